@@ -1,0 +1,1 @@
+"""Improve an agent skill with small edits, and prove whether it helped."""

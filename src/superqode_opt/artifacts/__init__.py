@@ -1,0 +1,1 @@
+"""The text being optimized: skills, edits, diffs and bounds."""

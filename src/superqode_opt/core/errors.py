@@ -1,0 +1,35 @@
+"""Every failure that is reported to the user as a message instead of a traceback."""
+
+from pathlib import Path
+
+
+class SuperqodeOptError(Exception):
+    """The job could not be done. The command line prints the message and exits 1."""
+
+
+class InputError(SuperqodeOptError):
+    """A file or a flag is wrong. The message gives the file, the place and the fix."""
+
+    @classmethod
+    def at(cls, path: Path | str, place: str | None, problem: str) -> "InputError":
+        return cls(f"{path}, {place}: {problem}" if place else f"{path}: {problem}")
+
+
+class RolloutError(SuperqodeOptError):
+    """One rollout ran but cannot be graded. Its outcome is an error, and the others go on."""
+
+
+class UnavailableError(SuperqodeOptError):
+    """The provider gave no answer, retries included. Nothing was paid, so the call can be made again."""
+
+
+class FatalError(SuperqodeOptError):
+    """No further call can succeed: a bad key, an unknown model, a spent quota."""
+
+
+class BudgetError(SuperqodeOptError):
+    """The next piece of work does not fit under a cap."""
+
+
+class CancelledError(SuperqodeOptError):
+    """The user stopped the run."""

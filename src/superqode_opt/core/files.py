@@ -1,0 +1,49 @@
+"""Reading and writing text byte for byte."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+from superqode_opt.core.errors import InputError
+
+MEGABYTE = 1_000_000
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """The file as UTF-8, with its BOM and line ends as they are."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError.at(path, None, f"cannot be read ({error.strerror}). Check the path.") from None
+    if len(data) > max_bytes:
+        raise InputError.at(path, None, f"is over the limit of {max_bytes / MEGABYTE:g} MB. Split or shorten it.")
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError.at(path, f"line {line}", "is not UTF-8. Save the file as UTF-8.") from None
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Replace the file whole or not at all, through a symlink and keeping its mode."""
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def digest(*parts: str) -> str:
+    """A short name for some content."""
+    return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:20]

@@ -1,0 +1,89 @@
+"""The result of one rollout, and of many."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Literal
+
+from superqode_opt.core.usage import Usage
+
+Status = Literal["passed", "failed", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    kind: str
+    """The check's key in a task file, such as `regex`."""
+    passed: bool
+    reason: str = ""
+    """Why it failed."""
+    hint: str | None = None
+    """The rule in the task author's words."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    task_id: str
+    status: Status
+    score: float
+    """The share of checks that passed; an evaluator script may use any scale."""
+    reason: str = ""
+    output: str = ""
+    checks: tuple[CheckResult, ...] = ()
+    trace: str = ""
+    """A trimmed account of the agent's tool calls, for the proposer."""
+    usage: Usage = field(default_factory=Usage)
+    judge_usage: Usage | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+    @property
+    def cost(self) -> float:
+        return (self.usage.cost or 0.0) + ((self.judge_usage.cost or 0.0) if self.judge_usage else 0.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Scorecard:
+    """The outcomes of one artifact: for each task id, one or more samples."""
+
+    samples: Mapping[str, tuple[Outcome, ...]]
+
+    def passes(self, task_id: str) -> int:
+        return sum(outcome.passed for outcome in self.samples[task_id])
+
+    def pass_rate(self, task_id: str) -> float:
+        return self.passes(task_id) / len(self.samples[task_id])
+
+    def mean_score(self, task_id: str) -> float:
+        return fmean(outcome.score for outcome in self.samples[task_id])
+
+    def status(self, task_id: str) -> Status:
+        """An error if any sample is one, else passed if most samples are."""
+        if any(outcome.status == "error" for outcome in self.samples[task_id]):
+            return "error"
+        return "passed" if self.pass_rate(task_id) > 0.5 else "failed"
+
+    def typical(self, task_id: str) -> Outcome:
+        """The first sample that shows the task's status."""
+        status = self.status(task_id)
+        return next(outcome for outcome in self.samples[task_id] if outcome.status == status)
+
+    def with_status(self, status: Status) -> tuple[str, ...]:
+        return tuple(task_id for task_id in self.samples if self.status(task_id) == status)
+
+    @property
+    def score(self) -> float:
+        """The share passed, over the tasks that could be measured."""
+        rates = [self.pass_rate(task_id) for task_id in self.samples if self.status(task_id) != "error"]
+        return fmean(rates) if rates else 0.0
+
+    @property
+    def flaky(self) -> tuple[str, ...]:
+        """Tasks that both passed and failed."""
+        return tuple(
+            task_id
+            for task_id, outcomes in self.samples.items()
+            if {"passed", "failed"} <= {outcome.status for outcome in outcomes}
+        )

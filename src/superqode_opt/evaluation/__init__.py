@@ -1,0 +1,1 @@
+"""Rollouts: scheduling, budget, journal and confirmation re-runs."""

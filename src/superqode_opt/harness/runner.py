@@ -1,0 +1,23 @@
+"""What the pipeline needs from anything that runs tasks."""
+
+from typing import Protocol
+
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.usage import Quote
+from superqode_opt.tasks.task import Task
+
+
+class Runner(Protocol):
+    """Runs and grades one rollout, from several threads at once."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with everything besides the artifact and the task that can change an outcome."""
+
+    def run(self, text: str, task: Task) -> Outcome:
+        """A rollout that ran but cannot be graded is an outcome. UnavailableError and FatalError are raised."""
+
+    def quote(self, text: str, task: Task) -> Quote | None:
+        """What that rollout would cost, or None where a price is unknown."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Engines and proposers: what to try next."""
