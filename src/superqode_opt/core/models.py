@@ -1,0 +1,165 @@
+"""Fitting a parsed document to a pydantic model, and saying in plain words where it does not fit."""
+
+import difflib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from superqode_opt.core.scalars import fold
+from superqode_opt.core.text import listing, one_line
+
+M = TypeVar("M", bound=BaseModel)
+Steps = tuple[str | int, ...]
+"""The keys and list indexes that lead to a value."""
+
+_EXPECTED = {
+    "string_type": "text. Put it in quotes",
+    "list_type": "a list. Start each item with `- `",
+    "tuple_type": "a list. Start each item with `- `",
+    "dict_type": "a mapping of `key: value` pairs",
+    "model_type": "a mapping of `key: value` pairs",
+    "bool_parsing": "true or false",
+    "int_parsing": "a whole number",
+    "float_parsing": "a number",
+}
+
+
+class MisfitError(Exception):
+    """A fault at one place in a document. Whoever has the file turns it into an InputError."""
+
+    def __init__(self, steps: Steps, problem: str, key: str | None = None) -> None:
+        super().__init__(problem)
+        self.steps = steps
+        self.problem = problem
+        self.key = key
+        """The key to blame in the mapping at `steps`."""
+
+    def under(self, *steps: str | int) -> "MisfitError":
+        return MisfitError(steps + self.steps, self.problem, self.key)
+
+
+def fit(model: type[M], data: object) -> M:
+    """The data as that model, whatever the letter case of its keys. Raises MisfitError."""
+    tidy = _tidy({} if data is None else data, _shape(model))
+    try:
+        return model.model_validate(tidy)
+    except ValidationError as error:
+        misfits = (_explain(details, tidy, _shape(model)) for details in error.errors(include_url=False)[:50])
+        # A misspelt key explains a missing one, and the deepest branch of a union is the one that was meant.
+        raise max(misfits, key=lambda misfit: (misfit.key is not None, len(misfit.steps))) from None
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(fold(name[:100]), known, n=1, cutoff=0.7)
+    return f'Did you mean "{close[0]}"?' if close else f"Use one of: {listing(list(known), 20)}."
+
+
+def unknown_key(key: str, known: Collection[str]) -> MisfitError:
+    fix = suggestion(key, known)
+    if "metadata" in known and not fix.endswith("?"):
+        fix += " Free-form data goes under metadata."
+    return MisfitError((), f'unknown key "{one_line(key, 40)}". {fix}', key)
+
+
+@dataclass(slots=True)
+class _Shape:
+    """What an annotation says about the containers that it takes."""
+
+    fields: dict[str, "_Shape"] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+    """Each field's key, by its folded form."""
+    omissible: set[str] = field(default_factory=set)
+    """Keys for which no value means the default. Not those that take text: it may be the word null."""
+    item: "_Shape | None" = None
+    value: "_Shape | None" = None
+
+
+def _branches(annotation: Any) -> Iterator[Any]:
+    if get_origin(annotation) is Annotated:
+        yield from _branches(get_args(annotation)[0])
+    elif get_origin(annotation) in (Union, UnionType):
+        for argument in get_args(annotation):
+            yield from _branches(argument)
+    else:
+        yield annotation
+
+
+@cache
+def _shape(annotation: Any) -> _Shape:
+    shape = _Shape()
+    for branch in _branches(annotation):
+        origin, arguments = get_origin(branch), get_args(branch)
+        if origin in (list, tuple, Sequence):
+            shape.item = _shape(arguments[0])
+        elif origin in (dict, Mapping):
+            shape.value = _shape(arguments[1])
+        elif origin is None and isinstance(branch, type) and issubclass(branch, BaseModel):
+            for name, info in branch.model_fields.items():
+                key = info.alias or name
+                shape.fields[key] = _shape(info.annotation)
+                shape.spellings[fold(key)] = key
+                if not info.is_required() and not {str, type(None)} & set(_branches(info.annotation)):
+                    shape.omissible.add(key)
+    return shape
+
+
+def _tidy(data: Any, shape: _Shape) -> object:
+    """The data with each model's keys spelt as the model spells them."""
+    if isinstance(data, list) and shape.item:
+        return [_tidy_at(index, item, shape.item) for index, item in enumerate(data)]
+    if not isinstance(data, dict):
+        return data
+    if not shape.fields:
+        return {key: _tidy_at(key, item, shape.value) for key, item in data.items()} if shape.value else data
+    tidy = {}
+    for written, item in data.items():
+        key = written if written in shape.fields else shape.spellings.get(fold(written), written)
+        if key in tidy:
+            raise MisfitError((), f'the key "{key}" is repeated in another spelling. Keep one of the two.', written)
+        if item is not None or key not in shape.omissible:
+            tidy[key] = item if type(item) is str or key not in shape.fields else _tidy_at(key, item, shape.fields[key])
+    return tidy
+
+
+def _tidy_at(step: str | int, data: object, shape: _Shape) -> object:
+    try:
+        return _tidy(data, shape)
+    except MisfitError as misfit:
+        raise misfit.under(step) from None
+
+
+def _explain(details: ErrorDetails, data: Any, shape: _Shape) -> MisfitError:
+    about_key = details["type"] in ("extra_forbidden", "missing")
+    steps: Steps = ()
+    # Besides keys and indexes, pydantic's location names the branches of unions.
+    for step in details["loc"][:-1] if about_key else details["loc"]:
+        if isinstance(data, dict) and step in data:
+            shape = shape.fields.get(str(step)) or shape.value or _Shape()
+        elif isinstance(data, list) and isinstance(step, int) and step < len(data):
+            shape = shape.item or _Shape()
+        else:
+            continue
+        data, steps = data[step], (*steps, step)
+    if details["type"] == "extra_forbidden":
+        return unknown_key(str(details["loc"][-1]), shape.fields).under(*steps)
+    return MisfitError(steps, _problem(details))
+
+
+def _problem(details: ErrorDetails) -> str:
+    kind, value = details["type"], details["input"]
+    if kind == "missing":
+        return f'"{details["loc"][-1]}" is missing. Add it.'
+    if kind == "value_error":
+        return str(details["ctx"]["error"])
+    if value is None:
+        return 'has no value. Give it one or remove it; for the word null, write "null" in quotes.'
+    found = "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else None
+    found = found or f'"{one_line(str(value), 40)}"'
+    if kind in _EXPECTED:
+        return f"is {found}, but must be {_EXPECTED[kind]}."
+    return f"is {found}, but {details['msg'].removeprefix('Input ')}."
