@@ -1,0 +1,59 @@
+"""What a model's tokens cost."""
+
+import math
+from functools import cache
+
+from superqode_opt.backends.base import Model, Price, Request
+from superqode_opt.backends.models import endpoint
+from superqode_opt.backends.servers import is_loopback
+from superqode_opt.core.usage import Quote
+
+_FREE_PROVIDERS = {"embedded", "lmstudio", "ollama"}
+_MILLION = 1_000_000
+_TYPICAL_REPLY_TOKENS = 400
+# A chat template adds a preamble to the request and markers around each message.
+_MOST_PREAMBLE_TOKENS = 128
+_MOST_MARKER_TOKENS = 16
+
+
+def price_of(model: Model) -> Price | None:
+    """The spec's price, else the bundled table's. None where it is not known."""
+    if model.price is not None:
+        return model.price
+    if model.provider in _FREE_PROVIDERS:
+        return Price(0.0, 0.0)
+    url = endpoint(model)
+    return None if url is None or is_loopback(url) else _listed_price(url, model.name)
+
+
+def cost_of(price: Price, input_tokens: float, output_tokens: float) -> float:
+    # Free output stays free without a limit, where 0 * inf would be NaN.
+    output = price.output * output_tokens if price.output else 0.0
+    return (price.input * input_tokens + output) / _MILLION
+
+
+def quote(model: Model, request: Request) -> Quote | None:
+    """The likely and the highest cost of one request. None where the price is not known."""
+    price = price_of(model)
+    if price is None:
+        return None
+    texts = [request.system, *(message.content for message in request.messages)]
+    size = sum(len(text.encode(errors="surrogatepass")) for text in texts)
+    most_input = size + _MOST_PREAMBLE_TOKENS + _MOST_MARKER_TOKENS * len(texts)  # No token is under a byte.
+    most_output = math.inf if request.max_tokens is None else request.max_tokens
+    return Quote(
+        expected=cost_of(price, size / 4 + 4 * len(texts), min(most_output, _TYPICAL_REPLY_TOKENS)),
+        ceiling=cost_of(price, most_input, most_output),
+    )
+
+
+@cache
+def _listed_price(url: str, name: str) -> Price | None:
+    from genai_prices import Usage, calc_price
+
+    tokens = 1_000  # Few enough to stay in the first tier of a tiered price.
+    try:
+        listed = calc_price(Usage(input_tokens=tokens, output_tokens=tokens), name, provider_api_url=url)
+    except LookupError:
+        return None
+    return Price(float(listed.input_price * _MILLION / tokens), float(listed.output_price * _MILLION / tokens))

@@ -1,0 +1,49 @@
+"""The providers that can be named, and the function that opens each one's backend."""
+
+from importlib.metadata import EntryPoint
+from typing import Protocol, cast
+
+from superqode_opt.backends.base import Backend, Model
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.plugins import load_plugin, plugin_names
+
+
+class BackendFactory(Protocol):
+    """What an entry point in the group `superqode_opt.backends` refers to."""
+
+    def __call__(self, model: Model, *, timeout: float, max_workers: int) -> Backend: ...
+
+
+_BUILT_IN = {
+    "anthropic": "superqode_opt.backends.anthropic_messages:AnthropicMessages",
+    "embedded": "superqode_opt.backends.embedded.backend:EmbeddedBackend",
+    "lmstudio": "superqode_opt.backends.openai_chat:OpenAIChat",
+    "ollama": "superqode_opt.backends.openai_chat:OpenAIChat",
+    "openai": "superqode_opt.backends.openai_chat:OpenAIChat",
+    "openai-compatible": "superqode_opt.backends.openai_chat:OpenAIChat",
+}
+
+
+def provider_names() -> list[str]:
+    return sorted({*_BUILT_IN, *plugin_names("backends")})
+
+
+def find_provider(text: str) -> str | None:
+    """The provider of that name, whatever its letter case."""
+    wanted = text.strip().lower()
+    if wanted in _BUILT_IN:  # Spares the scan of every installed package.
+        return wanted
+    return next((name for name in plugin_names("backends") if name.lower() == wanted), None)
+
+
+def require_provider(text: str) -> str:
+    if provider := find_provider(text):
+        return provider
+    raise InputError(f"Unknown provider {text!r}. Use one of: {', '.join(provider_names())}.")
+
+
+def factory_of(provider: str) -> BackendFactory:
+    name = require_provider(provider)
+    if name in _BUILT_IN:
+        return cast(BackendFactory, EntryPoint(name, _BUILT_IN[name], "superqode_opt.backends").load())
+    return cast(BackendFactory, load_plugin("backends", name))

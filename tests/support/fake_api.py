@@ -1,0 +1,148 @@
+"""A scriptable loopback server that speaks OpenAI's Chat Completions and Anthropic's Messages.
+
+with FakeApi(lambda call: call.prompt.upper()) as api:
+    model = Model("openai", "any", base_url=api.url)  # the same URL serves "anthropic"
+
+A handler returns the reply's text, an `Answer`, a `Raw` response such as `failure(429)`, `DROP` or `HANG`.
+"""
+
+import json
+import socket
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+DROP = object()
+"""Close the connection without a response."""
+HANG = object()
+"""Send nothing until the server stops."""
+
+
+@dataclass(frozen=True)
+class Call:
+    number: int
+    """From 0, in order of arrival."""
+    path: str
+    headers: dict
+    """With names in lower case."""
+    body: dict
+
+    @property
+    def model(self):
+        return self.body["model"]
+
+    @property
+    def system(self):
+        inline = [message["content"] for message in self.body["messages"] if message["role"] == "system"]
+        return self.body.get("system") or "\n".join(inline)
+
+    @property
+    def prompt(self):
+        return self.body["messages"][-1]["content"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A model's reply, sent in the shape of the API that was called."""
+
+    text: str
+    truncated: bool = False
+    input_tokens: int = 10
+    output_tokens: int = 5
+
+    def body(self, call):
+        if call.path.endswith("/messages"):
+            return {
+                "type": "message",
+                "role": "assistant",
+                "model": call.model,
+                "content": [{"type": "text", "text": self.text}],
+                "stop_reason": "max_tokens" if self.truncated else "end_turn",
+                "usage": {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens},
+            }
+        message = {"role": "assistant", "content": self.text}
+        return {
+            "object": "chat.completion",
+            "model": call.model,
+            "choices": [{"index": 0, "message": message, "finish_reason": "length" if self.truncated else "stop"}],
+            "usage": {"prompt_tokens": self.input_tokens, "completion_tokens": self.output_tokens},
+        }
+
+
+@dataclass(frozen=True)
+class Raw:
+    body: object
+    """Bytes are sent as they are, and anything else as JSON."""
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+def failure(status, message="it failed", *, code=None, retry_after=None):
+    headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
+    return Raw({"type": "error", "error": {"message": message, "code": code}}, status, headers)
+
+
+def in_turn(*replies):
+    """A handler that gives each reply once, and the last one from then on."""
+    return lambda call: replies[min(call.number, len(replies) - 1)]
+
+
+class FakeApi(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, handler=lambda call: "ok"):
+        super().__init__(("127.0.0.1", 0), _Connection)
+        self.handler = handler
+        self.calls = []
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.stopping = threading.Event()
+        self._lock = threading.Lock()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.stopping.set()
+        self.shutdown()
+        self.server_close()
+
+    def record(self, path, headers, body):
+        with self._lock:
+            self.calls.append(Call(len(self.calls), path, headers, body))
+            return self.calls[-1]
+
+
+class _Connection(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def handle(self):
+        self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        call = self.server.record(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        known = self.path in ("/v1/chat/completions", "/v1/messages")
+        reply = self.server.handler(call) if known else failure(404, f"no route {self.path}")
+        if reply is HANG:
+            self.server.stopping.wait()
+        if reply is HANG or reply is DROP:
+            self.close_connection = True
+            return
+        if isinstance(reply, str):
+            reply = Answer(reply)
+        self._send(Raw(reply.body(call)) if isinstance(reply, Answer) else reply)
+
+    def _send(self, reply):
+        data = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **reply.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
