@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import Change, apply_change
+from superqode_opt.artifacts.lines import plain
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Artifact:
 
     def view(self, text: str) -> str:
         """What the proposer is shown of a version, and anchors its edits in."""
-        return text.removeprefix("\ufeff").replace("\r\n", "\n")
+        return plain(text)
 
     def apply(self, candidate: Candidate, change: Change) -> Candidate:
         """Raises AnchorError where the change has no place."""

@@ -3,25 +3,16 @@
 Edits never overlap, so any subset of them is a candidate too. Pruning, merging and partial adoption rest on that.
 """
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Literal
 
+from superqode_opt.artifacts.lines import line_changes, split_lines, usual_newline
+
+__all__ = ["Candidate", "Edit", "Origin", "line_changes", "split_lines"]
+
 Origin = Literal["proposer", "hint", "example", "outside"]
-
-
-def split_lines(text: str) -> list[str]:
-    """Lines with their ends. Unlike `str.splitlines`, only a line feed ends one."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
-
-
-def line_changes(old: list[str], new: list[str]) -> list[tuple[int, int, str]]:
-    """The `(start, end, text)` replacements that turn the old lines into the new."""
-    opcodes = SequenceMatcher(None, old, new).get_opcodes()
-    return [(start, end, "".join(new[first:last])) for tag, start, end, first, last in opcodes if tag != "equal"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,25 +49,17 @@ class Candidate:
         return cls(baseline, tuple(Edit(*change, why, origin) for change in changes))
 
     @cached_property
-    def _pieces(self) -> list[tuple[Edit, bool]]:
-        """The text in order, as edits and as untouched lines (marked False) in the shape of edits."""
-        lines, pieces, at = split_lines(self.baseline), [], 0
-        for edit in (*self.edits, None):
-            upto = edit.start if edit else len(lines)
-            pieces += [(Edit(index, index + 1, lines[index]), False) for index in range(at, upto)]
-            if edit:
-                pieces.append((edit, True))
-                at = edit.end
-        return pieces
-
-    @cached_property
     def newline(self) -> str:
         """The line end that most of the baseline uses."""
-        return "\r\n" if 2 * self.baseline.count("\r\n") > self.baseline.count("\n") else "\n"
+        return usual_newline(self.baseline)
 
     @cached_property
     def text(self) -> str:
-        texts = [piece.text for piece, _ in self._pieces if piece.text]
+        lines, pieces, at = split_lines(self.baseline), [], 0
+        for edit in self.edits:
+            pieces += ["".join(lines[at : edit.start]), edit.text]
+            at = edit.end
+        texts = [text for text in (*pieces, "".join(lines[at:])) if text]
         return "".join([text if text.endswith("\n") else text + self.newline for text in texts[:-1]] + texts[-1:])
 
     @property
@@ -102,22 +85,26 @@ class Candidate:
         before: list[Edit] = []
         after: list[Edit] = []
         touched: list[Edit] = []
-        first, last, at, position = change.start, change.end, 0, 0
-        for piece, is_edit in self._pieces:
-            start, at = at, at + len(split_lines(piece.text))
-            if at <= change.start:
-                position = piece.end
-                before += [piece] * is_edit
-            elif start >= change.end:
-                after += [piece] * is_edit
+        first, last = change.start, change.end
+        # How far this text's line numbers run ahead of the baseline's.
+        shift = shift_at_first = shift_at_last = 0
+        for edit in self.edits:
+            top = edit.start + shift
+            bottom = top + len(split_lines(edit.text))
+            shift = bottom - edit.end
+            if bottom <= change.start:
+                before.append(edit)
+                shift_at_first = shift_at_last = shift
+            elif top >= change.end:
+                after.append(edit)
             else:
-                touched.append(piece)
-                first, last = min(first, start), max(last, at)
+                touched.append(edit)
+                first, last, shift_at_last = min(first, top), max(last, bottom), shift
         text = "".join(lines[first : change.start]) + change.text + "".join(lines[change.end : last])
-        end = touched[-1].end if touched else position
+        start, end = first - shift_at_first, last - shift_at_last
         example_of = next((edit.example_of for edit in (change, *touched) if edit.example_of is not None), None)
-        folded = replace(change, start=position, end=end, text=text, example_of=example_of)
-        undone = text == "".join(split_lines(self.baseline)[position:end])
+        folded = replace(change, start=start, end=end, text=text, example_of=example_of)
+        undone = text == "".join(split_lines(self.baseline)[start:end])
         return Candidate(self.baseline, (*before, *([] if undone else [folded]), *after))
 
 

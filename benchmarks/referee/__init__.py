@@ -1,0 +1,1 @@
+"""A simulated language model with known ground truth. See README.md."""

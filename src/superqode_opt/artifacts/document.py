@@ -1,0 +1,76 @@
+"""The parts of a SKILL.md: frontmatter, body and keep-regions."""
+
+import re
+from dataclasses import dataclass
+
+from superqode_opt.artifacts.lines import BOM, plain
+
+MAX_NAME = 64
+MAX_DESCRIPTION = 1024
+_MAX_YAML = 20_000
+_FRONTMATTER = re.compile(r"\A\ufeff?[ \t\r\n]*---[ \t]*\r?\n(.*?)^---[ \t]*(?:\r?\n|\Z)", re.DOTALL | re.MULTILINE)
+_KEEP = re.compile(r"<!--\s*skillopt:keep\s*-->.*?(<!--\s*/skillopt:keep\s*-->|\Z)", re.DOTALL | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Frontmatter:
+    name: str = ""
+    description: str = ""
+    problem: str | None = None
+
+
+def split_frontmatter(text: str) -> tuple[str, str]:
+    """The head (any BOM, and the frontmatter with its fences) and the body. Together they are the text."""
+    match = _FRONTMATTER.match(text)
+    cut = match.end() if match else int(text.startswith(BOM))
+    return text[:cut], text[cut:]
+
+
+def find_entry(head: str, key: str) -> re.Match[str] | None:
+    """A top-level key of the frontmatter, with its indented lines. Group 1 is the value as written."""
+    pattern = rf"""^["']?{key}["']?[ \t]*:(.*\n(?:(?:\r?\n)*+[ \t].*\n)*+)"""
+    return re.search(pattern, head, re.MULTILINE | re.IGNORECASE)
+
+
+def read_frontmatter(text: str) -> Frontmatter:
+    """Never fails: agents load skills that a YAML parser refuses."""
+    match = _FRONTMATTER.match(text)
+    if not match:
+        return Frontmatter(problem="has no frontmatter between two --- lines")
+    source = plain(match[1])
+    fields, problem = _as_yaml(source), None
+    if fields is None:
+        fields = {key: _loose_value(source, key) for key in ("name", "description")}
+        problem = "has frontmatter that is not a small, valid YAML mapping (quote a value that holds a colon)"
+    return Frontmatter(fields.get("name", "").strip(), fields.get("description", "").strip(), problem)
+
+
+def keep_regions(text: str) -> list[str]:
+    """Each with its markers. One that is never closed runs to the end."""
+    return [match[0] for match in _KEEP.finditer(text)]
+
+
+def has_open_keep_region(text: str) -> bool:
+    return any(not match[1] for match in _KEEP.finditer(text))
+
+
+def _as_yaml(source: str) -> dict[str, str] | None:
+    import yaml
+
+    if len(source) > _MAX_YAML:
+        return None
+    try:
+        data = yaml.load(source, yaml.BaseLoader) or {}  # Builds only strings, so `name: 1.10` stays as typed.
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        return None
+    if not isinstance(data, dict):
+        return None
+    # An escape can spell a lone surrogate, which no file or terminal takes.
+    return {
+        key.lower(): value.encode(errors="replace").decode() for key, value in data.items() if isinstance(value, str)
+    }
+
+
+def _loose_value(source: str, key: str) -> str:
+    entry = find_entry(source, key)
+    return (_as_yaml(entry[0]) or {}).get(key, " ".join(entry[1].split())) if entry else ""

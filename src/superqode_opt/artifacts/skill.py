@@ -1,0 +1,106 @@
+"""An agent skill: a SKILL.md, read leniently and kept byte for byte."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from superqode_opt.artifacts.artifact import Artifact
+from superqode_opt.artifacts.bounds import Bounds, check_bounds
+from superqode_opt.artifacts.document import (
+    MAX_DESCRIPTION,
+    MAX_NAME,
+    Frontmatter,
+    has_open_keep_region,
+    read_frontmatter,
+    split_frontmatter,
+)
+from superqode_opt.artifacts.lines import plain
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.text import one_line
+
+SKILL_FILE = "SKILL.md"
+MAX_SKILL_BYTES = MEGABYTE
+DEFAULT_BOUNDS = Bounds()
+
+
+@dataclass(frozen=True)
+class Skill(Artifact):
+    description: str = ""
+    bounds: Bounds = DEFAULT_BOUNDS
+    warnings: tuple[str, ...] = ()
+
+    kind: ClassVar[str] = "skill"
+    takes_evidence: ClassVar[bool] = True
+
+    @property
+    def file_name(self) -> str:
+        return SKILL_FILE
+
+    @property
+    def staged_name(self) -> str:
+        return "best_skill.md"
+
+    @property
+    def brief(self) -> str:
+        bounds = self.bounds
+        return (
+            "an agent skill: Markdown instructions that a model reads before it does a task. "
+            "Its frontmatter may not change, nor may text between skillopt:keep markers. "
+            f"All edits together may touch {bounds.max_edits} places, add or remove {bounds.max_changed_lines} lines, "
+            f"add {bounds.max_growth:,} bytes and remove {bounds.max_removed_share:.0%} of the body, at most"
+        )
+
+    def violations(self, text: str) -> tuple[str, ...]:
+        return tuple(violation.message for violation in check_bounds(self.text, text, self.bounds))
+
+
+def load_skill(path: Path, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
+    """From a file, or from the folder that holds it."""
+    file = skill_file(path)
+    return parse_skill(read_text(file, MAX_SKILL_BYTES), file, bounds)
+
+
+def parse_skill(text: str, path: Path | None, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
+    front = read_frontmatter(text)
+    warnings = tuple(f"{path or SKILL_FILE}: {oddity}." for oddity in _oddities(text, front))
+    name = one_line(front.name, 200) or (name_by_place(path) if path else "") or "skill"
+    return Skill(name, path, text, front.description, bounds, warnings)
+
+
+def skill_body(text: str) -> str:
+    """What a model is given: no BOM, no frontmatter, LF line ends."""
+    return plain(split_frontmatter(text)[1]).lstrip("\n")
+
+
+def skill_file(path: Path) -> Path:
+    """The path itself or, for a folder, its SKILL.md in any letter case. Capitals win."""
+    try:
+        if not path.is_dir():
+            return path
+        files = [file for file in path.iterdir() if file.name.lower() == SKILL_FILE.lower()]
+    except OSError as error:
+        raise InputError.at(path, None, f"cannot be read ({error.strerror}). Check the path.") from None
+    if not files:
+        raise InputError.at(path, None, f"has no {SKILL_FILE}. Give a skill's file or its folder.")
+    return min(files)
+
+
+def name_by_place(path: Path) -> str:
+    """The folder's name, or the file's own where it is not a SKILL.md."""
+    return Path(os.path.normpath(path.absolute())).parent.name if path.name.lower() == SKILL_FILE.lower() else path.stem
+
+
+def _oddities(text: str, front: Frontmatter) -> Iterator[str]:
+    if front.problem:
+        yield front.problem
+    elif not front.description:
+        yield "has no description, so an agent may never pick it"
+    if len(front.name) > MAX_NAME:
+        yield f"has a name of over {MAX_NAME} characters, which some agents refuse"
+    if len(front.description) > MAX_DESCRIPTION:
+        yield f"has a description of over {MAX_DESCRIPTION:,} characters, which some agents cut"
+    if has_open_keep_region(text):
+        yield "has no <!-- /skillopt:keep --> after its last keep marker, so all that follows the marker is kept"

@@ -1,0 +1,1 @@
+"""What the tests share: the referee, the command line and outside data."""
