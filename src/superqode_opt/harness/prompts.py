@@ -1,0 +1,121 @@
+"""What a model with no tools is sent: instructions, skills, and a task with its files."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from superqode_opt.artifacts.discovery import SkillNotFoundError, find_skill
+from superqode_opt.artifacts.skill import Skill, load_skill, skill_body
+from superqode_opt.core.errors import RolloutError
+from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.harness.schema import Agent, Context
+from superqode_opt.tasks.task import Task
+
+MAX_INSTRUCTION_BYTES = MEGABYTE
+MAX_ATTACHED_BYTES = MEGABYTE
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    """What an agent is told before any task, apart from the skill under test."""
+
+    system_prompt: str
+    instructions: tuple[str, ...]
+    skills: tuple[Skill, ...]
+    warnings: tuple[str, ...]
+
+    def system_message(self, skill_text: str = "") -> str:
+        texts = (*(skill.text for skill in self.skills), skill_text)
+        return _paragraphs((self.system_prompt, *self.instructions, *map(skill_body, texts)))
+
+
+def read_briefing(agent: Agent, context: Context, root: Path, under_test: Skill | None) -> Briefing:
+    instructions, missing_files = _read_instructions(context, root, under_test)
+    skills, missing_skills = _read_skills(agent, context, root, under_test)
+    warnings = [f"The instruction file {path} is missing, so the harness runs without it." for path in missing_files]
+    warnings += [f"The listed skill {name} is missing, so the harness runs without it." for name in missing_skills]
+    return Briefing(agent.system_prompt, tuple(instructions), tuple(skills), tuple(warnings))
+
+
+def _read_instructions(context: Context, root: Path, under_test: Skill | None) -> tuple[list[str], list[Path]]:
+    texts: dict[Path, str] = {}  # By real path: CLAUDE.md is often a link to AGENTS.md.
+    missing = []
+    for name in context.instruction_files:
+        path = root / os.path.expanduser(name)  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+        if not path.exists():
+            missing.append(path)
+        elif not _is_live_file(path, under_test):
+            texts[path.resolve()] = read_text(path, MAX_INSTRUCTION_BYTES)
+    return list(texts.values()), missing
+
+
+def _read_skills(agent: Agent, context: Context, root: Path, under_test: Skill | None) -> tuple[list[Skill], list[str]]:
+    skills: dict[Path, Skill] = {}
+    missing = []
+    tested_name = under_test.name.casefold() if under_test else None
+    for name in agent.skills:
+        if name.casefold() == tested_name:
+            continue
+        try:
+            path = find_skill(name, root, context.skills_dir)
+        except SkillNotFoundError:
+            missing.append(name)
+            continue
+        skill = load_skill(path)
+        if skill.name.casefold() != tested_name and not _is_live_file(path, under_test):
+            skills[path.resolve()] = skill
+    return list(skills.values()), missing
+
+
+def _is_live_file(path: Path, skill: Skill | None) -> bool:
+    return skill is not None and skill.path is not None and path.resolve() == skill.path.resolve()
+
+
+def user_message(task: Task) -> str:
+    """The prompt, then each file. Raises RolloutError where the files cannot be attached."""
+    parts = [task.prompt]
+    room = MAX_ATTACHED_BYTES
+    for name, path in _task_files(task):
+        try:
+            with path.open("rb") as file:
+                data = file.read(MAX_ATTACHED_BYTES + 1)
+        except OSError as error:
+            raise RolloutError(f"The task's file {path} cannot be read ({error.strerror}).") from None
+        parts.append(_attachment(name, data))
+        room -= len(name) + (0 if b"\0" in data else len(data))
+        if room < 0:
+            raise RolloutError(
+                f"The task's files are over the limit of {MAX_ATTACHED_BYTES / MEGABYTE:g} MB for one prompt. "
+                "List fewer under `files`."
+            )
+    return "\n\n".join(parts)
+
+
+def _task_files(task: Task) -> Iterator[tuple[str, Path]]:
+    """In a folder, hidden files and links stay behind: they are where keys and unrelated files come from."""
+    for name, source in task.files.items():
+        if not source.is_dir():
+            yield name, source
+        for folder, folders, files in os.walk(source):
+            folders[:] = sorted(child for child in folders if not child.startswith("."))
+            for path in (Path(folder, file) for file in sorted(files) if not file.startswith(".")):
+                if path.is_file() and not path.is_symlink():
+                    yield str(PurePosixPath(name, *path.relative_to(source).parts)), path
+
+
+def _attachment(name: str, data: bytes) -> str:
+    if b"\0" in data:
+        return f"File {name} is not text, and is not shown."
+    text = _plain(data.decode(errors="replace")).removesuffix("\n")
+    fence = "`" * max((len(run) + 1 for run in re.findall("`{3,}", text)), default=3)
+    return f"File {name}:\n{fence}\n{text}\n{fence}"
+
+
+def _plain(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def _paragraphs(texts: Iterable[str]) -> str:
+    return "\n\n".join(_plain(text).strip("\n") for text in texts if _plain(text).strip())

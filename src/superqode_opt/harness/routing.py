@@ -1,0 +1,63 @@
+"""Which model a harness runs on: the flags first, then the environment, then the spec."""
+
+import os
+from dataclasses import replace
+
+from superqode_opt.backends.base import Model, Price
+from superqode_opt.backends.models import parse_model, split_model
+from superqode_opt.core.errors import InputError
+from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.schema import Agent, ModelPolicy, Spec
+
+Choice = tuple[str | None, str | None]
+"""The provider and the model that one source names."""
+
+
+def environment_choice() -> Choice:
+    return os.environ.get("SUPERQODE_PROVIDER", "").strip(), os.environ.get("SUPERQODE_MODEL", "").strip()
+
+
+def choose_model(spec: Spec, agent: Agent, options: HarnessOptions) -> Model:
+    """Raises InputError where there is no model, or its provider is unknown."""
+    policy = spec.model_policy
+    model = _first_choice(
+        (options.provider, options.model),
+        environment_choice(),
+        (None, agent.model),
+        (policy.config.provider or _prefix(policy.primary), policy.primary),
+    )
+    if model is None:
+        raise InputError(
+            f"Harness {spec.name} names no model. Give --model provider/model, set SUPERQODE_MODEL, "
+            "or add model_policy.primary to the spec."
+        )
+    return _with_spec_settings(model, policy, policy.primary or agent.model)
+
+
+def _prefix(name: str | None) -> str | None:
+    return split_model(name)[0] if name else None
+
+
+def _first_choice(*choices: Choice) -> Model | None:
+    """A name that holds its provider outranks the provider of a later source."""
+    provider = None
+    for index, (named_provider, name) in enumerate(choices):
+        provider = provider or named_provider
+        if name:
+            later = next((other for other, _ in choices[index:] if other), None)
+            return parse_model(name, provider or (None if _prefix(name) else later))
+    return None
+
+
+def _with_spec_settings(model: Model, policy: ModelPolicy, spec_model: str | None) -> Model:
+    """The spec's URL is its provider's, and its price is its model's: another key must not go there."""
+    config = policy.config
+    spec_provider = config.provider or _prefix(spec_model) or model.provider
+    try:
+        own = parse_model(spec_model or model.name, spec_provider)
+    except InputError:
+        return model
+    if own.provider != model.provider:
+        return model
+    price = Price(config.price.input, config.price.output) if config.price and own.name == model.name else None
+    return replace(model, base_url=config.base_url, price=price)
