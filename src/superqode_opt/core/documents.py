@@ -24,7 +24,7 @@ def validate(model: type[M], data: object, path: Path, text: str) -> M:
 
 def locate(misfit: MisfitError, data: object, path: Path, text: str, line: int | None = None) -> InputError:
     """The message for a fault, with its line looked up in the text unless it is given."""
-    line = line or find_line(text, misfit.steps if misfit.key is None else (*misfit.steps, misfit.key))
+    line = line or find_line(text, misfit.trail)
     place = ", ".join(filter(None, [line and f"line {line}", *_place(data, misfit.steps)]))
     return InputError.at(path, printable(place), printable(misfit.problem))
 
@@ -67,11 +67,11 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def parse_json(text: str, path: Path, line: int | None = None) -> object:
+def parse_json(text: str, path: Path, line: int | None = None, *, typed: bool = False) -> object:
     """JSON, read by the rules of `parse_yaml`. `line` is the place of a text that is one line of its file."""
     place = f"line {line}" if line else None
     try:
-        return settle(_DECODER.decode(text.removeprefix("\ufeff")), False, TypedKeys(()))
+        return settle(_DECODER.decode(text.removeprefix("\ufeff")), typed, TypedKeys(()))
     except json.JSONDecodeError as error:
         problem = f"is not valid JSON ({error.msg}). Check the commas, quotes and backslashes; JSON has no comments."
         raise InputError.at(path, f"line {line or error.lineno}, column {error.colno}", problem) from None

@@ -39,6 +39,10 @@ class MisfitError(Exception):
         self.key = key
         """The key to blame in the mapping at `steps`."""
 
+    @property
+    def trail(self) -> Steps:
+        return self.steps if self.key is None else (*self.steps, self.key)
+
     def under(self, *steps: str | int) -> "MisfitError":
         return MisfitError(steps + self.steps, self.problem, self.key)
 
@@ -55,7 +59,7 @@ def fit(model: type[M], data: object) -> M:
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(fold(name[:100]), known, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(fold(name[:100]), known, n=1, cutoff=0.65)
     return f'Did you mean "{close[0]}"?' if close else f"Use one of: {listing(list(known), 20)}."
 
 
@@ -103,7 +107,7 @@ def _shape(annotation: Any) -> _Shape:
                 key = info.alias or name
                 shape.fields[key] = _shape(info.annotation)
                 shape.spellings[fold(key)] = key
-                if not info.is_required() and not {str, type(None)} & set(_branches(info.annotation)):
+                if not info.is_required() and not {str, type(None), Any} & set(_branches(info.annotation)):
                     shape.omissible.add(key)
     return shape
 

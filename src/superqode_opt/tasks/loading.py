@@ -1,0 +1,167 @@
+"""From a task file to tasks."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import digest
+from superqode_opt.core.models import MisfitError, fit
+from superqode_opt.core.text import listing, plural, printable
+from superqode_opt.tasks import splits
+from superqode_opt.tasks.check_kinds import CheckBuilder
+from superqode_opt.tasks.formats import read_source
+from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry, TaskFileEntry
+from superqode_opt.tasks.source import Source, too_many_tasks
+from superqode_opt.tasks.task import Check, Fingerprints, Split, Task, TaskFile
+from superqode_opt.tasks.text_checks import Contains
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
+
+def load_tasks(path: Path, *, heldout_fraction: float | None = None) -> TaskFile:
+    """Read YAML, JSON, JSON Lines or CSV. `heldout_fraction` applies where no task names a split."""
+    fraction = splits.DEFAULT_HELDOUT_FRACTION if heldout_fraction is None else heldout_fraction
+    if not 0 <= fraction < 1:
+        raise InputError(f"heldout_fraction is {fraction:g}. Use a share from 0 up to 1, such as 0.3.")
+    source = read_source(path)
+    try:
+        return _task_file(source, fraction)
+    except MisfitError as misfit:
+        raise source.error(misfit) from None
+
+
+def _task_file(source: Source, heldout_fraction: float) -> TaskFile:
+    data = source.data or []
+    document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
+    if len(document.tasks) > MAX_TASKS:
+        raise too_many_tasks(source.path)
+    builder = _TaskBuilder(source.path.parent, document.checks)
+    tasks = builder.build_all(document.tasks)
+    if not tasks:
+        raise InputError.at(source.path, None, "has no tasks. Add one, with a prompt and a check.")
+    if not builder.names_splits and len(tasks) >= splits.MIN_TASKS_TO_SPLIT:
+        held_out = {task.id for task in tasks if splits.hashed_split(task.id, heldout_fraction) == "held-out"}
+        tasks = [replace(task, split="held-out") if task.id in held_out else task for task in tasks]
+    return TaskFile(
+        path=source.path,
+        tasks=tuple(tasks),
+        fingerprint=_fingerprint(tasks),
+        variants=tuple(source.path.parent / variant.spec for variant in document.variants),
+        warnings=tuple(map(printable, (*source.warnings, *_warnings(tasks, builder.null_references)))),
+    )
+
+
+class _TaskBuilder:
+    def __init__(self, folder: Path, file_checks: list[dict[str, Any]]) -> None:
+        self._folder = folder.absolute()
+        self._check_builder = CheckBuilder()
+        self._file_checks = self._checks(file_checks)
+        self.names_splits = False
+        self.null_references: list[str] = []
+
+    def build_all(self, entries: list[Any]) -> list[Task]:
+        tasks: dict[str, Task] = {}
+        for index, data in enumerate(entries):
+            if not data:
+                continue
+            try:
+                task = self._task(fit(TaskEntry, data))
+                if task.id in tasks:
+                    what = "prompt, and neither has an id" if task.id == _default_id(task.prompt) else "id"
+                    raise MisfitError((), f"an earlier task has the same {what}. Give each task its own id.")
+            except MisfitError as misfit:
+                raise misfit.under("tasks", index) from None
+            tasks[task.id] = task
+        return list(tasks.values())
+
+    def _task(self, entry: TaskEntry) -> Task:
+        if not entry.prompt.strip():
+            raise MisfitError(("prompt",), "is empty. Write the prompt, or remove the task.")
+        task_id = (entry.id or "").strip() or _default_id(entry.prompt)
+        if _CONTROL.search(task_id):
+            raise MisfitError(("id",), "holds a line break or a control character. Use a plain name.")
+        if entry.reference is None and "reference" in entry.model_fields_set:
+            self.null_references.append(task_id)
+        checks = (*self._file_checks, *self._expectations(entry.expect_contains), *self._checks(entry.checks))
+        return Task(
+            id=task_id,
+            prompt=entry.prompt,
+            checks=checks,
+            split=self._split(entry.split),
+            reference=entry.reference if entry.reference and entry.reference.strip() else None,
+            tags=tuple(filter(None, map(str.strip, _listed(entry.tags)))),
+            files=self._files(entry.files),
+            expected_phrases=tuple(
+                dict.fromkeys(phrase for check in checks for phrase in getattr(check, "expected_phrases", ()))
+            ),
+        )
+
+    def _expectations(self, texts: list[str] | str) -> list[Check]:
+        try:
+            return [Contains(text) for text in _listed(texts)]
+        except ValueError as error:
+            raise MisfitError(("expect_contains",), str(error)) from None
+
+    def _checks(self, entries: list[dict[str, Any]]) -> list[Check]:
+        checks = []
+        for index, entry in enumerate(entries):
+            try:
+                checks += [self._check_builder.build(entry)] if entry else []
+            except MisfitError as misfit:
+                raise misfit.under("checks", index) from None
+        return checks
+
+    def _split(self, name: str | None) -> Split:
+        if not name or name.isspace():
+            return "held-in"
+        self.names_splits = True
+        try:
+            return splits.parse_split(name)
+        except ValueError as error:
+            raise MisfitError(("split",), str(error)) from None
+
+    def _files(self, written: dict[str, str]) -> dict[str, Path]:
+        files: dict[str, Path] = {}
+        for name, source in written.items():
+            target = PurePosixPath(name.replace("\\", "/"))
+            if PureWindowsPath(name).anchor or ".." in target.parts or _CONTROL.search(name):
+                raise MisfitError(
+                    ("files",), f'"{name}" is not in the workspace. Use a relative path without `..`.', name
+                )
+            if str(target) in files:
+                raise MisfitError(
+                    ("files",), f'"{name}" is the same path as an earlier one. Keep one of the two.', name
+                )
+            if not source.strip() or _CONTROL.search(source):
+                raise MisfitError(("files",), f'"{name}" needs the path of a file or a folder, not contents.', name)
+            files[str(target)] = self._folder / source.replace("\\", "/")
+        return files
+
+
+def _listed(value: list[str] | str) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def _default_id(prompt: str) -> str:
+    return f"task-{digest(prompt.strip())[:12]}"
+
+
+def _fingerprint(tasks: list[Task]) -> str:
+    fingerprints = Fingerprints()
+    return digest(*(digest(task.id, task.split, task.reference or "", fingerprints.of(task)) for task in tasks))
+
+
+def _warnings(tasks: list[Task], null_references: list[str]) -> Iterator[str]:
+    if unchecked := [task.id for task in tasks if not task.checks]:
+        yield f"{plural(len(unchecked), 'task')} with no check will pass on any reply: {listing(unchecked)}."
+    if repeats := [f"{task.id} (as {twin.id})" for task, twin in splits.repeated_prompts(tasks)]:
+        yield f"A held-out task that repeats a held-in prompt proves nothing: {listing(repeats)}."
+    sources = dict.fromkeys(source for task in tasks for source in task.files.values())
+    if missing := [str(source) for source in sources if not os.path.exists(source)]:  # noqa: PTH110 (never raises)
+        yield f"Missing input files: {listing(missing)}."
+    if null_references:
+        yield f'A reference with no value is left out (for the word, write "null"): {listing(null_references)}.'

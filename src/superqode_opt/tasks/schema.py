@@ -1,0 +1,80 @@
+"""What a task file may hold."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from superqode_opt.tasks.check_kinds import entry_model, kind_names
+from superqode_opt.tasks.splits import SPLIT_NAMES
+
+MAX_TASKS = 100_000
+MAX_FILE_CHECKS = 100
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class TaskEntry(_Entry):
+    """A prompt, and the checks on its result."""
+
+    id: str | None = Field(None, description="A name that no other task has. By default, a hash of the prompt.")
+    prompt: str = Field(description="What the model or the agent is asked.")
+    split: str | None = Field(
+        None, description="Held-in tasks guide the search; held-out ones prove it.", examples=list(SPLIT_NAMES)
+    )
+    expect_contains: list[str] | str = Field(
+        default_factory=list, description="Text that the reply must hold, in the same letter case: one or a list."
+    )
+    checks: list[dict[str, Any]] = Field(default_factory=list, description="The task passes when all of them do.")
+    reference: str | None = Field(None, description="A model answer. It may become a worked example.")
+    tags: list[str] | str = Field(default_factory=list, description="Labels of your own.")
+    files: dict[str, str] = Field(
+        default_factory=dict, description="For each workspace path, a file or folder relative to the task file."
+    )
+    metadata: Any = Field(None, description="Free-form data of your own.")
+
+
+class VariantEntry(_Entry):
+    """A harness to compare with the baseline."""
+
+    spec: str = Field(description="The path of a harness spec, relative to the task file.")
+
+
+class TaskFileEntry(_Entry):
+    """Tasks for superqode-opt."""
+
+    tasks: list[Any] = Field(description="The tasks.")
+    checks: list[dict[str, Any]] = Field(
+        default_factory=list, max_length=MAX_FILE_CHECKS, description="Checks for every task."
+    )
+    variants: list[VariantEntry] = Field(default_factory=list, description="Harnesses for `harness eval` to compare.")
+    metadata: Any = Field(None, description="Free-form data of your own.")
+    schema_address: str | None = Field(None, alias="$schema", description="Where an editor finds this schema.")
+
+
+def task_file_schema() -> dict[str, Any]:
+    """The JSON Schema of a task file, with every installed kind of check."""
+    first, *others = (entry_model(kind) for kind in kind_names())
+    check: Any = first
+    for other in others:
+        check |= other
+    task = _narrowed(TaskEntry, "Task", checks=list[check])
+    file = _narrowed(TaskFileEntry, "TaskFile", checks=list[check], tasks=list[task])  # type: ignore[valid-type]
+    schema = file.model_json_schema()
+    _allow_bare_text(schema["$defs"])
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _narrowed(model: type[BaseModel], name: str, **annotations: Any) -> type[BaseModel]:
+    """Loading checks these lists item by item, so the models leave their items open."""
+    fields: dict[str, Any] = {key: (annotation, model.model_fields[key]) for key, annotation in annotations.items()}
+    return create_model(name, __base__=model, __doc__=model.__doc__, **fields)
+
+
+def _allow_bare_text(schema: object) -> None:
+    """An editor takes a bare `1.10` or `true` for a number or a boolean. We read it as text, so it is no fault."""
+    if isinstance(schema, dict) and schema.get("type") == "string":
+        schema["type"] = ["string", "number", "boolean"]
+    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        _allow_bare_text(part)
