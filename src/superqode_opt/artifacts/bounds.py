@@ -54,7 +54,7 @@ class Violation:
 
 
 def measure(baseline: str, candidate: str) -> ChangeSize:
-    from unidiff import PatchSet
+    from unidiff.patch import PatchSet
 
     hunks = [hunk for file in PatchSet(unified_diff(baseline, candidate, "text", context=0)) for hunk in file]
     head, body = split_frontmatter(baseline)

@@ -93,8 +93,9 @@ def _behind_bom(lines: list[str], first: int, last: int, text: str) -> _Splice:
     if first:
         return (first, last, text)
     if not last or not text:
-        last, text = last + 1, text + "".join(lines[last : last + 1])
-    return (0, last, BOM + text)
+        following = lines[last : last + 1]
+        last, text = last + len(following), text + "".join(following)
+    return (0, max(last, 1), BOM + text)
 
 
 def _at_its_line(lines: list[str], change: Change, newline: str) -> _Splice | None:

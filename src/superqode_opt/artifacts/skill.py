@@ -94,7 +94,9 @@ def name_by_place(path: Path) -> str:
 
 
 def _oddities(text: str, front: Frontmatter) -> Iterator[str]:
-    if front.problem:
+    if "\r" in text and "\n" not in text:
+        yield "has CR line ends, so it reads as one line. Save it with LF or CRLF"
+    elif front.problem:
         yield front.problem
     elif not front.description:
         yield "has no description, so an agent may never pick it"

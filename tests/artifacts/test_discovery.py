@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+
+from superqode_opt.artifacts.discovery import SKILL_FOLDERS, SkillNotFoundError, find_skill, list_skills
+from superqode_opt.core.errors import InputError
+
+
+def write(folder, body="Body.", name=None, file="SKILL.md"):
+    folder.mkdir(parents=True)
+    (folder / file).write_text(f"---\nname: {name or folder.name}\ndescription: d\n---\n{body}\n")
+    return folder / file
+
+
+@pytest.mark.parametrize("folder", [*SKILL_FOLDERS, ".agents/skills/group"])
+def test_each_agents_folder_is_searched(tmp_path, folder):
+    path = write(tmp_path / folder / "review")
+    assert find_skill("review", tmp_path) == path
+
+
+def test_a_skill_is_found_by_either_name_or_by_path(tmp_path, monkeypatch):
+    path = write(tmp_path / "mine/folder", name="review", file="Skill.MD")
+    for given in ("folder", "review", "REVIEW", "mine/folder", "mine/folder/Skill.MD", str(path)):
+        assert find_skill(given, tmp_path, Path("mine")) == path
+    monkeypatch.chdir(path.parent)
+    assert find_skill(".", tmp_path).resolve() == find_skill("Skill.MD", tmp_path).resolve() == path.resolve()
+
+
+def test_links_and_copies_are_one_skill(tmp_path):
+    path = write(tmp_path / ".agents/skills/review")
+    write(tmp_path / ".codex/skills/review")
+    (tmp_path / ".claude").symlink_to(tmp_path / ".agents")
+    assert find_skill("review", tmp_path) == path
+    assert [skill.path for skill in list_skills(tmp_path)] == [path]
+
+
+def test_two_different_skills_of_one_name_are_both_listed(tmp_path):
+    paths = [write(tmp_path / owner / "skills/review", owner) for owner in (".agents", ".claude")]
+    with pytest.raises(InputError) as caught:
+        find_skill("review", tmp_path)
+    assert not isinstance(caught.value, SkillNotFoundError)
+    assert all(str(path) in str(caught.value) for path in paths)
+    assert [skill.path for skill in list_skills(tmp_path)] == paths
+
+
+def test_the_project_outranks_the_home_folder(tmp_path):
+    write(Path.home() / ".claude/skills/review", "Personal.")
+    notes = write(Path.home() / ".claude/skills/notes")
+    review = write(tmp_path / ".agents/skills/review")
+    assert [find_skill(name, tmp_path) for name in ("notes", "review")] == [notes, review]
+    assert [skill.path for skill in list_skills(tmp_path)] == [notes, review]
+
+
+def test_an_unreadable_skill_does_not_stop_the_rest(tmp_path):
+    skills = tmp_path / ".agents/skills"
+    good, bad = write(skills / "good"), write(skills / "bad")
+    bad.write_bytes(b"\xff")
+    (skills / "loop").symlink_to("loop")
+    (skills / "README.md").write_text("Not a skill.")
+    assert [skill.path for skill in list_skills(tmp_path)] == [good]
+    assert find_skill("bad", tmp_path) == bad  # Loading it then names the cause.
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [("reveiw", 'Did you mean "review"'), ("x" * 300, "Found: review"), ("", "No skill"), ("~nobody-/x", "no such")],
+    ids=range(4),
+)
+def test_a_missing_skill_gets_advice(tmp_path, given, message):
+    write(tmp_path / ".agents/skills/review")
+    with pytest.raises(SkillNotFoundError, match=message):
+        find_skill(given, tmp_path)
