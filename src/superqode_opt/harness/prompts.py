@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from superqode_opt.artifacts.discovery import SkillNotFoundError, find_skill
+from superqode_opt.artifacts.lines import plain
 from superqode_opt.artifacts.skill import Skill, load_skill, skill_body
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE, read_text
@@ -44,7 +45,7 @@ def _read_instructions(context: Context, root: Path, under_test: Skill | None) -
     missing = []
     for name in context.instruction_files:
         path = root / os.path.expanduser(name)  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-        if not path.exists():
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
             missing.append(path)
         elif not _is_live_file(path, under_test):
             texts[path.resolve()] = read_text(path, MAX_INSTRUCTION_BYTES)
@@ -108,14 +109,10 @@ def _task_files(task: Task) -> Iterator[tuple[str, Path]]:
 def _attachment(name: str, data: bytes) -> str:
     if b"\0" in data:
         return f"File {name} is not text, and is not shown."
-    text = _plain(data.decode(errors="replace")).removesuffix("\n")
+    text = plain(data.decode(errors="replace")).removesuffix("\n")
     fence = "`" * max((len(run) + 1 for run in re.findall("`{3,}", text)), default=3)
     return f"File {name}:\n{fence}\n{text}\n{fence}"
 
 
-def _plain(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
-
-
 def _paragraphs(texts: Iterable[str]) -> str:
-    return "\n\n".join(_plain(text).strip("\n") for text in texts if _plain(text).strip())
+    return "\n\n".join(plain(text).strip("\n") for text in texts if plain(text).strip())

@@ -1,6 +1,7 @@
 """Which model a harness runs on: the flags first, then the environment, then the spec."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 
 from superqode_opt.backends.base import Model, Price
@@ -23,7 +24,7 @@ def choose_model(spec: Spec, agent: Agent, options: HarnessOptions) -> Model:
     model = _first_choice(
         (options.provider, options.model),
         environment_choice(),
-        (None, agent.model),
+        (policy.config.provider if agent.model else None, agent.model),
         (policy.config.provider or _prefix(policy.primary), policy.primary),
     )
     if model is None:
@@ -39,25 +40,30 @@ def _prefix(name: str | None) -> str | None:
 
 
 def _first_choice(*choices: Choice) -> Model | None:
-    """A name that holds its provider outranks the provider of a later source."""
-    provider = None
-    for index, (named_provider, name) in enumerate(choices):
-        provider = provider or named_provider
+    """The first source to name a provider decides it, and a prefix of the model's name counts as naming one."""
+    for index, (beside, name) in enumerate(choices):
         if name:
-            later = next((other for other, _ in choices[index:] if other), None)
-            return parse_model(name, provider or (None if _prefix(name) else later))
+            if not _prefix(name):
+                return parse_model(name, _first_provider(choices))
+            model = parse_model(name, beside)
+            earlier = _first_provider(choices[:index])
+            return parse_model(model.name, earlier) if earlier else model
     return None
 
 
+def _first_provider(choices: Sequence[Choice]) -> str | None:
+    return next((provider for provider, _ in choices if provider), None)
+
+
 def _with_spec_settings(model: Model, policy: ModelPolicy, spec_model: str | None) -> Model:
-    """The spec's URL is its provider's, and its price is its model's: another key must not go there."""
+    """The spec's URL is its provider's, so another provider's key never goes there. Its price is its model's."""
     config = policy.config
-    spec_provider = config.provider or _prefix(spec_model) or model.provider
+    price = Price(config.price.input, config.price.output) if config.price else None
+    provider = config.provider or _prefix(spec_model) or model.provider
     try:
-        own = parse_model(spec_model or model.name, spec_provider)
+        own = parse_model(spec_model or model.name, provider, base_url=config.base_url, price=price)
     except InputError:
         return model
     if own.provider != model.provider:
         return model
-    price = Price(config.price.input, config.price.output) if config.price and own.name == model.name else None
-    return replace(model, base_url=config.base_url, price=price)
+    return replace(model, base_url=own.base_url, price=own.price if own.name == model.name else None)

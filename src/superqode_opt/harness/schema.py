@@ -1,7 +1,9 @@
 """The keys of a harness spec: SuperQode's `harness.yaml`, with a few more under `config`."""
 
 import shlex
+from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator
 
@@ -44,8 +46,9 @@ class ModelConfig(OpenSection):
     @field_validator("base_url")
     @classmethod
     def _has_a_scheme(cls, url: str | None) -> str | None:
-        if url and not url.lower().startswith(("http://", "https://")):
-            raise ValueError("must start with http:// or https://.")
+        parts = urlsplit(url or "")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("must be a URL that starts with http:// or https://.")
         return url
 
 
@@ -102,7 +105,7 @@ class Workflow(Section):
 
 class Context(Section):
     instruction_files: Names = ()
-    skills_dir: str | None = None
+    skills_dir: Path | None = None
     roles_dir: Unused = None
     session_storage: Unused = None
     prompt_persistence: Unused = None
