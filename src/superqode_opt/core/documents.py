@@ -25,7 +25,7 @@ def validate(model: type[M], data: object, path: Path, text: str) -> M:
 def locate(misfit: MisfitError, data: object, path: Path, text: str, line: int | None = None) -> InputError:
     """The message for a fault, with its line looked up in the text unless it is given."""
     line = line or find_line(text, misfit.trail)
-    place = ", ".join(filter(None, [line and f"line {line}", *_place(data, misfit.steps)]))
+    place = ", ".join(filter(None, [f"line {line}" if line else "", *_place(data, misfit.steps)]))
     return InputError.at(path, printable(place), printable(misfit.problem))
 
 
@@ -67,18 +67,17 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def parse_json(text: str, path: Path, line: int | None = None, *, typed: bool = False) -> object:
-    """JSON, read by the rules of `parse_yaml`. `line` is the place of a text that is one line of its file."""
-    place = f"line {line}" if line else None
+def parse_json(text: str, path: Path, place: str | None = None, *, typed: bool = False) -> object:
+    """JSON, read by the rules of `parse_yaml`. `place` locates a text that is only a part of its file."""
     try:
         return settle(_DECODER.decode(text.removeprefix("\ufeff")), typed, TypedKeys(()))
     except json.JSONDecodeError as error:
         problem = f"is not valid JSON ({error.msg}). Check the commas, quotes and backslashes; JSON has no comments."
-        raise InputError.at(path, f"line {line or error.lineno}, column {error.colno}", problem) from None
+        raise InputError.at(path, place or f"line {error.lineno}, column {error.colno}", problem) from None
     except RecursionError:
         raise InputError.at(path, place, TOO_DEEP) from None
     except KeyError as error:
-        if not line:
+        if not place:
             _raise_with_line(text, path)
         problem = f'the key "{printable(one_line(error.args[0], 40))}" is repeated. Keep one of the two.'
         raise InputError.at(path, place, problem) from None

@@ -105,9 +105,10 @@ def _shape(annotation: Any) -> _Shape:
         elif origin is None and isinstance(branch, type) and issubclass(branch, BaseModel):
             for name, info in branch.model_fields.items():
                 key = info.alias or name
-                shape.fields[key] = _shape(info.annotation)
+                taken: Any = info.annotation
+                shape.fields[key] = _shape(taken)
                 shape.spellings[fold(key)] = key
-                if not info.is_required() and not {str, type(None), Any} & set(_branches(info.annotation)):
+                if not info.is_required() and not {str, type(None), Any} & set(_branches(taken)):
                     shape.omissible.add(key)
     return shape
 

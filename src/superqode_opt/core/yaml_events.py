@@ -31,7 +31,8 @@ def parse_yaml(text: str, path: Path, typed_keys: Collection[str] = ()) -> objec
         in_scalar = "scalar" in (error.context or "") or "key" in (error.context or "")
         mark = error.context_mark if in_scalar else error.problem_mark
         place = f"line {mark.line + 1}" if mark else None
-        raise InputError.at(path, place, f"is not valid YAML ({error.problem}). {_syntax_fix(error)}") from None
+        problem = f"is not valid YAML ({error.problem}). {_syntax_fix(error)}"
+        raise InputError.at(path, place, TOO_DEEP if "nesting depth" in problem else problem) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         problem = f"holds the control character U+{error.character:04X}. Remove it, and save the file as UTF-8."
@@ -119,10 +120,10 @@ class _Builder:
             if type(event) is not ScalarEvent:
                 raise self._error(event, f"a key must be text. {_QUOTE}")
             key = self._keys.setdefault(event.value, event.value)
-            if key in entries:
+            if key in entries or (merged and key == "<<"):
                 raise self._error(event, f'the key "{one_line(key, 40)}" is repeated. Keep one of the two.')
             if key == "<<" and event.implicit[0]:
-                merged = self._merge(event, self._value(self._next(), typed, depth)) | merged
+                merged = self._merge(event, self._value(self._next(), typed, depth))
             else:
                 entries[key] = self._value(self._next(), self._typed_keys[key] if typed is False else typed, depth)
         return merged | entries if merged else entries

@@ -73,7 +73,7 @@ def _read_json_lines(text: str, path: Path) -> Source:
     for match in _FILLED_LINE.finditer(text):
         line += text.count("\n", position, match.start())
         position = match.end()
-        tasks.append(parse_json(match[0], path, line))
+        tasks.append(parse_json(match[0], path, f"line {line}"))
         lines.append(line)
     _drop_nulls(tasks)
     return Source(path, tasks, lines=lines)

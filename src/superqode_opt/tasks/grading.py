@@ -1,6 +1,6 @@
 """From an attempt to its outcome."""
 
-from superqode_opt.core.errors import RolloutError, SuperqodeOptError
+from superqode_opt.core.errors import BudgetError, CancelledError, FatalError, RolloutError
 from superqode_opt.core.outcome import CheckResult, Outcome
 from superqode_opt.core.text import one_line
 from superqode_opt.tasks.task import Attempt, Check, Task
@@ -31,8 +31,7 @@ def grade(task: Task, attempt: Attempt) -> Outcome:
 def _run(check: Check, attempt: Attempt) -> CheckResult:
     try:
         return check.run(attempt)
-    except SuperqodeOptError:
-        # A cancellation, a spent budget or a bad key concerns the whole run, so it is not one rollout's error.
-        raise
+    except (RolloutError, BudgetError, CancelledError, FatalError):
+        raise  # The last three concern the whole run, and go on up to stop it.
     except Exception as error:
         raise RolloutError(f"the {check.kind} check crashed: {type(error).__name__}: {one_line(str(error))}") from error

@@ -35,11 +35,16 @@ class JsonSchema:
         reply = graded_text(attempt)
         fenced = _FENCED.fullmatch(reply)
         keys: set[str] = set()
+
+        def note_keys(entries: dict[str, Any]) -> dict[str, Any]:
+            keys.update(entries)
+            return entries
+
         try:
             value = json.loads(
                 fenced[2] if fenced else reply,
                 parse_constant=int,  # which refuses NaN and Infinity
-                object_hook=lambda entries: keys.update(entries) or entries,
+                object_hook=note_keys,
             )
         except (ValueError, RecursionError):
             return result(self, False, "expected JSON and nothing else")

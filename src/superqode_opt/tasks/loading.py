@@ -10,9 +10,10 @@ from typing import Any
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.models import MisfitError, fit
+from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, plural, printable
 from superqode_opt.tasks import splits
-from superqode_opt.tasks.check_kinds import CheckBuilder
+from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, CheckBuilder, kind_names
 from superqode_opt.tasks.formats import read_source
 from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry, TaskFileEntry
 from superqode_opt.tasks.source import Source, too_many_tasks
@@ -74,7 +75,7 @@ class _TaskBuilder:
                     what = "prompt, and neither has an id" if task.id == _default_id(task.prompt) else "id"
                     raise MisfitError((), f"an earlier task has the same {what}. Give each task its own id.")
             except MisfitError as misfit:
-                raise misfit.under("tasks", index) from None
+                raise _with_advice(misfit).under("tasks", index) from None
             tasks[task.id] = task
         return list(tasks.values())
 
@@ -140,6 +141,12 @@ class _TaskBuilder:
                 raise MisfitError(("files",), f'"{name}" needs the path of a file or a folder, not contents.', name)
             files[str(target)] = self._folder / source.replace("\\", "/")
         return files
+
+
+def _with_advice(misfit: MisfitError) -> MisfitError:
+    if not misfit.steps and misfit.key and fold(misfit.key) in (*kind_names(), *COMMON_OPTIONS):
+        return MisfitError((), f'"{misfit.key}" goes in the task\'s `checks` list. Move it there.', misfit.key)
+    return misfit
 
 
 def _listed(value: list[str] | str) -> list[str]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 TIMEOUT_SECONDS = 2.0
 MAX_UNROLLED = 100_000
-_TOKEN = re.compile(r"\\[xN]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(\d{1,20})(?:,\d*)?\}|.", re.DOTALL)
+_TOKEN = re.compile(r"\\[xN]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{(\d{1,20})(?:,\d*)?\}|.", re.DOTALL)
 
 
 def show_pattern(pattern: str) -> str:

@@ -44,7 +44,7 @@ class VariantEntry(_Entry):
 class TaskFileEntry(_Entry):
     """Tasks for superqode-opt."""
 
-    tasks: list[Any] = Field(description="The tasks.")
+    tasks: list[Any] = Field(default_factory=list, description="The tasks.")
     checks: list[dict[str, Any]] = Field(
         default_factory=list, max_length=MAX_FILE_CHECKS, description="Checks for every task."
     )
@@ -63,7 +63,7 @@ def task_file_schema() -> dict[str, Any]:
     file = _narrowed(TaskFileEntry, "TaskFile", checks=list[check], tasks=list[task])  # type: ignore[valid-type]
     schema = file.model_json_schema()
     _allow_bare_text(schema["$defs"])
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "required": ["tasks"]}
 
 
 def _narrowed(model: type[BaseModel], name: str, **annotations: Any) -> type[BaseModel]:

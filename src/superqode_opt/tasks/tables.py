@@ -150,7 +150,7 @@ def _list_in(cell: str) -> list[str]:
 
 
 def _json_in(cell: str, column: str, path: Path, line: int) -> object:
-    return parse_json(cell, path, line, typed=column == "json_schema")
+    return parse_json(cell, path, f"line {line}, {column}", typed=column == "json_schema")
 
 
 def _padding_warnings(rows: list[Row], columns: list[str]) -> tuple[str, ...]:
