@@ -64,7 +64,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
     ("text", "message"),
     [
         ("a: 1\nb: 2\na: 3", 'line 3: the key "a" is repeated'),
-        ("[" * 1000, "nested more than 64"),
+        ("[" * 100_000, "nested more than 64"),
         (CHAIN, "nested more than 64"),
         (BOMB, "aliases expand"),
         ("a: &a [*a]", "no anchor &a"),

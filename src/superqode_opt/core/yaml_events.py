@@ -1,5 +1,6 @@
 """YAML, read from the parser's events: no node tree is built, and limits apply before memory is spent."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,7 +32,7 @@ def parse_yaml(text: str, path: Path, typed_keys: Collection[str] = ()) -> objec
         in_scalar = "scalar" in (error.context or "") or "key" in (error.context or "")
         mark = error.context_mark if in_scalar else error.problem_mark
         place = f"line {mark.line + 1}" if mark else None
-        problem = f"is not valid YAML ({error.problem}). {_syntax_fix(error)}"
+        problem = f"is not valid YAML ({error.problem}). {_syntax_fix(error, text)}"
         raise InputError.at(path, place, TOO_DEEP if "nesting depth" in problem else problem) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
@@ -39,7 +40,10 @@ def parse_yaml(text: str, path: Path, typed_keys: Collection[str] = ()) -> objec
         raise InputError.at(path, f"line {line}", problem) from None
 
 
-def _syntax_fix(error: yaml.MarkedYAMLError) -> str:
+def _syntax_fix(error: yaml.MarkedYAMLError, text: str) -> str:
+    if stray := re.search(r"(?:^ *-?|:)\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, stray.start()) + 1
+        return f"Line {line} has a no-break space (U+00A0). Replace it with a plain one."
     if "escape" in str(error.problem):
         return "Use 'single quotes' around text that holds a backslash."
     return f"Indent with spaces, not tabs, and close each quote and bracket. {_QUOTE}"

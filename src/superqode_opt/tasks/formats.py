@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from superqode_opt.core.documents import parse_json, parse_yaml
+from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.scalars import fold
 from superqode_opt.tasks.schema import MAX_TASKS
@@ -25,6 +26,8 @@ _FILLED_LINE = re.compile(r"\S.*")
 
 def read_source(path: Path) -> Source:
     text = read_text(path, MAX_BYTES).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if text.startswith("```"):
+        raise InputError.at(path, "line 1", "is a Markdown code fence. Remove the first and the last line.")
     return _READERS.get(path.suffix.lower(), _read_yaml)(text, path)
 
 
@@ -67,6 +70,8 @@ def _count_json_tasks(text: str, path: Path) -> None:
 
 
 def _read_json_lines(text: str, path: Path) -> Source:
+    if text.startswith(("[", "{\n")):
+        raise InputError.at(path, "line 1", "starts one JSON document, not a task for each line. Name the file .json.")
     _refuse_excess(_FILLED_LINE.finditer(text), MAX_TASKS, path)
     tasks, lines = [], []
     line, position = 1, 0

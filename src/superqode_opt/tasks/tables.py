@@ -134,10 +134,15 @@ def _task(row: Row, columns: list[str], kinds: Collection[str], path: Path) -> d
             task[column] = _json_in(cell, column, path, line)
         else:
             task[column] = (_list_in(cell) or re.split("[,;\n]", cell)) if column == "tags" else cell.strip()
-    for check in checks:
-        check |= {key: value for key, value in options.items() if key == "hint" or "json_schema" not in check}
     written = task.get("checks", [])
-    return task | {"checks": checks + (written if isinstance(written, list) else [written])}
+    checks += written if isinstance(written, list) else [written]
+    return task | {"checks": [_with_options(check, options) for check in checks]}
+
+
+def _with_options(check: object, options: dict[str, str]) -> object:
+    if not check or not isinstance(check, dict):
+        return check
+    return {key: value for key, value in options.items() if key == "hint" or "json_schema" not in check} | check
 
 
 def _list_in(cell: str) -> list[str]:

@@ -36,7 +36,7 @@ class _TextCheck:
         return self._comparable(self.text) in self._comparable(graded_text(attempt))
 
     def _expected(self, what: str, shown: str | None = None) -> str:
-        shown = shown or json.dumps(trim(self.text, 200), ensure_ascii=False)
+        shown = shown or json.dumps(trim(self.text, 200), ensure_ascii=False).replace("\xa0", r"\u00a0")
         return f"expected {what} {shown}" + (" (in any letter case)" if self.ignore_case else "")
 
 
