@@ -1,6 +1,7 @@
 """The one thread that runs a model, for every backend in the process that names it."""
 
 import atexit
+import os
 import queue
 import threading
 import time
@@ -73,6 +74,9 @@ class Worker:
         from superqode_opt.backends.embedded.download import locate
 
         folder = locate(self._name)
+        # torch's threads spin while they wait for each other, which is several times slower once another program
+        # wants a core. OpenMP reads this as torch is imported.
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
         with self._in_torch:
             from superqode_opt.backends.embedded.batch import decoder_for
             from superqode_opt.backends.embedded.chat_model import ChatModel
