@@ -1,1 +1,47 @@
-"""Parse, call one function, print."""
+"""Parse, call one function, print. Commands import their workflow when they run, so that `--help` is quick."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import NoReturn
+
+import click
+
+from superqode_opt.cli import commands
+from superqode_opt.cli.groups import PROGRAM, root
+from superqode_opt.core.errors import CancelledError, RefusedError, SuperqodeOptError
+
+for module in iter_modules(commands.__path__):
+    import_module(f"{commands.__name__}.{module.name}")
+
+
+def main(args: Sequence[str] | None = None) -> NoReturn:
+    arguments = list(sys.argv[1:] if args is None else args)
+    try:
+        code = root.main(arguments, PROGRAM, standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        code = 0
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        advice = f"\nSee `{context.command_path} --help`." if context else ""
+        code = _fail(SuperqodeOptError(error.format_message() + advice), arguments)
+    except click.Abort:
+        code = _fail(CancelledError("Stopped."), arguments)
+    except SuperqodeOptError as error:
+        code = _fail(error, arguments)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        code = _fail(SuperqodeOptError(f"{place}{error.strerror or error}"), arguments)
+    sys.exit(code or 0)
+
+
+def _fail(error: SuperqodeOptError, arguments: Sequence[str]) -> int:
+    from superqode_opt.cli.output import print_json
+    from superqode_opt.core.text import printable
+
+    click.echo(printable(str(error) if isinstance(error, CancelledError) else f"Error: {error}"), err=True)
+    if "--json" in arguments:
+        print_json({"ok": False, "status": "error", "errors": [str(error)]})
+    return 2 if isinstance(error, RefusedError) else 1

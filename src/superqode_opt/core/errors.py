@@ -33,3 +33,7 @@ class BudgetError(SuperqodeOptError):
 
 class CancelledError(SuperqodeOptError):
     """The user stopped the run."""
+
+
+class RefusedError(SuperqodeOptError):
+    """The gate said no. The command line exits 2."""

@@ -6,9 +6,21 @@ from superqode_opt.core.usage import Usage
 
 
 @dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str = "{}"
+    """JSON text."""
+    result: str = ""
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Transcript:
     reply: str
     """The final answer, without reasoning blocks."""
     usage: Usage = field(default_factory=Usage)
     truncated: bool = False
     """The token limit cut the reply off."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    skills_used: tuple[str, ...] = ()
+    """The skills that the agent loaded, by name."""

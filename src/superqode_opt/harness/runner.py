@@ -14,6 +14,9 @@ class Runner(Protocol):
     def fingerprint(self) -> str:
         """Changes with everything besides the artifact and the task that can change an outcome."""
 
+    def open(self) -> None:
+        """Raises where it cannot run live, and spends nothing."""
+
     def run(self, text: str, task: Task) -> Outcome:
         """A rollout that ran but cannot be graded is an outcome. UnavailableError and FatalError are raised."""
 

@@ -1,0 +1,3 @@
+from superqode_opt.cli import main
+
+main()

@@ -1,0 +1,30 @@
+"""Lists of skills and of runs."""
+
+from collections.abc import Sequence
+
+from superqode_opt.cli.output import print_json, print_table, say
+from superqode_opt.core.text import one_line
+from superqode_opt.workflows.listing import RunRow, SkillRow
+
+
+def show_skills(rows: Sequence[SkillRow], as_json: bool) -> None:
+    if as_json:
+        print_json({"skills": rows})
+    elif rows:
+        print_table(["skill", "path"], [[one_line(row.name, 40), row.path] for row in rows])
+    else:
+        say("No skills found. Put one in .agents/skills/NAME/SKILL.md, or give --root.")
+
+
+def show_runs(rows: Sequence[RunRow], as_json: bool) -> None:
+    if as_json:
+        print_json({"runs": rows})
+    elif rows:
+        table = [[row.name, row.verdict, _scores(row) + (", adopted" if row.adopted else "")] for row in rows]
+        print_table(["run", "verdict", "score"], table, coloured=1)
+    else:
+        say("No runs yet. `superqode-opt skills optimize` makes one.")
+
+
+def _scores(row: RunRow) -> str:
+    return f"{row.baseline_score:.0%} to {row.best_score:.0%} {row.scored_on}" if row.scored_on else ""

@@ -1,0 +1,47 @@
+"""How an optimization ends on the terminal."""
+
+from pathlib import Path
+
+import click
+
+from superqode_opt.cli.output import NOTHING_RAN, print_diff, print_json, prose, say
+from superqode_opt.cli.views.totals import show_totals, show_verdict
+from superqode_opt.core.progress import Plan
+from superqode_opt.staging import wording
+from superqode_opt.staging.record import RunRecord
+from superqode_opt.staging.run_folder import RunFolder, shown_path
+from superqode_opt.staging.store import record_json
+
+
+def show_run(result: RunRecord | Plan, as_json: bool) -> int:
+    """Gives the exit code."""
+    if isinstance(result, Plan):
+        say(NOTHING_RAN, err=as_json)
+        if as_json:
+            print_json({"live": False, "status": "skipped", "plan": result})
+        return 0
+    if as_json:
+        click.echo(record_json(result).encode())
+    else:
+        _show_record(result)
+    return 2 if result.verdict == "regressed" else 0
+
+
+def _show_record(run: RunRecord) -> None:
+    if run.diff:
+        say()
+        print_diff(run.diff)
+    show_verdict(run.verdict, run.summary)
+    show_totals(run.held_in, run.held_out)
+    say()
+    if run.verdict != "unchanged":
+        prose(f"The search stopped because {run.stop_reason}.")
+    prose(wording.spend(run), indent="Spent: ")
+    say(f"Report: {shown_path(RunFolder(Path(run.output_dir)).markdown)}")
+    if run.blocked_gain:
+        say()
+        prose(wording.blocked_gain(run.blocked_gain))
+        say(f"  {run.blocked_gain.command}", bold=True)
+    if run.adopt_command:
+        say("\nThe live file is untouched. To adopt the change:")
+        say(f"  {run.adopt_command}", bold=True)

@@ -1,0 +1,69 @@
+"""Scorecards on the terminal."""
+
+from superqode_opt.cli.output import NOTHING_RAN, print_json, print_table, prose, say
+from superqode_opt.cli.views.totals import show_exceptions
+from superqode_opt.core.text import dollars, duration, listing, one_line, plural
+from superqode_opt.core.usage import Usage
+from superqode_opt.staging import wording
+from superqode_opt.staging.reports import EvalReport, VariantResult
+
+_LISTED_TASKS = 200
+
+
+def show_eval(report: EvalReport, as_json: bool) -> None:
+    if not report.live:
+        say(NOTHING_RAN, err=as_json)
+    if as_json:
+        print_json(report)
+    elif report.live:
+        for variant in report.variants:
+            _show_tasks(variant)
+        say()
+        print_table(
+            ["harness", "score", "95% interval", "passed", "failed", "errors", "against the baseline"],
+            [_summary_row(variant) for variant in report.variants],
+        )
+        for variant in report.variants:
+            _show_gate(variant, allowed=report.allow_regressions)
+        usage = Usage.total(variant.usage for variant in report.variants)
+        tokens = plural(usage.input_tokens + usage.output_tokens, "token")
+        rollouts = plural(report.total_rollouts, "rollout")
+        say(f"\n{rollouts}, {tokens}, {dollars(usage.cost)}, {duration(report.duration_seconds)}.")
+
+
+def _show_tasks(variant: VariantResult) -> None:
+    rows = sorted((task for task in variant.tasks if task.status != "passed"), key=lambda task: task.status)
+    if not rows:
+        return
+    say(f"\n{variant.harness}: {plural(len(rows), 'task')} did not pass", bold=True)
+    table = [[one_line(task.id, 32), task.status, one_line(task.reason, 400)] for task in rows[:_LISTED_TASKS]]
+    print_table(["task", "outcome", "reason"], table, coloured=1)
+    if len(rows) > _LISTED_TASKS:
+        say(f"... and {len(rows) - _LISTED_TASKS:,} more. --json lists them all.")
+
+
+def _summary_row(variant: VariantResult) -> list[str]:
+    measured = variant.passed + variant.failed
+    return [
+        one_line(variant.harness, 32),
+        wording.percent(variant.score) if measured else "-",
+        wording.interval(variant.interval) if measured and variant.interval else "-",
+        *map(str, (variant.passed, variant.failed, variant.errors)),
+        wording.gain(variant.comparison) if variant.comparison else "",
+    ]
+
+
+def _show_gate(variant: VariantResult, *, allowed: bool) -> None:
+    if variant.comparison is None:
+        if variant.flaky:
+            prose(listing(variant.flaky, 20), indent="flaky: ", colour="yellow")
+        return
+    say()
+    if variant.regressed:
+        ending = " That is allowed." if allowed else ""
+        prose(f"{variant.harness} regressed: it {wording.objection([variant.comparison])}.{ending}", colour="red")
+    elif variant.status == "error":
+        prose(f"{variant.harness} cannot pass the gate: some tasks could not be measured.", colour="red")
+    else:
+        prose(f"{variant.harness} passes the gate.", colour="green")
+    show_exceptions(variant.comparison)

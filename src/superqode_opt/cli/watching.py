@@ -1,0 +1,74 @@
+"""The plan, warnings and progress of a command while it runs."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from superqode_opt.cli.output import say, warn
+from superqode_opt.core.progress import Monitor, Plan, Progress
+from superqode_opt.core.text import dollars
+
+if TYPE_CHECKING:
+    from superqode_opt.cli.progress_bar import ProgressBar
+
+
+@contextmanager
+def watching(as_json: bool) -> Iterator[Monitor]:
+    logger, handler = logging.getLogger("superqode_opt"), _Warnings(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        with closing(_TerminalMonitor(plan_to_stderr=as_json)) as monitor:
+            yield monitor
+    finally:
+        logger.removeHandler(handler)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+class _TerminalMonitor(Monitor):
+    """A bar on a terminal; elsewhere, a line at each change of phase."""
+
+    def __init__(self, *, plan_to_stderr: bool) -> None:
+        self._plan_to_stderr = plan_to_stderr
+        self._bar: ProgressBar | None = None
+        self._phase = ""
+        self._on_terminal = sys.stderr.isatty()
+
+    def planned(self, plan: Plan) -> None:
+        say(f"Plan for {plan.subject}", bold=True, err=self._plan_to_stderr)
+        for label, text in plan_rows(plan):
+            say(f"  {label:<10}{text}", err=self._plan_to_stderr)
+        for warning in plan.warnings:
+            warn(warning)
+
+    def progressed(self, progress: Progress) -> None:
+        if self._on_terminal:
+            from superqode_opt.cli.progress_bar import ProgressBar
+
+            self._bar = self._bar or ProgressBar()
+            self._bar.show(progress)
+        elif progress.phase != self._phase:
+            self._phase = progress.phase
+            say(f"{progress.phase}: {progress.spent:,} of at most {progress.budget:,} rollouts spent", err=True)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.close()
+
+
+def plan_rows(plan: Plan) -> Iterator[tuple[str, str]]:
+    yield "tasks", f"{plan.held_in:,} held-in, {plan.held_out:,} held-out"
+    yield "model", plan.model
+    if plan.proposer:
+        yield "proposer", plan.proposer
+    search = "" if plan.search_rollouts is None else f" ({plan.search_rollouts:,} for the search)"
+    yield "rollouts", f"about {plan.expected_rollouts:,}, at most {plan.most_rollouts:,}{search}"
+    yield "judge", f"{plan.judge}, at most {plan.judge_calls:,} calls" if plan.judge_calls else "no calls"
+    cap = "" if plan.max_cost is None else f", at most {dollars(plan.max_cost)}"
+    known = "none" if plan.expected_cost == 0 else f"about {dollars(plan.expected_cost)} for the rollouts"
+    yield "cost", ("price unknown" if plan.expected_cost is None else known) + cap

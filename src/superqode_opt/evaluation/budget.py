@@ -1,0 +1,51 @@
+"""The caps on a run, and how its rollouts are shared among the phases."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from superqode_opt.core.errors import BudgetError
+
+Pot = Literal["baseline", "search", "winner", "reruns", "proof", "proof_reruns"]
+
+_SMALLEST_POOL = 32
+
+
+def reserve_for(held_in: int, held_out: int, repeats: int) -> dict[Pot, int]:
+    """What the gate and the proof set aside, so that no search can starve them."""
+    return {
+        "baseline": held_in * repeats,
+        "winner": held_in * repeats,
+        "reruns": max(_SMALLEST_POOL, held_in),
+        "proof": 2 * held_out * repeats,
+        "proof_reruns": max(_SMALLEST_POOL, held_out) if held_out else 0,
+    }
+
+
+@dataclass
+class Budget:
+    """Counts each rollout once, when the run first asks for it.
+
+    A rollout replayed from the journal counts as it did the first time, so a resumed run makes the same choices.
+    """
+
+    pots: Mapping[Pot, int]
+    max_rollouts: int | None = None
+    max_cost: float | None = None
+    taken: Counter[Pot] = field(default_factory=Counter)
+    cost: float = 0.0
+
+    def left(self, *pots: Pot) -> int:
+        return sum(self.pots.get(pot, 0) - self.taken[pot] for pot in pots)
+
+    def take(self, count: int, pots: Sequence[Pot]) -> list[Pot]:
+        """Charge all of `count` rollouts or none, emptying the pots in order. Says which pot pays for each."""
+        if count > self.left(*pots):
+            raise BudgetError(f"The budget has {self.left(*pots)} rollouts left, and {count} are needed.")
+        payers: list[Pot] = []
+        for pot in pots:
+            share = min(count - len(payers), self.left(pot))
+            self.taken[pot] += share
+            payers += [pot] * share
+        return payers

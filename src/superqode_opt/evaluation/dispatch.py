@@ -1,0 +1,85 @@
+"""Keeping the workers busy without ever passing a cap."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from superqode_opt.core.errors import BudgetError, UnavailableError
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.evaluation.budget import Pot
+from superqode_opt.evaluation.executor import Executor
+from superqode_opt.evaluation.journal import RolloutKey
+from superqode_opt.tasks.task import Task
+
+_GRACE_SECONDS = 10.0
+"""How long a failing run waits for the rollouts in flight, which are already paid for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    key: RolloutKey
+    text: str
+    task: Task
+    pot: Pot
+    ceiling: float = 0.0
+    """The most that it can cost."""
+
+
+def dispatch(
+    jobs: Iterable[Job],
+    executor: Executor,
+    *,
+    money_left: Callable[[], float],
+    finished: Callable[[Job, Outcome], None],
+    unavailable: Callable[[Job, UnavailableError], None],
+) -> None:
+    """Run the jobs, calling back on this thread. A slot is refilled only once its outcome has been handed over."""
+    waiting = deque(jobs)
+    results: SimpleQueue[tuple[Job, Outcome | BaseException]] = SimpleQueue()
+    flying: dict[RolloutKey, float] = {}
+
+    def done(job: Job, result: Outcome | BaseException) -> None:
+        results.put((job, result))
+
+    def affordable(job: Job) -> bool:
+        return not job.ceiling or job.ceiling + sum(flying.values()) <= money_left()
+
+    try:
+        while waiting or flying:
+            while waiting and len(flying) < executor.slots and affordable(waiting[0]):
+                job = waiting.popleft()
+                flying[job.key] = job.ceiling
+                executor.submit(job.text, job.task, partial(done, job))
+            if not flying:
+                raise BudgetError(f"The next rollout could cost ${waiting[0].ceiling:.4f}, which passes --max-cost.")
+            job, result = results.get()
+            del flying[job.key]
+            if isinstance(result, UnavailableError):
+                unavailable(job, result)
+            elif isinstance(result, BaseException):
+                raise result
+            else:
+                finished(job, result)
+    except BaseException as error:
+        patient = isinstance(error, Exception)
+        _collect(results, len(flying), finished, _GRACE_SECONDS if patient else 0.0)
+        raise
+
+
+def _collect(
+    results: SimpleQueue[tuple[Job, Outcome | BaseException]],
+    count: int,
+    finished: Callable[[Job, Outcome], None],
+    seconds: float,
+) -> None:
+    deadline = time.monotonic() + seconds
+    for _ in range(count):
+        try:
+            job, result = results.get(timeout=max(0.0, deadline - time.monotonic()))
+        except Empty:
+            return
+        if isinstance(result, Outcome):
+            finished(job, result)

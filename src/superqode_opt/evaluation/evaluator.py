@@ -1,0 +1,138 @@
+"""The one door to rollouts: each is budgeted, run once, and journaled."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from superqode_opt.core.errors import BudgetError, UnavailableError
+from superqode_opt.core.files import digest
+from superqode_opt.core.outcome import Outcome, Scorecard
+from superqode_opt.core.progress import Monitor, Progress
+from superqode_opt.core.text import trim
+from superqode_opt.evaluation.budget import Budget, Pot
+from superqode_opt.evaluation.cache import OutcomeCache
+from superqode_opt.evaluation.dispatch import Job, dispatch
+from superqode_opt.evaluation.executor import Executor
+from superqode_opt.evaluation.journal import Journal, RolloutEntry, RolloutKey
+from superqode_opt.harness.runner import Runner
+from superqode_opt.tasks.task import Task
+
+KEPT_OUTPUT_CHARACTERS = 20_000
+_text_digest = lru_cache(maxsize=256)(digest)
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout:
+    text: str
+    task: Task
+    sample: int = 0
+    series: str = ""
+    """Samples of different series are never mistaken for each other. The gate's re-runs have their own."""
+
+    @property
+    def key(self) -> RolloutKey:
+        return _text_digest(self.text), self.task.id, f"{self.series}{self.sample}"
+
+
+class Evaluator:
+    def __init__(
+        self,
+        runner: Runner,
+        executor: Executor,
+        budget: Budget,
+        journal: Journal,
+        monitor: Monitor,
+        *,
+        repeats: int = 1,
+        cache: OutcomeCache | None = None,
+        tolerated_outages: int = 0,
+    ) -> None:
+        """Up to `tolerated_outages` unanswered rollouts in a row become errors; one more stops the run."""
+        self.budget, self.journal, self.repeats = budget, journal, repeats
+        self._runner, self._executor, self._monitor, self._cache = runner, executor, monitor, cache
+        self._tolerated_outages, self._outages = tolerated_outages, 0
+        self._seen: dict[RolloutKey, Outcome] = {}
+        self._phase = ""
+        self._best_score: float | None = None
+        self._started, self._paid_at_start = time.monotonic(), journal.paid.total()
+
+    def known(self, rollout: Rollout) -> Outcome | None:
+        """Its outcome, if the run has asked for it before."""
+        return self._seen.get(rollout.key)
+
+    def needed(self, rollouts: Sequence[Rollout]) -> int:
+        """How many of these the budget would be charged for."""
+        return len({rollout.key for rollout in rollouts if rollout.key not in self._seen})
+
+    def run(self, rollouts: Sequence[Rollout], *pots: Pot) -> list[Outcome]:
+        """Raises BudgetError, with nothing run, where the pots cannot pay for all of them."""
+        keys = [rollout.key for rollout in rollouts]
+        new = {key: rollout for key, rollout in zip(keys, rollouts, strict=True) if key not in self._seen}
+        payers = self.budget.take(len(new), pots)
+        jobs = [
+            Job(key, rollout.text, rollout.task, pot, self.ceiling(rollout))
+            for (key, rollout), pot in zip(new.items(), payers, strict=True)
+            if not self._recall(key, rollout)
+        ]
+        cap = self.budget.max_rollouts
+        if cap is not None and (total := self.journal.paid.total() + len(jobs)) > cap:
+            raise BudgetError(f"Going on needs --max-rollouts {total} or more.")
+
+        def finished(job: Job, outcome: Outcome) -> None:
+            self._keep(job, outcome)
+            if self._cache and not new[job.key].series and outcome.status != "error":
+                self._cache.put(job.key, job.task, self._seen[job.key])
+            self.announce()
+
+        dispatch(jobs, self._executor, money_left=self.money_left, finished=finished, unavailable=self._unanswered)
+        self.budget.cost += sum(self._seen[key].cost for key in new)
+        return [self._seen[key] for key in keys]
+
+    def first_pass(self, text: str, tasks: Sequence[Task]) -> list[Rollout]:
+        return [Rollout(text, task, sample) for task in tasks for sample in range(self.repeats)]
+
+    def scorecards(self, texts: Sequence[str], tasks: Sequence[Task], *pots: Pot) -> list[Scorecard]:
+        outcomes = iter(self.run([rollout for text in texts for rollout in self.first_pass(text, tasks)], *pots))
+        return [
+            Scorecard({task.id: tuple(next(outcomes) for _ in range(self.repeats)) for task in tasks}) for _ in texts
+        ]
+
+    def ceiling(self, rollout: Rollout) -> float:
+        """What a cost cap must set aside for it."""
+        if self.budget.max_cost is None:
+            return 0.0
+        quote = self._runner.quote(rollout.text, rollout.task)
+        return quote.ceiling if quote else math.inf
+
+    def money_left(self) -> float:
+        return math.inf if self.budget.max_cost is None else self.budget.max_cost - (self.journal.cost or 0.0)
+
+    def announce(self, phase: str | None = None, *, best_score: float | None = None) -> None:
+        self._phase = phase or self._phase
+        self._best_score = self._best_score if best_score is None else best_score
+        spent, most = self.journal.paid.total(), sum(self.budget.pots.values())
+        timed = spent - self._paid_at_start
+        seconds_left = (time.monotonic() - self._started) / timed * max(0, most - spent) if timed else None
+        self._monitor.progressed(Progress(self._phase, spent, most, self._best_score, seconds_left))
+
+    def _recall(self, key: RolloutKey, rollout: Rollout) -> bool:
+        outcome = self.journal.outcomes.get(key)
+        if outcome is None and self._cache and not rollout.series and (outcome := self._cache.get(key, rollout.task)):
+            self.journal.add(RolloutEntry(key, outcome, None))
+        if outcome:
+            self._seen[key] = outcome
+        return outcome is not None
+
+    def _keep(self, job: Job, outcome: Outcome) -> None:
+        if len(outcome.output) > KEPT_OUTPUT_CHARACTERS:
+            outcome = replace(outcome, output=trim(outcome.output, KEPT_OUTPUT_CHARACTERS))
+        self.journal.add(RolloutEntry(job.key, outcome, job.pot))
+        self._seen[job.key], self._outages = outcome, 0
+
+    def _unanswered(self, job: Job, error: UnavailableError) -> None:
+        self._outages += 1
+        if self._outages > self._tolerated_outages:
+            raise error
+        self._seen[job.key] = Outcome(job.task.id, "error", 0.0, str(error))

@@ -1,0 +1,123 @@
+"""The record of everything that a run has paid for, written a line at a time as each call ends."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Usage
+from superqode_opt.evaluation.budget import Pot
+
+JOURNAL_VERSION = 1
+
+RolloutKey = tuple[str, str, str]
+"""The text's digest, the task's id and the sample's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class RolloutEntry:
+    key: RolloutKey
+    outcome: Outcome
+    pot: Pot | None
+    """What paid for it. None where it came from an earlier run's cache."""
+    type: Literal["rollout"] = "rollout"
+
+
+@dataclass(frozen=True, slots=True)
+class ProposalEntry:
+    key: str
+    transcript: Transcript
+    type: Literal["proposal"] = "proposal"
+
+
+Entry = RolloutEntry | ProposalEntry
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
+
+
+class Journal:
+    """With no file, it remembers for this process alone."""
+
+    def __init__(self, file: BinaryIO | None = None) -> None:
+        self._file = file
+        self.outcomes: dict[RolloutKey, Outcome] = {}
+        self.proposals: dict[str, Transcript] = {}
+        self.paid: Counter[Pot] = Counter()
+        self.cached = 0
+        self.task_usage = self.judge_usage = self.proposer_usage = Usage()
+
+    @classmethod
+    def create(cls, path: Path, header: Mapping[str, Any]) -> "Journal":
+        file = path.open("xb")
+        file.write(json.dumps({"journal_version": JOURNAL_VERSION, **header}).encode() + b"\n")
+        file.flush()
+        return cls(file)
+
+    @classmethod
+    def reopen(cls, path: Path) -> "Journal":
+        read_header(path)
+        journal = cls()
+        with path.open("r+b") as file:
+            whole = len(file.readline())
+            for number, line in enumerate(file, start=2):
+                if not line.endswith(b"\n"):
+                    break  # Torn by a kill or a full disk. That one call is made again.
+                try:
+                    journal._absorb(_ENTRY.validate_json(line))
+                except ValidationError:
+                    raise InputError.at(path, f"line {number}", "is damaged. Delete that line to resume.") from None
+                whole += len(line)
+            file.truncate(whole)
+        journal._file = path.open("ab")
+        return journal
+
+    def add(self, entry: Entry) -> None:
+        if self._file:
+            self._file.write(_ENTRY.dump_json(entry) + b"\n")
+            self._file.flush()
+        self._absorb(entry)
+
+    def forget_errors(self) -> None:
+        """Let the rollouts that ended in an error run again. They still count as spent."""
+        self.outcomes = {key: outcome for key, outcome in self.outcomes.items() if outcome.status != "error"}
+
+    @property
+    def cost(self) -> float | None:
+        return (self.task_usage + self.judge_usage + self.proposer_usage).cost
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _absorb(self, entry: Entry) -> None:
+        if isinstance(entry, ProposalEntry):
+            self.proposals[entry.key] = entry.transcript
+            self.proposer_usage += entry.transcript.usage
+            return
+        self.outcomes[entry.key] = entry.outcome
+        if entry.pot is None:
+            self.cached += 1
+            return
+        self.paid[entry.pot] += 1
+        self.task_usage += entry.outcome.usage
+        if entry.outcome.judge_usage:
+            self.judge_usage += entry.outcome.judge_usage
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """The first line: what the run was started with."""
+    try:
+        with path.open("rb") as file:
+            header: dict[str, Any] = json.loads(file.readline())
+        version = int(header["journal_version"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError.at(path, None, "is not a journal that can be resumed. Start a new run.") from None
+    if version > JOURNAL_VERSION:
+        raise InputError.at(path, None, f"has format version {version}, which needs a newer superqode-opt. Upgrade.")
+    return header

@@ -1,0 +1,75 @@
+"""Validating a chain of accepted edits, a wave at a time, and taking out an edit that broke a task."""
+
+from dataclasses import dataclass
+
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.search.blame import cures, persistent
+from superqode_opt.search.ledger import describe_change
+from superqode_opt.search.lineage import Belief, Credit, Node
+from superqode_opt.search.proposer import Failure
+from superqode_opt.search.trial import Trial
+
+_WAVE = 16
+
+
+@dataclass(frozen=True)
+class Audit:
+    trial: Trial
+    root: Node
+
+    def pending(self, node: Node, *, solved_only: bool = False) -> list[str]:
+        """Tasks not yet run on this very text: first those that the baseline solves, the longest unchecked first."""
+        scorer, beliefs = self.trial.problem.scorer, node.beliefs
+        solved = set(scorer.baseline.with_status("passed"))
+        unmeasured = [
+            task_id
+            for task_id in beliefs
+            if (task_id in solved or not solved_only) and not scorer.samples(node.candidate.text, task_id)
+        ]
+        return sorted(unmeasured, key=lambda task_id: (task_id not in solved, len(beliefs[task_id].measured_on.edits)))
+
+    def run(self, node: Node, task_ids: list[str], *, keep: int) -> Node | None:
+        """Measure the node, until a broken task shows that it cannot win. Then return it without the guilty edit."""
+        problem, text = self.trial.problem, node.candidate.text
+        scorer = problem.scorer
+        wave_size = max(_WAVE, len(task_ids) // 4)
+        for start in range(0, len(task_ids), wave_size):
+            wave = task_ids[start : start + wave_size]
+            outcomes = scorer.run(scorer.affordable(((text, task_id) for task_id in wave), keep=keep))
+            doubted = [o for o in outcomes if not o.passed and scorer.baseline.status(o.task_id) == "passed"]
+            rechecked = persistent(scorer, text, doubted, self.trial.care.failures_to_believe + 1)
+            node.learn(outcomes + rechecked)
+            for outcome in () if problem.allow_regressions else rechecked:
+                if outcome.status == "failed" and (repaired := self._repair(node, outcome)):
+                    return repaired
+        node.unaudited_steps = 0
+        return None
+
+    def _repair(self, node: Node, broken: Outcome) -> Node | None:
+        problem, task_id, candidate = self.trial.problem, broken.task_id, node.candidate
+
+        def worth(edit_index: int) -> tuple[float, int]:
+            edit = candidate.edits[edit_index]
+            closeness = self.trial.prompts.affinity(edit.text, [task_id])[task_id]
+            return -closeness, -edit_index
+
+        suspects = [candidate.edits[index] for index in sorted(range(len(candidate.edits)), key=worth)]
+        suspects = [edit for edit in suspects if not problem.artifact.violations(candidate.without([edit]).text)]
+        index = cures(problem.scorer, task_id, [candidate.without([edit]).text for edit in suspects])
+        if index is None:
+            return None
+        guilty = suspects[index]
+        repaired = Node(candidate.without([guilty]), node, {}, {e: c for e, c in node.credit.items() if e != guilty})
+        cured = node.credit.get(guilty, Credit())
+        for other, belief in self.root.own.items():
+            if other in cured.tasks or (
+                not belief.outcome.passed and self.trial.signs.of(belief.outcome) & cured.signs
+            ):
+                repaired.own[other] = Belief(belief.outcome, self.root.candidate)
+        repaired.learn(problem.scorer.samples(repaired.candidate.text, task_id))
+
+        failure = Failure.of(next(task for task in problem.tasks if task.id == task_id), broken)
+        change = describe_change(repaired.candidate, candidate)
+        self.trial.screen.reject([guilty], change, "it broke a task that passed without it", failure)
+        problem.ledger.record(candidate, "rejected", f"it broke {task_id}", broke=[task_id])
+        return repaired

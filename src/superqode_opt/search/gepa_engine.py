@@ -1,0 +1,172 @@
+"""The built-in engine: gepa's loop, frontier, parent selection and acceptance, driven through its hooks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+import gepa
+from gepa.core.adapter import EvaluationBatch
+from gepa.core.state import GEPAState, ValsetEvaluation
+from gepa.proposer.base import CandidateProposal
+from gepa.proposer.reflective_mutation.base import CandidateSelector
+from gepa.proposer.reflective_mutation.reflection_lm import ReflectionProposal
+from gepa.strategies.acceptance import AcceptanceCriterion, ImprovementOrEqualAcceptance, StrictImprovementAcceptance
+from gepa.strategies.proposal_sampling import ProposalTask
+from gepa.utils import MaxCandidateProposalsStopper
+
+from superqode_opt.core.errors import BudgetError
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.evaluation.advisor import AdvisorBudgetError
+from superqode_opt.search.engine import Problem, SearchResult
+from superqode_opt.search.lineage import Node
+from superqode_opt.search.strategy import Step, Strategy
+
+_COMPONENT = "text"
+_TURNS_PER_PROPOSAL = 4
+"""Validation, repair and merges take turns of gepa's loop too. The limit is a backstop: the strategy stops first."""
+_CRITERIA: dict[str, type[AcceptanceCriterion]] = {
+    "strict_improvement": StrictImprovementAcceptance,
+    "improvement_or_equal": ImprovementOrEqualAcceptance,
+}
+
+State = GEPAState[Outcome, int]
+
+
+class GepaEngine:
+    def search(self, problem: Problem) -> SearchResult:
+        strategy, options = Strategy(problem), problem.options
+        hooks: Any = _Hooks(problem, strategy)
+        turns = _TURNS_PER_PROPOSAL * options.max_candidate_proposals + options.max_merge_invocations
+        try:
+            gepa.optimize(  # type: ignore[attr-defined]
+                seed_candidate={_COMPONENT: problem.artifact.text},
+                trainset=[task.id for task in problem.tasks],
+                adapter=hooks,
+                sampling_strategy=hooks,
+                reflection_strategy=hooks,
+                acceptance_criterion=hooks,
+                logger=hooks,
+                candidate_selection_strategy=options.candidate_selection,
+                frontier_type=options.frontier_type,
+                stop_callbacks=[hooks.should_stop, MaxCandidateProposalsStopper(turns)],
+                skip_perfect_score=False,
+                track_best_outputs=False,
+                seed=options.seed,
+            )
+        except _Escape as escape:
+            raise escape.error from None
+        return strategy.result()
+
+
+class _Escape(BaseException):
+    """Carries an error past gepa, which would swallow an Exception and carry on as if the proposer had no ideas."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class _Hooks:
+    """gepa's adapter, sampler, reflector, acceptance criterion and logger.
+
+    Rollouts happen in `sample_tasks` and `reflect`. The adapter answers from what those measured, so that gepa's
+    own re-runs of parents and its full validations cost nothing.
+    """
+
+    propose_new_texts = None
+
+    def __init__(self, problem: Problem, strategy: Strategy) -> None:
+        self._problem, self._strategy = problem, strategy
+        self._criterion = _CRITERIA[problem.options.acceptance]()
+        self._index = {task.id: index for index, task in enumerate(problem.tasks)}
+        self._nodes = {node.candidate.text: node for node in strategy.nodes}
+        self._steps: list[Step] = []
+        self._made_by: dict[str, Step] = {}
+
+    @contextmanager
+    def _spending(self) -> Iterator[None]:
+        try:
+            yield
+        except AdvisorBudgetError as error:
+            self._strategy.stop(str(error)[0].lower() + str(error)[1:].rstrip("."))
+        except BudgetError:
+            self._strategy.stop_for_budget()
+        except Exception as error:
+            raise _Escape(error) from None
+
+    def should_stop(self, gepa_state: State) -> bool:
+        return self._strategy.stop_reason is not None
+
+    def sample_tasks(self, state: State, selector: CandidateSelector, *_: object) -> list[ProposalTask[int, str]]:
+        self._steps = []
+        with self._spending():
+            self._steps = self._strategy.plan(lambda: self._select_parent(selector))
+        programs = [{_COMPONENT: step.parents[0].candidate.text} for step in self._steps]
+        return [
+            ProposalTask(
+                state.program_candidates.index(program),
+                program,
+                [self._index[task_id] for task_id in step.task_ids],
+                list(step.task_ids),
+            )
+            for step, program in zip(self._steps, programs, strict=True)
+        ]
+
+    def _select_parent(self, selector: CandidateSelector) -> Node:
+        """gepa scores a candidate once. Beliefs change and candidates retire, so its selector gets a fresh frontier."""
+        first, *others = live = self._strategy.live
+        state: State = GEPAState(
+            {_COMPONENT: first.candidate.text},
+            self._validation(first),
+            frontier_type=self._problem.options.frontier_type,
+        )
+        for node in others:
+            state.update_state_with_new_program([0], {_COMPONENT: node.candidate.text}, self._validation(node), None, 0)
+        return live[selector.select_candidate_idx(state)]
+
+    def _validation(self, node: Node) -> ValsetEvaluation[Outcome, int]:
+        batch = self._batch(node, list(self._index))
+        columns = (batch.outputs, batch.scores, batch.objective_scores or [])
+        return ValsetEvaluation(*cast(Any, (dict(enumerate(column)) for column in columns)))
+
+    def evaluate(
+        self, batch: list[str], candidate: dict[str, str], capture_traces: bool = False
+    ) -> EvaluationBatch[Outcome, Outcome]:
+        return self._batch(self._nodes[candidate[_COMPONENT]], batch)
+
+    def _batch(self, node: Node, task_ids: Sequence[str]) -> EvaluationBatch[Outcome, Outcome]:
+        believed = node.outcomes
+        outcomes = [believed[task_id] for task_id in task_ids]
+        return EvaluationBatch(outcomes, [o.score for o in outcomes], outcomes, list(map(self._objectives, outcomes)))
+
+    def _objectives(self, outcome: Outcome) -> dict[str, float]:
+        """The score, each kind of check and each tag: a candidate that leads in one stays on the frontier."""
+        tags = self._problem.tasks[self._index[outcome.task_id]].tags
+        objectives = {"score": outcome.score} | {f"tag {tag}": outcome.score for tag in tags}
+        for check in outcome.checks:
+            objectives[f"check {check.kind}"] = min(objectives.get(f"check {check.kind}", 1.0), float(check.passed))
+        return objectives
+
+    def make_reflective_dataset(self, *_: object) -> Mapping[str, Sequence[Mapping[str, Step]]]:
+        return {_COMPONENT: [{"step": self._steps.pop(0)}]}
+
+    def reflect(
+        self, candidate: dict[str, str], dataset: Mapping[str, Sequence[Mapping[str, Step]]], components: list[str]
+    ) -> tuple[ReflectionProposal, "_Hooks"]:
+        step, child = dataset[_COMPONENT][0]["step"], None
+        with self._spending():
+            child = step.make_child()
+        if child is None or child.candidate.text in self._nodes:
+            return ReflectionProposal({}), self
+        text = child.candidate.text
+        self._nodes[text], self._made_by[text] = child, step
+        return ReflectionProposal({_COMPONENT: text}), self
+
+    def should_accept(self, proposal: CandidateProposal[int], state: State) -> bool:
+        text = proposal.candidate[_COMPONENT]
+        step, child = self._made_by[text], self._nodes[text]
+        accepted = step.is_repair or bool(self._criterion.should_accept(proposal, state))
+        (self._strategy.accept if accepted else self._strategy.reject)(step, child)
+        return accepted
+
+    def log(self, message: str) -> None:
+        """gepa's running commentary is not shown: the ledger has the facts."""

@@ -1,0 +1,85 @@
+"""Every candidate that a run considered, and what became of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from superqode_opt.artifacts.candidate import Candidate, split_lines
+from superqode_opt.core.text import one_line
+from superqode_opt.evaluation.evaluator import Evaluator
+
+Fate = Literal["baseline", "accepted", "dropped", "rejected", "blocked", "staged"]
+"""`dropped` never ran, `rejected` lost in the search, and `blocked` failed the gate."""
+
+
+@dataclass(frozen=True, slots=True)
+class LedgerEntry:
+    id: int
+    parents: tuple[int, ...]
+    change: str
+    """How it differs from its first parent."""
+    fate: Fate
+    reason: str = ""
+    score: float | None = None
+    """Held-in. For an accepted candidate it is the search's estimate; the gate measures the others."""
+    rollouts: int = 0
+    """Spent by the time that its fate was known."""
+    broke: tuple[str, ...] = ()
+
+
+class Ledger:
+    def __init__(self, evaluator: Evaluator, baseline: str, score: float) -> None:
+        self._evaluator = evaluator
+        self._ids = {baseline: 0}
+        self.entries = [LedgerEntry(0, (), "", "baseline", score=score, rollouts=evaluator.budget.taken.total())]
+        evaluator.announce(best_score=score)
+
+    def record(
+        self,
+        candidate: Candidate,
+        fate: Fate,
+        reason: str = "",
+        *,
+        parents: Sequence[Candidate] = (),
+        score: float | None = None,
+        broke: Sequence[str] = (),
+    ) -> None:
+        """Add the candidate, or give a later fate to one that is already here."""
+        known = self._ids.get(candidate.text)
+        if known == 0:
+            return
+        if known is None:
+            parents = parents or [Candidate(candidate.baseline)]
+            known = self._ids[candidate.text] = len(self.entries)
+            self._add(parents, describe_change(parents[0], candidate), fate)
+        old = self.entries[known]
+        self.entries[known] = replace(
+            old,
+            fate=fate,
+            reason=reason,
+            score=old.score if score is None else score,
+            rollouts=self._evaluator.budget.taken.total(),
+            broke=tuple(broke),
+        )
+        if score is not None:
+            standing = [entry.score for entry in self.entries if entry.fate in ("baseline", "accepted", "staged")]
+            best = score if fate == "staged" else max(value for value in standing if value is not None)
+            self._evaluator.announce(best_score=best)
+
+    def drop(self, parent: Candidate, change: str, reason: str) -> None:
+        """A proposal that never became a candidate."""
+        self._add([parent], change, "dropped", reason)
+
+    def _add(self, parents: Sequence[Candidate], change: str, fate: Fate, reason: str = "") -> None:
+        parent_ids = tuple(self._ids.get(parent.text, 0) for parent in parents)
+        spent = self._evaluator.budget.taken.total()
+        self.entries.append(LedgerEntry(len(self.entries), parent_ids, change, fate, reason, rollouts=spent))
+
+
+def describe_change(parent: Candidate, child: Candidate) -> str:
+    """The lines that go and come, one to a row."""
+    old, new = split_lines(parent.text), split_lines(child.text)
+    old_set, new_set = set(old), set(new)
+    rows = [f"- {one_line(line, 300)}" for line in old if line not in new_set and line.strip()]
+    rows += [f"+ {one_line(line, 300)}" for line in new if line not in old_set and line.strip()]
+    return "\n".join(rows[:40])

@@ -1,0 +1,96 @@
+"""Asking a model for edits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError
+from jinja2.sandbox import SandboxedEnvironment
+
+from superqode_opt.artifacts.artifact import Artifact
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import MEGABYTE, digest, read_text
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.text import trim
+from superqode_opt.evaluation.advisor import Advisor
+from superqode_opt.search.replies import Suggestion, read_reply
+from superqode_opt.tasks.task import Task
+
+SHOWN_CHARACTERS = 2000
+_SHOWN_REJECTIONS = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A failed rollout, trimmed for the prompt."""
+
+    prompt: str
+    output: str
+    reason: str
+    trace: str = ""
+    hints: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, task: Task, outcome: Outcome) -> "Failure":
+        parts = (trim(part, SHOWN_CHARACTERS) for part in (task.prompt, outcome.output, outcome.reason, outcome.trace))
+        prompt, output, reason, trace = parts
+        return cls(prompt, output, reason, trace, failed_hints(outcome))
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    change: str
+    reason: str
+    broke: Failure | None = None
+
+
+def failed_hints(outcome: Outcome) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(check.hint for check in outcome.checks if check.hint and not check.passed))
+
+
+class PromptTemplate:
+    """The built-in prompt or the user's. Either is tried out at once, so that a fault in it costs nothing."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path or Path("proposer.md.j2")
+        self.source = (
+            read_text(path, MEGABYTE).removeprefix("\ufeff")
+            if path
+            else files(__package__).joinpath("templates", self._path.name).read_text(encoding="utf-8")
+        )
+        try:
+            environment = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
+            self._template = environment.from_string(self.source)
+        except TemplateSyntaxError as error:
+            raise InputError.at(self._path, f"line {error.lineno}", f"is not valid Jinja: {error.message}") from None
+        sample = Failure("prompt", "output", "reason", "trace", ("hint",))
+        self.render("a text.", "text", [sample], [Rejection("change", "reason", sample)])
+
+    def render(self, brief: str, text: str, failures: Sequence[Failure], rejections: Sequence[Rejection]) -> str:
+        try:
+            return self._template.render(
+                brief=brief,
+                text=text.rstrip("\n"),
+                failures=failures,
+                rejections=rejections[-_SHOWN_REJECTIONS:],
+                # Derived from the quoted texts, so none of them can hold it and close its own tag.
+                tag=digest(text, repr(failures))[:6],
+                limit=SHOWN_CHARACTERS,
+                max_edits=max(1, min(len(failures), 4)),
+            )
+        except (TemplateError, TypeError) as error:
+            raise InputError.at(self._path, None, f"{error}. docs/search.md lists the template's variables.") from None
+
+
+@dataclass(frozen=True)
+class Proposer:
+    artifact: Artifact
+    advisor: Advisor
+    template: PromptTemplate
+
+    def propose(self, text: str, failures: Sequence[Failure], rejections: Sequence[Rejection] = ()) -> list[Suggestion]:
+        """Raises ReplyError where the reply is cut off or holds no proposal."""
+        shown = self.artifact.view(text)
+        prompt = self.template.render(self.artifact.brief, shown, failures, rejections)
+        return read_reply(self.advisor.ask(prompt), shown)

@@ -1,0 +1,100 @@
+"""Leaving each edit out, to learn which tasks it fixes and to prune those that earn nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from superqode_opt.artifacts.candidate import Candidate, Edit
+from superqode_opt.search.engine import Finalist, Problem
+from superqode_opt.search.words import WordIndex
+
+_TASKS_PER_EDIT = 6
+_TASKS_BEFORE_PRUNING = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    fixes: tuple[str, ...] = ()
+    """Tasks that do worse without the edit."""
+    tested: int = 0
+    """Tasks that were run without it. With none, `fixes` holds those that improved when the search added it."""
+
+
+@dataclass(frozen=True)
+class Pruned:
+    candidate: Candidate
+    evidence: Mapping[Edit, Evidence]
+
+
+def prune(problem: Problem, finalist: Finalist, *, keep: int = 0) -> Pruned:
+    """Spends what the search has left, less `keep`. An edit that cannot be tested stays."""
+    ablation, candidate = _Ablation(problem, finalist, keep), finalist.candidate
+    if len(candidate.edits) < 2:
+        return Pruned(candidate, ablation.from_credit())
+    share = max(1, min(_TASKS_PER_EDIT, (problem.scorer.remaining - keep) // (2 * len(candidate.edits))))
+    evidence = ablation.from_credit() | ablation.leave_out(candidate, candidate.edits, share)
+    # One at a time, and the longest first: of two edits that do the same job, each looks idle beside the other.
+    for edit in sorted(candidate.edits, key=lambda edit: -len(edit.text)):
+        if evidence[edit].fixes or len(candidate.edits) == 1:
+            continue
+        found = ablation.leave_out(candidate, [edit], _TASKS_BEFORE_PRUNING).get(edit)
+        if found and not found.fixes:
+            candidate = candidate.without([edit])
+        elif found:
+            evidence[edit] = found
+    if candidate != finalist.candidate:
+        reason = "pruned of edits that fixed nothing"
+        problem.ledger.record(candidate, "accepted", reason, parents=[finalist.candidate])
+    return Pruned(candidate, evidence)
+
+
+class _Ablation:
+    def __init__(self, problem: Problem, finalist: Finalist, keep: int) -> None:
+        self._problem, self._finalist, self._keep = problem, finalist, keep
+        baseline = problem.scorer.baseline
+        failed = {
+            task.id: f"{task.prompt} {(outcome := baseline.typical(task.id)).output} {outcome.reason}"
+            for task in problem.tasks
+            if baseline.status(task.id) != "passed" and task.id not in finalist.candidate.examples
+        }
+        self._failed, self._index = list(failed), WordIndex(failed)
+
+    def from_credit(self) -> dict[Edit, Evidence]:
+        return {edit: Evidence(self._finalist.credit.get(edit, ())) for edit in self._finalist.candidate.edits}
+
+    def leave_out(self, candidate: Candidate, edits: Sequence[Edit], count: int) -> dict[Edit, Evidence]:
+        """Each edit's evidence from up to `count` tasks that the finalist does better on than the baseline."""
+        scorer, whole = self._problem.scorer, self._finalist.candidate.text
+        versions = {edit: candidate.without([edit]).text for edit in edits}
+        likely = {e: self._likely_tasks(e)[:count] for e in edits if not self._problem.artifact.violations(versions[e])}
+        turns = [(edit, tasks[rank]) for rank in range(count) for edit, tasks in likely.items() if rank < len(tasks)]
+        half = self._keep + max(0, scorer.remaining - self._keep) // 2
+        scorer.run(scorer.affordable(dict.fromkeys((whole, task_id) for _, task_id in turns), keep=half))
+        pairs = {(versions[edit], task_id): edit for edit, task_id in turns if self._gain(task_id) > 0}
+        affordable = scorer.affordable(pairs, keep=self._keep)
+        evidence: dict[Edit, Evidence] = {}
+        for pair, outcome in zip(affordable, scorer.run(affordable), strict=True):
+            if outcome.status != "error":
+                old, task_id = evidence.get(pairs[pair], Evidence()), outcome.task_id
+                needed = outcome.score < scorer.samples(whole, task_id)[-1].score
+                evidence[pairs[pair]] = Evidence(old.fixes + (task_id,) * needed, old.tested + 1)
+        # Finding no use for an edit proves little unless the tasks that it was added for were among those tried.
+        tried = set(affordable)
+        return {
+            edit: found
+            for edit, found in evidence.items()
+            if found.fixes or found.tested >= 3 or any((versions[edit], t) in tried for t in self._credited(edit))
+        }
+
+    def _credited(self, edit: Edit) -> list[str]:
+        return [task_id for task_id in self._finalist.credit.get(edit, ()) if task_id in self._failed]
+
+    def _gain(self, task_id: str) -> float:
+        """Of the finalist over the baseline, or 0 where it is not measured."""
+        scorer = self._problem.scorer
+        samples = scorer.samples(self._finalist.candidate.text, task_id)
+        return samples[-1].score - scorer.baseline.mean_score(task_id) if samples else 0.0
+
+    def _likely_tasks(self, edit: Edit) -> list[str]:
+        scorer, whole = self._problem.scorer, self._finalist.candidate.text
+        ranked = dict.fromkeys([*self._credited(edit), *self._index.affinity(f"{edit.text} {edit.why}", self._failed)])
+        return [task_id for task_id in ranked if not scorer.samples(whole, task_id) or self._gain(task_id) > 0]

@@ -1,0 +1,69 @@
+"""Reading a proposer's reply as models really write it."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from superqode_opt.artifacts.changes import Change, Op, changes_between
+from superqode_opt.core.transcript import Transcript
+
+_EDITS_START = re.compile(r'"edits"\s*:\s*(?=\[)|(?=\[\s*\{\s*"op")')
+_FENCED = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n(.*)^\1[ \t]*$")
+_TAGGED = re.compile(r"(?s)<(text-\w+)>\n(.*)</\1>")
+
+
+class ReplyError(ValueError):
+    """The reply holds no proposal."""
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    change: Change
+    fixes: tuple[int, ...] = ()
+    """The failures that it is meant for, numbered from 1 as in the prompt."""
+
+
+def read_reply(transcript: Transcript, shown: str) -> list[Suggestion]:
+    """The edits in the reply or, where it is the whole text rewritten, the changes that this makes."""
+    if transcript.truncated:
+        raise ReplyError("the reply was cut off by the token limit")
+    reply = transcript.reply.replace("\r\n", "\n")
+    starts = list(_EDITS_START.finditer(reply))
+    # A model may quote the format, or think aloud, before it answers.
+    for start in reversed(starts):
+        try:
+            items, _ = json.JSONDecoder(strict=False).raw_decode(reply, start.end())
+            return [_suggestion(item) for item in items]
+        except (ValueError, RecursionError):
+            continue
+    rewritten = _rewritten_text(reply, shown)
+    if rewritten is None:
+        raise ReplyError("its edits are not valid JSON of the form asked for" if starts else "it holds no edits")
+    return [Suggestion(change) for change in changes_between(shown, rewritten, "From the proposer's rewrite.")]
+
+
+def _suggestion(item: Any) -> Suggestion:
+    if not isinstance(item, dict):
+        raise ValueError("an edit is an object")
+    op: Any = re.sub(r"[- ]", "_", str(item.get("op", "")).strip().lower())
+    text, anchor, why = (_text(item.get(key)) for key in ("text", "anchor", "why"))
+    if op not in get_args(Op) or (op in ("append", "insert_after") and not text.strip()):
+        raise ValueError("not an edit")
+    fixes = tuple(int(number) for number in re.findall(r"\d{1,4}", str(item.get("fixes", ""))))
+    return Suggestion(Change(op, text, anchor, why.strip()), fixes)
+
+
+def _text(value: Any) -> str:
+    text = "\n".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+    return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair, which no file can hold.
+
+
+def _rewritten_text(reply: str, shown: str) -> str | None:
+    """A rewrite keeps at least half of the lines. Anything else is prose, or a fragment."""
+    old = {line.strip() for line in shown.split("\n")} - {""}
+    wrapped = _TAGGED.search(reply) or _FENCED.search(reply)
+    options = [wrapped[2]] if wrapped else []
+    if reply.strip().partition("\n")[0].strip() in old - {"```", "~~~"}:
+        options.insert(0, reply.strip() + "\n")
+    return next((text for text in options if 2 * len(old & set(map(str.strip, text.split("\n")))) >= len(old)), None)

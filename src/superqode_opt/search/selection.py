@@ -1,0 +1,114 @@
+"""From an engine's finalists to the one candidate that may be staged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from superqode_opt.artifacts.candidate import Candidate, Edit
+from superqode_opt.core.text import listing
+from superqode_opt.evaluation.confirmation import Gate
+from superqode_opt.gate.comparison import Comparison
+from superqode_opt.search.blame import cures
+from superqode_opt.search.engine import Finalist, Problem
+from superqode_opt.search.leaks import LeakGuard
+from superqode_opt.search.pruning import Evidence, prune
+from superqode_opt.search.words import WordIndex
+
+
+@dataclass(frozen=True)
+class Judged:
+    candidate: Candidate
+    comparison: Comparison
+
+
+@dataclass(frozen=True)
+class Selection:
+    winner: Judged | None = None
+    evidence: Mapping[Edit, Evidence] = field(default_factory=dict)
+    blocked_gain: Judged | None = None
+    """A candidate that scored higher than what is staged, and that `--allow-regressions` would stage."""
+
+
+def select(problem: Problem, finalists: Sequence[Finalist], gate: Gate, *, allow_regressions: bool) -> Selection:
+    """Prune the leader and gate it. When it fails, try it without the guilty edit, and then the next finalists."""
+    guard = LeakGuard(problem.artifact.text, problem.tasks)
+    finalists = [finalist for finalist in finalists if _admissible(problem, guard, finalist.candidate)]
+    if not finalists:
+        return Selection()
+    gate.evaluator.announce("prune")
+    pruned = prune(problem, finalists[0])
+    evidence = {edit: Evidence(tasks) for finalist in reversed(finalists) for edit, tasks in finalist.credit.items()}
+    evidence |= pruned.evidence
+
+    gate.evaluator.announce("gate")
+    queue = [pruned.candidate, *(finalist.candidate for finalist in finalists)]
+    tried: set[str] = set()
+    blocked: Judged | None = None
+    while queue:
+        candidate = queue.pop(0)
+        if candidate.text in tried or not candidate.edits or not _affordable(problem, gate, candidate):
+            continue
+        # The leader is measured in full, so that the report can say what a trade would gain.
+        comparison = _compare(problem, gate, candidate, stop_early=bool(tried) and not allow_regressions)
+        judged = Judged(candidate, comparison)
+        if comparison.passes(allow_regressions=allow_regressions) and comparison.net_gain:
+            problem.ledger.record(candidate, "staged", score=comparison.candidate_score, broke=comparison.broken)
+            outscored = blocked and blocked.comparison.candidate_score > comparison.candidate_score
+            return Selection(judged, evidence, blocked if outscored else None)
+        if not tried and comparison.net_gain and not comparison.errors:
+            blocked = judged
+        tried.add(candidate.text)
+        complete = len(comparison.candidate.samples) == len(problem.tasks)
+        score = comparison.candidate_score if complete else None
+        problem.ledger.record(candidate, "blocked", _objection(comparison), score=score, broke=comparison.broken)
+        if repaired := _without_guilty_edit(problem, judged):
+            queue.insert(0, repaired)
+    return Selection(blocked_gain=blocked)
+
+
+def _admissible(problem: Problem, guard: LeakGuard, candidate: Candidate) -> bool:
+    """No engine is taken on trust."""
+    leaks = (guard.leak(edit.text) for edit in candidate.edits if edit.origin != "example")
+    objection = next(iter(problem.artifact.violations(candidate.text)), None) or next(filter(None, leaks), None)
+    if objection:
+        problem.ledger.record(candidate, "dropped", objection)
+    return not objection
+
+
+def _affordable(problem: Problem, gate: Gate, candidate: Candidate) -> bool:
+    evaluator = gate.evaluator
+    needed = evaluator.needed(evaluator.first_pass(candidate.text, problem.tasks))
+    return needed <= evaluator.budget.left("winner") + problem.scorer.remaining
+
+
+def _compare(problem: Problem, gate: Gate, candidate: Candidate, *, stop_early: bool) -> Comparison:
+    if stop_early:
+        solved = [task for task in problem.tasks if problem.scorer.baseline.status(task.id) == "passed"]
+        so_far = replace(gate, tasks=solved).compare(candidate.text, candidate.examples, totals=False)
+        if so_far.broken or so_far.unsettled:
+            return so_far
+    return gate.compare(candidate.text, candidate.examples)
+
+
+def _objection(comparison: Comparison) -> str:
+    if comparison.broken:
+        return f"it broke {listing(comparison.broken)}"
+    if comparison.errors:
+        return f"it could not be measured on {listing(comparison.errors)}"
+    if comparison.unsettled:
+        return f"it failed {listing(comparison.unsettled)}, and no re-runs were left to tell a break from noise"
+    return "its total was significantly worse" if comparison.worse else "it did not beat the baseline"
+
+
+def _without_guilty_edit(problem: Problem, judged: Judged) -> Candidate | None:
+    candidate, broken = judged.candidate, judged.comparison.broken
+    if not broken or len(candidate.edits) < 2 or problem.scorer.remaining <= len(problem.tasks) // 2:
+        return None
+    index = WordIndex({task.id: task.prompt for task in problem.tasks})
+    likeliest = sorted(candidate.edits, key=lambda edit: -index.affinity(edit.text, broken[:1])[broken[0]])
+    versions = [candidate.without([edit]) for edit in likeliest]
+    versions = [version for version in versions if not problem.artifact.violations(version.text)]
+    cure = cures(problem.scorer, broken[0], [version.text for version in versions])
+    if cure is None:
+        return None
+    problem.ledger.record(versions[cure], "accepted", "the guilty edit taken out", parents=[candidate])
+    return versions[cure]

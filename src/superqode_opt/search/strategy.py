@@ -1,0 +1,238 @@
+"""What each step of the built-in search does. The loop, the choice of parent and acceptance are gepa's."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import permutations
+from random import Random
+
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.core.text import plural
+from superqode_opt.search.audit import Audit
+from superqode_opt.search.causes import OpenFailure, Signs, group_by_cause
+from superqode_opt.search.engine import Finalist, Problem, SearchResult
+from superqode_opt.search.lineage import Belief, Credit, Node
+from superqode_opt.search.moves import Move, Screen
+from superqode_opt.search.suggestions import Suggester
+from superqode_opt.search.trial import Care, Trial
+from superqode_opt.search.words import WordIndex
+
+_TRIES_PER_TASK = 10
+_FRUITLESS_STEPS = 12
+_STEPS_BETWEEN_AUDITS = 4
+_MOST_FINALISTS = 5
+
+
+@dataclass(frozen=True)
+class Step:
+    parents: tuple[Node, ...]
+    task_ids: tuple[str, ...]
+    make_child: Callable[[], Node | None]
+    is_repair: bool = False
+    """It takes out an edit that broke a task, so it is accepted whatever it scores."""
+
+
+class Strategy:
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._scorer, self._options = problem, problem.scorer, problem.options
+        baseline = Candidate(problem.artifact.text)
+        outcomes = [self._scorer.baseline.typical(task.id) for task in problem.tasks]
+        self._root = Node(baseline, None, {outcome.task_id: Belief(outcome, baseline) for outcome in outcomes})
+        self._trial = Trial(
+            problem,
+            Screen(problem),
+            Signs(outcomes),
+            WordIndex({task.id: task.prompt for task in problem.tasks}),
+            Care.within(self._scorer.remaining),
+            Random(self._options.seed),
+        )
+        self._suggester, self._audit = Suggester(self._trial), Audit(self._trial, self._root)
+        self._tries: Counter[str] = Counter()
+        self._merged: set[tuple[Node, Node]] = set()
+        self._proposals = self._fruitless = 0
+        self.nodes = [self._root]
+        self.stop_reason: str | None = None
+
+    @property
+    def live(self) -> list[Node]:
+        return [node for node in self.nodes if not node.retired]
+
+    def plan(self, select_parent: Callable[[], Node]) -> list[Step]:
+        """The next steps. None means that this turn only measured, or that the search is over."""
+        leader = self._ranked()[0]
+        if self._spare(leader) <= 0:
+            return self.stop(self._out_of_budget())
+        if leader.unaudited_steps >= _STEPS_BETWEEN_AUDITS:
+            solved = self._audit.pending(leader, solved_only=True)
+            if 2 * len(solved) < self._spare(leader):
+                return self._audited(leader, solved)
+        exhausted = self._exhausted()
+        if not exhausted:
+            if merge := self._merge():
+                return [merge]
+            for parent in (select_parent(), leader):
+                if steps := self._improvements(parent):
+                    return steps
+        if (pending := self._audit.pending(leader)) and self._spare(leader) > 0:
+            return self._audited(leader, pending)
+        return self.stop(exhausted or self._nothing_open(leader))
+
+    def accept(self, step: Step, child: Node) -> None:
+        self.nodes.append(child)
+        parents = [parent.candidate for parent in step.parents]
+        reason = "the guilty edit taken out" if step.is_repair else "a merge" if len(parents) > 1 else ""
+        self._problem.ledger.record(child.candidate, "accepted", reason, parents=parents, score=child.merit[0])
+        self._fruitless = 0
+
+    def reject(self, step: Step, child: Node) -> None:
+        parents = [parent.candidate for parent in step.parents]
+        self._problem.ledger.record(child.candidate, "rejected", "no gain on its minibatch", parents=parents)
+
+    def stop(self, reason: str) -> list[Step]:
+        self.stop_reason = reason
+        return []
+
+    def stop_for_budget(self) -> None:
+        self.stop(self._out_of_budget())
+
+    def result(self) -> SearchResult:
+        better = [node for node in self._ranked() if node.candidate.edits and node.merit > self._root.merit]
+        # One that is already measured in full costs the gate nothing, so it is worth keeping as a last resort.
+        chosen = better[:_MOST_FINALISTS] + [node for node in better[_MOST_FINALISTS:] if not self._audit.pending(node)]
+        finalists = [Finalist(n.candidate, {edit: credit.tasks for edit, credit in n.credit.items()}) for n in chosen]
+        return SearchResult(finalists, self.stop_reason or "the search reached its limit of steps")
+
+    def _ranked(self) -> list[Node]:
+        return sorted(self.live, key=lambda node: (node.merit, -len(node.candidate.edits)), reverse=True)
+
+    def _held_back(self, node: Node) -> int:
+        return self._trial.care.evidence_per_edit * len(node.candidate.edits)
+
+    def _spare(self, node: Node) -> int:
+        return self._scorer.remaining - self._held_back(node)
+
+    def _audited(self, node: Node, task_ids: list[str]) -> list[Step]:
+        repaired = self._audit.run(node, task_ids, keep=self._held_back(node))
+        if repaired is None:
+            self._problem.ledger.record(node.candidate, "accepted", "validated", score=node.merit[0])
+            return []
+        (guilty,) = set(node.candidate.edits) - set(repaired.candidate.edits)
+        for other in self.nodes:
+            other.retired = other.retired or guilty in other.candidate.edits
+        return [Step((node,), tuple(task_ids[:1]), lambda: repaired, is_repair=True)]
+
+    def _improvements(self, parent: Node) -> list[Step]:
+        groups = self._confirmed_groups(parent)
+        # Merging needs two lineages, so the causes are then shared between two children.
+        forks = self._options.use_merge and len(self._merged) < self._options.max_merge_invocations
+        forks = forks and self._proposals + 2 <= self._options.max_candidate_proposals
+        shares = [groups[::2], groups[1::2]] if forks else [groups]
+        return [self._improvement(parent, share) for share in shares if share]
+
+    def _improvement(self, parent: Node, groups: list[list[str]]) -> Step:
+        task_ids = tuple(task_id for group in groups for task_id in group)
+
+        def make_child() -> Node | None:
+            self._tries.update(task_ids)
+            moves = self._suggester.moves(parent, groups, last_step_gained=not self._fruitless)
+            self._proposals += bool(moves or self._problem.proposer)
+            self._fruitless += 1
+            return self._trial.run(parent, moves) if moves else None
+
+        return Step((parent,), task_ids, make_child)
+
+    def _confirmed_groups(self, parent: Node) -> list[list[str]]:
+        """Failures to work on. One that may be chance, or may have been fixed since it was seen, is run again first."""
+        text, size = parent.candidate.text, self._options.minibatch_size
+        rechecked: set[str] = set()
+        while True:
+            failures = self._open_failures(parent)
+            groups = group_by_cause(failures, max(1, (size + 1) // 2), size)
+            sightings = Counter(sign for failure in failures.values() for sign in failure.signs)
+            doubted = [
+                task_id
+                for group in groups
+                for task_id in group[: self._trial.care.targets]
+                if task_id not in rechecked and len(self._scorer.samples(text, task_id)) < 2
+                if failures[task_id].stale or self._is_lone_report(parent, task_id, failures[task_id], sightings)
+            ]
+            if not doubted or self._spare(parent) < 3 * len(doubted):
+                return [[group[0], *(t for t in group[1:] if not failures[t].stale)] for group in groups]
+            rechecked.update(doubted)
+            parent.learn(self._scorer.run([(text, task_id) for task_id in doubted], fresh=True))
+
+    def _is_lone_report(self, parent: Node, task_id: str, failure: OpenFailure, sightings: Counter[str]) -> bool:
+        belief = parent.beliefs[task_id]
+        if not belief.outcome.checks and belief.measured_on.text == parent.candidate.text:
+            return False  # A score with no checks behind it is a measurement to beat, not a failure to confirm.
+        seen_twice = len(self._scorer.samples(belief.measured_on.text, task_id)) > 1
+        return not seen_twice and all(sightings[sign] == 1 for sign in failure.signs)
+
+    def _open_failures(self, node: Node) -> dict[str, OpenFailure]:
+        found = {}
+        for task_id, belief in node.beliefs.items():
+            if belief.outcome.passed or task_id in node.candidate.examples or self._tries[task_id] >= _TRIES_PER_TASK:
+                continue
+            signs = self._trial.signs.of(belief.outcome)
+            if left := signs - node.signs_addressed_since(belief):
+                found[task_id] = OpenFailure(left, left != signs, self._tries[task_id])
+        return found
+
+    def _merge(self) -> Step | None:
+        if not self._options.use_merge or len(self._merged) >= self._options.max_merge_invocations:
+            return None
+        for first, second in permutations(self._ranked()[:_MOST_FINALISTS], 2):
+            ours, theirs = set(first.candidate.edits), set(second.candidate.edits)
+            if ours <= theirs or theirs <= ours or {(first, second), (second, first)} & self._merged:
+                continue
+            move = Move.of(first.candidate, lambda candidate, edits=second.candidate.edits: candidate.plus(edits))  # type: ignore[misc]
+            outcomes = first.outcomes
+            credited = (task_id for edit in move.added for task_id in second.credit.get(edit, Credit()).tasks[:1])
+            targets = tuple(dict.fromkeys(task_id for task_id in credited if not outcomes[task_id].passed))
+            if targets and self._trial.screen.admits(first.candidate, move):
+                self._merged.add((first, second))
+                return self._merge_step(first, second, Move(move.apply, move.added, (), targets))
+        return None
+
+    def _merge_step(self, first: Node, second: Node, move: Move) -> Step:
+        def make_child() -> Node | None:
+            child = self._trial.run(first, [move])
+            if child:
+                child.credit |= {edit: second.credit[edit] for edit in move.added if edit in second.credit}
+                ours = child.outcomes
+                child.own |= {
+                    task_id: belief
+                    for task_id, belief in second.beliefs.items()
+                    if task_id not in child.own and belief.outcome.score > ours[task_id].score
+                }
+            return child
+
+        return Step((first, second), move.targets, make_child)
+
+    def _exhausted(self) -> str | None:
+        if self._proposals >= self._options.max_candidate_proposals:
+            return f"it reached --max-candidate-proposals ({self._proposals})"
+        if self._fruitless < _FRUITLESS_STEPS:
+            return None
+        return self._no_usable_edits() or f"{_FRUITLESS_STEPS} proposals in a row gained nothing"
+
+    def _no_usable_edits(self) -> str | None:
+        if self._problem.proposer is None:
+            return "no hint or reference was left to try, and there is no proposer (--reflection-lm none)"
+        if self._suggester.unreadable_replies and not self._suggester.readable_replies:
+            return "none of the proposer's replies could be read as edits; try a stronger --reflection-lm"
+        return None
+
+    def _nothing_open(self, leader: Node) -> str:
+        examples = leader.candidate.examples
+        if all(outcome.passed or task_id in examples for task_id, outcome in leader.outcomes.items()):
+            if leader is self._root:
+                return "there was nothing to fix: the baseline passes every held-in task, flaky ones aside"
+            return "no held-in failure was left to fix"
+        if self._spare(leader) <= 0:
+            return self._out_of_budget()
+        return self._no_usable_edits() or f"the failures that remain resisted {_TRIES_PER_TASK} proposals each"
+
+    def _out_of_budget(self) -> str:
+        advice = ", too few to say much: raise --max-metric-calls" if self._proposals <= 2 else ""
+        return f"the budget ran out after {plural(self._proposals, 'proposal')}{advice}"

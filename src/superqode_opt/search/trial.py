@@ -1,0 +1,165 @@
+"""Trying moves: first on the tasks that they are meant to fix, then on the passing tasks that they may disturb."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.text import listing
+from superqode_opt.search.blame import cures, persistent
+from superqode_opt.search.causes import Signs
+from superqode_opt.search.engine import Problem
+from superqode_opt.search.ledger import describe_change
+from superqode_opt.search.lineage import Belief, Credit, Node
+from superqode_opt.search.moves import Move, Screen, apply_moves
+from superqode_opt.search.proposer import Failure
+from superqode_opt.search.words import WordIndex
+
+
+@dataclass(frozen=True, slots=True)
+class Care:
+    """How many rollouts each question gets. A small budget asks more questions with fewer."""
+
+    targets: int
+    """Tasks that a single edit is tried on."""
+    spot_checks: int
+    """Passing tasks run at each step, besides the one closest to each edit."""
+    failures_to_believe: int
+    evidence_per_edit: int
+    """Held back for leaving each edit out."""
+
+    @classmethod
+    def within(cls, budget: int) -> "Care":
+        return cls(1, 0, 2, 0) if budget < 100 else cls(2, 1, 3, 3)
+
+
+@dataclass
+class Trial:
+    problem: Problem
+    screen: Screen
+    signs: Signs
+    prompts: WordIndex
+    care: Care
+    rng: Random
+    _last_checked: dict[str, int] = field(default_factory=dict)
+
+    def run(self, parent: Node, moves: Sequence[Move]) -> Node | None:
+        """The parent with the moves that gained something and broke nothing, if there are any."""
+        before = parent.outcomes
+        bundle = apply_moves(parent.candidate, moves)
+        after = self._on_targets(bundle, moves, before)
+        gains = {
+            move: tuple(t for t in move.targets if t in after and after[t].score > before[t].score) for move in moves
+        }
+        kept = [move for move in moves if self._earns_its_place(parent, move, before, after)]
+        checked: list[Outcome] = []
+        while kept:
+            checked = self._on_passing_tasks(parent, kept)
+            guilty = self._guilty(parent, kept, checked, gains)
+            if guilty is None:
+                break
+            kept.remove(guilty)
+        if not kept:
+            return None
+
+        child = Node(apply_moves(parent.candidate, kept), parent, {}, unaudited_steps=parent.unaudited_steps + 1)
+        child.own = {t: Belief(after[t], bundle) for move in kept for t in move.targets if t in after}
+        child.learn(checked)
+        child.credit = {edit: credit for edit, credit in parent.credit.items() if edit in child.candidate.edits}
+        for move in kept:
+            inherited = [parent.credit.get(edit, Credit()) for edit in move.removed]
+            tasks = (*gains[move], *(task_id for credit in inherited for task_id in credit.tasks))
+            cured = (self.signs.of(before[t]) - self._signs_left(after[t]) for t in gains[move])
+            child.credit |= dict.fromkeys(move.added, Credit(tasks, frozenset().union(*cured)))
+        return child
+
+    def _signs_left(self, outcome: Outcome) -> frozenset[str]:
+        return frozenset() if outcome.passed else self.signs.of(outcome)
+
+    def _on_targets(
+        self, bundle: Candidate, moves: Sequence[Move], before: Mapping[str, Outcome]
+    ) -> dict[str, Outcome]:
+        scorer = self.problem.scorer
+        # Each move's first target comes first, in case the budget ends here.
+        ranked = sorted((rank, task_id) for move in moves for rank, task_id in enumerate(move.targets))
+        pairs = scorer.affordable((bundle.text, task_id) for task_id in dict.fromkeys(t for _, t in ranked))
+        after = {outcome.task_id: outcome for outcome in scorer.run(pairs) if outcome.status != "error"}
+        # A lone target that now fails in some other way may have failed by chance.
+        unclear = [
+            after[task_id]
+            for move in moves
+            if len(move.targets) == 1 and (task_id := move.targets[0]) in after
+            if after[task_id].checks and after[task_id].score <= before[task_id].score
+            if not self._signs_left(after[task_id]) & self.signs.of(before[task_id])
+        ]
+        retried = persistent(scorer, bundle.text, unclear, 2)
+        return after | {outcome.task_id: outcome for outcome in retried if outcome.status != "error"}
+
+    def _earns_its_place(
+        self, parent: Node, move: Move, before: Mapping[str, Outcome], after: Mapping[str, Outcome]
+    ) -> bool:
+        tried = [task_id for task_id in move.targets if task_id in after]
+        gain = round(sum(after[task_id].score - before[task_id].score for task_id in tried), 9)
+        if tried and (gain > 0 or (gain == 0 and self.problem.options.acceptance == "improvement_or_equal")):
+            return True
+        reason = f"no gain on {listing(tried)}" if tried else "it could not be measured"
+        changed = any(not self.signs.of(before[task_id]) <= self._signs_left(after[task_id]) for task_id in tried)
+        if not tried or (changed and len(move.added) == 1):
+            self.screen.strike(move)
+        else:
+            self._reject(parent, move, "the failures that it was meant for still failed")
+        self.problem.ledger.record(move.apply(parent.candidate), "rejected", reason, parents=[parent.candidate])
+        return False
+
+    def _on_passing_tasks(self, parent: Node, moves: Sequence[Move]) -> list[Outcome]:
+        passing = [task_id for task_id, outcome in parent.outcomes.items() if outcome.passed]
+        self.rng.shuffle(passing)
+        passing.sort(key=lambda task_id: self._last_checked.get(task_id, 0))
+        chosen: list[str] = []
+        for move in moves:
+            # What an edit says beyond its own tasks' words is where it may reach too far.
+            affinity = self.prompts.affinity(move.text, passing, besides=move.targets)
+            chosen += [task_id for task_id, weight in affinity.items() if weight][:1]
+        spot_checks = self.care.spot_checks * sum(len(move.added) for move in moves)
+        chosen += [task_id for task_id in passing if task_id not in chosen][:spot_checks]
+        self._last_checked |= dict.fromkeys(chosen, max(self._last_checked.values(), default=0) + 1)
+
+        scorer, text = self.problem.scorer, apply_moves(parent.candidate, moves).text
+        outcomes = scorer.run(scorer.affordable((text, task_id) for task_id in dict.fromkeys(chosen)))
+        return persistent(scorer, text, outcomes, self.care.failures_to_believe)
+
+    def _guilty(
+        self, parent: Node, moves: Sequence[Move], checked: Sequence[Outcome], gains: Mapping[Move, tuple[str, ...]]
+    ) -> Move | None:
+        """A move that must go, because of a task that it broke."""
+        scorer = self.problem.scorer
+        lost = [outcome for outcome in checked if outcome.status == "failed"]
+        for outcome in lost:
+            task_id = outcome.task_id
+            likeliest = sorted(moves, key=lambda move: -self.prompts.affinity(move.text, [task_id])[task_id])
+            versions = [apply_moves(parent.candidate, [m for m in moves if m is not move]).text for move in likeliest]
+            index = cures(scorer, task_id, versions)
+            protected = scorer.baseline.status(task_id) == "passed" and not self.problem.allow_regressions
+            if index is None and not protected:
+                continue
+            move = likeliest[index or 0]
+            if protected or len(gains[move]) <= len(lost):
+                task = next(task for task in self.problem.tasks if task.id == task_id)
+                if index is None:
+                    self.screen.strike(move)
+                else:
+                    self._reject(parent, move, "it broke a task that passed without it", Failure.of(task, outcome))
+                self.problem.ledger.record(
+                    move.apply(parent.candidate),
+                    "rejected",
+                    f"it improved {listing(gains[move]) or 'nothing'} but broke {task_id}",
+                    parents=[parent.candidate],
+                    broke=[task_id],
+                )
+                return move
+        return None
+
+    def _reject(self, parent: Node, move: Move, reason: str, broke: Failure | None = None) -> None:
+        self.screen.strike(move)
+        self.screen.reject(move.added, describe_change(parent.candidate, move.apply(parent.candidate)), reason, broke)

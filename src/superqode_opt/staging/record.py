@@ -1,0 +1,145 @@
+"""The run record, `report.json`: the one source for every report and view of a run."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from superqode_opt.artifacts.candidate import Candidate, Edit, Origin
+from superqode_opt.core.usage import Usage
+from superqode_opt.gate.comparison import Verdict
+from superqode_opt.search.ledger import LedgerEntry
+from superqode_opt.staging.results import TaskRow, Totals
+
+SCHEMA_VERSION = 1
+
+
+@dataclass(frozen=True)
+class EditRecord:
+    number: int
+    """From 1, in the order of the text. `skills adopt --edits` takes these."""
+    start: int
+    end: int
+    """It replaces the baseline's lines from `start` up to `end`, counted from 0."""
+    removed: str
+    text: str
+    why: str
+    origin: Origin
+    example_of: str | None
+    fixes: tuple[str, ...]
+    """Tasks that do worse without it."""
+    tested: int
+    """Tasks that were run without it. With none, `fixes` holds those that improved when the search added it."""
+    tokens: int
+    """About how many it adds to each prompt."""
+    expected_phrases: tuple[str, ...]
+    """Texts that a check looks for and that the edit spells out."""
+
+    @property
+    def edit(self) -> Edit:
+        return Edit(self.start, self.end, self.text, self.why, self.origin, self.example_of)
+
+
+@dataclass(frozen=True)
+class BoundsCheck:
+    ok: bool
+    errors: tuple[str, ...]
+    edit_hunks: int
+    changed_lines: int
+    candidate_bytes: int
+
+
+@dataclass(frozen=True)
+class BlockedGain:
+    """A candidate that scored higher than what is staged, but that the gate stopped."""
+
+    held_in: Totals
+    diff: str
+    command: str
+    """Stages it, without a new search."""
+
+
+@dataclass(frozen=True)
+class Spend:
+    rollouts: dict[str, int]
+    """By phase."""
+    cached_rollouts: int
+    """Taken from earlier runs, and not counted above."""
+    tasks: Usage
+    proposer: Usage
+    judge: Usage
+    cost: float | None
+    """US dollars, or None where a model has no known price."""
+    seconds: float
+    """Since the run was last started or resumed."""
+
+
+@dataclass(frozen=True)
+class HeldOutGate:
+    ran: bool
+    passed: bool
+    task_count: int
+    baseline_score: float | None
+    candidate_score: float | None
+    regressions: tuple[str, ...]
+    fingerprint: str
+    earlier_runs: int
+    """That were proved on the same tasks. Each one makes them less unseen."""
+    more_tasks_needed: int | None
+    """To settle an inconclusive gain, if it is real."""
+
+
+@dataclass(frozen=True)
+class Metadata:
+    heldout_gate: HeldOutGate
+    model: str
+    proposer: str | None
+    judge: str | None
+    root: str
+    tasks_file: str
+    repeats: int
+    seed: int
+    max_metric_calls: int
+    allow_regressions: bool
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    schema_version: int
+    name: str
+    created: datetime
+    engine: str
+    kind: str
+    skill_name: str
+    """The artifact's name, whatever its kind."""
+    live_path: str | None
+    """Relative to the root, where it lies inside it."""
+    output_dir: str
+    baseline_skill_path: str
+    staged_skill_path: str
+    verdict: Verdict
+    summary: str
+    """The verdict in one sentence."""
+    stop_reason: str
+    baseline_score: float
+    best_score: float
+    """Both on the held-in tasks."""
+    total_metric_calls: int
+    total_rollouts: int
+    held_in: Totals
+    held_out: Totals | None
+    edits: tuple[EditRecord, ...]
+    check: BoundsCheck
+    notes: tuple[str, ...]
+    """What a reviewer should know besides."""
+    adopt_command: str | None
+    blocked_gain: BlockedGain | None
+    spend: Spend
+    metadata: Metadata
+    diff: str
+    candidates: tuple[LedgerEntry, ...]
+    tasks: tuple[TaskRow, ...]
+    baseline_text: str
+
+    @property
+    def candidate(self) -> Candidate:
+        """What is staged."""
+        return Candidate(self.baseline_text, tuple(edit.edit for edit in self.edits))

@@ -1,0 +1,104 @@
+"""What `harness eval` and `skillopt check` report. Their fields are the keys of `--json`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from superqode_opt.core.progress import Plan
+from superqode_opt.core.usage import Usage
+
+if TYPE_CHECKING:
+    from superqode_opt.gate.comparison import Verdict
+    from superqode_opt.staging.results import Interval, TaskRow, Totals
+
+EvalStatus = Literal["passed", "failed", "error", "skipped"]
+
+
+@dataclass(frozen=True, slots=True)
+class TaskResult:
+    id: str
+    split: str
+    status: EvalStatus
+    score: float = 0.0
+    reason: str = ""
+    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+    pass_rate: float = 0.0
+    output: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class VariantResult:
+    harness: str
+    spec: str | None
+    model: str
+    status: EvalStatus
+    score: float = 0.0
+    """The share passed, of the tasks that could be measured."""
+    interval: "Interval | None" = None
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+    skipped: int = 0
+    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+    flaky: tuple[str, ...] = ()
+    delta_vs_baseline: float = 0.0
+    regressions_vs_baseline: tuple[str, ...] = ()
+    regressed: bool = False
+    comparison: "Totals | None" = None
+    tasks: tuple[TaskResult, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalReport:
+    schema_version: int = 1
+    tasks_file: str
+    split: str
+    task_count: int
+    split_counts: dict[str, int]
+    live: bool
+    status: Literal["passed", "failed", "regressed", "error", "skipped"]
+    duration_seconds: float = 0.0
+    baseline: str
+    best: str | None = None
+    regressed: bool = False
+    regressed_variants: tuple[str, ...] = ()
+    allow_regressions: bool = False
+    total_rollouts: int = 0
+    plan: Plan
+    variants: tuple[VariantResult, ...]
+
+    @property
+    def exit_code(self) -> int:
+        if self.regressed and not self.allow_regressions:
+            return 2
+        return int(any(variant.status == "error" for variant in self.variants))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckReport:
+    schema_version: int = 1
+    ok: bool
+    errors: tuple[str, ...]
+    warnings: tuple[str, ...]
+    edit_hunks: int
+    max_edits: int
+    changed_lines: int
+    candidate_bytes: int
+    candidate_name: str
+    diff: str
+    live: bool = False
+    """The gate ran. The fields below are filled only then, but for the plan."""
+    plan: Plan | None = None
+    verdict: "Verdict | None" = None
+    """None where a task could not be measured and none is confirmed broken."""
+    summary: str = ""
+    regressions: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()
+    total_rollouts: int = 0
+    held_in: "Totals | None" = None
+    held_out: "Totals | None" = None
+    tasks: "tuple[TaskRow, ...]" = ()
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.verdict == "regressed" else int(not self.ok)

@@ -1,0 +1,153 @@
+"""A run's folder: making it, holding it, and finding it again."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import get_close_matches
+from itertools import count
+from pathlib import Path
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import write_atomically
+from superqode_opt.core.names import safe_name
+
+RUNS = Path(".superqode/skill-optimizations")
+_POINTER = "elsewhere.json"
+"""Stands in the runs folder for a run that `--output` put somewhere else."""
+_POINTER_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.jsonl"
+
+    @property
+    def record(self) -> Path:
+        return self.path / "report.json"
+
+    @property
+    def markdown(self) -> Path:
+        return self.path / "report.md"
+
+    @property
+    def page(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def baseline(self) -> Path:
+        return self.path / "baseline"
+
+    @property
+    def staged(self) -> Path:
+        return self.path / "staged"
+
+    @property
+    def holds_a_run(self) -> bool:
+        for file, mark in ((self.journal, b'"journal_version"'), (self.record, b'"schema_version"')):
+            with suppress(OSError), file.open("rb") as opened:
+                if mark in opened.read(40):
+                    return True
+        return False
+
+    @property
+    def last_active(self) -> float:
+        return max(file.stat().st_mtime for file in (self.journal, self.record) if file.exists())
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError.at(self.path, None, "is in use by a run that is still going. Wait for it.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def clear(self) -> None:
+        """Remove what an earlier run wrote, and nothing else."""
+        for file in (self.record, self.markdown, self.page, self.journal):
+            file.unlink(missing_ok=True)
+        for folder in (self.baseline, self.staged):
+            if folder.is_dir():
+                shutil.rmtree(folder)
+
+
+def check_output(output: Path, *, force: bool, inputs: list[Path]) -> None:
+    """Raises unless the folder is new, empty or, with `force`, an earlier run's."""
+    folder = RunFolder(output.resolve())
+    if not output.exists() or (output.is_dir() and not any(p.name != ".lock" for p in output.iterdir())):
+        return
+    if not folder.holds_a_run:
+        raise InputError.at(output, None, "is not an earlier run's folder, so it is left alone. Give a new --output.")
+    if not force:
+        raise InputError.at(output, None, "holds an earlier run. Use --force to replace it, or --resume to go on.")
+    for path in inputs:
+        if any(path.resolve().is_relative_to(part) for part in (folder.baseline, folder.staged)):
+            raise InputError.at(output, None, f"holds {path}, an input of this run. Give another --output.")
+
+
+def make_folder(root: Path, name: str, output: Path | None) -> RunFolder:
+    runs = (root / RUNS).absolute()
+    runs.mkdir(parents=True, exist_ok=True)
+    if not (runs / ".gitignore").exists():
+        (runs / ".gitignore").write_text("*\n")
+    stem = f"{safe_name(name)}-{datetime.now():%Y%m%d-%H%M%S}"
+    for attempt in count(1):
+        own = runs / (stem if attempt == 1 else f"{stem}-{attempt}")
+        with suppress(FileExistsError):
+            own.mkdir()
+            break
+    if output is None:
+        return RunFolder(own)
+    output.mkdir(parents=True, exist_ok=True)
+    write_atomically(own / _POINTER, json.dumps({"version": _POINTER_VERSION, "path": str(output.resolve())}))
+    return RunFolder(output.resolve())
+
+
+def all_runs(root: Path) -> list[RunFolder]:
+    """Finished or not, the most recently active first."""
+    folders = {}
+    for path in (root / RUNS).absolute().glob("*/"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            path = Path(json.loads((path / _POINTER).read_bytes())["path"])
+        folders[path.resolve()] = RunFolder(path)
+    return sorted((run for run in folders.values() if run.holds_a_run), key=lambda run: -run.last_active)
+
+
+def find_run(root: Path, run: str | Path) -> RunFolder:
+    """By its folder, its name, or `latest`."""
+    runs, given = all_runs(root), Path(run)
+    if str(run) == "latest":
+        if not runs:
+            raise InputError(f"There are no runs under {root / RUNS}. Make one with `skills optimize`, or give --root.")
+        return runs[0]
+    named = (folder for folder in runs if folder.path.name == str(run))
+    for folder in (RunFolder((given.parent if given.is_file() else given).absolute()), *named):
+        if folder.holds_a_run:
+            return folder
+    close = get_close_matches(str(run), [folder.path.name for folder in runs], 1)
+    advice = f"Did you mean {close[0]}?" if close else "`skills runs` lists them."
+    raise InputError(f'There is no run "{run}". {advice}')
+
+
+def reference_to(folder: RunFolder, root: Path) -> list[str]:
+    """The arguments that name this run in a command typed in the working folder."""
+    where = [] if root.resolve() == Path.cwd() else ["--root", shown_path(root)]
+    by_name = folder.path.parent.resolve() == (root / RUNS).resolve() and not folder.path.name.startswith("-")
+    return [folder.path.name if by_name else shown_path(folder.path), *where]
+
+
+def shown_path(path: Path) -> str:
+    absolute = path.absolute()
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)

@@ -1,0 +1,44 @@
+"""Writing a run's results into its folder, and reading them back."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import write_atomically
+from superqode_opt.staging.markdown import render_markdown
+from superqode_opt.staging.record import SCHEMA_VERSION, RunRecord
+from superqode_opt.staging.run_folder import RunFolder
+
+
+@cache
+def _codec() -> TypeAdapter[RunRecord]:
+    return TypeAdapter(RunRecord)
+
+
+def record_json(record: RunRecord) -> str:
+    return _codec().dump_json(record, indent=2).decode()
+
+
+def stage(folder: RunFolder, record: RunRecord) -> None:
+    """The record is written last: a folder that has one is complete."""
+    write_atomically(Path(record.baseline_skill_path), record.baseline_text)
+    write_atomically(Path(record.staged_skill_path), record.candidate.text)
+    write_atomically(folder.markdown, render_markdown("report.md.j2", run=record))
+    write_atomically(folder.record, record_json(record) + "\n")
+
+
+def read_record(folder: RunFolder) -> RunRecord:
+    if not folder.record.exists():
+        raise InputError.at(folder.path, None, "did not finish. Go on with it: --resume RUN --live.")
+    data = folder.record.read_bytes()
+    try:
+        version = json.loads(data)["schema_version"]
+        if version > SCHEMA_VERSION:
+            problem = f"has schema version {version}, which needs a newer superqode-opt. Upgrade."
+            raise InputError.at(folder.record, None, problem)
+        return _codec().validate_json(data)
+    except (ValidationError, ValueError, KeyError, TypeError):
+        raise InputError.at(folder.record, None, "is damaged. `--resume RUN --live` writes it anew.") from None

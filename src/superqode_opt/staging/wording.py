@@ -1,0 +1,137 @@
+"""The sentences that every view of a result shares."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from superqode_opt.core.text import dollars, duration, listing, plural
+from superqode_opt.gate.comparison import Verdict
+from superqode_opt.gate.statistics import GAIN_LEVEL, tasks_to_show
+from superqode_opt.staging.results import Interval, Totals
+
+if TYPE_CHECKING:
+    from superqode_opt.search.ledger import LedgerEntry
+    from superqode_opt.staging.record import BlockedGain, EditRecord, RunRecord
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}"
+
+
+def interval(bounds: Interval) -> str:
+    return f"{bounds[0]:.0%} to {bounds[1]:.0%}"
+
+
+def points(share: float) -> str:
+    return f"{round(100 * share):+d}"
+
+
+def gain(totals: Totals) -> str:
+    low, high = totals.gain_interval
+    return f"{points(totals.best_score - totals.baseline_score)} points ({points(low)} to {points(high)})"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def more_tasks_needed(held_out: Totals | None) -> int | None:
+    """About how many more held-out tasks would settle a gain, if they behaved as these did."""
+    if held_out is None or held_out.p_value <= GAIN_LEVEL:
+        return None
+    net = held_out.best_score - held_out.baseline_score
+    gained = max(net, len(held_out.fixed) / held_out.tasks)
+    needed = tasks_to_show(gained, gained - net)
+    return None if needed is None else max(1, needed - held_out.tasks)
+
+
+def summary(
+    verdict: Verdict,
+    held_in: Totals | None,
+    held_out: Totals | None,
+    stop_reason: str = "",
+    candidates: Sequence["LedgerEntry"] = (),
+) -> str:
+    """The verdict in one sentence."""
+    splits = [totals for totals in (held_in, held_out) if totals]
+    broken = [task_id for totals in splits for task_id in totals.broken]
+    broke = f"broke {listing(broken)}" if broken else "broke none"
+    if verdict == "unchanged":
+        if blocked := next((entry for entry in candidates if entry.fate == "blocked"), None):
+            return (
+                f"No candidate passed the gate, so the baseline stays: the best was blocked because {blocked.reason}."
+            )
+        return f"Nothing beat the baseline{f'; the search stopped because {stop_reason}' if stop_reason else ''}."
+    if verdict == "regressed":
+        return f"The candidate {objection(splits)}."
+    if verdict == "improved" and held_out:
+        return (
+            f"Held-out tasks went from {percent(held_out.baseline_score)} to {percent(held_out.best_score)} passed "
+            f"({p_value(held_out.p_value)}), and the edit {broke}."
+        )
+    known = f"Fixed {len(held_in.fixed)} of {held_in.baseline_failures} failing held-in tasks" if held_in else "It"
+    return f"{known}{',' if held_in else ''} {broke}; {_what_is_unproven(held_in, held_out)}."
+
+
+def objection(splits: Sequence[Totals]) -> str:
+    if broken := [task_id for totals in splits for task_id in totals.broken]:
+        return f"broke {plural(len(broken), 'task')} that the baseline solves: {listing(broken)}"
+    if unsettled := [task_id for totals in splits for task_id in totals.unsettled]:
+        return f"failed {listing(unsettled)}, and no re-runs were left to tell a break from noise"
+    return "is significantly worse in total, though no single task is confirmed broken"
+
+
+def _what_is_unproven(held_in: Totals | None, held_out: Totals | None) -> str:
+    if held_out is None:
+        share = held_in.best_score - held_in.baseline_score if held_in else 0.0
+        needed = tasks_to_show(share, 0.0)
+        return "untested on unseen tasks" + (f", and about {needed} held-out tasks could settle it" if needed else "")
+    if held_out.errors:
+        return f"held-out tasks could not be measured ({listing(held_out.errors)}), so nothing is proved"
+    if held_out.unsettled:
+        return f"no re-runs were left to tell whether it broke {listing(held_out.unsettled)}"
+    scores = f"held-out tasks went from {percent(held_out.baseline_score)} to {percent(held_out.best_score)}"
+    if needed := more_tasks_needed(held_out):
+        return f"{scores}, which may be chance ({p_value(held_out.p_value)}); about {needed} more would settle it"
+    return f"{scores}, which shows no gain; it takes new held-out tasks that the baseline fails to show one"
+
+
+def reason_for(edit: "EditRecord") -> str:
+    if edit.example_of is not None:
+        return f"Worked example from task {edit.example_of}, which no longer counts in the candidate's favour."
+    return edit.why or "No reason was given."
+
+
+def evidence_for(edit: "EditRecord") -> str:
+    if edit.tested and edit.fixes:
+        found = (
+            f"Without it, {len(edit.fixes)} of {plural(edit.tested, 'task')} tried did worse: {listing(edit.fixes)}."
+        )
+    elif edit.tested:
+        found = f"Without it, none of {plural(edit.tested, 'task')} tried did worse."
+    elif edit.fixes:
+        found = f"Adding it improved {listing(edit.fixes)}; the budget did not stretch to leaving it out."
+    else:
+        found = "Not tested on its own."
+    if edit.expected_phrases and edit.example_of is None:
+        found += f" It spells out what a check looks for: {listing([repr(text) for text in edit.expected_phrases])}."
+    return found
+
+
+def blocked_gain(blocked: "BlockedGain") -> str:
+    totals = blocked.held_in
+    return (
+        f"A candidate reached {percent(totals.best_score)} on the held-in tasks and fixed {len(totals.fixed)}, "
+        f"but it {objection([totals])}. To take that trade, with no new search:"
+    )
+
+
+def spend(run: "RunRecord") -> str:
+    spent = run.spend
+    usage = spent.tasks + spent.proposer + spent.judge
+    phases = ", ".join(f"{phase} {count:,}" for phase, count in spent.rollouts.items() if count)
+    parts = [f"{plural(run.total_rollouts, 'rollout')}{f' ({phases})' if phases else ''}"]
+    parts += [f"{spent.cached_rollouts:,} more from the cache"] * bool(spent.cached_rollouts)
+    parts += [plural(spent.proposer.calls, "proposer call")]
+    parts += [plural(spent.judge.calls, "judge call")] * bool(spent.judge.calls)
+    parts += [plural(usage.input_tokens + usage.output_tokens, "token"), dollars(spent.cost), duration(spent.seconds)]
+    return ", ".join(parts) + "."

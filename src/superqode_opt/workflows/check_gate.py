@@ -1,0 +1,91 @@
+"""The live half of `skillopt check`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from superqode_opt.artifacts.skill import Skill
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.text import listing
+from superqode_opt.evaluation.confirmation import Gate
+from superqode_opt.gate.comparison import Comparison, Verdict
+from superqode_opt.gate.statistics import GAIN_LEVEL
+from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.spec import load_spec
+from superqode_opt.staging import wording
+from superqode_opt.staging.reports import CheckReport
+from superqode_opt.staging.results import Totals, task_rows
+from superqode_opt.tasks.task import Split, Task
+from superqode_opt.workflows.inputs import read_tasks, require_checks, tasks_in
+from superqode_opt.workflows.options import CheckOptions
+from superqode_opt.workflows.spending import evaluating, plan_comparison
+
+
+def gate_candidate(
+    report: CheckReport, baseline: Skill, candidate: str, options: CheckOptions, monitor: Monitor
+) -> CheckReport:
+    spec = load_spec(options.harness)
+    file = read_tasks(options, spec)
+    tasks = tasks_in(file, options.split)
+    require_checks(file, tasks)
+    harness = build_harness(spec, options, skill=baseline, bounded=options.max_cost is not None)
+    warnings = (*harness.warnings, *harness.blockers, *file.warnings)
+    texts = [baseline.text, candidate]
+    plan, pots = plan_comparison(f"skill {baseline.name}", harness.label, harness, texts, tasks, options, warnings)
+    monitor.planned(plan)
+    if not options.live:
+        return replace(report, plan=plan)
+
+    harness.open()
+    with evaluating(harness, pots, options, monitor) as evaluator:
+        evaluator.announce("gate")
+        comparison = Gate(evaluator, baseline.text, tasks, ("baseline",), "reruns").compare(candidate)
+        spent = evaluator.journal.paid.total()
+
+    held_in, held_out = (_totals(comparison, tasks, split) for split in ("held-in", "held-out"))
+    verdict = _verdict(comparison, held_out, allow_regressions=options.allow_regressions)
+    rows = task_rows(comparison, tasks)
+    summary = wording.summary(verdict, held_in, held_out) if verdict else _unmeasured(comparison)
+    passed = verdict not in (None, "regressed")
+    return replace(
+        report,
+        ok=passed,
+        errors=() if passed else (summary,),
+        live=True,
+        plan=plan,
+        verdict=verdict,
+        summary=summary,
+        regressions=comparison.broken,
+        fixed=comparison.fixed,
+        flaky=comparison.flaky,
+        total_rollouts=spent,
+        held_in=held_in,
+        held_out=held_out,
+        tasks=rows,
+    )
+
+
+def _totals(comparison: Comparison, tasks: Sequence[Task], split: Split) -> Totals | None:
+    task_ids = [task.id for task in tasks if task.split == split]
+    return Totals.of(comparison.only(task_ids)) if task_ids else None
+
+
+def _verdict(comparison: Comparison, held_out: Totals | None, *, allow_regressions: bool) -> Verdict | None:
+    if comparison.regressed and not allow_regressions:
+        return "regressed"
+    if comparison.errors:
+        return None
+    if held_out and held_out.p_value <= GAIN_LEVEL and not comparison.worse:
+        return "improved"
+    return "inconclusive" if comparison.net_gain or comparison.regressed else "unchanged"
+
+
+def _unmeasured(comparison: Comparison) -> str:
+    first = comparison.errors[0]
+    reruns = comparison.reruns.get(first)
+    outcomes = (
+        *comparison.baseline.samples[first],
+        *comparison.candidate.samples[first],
+        *(reruns.baseline + reruns.candidate if reruns else ()),
+    )
+    reason = next(outcome.reason for outcome in outcomes if outcome.status == "error")
+    return f"The gate cannot pass, because {listing(comparison.errors)} could not be measured: {reason}"

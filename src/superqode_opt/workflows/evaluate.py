@@ -1,0 +1,146 @@
+"""`harness eval`: a scorecard for each spec and, with several, the gate."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.usage import Usage
+from superqode_opt.evaluation.confirmation import Gate
+from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.statistics import wilson_interval
+from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.spec import Spec, load_spec
+from superqode_opt.harness.variants import Variant, Variants
+from superqode_opt.staging.reports import EvalReport, EvalStatus, TaskResult, VariantResult
+from superqode_opt.staging.results import Side, Totals
+from superqode_opt.tasks.task import Task
+from superqode_opt.workflows.inputs import read_skill, read_tasks, require_checks, tasks_in
+from superqode_opt.workflows.options import EvalOptions
+from superqode_opt.workflows.spending import evaluating, plan_comparison
+
+
+def evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
+    started = time.monotonic()
+    paths: list[Path | None] = [*(options.spec or [None]), *options.variant]
+    specs = [load_spec(path) for path in paths]
+    file = read_tasks(options, specs[0])
+    given = {path.resolve() for path in paths if path}
+    listed = [path for path in file.variants if path.resolve() not in given]
+    paths, specs = [*paths, *listed], [*specs, *map(load_spec, listed)]
+    tasks = tasks_in(file, options.split)
+    if len(specs) > 1:
+        require_checks(file, tasks)
+
+    runner = Variants({name: _variant(spec, options) for name, spec in zip(_names(specs), specs, strict=True)})
+    harnesses, names = [variant.harness for variant in runner.by_name.values()], list(runner.by_name)
+    warnings = [*(text for harness in harnesses for text in (*harness.warnings, *harness.blockers)), *file.warnings]
+    model = ", ".join(dict.fromkeys(harness.label for harness in harnesses))
+    plan, pots = plan_comparison(f"harness {', '.join(names)}", model, runner, names, tasks, options, warnings)
+    monitor.planned(plan)
+
+    skipped = () if options.live else tuple(TaskResult(task.id, task.split, "skipped") for task in tasks)
+    results = [
+        VariantResult(
+            harness=name,
+            spec=str(path) if path else None,
+            model=harness.label,
+            status="skipped",
+            skipped=len(skipped),
+            tasks=skipped,
+        )
+        for name, path, harness in zip(names, paths, harnesses, strict=True)
+    ]
+    report = EvalReport(
+        tasks_file=str(file.path),
+        split=options.split,
+        task_count=len(tasks),
+        split_counts={"all": len(file.tasks), "held-in": 0, "held-out": 0} | Counter(task.split for task in file.tasks),
+        live=options.live,
+        status="skipped",
+        baseline=names[0],
+        allow_regressions=options.allow_regressions,
+        plan=plan,
+        variants=tuple(results),
+    )
+    if not options.live:
+        return report
+
+    runner.open()
+    with evaluating(runner, pots, options, monitor) as evaluator:
+        evaluator.announce("measure")
+        gate = Gate(evaluator, names[0], tasks, ("baseline",), "reruns")
+        results[0] = _scored(results[0], gate.measure(*names)[0], tasks)
+        for index, name in enumerate(names[1:], start=1):
+            evaluator.announce("gate")
+            results[index] = _compared(results[index], gate.compare(name), tasks)
+        spent = evaluator.journal.paid.total()
+    return replace(_concluded(report, results), total_rollouts=spent, duration_seconds=time.monotonic() - started)
+
+
+def _variant(spec: Spec, options: EvalOptions) -> Variant:
+    skill = read_skill(options.skill, spec, options) if options.skill else None
+    harness = build_harness(spec, options, skill=skill, bounded=options.max_cost is not None)
+    return Variant(harness, skill.text if skill else "")
+
+
+def _names(specs: Sequence[Spec]) -> list[str]:
+    """A variant is often a copy of the baseline, name and all."""
+    names: list[str] = []
+    for position, spec in enumerate(specs, start=1):
+        names.append(f"{spec.name} ({position})" if spec.name in names else spec.name)
+    return names
+
+
+def _scored(result: VariantResult, card: Scorecard, tasks: Sequence[Task]) -> VariantResult:
+    rows = []
+    for task in tasks:
+        side, usage = Side.of(card, task.id), Usage.total(outcome.usage for outcome in card.samples[task.id])
+        rows.append(
+            TaskResult(task.id, task.split, side.status, side.score, side.reason, usage, side.pass_rate, side.output)
+        )
+    counts, score = Counter(row.status for row in rows), card.score
+    status: EvalStatus = "error" if counts["error"] else "failed" if counts["failed"] else "passed"
+    return replace(
+        result,
+        status=status,
+        score=score,
+        interval=wilson_interval(score, len(rows) - counts["error"]),
+        passed=counts["passed"],
+        failed=counts["failed"],
+        errors=counts["error"],
+        usage=Usage.total(row.usage for row in rows),
+        flaky=card.flaky,
+        tasks=tuple(rows),
+    )
+
+
+def _compared(result: VariantResult, comparison: Comparison, tasks: Sequence[Task]) -> VariantResult:
+    scored, totals = _scored(result, comparison.candidate, tasks), Totals.of(comparison)
+    return replace(
+        scored,
+        status="error" if totals.errors else scored.status,
+        flaky=totals.flaky,
+        delta_vs_baseline=totals.best_score - totals.baseline_score,
+        regressions_vs_baseline=totals.broken,
+        regressed=comparison.regressed,
+        comparison=totals,
+    )
+
+
+def _concluded(report: EvalReport, results: Sequence[VariantResult]) -> EvalReport:
+    regressed = tuple(result.harness for result in results if result.regressed)
+    eligible = [r for r in results if r.status != "error" and (report.allow_regressions or not r.regressed)]
+    best = max(eligible, key=lambda result: result.score, default=None)
+    errors = any(result.status == "error" for result in results)
+    return replace(
+        report,
+        status="regressed" if regressed else "error" if errors or best is None else best.status,
+        best=best.harness if best else None,
+        regressed=bool(regressed),
+        regressed_variants=regressed,
+        variants=tuple(results),
+    )

@@ -1,0 +1,33 @@
+"""Finding and checking what several commands read, before anything is spent."""
+
+from superqode_opt.artifacts.bounds import Bounds
+from superqode_opt.artifacts.discovery import find_skill
+from superqode_opt.artifacts.skill import DEFAULT_BOUNDS, Skill, load_skill
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.text import listing
+from superqode_opt.harness.spec import Spec
+from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.tasks.task import Task, TaskFile
+from superqode_opt.workflows.options import RunOptions, SplitChoice
+
+
+def read_skill(name_or_path: str, spec: Spec, options: RunOptions, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
+    return load_skill(find_skill(name_or_path, options.root, spec.context.skills_dir), bounds)
+
+
+def read_tasks(options: RunOptions, spec: Spec) -> TaskFile:
+    if options.tasks is None:
+        raise InputError("There are no tasks to run. Give --tasks FILE.")
+    return load_tasks(options.tasks, heldout_fraction=spec.optimization.heldout_fraction)
+
+
+def tasks_in(file: TaskFile, split: SplitChoice) -> tuple[Task, ...]:
+    if not (tasks := file.in_split(split)):
+        raise InputError.at(file.path, None, f"has no {split} task. Give some tasks `split: {split}`.")
+    return tasks
+
+
+def require_checks(file: TaskFile, tasks: tuple[Task, ...]) -> None:
+    if unchecked := [task.id for task in tasks if not task.checks]:
+        problem = "no check, so any reply passes and a gate would mean nothing. Add `expect_contains` or `checks`."
+        raise InputError.at(file.path, f"task {listing(unchecked)}", problem)

@@ -1,0 +1,26 @@
+"""What a command hands to the pipeline."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from superqode_opt.artifacts.artifact import Artifact
+from superqode_opt.backends.base import Model
+from superqode_opt.harness.runner import Runner
+from superqode_opt.search.engine import Engine
+from superqode_opt.tasks.task import TaskFile
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    command: tuple[str, ...]
+    """The words that start or resume it, such as `skills optimize`."""
+    artifact: Artifact
+    tasks: TaskFile
+    runner: Runner
+    model: str
+    """What answers the tasks, for the plan and the report."""
+    engine: Engine
+    proposer: Model | None
+    inputs: Mapping[str, str]
+    """A fingerprint of each input, by the name that the user knows it by. A resume needs them unchanged."""
+    warnings: tuple[str, ...] = ()

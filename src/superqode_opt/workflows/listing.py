@@ -1,0 +1,68 @@
+"""`skills list` and `skills runs`."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from superqode_opt.artifacts.discovery import list_skills
+from superqode_opt.core.errors import InputError
+from superqode_opt.harness.spec import load_spec
+from superqode_opt.staging.adoption import adoptions
+from superqode_opt.staging.run_folder import RunFolder, all_runs, shown_path
+from superqode_opt.staging.store import read_record
+from superqode_opt.workflows.resuming import header_of
+
+
+@dataclass(frozen=True)
+class SkillRow:
+    name: str
+    path: str
+    description: str
+
+
+@dataclass(frozen=True)
+class RunRow:
+    name: str
+    path: str
+    created: datetime
+    verdict: str
+    """Or `unfinished`, or `unreadable`."""
+    skill_name: str = ""
+    baseline_score: float | None = None
+    best_score: float | None = None
+    """Held-out where the run has them, else held-in."""
+    scored_on: str | None = None
+    edits: int = 0
+    adopted: bool = False
+
+
+def skills(root: Path, harness: Path | None = None) -> list[SkillRow]:
+    found = list_skills(root, load_spec(harness).context.skills_dir)
+    return [SkillRow(skill.name, shown_path(skill.path or root), skill.description) for skill in found]
+
+
+def runs(root: Path) -> list[RunRow]:
+    adopted = {adoption.run for adoption in adoptions(root) if not adoption.rolled_back}
+    return [replace(_run_row(folder), adopted=folder.path.name in adopted) for folder in all_runs(root)]
+
+
+def _run_row(folder: RunFolder) -> RunRow:
+    row = RunRow(folder.path.name, str(folder.path), datetime.fromtimestamp(folder.last_active, UTC), "unreadable")
+    with suppress(InputError):
+        if not folder.record.exists():
+            header = header_of(folder)
+            return replace(row, created=header.created, verdict="unfinished", skill_name=header.name)
+        record = read_record(folder)
+        totals = record.held_out or record.held_in
+        return replace(
+            row,
+            created=record.created,
+            verdict=record.verdict,
+            skill_name=record.skill_name,
+            baseline_score=totals.baseline_score,
+            best_score=totals.best_score,
+            scored_on="held-out" if record.held_out else "held-in",
+            edits=len(record.edits),
+        )
+    return row

@@ -1,0 +1,193 @@
+"""Putting what the pipeline found into the run record."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from superqode_opt.artifacts.bounds import measure
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.diff import unified_diff
+from superqode_opt.artifacts.lines import split_lines
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import digest
+from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.progress import Plan
+from superqode_opt.core.text import plural
+from superqode_opt.core.usage import estimate_tokens
+from superqode_opt.evaluation.journal import Journal
+from superqode_opt.gate.comparison import Comparison, verdict_on
+from superqode_opt.search.leaks import LeakGuard
+from superqode_opt.search.ledger import LedgerEntry
+from superqode_opt.search.pruning import Evidence
+from superqode_opt.search.selection import Selection
+from superqode_opt.staging import wording
+from superqode_opt.staging.record import (
+    SCHEMA_VERSION,
+    BlockedGain,
+    BoundsCheck,
+    EditRecord,
+    HeldOutGate,
+    Metadata,
+    RunRecord,
+    Spend,
+)
+from superqode_opt.staging.results import Totals, task_rows
+from superqode_opt.staging.run_folder import all_runs, reference_to
+from superqode_opt.staging.store import read_record
+from superqode_opt.workflows.job import Job
+from superqode_opt.workflows.options import PipelineOptions
+from superqode_opt.workflows.resuming import OpenRun
+
+
+@dataclass(frozen=True)
+class Findings:
+    baseline: Scorecard
+    stop_reason: str
+    selection: Selection
+    proof: Comparison | None
+    candidates: tuple[LedgerEntry, ...]
+
+
+def build_record(
+    job: Job, options: PipelineOptions, run: OpenRun, findings: Findings, plan: Plan, resume: str, seconds: float
+) -> RunRecord:
+    artifact, folder, winner, proof = job.artifact, run.folder, findings.selection.winner, findings.proof
+    candidate = winner.candidate if winner else Candidate(artifact.text)
+    gate = winner.comparison if winner else Comparison(findings.baseline, findings.baseline, {})
+    verdict = verdict_on(proof, allow_regressions=options.allow_regressions) if winner else "unchanged"
+    held_in, held_out = Totals.of(gate), Totals.of(proof) if proof else None
+    held_out_gate = _held_out_gate(job, options, run, proof, held_out)
+    live_path = _within(artifact.path, options.root) if artifact.path else None
+    size, violations = measure(artifact.text, candidate.text), artifact.violations(candidate.text) if winner else ()
+    adoptable = winner and verdict != "regressed" and artifact.path
+
+    def diff(text: str) -> str:
+        return unified_diff(artifact.text, text, (live_path or artifact.file_name).lstrip("/"))
+
+    blocked_gain = None
+    if blocked := findings.selection.blocked_gain:
+        command = f"{resume} --allow-regressions"
+        blocked_gain = BlockedGain(Totals.of(blocked.comparison), diff(blocked.candidate.text), command)
+    return RunRecord(
+        schema_version=SCHEMA_VERSION,
+        name=folder.path.name,
+        created=run.header.created,
+        engine=options.engine,
+        kind=artifact.kind,
+        skill_name=artifact.name,
+        live_path=live_path,
+        output_dir=str(folder.path),
+        baseline_skill_path=str(folder.baseline / artifact.file_name),
+        staged_skill_path=str(folder.staged / artifact.staged_name),
+        verdict=verdict,
+        summary=wording.summary(verdict, held_in, held_out, findings.stop_reason, findings.candidates),
+        stop_reason=findings.stop_reason,
+        baseline_score=held_in.baseline_score,
+        best_score=held_in.best_score,
+        total_metric_calls=run.journal.paid["search"],
+        total_rollouts=run.journal.paid.total(),
+        held_in=held_in,
+        held_out=held_out,
+        edits=tuple(_edits(job, candidate, findings.selection)),
+        check=BoundsCheck(not violations, violations, size.hunks, size.changed_lines, size.bytes),
+        notes=(*plan.warnings, *_notes(held_out_gate)),
+        adopt_command=_command("skills", "adopt", *reference_to(folder, options.root)) if adoptable else None,
+        blocked_gain=blocked_gain,
+        spend=_spend(run.journal, seconds),
+        metadata=Metadata(
+            heldout_gate=held_out_gate,
+            model=job.model,
+            proposer=str(job.proposer) if job.proposer else None,
+            judge=plan.judge,
+            root=str(options.root.resolve()),
+            tasks_file=_within(job.tasks.path, options.root),
+            repeats=options.repeats,
+            seed=options.seed,
+            max_metric_calls=run.header.search_rollouts,
+            allow_regressions=options.allow_regressions,
+        ),
+        diff=diff(candidate.text),
+        candidates=findings.candidates,
+        tasks=task_rows(gate, job.tasks.in_split("held-in"))
+        + (task_rows(proof, job.tasks.in_split("held-out")) if proof else ()),
+        baseline_text=artifact.text,
+    )
+
+
+def _command(*words: str) -> str:
+    return shlex.join(["superqode-opt", *words])
+
+
+def _within(path: Path, root: Path) -> str:
+    """Relative where it can be, so that the record outlives a move of the project. A symlinked file stays one."""
+    for absolute, base in ((path.absolute(), root.absolute()), (path.resolve(), root.resolve())):
+        if absolute.is_relative_to(base) and ".." not in absolute.parts:
+            return absolute.relative_to(base).as_posix()
+    return str(path.resolve())
+
+
+def _edits(job: Job, candidate: Candidate, selection: Selection) -> Iterator[EditRecord]:
+    lines, guard = split_lines(candidate.baseline), LeakGuard(candidate.baseline, job.tasks.in_split("held-in"))
+    for number, edit in enumerate(candidate.edits, start=1):
+        removed, evidence = "".join(lines[edit.start : edit.end]), selection.evidence.get(edit, Evidence())
+        yield EditRecord(
+            number=number,
+            start=edit.start,
+            end=edit.end,
+            removed=removed,
+            text=edit.text,
+            why=edit.why,
+            origin=edit.origin,
+            example_of=edit.example_of,
+            fixes=evidence.fixes,
+            tested=evidence.tested,
+            tokens=estimate_tokens(edit.text) - estimate_tokens(removed),
+            expected_phrases=guard.expected_phrases(edit.text),
+        )
+
+
+def _held_out_gate(
+    job: Job, options: PipelineOptions, run: OpenRun, proof: Comparison | None, totals: Totals | None
+) -> HeldOutGate:
+    tasks = job.tasks.in_split("held-out")
+    fingerprint = digest(*sorted(task.prompt for task in tasks))
+    earlier = 0
+    for other in all_runs(options.root):
+        if other.path.resolve() != run.folder.path.resolve():
+            with suppress(InputError):
+                gate = read_record(other).metadata.heldout_gate
+                earlier += gate.ran and gate.fingerprint == fingerprint
+    return HeldOutGate(
+        ran=proof is not None,
+        passed=proof is not None and not proof.worse and proof.passes(allow_regressions=options.allow_regressions),
+        task_count=len(tasks),
+        baseline_score=totals.baseline_score if totals else None,
+        candidate_score=totals.best_score if totals else None,
+        regressions=totals.broken if totals else (),
+        fingerprint=fingerprint,
+        earlier_runs=earlier,
+        more_tasks_needed=wording.more_tasks_needed(totals),
+    )
+
+
+def _notes(gate: HeldOutGate) -> Iterator[str]:
+    if gate.ran and gate.earlier_runs:
+        yield (
+            f"{plural(gate.earlier_runs, 'earlier run')} used the same held-out tasks. "
+            "Picking the best of several runs by them overstates the gain."
+        )
+
+
+def _spend(journal: Journal, seconds: float) -> Spend:
+    paid = journal.paid
+    rollouts = {
+        "baseline": paid["baseline"],
+        "search": paid["search"],
+        "gate": paid["winner"] + paid["reruns"],
+        "proof": paid["proof"] + paid["proof_reruns"],
+    }
+    usages = (journal.task_usage, journal.proposer_usage, journal.judge_usage)
+    cost = None if any(usage.calls and usage.cost is None for usage in usages) else journal.cost
+    return Spend(rollouts, journal.cached, *usages, cost, round(seconds, 1))

@@ -1,0 +1,116 @@
+"""What a run stores so that it can go on, and what may differ when it does."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, fields, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.evaluation.journal import Journal, read_header
+from superqode_opt.staging.run_folder import RunFolder, check_output, find_run, make_folder
+from superqode_opt.workflows.job import Job
+from superqode_opt.workflows.options import PipelineOptions, flag_of
+
+Options = TypeVar("Options", bound=PipelineOptions)
+
+_OF_THIS_START = ("live", "force", "resume", "output", "root")
+_MAY_CHANGE = ("allow_regressions", "max_workers", "timeout", "max_rollouts", "max_cost", "max_reflection_cost")
+"""Any other flag would steer the search off its journal. Files may move: their fingerprints are what is compared."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """The journal's first line."""
+
+    command: tuple[str, ...]
+    name: str
+    created: datetime
+    options: dict[str, Any]
+    inputs: dict[str, str]
+    search_rollouts: int
+
+
+@dataclass(frozen=True)
+class OpenRun:
+    folder: RunFolder
+    journal: Journal
+    header: Header
+
+
+def header_of(folder: RunFolder) -> Header:
+    try:
+        return TypeAdapter(Header).validate_python(read_header(folder.journal))
+    except ValidationError:
+        raise InputError.at(folder.journal, "line 1", "is damaged. Start a new run.") from None
+
+
+def stored_options(kind: type[Options], header: Header) -> Options:
+    return TypeAdapter(kind).validate_python(header.options)
+
+
+def with_stored_options(given: Options, command: tuple[str, ...]) -> Options:
+    """The options that the run was started with, and those of the given ones that may change."""
+    if given.resume is None:
+        return given
+    folder = find_run(given.root, given.resume)
+    header = header_of(folder)
+    if header.command != command:
+        raise InputError.at(folder.path, None, f"was made by `{' '.join(header.command)}`. Resume it with that.")
+    stored = stored_options(type(given), header)
+    changes: dict[str, Any] = {}
+    for field in fields(given):
+        value, before = getattr(given, field.name), getattr(stored, field.name)
+        if value in (field.default, before):
+            continue
+        if not (field.name in (*_MAY_CHANGE, *_OF_THIS_START, "skill") or isinstance(value, Path)):
+            problem = f"was started with {flag_of(field.name)} {before}. Leave that flag out, or start a new run."
+            raise InputError.at(folder.path, None, problem)
+        changes[field.name] = value
+    if stored.max_cost is None and given.max_cost is not None:
+        raise InputError.at(folder.path, None, "was started with no --max-cost. Cap it with --max-rollouts instead.")
+    changes |= {"resume": str(folder.path), "output": None, "live": given.live}
+    return replace(stored, **changes)
+
+
+def check_run(job: Job, options: PipelineOptions) -> Header | None:
+    """Raises where the run cannot start or go on. Gives the header of a run that is being resumed."""
+    if options.resume is None:
+        if options.output:
+            inputs = [path for path in (job.artifact.path, job.tasks.path) if path]
+            check_output(options.output, force=options.force, inputs=inputs)
+        return None
+    folder = RunFolder(Path(options.resume))
+    header = header_of(folder)
+    if changed := [name for name, fingerprint in job.inputs.items() if header.inputs.get(name) != fingerprint]:
+        problem = f"cannot be resumed: the {' and the '.join(changed)} changed. Undo that, or start a new run."
+        raise InputError.at(folder.path, None, problem)
+    return header
+
+
+@contextmanager
+def open_run(job: Job, options: PipelineOptions, resumed: Header | None, search_rollouts: int) -> Iterator[OpenRun]:
+    if resumed and options.resume:
+        folder = RunFolder(Path(options.resume))
+        with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
+            if options.timeout != resumed.options.get("timeout"):
+                journal.forget_errors()
+            yield OpenRun(folder, journal, resumed)
+        return
+    created = datetime.now(UTC).replace(microsecond=0)
+    header = Header(job.command, job.artifact.name, created, _to_store(options), dict(job.inputs), search_rollouts)
+    folder = make_folder(options.root, job.artifact.name, options.output)
+    with folder.held():
+        check_run(job, options)  # Again, under the lock: another run may have finished there since.
+        folder.clear()
+        with closing(Journal.create(folder.journal, TypeAdapter(Header).dump_python(header, mode="json"))) as journal:
+            yield OpenRun(folder, journal, header)
+
+
+def _to_store(options: PipelineOptions) -> dict[str, Any]:
+    paths: dict[str, Any] = {name: value.absolute() for name, value in vars(options).items() if isinstance(value, Path)}
+    stored: dict[str, Any] = TypeAdapter(type(options)).dump_python(replace(options, **paths), mode="json")
+    return stored

@@ -1,0 +1,106 @@
+"""Fitting a job under the user's caps, and opening the evaluator that holds them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.core.usage import Quote
+from superqode_opt.evaluation.budget import Budget, Pot
+from superqode_opt.evaluation.cache import OutcomeCache
+from superqode_opt.evaluation.evaluator import Evaluator
+from superqode_opt.evaluation.executor import ThreadExecutor
+from superqode_opt.evaluation.journal import Journal
+from superqode_opt.gate.suspects import MOST_RERUNS
+from superqode_opt.harness.runner import Runner
+from superqode_opt.tasks.task import Task
+from superqode_opt.workflows.options import RunOptions
+
+_QUOTED_TASKS = 200
+_SMALLEST_POOL_WITHOUT_A_SEARCH = 128
+"""Enough to confirm 16 broken tasks."""
+
+
+def quote_one_rollout(runner: Runner, texts: Sequence[str], tasks: Sequence[Task]) -> Quote | None:
+    """The mean expected price and the highest ceiling, over a sample of the tasks."""
+    sample = tasks[:: max(1, len(tasks) // _QUOTED_TASKS)]
+    quotes = [runner.quote(text, task) for text in texts for task in sample]
+    known = [quote for quote in quotes if quote]
+    if len(known) < len(quotes):
+        return None
+    return Quote(sum(quote.expected for quote in known) / len(known), max(quote.ceiling for quote in known))
+
+
+def room_beside(reserve: int, what: str, quote: Quote | None, options: RunOptions) -> float:
+    """How many rollouts the caps leave beside the reserve. Raises, naming the least that works, where it won't fit."""
+    room = math.inf
+    if options.max_rollouts is not None:
+        room = options.max_rollouts - reserve
+        if room < 0:
+            raise InputError(f"--max-rollouts {options.max_rollouts} is too small for {what}. The least is {reserve}.")
+    if options.max_cost is not None:
+        if quote is None or quote.ceiling == math.inf:
+            raise InputError(
+                "--max-cost needs a known price for each model that the run uses. Put dollars a million tokens in the "
+                "spec, as `model_policy.config.price: {input: 1.0, output: 4.0}`, or cap with --max-rollouts."
+            )
+        least = reserve * quote.expected + quote.ceiling
+        if options.max_cost < least:
+            needed = math.ceil(least * 100) / 100
+            raise InputError(f"--max-cost {options.max_cost:g} is too small for {what}. The least is {needed:.2f}.")
+    return room
+
+
+def plan_comparison(
+    subject: str,
+    model: str,
+    runner: Runner,
+    texts: Sequence[str],
+    tasks: Sequence[Task],
+    options: RunOptions,
+    warnings: Sequence[str],
+) -> tuple[Plan, dict[Pot, int]]:
+    """For measuring some artifacts, and gating each but the first."""
+    quote = quote_one_rollout(runner, texts, tasks)
+    first_pass = len(texts) * len(tasks) * options.repeats
+    pool_each = min(max(_SMALLEST_POOL_WITHOUT_A_SEARCH, len(tasks)), 2 * MOST_RERUNS * len(tasks))
+    pool = int(min((len(texts) - 1) * pool_each, room_beside(first_pass, "one pass over the tasks", quote, options)))
+    expected = first_pass + min(pool, first_pass // 10)
+    held_out = sum(task.split == "held-out" for task in tasks)
+    plan = Plan(
+        subject=subject,
+        model=model,
+        held_in=len(tasks) - held_out,
+        held_out=held_out,
+        expected_rollouts=expected,
+        most_rollouts=first_pass + pool,
+        expected_cost=quote.expected * expected if quote else None,
+        max_cost=options.max_cost,
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+    return plan, {"baseline": first_pass, "reruns": pool}
+
+
+@contextmanager
+def evaluating(
+    runner: Runner,
+    pots: dict[Pot, int],
+    options: RunOptions,
+    monitor: Monitor,
+    *,
+    journal: Journal | None = None,
+    cache: OutcomeCache | None = None,
+) -> Iterator[Evaluator]:
+    """A run with a journal stops at the first outage, since it can be resumed. Others ride out a few."""
+    with closing(ThreadExecutor(runner, options.max_workers)) as executor:
+        yield Evaluator(
+            runner,
+            executor,
+            Budget(pots, options.max_rollouts, options.max_cost),
+            journal or Journal(),
+            monitor,
+            repeats=options.repeats,
+            cache=cache,
+            tolerated_outages=0 if journal else max(3, executor.slots - 1),
+        )
