@@ -1,0 +1,146 @@
+"""Running a child process within bounds of time and memory."""
+
+import os
+import selectors
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from superqode_opt.sandbox.groups import Process, end_all_processes, end_group, process_group
+
+__all__ = ["MAX_LINE_BYTES", "ProcessResult", "end_all_processes", "run_process"]
+
+MAX_LINE_BYTES = 16_000_000
+"""`on_line` sees only this much of a longer line."""
+
+_CHUNK = 65_536
+_POLL_SECONDS = 0.05
+_DRAIN_SECONDS = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessResult:
+    code: int
+    """Negative where a signal ended the process."""
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+    stopped: bool = False
+    """`on_line` asked for the end."""
+
+
+def run_process(
+    args: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: str = "",
+    timeout: float,
+    on_line: Callable[[str], bool] | None = None,
+    max_output: int = 1_000_000,
+) -> ProcessResult:
+    """Run a program in its own process group, which is always ended afterwards.
+
+    `on_line` sees each line of stdout without its line end, and stops the process by returning True. Of each stream,
+    the first and last `max_output / 2` bytes are kept. Raises OSError if the program cannot be started, and
+    CancelledError if `end_all_processes` ended it.
+    """
+    stdout, stderr, lines = _Kept(max_output), _Kept(max_output), _Lines(on_line)
+    deadline = time.monotonic() + timeout
+    with process_group(args, cwd, env) as process, selectors.DefaultSelector() as selector:
+        pipes = _Pipes(selector, process, stdin.encode(errors="replace"), (stdout.add, lines.add), (stderr.add,))
+        while process.poll() is None and not lines.stopped and time.monotonic() < deadline:
+            if not pipes.move(_POLL_SECONDS) and not selector.get_map():
+                time.sleep(0.001)
+        timed_out = process.returncode is None and not lines.stopped
+        end_group(process)
+        # A process that left the group may hold a pipe open, so take what is there and wait for no end.
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while pipes.move(0) and time.monotonic() < deadline:
+            pass
+        lines.finish()
+    return ProcessResult(process.returncode, stdout.text(), stderr.text(), timed_out, lines.stopped)
+
+
+_Readers = Sequence[Callable[[bytes], None]]
+
+
+class _Pipes:
+    def __init__(
+        self, selector: selectors.BaseSelector, process: Process, stdin: bytes, stdout: _Readers, stderr: _Readers
+    ) -> None:
+        self._selector, self._process, self._unsent = selector, process, memoryview(stdin)
+        for pipe, readers in ((process.stdin, None), (process.stdout, stdout), (process.stderr, stderr)):
+            if pipe:
+                os.set_blocking(pipe.fileno(), False)
+                selector.register(pipe, selectors.EVENT_READ if readers else selectors.EVENT_WRITE, readers)
+
+    def move(self, wait: float) -> bool:
+        """Write and read what the pipes allow. Says whether any was ready."""
+        ready = self._selector.select(wait) if self._selector.get_map() else []
+        for key, _ in ready:
+            if key.data is None:
+                self._write(key.fd)
+            elif chunk := os.read(key.fd, _CHUNK):
+                for reader in key.data:
+                    reader(chunk)
+            else:
+                self._selector.unregister(key.fd)
+        return bool(ready)
+
+    def _write(self, fd: int) -> None:
+        try:
+            self._unsent = self._unsent[os.write(fd, self._unsent[:_CHUNK]) :]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:
+            self._unsent = self._unsent[:0]
+        if not self._unsent and self._process.stdin:
+            self._selector.unregister(fd)
+            self._process.stdin.close()
+
+
+class _Kept:
+    """The head and the tail of a stream."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._data, self._cut = limit, bytearray(), 0
+
+    def add(self, chunk: bytes) -> None:
+        self._data += chunk
+        if len(self._data) > 2 * self._limit:
+            self._shorten()
+
+    def _shorten(self) -> None:
+        excess = max(len(self._data) - self._limit, 0)
+        del self._data[self._limit // 2 : self._limit // 2 + excess]
+        self._cut += excess
+
+    def text(self) -> str:
+        self._shorten()
+        mark = f"\n[... {self._cut:,} bytes cut ...]\n".encode() if self._cut else b""
+        return (self._data[: self._limit // 2] + mark + self._data[self._limit // 2 :]).decode(errors="replace")
+
+
+class _Lines:
+    def __init__(self, on_line: Callable[[str], bool] | None) -> None:
+        self._on_line, self._line = on_line, bytearray()
+        self.stopped = False
+
+    def add(self, chunk: bytes) -> None:
+        if self._on_line is None:
+            return
+        for index, piece in enumerate(chunk.split(b"\n")):
+            if index:
+                self._emit()
+            self._line += piece[: MAX_LINE_BYTES - len(self._line)]
+
+    def finish(self) -> None:
+        if self._line:
+            self._emit()
+
+    def _emit(self) -> None:
+        if self._on_line and not self.stopped:
+            self.stopped = bool(self._on_line(self._line.decode(errors="replace").removesuffix("\r")))
+        self._line.clear()
