@@ -1,18 +1,37 @@
 """The engine seam: a baseline, held-in tasks and a budgeted scorer go in, and candidates come out."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Protocol
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.candidate import Candidate, Edit
-from superqode_opt.core.errors import BudgetError, InputError
+from superqode_opt.core.errors import BudgetError, InputError, SuperqodeOptError
+from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.plugins import load_plugin, plugin_names
-from superqode_opt.search.ledger import Ledger
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.evaluation.journal import Journal, ProposalEntry
+from superqode_opt.search.ledger import Fate, Ledger
 from superqode_opt.search.options import SearchOptions
 from superqode_opt.search.proposer import Proposer
-from superqode_opt.search.scorer import Scorer
+from superqode_opt.search.scorer import OutOfBoundsError, Scorer
 from superqode_opt.tasks.task import Task
+
+
+class Memory:
+    """Keeps the answers to an engine's own model calls in the run's journal."""
+
+    def __init__(self, journal: Journal | None = None) -> None:
+        self._journal = journal or Journal()
+        self._asked = 0
+
+    def once(self, ask: Callable[[], Transcript]) -> Transcript:
+        """Calls `ask` and counts its usage. A resumed run gets the same answers, in the same order, without a call."""
+        key = f"engine-{self._asked}"
+        if key not in self._journal.proposals:
+            self._journal.add(ProposalEntry(key, ask()))
+        self._asked += 1
+        return self._journal.proposals[key]
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,35 @@ class Problem:
     proposer: Proposer | None
     ledger: Ledger
     allow_regressions: bool = False
+    memory: Memory = field(default_factory=Memory)
+
+    def score(self, text: str, task_ids: Iterable[str] | None = None, *, parent: str | None = None) -> Scorecard:
+        """Run a text, by default on every held-in task, and list it in the report under `parent` or the baseline.
+
+        Raises OutOfBoundsError or BudgetError, with nothing spent.
+        """
+        candidate, origin = self.candidate(text), self.candidate(parent or self.artifact.text)
+        try:
+            card = self.scorer.score(text, task_ids)
+        except OutOfBoundsError:
+            self.ledger.record(
+                candidate, "dropped", f"out of bounds: {self.artifact.violations(text)[0]}", parents=[origin]
+            )
+            raise
+        gain = 0.0
+        for task_id in card.samples:
+            before = self.scorer.samples(origin.text, task_id) or self.scorer.baseline.samples[task_id]
+            gain += card.mean_score(task_id) - before[0].score
+        fate: Fate = "accepted" if round(gain, 9) > 0 else "rejected"
+        reason = "" if fate == "accepted" else "no gain over its parent"
+        whole = len(card.samples) == len(self.tasks)
+        if text != origin.text:
+            self.ledger.record(candidate, fate, reason, parents=[origin], score=card.score if whole else None)
+        return card
+
+    def candidate(self, text: str, why: str = "") -> Candidate:
+        """A whole text, as edits to the baseline. `why` is shown beside each of them in the report."""
+        return Candidate.from_text(self.artifact.text, text, why)
 
 
 @dataclass(frozen=True)
@@ -39,23 +87,61 @@ class SearchResult:
     finalists: Sequence[Finalist]
     """The most promising first. Each still faces the bounds and the gate."""
     stop_reason: str
+    """Ends the sentence "The search stopped because"."""
 
 
 class Engine(Protocol):
-    def search(self, problem: Problem) -> SearchResult: ...
+    def search(self, problem: Problem) -> SearchResult | str | Iterable[str]:
+        """The best text, or several with the most promising first. A SearchResult can say more about them."""
 
 
 def load_engine(name: str) -> Engine:
     factory: Callable[[], Engine] | None = load_plugin("engines", name)
     if factory is None:
         raise InputError(f"--engine {name} is not installed. The engines are: {', '.join(plugin_names('engines'))}.")
-    return factory()
+    try:
+        engine = factory()
+    except Exception as error:
+        raise InputError(f"--engine {name} could not be made with no arguments: {error}") from error
+    if not callable(getattr(engine, "search", None)):
+        raise InputError(f"--engine {name} has no `search` method. Point its entry point at a class that has one.")
+    return engine
 
 
 def run_engine(engine: Engine, problem: Problem) -> SearchResult:
-    """An engine that runs into the cap has still found something: the texts that it scored best."""
+    """An engine that runs into the cap or the bounds has still found something: the texts that it scored best."""
+    # A command's own options name the task file, which holds the held-out tasks too.
+    options = SearchOptions(**{each.name: getattr(problem.options, each.name) for each in fields(SearchOptions)})
     try:
-        return engine.search(problem)
-    except BudgetError:
-        best = [Candidate.from_text(problem.artifact.text, text) for text in problem.scorer.best_texts()]
-        return SearchResult([Finalist(candidate) for candidate in best], "the budget ran out")
+        return _as_result(engine.search(replace(problem, options=options)), problem)
+    except (BudgetError, OutOfBoundsError) as error:
+        best = [Finalist(problem.candidate(text)) for text in problem.scorer.best_texts()]
+        out_of_budget = isinstance(error, BudgetError)
+        return SearchResult(best, "the budget ran out" if out_of_budget else "the engine scored a text out of bounds")
+    except SuperqodeOptError:
+        raise
+    except Exception as error:
+        if type(engine).__module__.startswith("superqode_opt."):
+            raise
+        raise SuperqodeOptError(f"The engine {options.engine} failed: {_described(error)}") from error
+
+
+def _as_result(found: SearchResult | str | Iterable[str], problem: Problem) -> SearchResult:
+    if isinstance(found, SearchResult):
+        if any(finalist.candidate.baseline != problem.artifact.text for finalist in found.finalists):
+            raise TypeError("a finalist does not start from the baseline; make it with problem.candidate(text)")
+        return found
+    texts = list(found) if isinstance(found, Iterable) and not isinstance(found, str) else [found]
+    if wrong := [type(text).__name__ for text in texts if not isinstance(text, str)]:
+        raise TypeError(f"search must return texts or a SearchResult, not {wrong[0]}")
+    return SearchResult([Finalist(problem.candidate(text)) for text in texts], "the engine finished")
+
+
+def _described(error: Exception) -> str:
+    """With the deepest place outside this package, which is where the engine's author must look."""
+    place, trace = "", error.__traceback__
+    while trace:
+        if not trace.tb_frame.f_globals.get("__name__", "").startswith("superqode_opt."):
+            place = f" ({trace.tb_frame.f_code.co_filename}, line {trace.tb_lineno})"
+        trace = trace.tb_next
+    return f"{type(error).__name__}: {error}{place}"
