@@ -1,0 +1,1 @@
+"""Agent CLIs, as runtimes and as proposers or judges."""

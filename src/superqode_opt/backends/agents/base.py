@@ -1,0 +1,68 @@
+"""What is asked of an agent CLI, and what each one's module answers with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from superqode_opt.core.policy import Policy
+
+# The names that specs give to tools of each kind, and the agents' own.
+_READERS = {"read_file", "list_directory", "grep", "glob", "repo_search", "code_search", "read", "search", "ls", "find"}
+_WRITERS = {"write_file", "edit_file", "patch", "apply_patch", "write", "edit"}
+_SHELLS = {"bash", "shell"}
+_FETCHERS = {"fetch", "web_fetch", "web_search", "webfetch", "websearch"}
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """The kinds of tool that an agent gets."""
+
+    read: bool
+    write: bool
+    shell: bool
+    web: bool
+
+    @property
+    def any(self) -> bool:
+        return self.read or self.write or self.shell or self.web
+
+
+@dataclass(frozen=True, slots=True)
+class AgentRequest:
+    prompt: str
+    workspace: Path
+    system: str = ""
+    """Added to the agent's own instructions."""
+    model: str | None = None
+    """As the agent names it, or None for its default."""
+    policy: Policy = field(default_factory=Policy)
+    tools: tuple[str, ...] = ()
+    """The spec's tools. Where there are any, they narrow what the policy allows."""
+    skill: str | None = None
+    """The skill under test. Only the workspace's copy may reach the model, or none if it has none."""
+    timeout: float = 600.0
+    max_iterations: int | None = None
+    stop_when_used: str | None = None
+    """The run ends as soon as this skill is loaded."""
+
+    @property
+    def access(self) -> Access:
+        def listed(kind: set[str]) -> bool:
+            return not self.tools or any(tool.lower() in kind for tool in self.tools)
+
+        return Access(
+            read=self.policy.allow_read and listed(_READERS),
+            write=self.policy.allow_write and listed(_WRITERS),
+            shell=self.policy.allow_shell and listed(_SHELLS),
+            web=self.policy.allow_network and listed(_FETCHERS),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """How to start an agent for one request."""
+
+    arguments: tuple[str, ...]
+    stdin: str
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Set on top of the user's environment."""

@@ -1,0 +1,62 @@
+"""pi."""
+
+from pathlib import Path
+
+from superqode_opt.backends.agents.agent import AgentCli
+from superqode_opt.backends.agents.base import AgentRequest, Launch
+from superqode_opt.backends.agents.session import Event, Session, text_of
+from superqode_opt.core.usage import Usage
+
+_SKILLS = ".pi/skills"
+
+
+def _launch(request: AgentRequest, scratch: Path) -> Launch:
+    arguments = ["--print", "--mode", "json", "--no-session", "--no-approve", "--no-mcp", "--no-prompt-templates"]
+    # Of two skills with one name the first found wins, so it is told to find none by itself.
+    arguments.append("--no-skills")
+    if (request.workspace / _SKILLS).is_dir():
+        arguments += ["--skill", str(request.workspace / _SKILLS)]
+    tools = _tools(request)
+    arguments += ["--tools", ",".join(tools)] if tools else ["--no-tools"]
+    if request.model:
+        arguments += ["--model", request.model]
+    if request.system:
+        (scratch / "system.md").write_text(request.system, encoding="utf-8", errors="replace")
+        arguments += ["--append-system-prompt", str(scratch / "system.md")]
+    return Launch(tuple(arguments), request.prompt)
+
+
+def _tools(request: AgentRequest) -> list[str]:
+    access = request.access
+    kinds = {"read grep find ls": access.read, "edit write": access.write, "bash": access.shell}
+    return [tool for tools, allowed in kinds.items() if allowed for tool in tools.split()]
+
+
+def _read(event: Event, session: Session) -> None:
+    match event.get("type"):
+        case "message_end" if event["message"]["role"] == "assistant":
+            _read_turn(event["message"], session)
+        case "tool_execution_end":
+            call = session.result(event["toolCallId"], event["result"]["content"])
+            if call and call.name in ("read", "bash") and not event["isError"]:
+                session.read_paths(call.arguments)
+        case "agent_end":
+            session.finished = True
+
+
+def _read_turn(message: Event, session: Session) -> None:
+    if message["stopReason"] in ("error", "aborted"):
+        session.fail(message.get("errorMessage") or message["stopReason"])
+        return
+    counts = message["usage"]
+    sent = counts["input"] + counts["cacheRead"] + counts["cacheWrite"]
+    session.usage += Usage(1, sent, counts["output"], counts["cost"]["total"] or None)  # 0 is also an unknown price.
+    session.reply, session.failure = text_of(message["content"]), None
+    session.truncated = message["stopReason"] == "length"
+    step = str(session.usage.calls)
+    for block in message["content"]:
+        if block["type"] == "toolCall":
+            session.call(block["id"], block["name"], block["arguments"], step)
+
+
+PI = AgentCli("pi", "@earendil-works/pi-coding-agent", _SKILLS, _launch, _read)
