@@ -18,7 +18,7 @@ from superqode_opt.staging.adoption_history import (
     write_history,
 )
 
-__all__ = ["Adoption", "adopt_text", "adoptions", "history_path", "last_adoption", "roll_back"]
+__all__ = ["Adoption", "adopt_text", "adoptions", "check_adoptable", "history_path", "last_adoption", "roll_back"]
 
 
 def adoptions(root: Path) -> tuple[Adoption, ...]:
@@ -39,24 +39,41 @@ def last_adoption(root: Path, name_or_path: str) -> Adoption | None:
     return found[-1] if found else None
 
 
+def check_adoptable(root: Path, live: Path, text: str, *, expected: str, force: bool) -> str | None:
+    """What the live file holds. Raises where `adopt_text` would refuse to replace it."""
+    current = live_text(live)
+    if current == text:
+        raise InputError.at(live, None, "already holds this text, so it is already adopted. Nothing changed.")
+    if force or (current or "") == expected:
+        return current
+    if current is None:
+        raise InputError.at(live, None, "is missing. Restore it, or use --force to write it anew.")
+    last = last_adoption(root, str(live.absolute()))
+    undoable = last and (last.replaced, last.adopted) == (expected, current)
+    remedy = f"Roll back the adoption of {last.run}" if last and undoable else "Optimize it again"
+    problem = f"changed since the baseline was taken. {remedy}, or use --force to replace those changes."
+    raise InputError.at(live, None, problem)
+
+
 def adopt_text(
-    root: Path, live: Path, text: str, *, expected: str, name: str, run: str, force: bool = False
+    root: Path,
+    live: Path,
+    text: str,
+    *,
+    expected: str,
+    name: str,
+    run: str,
+    force: bool = False,
+    edits: tuple[int, ...] = (),
 ) -> Adoption:
     """Replace the live file with `text`. Unless forced, it must still hold `expected`, the baseline."""
     with locked(root):
         history = read_history(root)
-        current = live_text(live)
-        if current == text:
-            raise InputError.at(live, None, "already holds this text, so it is already adopted. Nothing changed.")
-        if (current or "") != expected and not force:
-            problem = (
-                "is missing. Restore it, or use --force to write it anew."
-                if current is None
-                else "changed since the baseline was taken. Optimize it again, or use --force to replace those changes."
-            )
-            raise InputError.at(live, None, problem)
+        current = check_adoptable(root, live, text, expected=expected, force=force)
         now = datetime.now(UTC).replace(microsecond=0)
-        entry = Adoption(uuid.uuid4().hex, name, live.resolve(), run, current or "", text, now, created=current is None)
+        entry = Adoption(
+            uuid.uuid4().hex, name, live.resolve(), run, current or "", text, now, created=current is None, edits=edits
+        )
         _change(root, entry.path, text, intent=[*history, replace(entry, state="adopting")])
         return entry
 

@@ -41,6 +41,8 @@ class Adoption:
     """There was no live file before."""
     overwritten: tuple[str, ...] = ()
     """Later versions of the live file that a forced rollback replaced."""
+    edits: tuple[int, ...] = ()
+    """The numbers of the run's edits, where only some were adopted."""
 
     @property
     def rolled_back(self) -> bool:

@@ -10,7 +10,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import write_atomically
 from superqode_opt.staging.markdown import render_markdown
 from superqode_opt.staging.record import SCHEMA_VERSION, RunRecord
-from superqode_opt.staging.run_folder import RunFolder
+from superqode_opt.staging.run_folder import RUNS, RunFolder
 
 
 @cache
@@ -42,3 +42,14 @@ def read_record(folder: RunFolder) -> RunRecord:
         return _codec().validate_json(data)
     except (ValidationError, ValueError, KeyError, TypeError):
         raise InputError.at(folder.record, None, "is damaged. `--resume RUN --live` writes it anew.") from None
+
+
+def project_of(folder: RunFolder, record: RunRecord, root: Path) -> Path:
+    """Where the run's live file belongs now: the project may have been moved or copied since."""
+    place, first_root = folder.path.resolve(), Path(record.metadata.root)
+    if place.parent == (root / RUNS).resolve():
+        return root
+    if place.parent.parts[-len(RUNS.parts) :] == RUNS.parts:
+        return place.parents[len(RUNS.parts)]
+    here = place.is_relative_to(root.resolve()) and (root / (record.live_path or "")).exists()
+    return root if here or not first_root.is_dir() else first_root

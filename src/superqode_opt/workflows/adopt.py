@@ -1,37 +1,76 @@
 """`skills adopt` and `skills rollback`: the only jobs that write a live file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.diff import unified_diff
 from superqode_opt.core.errors import CancelledError, InputError, RefusedError
-from superqode_opt.staging.adoption import Adoption, adopt_text, last_adoption, roll_back
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.text import plural
+from superqode_opt.staging.adoption import Adoption, adopt_text, check_adoptable, last_adoption, roll_back
 from superqode_opt.staging.adoption_history import live_text
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.run_folder import RunFolder, find_run, shown_path
-from superqode_opt.staging.store import read_record
+from superqode_opt.staging.store import project_of, read_record
 
 Confirm = Callable[[str, str], bool]
 """Is shown a diff and a question."""
 
 
-def adopt(run: str | Path, *, root: Path, force: bool, confirm: Confirm) -> Adoption:
+def adopt(
+    run: str | Path,
+    *,
+    root: Path,
+    force: bool,
+    confirm: Confirm,
+    edits: Collection[int] | None = None,
+    live: bool = False,
+    monitor: Monitor | None = None,
+    gated: Callable[[str], None] = lambda result: None,
+) -> Adoption:
+    """Some of the `edits` are a new candidate: with `live` it goes through the gate, and `gated` is told the result."""
     folder = find_run(root, run)
     record = read_record(folder)
-    if not record.edits or record.live_path is None:
-        problem = "has no live file to replace" if record.edits else f"staged no change. {record.summary}"
-        raise InputError(f"Run {record.name} {problem}")
-    if record.verdict == "regressed" and not force:
-        raise RefusedError(f"Run {record.name} regressed. {record.summary} Use --force to adopt it all the same.")
-    project = root if folder.path.resolve().is_relative_to(root.resolve()) else Path(record.metadata.root)
-    live, text = project / record.live_path, _staged_text(folder, record, force=force)
-    current = live_text(live) or ""
-    # A refusal is certain where the live file changed, and adopt_text words it.
-    if current != text and (force or current == record.baseline_text):
-        _ask(confirm, live, current, text, f"{record.verdict}: {record.summary}\nAdopt this into {shown_path(live)}?")
+    project = project_of(folder, record, root)
+    path = project / _live_path(record, force=force)
+    subset = _subset(record, edits)
+    if live and edits is None:
+        raise InputError("--live gates a subset of the edits. Give --edits, or leave --live out.")
+    text = subset.text if subset else _staged_text(folder, record, force=force)
+    current = check_adoptable(project, path, text, expected=record.baseline_text, force=force) or ""
+
+    if subset and (live or not force):
+        from superqode_opt.workflows.subset_gate import gate_subset, plan_subset
+
+        gate, monitor = plan_subset(folder, record, subset, project), monitor or Monitor()
+        monitor.planned(gate.plan)
+        if not live:
+            raise InputError(
+                "Nothing ran, and nothing changed. A subset of the edits is a new candidate: "
+                "add --live to gate it, or --force to adopt it untested."
+            )
+        _ask(confirm, path, current, text, f"Gate this and, if it passes, adopt it into {shown_path(path)}?")
+        gated(gate_subset(gate, subset, monitor))
+    else:
+        standing = "No gate has seen this subset." if subset else f"{record.verdict}: {record.summary}"
+        _ask(confirm, path, current, text, f"{standing}\nAdopt this into {shown_path(path)}?")
     return adopt_text(
-        project, live, text, expected=record.baseline_text, name=record.skill_name, run=record.name, force=force
+        project,
+        path,
+        text,
+        expected=record.baseline_text,
+        name=record.skill_name,
+        run=record.name,
+        force=force,
+        edits=tuple(sorted(set(edits))) if subset and edits else (),
     )
+
+
+def history_root(run: str | Path, *, root: Path) -> Path:
+    """The root under which an adoption of this run is remembered."""
+    folder = find_run(root, run)
+    return project_of(folder, read_record(folder), root)
 
 
 def rollback(skill: str, *, root: Path, force: bool, confirm: Confirm) -> Adoption:
@@ -43,6 +82,28 @@ def rollback(skill: str, *, root: Path, force: bool, confirm: Confirm) -> Adopti
         question = f"Roll {shown_path(adoption.path)} back to what it was before {adoption.run}?"
         _ask(confirm, adoption.path, current, adoption.replaced, question)
     return roll_back(root, adoption, force=force)
+
+
+def _live_path(record: RunRecord, *, force: bool) -> str:
+    if not record.edits or record.live_path is None:
+        problem = "has no live file to replace." if record.edits else f"staged no change. {record.summary}"
+        raise InputError(f"Run {record.name} {problem}")
+    if record.verdict == "regressed" and not force:
+        raise RefusedError(f"Run {record.name} regressed. {record.summary} Use --force to adopt it all the same.")
+    return record.live_path
+
+
+def _subset(record: RunRecord, numbers: Collection[int] | None) -> Candidate | None:
+    """None where every edit is wanted: that is the staged candidate, which has passed the gate."""
+    if numbers is None:
+        return None
+    unknown = sorted(set(numbers) - {edit.number for edit in record.edits})
+    if unknown or not numbers:
+        problem = f"has no edit {unknown[0]}" if unknown else "was given no edit to adopt"
+        count = plural(len(record.edits), "edit")
+        raise InputError(f"Run {record.name} {problem}. It has {count}, from 1; `skills review` shows them.")
+    kept = tuple(edit.edit for edit in record.edits if edit.number in numbers)
+    return Candidate(record.baseline_text, kept) if len(kept) < len(record.edits) else None
 
 
 def _staged_text(folder: RunFolder, record: RunRecord, *, force: bool) -> str:

@@ -1,50 +1,76 @@
 """The live half of `skillopt check`."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from superqode_opt.artifacts.skill import Skill
-from superqode_opt.core.progress import Monitor
+from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
+from superqode_opt.evaluation.budget import Pot
 from superqode_opt.evaluation.confirmation import Gate
 from superqode_opt.gate.comparison import Comparison, Verdict
 from superqode_opt.gate.statistics import GAIN_LEVEL
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.spec import load_spec
 from superqode_opt.staging import wording
 from superqode_opt.staging.reports import CheckReport
 from superqode_opt.staging.results import Totals, task_rows
 from superqode_opt.tasks.task import Split, Task
 from superqode_opt.workflows.inputs import read_tasks, require_checks, tasks_in
-from superqode_opt.workflows.options import CheckOptions
+from superqode_opt.workflows.options import CheckOptions, RunOptions, SplitChoice
 from superqode_opt.workflows.spending import evaluating, plan_comparison
 
 
-def gate_candidate(
-    report: CheckReport, baseline: Skill, candidate: str, options: CheckOptions, monitor: Monitor
-) -> CheckReport:
-    spec = load_spec(options.harness)
+@dataclass(frozen=True)
+class PlannedGate:
+    """A comparison whose inputs are checked, and on which nothing is spent yet."""
+
+    plan: Plan
+    pots: dict[Pot, int]
+    harness: Harness
+    tasks: tuple[Task, ...]
+    baseline: str
+    candidate: str
+    options: RunOptions
+
+    def run(self, monitor: Monitor, examples: Collection[str] = ()) -> tuple[Comparison, int]:
+        """The comparison, and the rollouts that it took."""
+        self.harness.open()
+        with evaluating(self.harness, self.pots, self.options, monitor) as evaluator:
+            evaluator.announce("gate")
+            gate = Gate(evaluator, self.baseline, self.tasks, ("baseline",), "reruns")
+            return gate.compare(self.candidate, examples), evaluator.journal.paid.total()
+
+
+def plan_gate(
+    baseline: Skill, candidate: str, spec_path: Path | None, split: SplitChoice, options: RunOptions
+) -> PlannedGate:
+    spec = load_spec(spec_path)
     file = read_tasks(options, spec)
-    tasks = tasks_in(file, options.split)
+    tasks = tasks_in(file, split)
     require_checks(file, tasks)
     harness = build_harness(spec, options, skill=baseline, bounded=options.max_cost is not None)
     warnings = (*harness.warnings, *harness.blockers, *file.warnings)
     texts = [baseline.text, candidate]
     plan, pots = plan_comparison(f"skill {baseline.name}", harness.label, harness, texts, tasks, options, warnings)
+    return PlannedGate(plan, pots, harness, tasks, baseline.text, candidate, options)
+
+
+def gate_candidate(
+    report: CheckReport, baseline: Skill, candidate: str, options: CheckOptions, monitor: Monitor
+) -> CheckReport:
+    gate = plan_gate(baseline, candidate, options.harness, options.split, options)
+    plan, tasks = gate.plan, gate.tasks
     monitor.planned(plan)
     if not options.live:
         return replace(report, plan=plan)
 
-    harness.open()
-    with evaluating(harness, pots, options, monitor) as evaluator:
-        evaluator.announce("gate")
-        comparison = Gate(evaluator, baseline.text, tasks, ("baseline",), "reruns").compare(candidate)
-        spent = evaluator.journal.paid.total()
-
+    comparison, spent = gate.run(monitor)
     held_in, held_out = (_totals(comparison, tasks, split) for split in ("held-in", "held-out"))
     verdict = _verdict(comparison, held_out, allow_regressions=options.allow_regressions)
     rows = task_rows(comparison, tasks)
-    summary = wording.summary(verdict, held_in, held_out) if verdict else _unmeasured(comparison)
+    summary = wording.summary(verdict, held_in, held_out) if verdict else unmeasured(comparison)
     passed = verdict not in (None, "regressed")
     return replace(
         report,
@@ -79,7 +105,7 @@ def _verdict(comparison: Comparison, held_out: Totals | None, *, allow_regressio
     return "inconclusive" if comparison.net_gain or comparison.regressed else "unchanged"
 
 
-def _unmeasured(comparison: Comparison) -> str:
+def unmeasured(comparison: Comparison) -> str:
     first = comparison.errors[0]
     reruns = comparison.reruns.get(first)
     outcomes = (

@@ -7,19 +7,44 @@ import click
 from superqode_opt.cli import flags, groups
 
 
+def _numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    try:
+        return None if text is None else tuple(map(int, text.replace(",", " ").split()))
+    except ValueError:
+        raise click.BadParameter(f'"{text}" is not a list of edit numbers, such as 1,3.') from None
+
+
 @groups.skills.command()
 @click.argument("run")
-@flags.switch("--force", help="Even if the run regressed, or the live or the staged file has changed.")
+@flags.option("--edits", metavar="1,3", callback=_numbers, help="Adopt only these, as `skills review` numbers them.")
+@flags.switch("--live", help="Call the model, to gate the subset that --edits names.")
+@flags.switch("--force", help="Even if the run regressed, a file has changed, or the subset is not gated.")
 @flags.together(flags.yes, flags.root, flags.as_json)
-def adopt(run: str, force: bool, yes: bool, root: Path | None, as_json: bool) -> None:
-    """Write RUN's staged text to the live file.
+def adopt(
+    run: str, edits: tuple[int, ...] | None, live: bool, force: bool, yes: bool, root: Path | None, as_json: bool
+) -> None:
+    """Write RUN's staged text, or some of its edits, to the live file.
 
-    RUN is a run's folder, its name, or latest.
+    RUN is a run's folder, its name, or latest. Exits 2 if the run regressed or the gate refuses the subset.
     """
     from superqode_opt.cli.views.adoption import confirmer, show_adoption
-    from superqode_opt.workflows.adopt import adopt
+    from superqode_opt.cli.watching import watching
+    from superqode_opt.workflows.adopt import adopt, history_root
 
-    show_adoption(adopt(run, root=root or Path(), force=force, confirm=confirmer(yes, as_json)), root, as_json)
+    root = root or Path()
+    gate_results: list[str] = []
+    with watching(as_json) as monitor:
+        adoption = adopt(
+            run,
+            root=root,
+            force=force,
+            confirm=confirmer(yes, as_json),
+            edits=edits,
+            live=live,
+            monitor=monitor,
+            gated=gate_results.append,
+        )
+    show_adoption(adoption, history_root(run, root=root), as_json, gate="".join(gate_results))
 
 
 @groups.skills.command()
@@ -31,4 +56,5 @@ def rollback(skill: str, force: bool, yes: bool, root: Path | None, as_json: boo
     from superqode_opt.cli.views.adoption import confirmer, show_adoption
     from superqode_opt.workflows.adopt import rollback
 
-    show_adoption(rollback(skill, root=root or Path(), force=force, confirm=confirmer(yes, as_json)), root, as_json)
+    root = root or Path()
+    show_adoption(rollback(skill, root=root, force=force, confirm=confirmer(yes, as_json)), root, as_json)

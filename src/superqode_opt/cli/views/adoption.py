@@ -28,14 +28,16 @@ def confirmer(yes: bool, as_json: bool) -> Confirm:
     return confirm
 
 
-def show_adoption(adoption: Adoption, root: Path | None, as_json: bool) -> None:
+def show_adoption(adoption: Adoption, root: Path, as_json: bool, *, gate: str = "") -> None:
+    if gate:
+        prose(gate, colour="green", err=as_json)
     if as_json:
-        print_json(
-            {"ok": True, "name": adoption.name, "path": adoption.path, "run": adoption.run, "state": adoption.state}
-        )
+        print_json({"ok": True} | {key: getattr(adoption, key) for key in ("name", "path", "run", "state", "edits")})
     elif adoption.rolled_back:
         say(f"Rolled {shown_path(adoption.path)} back to what it was before {adoption.run}.")
     else:
-        undo = ["superqode-opt", "skills", "rollback", adoption.name, *(["--root", str(root)] if root else [])]
-        say(f"Adopted {adoption.run} into {shown_path(adoption.path)}. To undo that:")
-        say(f"  {shlex.join(undo)}", bold=True)
+        where = [] if root.resolve() == Path.cwd() else ["--root", shown_path(root)]
+        numbers = ", ".join(map(str, adoption.edits))
+        part = f"edit{'s' * (len(adoption.edits) > 1)} {numbers} of " if numbers else ""
+        say(f"Adopted {part}{adoption.run} into {shown_path(adoption.path)}. To undo that:")
+        say(f"  {shlex.join(['superqode-opt', 'skills', 'rollback', adoption.name, *where])}", bold=True)
