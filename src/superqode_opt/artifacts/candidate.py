@@ -103,7 +103,8 @@ class Candidate:
         text = "".join(lines[first : change.start]) + change.text + "".join(lines[change.end : last])
         start, end = first - shift_at_first, last - shift_at_last
         example_of = next((edit.example_of for edit in (change, *touched) if edit.example_of is not None), None)
-        folded = replace(change, start=start, end=end, text=text, example_of=example_of)
+        why = " ".join(dict.fromkeys(edit.why for edit in (*touched, change) if edit.why))
+        folded = replace(change, start=start, end=end, text=text, why=why, example_of=example_of)
         undone = text == "".join(split_lines(self.baseline)[start:end])
         return Candidate(self.baseline, (*before, *([] if undone else [folded]), *after))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.search.blame import cures, persistent
+from superqode_opt.search.blame import cures
 from superqode_opt.search.ledger import describe_change
 from superqode_opt.search.lineage import Belief, Credit, Node
 from superqode_opt.search.proposer import Failure
@@ -28,6 +28,15 @@ class Audit:
         ]
         return sorted(unmeasured, key=lambda task_id: (task_id not in solved, len(beliefs[task_id].measured_on.edits)))
 
+    def suspects(self, node: Node) -> list[str]:
+        """Tasks that the baseline solves and that the node is believed to fail."""
+        outcomes = node.outcomes
+        return [
+            task_id
+            for task_id in self.trial.problem.scorer.baseline.with_status("passed")
+            if not outcomes[task_id].passed
+        ]
+
     def run(self, node: Node, task_ids: list[str], *, keep: int) -> Node | None:
         """Measure the node, until a broken task shows that it cannot win. Then return it without the guilty edit."""
         problem, text = self.trial.problem, node.candidate.text
@@ -36,13 +45,14 @@ class Audit:
         for start in range(0, len(task_ids), wave_size):
             wave = task_ids[start : start + wave_size]
             outcomes = scorer.run(scorer.affordable(((text, task_id) for task_id in wave), keep=keep))
-            doubted = [o for o in outcomes if not o.passed and scorer.baseline.status(o.task_id) == "passed"]
-            rechecked = persistent(scorer, text, doubted, self.trial.care.failures_to_believe + 1)
+            solved = [outcome for outcome in outcomes if scorer.baseline.status(outcome.task_id) == "passed"]
+            rechecked = self.trial.confirm(text, solved, extra=1)
             node.learn(outcomes + rechecked)
             for outcome in () if problem.allow_regressions else rechecked:
                 if outcome.status == "failed" and (repaired := self._repair(node, outcome)):
                     return repaired
-        node.unaudited_steps = 0
+        if not self.pending(node, solved_only=True):
+            node.unaudited_steps = 0
         return None
 
     def _repair(self, node: Node, broken: Outcome) -> Node | None:

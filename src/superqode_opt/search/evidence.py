@@ -26,12 +26,16 @@ def rules(candidate: Candidate, failures: Sequence[Outcome]) -> list[Change]:
     ][:_MOST_RULES_AT_ONCE]
 
 
+def example_text(task: Task) -> str:
+    return f"\nExample input: {task.prompt.strip()}\nExample output: {(task.reference or '').strip()}"
+
+
 def example_sets(candidate: Candidate, failing: Sequence[Task]) -> Iterator[list[Change]]:
     """Sets of worked examples to try in turn. Two come first: a small model copies a lone example word for word."""
     usable = [
         Change(
             "append",
-            f"\nExample input: {task.prompt.strip()}\nExample output: {task.reference.strip()}",
+            example_text(task),
             why="A worked example: the reference of a task that failed.",
             origin="example",
             example_of=task.id,

@@ -1,14 +1,17 @@
 """Leaving each edit out, to learn which tasks it fixes and to prune those that earn nothing."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.search.engine import Finalist, Problem
 from superqode_opt.search.words import WordIndex
 
 _TASKS_PER_EDIT = 6
 _TASKS_BEFORE_PRUNING = 20
+_FIXES_THAT_MAY_BE_CHANCE = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +74,19 @@ class _Ablation:
         scorer.run(scorer.affordable(dict.fromkeys((whole, task_id) for _, task_id in turns), keep=half))
         pairs = {(versions[edit], task_id): edit for edit, task_id in turns if self._gain(task_id) > 0}
         affordable = scorer.affordable(pairs, keep=self._keep)
+        outcomes = dict(zip(affordable, scorer.run(affordable), strict=True))
+        # A lone task that did worse may have failed by chance, and would keep an idle edit alive.
+        worse = [pair for pair, outcome in outcomes.items() if self._needs_the_edit(outcome)]
+        counts = Counter(pairs[pair] for pair in worse)
+        doubted = [pair for pair in worse if counts[pairs[pair]] <= _FIXES_THAT_MAY_BE_CHANCE]
+        doubted = doubted[: max(0, scorer.remaining - self._keep)]
+        outcomes |= zip(doubted, scorer.run(doubted, fresh=True), strict=True)
         evidence: dict[Edit, Evidence] = {}
-        for pair, outcome in zip(affordable, scorer.run(affordable), strict=True):
+        for pair, outcome in outcomes.items():
             if outcome.status != "error":
-                old, task_id = evidence.get(pairs[pair], Evidence()), outcome.task_id
-                needed = outcome.score < scorer.samples(whole, task_id)[-1].score
-                evidence[pairs[pair]] = Evidence(old.fixes + (task_id,) * needed, old.tested + 1)
+                old = evidence.get(pairs[pair], Evidence())
+                fixes = (*old.fixes, outcome.task_id) if self._needs_the_edit(outcome) else old.fixes
+                evidence[pairs[pair]] = Evidence(fixes, old.tested + 1)
         # Finding no use for an edit proves little unless the tasks that it was added for were among those tried.
         tried = set(affordable)
         return {
@@ -84,6 +94,10 @@ class _Ablation:
             for edit, found in evidence.items()
             if found.fixes or found.tested >= 3 or any((versions[edit], t) in tried for t in self._credited(edit))
         }
+
+    def _needs_the_edit(self, without: Outcome) -> bool:
+        with_it = self._problem.scorer.samples(self._finalist.candidate.text, without.task_id)[-1]
+        return without.status != "error" and without.score < with_it.score
 
     def _credited(self, edit: Edit) -> list[str]:
         return [task_id for task_id in self._finalist.credit.get(edit, ()) if task_id in self._failed]

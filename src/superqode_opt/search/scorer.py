@@ -62,6 +62,20 @@ class Scorer:
         known = (self._evaluator.known(Rollout(text, self._tasks[task_id], sample)) for sample in count())
         return [outcome for outcome in takewhile(bool, known) if outcome]
 
+    def unmeasured(self, text: str) -> int:
+        """How many rollouts the gate would need for this text."""
+        return self._evaluator.needed(self._evaluator.first_pass(text, list(self._tasks.values())))
+
+    def is_safe(self, text: str) -> bool:
+        """It has passed every task that the baseline solves."""
+        solved = self.baseline.with_status("passed")
+        return all(any(outcome.passed for outcome in self.samples(text, task_id)) for task_id in solved)
+
+    def cost_of_fallback(self, texts: Sequence[str]) -> int:
+        """What it takes to gate the best safe text, should the first one fail."""
+        safe = next((text for text in texts if self.is_safe(text)), None)
+        return 0 if safe is None or safe == texts[0] else self.unmeasured(safe)
+
     def best_texts(self) -> list[str]:
         """The texts that beat the baseline on the tasks that they have run, by the most first."""
 

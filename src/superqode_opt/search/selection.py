@@ -35,7 +35,8 @@ def select(problem: Problem, finalists: Sequence[Finalist], gate: Gate, *, allow
     if not finalists:
         return Selection()
     gate.evaluator.announce("prune")
-    pruned = prune(problem, finalists[0])
+    texts = [finalist.candidate.text for finalist in finalists]
+    pruned = prune(problem, finalists[0], keep=problem.scorer.cost_of_fallback(texts))
     evidence = {edit: Evidence(tasks) for finalist in reversed(finalists) for edit, tasks in finalist.credit.items()}
     evidence |= pruned.evidence
 
@@ -44,7 +45,7 @@ def select(problem: Problem, finalists: Sequence[Finalist], gate: Gate, *, allow
     tried: set[str] = set()
     blocked: Judged | None = None
     while queue:
-        candidate = queue.pop(0)
+        candidate = _next_to_gate(problem, queue, first=not tried)
         if candidate.text in tried or not candidate.edits or not _affordable(problem, gate, candidate):
             continue
         # The leader is measured in full, so that the report can say what a trade would gain.
@@ -65,6 +66,14 @@ def select(problem: Problem, finalists: Sequence[Finalist], gate: Gate, *, allow
     return Selection(blocked_gain=blocked)
 
 
+def _next_to_gate(problem: Problem, queue: list[Candidate], *, first: bool) -> Candidate:
+    """The most promising, unless its failing would leave too little to gate one that is known to be safe."""
+    scorer, texts = problem.scorer, [candidate.text for candidate in queue]
+    safe = next((at for at, text in enumerate(texts) if scorer.is_safe(text)), 0)
+    risky = scorer.unmeasured(texts[0]) + scorer.unmeasured(texts[safe]) > scorer.remaining
+    return queue.pop(safe if risky and not first else 0)
+
+
 def _admissible(problem: Problem, guard: LeakGuard, candidate: Candidate) -> bool:
     """No engine is taken on trust."""
     leaks = (guard.leak(edit.text) for edit in candidate.edits if edit.origin != "example")
@@ -75,9 +84,7 @@ def _admissible(problem: Problem, guard: LeakGuard, candidate: Candidate) -> boo
 
 
 def _affordable(problem: Problem, gate: Gate, candidate: Candidate) -> bool:
-    evaluator = gate.evaluator
-    needed = evaluator.needed(evaluator.first_pass(candidate.text, problem.tasks))
-    return needed <= evaluator.budget.left("winner") + problem.scorer.remaining
+    return problem.scorer.unmeasured(candidate.text) <= gate.evaluator.budget.left("winner") + problem.scorer.remaining
 
 
 def _compare(problem: Problem, gate: Gate, candidate: Candidate, *, stop_early: bool) -> Comparison:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 from random import Random
 
@@ -20,6 +21,7 @@ from superqode_opt.search.words import WordIndex
 _TRIES_PER_TASK = 10
 _FRUITLESS_STEPS = 12
 _STEPS_BETWEEN_AUDITS = 4
+_ROLLOUTS_IN_A_STEP = 20
 _MOST_FINALISTS = 5
 
 
@@ -49,6 +51,8 @@ class Strategy:
         self._suggester, self._audit = Suggester(self._trial), Audit(self._trial, self._root)
         self._tries: Counter[str] = Counter()
         self._merged: set[tuple[Node, Node]] = set()
+        self._investigated: set[tuple[Node, str]] = set()
+        self._allowance = self._scorer.remaining
         self._proposals = self._fruitless = 0
         self.nodes = [self._root]
         self.stop_reason: str | None = None
@@ -60,12 +64,10 @@ class Strategy:
     def plan(self, select_parent: Callable[[], Node]) -> list[Step]:
         """The next steps. None means that this turn only measured, or that the search is over."""
         leader = self._ranked()[0]
+        if due := self._due_for_audit(leader):
+            return self._audited(leader, due)
         if self._spare(leader) <= 0:
             return self.stop(self._out_of_budget())
-        if leader.unaudited_steps >= _STEPS_BETWEEN_AUDITS:
-            solved = self._audit.pending(leader, solved_only=True)
-            if 2 * len(solved) < self._spare(leader):
-                return self._audited(leader, solved)
         exhausted = self._exhausted()
         if not exhausted:
             if merge := self._merge():
@@ -96,20 +98,38 @@ class Strategy:
         self.stop(self._out_of_budget())
 
     def result(self) -> SearchResult:
-        better = [node for node in self._ranked() if node.candidate.edits and node.merit > self._root.merit]
-        # One that is already measured in full costs the gate nothing, so it is worth keeping as a last resort.
-        chosen = better[:_MOST_FINALISTS] + [node for node in better[_MOST_FINALISTS:] if not self._audit.pending(node)]
+        better = self._better()
+        safe = [node for node in better[_MOST_FINALISTS:] if self._scorer.is_safe(node.candidate.text)]
+        chosen = better[:_MOST_FINALISTS] + safe
         finalists = [Finalist(n.candidate, {edit: credit.tasks for edit, credit in n.credit.items()}) for n in chosen]
         return SearchResult(finalists, self.stop_reason or "the search reached its limit of steps")
 
     def _ranked(self) -> list[Node]:
         return sorted(self.live, key=lambda node: (node.merit, -len(node.candidate.edits)), reverse=True)
 
+    def _better(self) -> list[Node]:
+        floor = self._root.merit
+        return [node for node in self._ranked() if node.candidate.edits and node.merit > floor]
+
     def _held_back(self, node: Node) -> int:
-        return self._trial.care.evidence_per_edit * len(node.candidate.edits)
+        fallback = self._scorer.cost_of_fallback([other.candidate.text for other in self._better()])
+        evidence = self._trial.care.evidence_per_edit * len(node.candidate.edits)
+        return evidence + (fallback if fallback <= self._allowance // 4 else 0)
 
     def _spare(self, node: Node) -> int:
         return self._scorer.remaining - self._held_back(node)
+
+    def _due_for_audit(self, leader: Node) -> list[str]:
+        """Tasks that the baseline solves: at once where one may be broken, after a few steps, and before the end."""
+        suspects = [t for t in self._audit.suspects(leader) if (leader, t) not in self._investigated]
+        if suspects and not self._problem.allow_regressions and self._scorer.remaining:
+            self._investigated.update((leader, task_id) for task_id in suspects)
+            return suspects
+        solved, spare = self._audit.pending(leader, solved_only=True), self._spare(leader)
+        if not leader.unaudited_steps or len(solved) > min(spare, self._allowance // 3):
+            return []
+        last_chance = spare < len(solved) + _ROLLOUTS_IN_A_STEP
+        return solved if last_chance or leader.unaudited_steps >= _STEPS_BETWEEN_AUDITS else []
 
     def _audited(self, node: Node, task_ids: list[str]) -> list[Step]:
         repaired = self._audit.run(node, task_ids, keep=self._held_back(node))
@@ -185,7 +205,7 @@ class Strategy:
             ours, theirs = set(first.candidate.edits), set(second.candidate.edits)
             if ours <= theirs or theirs <= ours or {(first, second), (second, first)} & self._merged:
                 continue
-            move = Move.of(first.candidate, lambda candidate, edits=second.candidate.edits: candidate.plus(edits))  # type: ignore[misc]
+            move = Move.of(first.candidate, partial(Candidate.plus, added=second.candidate.edits))
             outcomes = first.outcomes
             credited = (task_id for edit in move.added for task_id in second.credit.get(edit, Credit()).tasks[:1])
             targets = tuple(dict.fromkeys(task_id for task_id in credited if not outcomes[task_id].passed))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from random import Random
 
 from superqode_opt.artifacts.candidate import Candidate
@@ -16,6 +17,11 @@ from superqode_opt.search.moves import Move, Screen, apply_moves
 from superqode_opt.search.proposer import Failure
 from superqode_opt.search.words import WordIndex
 
+_CALM_PRIOR = 5
+"""Imagined checks with no false alarm, so that the first one does not pass for a noisy model."""
+_FALSE_CONVICTIONS = 0.005
+_MOST_FAILURES_TO_BELIEVE = 6
+
 
 @dataclass(frozen=True, slots=True)
 class Care:
@@ -23,15 +29,17 @@ class Care:
 
     targets: int
     """Tasks that a single edit is tried on."""
+    neighbours: int
+    """Passing tasks run for each edit because they share its words."""
     spot_checks: int
-    """Passing tasks run at each step, besides the one closest to each edit."""
+    """Passing tasks run for each edit besides."""
     failures_to_believe: int
     evidence_per_edit: int
     """Held back for leaving each edit out."""
 
     @classmethod
     def within(cls, budget: int) -> "Care":
-        return cls(1, 0, 2, 0) if budget < 100 else cls(2, 1, 3, 3)
+        return cls(1, 2, 0, 2, 0) if budget < 100 else cls(2, 3, 1, 3, 3)
 
 
 @dataclass
@@ -43,10 +51,12 @@ class Trial:
     care: Care
     rng: Random
     _last_checked: dict[str, int] = field(default_factory=dict)
+    _checks: int = 0
+    _false_alarms: int = 0
 
     def run(self, parent: Node, moves: Sequence[Move]) -> Node | None:
         """The parent with the moves that gained something and broke nothing, if there are any."""
-        before = parent.outcomes
+        scorer, before = self.problem.scorer, parent.outcomes
         bundle = apply_moves(parent.candidate, moves)
         after = self._on_targets(bundle, moves, before)
         gains = {
@@ -55,7 +65,15 @@ class Trial:
         kept = [move for move in moves if self._earns_its_place(parent, move, before, after)]
         checked: list[Outcome] = []
         while kept:
-            checked = self._on_passing_tasks(parent, kept)
+            text = apply_moves(parent.candidate, kept).text
+            neighbours, spot_checks = self._passing_tasks_to_check(parent, kept)
+            pairs = scorer.affordable((text, task_id) for task_id in dict.fromkeys([*neighbours, *spot_checks]))
+            if unchecked := set(neighbours) - {task_id for _, task_id in pairs}:
+                # The gate would have no rollouts left to mend a break, and would stage nothing at all.
+                move = kept.pop(next(at for at, move in enumerate(kept) if move in map(neighbours.get, unchecked)))
+                self._record(parent, move, "no rollouts were left to check it on the tasks that pass")
+                continue
+            checked = self.confirm(text, scorer.run(pairs))
             guilty = self._guilty(parent, kept, checked, gains)
             if guilty is None:
                 break
@@ -73,6 +91,17 @@ class Trial:
             cured = (self.signs.of(before[t]) - self._signs_left(after[t]) for t in gains[move])
             child.credit |= dict.fromkeys(move.added, Credit(tasks, frozenset().union(*cured)))
         return child
+
+    def confirm(self, text: str, outcomes: Sequence[Outcome], *, extra: int = 0) -> list[Outcome]:
+        """Re-run the failures among tasks that should pass. The noisier the model has been, the more it takes."""
+        noise = self._false_alarms / (self._checks + _CALM_PRIOR)
+        times = self.care.failures_to_believe + extra
+        while noise**times > _FALSE_CONVICTIONS and times < _MOST_FAILURES_TO_BELIEVE:
+            times += 1
+        settled = persistent(self.problem.scorer, text, outcomes, times)
+        self._checks += len(outcomes)
+        self._false_alarms += sum(new.passed and not old.passed for old, new in zip(outcomes, settled, strict=True))
+        return settled
 
     def _signs_left(self, outcome: Outcome) -> frozenset[str]:
         return frozenset() if outcome.passed else self.signs.of(outcome)
@@ -109,25 +138,25 @@ class Trial:
             self.screen.strike(move)
         else:
             self._reject(parent, move, "the failures that it was meant for still failed")
-        self.problem.ledger.record(move.apply(parent.candidate), "rejected", reason, parents=[parent.candidate])
+        self._record(parent, move, reason)
         return False
 
-    def _on_passing_tasks(self, parent: Node, moves: Sequence[Move]) -> list[Outcome]:
+    def _passing_tasks_to_check(self, parent: Node, moves: Sequence[Move]) -> tuple[dict[str, Move], list[str]]:
+        """Each move's neighbours, and some spot checks: the tasks that have gone unchecked the longest."""
         passing = [task_id for task_id, outcome in parent.outcomes.items() if outcome.passed]
         self.rng.shuffle(passing)
         passing.sort(key=lambda task_id: self._last_checked.get(task_id, 0))
-        chosen: list[str] = []
+        neighbours: dict[str, Move] = {}
         for move in moves:
             # What an edit says beyond its own tasks' words is where it may reach too far.
-            affinity = self.prompts.affinity(move.text, passing, besides=move.targets)
-            chosen += [task_id for task_id, weight in affinity.items() if weight][:1]
-        spot_checks = self.care.spot_checks * sum(len(move.added) for move in moves)
-        chosen += [task_id for task_id in passing if task_id not in chosen][:spot_checks]
-        self._last_checked |= dict.fromkeys(chosen, max(self._last_checked.values(), default=0) + 1)
-
-        scorer, text = self.problem.scorer, apply_moves(parent.candidate, moves).text
-        outcomes = scorer.run(scorer.affordable((text, task_id) for task_id in dict.fromkeys(chosen)))
-        return persistent(scorer, text, outcomes, self.care.failures_to_believe)
+            for _ in range(self.care.neighbours):
+                affinity = self.prompts.affinity(move.text, passing, besides=[*move.targets, *neighbours])
+                neighbours |= {task_id: move for task_id, weight in islice(affinity.items(), 1) if weight}
+        count = self.care.spot_checks * sum(len(move.added) for move in moves)
+        spot_checks = [task_id for task_id in passing if task_id not in neighbours][:count]
+        turn = max(self._last_checked.values(), default=0) + 1
+        self._last_checked |= dict.fromkeys([*neighbours, *spot_checks], turn)
+        return neighbours, spot_checks
 
     def _guilty(
         self, parent: Node, moves: Sequence[Move], checked: Sequence[Outcome], gains: Mapping[Move, tuple[str, ...]]
@@ -150,12 +179,8 @@ class Trial:
                     self.screen.strike(move)
                 else:
                     self._reject(parent, move, "it broke a task that passed without it", Failure.of(task, outcome))
-                self.problem.ledger.record(
-                    move.apply(parent.candidate),
-                    "rejected",
-                    f"it improved {listing(gains[move]) or 'nothing'} but broke {task_id}",
-                    parents=[parent.candidate],
-                    broke=[task_id],
+                self._record(
+                    parent, move, f"it improved {listing(gains[move]) or 'nothing'} but broke {task_id}", task_id
                 )
                 return move
         return None
@@ -163,3 +188,7 @@ class Trial:
     def _reject(self, parent: Node, move: Move, reason: str, broke: Failure | None = None) -> None:
         self.screen.strike(move)
         self.screen.reject(move.added, describe_change(parent.candidate, move.apply(parent.candidate)), reason, broke)
+
+    def _record(self, parent: Node, move: Move, reason: str, *broke: str) -> None:
+        child = move.apply(parent.candidate)
+        self.problem.ledger.record(child, "rejected", reason, parents=[parent.candidate], broke=broke)

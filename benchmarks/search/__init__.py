@@ -1,0 +1,1 @@
+"""Our search beside plain GEPA, on the referee and on a real small model."""
