@@ -9,12 +9,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from superqode_opt.backends.agents.base import AgentRequest, Launch
-from superqode_opt.backends.agents.failures import error_of, scrub
+from superqode_opt.backends.agents.failures import error_of, scrub, secrets_of
 from superqode_opt.backends.agents.session import Event, Session
 from superqode_opt.backends.failures import Refusal
 from superqode_opt.core.errors import FatalError, InputError, RolloutError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.process import ProcessResult, run_process
+
+# One 401 may only mean that a login is due for renewal, but some agents retry a bad key for minutes.
+_MOST_FATAL_REFUSALS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,71 +37,81 @@ class AgentCli:
     def run(self, request: AgentRequest) -> Transcript:
         """Raises RolloutError, UnavailableError or FatalError where there is no answer to grade."""
         request = replace(request, workspace=request.workspace.resolve())
-        session = Session()
-
-        def on_line(line: str) -> bool:
-            self._follow(line, session)
-            return _has_answer(request, session) or self._is_hopeless(session)
-
         with TemporaryDirectory(prefix="superqode-opt-agent-") as scratch:
-            result = self._start(request, self.launch(request, Path(scratch)), on_line)
-        if not _has_answer(request, session):
-            self._raise_if_failed(request, session, result)
-        return session.transcript()
+            launch = self.launch(request, Path(scratch))
+            # OpenCode follows PWD, not the working directory.
+            variables = {**os.environ, "PWD": str(request.workspace), "NO_COLOR": "1", **launch.variables}
+            follower = _Follower(self, request, secrets_of(variables))
+            try:
+                result = run_process(
+                    [str(self._program()), *launch.arguments],
+                    cwd=request.workspace,
+                    env=variables,
+                    stdin=launch.stdin,
+                    timeout=request.timeout,
+                    on_line=follower.follow,
+                )
+            except OSError as error:
+                raise FatalError(f"{self.name} cannot be started: {error.strerror}.") from None
+        return follower.conclude(result)
 
     def _program(self) -> Path:
         if found := shutil.which(self.name):
             return Path(found).absolute()
         raise InputError(f"{self.name} is not on PATH. Install it with `npm install -g {self.package}`, and log in.")
 
-    def _start(self, request: AgentRequest, launch: Launch, on_line: Callable[[str], bool]) -> ProcessResult:
-        try:
-            return run_process(
-                [str(self._program()), *launch.arguments],
-                cwd=request.workspace,
-                # OpenCode follows PWD, not the working directory.
-                env={**os.environ, "PWD": str(request.workspace), "NO_COLOR": "1", **launch.variables},
-                stdin=launch.stdin,
-                timeout=request.timeout,
-                on_line=on_line,
-                max_output=4_000,
-            )
-        except OSError as error:
-            raise FatalError(f"{self.name} cannot be started: {error.strerror}.") from None
 
-    def _follow(self, line: str, session: Session) -> None:
+class _Follower:
+    """Reads one run's events, and says when to end it and what came of it."""
+
+    def __init__(self, agent: AgentCli, request: AgentRequest, secrets: list[str]) -> None:
+        self._agent, self._request, self._secrets = agent, request, secrets
+        self._session = Session()
+
+    def follow(self, line: str) -> bool:
         try:
-            event = json.loads(scrub(line))
+            event = json.loads(scrub(line, self._secrets))
         except (ValueError, RecursionError):
-            return  # Wrappers and plug-ins print lines of their own.
-        if not isinstance(event, dict):
-            return
+            return False  # Wrappers and plug-ins print lines of their own.
+        if isinstance(event, dict):
+            self._read(event)
+        return self._has_triggered or self._is_out_of_steps or self._is_hopeless
+
+    def conclude(self, result: ProcessResult) -> Transcript:
+        name, session = self._agent.name, self._session
+        if self._has_triggered:
+            return session.transcript()
+        if self._is_out_of_steps:
+            return replace(session.transcript(), reply="", truncated=True)
+        if session.failure:  # The stream outranks the exit code: pi exits 0 after a 401.
+            raise error_of(name, session.failure)
+        if result.timed_out:
+            raise RolloutError(f"{name} did not finish in {self._request.timeout:g} s.")
+        if result.code or not session.finished:
+            words = scrub(result.stderr, self._secrets).strip()[-500:] or "it gave no reason"
+            raise error_of(name, Refusal(0, f"exit code {result.code} with no answer: {words}"))
+        return session.transcript()
+
+    def _read(self, event: Event) -> None:
         try:
-            self.read(event, session)
+            self._agent.read(event, self._session)
         except (LookupError, TypeError, AttributeError) as error:
             raise RolloutError(
-                f"{self.name} sent a {event.get('type')!r} event of an unknown shape ({error!r}). "
+                f"{self._agent.name} sent a {event.get('type')!r} event of an unknown shape ({error!r}). "
                 "docs/agents.md names the versions that are known to work."
             ) from None
 
-    def _is_hopeless(self, session: Session) -> bool:
-        """Some agents retry a bad key for minutes."""
-        return session.failure is not None and isinstance(error_of(self.name, session.failure), FatalError)
+    @property
+    def _has_triggered(self) -> bool:
+        return self._request.stop_when_used in self._session.skills
 
-    def _raise_if_failed(self, request: AgentRequest, session: Session, result: ProcessResult) -> None:
-        # The stream outranks the exit code: pi exits 0 after a 401.
-        if session.failure:
-            raise error_of(self.name, session.failure)
-        if result.timed_out:
-            raise RolloutError(f"{self.name} did not finish in {request.timeout:g} s.")
-        if result.code or not session.finished:
-            words = result.stderr.strip()[-500:] or "it gave no reason"
-            raise error_of(self.name, Refusal(0, f"exit code {result.code} before its turn was over: {words}"))
+    @property
+    def _is_out_of_steps(self) -> bool:
+        return self._request.max_iterations is not None and len(self._session.steps) > self._request.max_iterations
 
-
-def _has_answer(request: AgentRequest, session: Session) -> bool:
-    """Whether the rollout is graded as it stands, with no more from the agent."""
-    if request.max_iterations is not None and len(session.steps) > request.max_iterations:
-        session.reply, session.truncated = "", True
-        return True
-    return request.stop_when_used in session.skills
+    @property
+    def _is_hopeless(self) -> bool:
+        failure = self._session.failure
+        if failure is None or self._session.refusals < _MOST_FATAL_REFUSALS:
+            return False
+        return isinstance(error_of(self._agent.name, failure), FatalError)

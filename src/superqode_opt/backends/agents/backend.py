@@ -1,6 +1,6 @@
 """An agent CLI as a plain model, for a proposer or a judge."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,6 +8,7 @@ from superqode_opt.backends.agents.base import AgentRequest
 from superqode_opt.backends.agents.registry import AGENTS, AgentCli
 from superqode_opt.backends.base import Backend, Message, Model, Request
 from superqode_opt.core.transcript import Transcript
+from superqode_opt.sandbox.process import end_all_processes
 
 
 def agent_backend(model: Model, *, timeout: float, max_workers: int) -> Backend:
@@ -22,14 +23,23 @@ class _AgentBackend:
     agent: AgentCli
     model: str | None
     timeout: float
+    busy: set[str] = field(default_factory=set)
+    """The folders of the calls that are running."""
 
     def complete(self, request: Request) -> Transcript:
         with TemporaryDirectory(prefix="superqode-opt-agent-") as folder:
-            prompt = _as_prompt(request.messages)
-            return self.agent.run(AgentRequest(prompt, Path(folder), request.system, self.model, timeout=self.timeout))
+            ask = AgentRequest(
+                _as_prompt(request.messages), Path(folder), request.system, self.model, timeout=self.timeout
+            )
+            self.busy.add(folder)
+            try:
+                return self.agent.run(ask)
+            finally:
+                self.busy.discard(folder)
 
     def close(self) -> None:
-        pass
+        if self.busy:  # Then the whole run is being stopped.
+            end_all_processes()
 
 
 def _as_prompt(messages: tuple[Message, ...]) -> str:

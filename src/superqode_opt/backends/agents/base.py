@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from superqode_opt.core.errors import FatalError
 from superqode_opt.core.policy import Policy
 
 # The names that specs give to tools of each kind, and the agents' own.
@@ -56,6 +57,18 @@ class AgentRequest:
             shell=self.policy.allow_shell and listed(_SHELLS),
             web=self.policy.allow_network and listed(_FETCHERS),
         )
+
+    def save_system(self, scratch: Path) -> str:
+        """The path of a file that holds the system prompt, which can be too long for an argument."""
+        (scratch / "system.md").write_text(self.system, encoding="utf-8", errors="replace")
+        return str(scratch / "system.md")
+
+    def refuse_allowed_commands(self, agent: str) -> None:
+        if self.access.shell and self.policy.allowed_commands:
+            raise FatalError(
+                f"{agent} cannot keep to execution_policy.allowed_commands. "
+                "Remove the list, or use the claude, opencode or builtin runtime."
+            )
 
 
 @dataclass(frozen=True, slots=True)

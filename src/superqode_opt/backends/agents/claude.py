@@ -1,29 +1,60 @@
 """Claude Code."""
 
 import json
+import os
 from pathlib import Path
 
 from superqode_opt.backends.agents.agent import AgentCli
 from superqode_opt.backends.agents.base import AgentRequest, Launch
 from superqode_opt.backends.agents.session import Event, Session, text_of
+from superqode_opt.core.errors import FatalError
 from superqode_opt.core.usage import Usage
 
+_LOGIN_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "model")
 _INPUT_KEYS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 def _launch(request: AgentRequest, scratch: Path) -> Launch:
     tools, rules = _permissions(request)
+    users = _user_settings()
+    settings = {key: users[key] for key in _LOGIN_SETTINGS if key in users}
+    settings |= {"permissions": {"allow": rules}, "sandbox": _sandbox(request), "autoMemoryEnabled": False}
+    (scratch / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
+    variables = {name: str(value) for name, value in (users.get("env") or {}).items()}
     arguments = ["--print", "--output-format=stream-json", "--verbose", "--no-session-persistence"]
     # This keeps the user's skills and permissions out, and their login in. `--bare` would lose the login.
-    arguments += ["--setting-sources=project", "--strict-mcp-config"]
+    arguments += ["--setting-sources=project", "--strict-mcp-config", f"--settings={scratch / 'settings.json'}"]
     arguments += ["--permission-mode=dontAsk", f"--tools={','.join(tools)}"]
-    arguments += ["--settings", json.dumps({"permissions": {"allow": rules}, "autoMemoryEnabled": False})]
     if request.model:
         arguments.append(f"--model={request.model}")
     if request.system:
-        (scratch / "system.md").write_text(request.system, encoding="utf-8", errors="replace")
-        arguments.append(f"--append-system-prompt-file={scratch / 'system.md'}")
-    return Launch(tuple(arguments), request.prompt)
+        arguments.append(f"--append-system-prompt-file={request.save_system(scratch)}")
+    if not tools:
+        variables["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # Or `@path` in a prompt would attach that file.
+    return Launch(tuple(arguments), request.prompt, variables)
+
+
+def _user_settings() -> Event:
+    """They are turned off as a whole, but some users' way to the model is among them."""
+    file = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
+    try:
+        return dict(json.loads(file.read_bytes().strip() or "{}")) if file.is_file() else {}
+    except (OSError, ValueError, TypeError) as error:
+        raise FatalError(f"{file} cannot be read, and may hold Claude Code's login: {error}") from None
+
+
+def _sandbox(request: AgentRequest) -> Event:
+    """Claude Code's own, for shell commands."""
+    if not request.access.shell or request.policy.sandbox == "none":
+        return {"enabled": False}
+    return {
+        "enabled": True,
+        "failIfUnavailable": True,
+        "allowUnsandboxedCommands": False,
+        "autoAllowBashIfSandboxed": False,
+        "network": {"allowedDomains": ["*"] if request.policy.allow_network else []},
+        "filesystem": {"denyWrite": [] if request.policy.allow_write else [str(request.workspace)]},
+    }
 
 
 def _permissions(request: AgentRequest) -> tuple[list[str], list[str]]:
@@ -65,11 +96,8 @@ def _read_turn(message: Event, session: Session) -> None:
 
 def _read_tool_result(block: Event, session: Session) -> None:
     call = session.result(block["tool_use_id"], block.get("content"))
-    if call and not block.get("is_error"):
-        if call.name == "Skill":
-            session.load_skill(json.loads(call.arguments)["skill"].lstrip("/"))
-        elif call.name in ("Read", "Bash"):
-            session.read_paths(call.arguments)
+    if call.name == "Skill" and not block.get("is_error"):
+        session.load_skill(json.loads(call.arguments)["skill"].lstrip("/"))
 
 
 def _read_result(event: Event, session: Session) -> None:

@@ -2,51 +2,79 @@
 
 import json
 import os
+import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 from superqode_opt.backends.agents.agent import AgentCli
 from superqode_opt.backends.agents.base import AgentRequest, Launch
 from superqode_opt.backends.agents.session import Event, Session
+from superqode_opt.backends.agents.skill_files import skill_files
 from superqode_opt.core.usage import Usage
 
+_LONGEST_SETTING = 100_000  # Linux takes 128 KiB in one argument.
+# Tools that no policy grants, a skill list that is only names, and waiting for the network without end.
+_FEATURES_OFF = (
+    *("apps", "plugins", "multi_agent", "image_generation", "browser_use", "computer_use", "memories"),
+    *("omit_skill_descriptions", "unbounded_connection_retries"),
+)
 _TOOL_ITEMS = {"command_execution": "shell", "file_change": "apply_patch", "web_search": "web_search"}
 
 
 def _launch(request: AgentRequest, scratch: Path) -> Launch:
+    request.refuse_allowed_commands("codex")
+    settings = _permissions(request) | _without_the_users_additions()
+    prompt, system = request.prompt, _toml(request.system)
+    if len(system.encode()) > _LONGEST_SETTING:
+        prompt = f"{request.system}\n\n{prompt}"
+    elif request.system:
+        settings["developer_instructions"] = system
+    arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-rules"]
+    arguments += [f"--sandbox={_sandbox(request)}", *(f"--config={key}={value}" for key, value in settings.items())]
+    if request.model:
+        arguments.append(f"--model={request.model}")
+    return Launch((*arguments, "-"), prompt, {"TMPDIR": str(scratch)})
+
+
+def _permissions(request: AgentRequest) -> dict[str, str]:
     access = request.access
-    settings = {
+    reads = access.read or request.skill is not None  # Codex reads files, a skill's too, only through its shell.
+    return {
         "approval_policy": '"never"',
         "web_search": '"live"' if access.web else '"disabled"',
         "sandbox_workspace_write.network_access": json.dumps(request.policy.allow_network),
-        "features.omit_skill_descriptions": "false",
-        "features.shell_tool": json.dumps(access.read or access.shell),
-        "skills.config": _without_home_skills(),
+        "sandbox_workspace_write.writable_roots": "[]",
+        "sandbox_workspace_write.exclude_slash_tmp": "true",  # Other rollouts' workspaces are there.
+        "features.shell_tool": json.dumps(reads or access.shell),
+        "features.view_image": json.dumps(access.read),
+        **{f"features.{feature}": "false" for feature in _FEATURES_OFF},
     }
-    if request.system:
-        settings["developer_instructions"] = _toml(request.system)
-    arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", f"--sandbox={_sandbox(request)}"]
-    arguments += [f"--config={key}={value}" for key, value in settings.items()]
-    if request.model:
-        arguments.append(f"--model={request.model}")
-    return Launch((*arguments, "-"), request.prompt)
 
 
 def _sandbox(request: AgentRequest) -> str:
     if not request.access.write:
         return "read-only"
-    return "danger-full-access" if request.policy.sandbox == "none" else "workspace-write"
+    return "danger-full-access" if request.policy.sandbox == "none" and request.access.shell else "workspace-write"
 
 
-def _without_home_skills() -> str:
-    """Codex lists every skill that it finds, two of one name included, and can turn them off only by path."""
-    roots = [Path.home() / ".agents", Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")]
-    files = [file for root in roots for depth in range(1, 4) for file in root.glob(f"skills/{'*/' * depth}SKILL.md")]
-    entries = [f"{{path={_toml(str(file))},enabled=false}}" for file in files]
-    return "[" + ",".join(entries) + "]"
+def _without_the_users_additions() -> dict[str, str]:
+    """Codex lists every skill that it finds, two of one name included. Skills and servers go off one by one."""
+    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    files = skill_files(Path.home() / ".agents/skills", home / "skills", Path("/etc/codex/skills"))
+    skills = [f"{{path={_toml(str(file))},enabled=false}}" for file in files]
+    servers = []
+    with suppress(OSError, ValueError):  # Codex reports a broken file itself.
+        names = tomllib.loads((home / "config.toml").read_text(encoding="utf-8-sig")).get("mcp_servers", {})
+        servers = [f"{_toml(name)}={{enabled=false}}" for name in names]
+    return {
+        "skills.bundled.enabled": "false",
+        "skills.config": "[" + ",".join(skills) + "]",
+        "mcp_servers": "{" + ",".join(servers) + "}",
+    }
 
 
 def _toml(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _read(event: Event, session: Session) -> None:
@@ -73,8 +101,6 @@ def _read_item(item: Event, session: Session) -> None:
         arguments = {key: item[key] for key in ("command", "changes", "query", "arguments") if key in item}
         session.call(item["id"], name, arguments, item["id"])
         session.result(item["id"], item.get("aggregated_output") or item.get("status"))
-        if item.get("aggregated_output") and item.get("exit_code") == 0:
-            session.read_paths(item["command"])
 
 
 CODEX = AgentCli("codex", "@openai/codex", ".agents/skills", _launch, _read)

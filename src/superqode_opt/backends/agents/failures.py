@@ -1,7 +1,7 @@
 """What an agent's failure means for the run. Agents pass on little but a sentence, so this goes by wording."""
 
-import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 from superqode_opt.backends.failures import Refusal
@@ -12,7 +12,8 @@ _STATUS = re.compile(r"(?:^|status:? |error:? \(?)([45]\d\d)\b", re.IGNORECASE)
 _NO_CALL_CAN_SUCCEED = re.compile(
     r"usage[ _]limit|hit your [\w -]{0,30}limit|quota exceeded|exceeded your current quota|out of (extra usage|credits)"
     r"|not logged in|/login|log ?in again|sign in again|no api key|missing environment variable"
-    r"|ProviderAuthError|ModelNotFound|no models? available|unknown option|unexpected argument",
+    r"|ProviderAuthError|ModelNotFound|no models? available|unknown option|unexpected argument"
+    r"|sandbox (is )?(required|unavailable)",
     re.IGNORECASE,
 )
 _OUTAGE = re.compile(
@@ -24,15 +25,16 @@ _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 # A key that the agent keeps in its own files can be known only by its shape.
 _SECRET_SHAPE = re.compile(r"\bsk-[\w-]{20,}|(?<=Bearer )[\w.~+/-]{16,}")
 _SHORTEST_SECRET = 12
+_HIDDEN = "[key]"
 
 
 def error_of(agent: str, refusal: Refusal) -> SuperqodeOptError:
     if not refusal.status and (found := _STATUS.search(refusal.message)):
         refusal = replace(refusal, status=int(found[1]))
     status = f" ({refusal.status})" if refusal.status else ""
-    message = f"{agent} failed{status}: {one_line(scrub(refusal.message), 600)}"
+    message = f"{agent} failed{status}: {one_line(_SECRET_SHAPE.sub(_HIDDEN, refusal.message), 600)}"
     if refusal.status == 401:
-        return FatalError(f"{message} Check that `{agent}` is logged in.")
+        return FatalError(f"{message.rstrip('.')}. Check that `{agent}` is logged in.")
     if _NO_CALL_CAN_SUCCEED.search(refusal.message):
         return FatalError(message)
     error = refusal.error(message)
@@ -41,9 +43,13 @@ def error_of(agent: str, refusal: Refusal) -> SuperqodeOptError:
     return UnavailableError(message) if outage and not isinstance(error, FatalError) else error
 
 
-def scrub(text: str) -> str:
-    """The text without the keys of this environment, which the agent and its commands inherit."""
-    for name, value in os.environ.items():
-        if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name) and not value.startswith("/"):
-            text = text.replace(value, "[key]")
-    return _SECRET_SHAPE.sub("[key]", text)
+def secrets_of(variables: Mapping[str, str]) -> list[str]:
+    """The keys among the variables that an agent and its commands inherit, longest first."""
+    named = [value for name, value in variables.items() if _SECRET_NAME.search(name)]
+    return sorted((value for value in named if len(value) >= _SHORTEST_SECRET and value[0] != "/"), key=len)[::-1]
+
+
+def scrub(text: str, secrets: list[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, _HIDDEN)
+    return text

@@ -1,37 +1,89 @@
 """OpenCode."""
 
 import json
+import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
+from superqode_opt.artifacts.skill import load_skill
 from superqode_opt.backends.agents.agent import AgentCli
 from superqode_opt.backends.agents.base import AgentRequest, Launch
 from superqode_opt.backends.agents.session import Event, Session
+from superqode_opt.backends.agents.skill_files import skill_files
+from superqode_opt.core.errors import FatalError, InputError
 from superqode_opt.core.usage import Usage
 
 _SKILLS = ".opencode/skills"
 _AGENT = "superqode-opt"
+_ALIAS = "-in-workspace"
+_NAME_LINE = re.compile(rb"^name[ \t]*:[^\r\n]*", re.MULTILINE)
 
 
 def _launch(request: AgentRequest, scratch: Path) -> Launch:
     config: dict[str, object] = {
-        "agent": {_AGENT: {"mode": "primary", "permission": _permissions(request)}},
-        "skills": {"paths": [str(request.workspace / _SKILLS)]},
+        "agent": {
+            _AGENT: {"mode": "primary", "permission": _permissions(request, _distinct_skills(request.workspace))}
+        },
+        "skills": {"paths": [], "urls": []},
         "share": "disabled",
         "snapshot": False,
         "autoupdate": False,
     }
     if request.system:
-        (scratch / "system.md").write_text(request.system, encoding="utf-8", errors="replace")
-        config["instructions"] = [str(scratch / "system.md")]
+        config["instructions"] = [request.save_system(scratch)]
     # Without a title, it pays for a call that makes one up.
     arguments = ["run", "--format=json", f"--agent={_AGENT}", "--title=superqode-opt"]
     if request.model:
         arguments.append(f"--model={request.model}")
-    variables = {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
+    variables = {"OPENCODE_CONFIG_CONTENT": _config_text(config), "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
     return Launch(tuple(arguments), request.prompt, variables)
 
 
-def _permissions(request: AgentRequest) -> dict[str, object]:
+def _config_text(config: dict[str, object]) -> str:
+    try:
+        users = dict(json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}"))
+    except (ValueError, TypeError):
+        raise FatalError("OPENCODE_CONFIG_CONTENT must hold a plain JSON object, or be unset.") from None
+    # OpenCode would fill in `{env:...}` and `{file:...}`, so ours are spelt with an escape.
+    ours = re.sub(r"\{(?=env:|file:)", r"\\u007b", json.dumps(config))
+    theirs = json.dumps({key: value for key, value in users.items() if key not in config})
+    return ours if theirs == "{}" else f"{theirs[:-1]}, {ours[1:]}"
+
+
+def _distinct_skills(workspace: Path) -> list[str]:
+    """The names of the workspace's skills, after renaming those that the user's folders have too.
+
+    OpenCode always searches its own folders, and of two skills with one name keeps whichever it reads last.
+    """
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
+    roots = [config, *(folder / ".opencode" for folder in (Path.home(), *workspace.parents))]
+    roots += [Path(extra)] if (extra := os.environ.get("OPENCODE_CONFIG_DIR")) else []
+    folders = [root / name for root in roots for name in ("skill", "skills")]
+    taken = set(_names(*folders, workspace / ".opencode/skill").values())
+    names = _names(workspace / _SKILLS)
+    for file, name in names.items():
+        if name in taken:
+            names[file] = name + _ALIAS
+            _rename(file, names[file])
+    return list(names.values())
+
+
+def _names(*folders: Path) -> dict[Path, str]:
+    names = {}
+    for file in skill_files(*folders):
+        with suppress(InputError):
+            names[file] = load_skill(file).name
+    return names
+
+
+def _rename(file: Path, name: str) -> None:
+    data = _NAME_LINE.sub(lambda _: f"name: {json.dumps(name)}".encode(), file.read_bytes(), count=1)
+    file.unlink()  # It could be a link to the user's own.
+    file.write_bytes(data)
+
+
+def _permissions(request: AgentRequest, skills: list[str]) -> dict[str, object]:
     """The last rule that matches wins."""
     access, commands = request.access, request.policy.allowed_commands
     kinds = {"read glob grep list": access.read, "edit": access.write, "webfetch websearch": access.web}
@@ -39,7 +91,7 @@ def _permissions(request: AgentRequest) -> dict[str, object]:
     rules |= {tool: "allow" for tools, allowed in kinds.items() if allowed for tool in tools.split()}
     if access.shell:
         rules["bash"] = {f"{command} *": "allow" for command in commands} or "allow"
-    if skills := [file.parent.name for file in request.workspace.glob(f"{_SKILLS}/*/SKILL.md")]:
+    if skills:
         rules["skill"] = dict.fromkeys(skills, "allow")
     return rules
 
@@ -63,11 +115,8 @@ def _read_tool(part: Event, session: Session) -> None:
     state = part["state"]
     session.call(part["callID"], part["tool"], state["input"], part["messageID"])
     call = session.result(part["callID"], state.get("output") or state.get("error"))
-    if call and state["status"] == "completed":
-        if call.name == "skill":
-            session.load_skill(state["input"]["name"])
-        elif call.name in ("read", "bash"):
-            session.read_paths(call.arguments)
+    if call.name == "skill" and state["status"] == "completed":
+        session.load_skill(state["input"]["name"].removesuffix(_ALIAS))
 
 
 def _read_step(part: Event, session: Session) -> None:

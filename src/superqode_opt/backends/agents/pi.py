@@ -11,6 +11,7 @@ _SKILLS = ".pi/skills"
 
 
 def _launch(request: AgentRequest, scratch: Path) -> Launch:
+    request.refuse_allowed_commands("pi")
     arguments = ["--print", "--mode", "json", "--no-session", "--no-approve", "--no-mcp", "--no-prompt-templates"]
     # Of two skills with one name the first found wins, so it is told to find none by itself.
     arguments.append("--no-skills")
@@ -21,14 +22,19 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
     if request.model:
         arguments += ["--model", request.model]
     if request.system:
-        (scratch / "system.md").write_text(request.system, encoding="utf-8", errors="replace")
-        arguments += ["--append-system-prompt", str(scratch / "system.md")]
+        arguments += ["--append-system-prompt", request.save_system(scratch)]
     return Launch(tuple(arguments), request.prompt)
 
 
 def _tools(request: AgentRequest) -> list[str]:
     access = request.access
-    kinds = {"read grep find ls": access.read, "edit write": access.write, "bash": access.shell}
+    # pi lists skills only where it has a tool to read them with.
+    kinds = {
+        "read": access.read or request.skill,
+        "grep find ls": access.read,
+        "edit write": access.write,
+        "bash": access.shell,
+    }
     return [tool for tools, allowed in kinds.items() if allowed for tool in tools.split()]
 
 
@@ -37,9 +43,7 @@ def _read(event: Event, session: Session) -> None:
         case "message_end" if event["message"]["role"] == "assistant":
             _read_turn(event["message"], session)
         case "tool_execution_end":
-            call = session.result(event["toolCallId"], event["result"]["content"])
-            if call and call.name in ("read", "bash") and not event["isError"]:
-                session.read_paths(call.arguments)
+            session.result(event["toolCallId"], event["result"]["content"])
         case "agent_end":
             session.finished = True
 

@@ -13,7 +13,7 @@ from superqode_opt.core.usage import Usage
 Event = dict[str, Any]
 
 _RESULT_LIMIT = 20_000
-_SKILL_FILE = re.compile(r"skills/(?:[^/\s]{1,255}/)?([^/\n]{1,255})/SKILL\.md\b")
+_SKILL_FILE = re.compile(r"\.(?:agents|claude|opencode|pi)/skills/([^/]{1,255})/SKILL\.md")
 
 
 @dataclass
@@ -25,6 +25,8 @@ class Session:
     """The agent said that its turn is over."""
     failure: Refusal | None = None
     """The provider's last refusal, unless an answer has come since. Status 0 where the agent gave none."""
+    refusals: int = 0
+    """How many have come in a row."""
     steps: set[str] = field(default_factory=set)
     """The ids of the model's turns that called a tool."""
     calls: dict[str, ToolCall] = field(default_factory=dict)
@@ -34,21 +36,21 @@ class Session:
         self.steps.add(step)
         self.calls[call_id] = ToolCall(name, json.dumps(arguments, ensure_ascii=False), id=call_id)
 
-    def result(self, call_id: str, content: object) -> ToolCall | None:
-        if call_id in self.calls:
-            self.calls[call_id] = replace(self.calls[call_id], result=trim(text_of(content), _RESULT_LIMIT))
-        return self.calls.get(call_id)
+    def result(self, call_id: str, content: object) -> ToolCall:
+        text = text_of(content)
+        call = self.calls[call_id] = replace(self.calls[call_id], result=trim(text, _RESULT_LIMIT))
+        # An agent can load a skill by reading its file, and some have no other way. Naming the file is not enough.
+        if "description:" in text:
+            for name in _SKILL_FILE.findall(call.arguments):
+                self.load_skill(name)
+        return call
 
     def load_skill(self, name: str) -> None:
         if name and name not in self.skills:
             self.skills.append(name)
 
-    def read_paths(self, text: str) -> None:
-        """An agent can load a skill by reading its file, and some have no other way."""
-        for name in _SKILL_FILE.findall(text):
-            self.load_skill(name)
-
     def fail(self, message: object, status: object = None) -> None:
+        self.refusals = self.refusals + 1 if self.failure else 1
         self.failure = Refusal(status if isinstance(status, int) else 0, str(message))
 
     def transcript(self) -> Transcript:
