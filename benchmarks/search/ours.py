@@ -11,6 +11,7 @@ from benchmarks.search.settings import Result, Simulation
 from superqode_opt.backends.base import Model, Request
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Usage
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.workflows.optimize_skill import optimize_skill
 from superqode_opt.workflows.options import OptimizeSkillOptions
@@ -24,8 +25,8 @@ class SimulatedBackend:
         time.sleep(self._latency)
         prompt = request.messages[-1].content
         if self._model.name == "reflector":
-            return Transcript(self._simulation.reflect(prompt))
-        return Transcript(self._simulation.answer(request.system, prompt))
+            return Transcript(self._simulation.reflect(prompt), Usage(calls=1))
+        return Transcript(self._simulation.answer(request.system, prompt), Usage(calls=1))
 
     def close(self) -> None:
         pass

@@ -7,7 +7,6 @@ from superqode_opt.search.words import words
 from superqode_opt.tasks.task import Task
 
 RUN_LENGTH = 8
-_TOKEN = re.compile(r"\w+(?:[-./:]\w+)*")
 
 
 class LeakGuard:
@@ -19,9 +18,10 @@ class LeakGuard:
 
     def leak(self, text: str) -> str | None:
         """What the new text copies from one task, if anything."""
-        for token in _TOKEN.findall(text.casefold()):
-            if token in self._ids and token not in self._baseline:
-                return f"it copies the id of task {self._ids[token]}"
+        folded = text.casefold()
+        for token, task_id in self._ids.items():
+            if token in folded and token not in self._baseline and re.search(_whole(token), folded):
+                return f"it copies the id of task {task_id}"
         runs = [run for run in _runs(text) if run not in self._own_runs]
         owners: dict[str, list[str]] = {run: [] for run in runs}
         for task in self._tasks if runs else ():
@@ -42,6 +42,10 @@ class LeakGuard:
         )
 
 
+def _whole(token: str) -> str:
+    return rf"(?<![a-z0-9]){re.escape(token)}(?![a-z0-9])"
+
+
 def _runs(text: str) -> Iterator[str]:
     found = words(text)
     return (" ".join(found[at : at + RUN_LENGTH]) for at in range(len(found) - RUN_LENGTH + 1))
@@ -51,4 +55,6 @@ def _is_distinctive(task_id: str) -> bool:
     """Ids such as `TCK-4821` or `fix-null-user-lookup`, unlike `7` or `sql-injection`, are no ordinary words."""
     if task_id.isdigit():
         return len(task_id) >= 5
-    return (len(task_id) >= 4 and any(map(str.isdigit, task_id))) or len(words(task_id)) >= 3
+    if any(map(str.isdigit, task_id)):
+        return len(task_id) >= 4
+    return " " not in task_id and len(re.split("[-_.]", task_id)) >= 3

@@ -1,0 +1,79 @@
+"""The real gepa on the referee, a simulated model with known ground truth."""
+
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+
+from benchmarks.search.ours import optimize
+from benchmarks.search.settings import SETTINGS, Simulation
+
+
+def over_http(cli, served, *flags):
+    files = ("--harness", "harness.yaml", "--tasks", "eval-tasks.yaml", "--reflection-lm", "openai/reflector")
+    return cli("skills", "optimize", "house-style", *files, "--live", "--json", *flags, cwd=served.root).json
+
+
+def lineage(world, setting=SETTINGS[0], **flags):
+    record = optimize(Simulation(setting, world), 400, **flags)
+    return [(entry.parents, entry.change, entry.fate, entry.reason) for entry in record.candidates]
+
+
+def test_the_main_job(cli, referee):
+    scores = []
+    for seed in range(3):
+        served = referee(seed, noise=0.05)
+        record = over_http(cli, served, "--max-metric-calls", "400")
+        truth, stats = served.truth(Path(record["staged_skill_path"]).read_text()), served.stats()
+        scores.append(truth.score)
+        assert (stats["held_out_leaks"], truth.memorised_lines) == (0, 0)
+        assert record["total_rollouts"] == stats["rollouts"]
+        assert served.skill_path.read_text() == served.world.seed_skill
+        assert stats["peak_concurrency"] <= 8
+    assert fmean(scores) >= 0.85
+
+
+def test_the_same_seed_and_replies_give_the_same_run_at_any_concurrency():
+    assert lineage(2, max_workers=1) == lineage(2, max_workers=16)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"seed": 1},
+        {"minibatch_size": 2},
+        {"candidate_selection": "current_best"},
+        {"candidate_selection": "epsilon_greedy"},
+        {"frontier_type": "objective"},
+        {"acceptance": "improvement_or_equal"},
+        {"max_merge_invocations": 1},
+    ],
+    ids=str,
+)
+def test_each_search_flag_changes_the_search(flags):
+    forked = {"use_merge": True, "max_merge_invocations": 2, "setting": SETTINGS[1]}
+    assert any(lineage(seed, **forked) != lineage(seed, **forked | flags) for seed in range(8))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [{"candidate_selection": "top_k_pareto"}, {"frontier_type": "instance"}, {"frontier_type": "cartesian"}],
+    ids=str,
+)
+def test_the_other_selectors_and_frontiers_find_the_gain(flags):
+    simulation = Simulation(SETTINGS[0], 1)
+    assert simulation.result(optimize(simulation, 400, **flags).candidate.text).score > 0.8
+
+
+def test_a_merge_holds_the_edits_of_both_lineages():
+    entries = optimize(Simulation(SETTINGS[0], 1), 400, use_merge=True, max_merge_invocations=2).candidates
+    merges = [entry for entry in entries if len(entry.parents) == 2]
+    assert 1 <= len(merges) <= 2
+    first, second = (entries[parent] for parent in merges[0].parents)
+    assert first.parents == second.parents
+    assert merges[0].change == second.change
+    assert merges[0].score > max(first.score, second.score)
+
+
+def test_proposals_are_capped():
+    assert optimize(Simulation(SETTINGS[0], 1), 400, max_candidate_proposals=2).spend.proposer.calls == 2
