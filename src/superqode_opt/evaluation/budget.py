@@ -5,11 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from superqode_opt.core.errors import BudgetError
+from superqode_opt.core.errors import BudgetError, SuperqodeOptError
 
 Pot = Literal["baseline", "search", "winner", "reruns", "proof", "proof_reruns"]
 
 _SMALLEST_POOL = 32
+
+
+class CapError(SuperqodeOptError):
+    """The run cannot go on under `--max-rollouts` or `--max-cost`. Unlike a BudgetError, no search can absorb it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Caps:
+    """On all that the run has paid for, over every time that it was resumed."""
+
+    rollouts: int | None = None
+    cost: float | None = None
 
 
 def reserve_for(held_in: int, held_out: int, repeats: int) -> dict[Pot, int]:
@@ -31,10 +43,11 @@ class Budget:
     """
 
     pots: Mapping[Pot, int]
-    max_rollouts: int | None = None
     max_cost: float | None = None
+    """What the rollouts may cost in all: the cap that the run was started with, less its proposals so far."""
     taken: Counter[Pot] = field(default_factory=Counter)
     cost: float = 0.0
+    """Of the rollouts alone, so that a dear proposer does not make them look dear."""
 
     def left(self, *pots: Pot) -> int:
         return sum(self.pots.get(pot, 0) - self.taken[pot] for pot in pots)

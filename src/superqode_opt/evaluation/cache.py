@@ -32,7 +32,9 @@ class OutcomeCache:
             return None
 
     def put(self, key: RolloutKey, task: Task, outcome: Outcome) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        if not self._folder.is_dir():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            (self._folder.parent / ".gitignore").write_text("*\n")
         self._path(key, task).write_bytes(_codec().dump_json(outcome))
 
     def _path(self, key: RolloutKey, task: Task) -> Path:

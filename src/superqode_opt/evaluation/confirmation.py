@@ -1,7 +1,7 @@
 """Drawing the samples that the gate asks for."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.evaluation.budget import Pot
@@ -24,19 +24,22 @@ class Gate:
     """What pays for the first pass."""
     pool: Pot
     """What pays for re-runs."""
+    _waiting: set[str] = field(default_factory=set)
+    """Candidates that are measured and not yet compared. They have equal claims on the pool."""
 
     def measure(self, *texts: str) -> list[Scorecard]:
         """The first pass. A sample that ended in an error gets one more try, from the pool."""
         cards = self.evaluator.scorecards(texts, self.tasks, *self.pots)
+        self._waiting.update(text for text in texts if text != self.baseline)
         return [self._retry_errors(text, card) for text, card in zip(texts, cards, strict=True)]
 
     def compare(self, candidate: str, examples: Collection[str] = (), *, totals: bool = True) -> Comparison:
         """Pass `totals=False` where the tasks were chosen by their outcomes, which makes their totals meaningless."""
         before, after = self.measure(self.baseline, candidate)
-        comparison = Comparison(before, after, self._settle(candidate, suspects(before, after)), (), examples)
-        if totals and comparison.wants_second_look:
-            return replace(comparison, second_look=self._second_look(candidate, comparison))
-        return comparison
+        self._waiting.discard(candidate)
+        kept = self.evaluator.budget.left(self.pool) * len(self._waiting) // (len(self._waiting) + 1)
+        comparison = Comparison(before, after, self._settle(candidate, suspects(before, after), kept), (), examples)
+        return self._second_look(candidate, comparison, kept) if totals and comparison.wants_second_look else comparison
 
     def _affords(self, rollouts: Sequence[Rollout]) -> bool:
         return self.evaluator.needed(rollouts) <= self.evaluator.budget.left(self.pool)
@@ -56,10 +59,10 @@ class Gate:
             samples[retry.task.id] = (*old[: retry.sample], outcome, *old[retry.sample + 1 :])
         return Scorecard(samples)
 
-    def _settle(self, candidate: str, task_ids: Sequence[str]) -> dict[str, Reruns]:
+    def _settle(self, candidate: str, task_ids: Sequence[str], kept: int) -> dict[str, Reruns]:
         reruns = dict.fromkeys(task_ids, Reruns())
         open_tasks = [task for task in self.tasks if task.id in reruns]
-        while wave := self._next_wave(candidate, open_tasks, reruns):
+        while wave := self._next_wave(candidate, open_tasks, reruns, kept):
             for rollout, outcome in zip(wave, self.evaluator.run(wave, self.pool), strict=True):
                 old = reruns[rollout.task.id]
                 reruns[rollout.task.id] = (
@@ -70,12 +73,14 @@ class Gate:
             open_tasks = [task for task in open_tasks if reruns[task.id].standing == "unsettled"]
         return reruns
 
-    def _next_wave(self, candidate: str, open_tasks: Sequence[Task], reruns: dict[str, Reruns]) -> list[Rollout]:
+    def _next_wave(
+        self, candidate: str, open_tasks: Sequence[Task], reruns: dict[str, Reruns], kept: int
+    ) -> list[Rollout]:
         """Tasks already under way go first, and new ones only start in room that is spare.
 
         So a pool too small for every suspect still settles some of them.
         """
-        left = self.evaluator.budget.left(self.pool)
+        left = self.evaluator.budget.left(self.pool) - kept
         wave: list[Rollout] = []
         for task in sorted(open_tasks, key=lambda task: -len(reruns[task.id].candidate)):
             so_far = reruns[task.id]
@@ -89,7 +94,7 @@ class Gate:
             left -= cost if so_far.candidate else 4 * cost
         return wave
 
-    def _second_look(self, candidate: str, comparison: Comparison) -> list[int]:
+    def _second_look(self, candidate: str, comparison: Comparison, kept: int) -> Comparison:
         """Fresh pairs wherever the sides disagreed, in either direction. For equal sides each is a coin toss."""
         differences = comparison.differences
         pairs = [
@@ -99,9 +104,12 @@ class Gate:
             if differences.get(task.id)
             for text in (self.baseline, candidate)
         ]
-        outcomes = self.evaluator.run(pairs[: self.evaluator.budget.left(self.pool) // 2 * 2], self.pool)
-        return [
-            new.passed - old.passed
-            for old, new in zip(outcomes[::2], outcomes[1::2], strict=True)
-            if "error" not in (old.status, new.status)
-        ]
+        room = self.evaluator.budget.left(self.pool) - kept
+        outcomes = self.evaluator.run(pairs[: room // 2 * 2], self.pool)
+        fresh, reruns = [], dict(comparison.reruns)
+        for old, new in zip(outcomes[::2], outcomes[1::2], strict=True):
+            if "error" in (old.status, new.status):  # Left out in silence, an outage here would clear the candidate.
+                reruns[old.task_id] = Reruns((old,), (new,))
+            else:
+                fresh.append(new.passed - old.passed)
+        return replace(comparison, reruns=reruns, second_look=fresh)

@@ -3,13 +3,14 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from superqode_opt.core.errors import BudgetError, UnavailableError
+from superqode_opt.core.errors import CancelledError, UnavailableError
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.evaluation.budget import Pot
+from superqode_opt.evaluation.budget import CapError, Pot
 from superqode_opt.evaluation.executor import Executor
 from superqode_opt.evaluation.journal import RolloutKey
 from superqode_opt.tasks.task import Task
@@ -54,7 +55,7 @@ def dispatch(
                 flying[job.key] = job.ceiling
                 executor.submit(job.text, job.task, partial(done, job))
             if not flying:
-                raise BudgetError(f"The next rollout could cost ${waiting[0].ceiling:.4f}, which passes --max-cost.")
+                raise CapError(f"The next rollout could cost ${waiting[0].ceiling:.4f}, past --max-cost. Raise it.")
             job, result = results.get()
             del flying[job.key]
             if isinstance(result, UnavailableError):
@@ -64,7 +65,7 @@ def dispatch(
             else:
                 finished(job, result)
     except BaseException as error:
-        patient = isinstance(error, Exception)
+        patient = isinstance(error, Exception) and not isinstance(error, CancelledError)
         _collect(results, len(flying), finished, _GRACE_SECONDS if patient else 0.0)
         raise
 
@@ -82,4 +83,5 @@ def _collect(
         except Empty:
             return
         if isinstance(result, Outcome):
-            finished(job, result)
+            with suppress(CancelledError, OSError):  # The run is already stopping, and its first reason stands.
+                finished(job, result)

@@ -11,7 +11,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.progress import Monitor, Progress
 from superqode_opt.core.text import trim
-from superqode_opt.evaluation.budget import Budget, Pot
+from superqode_opt.evaluation.budget import Budget, CapError, Caps, Pot
 from superqode_opt.evaluation.cache import OutcomeCache
 from superqode_opt.evaluation.dispatch import Job, dispatch
 from superqode_opt.evaluation.executor import Executor
@@ -46,12 +46,14 @@ class Evaluator:
         monitor: Monitor,
         *,
         repeats: int = 1,
+        caps: Caps | None = None,
         cache: OutcomeCache | None = None,
         tolerated_outages: int = 0,
     ) -> None:
         """Up to `tolerated_outages` unanswered rollouts in a row become errors; one more stops the run."""
         self.budget, self.journal, self.repeats = budget, journal, repeats
         self._runner, self._executor, self._monitor, self._cache = runner, executor, monitor, cache
+        self._caps = caps or Caps(cost=budget.max_cost)
         self._tolerated_outages, self._outages = tolerated_outages, 0
         self._seen: dict[RolloutKey, Outcome] = {}
         self._phase = ""
@@ -76,9 +78,8 @@ class Evaluator:
             for (key, rollout), pot in zip(new.items(), payers, strict=True)
             if not self._recall(key, rollout)
         ]
-        cap = self.budget.max_rollouts
-        if cap is not None and (total := self.journal.paid.total() + len(jobs)) > cap:
-            raise BudgetError(f"Going on needs --max-rollouts {total} or more.")
+        if jobs:
+            self._hold_caps(jobs)
 
         def finished(job: Job, outcome: Outcome) -> None:
             self._keep(job, outcome)
@@ -101,13 +102,13 @@ class Evaluator:
 
     def ceiling(self, rollout: Rollout) -> float:
         """What a cost cap must set aside for it."""
-        if self.budget.max_cost is None:
+        if self._caps.cost is None:
             return 0.0
         quote = self._runner.quote(rollout.text, rollout.task)
         return quote.ceiling if quote else math.inf
 
     def money_left(self) -> float:
-        return math.inf if self.budget.max_cost is None else self.budget.max_cost - (self.journal.cost or 0.0)
+        return math.inf if self._caps.cost is None else self._caps.cost - (self.journal.cost or 0.0)
 
     def announce(self, phase: str | None = None, *, best_score: float | None = None) -> None:
         self._phase = phase or self._phase
@@ -116,6 +117,16 @@ class Evaluator:
         timed = spent - self._paid_at_start
         seconds_left = (time.monotonic() - self._started) / timed * max(0, most - spent) if timed else None
         self._monitor.progressed(Progress(self._phase, spent, most, self._best_score, seconds_left))
+
+    def _hold_caps(self, jobs: Sequence[Job]) -> None:
+        """The journal may hold rollouts that a resumed run no longer asks for. They were paid for all the same."""
+        paid, cap = self.journal.paid, self._caps.rollouts
+        if cap is not None and (total := paid.total() + len(jobs)) > cap:
+            raise CapError(f"Going on needs --max-rollouts {total} or more.")
+        searching = sum(job.pot == "search" for job in jobs)
+        if searching and paid["search"] + searching > self.budget.pots["search"]:
+            self.budget.taken["search"] = self.budget.pots["search"]
+            raise BudgetError("Going on would pass --max-metric-calls.")
 
     def _recall(self, key: RolloutKey, rollout: Rollout) -> bool:
         outcome = self.journal.outcomes.get(key)
@@ -129,7 +140,7 @@ class Evaluator:
         if len(outcome.output) > KEPT_OUTPUT_CHARACTERS:
             outcome = replace(outcome, output=trim(outcome.output, KEPT_OUTPUT_CHARACTERS))
         self.journal.add(RolloutEntry(job.key, outcome, job.pot))
-        self._seen[job.key], self._outages = outcome, 0
+        self._seen[job.key], self._outages = self.journal.outcomes[job.key], 0
 
     def _unanswered(self, job: Job, error: UnavailableError) -> None:
         self._outages += 1

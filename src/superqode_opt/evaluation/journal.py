@@ -1,8 +1,9 @@
 """The record of everything that a run has paid for, written a line at a time as each call ends."""
 
 import json
+import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal
@@ -10,6 +11,7 @@ from typing import Annotated, Any, BinaryIO, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import write_atomically
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
@@ -50,14 +52,13 @@ class Journal:
         self.proposals: dict[str, Transcript] = {}
         self.paid: Counter[Pot] = Counter()
         self.cached = 0
+        self._payers_of_errors: dict[RolloutKey, Pot] = {}
         self.task_usage = self.judge_usage = self.proposer_usage = Usage()
 
     @classmethod
     def create(cls, path: Path, header: Mapping[str, Any]) -> "Journal":
-        file = path.open("xb")
-        file.write(json.dumps({"journal_version": JOURNAL_VERSION, **header}).encode() + b"\n")
-        file.flush()
-        return cls(file)
+        write_atomically(path, json.dumps({"journal_version": JOURNAL_VERSION, **header}) + "\n")
+        return cls(path.open("ab", buffering=0))
 
     @classmethod
     def reopen(cls, path: Path) -> "Journal":
@@ -74,18 +75,24 @@ class Journal:
                     raise InputError.at(path, f"line {number}", "is damaged. Delete that line to resume.") from None
                 whole += len(line)
             file.truncate(whole)
-        journal._file = path.open("ab")
+        journal._file = path.open("ab", buffering=0)
         return journal
 
     def add(self, entry: Entry) -> None:
+        try:
+            line = _ENTRY.dump_json(entry)
+        except ValueError:  # Half a surrogate pair, which no file or report can hold.
+            line = json.dumps(_ENTRY.dump_python(entry), ensure_ascii=False).encode(errors="replace")
+            entry = _ENTRY.validate_json(line)
         if self._file:
-            self._file.write(_ENTRY.dump_json(entry) + b"\n")
-            self._file.flush()
+            _append(self._file, line + b"\n")
         self._absorb(entry)
 
-    def forget_errors(self) -> None:
-        """Let the rollouts that ended in an error run again. They still count as spent."""
-        self.outcomes = {key: outcome for key, outcome in self.outcomes.items() if outcome.status != "error"}
+    def forget_errors(self, *, besides: Collection[Pot]) -> None:
+        """Let the rollouts that ended in an error run again, unless those pots paid. They still count as spent."""
+        for key, pot in self._payers_of_errors.items():
+            if pot not in besides and key in self.outcomes and self.outcomes[key].status == "error":
+                del self.outcomes[key]
 
     @property
     def cost(self) -> float | None:
@@ -105,9 +112,22 @@ class Journal:
             self.cached += 1
             return
         self.paid[entry.pot] += 1
+        if entry.outcome.status == "error":
+            self._payers_of_errors[entry.key] = entry.pot
         self.task_usage += entry.outcome.usage
         if entry.outcome.judge_usage:
             self.judge_usage += entry.outcome.judge_usage
+
+
+def _append(file: BinaryIO, line: bytes) -> None:
+    """All of the line or none, so that one written after a full disk has eased does not follow half of another."""
+    start = file.seek(0, os.SEEK_END)
+    try:
+        while line:
+            line = line[file.write(line) :]
+    except BaseException:
+        file.truncate(start)
+        raise
 
 
 def read_header(path: Path) -> dict[str, Any]:

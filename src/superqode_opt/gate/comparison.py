@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from superqode_opt.core.outcome import Scorecard
@@ -20,15 +21,20 @@ class Comparison:
     baseline: Scorecard
     candidate: Scorecard
     reruns: Mapping[str, Reruns]
-    """For each suspect that was re-run."""
+    """For each suspect that was re-run, and each task on which the second look met an error."""
     second_look: Sequence[int] = ()
     """Fresh paired differences on the tasks where the two sides disagreed."""
     examples: Collection[str] = ()
     """Tasks whose answers the candidate shows. They can count against it, never for it."""
 
+    @cached_property
+    def _standings(self) -> dict[str, Standing]:
+        rerun = (task_id for task_id in self.reruns if task_id in self.candidate.samples)
+        task_ids = (*suspects(self.baseline, self.candidate), *rerun)
+        return {task_id: self.reruns.get(task_id, Reruns()).standing for task_id in task_ids}
+
     def _standing(self, standing: Standing) -> tuple[str, ...]:
-        found = suspects(self.baseline, self.candidate)
-        return tuple(task_id for task_id in found if self.reruns.get(task_id, Reruns()).standing == standing)
+        return tuple(task_id for task_id, found in self._standings.items() if found == standing)
 
     @property
     def broken(self) -> tuple[str, ...]:
@@ -45,22 +51,27 @@ class Comparison:
         broken = set(self.broken)
         return tuple(task_id for task_id in found if task_id not in broken)
 
+    @cached_property
+    def _unmeasured(self) -> tuple[str, ...]:
+        cards = (self.baseline, self.candidate)
+        outcomes = (outcome for card in cards for samples in card.samples.values() for outcome in samples)
+        return tuple(outcome.task_id for outcome in outcomes if outcome.status == "error")
+
     @property
     def errors(self) -> tuple[str, ...]:
-        unmeasured = self.baseline.with_status("error") + self.candidate.with_status("error")
-        return tuple(dict.fromkeys(unmeasured + self._standing("error")))
+        return tuple(dict.fromkeys(self._unmeasured + self._standing("error")))
 
     @property
     def fixed(self) -> tuple[str, ...]:
         turned = suspects(self.candidate, self.baseline)
         return tuple(task_id for task_id in turned if task_id not in self.examples)
 
-    @property
-    def differences(self) -> dict[str, int]:
+    @cached_property
+    def differences(self) -> Mapping[str, int]:
         """For each measured task, the candidate's passes less the baseline's, in the first pass."""
-        found = {}
+        found, unmeasured = {}, set(self._unmeasured)
         for task_id in self.candidate.samples:
-            if "error" not in (self.baseline.status(task_id), self.candidate.status(task_id)):
+            if task_id not in unmeasured:
                 difference = self.candidate.passes(task_id) - self.baseline.passes(task_id)
                 found[task_id] = min(difference, 0) if task_id in self.examples else difference
         return found

@@ -1,12 +1,12 @@
 """The one pipeline: measure, search, gate, prove, stage."""
 
-import shlex
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from superqode_opt.backends.connect import connect
 from superqode_opt.core.errors import CancelledError, RolloutError, SuperqodeOptError
+from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
@@ -21,21 +21,24 @@ from superqode_opt.search.proposer import PromptTemplate, Proposer
 from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.selection import select
 from superqode_opt.staging.record import RunRecord
-from superqode_opt.staging.run_folder import reference_to
 from superqode_opt.staging.store import stage
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import PipelineOptions
 from superqode_opt.workflows.planning import plan_job
 from superqode_opt.workflows.recording import Findings, build_record
-from superqode_opt.workflows.resuming import OpenRun, check_run, open_run
+from superqode_opt.workflows.resuming import OpenRun, as_started, check_run, open_run, resume_command
 from superqode_opt.workflows.spending import evaluating
 
 
 def run_pipeline(job: Job, options: PipelineOptions, monitor: Monitor) -> RunRecord | Plan:
     """Without `live`, checks the inputs and gives the plan."""
-    resumed = check_run(job, options)
-    plan, pots = plan_job(job, replace(options, max_metric_calls=resumed.search_rollouts) if resumed else options)
     template = PromptTemplate(options.proposer_template)
+    if options.proposer_template:
+        job = replace(job, inputs={**job.inputs, "proposer template": digest(template.source)})
+    resumed = check_run(job, options)
+    started_with = as_started(options, resumed)
+    plan, pots = plan_job(job, started_with)
+    plan = replace(plan, max_cost=options.max_cost)
     monitor.planned(plan)
     if not options.live:
         return plan
@@ -43,33 +46,37 @@ def run_pipeline(job: Job, options: PipelineOptions, monitor: Monitor) -> RunRec
     started = time.monotonic()
     with ExitStack() as stack:
         job.runner.open()
+        stack.callback(job.runner.close)
         backend = job.proposer and connect(job.proposer, timeout=options.model_timeout, max_workers=1)
         if backend:
             stack.enter_context(closing(backend))
         run = stack.enter_context(open_run(job, options, resumed, pots["search"]))
         cache = OutcomeCache(options.root, job.runner.fingerprint) if options.cache_evaluation else None
         evaluator = stack.enter_context(
-            evaluating(job.runner, pots, options, monitor, journal=run.journal, cache=cache)
+            evaluating(job.runner, pots, options, monitor, journal=run.journal, cache=cache, started_with=started_with)
         )
         proposer = None
         if job.proposer and backend:
             advisor = Advisor(job.proposer, backend, evaluator, options.max_reflection_cost)
             proposer = Proposer(job.artifact, advisor, template)
-        resume = shlex.join(
-            ["superqode-opt", *job.command, "--resume", *reference_to(run.folder, options.root), "--live"]
-        )
+        resume = resume_command(job, options, run)
         try:
             findings = _optimize(job, options, run, evaluator, proposer)
             record = build_record(job, options, run, findings, plan, resume, time.monotonic() - started)
+            run.folder.record.unlink(missing_ok=True)  # An earlier finish's record must not describe the new files.
             stage(run.folder, record)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, CancelledError):
             raise CancelledError(f"Stopped. Nothing that finished is lost. To go on:\n  {resume}") from None
         except (SuperqodeOptError, OSError) as error:
-            kind = type(error) if isinstance(error, SuperqodeOptError) else SuperqodeOptError
-            raise kind(
-                f"{error}\nNothing that finished is lost. Once that is mended, go on with:\n  {resume}"
-            ) from error
+            raise _resumable(error, run, resume) from error
     return record
+
+
+def _resumable(error: SuperqodeOptError | OSError, run: OpenRun, resume: str) -> SuperqodeOptError:
+    advice = f"Nothing that finished is lost. Once that is mended, go on with:\n  {resume}"
+    if isinstance(error, OSError):
+        return SuperqodeOptError(f"{error.filename or run.folder.path}: {error.strerror or error}.\n{advice}")
+    return type(error)(f"{error}\n{advice}")
 
 
 def _optimize(
@@ -81,8 +88,7 @@ def _optimize(
 
     evaluator.announce("search")
     ledger = Ledger(evaluator, artifact.text, baseline.score)
-    # A resumed search must retrace its steps, so it keeps the choice that it was started with.
-    searched_allowing = bool(run.header.options["allow_regressions"])
+    searched_allowing = as_started(options, run.header).allow_regressions
     scorer = Scorer(evaluator, artifact, held_in, baseline)
     problem = Problem(artifact, held_in, scorer, options, proposer, ledger, searched_allowing)
     result = run_engine(job.engine, problem)

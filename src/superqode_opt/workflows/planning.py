@@ -36,6 +36,8 @@ def plan_job(job: Job, options: PipelineOptions) -> tuple[Plan, dict[Pot, int]]:
     warnings = [*job.warnings, *job.tasks.warnings]
     if pots["search"] < wanted:
         warnings.append(f"--max-rollouts leaves the search {plural(pots['search'], 'rollout')}, not {wanted}.")
+    if quote and options.max_cost is not None and quote.expected * expected > options.max_cost:
+        warnings.append("--max-cost may not stretch to the whole search. It stops in time to pay for the gate.")
     if len(held_out) < FEWEST_TASKS_FOR_A_GAIN:
         warnings.append(
             f"With {plural(len(held_out), 'held-out task')} no gain can be shown, so the best verdict is "

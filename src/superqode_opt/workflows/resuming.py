@@ -1,5 +1,6 @@
 """What a run stores so that it can go on, and what may differ when it does."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields, replace
@@ -11,15 +12,16 @@ from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.evaluation.journal import Journal, read_header
-from superqode_opt.staging.run_folder import RunFolder, check_output, find_run, make_folder
+from superqode_opt.staging.run_folder import RunFolder, check_output, find_run, make_folder, reference_to
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import PipelineOptions, flag_of
 
 Options = TypeVar("Options", bound=PipelineOptions)
 
 _OF_THIS_START = ("live", "force", "resume", "output", "root")
-_MAY_CHANGE = ("allow_regressions", "max_workers", "timeout", "max_rollouts", "max_cost", "max_reflection_cost")
+_MAY_CHANGE = ("allow_regressions", "max_workers", "timeout", "max_rollouts", "max_cost")
 """Any other flag would steer the search off its journal. Files may move: their fingerprints are what is compared."""
+_SHAPE_THE_SEARCH = ("allow_regressions", "max_rollouts", "max_cost")
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,33 @@ def with_stored_options(given: Options, command: tuple[str, ...]) -> Options:
         if value in (field.default, before):
             continue
         if not (field.name in (*_MAY_CHANGE, *_OF_THIS_START, "skill") or isinstance(value, Path)):
-            problem = f"was started with {flag_of(field.name)} {before}. Leave that flag out, or start a new run."
+            flag = flag_of(field.name)
+            started = f"without {flag}" if before is None or before is False else f"with {flag} {before}"
+            problem = f"was started {started}. Leave that flag out, or start a new run."
             raise InputError.at(folder.path, None, problem)
         changes[field.name] = value
+    if given.output and given.output.resolve() != folder.path.resolve():
+        raise InputError.at(folder.path, None, "goes on in its own folder. Leave --output out.")
     if stored.max_cost is None and given.max_cost is not None:
         raise InputError.at(folder.path, None, "was started with no --max-cost. Cap it with --max-rollouts instead.")
     changes |= {"resume": str(folder.path), "output": None, "live": given.live}
     return replace(stored, **changes)
+
+
+def as_started(options: Options, header: Header | None) -> Options:
+    """A resumed search must retrace its steps, so it keeps the caps and the choice that shaped it."""
+    if header is None:
+        return options
+    return replace(options, **{name: header.options[name] for name in _SHAPE_THE_SEARCH})
+
+
+def resume_command(job: Job, options: PipelineOptions, run: OpenRun) -> str:
+    """It repeats the flags that differ from the run's first start, since the journal does not hold them."""
+    words = ["superqode-opt", *job.command, "--resume", *reference_to(run.folder, options.root), "--live"]
+    for name in _MAY_CHANGE:
+        if (value := getattr(options, name)) != run.header.options[name]:
+            words += [flag_of(name)] if value is True else [flag_of(name), str(value)]
+    return shlex.join(words)
 
 
 def check_run(job: Job, options: PipelineOptions) -> Header | None:
@@ -96,8 +118,9 @@ def open_run(job: Job, options: PipelineOptions, resumed: Header | None, search_
     if resumed and options.resume:
         folder = RunFolder(Path(options.resume))
         with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
-            if options.timeout != resumed.options.get("timeout"):
-                journal.forget_errors()
+            # Errors get another try, except those that the search has already acted on.
+            searched = journal.proposals or journal.paid["search"] or journal.paid["winner"]
+            journal.forget_errors(besides=("baseline", "search") if searched else ())
             yield OpenRun(folder, journal, resumed)
         return
     created = datetime.now(UTC).replace(microsecond=0)

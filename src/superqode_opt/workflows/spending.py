@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.usage import Quote
-from superqode_opt.evaluation.budget import Budget, Pot
+from superqode_opt.evaluation.budget import Budget, Caps, Pot
 from superqode_opt.evaluation.cache import OutcomeCache
 from superqode_opt.evaluation.evaluator import Evaluator
 from superqode_opt.evaluation.executor import ThreadExecutor
@@ -91,16 +91,21 @@ def evaluating(
     *,
     journal: Journal | None = None,
     cache: OutcomeCache | None = None,
+    started_with: RunOptions | None = None,
 ) -> Iterator[Evaluator]:
-    """A run with a journal stops at the first outage, since it can be resumed. Others ride out a few."""
+    """A run with a journal stops at the first outage, since it can be resumed. Others ride out a few.
+
+    A resumed run is held to the caps in `options`, but makes its choices by those that it was `started_with`.
+    """
     with closing(ThreadExecutor(runner, options.max_workers)) as executor:
         yield Evaluator(
             runner,
             executor,
-            Budget(pots, options.max_rollouts, options.max_cost),
+            Budget(pots, (started_with or options).max_cost),
             journal or Journal(),
             monitor,
             repeats=options.repeats,
+            caps=Caps(options.max_rollouts, options.max_cost),
             cache=cache,
             tolerated_outages=0 if journal else max(3, executor.slots - 1),
         )
