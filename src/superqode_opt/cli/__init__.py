@@ -1,5 +1,6 @@
 """Parse, call one function, print. Commands import their workflow when they run, so that `--help` is quick."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -8,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from superqode_opt.cli import commands
+from superqode_opt.cli import commands, link
 from superqode_opt.cli.groups import PROGRAM, root
 from superqode_opt.core.errors import CancelledError, RefusedError, SuperqodeOptError
 
@@ -19,6 +20,18 @@ for module in iter_modules(commands.__path__):
 def main(args: Sequence[str] | None = None) -> NoReturn:
     arguments = list(sys.argv[1:] if args is None else args)
     try:
+        code = _run(arguments)
+    except BrokenPipeError:
+        # The reader has left, as `head` does. What is still buffered must not fail again at exit.
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        code = 1
+    sys.exit(code)
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        link.attach()
         code = root.main(arguments, PROGRAM, standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
@@ -27,14 +40,14 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         context = getattr(error, "ctx", None)
         advice = f"\nSee `{context.command_path} --help`." if context else ""
         code = _fail(SuperqodeOptError(error.format_message() + advice), arguments)
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         code = _fail(CancelledError("Stopped."), arguments)
     except SuperqodeOptError as error:
         code = _fail(error, arguments)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         code = _fail(SuperqodeOptError(f"{place}{error.strerror or error}"), arguments)
-    sys.exit(code or 0)
+    return code or 0
 
 
 def _fail(error: SuperqodeOptError, arguments: Sequence[str]) -> int:

@@ -1,11 +1,13 @@
 """The plan, warnings and progress of a command while it runs."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from contextlib import closing, contextmanager, nullcontext
+from typing import TYPE_CHECKING, TextIO
 
+from superqode_opt.cli import link
 from superqode_opt.cli.output import say, warn
 from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.core.text import dollars
@@ -16,30 +18,26 @@ if TYPE_CHECKING:
 
 @contextmanager
 def watching(as_json: bool) -> Iterator[Monitor]:
-    logger, handler = logging.getLogger("superqode_opt"), _Warnings(logging.WARNING)
-    logger.addHandler(handler)
-    try:
-        with closing(_TerminalMonitor(plan_to_stderr=as_json)) as monitor:
+    with closing(_TerminalMonitor(plan_to_stderr=as_json)) as monitor:
+        logger, handler = logging.getLogger("superqode_opt"), _Warnings(monitor)
+        logger.addHandler(handler)
+        try:
             yield monitor
-    finally:
-        logger.removeHandler(handler)
-
-
-class _Warnings(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        warn(record.getMessage())
+        finally:
+            logger.removeHandler(handler)
 
 
 class _TerminalMonitor(Monitor):
-    """A bar on a terminal; elsewhere, a line at each change of phase."""
+    """A bar on a terminal or in the TUI; elsewhere, a line at each change of phase."""
 
     def __init__(self, *, plan_to_stderr: bool) -> None:
         self._plan_to_stderr = plan_to_stderr
         self._bar: ProgressBar | None = None
         self._phase = ""
-        self._on_terminal = sys.stderr.isatty()
+        self._on_terminal = can_draw_on(sys.stderr)
 
     def planned(self, plan: Plan) -> None:
+        self.close()
         say(f"Plan for {plan.subject}", bold=True, err=self._plan_to_stderr)
         for label, text in plan_rows(plan):
             say(f"  {label:<10}{text}", err=self._plan_to_stderr)
@@ -47,7 +45,9 @@ class _TerminalMonitor(Monitor):
             warn(warning)
 
     def progressed(self, progress: Progress) -> None:
-        if self._on_terminal:
+        if link.is_attached():
+            link.send(progress)
+        elif self._on_terminal:
             from superqode_opt.cli.progress_bar import ProgressBar
 
             self._bar = self._bar or ProgressBar()
@@ -56,9 +56,27 @@ class _TerminalMonitor(Monitor):
             self._phase = progress.phase
             say(f"{progress.phase}: {progress.spent:,} of at most {progress.budget:,} rollouts spent", err=True)
 
+    def warned(self, text: str) -> None:
+        with self._bar.lifted() if self._bar else nullcontext():
+            warn(text)
+
     def close(self) -> None:
         if self._bar:
             self._bar.close()
+            self._bar = None
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, monitor: _TerminalMonitor) -> None:
+        super().__init__(logging.WARNING)
+        self._monitor = monitor
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._monitor.warned(record.getMessage())
+
+
+def can_draw_on(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
 def plan_rows(plan: Plan) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,12 @@
 """What a run tells whoever is watching it."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
+
+from superqode_opt.core.text import duration
+
+LINK_VARIABLE = "SUPERQODE_OPT_LINK"
+"""Names an inherited socket. A command sends its progress there, and stops when the other end hangs up."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +38,22 @@ class Progress:
     best_score: float | None = None
     seconds_left: float | None = None
     """At most, at the pace so far."""
+
+    @property
+    def figures(self) -> str:
+        parts = [f"{self.spent:,}/{self.budget:,} rollouts"]
+        if self.best_score is not None:
+            parts.append(f"best {self.best_score:.0%}")
+        if self.seconds_left is not None:
+            parts.append(f"up to {duration(self.seconds_left)} left")
+        return "  ".join(parts)
+
+    def as_line(self) -> bytes:
+        return json.dumps(asdict(self)).encode() + b"\n"
+
+    @classmethod
+    def from_line(cls, line: bytes) -> "Progress":
+        return cls(**json.loads(line))
 
 
 class Monitor:
