@@ -22,7 +22,7 @@ def _unpruned(problem, finalist, keep):
 
 
 ABLATIONS: dict[str, Callable[[], AbstractContextManager[object]]] = {
-    "grouping failures by cause": lambda: patch("superqode_opt.search.strategy.group_by_cause", _ungrouped),
+    "grouping failures by cause": lambda: patch("superqode_opt.search.editing.group_by_cause", _ungrouped),
     "choosing tasks by shared words": lambda: patch.object(
         WordIndex, "affinity", lambda self, text, names, besides=(): dict.fromkeys(names, 0.0)
     ),

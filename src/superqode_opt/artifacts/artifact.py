@@ -21,6 +21,8 @@ class Artifact:
     kind: ClassVar[str] = "text"
     takes_evidence: ClassVar[bool] = False
     """Hints and references can be written into it as prose."""
+    open_scale: ClassVar[bool] = False
+    """A script scores it on any scale, so no task passes or breaks, and it may be rewritten whole."""
 
     @property
     def file_name(self) -> str:

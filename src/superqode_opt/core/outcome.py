@@ -1,6 +1,6 @@
 """The result of one rollout, and of many."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
@@ -42,6 +42,12 @@ class Outcome:
     @property
     def cost(self) -> float:
         return (self.usage.cost or 0.0) + ((self.judge_usage.cost or 0.0) if self.judge_usage else 0.0)
+
+
+def standing_of(outcomes: Iterable[Outcome]) -> tuple[int, float]:
+    """Orders results on an open scale: minus the errors, then the mean score. So a crash never beats a low score."""
+    found = list(outcomes)
+    return -sum(outcome.status == "error" for outcome in found), fmean(outcome.score for outcome in found)
 
 
 @dataclass(frozen=True, slots=True)

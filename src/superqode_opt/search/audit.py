@@ -64,7 +64,6 @@ class Audit:
             return -closeness, -edit_index
 
         suspects = [candidate.edits[index] for index in sorted(range(len(candidate.edits)), key=worth)]
-        suspects = [edit for edit in suspects if not problem.artifact.violations(candidate.without([edit]).text)]
         index = cures(problem.scorer, task_id, [candidate.without([edit]).text for edit in suspects])
         if index is None:
             return None

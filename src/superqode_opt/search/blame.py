@@ -23,7 +23,7 @@ def persistent(scorer: Scorer, text: str, failures: Sequence[Outcome], times: in
 def cures(scorer: Scorer, task_id: str, versions: Sequence[str]) -> int | None:
     """The index of the first version that passes the task. The likeliest runs alone, then the rest together."""
     for start, stop in ((0, 1), (1, len(versions))):
-        pairs = scorer.affordable((text, task_id) for text in versions[start:stop])
+        pairs = scorer.affordable((text, task_id) for text in versions[start:stop] if scorer.admits(text))
         for (text, _), outcome in zip(pairs, scorer.run(pairs), strict=True):
             if outcome.passed:
                 return versions.index(text)

@@ -17,13 +17,16 @@ from gepa.utils import MaxCandidateProposalsStopper
 from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.evaluation.advisor import AdvisorBudgetError
+from superqode_opt.search.editing import Editing
 from superqode_opt.search.engine import Problem, SearchResult
 from superqode_opt.search.lineage import Node
-from superqode_opt.search.strategy import Step, Strategy
+from superqode_opt.search.rewriting import Rewriting
+from superqode_opt.search.steps import Step, Strategy
 
 _COMPONENT = "text"
 _TURNS_PER_PROPOSAL = 4
 """Validation, repair and merges take turns of gepa's loop too. The limit is a backstop: the strategy stops first."""
+_BELOW_ANY_SCORE = -1e300
 _CRITERIA: dict[str, type[AcceptanceCriterion]] = {
     "strict_improvement": StrictImprovementAcceptance,
     "improvement_or_equal": ImprovementOrEqualAcceptance,
@@ -34,7 +37,7 @@ State = GEPAState[Outcome, int]
 
 class GepaEngine:
     def search(self, problem: Problem) -> SearchResult:
-        strategy, options = Strategy(problem), problem.options
+        strategy, options = (Rewriting if problem.artifact.open_scale else Editing)(problem), problem.options
         hooks: Any = _Hooks(problem, strategy)
         turns = _TURNS_PER_PROPOSAL * options.max_candidate_proposals + options.max_merge_invocations
         try:
@@ -56,6 +59,10 @@ class GepaEngine:
         except _Escape as escape:
             raise escape.error from None
         return strategy.result()
+
+
+def _score(outcome: Outcome) -> float:
+    return _BELOW_ANY_SCORE if outcome.status == "error" else outcome.score
 
 
 class _Escape(BaseException):
@@ -89,7 +96,7 @@ class _Hooks:
         except AdvisorBudgetError as error:
             self._strategy.stop(str(error)[0].lower() + str(error)[1:].rstrip("."))
         except BudgetError:
-            self._strategy.stop_for_budget()
+            self._strategy.stop(self._strategy.out_of_budget)
         except Exception as error:
             raise _Escape(error) from None
 
@@ -136,12 +143,12 @@ class _Hooks:
     def _batch(self, node: Node, task_ids: Sequence[str]) -> EvaluationBatch[Outcome, Outcome]:
         believed = node.outcomes
         outcomes = [believed[task_id] for task_id in task_ids]
-        return EvaluationBatch(outcomes, [o.score for o in outcomes], outcomes, list(map(self._objectives, outcomes)))
+        return EvaluationBatch(outcomes, list(map(_score, outcomes)), outcomes, list(map(self._objectives, outcomes)))
 
     def _objectives(self, outcome: Outcome) -> dict[str, float]:
         """The score, each kind of check and each tag: a candidate that leads in one stays on the frontier."""
         tags = self._problem.tasks[self._index[outcome.task_id]].tags
-        objectives = {"score": outcome.score} | {f"tag {tag}": outcome.score for tag in tags}
+        objectives = {"score": _score(outcome)} | {f"tag {tag}": outcome.score for tag in tags}
         for check in outcome.checks:
             objectives[f"check {check.kind}"] = min(objectives.get(f"check {check.kind}", 1.0), float(check.passed))
         return objectives
@@ -165,7 +172,8 @@ class _Hooks:
         text = proposal.candidate[_COMPONENT]
         step, child = self._made_by[text], self._nodes[text]
         accepted = step.is_repair or bool(self._criterion.should_accept(proposal, state))
-        (self._strategy.accept if accepted else self._strategy.reject)(step, child)
+        with self._spending():
+            (self._strategy.accept if accepted else self._strategy.reject)(step, child)
         return accepted
 
     def log(self, message: str) -> None:

@@ -9,12 +9,15 @@ from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
 from superqode_opt.artifacts.artifact import Artifact
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.lines import BOM
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, digest, read_text
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import trim
+from superqode_opt.core.transcript import Transcript
 from superqode_opt.evaluation.advisor import Advisor
-from superqode_opt.search.replies import Suggestion, read_reply
+from superqode_opt.search.replies import Suggestion, read_reply, read_rewrite
 from superqode_opt.tasks.task import Task
 
 SHOWN_CHARACTERS = 2000
@@ -30,12 +33,13 @@ class Failure:
     reason: str
     trace: str = ""
     hints: tuple[str, ...] = ()
+    score: float = 0.0
 
     @classmethod
     def of(cls, task: Task, outcome: Outcome) -> "Failure":
         parts = (trim(part, SHOWN_CHARACTERS) for part in (task.prompt, outcome.output, outcome.reason, outcome.trace))
         prompt, output, reason, trace = parts
-        return cls(prompt, output, reason, trace, failed_hints(outcome))
+        return cls(prompt, output, reason, trace, failed_hints(outcome), outcome.score)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +56,8 @@ def failed_hints(outcome: Outcome) -> tuple[str, ...]:
 class PromptTemplate:
     """The built-in prompt or the user's. Either is tried out at once, so that a fault in it costs nothing."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self._path = path or Path("proposer.md.j2")
+    def __init__(self, path: Path | None = None, *, rewrites: bool = False) -> None:
+        self._path = path or Path("rewriter.md.j2" if rewrites else "proposer.md.j2")
         self.source = (
             read_text(path, MEGABYTE).removeprefix("\ufeff")
             if path
@@ -92,5 +96,14 @@ class Proposer:
     def propose(self, text: str, failures: Sequence[Failure], rejections: Sequence[Rejection] = ()) -> list[Suggestion]:
         """Raises ReplyError where the reply is cut off or holds no proposal."""
         shown = self.artifact.view(text)
-        prompt = self.template.render(self.artifact.brief, shown, failures, rejections)
-        return read_reply(self.advisor.ask(prompt), shown)
+        return read_reply(self._ask(shown, failures, rejections), shown)
+
+    def rewrite(self, parent: Candidate, failures: Sequence[Failure], rejections: Sequence[Rejection] = ()) -> str:
+        """A whole new text, with the baseline's line ends and BOM. Raises ReplyError."""
+        text = read_rewrite(self._ask(self.artifact.view(parent.text), failures, rejections))
+        if parent.baseline and not parent.baseline.endswith("\n"):
+            text = text.removesuffix("\n")
+        return BOM * parent.baseline.startswith(BOM) + text.replace("\n", parent.newline)
+
+    def _ask(self, shown: str, failures: Sequence[Failure], rejections: Sequence[Rejection]) -> Transcript:
+        return self.advisor.ask(self.template.render(self.artifact.brief, shown, failures, rejections))

@@ -43,6 +43,18 @@ def read_reply(transcript: Transcript, shown: str) -> list[Suggestion]:
     return [Suggestion(change) for change in changes_between(shown, rewritten, "From the proposer's rewrite.")]
 
 
+def read_rewrite(transcript: Transcript) -> str:
+    """The whole new text: what the reply fences off, or else all of it."""
+    if transcript.truncated:
+        raise ReplyError("the reply was cut off by the token limit")
+    reply = _text(transcript.reply).replace("\r\n", "\n")
+    wrapped = _TAGGED.search(reply) or _FENCED.search(reply)
+    text = wrapped[2] if wrapped else reply.strip("\n") + "\n"
+    if not text.strip():
+        raise ReplyError("it is empty")
+    return text
+
+
 def _suggestion(item: Any) -> Suggestion:
     if not isinstance(item, dict):
         raise ValueError("an edit is an object")

@@ -57,6 +57,9 @@ class Scorer:
             raise BudgetError(f"The search has {self.remaining} rollouts left, and {needed} are needed.")
         return self._evaluator.run(rollouts, "search")
 
+    def admits(self, text: str) -> bool:
+        return text in self._checked or not self._artifact.violations(text)
+
     def samples(self, text: str, task_id: str) -> list[Outcome]:
         """What has been measured so far."""
         known = (self._evaluator.known(Rollout(text, self._tasks[task_id], sample)) for sample in count())

@@ -113,7 +113,6 @@ def _without_guilty_edit(problem: Problem, judged: Judged) -> Candidate | None:
     index = WordIndex({task.id: task.prompt for task in problem.tasks})
     likeliest = sorted(candidate.edits, key=lambda edit: -index.affinity(edit.text, broken[:1])[broken[0]])
     versions = [candidate.without([edit]) for edit in likeliest]
-    versions = [version for version in versions if not problem.artifact.violations(version.text)]
     cure = cures(problem.scorer, broken[0], [version.text for version in versions])
     if cure is None:
         return None

@@ -64,7 +64,7 @@ class Trial:
         }
         kept = [move for move in moves if self._earns_its_place(parent, move, before, after)]
         checked: list[Outcome] = []
-        while kept:
+        while kept := self.screen.compatible(parent.candidate, kept):
             text = apply_moves(parent.candidate, kept).text
             neighbours, spot_checks = self._passing_tasks_to_check(parent, kept)
             pairs = scorer.affordable((text, task_id) for task_id in dict.fromkeys([*neighbours, *spot_checks]))

@@ -1,19 +1,18 @@
-"""What each step of the built-in search does. The loop, the choice of parent and acceptance are gepa's."""
+"""The strategy for small edits: what each step works on, and when to validate, merge or stop."""
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import permutations
 from random import Random
 
 from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.core.text import plural
 from superqode_opt.search.audit import Audit
 from superqode_opt.search.causes import OpenFailure, Signs, group_by_cause
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
-from superqode_opt.search.lineage import Belief, Credit, Node
+from superqode_opt.search.lineage import Credit, Node
 from superqode_opt.search.moves import Move, Screen
+from superqode_opt.search.steps import Step, Strategy
 from superqode_opt.search.suggestions import Suggester
 from superqode_opt.search.trial import Care, Trial
 from superqode_opt.search.words import WordIndex
@@ -25,25 +24,13 @@ _ROLLOUTS_IN_A_STEP = 20
 _MOST_FINALISTS = 5
 
 
-@dataclass(frozen=True)
-class Step:
-    parents: tuple[Node, ...]
-    task_ids: tuple[str, ...]
-    make_child: Callable[[], Node | None]
-    is_repair: bool = False
-    """It takes out an edit that broke a task, so it is accepted whatever it scores."""
-
-
-class Strategy:
+class Editing(Strategy):
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._scorer, self._options = problem, problem.scorer, problem.options
-        baseline = Candidate(problem.artifact.text)
-        outcomes = [self._scorer.baseline.typical(task.id) for task in problem.tasks]
-        self._root = Node(baseline, None, {outcome.task_id: Belief(outcome, baseline) for outcome in outcomes})
+        super().__init__(problem)
         self._trial = Trial(
             problem,
             Screen(problem),
-            Signs(outcomes),
+            Signs(self._root.outcomes.values()),
             WordIndex({task.id: task.prompt for task in problem.tasks}),
             Care.within(self._scorer.remaining),
             Random(self._options.seed),
@@ -53,21 +40,14 @@ class Strategy:
         self._merged: set[tuple[Node, Node]] = set()
         self._investigated: set[tuple[Node, str]] = set()
         self._allowance = self._scorer.remaining
-        self._proposals = self._fruitless = 0
-        self.nodes = [self._root]
-        self.stop_reason: str | None = None
-
-    @property
-    def live(self) -> list[Node]:
-        return [node for node in self.nodes if not node.retired]
+        self._fruitless = 0
 
     def plan(self, select_parent: Callable[[], Node]) -> list[Step]:
-        """The next steps. None means that this turn only measured, or that the search is over."""
         leader = self._ranked()[0]
         if due := self._due_for_audit(leader):
             return self._audited(leader, due)
         if self._spare(leader) <= 0:
-            return self.stop(self._out_of_budget())
+            return self.stop(self.out_of_budget)
         exhausted = self._exhausted()
         if not exhausted:
             if merge := self._merge():
@@ -90,19 +70,12 @@ class Strategy:
         parents = [parent.candidate for parent in step.parents]
         self._problem.ledger.record(child.candidate, "rejected", "no gain on its minibatch", parents=parents)
 
-    def stop(self, reason: str) -> list[Step]:
-        self.stop_reason = reason
-        return []
-
-    def stop_for_budget(self) -> None:
-        self.stop(self._out_of_budget())
-
     def result(self) -> SearchResult:
         better = self._better()
         safe = [node for node in better[_MOST_FINALISTS:] if self._scorer.is_safe(node.candidate.text)]
         chosen = better[:_MOST_FINALISTS] + safe
         finalists = [Finalist(n.candidate, {edit: credit.tasks for edit, credit in n.credit.items()}) for n in chosen]
-        return SearchResult(finalists, self.stop_reason or "the search reached its limit of steps")
+        return SearchResult(finalists, self._why_stopped)
 
     def _ranked(self) -> list[Node]:
         return sorted(self.live, key=lambda node: (node.merit, -len(node.candidate.edits)), reverse=True)
@@ -230,10 +203,8 @@ class Strategy:
         return Step((first, second), move.targets, make_child)
 
     def _exhausted(self) -> str | None:
-        if self._proposals >= self._options.max_candidate_proposals:
-            return f"it reached --max-candidate-proposals ({self._proposals})"
-        if self._fruitless < _FRUITLESS_STEPS:
-            return None
+        if self._out_of_proposals or self._fruitless < _FRUITLESS_STEPS:
+            return self._out_of_proposals
         return self._no_usable_edits() or f"{_FRUITLESS_STEPS} proposals in a row gained nothing"
 
     def _no_usable_edits(self) -> str | None:
@@ -250,9 +221,5 @@ class Strategy:
                 return "there was nothing to fix: the baseline passes every held-in task, flaky ones aside"
             return "no held-in failure was left to fix"
         if self._spare(leader) <= 0:
-            return self._out_of_budget()
+            return self.out_of_budget
         return self._no_usable_edits() or f"the failures that remain resisted {_TRIES_PER_TASK} proposals each"
-
-    def _out_of_budget(self) -> str:
-        advice = ", too few to say much: raise --max-metric-calls" if self._proposals <= 2 else ""
-        return f"the budget ran out after {plural(self._proposals, 'proposal')}{advice}"

@@ -1,0 +1,26 @@
+"""Any text that an evaluator script scores."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from superqode_opt.artifacts.artifact import Artifact
+from superqode_opt.core.files import MEGABYTE
+
+MAX_TEXT_BYTES = 5 * MEGABYTE
+
+
+@dataclass(frozen=True)
+class FreeText(Artifact):
+    objective: str = ""
+    background: str = ""
+
+    open_scale: ClassVar[bool] = True
+
+    @property
+    def brief(self) -> str:
+        goal = f"The objective: {self.objective}" if self.objective else "The objective is a higher score."
+        return f"{goal}\n\nBackground: {self.background}" if self.background else goal
+
+    def violations(self, text: str) -> tuple[str, ...]:
+        too_large = len(text.encode()) > MAX_TEXT_BYTES
+        return (f"The candidate is over the limit of {MAX_TEXT_BYTES // MEGABYTE} MB.",) if too_large else ()
