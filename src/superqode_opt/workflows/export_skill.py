@@ -1,0 +1,173 @@
+"""`skillopt export`: a workspace in which another optimizer, or a coding agent, can work on a skill."""
+
+import os
+import shlex
+from dataclasses import asdict, dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from superqode_opt.artifacts.bounds import Bounds
+from superqode_opt.artifacts.discovery import SkillNotFoundError, find_skill
+from superqode_opt.artifacts.skill import SKILL_FILE, Skill, load_skill
+from superqode_opt.core.names import safe_name
+from superqode_opt.harness.spec import Spec, load_spec
+from superqode_opt.harness.spec_secrets import refuse_secrets
+from superqode_opt.staging.run_folder import shown_path
+from superqode_opt.workflows import exporting
+from superqode_opt.workflows.inputs import read_skill, read_tasks, require_checks, tasks_in
+from superqode_opt.workflows.options import BoundsOptions, RunOptions, flag_of
+
+_HARNESS = "harness.yaml"
+_BASELINE, _CANDIDATE = f"baseline/{SKILL_FILE}", f"candidate/{SKILL_FILE}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(BoundsOptions):
+    skill: str
+    project: Path
+    tasks: Path | None = None
+    harness: Path | None = None
+    root: Path = Path()
+    live_eval: bool = False
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class Export:
+    """Its fields are the keys of `--json`."""
+
+    skill_name: str
+    project_dir: str
+    baseline_skill_path: str
+    candidate_skill_path: str
+    tasks_path: str
+    held_in: int
+    withheld: int
+    bounds: Bounds
+    commands: dict[str, str]
+    """To run in the workspace."""
+    stage_command: str
+    """To run here. It names the whole task file, so it is not written into the workspace."""
+    warnings: tuple[str, ...]
+
+
+def export_skill(options: ExportOptions) -> Export:
+    spec, inputs = load_spec(options.harness), RunOptions(root=options.root, tasks=options.tasks)
+    if options.harness:
+        refuse_secrets(spec, options.harness)
+    skill, tasks = read_skill(options.skill, spec, inputs, options.bounds), read_tasks(inputs, spec)
+    held_in = tasks_in(tasks, "held-in")
+    require_checks(tasks, held_in)
+    given = [path for path in (skill.path, tasks.path, options.harness) if path]
+    exporting.check_export_folder(options.project, "--project", force=options.force, inputs=given)
+
+    commands, left_out = _commands(options), [tasks.path, options.project]
+    left_out += [source for task in tasks.in_split("held-out") for source in task.files.values()]
+    manifest = {"kind": "skill", "skill": skill.name, "bounds": asdict(options.bounds), "commands": commands}
+    with exporting.exporting(options.project, manifest) as draft:
+        for place in (_BASELINE, _CANDIDATE):
+            _copy_skill(skill, draft / place, left_out)
+        exporting.export_held_in(tasks, draft, options.project)
+        if options.harness:
+            exporting.write_yaml(draft / _HARNESS, _standalone(spec, skill, options.root, draft, left_out))
+        guide = _guide(skill=skill, tasks=len(held_in), commands=commands, options=options)
+        (draft / "AGENTS.md").write_text(guide, encoding="utf-8")
+
+    project = options.project.absolute()
+    return Export(
+        skill_name=skill.name,
+        project_dir=str(project),
+        baseline_skill_path=str(project / _BASELINE),
+        candidate_skill_path=str(project / _CANDIDATE),
+        tasks_path=str(project / exporting.TASKS),
+        held_in=len(held_in),
+        withheld=len(tasks.tasks) - len(held_in),
+        bounds=options.bounds,
+        commands=commands,
+        stage_command=_stage_command(options, tasks.path),
+        warnings=(*tasks.warnings, *_warnings(spec, options)),
+    )
+
+
+def _bounds_flags(options: ExportOptions) -> list[str]:
+    return [word for name, value in options.given_bounds.items() for word in (flag_of(name), str(value))]
+
+
+def _commands(options: ExportOptions) -> dict[str, str]:
+    check = ["skillopt", "check", "--baseline", _BASELINE, "--candidate", _CANDIDATE, *_bounds_flags(options)]
+    run = ["--tasks", exporting.TASKS, *["--live"] * options.live_eval]
+    commands = {
+        "check": check,
+        "score": ["harness", "eval", *["--spec", _HARNESS] * bool(options.harness), "--skill", _CANDIDATE, *run],
+        "gate": [*check, *["--harness", _HARNESS] * bool(options.harness), *run],
+    }
+    return {name: shlex.join(["superqode-opt", *words]) for name, words in commands.items()}
+
+
+def _stage_command(options: ExportOptions, tasks: Path) -> str:
+    words = [
+        "--baseline",
+        options.skill,
+        "--candidate",
+        shown_path(options.project / _CANDIDATE),
+        "--tasks",
+        str(tasks),
+    ]
+    words += ["--harness", str(options.harness)] if options.harness else []
+    words += ["--root", str(options.root)] if options.root != Path() else []
+    return shlex.join(["superqode-opt", "skillopt", "stage", *words, *_bounds_flags(options), "--live"])
+
+
+def _copy_skill(skill: Skill, target: Path, left_out: list[Path]) -> None:
+    """With the files beside it, but for `evals`, which holds answers."""
+    if skill.path and skill.path.name.lower() == SKILL_FILE.lower():
+        folder = skill.path.parent
+        exporting.copy_input(folder, target.parent, without=[*left_out, folder / "evals", skill.path])
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(skill.text.encode())
+
+
+def _standalone(spec: Spec, skill: Skill, root: Path, draft: Path, left_out: list[Path]) -> dict[str, Any]:
+    """The spec with what it inherits folded in, and with copies of the files that it reads."""
+    keys = spec.model_dump(mode="json", exclude_unset=True, exclude={"inherits", "extends", "metadata"})
+    context = keys.setdefault("context", {})
+    context["skills_dir"], context["instruction_files"] = "skills", []
+    sources = (root / os.path.expanduser(name) for name in spec.context.instruction_files)  # noqa: PTH111
+    for number, source in enumerate(dict.fromkeys(source.resolve() for source in sources), start=1):
+        if source.is_file() and not (skill.path and source == skill.path.resolve()):
+            context["instruction_files"].append(copy := f"instructions/{number}-{source.name}")
+            exporting.copy_input(source, draft / copy, without=left_out)
+    for agent in keys.get("agents", ()):
+        others = [other for name in agent.get("skills", ()) if (other := _other_skill(name, spec, root, skill))]
+        agent["skills"] = [safe_name(other.name) for other in others]
+        for other in others:
+            _copy_skill(other, draft / "skills" / safe_name(other.name) / SKILL_FILE, left_out)
+    return keys
+
+
+def _other_skill(name: str, spec: Spec, root: Path, exported: Skill) -> Skill | None:
+    if name.casefold() == exported.name.casefold():
+        return None
+    try:
+        skill = load_skill(find_skill(name, root, spec.context.skills_dir))
+    except SkillNotFoundError:
+        return None
+    return None if skill.name.casefold() == exported.name.casefold() else skill
+
+
+def _guide(**values: object) -> str:
+    source = files(__package__).joinpath("templates", "workspace.md.j2").read_text(encoding="utf-8")
+    environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    return environment.from_string(source).render(values)
+
+
+def _warnings(spec: Spec, options: ExportOptions) -> list[str]:
+    warnings = []
+    if options.harness is None:
+        warnings.append("With no --harness, the workspace's commands take their model from SUPERQODE_MODEL.")
+    if spec.runtime.config.command or spec.checks.active_steps:
+        warnings.append("The harness runs commands of its own. The programs that they name are not copied.")
+    return warnings

@@ -1,0 +1,71 @@
+"""`harness optimize`."""
+
+from dataclasses import replace
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import digest
+from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.harness.spec import load_spec
+from superqode_opt.harness.spec_artifact import load_spec_artifact
+from superqode_opt.harness.spec_runner import SpecRunner
+from superqode_opt.search.engine import Engine, load_engine
+from superqode_opt.staging.record import RunRecord
+from superqode_opt.workflows.harness_evidence import guidance
+from superqode_opt.workflows.harness_options import OptimizeHarnessOptions, refuse_unused_flags
+from superqode_opt.workflows.inputs import read_tasks
+from superqode_opt.workflows.job import Job
+from superqode_opt.workflows.metaharness_engine import MetaharnessEngine
+from superqode_opt.workflows.metaharness_project import ExportedProject, Project
+from superqode_opt.workflows.pipeline import run_pipeline
+from superqode_opt.workflows.resuming import with_stored_options
+
+COMMAND = ("harness", "optimize")
+
+
+def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunRecord | Plan | ExportedProject:
+    if not given.resume:
+        refuse_unused_flags(given)
+    given = replace(given, eval_result=tuple(path.absolute() for path in given.eval_result))
+    options = with_stored_options(given, COMMAND).for_the_pipeline()
+    if options.spec is None:
+        raise InputError("Name the spec to optimize with --spec, or give --resume RUN.")
+    # With metaharness, --model is its agent's, and the tasks run on the spec's own.
+    running = replace(options, model=None) if options.bridged else options
+    tasks = read_tasks(options, load_spec(options.spec))
+    held_out_files = (source for task in tasks.in_split("held-out") for source in task.files.values())
+    unreadable = (tasks.path, *options.eval_result, *held_out_files, *filter(None, [options.output]))
+    told, warnings = guidance(options.objective, options.eval_result, options.trace_evidence, tasks)
+    artifact = replace(load_spec_artifact(options.spec, running, options.bounds, unreadable), guidance=told)
+    runner = SpecRunner(artifact.path, artifact.text, running, options.max_cost is not None)
+
+    engine: Engine
+    if options.bridged:
+        project = Project.of(artifact, tasks, options)
+        if options.export_only:
+            return project.export() if options.live else project.described()
+        engine, proposer = MetaharnessEngine.ready(project), None
+        warnings.append(f"{options.backend} proposes, through metaharness. No cost cap covers its own model calls.")
+    else:
+        engine = load_engine(options.engine)
+        proposer = assistant_model("--reflection-lm", options.reflection_lm, runner.baseline)
+        if told and proposer is None:
+            raise InputError(
+                "An objective and evidence are for the proposer, and --reflection-lm none has no proposer."
+            )
+    job = Job(
+        command=COMMAND,
+        artifact=artifact,
+        tasks=tasks,
+        runner=runner,
+        model=runner.baseline.label,
+        engine=engine,
+        proposer=proposer,
+        inputs={
+            "harness spec": digest(artifact.text, runner.fingerprint),
+            "tasks": tasks.fingerprint,
+            "evidence": digest(told),
+        },
+        warnings=(*runner.baseline.warnings, *runner.baseline.blockers, *warnings),
+    )
+    return run_pipeline(job, options, monitor)
