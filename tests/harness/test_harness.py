@@ -76,8 +76,9 @@ def test_the_system_message(build, api, skill, text, system):
 @pytest.mark.parametrize(
     "listing", ["agents: [{skills: [mine/review]}]", "context: {instruction_files: [mine/review/SKILL.md]}"]
 )
-def test_the_live_copy_never_shadows_the_candidate(build, listing):
-    assert build(listing).request("new", TASK).system == "new"
+def test_the_live_copy_never_shadows_the_candidate(build, api, listing):
+    build(listing).run("new", TASK)
+    assert api.calls[0].system == "new"
 
 
 def test_what_is_missing_or_unused_is_a_warning(build):
@@ -113,7 +114,7 @@ def test_a_wrong_answer_an_error_and_a_bad_key_differ(build, api):
         harness.run("", TASK)
 
 
-def test_files_are_attached(build, tmp_path):
+def test_files_are_attached(build, api, tmp_path):
     folder = tmp_path / "fixture"
     folder.mkdir()
     (folder / "a.md").write_text("```\ncode\n```\n")
@@ -121,7 +122,8 @@ def test_files_are_attached(build, tmp_path):
     (folder / ".env").write_text("hidden")
     (folder / "link").symlink_to(tmp_path / "AGENTS.md")
     task = Task("t", "Look.", files={"src": folder, "x.md": tmp_path / "AGENTS.md"})
-    assert build().request("", task).messages[0].content == (
+    build().run("", task)
+    assert api.calls[0].prompt == (
         "Look.\n\nFile src/a.md:\n````\n```\ncode\n```\n````\n\n"
         "File src/b.png is not text, and is not shown.\n\nFile x.md:\n```\nHouse\nrules.\n```"
     )
@@ -166,7 +168,7 @@ def test_a_pickled_harness_connects_once_with_its_own_key(build, api, monkeypatc
     monkeypatch.setenv("OPENAI_API_KEY", "worker-key")
     copy = pickle.loads(data)
     with ThreadPoolExecutor(4) as pool:
-        assert len(set(pool.map(lambda _: id(copy.connection.backend()), range(8)))) == 1
+        assert len(set(pool.map(lambda _: id(copy.runtime.connection.backend()), range(8)))) == 1
     assert copy.run("", TASK).passed
     copy.close()
     assert api.calls[0].headers["authorization"] == "Bearer worker-key"
@@ -185,8 +187,8 @@ def test_a_closed_harness_spends_nothing_until_it_is_opened(build, api):
 def test_the_fingerprint_follows_what_can_change_an_outcome(build, tmp_path):
     original = build().fingerprint
     (tmp_path / "mine/review/SKILL.md").write_text("edited")
-    assert build(AGENT + "name: other", max_workers=1).fingerprint == original
-    changed = [build(model="n"), build(policy="temperature: 1,"), build(bounded=True), build(skill=None)]
+    assert build(AGENT + "name: other", max_workers=1, bounded=True).fingerprint == original
+    changed = [build(model="n"), build(policy="temperature: 1,"), build(skill=None)]
     for file in ("AGENTS.md", "mine/style/SKILL.md"):
         (tmp_path / file).write_text("edited")
         changed.append(build())

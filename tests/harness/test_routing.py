@@ -68,7 +68,7 @@ def test_an_assistant_follows_the_harness(value, expected):
 
 
 def test_an_assistant_without_a_harness(monkeypatch):
-    for value in (None, "large", "claude"):
+    for value in (None, "large"):
         with pytest.raises(InputError, match="--judge-lm"):
             assistant_model("--judge-lm", value, None)
     monkeypatch.setenv("SUPERQODE_MODEL", "ollama/small")

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.transcript import ToolCall, Transcript
+
+AGENT_CLIS = ("claude", "codex", "opencode", "pi")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,18 +20,31 @@ class Price:
 class Model:
     provider: str
     name: str
+    """Empty for an agent CLI's own choice."""
     base_url: str | None = None
     price: Price | None = None
     """The spec's own price, which outranks the price table."""
 
     def __str__(self) -> str:
-        return f"{self.provider}/{self.name}"
+        return f"{self.provider}/{self.name}" if self.name else self.provider
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
     role: Literal["user", "assistant"]
     content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    """An assistant's calls, each with its result."""
+    echo: str = ""
+    """The `echo` of the transcript that made those calls."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    parameters: str
+    """A JSON Schema, as text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +54,19 @@ class Request:
     temperature: float | None = None
     max_tokens: int | None = None
     reasoning: str | None = None
+    tools: tuple[Tool, ...] = ()
+    """A backend returns the model's calls of these, with no results."""
+
+    @property
+    def texts(self) -> list[str]:
+        """All that the model reads, a piece for each message, tool and call."""
+        calls = (call for message in self.messages for call in message.tool_calls)
+        return [
+            self.system,
+            *(message.content for message in self.messages),
+            *(tool.name + tool.description + tool.parameters for tool in self.tools),
+            *(text for call in calls for text in (call.id + call.name + call.arguments, call.id + call.result)),
+        ]
 
 
 class Backend(Protocol):

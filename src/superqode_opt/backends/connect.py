@@ -6,7 +6,9 @@ from superqode_opt.backends.base import Backend, Model, Price, Request
 from superqode_opt.backends.prices import cost_of, price_of
 from superqode_opt.backends.providers import factory_of
 from superqode_opt.backends.retry import Retrying
+from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Usage
 
 
 def connect(model: Model, *, timeout: float, max_workers: int) -> Backend:
@@ -22,10 +24,16 @@ class _Priced:
     price: Price
 
     def complete(self, request: Request) -> Transcript:
-        transcript = self.backend.complete(request)
-        usage = transcript.usage
-        cost = cost_of(self.price, usage.input_tokens, usage.output_tokens)
-        return replace(transcript, usage=replace(usage, cost=cost))
+        try:
+            transcript = self.backend.complete(request)
+        except RolloutError as error:
+            if error.usage.calls:
+                error.usage = self._priced(error.usage)
+            raise
+        return replace(transcript, usage=self._priced(transcript.usage))
+
+    def _priced(self, usage: Usage) -> Usage:
+        return replace(usage, cost=cost_of(self.price, usage.input_tokens, usage.output_tokens))
 
     def close(self) -> None:
         self.backend.close()

@@ -3,14 +3,14 @@
 import re
 from urllib.parse import urlsplit, urlunsplit
 
-from superqode_opt.backends.base import Model, Price
+from superqode_opt.backends.base import AGENT_CLIS, Model, Price
 from superqode_opt.backends.providers import find_provider, provider_names, require_provider
 from superqode_opt.backends.servers import server_url
 from superqode_opt.core.errors import InputError
 
 # Gateways name a model after its maker, as in `openai/gpt-oss-20b`, and these makers are providers too.
 _GATEWAYS = {"openai-compatible", "lmstudio"}
-_MAKER_PREFIXES = ("openai/", "anthropic/")
+_MAKER_PREFIXES = tuple(f"{maker}/" for maker in ("openai", "anthropic", *AGENT_CLIS))
 
 
 def split_model(name: str) -> tuple[str | None, str]:

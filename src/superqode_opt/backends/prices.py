@@ -3,7 +3,7 @@
 import math
 from functools import cache
 
-from superqode_opt.backends.base import Model, Price, Request
+from superqode_opt.backends.base import AGENT_CLIS, Model, Price, Request
 from superqode_opt.backends.models import endpoint
 from superqode_opt.backends.servers import is_loopback
 from superqode_opt.core.usage import Quote
@@ -14,6 +14,7 @@ _TYPICAL_REPLY_TOKENS = 400
 # A chat template adds a preamble to the request and markers around each message.
 _MOST_PREAMBLE_TOKENS = 128
 _MOST_MARKER_TOKENS = 16
+_MOST_TOOL_PREAMBLE_TOKENS = 1_024
 
 
 def price_of(model: Model) -> Price | None:
@@ -22,7 +23,7 @@ def price_of(model: Model) -> Price | None:
         return model.price
     if model.provider in _FREE_PROVIDERS:
         return Price(0.0, 0.0)
-    url = endpoint(model)
+    url = None if model.provider in AGENT_CLIS else endpoint(model)
     return None if url is None or is_loopback(url) else _listed_price(url, model.name)
 
 
@@ -37,9 +38,10 @@ def quote(model: Model, request: Request) -> Quote | None:
     price = price_of(model)
     if price is None:
         return None
-    texts = [request.system, *(message.content for message in request.messages)]
+    texts = request.texts
     size = sum(len(text.encode(errors="surrogatepass")) for text in texts)
     most_input = size + _MOST_PREAMBLE_TOKENS + _MOST_MARKER_TOKENS * len(texts)  # No token is under a byte.
+    most_input += _MOST_TOOL_PREAMBLE_TOKENS * bool(request.tools) + sum(len(turn.echo) for turn in request.messages)
     most_output = math.inf if request.max_tokens is None else request.max_tokens
     return Quote(
         expected=cost_of(price, size / 4 + 4 * len(texts), min(most_output, _TYPICAL_REPLY_TOKENS)),

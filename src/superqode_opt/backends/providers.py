@@ -3,7 +3,7 @@
 from importlib.metadata import EntryPoint
 from typing import Protocol, cast
 
-from superqode_opt.backends.base import Backend, Model
+from superqode_opt.backends.base import AGENT_CLIS, Backend, Model
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.plugins import load_plugin, plugin_names
 
@@ -21,6 +21,7 @@ _BUILT_IN = {
     "ollama": "superqode_opt.backends.openai_chat:OpenAIChat",
     "openai": "superqode_opt.backends.openai_chat:OpenAIChat",
     "openai-compatible": "superqode_opt.backends.openai_chat:OpenAIChat",
+    **dict.fromkeys(AGENT_CLIS, "superqode_opt.backends.agents.backend:agent_backend"),
 }
 
 

@@ -46,4 +46,4 @@ def usage_of(request: Request, reply: str, input_tokens: int | None, output_toke
 
 
 def _prompt(request: Request) -> str:
-    return "\n".join([request.system, *(message.content for message in request.messages)])
+    return "\n".join(request.texts)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from superqode_opt.core.usage import Usage
+
 
 class SuperqodeOptError(Exception):
     """The job could not be done. The command line prints the message and exits 1."""
@@ -15,15 +17,23 @@ class InputError(SuperqodeOptError):
         return cls(f"{path}, {place}: {problem}" if place else f"{path}: {problem}")
 
 
-class RolloutError(SuperqodeOptError):
+class CallError(SuperqodeOptError):
+    """Work with a model ended with nothing to grade. `usage` is what had been paid by then."""
+
+    def __init__(self, message: str = "", usage: Usage | None = None) -> None:
+        super().__init__(message)
+        self.usage = usage or Usage()
+
+
+class RolloutError(CallError):
     """One rollout ran but cannot be graded. Its outcome is an error, and the others go on."""
 
 
-class UnavailableError(SuperqodeOptError):
-    """The provider gave no answer, retries included. Nothing was paid, so the call can be made again."""
+class UnavailableError(CallError):
+    """The provider gave no answer, retries included. That call was not paid for, so it can be made again."""
 
 
-class FatalError(SuperqodeOptError):
+class FatalError(CallError):
     """No further call can succeed: a bad key, an unknown model, a spent quota."""
 
 

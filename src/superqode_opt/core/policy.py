@@ -2,6 +2,23 @@
 
 from dataclasses import dataclass
 
+_TOOL_NAMES = {
+    "read_file": "read view",
+    "list_files": "list_directory list ls glob find",
+    "search": "grep repo_search code_search",
+    "write_file": "write create_file",
+    "edit_file": "edit patch apply_patch multi_edit multiedit file_change",
+    "bash": "shell exec_command command_execution",
+    "load_skill": "skill",
+}
+_TOOL_KINDS = {name: kind for kind, names in _TOOL_NAMES.items() for name in names.split()}
+
+
+def tool_kind(name: str) -> str:
+    """The built-in agent's name for a tool that a spec or another agent calls otherwise."""
+    name = name.strip().lower()
+    return _TOOL_KINDS.get(name, name)
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:
@@ -15,3 +32,7 @@ class Policy:
     allow_network: bool = False
     allowed_commands: tuple[str, ...] = ()
     """Where there are any, a shell command must start with one of them."""
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.sandbox != "none"

@@ -24,3 +24,7 @@ class Transcript:
     tool_calls: tuple[ToolCall, ...] = ()
     skills_used: tuple[str, ...] = ()
     """The skills that the agent loaded, by name."""
+    out_of_turns: bool = False
+    """The agent was still calling tools at its iteration limit."""
+    echo: str = ""
+    """JSON that the provider wants back with the results of these tool calls, such as signed reasoning."""

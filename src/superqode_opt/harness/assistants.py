@@ -1,11 +1,12 @@
 """The models that help a run: the proposer's and the judge's."""
 
+import shutil
 from dataclasses import replace
 
-from superqode_opt.backends.base import Model
+from superqode_opt.backends.base import AGENT_CLIS, Model
 from superqode_opt.backends.models import parse_model, split_model
 from superqode_opt.core.errors import InputError
-from superqode_opt.harness.harness import AGENT_CLIS, Harness
+from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.routing import environment_choice
 
 
@@ -15,7 +16,7 @@ def assistant_model(flag: str, value: str | None, harness: Harness | None) -> Mo
     if name.lower() == "none":
         return None
     if name.lower() in AGENT_CLIS:
-        raise InputError(f"{flag} {name}: an agent CLI cannot be used here. Give provider/model, or none.")
+        return Model(name.lower(), "")
     own = harness.model if harness else None
     if own is None:
         return _from_environment(flag, name)
@@ -32,6 +33,10 @@ def _from_environment(flag: str, name: str) -> Model:
     if name:
         provider = None if split_model(name)[0] else provider or split_model(default or "")[0]
         return _parse(flag, name, provider)
+    if default and default.lower() in AGENT_CLIS:
+        return Model(default.lower(), "")
+    if not default and shutil.which("claude"):
+        return Model("claude", "")
     if not default:
         raise InputError(f"There is no model for {flag}. Give {flag} provider/model, or set SUPERQODE_MODEL.")
     return _parse(f"SUPERQODE_MODEL, the default for {flag}", default, provider or None)

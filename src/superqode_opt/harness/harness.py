@@ -1,29 +1,29 @@
 """A spec and the user's flags, made into something that runs tasks."""
 
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from superqode_opt.artifacts.skill import Skill
-from superqode_opt.backends.base import Message, Model, Request
-from superqode_opt.backends.models import endpoint
-from superqode_opt.backends.prices import quote
+from superqode_opt.backends.base import Model
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
-from superqode_opt.core.usage import Quote
-from superqode_opt.harness.connection import Connection
+from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.harness.assembly import Assembly
+from superqode_opt.harness.needs import unmet_needs
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.prompts import Briefing, read_briefing, user_message
-from superqode_opt.harness.routing import choose_model
+from superqode_opt.harness.prompts import user_message
+from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime
 from superqode_opt.harness.spec import Spec
+from superqode_opt.harness.workspaces import Workspaces
+from superqode_opt.sandbox.changes import changes_since, snapshot
+from superqode_opt.sandbox.process import end_all_processes
+from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.tasks.grading import grade
 from superqode_opt.tasks.task import Attempt, Task
-
-BOUNDED_OUTPUT_TOKENS = 4096
-AGENT_CLIS = ("claude", "codex", "opencode", "pi")
-AGENT_RUNTIMES = (*AGENT_CLIS, "command")
-
-_USE_COMMAND = "To measure it, wrap it in a script and use the `command` runtime."
+from superqode_opt.tasks.workspace_checks import Command, SkillUsed, same_skill
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,124 +31,114 @@ class Harness:
     """A Runner whose `text` is the skill under test; an empty text runs without that skill."""
 
     name: str
+    kind: str
+    """The runtime's name."""
     model: Model | None
+    """The first agent's."""
     label: str
-    """The model or the agent, for the plan."""
+    """The models or the agent, for the plan."""
     warnings: tuple[str, ...]
     blockers: tuple[str, ...]
     """Why it cannot run live."""
     policy: Policy
-    briefing: Briefing
-    tests_a_skill: bool
-    sampling: Request
-    """What every request shares, with no messages."""
-    connection: Connection | None
+    skill_name: str | None
+    runtime: Runtime | None
     """None where there are blockers."""
+    workspaces: Workspaces | None
+    """None for `no_tool`."""
+    steps: tuple[Command, ...]
+    """The spec's own checks."""
+    rollout_timeout: float
 
     @property
     def fingerprint(self) -> str:
-        served_by = f"{self.model} {endpoint(self.model)}" if self.model and not self.blockers else ""
-        return digest(served_by, repr(self.sampling), self.briefing.system_message(), str(self.tests_a_skill))
+        parts = (part.fingerprint if part else "" for part in (self.runtime, self.workspaces))
+        return digest(self.kind, *parts, repr(self.steps), str(self.skill_name is not None))
+
+    def task_blockers(self, tasks: Sequence[Task]) -> tuple[str, ...]:
+        """Why these tasks cannot run live on it, besides its own `blockers`."""
+        found = unmet_needs([self._with_steps(task) for task in tasks], self.name, self.kind, self.workspaces)
+        return tuple(problem for problem in found if problem not in self.blockers)
 
     def open(self) -> None:
-        """Raises on a blocker or a missing key, and spends nothing."""
-        self._connection().open()
+        """Raises on a blocker, a missing key or a missing program, and spends nothing."""
+        self._runtime().open()
+        if self.workspaces:
+            remove_abandoned(self.workspaces.parent)
 
     def close(self) -> None:
-        if self.connection:
-            self.connection.close()
+        if self.runtime:
+            self.runtime.close()
+        end_all_processes()
 
     def run(self, text: str, task: Task) -> Outcome:
-        backend = self._connection().backend()
         try:
-            transcript = backend.complete(self.request(text, task))
+            if self.workspaces:
+                return self._run_in_workspace(self.workspaces, text, self._with_steps(task))
+            return grade(task, Attempt(self._runtime().run(self._assignment(text, task)), skill=self.skill_name))
         except RolloutError as error:
-            return Outcome(task.id, "error", 0.0, str(error))
-        return grade(task, Attempt(transcript))
+            return Outcome(task.id, "error", 0.0, str(error), usage=error.usage)
 
     def quote(self, text: str, task: Task) -> Quote | None:
-        if self.model is None:
-            return None
         try:
-            return quote(self.model, self.request(text, task))
+            return self.runtime.quote(self._assignment(text, task)) if self.runtime else None
         except RolloutError:
             return Quote()  # That rollout ends as an error before any call.
 
-    def request(self, text: str, task: Task) -> Request:
-        system = self.briefing.system_message(text if self.tests_a_skill else "")
-        return replace(self.sampling, system=system, messages=(Message("user", user_message(task)),))
+    def _run_in_workspace(self, workspaces: Workspaces, text: str, task: Task) -> Outcome:
+        runtime, paid = self._runtime(), Usage()
+        try:
+            with workspaces.furnished(text, task) as (shell, skills):
+                before = snapshot(shell.workspace)
+                deadline = time.monotonic() + self.rollout_timeout
+                transcript = runtime.run(replace(self._assignment(text, task, skills), shell=shell, deadline=deadline))
+                paid = transcript.usage
+                changes = changes_since(before, shell.workspace)
+                return grade(task, Attempt(transcript, shell.workspace, shell.for_checks(), changes, self.skill_name))
+        except RolloutError as error:
+            error.usage += paid
+            raise
 
-    def _connection(self) -> Connection:
-        if self.connection is None:
+    def _assignment(self, text: str, task: Task, skills: tuple[Installed, ...] | None = None) -> Assignment:
+        text = text if self.skill_name else ""
+        if self.workspaces is None:
+            return Assignment(user_message(task), self.skill_name, text)
+        skills = self.workspaces.skills(text, task) if skills is None else skills
+        return Assignment(task.prompt, self.skill_name, text, skills, stop_when_used=self._decisive(task, skills))
+
+    def _decisive(self, task: Task, skills: tuple[Installed, ...]) -> str | None:
+        """The skill whose loading settles every check of the task."""
+        subjects = [check.subject(self.skill_name) if isinstance(check, SkillUsed) else None for check in task.checks]
+        names = (each.skill.name for each in skills if subjects)
+        return next((name for name in names if all(each and same_skill(each, name) for each in subjects)), None)
+
+    def _with_steps(self, task: Task) -> Task:
+        """A task that only asks which skill is loaded has no work to check."""
+        only_triggers = task.checks and all(isinstance(check, SkillUsed) for check in task.checks)
+        return task if only_triggers or not self.steps else replace(task, checks=(*task.checks, *self.steps))
+
+    def _runtime(self) -> Runtime:
+        if self.runtime is None:
             raise InputError("\n".join(self.blockers))
-        return self.connection
+        return self.runtime
 
 
 def build_harness(spec: Spec, options: HarnessOptions, *, skill: Skill | None = None, bounded: bool = False) -> Harness:
     """Calls no model and needs no key. `bounded` limits each reply, so that a cost cap can hold."""
-    runtime = (options.runtime or spec.runtime.backend).strip().lower()
-    flavor = "coding" if runtime in AGENT_RUNTIMES else spec.flavor
-    blockers = _unsupported(spec, runtime, flavor)
-    model = None
-    try:
-        model = choose_model(spec, spec.lead_agent, options)
-    except InputError as error:
-        if runtime == "builtin":
-            blockers.append(str(error))
-    briefing = read_briefing(spec.lead_agent, spec.context, options.root, skill)
+    parts = Assembly(spec, options, skill, bounded)
+    models = ", ".join(dict.fromkeys(str(model or "no model") for model in parts.models))
+    steps = spec.checks.active_steps if parts.workspaces else ()
     return Harness(
         name=spec.name,
-        model=model,
-        label=str(model or "no model") if runtime == "builtin" else runtime,
-        warnings=(*spec.warnings, *briefing.warnings, *_without_effect(spec, options, flavor)),
-        blockers=tuple(blockers),
-        policy=_policy(spec, options) if flavor == "coding" else Policy(),
-        briefing=briefing,
-        tests_a_skill=skill is not None,
-        sampling=_sampling(spec, bounded),
-        connection=Connection(model, options.model_timeout, options.max_workers) if model and not blockers else None,
+        kind=parts.kind,
+        model=parts.models[0],
+        label=models if parts.kind == "builtin" or models.startswith(parts.kind) else parts.kind,
+        warnings=tuple(dict.fromkeys(parts.warnings())),
+        blockers=tuple(dict.fromkeys(parts.blockers)),
+        policy=parts.policy,
+        skill_name=skill.name if skill else None,
+        runtime=parts.runtime(),
+        workspaces=parts.workspaces,
+        steps=tuple(Command(step.command, timeout=step.timeout or spec.checks.timeout_seconds) for step in steps),
+        rollout_timeout=options.rollout_timeout,
     )
-
-
-def _sampling(spec: Spec, bounded: bool) -> Request:
-    policy = spec.model_policy
-    max_tokens = policy.config.max_tokens or (BOUNDED_OUTPUT_TOKENS if bounded else None)
-    return Request("", (), temperature=policy.temperature, max_tokens=max_tokens, reasoning=policy.reasoning)
-
-
-def _policy(spec: Spec, options: HarnessOptions) -> Policy:
-    given = spec.execution_policy
-    return Policy(
-        sandbox=options.sandbox.lower() if options.sandbox else given.sandbox,
-        allow_read=given.allow_read,
-        allow_write=given.allow_write,
-        allow_shell=given.allow_shell,
-        allow_network=given.allow_network,
-        allowed_commands=given.allowed_commands,
-    )
-
-
-def _unsupported(spec: Spec, runtime: str, flavor: str) -> list[str]:
-    parts = []
-    if runtime != "builtin":
-        parts.append(f"the {runtime} runtime")
-    elif flavor != "no_tool":
-        parts.append(f"the {flavor} flavor")
-    if spec.workflow.mode != "single":
-        parts.append(f"the {spec.workflow.mode} workflow")
-    return [f"Harness {spec.name} uses {part}, which superqode-opt cannot run. {_USE_COMMAND}" for part in parts]
-
-
-def _without_effect(spec: Spec, options: HarnessOptions, flavor: str) -> list[str]:
-    warnings = []
-    if spec.workflow.mode == "single" and len(spec.agents) > 1:
-        warnings.append(f"Harness {spec.name}: a single workflow runs only its first agent, {spec.lead_agent.id}.")
-    need_a_workspace = {
-        "agents.tools": spec.lead_agent.tools,
-        "checks.custom_steps": spec.checks.active_steps,
-        "--working-dir": options.working_dir,
-        "--sandbox": options.sandbox,
-    }
-    if flavor == "no_tool" and (given := [name for name, value in need_a_workspace.items() if value]):
-        warnings.append(f"Harness {spec.name} is no_tool and has no workspace, so it does not use {', '.join(given)}.")
-    return warnings

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MODEL_CALL_TIMEOUT = 120.0
+AGENT_ROLLOUT_TIMEOUT = 900.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,9 +17,13 @@ class HarnessOptions:
     judge_lm: str | None = None
     working_dir: Path | None = None
     timeout: float | None = None
-    """Seconds."""
+    """Seconds, for one model call and for a whole rollout of an agent."""
     max_workers: int = 8
 
     @property
     def model_timeout(self) -> float:
         return MODEL_CALL_TIMEOUT if self.timeout is None else self.timeout
+
+    @property
+    def rollout_timeout(self) -> float:
+        return AGENT_ROLLOUT_TIMEOUT if self.timeout is None else self.timeout

@@ -27,6 +27,10 @@ class Briefing:
     skills: tuple[Skill, ...]
     warnings: tuple[str, ...]
 
+    def instructions_message(self) -> str:
+        """For an agent, which loads skills by itself."""
+        return _paragraphs((self.system_prompt, *self.instructions))
+
     def system_message(self, skill_text: str = "") -> str:
         texts = (*(skill.text for skill in self.skills), skill_text)
         return _paragraphs((self.system_prompt, *self.instructions, *map(skill_body, texts)))

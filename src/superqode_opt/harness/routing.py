@@ -13,6 +13,9 @@ from superqode_opt.harness.schema import Agent, ModelPolicy, Spec
 Choice = tuple[str | None, str | None]
 """The provider and the model that one source names."""
 
+_ONE_PROVIDER_AGENTS = ("claude", "codex")
+"""They take a bare name, where the others take provider/model."""
+
 
 def environment_choice() -> Choice:
     return os.environ.get("SUPERQODE_PROVIDER", "").strip(), os.environ.get("SUPERQODE_MODEL", "").strip()
@@ -33,6 +36,20 @@ def choose_model(spec: Spec, agent: Agent, options: HarnessOptions) -> Model:
             "or add model_policy.primary to the spec."
         )
     return _with_spec_settings(model, policy, policy.primary or agent.model)
+
+
+def choose_agent_model(runtime: str, spec: Spec, agent: Agent, options: HarnessOptions) -> Model:
+    """The agent CLI as the provider. The spec's model counts only for the spec's own runtime."""
+    policy = spec.model_policy
+    choices: list[Choice] = [(options.provider, options.model), environment_choice()]
+    if spec.runtime.backend == runtime:
+        choices.append((policy.config.provider, agent.model or policy.primary))
+    name = next((name.strip() for _, name in choices if name), "")
+    prefix, rest = split_model(name)
+    if runtime in _ONE_PROVIDER_AGENTS or not name:
+        return Model(runtime, rest)
+    provider = prefix or (None if "/" in name else _first_provider(choices))
+    return Model(runtime, f"{provider}/{rest}" if provider else rest)
 
 
 def _prefix(name: str | None) -> str | None:

@@ -115,7 +115,7 @@ class Context(Section):
 
 class Step(Section):
     name: str = ""
-    command: str
+    command: str = Field(pattern=r"\S")
     enabled: bool = True
     timeout: PositiveFloat | None = None
 

@@ -7,6 +7,7 @@ fields are options. Its annotations are the schema, and a ValueError from `__pos
 import dataclasses
 import inspect
 from functools import cache
+from pathlib import Path
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
@@ -18,8 +19,11 @@ from superqode_opt.core.scalars import fold
 from superqode_opt.tasks.json_check import JsonSchema
 from superqode_opt.tasks.task import Check
 from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, Regex
+from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command
 
-BUILT_IN: dict[str, type[Check]] = {check.kind: check for check in (Contains, NotContains, Regex, Equals, JsonSchema)}
+BUILT_IN: dict[str, type[Check]] = {
+    check.kind: check for check in (Contains, NotContains, Regex, Equals, JsonSchema, *WORKSPACE_CHECKS)
+}
 
 COMMON_OPTIONS = {
     "hint": "The rule in your words: feedback when the check fails, and a possible edit.",
@@ -59,7 +63,8 @@ def entry_model(kind: str) -> type[BaseModel]:
 class CheckBuilder:
     """Builds the checks of one file. Equal entries share one check."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path = Path()) -> None:
+        self._folder = folder
         self._kinds = kind_names()
         self._built: dict[str, Check] = {}
 
@@ -70,7 +75,8 @@ class CheckBuilder:
             kind = self._kind(entry)
             values = vars(fit(entry_model(kind), entry))
             try:
-                self._built[written] = _check_class(kind)(**{name[:-1]: value for name, value in values.items()})
+                check = _check_class(kind)(**{name[:-1]: value for name, value in values.items()})
+                self._built[written] = check.located(self._folder) if isinstance(check, Command) else check
             except ValueError as error:
                 raise MisfitError((kind,), str(error)) from None
         return self._built[written]

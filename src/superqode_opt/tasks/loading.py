@@ -1,10 +1,9 @@
 """From a task file to tasks."""
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from superqode_opt.core.errors import InputError
@@ -15,12 +14,11 @@ from superqode_opt.core.text import listing, plural, printable
 from superqode_opt.tasks import splits
 from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, CheckBuilder, kind_names
 from superqode_opt.tasks.formats import read_source
+from superqode_opt.tasks.paths import CONTROL, placed_file
 from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry, TaskFileEntry
 from superqode_opt.tasks.source import Source, too_many_tasks
-from superqode_opt.tasks.task import Check, Fingerprints, Split, Task, TaskFile
+from superqode_opt.tasks.task import Check, Fingerprints, Split, Task, TaskFile, Withheld, own_files
 from superqode_opt.tasks.text_checks import Contains
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
 def load_tasks(path: Path, *, heldout_fraction: float | None = None) -> TaskFile:
@@ -49,17 +47,32 @@ def _task_file(source: Source, heldout_fraction: float) -> TaskFile:
         tasks = [replace(task, split="held-out") if task.id in held_out else task for task in tasks]
     return TaskFile(
         path=source.path,
-        tasks=tuple(tasks),
+        tasks=withholding(tasks, source.path),
         fingerprint=_fingerprint(tasks),
         variants=tuple(source.path.parent / variant.spec for variant in document.variants),
         warnings=tuple(map(printable, (*source.warnings, *_warnings(tasks, builder.null_references)))),
     )
 
 
+def withholding(tasks: list[Task], task_file: Path) -> tuple[Task, ...]:
+    """The tasks, each knowing what its workspace must not hold."""
+    answers = {source for task in tasks for check in task.checks for source in own_files(check).values()}
+    inputs: dict[Split, set[Path]] = {"held-in": set(), "held-out": set()}
+    for task in tasks:
+        inputs[task.split].update(task.files.values())
+    always, unseen = _real({task_file, *answers}), _real(inputs["held-out"]) - _real(inputs["held-in"])
+    withheld = Withheld(task_file.resolve(), always, always | unseen)
+    return tuple(replace(task, withheld=withheld) for task in tasks)
+
+
+def _real(paths: set[Path]) -> frozenset[Path]:
+    return frozenset(Path(os.path.realpath(path)) for path in paths)
+
+
 class _TaskBuilder:
     def __init__(self, folder: Path, file_checks: list[dict[str, Any]]) -> None:
         self._folder = folder.absolute()
-        self._check_builder = CheckBuilder()
+        self._check_builder = CheckBuilder(self._folder)
         self._file_checks = self._checks(file_checks)
         self.names_splits = False
         self.null_references: list[str] = []
@@ -83,7 +96,7 @@ class _TaskBuilder:
         if not entry.prompt.strip():
             raise MisfitError(("prompt",), "is empty. Write the prompt, or remove the task.")
         task_id = (entry.id or "").strip() or _default_id(entry.prompt)
-        if _CONTROL.search(task_id):
+        if CONTROL.search(task_id):
             raise MisfitError(("id",), "holds a line break or a control character. Use a plain name.")
         if entry.reference is None and "reference" in entry.model_fields_set:
             self.null_references.append(task_id)
@@ -128,18 +141,10 @@ class _TaskBuilder:
     def _files(self, written: dict[str, str]) -> dict[str, Path]:
         files: dict[str, Path] = {}
         for name, source in written.items():
-            target = PurePosixPath(name.replace("\\", "/"))
-            if PureWindowsPath(name).anchor or ".." in target.parts or _CONTROL.search(name):
-                raise MisfitError(
-                    ("files",), f'"{name}" is not in the workspace. Use a relative path without `..`.', name
-                )
-            if str(target) in files:
-                raise MisfitError(
-                    ("files",), f'"{name}" is the same path as an earlier one. Keep one of the two.', name
-                )
-            if not source.strip() or _CONTROL.search(source):
-                raise MisfitError(("files",), f'"{name}" needs the path of a file or a folder, not contents.', name)
-            files[str(target)] = self._folder / source.replace("\\", "/")
+            try:
+                files |= placed_file(name, source, self._folder, files)
+            except ValueError as error:
+                raise MisfitError(("files",), str(error), name) from None
         return files
 
 
@@ -167,7 +172,7 @@ def _warnings(tasks: list[Task], null_references: list[str]) -> Iterator[str]:
         yield f"{plural(len(unchecked), 'task')} with no check will pass on any reply: {listing(unchecked)}."
     if repeats := [f"{task.id} (as {twin.id})" for task, twin in splits.repeated_prompts(tasks)]:
         yield f"A held-out task that repeats a held-in prompt proves nothing: {listing(repeats)}."
-    sources = dict.fromkeys(source for task in tasks for source in task.files.values())
+    sources = dict.fromkeys(source for task in tasks for source in task.sources)
     if missing := [str(source) for source in sources if not os.path.exists(source)]:  # noqa: PTH110 (never raises)
         yield f"Missing input files: {listing(missing)}."
     if null_references:

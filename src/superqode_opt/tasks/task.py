@@ -11,6 +11,8 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.transcript import Transcript
+from superqode_opt.sandbox.changes import FileChange
+from superqode_opt.sandbox.shell import Shell
 
 Split = Literal["held-in", "held-out"]
 
@@ -21,6 +23,29 @@ class Attempt:
 
     transcript: Transcript
     workspace: Path | None = None
+    shell: Shell | None = None
+    """Runs commands in the workspace, under the harness's sandbox."""
+    changes: tuple[FileChange, ...] = ()
+    """The files that the agent added, modified or deleted."""
+    skill: str | None = None
+    """The name of the skill under test."""
+
+
+@dataclass(frozen=True, slots=True)
+class ResultWithOutput(CheckResult):
+    output: str = ""
+    """Goes into the outcome's reason only, so that equal failures keep equal reasons of their own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Withheld:
+    """The real paths that a task file's workspaces do not get along with a folder."""
+
+    task_file: Path | None = None
+    answers: frozenset[Path] = frozenset()
+    """The task file, and the checks' own files."""
+    from_projects: frozenset[Path] = frozenset()
+    """For the working folder and the skills' folders: those, and the files that only held-out tasks use."""
 
 
 class Check(Protocol):
@@ -48,6 +73,17 @@ class Task:
     """For each path in the workspace, its source."""
     expected_phrases: tuple[str, ...] = ()
     """The literal texts that its checks look for."""
+    withheld: Withheld = field(default=Withheld(), repr=False, compare=False)
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        """Every file and folder that it needs."""
+        return (*self.files.values(), *(source for check in self.checks for source in own_files(check).values()))
+
+
+def own_files(check: Check) -> Mapping[str, Path]:
+    """What the check puts into the workspace after the agent has ended."""
+    return getattr(check, "own_files", {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,12 +112,14 @@ class Fingerprints:
         self._sources: dict[Path, str] = {}
 
     def of(self, task: Task) -> str:
-        files = [f"{name}:{self._source(source)}" for name, source in sorted(task.files.items())]
-        return digest(task.prompt, *map(self._check, task.checks), *files)
+        return digest(task.prompt, *map(self._check, task.checks), *self._files(task.files))
+
+    def _files(self, files: Mapping[str, Path]) -> list[str]:
+        return [f"{name}:{self._source(source)}" for name, source in sorted(files.items())]
 
     def _check(self, check: Check) -> str:
         if id(check) not in self._checks:
-            self._checks[id(check)] = (digest(repr(check)), check)
+            self._checks[id(check)] = (digest(repr(check), *self._files(own_files(check))), check)
         return self._checks[id(check)][0]
 
     def _source(self, source: Path) -> str:

@@ -1,0 +1,132 @@
+"""Agents that are programs of their own: the agent CLIs, and any command. Neither has a known price."""
+
+import os
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from superqode_opt.backends.agents.base import AgentRequest
+from superqode_opt.backends.agents.registry import AGENTS
+from superqode_opt.backends.base import Model
+from superqode_opt.core.errors import CancelledError, FatalError, InputError, RolloutError
+from superqode_opt.core.files import digest
+from superqode_opt.core.policy import Policy
+from superqode_opt.core.text import one_line, printable
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.harness.runtimes.base import Assignment
+from superqode_opt.sandbox.process import run_process
+
+_SECRET_NAMES = ("KEY", "TOKEN", "SECRET", "PASSWORD")
+
+
+@dataclass
+class _Program:
+    system: str
+
+    def __post_init__(self) -> None:
+        self._closed = False
+
+    def open(self) -> None:
+        self._closed = False
+
+    def quote(self, assignment: Assignment) -> Quote | None:
+        return None
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _require_open(self) -> None:
+        if self._closed:  # A worker that outlives a stopped run must not start an agent and spend.
+            raise CancelledError("The run was stopped.")
+
+
+@dataclass
+class AgentCliRuntime(_Program):
+    model: Model
+    tools: tuple[str, ...] | None
+    max_iterations: int | None
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(repr(self))
+
+    def open(self) -> None:
+        super().open()
+        AGENTS[self.model.provider].require()
+
+    def run(self, assignment: Assignment) -> Transcript:
+        self._require_open()
+        policy = assignment.site.policy
+        request = AgentRequest(
+            prompt=assignment.prompt,
+            workspace=assignment.site.workspace,
+            system=self.system,
+            model=self.model.name or None,
+            policy=Policy(policy.sandbox) if self.tools == () else policy,
+            tools=self.tools or (),
+            skill=assignment.skill_name,
+            timeout=assignment.seconds_left(),
+            max_iterations=self.max_iterations,
+            stop_when_used=assignment.stop_when_used,
+        )
+        return AGENTS[self.model.provider].run(request)
+
+
+@dataclass
+class CommandRuntime(_Program):
+    command: tuple[str, ...]
+    root: Path
+    model: Model | None
+
+    @property
+    def fingerprint(self) -> str:
+        scripts = (path.read_bytes().decode("latin-1") for path in map(self._in_project, self.command) if path)
+        return digest(self.system, str(self.model), *self.command, *scripts)
+
+    def open(self) -> None:
+        super().open()
+        program = self.command[0]
+        if not shutil.which(self.root / program if os.sep in program else program):
+            raise InputError(f"runtime.config.command: {program} is not a program. Check its path, and chmod +x it.")
+
+    def run(self, assignment: Assignment) -> Transcript:
+        self._require_open()
+        workspace, program = assignment.site.workspace, self.command[0]
+        args = [str(self.root / program) if os.sep in program else program]
+        args += [
+            word if os.path.lexists(workspace / word) else str(self._in_project(word) or word)
+            for word in self.command[1:]
+        ]
+        env, timeout = self._environment(assignment), assignment.seconds_left()
+        try:
+            ran = run_process(args, cwd=workspace, env=env, stdin=assignment.prompt, timeout=timeout)
+        except OSError as error:
+            raise FatalError(f"{program} cannot be started: {error.strerror}.") from None
+        ran = replace(ran, stdout=_without_keys(ran.stdout), stderr=_without_keys(ran.stderr))
+        if ran.timed_out:
+            raise RolloutError(f"{program} did not finish in time. Raise --timeout if it is only slow.")
+        if ran.code:
+            words = printable(one_line((ran.stderr or ran.stdout)[-500:], 500)) or "it gave no reason"
+            raise RolloutError(f"{program} exited {ran.code}: {words}")
+        return Transcript(ran.stdout, Usage(calls=1))
+
+    def _in_project(self, word: str) -> Path | None:
+        return self.root / word if os.path.isfile(self.root / word) else None  # noqa: PTH113 (never raises)
+
+    def _environment(self, assignment: Assignment) -> dict[str, str]:
+        workspace = assignment.site.workspace
+        system_file = workspace.with_name("system.md")
+        system_file.write_text(self.system, encoding="utf-8", errors="replace")
+        skill = next((str(each.file) for each in assignment.skills if each.skill.name == assignment.skill_name), "")
+        own = {"PWD": str(workspace), "SUPERQODE_SKILL_FILE": skill, "SUPERQODE_SYSTEM_FILE": str(system_file)}
+        model = {"SUPERQODE_PROVIDER": self.model.provider, "SUPERQODE_MODEL": self.model.name} if self.model else {}
+        return {**os.environ, **own, **model}
+
+
+def _without_keys(text: str) -> str:
+    """The command has the user's environment, and what it prints goes into records."""
+    for name, value in os.environ.items():
+        if len(value) >= 8 and name.upper().endswith(_SECRET_NAMES):
+            text = text.replace(value, "[key]")
+    return text

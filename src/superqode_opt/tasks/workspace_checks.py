@@ -1,0 +1,182 @@
+"""Checks on what an agent did: to its files, and with its tools and skills."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar
+
+from superqode_opt.core.errors import RolloutError
+from superqode_opt.core.files import MEGABYTE
+from superqode_opt.core.names import safe_name
+from superqode_opt.core.outcome import CheckResult
+from superqode_opt.core.policy import tool_kind
+from superqode_opt.core.text import one_line, trim
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.sandbox.changes import inside
+from superqode_opt.sandbox.copying import copy_into
+from superqode_opt.tasks.paths import placed_file, workspace_path
+from superqode_opt.tasks.task import Attempt, ResultWithOutput
+from superqode_opt.tasks.text_checks import Contains, result
+
+MAX_CHECKED_BYTES = 20 * MEGABYTE
+_SHOWN_OUTPUT = 1_500
+_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+
+
+def _required(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty, so the check tests nothing. Give it a value, or remove it.")
+    return text.strip()
+
+
+def _workspace(attempt: Attempt) -> Path:
+    if attempt.workspace is None:
+        raise RolloutError("this check needs a workspace. Use a harness with `flavor: coding`.")
+    return attempt.workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """This shell command exits 0 in the workspace, once the agent has ended."""
+
+    kind: ClassVar[str] = "command"
+    command: str
+    files: dict[str, str] = field(
+        default_factory=dict,
+        repr=False,
+        hash=False,
+        metadata={"description": "For each workspace path, a file or folder that arrives only for this check."},
+    )
+    timeout: float = field(default=300, metadata={"description": "Seconds, after which the outcome is an error."})
+    hint: str | None = None
+
+    def __post_init__(self) -> None:
+        _required(self.command)
+        if not self.timeout > 0:
+            raise ValueError("needs a timeout above 0 seconds.")
+
+    @property
+    def own_files(self) -> dict[str, Path]:
+        return {name: Path(source) for name, source in self.files.items()}
+
+    def located(self, folder: Path) -> "Command":
+        """With its files found from the task file's folder."""
+        files: dict[str, Path] = {}
+        for name, source in self.files.items():
+            files |= placed_file(name, source, folder, files)
+        return replace(self, files={name: str(source) for name, source in files.items()})
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        if attempt.shell is None:
+            raise RolloutError("a command check needs a workspace. Use a harness with `flavor: coding`.")
+        for name, source in self.own_files.items():
+            copy_into(_workspace(attempt), name, source)
+        ran, shown = attempt.shell.run(self.command, self.timeout), one_line(self.command, 200)
+        if ran.timed_out:
+            raise RolloutError(f"`{shown}` did not end in {self.timeout:g} s. Raise its timeout if it is only slow.")
+        program = self.command.split()[0]
+        if ran.code == 127 and re.search(rf": {re.escape(program)}: (command )?not found", ran.stdout):
+            raise RolloutError(f"`{shown}` cannot run: {program} is not installed, or is outside the sandbox.")
+        if ran.code == 0:
+            return result(self, True, "")
+        output = f"It exited {ran.code}:\n{trim(ran.stdout.strip(), _SHOWN_OUTPUT) or '(no output)'}"
+        return ResultWithOutput(self.kind, False, f"expected `{shown}` to succeed", self.hint, output)
+
+
+@dataclass(frozen=True, slots=True)
+class FileExists:
+    """The workspace holds this file or folder."""
+
+    kind: ClassVar[str] = "file_exists"
+    path: str
+    hint: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", workspace_path(_required(self.path)))
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        path = inside(_workspace(attempt), self.path)
+        return result(self, path is not None and path.exists(), f"expected {self.path} to exist")
+
+
+@dataclass(frozen=True, slots=True)
+class FileContains:
+    """This file of the workspace holds `text`."""
+
+    kind: ClassVar[str] = "file_contains"
+    path: str
+    text: str = field(metadata={"description": "What the file must hold."})
+    ignore_case: bool = False
+    hint: str | None = None
+
+    def __post_init__(self) -> None:
+        _required(self.text)
+        object.__setattr__(self, "path", workspace_path(_required(self.path)))
+
+    @property
+    def expected_phrases(self) -> tuple[str, ...]:
+        return (self.text,)
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        path = inside(_workspace(attempt), self.path)
+        if path is None or not path.is_file():
+            return result(self, False, f"expected {self.path} to exist")
+        if path.stat().st_size > MAX_CHECKED_BYTES:
+            raise RolloutError(f"{self.path} is over the limit of {MAX_CHECKED_BYTES // MEGABYTE} MB for a check.")
+        # The marks keep the file's outer whitespace, which is dropped from a reply.
+        text = f"\0{path.read_bytes().decode(errors='replace')}\0"
+        found = Contains(self.text, self.ignore_case).run(Attempt(Transcript(text)))
+        return result(self, found.passed, found.reason.replace("expected", f"expected {self.path}", 1))
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUsed:
+    """The agent called this tool. Agents' names for one tool, such as bash and shell, are taken alike."""
+
+    kind: ClassVar[str] = "tool_used"
+    name: str
+    hint: str | None = None
+
+    def __post_init__(self) -> None:
+        _required(self.name)
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        used = tool_kind(self.name) in {tool_kind(call.name) for call in attempt.transcript.tool_calls}
+        return result(self, used, f"expected the agent to call {self.name}")
+
+
+@dataclass(frozen=True, slots=True)
+class SkillUsed:
+    """true or false: whether the agent loads the skill under test. Or the name of a skill that it loads."""
+
+    kind: ClassVar[str] = "skill_used"
+    value: bool | str
+    hint: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.value, str):
+            text = _required(self.value)
+            object.__setattr__(self, "value", _WORDS.get(text.lower(), text))
+
+    @property
+    def expected(self) -> bool:
+        return self.value is not False
+
+    def subject(self, under_test: str | None) -> str | None:
+        return self.value if isinstance(self.value, str) else under_test
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        name = self.subject(attempt.skill)
+        if name is None:
+            raise RolloutError("skill_used: true or false needs a skill under test. Give --skill, or name one.")
+        used = any(same_skill(name, loaded) for loaded in attempt.transcript.skills_used)
+        reason = f"expected the agent {'to' if self.expected else 'not to'} load the skill {name}"
+        return result(self, used == self.expected, reason)
+
+
+def same_skill(one: str, other: str) -> bool:
+    """An agent may report a skill by its folder."""
+    return safe_name(one).casefold() == safe_name(other).casefold()
+
+
+WORKSPACE_CHECKS = (Command, FileExists, FileContains, ToolUsed, SkillUsed)
