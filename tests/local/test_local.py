@@ -13,6 +13,7 @@ from superqode_opt.tasks.task import Attempt
 from superqode_opt.workflows.local_roles import PROBES, ROLES
 from tests.support.docs import run_page
 from tests.support.fake_api import FakeApi, Raw, failure
+from tests.tui.driver import driving
 
 BY_PROMPT = {task.prompt: task for task in load_tasks(PROBES).tasks}
 KEY = "sk-local-0123456789"
@@ -151,3 +152,11 @@ def test_the_page_runs(tmp_path):
         result = run_page("docs/local.md", tmp_path, replace={"http://127.0.0.1:8000/v1": api.url})
     assert "9/9" in result.stdout and "100%" in result.stdout
     assert load_spec(tmp_path / "local.yaml").agents[2].model == "openai-compatible/reviewer"
+
+
+async def test_it_runs_as_a_colon_command(tmp_path):
+    with server(["planner"]) as api:
+        async with driving(tmp_path) as tui:
+            await tui.enter(f"local optimize --endpoint {api.url} --role planner")
+            await tui.until(lambda: "9/9" in tui.output)
+    assert len(api.calls) == 10

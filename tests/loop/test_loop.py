@@ -6,6 +6,8 @@ import pytest
 from superqode_opt.artifacts.skill import load_skill
 from superqode_opt.workflows.loop import AGENT_SKILL
 from tests.support.docs import assert_shown, run_page
+from tests.support.fake_api import FakeApi
+from tests.tui.driver import driving
 
 RUN_IT = 'sh "$1"'
 """Each candidate is a script that prints its own score."""
@@ -211,3 +213,23 @@ def test_installing_the_skill_overwrites_nothing_unasked(cli, tmp_path):
     assert cli("loop", "install-skill", cwd=tmp_path).code == 1 and installed.read_text() == "mine"
     assert cli("loop", "install-skill", "--force", cwd=tmp_path).code == 0
     assert installed.read_bytes() == AGENT_SKILL.read_bytes()
+
+
+def test_the_staged_workflow_of_the_skill_runs(tmp_path):
+    skill = "---\nname: brief\ndescription: Replies.\n---\nBe clear.\n"
+    (tmp_path / "SKILL.md").write_text(skill)
+    (tmp_path / "candidate.md").write_text(skill + "Be brief.\n")
+    (tmp_path / "tasks.yaml").write_text("- {prompt: hello, expect_contains: brief}")
+    with FakeApi(lambda call: call.system) as api:
+        policy = {"primary": "openai-compatible/any", "config": {"base_url": api.url}}
+        (tmp_path / "harness.yaml").write_text(json.dumps({"model_policy": policy}))
+        assert "inconclusive" in run_page(AGENT_SKILL, tmp_path, section="The staged workflow").stdout
+    assert (tmp_path / "SKILL.md").read_text() == skill
+
+
+async def test_the_loop_runs_as_colon_commands(loop):
+    loop.start("echo 41")
+    async with driving(loop.folder) as tui:
+        await tui.enter(f"loop eval --state run.json --evaluator '{RUN_IT}'")
+        await tui.until(lambda: "Candidate 0 (the seed): 41" in tui.output)
+    assert loop.status()["best_score"] == 41

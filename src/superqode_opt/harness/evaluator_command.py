@@ -31,12 +31,9 @@ def require_runnable(line: str) -> None:
     if not line:
         raise InputError("--evaluator is empty. Give a command that prints a score.")
     program = _program(line)
-    if (
-        not program
-        or program in _TAKE_NO_FILE | _PREFIXES
-        or re.search(r"[$~*?]|\bPATH=", line)
-        or shutil.which(program)
-    ):
+    if not program or program in _TAKE_NO_FILE | _PREFIXES or shutil.which(program):
+        return
+    if re.search(r"[$~*?]", program) or re.search(r"\bPATH=", line):  # Only the shell can tell.
         return
     if os.path.isfile(program):  # noqa: PTH113
         raise InputError(
