@@ -48,6 +48,10 @@ class Adoption:
     def rolled_back(self) -> bool:
         return self.state == "rolled_back"
 
+    def stands_for(self, run: str, started: datetime) -> bool:
+        """The time tells the run from an earlier one in the same folder."""
+        return self.state == "adopted" and self.run == run and self.time >= started
+
     @property
     def before(self) -> str | None:
         """What `live_text` gave before this adoption."""

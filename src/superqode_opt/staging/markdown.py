@@ -5,16 +5,18 @@ from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from superqode_opt.core.text import listing, one_line, plural, printable
+from superqode_opt.core.text import listing, one_line, plural, printable, trim
 from superqode_opt.staging import wording
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
+_LIST_MARK = re.compile(r"^(\d*)([-+.)])(?= |-|$)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def inline(text: object, limit: int = 600) -> str:
     """Safe inside a sentence or a table cell."""
-    return _SPECIAL.sub(lambda match: "\\" + match[0], printable(one_line(str(text), limit))).translate(_ENTITIES)
+    escaped = _SPECIAL.sub(lambda match: "\\" + match[0], printable(one_line(str(text), limit))).translate(_ENTITIES)
+    return _LIST_MARK.sub(r"\1\\\2", escaped)
 
 
 def block(text: str, language: str = "") -> str:
@@ -36,5 +38,5 @@ def render_markdown(template: str, **values: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"inline": inline, "block": block, "names": names, "plural": plural}
+    environment.filters |= {"inline": inline, "block": block, "names": names, "plural": plural, "trimmed": trim}
     return environment.get_template(template).render(say=wording, **values)

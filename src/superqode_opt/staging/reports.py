@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from superqode_opt.core.progress import Plan
+from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Usage
 
 if TYPE_CHECKING:
@@ -63,6 +64,10 @@ class EvalReport:
     regressed_variants: tuple[str, ...] = ()
     allow_regressions: bool = False
     total_rollouts: int = 0
+    reruns: int = 0
+    """Of those, the ones that told a break from noise or retried an error."""
+    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+    """Of everything, re-runs and the judge included. A variant's own is that of its first pass."""
     plan: Plan
     variants: tuple[VariantResult, ...]
 
@@ -79,6 +84,10 @@ class CheckReport:
     ok: bool
     errors: tuple[str, ...]
     warnings: tuple[str, ...]
+    exceeded: tuple[str, ...] = ()
+    """Bounds that only warn, since the edit is a person's."""
+    new_skill: bool = False
+    """The baseline's commit does not have it."""
     edit_hunks: int
     max_edits: int
     changed_lines: int
@@ -98,6 +107,18 @@ class CheckReport:
     held_in: "Totals | None" = None
     held_out: "Totals | None" = None
     tasks: "tuple[TaskRow, ...]" = ()
+
+    @property
+    def standing(self) -> str:
+        """Of the bounds alone."""
+        if self.new_skill:
+            return "new"
+        return "out of bounds" if not self.ok else "accepted with warnings" if self.exceeded else "within bounds"
+
+    @property
+    def size(self) -> str:
+        counts = {"hunk": self.edit_hunks, "changed line": self.changed_lines, "byte": self.candidate_bytes}
+        return ", ".join(plural(count, noun) for noun, count in counts.items())
 
     @property
     def exit_code(self) -> int:

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import write_atomically
 from superqode_opt.staging.markdown import render_markdown
+from superqode_opt.staging.page import render_page
 from superqode_opt.staging.record import SCHEMA_VERSION, RunRecord
 from superqode_opt.staging.run_folder import RUNS, RunFolder
 
@@ -27,7 +28,12 @@ def stage(folder: RunFolder, record: RunRecord) -> None:
     write_atomically(Path(record.baseline_skill_path), record.baseline_text)
     write_atomically(Path(record.staged_skill_path), record.candidate.text)
     write_atomically(folder.markdown, render_markdown("report.md.j2", run=record))
+    write_page(folder, record)
     write_atomically(folder.record, record_json(record) + "\n")
+
+
+def write_page(folder: RunFolder, record: RunRecord) -> None:
+    write_atomically(folder.page, render_page(record))
 
 
 def read_record(folder: RunFolder) -> RunRecord:

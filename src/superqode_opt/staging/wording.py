@@ -6,11 +6,35 @@ from typing import TYPE_CHECKING
 from superqode_opt.core.text import dollars, duration, listing, plural
 from superqode_opt.gate.comparison import Verdict
 from superqode_opt.gate.statistics import GAIN_LEVEL, tasks_to_show
-from superqode_opt.staging.results import Interval, Totals
+from superqode_opt.staging.results import Interval, TaskChange, TaskRow, Totals
 
 if TYPE_CHECKING:
     from superqode_opt.search.ledger import LedgerEntry
     from superqode_opt.staging.record import BlockedGain, EditRecord, RunRecord
+    from superqode_opt.staging.reports import EvalReport, VariantResult
+
+CHANGES: dict[TaskChange, str] = {
+    "broken": "broken",
+    "error": "not measured",
+    "unsettled": "unsettled",
+    "flaky": "flaky",
+    "fixed": "fixed",
+    "example": "worked example",
+    "still_failing": "still failing",
+    "still_passing": "still passing",
+}
+"""What most concerns a reviewer comes first."""
+
+
+def by_concern(rows: Sequence[TaskRow]) -> list[TaskRow]:
+    order = list(CHANGES)
+    return sorted(rows, key=lambda row: (order.index(row.change), row.split != "held-out"))
+
+
+def turned_down(candidates: Sequence["LedgerEntry"]) -> list["LedgerEntry"]:
+    """Those that the gate blocked come first, then those that broke a task."""
+    found = (entry for entry in candidates if entry.fate in ("dropped", "rejected", "blocked"))
+    return sorted(found, key=lambda entry: (entry.fate != "blocked", not entry.broke))
 
 
 def percent(share: float) -> str:
@@ -135,3 +159,19 @@ def spend(run: "RunRecord") -> str:
     parts += [plural(spent.judge.calls, "judge call")] * bool(spent.judge.calls)
     parts += [plural(usage.input_tokens + usage.output_tokens, "token"), dollars(spent.cost), duration(spent.seconds)]
     return ", ".join(parts) + "."
+
+
+def eval_spend(report: "EvalReport") -> str:
+    usage, reruns = report.usage, f" ({plural(report.reruns, 're-run')})" if report.reruns else ""
+    tokens = plural(usage.input_tokens + usage.output_tokens, "token")
+    rollouts = plural(report.total_rollouts, "rollout")
+    return f"{rollouts}{reruns}, {tokens}, {dollars(usage.cost)}, {duration(report.duration_seconds)}."
+
+
+def variant_standing(variant: "VariantResult", *, allowed: bool) -> str:
+    if variant.regressed and variant.comparison:
+        ending = " That is allowed." if allowed else ""
+        return f"{variant.harness} regressed: it {objection([variant.comparison])}.{ending}"
+    if variant.status == "error":
+        return f"{variant.harness} cannot pass the gate: some tasks could not be measured."
+    return f"{variant.harness} passes the gate."

@@ -1,34 +1,79 @@
 """`skillopt check`: the bounds and, with tasks, the gate."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from superqode_opt.artifacts.bounds import check_bounds, measure
 from superqode_opt.artifacts.diff import unified_diff
 from superqode_opt.artifacts.discovery import find_skill
-from superqode_opt.artifacts.skill import Skill, load_skill
+from superqode_opt.artifacts.skill import Skill, load_skill, parse_skill
+from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor
+from superqode_opt.staging.ci_files import ci_files
 from superqode_opt.staging.reports import CheckReport
+from superqode_opt.workflows import git_baseline
 from superqode_opt.workflows.options import CheckOptions
 
 
 def check(options: CheckOptions, monitor: Monitor) -> CheckReport:
-    baseline, candidate = (_read(name, options) for name in (options.baseline, options.candidate))
-    errors = tuple(violation.message for violation in check_bounds(baseline.text, candidate.text, options.bounds))
-    size = measure(baseline.text, candidate.text)
-    report = CheckReport(
+    (report,) = check_each([options.candidate], options, monitor)
+    return report
+
+
+def check_each(candidates: Sequence[str], options: CheckOptions, monitor: Monitor) -> list[CheckReport]:
+    """A report for each candidate, in place of the options' own. A commit hook names several."""
+    with ci_files("skillopt check", options.junit, options.summary) as files:
+        if len(candidates) > 1 and (_wants_gate(options) or not options.baseline.startswith(git_baseline.PREFIX)):
+            raise InputError("Several candidates take --baseline git:REF, and no tasks. Check each one on its own.")
+        reports = [_check(replace(options, candidate=candidate), monitor) for candidate in candidates]
+        files.write_checks(reports)
+    return reports
+
+
+def _check(options: CheckOptions, monitor: Monitor) -> CheckReport:
+    candidate = _read(options.candidate, options)
+    baseline = _baseline(candidate, options)
+    report = _static_report(baseline, candidate, options)
+    if not report.ok or not _wants_gate(options):
+        return report
+    if baseline is None:
+        return replace(report, warnings=(*report.warnings, "A new skill has no baseline, so the gate did not run."))
+    from superqode_opt.workflows.check_gate import gate_candidate  # The static check must start fast.
+
+    return gate_candidate(report, baseline, candidate.text, options, monitor)
+
+
+def _wants_gate(options: CheckOptions) -> bool:
+    return bool(options.live or options.tasks or options.harness)
+
+
+def _baseline(candidate: Skill, options: CheckOptions) -> Skill | None:
+    if not options.baseline.startswith(git_baseline.PREFIX) or candidate.path is None:
+        return _read(options.baseline, options)
+    text = git_baseline.text_at(options.baseline.removeprefix(git_baseline.PREFIX), candidate.path)
+    return None if text is None else parse_skill(text, candidate.path, options.bounds)
+
+
+def _static_report(baseline: Skill | None, candidate: Skill, options: CheckOptions) -> CheckReport:
+    old = baseline.text if baseline else ""
+    violations = check_bounds(old, candidate.text, options.bounds) if baseline else ()
+    # An edit from git's history is a person's, so only the bounds that were asked for bind it.
+    all_bind = options.strict or not options.baseline.startswith(git_baseline.PREFIX)
+    errors = tuple(each.message for each in violations if all_bind or each.rule in options.given_bounds)
+    size = measure(old, candidate.text)
+    return CheckReport(
         ok=not errors,
         errors=errors,
         warnings=candidate.warnings,
+        exceeded=tuple(each.message for each in violations if each.message not in errors),
+        new_skill=baseline is None,
         edit_hunks=size.hunks,
         max_edits=options.bounds.max_edits,
         changed_lines=size.changed_lines,
         candidate_bytes=size.bytes,
         candidate_name=candidate.name,
-        diff=unified_diff(baseline.text, candidate.text, baseline.file_name),
+        diff=unified_diff(old, candidate.text, candidate.file_name),
     )
-    if errors or not (options.live or options.tasks or options.harness):
-        return report
-    from superqode_opt.workflows.check_gate import gate_candidate  # The static check must start fast.
-
-    return gate_candidate(report, baseline, candidate.text, options, monitor)
 
 
 def _read(name_or_path: str, options: CheckOptions) -> Skill:

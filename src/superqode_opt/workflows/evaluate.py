@@ -15,6 +15,7 @@ from superqode_opt.gate.statistics import wilson_interval
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.spec import Spec, load_spec
 from superqode_opt.harness.variants import Variant, Variants
+from superqode_opt.staging.ci_files import ci_files
 from superqode_opt.staging.reports import EvalReport, EvalStatus, TaskResult, VariantResult
 from superqode_opt.staging.results import Side, Totals
 from superqode_opt.tasks.task import Task
@@ -24,6 +25,13 @@ from superqode_opt.workflows.spending import evaluating, plan_comparison
 
 
 def evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
+    with ci_files("harness eval", options.junit, options.summary) as files:
+        report = _evaluate(options, monitor)
+        files.write_eval(report)
+    return report
+
+
+def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     started = time.monotonic()
     paths: list[Path | None] = [*(options.spec or [None]), *options.variant]
     specs = [load_spec(path) for path in paths]
@@ -77,8 +85,13 @@ def evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
         for index, name in enumerate(names[1:], start=1):
             evaluator.announce("gate")
             results[index] = _compared(results[index], gate.compare(name), tasks)
-        spent = evaluator.journal.paid.total()
-    return replace(_concluded(report, results), total_rollouts=spent, duration_seconds=time.monotonic() - started)
+    return replace(
+        _concluded(report, results),
+        total_rollouts=evaluator.journal.paid.total(),
+        reruns=evaluator.journal.paid["reruns"],
+        usage=evaluator.journal.task_usage + evaluator.journal.judge_usage,
+        duration_seconds=time.monotonic() - started,
+    )
 
 
 def _variant(spec: Spec, options: EvalOptions) -> Variant:

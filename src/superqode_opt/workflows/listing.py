@@ -43,8 +43,9 @@ def skills(root: Path, harness: Path | None = None) -> list[SkillRow]:
 
 
 def runs(root: Path) -> list[RunRow]:
-    adopted = {adoption.run for adoption in adoptions(root) if not adoption.rolled_back}
-    return [replace(_run_row(folder), adopted=folder.path.name in adopted) for folder in all_runs(root)]
+    history = adoptions(root)
+    rows = map(_run_row, all_runs(root))
+    return [replace(row, adopted=any(each.stands_for(row.name, row.created) for each in history)) for row in rows]
 
 
 def _run_row(folder: RunFolder) -> RunRow:

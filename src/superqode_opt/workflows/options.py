@@ -55,7 +55,13 @@ class OptimizeSkillOptions(PipelineOptions, BoundsOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvalOptions(RunOptions):
+class CiOptions:
+    junit: Path | None = None
+    summary: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalOptions(RunOptions, CiOptions):
     spec: tuple[Path, ...] = ()
     variant: tuple[Path, ...] = ()
     skill: str | None = None
@@ -63,9 +69,10 @@ class EvalOptions(RunOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckOptions(RunOptions, BoundsOptions):
+class CheckOptions(RunOptions, BoundsOptions, CiOptions):
     baseline: str
     candidate: str
+    strict: bool = False
     harness: Path | None = None
     split: SplitChoice = "all"
 

@@ -3,13 +3,14 @@
 from typing import Any
 
 from superqode_opt.cli import flags, groups
+from superqode_opt.cli.ci_flags import ci_files
 
 
 @groups.harness.command("eval")
 @flags.option("--spec", type=flags.FILE, multiple=True, help="A harness spec. Repeatable; the first is the baseline.")
 @flags.option("--variant", type=flags.FILE, multiple=True, help="A spec to gate against the baseline. Repeatable.")
 @flags.option("--skill", metavar="SKILL", help="A skill to give the model, listed in the spec or not.")
-@flags.together(flags.tasks, flags.split, flags.running, flags.as_json)
+@flags.together(flags.tasks, flags.split, flags.running, ci_files, flags.as_json)
 def eval_(as_json: bool, **given: Any) -> int:
     """Score a harness on tasks, and gate any variants.
 

@@ -1,5 +1,7 @@
 """The result of `skillopt check` on the terminal."""
 
+from collections.abc import Sequence
+
 from superqode_opt.cli.output import NOTHING_RAN, print_json, prose, say, warn
 from superqode_opt.core.text import one_line, plural
 from superqode_opt.staging.reports import CheckReport
@@ -7,17 +9,24 @@ from superqode_opt.staging.reports import CheckReport
 _EXPLAINED_BREAKS = 10
 
 
+def show_checks(reports: Sequence[CheckReport], as_json: bool) -> None:
+    if as_json and len(reports) > 1:
+        errors = [f"{report.candidate_name}: {error}" for report in reports for error in report.errors]
+        print_json({"ok": not errors, "errors": errors, "checks": reports})
+        return
+    for report in reports:
+        show_check(report, as_json)
+
+
 def show_check(report: CheckReport, as_json: bool) -> None:
-    for warning in report.warnings:
+    for warning in (*report.warnings, *(f"{report.candidate_name}: {bound}" for bound in report.exceeded)):
         warn(warning)
     if as_json:
         print_json(report)
     elif report.live:
         _show_gate(report)
     else:
-        size = f"{plural(report.edit_hunks, 'hunk')}, {plural(report.changed_lines, 'changed line')}"
-        state = "is within bounds" if report.ok else "is out of bounds"
-        say(f"{report.candidate_name} {state}: {size}, {plural(report.candidate_bytes, 'byte')}.")
+        say(f"{report.candidate_name} is {report.standing}: {report.size}.")
         for error in report.errors:
             prose(error, indent="  - ", colour="red")
     if report.plan and not report.live:

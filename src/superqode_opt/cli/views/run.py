@@ -32,12 +32,12 @@ def _show_record(run: RunRecord) -> None:
         say()
         print_diff(run.diff)
     show_verdict(run.verdict, run.summary)
-    show_totals(run.held_in, run.held_out)
+    show_totals(run.held_in, run.held_out, compared=bool(run.edits))
     say()
     if run.verdict != "unchanged":
         prose(f"The search stopped because {run.stop_reason}.")
     prose(wording.spend(run), indent="Spent: ")
-    say(f"Report: {shown_path(RunFolder(Path(run.output_dir)).markdown)}")
+    say(f"Report: {shown_path(RunFolder(Path(run.output_dir)).markdown)}, and report.html beside it")
     if run.blocked_gain:
         say()
         prose(wording.blocked_gain(run.blocked_gain))

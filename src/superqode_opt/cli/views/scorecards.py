@@ -2,8 +2,7 @@
 
 from superqode_opt.cli.output import NOTHING_RAN, print_json, print_table, prose, say
 from superqode_opt.cli.views.totals import show_exceptions
-from superqode_opt.core.text import dollars, duration, listing, one_line, plural
-from superqode_opt.core.usage import Usage
+from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.staging import wording
 from superqode_opt.staging.reports import EvalReport, VariantResult
 
@@ -25,10 +24,7 @@ def show_eval(report: EvalReport, as_json: bool) -> None:
         )
         for variant in report.variants:
             _show_gate(variant, allowed=report.allow_regressions)
-        usage = Usage.total(variant.usage for variant in report.variants)
-        tokens = plural(usage.input_tokens + usage.output_tokens, "token")
-        rollouts = plural(report.total_rollouts, "rollout")
-        say(f"\n{rollouts}, {tokens}, {dollars(usage.cost)}, {duration(report.duration_seconds)}.")
+        say(f"\n{wording.eval_spend(report)}")
 
 
 def _show_tasks(variant: VariantResult) -> None:
@@ -59,11 +55,6 @@ def _show_gate(variant: VariantResult, *, allowed: bool) -> None:
             prose(listing(variant.flaky, 20), indent="flaky: ", colour="yellow")
         return
     say()
-    if variant.regressed:
-        ending = " That is allowed." if allowed else ""
-        prose(f"{variant.harness} regressed: it {wording.objection([variant.comparison])}.{ending}", colour="red")
-    elif variant.status == "error":
-        prose(f"{variant.harness} cannot pass the gate: some tasks could not be measured.", colour="red")
-    else:
-        prose(f"{variant.harness} passes the gate.", colour="green")
+    colour = "red" if variant.regressed or variant.status == "error" else "green"
+    prose(wording.variant_standing(variant, allowed=allowed), colour=colour)
     show_exceptions(variant.comparison)

@@ -12,7 +12,7 @@ def show_verdict(verdict: str, summary: str) -> None:
     prose(summary)
 
 
-def show_totals(held_in: Totals | None, held_out: Totals | None) -> None:
+def show_totals(held_in: Totals | None, held_out: Totals | None, *, compared: bool = True) -> None:
     splits = [(label, totals) for label, totals in (("held-in", held_in), ("held-out", held_out)) if totals]
     say()
     print_table(
@@ -25,17 +25,15 @@ def show_totals(held_in: Totals | None, held_out: Totals | None) -> None:
                 wording.percent(totals.best_score),
                 str(len(totals.fixed)),
                 str(len(totals.broken)),
-                wording.gain(totals),
+                wording.gain(totals) if compared else "no change staged",
             ]
             for label, totals in splits
         ],
     )
-    for _, totals in splits:
-        show_exceptions(totals)
+    show_exceptions(*(totals for _, totals in splits))
 
 
-def show_exceptions(totals: Totals) -> None:
-    kinds = {"broken": totals.broken, "unsettled": totals.unsettled, "flaky": totals.flaky, "error": totals.errors}
-    for kind, task_ids in kinds.items():
-        if task_ids:
+def show_exceptions(*splits: Totals) -> None:
+    for kind, field in (("broken", "broken"), ("unsettled", "unsettled"), ("flaky", "flaky"), ("error", "errors")):
+        if task_ids := [task_id for totals in splits for task_id in getattr(totals, field)]:
             prose(listing(task_ids, 20), indent=f"{kind}: ", colour=COLOURS[kind])

@@ -1,0 +1,107 @@
+"""A run on the terminal, edit by edit."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+
+import click
+
+from superqode_opt.cli.output import COLOURS, print_diff, print_json, print_table, prose, say
+from superqode_opt.cli.views.totals import show_totals, show_verdict
+from superqode_opt.core.text import listing, one_line, plural
+from superqode_opt.staging import wording
+from superqode_opt.staging.edit_context import edit_lines
+from superqode_opt.staging.record import RunRecord
+from superqode_opt.staging.results import TaskRow
+from superqode_opt.staging.run_folder import shown_path
+from superqode_opt.staging.store import record_json
+from superqode_opt.workflows.review import Review
+
+_LISTED_CANDIDATES = 5
+
+
+def show_review(review: Review, as_json: bool) -> None:
+    run = review.record
+    if as_json:
+        click.echo(record_json(run).encode())
+        return
+    say(one_line(f"{run.kind} {run.skill_name}, run {run.name}, on {run.metadata.model}", 400), bold=True)
+    show_verdict(run.verdict, run.summary)
+    show_totals(run.held_in, run.held_out, compared=bool(run.edits))
+    for note in run.notes:
+        prose(note, indent="Note: ")
+    _show_edits(run)
+    _show_changes(run.tasks)
+    _show_rejected(run)
+    if run.blocked_gain:
+        say("\nA net gain that the gate blocked", bold=True)
+        print_diff(run.blocked_gain.diff)
+        prose(wording.blocked_gain(run.blocked_gain))
+        say(f"  {run.blocked_gain.command}", bold=True)
+    say()
+    prose(f"{wording.spend(run)} The search stopped because {run.stop_reason}.", indent="Spent: ")
+    if review.page.exists():
+        say(f"Page: {shown_path(review.page)}")
+    _show_next_step(review)
+
+
+def show_tasks(rows: Sequence[TaskRow], as_json: bool) -> None:
+    if as_json:
+        print_json({"tasks": rows})
+        return
+    for row in rows:
+        say(f"{one_line(row.id, 200)} ({row.split}): {wording.CHANGES[row.change]}", bold=True)
+        _quote("Prompt", row.prompt)
+        for label, side in (("Before", row.before), ("After", row.after)):
+            _quote(f"{label}: {side.status}", side.output, COLOURS[side.status])
+            if side.reason:
+                prose(side.reason, indent="  Reason: ")
+        say()
+
+
+def _quote(heading: str, text: str, colour: str | None = None) -> None:
+    say(f"\n{heading}", colour=colour)
+    for line in text.replace("\r\n", "\n").rstrip("\n").split("\n"):
+        say(f"  | {line}")
+
+
+def _show_edits(run: RunRecord) -> None:
+    for edit in run.edits:
+        place = f"line {edit.start + 1}" if edit.end > edit.start else f"after line {edit.start}"
+        say(f"\nEdit {edit.number} of {len(run.edits)}, {place}, {edit.tokens:+d} tokens", bold=True)
+        print_diff("".join(f"{line.sign}{line.text}\n" for line in edit_lines(run.baseline_text, edit)))
+        prose(wording.reason_for(edit), indent="  Why:      ")
+        prose(wording.evidence_for(edit), indent="  Evidence: ")
+
+
+def _show_changes(rows: Sequence[TaskRow]) -> None:
+    say("\nTasks (--task ID shows the outputs)", bold=True)
+    for change, label in wording.CHANGES.items():
+        if task_ids := [one_line(row.id, 60) for row in rows if row.change == change]:
+            prose(listing(task_ids, 6), indent=f"  {f'{len(task_ids):,} {label}':<20}", colour=COLOURS.get(change))
+
+
+def _show_rejected(run: RunRecord) -> None:
+    if not (entries := wording.turned_down(run.candidates)):
+        return
+    fates = ", ".join(f"{count} {fate}" for fate, count in Counter(entry.fate for entry in entries).items())
+    say(f"\n{plural(len(entries), 'candidate')} turned down: {fates}", bold=True)
+    rows = [[one_line(each.change, 40), one_line(each.reason, 200)] for each in entries[:_LISTED_CANDIDATES]]
+    print_table(["change", "why"], rows)
+    if len(entries) > len(rows):
+        say(f"... and {len(entries) - len(rows):,} more, on the page.")
+
+
+def _show_next_step(review: Review) -> None:
+    run = review.record
+    if review.adoption:
+        part = f"Edits {', '.join(map(str, review.adoption.edits))} were" if review.adoption.edits else "This run was"
+        say(f"\n{part} adopted on {review.adoption.time:%Y-%m-%d}. `skills rollback` undoes that.")
+    elif run.adopt_command:
+        command = shlex.join(["superqode-opt", "skills", "adopt", *review.reference])
+        if review.live_changed:
+            say("\nThe live file has changed since this run, so adopting it takes --force.", colour="yellow")
+        say("\nTo adopt the change:")
+        say(f"  {command}", bold=True)
+        if len(run.edits) > 1:
+            say("For some of its edits, add --edits 1,2 --live: the subset is gated first.")

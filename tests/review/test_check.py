@@ -1,0 +1,71 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.review.project import SKILL, results_in
+from tests.support.fake_api import failure
+from tests.support.shared import shared
+
+
+def test_every_sample_skill_passes_with_one_edit(cli, tmp_path):
+    skills = sorted(file for file in shared("samples", "skills").glob("*/*") if file.name.lower() == "skill.md")
+    assert len(skills) > 20
+    for skill in skills:
+        text = skill.read_bytes()
+        newline = b"\r\n" if b"\r\n" in text else b"\n"
+        (tmp_path / "new.md").write_bytes(text + newline + b"- Check your work." + newline)
+        result = cli("skillopt", "check", "--baseline", skill, "--candidate", tmp_path / "new.md", "--json")
+        assert (result.code, result.json["errors"], result.json["edit_hunks"]) == (0, [], 1), skill
+
+
+def test_out_of_bounds_exits_1_and_spends_nothing(project):
+    result = project.gate("- More.\n" * 41, "--junit", "out/j.xml", "--summary", "out/s.md")
+    assert (result.code, project.api.calls) == (1, [])
+    assert "--max-changed-lines" in result.stdout
+    assert results_in(project.root / "out/j.xml") == {"notes": {"bounds": "failure"}}
+    assert (project.root / "out/s.md").read_text().startswith("## notes: out of bounds")
+
+
+def test_without_live_only_the_plan_is_printed(project):
+    result = project.check("- Say RED.\n", "--harness", "harness.yaml", "--tasks", "tasks.json", "--junit", "j.xml")
+    assert (result.code, project.api.calls) == (0, [])
+    assert "Plan for" in result.stdout and "Nothing ran" in result.stdout
+    assert results_in(project.root / "j.xml")["notes"]["gate"] == "skipped"
+
+
+@pytest.mark.parametrize(("extra", "code", "broken"), [((), 2, "failure"), (("--allow-regressions",), 0, "skipped")])
+def test_a_higher_mean_that_breaks_one_task(project, extra, code, broken):
+    result = project.gate("- Say GREEN.\n", "--json", "--junit", "j.xml", "--summary", "s.md", *extra)
+    assert (result.code, result.json["regressions"], len(result.json["fixed"])) == (code, ["greeting"], 4)
+    assert result.json["total_rollouts"] == len(project.api.calls)
+    cases = results_in(project.root / "j.xml")["notes"]
+    assert (cases["greeting"], cases["green-0"], cases["red-0"]) == (broken, "passed", "skipped")
+    assert ElementTree.parse(project.root / "j.xml").getroot().get("failures") == ("2" if code else "0")
+    assert '| greeting | broken | expected to contain "HELLO" |' in (project.root / "s.md").read_text()
+
+
+def test_held_out_alone(project):
+    result = project.gate("- Say RED. Say GREEN. Say BLUE.\n", "--split", "held-out", "--json")
+    assert (result.json["verdict"], result.json["total_rollouts"]) == ("improved", 12)
+
+
+def test_an_error_never_passes(project):
+    project.api.handler = lambda call: failure(400) if call.prompt == "hi" else "RED"
+    assert project.gate("- Say RED.\n", "--junit", "j.xml", "--summary", "s.md").code == 1
+    cases = results_in(project.root / "j.xml")["notes"]
+    assert (cases["gate"], cases["greeting"]) == ("error", "error")
+    assert (project.root / "s.md").read_text().startswith("## notes: error")
+
+
+def test_a_failure_replaces_the_earlier_result(project):
+    project.gate("- Say RED.\n", "--junit", "j.xml", "--summary", "s.md")
+    (project.root / "tasks.json").unlink()
+    assert project.gate("- Say RED.\n", "--junit", "j.xml", "--summary", "s.md").code == 1
+    assert results_in(project.root / "j.xml") == {"skillopt check": {"skillopt check": "error"}}
+    assert "tasks.json" in (project.root / "s.md").read_text()
+
+
+@pytest.mark.parametrize("flags", [("--junit", "tasks.json/j.xml"), ("--junit", "a", "--summary", "a")])
+def test_a_bad_report_path_is_found_before_spending(project, flags):
+    assert (project.gate("- Say RED.\n", *flags).code, project.api.calls) == (1, [])
+    assert project.skill.read_text() == SKILL
