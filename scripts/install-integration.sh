@@ -17,6 +17,8 @@ as_root() {
 need bwrap bubblewrap
 need chromium chromium
 need ip iproute2
+need rg ripgrep  # OpenCode would download it.
+need socat socat  # For Claude Code's sandbox.
 
 if [ -n "$missing" ]; then
     if command -v apt-get >/dev/null; then
@@ -27,4 +29,39 @@ if [ -n "$missing" ]; then
     else
         echo "There is no apt-get here, so the tests that need these cannot run:$missing"
     fi
+fi
+
+# The agent CLIs go in a folder that is on no PATH; tests/support/agent_clis.py runs them from there.
+agents=$PWD/.venv/agents
+packages="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 @earendil-works/pi-coding-agent@1.10.0"
+PATH="$agents/node/bin:$PATH"
+
+# pi needs 22.19.
+has_node() {
+    node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)' 2>/dev/null
+}
+
+if [ "$(uname)" != Linux ]; then
+    echo "The tests of the agent CLIs need Linux namespaces, so they will be skipped."
+elif [ "$(cat "$agents/.installed" 2>/dev/null)" != "$packages" ]; then
+    mkdir -p "$agents"
+    if ! has_node; then
+        if ! command -v micromamba >/dev/null; then
+            echo "The agent CLIs need Node 22.19 or later. Install it, or micromamba, and run this again." >&2
+            exit 1
+        fi
+        echo "Installing Node 22 from conda-forge."
+        micromamba create -q -y -p "$agents/node" -c conda-forge "nodejs>=22.19,<23"
+        hash -r
+    fi
+    # The tests' own PATH may not hold this Node.
+    if [ ! -e "$agents/node/bin/node" ]; then
+        node=$(node -p process.execPath)
+        mkdir -p "$agents/node/bin"
+        ln -sf "$node" "$agents/node/bin/node"
+    fi
+    echo "Installing with npm (about 1.5 GB on disk): $packages"
+    # shellcheck disable=SC2086  # One word for each package.
+    npm install --prefix "$agents" --save-exact --no-package-lock --no-audit --no-fund --loglevel=error $packages
+    echo "$packages" >"$agents/.installed"
 fi

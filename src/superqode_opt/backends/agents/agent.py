@@ -12,7 +12,7 @@ from superqode_opt.backends.agents.base import AgentRequest, Launch
 from superqode_opt.backends.agents.failures import error_of, scrub, secrets_of
 from superqode_opt.backends.agents.session import Event, Session
 from superqode_opt.backends.failures import Refusal
-from superqode_opt.core.errors import FatalError, InputError, RolloutError
+from superqode_opt.core.errors import FatalError, InputError, RolloutError, SuperqodeOptError, UnavailableError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.process import ProcessResult, run_process
 
@@ -30,6 +30,8 @@ class AgentCli:
     launch: Callable[[AgentRequest, Path], Launch]
     """Takes a folder outside the workspace too, for files that last as long as the run."""
     read: Callable[[Event, Session], None]
+    logged_error: Callable[[str], str] = lambda _: ""
+    """The last error on its stderr, for an agent that leaves causes out of its events."""
 
     def require(self) -> None:
         self._program()
@@ -78,19 +80,30 @@ class _Follower:
         return self._has_triggered or self._is_out_of_steps or self._is_hopeless
 
     def conclude(self, result: ProcessResult) -> Transcript:
-        name, session = self._agent.name, self._session
+        session = self._session
         if self._has_triggered:
             return session.transcript()
         if self._is_out_of_steps:
-            return replace(session.transcript(), reply="", truncated=True)
-        if session.failure:  # The stream outranks the exit code: pi exits 0 after a 401.
-            raise error_of(name, session.failure)
-        if result.timed_out:
-            raise RolloutError(f"{name} did not finish in {self._request.timeout:g} s.")
-        if result.code or not session.finished:
-            words = scrub(result.stderr, self._secrets).strip()[-500:] or "it gave no reason"
-            raise error_of(name, Refusal(0, f"exit code {result.code} with no answer: {words}"))
+            return replace(session.transcript(), reply="", out_of_turns=True)
+        if session.failure or result.code or not session.finished:  # pi exits 0 after a 401.
+            raise self._error(result)
         return session.transcript()
+
+    def _error(self, result: ProcessResult) -> SuperqodeOptError:
+        name, failure = self._agent.name, self._session.failure
+        stderr = scrub(result.stderr, self._secrets)
+        logged = self._agent.logged_error(stderr)
+        cause = error_of(name, Refusal(0, logged))
+        if failure:
+            told = error_of(name, failure)
+            return cause if isinstance(cause, FatalError) and not failure.status else told
+        if logged and isinstance(cause, FatalError | UnavailableError):
+            return cause
+        if result.timed_out:
+            earlier = f" Before that, {cause}" if logged else ""
+            return RolloutError(f"{name} did not finish in {self._request.timeout:g} s.{earlier}")
+        words = logged or stderr.strip()[-500:] or "it gave no reason"
+        return error_of(name, Refusal(0, f"exit code {result.code} with no answer: {words}"))
 
     def _read(self, event: Event) -> None:
         try:

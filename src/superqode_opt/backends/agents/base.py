@@ -58,6 +58,11 @@ class AgentRequest:
             web=self.policy.allow_network and listed(_FETCHERS),
         )
 
+    @property
+    def plain_prompt(self) -> str:
+        """The prompt, for an agent that would take a leading slash for one of its own commands."""
+        return f"Task:\n{self.prompt}" if self.prompt.lstrip().startswith("/") else self.prompt
+
     def save_system(self, scratch: Path) -> str:
         """The path of a file that holds the system prompt, which can be too long for an argument."""
         (scratch / "system.md").write_text(self.system, encoding="utf-8", errors="replace")

@@ -31,7 +31,7 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
         arguments.append(f"--append-system-prompt-file={request.save_system(scratch)}")
     if not tools:
         variables["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # Or `@path` in a prompt would attach that file.
-    return Launch(tuple(arguments), request.prompt, variables)
+    return Launch(tuple(arguments), request.plain_prompt, variables)
 
 
 def _user_settings() -> Event:

@@ -12,10 +12,10 @@ _STATUS = re.compile(r"(?:^|status:? |error:? \(?)([45]\d\d)\b", re.IGNORECASE)
 _NO_CALL_CAN_SUCCEED = re.compile(
     r"usage[ _]limit|hit your [\w -]{0,30}limit|quota exceeded|exceeded your current quota|out of (extra usage|credits)"
     r"|not logged in|/login|log ?in again|sign in again|no api key|missing environment variable"
-    r"|ProviderAuthError|ModelNotFound|no models? available|unknown option|unexpected argument"
-    r"|sandbox (is )?(required|unavailable)",
+    r"|ProviderAuthError|ModelNotFound|no models? available|unknown option|unexpected argument",
     re.IGNORECASE,
 )
+_NO_SANDBOX = re.compile("sandbox (is )?(required|unavailable)", re.IGNORECASE)
 _OUTAGE = re.compile(
     r"connection (error|refused|failed|reset)|(unable to|cannot) connect|ECONN|ENOTFOUND|fetch failed|timed out"
     r"|stream disconnected|error sending request|waiting for network|overloaded|high demand|at capacity",
@@ -35,6 +35,8 @@ def error_of(agent: str, refusal: Refusal) -> SuperqodeOptError:
     message = f"{agent} failed{status}: {one_line(_SECRET_SHAPE.sub(_HIDDEN, refusal.message), 600)}"
     if refusal.status == 401:
         return FatalError(f"{message.rstrip('.')}. Check that `{agent}` is logged in.")
+    if _NO_SANDBOX.search(refusal.message):
+        return FatalError(f"{message.rstrip('.')}. Or choose `--sandbox none`.")
     if _NO_CALL_CAN_SUCCEED.search(refusal.message):
         return FatalError(message)
     error = refusal.error(message)

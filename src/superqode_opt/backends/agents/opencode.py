@@ -17,6 +17,7 @@ from superqode_opt.core.usage import Usage
 _SKILLS = ".opencode/skills"
 _AGENT = "superqode-opt"
 _ALIAS = "-in-workspace"
+_LOGGED_ERROR = re.compile(r'level=ERROR .*?\berror="((?:[^"\\]|\\.)*)"')
 _NAME_LINE = re.compile(rb"^name[ \t]*:[^\r\n]*", re.MULTILINE)
 
 
@@ -34,6 +35,7 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
         config["instructions"] = [request.save_system(scratch)]
     # Without a title, it pays for a call that makes one up.
     arguments = ["run", "--format=json", f"--agent={_AGENT}", "--title=superqode-opt"]
+    arguments += ["--print-logs", "--log-level=ERROR"]
     if request.model:
         arguments.append(f"--model={request.model}")
     variables = {"OPENCODE_CONFIG_CONTENT": _config_text(config), "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
@@ -127,4 +129,9 @@ def _read_step(part: Event, session: Session) -> None:
     session.truncated = part["reason"] == "length"
 
 
-OPENCODE = AgentCli("opencode", "opencode-ai", _SKILLS, _launch, _read)
+def _logged_error(stderr: str) -> str:
+    """Its events say nothing while it retries, and call an unknown model an unexpected error."""
+    return str(["", *_LOGGED_ERROR.findall(stderr)][-1])
+
+
+OPENCODE = AgentCli("opencode", "opencode-ai", _SKILLS, _launch, _read, _logged_error)

@@ -23,7 +23,7 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
         arguments += ["--model", request.model]
     if request.system:
         arguments += ["--append-system-prompt", request.save_system(scratch)]
-    return Launch(tuple(arguments), request.prompt)
+    return Launch(tuple(arguments), request.plain_prompt)
 
 
 def _tools(request: AgentRequest) -> list[str]:
