@@ -1,3 +1,5 @@
+import pytest
+
 from benchmarks import gate as benchmark
 from superqode_opt.core.errors import UnavailableError
 from superqode_opt.core.outcome import Outcome
@@ -58,6 +60,20 @@ def test_an_outage_in_the_second_look_does_not_clear_the_candidate():
 
     comparison = gate(Script(answer), 30, tolerated_outages=7).compare("new")
     assert set(comparison.errors) == {"t0", "t1", "t2"} and not comparison.passes()
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_break_is_found_behind_an_unlucky_baseline_once_the_model_has_shown_noise(repeats):
+    def answer(text, task, before):
+        unlucky = (text, task, before) in {("old", 0, 0), ("new", 1, 0)}
+        return not unlucky and (text, task) != ("new", 0) and task != 2
+
+    assert gate(Script(answer), 20, repeats=repeats).compare("new").broken == ("t0",)
+
+
+def test_a_model_that_has_shown_no_noise_pays_for_no_rerun():
+    script = Script(lambda text, task, before: task < 10)
+    assert gate(script, 20).compare("new").passes() and script.asked.total() == 40
 
 
 def test_reruns_and_errors_never_come_from_the_cache(tmp_path):

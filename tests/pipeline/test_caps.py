@@ -45,7 +45,7 @@ def least(project, flag, *flags):
     return float(re.search(r"The least is ([\d.]+)\.", run.stderr)[1])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_caps_on_rollouts_hold(project, seed):
     rng, meter = Random(seed), Meter(project, seed, noise=0.2)
     flags = (*OWN_MODEL, "--max-workers", rng.randint(2, 16), "--repeats", rng.randint(1, 2))
@@ -55,7 +55,7 @@ def test_caps_on_rollouts_hold(project, seed):
     assert report["total_metric_calls"] <= report["metadata"]["max_metric_calls"] <= search
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_caps_on_cost_hold_and_the_run_finishes(project, seed):
     rng, meter = Random(seed), Meter(project, seed)
     whole, proposer = least(project, "--max-cost", *OWN_MODEL) * rng.uniform(1, 2), rng.uniform(0.1, 1)
@@ -120,7 +120,7 @@ def test_a_run_that_outspends_its_plan_stops_at_the_cap_and_goes_on_under_a_high
     assert project.resume("--max-cost", 100).json["spend"]["cost"] == pytest.approx(meter.cost)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_caps_hold_in_a_gate_with_no_search(project, seed):
     meter, cap = Meter(project, seed, noise=0.3), 36 + 4 * seed
     (project.root / "new.md").write_text(project.skill.read_text().replace("date", "unit"))

@@ -53,6 +53,7 @@ def kill_at(project, fork, point, *flags):
 
 
 def test_a_kill_at_twenty_points_loses_only_the_calls_in_flight(project, fork):
+    project.write_tasks(held_in=2, held_out=2)
     expected = result_of(project.optimize("--output", "whole"))
     total = len(project.api.calls)
     for point in Random(3).sample(range(total), 20):

@@ -39,7 +39,11 @@ class Gate:
         self._waiting.discard(candidate)
         kept = self.evaluator.budget.left(self.pool) * len(self._waiting) // (len(self._waiting) + 1)
         comparison = Comparison(before, after, self._settle(candidate, suspects(before, after), kept), (), examples)
-        return self._second_look(candidate, comparison, kept) if totals and comparison.wants_second_look else comparison
+        if totals and comparison.wants_second_look:
+            comparison = self._second_look(candidate, comparison, kept)
+        if comparison.flaky and comparison.passes():
+            comparison = self._look_behind_bad_luck(candidate, comparison, kept)
+        return comparison
 
     def _affords(self, rollouts: Sequence[Rollout]) -> bool:
         return self.evaluator.needed(rollouts) <= self.evaluator.budget.left(self.pool)
@@ -113,3 +117,20 @@ class Gate:
             else:
                 fresh.append(new.passed - old.passed)
         return replace(comparison, reruns=reruns, second_look=fresh)
+
+    def _look_behind_bad_luck(self, candidate: str, comparison: Comparison, kept: int) -> Comparison:
+        """On a model that has shown noise, a task that both sides failed may be a break and an unlucky baseline."""
+        failed = set(comparison.baseline.with_status("failed")).intersection(comparison.candidate.with_status("failed"))
+        tasks = [task for task in self.tasks if task.id in failed]
+        reruns = dict(comparison.reruns)
+        if self.evaluator.repeats > 1:
+            solvable = [task.id for task in tasks if comparison.differences[task.id] < 0]
+        else:
+            room = (self.evaluator.budget.left(self.pool) - kept) * 2 // 3  # The rest settles what this turns up.
+            again = self.evaluator.run([Rollout(self.baseline, task, 0, "luck") for task in tasks[:room]], self.pool)
+            solvable = [outcome.task_id for outcome in again if outcome.passed]
+            reruns |= {outcome.task_id: Reruns((outcome,)) for outcome in again if outcome.status == "error"}
+        # The first pass holds nothing against these tasks, so one that the pool cannot settle does not block.
+        settled = self._settle(candidate, solvable, kept)
+        reruns |= {task_id: found for task_id, found in settled.items() if found.standing != "unsettled"}
+        return replace(comparison, reruns=reruns)

@@ -21,7 +21,7 @@ class Comparison:
     baseline: Scorecard
     candidate: Scorecard
     reruns: Mapping[str, Reruns]
-    """For each suspect that was re-run, and each task on which the second look met an error."""
+    """For each suspect that was re-run, and any other task that later samples found broken, flaky or in error."""
     second_look: Sequence[int] = ()
     """Fresh paired differences on the tasks where the two sides disagreed."""
     examples: Collection[str] = ()
