@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
+from textual.events import Resize
 from textual.widgets import ProgressBar, RichLog, Static
 
 from superqode_opt.core.progress import Progress
@@ -45,7 +46,7 @@ class Output(RichLog):
         self._entries.clear()
         self.clear()
 
-    def on_resize(self) -> None:
+    def on_resize(self, event: Resize) -> None:
         width = self.scrollable_content_region.width
         if width > 0 and width != self._wrapped_to:
             self._wrapped_to = width

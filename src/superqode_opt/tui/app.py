@@ -61,6 +61,7 @@ class Tui(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("colon", "type", "command", priority=True),
         Binding("ctrl+c", "stop", "stop", priority=True),
+        Binding("ctrl+c", "notify('Nothing is running. To leave, type :q')", show=False),
         Binding("ctrl+r", "resume", "resume"),
         Binding("question_mark", "help", "help"),
     ]
@@ -118,6 +119,8 @@ class Tui(App[None]):
         kept = paths.index(runs.current.path) if runs.current and runs.current.path in paths and not news else 0
         runs.empty = "None yet."
         runs.show(rows, kept)
+        if self.review:
+            self.review.follow(rows)
         if first and not rows:
             self.action_type(offer=False)
         self._names["RUN"] = {"latest": "The newest run."} | {self._reference(row): row.verdict for row in rows}
@@ -131,7 +134,6 @@ class Tui(App[None]):
     @on(Highlighted, "#runs")
     @work(exclusive=True, group="glance")
     async def _glance(self) -> None:
-        self.screen_stack[0].refresh_bindings()
         row, glance = self.home.runs.current, self.home.glance
         try:
             if row is None or row.verdict == "unfinished":

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual.widget import Widget
 
-from superqode_opt.tui.texts import ACCENT, lines, plain
+from superqode_opt.tui.texts import lines, plain
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _AXIS_WIDTH = 6
+_FILL = "#4a7fb8"
 
 
 class ScoreChart(Widget):
@@ -31,7 +32,9 @@ class ScoreChart(Widget):
         for level in reversed(range(height)):
             label = "100%" if level == height - 1 else "0%" if level == 0 else ""
             blocks = (_EIGHTHS[max(0, min(8, round(8 * (score * height - level))))] for score in scores)
-            rows.append(Text.assemble((f"{label:>4} │", "dim"), ("".join(blocks), ACCENT)))
+            row = Text.assemble((f"{label:>4} │", "dim"), ("".join(blocks), _FILL))
+            row.highlight_regex("█+", f"on {_FILL}")  # Many fonts leave seams between full blocks.
+            rows.append(row)
         end = f" {self._rollouts:,}"
         axis = " best held-in score, by rollouts ".center(max(0, width - len(end)), "─")
         return lines(*rows, plain(f"     └{axis}{end}", "dim"))

@@ -81,6 +81,8 @@ class CommandInput(Input):
 
     async def on_key(self, key: events.Key) -> None:
         """Textual runs a binding only once its key has bubbled up, by when letters typed later may be in the line."""
+        if key.character == ":" and not self.value:
+            key.stop().prevent_default()
         bound = None if key.is_printable else self.screen.active_bindings.get(key.key)
         if bound and bound.node is self and await self.app.run_action(bound.binding.action, self):
             key.stop()

@@ -59,7 +59,7 @@ def subcommands(context: click.Context) -> dict[str, click.Command]:
 
 def summaries(context: click.Context) -> dict[str, str]:
     """Each command under this one, by its whole name."""
-    found = {}
+    found: dict[str, str] = {}
     for name, command in subcommands(context).items():
         if isinstance(command, click.Group):
             below = summaries(click.Context(command, context, info_name=name))

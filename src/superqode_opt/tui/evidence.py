@@ -6,15 +6,14 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from superqode_opt.artifacts.lines import split_lines
 from superqode_opt.core.text import trim
 from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.staging import wording
+from superqode_opt.staging.edit_context import edit_lines
 from superqode_opt.staging.record import EditRecord, RunRecord
 from superqode_opt.staging.results import Side, TaskRow
 from superqode_opt.tui.texts import diff_table, heading, lines, plain, word
 
-_CONTEXT_LINES = 3
 _SAMPLE_CHARACTERS = 400
 
 
@@ -64,27 +63,9 @@ def _story(entry: LedgerEntry) -> Text:
     return lines(*(part for part in (plain(entry.change), plain(entry.reason, "dim")) if part))
 
 
-def score_steps(run: RunRecord) -> list[tuple[int, float]]:
-    steps: list[tuple[int, float]] = []
-    for entry in sorted(run.candidates, key=lambda entry: entry.rollouts):
-        if entry.score is None or entry.fate not in ("baseline", "accepted", "staged"):
-            continue
-        # The gate's measurement replaces the search's estimates, even where it is lower.
-        if not steps or entry.fate == "staged" or entry.score > steps[-1][1]:
-            steps.append((entry.rollouts, entry.score))
-    return steps
-
-
 def edit_detail(run: RunRecord, edit: EditRecord) -> Group:
-    baseline = split_lines(run.baseline_text)
-    hunk = [
-        *(" " + line for line in baseline[max(0, edit.start - _CONTEXT_LINES) : edit.start]),
-        *("-" + line for line in baseline[edit.start : edit.end]),
-        *("+" + line for line in split_lines(edit.text)),
-        *(" " + line for line in baseline[edit.end : edit.end + _CONTEXT_LINES]),
-    ]
     parts: list[RenderableType] = [
-        diff_table(hunk),
+        diff_table(line.sign + line.text for line in edit_lines(run.baseline_text, edit)),
         Text(),
         Text.assemble(heading("Why  "), plain(wording.reason_for(edit))),
         Text.assemble(heading("Evidence  "), plain(wording.evidence_for(edit))),
@@ -92,7 +73,11 @@ def edit_detail(run: RunRecord, edit: EditRecord) -> Group:
     ]
     helped = set(edit.fixes)
     if sample := next((task for task in run.tasks if task.id in helped and task.change == "fixed"), None):
-        parts += [Text(), heading(f"For example, {sample.id}"), *_task_parts(sample, _SAMPLE_CHARACTERS)]
+        parts += [
+            Text(),
+            heading(f"For example, {sample.id}, before and after all the edits"),
+            *_task_parts(sample, _SAMPLE_CHARACTERS),
+        ]
     return Group(*parts)
 
 

@@ -34,6 +34,9 @@ class RunList(Rows[RunRow]):
         super().__init__(_run_row, id="runs", empty="Looking for runs…")
         self.border_title = "Runs"
 
+    def on_highlighted(self) -> None:
+        self.refresh_bindings()
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "choose" or bool(self.current and self.current.verdict != "unfinished")
 

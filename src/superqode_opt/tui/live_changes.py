@@ -29,7 +29,7 @@ class LiveChange:
 
 def live_change(named: Named) -> LiveChange | None:
     """None where there is nothing to ask. Run as typed, such a command gives its own refusal."""
-    ask = {("skills", "adopt"): _adoption, ("skills", "rollback"): _rollback}.get(named.path)
+    ask = {"skills adopt": _adoption, "skills rollback": _rollback}.get(" ".join(named.path))
     if ask is None or set(named.rest) & set(named.context.help_option_names):
         return None
     with suppress(click.ClickException, SuperqodeOptError, OSError, ValueError):
@@ -64,7 +64,7 @@ def _adoption(rest: Sequence[str], given: dict[str, Any], root: Path) -> LiveCha
     with suppress(CancelledError):
         adopt(run, root=root, confirm=rehearsal.confirm, monitor=rehearsal, **flags)
     words = tuple(run if word == "latest" == given["run"] else word for word in rest)
-    return rehearsal.question and LiveChange(rehearsal.question, words)
+    return LiveChange(rehearsal.question, words) if rehearsal.question else None
 
 
 def _rollback(rest: Sequence[str], given: dict[str, Any], root: Path) -> LiveChange | None:

@@ -1,5 +1,6 @@
 """One run: its verdict, its edits to tick, its tasks, and how the search went."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,6 +14,7 @@ from textual.widgets import ContentSwitcher, Static, Tab, Tabs
 
 from superqode_opt.core.text import plural
 from superqode_opt.staging import wording
+from superqode_opt.staging.charts import score_plot
 from superqode_opt.staging.record import EditRecord, RunRecord
 from superqode_opt.staging.results import TaskRow
 from superqode_opt.tui import evidence
@@ -62,7 +64,11 @@ class Review(Vertical):
         tabs.can_focus = False
         yield tabs
         with ContentSwitcher(initial=f"{self._tab}-pane"):
-            yield Container(self.edits, Detail(id="edit-detail"), id="edits-pane", classes="pair")
+            with Container(id="edits-pane", classes="pair"):
+                with Vertical(id="edit-column"):
+                    yield self.edits
+                    yield Vertical(Static(evidence.totals(self.run)), ScoreChart(), id="overview")
+                yield Detail(id="edit-detail")
             yield Container(self.task_list, Detail(id="task-detail"), id="tasks-pane", classes="pair")
             with VerticalScroll(id="summary-pane"):
                 yield Static(evidence.summary(self.run))
@@ -71,15 +77,24 @@ class Review(Vertical):
                 yield Static(evidence.candidates(self.run))
 
     def on_mount(self) -> None:
-        self.query_one(ScoreChart).show(evidence.score_steps(self.run), self.run.total_rollouts)
+        plot = score_plot(self.run.candidates)
+        for chart in self.query(ScoreChart):
+            chart.show(plot.steps, plot.width)
         self.edits.show(self.run.edits)
         self._count_ticks()
         self._show_change(None)
         self.take_focus()
 
+    def follow(self, rows: Sequence[RunRow]) -> None:
+        """The run may be adopted or rolled back while it is open."""
+        self.row = next((row for row in rows if row.path == self.row.path), self.row)
+        self._count_ticks()
+        self.edits.refresh()
+        self.refresh_bindings()
+
     def take_focus(self) -> None:
-        targets = {"edits": self.edits, "tasks": self.task_list, "summary": self.query_one("#summary-pane")}
-        self.screen.set_focus(targets[self._tab], scroll_visible=False)
+        selector = {"edits": "#edit-list", "tasks": "#task-list", "summary": "#summary-pane"}[self._tab]
+        self.screen.set_focus(self.query_one(selector), scroll_visible=False)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         adoptable = bool(self.run.edits) and not self.row.adopted

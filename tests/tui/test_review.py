@@ -1,0 +1,89 @@
+import json
+from contextlib import contextmanager
+
+from tests.tui.driver import driving
+
+ODD = "[red]r[/x] \x1b[2J <b>{{7*7}}|```"
+SHOWN = "[red]r[/x] \\x1b[2J <b>{{7*7}}|```"
+
+
+@contextmanager
+def changing_record(project):
+    (path,) = project.glob(".superqode/*/*/report.json")
+    record = json.loads(path.read_text())
+    yield record
+    path.write_text(json.dumps(record))
+
+
+async def test_markup_and_escapes_are_shown_as_text(project):
+    (project / ".agents/skills/odd").mkdir()
+    (project / ".agents/skills/odd/SKILL.md").write_text(f"---\nname: odd\ndescription: {json.dumps(ODD)}\n---\nHi\n")
+    with changing_record(project) as record:
+        record["summary"] = f"summary {ODD}"
+        record["notes"] = [f"note {ODD}"]
+        record["edits"][0] |= {"text": f"edit {ODD}\n", "why": f"why {ODD}"}
+        record["candidates"][1] |= {"change": f"change {ODD}", "reason": f"fate {ODD}"}
+        task = record["tasks"][0]
+        task |= {"id": f"id {ODD}", "prompt": f"prompt {ODD}", "change": "broken"}
+        task["after"] |= {"output": f"output {ODD}", "reason": f"reason {ODD}"}
+    next(project.glob(".superqode/*/*/staged/*")).unlink()
+
+    async with driving(project, (160, 50)) as tui:
+
+        async def shows(*places):
+            await tui.sees(*(f"{place} {SHOWN}" for place in places))
+            assert "\x1b" not in tui.screen
+
+        await shows("summary")
+        await tui.press("enter")
+        await shows("summary", "edit", "why")
+        await tui.press("right")
+        await shows("id", "prompt", "output", "reason")
+        assert f"─ id {SHOWN}" in tui.screen
+        await tui.press("right")
+        await shows("note", "change", "fate")
+        await tui.press("a")
+        await tui.sees("y  Adopt")
+        await shows("summary", "+ edit")
+        await tui.press("y")
+        await tui.sees("✓ done")
+        assert f"+edit {SHOWN}" in tui.output
+        tui.type(":skills optimize od")
+        await shows("odd ")
+
+
+async def test_two_thousand_tasks_can_be_browsed_and_filtered(project):
+    with changing_record(project) as record:
+        row = record["tasks"][0] | {"change": "still_passing"}
+        record["tasks"] = [row | {"id": f"task-{number}"} for number in range(2000)]
+        record["tasks"][1500] |= {"change": "broken", "after": row["after"] | {"output": "A wrong reply"}}
+        record["edits"][0]["fixes"] = ["task-7", "task-1999"]
+    async with driving(project) as tui:
+        await tui.press("enter")
+        await tui.sees("Tasks 2,000")
+        await tui.press("right")
+        await tui.sees("all: 2,000 tasks", "─ task-1500,", "A wrong reply")
+        await tui.press("end")
+        await tui.sees("─ task-1999,", "task-1998")
+        await tui.press("f")
+        await tui.sees("broken: 1 task")
+        await tui.press("left", "enter")
+        await tui.sees("evidence for edit 1: 2 tasks", "task-7", "task-1999")
+
+
+async def test_a_damaged_run_gives_a_message(project):
+    next(project.glob(".superqode/*/*/report.json")).write_text('{"schema_version": 1}')
+    async with driving(project) as tui:
+        await tui.sees("unreadable")
+        await tui.press("enter")
+        await tui.until(lambda: "is damaged" in tui.output)
+
+
+async def test_no_color_draws_none_and_still_marks_the_cursor(project, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with driving(project, (160, 50)) as tui:
+        await tui.press("enter")
+        await tui.sees("▸ [x] 1", "Evidence")
+        styles = [segment.style for strip in tui.strips for segment in strip if segment.style]
+        colours = {colour for style in styles for colour in (style.color, style.bgcolor) if colour}
+        assert all(colour.is_default or len(set(colour.get_truecolor())) == 1 for colour in colours)
