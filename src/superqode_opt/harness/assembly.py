@@ -44,8 +44,8 @@ class Assembly:
             self.blockers += self._builtin_blockers(self.workspaces.parent)
 
     def runtime(self) -> Runtime | None:
-        """None where there are blockers."""
-        if self.blockers:
+        """None where a model is missing."""
+        if self.kind != "command" and None in self.models:
             return None
         members = [self._member(*each) for each in zip(self._agents, self._briefings, self.models, strict=True)]
         names = (agent.id for agent in self._agents)

@@ -25,6 +25,9 @@ from superqode_opt.tasks.grading import grade
 from superqode_opt.tasks.task import Attempt, Task
 from superqode_opt.tasks.workspace_checks import Command, SkillUsed, same_skill
 
+_in_flight: list["Harness"] = []
+"""Each harness, once for every rollout that it is running."""
+
 
 @dataclass(frozen=True, eq=False)
 class Harness:
@@ -43,7 +46,7 @@ class Harness:
     policy: Policy
     skill_name: str | None
     runtime: Runtime | None
-    """None where there are blockers."""
+    """None where a model is missing."""
     workspaces: Workspaces | None
     """None for `no_tool`."""
     steps: tuple[Command, ...]
@@ -69,15 +72,19 @@ class Harness:
     def close(self) -> None:
         if self.runtime:
             self.runtime.close()
-        end_all_processes()
+        if self in _in_flight:  # Closing an idle harness must not end the rollouts of another.
+            end_all_processes()
 
     def run(self, text: str, task: Task) -> Outcome:
+        _in_flight.append(self)
         try:
             if self.workspaces:
                 return self._run_in_workspace(self.workspaces, text, self._with_steps(task))
             return grade(task, Attempt(self._runtime().run(self._assignment(text, task)), skill=self.skill_name))
         except RolloutError as error:
             return Outcome(task.id, "error", 0.0, str(error), usage=error.usage)
+        finally:
+            _in_flight.remove(self)
 
     def quote(self, text: str, task: Task) -> Quote | None:
         try:
@@ -118,7 +125,7 @@ class Harness:
         return task if only_triggers or not self.steps else replace(task, checks=(*task.checks, *self.steps))
 
     def _runtime(self) -> Runtime:
-        if self.runtime is None:
+        if self.blockers or self.runtime is None:
             raise InputError("\n".join(self.blockers))
         return self.runtime
 

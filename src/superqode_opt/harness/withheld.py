@@ -26,14 +26,14 @@ class Sieve:
         self._paths, self._holders, self._inodes = _index(paths, self._live)
 
     def __call__(self, entry: Entry) -> bool:
-        name = entry.name
+        name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
         if name in _NEVER or name.startswith(PREFIX) or entry.path in self._paths:
             return True
         if name == ".git":  # History holds all that is withheld, and a `.git` file leads to the real repository.
-            return self._project or not entry.is_dir() or str(Path(entry.path).parent) in self._holders
+            return self._project or not is_folder or str(Path(entry.path).parent) in self._holders
         if self._project and f"{name}.".startswith(".env."):
             return not name.endswith(_ENV_TEMPLATES)
-        if entry.is_dir():
+        if is_folder:
             return self._withholds_folder(Path(entry.path))
         if name.lower() == SKILL_FILE.lower():
             return self._is_under_test(Path(entry.path))

@@ -108,7 +108,7 @@ class Toolbox:
             yield name
             return
         for _, entry in walk(path, lambda entry: is_clutter(entry) or entry.path in skills):
-            if not entry.is_dir():
+            if not entry.is_dir(follow_symlinks=False):
                 yield os.path.relpath(entry.path, self._workspace)
 
     def _note_skill(self, name: str) -> None:

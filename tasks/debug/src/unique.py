@@ -1,0 +1,3 @@
+def unique(names):
+    """The names without repeats, each where it first occurs."""
+    return sorted(set(names))
