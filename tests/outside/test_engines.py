@@ -7,6 +7,7 @@ import pytest
 
 from superqode_opt.engines import BudgetError
 from tests.outside.world import HARMFUL, RULE, SKILL
+from tests.support.docs import run_page
 
 REPOSITORY = Path(__file__).parents[2]
 EXAMPLE = REPOSITORY / "examples/hints-engine"
@@ -104,3 +105,7 @@ def test_a_faulty_engine_gets_a_message(search, engine, monkeypatch, body, messa
 
 def test_the_docs_show_the_example_as_it_is():
     assert (EXAMPLE / "hints_engine.py").read_text() in (REPOSITORY / "docs/extending.md").read_text()
+
+
+def test_the_docs_run_it(world, installed):
+    assert "improved" in run_page("docs/extending.md", world.root, env={"PYTHONPATH": str(installed)}).stdout

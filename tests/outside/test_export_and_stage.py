@@ -58,6 +58,27 @@ def test_exported_tasks_keep_their_checks_files_and_side_of_a_hashed_split(world
     assert exported.tasks[0].files["a.txt"].read_text() == "attached"
 
 
+def test_a_folder_is_exported_without_the_held_out_files_in_it(world, run):
+    (world.root / "cases").mkdir()
+    for name in ("open-input", "open-test", "unseen-input", "unseen-test"):
+        (world.root / "cases" / name).write_text(name)
+    tasks = [
+        {
+            "prompt": word,
+            "split": split,
+            "files": {"in": source},
+            "checks": [{"command": "true", "files": {"t": f"cases/{word}-test"}}],
+        }
+        for word, split, source in (("open", "in", "."), ("unseen", "out", "cases/unseen-input"))
+    ]
+    world.tasks.write_text(yaml.safe_dump(tasks))
+    assert run("skillopt", "export", "desk", *INPUTS, "--project", "work").code == 0
+    (task,) = load_tasks(world.root / "work/eval-tasks.yaml").tasks
+    assert task.checks[0].own_files["t"].read_text() == "open-test"
+    assert (task.files["in"] / "cases/open-input").exists()
+    assert "unseen" not in everything_in(world.root / "work")
+
+
 def test_force_replaces_an_export_and_nothing_else(world, run):
     export = ("skillopt", "export", "desk", *INPUTS, "--project")
     assert run(*export, "work").code == 0

@@ -4,6 +4,7 @@ import pytest
 
 from tests.outside.world import HARMFUL, RULE
 from tests.support.fake_api import failure
+from tests.support.tool_model import offered, results, use
 
 PROPOSER = ("--reflection-lm", "proposer")
 
@@ -69,6 +70,47 @@ def test_an_invalid_or_forbidden_candidate_costs_no_rollout(world, optimize, no_
     assert "execution_policy.allow_shell" in reasons[1]
     assert {call.system for call in world.rollouts} == {world.rollouts[0].system}
     assert report["spend"]["proposer"]["calls"] == 2
+
+
+@pytest.mark.parametrize(
+    ("optimization", "refusal"),
+    [
+        ("{editable_surfaces: [agents.tools]}", None),
+        ("{}", "needs `agents.tools` in optimization.editable_surfaces"),
+        ("{editable_surfaces: [agents], protected_surfaces: [agents.tools]}", "protected_surfaces"),
+    ],
+)
+def test_a_missing_tool_is_added_only_where_tools_are_editable(world, optimize, optimization, refusal):
+    spec = world.spec.read_text().replace("skills: [desk]", "tools: [list_files]")
+    world.spec.write_text(f"{spec}optimization: {optimization}\n")
+    tasks = []
+    for number in range(14):
+        (world.root / f"{number}.txt").write_text(f"code {number}!")
+        task = {"prompt": f"What is in note {number}?", "expect_contains": f"code {number}!"}
+        tasks.append(task | {"files": {"note.txt": f"{number}.txt"}, "split": "in" if number < 6 else "out"})
+    world.tasks.write_text(json.dumps(tasks))
+    world.edits = [{"op": "replace", "anchor": "[list_files]", "text": "[list_files, read_file]"}]
+
+    def answer(call):
+        if call.model == "proposer":
+            return world.answer(call)
+        if "read_file" not in offered(call):
+            return "I cannot read files."
+        return results(call)[0] if results(call) else use("read_file", path="note.txt")
+
+    world.api.handler = answer
+    report = optimize(*PROPOSER, "--budget", "2", "--json").json
+    assert "read_file" in world.told_the_proposer
+    if refusal:
+        assert report["verdict"] == "unchanged"
+        assert refusal in report["candidates"][1]["reason"]
+        assert not any("read_file" in offered(call) for call in world.rollouts)
+    else:
+        assert (report["verdict"], report["held_out"]["baseline_score"], report["held_out"]["best_score"]) == (
+            "improved",
+            0,
+            1,
+        )
 
 
 def test_routing_moves_to_a_model_of_the_spec_and_survives_one_that_is_gone(world, optimize, no_hints):

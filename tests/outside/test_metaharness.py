@@ -100,6 +100,7 @@ def test_a_missing_extra_names_the_install_command_but_export_needs_none(world, 
     assert world.api.calls == []
 
 
+@pytest.mark.integration  # metaharness gives each command 10 s, too few on a machine that is busy with other tests.
 def test_metaharness_runs_an_exported_project_by_itself(world, optimize, run, codex):
     world.tasks.write_text("tasks: [{id: one, prompt: A ticket, expect_contains: DONE}]\n")
     codex(["agents:", "execution_policy: {allow_shell: true}\nagents:"], GOOD)

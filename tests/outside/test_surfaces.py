@@ -69,6 +69,7 @@ NAMED = [
     ("allow_shell: true", "allow_shell: true, allow_network: true", "execution_policy"),
     ("allow_shell: true", "allow_shell: true, sandbox: none", "sandbox"),
     ("[ls, cat]", "[ls, cat, rm]", "execution_policy.allowed_commands"),
+    ("execution_policy: {allow_shell: true, allowed_commands: [ls, cat]}\n", "", "execution_policy"),
     ("[ls, cat]", "[]", "execution_policy.allowed_commands"),
     ("make test", "'true'", "checks"),
     ("checks: {", "checks: {enabled: false, ", "checks"),
@@ -112,6 +113,11 @@ def test_a_wider_change_needs_its_surface_named(objections, old, new, surface):
 def test_some_changes_are_refused_though_their_section_is_editable(objections, old, new, reason):
     everything = ["optimization", "model_policy", "execution_policy", "hooks", "context", "agents"]
     assert reason in objections(old, new, editable=everything)
+
+
+def test_leaving_the_policy_out_does_not_let_an_agent_cli_write(tmp_path):
+    artifact = artifact_of(tmp_path, "runtime: {backend: codex}\nexecution_policy: {allow_write: false}\n")
+    assert "allow_write" in artifact.violations("runtime: {backend: codex}\n")[0]
 
 
 def test_a_change_that_a_flag_overrides_is_refused(objections):

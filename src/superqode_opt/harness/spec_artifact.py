@@ -12,16 +12,18 @@ from superqode_opt.artifacts.changes import Change
 from superqode_opt.core.documents import parse_yaml, validate
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
+from superqode_opt.core.policy import Policy
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.runtimes.tools import granted_tools
 from superqode_opt.harness.spec import MAX_SPEC_BYTES, Spec, parse_spec
 from superqode_opt.harness.spec_secrets import refuse_secrets
 from superqode_opt.harness.spec_text import comments, into_system_prompt, is_prose
 from superqode_opt.harness.surfaces import Surfaces
 
-TOOLS = ("read_file", "write_file", "edit_file", "list_directory", "grep", "glob", "bash")
+_TOOLS = granted_tools(Policy(allow_read=True, allow_write=True, allow_shell=True), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +52,7 @@ class SpecArtifact(Artifact):
             "parallel), add an agent with no more tools than the first, and take away tools, skills or permissions.",
             f"An agent's `model` may be one of: {models}.",
             f"You may also change: {', '.join(surfaces.editable) or 'nothing else'}.",
-            f"The tools that exist are {', '.join(TOOLS)}. A tool works only where execution_policy allows it.",
+            f"The tools that exist are {', '.join(_TOOLS)}. A tool works only where execution_policy allows it.",
             "Any other new tool, permission, command, file, model or endpoint is refused, and so is any change to "
             f"{', '.join(('optimization', 'inherits', *surfaces.protected))}.",
             f"All edits together may touch {bounds.max_edits} places, add or remove {bounds.max_changed_lines} lines "

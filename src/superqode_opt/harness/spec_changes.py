@@ -49,7 +49,11 @@ class Difference:
 
 
 def differences(old: Spec, new: Spec) -> list[Difference]:
-    return [*_of_section(old, new, ""), *_of_agents(old, new)]
+    found = [*_of_section(old, new, ""), *_of_agents(old, new)]
+    # An agent CLI may write where a spec states no policy, though the parsed values are the same.
+    if "execution_policy" in old.model_fields_set - new.model_fields_set and not old.execution_policy.allow_write:
+        found.append(Difference("execution_policy.allow_write", False, True))
+    return found
 
 
 def running_agents(spec: Spec) -> Sequence[Agent]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +14,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.schema import Workflow
 from superqode_opt.harness.spec import parse_spec
 from superqode_opt.harness.spec_changes import running_agents
 from superqode_opt.tasks.task import Task
@@ -39,8 +40,14 @@ class SpecRunner:
 
     @property
     def fingerprint(self) -> str:
-        inherited = parse_spec(self._baseline_text, self._path).model_dump_json()
-        return digest("spec", self.baseline.fingerprint, inherited)
+        """A candidate may set any agent running, so the skills of them all count."""
+        spec = parse_spec(self._baseline_text, self._path)
+        chained = spec.model_copy(update={"workflow": Workflow(mode="chain")})
+        everyone = build_harness(chained, self._options, bounded=self._bounded)
+        return digest(spec.model_dump_json(), self.baseline.fingerprint, everyone.fingerprint)
+
+    def task_blockers(self, tasks: Sequence[Task]) -> tuple[str, ...]:
+        return self.baseline.task_blockers(tasks)
 
     def open(self) -> None:
         self._closed = False
@@ -82,7 +89,8 @@ class SpecRunner:
                 harness = self._build(text)
                 harness.open()
             for idle in [other for other in self._open if not self._users[other]][:-_MOST_IDLE]:
-                self._open.pop(idle).close()
+                if runtime := self._open.pop(idle).runtime:
+                    runtime.close()  # Closing the whole harness would end the other harnesses' processes too.
             self._open[text] = harness
             self._users[text] += 1
         try:

@@ -58,6 +58,11 @@ class Surfaces:
                 found.append(choose_model(spec, Agent(model=name), self.options))
         return tuple(dict.fromkeys(found))
 
+    @property
+    def opens_files(self) -> bool:
+        """Whether a candidate may read a file that the baseline does not."""
+        return any(_covering(key, self.editable) and not _covering(key, self.protected) for key in _PATH_KEYS)
+
     def objections(self, candidate: Spec) -> Iterator[str]:
         changed = differences(self.baseline, candidate)
         unused = {*self.baseline.unused_keys(), *candidate.unused_keys()}

@@ -65,7 +65,7 @@ def export_skill(options: ExportOptions) -> Export:
     exporting.check_export_folder(options.project, "--project", force=options.force, inputs=given)
 
     commands, left_out = _commands(options), [tasks.path, options.project]
-    left_out += [source for task in tasks.in_split("held-out") for source in task.files.values()]
+    left_out += held_in[0].withheld.from_projects
     manifest = {"kind": "skill", "skill": skill.name, "bounds": asdict(options.bounds), "commands": commands}
     with exporting.exporting(options.project, manifest) as draft:
         for place in (_BASELINE, _CANDIDATE):

@@ -13,6 +13,7 @@ import yaml
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.models import fit
+from superqode_opt.core.scalars import fold
 from superqode_opt.tasks.formats import read_source
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.schema import TaskEntry, TaskFileEntry
@@ -90,17 +91,32 @@ def export_held_in(file: TaskFile, draft: Path, destination: Path) -> None:
     """Each task as it was written, with its split spelt out so that a smaller file is not split again."""
     data = read_source(file.path).data
     document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
-    held_in = file.in_split("held-in")
-    sources = dict.fromkeys(source for task in held_in for source in task.files.values())
-    copies = {source: f"task-files/{number}/{source.resolve().name}" for number, source in enumerate(sources, start=1)}
-    others = {source for task in file.in_split("held-out") for source in task.files.values()} - set(sources)
-    for source, copy in copies.items():
-        copy_input(source, draft / copy, without=[file.path, destination, *others])
+    withheld = {destination, *file.tasks[0].withheld.from_projects}
+    copies: dict[Path, str] = {}
+
+    def copied(source: Path) -> str:
+        real = source.resolve()
+        if real not in copies:
+            copies[real] = f"task-files/{len(copies) + 1}/{real.name}"
+            copy_input(real, draft / copies[real], without=(withheld - {real}) | {file.path})
+        return copies[real]
+
+    def with_copies(check: dict[str, Any]) -> dict[str, Any]:
+        """A `command` check may bring files of its own."""
+        keys = {fold(key): key for key in check}
+        if "command" not in keys or not check.get(keys.get("files", "")):
+            return check
+        sources = {name: file.path.parent / source.replace("\\", "/") for name, source in check[keys["files"]].items()}
+        return check | {keys["files"]: {name: copied(source) for name, source in sources.items()}}
+
     entries = []
     for task, written in zip(file.tasks, filter(None, document.tasks), strict=True):
         if task.split == "held-in":
-            entry = fit(TaskEntry, written).model_dump(exclude_defaults=True, exclude={"id", "split", "files"})
-            files = {"files": {name: copies[source] for name, source in task.files.items()}} if task.files else {}
-            entries.append({"id": task.id, "split": "held-in", **entry, **files})
-    write_yaml(draft / TASKS, ({"checks": document.checks} if document.checks else {}) | {"tasks": entries})
+            entry: dict[str, Any] = {"id": task.id, "split": task.split}
+            entry |= fit(TaskEntry, written).model_dump(exclude={"id", "split"})
+            entry["files"] = {name: copied(source) for name, source in task.files.items()}
+            entry["checks"] = [with_copies(check) for check in entry["checks"]]
+            entries.append({key: value for key, value in entry.items() if value})
+    shared = {"checks": [with_copies(check) for check in document.checks]} if document.checks else {}
+    write_yaml(draft / TASKS, shared | {"tasks": entries})
     load_tasks(draft / TASKS)

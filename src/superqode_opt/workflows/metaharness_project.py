@@ -87,6 +87,8 @@ class Project:
             exporting.write_json(draft / "tasks.json", self._commands())
             if self.artifact.guidance:
                 (draft / EVIDENCE).write_text(self.artifact.guidance + "\n", encoding="utf-8")
+        if self.options.project_dir is None:
+            (self.folder.parent / ".gitignore").write_text("*\n")
         return self.described(exported=True)
 
     def _config(self) -> dict[str, object]:

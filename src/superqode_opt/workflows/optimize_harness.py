@@ -1,6 +1,7 @@
 """`harness optimize`."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
@@ -10,7 +11,9 @@ from superqode_opt.harness.spec import load_spec
 from superqode_opt.harness.spec_artifact import load_spec_artifact
 from superqode_opt.harness.spec_runner import SpecRunner
 from superqode_opt.search.engine import Engine, load_engine
+from superqode_opt.staging.adoption import Adoption
 from superqode_opt.staging.record import RunRecord
+from superqode_opt.workflows.adopt import adopt
 from superqode_opt.workflows.harness_evidence import guidance
 from superqode_opt.workflows.harness_options import OptimizeHarnessOptions, refuse_unused_flags
 from superqode_opt.workflows.inputs import read_tasks
@@ -33,10 +36,16 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
     # With metaharness, --model is its agent's, and the tasks run on the spec's own.
     running = replace(options, model=None) if options.bridged else options
     tasks = read_tasks(options, load_spec(options.spec))
-    held_out_files = (source for task in tasks.in_split("held-out") for source in task.files.values())
-    unreadable = (tasks.path, *options.eval_result, *held_out_files, *filter(None, [options.output]))
+    unreadable = (
+        tasks.path,
+        *options.eval_result,
+        *tasks.tasks[0].withheld.from_projects,
+        *filter(None, [options.output]),
+    )
     told, warnings = guidance(options.objective, options.eval_result, options.trace_evidence, tasks)
     artifact = replace(load_spec_artifact(options.spec, running, options.bounds, unreadable), guidance=told)
+    if options.cache_evaluation and artifact.surfaces.opens_files:
+        raise InputError("--cache-evaluation cannot notice a change in files that a candidate adds. Leave it out.")
     runner = SpecRunner(artifact.path, artifact.text, running, options.max_cost is not None)
 
     engine: Engine
@@ -53,6 +62,8 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
             raise InputError(
                 "An objective and evidence are for the proposer, and --reflection-lm none has no proposer."
             )
+    if (unmet := runner.task_blockers(tasks.tasks)) and options.live:
+        raise InputError("\n".join(unmet))
     job = Job(
         command=COMMAND,
         artifact=artifact,
@@ -66,6 +77,11 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
             "tasks": tasks.fingerprint,
             "evidence": digest(told),
         },
-        warnings=(*runner.baseline.warnings, *runner.baseline.blockers, *warnings),
+        warnings=(*runner.baseline.warnings, *runner.baseline.blockers, *unmet, *warnings),
     )
     return run_pipeline(job, options, monitor)
+
+
+def apply_winner(run: RunRecord, root: Path) -> Adoption | None:
+    """`--apply` is the user's consent. None where nothing passed the gate."""
+    return adopt(run.output_dir, root=root, force=False, confirm=lambda *_: True) if run.adopt_command else None

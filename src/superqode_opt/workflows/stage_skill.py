@@ -59,6 +59,8 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
     if options.output and edited.path:
         check_output(options.output, force=options.force, inputs=[edited.path])
     harness = build_harness(spec, options, skill=skill, bounded=options.max_cost is not None)
+    if (unmet := harness.task_blockers(tasks.tasks)) and options.live:
+        raise InputError("\n".join(unmet))
     job = Job(
         command=COMMAND,
         artifact=skill,
@@ -73,7 +75,7 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
             "tasks": tasks.fingerprint,
             "harness spec": harness.fingerprint,
         },
-        warnings=(*edited.warnings, *harness.warnings, *harness.blockers),
+        warnings=(*edited.warnings, *harness.warnings, *harness.blockers, *unmet),
     )
     baseline_at, candidate_at = (str(each.path.absolute()) if each.path else None for each in (skill, edited))
     return run_pipeline(job, replace(options, baseline=baseline_at, candidate=candidate_at), monitor)

@@ -40,8 +40,9 @@ def optimize(as_json: bool, dry_run: bool, apply: bool, live: bool, **given: Any
     """
     from superqode_opt.cli.views.harness_run import show_harness_run
     from superqode_opt.cli.watching import watching
+    from superqode_opt.staging.record import RunRecord
     from superqode_opt.workflows.harness_options import OptimizeHarnessOptions
-    from superqode_opt.workflows.optimize_harness import optimize_harness
+    from superqode_opt.workflows.optimize_harness import apply_winner, optimize_harness
 
     if dry_run and live:
         raise click.UsageError("--dry-run and --live contradict each other.")
@@ -50,7 +51,8 @@ def optimize(as_json: bool, dry_run: bool, apply: bool, live: bool, **given: Any
     options = OptimizeHarnessOptions(**flags.given(given), live=not dry_run)
     with watching(as_json) as monitor:
         result = optimize_harness(options, monitor)
-    return show_harness_run(result, given["root"], apply=apply, as_json=as_json)
+    adoption = apply_winner(result, options.root) if apply and isinstance(result, RunRecord) else None
+    return show_harness_run(result, adoption, options.root, apply=apply, as_json=as_json)
 
 
 # The resume commands that a run prints end in --live, as they do for every optimizer.

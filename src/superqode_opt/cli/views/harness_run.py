@@ -9,10 +9,10 @@ from superqode_opt.cli.views.adoption import show_adoption
 from superqode_opt.cli.views.run import show_run
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import plural
+from superqode_opt.staging.adoption import Adoption
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.run_folder import shown_path
 from superqode_opt.staging.store import record_json
-from superqode_opt.workflows.adopt import adopt
 from superqode_opt.workflows.inspect_run import Inspection
 from superqode_opt.workflows.metaharness_project import ExportedProject
 
@@ -20,7 +20,7 @@ _DRY_RUN = "Nothing ran. Leave out --dry-run to run it."
 
 
 def show_harness_run(
-    result: RunRecord | Plan | ExportedProject, root: Path | None, *, apply: bool, as_json: bool
+    result: RunRecord | Plan | ExportedProject, adoption: Adoption | None, root: Path, *, apply: bool, as_json: bool
 ) -> int:
     """Gives the exit code."""
     if isinstance(result, ExportedProject):
@@ -31,9 +31,6 @@ def show_harness_run(
         if as_json:
             print_json({"live": False, "status": "skipped", "plan": result})
         return 0
-    adoption = None
-    if apply and result.adopt_command:
-        adoption = adopt(result.output_dir, root=root or Path(), force=False, confirm=lambda *_: True)
     if as_json:
         print_json(json.loads(record_json(result)) | {"applied": adoption is not None})
         return 2 if result.verdict == "regressed" else 0
