@@ -57,7 +57,7 @@ def record(agent, name, handler):
     )
     for path, stand_in in {
         workspace: "/workspace",
-        workspace.name: "workspace",
+        str(workspace)[1:]: "workspace",
         Path.home(): "/home/user",
         REPOSITORY: "/project",
     }.items():

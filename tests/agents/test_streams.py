@@ -127,3 +127,10 @@ def test_an_event_of_a_new_shape_is_an_error(stand_in, workspace):
 def test_a_missing_agent_names_its_package(agent):
     with pytest.raises(InputError, match=f"npm install -g {AGENTS[agent].package}"):
         AGENTS[agent].require()
+
+
+def test_a_missing_sandbox_stops_the_run_and_names_the_way_out(stand_in, workspace):
+    event = {"type": "result", "is_error": True, "errors": ["Sandbox required but unavailable: socat not installed."]}
+    stand_in("claude", f"echo '{json.dumps(event)}'; exit 1")
+    with pytest.raises(FatalError, match=r"socat not installed\. Or choose `--sandbox none`"):
+        run("claude", workspace)

@@ -13,6 +13,7 @@ from superqode_opt.backends.agents.failures import error_of, scrub, secrets_of
 from superqode_opt.backends.agents.session import Event, Session
 from superqode_opt.backends.failures import Refusal
 from superqode_opt.core.errors import FatalError, InputError, RolloutError, SuperqodeOptError, UnavailableError
+from superqode_opt.core.names import safe_name
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.process import ProcessResult, run_process
 
@@ -116,7 +117,8 @@ class _Follower:
 
     @property
     def _has_triggered(self) -> bool:
-        return self._request.stop_when_used in self._session.skills
+        wanted = self._request.stop_when_used  # An agent may report a skill by its folder.
+        return wanted is not None and safe_name(wanted) in map(safe_name, self._session.skills)
 
     @property
     def _is_out_of_steps(self) -> bool:

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from superqode_opt.core.errors import FatalError
-from superqode_opt.core.policy import Policy
+from superqode_opt.core.policy import Policy, tool_kind
 
-# The names that specs give to tools of each kind, and the agents' own.
-_READERS = {"read_file", "list_directory", "grep", "glob", "repo_search", "code_search", "read", "search", "ls", "find"}
-_WRITERS = {"write_file", "edit_file", "patch", "apply_patch", "write", "edit"}
-_SHELLS = {"bash", "shell"}
+_READERS = {"read_file", "list_files", "search"}
+_WRITERS = {"write_file", "edit_file"}
+_SHELLS = {"bash"}
 _FETCHERS = {"fetch", "web_fetch", "web_search", "webfetch", "websearch"}
 
 
@@ -49,7 +48,7 @@ class AgentRequest:
     @property
     def access(self) -> Access:
         def listed(kind: set[str]) -> bool:
-            return not self.tools or any(tool.lower() in kind for tool in self.tools)
+            return not self.tools or any(tool_kind(tool) in kind for tool in self.tools)
 
         return Access(
             read=self.policy.allow_read and listed(_READERS),

@@ -45,7 +45,7 @@ def _user_settings() -> Event:
 
 def _sandbox(request: AgentRequest) -> Event:
     """Claude Code's own, for shell commands."""
-    if not request.access.shell or request.policy.sandbox == "none":
+    if not request.access.shell or not request.policy.sandboxed:
         return {"enabled": False}
     return {
         "enabled": True,
@@ -103,7 +103,8 @@ def _read_tool_result(block: Event, session: Session) -> None:
 def _read_result(event: Event, session: Session) -> None:
     session.finished = True
     if event.get("is_error"):  # The subtype can be `success` all the same.
-        session.fail(event.get("result") or event.get("errors") or event["subtype"], event.get("api_error_status"))
+        words = event.get("result") or " ".join(event.get("errors") or [event["subtype"]])
+        session.fail(words, event.get("api_error_status"))
         return
     session.failure = None
     session.reply = text_of(event.get("result"))

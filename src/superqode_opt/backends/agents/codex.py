@@ -15,7 +15,7 @@ from superqode_opt.core.usage import Usage
 _LONGEST_SETTING = 100_000  # Linux takes 128 KiB in one argument.
 # Tools that no policy grants, a skill list that is only names, and waiting for the network without end.
 _FEATURES_OFF = (
-    *("apps", "plugins", "multi_agent", "image_generation", "browser_use", "computer_use", "memories"),
+    *("apps", "plugins", "multi_agent", "image_generation", "browser_use", "computer_use", "goals", "memories"),
     *("omit_skill_descriptions", "unbounded_connection_retries"),
 )
 _TOOL_ITEMS = {"command_execution": "shell", "file_change": "apply_patch", "web_search": "web_search"}
@@ -54,7 +54,7 @@ def _permissions(request: AgentRequest) -> dict[str, str]:
 def _sandbox(request: AgentRequest) -> str:
     if not request.access.write:
         return "read-only"
-    return "danger-full-access" if request.policy.sandbox == "none" and request.access.shell else "workspace-write"
+    return "danger-full-access" if request.access.shell and not request.policy.sandboxed else "workspace-write"
 
 
 def _without_the_users_additions() -> dict[str, str]:
