@@ -8,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from superqode_opt.staging.markdown import inline
-from tests.review.project import HOSTILE, HOSTILE_AS_SHOWN, MARKUP
+from tests.review.project import HOSTILE, HOSTILE_AS_SHOWN, MARKUP, follow_rules
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 OUR_HTML = ("<details", "</details>")
@@ -63,3 +63,14 @@ def test_a_gate(project, command):
 def test_a_paragraph_that_starts_like_markdown(text):
     _, body, _ = MARKDOWN.parse(inline(text))
     assert [(span.type, span.content) for span in body.children] == [("text", text)]
+
+
+def test_odd_line_ends_and_a_nul_reach_every_report(project):
+    project.skill.write_bytes("\ufeff# Notes\r\n\r\n-- a\x0cb\rc\r\n++ d\u2028e".encode())
+    project.write_tasks("GREEN")
+    project.api.handler = lambda call: follow_rules(call) + " \x00"
+    record = project.optimize("--max-metric-calls", "2")
+    assert "-- a\\x0cb\\rc" in (Path(record["output_dir"]) / "report.html").read_text()
+    assert "HELLO hi" in project("skills", "review", "latest", "--task", "greeting").stdout
+    assert project.evaluate("--live", "--junit", "j.xml", "--summary", "s.md").code == 0
+    assert ElementTree.parse(project.root / "j.xml").find(".//system-out").text.endswith("\\x00")

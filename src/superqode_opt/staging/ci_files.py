@@ -1,12 +1,12 @@
 """The files that `--junit` and `--summary` name."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.staging import junit
+from superqode_opt.staging.junit import Case, Suite, check_suite, eval_suites, render
 from superqode_opt.staging.reports import CheckReport, EvalReport
 
 
@@ -17,19 +17,19 @@ class CiFiles:
     summary: Path | None
 
     def write_checks(self, reports: Sequence[CheckReport]) -> None:
-        self._write(map(junit.check_suite, reports), "check.md.j2", reports=reports)
+        self._write(map(check_suite, reports), "check.md.j2", reports=reports)
 
     def write_eval(self, report: EvalReport) -> None:
-        self._write(junit.eval_suites(report), "eval.md.j2", report=report)
+        self._write(eval_suites(report), "eval.md.j2", report=report)
 
     def write_failure(self, message: str) -> None:
-        suites = [junit.Suite(self.command, [junit.Case(self.command, "error", message)])]
-        self._write(iter(suites), "failure.md.j2", command=self.command, message=message)
+        suites = [Suite(self.command, [Case(self.command, "error", message)])]
+        self._write(suites, "failure.md.j2", command=self.command, message=message)
 
-    def _write(self, suites: Iterator["junit.Suite"], template: str, **values: object) -> None:
+    def _write(self, suites: Iterable[Suite], template: str, **values: object) -> None:
         # In place, not by a rename: the path may be a pipe, or a file that CI has mounted.
         if self.junit:
-            self.junit.write_bytes(junit.render(self.command, suites))
+            self.junit.write_bytes(render(self.command, suites))
         if self.summary:
             from superqode_opt.staging.markdown import render_markdown
 
