@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import yaml
 
@@ -118,6 +120,18 @@ def test_some_changes_are_refused_though_their_section_is_editable(objections, o
 def test_leaving_the_policy_out_does_not_let_an_agent_cli_write(tmp_path):
     artifact = artifact_of(tmp_path, "runtime: {backend: codex}\nexecution_policy: {allow_write: false}\n")
     assert "allow_write" in artifact.violations("runtime: {backend: codex}\n")[0]
+
+
+def test_a_new_file_may_not_be_a_home_skill_or_an_earlier_report(objections, tmp_path):
+    for file in (
+        Path.home() / ".agents/skills/private/SKILL.md",
+        tmp_path / "out/baseline/a",
+        tmp_path / "out/staged/a",
+    ):
+        file.parent.mkdir(parents=True)
+        file.write_text("Text.")
+    assert "to read private" in objections("[desk]", "[desk, private]", editable=["agents"])
+    assert "to read out/report.md" in objections("[AGENTS.md]", "[out/report.md]", editable=["context"])
 
 
 def test_a_change_that_a_flag_overrides_is_refused(objections):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from superqode_opt.artifacts.discovery import find_skill
 from superqode_opt.backends.base import Model
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.models import suggestion
@@ -16,6 +17,7 @@ from superqode_opt.harness.routing import choose_model, environment_choice
 from superqode_opt.harness.schema import Agent, Spec
 from superqode_opt.harness.sections import Section
 from superqode_opt.harness.spec_changes import MODEL_KEYS, Difference, differences
+from superqode_opt.harness.withheld import is_run
 
 _ALIASES = {
     "sandbox": "execution_policy.sandbox",
@@ -137,9 +139,17 @@ class Surfaces:
         """Even where the key is editable, a new file must be one of the project's plain files."""
         old, new = (value if isinstance(value, tuple) else (value,) for value in (difference.old, difference.new))
         for name in (str(name) for name in new if name is not None and name not in old):
-            if not self._may_read(name):
+            if not self._may_read(name) or (difference.key == "agents.skills" and not self._may_load(name)):
                 return f"to read {name}, which is hidden, is outside the project or holds tasks"
         return None
+
+    def _may_load(self, skill: str) -> bool:
+        """A skill's name can lead to the home folder."""
+        with suppress(InputError):
+            return self._may_read(
+                str(find_skill(skill, self.options.root, self.baseline.context.skills_dir).absolute())
+            )
+        return True  # A missing skill is a warning.
 
     def _may_read(self, name: str) -> bool:
         root = self.options.root.resolve()
@@ -148,6 +158,9 @@ class Surfaces:
         path = Path(os.path.realpath(root / name))
         if not path.is_relative_to(root) or any(path.is_relative_to(other.resolve()) for other in self.unreadable):
             return False
+        with suppress(OSError):
+            if any(map(is_run, path.parents)):  # Its report lists the held-out tasks.
+                return False
         parts = path.relative_to(root).parts
         if parts[1:2] == ("skills",) and parts[0] in _SKILL_FOLDERS:
             parts = parts[2:]
