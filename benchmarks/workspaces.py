@@ -47,7 +47,9 @@ def write_project(root: Path) -> None:
 
 def ours(root: Path, sandbox: str | None) -> Callable[[], None]:
     skill, (task,) = load_skill(root / "skill"), load_tasks(root / "tasks.yaml").tasks
-    built = build_harness(Spec(flavor="coding"), HarnessOptions(root=root, sandbox=sandbox), skill=skill)
+    built = build_harness(
+        Spec(flavor="coding"), HarnessOptions(root=root, sandbox=sandbox, model="openai/unused"), skill=skill
+    )
     harness = replace(built, runtime=Instant("", (), root, None))
 
     def rollout() -> None:
