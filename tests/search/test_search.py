@@ -1,6 +1,7 @@
 """The search through the command line, with a scripted model and proposer."""
 
 import json
+import shlex
 from itertools import chain, repeat
 from pathlib import Path
 
@@ -191,3 +192,19 @@ def test_long_outputs_are_trimmed_for_the_proposer(shop):
     project.optimize(*PROPOSER, "--max-candidate-proposals", "1")
     (prompt,) = project.proposer_prompts
     assert "characters cut" in prompt and len(prompt) < 20_000
+
+
+def test_a_net_gain_that_the_search_turned_down_is_offered_as_a_trade(shop, cli):
+    def touchy(system, prompt):
+        return "No." if "refunds" in system and prompt == "Question 0 on sizes" else answer(system, prompt)
+
+    project = shop(tasks(), touchy, in_turn(edits("- Explain refunds.", "- Explain shipping.")))
+    record = project.optimize(*PROPOSER)
+    assert added(record) == ["- Explain shipping."]
+    assert record["blocked_gain"]["held_in"]["broken"] == ["si0"]
+
+    calls = len(project.rollouts), len(project.proposer_prompts)
+    traded = cli(*shlex.split(record["blocked_gain"]["command"])[1:], "--json", cwd=project.root).json
+    assert sorted(added(traded)) == ["- Explain refunds.", "- Explain shipping."]
+    assert traded["held_in"]["broken"] == ["si0"]
+    assert (len(project.rollouts), len(project.proposer_prompts)) == calls

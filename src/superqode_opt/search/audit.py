@@ -70,6 +70,7 @@ class Audit:
         guilty = suspects[index]
         repaired = Node(candidate.without([guilty]), node, {}, {e: c for e, c in node.credit.items() if e != guilty})
         cured = node.credit.get(guilty, Credit())
+        self.trial.costly.append(((guilty,), cured.tasks))
         for other, belief in self.root.own.items():
             if other in cured.tasks or (
                 not belief.outcome.passed and self.trial.signs.of(belief.outcome) & cured.signs

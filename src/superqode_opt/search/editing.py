@@ -6,7 +6,7 @@ from functools import partial
 from itertools import permutations
 from random import Random
 
-from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.candidate import Candidate, Edit
 from superqode_opt.search.audit import Audit
 from superqode_opt.search.causes import OpenFailure, Signs, group_by_cause
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
@@ -75,7 +75,17 @@ class Editing(Strategy):
         safe = [node for node in better[_MOST_FINALISTS:] if self._scorer.is_safe(node.candidate.text)]
         chosen = better[:_MOST_FINALISTS] + safe
         finalists = [Finalist(n.candidate, {edit: credit.tasks for edit, credit in n.credit.items()}) for n in chosen]
-        return SearchResult(finalists, self._why_stopped)
+        return SearchResult(finalists, self._why_stopped, self._trade(better[0] if better else self._root))
+
+    def _trade(self, leader: Node) -> dict[Edit, tuple[str, ...]]:
+        """Of the moves that broke a task, the first to improve each task that the leader still fails."""
+        done = {task_id for task_id, outcome in leader.outcomes.items() if outcome.passed}
+        trade: dict[Edit, tuple[str, ...]] = {}
+        for edits, gains in self._trial.costly:
+            if gains and done.isdisjoint(gains):
+                trade |= dict.fromkeys(edits, gains)
+                done.update(gains)
+        return trade
 
     def _ranked(self) -> list[Node]:
         return sorted(self.live, key=lambda node: (node.merit, -len(node.candidate.edits)), reverse=True)

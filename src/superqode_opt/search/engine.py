@@ -88,6 +88,8 @@ class SearchResult:
     """The most promising first. Each still faces the bounds and the gate."""
     stop_reason: str
     """Ends the sentence "The search stopped because"."""
+    trade: Mapping[Edit, tuple[str, ...]] = field(default_factory=dict)
+    """Edits that improve the tasks given but break others. Added to the leader, they may still be a net gain."""
 
 
 class Engine(Protocol):

@@ -67,7 +67,8 @@ class Screen:
 
     def move(self, parent: Candidate, changes: Sequence[Change]) -> Move | None:
         def apply(candidate: Candidate) -> Candidate:
-            return reduce(self._artifact.apply, changes, candidate)
+            changed = reduce(self._artifact.apply, changes, candidate)
+            return Candidate(candidate.baseline).plus(changed.edits)  # Reworded, an edit may repeat another.
 
         if any(self.leaks(parent, change) for change in changes):
             return None

@@ -1,6 +1,6 @@
 """From an engine's finalists to the one candidate that may be staged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
@@ -8,7 +8,7 @@ from superqode_opt.core.text import listing
 from superqode_opt.evaluation.confirmation import Gate
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.search.blame import cures
-from superqode_opt.search.engine import Finalist, Problem
+from superqode_opt.search.engine import Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.pruning import Evidence, prune
 from superqode_opt.search.words import WordIndex
@@ -28,42 +28,71 @@ class Selection:
     """A candidate that scored higher than what is staged, and that `--allow-regressions` would stage."""
 
 
-def select(problem: Problem, finalists: Sequence[Finalist], gate: Gate, *, allow_regressions: bool) -> Selection:
+def select(problem: Problem, result: SearchResult, gate: Gate, *, allow_regressions: bool) -> Selection:
     """Prune the leader and gate it. When it fails, try it without the guilty edit, and then the next finalists."""
     guard = LeakGuard(problem.artifact.text, problem.tasks)
-    finalists = [finalist for finalist in finalists if _admissible(problem, guard, finalist.candidate)]
-    if not finalists:
-        return Selection()
-    gate.evaluator.announce("prune")
-    texts = [finalist.candidate.text for finalist in finalists]
-    pruned = prune(problem, finalists[0], keep=problem.scorer.cost_of_fallback(texts))
-    evidence = {edit: Evidence(tasks) for finalist in reversed(finalists) for edit, tasks in finalist.credit.items()}
-    evidence |= pruned.evidence
+    finalists = [finalist for finalist in result.finalists if _admissible(problem, guard, finalist.candidate)]
+    credited = [result.trade, *(finalist.credit for finalist in reversed(finalists))]
+    evidence = {edit: Evidence(tasks) for credit in credited for edit, tasks in credit.items()}
+    leader = Candidate(problem.artifact.text)
+    if finalists:
+        gate.evaluator.announce("prune")
+        texts = [finalist.candidate.text for finalist in finalists]
+        pruned = prune(problem, finalists[0], keep=problem.scorer.cost_of_fallback(texts))
+        leader, evidence = pruned.candidate, {**evidence, **pruned.evidence}
 
     gate.evaluator.announce("gate")
-    queue = [pruned.candidate, *(finalist.candidate for finalist in finalists)]
-    tried: set[str] = set()
-    blocked: Judged | None = None
-    while queue:
-        candidate = _next_to_gate(problem, queue, first=not tried)
-        if candidate.text in tried or not candidate.edits or not _affordable(problem, gate, candidate):
-            continue
+    contest = _Contest(problem, gate, allow_regressions)
+    queue = [leader, *(finalist.candidate for finalist in finalists)]
+    while queue and not contest.winner:
+        candidate = _next_to_gate(problem, queue, first=not contest.tried)
         # The leader is measured in full, so that the report can say what a trade would gain.
-        comparison = _compare(problem, gate, candidate, stop_early=bool(tried) and not allow_regressions)
-        judged = Judged(candidate, comparison)
-        if comparison.passes(allow_regressions=allow_regressions) and comparison.net_gain:
-            problem.ledger.record(candidate, "staged", score=comparison.candidate_score, broke=comparison.broken)
-            outscored = blocked and blocked.comparison.candidate_score > comparison.candidate_score
-            return Selection(judged, evidence, blocked if outscored else None)
-        if not tried and comparison.net_gain and not comparison.errors:
-            blocked = judged
-        tried.add(candidate.text)
-        complete = len(comparison.candidate.samples) == len(problem.tasks)
-        score = comparison.candidate_score if complete else None
-        problem.ledger.record(candidate, "blocked", _objection(comparison), score=score, broke=comparison.broken)
-        if repaired := _without_guilty_edit(problem, judged):
+        judged = contest.enter(candidate, stop_early=bool(contest.tried) and not allow_regressions)
+        if judged and not contest.winner and (repaired := _without_guilty_edit(problem, judged)):
             queue.insert(0, repaired)
-    return Selection(blocked_gain=blocked)
+    if result.trade and _admissible(problem, guard, trade := leader.plus(result.trade)):
+        contest.enter(trade, stop_early=False)
+    return Selection(contest.winner, evidence, contest.blocked_gain)
+
+
+@dataclass
+class _Contest:
+    problem: Problem
+    gate: Gate
+    allow_regressions: bool
+    tried: set[str] = field(default_factory=set)
+    winner: Judged | None = None
+    _blocked: Judged | None = None
+
+    @property
+    def blocked_gain(self) -> Judged | None:
+        return self._blocked if self._blocked and _outscores(self._blocked, self.winner) else None
+
+    def enter(self, candidate: Candidate, *, stop_early: bool) -> Judged | None:
+        """Gate the candidate, if it is new and the budget allows."""
+        problem, ledger = self.problem, self.problem.ledger
+        if candidate.text in self.tried or not candidate.edits or not _affordable(problem, self.gate, candidate):
+            return None
+        self.tried.add(candidate.text)
+        comparison = _compare(problem, self.gate, candidate, stop_early=stop_early)
+        judged = Judged(candidate, comparison)
+        score = comparison.candidate_score if len(comparison.candidate.samples) == len(problem.tasks) else None
+        if not (comparison.passes(allow_regressions=self.allow_regressions) and comparison.net_gain):
+            ledger.record(candidate, "blocked", _objection(comparison), score=score, broke=comparison.broken)
+            if not stop_early and comparison.net_gain and not comparison.errors and _outscores(judged, self._blocked):
+                self._blocked = judged
+        elif _outscores(judged, self.winner):
+            if self.winner:
+                ledger.record(self.winner.candidate, "accepted", "it passed the gate, but another scored higher")
+            ledger.record(candidate, "staged", score=score, broke=comparison.broken)
+            self.winner = judged
+        else:
+            ledger.record(candidate, "rejected", "it scored no higher than the staged candidate", score=score)
+        return judged
+
+
+def _outscores(judged: Judged, rival: Judged | None) -> bool:
+    return rival is None or judged.comparison.candidate_score > rival.comparison.candidate_score
 
 
 def _next_to_gate(problem: Problem, queue: list[Candidate], *, first: bool) -> Candidate:

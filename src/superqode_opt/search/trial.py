@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from random import Random
 
-from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.candidate import Candidate, Edit
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import listing
 from superqode_opt.search.blame import cures, persistent
@@ -50,6 +50,8 @@ class Trial:
     prompts: WordIndex
     care: Care
     rng: Random
+    costly: list[tuple[tuple[Edit, ...], tuple[str, ...]]] = field(default_factory=list)
+    """The edits of each move that was turned down for breaking a task, with the tasks that it improved."""
     _last_checked: dict[str, int] = field(default_factory=dict)
     _checks: int = 0
     _false_alarms: int = 0
@@ -175,6 +177,7 @@ class Trial:
             move = likeliest[index or 0]
             if protected or len(gains[move]) <= len(lost):
                 task = next(task for task in self.problem.tasks if task.id == task_id)
+                self.costly.append((move.added, gains[move]))
                 if index is None:
                     self.screen.strike(move)
                 else:

@@ -15,7 +15,7 @@ from superqode_opt.evaluation.cache import OutcomeCache
 from superqode_opt.evaluation.confirmation import Gate
 from superqode_opt.evaluation.evaluator import Evaluator
 from superqode_opt.gate.comparison import Comparison
-from superqode_opt.search.engine import Problem, run_engine
+from superqode_opt.search.engine import Memory, Problem, run_engine
 from superqode_opt.search.ledger import Ledger
 from superqode_opt.search.proposer import PromptTemplate, Proposer
 from superqode_opt.search.scorer import Scorer
@@ -90,11 +90,11 @@ def _optimize(
     ledger = Ledger(evaluator, artifact.text, baseline.score)
     searched_allowing = as_started(options, run.header).allow_regressions
     scorer = Scorer(evaluator, artifact, held_in, baseline)
-    problem = Problem(artifact, held_in, scorer, options, proposer, ledger, searched_allowing)
+    problem = Problem(artifact, held_in, scorer, options, proposer, ledger, searched_allowing, Memory(run.journal))
     result = run_engine(job.engine, problem)
 
     gate = Gate(evaluator, artifact.text, held_in, ("winner", "search"), "reruns")
-    selection = select(problem, result.finalists, gate, allow_regressions=options.allow_regressions)
+    selection = select(problem, result, gate, allow_regressions=options.allow_regressions)
 
     proof: Comparison | None = None
     if selection.winner and held_out:
