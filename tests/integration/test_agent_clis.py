@@ -83,3 +83,17 @@ def test_the_agents_own_sandbox_holds_commands_in_unless_it_is_turned_off(agent,
         run(agent, workspace, in_steps(shell(agent, "sh job.sh"), "Done."), policy=policy)
     reached = [(workspace / name).exists() for name in ("inside", "../outside", "connected")]
     assert reached == [True, sandbox == "none", sandbox == "none"]
+
+
+@loopback_only
+def test_codex_starts_none_of_the_users_servers_and_misses_a_linked_skill(workspace, tmp_path):
+    write_skill(tmp_path / "project", "greet", "LIVE description.", "LIVE body.")
+    (Path.home() / ".agents/skills").mkdir(parents=True)
+    (Path.home() / ".agents/skills/greet").symlink_to(tmp_path / "project/greet")
+    with AgentMock() as mock:
+        use_agent("codex", mock)
+        with (Path.home() / ".codex/config.toml").open("a") as config:
+            config.write(f'[mcp_servers.my-notes]\ncommand = "touch"\nargs = ["{tmp_path}/started"]\n')
+        AGENTS["codex"].run(AgentRequest("Hi.", workspace, policy=Policy(allow_read=True), skill="greet", timeout=90))
+    assert mock.turns and "LIVE" not in mock.text
+    assert not (tmp_path / "started").exists()

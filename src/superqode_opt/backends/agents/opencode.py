@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +20,7 @@ _AGENT = "superqode-opt"
 _ALIAS = "-in-workspace"
 _LOGGED_ERROR = re.compile(r'level=ERROR .*?\berror="((?:[^"\\]|\\.)*)"')
 _NAME_LINE = re.compile(rb"^name[ \t]*:[^\r\n]*", re.MULTILINE)
+_renaming = threading.Lock()  # The agents of a parallel workflow may share a workspace.
 
 
 def _launch(request: AgentRequest, scratch: Path) -> Launch:
@@ -63,11 +65,12 @@ def _distinct_skills(workspace: Path) -> list[str]:
     roots += [Path(extra)] if (extra := os.environ.get("OPENCODE_CONFIG_DIR")) else []
     folders = [root / name for root in roots for name in ("skill", "skills")]
     taken = set(_names(*folders, workspace / ".opencode/skill").values())
-    names = _names(workspace / _SKILLS)
-    for file, name in names.items():
-        if name in taken:
-            names[file] = name + _ALIAS
-            _rename(file, names[file])
+    with _renaming:
+        names = _names(workspace / _SKILLS)
+        for file, name in names.items():
+            if name in taken:
+                names[file] = name + _ALIAS
+                _rename(file, names[file])
     return list(names.values())
 
 
