@@ -15,7 +15,8 @@ class Shop:
         self.root, self._cli, self._api = root, cli, api
 
     def optimize(self, *flags):
-        result = self._cli("skills", "optimize", "SKILL.md", "--harness", "harness.yaml", "--tasks", "tasks.json", "--live", "--json", *flags, cwd=self.root)  # fmt: skip
+        files = ("SKILL.md", "--harness", "harness.yaml", "--tasks", "tasks.json")
+        result = self._cli("skills", "optimize", *files, "--live", "--json", *flags, cwd=self.root)
         self.code, self.stderr = result.code, result.stderr
         return result.json
 

@@ -17,9 +17,10 @@ from superqode_opt.staging import wording
 from superqode_opt.staging.reports import CheckReport
 from superqode_opt.staging.results import Totals, task_rows
 from superqode_opt.tasks.task import Split, Task
+from superqode_opt.workflows.evaluating import evaluating
 from superqode_opt.workflows.inputs import read_tasks, require_checks, tasks_in
 from superqode_opt.workflows.options import CheckOptions, RunOptions, SplitChoice
-from superqode_opt.workflows.spending import evaluating, plan_comparison
+from superqode_opt.workflows.spending import plan_comparison
 
 
 @dataclass(frozen=True)

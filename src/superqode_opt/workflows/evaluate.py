@@ -19,9 +19,10 @@ from superqode_opt.staging.ci_files import ci_files
 from superqode_opt.staging.reports import EvalReport, EvalStatus, TaskResult, VariantResult
 from superqode_opt.staging.results import Side, Totals
 from superqode_opt.tasks.task import Task
+from superqode_opt.workflows.evaluating import evaluating
 from superqode_opt.workflows.inputs import read_skill, read_tasks, require_checks, tasks_in
 from superqode_opt.workflows.options import EvalOptions
-from superqode_opt.workflows.spending import evaluating, plan_comparison
+from superqode_opt.workflows.spending import plan_comparison
 
 
 def evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:

@@ -111,8 +111,8 @@ def _claim(file: StateFile, state: LoopState, asked: int | None, claims: ExitSta
 
 def _run(state: LoopState, candidate: LoopCandidate, options: LoopEvalOptions, monitor: Monitor) -> tuple[Trace, ...]:
     # Imported here, since an agent runs the other commands many times and they need none of it.
+    from superqode_opt.workflows.evaluating import evaluating
     from superqode_opt.workflows.options import RunOptions
-    from superqode_opt.workflows.spending import evaluating
 
     runner = EvaluatorScript(
         options.evaluator,

@@ -22,12 +22,12 @@ from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.selection import select
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.store import stage
+from superqode_opt.workflows.evaluating import evaluating
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import PipelineOptions
 from superqode_opt.workflows.planning import plan_job
 from superqode_opt.workflows.recording import Findings, build_record
 from superqode_opt.workflows.resuming import OpenRun, as_started, check_run, open_run, resume_command
-from superqode_opt.workflows.spending import evaluating
 
 
 def run_pipeline(job: Job, options: PipelineOptions, monitor: Monitor) -> RunRecord | Plan:

@@ -1,17 +1,12 @@
-"""Fitting a job under the user's caps, and opening the evaluator that holds them."""
+"""Fitting a job under the user's caps."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.core.progress import Plan
 from superqode_opt.core.usage import Quote
-from superqode_opt.evaluation.budget import Budget, Caps, Pot
-from superqode_opt.evaluation.cache import OutcomeCache
-from superqode_opt.evaluation.evaluator import Evaluator
-from superqode_opt.evaluation.executor import ThreadExecutor
-from superqode_opt.evaluation.journal import Journal
+from superqode_opt.evaluation.budget import Pot
 from superqode_opt.gate.suspects import MOST_RERUNS
 from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.task import Task
@@ -64,7 +59,7 @@ def plan_comparison(
     """For measuring some artifacts, and gating each but the first."""
     quote = quote_one_rollout(runner, texts, tasks)
     first_pass = len(texts) * len(tasks) * options.repeats
-    pool_each = min(max(_SMALLEST_POOL_WITHOUT_A_SEARCH, len(tasks)), 2 * MOST_RERUNS * len(tasks))
+    pool_each = min(max(_SMALLEST_POOL_WITHOUT_A_SEARCH, 2 * len(tasks)), 2 * MOST_RERUNS * len(tasks))
     pool = int(min((len(texts) - 1) * pool_each, room_beside(first_pass, "one pass over the tasks", quote, options)))
     expected = first_pass + min(pool, first_pass // 10)
     held_out = sum(task.split == "held-out" for task in tasks)
@@ -80,32 +75,3 @@ def plan_comparison(
         warnings=tuple(dict.fromkeys(warnings)),
     )
     return plan, {"baseline": first_pass, "reruns": pool}
-
-
-@contextmanager
-def evaluating(
-    runner: Runner,
-    pots: dict[Pot, int],
-    options: RunOptions,
-    monitor: Monitor,
-    *,
-    journal: Journal | None = None,
-    cache: OutcomeCache | None = None,
-    started_with: RunOptions | None = None,
-) -> Iterator[Evaluator]:
-    """A run with a journal stops at the first outage, since it can be resumed. Others ride out a few.
-
-    A resumed run is held to the caps in `options`, but makes its choices by those that it was `started_with`.
-    """
-    with closing(ThreadExecutor(runner, options.max_workers)) as executor:
-        yield Evaluator(
-            runner,
-            executor,
-            Budget(pots, (started_with or options).max_cost),
-            journal or Journal(),
-            monitor,
-            repeats=options.repeats,
-            caps=Caps(options.max_rollouts, options.max_cost),
-            cache=cache,
-            tolerated_outages=0 if journal else max(3, executor.slots - 1),
-        )
