@@ -59,8 +59,9 @@ async def test_a_typed_adoption_shows_its_diff_and_only_a_yes_writes(project):
     live = project / ".agents/skills/house-style/SKILL.md"
     baseline, staged = live.read_text(), next(project.glob(".superqode/*/*/staged/*")).read_text()
     async with driving(project, (160, 50)) as tui:
-        await tui.enter("superqode-opt skills adopt latest")
+        tui.type(":superqode-opt skills adopt latest\r")
         await tui.sees("y  Adopt", "+ " + staged.splitlines()[-1][:40])
+        assert not tui.app.completions.display
         await tui.press("enter")
         await tui.until(lambda: "y  Adopt" not in tui.screen)
         assert tui.app.child is None

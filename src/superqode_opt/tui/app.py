@@ -181,7 +181,7 @@ class Tui(App[None]):
     def action_type(self, offer: bool = True) -> None:
         self.home.screen.set_focus(self.entry)
         if offer:
-            self.call_later(self.entry.offer)
+            self.entry.call_later(self.entry.offer)
 
     @on(CommandInput.Left)
     def _leave_the_line(self) -> None:

@@ -73,7 +73,9 @@ class CommandInput(Input):
         self._completions.offer([])
 
     @on(Input.Changed)
-    def _typed(self) -> None:
+    def _typed(self, changed: Input.Changed) -> None:
+        if changed.value != self.value:
+            return
         if self.value.startswith(":"):
             self.put(self.value.lstrip(":"))
         if self._offered_for != self.value:
