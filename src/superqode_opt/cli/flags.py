@@ -78,12 +78,21 @@ running = together(
     option("--runtime", metavar="NAME", help="builtin, claude, codex, opencode, pi or command."),
     option("--working-dir", type=FOLDER, metavar="DIR", help="Copied into each workspace."),
     option("--sandbox", metavar="KIND", help="What confines shell commands; none for nothing."),
+    option("--judge-lm", metavar="MODEL", default="the harness's", help="The model that grades judge checks."),
     option("--repeats", type=POSITIVE, default=1, help="Samples of each task."),
     switch("--allow-regressions", help="Let a candidate through that breaks tasks; they are still named."),
     option("--max-rollouts", type=COUNT, help="Cap on the whole run's rollouts."),
     option("--max-cost", type=AMOUNT, metavar="USD", help="Cap on the whole run's cost."),
     option("--max-workers", type=POSITIVE, default=HarnessOptions.max_workers, help="Rollouts at once."),
-    option("--timeout", type=AMOUNT, metavar="SECONDS", default=f"{MODEL_CALL_TIMEOUT:g}", help="For one model call."),
+    option(
+        "--timeout",
+        type=AMOUNT,
+        metavar="SECONDS",
+        default=f"{MODEL_CALL_TIMEOUT:g}",
+        help="For a model call; for an agent's rollout, 900.",
+    ),
+    option("--executor", type=_Choice(["threads", "dask"]), default="threads", help="Where rollouts run."),
+    option("--scheduler", metavar="ADDRESS", default="a local one", help="The Dask scheduler."),
     root,
 )
 

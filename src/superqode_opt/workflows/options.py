@@ -19,6 +19,8 @@ class RunOptions(HarnessOptions):
     allow_regressions: bool = False
     max_rollouts: int | None = None
     max_cost: float | None = None
+    executor: Literal["threads", "dask"] = "threads"
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,7 @@ class PipelineOptions(RunOptions, SearchOptions):
 class OptimizeSkillOptions(PipelineOptions, BoundsOptions):
     skill: str | None = None
     harness: Path | None = None
+    target: Literal["body", "description"] = "body"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +68,7 @@ class EvalOptions(RunOptions, CiOptions):
     spec: tuple[Path, ...] = ()
     variant: tuple[Path, ...] = ()
     skill: str | None = None
+    without_skill: bool = False
     split: SplitChoice = "all"
 
 

@@ -19,7 +19,7 @@ from superqode_opt.workflows.options import PipelineOptions, flag_of
 Options = TypeVar("Options", bound=PipelineOptions)
 
 _OF_THIS_START = ("live", "force", "resume", "output", "root")
-_MAY_CHANGE = ("allow_regressions", "max_workers", "timeout", "max_rollouts", "max_cost")
+_MAY_CHANGE = ("allow_regressions", "max_workers", "executor", "scheduler", "timeout", "max_rollouts", "max_cost")
 """Any other flag would steer the search off its journal. Files may move: their fingerprints are what is compared."""
 _SHAPE_THE_SEARCH = ("allow_regressions", "max_rollouts", "max_cost")
 
