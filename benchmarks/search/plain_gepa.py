@@ -1,7 +1,8 @@
-"""The peer: gepa with its own prompt and loop, and a serial adapter."""
+"""The peer: gepa with its own prompt and loop, and an adapter that is serial unless it is given a pool's `map`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gepa
@@ -19,16 +20,15 @@ class _Spent(BaseException):
 class _Adapter:
     rollout: Rollout
     left: int
+    apply: Callable[..., Any]
     state: Any = None
     propose_new_texts = None
 
     def evaluate(self, batch: list[Any], candidate: dict[str, str], capture_traces: bool = False) -> EvaluationBatch:
-        results = []
-        for task in batch:
-            if not self.left:
-                raise _Spent
-            self.left -= 1
-            results.append(self.rollout(candidate["skill"], task))
+        affordable, self.left = batch[: self.left], self.left - len(batch)
+        results = list(self.apply(partial(self.rollout, candidate["skill"]), affordable))
+        if self.left < 0:
+            raise _Spent
         feedback = [feedback for _, feedback in results]
         return EvaluationBatch(feedback, [score for score, _ in results], feedback)
 
@@ -51,12 +51,13 @@ def plain_gepa(
     *,
     seed: int = 0,
     tuned: bool = False,
+    apply: Callable[..., Any] = map,
 ) -> str:
     """The best candidate that was fully validated within the budget.
 
     Default splits the tasks evenly, with minibatches of 3. Tuned trains on three quarters, with minibatches of 6.
     """
-    adapter, cut = _Adapter(rollout, budget), len(tasks) * 3 // 4 if tuned else len(tasks) // 2
+    adapter, cut = _Adapter(rollout, budget, apply), len(tasks) * 3 // 4 if tuned else len(tasks) // 2
     try:
         gepa.optimize(
             seed_candidate={"skill": skill},

@@ -4,6 +4,7 @@ python -m benchmarks.search.real DATA_FOLDER [SUITE ...]
 """
 
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -28,9 +29,10 @@ from superqode_opt.workflows.options import OptimizeSkillOptions
 
 SPEC = "model_policy: {primary: embedded/HuggingFaceTB/SmolLM2-360M-Instruct, config: {max_tokens: 64}}\n"
 REFLECTION_TOKENS = 256
+SEARCH_ROLLOUTS = 60
 
 
-def compare(folder: Path) -> list[tuple[str, float, int]]:
+def compare(folder: Path) -> Iterator[tuple[str, float, int]]:
     """For each method, its held-out share passed and its held-in rollouts."""
     (folder / "harness.yaml").write_text(SPEC)
     options = OptimizeSkillOptions(
@@ -39,6 +41,7 @@ def compare(folder: Path) -> list[tuple[str, float, int]]:
         tasks=folder / "tasks.yaml",
         root=folder,
         reflection_lm="none",
+        max_metric_calls=SEARCH_ROLLOUTS,
         timeout=3600,
         live=True,
     )
@@ -65,13 +68,15 @@ def compare(folder: Path) -> list[tuple[str, float, int]]:
     def reflect(prompt: str) -> str:
         return reflector.complete(Request("", (Message("user", prompt),), max_tokens=REFLECTION_TOKENS)).reply
 
-    by_gepa = plain_gepa(skill_body(skill.text), [task.id for task in held_in], run, reflect, spent)
-    return [
-        ("baseline", held_out_score(skill.text), 0),
-        ("ours", held_out_score(record.candidate.text), spent),
-        ("default GEPA", held_out_score(by_gepa), spent),
-        ("all hints and two references", held_out_score(skill.text + _everything(held_in)), 0),
-    ]
+    proof = record.held_out
+    baseline = proof.baseline_score if proof else held_out_score(skill.text)
+    yield "baseline", baseline, 0
+    yield "ours", proof.best_score if proof else baseline, spent
+    yield "all hints and two references", held_out_score(skill.text + _everything(held_in)), 0
+    seed = skill_body(skill.text)
+    with ThreadPoolExecutor(8) as pool:
+        by_gepa = plain_gepa(seed, [task.id for task in held_in], run, reflect, spent, apply=pool.map)
+    yield "default GEPA", baseline if by_gepa == seed else held_out_score(by_gepa), spent
 
 
 def _everything(tasks: tuple[Task, ...]) -> str:
