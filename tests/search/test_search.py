@@ -2,8 +2,9 @@
 
 import json
 import shlex
-from itertools import chain, repeat
+from itertools import chain, product, repeat
 from pathlib import Path
+from string import ascii_lowercase
 
 TOPICS = ("refunds", "shipping", "sizes")
 PROPOSER = ("--reflection-lm", "proposer")
@@ -208,3 +209,17 @@ def test_a_net_gain_that_the_search_turned_down_is_offered_as_a_trade(shop, cli)
     assert sorted(added(traded)) == ["- Explain refunds.", "- Explain shipping."]
     assert traded["held_in"]["broken"] == ["si0"]
     assert (len(project.rollouts), len(project.proposer_prompts)) == calls
+
+
+def test_a_model_that_words_each_failure_anew_still_fills_the_minibatch_and_the_memory(shop):
+    words = map("".join, product(ascii_lowercase, repeat=3))
+
+    def rambler(system, prompt):
+        return "RIGHT" if answer(system, prompt) == "RIGHT" else f"Well, {next(words)}."
+
+    reply = json.dumps({"edits": [{"op": "append", "text": "- Try harder.", "fixes": [1]}]})
+    project = shop(tasks(), rambler, lambda prompt: reply)
+    project.optimize(*PROPOSER)
+    assert project.proposer_prompts[0].count("Why it failed") == 6
+    assert "+ - Try harder." in project.proposer_prompts[1]
+    assert len({prompt for system, prompt in project.rollouts if "Try harder" in system}) == 1

@@ -20,7 +20,7 @@ class Audit:
     def pending(self, node: Node, *, solved_only: bool = False) -> list[str]:
         """Tasks not yet run on this very text: first those that the baseline solves, the longest unchecked first."""
         scorer, beliefs = self.trial.problem.scorer, node.beliefs
-        solved = set(scorer.baseline.with_status("passed"))
+        solved = scorer.solved
         unmeasured = [
             task_id
             for task_id in beliefs
@@ -31,11 +31,7 @@ class Audit:
     def suspects(self, node: Node) -> list[str]:
         """Tasks that the baseline solves and that the node is believed to fail."""
         outcomes = node.outcomes
-        return [
-            task_id
-            for task_id in self.trial.problem.scorer.baseline.with_status("passed")
-            if not outcomes[task_id].passed
-        ]
+        return [task_id for task_id in self.trial.problem.scorer.solved if not outcomes[task_id].passed]
 
     def run(self, node: Node, task_ids: list[str], *, keep: int) -> Node | None:
         """Measure the node, until a broken task shows that it cannot win. Then return it without the guilty edit."""
@@ -45,7 +41,7 @@ class Audit:
         for start in range(0, len(task_ids), wave_size):
             wave = task_ids[start : start + wave_size]
             outcomes = scorer.run(scorer.affordable(((text, task_id) for task_id in wave), keep=keep))
-            solved = [outcome for outcome in outcomes if scorer.baseline.status(outcome.task_id) == "passed"]
+            solved = [outcome for outcome in outcomes if outcome.task_id in scorer.solved]
             rechecked = self.trial.confirm(text, solved, extra=1)
             node.learn(outcomes + rechecked)
             for outcome in () if problem.allow_regressions else rechecked:

@@ -8,7 +8,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
 from superqode_opt.core.outcome import Outcome
 
@@ -17,7 +16,6 @@ _MOST_SENTENCES = 20
 _NEARLY_ALL = 0.9
 
 
-@lru_cache(maxsize=4096)
 def _all_signs(outcome: Outcome) -> frozenset[str]:
     reasons = [check.reason for check in outcome.checks if not check.passed] or [outcome.reason]
     sentences = _SENTENCE_END.split(outcome.output[:2000])[:_MOST_SENTENCES]
@@ -40,10 +38,19 @@ class Signs:
                 failures.append(_all_signs(outcome))
         counts = Counter(sign for signs in failures for sign in signs)
         self._common = {sign for sign, count in counts.items() if count >= max(3, _NEARLY_ALL * len(failures))}
+        self._shared = {sign for sign, count in counts.items() if count > 1}
+        self._known: dict[Outcome, frozenset[str]] = {}
 
     def of(self, outcome: Outcome) -> frozenset[str]:
-        signs = _all_signs(outcome) - self._harmless
-        return signs - self._common or signs or frozenset({""})
+        if (found := self._known.get(outcome)) is None:
+            signs = frozenset() if outcome.passed else _all_signs(outcome) - self._harmless or frozenset({""})
+            found = self._known[outcome] = signs - self._common or signs
+        return found
+
+    def eased(self, before: Outcome, after: Outcome) -> bool:
+        """Part of the failure is gone. Free prose differs every time, so mere rewording does not count."""
+        old, new = self.of(before), self.of(after)
+        return new < old or bool((old - new) & self._shared)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +63,7 @@ class OpenFailure:
 
 
 def group_by_cause(failures: Mapping[str, OpenFailure], causes: int, size: int) -> list[list[str]]:
-    """Up to `size` task ids in up to `causes` groups: the widest causes first, and in each the simplest task first."""
+    """Up to `size` task ids in groups: the `causes` widest first, and in each the simplest task first."""
     members: defaultdict[str, list[str]] = defaultdict(list)
     for task_id, failure in failures.items():
         for sign in sorted(failure.signs):
@@ -95,4 +102,6 @@ def group_by_cause(failures: Mapping[str, OpenFailure], causes: int, size: int) 
             if len(taken) < size and (untaken := next((t for t in options if t not in taken), None)) is not None:
                 group.append(untaken)
                 taken.add(untaken)
-    return groups
+    # Failures that resemble no other still tell the proposer something, so they fill the room that is left.
+    loners = [t for t in failures if t not in taken and not failures[t].stale and not shared(t)]
+    return groups + [[task_id] for task_id in sorted(loners, key=difficulty)[: size - len(taken)]]

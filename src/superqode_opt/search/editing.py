@@ -41,9 +41,11 @@ class Editing(Strategy):
         self._investigated: set[tuple[Node, str]] = set()
         self._allowance = self._scorer.remaining
         self._fruitless = 0
+        self._ranked: list[Node] = []
+        self._better: list[Node] = []
 
     def plan(self, select_parent: Callable[[], Node]) -> list[Step]:
-        leader = self._ranked()[0]
+        leader = self._rank()
         if due := self._due_for_audit(leader):
             return self._audited(leader, due)
         if self._spare(leader) <= 0:
@@ -71,11 +73,11 @@ class Editing(Strategy):
         self._problem.ledger.record(child.candidate, "rejected", "no gain on its minibatch", parents=parents)
 
     def result(self) -> SearchResult:
-        better = self._better()
+        leader, better = self._rank(), self._better
         safe = [node for node in better[_MOST_FINALISTS:] if self._scorer.is_safe(node.candidate.text)]
         chosen = better[:_MOST_FINALISTS] + safe
         finalists = [Finalist(n.candidate, {edit: credit.tasks for edit, credit in n.credit.items()}) for n in chosen]
-        return SearchResult(finalists, self._why_stopped, self._trade(better[0] if better else self._root))
+        return SearchResult(finalists, self._why_stopped, self._trade(leader))
 
     def _trade(self, leader: Node) -> dict[Edit, tuple[str, ...]]:
         """Of the moves that broke a task, the first to improve each task that the leader still fails."""
@@ -87,15 +89,15 @@ class Editing(Strategy):
                 done.update(gains)
         return trade
 
-    def _ranked(self) -> list[Node]:
-        return sorted(self.live, key=lambda node: (node.merit, -len(node.candidate.edits)), reverse=True)
-
-    def _better(self) -> list[Node]:
-        floor = self._root.merit
-        return [node for node in self._ranked() if node.candidate.edits and node.merit > floor]
+    def _rank(self) -> Node:
+        """Order the candidates by what is believed of them now, and give the leader."""
+        merits = {node: node.merit for node in self.live}
+        self._ranked = sorted(merits, key=lambda node: (merits[node], -len(node.candidate.edits)), reverse=True)
+        self._better = [node for node in self._ranked if merits[node] > merits[self._root]]
+        return self._ranked[0]
 
     def _held_back(self, node: Node) -> int:
-        fallback = self._scorer.cost_of_fallback([other.candidate.text for other in self._better()])
+        fallback = self._scorer.cost_of_fallback([other.candidate.text for other in self._better])
         evidence = self._trial.care.evidence_per_edit * len(node.candidate.edits)
         return evidence + (fallback if fallback <= self._allowance // 4 else 0)
 
@@ -147,29 +149,29 @@ class Editing(Strategy):
     def _confirmed_groups(self, parent: Node) -> list[list[str]]:
         """Failures to work on. One that may be chance, or may have been fixed since it was seen, is run again first."""
         text, size = parent.candidate.text, self._options.minibatch_size
+        causes = (size + 1) // 2
         rechecked: set[str] = set()
         while True:
             failures = self._open_failures(parent)
-            groups = group_by_cause(failures, max(1, (size + 1) // 2), size)
+            groups = group_by_cause(failures, causes, size)
             sightings = Counter(sign for failure in failures.values() for sign in failure.signs)
             doubted = [
                 task_id
-                for group in groups
+                for group in groups[:causes]
                 for task_id in group[: self._trial.care.targets]
                 if task_id not in rechecked and len(self._scorer.samples(text, task_id)) < 2
-                if failures[task_id].stale or self._is_lone_report(parent, task_id, failures[task_id], sightings)
+                if failures[task_id].stale or self._may_be_chance(parent, task_id, failures[task_id], sightings)
             ]
             if not doubted or self._spare(parent) < 3 * len(doubted):
                 return [[group[0], *(t for t in group[1:] if not failures[t].stale)] for group in groups]
             rechecked.update(doubted)
             parent.learn(self._scorer.run([(text, task_id) for task_id in doubted], fresh=True))
 
-    def _is_lone_report(self, parent: Node, task_id: str, failure: OpenFailure, sightings: Counter[str]) -> bool:
+    def _may_be_chance(self, parent: Node, task_id: str, failure: OpenFailure, sightings: Counter[str]) -> bool:
         belief = parent.beliefs[task_id]
-        if not belief.outcome.checks and belief.measured_on.text == parent.candidate.text:
-            return False  # A score with no checks behind it is a measurement to beat, not a failure to confirm.
         seen_twice = len(self._scorer.samples(belief.measured_on.text, task_id)) > 1
-        return not seen_twice and all(sightings[sign] == 1 for sign in failure.signs)
+        agreed = self._trial.care.trusts_agreement and any(sightings[sign] > 1 for sign in failure.signs)
+        return not (seen_twice or agreed)
 
     def _open_failures(self, node: Node) -> dict[str, OpenFailure]:
         found = {}
@@ -184,7 +186,7 @@ class Editing(Strategy):
     def _merge(self) -> Step | None:
         if not self._options.use_merge or len(self._merged) >= self._options.max_merge_invocations:
             return None
-        for first, second in permutations(self._ranked()[:_MOST_FINALISTS], 2):
+        for first, second in permutations(self._ranked[:_MOST_FINALISTS], 2):
             ours, theirs = set(first.candidate.edits), set(second.candidate.edits)
             if ours <= theirs or theirs <= ours or {(first, second), (second, first)} & self._merged:
                 continue

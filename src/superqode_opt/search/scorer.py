@@ -26,6 +26,8 @@ class Scorer:
         self._ceiling = max(evaluator.ceiling(Rollout(artifact.text, task)) for task in tasks)
         self._checked = {artifact.text: None}
         self.baseline = baseline
+        self.solved = dict.fromkeys(baseline.with_status("passed")).keys()
+        """By the baseline."""
 
     @property
     def remaining(self) -> int:
@@ -71,8 +73,7 @@ class Scorer:
 
     def is_safe(self, text: str) -> bool:
         """It has passed every task that the baseline solves."""
-        solved = self.baseline.with_status("passed")
-        return all(any(outcome.passed for outcome in self.samples(text, task_id)) for task_id in solved)
+        return all(any(outcome.passed for outcome in self.samples(text, task_id)) for task_id in self.solved)
 
     def cost_of_fallback(self, texts: Sequence[str]) -> int:
         """What it takes to gate the best safe text, should the first one fail."""

@@ -118,7 +118,7 @@ def _affordable(problem: Problem, gate: Gate, candidate: Candidate) -> bool:
 
 def _compare(problem: Problem, gate: Gate, candidate: Candidate, *, stop_early: bool) -> Comparison:
     if stop_early:
-        solved = [task for task in problem.tasks if problem.scorer.baseline.status(task.id) == "passed"]
+        solved = [task for task in problem.tasks if task.id in problem.scorer.solved]
         so_far = replace(gate, tasks=solved).compare(candidate.text, candidate.examples, totals=False)
         if so_far.broken or so_far.unsettled:
             return so_far

@@ -34,12 +34,14 @@ class Care:
     spot_checks: int
     """Passing tasks run for each edit besides."""
     failures_to_believe: int
+    trusts_agreement: bool
+    """A failure that resembles another is taken as real without a re-run."""
     evidence_per_edit: int
     """Held back for leaving each edit out."""
 
     @classmethod
     def within(cls, budget: int) -> "Care":
-        return cls(1, 2, 0, 2, 0) if budget < 100 else cls(2, 3, 1, 3, 3)
+        return cls(1, 2, 0, 2, True, 0) if budget < 100 else cls(2, 3, 1, 3, False, 3)
 
 
 @dataclass
@@ -90,7 +92,7 @@ class Trial:
         for move in kept:
             inherited = [parent.credit.get(edit, Credit()) for edit in move.removed]
             tasks = (*gains[move], *(task_id for credit in inherited for task_id in credit.tasks))
-            cured = (self.signs.of(before[t]) - self._signs_left(after[t]) for t in gains[move])
+            cured = (self.signs.of(before[t]) - self.signs.of(after[t]) for t in gains[move])
             child.credit |= dict.fromkeys(move.added, Credit(tasks, frozenset().union(*cured)))
         return child
 
@@ -105,9 +107,6 @@ class Trial:
         self._false_alarms += sum(new.passed and not old.passed for old, new in zip(outcomes, settled, strict=True))
         return settled
 
-    def _signs_left(self, outcome: Outcome) -> frozenset[str]:
-        return frozenset() if outcome.passed else self.signs.of(outcome)
-
     def _on_targets(
         self, bundle: Candidate, moves: Sequence[Move], before: Mapping[str, Outcome]
     ) -> dict[str, Outcome]:
@@ -121,8 +120,8 @@ class Trial:
             after[task_id]
             for move in moves
             if len(move.targets) == 1 and (task_id := move.targets[0]) in after
-            if after[task_id].checks and after[task_id].score <= before[task_id].score
-            if not self._signs_left(after[task_id]) & self.signs.of(before[task_id])
+            if after[task_id].score <= before[task_id].score
+            if not self.signs.of(after[task_id]) & self.signs.of(before[task_id])
         ]
         retried = persistent(scorer, bundle.text, unclear, 2)
         return after | {outcome.task_id: outcome for outcome in retried if outcome.status != "error"}
@@ -135,8 +134,8 @@ class Trial:
         if tried and (gain > 0 or (gain == 0 and self.problem.options.acceptance == "improvement_or_equal")):
             return True
         reason = f"no gain on {listing(tried)}" if tried else "it could not be measured"
-        changed = any(not self.signs.of(before[task_id]) <= self._signs_left(after[task_id]) for task_id in tried)
-        if not tried or (changed and len(move.added) == 1):
+        eased = any(self.signs.eased(before[task_id], after[task_id]) for task_id in tried)
+        if not tried or (eased and len(move.added) == 1):
             self.screen.strike(move)
         else:
             self._reject(parent, move, "the failures that it was meant for still failed")
@@ -171,7 +170,7 @@ class Trial:
             likeliest = sorted(moves, key=lambda move: -self.prompts.affinity(move.text, [task_id])[task_id])
             versions = [apply_moves(parent.candidate, [m for m in moves if m is not move]).text for move in likeliest]
             index = cures(scorer, task_id, versions)
-            protected = scorer.baseline.status(task_id) == "passed" and not self.problem.allow_regressions
+            protected = task_id in scorer.solved and not self.problem.allow_regressions
             if index is None and not protected:
                 continue
             move = likeliest[index or 0]
