@@ -16,6 +16,7 @@ as_root() {
 
 need bwrap bubblewrap
 need chromium chromium
+need git git
 need ip iproute2
 need rg ripgrep  # OpenCode would download it.
 need socat socat  # For Claude Code's sandbox.
@@ -28,6 +29,15 @@ if [ -n "$missing" ]; then
         as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing
     else
         echo "There is no apt-get here, so the tests that need these cannot run:$missing"
+    fi
+fi
+
+if ! PATH="$PATH:$PWD/.venv/tools/bin" command -v actionlint >/dev/null; then
+    if command -v micromamba >/dev/null; then
+        echo "Installing actionlint from conda-forge."
+        micromamba create -q -y -p "$PWD/.venv/tools" -c conda-forge actionlint
+    else
+        echo "There is no actionlint here, nor micromamba to install it, so its test will be skipped."
     fi
 fi
 

@@ -1,1 +1,44 @@
-"""Improve an agent skill with small edits, and prove whether it helped."""
+"""Improve an agent skill with small edits, and prove whether it helped.
+
+The names here, in `superqode_opt.engines` and in `superqode_opt.plugins` are the public API: see docs/python.md.
+"""
+
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Adoption",
+    "CheckReport",
+    "EvalReport",
+    "InputError",
+    "Plan",
+    "Progress",
+    "RefusedError",
+    "RunRecord",
+    "SuperqodeOptError",
+    "adopt",
+    "check",
+    "evaluate",
+    "load_run",
+    "optimize_skill",
+    "rollback",
+]
+
+if TYPE_CHECKING:
+    from superqode_opt.api.functions import adopt, check, evaluate, load_run, optimize_skill, rollback
+    from superqode_opt.core.errors import InputError, RefusedError, SuperqodeOptError
+    from superqode_opt.core.progress import Plan, Progress
+    from superqode_opt.staging.adoption import Adoption
+    from superqode_opt.staging.record import RunRecord
+    from superqode_opt.staging.reports import CheckReport, EvalReport
+else:
+    # Every command imports this package, and `--help` must not wait for the rest.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from superqode_opt.api import functions
+        from superqode_opt.core import errors
+
+        return getattr(errors if name.endswith("Error") else functions, name)
+
+    def __dir__() -> list[str]:
+        return __all__

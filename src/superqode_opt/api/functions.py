@@ -1,0 +1,151 @@
+"""The public functions. Each takes the flags of one command as keywords, and blocks until it is done."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Unpack, overload
+
+from superqode_opt.api.keywords import (
+    AdoptKeywords,
+    CheckKeywords,
+    EvaluateKeywords,
+    OptimizeSkillKeywords,
+    RollbackKeywords,
+    RootKeywords,
+    StrPath,
+)
+from superqode_opt.api.validation import validated
+from superqode_opt.core.errors import CancelledError
+from superqode_opt.core.progress import Monitor, Plan, Progress
+from superqode_opt.staging.adoption import Adoption
+from superqode_opt.staging.record import RunRecord
+from superqode_opt.staging.reports import CheckReport, EvalReport
+from superqode_opt.staging.run_folder import find_run
+from superqode_opt.staging.store import read_record
+from superqode_opt.workflows import adopt as adopting
+from superqode_opt.workflows import check as checking
+from superqode_opt.workflows import evaluate as evaluating
+from superqode_opt.workflows import optimize_skill as optimizing
+from superqode_opt.workflows.options import CheckOptions, EvalOptions, OptimizeSkillOptions
+
+OnProgress = Callable[[Progress], object] | None
+
+_DEFAULTS: dict[str, Any] = {"root": Path(), "force": False}
+_log = logging.getLogger("superqode_opt")
+_log.addHandler(logging.NullHandler())  # With no handler at all, Python would print warnings.
+
+
+def evaluate(*, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[EvaluateKeywords]) -> EvalReport:
+    """Score a harness on tasks, and gate any variants, as `harness eval` does.
+
+    Without `live`, no model is called and the report holds the plan. A regression is a result, and does not raise.
+    """
+    options = EvalOptions(**validated("harness eval", EvaluateKeywords, flags, live=live))
+    with _watching(on_progress) as monitor:
+        return evaluating.evaluate(options, monitor)
+
+
+@overload
+def optimize_skill(
+    skill: StrPath | None = None,
+    *,
+    live: Literal[True],
+    on_progress: OnProgress = None,
+    **flags: Unpack[OptimizeSkillKeywords],
+) -> RunRecord: ...
+@overload
+def optimize_skill(
+    skill: StrPath | None = None,
+    *,
+    live: Literal[False] = False,
+    on_progress: OnProgress = None,
+    **flags: Unpack[OptimizeSkillKeywords],
+) -> Plan: ...
+@overload
+def optimize_skill(
+    skill: StrPath | None = None, *, live: bool, on_progress: OnProgress = None, **flags: Unpack[OptimizeSkillKeywords]
+) -> RunRecord | Plan: ...
+def optimize_skill(
+    skill: StrPath | None = None,
+    *,
+    live: bool = False,
+    on_progress: OnProgress = None,
+    **flags: Unpack[OptimizeSkillKeywords],
+) -> RunRecord | Plan:
+    """Search for small edits to a skill, gate and prove them, and stage the winner, as `skills optimize` does.
+
+    Without `live`, no model is called and the plan is returned. The live file is never written: `adopt` does that.
+    """
+    options = OptimizeSkillOptions(**validated("skills optimize", OptimizeSkillKeywords, flags, skill=skill, live=live))
+    with _watching(on_progress) as monitor:
+        return optimizing.optimize_skill(options, monitor)
+
+
+def check(
+    *,
+    baseline: StrPath,
+    candidate: StrPath,
+    live: bool = False,
+    on_progress: OnProgress = None,
+    **flags: Unpack[CheckKeywords],
+) -> CheckReport:
+    """Check a candidate's bounds and, with `tasks` and `live`, gate it, as `skillopt check` does.
+
+    A candidate that fails is a result, and does not raise.
+    """
+    given = validated("skillopt check", CheckKeywords, flags, baseline=baseline, candidate=candidate, live=live)
+    with _watching(on_progress) as monitor:
+        return checking.check(CheckOptions(**given), monitor)
+
+
+def adopt(
+    run: RunRecord | StrPath, *, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[AdoptKeywords]
+) -> Adoption:
+    """Write a run's staged text, or some of its edits, to the live file, as `skills adopt --yes` does.
+
+    `run` is a record, a run's folder, its name, or "latest". Raises RefusedError where the gate says no.
+    """
+    reference = run.output_dir if isinstance(run, RunRecord) else run
+    given = _DEFAULTS | validated("skills adopt", AdoptKeywords, flags, run=reference, live=live)
+    with _watching(on_progress) as monitor:
+        return adopting.adopt(**given, confirm=_agree, monitor=monitor)
+
+
+def rollback(skill: StrPath, **flags: Unpack[RollbackKeywords]) -> Adoption:
+    """Undo a skill's last adoption, as `skills rollback --yes` does."""
+    given = _DEFAULTS | validated("skills rollback", RollbackKeywords, flags, skill=skill)
+    return adopting.rollback(**given, confirm=_agree)
+
+
+def load_run(run: StrPath, **flags: Unpack[RootKeywords]) -> RunRecord:
+    """The record of a finished run, given its folder, its name, or "latest"."""
+    given = _DEFAULTS | validated("skills review", RootKeywords, flags, run=run)
+    return read_record(find_run(given["root"], given["run"]))
+
+
+@contextmanager
+def _watching(on_progress: OnProgress) -> Iterator[Monitor]:
+    try:
+        yield _Watcher(on_progress)
+    except CancelledError as stopped:
+        # A caller's `except Exception` must not swallow Ctrl-C and go on spending.
+        raise KeyboardInterrupt(str(stopped)) from None
+
+
+@dataclass(frozen=True)
+class _Watcher(Monitor):
+    on_progress: OnProgress
+
+    def planned(self, plan: Plan) -> None:
+        for warning in plan.warnings:
+            _log.warning(warning)
+
+    def progressed(self, progress: Progress) -> None:
+        if self.on_progress is not None:
+            self.on_progress(progress)
+
+
+def _agree(diff: str, question: str) -> bool:
+    return True

@@ -1,0 +1,1 @@
+../../../../tasks/commit-subject.yaml

@@ -1,0 +1,41 @@
+"""`demo`: a copy of the example project, for users who have no checkout."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.extras import has_extra, install_command
+from superqode_opt.core.files import MEGABYTE, read_text, write_atomically
+
+_SOURCE = Path(__file__).parents[1] / "data" / "demo"
+"""In a checkout, links to the examples at its top. A wheel holds their contents."""
+_HARNESS, _TASKS = "harness/demo.yaml", "tasks/commit-subject.yaml"
+_FILES = {".superqode/skills/commit-subject/SKILL.md": "SKILL.md", _HARNESS: "harness.yaml", _TASKS: "tasks.yaml"}
+_OPTIMIZE = (
+    f"superqode-opt skills optimize commit-subject --harness {_HARNESS} --tasks {_TASKS} --reflection-lm none --live"
+)
+
+
+@dataclass(frozen=True)
+class Demo:
+    files: tuple[Path, ...]
+    commands: tuple[str, ...]
+    """What to run next, in order."""
+
+
+def write_demo(folder: Path) -> Demo:
+    """Writes nothing if a file with other text is in the way."""
+    texts = {folder / name: read_text(_SOURCE / source, MEGABYTE) for name, source in _FILES.items()}
+    present = [path for path in texts if os.path.lexists(path)]
+    for path in present:
+        if not path.is_file() or path.read_bytes() != texts[path].encode():
+            raise InputError.at(path, None, "already exists and differs, so nothing was written. Give a new folder.")
+    for path, text in texts.items():
+        if path not in present:
+            write_atomically(path, text)
+    install = [] if has_extra("embedded") else [install_command("embedded")]
+    place = folder.absolute() if str(folder).startswith("-") else folder
+    enter = [] if folder.samefile(".") else [f"cd {shlex.quote(str(place))}"]
+    return Demo(tuple(texts), (*install, *enter, _OPTIMIZE))

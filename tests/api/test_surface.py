@@ -1,0 +1,80 @@
+"""What is public, and that it keeps in step with the command line."""
+
+import inspect
+import subprocess
+import sys
+from dataclasses import fields
+from typing import Literal, get_args, get_origin, get_type_hints
+
+import click
+import pytest
+
+import superqode_opt
+from superqode_opt import plugins
+from superqode_opt.api.validation import command_named
+from superqode_opt.workflows.options import CheckOptions, EvalOptions, OptimizeSkillOptions
+from tests.support.docs import ROOT
+
+OF_THE_TERMINAL = {"as_json", "yes", "files"}
+
+
+def keywords_of(function):
+    hints = get_type_hints(function)
+    (flags,) = get_args(hints["flags"])
+    named = set(inspect.signature(function).parameters) - {"flags", "on_progress"}
+    return {name: hints[name] for name in named} | get_type_hints(flags)
+
+
+@pytest.mark.parametrize(
+    ("function", "command", "options"),
+    [
+        ("evaluate", "harness eval", EvalOptions),
+        ("optimize_skill", "skills optimize", OptimizeSkillOptions),
+        ("check", "skillopt check", CheckOptions),
+        ("adopt", "skills adopt", None),
+        ("rollback", "skills rollback", None),
+    ],
+)
+def test_keywords_flags_and_option_fields_are_the_same(function, command, options):
+    keywords = keywords_of(getattr(superqode_opt, function))
+    flags = {flag.name: flag for flag in command_named(command).params if flag.name not in OF_THE_TERMINAL}
+    assert set(keywords) == set(flags), "a flag needs its line in api/keywords.py"
+    if options:
+        assert {field.name for field in fields(options)} == set(flags)
+    for name, flag in flags.items():
+        kinds = get_args(keywords[name]) or (keywords[name],)
+        assert (bool in kinds) == getattr(flag, "is_flag", False), name
+        if isinstance(flag.type, click.Choice):
+            assert get_origin(kinds[0]) is Literal and set(get_args(kinds[0])) == set(flag.type.choices), name
+        if isinstance(flag, click.Option):
+            assert f"--{name.replace('_', '-')}" in flag.opts
+
+
+@pytest.mark.parametrize("module", [superqode_opt, plugins])
+def test_each_public_name_exists_and_is_documented(module):
+    page = (ROOT / "docs/python.md").read_text()
+    for name in module.__all__:
+        assert getattr(module, name).__name__ == name
+        assert f"`{name}" in page
+    assert not hasattr(module, "validated")
+
+
+def test_importing_the_package_imports_none_of_its_modules():
+    code = "import sys, superqode_opt; print([name for name in sys.modules if name.startswith('superqode_opt.')])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+@pytest.mark.integration  # It takes mypy too long for the default suite.
+def test_mypy_knows_the_keywords_and_the_results(tmp_path):
+    right = [
+        "from pathlib import Path",
+        "from superqode_opt import adopt, evaluate, optimize_skill",
+        "adopt(optimize_skill('a', tasks=Path('t'), live=True), edits=[1]).path.read_text()",
+        "evaluate(spec=['a', Path('b')], variant='c').variants[0].score + optimize_skill('a').most_rollouts",
+    ]
+    wrong = ["evaluate(max_worker=2)", "evaluate(split='some')", "optimize_skill('a').verdict"]
+    wrong += ["from superqode_opt import evalute"]
+    (tmp_path / "user.py").write_text("\n".join(right + wrong))
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "user.py"]
+    said = subprocess.run([*command, f"--cache-dir={tmp_path}/cache"], cwd=ROOT, capture_output=True, text=True).stdout
+    assert {int(line.split(":")[1]) for line in said.splitlines() if ": error:" in line} == {5, 6, 7, 8}, said
