@@ -1,9 +1,10 @@
 """The result of one rollout, and of many."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from superqode_opt.core.usage import Usage
 
@@ -44,10 +45,23 @@ class Outcome:
         return (self.usage.cost or 0.0) + ((self.judge_usage.cost or 0.0) if self.judge_usage else 0.0)
 
 
-def standing_of(outcomes: Iterable[Outcome]) -> tuple[int, float]:
-    """Orders results on an open scale: minus the errors, then the mean score. So a crash never beats a low score."""
-    found = list(outcomes)
-    return -sum(outcome.status == "error" for outcome in found), fmean(outcome.score for outcome in found)
+class Merit(NamedTuple):
+    """Orders results on an open scale. An error's 0 never beats a score that was measured, not even a negative one."""
+
+    minus_errors: int
+    score: float
+
+    @property
+    def clean_score(self) -> float | None:
+        """None where an error's 0 is in it, so that it cannot be compared by itself."""
+        return None if self.minus_errors else self.score
+
+
+def merit(outcomes: Iterable[Outcome]) -> Merit:
+    """Of one candidate on one or more tasks. The score is the mean."""
+    listed = list(outcomes)
+    errors = sum(outcome.status == "error" for outcome in listed)
+    return Merit(-errors, math.fsum(outcome.score / len(listed) for outcome in listed))
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +98,10 @@ class Scorecard:
         """The share passed, over the tasks that could be measured."""
         rates = [self.pass_rate(task_id) for task_id in self.samples if self.status(task_id) != "error"]
         return fmean(rates) if rates else 0.0
+
+    @property
+    def merit(self) -> Merit:
+        return merit(map(self.typical, self.samples))
 
     @property
     def flaky(self) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
+from superqode_opt.core.scale import Scale, format_score
 from superqode_opt.core.text import duration
 
 LINK_VARIABLE = "SUPERQODE_OPT_LINK"
@@ -27,6 +28,8 @@ class Plan:
     expected_cost: float | None = None
     max_cost: float | None = None
     warnings: tuple[str, ...] = ()
+    valset: int = 0
+    """Examples that choose the winner on an open scale."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +41,13 @@ class Progress:
     best_score: float | None = None
     seconds_left: float | None = None
     """At most, at the pace so far."""
+    scale: Scale = "share"
 
     @property
     def figures(self) -> str:
         parts = [f"{self.spent:,}/{self.budget:,} rollouts"]
         if self.best_score is not None:
-            parts.append(f"best {self.best_score:.0%}")
+            parts.append(f"best {format_score(self.best_score, self.scale)}")
         if self.seconds_left is not None:
             parts.append(f"up to {duration(self.seconds_left)} left")
         return "  ".join(parts)

@@ -1,30 +1,14 @@
-"""From what an evaluator script printed to an outcome, and the order of such outcomes."""
+"""From what an evaluator script printed to an outcome."""
 
 import json
 import math
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
 
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.sandbox.process import ProcessResult
 
 _NUMBER = re.compile(r"[-+]?((\d++\.?\d*+|\.\d++)(e[-+]?\d++)?|nan|inf|infinity)", re.IGNORECASE)
 _NO_SCORE = 'printed no score. End stdout with a number on its own line, or with {"score": 0.85}'
-
-
-class Merit(NamedTuple):
-    """The greater is the better: an error's 0 never beats a score that was measured, not even a negative one."""
-
-    minus_errors: int
-    score: float
-
-
-def merit(outcomes: Iterable[Outcome]) -> Merit:
-    """Of one candidate on one or more tasks. The score is the mean."""
-    listed = list(outcomes)
-    errors = sum(outcome.status == "error" for outcome in listed)
-    return Merit(-errors, math.fsum(outcome.score / len(listed) for outcome in listed))
 
 
 def read_outcome(task_id: str, result: ProcessResult, timeout: float) -> Outcome:

@@ -28,7 +28,7 @@ class LedgerEntry:
 
 
 class Ledger:
-    def __init__(self, evaluator: Evaluator, baseline: str, score: float) -> None:
+    def __init__(self, evaluator: Evaluator, baseline: str, score: float | None) -> None:
         self._evaluator = evaluator
         self._ids = {baseline: 0}
         self.entries = [LedgerEntry(0, (), "", "baseline", score=score, rollouts=evaluator.budget.taken.total())]
@@ -63,8 +63,13 @@ class Ledger:
         )
         if score is not None:
             standing = [entry.score for entry in self.entries if entry.fate in ("baseline", "accepted", "staged")]
-            best = score if fate == "staged" else max(value for value in standing if value is not None)
+            best = score if fate == "staged" else max((each for each in standing if each is not None), default=None)
             self._evaluator.announce(best_score=best)
+
+    def amend(self, candidate: Candidate, fate: Fate, remark: str = "") -> None:
+        """Say more of a candidate, which keeps its place in time."""
+        old = self.entries[self._ids[candidate.text]]
+        self.entries[old.id] = replace(old, fate=fate, reason="; ".join(filter(None, (old.reason, remark))))
 
     def drop(self, parent: Candidate, change: str, reason: str) -> None:
         """A proposal that never became a candidate."""

@@ -3,11 +3,13 @@
 A rewrite may change the result of every task, so here a child inherits nothing from its parent.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from random import Random
 
-from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.core.outcome import Outcome, standing_of
+from superqode_opt.artifacts.candidate import Candidate, Edit, split_lines
+from superqode_opt.core.outcome import Outcome, merit
+from superqode_opt.core.scale import format_score
+from superqode_opt.core.text import one_line
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.ledger import describe_change
 from superqode_opt.search.lineage import Belief, Node
@@ -37,28 +39,46 @@ class Rewriting(Strategy):
         if reason := self._out_of_proposals:
             return self.stop(reason)
         parent = select_parent()
-        task_ids = tuple(self._rng.sample(list(self._tasks), min(len(self._tasks), self._options.minibatch_size)))
+        task_ids = self._minibatch(parent)
         return [Step((parent,), task_ids, lambda: self._rewrite(parent, task_ids))]
 
     def accept(self, step: Step, child: Node) -> None:
         child.own = self._measured(child.candidate, list(self._tasks))
         self.nodes.append(child)
-        crashes, score = standing_of(child.outcomes.values())
-        parents = [step.parents[0].candidate]
-        self._problem.ledger.record(child.candidate, "accepted", parents=parents, score=None if crashes else score)
+        outcomes, parents = child.outcomes.values(), [step.parents[0].candidate]
+        crash, score = _first_error(outcomes), merit(outcomes).clean_score
+        reason = one_line(f"{crash.task_id}: {crash.reason}", 200) if crash else ""
+        self._problem.ledger.record(child.candidate, "accepted", reason, parents=parents, score=score)
 
     def reject(self, step: Step, child: Node) -> None:
         parent, outcomes = step.parents[0], [belief.outcome for belief in child.own.values()]
-        crash = next((outcome for outcome in outcomes if outcome.status == "error"), None)
-        before = standing_of(parent.outcomes[task_id] for task_id in step.task_ids)[1]
-        reason = "the evaluator failed on it" if crash else f"it scored {standing_of(outcomes)[1]:g} against {before:g}"
+        crash, score = _first_error(outcomes), merit(outcomes).clean_score
+        before = merit(map(parent.outcomes.__getitem__, step.task_ids)).clean_score
+        scores = f"it scored {format_score(score, 'open')} against {format_score(before, 'open')}"
         change = describe_change(parent.candidate, child.candidate)
-        self._rejections.append(Rejection(change, reason, self._failure(crash) if crash else None))
-        self._problem.ledger.record(child.candidate, "rejected", reason, parents=[parent.candidate])
+        self._rejections.append(
+            Rejection(change, "the evaluator failed on it", self._failure(crash))
+            if crash
+            else Rejection(change, scores)
+        )
+        self._problem.ledger.record(
+            child.candidate,
+            "rejected",
+            one_line(crash.reason, 200) if crash else scores,
+            parents=[parent.candidate],
+            score=score if len(outcomes) == len(self._tasks) else None,
+        )
 
     def result(self) -> SearchResult:
-        ranked = sorted(self.nodes[1:], key=lambda node: standing_of(node.outcomes.values()), reverse=True)
+        ranked = sorted(self.nodes[1:], key=lambda node: merit(node.outcomes.values()), reverse=True)
         return SearchResult([Finalist(node.candidate) for node in ranked], self._why_stopped)
+
+    def _minibatch(self, parent: Node) -> tuple[str, ...]:
+        """All errors or all scores: gepa sums a minibatch, and beside an error that stays no gain would show."""
+        crashed = {task_id: outcome.status == "error" for task_id, outcome in parent.outcomes.items()}
+        kind = self._rng.choice(list(crashed.values()))
+        alike = [task_id for task_id in crashed if crashed[task_id] == kind]
+        return tuple(self._rng.sample(alike, min(len(alike), self._options.minibatch_size)))
 
     def _rewrite(self, parent: Node, task_ids: tuple[str, ...]) -> Node | None:
         problem, outcomes = self._problem, parent.outcomes
@@ -72,13 +92,16 @@ class Rewriting(Strategy):
             problem.ledger.drop(parent.candidate, "", f"the proposer's reply was not used: {error}")
             return None
         if text in self._seen:
+            problem.ledger.drop(parent.candidate, "", "the proposer repeated an earlier text")
             return None
         self._seen.add(text)
         if violations := problem.artifact.violations(text):
             problem.ledger.drop(parent.candidate, "", f"out of bounds: {violations[0]}")
             return None
         self._unusable = 0
-        candidate = Candidate.from_text(problem.artifact.text, text, "From the proposer's rewrite.", "proposer")
+        # One edit: its hunks were never scored apart, so none may be adopted alone.
+        whole = Edit(0, len(split_lines(problem.artifact.text)), text, "The proposer's rewrite.")
+        candidate = Candidate(problem.artifact.text, (whole,))
         return Node(candidate, parent, self._measured(candidate, list(task_ids)))
 
     def _measured(self, candidate: Candidate, task_ids: list[str]) -> dict[str, Belief]:
@@ -87,3 +110,7 @@ class Rewriting(Strategy):
 
     def _failure(self, outcome: Outcome) -> Failure:
         return Failure.of(self._tasks[outcome.task_id], outcome)
+
+
+def _first_error(outcomes: Iterable[Outcome]) -> Outcome | None:
+    return next((outcome for outcome in outcomes if outcome.status == "error"), None)

@@ -1,10 +1,33 @@
 """The geometry of the page's two drawings of a search: the score over rollouts, and the lineage."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from superqode_opt.core.scale import Scale
 from superqode_opt.search.ledger import LedgerEntry
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The scores that a chart spans."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    @classmethod
+    def over(cls, scores: Iterable[float], scale: Scale) -> "Axis":
+        found = [*scores, *((0.0, 1.0) if scale == "share" else ())] or [0.0]
+        return cls(min(found), max(found))
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return tuple(dict.fromkeys((self.low, self.low / 2 + self.high / 2, self.high)))
+
+    def height(self, score: float) -> float:
+        """From 0 to 1. Halving first keeps the widest range of floats finite."""
+        span = self.high / 2 - self.low / 2
+        return (score / 2 - self.low / 2) / span if span else 0.5
 
 
 @dataclass(frozen=True)
@@ -12,8 +35,7 @@ class Plot:
     width: int
     """In rollouts."""
     ticks: range
-    low: float
-    high: float
+    axis: Axis
     steps: tuple[tuple[int, float], ...]
     """Where the best score so far rose, and where the run ended."""
 
@@ -21,10 +43,10 @@ class Plot:
         return f"{100 * rollouts / self.width:.2f}%"
 
     def y(self, score: float) -> str:
-        return f"{100 * (self.high - score) / (self.high - self.low):.2f}%"
+        return f"{100 * (1 - self.axis.height(score)):.2f}%"
 
 
-def score_plot(entries: Sequence[LedgerEntry]) -> Plot:
+def score_plot(entries: Sequence[LedgerEntry], scale: Scale = "share") -> Plot:
     width = max([1, *(entry.rollouts for entry in entries)])
     scored = sorted((entry.rollouts, entry.score, entry.fate) for entry in entries if entry.score is not None)
     steps: list[tuple[int, float]] = []
@@ -34,8 +56,8 @@ def score_plot(entries: Sequence[LedgerEntry]) -> Plot:
     steps += [(width, score) for _, score in steps[-1:]]
     magnitude = 10 ** max(0, math.floor(math.log10(width / 5)))
     tick = next(magnitude * factor for factor in (1, 2, 5, 10) if width / (magnitude * factor) <= 5)
-    scores = [0.0, 1.0, *(score for _, score, _ in scored)]
-    return Plot(width, range(0, width + 1, tick), min(scores), max(scores), tuple(steps))
+    axis = Axis.over((score for _, score, _ in scored), scale)
+    return Plot(width, range(0, width + 1, tick), axis, tuple(steps))
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,10 @@ def render_page(run: RunRecord) -> str:
         script=Markup(script),
         policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
         "base-uri 'none'; form-action 'none'",
-        edits=edits_in_context(run.baseline_text, run.edits),
+        edits=() if run.scores else edits_in_context(run.baseline_text, run.edits),
+        rewrite=diff_lines(run.diff) if run.scores else (),
         blocked_lines=diff_lines(run.blocked_gain.diff) if run.blocked_gain else (),
-        plot=score_plot(run.candidates),
+        plot=score_plot(run.candidates, run.scale),
         lineage=lineage(run.candidates),
         changes=Counter(row.change for row in run.tasks),
         tasks=[_task(row) for row in wording.by_concern(run.tasks)],
@@ -72,4 +73,9 @@ def _task(row: TaskRow) -> dict[str, Any]:
 
 def _side(side: Side) -> dict[str, str]:
     rate = f", {wording.percent(side.pass_rate)} of samples passed" if 0 < side.pass_rate < 1 else ""
-    return {"status": side.status, "rate": rate, "reason": printable(side.reason), "output": printable(side.output)}
+    return {
+        "status": side.status,
+        "label": wording.standing(side) + rate,
+        "reason": printable(side.reason),
+        "output": printable(side.output),
+    }

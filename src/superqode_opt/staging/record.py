@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from superqode_opt.artifacts.candidate import Candidate, Edit, Origin
+from superqode_opt.core.scale import Scale
 from superqode_opt.core.usage import Usage
 from superqode_opt.gate.comparison import Verdict
 from superqode_opt.search.ledger import LedgerEntry
+from superqode_opt.staging.open_results import ScoreTotals
 from superqode_opt.staging.results import TaskRow, Totals
 
 SCHEMA_VERSION = 1
@@ -121,10 +123,11 @@ class RunRecord:
     stop_reason: str
     baseline_score: float
     best_score: float
-    """Both on the held-in tasks."""
+    """Both on the held-in tasks or, on an open scale, on the examples that chose the winner."""
     total_metric_calls: int
     total_rollouts: int
-    held_in: Totals
+    held_in: Totals | None
+    """None on an open scale."""
     held_out: Totals | None
     edits: tuple[EditRecord, ...]
     check: BoundsCheck
@@ -138,6 +141,12 @@ class RunRecord:
     candidates: tuple[LedgerEntry, ...]
     tasks: tuple[TaskRow, ...]
     baseline_text: str
+    scores: tuple[ScoreTotals, ...] = ()
+    """Only on an open scale: for each set of examples. The last chose the winner."""
+
+    @property
+    def scale(self) -> Scale:
+        return "open" if self.scores else "share"
 
     @property
     def candidate(self) -> Candidate:

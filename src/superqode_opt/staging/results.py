@@ -10,10 +10,24 @@ from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.statistics import difference_interval, wilson_interval
 from superqode_opt.tasks.task import Split, Task
 
-TaskChange = Literal["fixed", "broken", "flaky", "unsettled", "error", "example", "still_failing", "still_passing"]
+TaskChange = Literal[
+    "fixed",
+    "broken",
+    "flaky",
+    "unsettled",
+    "error",
+    "example",
+    "still_failing",
+    "still_passing",
+    "higher",
+    "lower",
+    "same",
+]
+ExampleSet = Literal["one task", "dataset", "valset"]
+"""Takes the place of a split on an open scale."""
 Interval = tuple[float, float]
 
-_STORED_CHARACTERS = 4000
+STORED_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
@@ -63,7 +77,7 @@ class Totals:
 class Side:
     """One artifact on one task."""
 
-    status: Status
+    status: Status | Literal["scored", "no seed"]
     score: float
     pass_rate: float
     reason: str
@@ -72,14 +86,14 @@ class Side:
     @classmethod
     def of(cls, card: Scorecard, task_id: str) -> "Side":
         outcome = card.typical(task_id)
-        reason, output = trim(outcome.reason, _STORED_CHARACTERS), trim(outcome.output, _STORED_CHARACTERS)
+        reason, output = trim(outcome.reason, STORED_CHARACTERS), trim(outcome.output, STORED_CHARACTERS)
         return cls(outcome.status, card.mean_score(task_id), card.pass_rate(task_id), reason, output)
 
 
 @dataclass(frozen=True, slots=True)
 class TaskRow:
     id: str
-    split: Split
+    split: Split | ExampleSet
     prompt: str
     change: TaskChange
     before: Side
@@ -99,5 +113,5 @@ def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, .
     for task in tasks:
         before, after = Side.of(comparison.baseline, task.id), Side.of(comparison.candidate, task.id)
         change = changes.get(task.id, "still_passing" if after.status == "passed" else "still_failing")
-        rows.append(TaskRow(task.id, task.split, trim(task.prompt, _STORED_CHARACTERS), change, before, after))
+        rows.append(TaskRow(task.id, task.split, trim(task.prompt, STORED_CHARACTERS), change, before, after))
     return tuple(rows)

@@ -38,7 +38,7 @@ def write_page(folder: RunFolder, record: RunRecord) -> None:
 
 def read_record(folder: RunFolder) -> RunRecord:
     if not folder.record.exists():
-        raise InputError.at(folder.path, None, "did not finish. Go on with it: --resume RUN --live.")
+        raise InputError.at(folder.path, None, "did not finish. Go on with it: add --resume RUN to its command.")
     data = folder.record.read_bytes()
     try:
         version = json.loads(data)["schema_version"]
@@ -47,7 +47,7 @@ def read_record(folder: RunFolder) -> RunRecord:
             raise InputError.at(folder.record, None, problem)
         return _codec().validate_json(data)
     except (ValidationError, ValueError, KeyError, TypeError):
-        raise InputError.at(folder.record, None, "is damaged. `--resume RUN --live` writes it anew.") from None
+        raise InputError.at(folder.record, None, "is damaged. Its command with --resume RUN writes it anew.") from None
 
 
 def project_of(folder: RunFolder, record: RunRecord, root: Path) -> Path:

@@ -3,21 +3,27 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from superqode_opt.core.text import dollars, duration, listing, plural
+from superqode_opt.core.scale import format_score
+from superqode_opt.core.text import dollars, duration, listing, plural, trim
 from superqode_opt.gate.comparison import Verdict
 from superqode_opt.gate.statistics import GAIN_LEVEL, tasks_to_show
-from superqode_opt.staging.results import Interval, TaskChange, TaskRow, Totals
+from superqode_opt.staging.results import Interval, Side, TaskChange, TaskRow, Totals
 
 if TYPE_CHECKING:
     from superqode_opt.search.ledger import LedgerEntry
     from superqode_opt.staging.record import BlockedGain, EditRecord, RunRecord
     from superqode_opt.staging.reports import EvalReport, VariantResult
 
+_DIFF_LINES, _DIFF_LINE_CHARACTERS = 300, 1000
+
 CHANGES: dict[TaskChange, str] = {
     "broken": "broken",
     "error": "not measured",
     "unsettled": "unsettled",
     "flaky": "flaky",
+    "lower": "lower",
+    "higher": "higher",
+    "same": "same",
     "fixed": "fixed",
     "example": "worked example",
     "still_failing": "still failing",
@@ -38,7 +44,26 @@ def turned_down(candidates: Sequence["LedgerEntry"]) -> list["LedgerEntry"]:
 
 
 def percent(share: float) -> str:
-    return f"{share:.0%}"
+    return format_score(share)
+
+
+def score(run: "RunRecord", value: float | None) -> str:
+    return format_score(value, run.scale)
+
+
+def standing(side: Side) -> str:
+    return f"score {format_score(side.score, 'open')}" if side.status == "scored" else side.status
+
+
+def diff_excerpt(run: "RunRecord") -> str:
+    """The diff. That of a whole rewrite has no bounds, so it is cut."""
+    if run.scale == "share":
+        return run.diff
+    lines = run.diff.removesuffix("\n").split("\n") if run.diff else []
+    shown = [trim(line, _DIFF_LINE_CHARACTERS) for line in lines[:_DIFF_LINES]]
+    if len(lines) > len(shown):
+        shown.append(f" ... and {plural(len(lines) - len(shown), 'more line')}, in report.json")
+    return "".join(f"{line}\n" for line in shown)
 
 
 def interval(bounds: Interval) -> str:

@@ -92,4 +92,4 @@ class ProgressPanel(Vertical):
             self.border_title = Text.assemble(plain(done, "dim"), plain(self.latest.phase, "bold"))
             self.query_one(Static).update(lines(self.latest.figures))
             self.query_one(ProgressBar).update(total=self.latest.budget, progress=self.latest.spent)
-            self.query_one(ScoreChart).show(self._steps, self.latest.spent)
+            self.query_one(ScoreChart).show(self._steps, self.latest.spent, self.latest.scale)

@@ -31,7 +31,7 @@ from superqode_opt.tui.rows import Chosen, Highlighted
 from superqode_opt.tui.texts import ACCENT, BAD, DOUBTFUL, GOOD, heading, plain, terms
 from superqode_opt.workflows import listing
 from superqode_opt.workflows.listing import RunRow
-from superqode_opt.workflows.resuming import header_of
+from superqode_opt.workflows.resuming import header_of, resume_words
 
 Item = TypeVar("Item")
 
@@ -290,7 +290,7 @@ class Tui(App[None]):
             except _FAILURES as error:
                 self.home.output.printed([f"Error: {error}"])
             else:
-                self._run_command([*header.command, "--resume", self._reference(row), "--live"])
+                self._run_command(resume_words(header.command, [self._reference(row)]))
 
     async def action_quit(self) -> None:
         if self.child is None:

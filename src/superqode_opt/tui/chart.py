@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual.widget import Widget
 
+from superqode_opt.core.scale import Scale, format_score
+from superqode_opt.staging.charts import Axis
 from superqode_opt.tui.texts import lines, plain
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
-_AXIS_WIDTH = 6
 _FILL = "#4a7fb8"
 
 
@@ -18,26 +19,32 @@ class ScoreChart(Widget):
         super().__init__()
         self.steps: Sequence[tuple[int, float]] = ()
         self._rollouts = 0
+        self._scale: Scale = "share"
 
-    def show(self, steps: Sequence[tuple[int, float]], rollouts: int) -> None:
+    def show(self, steps: Sequence[tuple[int, float]], rollouts: int, scale: Scale = "share") -> None:
         """`steps` holds the rollouts spent and the score, each time that the score changed."""
-        self.steps, self._rollouts = steps, rollouts
+        self.steps, self._rollouts, self._scale = steps, rollouts, scale
         self.display = bool(steps)
         self.refresh()
 
     def render(self) -> Text:
-        width, height = self.size.width - _AXIS_WIDTH, self.size.height - 1
-        scores = [self._score_at((column + 1) * self._rollouts / width) for column in range(width)]
+        axis = Axis.over((score for _, score in self.steps), self._scale)
+        top, bottom = (format_score(score, self._scale) for score in (axis.high, axis.low))
+        margin = max(4, len(top), len(bottom))
+        width, height = self.size.width - margin - 2, self.size.height - 1
+        scores = (self._score_at((column + 1) * self._rollouts / width) for column in range(width))
+        least = 1 / 8 if self._scale == "open" else 0  # The lowest score is no zero, so it is drawn too.
+        columns = [max(least, axis.height(score) * height if axis.low < axis.high else height) for score in scores]
         rows = []
         for level in reversed(range(height)):
-            label = "100%" if level == height - 1 else "0%" if level == 0 else ""
-            blocks = (_EIGHTHS[max(0, min(8, round(8 * (score * height - level))))] for score in scores)
-            row = Text.assemble((f"{label:>4} │", "dim"), ("".join(blocks), _FILL))
+            label = top if level == height - 1 else bottom if level == 0 and bottom != top else ""
+            blocks = (_EIGHTHS[max(0, min(8, round(8 * (column - level))))] for column in columns)
+            row = Text.assemble((f"{label:>{margin}} │", "dim"), ("".join(blocks), _FILL))
             row.highlight_regex("█+", f"on {_FILL}")  # Many fonts leave seams between full blocks.
             rows.append(row)
         end = f" {self._rollouts:,}"
-        axis = " best held-in score, by rollouts ".center(max(0, width - len(end)), "─")
-        return lines(*rows, plain(f"     └{axis}{end}", "dim"))
+        title = f" best {'held-in ' if self._scale == 'share' else ''}score, by rollouts "
+        return lines(*rows, plain(f"{'':{margin}} └{title.center(max(0, width - len(end)), '─')}{end}", "dim"))
 
     def _score_at(self, rollouts: float) -> float:
         reached = bisect_right(self.steps, rollouts, key=lambda step: step[0])

@@ -6,10 +6,12 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from superqode_opt.artifacts.lines import split_lines
 from superqode_opt.core.text import trim
 from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.staging import wording
 from superqode_opt.staging.edit_context import edit_lines
+from superqode_opt.staging.open_results import HEADINGS
 from superqode_opt.staging.record import EditRecord, RunRecord
 from superqode_opt.staging.results import Side, TaskRow
 from superqode_opt.tui.texts import diff_table, heading, lines, plain, word
@@ -23,6 +25,12 @@ def verdict(run: RunRecord) -> Text:
 
 def totals(run: RunRecord) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
+    if run.scores:
+        for title in HEADINGS:
+            table.add_column(title, justify="left" if title == HEADINGS[0] else "right")
+        for scores_on in run.scores:
+            table.add_row(*scores_on.cells)
+        return table
     table.add_column("split", no_wrap=True)
     for title in ("tasks", "before", "after", "fixed", "broken"):
         table.add_column(title, justify="right", no_wrap=True)
@@ -46,7 +54,8 @@ def _facts(run: RunRecord) -> Iterator[Text | str]:
         yield plain(run.blocked_gain.command, "bold")
     if run.stop_reason:
         yield f"The search stopped because {run.stop_reason}."
-    yield f"Model: {run.metadata.model}. Proposer: {run.metadata.proposer or 'none'}."
+    scorer = "Evaluator" if run.scores else "Model"
+    yield f"{scorer}: {run.metadata.model}. Proposer: {run.metadata.proposer or 'none'}."
     yield f"Spent: {wording.spend(run)}"
 
 
@@ -54,7 +63,7 @@ def candidates(run: RunRecord) -> Table:
     table = Table("#", "fate", "score", "change, and why", box=None, pad_edge=False, header_style="dim")
     table.columns[-1].overflow = "fold"
     for entry in run.candidates:
-        score = "" if entry.score is None else wording.percent(entry.score)
+        score = "" if entry.score is None else wording.score(run, entry.score)
         table.add_row(str(entry.id), word(entry.fate), score, _story(entry))
     return table
 
@@ -64,6 +73,8 @@ def _story(entry: LedgerEntry) -> Text:
 
 
 def edit_detail(run: RunRecord, edit: EditRecord) -> Group:
+    if run.scores:  # A rewrite is one edit, which its diff shows best.
+        return Group(diff_table(split_lines(wording.diff_excerpt(run))[2:]))
     parts: list[RenderableType] = [
         diff_table(line.sign + line.text for line in edit_lines(run.baseline_text, edit)),
         Text(),
@@ -93,7 +104,9 @@ def _task_parts(task: TaskRow, limit: int | None) -> list[RenderableType]:
         rate = f"  passes {shown.pass_rate:.0%} of the time" if 0 < shown.pass_rate < 1 else ""
         output = plain(cut(shown.output)) if shown.output else plain("(no output)", "dim")
         reason = [plain(cut(shown.reason), "italic dim")] if shown.reason else []
-        return lines(Text.assemble(heading(f"{title}  "), word(shown.status), (rate, "dim")), output, *reason)
+        return lines(
+            Text.assemble(heading(f"{title}  "), word(wording.standing(shown)), (rate, "dim")), output, *reason
+        )
 
     sides = Table.grid(expand=True, padding=(0, 2))
     for _ in range(2):

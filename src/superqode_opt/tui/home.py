@@ -11,6 +11,7 @@ from textual.widgets import Static
 
 from superqode_opt.artifacts.lines import split_lines
 from superqode_opt.core.text import plural
+from superqode_opt.staging import wording
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.tui import evidence
 from superqode_opt.tui.activity import Output, ProgressPanel
@@ -67,7 +68,7 @@ class Home(Container):
 
 
 def glance_at(run: RunRecord) -> RenderableType:
-    diff = diff_table(split_lines(run.diff)[2:])
+    diff = diff_table(split_lines(wording.diff_excerpt(run))[2:])
     return Group(evidence.verdict(run), Text(), evidence.totals(run), Text(), diff)
 
 
@@ -78,7 +79,7 @@ def unfinished(row: RunRow) -> Text:
 
 
 def _run_row(row: RunRow, width: int) -> Text:
-    scores = f"{row.baseline_score:.0%} → {row.best_score:.0%} {row.scored_on}" if row.scored_on else ""
+    scores = row.scores(" → ")
     state = cell("adopted", 8, f"bold {GOOD}") if row.adopted else cell(plural(row.edits, "edit") * bool(row.edits), 8)
     verdict = cell(row.verdict, 13, COLOURS.get(row.verdict, ""))
     return Text.assemble(cell(row.name, max(12, width - 43)), " ", verdict, cell(scores, 21), state)

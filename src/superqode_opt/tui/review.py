@@ -77,9 +77,9 @@ class Review(Vertical):
                 yield Static(evidence.candidates(self.run))
 
     def on_mount(self) -> None:
-        plot = score_plot(self.run.candidates)
+        plot = score_plot(self.run.candidates, self.run.scale)
         for chart in self.query(ScoreChart):
-            chart.show(plot.steps, plot.width)
+            chart.show(plot.steps, plot.width, self.run.scale)
         self.edits.show(self.run.edits)
         self._count_ticks()
         self._show_change(None)
@@ -157,7 +157,7 @@ class Review(Vertical):
     @on(Chosen, "#edit-list")
     def _show_evidence(self) -> None:
         if edit := self.edits.current:
-            helped = {*edit.fixes, edit.example_of}
+            helped = {*edit.fixes, edit.example_of, *(task.id for task in self._tasks if task.change == "higher")}
             self._show_tasks(f"evidence for edit {edit.number}", [task for task in self._tasks if task.id in helped])
             self._open_tab("tasks")
 

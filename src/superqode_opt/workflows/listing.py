@@ -7,6 +7,7 @@ from pathlib import Path
 
 from superqode_opt.artifacts.discovery import list_skills
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.scale import Scale, format_score
 from superqode_opt.harness.spec import load_spec
 from superqode_opt.staging.adoption import adoptions
 from superqode_opt.staging.run_folder import RunFolder, all_runs, shown_path
@@ -31,10 +32,18 @@ class RunRow:
     skill_name: str = ""
     baseline_score: float | None = None
     best_score: float | None = None
-    """Held-out where the run has them, else held-in."""
+    """Held-out where the run has them, else held-in. On an open scale, those that chose the winner."""
     scored_on: str | None = None
     edits: int = 0
     adopted: bool = False
+    scale: Scale = "share"
+
+    def scores(self, joiner: str) -> str:
+        """Before and after, and what they were measured on."""
+        if self.scored_on is None:
+            return ""
+        shown = [format_score(score, self.scale) for score in (self.baseline_score, self.best_score)]
+        return f"{joiner.join(shown[self.baseline_score is None :])} {self.scored_on}"
 
 
 def skills(root: Path, harness: Path | None = None) -> list[SkillRow]:
@@ -55,15 +64,13 @@ def _run_row(folder: RunFolder) -> RunRow:
             header = header_of(folder)
             return replace(row, created=header.created, verdict="unfinished", skill_name=header.name)
         record = read_record(folder)
-        totals = record.held_out or record.held_in
-        return replace(
-            row,
-            created=record.created,
-            verdict=record.verdict,
-            skill_name=record.skill_name,
-            baseline_score=totals.baseline_score,
-            best_score=totals.best_score,
-            scored_on="held-out" if record.held_out else "held-in",
-            edits=len(record.edits),
+        row = replace(
+            row, created=record.created, verdict=record.verdict, skill_name=record.skill_name, edits=len(record.edits)
         )
+        if totals := record.held_out or record.held_in:
+            split = "held-out" if record.held_out else "held-in"
+            return replace(row, baseline_score=totals.baseline_score, best_score=totals.best_score, scored_on=split)
+        for chose in record.scores[-1:]:
+            before, after = chose.baseline.score, chose.best.score
+            return replace(row, baseline_score=before, best_score=after, scored_on=chose.name, scale="open")
     return row

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from operator import ge
 
-from superqode_opt.harness.evaluator_output import Merit, merit
+from superqode_opt.core.outcome import Merit, merit
 from superqode_opt.staging.loop_state import Evaluation, LoopState, StopRules
 
 PLATEAU = 3

@@ -17,6 +17,7 @@ from superqode_opt.evaluation.evaluator import Evaluator
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.search.engine import Memory, Problem, run_engine
 from superqode_opt.search.ledger import Ledger
+from superqode_opt.search.open_scale import measure_seed
 from superqode_opt.search.proposer import PromptTemplate, Proposer
 from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.selection import select
@@ -24,6 +25,7 @@ from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.store import stage
 from superqode_opt.workflows.evaluating import evaluating
 from superqode_opt.workflows.job import Job
+from superqode_opt.workflows.open_scale import OpenScaleJob, choose_by_score, plan_open_scale
 from superqode_opt.workflows.options import PipelineOptions
 from superqode_opt.workflows.planning import plan_job
 from superqode_opt.workflows.recording import Findings, build_record
@@ -32,12 +34,12 @@ from superqode_opt.workflows.resuming import OpenRun, as_started, check_run, ope
 
 def run_pipeline(job: Job, options: PipelineOptions, monitor: Monitor) -> RunRecord | Plan:
     """Without `live`, checks the inputs and gives the plan."""
-    template = PromptTemplate(options.proposer_template)
+    template = PromptTemplate(options.proposer_template, rewrites=job.artifact.open_scale)
     if options.proposer_template:
         job = replace(job, inputs={**job.inputs, "proposer template": digest(template.source)})
     resumed = check_run(job, options)
     started_with = as_started(options, resumed)
-    plan, pots = plan_job(job, started_with)
+    plan, pots = plan_open_scale(job) if isinstance(job, OpenScaleJob) else plan_job(job, started_with)
     plan = replace(plan, max_cost=options.max_cost)
     monitor.planned(plan)
     if not options.live:
@@ -84,14 +86,19 @@ def _optimize(
 ) -> Findings:
     artifact, held_in, held_out = job.artifact, job.tasks.in_split("held-in"), job.tasks.in_split("held-out")
     evaluator.announce("measure")
-    baseline = _measure_baseline(Gate(evaluator, artifact.text, held_in, ("baseline",), "reruns"))
+    measure = measure_seed if artifact.open_scale else _measure_baseline
+    baseline = measure(Gate(evaluator, artifact.text, held_in, ("baseline",), "reruns"))
 
     evaluator.announce("search")
-    ledger = Ledger(evaluator, artifact.text, baseline.score)
+    ledger = Ledger(evaluator, artifact.text, baseline.merit.clean_score if artifact.open_scale else baseline.score)
     searched_allowing = as_started(options, run.header).allow_regressions
     scorer = Scorer(evaluator, artifact, held_in, baseline)
     problem = Problem(artifact, held_in, scorer, options, proposer, ledger, searched_allowing, Memory(run.journal))
     result = run_engine(job.engine, problem)
+
+    if isinstance(job, OpenScaleJob):
+        selection, measured = choose_by_score(job, problem, result, evaluator)
+        return Findings(baseline, result.stop_reason, selection, None, tuple(ledger.entries), measured)
 
     gate = Gate(evaluator, artifact.text, held_in, ("winner", "search"), "reruns")
     selection = select(problem, result, gate, allow_regressions=options.allow_regressions)

@@ -17,12 +17,14 @@ from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.evaluation.journal import Journal
-from superqode_opt.gate.comparison import Comparison, verdict_on
+from superqode_opt.gate.comparison import Comparison, Verdict, verdict_on
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import LedgerEntry
+from superqode_opt.search.open_scale import seed_failure
 from superqode_opt.search.pruning import Evidence
 from superqode_opt.search.selection import Selection
 from superqode_opt.staging import wording
+from superqode_opt.staging.open_results import Measured, ScoreTotals, example_rows, open_summary
 from superqode_opt.staging.record import (
     SCHEMA_VERSION,
     BlockedGain,
@@ -33,7 +35,7 @@ from superqode_opt.staging.record import (
     RunRecord,
     Spend,
 )
-from superqode_opt.staging.results import Totals, task_rows
+from superqode_opt.staging.results import TaskRow, Totals, task_rows
 from superqode_opt.staging.run_folder import all_runs, reference_to
 from superqode_opt.staging.store import read_record
 from superqode_opt.workflows.job import Job
@@ -48,6 +50,44 @@ class Findings:
     selection: Selection
     proof: Comparison | None
     candidates: tuple[LedgerEntry, ...]
+    measured: tuple[Measured, ...] = ()
+    """On an open scale, in the place of a gate and a proof."""
+
+
+@dataclass(frozen=True)
+class _Results:
+    summary: str
+    baseline_score: float
+    best_score: float
+    tasks: tuple[TaskRow, ...]
+    held_in: Totals | None = None
+    held_out: Totals | None = None
+    scores: tuple[ScoreTotals, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def _gated_results(job: Job, findings: Findings, verdict: Verdict) -> _Results:
+    winner, proof = findings.selection.winner, findings.proof
+    gate = winner.comparison if winner else Comparison(findings.baseline, findings.baseline, {})
+    held_in, held_out = Totals.of(gate), Totals.of(proof) if proof else None
+    rows = task_rows(gate, job.tasks.in_split("held-in"))
+    rows += task_rows(proof, job.tasks.in_split("held-out")) if proof else ()
+    summary = wording.summary(verdict, held_in, held_out, findings.stop_reason, findings.candidates)
+    return _Results(summary, held_in.baseline_score, held_in.best_score, rows, held_in, held_out)
+
+
+def _open_results(job: Job, findings: Findings, verdict: Verdict) -> _Results:
+    seeded, deciding = bool(job.artifact.text), findings.measured[-1].comparison
+    scores = tuple(ScoreTotals.of(each, seeded=seeded) for each in findings.measured)
+    failures = (seed_failure(each.comparison.baseline) for each in findings.measured if seeded)
+    return _Results(
+        open_summary(scores[-1], findings.stop_reason, won=verdict != "unchanged", seeded=seeded),
+        deciding.baseline.merit.score,
+        deciding.candidate.merit.score,
+        tuple(row for each in findings.measured for row in example_rows(each, seeded=seeded)),
+        scores=scores,
+        notes=tuple(dict.fromkeys(filter(None, failures))),
+    )
 
 
 def build_record(
@@ -55,10 +95,9 @@ def build_record(
 ) -> RunRecord:
     artifact, folder, winner, proof = job.artifact, run.folder, findings.selection.winner, findings.proof
     candidate = winner.candidate if winner else Candidate(artifact.text)
-    gate = winner.comparison if winner else Comparison(findings.baseline, findings.baseline, {})
     verdict = verdict_on(proof, allow_regressions=options.allow_regressions) if winner else "unchanged"
-    held_in, held_out = Totals.of(gate), Totals.of(proof) if proof else None
-    held_out_gate = _held_out_gate(job, options, run, proof, held_out)
+    results = (_open_results if artifact.open_scale else _gated_results)(job, findings, verdict)
+    held_out_gate = _held_out_gate(job, options, run, proof, results.held_out)
     live_path = _within(artifact.path, options.root) if artifact.path else None
     size, violations = measure(artifact.text, candidate.text), artifact.violations(candidate.text) if winner else ()
     adoptable = winner and verdict != "regressed" and artifact.path
@@ -82,20 +121,20 @@ def build_record(
         baseline_skill_path=str(folder.baseline / artifact.file_name),
         staged_skill_path=str(folder.staged / artifact.staged_name),
         verdict=verdict,
-        summary=wording.summary(verdict, held_in, held_out, findings.stop_reason, findings.candidates),
+        summary=results.summary,
         stop_reason=findings.stop_reason,
-        baseline_score=held_in.baseline_score,
-        best_score=held_in.best_score,
+        baseline_score=results.baseline_score,
+        best_score=results.best_score,
         total_metric_calls=run.journal.paid["search"],
         total_rollouts=run.journal.paid.total(),
-        held_in=held_in,
-        held_out=held_out,
+        held_in=results.held_in,
+        held_out=results.held_out,
         edits=tuple(_edits(job, candidate, findings.selection)),
         check=BoundsCheck(not violations, violations, size.hunks, size.changed_lines, size.bytes),
-        notes=(*plan.warnings, *_notes(held_out_gate)),
+        notes=(*results.notes, *plan.warnings, *_notes(held_out_gate)),
         adopt_command=_command("skills", "adopt", *reference_to(folder, options.root)) if adoptable else None,
         blocked_gain=blocked_gain,
-        spend=_spend(run.journal, seconds),
+        spend=_spend(run.journal, seconds, "valset" if artifact.open_scale else "gate"),
         metadata=Metadata(
             heldout_gate=held_out_gate,
             model=job.model,
@@ -110,9 +149,9 @@ def build_record(
         ),
         diff=diff(candidate.text),
         candidates=findings.candidates,
-        tasks=task_rows(gate, job.tasks.in_split("held-in"))
-        + (task_rows(proof, job.tasks.in_split("held-out")) if proof else ()),
+        tasks=results.tasks,
         baseline_text=artifact.text,
+        scores=results.scores,
     )
 
 
@@ -180,12 +219,12 @@ def _notes(gate: HeldOutGate) -> Iterator[str]:
         )
 
 
-def _spend(journal: Journal, seconds: float) -> Spend:
+def _spend(journal: Journal, seconds: float, chooser: str) -> Spend:
     paid = journal.paid
     rollouts = {
         "baseline": paid["baseline"],
         "search": paid["search"],
-        "gate": paid["winner"] + paid["reruns"],
+        chooser: paid["winner"] + paid["reruns"],
         "proof": paid["proof"] + paid["proof_reruns"],
     }
     usages = (journal.task_usage, journal.proposer_usage, journal.judge_usage)

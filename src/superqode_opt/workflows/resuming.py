@@ -1,7 +1,7 @@
 """What a run stores so that it can go on, and what may differ when it does."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
@@ -18,6 +18,7 @@ from superqode_opt.workflows.options import PipelineOptions, flag_of
 
 Options = TypeVar("Options", bound=PipelineOptions)
 
+_ALWAYS_LIVE = {("optimize",)}
 _OF_THIS_START = ("live", "force", "resume", "output", "root")
 _MAY_CHANGE = ("allow_regressions", "max_workers", "executor", "scheduler", "timeout", "max_rollouts", "max_cost")
 """Any other flag would steer the search off its journal. Files may move: their fingerprints are what is compared."""
@@ -89,9 +90,13 @@ def as_started(options: Options, header: Header | None) -> Options:
     return replace(options, **{name: header.options[name] for name in _SHAPE_THE_SEARCH})
 
 
+def resume_words(command: tuple[str, ...], reference: Sequence[str]) -> list[str]:
+    return [*command, "--resume", *reference, *([] if command in _ALWAYS_LIVE else ["--live"])]
+
+
 def resume_command(job: Job, options: PipelineOptions, run: OpenRun) -> str:
     """It repeats the flags that differ from the run's first start, since the journal does not hold them."""
-    words = ["superqode-opt", *job.command, "--resume", *reference_to(run.folder, options.root), "--live"]
+    words = ["superqode-opt", *resume_words(job.command, reference_to(run.folder, options.root))]
     for name in _MAY_CHANGE:
         if (value := getattr(options, name)) != run.header.options[name]:
             words += [flag_of(name)] if value is True else [flag_of(name), str(value)]
@@ -120,7 +125,8 @@ def open_run(job: Job, options: PipelineOptions, resumed: Header | None, search_
         with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
             # Errors get another try, except those that the search has already acted on.
             searched = journal.proposals or journal.paid["search"] or journal.paid["winner"]
-            journal.forget_errors(besides=("baseline", "search") if searched else ())
+            if not job.artifact.open_scale:  # There an error is a result, and the cap has no room for a second try.
+                journal.forget_errors(besides=("baseline", "search") if searched else ())
             yield OpenRun(folder, journal, resumed)
         return
     created = datetime.now(UTC).replace(microsecond=0)

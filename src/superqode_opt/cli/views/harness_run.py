@@ -8,11 +8,12 @@ from superqode_opt.cli.output import COLOURS, print_diff, print_json, prose, say
 from superqode_opt.cli.views.adoption import show_adoption
 from superqode_opt.cli.views.run import show_run
 from superqode_opt.core.progress import Plan
+from superqode_opt.core.scale import Scale, format_score
 from superqode_opt.core.text import plural
 from superqode_opt.staging.adoption import Adoption
 from superqode_opt.staging.record import RunRecord
-from superqode_opt.staging.run_folder import shown_path
-from superqode_opt.staging.store import record_json
+from superqode_opt.staging.run_folder import RunFolder, shown_path
+from superqode_opt.staging.store import read_record, record_json
 from superqode_opt.workflows.inspect_run import Inspection
 from superqode_opt.workflows.metaharness_project import ExportedProject
 
@@ -63,9 +64,10 @@ def show_inspection(run: Inspection, as_json: bool) -> None:
     say(f"{run.run}: {run.verdict or 'not gated'}", colour=COLOURS.get(run.verdict or ""), bold=True)
     prose(run.summary)
     say()
+    scale = _scale_of(run)
     rows = {
         "engine": run.engine,
-        "held-in": _change(run.baseline_score, run.best_score),
+        "score" if scale == "open" else "held-in": _change(run.baseline_score, run.best_score, scale),
         "held-out": _change(run.held_out_baseline_score, run.held_out_best_score),
         "candidates": ", ".join(f"{count} {fate}" for fate, count in run.fates.items()) or "none",
         "rollouts": run.total_rollouts,
@@ -78,16 +80,23 @@ def show_inspection(run: Inspection, as_json: bool) -> None:
             say(f"  {label:<12}{value}")
 
 
-def _change(before: float | None, after: float | None) -> str | None:
-    return None if before is None or after is None else f"{before:.0%} to {after:.0%}"
+def _scale_of(run: Inspection) -> Scale:
+    return read_record(RunFolder(Path(run.path))).scale if run.verdict else "share"
+
+
+def _change(before: float | None, after: float | None, scale: Scale = "share") -> str | None:
+    if before is None or after is None:
+        return None
+    return f"{format_score(before, scale)} to {format_score(after, scale)}"
 
 
 def show_ledger(run: Inspection, as_json: bool) -> None:
     if as_json:
         print_json({"run": run.run, "candidates": run.candidates})
         return
+    scale = _scale_of(run)
     for entry in run.candidates:
-        score = "not scored" if entry.score is None else f"{entry.score:.0%}"
+        score = "not scored" if entry.score is None else format_score(entry.score, scale)
         parents = f", from {' and '.join(f'#{parent}' for parent in entry.parents)}" if entry.parents else ""
         say(f"#{entry.id} {entry.fate}, {score}{parents}", bold=True)
         if entry.reason:

@@ -20,11 +20,7 @@ def show_runs(rows: Sequence[RunRow], as_json: bool) -> None:
     if as_json:
         print_json({"runs": rows})
     elif rows:
-        table = [[row.name, row.verdict, _scores(row) + (", adopted" if row.adopted else "")] for row in rows]
+        table = [[row.name, row.verdict, row.scores(" to ") + (", adopted" if row.adopted else "")] for row in rows]
         print_table(["run", "verdict", "score"], table, coloured=1)
     else:
         say("No runs yet. `superqode-opt skills optimize` makes one.")
-
-
-def _scores(row: RunRow) -> str:
-    return f"{row.baseline_score:.0%} to {row.best_score:.0%} {row.scored_on}" if row.scored_on else ""

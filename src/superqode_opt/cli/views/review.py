@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from superqode_opt.cli.output import COLOURS, print_diff, print_json, print_table, prose, say
-from superqode_opt.cli.views.totals import show_totals, show_verdict
+from superqode_opt.cli.views.totals import show_scores, show_verdict
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.staging import wording
 from superqode_opt.staging.edit_context import edit_lines
@@ -27,10 +27,14 @@ def show_review(review: Review, as_json: bool) -> None:
         return
     say(one_line(f"{run.kind} {run.skill_name}, run {run.name}, on {run.metadata.model}", 400), bold=True)
     show_verdict(run.verdict, run.summary)
-    show_totals(run.held_in, run.held_out, compared=bool(run.edits))
+    show_scores(run)
     for note in run.notes:
         prose(note, indent="Note: ")
-    _show_edits(run)
+    if not run.scores:
+        _show_edits(run)
+    elif run.diff:
+        say()
+        print_diff(wording.diff_excerpt(run))
     _show_changes(run.tasks)
     _show_rejected(run)
     if run.blocked_gain:
@@ -51,9 +55,10 @@ def show_tasks(rows: Sequence[TaskRow], as_json: bool) -> None:
         return
     for row in rows:
         say(f"{one_line(row.id, 200)} ({row.split}): {wording.CHANGES[row.change]}", bold=True)
-        _quote("Prompt", row.prompt)
+        if row.prompt:
+            _quote("Prompt", row.prompt)
         for label, side in (("Before", row.before), ("After", row.after)):
-            _quote(f"{label}: {side.status}", side.output, COLOURS[side.status])
+            _quote(f"{label}: {wording.standing(side)}", side.output, COLOURS.get(side.status))
             if side.reason:
                 prose(side.reason, indent="  Reason: ")
         say()

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from superqode_opt.cli.output import NOTHING_RAN, print_diff, print_json, prose, say
-from superqode_opt.cli.views.totals import show_totals, show_verdict
+from superqode_opt.cli.views.totals import show_scores, show_verdict
 from superqode_opt.core.progress import Plan
 from superqode_opt.staging import wording
 from superqode_opt.staging.record import RunRecord
@@ -30,9 +30,11 @@ def show_run(result: RunRecord | Plan, as_json: bool) -> int:
 def _show_record(run: RunRecord) -> None:
     if run.diff:
         say()
-        print_diff(run.diff)
+        print_diff(wording.diff_excerpt(run))
     show_verdict(run.verdict, run.summary)
-    show_totals(run.held_in, run.held_out, compared=bool(run.edits))
+    show_scores(run)
+    for note in run.notes if run.scores else ():  # A seed that crashed must not scroll out of sight.
+        prose(note, indent="Note: ", colour="yellow")
     say()
     if run.verdict != "unchanged":
         prose(f"The search stopped because {run.stop_reason}.")

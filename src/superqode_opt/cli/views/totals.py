@@ -3,6 +3,8 @@
 from superqode_opt.cli.output import COLOURS, print_table, prose, say
 from superqode_opt.core.text import listing
 from superqode_opt.staging import wording
+from superqode_opt.staging.open_results import HEADINGS
+from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.results import Totals
 
 
@@ -10,6 +12,14 @@ def show_verdict(verdict: str, summary: str) -> None:
     say()
     say(verdict, colour=COLOURS.get(verdict), bold=True)
     prose(summary)
+
+
+def show_scores(run: RunRecord) -> None:
+    if run.scores:
+        say()
+        print_table(HEADINGS, [totals.cells for totals in run.scores])
+    else:
+        show_totals(run.held_in, run.held_out, compared=bool(run.edits))
 
 
 def show_totals(held_in: Totals | None, held_out: Totals | None, *, compared: bool = True) -> None:

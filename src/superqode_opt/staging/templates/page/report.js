@@ -17,9 +17,10 @@ function fill(parent, selector, text, state) {
 function outputsOf(task) {
   const outputs = copyOf("outputs");
   fill(outputs, ".asked pre", task.prompt);
+  if (!task.prompt) outputs.querySelector(".asked").remove();
   for (const panel of outputs.querySelectorAll(".before, .after")) {
     const side = task[panel.className];
-    fill(panel, ".state", side.status + side.rate, side.status);
+    fill(panel, ".state", side.label, side.status.replace(" ", "-"));
     fill(panel, "pre", side.output);
     fill(panel, "p", side.reason);
   }
