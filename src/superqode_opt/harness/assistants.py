@@ -2,15 +2,18 @@
 
 import shutil
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from superqode_opt.backends.base import AGENT_CLIS, Model
 from superqode_opt.backends.models import parse_model, split_model
 from superqode_opt.core.errors import InputError
-from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.routing import environment_choice
 
+if TYPE_CHECKING:
+    from superqode_opt.harness.harness import Harness
 
-def assistant_model(flag: str, value: str | None, harness: Harness | None) -> Model | None:
+
+def assistant_model(flag: str, value: str | None, harness: "Harness | None") -> Model | None:
     """The model that `--reflection-lm` or `--judge-lm` names, or None for `none`."""
     name = (value or "").strip()
     if name.lower() == "none":

@@ -6,23 +6,29 @@ from dataclasses import dataclass, replace
 
 from superqode_opt.artifacts.skill import Skill
 from superqode_opt.backends.base import Model
-from superqode_opt.core.errors import InputError, RolloutError
+from superqode_opt.core.errors import InputError, RolloutError, SuperqodeOptError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
+from superqode_opt.core.text import listing
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.assembly import Assembly
-from superqode_opt.harness.needs import unmet_needs
+from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.harness.connection import Connection
+from superqode_opt.harness.judge import Judge, WaitingAnswers
+from superqode_opt.harness.needs import default_spec_for, unmet_needs
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.prompts import user_message
+from superqode_opt.harness.runner import Readiness
 from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime
 from superqode_opt.harness.spec import Spec
 from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.sandbox.changes import changes_since, snapshot
 from superqode_opt.sandbox.process import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned
-from superqode_opt.tasks.grading import grade
-from superqode_opt.tasks.task import Attempt, Task
+from superqode_opt.tasks.grading import Unjudged, grade_all_but_statements
+from superqode_opt.tasks.judge_check import statements_of
+from superqode_opt.tasks.task import Attempt, Task, task_fingerprint
 from superqode_opt.tasks.workspace_checks import Command, SkillUsed, same_skill
 
 _in_flight: list["Harness"] = []
@@ -52,9 +58,20 @@ class Harness:
     steps: tuple[Command, ...]
     """The spec's own checks."""
     rollout_timeout: float
+    waiting: WaitingAnswers
+    judge: Judge | None = None
+    """None unless one of the tasks that it was built for has a judge check."""
+
+    @property
+    def readiness(self) -> Readiness:
+        return Readiness(self.warnings, self.blockers, str(self.judge) if self.judge else None)
 
     @property
     def fingerprint(self) -> str:
+        return digest(self._of_answers, self.judge.fingerprint) if self.judge else self._of_answers
+
+    @property
+    def _of_answers(self) -> str:
         parts = (part.fingerprint if part else "" for part in (self.runtime, self.workspaces))
         return digest(self.kind, *parts, repr(self.steps), str(self.skill_name is not None))
 
@@ -66,21 +83,24 @@ class Harness:
     def open(self) -> None:
         """Raises on a blocker, a missing key or a missing program, and spends nothing."""
         self._runtime().open()
+        if self.judge:
+            self.judge.connection.open()
         if self.workspaces:
             remove_abandoned(self.workspaces.parent)
 
     def close(self) -> None:
         if self.runtime:
             self.runtime.close()
+        if self.judge:
+            self.judge.connection.close()
         if self in _in_flight:  # Closing an idle harness must not end the rollouts of another.
             end_all_processes()
 
     def run(self, text: str, task: Task) -> Outcome:
         _in_flight.append(self)
         try:
-            if self.workspaces:
-                return self._run_in_workspace(self.workspaces, text, self._with_steps(task))
-            return grade(task, Attempt(self._runtime().run(self._assignment(text, task)), skill=self.skill_name))
+            task = self._with_steps(task)
+            return self._judged(text, task) if statements_of(task) else self._answer(text, task).outcome
         except RolloutError as error:
             return Outcome(task.id, "error", 0.0, str(error), usage=error.usage)
         finally:
@@ -88,11 +108,40 @@ class Harness:
 
     def quote(self, text: str, task: Task) -> Quote | None:
         try:
-            return self.runtime.quote(self._assignment(text, task)) if self.runtime else None
+            answer = self.runtime.quote(self._assignment(text, task)) if self.runtime else None
         except RolloutError:
             return Quote()  # That rollout ends as an error before any call.
+        ruling = self.judge.quote(task) if self.judge and statements_of(task) else Quote()
+        return answer + ruling if answer and ruling else None
 
-    def _run_in_workspace(self, workspaces: Workspaces, text: str, task: Task) -> Outcome:
+    def _judged(self, text: str, task: Task) -> Outcome:
+        """An answer that the judge fails on is kept for the retry, so that it is not paid for again."""
+        if self.judge is None:
+            raise RolloutError("a judge check needs a judge. Give --judge-lm.")
+
+        def key() -> str:
+            return digest(self._of_answers, text, task.id, task_fingerprint(task))
+
+        kept = self.waiting.take(key()) if self.waiting else None
+        answer = kept or self._answer(text, task)
+        if answer.outcome.status == "error":
+            return answer.outcome
+        try:
+            outcome = self.judge.rule(task, answer)
+        except SuperqodeOptError:
+            self.waiting.keep(key(), answer)
+            raise
+        if outcome.status == "error" and not kept:  # Only once: the answer itself may be what the judge fails on.
+            self.waiting.keep(key(), replace(answer, outcome=replace(answer.outcome, usage=Usage())))
+        return outcome
+
+    def _answer(self, text: str, task: Task) -> Unjudged:
+        if self.workspaces:
+            return self._run_in_workspace(self.workspaces, text, task)
+        transcript = self._runtime().run(self._assignment(text, task))
+        return grade_all_but_statements(task, Attempt(transcript, skill=self.skill_name))
+
+    def _run_in_workspace(self, workspaces: Workspaces, text: str, task: Task) -> Unjudged:
         runtime, paid = self._runtime(), Usage()
         try:
             with workspaces.furnished(text, task) as (shell, skills):
@@ -101,7 +150,8 @@ class Harness:
                 transcript = runtime.run(replace(self._assignment(text, task, skills), shell=shell, deadline=deadline))
                 paid = transcript.usage
                 changes = changes_since(before, shell.workspace)
-                return grade(task, Attempt(transcript, shell.workspace, shell.for_checks(), changes, self.skill_name))
+                attempt = Attempt(transcript, shell.workspace, shell.for_checks(), changes, self.skill_name)
+                return grade_all_but_statements(task, attempt)
         except RolloutError as error:
             error.usage += paid
             raise
@@ -130,17 +180,29 @@ class Harness:
         return self.runtime
 
 
-def build_harness(spec: Spec, options: HarnessOptions, *, skill: Skill | None = None, bounded: bool = False) -> Harness:
-    """Calls no model and needs no key. `bounded` limits each reply, so that a cost cap can hold."""
+def build_harness(
+    spec: Spec,
+    options: HarnessOptions,
+    *,
+    skill: Skill | None = None,
+    bounded: bool = False,
+    tasks: Sequence[Task] = (),
+    judge: Judge | None = None,
+) -> Harness:
+    """Calls no model and needs no key. `bounded` limits each reply, so that a cost cap can hold.
+
+    What the `tasks` need and do not get is among its blockers. Harnesses that are compared share the first's `judge`.
+    """
+    spec, notes = default_spec_for(tasks, spec, options)
     parts = Assembly(spec, options, skill, bounded)
     models = ", ".join(dict.fromkeys(str(model or "no model") for model in parts.models))
     steps = spec.checks.active_steps if parts.workspaces else ()
-    return Harness(
+    harness = Harness(
         name=spec.name,
         kind=parts.kind,
         model=parts.models[0],
         label=models if parts.kind == "builtin" or models.startswith(parts.kind) else parts.kind,
-        warnings=tuple(dict.fromkeys(parts.warnings())),
+        warnings=tuple(dict.fromkeys((*notes, *parts.warnings()))),
         blockers=tuple(dict.fromkeys(parts.blockers)),
         policy=parts.policy,
         skill_name=skill.name if skill else None,
@@ -148,4 +210,21 @@ def build_harness(spec: Spec, options: HarnessOptions, *, skill: Skill | None = 
         workspaces=parts.workspaces,
         steps=tuple(Command(step.command, timeout=step.timeout or spec.checks.timeout_seconds) for step in steps),
         rollout_timeout=options.rollout_timeout,
+        waiting=WaitingAnswers(options.root.absolute()),
+        judge=judge,
     )
+    harness = replace(harness, blockers=(*harness.blockers, *harness.task_blockers(tasks)))
+    judged = [task.id for task in tasks if statements_of(task)]
+    return _with_judge(harness, options, bounded, judged) if judged and not judge else harness
+
+
+def _with_judge(harness: Harness, options: HarnessOptions, bounded: bool, task_ids: Sequence[str]) -> Harness:
+    if harness.runtime is None and not options.judge_lm:
+        return harness  # The judge is the harness's model, and a blocker already asks for that.
+    try:
+        model = assistant_model("--judge-lm", options.judge_lm, harness)
+        if model is None:
+            raise InputError("--judge-lm is none. Name a model or an agent CLI.")
+    except InputError as error:
+        return replace(harness, blockers=(*harness.blockers, f"{error} A judge must grade {listing(task_ids)}."))
+    return replace(harness, judge=Judge(Connection(model, options.model_timeout, options.max_workers), bounded))

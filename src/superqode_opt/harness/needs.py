@@ -4,10 +4,25 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 
 from superqode_opt.core.text import listing
+from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.schema import Spec
 from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.sandbox.shell import sandbox_problem
 from superqode_opt.tasks.task import Check, Task
 from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command, SkillUsed, ToolUsed
+
+
+def default_spec_for(tasks: Sequence[Task], spec: Spec, options: HarnessOptions) -> tuple[Spec, tuple[str, ...]]:
+    """With no spec file, tasks that check an agent's work get the built-in agent. The note says so."""
+    if spec.model_fields_set or (options.runtime or "builtin").strip().lower() != "builtin":
+        return spec, ()
+    checks = [check for task in tasks for check in task.checks if isinstance(check, WORKSPACE_CHECKS)]
+    if not checks:
+        return spec, ()
+    shell = any(isinstance(check, Command | ToolUsed) for check in checks)
+    agent = Spec.model_validate({"flavor": "coding", "execution_policy": {"allow_write": True, "allow_shell": shell}})
+    tools = "file tools and a shell" if shell else "file tools"
+    return agent, (f"The tasks check an agent's work, so the built-in agent runs them, with {tools}.",)
 
 
 def unmet_needs(tasks: Sequence[Task], name: str, kind: str, workspaces: Workspaces | None) -> Iterator[str]:

@@ -1,10 +1,27 @@
 """What the pipeline needs from anything that runs tasks."""
 
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote
 from superqode_opt.tasks.task import Task
+
+
+@dataclass(frozen=True, slots=True)
+class Readiness:
+    """What a plan says of a harness and the tasks that it was built for."""
+
+    warnings: tuple[str, ...] = ()
+    blockers: tuple[str, ...] = ()
+    """`open` refuses with these."""
+    judge: str | None = None
+
+
+@runtime_checkable
+class HasReadiness(Protocol):
+    @property
+    def readiness(self) -> Readiness: ...
 
 
 class Runner(Protocol):

@@ -14,6 +14,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.runner import Readiness
 from superqode_opt.harness.schema import Workflow
 from superqode_opt.harness.spec import parse_spec
 from superqode_opt.harness.spec_changes import running_agents
@@ -26,17 +27,20 @@ _MOST_IDLE = 4
 class SpecRunner:
     """A Runner whose `text` is a whole spec. `path` is where the spec's `inherits` starts from."""
 
-    def __init__(self, path: Path, baseline_text: str, options: HarnessOptions, bounded: bool = False) -> None:
+    def __init__(
+        self, path: Path, baseline_text: str, options: HarnessOptions, bounded: bool = False, tasks: Sequence[Task] = ()
+    ) -> None:
         self._path, self._baseline_text, self._options, self._bounded = path, baseline_text, options, bounded
         self._built = lru_cache(maxsize=16)(self._build)
         self._open: dict[str, Harness] = {}
         self._users: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._closed = False
-        self.baseline = self._build(baseline_text)
+        self._tasks = tasks
+        self.baseline = build_harness(parse_spec(baseline_text, path), options, bounded=bounded, tasks=tasks)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SpecRunner, (self._path, self._baseline_text, self._options, self._bounded)
+        return SpecRunner, (self._path, self._baseline_text, self._options, self._bounded, self._tasks)
 
     @property
     def fingerprint(self) -> str:
@@ -46,8 +50,9 @@ class SpecRunner:
         everyone = build_harness(chained, self._options, bounded=self._bounded)
         return digest(spec.model_dump_json(), self.baseline.fingerprint, everyone.fingerprint)
 
-    def task_blockers(self, tasks: Sequence[Task]) -> tuple[str, ...]:
-        return self.baseline.task_blockers(tasks)
+    @property
+    def readiness(self) -> Readiness:
+        return self.baseline.readiness
 
     def open(self) -> None:
         self._closed = False
@@ -74,7 +79,11 @@ class SpecRunner:
             harness.close()
 
     def _build(self, text: str) -> Harness:
-        return build_harness(parse_spec(text, self._path), self._options, bounded=self._bounded)
+        """A candidate may change the model, and never the judge."""
+        if text == self._baseline_text:
+            return self.baseline
+        spec = parse_spec(text, self._path)
+        return build_harness(spec, self._options, bounded=self._bounded, judge=self.baseline.judge)
 
     def _routing(self, text: str) -> object:
         spec = parse_spec(text, self._path)

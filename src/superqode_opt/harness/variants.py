@@ -7,6 +7,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.harness import Harness
+from superqode_opt.harness.runner import Readiness
 from superqode_opt.tasks.task import Task
 
 
@@ -21,6 +22,12 @@ class Variants:
     """A Runner whose `text` is a variant's name."""
 
     by_name: Mapping[str, Variant]
+
+    @property
+    def readiness(self) -> Readiness:
+        each = [variant.harness.readiness for variant in self.by_name.values()]
+        warnings = tuple(text for one in each for text in one.warnings)
+        return Readiness(warnings, tuple(text for one in each for text in one.blockers), each[0].judge)
 
     @property
     def fingerprint(self) -> str:

@@ -49,6 +49,34 @@ class VariantResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Lift:
+    """What the skill adds to the baseline harness, over the tasks that could be measured with it and without."""
+
+    tasks: int
+    with_skill: float
+    without_skill: float
+    gain: float
+    interval: "Interval"
+    """95%, paired."""
+    p_value: float
+    helped: tuple[str, ...]
+    hurt: tuple[str, ...]
+    """Unconfirmed: nothing is re-run, so these may be noise."""
+    errors: dict[str, str]
+    """For each task that is left out as unmeasured, the reason."""
+
+    @property
+    def summary(self) -> str:
+        if not self.tasks:
+            return "The skill's lift could not be measured."
+        low, high = (f"{100 * end:+.0f}" for end in self.interval)
+        return (
+            f"The skill's lift is {100 * self.gain:+.0f} points (95% interval {low} to {high}): "
+            f"{self.with_skill:.0%} with it and {self.without_skill:.0%} without, on {plural(self.tasks, 'task')}."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class EvalReport:
     schema_version: int = 1
     tasks_file: str
@@ -68,6 +96,9 @@ class EvalReport:
     """Of those, the ones that told a break from noise or retried an error."""
     usage: Usage = Usage()  # noqa: RUF009 (frozen)
     """Of everything, re-runs and the judge included. A variant's own is that of its first pass."""
+    model_graded: tuple[str, ...] = ()
+    """The tasks that have a judge check."""
+    lift: Lift | None = None
     plan: Plan
     variants: tuple[VariantResult, ...]
 
@@ -75,7 +106,7 @@ class EvalReport:
     def exit_code(self) -> int:
         if self.regressed and not self.allow_regressions:
             return 2
-        return int(any(variant.status == "error" for variant in self.variants))
+        return int(any(variant.status == "error" for variant in self.variants) or bool(self.lift and self.lift.errors))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,12 +17,14 @@ from superqode_opt.core.models import MisfitError, fit, unknown_key
 from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.core.scalars import fold
 from superqode_opt.tasks.json_check import JsonSchema
+from superqode_opt.tasks.judge_check import Judged
 from superqode_opt.tasks.task import Check
-from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, Regex
+from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, NotRegex, Regex
 from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command
 
 BUILT_IN: dict[str, type[Check]] = {
-    check.kind: check for check in (Contains, NotContains, Regex, Equals, JsonSchema, *WORKSPACE_CHECKS)
+    check.kind: check
+    for check in (Contains, NotContains, Regex, NotRegex, Equals, JsonSchema, Judged, *WORKSPACE_CHECKS)
 }
 
 COMMON_OPTIONS = {

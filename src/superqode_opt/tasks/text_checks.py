@@ -96,3 +96,14 @@ class Regex(_TextCheck):
     def run(self, attempt: Attempt) -> CheckResult:
         found = occurs(self.text, graded_text(attempt), self.ignore_case)
         return result(self, found, self._expected("to match", show_pattern(self.text)))
+
+
+@dataclass(frozen=True, slots=True)
+class NotRegex(Regex):
+    """This regular expression matches nowhere in the reply."""
+
+    kind: ClassVar[str] = "not_regex"
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        found = occurs(self.text, graded_text(attempt), self.ignore_case)
+        return result(self, not found, self._expected("not to match", show_pattern(self.text)))

@@ -16,7 +16,7 @@ from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.copying import copy_into
 from superqode_opt.tasks.paths import placed_file, workspace_path
 from superqode_opt.tasks.task import Attempt, ResultWithOutput
-from superqode_opt.tasks.text_checks import Contains, result
+from superqode_opt.tasks.text_checks import Contains, Regex, result
 
 MAX_CHECKED_BYTES = 20 * MEGABYTE
 _SHOWN_OUTPUT = 1_500
@@ -108,14 +108,17 @@ class FileContains:
     text: str = field(metadata={"description": "What the file must hold."})
     ignore_case: bool = False
     hint: str | None = None
+    regex: bool = field(default=False, metadata={"description": "`text` is a regular expression."})
 
     def __post_init__(self) -> None:
         _required(self.text)
+        if self.regex:
+            Regex(self.text, self.ignore_case)
         object.__setattr__(self, "path", workspace_path(_required(self.path)))
 
     @property
     def expected_phrases(self) -> tuple[str, ...]:
-        return (self.text,)
+        return () if self.regex else (self.text,)
 
     def run(self, attempt: Attempt) -> CheckResult:
         path = inside(_workspace(attempt), self.path)
@@ -123,9 +126,11 @@ class FileContains:
             return result(self, False, f"expected {self.path} to exist")
         if path.stat().st_size > MAX_CHECKED_BYTES:
             raise RolloutError(f"{self.path} is over the limit of {MAX_CHECKED_BYTES // MEGABYTE} MB for a check.")
-        # The marks keep the file's outer whitespace, which is dropped from a reply.
-        text = f"\0{path.read_bytes().decode(errors='replace')}\0"
-        found = Contains(self.text, self.ignore_case).run(Attempt(Transcript(text)))
+        text = path.read_bytes().decode(errors="replace")
+        if self.regex:
+            found = Regex(self.text, self.ignore_case).run(Attempt(Transcript(text)))
+        else:  # The marks keep the file's outer whitespace, which is dropped from a reply.
+            found = Contains(self.text, self.ignore_case).run(Attempt(Transcript(f"\0{text}\0")))
         return result(self, found.passed, found.reason.replace("expected", f"expected {self.path}", 1))
 
 

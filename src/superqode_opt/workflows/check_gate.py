@@ -11,14 +11,14 @@ from superqode_opt.evaluation.budget import Pot
 from superqode_opt.evaluation.confirmation import Gate
 from superqode_opt.gate.comparison import Comparison, Verdict
 from superqode_opt.gate.statistics import GAIN_LEVEL
-from superqode_opt.harness.harness import Harness, build_harness
+from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.spec import load_spec
 from superqode_opt.staging import wording
 from superqode_opt.staging.reports import CheckReport
 from superqode_opt.staging.results import Totals, task_rows
 from superqode_opt.tasks.task import Split, Task
 from superqode_opt.workflows.evaluating import evaluating
-from superqode_opt.workflows.inputs import read_tasks, require_checks, tasks_in
+from superqode_opt.workflows.inputs import read_harness, read_tasks, require_checks, tasks_in
 from superqode_opt.workflows.options import CheckOptions, RunOptions, SplitChoice
 from superqode_opt.workflows.spending import plan_comparison
 
@@ -48,13 +48,12 @@ def plan_gate(
     baseline: Skill, candidate: str, spec_path: Path | None, split: SplitChoice, options: RunOptions
 ) -> PlannedGate:
     spec = load_spec(spec_path)
-    file = read_tasks(options, spec)
+    file = read_tasks(options, spec, baseline)
     tasks = tasks_in(file, split)
     require_checks(file, tasks)
-    harness = build_harness(spec, options, skill=baseline, bounded=options.max_cost is not None)
-    warnings = (*harness.warnings, *harness.blockers, *file.warnings)
+    harness = read_harness(spec, options, baseline, tasks)
     texts = [baseline.text, candidate]
-    plan, pots = plan_comparison(f"skill {baseline.name}", harness.label, harness, texts, tasks, options, warnings)
+    plan, pots = plan_comparison(f"skill {baseline.name}", harness.label, harness, texts, tasks, options, file.warnings)
     return PlannedGate(plan, pots, harness, tasks, baseline.text, candidate, options)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from superqode_opt.core.errors import InputError
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.usage import Usage
@@ -18,9 +19,11 @@ from superqode_opt.harness.variants import Variant, Variants
 from superqode_opt.staging.ci_files import ci_files
 from superqode_opt.staging.reports import EvalReport, EvalStatus, TaskResult, VariantResult
 from superqode_opt.staging.results import Side, Totals
+from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task
 from superqode_opt.workflows.evaluating import evaluating
 from superqode_opt.workflows.inputs import read_skill, read_tasks, require_checks, tasks_in
+from superqode_opt.workflows.lift import WITHOUT_SKILL, lift_notes, measure_lift
 from superqode_opt.workflows.options import EvalOptions
 from superqode_opt.workflows.spending import plan_comparison
 
@@ -36,19 +39,23 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     started = time.monotonic()
     paths: list[Path | None] = [*(options.spec or [None]), *options.variant]
     specs = [load_spec(path) for path in paths]
-    file = read_tasks(options, specs[0])
+    if options.without_skill and not options.skill:
+        raise InputError("--without-skill measures what one skill adds. Name it with --skill.")
+    file = read_tasks(options, specs[0], read_skill(options.skill, specs[0], options) if options.skill else None)
     given = {path.resolve() for path in paths if path}
     listed = [path for path in file.variants if path.resolve() not in given]
     paths, specs = [*paths, *listed], [*specs, *map(load_spec, listed)]
     tasks = tasks_in(file, options.split)
-    if len(specs) > 1:
+    if len(specs) > 1 or options.without_skill:
         require_checks(file, tasks)
 
-    runner = Variants({name: _variant(spec, options) for name, spec in zip(_names(specs), specs, strict=True)})
-    harnesses, names = [variant.harness for variant in runner.by_name.values()], list(runner.by_name)
-    warnings = [*(text for harness in harnesses for text in (*harness.warnings, *harness.blockers)), *file.warnings]
+    variants = _variants(specs, options, tasks)
+    harnesses, names = [variant.harness for variant in variants.values()], list(variants)
+    bare = {WITHOUT_SKILL: Variant(harnesses[0])} if options.without_skill else {}
+    runner, warnings = Variants(variants | bare), [*file.warnings, *(lift_notes(tasks) if bare else ())]
     model = ", ".join(dict.fromkeys(harness.label for harness in harnesses))
-    plan, pots = plan_comparison(f"harness {', '.join(names)}", model, runner, names, tasks, options, warnings)
+    subject = f"harness {', '.join(names)}" + (", with and without the skill" if bare else "")
+    plan, pots = plan_comparison(subject, model, runner, [*names, *bare], tasks, options, warnings, ungated=len(bare))
     monitor.planned(plan)
 
     skipped = () if options.live else tuple(TaskResult(task.id, task.split, "skipped") for task in tasks)
@@ -72,6 +79,7 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
         status="skipped",
         baseline=names[0],
         allow_regressions=options.allow_regressions,
+        model_graded=tuple(task.id for task in tasks if statements_of(task)),
         plan=plan,
         variants=tuple(results),
     )
@@ -82,12 +90,14 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     with evaluating(runner, pots, options, monitor) as evaluator:
         evaluator.announce("measure")
         gate = Gate(evaluator, names[0], tasks, ("baseline",), "reruns")
-        results[0] = _scored(results[0], gate.measure(*names)[0], tasks)
+        cards = gate.measure(*names, *bare)
+        results[0] = _scored(results[0], cards[0], tasks)
         for index, name in enumerate(names[1:], start=1):
             evaluator.announce("gate")
             results[index] = _compared(results[index], gate.compare(name), tasks)
     return replace(
         _concluded(report, results),
+        lift=measure_lift(cards[0], cards[-1], tasks) if bare else None,
         total_rollouts=evaluator.journal.paid.total(),
         reruns=evaluator.journal.paid["reruns"],
         usage=evaluator.journal.task_usage + evaluator.journal.judge_usage,
@@ -95,10 +105,14 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     )
 
 
-def _variant(spec: Spec, options: EvalOptions) -> Variant:
-    skill = read_skill(options.skill, spec, options) if options.skill else None
-    harness = build_harness(spec, options, skill=skill, bounded=options.max_cost is not None)
-    return Variant(harness, skill.text if skill else "")
+def _variants(specs: Sequence[Spec], options: EvalOptions, tasks: Sequence[Task]) -> dict[str, Variant]:
+    """All are graded by the baseline's judge."""
+    variants, judge, bounded = {}, None, options.max_cost is not None
+    for name, spec in zip(_names(specs), specs, strict=True):
+        skill = read_skill(options.skill, spec, options) if options.skill else None
+        harness = build_harness(spec, options, skill=skill, bounded=bounded, tasks=tasks, judge=judge)
+        variants[name], judge = Variant(harness, skill.text if skill else ""), harness.judge
+    return variants
 
 
 def _names(specs: Sequence[Spec]) -> list[str]:

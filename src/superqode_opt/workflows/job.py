@@ -24,3 +24,4 @@ class Job:
     inputs: Mapping[str, str]
     """A fingerprint of each input, by the name that the user knows it by. A resume needs them unchanged."""
     warnings: tuple[str, ...] = ()
+    """Besides those of the tasks and of the harness, which the plan gathers."""

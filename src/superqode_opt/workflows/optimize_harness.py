@@ -46,7 +46,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
     artifact = replace(load_spec_artifact(options.spec, running, options.bounds, unreadable), guidance=told)
     if options.cache_evaluation and artifact.surfaces.opens_files:
         raise InputError("--cache-evaluation cannot notice a change in files that a candidate adds. Leave it out.")
-    runner = SpecRunner(artifact.path, artifact.text, running, options.max_cost is not None)
+    runner = SpecRunner(artifact.path, artifact.text, running, options.max_cost is not None, tasks.tasks)
 
     engine: Engine
     if options.bridged:
@@ -62,8 +62,6 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
             raise InputError(
                 "An objective and evidence are for the proposer, and --reflection-lm none has no proposer."
             )
-    if (unmet := runner.task_blockers(tasks.tasks)) and options.live:
-        raise InputError("\n".join(unmet))
     job = Job(
         command=COMMAND,
         artifact=artifact,
@@ -77,7 +75,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
             "tasks": tasks.fingerprint,
             "evidence": digest(told),
         },
-        warnings=(*runner.baseline.warnings, *runner.baseline.blockers, *unmet, *warnings),
+        warnings=tuple(warnings),
     )
     return run_pipeline(job, options, monitor)
 

@@ -6,11 +6,10 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.harness.assistants import assistant_model
-from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.spec import load_spec
 from superqode_opt.search.engine import load_engine
 from superqode_opt.staging.record import RunRecord
-from superqode_opt.workflows.inputs import read_skill, read_tasks
+from superqode_opt.workflows.inputs import read_harness, read_skill, read_tasks
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import OptimizeSkillOptions
 from superqode_opt.workflows.pipeline import run_pipeline
@@ -25,8 +24,8 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
         raise InputError("Name the skill to optimize, or give --resume RUN. `skills list` shows the skills.")
     spec = load_spec(options.harness)
     skill = read_skill(options.skill, spec, options, options.bounds)
-    tasks = read_tasks(options, spec)
-    harness = build_harness(spec, options, skill=skill, bounded=options.max_cost is not None)
+    tasks = read_tasks(options, spec, skill)
+    harness = read_harness(spec, options, skill, tasks.tasks)
     job = Job(
         command=COMMAND,
         artifact=skill,
@@ -36,7 +35,7 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
         engine=load_engine(options.engine),
         proposer=assistant_model("--reflection-lm", options.reflection_lm, harness),
         inputs={"skill": digest(skill.text), "tasks": tasks.fingerprint, "harness spec": harness.fingerprint},
-        warnings=(*skill.warnings, *harness.warnings, *harness.blockers),
+        warnings=skill.warnings,
     )
     found_at = str(skill.path.absolute()) if skill.path else options.skill
-    return run_pipeline(job, replace(options, skill=found_at), monitor)
+    return run_pipeline(job, replace(options, skill=found_at, tasks=tasks.path), monitor)

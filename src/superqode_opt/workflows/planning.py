@@ -9,7 +9,7 @@ from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.workflows.inputs import require_checks, tasks_in
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import PipelineOptions
-from superqode_opt.workflows.spending import quote_one_rollout, room_beside
+from superqode_opt.workflows.spending import quote_one_rollout, room_beside, with_readiness
 
 
 def default_metric_calls(held_in: int) -> int:
@@ -54,6 +54,6 @@ def plan_job(job: Job, options: PipelineOptions) -> tuple[Plan, dict[Pot, int]]:
         proposer=str(job.proposer or "none"),
         expected_cost=quote.expected * expected if quote else None,
         max_cost=options.max_cost,
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=tuple(warnings),
     )
-    return plan, pots
+    return with_readiness(plan, job.runner, job.tasks.tasks, options.repeats), pots

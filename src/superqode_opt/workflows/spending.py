@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.usage import Quote
 from superqode_opt.evaluation.budget import Pot
 from superqode_opt.gate.suspects import MOST_RERUNS
-from superqode_opt.harness.runner import Runner
+from superqode_opt.harness.runner import HasReadiness, Readiness, Runner
+from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task
 from superqode_opt.workflows.options import RunOptions
 
@@ -37,14 +39,27 @@ def room_beside(reserve: int, what: str, quote: Quote | None, options: RunOption
     if options.max_cost is not None:
         if quote is None or quote.ceiling == math.inf:
             raise InputError(
-                "--max-cost needs a known price for each model that the run uses. Put dollars a million tokens in the "
-                "spec, as `model_policy.config.price: {input: 1.0, output: 4.0}`, or cap with --max-rollouts."
+                "--max-cost needs a known price for each model that the run uses, a judge too. Put dollars a million "
+                "tokens in the spec, as `model_policy.config.price: {input: 1.0, output: 4.0}`, or cap with "
+                "--max-rollouts."
             )
         least = reserve * quote.expected + quote.ceiling
         if options.max_cost < least:
             needed = math.ceil(least * 100) / 100
             raise InputError(f"--max-cost {options.max_cost:g} is too small for {what}. The least is {needed:.2f}.")
     return room
+
+
+def with_readiness(plan: Plan, runner: Runner, tasks: Sequence[Task], passes: int) -> Plan:
+    """Adds the harness's warnings, blockers and judge. `passes` of the plan's rollouts are set aside for each task."""
+    ready = runner.readiness if isinstance(runner, HasReadiness) else Readiness()
+    unjudged = sum(not statements_of(task) for task in tasks)
+    return replace(
+        plan,
+        judge=ready.judge,
+        judge_calls=plan.most_rollouts - unjudged * passes if ready.judge else 0,
+        warnings=tuple(dict.fromkeys((*ready.warnings, *ready.blockers, *plan.warnings))),
+    )
 
 
 def plan_comparison(
@@ -55,12 +70,16 @@ def plan_comparison(
     tasks: Sequence[Task],
     options: RunOptions,
     warnings: Sequence[str],
+    *,
+    ungated: int = 0,
 ) -> tuple[Plan, dict[Pot, int]]:
-    """For measuring some artifacts, and gating each but the first."""
+    """For measuring some artifacts, and gating each but the first and the last `ungated`."""
     quote = quote_one_rollout(runner, texts, tasks)
     first_pass = len(texts) * len(tasks) * options.repeats
     pool_each = min(max(_SMALLEST_POOL_WITHOUT_A_SEARCH, 2 * len(tasks)), 2 * MOST_RERUNS * len(tasks))
-    pool = int(min((len(texts) - 1) * pool_each, room_beside(first_pass, "one pass over the tasks", quote, options)))
+    pool = int(
+        min((len(texts) - 1 - ungated) * pool_each, room_beside(first_pass, "one pass over the tasks", quote, options))
+    )
     expected = first_pass + min(pool, first_pass // 10)
     held_out = sum(task.split == "held-out" for task in tasks)
     plan = Plan(
@@ -72,6 +91,6 @@ def plan_comparison(
         most_rollouts=first_pass + pool,
         expected_cost=quote.expected * expected if quote else None,
         max_cost=options.max_cost,
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=tuple(warnings),
     )
-    return plan, {"baseline": first_pass, "reruns": pool}
+    return with_readiness(plan, runner, tasks, len(texts) * options.repeats), {"baseline": first_pass, "reruns": pool}

@@ -8,14 +8,13 @@ from superqode_opt.artifacts.skill import Skill
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.spec import load_spec
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.run_folder import check_output
 from superqode_opt.tasks.task import TaskFile
-from superqode_opt.workflows.inputs import read_skill, read_tasks
+from superqode_opt.workflows.inputs import read_harness, read_skill, read_tasks
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import BoundsOptions, PipelineOptions
 from superqode_opt.workflows.pipeline import run_pipeline
@@ -52,15 +51,13 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         raise InputError("Give --baseline and --candidate, or --resume RUN.")
     spec = load_spec(options.harness)
     skill, edited = (read_skill(name, spec, options, options.bounds) for name in (options.baseline, options.candidate))
-    tasks = read_tasks(options, spec)
+    tasks = read_tasks(options, spec, skill, edited)
     candidate = Candidate.from_text(skill.text, edited.text, "Made outside superqode-opt.")
     if objections := _objections(skill, candidate, tasks):
         raise InputError.at(edited.path or options.candidate, None, " ".join(objections))
     if options.output and edited.path:
         check_output(options.output, force=options.force, inputs=[edited.path])
-    harness = build_harness(spec, options, skill=skill, bounded=options.max_cost is not None)
-    if (unmet := harness.task_blockers(tasks.tasks)) and options.live:
-        raise InputError("\n".join(unmet))
+    harness = read_harness(spec, options, skill, tasks.tasks)
     job = Job(
         command=COMMAND,
         artifact=skill,
@@ -75,10 +72,10 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
             "tasks": tasks.fingerprint,
             "harness spec": harness.fingerprint,
         },
-        warnings=(*edited.warnings, *harness.warnings, *harness.blockers, *unmet),
+        warnings=edited.warnings,
     )
     baseline_at, candidate_at = (str(each.path.absolute()) if each.path else None for each in (skill, edited))
-    return run_pipeline(job, replace(options, baseline=baseline_at, candidate=candidate_at), monitor)
+    return run_pipeline(job, replace(options, tasks=tasks.path, baseline=baseline_at, candidate=candidate_at), monitor)
 
 
 def exit_code(run: RunRecord) -> int:

@@ -4,7 +4,7 @@ from superqode_opt.cli.output import NOTHING_RAN, print_json, print_table, prose
 from superqode_opt.cli.views.totals import show_exceptions
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.staging import wording
-from superqode_opt.staging.reports import EvalReport, VariantResult
+from superqode_opt.staging.reports import EvalReport, Lift, VariantResult
 
 _LISTED_TASKS = 200
 
@@ -24,7 +24,22 @@ def show_eval(report: EvalReport, as_json: bool) -> None:
         )
         for variant in report.variants:
             _show_gate(variant, allowed=report.allow_regressions)
+        if report.lift:
+            _show_lift(report.lift)
         say(f"\n{wording.eval_spend(report)}")
+        if report.model_graded:
+            prose(f"Model-graded by {report.plan.judge}: {listing(report.model_graded)}.")
+
+
+def _show_lift(lift: Lift) -> None:
+    say()
+    prose(lift.summary)
+    for label, task_ids in (("better with it", lift.helped), ("worse with it", lift.hurt)):
+        if task_ids:
+            prose(listing(task_ids, 20), indent=f"{label}: ")
+    if lift.errors:
+        reason = one_line(next(iter(lift.errors.values())), 400)
+        prose(f"{listing(list(lift.errors))}: {reason}", indent="not measured: ", colour="red")
 
 
 def _show_tasks(variant: VariantResult) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from superqode_opt.backends.agents.base import AgentRequest
+from superqode_opt.backends.agents.failures import scrub, secrets_of
 from superqode_opt.backends.agents.registry import AGENTS
 from superqode_opt.backends.base import Model
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, RolloutError
@@ -16,8 +17,6 @@ from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.runtimes.base import Assignment
 from superqode_opt.sandbox.process import run_process
-
-_SECRET_NAMES = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 
 
 @dataclass
@@ -103,7 +102,8 @@ class CommandRuntime(_Program):
             ran = run_process(args, cwd=workspace, env=env, stdin=assignment.prompt, timeout=timeout)
         except OSError as error:
             raise FatalError(f"{program} cannot be started: {error.strerror}.") from None
-        ran = replace(ran, stdout=_without_keys(ran.stdout), stderr=_without_keys(ran.stderr))
+        keys = secrets_of(env)  # The command has the user's environment, and what it prints goes into records.
+        ran = replace(ran, stdout=scrub(ran.stdout, keys), stderr=scrub(ran.stderr, keys))
         if ran.timed_out:
             raise RolloutError(f"{program} did not finish in time. Raise --timeout if it is only slow.")
         if ran.code:
@@ -122,11 +122,3 @@ class CommandRuntime(_Program):
         own = {"PWD": str(workspace), "SUPERQODE_SKILL_FILE": skill, "SUPERQODE_SYSTEM_FILE": str(system_file)}
         model = {"SUPERQODE_PROVIDER": self.model.provider, "SUPERQODE_MODEL": self.model.name} if self.model else {}
         return {**os.environ, **own, **model}
-
-
-def _without_keys(text: str) -> str:
-    """The command has the user's environment, and what it prints goes into records."""
-    for name, value in os.environ.items():
-        if len(value) >= 8 and name.upper().endswith(_SECRET_NAMES):
-            text = text.replace(value, "[key]")
-    return text

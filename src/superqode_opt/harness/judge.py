@@ -1,0 +1,94 @@
+"""The model that grades `judge` checks, and the answers that wait for it."""
+
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from superqode_opt.backends.base import Message, Request
+from superqode_opt.backends.models import endpoint
+from superqode_opt.backends.prices import quote
+from superqode_opt.core.errors import CallError, RolloutError
+from superqode_opt.core.files import digest, write_atomically
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.harness.connection import Connection
+from superqode_opt.harness.runtimes.chat import BOUNDED_OUTPUT_TOKENS
+from superqode_opt.tasks.grading import Unjudged, with_rulings
+from superqode_opt.tasks.judge_check import INSTRUCTIONS, MAX_EXHIBIT_BYTES, question, read_rulings, statements_of
+from superqode_opt.tasks.task import Task
+
+WAITING_VERSION = 1
+_WAITING_SECONDS = 7 * 24 * 3600
+_TYPICAL_EXHIBIT_BYTES = 2_000
+
+
+@dataclass(frozen=True)
+class Judge:
+    connection: Connection
+    bounded: bool
+    """A cost cap is in force, so each reply needs a limit."""
+
+    def __str__(self) -> str:
+        return str(self.connection.model)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(str(self), str(endpoint(self.connection.model)), INSTRUCTIONS)
+
+    def quote(self, task: Task) -> Quote | None:
+        sizes = (_TYPICAL_EXHIBIT_BYTES, MAX_EXHIBIT_BYTES)
+        usual, longest = (quote(self.connection.model, self._request(task, "x" * size)) for size in sizes)
+        return Quote(usual.expected, longest.ceiling) if usual and longest else None
+
+    def rule(self, task: Task, answer: Unjudged) -> Outcome:
+        """One call. A reply that is no ruling is an error; UnavailableError and FatalError are raised."""
+        paid = Usage()
+        try:
+            judgement = self.connection.backend().complete(self._request(task, answer.exhibit))
+            paid = judgement.usage
+            rulings = read_rulings(judgement, statements_of(task), answer.exhibit)
+        except CallError as error:
+            reason = f"The judge ({self}) failed: {error}"
+            if not isinstance(error, RolloutError):
+                error.args = (reason,)
+                raise
+            paid += error.usage
+            return replace(answer.outcome, status="error", score=0.0, reason=reason, checks=(), judge_usage=paid)
+        return replace(with_rulings(task, answer, rulings), judge_usage=paid)
+
+    def _request(self, task: Task, exhibit: str) -> Request:
+        limit = BOUNDED_OUTPUT_TOKENS if self.bounded else None
+        return Request(INSTRUCTIONS, (Message("user", question(task, exhibit)),), temperature=0.0, max_tokens=limit)
+
+
+@dataclass(frozen=True)
+class WaitingAnswers:
+    """Answers that were paid for and that the judge did not grade. A retry or a resume takes each one once."""
+
+    root: Path
+
+    @property
+    def _folder(self) -> Path:
+        return self.root / ".superqode" / f"unjudged-v{WAITING_VERSION}"
+
+    def __bool__(self) -> bool:
+        return any(self._folder.glob("*.json"))
+
+    def keep(self, key: str, answer: Unjudged) -> None:
+        with suppress(OSError, ValueError):  # Then the answer is asked for again; the judge's failure is the news.
+            write_atomically(self._folder / ".gitignore", "*\n")
+            text = TypeAdapter(Unjudged).dump_json(answer).decode()
+            write_atomically(self._folder / f"{key}-{uuid.uuid4().hex}.json", text)
+
+    def take(self, key: str) -> Unjudged | None:
+        for path in self._folder.glob(f"{key}-*.json"):
+            with suppress(OSError, ValidationError):
+                data, age = path.read_bytes(), time.time() - path.stat().st_mtime
+                path.unlink()  # Of several workers, only one succeeds here.
+                if age < _WAITING_SECONDS:
+                    return TypeAdapter(Unjudged).validate_json(data)
+        return None

@@ -1,0 +1,172 @@
+"""From a model's reply to tasks that are worth keeping."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from superqode_opt.core.documents import parse_yaml
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.models import MisfitError, fit
+from superqode_opt.core.names import safe_name
+from superqode_opt.core.scalars import fold
+from superqode_opt.core.text import one_line
+from superqode_opt.tasks.appending import as_yaml, section
+from superqode_opt.tasks.check_kinds import CheckBuilder
+from superqode_opt.tasks.duplicates import duplicate_pairs
+from superqode_opt.tasks.flaws import FlawKind, flaws_of
+from superqode_opt.tasks.schema import TaskEntry
+from superqode_opt.tasks.task import Check, Task
+
+TAG = "model-written"
+REPLY_CHECKS = ("contains", "not_contains", "regex", "equals", "json_schema", "judge")
+FILE_CHECKS = ("file_exists", "file_contains")
+
+_OBJECT = re.compile(r'\{\s*"')
+_PROMPT_KEY = re.compile(r'(?<!\\)"prompt"\s*:\s*"')
+_WEAKNESSES: dict[FlawKind, str] = {
+    "no_check": "it has no check",
+    "slow_check": "a check cannot grade",
+    "contradiction": "no reply can pass it",
+    "reference_fails": "its reference fails its checks",
+    "empty_passes": "an empty reply passes it",
+    "echo_passes": "its own prompt passes it",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    kind: str
+    """invalid, weak or duplicate."""
+    prompt: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    task: Task
+    entry: dict[str, Any]
+    """As it goes into the file, but for its split."""
+
+
+class Drafts:
+    """Takes in replies, and keeps up to `count` sound tasks that repeat neither each other nor an existing one."""
+
+    def __init__(
+        self, count: int, existing: Sequence[Task], file_checks: Sequence[Check], kinds: Collection[str]
+    ) -> None:
+        """`kinds` are the checks that a draft may have. With `skill_used` among them, drafts are trigger queries."""
+        self.kept: list[Draft] = []
+        self.dropped: list[Dropped] = []
+        self._count, self._existing, self._file_checks, self._kinds = count, existing, file_checks, kinds
+        self._ids = {task.id for task in existing}
+        self._builder = CheckBuilder()
+
+    @property
+    def missing(self) -> int:
+        return self._count - len(self.kept)
+
+    def take(self, reply: str) -> None:
+        items = _items(reply)
+        unreadable = max(len(_PROMPT_KEY.findall(reply)) - len(items), not items)
+        self.dropped += [Dropped("invalid", "", "it is not JSON of the form asked for, or was cut off")] * unreadable
+        sound = [draft for item in items if (draft := self._sound(item))]
+        known = [*self._existing, *(draft.task for draft in (*self.kept, *sound))]
+        twins = {task.id: twin.id for task, twin in duplicate_pairs(known)} if sound else {}
+        for draft in sound:
+            if twin := twins.get(draft.task.id):
+                self.dropped.append(Dropped("duplicate", draft.task.prompt, f"it repeats {twin}"))
+            elif self.missing:
+                self.kept.append(draft)
+
+    def entries(self, heldout_fraction: float | None) -> list[dict[str, Any]]:
+        """Queries that should and should not trigger are each split evenly. With no fraction, none names a split."""
+        seen: Counter[object] = Counter()
+        entries = []
+        for draft in self.kept:
+            side, split = draft.entry["checks"][0].get("skill_used") if draft.entry["checks"] else None, {}
+            seen[side] += 1
+            if heldout_fraction is not None:
+                held_out = round(seen[side] * heldout_fraction) > round((seen[side] - 1) * heldout_fraction)
+                split = {"split": "held-out" if held_out else "held-in"}
+            entries.append({"id": draft.task.id, **split, **draft.entry, "tags": [TAG]})
+        return entries
+
+    def _sound(self, item: dict[str, Any]) -> Draft | None:
+        prompt = str(item.get("prompt") or "").encode(errors="replace").decode()
+        try:
+            draft = self._draft(item)
+        except (MisfitError, InputError, ValueError, RecursionError) as error:
+            self.dropped.append(Dropped("invalid", prompt, one_line(getattr(error, "problem", str(error)), 200)))
+            return None
+        for flaw in flaws_of(draft.task):
+            reason = _WEAKNESSES.get(flaw.kind, flaw.kind) + (f" ({flaw.detail})" if flaw.detail else "")
+            self.dropped.append(Dropped("weak", prompt, reason))
+            return None
+        return draft
+
+    def _draft(self, item: dict[str, Any]) -> Draft:
+        entry = _trigger(item) if "skill_used" in self._kinds else _task(item)
+        json.dumps(entry, ensure_ascii=False).encode()  # JSON can spell half a surrogate pair, which no file can hold.
+        # Read back as the file will be, so that what is checked here is what will run.
+        written = fit(TaskEntry, section(parse_yaml(as_yaml([entry]), Path("the draft")), "tasks")[0])
+        if not written.prompt.strip():
+            raise ValueError("its prompt is empty")
+        if any(fold(key) == "command" for check in written.checks for key in check):
+            raise ValueError("it has a command check, which would run a model's code")
+        if not all(any(fold(key) in self._kinds for key in check) for check in written.checks):
+            raise ValueError(f"it has a check that is not one of {', '.join(self._kinds)}")
+        checks = (*self._file_checks, *map(self._builder.build, written.checks))
+        phrases = tuple(phrase for check in checks for phrase in getattr(check, "expected_phrases", ()))
+        name = self._new_id(str(item.get("id") or " ".join(written.prompt.split()[:5])))
+        return Draft(Task(name, written.prompt, checks, reference=written.reference, expected_phrases=phrases), entry)
+
+    def _new_id(self, wish: str) -> str:
+        name = stem = safe_name(wish.lower()[:40])
+        number = 1
+        while name in self._ids:
+            number += 1
+            name = f"{stem}-{number}"
+        self._ids.add(name)
+        return name
+
+
+def _task(item: dict[str, Any]) -> dict[str, Any]:
+    if item.get("files"):
+        raise ValueError("it names files, which a draft cannot supply")
+    checks, expected = item.get("checks") or [], item.get("expect_contains") or []
+    if not isinstance(checks, list):
+        raise ValueError("its checks are not a list")
+    contains = [{"contains": text} for text in (expected if isinstance(expected, list) else [expected])]
+    entry = {"prompt": item["prompt"], "checks": [check for check in (*contains, *checks) if check]}
+    reference = item.get("reference")
+    if isinstance(reference, dict | list):
+        reference = json.dumps(reference, ensure_ascii=False)
+    return entry | ({"reference": reference} if reference else {})
+
+
+def _trigger(item: dict[str, Any]) -> dict[str, Any]:
+    wanted = str(item.get("should_trigger")).lower()
+    if wanted not in ("true", "false"):
+        raise ValueError("should_trigger is neither true nor false")
+    return {"prompt": item["prompt"], "checks": [{"skill_used": wanted == "true"}]}
+
+
+def _items(reply: str) -> list[dict[str, Any]]:
+    """Each object with a prompt is read alone, so one broken task, a fence or a cut-off end loses no other."""
+    decoder, items, position = json.JSONDecoder(strict=False), [], 0
+    while start := _OBJECT.search(reply, position):
+        position = start.end()
+        try:
+            item, end = decoder.raw_decode(reply, start.start())
+        except ValueError:
+            continue
+        except RecursionError:
+            break
+        if "prompt" in item:
+            items.append(item)
+            position = end
+    return items
