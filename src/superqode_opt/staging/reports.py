@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Usage
+from superqode_opt.staging.triggering import Triggering
 
 if TYPE_CHECKING:
     from superqode_opt.gate.comparison import Verdict
@@ -45,6 +46,7 @@ class VariantResult:
     regressions_vs_baseline: tuple[str, ...] = ()
     regressed: bool = False
     comparison: "Totals | None" = None
+    triggering: Triggering | None = None
     tasks: tuple[TaskResult, ...]
 
 

@@ -1,4 +1,4 @@
-"""The formats of task files. An importer is one more function from text to a `Source`."""
+"""The formats of task files. Each is a function from text to a `Source`."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from superqode_opt.core.documents import parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.scalars import fold
+from superqode_opt.tasks.evals import imported
 from superqode_opt.tasks.schema import MAX_TASKS
 from superqode_opt.tasks.source import Source, too_many_tasks
 from superqode_opt.tasks.tables import read_table
@@ -28,7 +29,7 @@ def read_source(path: Path) -> Source:
     text = read_text(path, MAX_BYTES).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if text.startswith("```"):
         raise InputError.at(path, "line 1", "is a Markdown code fence. Remove the first and the last line.")
-    return _READERS.get(path.suffix.lower(), _read_yaml)(text, path)
+    return imported(_READERS.get(path.suffix.lower(), _read_yaml)(text, path))
 
 
 def _read_yaml(text: str, path: Path) -> Source:

@@ -22,7 +22,7 @@ from superqode_opt.tasks.text_checks import Contains
 
 
 def load_tasks(path: Path, *, heldout_fraction: float | None = None) -> TaskFile:
-    """Read YAML, JSON, JSON Lines or CSV. `heldout_fraction` applies where no task names a split."""
+    """Read YAML, JSON, JSON Lines, CSV, evals or a trigger set. `heldout_fraction` applies where no split is named."""
     fraction = splits.DEFAULT_HELDOUT_FRACTION if heldout_fraction is None else heldout_fraction
     if not 0 <= fraction < 1:
         raise InputError(f"heldout_fraction is {fraction:g}. Use a share from 0 up to 1, such as 0.3.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from superqode_opt.core.documents import locate
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import MisfitError
+from superqode_opt.core.models import MisfitError, Steps
 from superqode_opt.core.yaml_events import find_line
 from superqode_opt.tasks.schema import MAX_TASKS
 
@@ -21,12 +21,15 @@ class Source:
     lines: Sequence[int] = ()
     """Or the line of each task."""
     warnings: tuple[str, ...] = ()
+    list_at: Steps = ()
+    """Where in the text an imported list of tasks is."""
 
     def error(self, misfit: MisfitError) -> InputError:
         """The message for a fault, whose steps start at the top of a file with a `tasks` key."""
         if not isinstance(self.data, list):
             return locate(misfit, self.data, self.path, self.text)
-        line = self.lines[int(misfit.steps[1])] if self.lines else find_line(self.text, misfit.trail[1:])
+        trail = (*self.list_at, *misfit.trail[1:])
+        line = self.lines[int(misfit.steps[1])] if self.lines else find_line(self.text, trail)
         return locate(misfit, {"tasks": self.data}, self.path, "", line)
 
 

@@ -19,6 +19,7 @@ from superqode_opt.harness.variants import Variant, Variants
 from superqode_opt.staging.ci_files import ci_files
 from superqode_opt.staging.reports import EvalReport, EvalStatus, TaskResult, VariantResult
 from superqode_opt.staging.results import Side, Totals
+from superqode_opt.staging.triggering import Triggering
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task
 from superqode_opt.workflows.evaluating import evaluating
@@ -95,6 +96,8 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
         for index, name in enumerate(names[1:], start=1):
             evaluator.announce("gate")
             results[index] = _compared(results[index], gate.compare(name), tasks)
+    for index, harness in enumerate(harnesses):
+        results[index] = replace(results[index], triggering=Triggering.of(cards[index], tasks, harness.skill_name))
     return replace(
         _concluded(report, results),
         lift=measure_lift(cards[0], cards[-1], tasks) if bare else None,

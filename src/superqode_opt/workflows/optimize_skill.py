@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 
+from superqode_opt.artifacts.description import Description
+from superqode_opt.artifacts.skill import Skill
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.spec import load_spec
 from superqode_opt.search.engine import load_engine
 from superqode_opt.staging.record import RunRecord
+from superqode_opt.tasks.task import TaskFile
+from superqode_opt.tasks.workspace_checks import SkillUsed
 from superqode_opt.workflows.inputs import read_harness, read_skill, read_tasks
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import OptimizeSkillOptions
@@ -24,11 +29,11 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
         raise InputError("Name the skill to optimize, or give --resume RUN. `skills list` shows the skills.")
     spec = load_spec(options.harness)
     skill = read_skill(options.skill, spec, options, options.bounds)
-    tasks = read_tasks(options, spec, skill)
+    tasks = read_tasks(options, spec, skill, triggers=options.target == "description")
     harness = read_harness(spec, options, skill, tasks.tasks)
     job = Job(
         command=COMMAND,
-        artifact=skill,
+        artifact=_target(options, skill, harness, tasks),
         tasks=tasks,
         runner=harness,
         model=harness.label,
@@ -39,3 +44,19 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
     )
     found_at = str(skill.path.absolute()) if skill.path else options.skill
     return run_pipeline(job, replace(options, skill=found_at, tasks=tasks.path), monitor)
+
+
+def _target(options: OptimizeSkillOptions, skill: Skill, harness: Harness, tasks: TaskFile) -> Skill:
+    """Refuses a target that these tasks cannot notice."""
+    triggers = [[isinstance(check, SkillUsed) for check in task.checks] for task in tasks.tasks]
+    if options.target == "body":
+        if all(each and all(each) for each in triggers):
+            problem = "only asks which skill is loaded, which the body cannot change. Add --target description."
+            raise InputError.at(tasks.path, None, problem)
+        return skill
+    if not any(map(any, triggers)):
+        problem = (
+            'has no skill_used check. --target description needs some, or [{"query": ..., "should_trigger": ...}].'
+        )
+        raise InputError.at(tasks.path, None, problem)
+    return Description.of(skill, (*harness.workspaces.listed, *harness.workspaces.rivals) if harness.workspaces else ())

@@ -9,6 +9,12 @@ from superqode_opt.cli import flags, groups
 
 @groups.skills.command()
 @click.argument("skill", required=False)
+@flags.option(
+    "--target",
+    type=click.Choice(["body", "description"], case_sensitive=False),
+    default="body",
+    help="What to edit. A description is measured on a trigger set.",
+)
 @flags.together(flags.harness, flags.tasks, flags.running, flags.searching, flags.bounds, flags.staging, flags.as_json)
 def optimize(as_json: bool, **given: Any) -> int:
     """Search for small edits to SKILL, gate and prove them, and stage the winner.

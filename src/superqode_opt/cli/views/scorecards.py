@@ -23,6 +23,8 @@ def show_eval(report: EvalReport, as_json: bool) -> None:
             [_summary_row(variant) for variant in report.variants],
         )
         for variant in report.variants:
+            if variant.triggering:
+                prose(f"Triggering on {variant.harness}: {variant.triggering.summary}.")
             _show_gate(variant, allowed=report.allow_regressions)
         if report.lift:
             _show_lift(report.lift)
