@@ -66,7 +66,7 @@ class ScoreTotals:
 def example_rows(measured: Measured, *, seeded: bool) -> Iterator[TaskRow]:
     comparison = measured.comparison
     for task in measured.tasks:
-        before = _side(comparison.baseline, task.id) if seeded else Side("no seed", 0.0, 0.0, "", "")
+        before = _side(comparison.baseline, task.id) if seeded else Side("error", 0.0, 0.0, "", "", "no seed")
         after, prompt = _side(comparison.candidate, task.id), trim(task.prompt, STORED_CHARACTERS)
         yield TaskRow(task.id, measured.name, prompt, _change(comparison, task.id), before, after)
 
@@ -74,7 +74,8 @@ def example_rows(measured: Measured, *, seeded: bool) -> Iterator[TaskRow]:
 def _side(card: Scorecard, task_id: str) -> Side:
     """What the evaluator said is the rollout's output."""
     side = Side.of(card, task_id)
-    return replace(side, status="error" if side.status == "error" else "scored", output=side.reason, reason="")
+    remark = "" if side.status == "error" else f"score {format_score(side.score, 'open')}"
+    return replace(side, remark=remark, output=side.reason, reason="")
 
 
 def _change(comparison: Comparison, task_id: str) -> TaskChange:

@@ -74,8 +74,8 @@ def _task(row: TaskRow) -> dict[str, Any]:
 def _side(side: Side) -> dict[str, str]:
     rate = f", {wording.percent(side.pass_rate)} of samples passed" if 0 < side.pass_rate < 1 else ""
     return {
-        "status": side.status,
-        "label": wording.standing(side) + rate,
+        "status": "" if side.remark else side.status,
+        "label": side.standing + rate,
         "reason": printable(side.reason),
         "output": printable(side.output),
     }

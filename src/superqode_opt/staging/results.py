@@ -77,11 +77,17 @@ class Totals:
 class Side:
     """One artifact on one task."""
 
-    status: Status | Literal["scored", "no seed"]
+    status: Status
     score: float
     pass_rate: float
     reason: str
     output: str
+    remark: str = ""
+    """On an open scale, where no status but `error` means anything: the score, or that there was no seed."""
+
+    @property
+    def standing(self) -> str:
+        return self.remark or self.status
 
     @classmethod
     def of(cls, card: Scorecard, task_id: str) -> "Side":

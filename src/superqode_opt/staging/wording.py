@@ -7,7 +7,7 @@ from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import dollars, duration, listing, plural, trim
 from superqode_opt.gate.comparison import Verdict
 from superqode_opt.gate.statistics import GAIN_LEVEL, tasks_to_show
-from superqode_opt.staging.results import Interval, Side, TaskChange, TaskRow, Totals
+from superqode_opt.staging.results import Interval, TaskChange, TaskRow, Totals
 
 if TYPE_CHECKING:
     from superqode_opt.search.ledger import LedgerEntry
@@ -49,10 +49,6 @@ def percent(share: float) -> str:
 
 def score(run: "RunRecord", value: float | None) -> str:
     return format_score(value, run.scale)
-
-
-def standing(side: Side) -> str:
-    return f"score {format_score(side.score, 'open')}" if side.status == "scored" else side.status
 
 
 def diff_excerpt(run: "RunRecord") -> str:

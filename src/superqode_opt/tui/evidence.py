@@ -104,9 +104,7 @@ def _task_parts(task: TaskRow, limit: int | None) -> list[RenderableType]:
         rate = f"  passes {shown.pass_rate:.0%} of the time" if 0 < shown.pass_rate < 1 else ""
         output = plain(cut(shown.output)) if shown.output else plain("(no output)", "dim")
         reason = [plain(cut(shown.reason), "italic dim")] if shown.reason else []
-        return lines(
-            Text.assemble(heading(f"{title}  "), word(wording.standing(shown)), (rate, "dim")), output, *reason
-        )
+        return lines(Text.assemble(heading(f"{title}  "), word(shown.standing), (rate, "dim")), output, *reason)
 
     sides = Table.grid(expand=True, padding=(0, 2))
     for _ in range(2):

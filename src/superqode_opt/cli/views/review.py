@@ -58,7 +58,7 @@ def show_tasks(rows: Sequence[TaskRow], as_json: bool) -> None:
         if row.prompt:
             _quote("Prompt", row.prompt)
         for label, side in (("Before", row.before), ("After", row.after)):
-            _quote(f"{label}: {wording.standing(side)}", side.output, COLOURS.get(side.status))
+            _quote(f"{label}: {side.standing}", side.output, COLOURS.get(side.standing))
             if side.reason:
                 prose(side.reason, indent="  Reason: ")
         say()

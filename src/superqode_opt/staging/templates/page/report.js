@@ -20,7 +20,7 @@ function outputsOf(task) {
   if (!task.prompt) outputs.querySelector(".asked").remove();
   for (const panel of outputs.querySelectorAll(".before, .after")) {
     const side = task[panel.className];
-    fill(panel, ".state", side.label, side.status.replace(" ", "-"));
+    fill(panel, ".state", side.label, side.status);
     fill(panel, "pre", side.output);
     fill(panel, "p", side.reason);
   }
