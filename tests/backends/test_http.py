@@ -102,6 +102,12 @@ def test_one_bad_exchange_spoils_one_rollout(api, open_backend, provider, reply)
     assert backend.complete(HELLO).reply == "ok"
 
 
+def test_a_reply_that_ends_in_half_a_character_is_still_a_reply(api, open_backend, provider):
+    api.handler = in_turn("d\xe9j\xe0 \U0001f600 \ud83d")
+    transcript = open_backend(provider).complete(HELLO)
+    assert (transcript.reply, transcript.usage.output_tokens) == ("d\xe9j\xe0 \U0001f600 ?", 5)
+
+
 def test_a_prompt_that_is_not_text(open_backend, provider):
     with pytest.raises(RolloutError, match="surrogate"):
         open_backend(provider).complete(replace(HELLO, system="\ud800"))

@@ -93,10 +93,8 @@ def test_a_signal_ends_a_run_whose_requests_hang(project, spawn, stop):
     stdout, stderr = process.communicate(timeout=8)
     assert process.returncode and "Traceback" not in stderr
     mend(project)
-    if stop == signal.SIGINT:
-        assert process.returncode == 1 and json.loads(stdout)["ok"] is False
-    resumed = project.follow(stderr) if stop == signal.SIGINT else project.resume()
-    assert resumed.json["verdict"] == "improved"
+    assert process.returncode == 1 and json.loads(stdout)["ok"] is False
+    assert project.follow(stderr).json["verdict"] == "improved"
 
 
 def test_a_full_disk_stops_the_run_and_it_goes_on_later(project, spawn):

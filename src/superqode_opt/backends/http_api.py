@@ -1,5 +1,6 @@
 """One exchange with a model server through an official SDK. Both SDKs have the same shape."""
 
+import json
 import socket
 import threading
 import weakref
@@ -103,10 +104,12 @@ class HttpApi:
         return reply
 
     def _parse(self, reply: bytes, shape: type[Shape]) -> Shape:
-        try:
+        with suppress(ValidationError):
             return shape.model_validate_json(reply)
-        except ValidationError:
-            refusal = Refusal.read(200, reply.decode(errors="replace"), {})
+        text = reply.decode(errors="replace")
+        with suppress(ValueError, RecursionError):  # A reply cut inside a character is still a reply. That becomes `?`.
+            return shape.model_validate_json(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+        refusal = Refusal.read(200, text, {})
         if refusal.status != 200:
             raise _RefusedError(refusal)
         raise refusal.error(self._say("sent something other than a model's reply", refusal.message))

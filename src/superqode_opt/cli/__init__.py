@@ -1,6 +1,7 @@
 """Parse, call one function, print. Commands import their workflow when they run, so that `--help` is quick."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -19,6 +20,7 @@ for module in iter_modules(commands.__path__):
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
     arguments = list(sys.argv[1:] if args is None else args)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # As Ctrl-C, so a run says how to go on.
     try:
         code = _run(arguments)
     except BrokenPipeError:
@@ -26,6 +28,8 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         code = 1
+    finally:
+        signal.signal(signal.SIGTERM, before)
     sys.exit(code)
 
 

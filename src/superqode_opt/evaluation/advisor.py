@@ -77,7 +77,7 @@ class Advisor:
             self._refusals += 1
             if isinstance(error, RolloutError) and self._refusals <= _TOLERATED_REFUSALS:
                 _log.warning("A proposal was skipped: %s", error)
-                return Transcript("")
+                return Transcript("", error.usage)
             # A proposer that cannot answer must not look like one that has nothing to say.
             raise FatalError(f"The proposer ({self._model}) failed: {error}") from error
         self._refusals = 0

@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from superqode_opt.core.errors import CancelledError, UnavailableError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.evaluation.budget import CapError, Pot
-from superqode_opt.evaluation.executor import Executor
+from superqode_opt.evaluation.executor import Executor, LostError
 from superqode_opt.evaluation.journal import RolloutKey
 from superqode_opt.tasks.task import Task
 
@@ -35,15 +35,26 @@ def dispatch(
     *,
     money_left: Callable[[], float],
     finished: Callable[[Job, Outcome], None],
+    unfinished: Callable[[Job, BaseException], None],
     unavailable: Callable[[Job, UnavailableError], None],
-) -> None:
-    """Run the jobs, calling back on this thread. A slot is refilled only once its outcome has been handed over."""
+) -> list[Job]:
+    """Run the jobs, calling back on this thread, and give those that were lost with a worker.
+
+    A slot is refilled only once its result has been handed to `finished` or `unfinished`.
+    """
+    lost = []
     waiting = deque(jobs)
     results: SimpleQueue[tuple[Job, Outcome | BaseException]] = SimpleQueue()
     flying: dict[RolloutKey, float] = {}
 
     def done(job: Job, result: Outcome | BaseException) -> None:
         results.put((job, result))
+
+    def hand_over(job: Job, result: Outcome | BaseException) -> None:
+        if isinstance(result, Outcome):
+            finished(job, result)
+        else:
+            unfinished(job, result)
 
     def affordable(job: Job) -> bool:
         return not job.ceiling or job.ceiling + sum(flying.values()) <= money_left()
@@ -58,22 +69,24 @@ def dispatch(
                 raise CapError(f"The next rollout could cost ${waiting[0].ceiling:.4f}, past --max-cost. Raise it.")
             job, result = results.get()
             del flying[job.key]
+            hand_over(job, result)
             if isinstance(result, UnavailableError):
                 unavailable(job, result)
+            elif isinstance(result, LostError):
+                lost.append(job)
             elif isinstance(result, BaseException):
                 raise result
-            else:
-                finished(job, result)
     except BaseException as error:
         patient = isinstance(error, Exception) and not isinstance(error, CancelledError)
-        _collect(results, len(flying), finished, _GRACE_SECONDS if patient else 0.0)
+        _collect(results, len(flying), hand_over, _GRACE_SECONDS if patient else 0.0)
         raise
+    return lost
 
 
 def _collect(
     results: SimpleQueue[tuple[Job, Outcome | BaseException]],
     count: int,
-    finished: Callable[[Job, Outcome], None],
+    hand_over: Callable[[Job, Outcome | BaseException], None],
     seconds: float,
 ) -> None:
     deadline = time.monotonic() + seconds
@@ -82,6 +95,5 @@ def _collect(
             job, result = results.get(timeout=max(0.0, deadline - time.monotonic()))
         except Empty:
             return
-        if isinstance(result, Outcome):
-            with suppress(CancelledError, OSError):  # The run is already stopping, and its first reason stands.
-                finished(job, result)
+        with suppress(CancelledError, OSError):  # The run is already stopping, and its first reason stands.
+            hand_over(job, result)

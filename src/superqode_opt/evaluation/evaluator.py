@@ -1,26 +1,32 @@
 """The one door to rollouts: each is budgeted, run once, and journaled."""
 
+import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from superqode_opt.core.errors import BudgetError, UnavailableError
+from superqode_opt.core.errors import BudgetError, CallError, UnavailableError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.progress import Monitor, Progress
-from superqode_opt.core.text import trim
+from superqode_opt.core.text import plural, trim
+from superqode_opt.core.usage import Usage
 from superqode_opt.evaluation.budget import Budget, CapError, Caps, Pot
 from superqode_opt.evaluation.cache import OutcomeCache
 from superqode_opt.evaluation.dispatch import Job, dispatch
-from superqode_opt.evaluation.executor import Executor
-from superqode_opt.evaluation.journal import Journal, RolloutEntry, RolloutKey
+from superqode_opt.evaluation.executor import Executor, LostError
+from superqode_opt.evaluation.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
 from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.task import Task
 
 KEPT_OUTPUT_CHARACTERS = 20_000
+_MOST_LOSSES = 3
+"""Of one rollout, which may be what ends its workers."""
 _text_digest = lru_cache(maxsize=256)(digest)
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +84,6 @@ class Evaluator:
             for (key, rollout), pot in zip(new.items(), payers, strict=True)
             if not self._recall(key, rollout)
         ]
-        if jobs:
-            self._hold_caps(jobs)
 
         def finished(job: Job, outcome: Outcome) -> None:
             self._keep(job, outcome)
@@ -87,7 +91,18 @@ class Evaluator:
                 self._cache.put(job.key, job.task, self._seen[job.key])
             self.announce()
 
-        dispatch(jobs, self._executor, money_left=self.money_left, finished=finished, unavailable=self._unanswered)
+        losses: Counter[RolloutKey] = Counter()
+        while jobs:
+            self._hold_caps(jobs)
+            lost = dispatch(
+                jobs,
+                self._executor,
+                money_left=self.money_left,
+                finished=finished,
+                unfinished=self._count_unfinished,
+                unavailable=self._unanswered,
+            )
+            jobs = self._to_redo(lost, losses)
         self.budget.cost += sum(self._seen[key].cost for key in new)
         return [self._seen[key] for key in keys]
 
@@ -108,7 +123,9 @@ class Evaluator:
         return quote.ceiling if quote else math.inf
 
     def money_left(self) -> float:
-        return math.inf if self._caps.cost is None else self._caps.cost - (self.journal.cost or 0.0)
+        if self._caps.cost is None:
+            return math.inf
+        return self._caps.cost - (self.journal.cost or 0.0) - self.journal.unseen_cost
 
     def announce(self, phase: str | None = None, *, best_score: float | None = None) -> None:
         self._phase = phase or self._phase
@@ -141,6 +158,22 @@ class Evaluator:
             outcome = replace(outcome, output=trim(outcome.output, KEPT_OUTPUT_CHARACTERS))
         self.journal.add(RolloutEntry(job.key, outcome, job.pot))
         self._seen[job.key], self._outages = self.journal.outcomes[job.key], 0
+
+    def _count_unfinished(self, job: Job, error: BaseException) -> None:
+        if isinstance(error, LostError):
+            self.journal.add(UnfinishedEntry(job.key, Usage(), job.pot, job.ceiling))
+        elif isinstance(error, CallError) and error.usage != Usage():
+            self.journal.add(UnfinishedEntry(job.key, error.usage))
+
+    def _to_redo(self, lost: Sequence[Job], losses: Counter[RolloutKey]) -> list[Job]:
+        if lost:
+            _log.warning("A worker was lost with %s, counted as spent.", plural(len(lost), "rollout"))
+        losses.update(job.key for job in lost)
+        for job in lost:
+            if losses[job.key] >= _MOST_LOSSES:
+                reason = f"Its worker was lost {_MOST_LOSSES} times. See the workers' logs: it may use up their memory."
+                self._seen[job.key] = Outcome(job.task.id, "error", 0.0, reason)
+        return [job for job in lost if job.key not in self._seen]
 
     def _unanswered(self, job: Job, error: UnavailableError) -> None:
         self._outages += 1

@@ -5,11 +5,15 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Protocol
 
+from superqode_opt.core.errors import SuperqodeOptError
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.task import Task
 
 Done = Callable[[Outcome | BaseException], None]
+
+
+class LostError(SuperqodeOptError):
+    """A rollout was started, and its worker was lost before it gave an outcome."""
 
 
 class Executor(Protocol):
@@ -23,10 +27,16 @@ class Executor(Protocol):
     def close(self) -> None: ...
 
 
+class _Runs(Protocol):
+    def run(self, text: str, task: Task) -> Outcome: ...
+
+    def close(self) -> None: ...
+
+
 class ThreadExecutor:
     """Daemon threads: unlike the standard pool's, they do not hold Ctrl-C up until a stuck request times out."""
 
-    def __init__(self, runner: Runner, slots: int) -> None:
+    def __init__(self, runner: _Runs, slots: int) -> None:
         self._runner = runner
         self.slots = slots
         self._jobs: SimpleQueue[tuple[str, Task, Done] | None] = SimpleQueue()

@@ -39,7 +39,21 @@ class ProposalEntry:
     type: Literal["proposal"] = "proposal"
 
 
-Entry = RolloutEntry | ProposalEntry
+@dataclass(frozen=True, slots=True)
+class UnfinishedEntry:
+    """A rollout that spent something and gave no outcome."""
+
+    key: RolloutKey
+    usage: Usage
+    """The calls that were answered before an outage."""
+    pot: Pot | None = None
+    """Where it was lost with a worker, and so counts as a rollout."""
+    unseen_cost: float = 0.0
+    """The most that a lost one can have cost."""
+    type: Literal["unfinished"] = "unfinished"
+
+
+Entry = RolloutEntry | ProposalEntry | UnfinishedEntry
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 
 
@@ -52,6 +66,7 @@ class Journal:
         self.proposals: dict[str, Transcript] = {}
         self.paid: Counter[Pot] = Counter()
         self.cached = 0
+        self.unseen_cost = 0.0
         self._payers_of_errors: dict[RolloutKey, Pot] = {}
         self.task_usage = self.judge_usage = self.proposer_usage = Usage()
 
@@ -106,6 +121,11 @@ class Journal:
         if isinstance(entry, ProposalEntry):
             self.proposals[entry.key] = entry.transcript
             self.proposer_usage += entry.transcript.usage
+            return
+        if isinstance(entry, UnfinishedEntry):
+            self.task_usage += entry.usage
+            self.unseen_cost += entry.unseen_cost
+            self.paid.update([entry.pot] if entry.pot else [])
             return
         self.outcomes[entry.key] = entry.outcome
         if entry.pot is None:

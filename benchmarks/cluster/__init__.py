@@ -1,0 +1,1 @@
+"""A Dask cluster in network namespaces, and how it scales."""

@@ -1,0 +1,1 @@
+"""Whole processes timed against one loopback model, beside the peers."""

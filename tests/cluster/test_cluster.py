@@ -1,0 +1,122 @@
+"""`--executor dask` on loopback."""
+
+import time
+
+import pytest
+
+from tests.cluster.project import agent, scorecard, write_project
+from tests.support.fake_api import FakeApi
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=4, processes=False, **options) as started:
+        yield started
+
+
+@pytest.fixture
+def on_cluster(cluster):
+    return ["--executor", "dask", "--scheduler", cluster.scheduler_address]
+
+
+@pytest.fixture
+def api(monkeypatch):
+    with FakeApi(agent) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        yield server
+
+
+@pytest.fixture
+def command(tmp_path):
+    return [*write_project(tmp_path, 6), "--sandbox", "none"]
+
+
+def runs(cluster):
+    return [value for key, value in dict(cluster.scheduler.task_metadata).items() if key.startswith("superqode")]
+
+
+def test_files_travel_once_and_what_is_withheld_never(cli, tmp_path, command, api, cluster, on_cluster):
+    held = {}
+
+    def watching(call):
+        (run,) = runs(cluster)
+        held.update(run["data"])
+        return agent(call)
+
+    local = cli(*command, cwd=tmp_path).json
+    api.handler = watching
+    assert scorecard(cli(*command, *on_cluster, cwd=tmp_path).json) == scorecard(local)
+    assert [task["status"] for task in scorecard(local)] == ["passed", "passed", "failed"] * 2
+    sent = b"".join(held.values())
+    assert (sent.count(b"echo tool ran"), sent.count(b"grep -q input"), sent.count(b"SECRET")) == (1, 1, 0)
+
+    deadline = time.monotonic() + 10
+    while runs(cluster) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not runs(cluster)
+    assert not [name for worker in cluster.workers.values() for name in worker.plugins if name.startswith("superqode")]
+
+
+def test_with_no_address_a_local_cluster_runs_a_projects_script(spawn, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/agent.sh").write_text('echo "$0"; cat\n')
+    (tmp_path / "harness.yaml").write_text("runtime: {backend: command, config: {command: [sh, bin/agent.sh]}}")
+    checks = f"[{{contains: hello}}, {{not_contains: ' {tmp_path}'}}, {{regex: 'superqode-opt-rollout-.*agent.sh'}}]"
+    (tmp_path / "tasks.yaml").write_text(f"[{{prompt: hello, checks: {checks}}}]")
+    flags = ["--spec", "harness.yaml", "--tasks", "tasks.yaml", "--executor", "dask", "--max-workers", 1]
+    process = spawn("harness", "eval", *flags, "--live", "--json", cwd=tmp_path)
+    stdout, stderr = process.communicate(timeout=120)
+    assert process.returncode == 0 and '"passed": 1' in stdout, stdout + stderr
+    assert "distributed" not in stderr
+
+
+def test_an_optimization_gives_the_same_result_within_max_workers(cli, referee, on_cluster):
+    served = referee(held_in=12, held_out=6, latency_ms=5)
+    command = ["skills", "optimize", "house-style", "--harness", "harness.yaml", "--tasks", "eval-tasks.yaml"]
+    command += ["--reflection-lm", "reflector", "--max-workers", 3, "--max-metric-calls", 30, "--live", "--json"]
+    remote = cli(*command, *on_cluster, cwd=served.root).json
+    assert served.stats()["rollouts"] == remote["total_rollouts"] and served.stats()["peak_concurrency"] <= 3
+    local = cli(*command, cwd=referee(held_in=12, held_out=6).root).json
+    assert remote["edits"] and all(remote[key] == local[key] for key in ("edits", "best_score", "total_rollouts"))
+
+
+def test_each_version_of_a_spec_takes_its_files_along(tmp_path, api, cluster):
+    from superqode_opt.core.progress import Monitor
+    from superqode_opt.harness.spec_runner import SpecRunner
+    from superqode_opt.tasks.task import Task
+    from superqode_opt.workflows.evaluating import evaluating
+    from superqode_opt.workflows.options import RunOptions
+
+    (tmp_path / "RULES.md").write_text("Obey.")
+    api.handler = lambda call: call.system or "nothing"
+    plain = "model_policy: {primary: openai/m}\n"
+    texts = [plain, plain + "context: {instruction_files: [RULES.md]}", plain.replace("openai", "openai-compatible")]
+    options = RunOptions(root=tmp_path, executor="dask", scheduler=cluster.scheduler_address)
+    with evaluating(SpecRunner(tmp_path / "h.yaml", plain, options), {"search": 3}, options, Monitor()) as evaluator:
+        outcomes = [card.typical("t") for card in evaluator.scorecards(texts, [Task("t", "hi")], "search")]
+    assert [outcome.output for outcome in outcomes] == ["nothing", "Obey.", ""]
+    assert outcomes[2].status == "error" and "has no server" in outcomes[2].reason
+
+
+def test_a_scheduler_needs_the_dask_executor(cli, tmp_path, command, api):
+    result = cli(*command, "--scheduler", "tcp://127.0.0.1:1", cwd=tmp_path)
+    assert result.code == 1 and "--executor dask" in result.stderr and not api.calls
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:{port}", "tls://127.0.0.1:{port}", "nonsense://a", "127.0.0.1:x"])
+def test_a_scheduler_that_cannot_be_reached(cli, tmp_path, command, closed_url, monkeypatch, address):
+    monkeypatch.setattr("superqode_opt.evaluation.cluster.connecting.CONNECT_SECONDS", 0.2)
+    address = address.format(port=closed_url.rpartition(":")[2])
+    result = cli(*command, "--executor", "dask", "--scheduler", address, cwd=tmp_path)
+    assert result.code == 1 and f"--scheduler {address} cannot be reached" in result.stderr
+
+
+def test_a_client_of_another_version_is_refused(spawn, tmp_path, command, api, on_cluster):
+    (info := tmp_path / "older/superqode_opt-0.0.1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: superqode-opt\nVersion: 0.0.1\n")
+    process = spawn(*command, *on_cluster, cwd=tmp_path, env={"PYTHONPATH": str(info.parent)})
+    _, stderr = process.communicate(timeout=60)
+    assert process.returncode == 1 and "this client has superqode-opt 0.0.1" in stderr and not api.calls
