@@ -1,0 +1,95 @@
+import json
+
+import jsonschema
+import pytest
+import yaml
+
+from superqode_opt.harness.spec import load_spec
+
+HARNESS, TASKS = "harness/commit-subject.yaml", "tasks/commit-subject.yaml"
+
+
+def files(project):
+    return {path: path.read_bytes() for path in project.rglob("*") if path.is_file()}
+
+
+def test_the_starter_is_valid_but_passes_for_no_real_task(cli, project, api):
+    assert cli("init", "commit-subject", "--model", "openai/small", cwd=project).code == 0
+    assert not api.calls
+
+    text = (project / TASKS).read_text()
+    schema = json.loads((project / "tasks" / text.splitlines()[0].partition("$schema=")[2]).read_text())
+    assert schema == cli("tasks", "schema").json
+    jsonschema.validate(yaml.safe_load(text), schema)
+    example = "\n".join(line[1:] for line in text.splitlines() if line.startswith("#   "))
+    jsonschema.validate({"tasks": yaml.safe_load(example)}, schema)
+    scored = cli("harness", "eval", "--spec", HARNESS, "--tasks", TASKS, "--live", "--json", cwd=project)
+    assert scored.json["variants"][0]["passed"] == 0
+    audit = cli("tasks", "audit", "--skill", "commit-subject", "--json", cwd=project).json
+    assert not audit["ok"]
+    assert audit["findings"][0]["kind"] == "placeholder"
+
+
+@pytest.mark.parametrize(
+    ("flags", "runtime", "model"),
+    [
+        (["--runtime", "Claude"], "claude", None),
+        (["--model", "codex"], "codex", None),
+        (["--runtime", "claude", "--model", "sonnet"], "claude", "sonnet"),
+        (["--provider", "ollama", "--model", "qwen3.5:9b"], "builtin", "ollama/qwen3.5:9b"),
+    ],
+)
+def test_the_harness_names_what_was_asked_for(cli, project, flags, runtime, model):
+    result = cli("init", "commit-subject", *flags, cwd=project)
+
+    spec = load_spec(project / HARNESS)
+    assert (spec.runtime.backend, spec.model_policy.primary, spec.warnings) == (runtime, model, ())
+    assert ("Warning" in result.stderr) == (runtime != "builtin"), "no agent is installed here"
+
+
+def test_a_server_of_ones_own_is_used(cli, project, api):
+    cli("init", "commit-subject", "--model", "openai-compatible/mine", "--base-url", api.url, cwd=project)
+
+    assert cli("tasks", "draft", "commit-subject", "--count", 1, "--live", cwd=project).code == 0
+    assert api.calls[0].model == "mine"
+
+
+def test_nothing_is_overwritten(cli, project):
+    cli("init", "commit-subject", "--model", "openai/one", cwd=project)
+    (project / TASKS).write_text("mine")
+    before = files(project)
+
+    result = cli("init", "commit-subject", "--model", "openai/two", "--json", cwd=project)
+
+    assert files(project) == before
+    assert result.json["written"] == []
+    assert "keeps the model" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "--runtime"),
+        (["--model", "gpt"], "provider/model"),
+        (["--model", "openai/x", "--base-url", "localhost:1"], "http://"),
+        (["--model", "openai/x", "--base-url", "http://me:secret@127.0.0.1/v1"], "no login"),
+        (["--runtime", "pi", "--base-url", "http://127.0.0.1/v1"], "does not use"),
+    ],
+)
+def test_bad_flags_write_nothing(cli, project, flags, message):
+    before = files(project)
+
+    result = cli("init", "commit-subject", *flags, cwd=project)
+
+    assert (result.code, files(project)) == (1, before)
+    assert message in result.stderr
+
+
+def test_a_name_stays_text(cli, tmp_path):
+    name = "../a: {{ b }} #'\""
+    (tmp_path / "SKILL.md").write_text(f"---\nname: {json.dumps(name)}\n---\nHello.\n")
+
+    made = cli("init", ".", "--model", "openai/x", "--json", cwd=tmp_path).json
+
+    assert made["harness"] == "harness/a-b.yaml"
+    assert load_spec(tmp_path / made["harness"]).name == name

@@ -1,0 +1,32 @@
+import shlex
+
+from tests.starting.pupil import SKILL
+from tests.support.docs import assert_shown, run_page, shell_blocks
+
+PAGE = "docs/tutorial.md"
+
+
+def test_the_tutorial_ends_in_an_adopted_edit(project, api):
+    result = run_page(PAGE, project)
+
+    assert_shown(PAGE, result)
+    assert "".join(shell_blocks(PAGE)).count("superqode-opt") <= 6
+    assert "improved" in result.stdout
+    live = (project / ".agents/skills/commit-subject/SKILL.md").read_text()
+    assert live.startswith(SKILL)
+    assert "[VT-" in live
+
+
+def test_each_step_prints_a_next_command_that_works(cli, tmp_path, api):
+    skill = tmp_path / "my skill/SKILL.md"
+    skill.parent.mkdir()
+    skill.write_text(SKILL)
+    words = ["init", "my skill", "--model", "openai/small"]
+    for _ in range(4):
+        result = cli(*words, cwd=tmp_path)
+        assert result.code == 0, result.stderr
+        (line,) = [line for line in result.stdout.splitlines() if line.startswith("  superqode-opt ")]
+        words = shlex.split(line)[1:]
+
+    assert cli(*words, "--yes", cwd=tmp_path).code == 0
+    assert "[VT-" in skill.read_text()
