@@ -10,6 +10,7 @@ from superqode_opt.evaluation.evaluator import Evaluator
 
 Fate = Literal["baseline", "accepted", "dropped", "rejected", "blocked", "staged"]
 """`dropped` never ran, `rejected` lost in the search, and `blocked` failed the gate."""
+Objection = Literal["regression", "error", "no_gain"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,8 @@ class LedgerEntry:
     rollouts: int = 0
     """Spent by the time that its fate was known."""
     broke: tuple[str, ...] = ()
+    objection: Objection | None = None
+    """Why the gate blocked it."""
 
 
 class Ledger:
@@ -43,6 +46,7 @@ class Ledger:
         parents: Sequence[Candidate] = (),
         score: float | None = None,
         broke: Sequence[str] = (),
+        objection: Objection | None = None,
     ) -> None:
         """Add the candidate, or give a later fate to one that is already here."""
         known = self._ids.get(candidate.text)
@@ -60,6 +64,7 @@ class Ledger:
             score=old.score if score is None else score,
             rollouts=self._evaluator.budget.taken.total(),
             broke=tuple(broke),
+            objection=objection,
         )
         if score is not None:
             standing = [entry.score for entry in self.entries if entry.fate in ("baseline", "accepted", "staged")]

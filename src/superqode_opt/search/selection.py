@@ -10,6 +10,7 @@ from superqode_opt.gate.comparison import Comparison
 from superqode_opt.search.blame import cures
 from superqode_opt.search.engine import Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
+from superqode_opt.search.ledger import Objection
 from superqode_opt.search.pruning import Evidence, prune
 from superqode_opt.search.words import WordIndex
 
@@ -77,9 +78,11 @@ class _Contest:
         comparison = _compare(problem, self.gate, candidate, stop_early=stop_early)
         judged = Judged(candidate, comparison)
         score = comparison.candidate_score if len(comparison.candidate.samples) == len(problem.tasks) else None
-        if not (comparison.passes(allow_regressions=self.allow_regressions) and comparison.net_gain):
-            ledger.record(candidate, "blocked", _objection(comparison), score=score, broke=comparison.broken)
-            if not stop_early and comparison.net_gain and not comparison.errors and _outscores(judged, self._blocked):
+        if objection := _objection(comparison, allow_regressions=self.allow_regressions):
+            kind, reason = objection
+            ledger.record(candidate, "blocked", reason, score=score, broke=comparison.broken, objection=kind)
+            tradable = not stop_early and not _objection(comparison, allow_regressions=True)
+            if tradable and _outscores(judged, self._blocked):
                 self._blocked = judged
         elif _outscores(judged, self.winner):
             if self.winner:
@@ -125,14 +128,17 @@ def _compare(problem: Problem, gate: Gate, candidate: Candidate, *, stop_early: 
     return gate.compare(candidate.text, candidate.examples)
 
 
-def _objection(comparison: Comparison) -> str:
-    if comparison.broken:
-        return f"it broke {listing(comparison.broken)}"
+def _objection(comparison: Comparison, *, allow_regressions: bool) -> tuple[Objection, str] | None:
+    if comparison.broken and not allow_regressions:
+        return "regression", f"it broke {listing(comparison.broken)}"
     if comparison.errors:
-        return f"it could not be measured on {listing(comparison.errors)}"
-    if comparison.unsettled:
-        return f"it failed {listing(comparison.unsettled)}, and no re-runs were left to tell a break from noise"
-    return "its total was significantly worse" if comparison.worse else "it did not beat the baseline"
+        return "error", f"it could not be measured on {listing(comparison.errors)}"
+    if comparison.unsettled and not allow_regressions:
+        unsettled = listing(comparison.unsettled)
+        return "regression", f"it failed {unsettled}, and no re-runs were left to tell a break from noise"
+    if comparison.worse:
+        return "regression", "its total was significantly worse"
+    return None if comparison.net_gain else ("no_gain", "it did not beat the baseline")
 
 
 def _without_guilty_edit(problem: Problem, judged: Judged) -> Candidate | None:
