@@ -44,6 +44,14 @@ def test_a_run_stages_a_description_that_triggers_better(coding, run):
     assert "rival: About rival." in asked
     assert all("About rival." in call.system for call in coding.api.calls if offered(call))
 
+    held_in, held_out = result.json["triggering"]
+    assert (held_in["best"]["precision"], held_out["best"]["recall"]) == (1, 1)
+    wrong = sum(split["baseline"][kind] for split in (held_in, held_out) for kind in ("misses", "false_loads"))
+    assert wrong == 24
+    reports = [coding.root / result.json["output_dir"] / name for name in ("report.md", "report.html")]
+    for view in (run("skills", "review", "latest").stdout, *(path.read_text() for path in reports)):
+        assert f"recall {held_out['baseline']['recall']:.0%} to 100%" in view
+
     assert run("skills", "adopt", "latest", "--yes").code == 0
     wanted = BASELINE.replace("Mends bugs. Writes poems.", r'"Mends bugs. Use for: \"crashes\"."')
     assert (coding.root / ".agents/skills/fix/SKILL.md").read_bytes() == wanted.encode()

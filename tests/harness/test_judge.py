@@ -6,9 +6,13 @@ import re
 
 import pytest
 
+from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec import load_spec
+from superqode_opt.harness.spec_runner import SpecRunner
 from superqode_opt.tasks.judge_check import MAX_EXHIBIT_BYTES
 from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.workflows.inputs import read_harness
+from superqode_opt.workflows.options import RunOptions
 from tests.support.fake_api import Answer, failure
 from tests.support.tool_model import steps, use
 
@@ -78,16 +82,13 @@ def test_an_answer_outlasts_a_judge_that_is_down_and_is_used_once(coding, run, f
     assert result.code == 1
     assert "The judge (openai/judge) failed" in result.stdout + result.stderr
     serve(coding, lambda call: rulings(True))
-    assert run("--live", "--json").json["usage"]["calls"] == 2
+    assert run("--live", "--json").json["usage"]["calls"] == 1  # The answer was counted when it was paid for.
     assert len(calls(coding, "m")) == 1
     run("--live")
     assert len(calls(coding, "m")) == 2
 
 
 def test_the_judge_counts_only_for_tasks_that_need_it_and_survives_pickling(coding):
-    from superqode_opt.workflows.inputs import read_harness
-    from superqode_opt.workflows.options import RunOptions
-
     spec = load_spec(coding.spec(flavor="no_tool", config={"price": {"input": 1, "output": 1}}))
     entries = [{"prompt": "a", "checks": POLITE}, {"prompt": "a!", "expect_contains": "x"}]
     judged, plain = load_tasks(coding.write("t.json", json.dumps(entries))).tasks
@@ -131,6 +132,48 @@ def test_every_command_plans_the_judge_and_refuses_a_blocker(coding, cli, comman
     assert (refused.code, coding.api.calls) == (1, [])
     assert "gone.txt" in refused.stderr
     assert "--judge-lm is none" in refused.stderr
+
+
+def test_a_run_resumes_after_a_judge_outage_and_pays_for_each_answer_once(coding, cli):
+    def ready(call):
+        return rulings("please" in call.prompt) if '"rulings"' in call.system else answer(call)
+
+    def answer(call):
+        return "please" if "Say please." in call.system else "no"
+
+    checks = [{"judge": "It is polite.", "hint": "Say please."}]
+    coding.write(".agents/skills/fix/evals/evals.json", json.dumps({"evals": [{"prompt": "a", "checks": checks}]}))
+    spec = coding.spec(flavor="no_tool", config={"price": {"input": 1, "output": 1}})
+    coding.api.handler = lambda call: failure(401) if '"rulings"' in call.system else answer(call)
+    flags = ("--harness", spec, "--reflection-lm", "none", "--max-cost", 5, "--live")
+    assert cli("skills", "optimize", "fix", *flags, cwd=coding.root).code == 1
+    coding.api.handler = ready
+    record = cli("skills", "optimize", "--resume", "latest", "--live", "--json", cwd=coding.root).json
+    answers, spend = [call for call in coding.api.calls if '"rulings"' not in call.system], record["spend"]
+    assert (record["best_score"], len(record["model_graded"])) == (1, 1)
+    assert len(answers) == record["total_rollouts"] == spend["tasks"]["calls"] == spend["judge"]["calls"]
+    assert spend["cost"] == pytest.approx(2 * len(answers) * 15e-6)
+    assert "Model-graded by openai/m" in cli("skills", "review", "latest", cwd=coding.root).stdout
+
+
+def test_a_candidate_spec_keeps_the_baselines_judge_in_a_pickled_runner(coding):
+    path = coding.spec(flavor="no_tool")
+    (task,) = load_tasks(coding.write("t.json", json.dumps([{"prompt": "a", "checks": POLITE}]))).tasks
+    runner = SpecRunner(path, path.read_text(), HarnessOptions(root=coding.root), tasks=[task])
+    coding.built.append(copy := pickle.loads(pickle.dumps(runner)))
+    coding.api.handler = lambda call: rulings(True) if call.system else "thanks"
+    assert copy.run(path.read_text().replace('"m"', '"other"'), task).passed
+    assert [call.model for call in coding.api.calls] == ["other", "m"]
+
+
+def test_an_agent_cli_can_judge(coding, run, monkeypatch):
+    event = json.dumps({"type": "result", "usage": {}, "result": rulings(True)})
+    stand_in = coding.write("bin/claude", f"#!/bin/sh\ncat > {coding.root}/asked\ncat <<'END'\n{event}\nEND\n")
+    stand_in.chmod(0o755)
+    monkeypatch.setenv("PATH", str(stand_in.parent), prepend=":")
+    coding.api.handler = lambda call: "thanks"
+    assert run("--judge-lm", "claude", "--live", "--json").json["status"] == "passed"
+    assert "1. It is polite." in (coding.root / "asked").read_text()
 
 
 def test_the_lift_has_an_interval_and_is_no_gate(coding, run):

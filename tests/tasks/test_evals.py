@@ -126,3 +126,23 @@ def test_a_fault_names_its_place(tmp_path, case, message):
 def test_a_task_file_is_not_taken_for_evals(tmp_path):
     with pytest.raises(InputError, match='unknown key "expected_output"'):
         load_tasks(write(tmp_path / "t.json", [{"prompt": "p", "expect_contains": "x", "expected_output": "y"}]))
+
+
+def test_the_gate_finds_the_evals_beside_the_candidate(cli, tmp_path):
+    write(tmp_path / "sums/evals.json", [{"question": "p", "expectations": ["x"]}])
+    sides = ["--baseline", write(tmp_path / "old.md", "a\n"), "--candidate", write(tmp_path / "sums/SKILL.md", "b\n")]
+    with FakeApi(model) as api:
+        args = ("skillopt", "check", *sides, "--model", "openai/m", "--live")
+        result = cli(*args, cwd=tmp_path, env={"OPENAI_BASE_URL": api.url})
+    assert result.code == 0
+    assert "model-graded, by openai/m" in result.stdout
+
+
+def test_evals_can_be_exported_as_a_task_file(cli, tmp_path):
+    write(tmp_path / "sums/SKILL.md", "Add up.")
+    write(tmp_path / "sums/evals/files/a.csv", "1,2")
+    case = {"id": 1, "prompt": "Sum it.", "files": ["a.csv"], "expected_output": "Three.", "expectations": ["Adds"]}
+    evals = write(tmp_path / "sums/evals/evals.json", {"evals": [case]})
+    assert cli("skillopt", "export", "./sums", "--tasks", evals, "--project", "out", cwd=tmp_path).code == 0
+    (task,) = load_tasks(tmp_path / "out/eval-tasks.yaml").tasks
+    assert (task.checks, task.files["a.csv"].read_text()) == (load_tasks(evals).tasks[0].checks, "1,2")

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from superqode_opt.artifacts.bounds import check_bounds
 from superqode_opt.artifacts.candidate import Candidate, Edit
@@ -97,7 +97,8 @@ def _value_span(written: str) -> tuple[int, int]:
 
     key = "key:"
     try:
-        node = yaml.compose(key + written, yaml.BaseLoader).value[0][1]
+        entry: Any = yaml.compose(key + written, yaml.BaseLoader)
+        node = entry.value[0][1]
         start, end = node.start_mark.index - len(key), node.end_mark.index - len(key)
     except (yaml.YAMLError, TypeError, IndexError, ValueError, RecursionError):
         start, end = len(written) - len(written.lstrip()), len(written)

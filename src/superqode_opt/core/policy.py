@@ -10,6 +10,8 @@ _TOOL_NAMES = {
     "edit_file": "edit patch apply_patch multi_edit multiedit file_change",
     "bash": "shell exec_command command_execution",
     "load_skill": "skill",
+    "web_fetch": "fetch webfetch",
+    "web_search": "websearch",
 }
 _TOOL_KINDS = {name: kind for kind, names in _TOOL_NAMES.items() for name in names.split()}
 

@@ -1,5 +1,6 @@
 """Reading a spec and the flags as runtimes and workspaces, with what stands in their way."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -173,7 +174,7 @@ class Assembly:
         return own
 
 
-def _given(settings: dict[str, object]) -> str:
+def _given(settings: Mapping[str, object]) -> str:
     return ", ".join(name for name, value in settings.items() if value)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from superqode_opt.artifacts.skill import Skill
 from superqode_opt.backends.base import Model
-from superqode_opt.core.errors import InputError, RolloutError, SuperqodeOptError
+from superqode_opt.core.errors import CallError, InputError, RolloutError, SuperqodeOptError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
@@ -126,13 +126,14 @@ class Harness:
         answer = kept or self._answer(text, task)
         if answer.outcome.status == "error":
             return answer.outcome
+        counted = replace(answer, outcome=replace(answer.outcome, usage=Usage()))
         try:
             outcome = self.judge.rule(task, answer)
-        except SuperqodeOptError:
-            self.waiting.keep(key(), answer)
+        except SuperqodeOptError as error:
+            self.waiting.keep(key(), counted if isinstance(error, CallError) else answer)
             raise
         if outcome.status == "error" and not kept:  # Only once: the answer itself may be what the judge fails on.
-            self.waiting.keep(key(), replace(answer, outcome=replace(answer.outcome, usage=Usage())))
+            self.waiting.keep(key(), counted)
         return outcome
 
     def _answer(self, text: str, task: Task) -> Unjudged:

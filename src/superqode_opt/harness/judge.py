@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from superqode_opt.backends.base import Message, Request
 from superqode_opt.backends.models import endpoint
 from superqode_opt.backends.prices import quote
-from superqode_opt.core.errors import CallError, RolloutError
+from superqode_opt.core.errors import CallError, FatalError, RolloutError, UnavailableError
 from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote, Usage
@@ -45,18 +45,17 @@ class Judge:
         return Quote(usual.expected, longest.ceiling) if usual and longest else None
 
     def rule(self, task: Task, answer: Unjudged) -> Outcome:
-        """One call. A reply that is no ruling is an error; UnavailableError and FatalError are raised."""
+        """One call. A reply that is no ruling is an error; an outage is raised, with the answer's usage."""
         paid = Usage()
         try:
             judgement = self.connection.backend().complete(self._request(task, answer.exhibit))
             paid = judgement.usage
             rulings = read_rulings(judgement, statements_of(task), answer.exhibit)
         except CallError as error:
-            reason = f"The judge ({self}) failed: {error}"
+            reason, paid = f"The judge ({self}) failed: {error}", paid + error.usage
             if not isinstance(error, RolloutError):
-                error.args = (reason,)
-                raise
-            paid += error.usage
+                stop = FatalError if isinstance(error, FatalError) else UnavailableError
+                raise stop(reason, answer.outcome.usage + paid) from error
             return replace(answer.outcome, status="error", score=0.0, reason=reason, checks=(), judge_usage=paid)
         return replace(with_rulings(task, answer, rulings), judge_usage=paid)
 

@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.harness import Harness, build_harness
+from superqode_opt.harness.judge import Judge
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runner import Readiness
 from superqode_opt.harness.schema import Workflow
@@ -36,11 +38,15 @@ class SpecRunner:
         self._users: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._closed = False
-        self._tasks = tasks
         self.baseline = build_harness(parse_spec(baseline_text, path), options, bounded=bounded, tasks=tasks)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SpecRunner, (self._path, self._baseline_text, self._options, self._bounded, self._tasks)
+        """A copy gets what the tasks decided, and not the tasks."""
+        decided = (self.baseline.judge, self.baseline.blockers)
+        return SpecRunner, (self._path, self._baseline_text, self._options, self._bounded), decided
+
+    def __setstate__(self, decided: tuple[Judge | None, tuple[str, ...]]) -> None:
+        self.baseline = replace(self.baseline, judge=decided[0], blockers=decided[1])
 
     @property
     def fingerprint(self) -> str:
@@ -54,6 +60,13 @@ class SpecRunner:
     def readiness(self) -> Readiness:
         return self.baseline.readiness
 
+    def harness_for(self, text: str) -> Harness:
+        return self._built(text)
+
+    def is_rerouted(self, text: str) -> bool:
+        """Whether that version runs on another runtime or model than the baseline."""
+        return self._routing(text) != self._routing(self._baseline_text)
+
     def open(self) -> None:
         self._closed = False
         with self._using(self._baseline_text):
@@ -65,12 +78,12 @@ class SpecRunner:
                 return harness.run("", task)
         except (InputError, FatalError) as error:
             # A model that only this candidate uses may lack its key or its server. That must not end the run.
-            if self._routing(text) == self._routing(self._baseline_text):
+            if not self.is_rerouted(text):
                 raise
             return Outcome(task.id, "error", 0.0, str(error))
 
     def quote(self, text: str, task: Task) -> Quote | None:
-        return self._built(text).quote("", task)
+        return self.harness_for(text).quote("", task)
 
     def close(self) -> None:
         with self._lock:

@@ -10,6 +10,7 @@ from superqode_opt.gate.comparison import Verdict
 from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.staging.open_results import ScoreTotals
 from superqode_opt.staging.results import TaskRow, Totals
+from superqode_opt.staging.triggering import TriggeringChange
 
 SCHEMA_VERSION = 1
 
@@ -143,6 +144,10 @@ class RunRecord:
     baseline_text: str
     scores: tuple[ScoreTotals, ...] = ()
     """Only on an open scale: for each set of examples. The last chose the winner."""
+    triggering: tuple[TriggeringChange, ...] = ()
+    """For each split that was run and that asks whether the skill is loaded."""
+    model_graded: tuple[str, ...] = ()
+    """The tasks that have a judge check."""
 
     @property
     def scale(self) -> Scale:

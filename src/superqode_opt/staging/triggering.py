@@ -48,11 +48,14 @@ class Triggering:
 class TriggeringChange:
     split: str
     baseline: Triggering
-    best: Triggering
+    best: Triggering | None
+    """None where the baseline stays."""
 
     @property
     def summary(self) -> str:
         old, new = self.baseline, self.best
+        if new is None:
+            return f"Triggering on {self.split} tasks: {old.summary}."
         return (
             f"Triggering on {self.split} tasks: precision {_share(old.precision)} to {_share(new.precision)}, "
             f"recall {_share(old.recall)} to {_share(new.recall)}."

@@ -140,6 +140,16 @@ def _what_is_unproven(held_in: Totals | None, held_out: Totals | None) -> str:
     return f"{scores}, which shows no gain; it takes new held-out tasks that the baseline fails to show one"
 
 
+def beside_scores(run: "RunRecord") -> list[str]:
+    """What else was measured, and how."""
+    graded = [model_graded(run.metadata.judge, run.model_graded)] * bool(run.model_graded)
+    return [*(change.summary for change in run.triggering), *graded]
+
+
+def model_graded(judge: str | None, task_ids: Sequence[str]) -> str:
+    return f"Model-graded by {judge}: {listing(task_ids)}."
+
+
 def reason_for(edit: "EditRecord") -> str:
     if edit.example_of is not None:
         return f"Worked example from task {edit.example_of}, which no longer counts in the candidate's favour."

@@ -48,6 +48,7 @@ def summary(run: RunRecord) -> Group:
 
 
 def _facts(run: RunRecord) -> Iterator[Text | str]:
+    yield from wording.beside_scores(run)
     yield from run.notes
     if run.blocked_gain:
         yield wording.blocked_gain(run.blocked_gain)

@@ -18,7 +18,7 @@ from superqode_opt.staging.reports import CheckReport
 from superqode_opt.staging.results import Totals, task_rows
 from superqode_opt.tasks.task import Split, Task
 from superqode_opt.workflows.evaluating import evaluating
-from superqode_opt.workflows.inputs import read_harness, read_tasks, require_checks, tasks_in
+from superqode_opt.workflows.inputs import default_tasks, read_harness, read_skill, read_tasks, require_checks, tasks_in
 from superqode_opt.workflows.options import CheckOptions, RunOptions, SplitChoice
 from superqode_opt.workflows.spending import plan_comparison
 
@@ -37,7 +37,6 @@ class PlannedGate:
 
     def run(self, monitor: Monitor, examples: Collection[str] = ()) -> tuple[Comparison, int]:
         """The comparison, and the rollouts that it took."""
-        self.harness.open()
         with evaluating(self.harness, self.pots, self.options, monitor) as evaluator:
             evaluator.announce("gate")
             gate = Gate(evaluator, self.baseline, self.tasks, ("baseline",), "reruns")
@@ -60,6 +59,9 @@ def plan_gate(
 def gate_candidate(
     report: CheckReport, baseline: Skill, candidate: str, options: CheckOptions, monitor: Monitor
 ) -> CheckReport:
+    if options.tasks is None:  # The evals may lie beside either side.
+        edited = read_skill(options.candidate, load_spec(options.harness), options)
+        options = replace(options, tasks=default_tasks(baseline, edited))
     gate = plan_gate(baseline, candidate, options.harness, options.split, options)
     plan, tasks = gate.plan, gate.tasks
     monitor.planned(plan)

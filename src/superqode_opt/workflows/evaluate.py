@@ -87,7 +87,6 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     if not options.live:
         return report
 
-    runner.open()
     with evaluating(runner, pots, options, monitor) as evaluator:
         evaluator.announce("measure")
         gate = Gate(evaluator, names[0], tasks, ("baseline",), "reruns")

@@ -1,6 +1,7 @@
 """Finding and checking what several commands read, before anything is spent."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from superqode_opt.artifacts.bounds import Bounds
 from superqode_opt.artifacts.discovery import find_skill
@@ -19,13 +20,17 @@ def read_skill(name_or_path: str, spec: Spec, options: RunOptions, bounds: Bound
     return load_skill(find_skill(name_or_path, options.root, spec.context.skills_dir), bounds)
 
 
-def read_tasks(options: RunOptions, spec: Spec, *skills: Skill | None, triggers: bool = False) -> TaskFile:
-    """`--tasks`, or else the evals, or the trigger set, beside the first of the skills that has one."""
+def default_tasks(*skills: Skill | None, triggers: bool = False) -> Path:
+    """The evals, or the trigger set, beside the first of the skills that has one."""
     beside = (tasks_beside(skill.path, triggers=triggers) for skill in skills if skill and skill.path)
-    path = options.tasks or next(filter(None, beside), None)
-    if path is None:
-        usual = f", or put evals/{'trigger-' * triggers}evals.json beside the skill" if any(skills) else ""
-        raise InputError(f"There are no tasks to run. Give --tasks FILE{usual}.")
+    if path := next(filter(None, beside), None):
+        return path
+    usual = f", or put evals/{'trigger-' * triggers}evals.json beside the skill" if any(skills) else ""
+    raise InputError(f"There are no tasks to run. Give --tasks FILE{usual}.")
+
+
+def read_tasks(options: RunOptions, spec: Spec, *skills: Skill | None, triggers: bool = False) -> TaskFile:
+    path = options.tasks or default_tasks(*skills, triggers=triggers)
     return load_tasks(path, heldout_fraction=spec.optimization.heldout_fraction)
 
 

@@ -38,6 +38,8 @@ from superqode_opt.staging.record import (
 from superqode_opt.staging.results import TaskRow, Totals, task_rows
 from superqode_opt.staging.run_folder import all_runs, reference_to
 from superqode_opt.staging.store import read_record
+from superqode_opt.staging.triggering import Triggering, TriggeringChange
+from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import PipelineOptions
 from superqode_opt.workflows.resuming import OpenRun
@@ -152,7 +154,21 @@ def build_record(
         tasks=results.tasks,
         baseline_text=artifact.text,
         scores=results.scores,
+        triggering=tuple(_triggering(job, findings)),
+        model_graded=tuple(task.id for task in job.tasks.tasks if statements_of(task)),
     )
+
+
+def _triggering(job: Job, findings: Findings) -> Iterator[TriggeringChange]:
+    def of(card: Scorecard | None) -> Triggering | None:
+        return Triggering.of(card, job.tasks.tasks, job.artifact.name) if card else None
+
+    winner, proof = findings.selection.winner, findings.proof
+    sides = {"held-in": (findings.baseline, winner.comparison.candidate if winner else None)}
+    sides |= {"held-out": (proof.baseline, proof.candidate)} if proof else {}
+    for split, (before, after) in sides.items():
+        if job.artifact.kind == "skill" and (baseline := of(before)):
+            yield TriggeringChange(split, baseline, of(after))
 
 
 def _command(*words: str) -> str:

@@ -10,7 +10,7 @@ from superqode_opt.core.policy import Policy, tool_kind
 _READERS = {"read_file", "list_files", "search"}
 _WRITERS = {"write_file", "edit_file"}
 _SHELLS = {"bash"}
-_FETCHERS = {"fetch", "web_fetch", "web_search", "webfetch", "websearch"}
+_FETCHERS = {"web_fetch", "web_search"}
 
 
 @dataclass(frozen=True, slots=True)

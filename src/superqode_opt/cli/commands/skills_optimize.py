@@ -1,6 +1,6 @@
 """`skills optimize`."""
 
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -11,7 +11,7 @@ from superqode_opt.cli import flags, groups
 @click.argument("skill", required=False)
 @flags.option(
     "--target",
-    type=click.Choice(["body", "description"], case_sensitive=False),
+    type=flags.one_of(Literal["body", "description"]),
     default="body",
     help="What to edit. A description is measured on a trigger set.",
 )

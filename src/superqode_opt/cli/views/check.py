@@ -37,6 +37,8 @@ def _show_gate(report: CheckReport) -> None:
     from superqode_opt.cli.views.totals import show_totals, show_verdict
 
     show_verdict(report.verdict or "error", report.summary)
+    if report.plan and report.plan.judge:
+        prose(f"The judge checks are model-graded, by {report.plan.judge}.")
     show_totals(report.held_in, report.held_out)
     for task in [task for task in report.tasks if task.change == "broken"][:_EXPLAINED_BREAKS]:
         prose(f"{task.id}: {one_line(task.after.reason, 300)}", indent="  ")

@@ -30,7 +30,7 @@ def show_eval(report: EvalReport, as_json: bool) -> None:
             _show_lift(report.lift)
         say(f"\n{wording.eval_spend(report)}")
         if report.model_graded:
-            prose(f"Model-graded by {report.plan.judge}: {listing(report.model_graded)}.")
+            prose(wording.model_graded(report.plan.judge, report.model_graded))
 
 
 def _show_lift(lift: Lift) -> None:

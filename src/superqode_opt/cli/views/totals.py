@@ -20,6 +20,8 @@ def show_scores(run: RunRecord) -> None:
         print_table(HEADINGS, [totals.cells for totals in run.scores])
     else:
         show_totals(run.held_in, run.held_out, compared=bool(run.edits))
+    for line in wording.beside_scores(run):
+        prose(line)
 
 
 def show_totals(held_in: Totals | None, held_out: Totals | None, *, compared: bool = True) -> None:
