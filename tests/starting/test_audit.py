@@ -60,6 +60,7 @@ def test_each_planted_fault_is_found(audit, project, api):
     result = audit("--json", "--live", "--skill", "commit-subject", "--model", "openai/small")
 
     live = found(result)
+    assert 'got "Hello, skilled"' in str(result.json["findings"])
     assert live["flaky"] == ["flaky"]
     assert live["never_passes"] == ["contradiction", "never_passes"]
     assert live["passes_without_skill"] == ["empty_passes", "passes_without_skill"]

@@ -150,6 +150,7 @@ def test_triggers_hold_out_both_kinds(draft, project):
     held_out = load_tasks(project / "t.yaml").in_split("held-out")
     assert sorted(task.checks[0].expected for task in held_out) == [False] * 3 + [True] * 3
     assert "--runtime" in result.stderr
+    assert "--live" not in result.json["next_command"], "this harness could not run them"
 
 
 def test_a_failure_keeps_what_was_paid_for(draft, project, api):
@@ -190,3 +191,12 @@ def test_an_agent_cli_drafts(cli, project):
         result = cli("tasks", "draft", "commit-subject", "--count", 2, "--live", "--json", cwd=project)
 
     assert result.json["added"] == ["vt-100", "vt-101"]
+
+
+def test_drafts_survive_a_file_that_is_broken_meanwhile(draft, project, api):
+    api.handler = lambda call: (project / "t.yaml").write_text("tasks: [") and reply(subject_task(0))
+
+    result = draft("--count", 1)
+
+    assert (result.code, (project / "t.yaml").read_text()) == (1, "tasks: [")
+    assert [task.id for task in load_tasks(project / result.json["output"]).tasks] == ["vt-100"]

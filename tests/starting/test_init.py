@@ -93,3 +93,15 @@ def test_a_name_stays_text(cli, tmp_path):
 
     assert made["harness"] == "harness/a-b.yaml"
     assert load_spec(tmp_path / made["harness"]).name == name
+
+
+def test_the_skills_own_evals_are_pointed_out_and_drafted_around(cli, project, api):
+    evals = project / ".agents/skills/commit-subject/evals/evals.json"
+    evals.parent.mkdir()
+    evals.write_text(json.dumps({"evals": [{"id": 1, "prompt": "An old case", "expectations": ["It is short."]}]}))
+
+    made = cli("init", "commit-subject", "--model", "openai/small", "--json", cwd=project).json
+
+    assert cli(*made["evals_command"].split()[1:], "--json", cwd=project).json["split_counts"]["all"] == 1
+    assert cli(*made["next_command"].split()[1:], cwd=project).code == 0
+    assert "An old case" in api.calls[0].prompt

@@ -1,9 +1,12 @@
 """`tasks audit`: whether a task file can be trusted, before an optimization is spent on it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from superqode_opt.artifacts.discovery import SkillNotFoundError
 from superqode_opt.artifacts.skill import Skill
+from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.usage import Usage
 from superqode_opt.evaluation.confirmation import Gate
@@ -96,11 +99,16 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
 def _skill(spec: Spec, options: AuditOptions) -> Skill | None:
     """`--skill`, or the one skill that the harness lists."""
     listed = {name for agent in spec.agents for name in agent.skills}
-    name = options.skill or (listed.pop() if len(listed) == 1 else None)
-    return read_skill(name, spec, options) if name else None
+    if options.skill:
+        return read_skill(options.skill, spec, options)
+    with suppress(SkillNotFoundError):  # The harness warns of that.
+        return read_skill(listed.pop(), spec, options) if len(listed) == 1 else None
+    return None
 
 
 def _task_file(spec: Spec, options: AuditOptions, skill: Skill | None) -> TaskFile:
+    if not options.tasks and not skill:
+        raise InputError("Say what to audit: --skill SKILL for that skill's tasks, or --tasks FILE.")
     usual = tasks_path(skill, options.root) if skill else None
     path = options.tasks or (usual if usual and usual.is_file() else None)
     return read_tasks(replace(options, tasks=path), spec, skill)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.text import one_line, plural
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN as FEWEST
 from superqode_opt.tasks.duplicates import duplicate_pairs
@@ -83,7 +83,7 @@ def static_findings(tasks: Sequence[Task]) -> list[Finding]:
     found: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for task in tasks:
         for flaw in flaws_of(task):
-            found[flaw.kind][task.id] = flaw.detail
+            found[flaw.kind][task.id] = one_line(flaw.detail, 400)
     held_out = sum(task.split == "held-out" for task in tasks)
     for one, other in duplicate_pairs(tasks) if held_out else ():
         if one.split != other.split:
@@ -100,7 +100,7 @@ def live_findings(tasks: Sequence[Task], card: Scorecard, without: Scorecard | N
     found: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for task in tasks:
         for kind, detail in _measured(task, card, without):
-            found[kind][task.id] = one_line(detail, 300)
+            found[kind][task.id] = one_line(detail, 400)
     unsolved = [task.split for task in tasks if card.pass_rate(task.id) < 1]
     splits = [task.split for task in tasks]
     if "held-in" in splits and "held-in" not in unsolved:
@@ -121,11 +121,16 @@ def _measured(task: Task, card: Scorecard, without: Scorecard | None) -> Iterato
         return
     passes, failure = card.passes(task.id), next((outcome for outcome in samples if not outcome.passed), None)
     if failure and passes:
-        yield "flaky", f"passed {passes} of {plural(len(samples), 'time')}; {failure.reason}"
+        yield "flaky", f"passed {passes} of {plural(len(samples), 'time')}; {_why(failure)}"
     elif failure:
-        yield "never_passes", failure.reason
+        yield "never_passes", _why(failure)
     if without and without.pass_rate(task.id) == 1 and not is_about_loading(task):
         yield "passes_without_skill", "" if passes else "and fails with it"
+
+
+def _why(failure: Outcome) -> str:
+    """With the reply, so that the author can tell a wrong answer from an unfair check."""
+    return f'{one_line(failure.reason, 200)}, got "{one_line(failure.output, 100)}"'
 
 
 def _findings(found: dict[str, dict[str, str]]) -> list[Finding]:

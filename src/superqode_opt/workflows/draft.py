@@ -1,6 +1,7 @@
 """`tasks draft`: a model writes tasks in batches, and the sound ones are added to a task file."""
 
 import json
+import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from superqode_opt.artifacts.lines import plain
 from superqode_opt.backends.connect import connect
-from superqode_opt.core.errors import SuperqodeOptError
+from superqode_opt.core.errors import InputError, SuperqodeOptError
 from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import one_line
@@ -67,7 +68,13 @@ def draft(plan: DraftPlan, progressed: Callable[[int], None]) -> Drafted:
             errors.append(str(error) or "Stopped.")
     if not drafts.kept and not errors:
         errors.append(f"{plan.model} drafted no sound task. Give --reflection-lm a stronger model, or an agent CLI.")
-    held_out = _write(plan, drafts) if drafts.kept else 0
+    try:
+        held_out = _write(plan, drafts) if drafts.kept else 0
+    except InputError as error:  # The file was edited meanwhile. The drafts are paid for, so they go beside it.
+        spare = plan.output.with_stem(f"{plan.output.stem}-drafts-{time.strftime('%Y%m%d-%H%M%S')}")
+        errors.append(f"{error} The drafts are in {spare}.")
+        plan = replace(plan, output=spare, splits_by_hash=False)
+        held_out = _write(plan, drafts)
     return Drafted(
         output=plan.output,
         model=str(plan.model),
@@ -120,5 +127,10 @@ def _audit_command(plan: DraftPlan) -> str:
         options = replace(options, model=None, runtime=plan.model.provider)
     skill = name_or_path(plan.skill, options.root)
     return command(
-        "tasks", "audit", skill=skill, tasks=plan.output, **harness_flags(plan.spec_path, options), live=True
+        "tasks",
+        "audit",
+        skill=skill,
+        tasks=plan.output,
+        **harness_flags(plan.spec_path, options),
+        live=not plan.needs_agent,
     )

@@ -62,6 +62,8 @@ class DraftPlan:
     heldout_fraction: float
     splits_by_hash: bool
     """The output's tasks name no split, and one that did would bring the held-out ones back in."""
+    needs_agent: bool
+    """The harness cannot run the drafts, which ask whether a skill is loaded."""
     warnings: tuple[str, ...]
 
     @property
@@ -105,6 +107,7 @@ def plan_draft(options: DraftOptions) -> DraftPlan:
         kinds=("skill_used",) if options.triggers else (*REPLY_CHECKS, *(FILE_CHECKS * harness.policy.allow_write)),
         heldout_fraction=spec.optimization.heldout_fraction,
         splits_by_hash=hashed,
+        needs_agent=needs_agent,
         warnings=(*skill.warnings, *warnings),
     )
 

@@ -14,6 +14,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import MODEL_CALL_TIMEOUT, HarnessOptions
 from superqode_opt.harness.routing import choose_agent_model, choose_model, environment_choice
 from superqode_opt.harness.spec import Spec, parse_spec
+from superqode_opt.tasks.paths import tasks_beside
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.starter import PLACEHOLDER
 from superqode_opt.workflows.layout import SCHEMA_FILE, command, harness_path, name_or_path, render, tasks_path
@@ -44,6 +45,8 @@ class Initialized:
     """They were there already, and are unchanged."""
     warnings: tuple[str, ...]
     next_command: str
+    evals_command: str | None
+    """Audits the evals that the skill has already."""
 
 
 def schema_text() -> str:
@@ -66,6 +69,8 @@ def init(options: InitOptions) -> Initialized:
         texts[harness] = _harness(skill, model, root)
         parse_spec(texts[harness], harness)
         warnings += _unready(model)
+        if options.model and environment_choice()[1] not in ("", options.model):
+            warnings.append("SUPERQODE_MODEL is set, and outranks the harness. Unset it to use the harness's model.")
     elif options.model or options.provider or options.runtime or options.base_url:
         warnings.append(f"{harness} keeps the model that it names. To change that, edit the file or delete it.")
     written = tuple(path for path in texts if path not in kept)
@@ -77,7 +82,9 @@ def init(options: InitOptions) -> Initialized:
         with path.open("x", encoding="utf-8") as file:
             file.write(texts[path])
     draft = command("tasks", "draft", name_or_path(skill, root), root=root, live=True)
-    return Initialized(skill.name, harness, tasks, written, kept, tuple(warnings), draft)
+    evals = tasks_beside(skill.path) if skill.path else None
+    audit = command("tasks", "audit", skill=name_or_path(skill, root), tasks=evals, root=root) if evals else None
+    return Initialized(skill.name, harness, tasks, written, kept, tuple(warnings), draft, audit)
 
 
 def _model(options: InitOptions) -> Model:

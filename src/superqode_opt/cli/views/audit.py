@@ -34,9 +34,11 @@ def show_audit(report: Audit, as_json: bool) -> None:
         say(spent(plural(report.total_rollouts, "rollout"), report.usage))
     faults = sum(finding.severity == "fault" for finding in report.findings)
     say(f"{plural(faults, 'fault')} to mend." if faults else "No fault found.", colour="red" if faults else "green")
-    if not report.live:
+    if not report.live and report.ok:
         needed = "--live" if report.plan else "--live, with --skill and a harness or a model,"
-        prose(f"Nothing ran. Add {needed} to find tasks that are flaky, never pass, or pass without the skill.")
+        prose(f"No model was called. Add {needed} to find tasks that are flaky, never pass, or pass without the skill.")
+    elif not report.live:
+        say("No model was called.")
     if report.next_command:
         show_next("Next, search for edits:", report.next_command)
 
@@ -48,7 +50,7 @@ def _show_finding(finding: Finding) -> None:
     prose(finding.problem + count, indent=f"{finding.severity}: ", colour=colour)
     detailed = [(task, detail) for task, detail in finding.tasks.items() if detail]
     for task, detail in detailed[:_DETAILED_TASKS]:
-        prose(one_line(detail, 160), indent=f"  {one_line(task, 40)}: ")
+        prose(detail, indent=f"  {one_line(task, 40)}: ")
     if len(detailed) > _DETAILED_TASKS:
         say(f"  ... and {len(detailed) - _DETAILED_TASKS:,} more. --json lists them all.")
     if bare := [task for task, detail in finding.tasks.items() if not detail]:

@@ -34,6 +34,8 @@ def show_init(result: "Initialized", as_json: bool) -> None:
     else:
         show_next(f"Next, write tasks in {result.tasks}, or have the model draft 30:", result.next_command)
         prose("If the skill gets something wrong today, add --focus 'what a good answer looks like'.")
+        if result.evals_command:
+            show_next("The skill has evals of its own, which work as tasks too. To audit them:", result.evals_command)
 
 
 def show_draft_plan(plan: "DraftPlan", as_json: bool) -> None:
