@@ -13,7 +13,7 @@ from benchmarks.search.peers import run_gepa, run_one_shot
 from benchmarks.search.settings import SETTINGS, Result, Setting, Simulation
 
 FIRST_SEED = 500
-"""The search was tuned on seeds 100 to 129."""
+"""The search was tuned on seeds 100 to 189."""
 
 Method = Callable[[Simulation, int], Result]
 METHODS: dict[str, Method] = {

@@ -28,6 +28,6 @@ ABLATIONS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     ),
     "checking each edit on passing tasks": lambda: patch.object(Trial, "_passing_tasks_to_check", lambda *_: ({}, [])),
     "validation and repair in the search": lambda: patch.object(Audit, "pending", lambda *_, **__: []),
-    "remembering rejected edits": lambda: patch.object(Screen, "reject", lambda *_: None),
+    "remembering rejected edits": lambda: patch.object(Screen, "reject", lambda *_, **__: None),
     "pruning": lambda: patch.object(selection, "prune", _unpruned),
 }

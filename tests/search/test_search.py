@@ -223,3 +223,10 @@ def test_a_model_that_words_each_failure_anew_still_fills_the_minibatch_and_the_
     assert project.proposer_prompts[0].count("Why it failed") == 6
     assert "+ - Try harder." in project.proposer_prompts[1]
     assert len({prompt for system, prompt in project.rollouts if "Try harder" in system}) == 1
+
+
+def test_an_edit_that_was_hidden_by_another_gets_a_fair_trial_once_that_is_taken_back(shop):
+    broad = "- Explain refunds, and skip shipping."
+    narrowing = json.dumps({"edits": [{"op": "replace", "anchor": broad, "text": "- Explain refunds."}]})
+    replies = in_turn(edits(broad), edits("- Explain shipping."), narrowing, edits("- Explain shipping."))
+    assert added(shop(tasks(), answer, replies).optimize(*PROPOSER)) == ["- Explain refunds.", "- Explain shipping."]

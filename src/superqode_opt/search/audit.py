@@ -6,8 +6,8 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.search.blame import cures
 from superqode_opt.search.ledger import describe_change
 from superqode_opt.search.lineage import Belief, Credit, Node
-from superqode_opt.search.proposer import Failure
-from superqode_opt.search.trial import Trial
+from superqode_opt.search.proposer import Failure, Rejection
+from superqode_opt.search.trial import BROKE_A_TASK, Trial
 
 _WAVE = 16
 
@@ -65,6 +65,7 @@ class Audit:
             return None
         guilty = suspects[index]
         repaired = Node(candidate.without([guilty]), node, {}, {e: c for e, c in node.credit.items() if e != guilty})
+        repaired.is_repair = True
         cured = node.credit.get(guilty, Credit())
         self.trial.costly.append(((guilty,), cured.tasks))
         for other, belief in self.root.own.items():
@@ -76,6 +77,6 @@ class Audit:
 
         failure = Failure.of(next(task for task in problem.tasks if task.id == task_id), broken)
         change = describe_change(repaired.candidate, candidate)
-        self.trial.screen.reject([guilty], change, "it broke a task that passed without it", failure)
+        self.trial.screen.reject([guilty], Rejection(change, BROKE_A_TASK, failure))
         problem.ledger.record(candidate, "rejected", f"it broke {task_id}", broke=[task_id])
         return repaired

@@ -64,7 +64,14 @@ class Editing(Strategy):
     def accept(self, step: Step, child: Node) -> None:
         self.nodes.append(child)
         parents = [parent.candidate for parent in step.parents]
-        reason = "the guilty edit taken out" if step.is_repair else "a merge" if len(parents) > 1 else ""
+        reason = "a faulty edit taken back" if child.is_repair else "a merge" if len(parents) > 1 else ""
+        if child.is_repair:
+            faulty = set(parents[0].edits) - set(child.candidate.edits)
+            self._trial.screen.pardon_beside(faulty)
+            for task_id in step.task_ids:
+                del self._tries[task_id]
+            for node in self.nodes:
+                node.retired = node.retired or not faulty.isdisjoint(node.candidate.edits)
         self._problem.ledger.record(child.candidate, "accepted", reason, parents=parents, score=child.merit[0])
         self._fruitless = 0
 
@@ -121,10 +128,7 @@ class Editing(Strategy):
         if repaired is None:
             self._problem.ledger.record(node.candidate, "accepted", "validated", score=node.merit[0])
             return []
-        (guilty,) = set(node.candidate.edits) - set(repaired.candidate.edits)
-        for other in self.nodes:
-            other.retired = other.retired or guilty in other.candidate.edits
-        return [Step((node,), tuple(task_ids[:1]), lambda: repaired, is_repair=True)]
+        return [Step((node,), tuple(task_ids[:1]), lambda: repaired)]
 
     def _improvements(self, parent: Node) -> list[Step]:
         groups = self._confirmed_groups(parent)

@@ -171,7 +171,7 @@ class _Hooks:
     def should_accept(self, proposal: CandidateProposal[int], state: State) -> bool:
         text = proposal.candidate[_COMPONENT]
         step, child = self._made_by[text], self._nodes[text]
-        accepted = step.is_repair or bool(self._criterion.should_accept(proposal, state))
+        accepted = child.is_repair or bool(self._criterion.should_accept(proposal, state))
         with self._spending():
             (self._strategy.accept if accepted else self._strategy.reject)(step, child)
         return accepted

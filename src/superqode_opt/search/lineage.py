@@ -33,6 +33,8 @@ class Node:
     credit: dict[Edit, Credit] = field(default_factory=dict)
     unaudited_steps: int = 0
     """Accepted steps since the tasks that the baseline solves were last run."""
+    is_repair: bool = False
+    """It takes back all or part of a faulty edit, so it is accepted even with no gain."""
     retired: bool = False
 
     @property

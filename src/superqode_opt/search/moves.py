@@ -1,7 +1,7 @@
 """Turning suggestions into moves that may be tried, and remembering the ones that failed."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -39,6 +39,12 @@ class Move:
         return _key(self.added, () if self.added else self.removed)
 
     @property
+    def narrows(self) -> bool:
+        """It only takes back words that an earlier edit added."""
+        before, after = (Counter(words(" ".join(e.text for e in edits))) for edits in (self.removed, self.added))
+        return after < before and all(edit.start == edit.end for edit in (*self.removed, *self.added))
+
+    @property
     def text(self) -> str:
         return "\n".join(edit.text for edit in self.added)
 
@@ -64,6 +70,7 @@ class Screen:
         self._strikes: Counter[Hashable] = Counter()
         self._reported: set[str] = set()
         self._rejections: list[Rejection] = []
+        self._judged_beside: dict[Hashable, tuple[Sequence[Edit], Rejection]] = {}
 
     def move(self, parent: Candidate, changes: Sequence[Change]) -> Move | None:
         def apply(candidate: Candidate) -> Candidate:
@@ -115,9 +122,18 @@ class Screen:
         """Its trial showed nothing either way, so it may be offered again, but not for ever."""
         self._strikes[move.key] += 1
 
-    def reject(self, added: Sequence[Edit], change: str, reason: str, broke: Failure | None = None) -> None:
+    def reject(self, added: Sequence[Edit], rejection: Rejection, *, beside: Sequence[Edit] = ()) -> None:
+        """`beside` holds the other edits of its trial, where one of them may have hidden its gain."""
         self._strikes[_key(added)] = _STRIKES_TO_REJECT
-        self._rejections.append(Rejection(change, reason, broke))
+        self._rejections.append(rejection)
+        self._judged_beside[_key(added)] = (beside, rejection)
+
+    def pardon_beside(self, faulty: Collection[Edit]) -> None:
+        """An edit that showed no gain beside a faulty one has not had a fair trial."""
+        for key, (beside, rejection) in list(self._judged_beside.items()):
+            if any(edit in faulty for edit in beside):
+                del self._judged_beside[key], self._strikes[key]
+                self._rejections = [other for other in self._rejections if other != rejection]
 
     def rejections_to_show(self) -> list[Rejection]:
         """A broken task is quoted to the proposer once, for repair. After that it would only distract."""

@@ -15,8 +15,6 @@ class Step:
     parents: tuple[Node, ...]
     task_ids: tuple[str, ...]
     make_child: Callable[[], Node | None]
-    is_repair: bool = False
-    """It takes out an edit that broke a task, so it is accepted whatever it scores."""
 
 
 class Strategy(ABC):

@@ -14,9 +14,10 @@ from superqode_opt.search.engine import Problem
 from superqode_opt.search.ledger import describe_change
 from superqode_opt.search.lineage import Belief, Credit, Node
 from superqode_opt.search.moves import Move, Screen, apply_moves
-from superqode_opt.search.proposer import Failure
+from superqode_opt.search.proposer import Failure, Rejection
 from superqode_opt.search.words import WordIndex
 
+BROKE_A_TASK = "it broke a task that passed without it"
 _CALM_PRIOR = 5
 """Imagined checks with no false alarm, so that the first one does not pass for a noisy model."""
 _FALSE_CONVICTIONS = 0.005
@@ -66,7 +67,7 @@ class Trial:
         gains = {
             move: tuple(t for t in move.targets if t in after and after[t].score > before[t].score) for move in moves
         }
-        kept = [move for move in moves if self._earns_its_place(parent, move, before, after)]
+        kept = [move for move in moves if self._earns_its_place(parent, move, bundle, after)]
         checked: list[Outcome] = []
         while kept := self.screen.compatible(parent.candidate, kept):
             text = apply_moves(parent.candidate, kept).text
@@ -82,12 +83,14 @@ class Trial:
             if guilty is None:
                 break
             kept.remove(guilty)
+            self.screen.pardon_beside(guilty.added)
         if not kept:
             return None
 
         child = Node(apply_moves(parent.candidate, kept), parent, {}, unaudited_steps=parent.unaudited_steps + 1)
         child.own = {t: Belief(after[t], bundle) for move in kept for t in move.targets if t in after}
         child.learn(checked)
+        child.is_repair = any(move.narrows for move in kept)
         child.credit = {edit: credit for edit, credit in parent.credit.items() if edit in child.candidate.edits}
         for move in kept:
             inherited = [parent.credit.get(edit, Credit()) for edit in move.removed]
@@ -126,19 +129,20 @@ class Trial:
         retried = persistent(scorer, bundle.text, unclear, 2)
         return after | {outcome.task_id: outcome for outcome in retried if outcome.status != "error"}
 
-    def _earns_its_place(
-        self, parent: Node, move: Move, before: Mapping[str, Outcome], after: Mapping[str, Outcome]
-    ) -> bool:
+    def _earns_its_place(self, parent: Node, move: Move, bundle: Candidate, after: Mapping[str, Outcome]) -> bool:
+        before = parent.outcomes
+        tie_is_enough = move.narrows or self.problem.options.acceptance == "improvement_or_equal"
         tried = [task_id for task_id in move.targets if task_id in after]
         gain = round(sum(after[task_id].score - before[task_id].score for task_id in tried), 9)
-        if tried and (gain > 0 or (gain == 0 and self.problem.options.acceptance == "improvement_or_equal")):
+        if tried and (gain > 0 or (gain == 0 and tie_is_enough)):
             return True
         reason = f"no gain on {listing(tried)}" if tried else "it could not be measured"
         eased = any(self.signs.eased(before[task_id], after[task_id]) for task_id in tried)
         if not tried or (eased and len(move.added) == 1):
             self.screen.strike(move)
         else:
-            self._reject(parent, move, "the failures that it was meant for still failed")
+            others = [edit for edit in bundle.edits if edit not in move.added]
+            self._reject(parent, move, "the failures that it was meant for still failed", beside=others)
         self._record(parent, move, reason)
         return False
 
@@ -149,6 +153,8 @@ class Trial:
         passing.sort(key=lambda task_id: self._last_checked.get(task_id, 0))
         neighbours: dict[str, Move] = {}
         for move in moves:
+            reworked = (task_id for edit in move.removed for task_id in parent.credit.get(edit, Credit()).tasks[:1])
+            neighbours |= {task_id: move for task_id in reworked if task_id in passing}
             # What an edit says beyond its own tasks' words is where it may reach too far.
             for _ in range(self.care.neighbours):
                 affinity = self.prompts.affinity(move.text, passing, besides=[*move.targets, *neighbours])
@@ -180,16 +186,19 @@ class Trial:
                 if index is None:
                     self.screen.strike(move)
                 else:
-                    self._reject(parent, move, "it broke a task that passed without it", Failure.of(task, outcome))
+                    self._reject(parent, move, BROKE_A_TASK, Failure.of(task, outcome))
                 self._record(
                     parent, move, f"it improved {listing(gains[move]) or 'nothing'} but broke {task_id}", task_id
                 )
                 return move
         return None
 
-    def _reject(self, parent: Node, move: Move, reason: str, broke: Failure | None = None) -> None:
+    def _reject(
+        self, parent: Node, move: Move, reason: str, broke: Failure | None = None, *, beside: Sequence[Edit] = ()
+    ) -> None:
         self.screen.strike(move)
-        self.screen.reject(move.added, describe_change(parent.candidate, move.apply(parent.candidate)), reason, broke)
+        change = describe_change(parent.candidate, move.apply(parent.candidate))
+        self.screen.reject(move.added, Rejection(change, reason, broke), beside=beside)
 
     def _record(self, parent: Node, move: Move, reason: str, *broke: str) -> None:
         child = move.apply(parent.candidate)
