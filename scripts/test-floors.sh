@@ -27,5 +27,4 @@ fi
     tests/staging/test_adoption.py \
     tests/tasks/test_grading.py \
     tests/tasks/test_loading.py \
-    tests/tui/test_command_line.py \
-    tests/tui/test_review.py
+    tests/tui
