@@ -65,7 +65,8 @@ def test_the_proposer_sees_the_skill_and_each_failure_but_no_held_out_task(shop)
 
 def test_an_edit_that_rides_along_is_pruned(shop):
     project = shop(tasks(), answer, in_turn(edits("- Explain refunds.", "- Mind the refunds.")))
-    assert added(project.optimize(*PROPOSER)) == ["- Explain refunds."]
+    (edit,) = project.optimize(*PROPOSER)["edits"]
+    assert (edit["text"], edit["fixes"], edit["tested"]) == ("- Explain refunds.\n", ["re0", "re1", "re2"], 9)
 
 
 def test_a_break_goes_back_to_the_proposer_with_its_edit(shop):

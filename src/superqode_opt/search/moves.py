@@ -11,7 +11,7 @@ from superqode_opt.core.text import one_line
 from superqode_opt.search.engine import Problem
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import describe_change
-from superqode_opt.search.proposer import Failure, Rejection
+from superqode_opt.search.proposer import Rejection
 from superqode_opt.search.words import words
 
 _STRIKES_TO_REJECT = 3

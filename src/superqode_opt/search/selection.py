@@ -53,6 +53,9 @@ def select(problem: Problem, result: SearchResult, gate: Gate, *, allow_regressi
             queue.insert(0, repaired)
     if result.trade and _admissible(problem, guard, trade := leader.plus(result.trade)):
         contest.enter(trade, stop_early=False)
+    if contest.winner and len(contest.winner.candidate.edits) == 1:
+        # Without its one edit the winner is the baseline, so the gate has already left it out on every task.
+        evidence[contest.winner.candidate.edits[0]] = Evidence(contest.winner.comparison.fixed, len(problem.tasks))
     return Selection(contest.winner, evidence, contest.blocked_gain)
 
 
