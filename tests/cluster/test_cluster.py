@@ -1,11 +1,16 @@
 """`--executor dask` on loopback."""
 
+import os
+import signal
+import subprocess
+import sys
+import threading
 import time
 
 import pytest
 
 from tests.cluster.project import agent, scorecard, write_project
-from tests.support.fake_api import FakeApi
+from tests.support.fake_api import HANG, FakeApi
 
 distributed = pytest.importorskip("distributed")
 
@@ -71,6 +76,49 @@ def test_with_no_address_a_local_cluster_runs_a_projects_script(spawn, tmp_path)
     stdout, stderr = process.communicate(timeout=120)
     assert process.returncode == 0 and '"passed": 1' in stdout, stdout + stderr
     assert "distributed" not in stderr
+
+
+def stuck(api):
+    """An event that is set once the model has been asked, which never answers."""
+    asked = threading.Event()
+    api.handler = lambda call: asked.set() or HANG
+    return asked
+
+
+@pytest.mark.integration
+def test_ctrl_c_ends_a_local_cluster_in_silence(spawn, tmp_path, command, api):
+    asked = stuck(api)
+    own_terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    process = spawn(*command, "--executor", "dask", "--max-workers", 1, cwd=tmp_path, **own_terminal)
+    assert asked.wait(120)
+    os.killpg(process.pid, signal.SIGINT)
+    _, stderr = process.communicate(timeout=30)  # The pipes close only once the workers have ended too.
+    assert process.returncode == 1 and stderr.endswith("Stopped.\n") and "Traceback" not in stderr
+
+
+@pytest.mark.integration
+def test_a_lost_scheduler_is_one_error(spawn, tmp_path, command, api):
+    serve = (
+        "import distributed, time; cluster = distributed.LocalCluster(n_workers=1, processes=False, protocol='tcp', "
+        "host='127.0.0.1', dashboard_address='127.0.0.1:0'); print(cluster.scheduler_address); time.sleep(200)"
+    )
+    asked, environment = stuck(api), os.environ | {"TMPDIR": str(tmp_path.parent)}
+    with subprocess.Popen([sys.executable, "-uc", serve], stdout=subprocess.PIPE, text=True, env=environment) as other:
+        address = other.stdout.readline().strip()
+        process = spawn(*command, "--executor", "dask", "--scheduler", address, cwd=tmp_path)
+        asked.wait(120)
+        other.kill()
+    _, stderr = process.communicate(timeout=60)
+    assert process.returncode == 1 and f"{address} was lost" in stderr and "Traceback" not in stderr, stderr
+
+
+def test_a_judge_runs_on_the_workers(cli, tmp_path, api, on_cluster):
+    api.handler = lambda call: "no ruling" if call.model == "judge" else "hello"
+    (tmp_path / "tasks.yaml").write_text("[{prompt: hi, checks: [{judge: It greets.}]}]")
+    flags = ["--tasks", "tasks.yaml", "--model", "openai/m", "--judge-lm", "judge", "--live", "--json"]
+    (task,) = scorecard(cli("harness", "eval", *flags, *on_cluster, cwd=tmp_path).json)
+    assert task["status"] == "error" and "The judge (openai/judge) failed" in task["reason"]
+    assert not (tmp_path / ".superqode").exists()
 
 
 def test_an_optimization_gives_the_same_result_within_max_workers(cli, referee, on_cluster):

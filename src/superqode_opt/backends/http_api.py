@@ -2,6 +2,7 @@
 
 import json
 import socket
+import ssl
 import threading
 import weakref
 from collections.abc import Mapping
@@ -53,10 +54,13 @@ class HttpApi:
 
     def _open(self, sdk: Any, client_class: Any, timeout: float, max_workers: int, **options: object) -> None:
         limits = type(sdk.DEFAULT_CONNECTION_LIMITS)(max_connections=None, max_keepalive_connections=max_workers)
+        plain_loopback = self._url.startswith("http:") and is_loopback(self._url)
         http_client = sdk.DefaultHttpxClient(
             limits=limits,
             follow_redirects=False,  # A redirect would carry the key and the prompt to another host.
-            trust_env=not (self._url.startswith("http:") and is_loopback(self._url)),  # No proxy for loopback.
+            trust_env=not plain_loopback,  # No proxy for loopback.
+            # Loading the certificates is slow. Where there is no TLS, a context that trusts no one will do.
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain_loopback else True,
             event_hooks={"request": [lambda request: request.extensions.update(trace=self._note_socket)]},
         )
         self._sdk = sdk

@@ -1,5 +1,7 @@
 """Parse, call one function, print. Commands import their workflow when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -19,6 +21,8 @@ for module in iter_modules(commands.__path__):
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
+    if args is None:  # The process is ours.
+        _collect_garbage_seldom()
     arguments = list(sys.argv[1:] if args is None else args)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # As Ctrl-C, so a run says how to go on.
     try:
@@ -31,6 +35,12 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     finally:
         signal.signal(signal.SIGTERM, before)
     sys.exit(code)
+
+
+def _collect_garbage_seldom() -> None:
+    """Imports, tasks and outcomes all live to the end, and each collection walks over them in vain."""
+    gc.set_threshold(50_000, 20, 100)
+    atexit.register(gc.freeze)  # Spares the walks at exit too.
 
 
 def _run(arguments: list[str]) -> int:

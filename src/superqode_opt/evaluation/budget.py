@@ -52,6 +52,9 @@ class Budget:
     def left(self, *pots: Pot) -> int:
         return sum(self.pots.get(pot, 0) - self.taken[pot] for pot in pots)
 
+    def forfeit(self, count: int, pot: Pot) -> None:
+        self.taken[pot] += min(count, self.left(pot))
+
     def take(self, count: int, pots: Sequence[Pot]) -> list[Pot]:
         """Charge all of `count` rollouts or none, emptying the pots in order. Says which pot pays for each."""
         if count > self.left(*pots):

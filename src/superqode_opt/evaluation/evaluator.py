@@ -92,7 +92,7 @@ class Evaluator:
             self.announce()
 
         losses: Counter[RolloutKey] = Counter()
-        while jobs:
+        while jobs := self._without_unaffordable_repeats(jobs):
             self._hold_caps(jobs)
             lost = dispatch(
                 jobs,
@@ -103,6 +103,8 @@ class Evaluator:
                 unavailable=self._unanswered,
             )
             jobs = self._to_redo(lost, losses)
+        searched = (key for key, pot in zip(new, payers, strict=True) if pot == "search")
+        self.budget.forfeit(sum(self.journal.lost[key] for key in searched), "search")
         self.budget.cost += sum(self._seen[key].cost for key in new)
         return [self._seen[key] for key in keys]
 
@@ -164,6 +166,15 @@ class Evaluator:
             self.journal.add(UnfinishedEntry(job.key, Usage(), job.pot, job.ceiling))
         elif isinstance(error, CallError) and error.usage != Usage():
             self.journal.add(UnfinishedEntry(job.key, error.usage))
+
+    def _without_unaffordable_repeats(self, jobs: list[Job]) -> list[Job]:
+        """A lost rollout of the search that its cap cannot pay for again is an error, and the run goes on."""
+        searching = [job for job in jobs if job.pot == "search"]
+        excess = self.journal.paid["search"] + len(searching) - self.budget.pots.get("search", 0)
+        for job in [job for job in searching if self.journal.lost[job.key]][: max(0, excess)]:
+            reason = "Its worker was lost, and --max-metric-calls has no room to run it again."
+            self._seen[job.key] = Outcome(job.task.id, "error", 0.0, reason)
+        return [job for job in jobs if job.key not in self._seen]
 
     def _to_redo(self, lost: Sequence[Job], losses: Counter[RolloutKey]) -> list[Job]:
         if lost:

@@ -66,6 +66,7 @@ class Journal:
         self.proposals: dict[str, Transcript] = {}
         self.paid: Counter[Pot] = Counter()
         self.cached = 0
+        self.lost: Counter[RolloutKey] = Counter()
         self.unseen_cost = 0.0
         self._payers_of_errors: dict[RolloutKey, Pot] = {}
         self.task_usage = self.judge_usage = self.proposer_usage = Usage()
@@ -125,7 +126,9 @@ class Journal:
         if isinstance(entry, UnfinishedEntry):
             self.task_usage += entry.usage
             self.unseen_cost += entry.unseen_cost
-            self.paid.update([entry.pot] if entry.pot else [])
+            if entry.pot:
+                self.paid[entry.pot] += 1
+                self.lost[entry.key] += 1
             return
         self.outcomes[entry.key] = entry.outcome
         if entry.pot is None:

@@ -23,7 +23,7 @@ from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.selection import select
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.store import stage
-from superqode_opt.workflows.evaluating import evaluating
+from superqode_opt.workflows.evaluating import evaluating, executing
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.open_scale import OpenScaleJob, choose_by_score, plan_open_scale
 from superqode_opt.workflows.options import PipelineOptions
@@ -47,15 +47,23 @@ def run_pipeline(job: Job, options: PipelineOptions, monitor: Monitor) -> RunRec
 
     started = time.monotonic()
     with ExitStack() as stack:
-        job.runner.open()
-        stack.callback(job.runner.close)
+        executor = stack.enter_context(executing(job.runner, options))
         backend = job.proposer and connect(job.proposer, timeout=options.model_timeout, max_workers=1)
         if backend:
             stack.enter_context(closing(backend))
         run = stack.enter_context(open_run(job, options, resumed, pots["search"]))
         cache = OutcomeCache(options.root, job.runner.fingerprint) if options.cache_evaluation else None
         evaluator = stack.enter_context(
-            evaluating(job.runner, pots, options, monitor, journal=run.journal, cache=cache, started_with=started_with)
+            evaluating(
+                job.runner,
+                pots,
+                options,
+                monitor,
+                executor=executor,
+                journal=run.journal,
+                cache=cache,
+                started_with=started_with,
+            )
         )
         proposer = None
         if job.proposer and backend:

@@ -45,13 +45,11 @@ def no_worker(address: str) -> FatalError:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs a traceback for each failure that is reported here as one message."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
-    try:
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
         yield
-    finally:
-        logger.setLevel(level)
 
 
 def _local_cluster(slots: int) -> Any:
@@ -63,6 +61,7 @@ def _local_cluster(slots: int) -> Any:
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
         memory_limit=None,
+        preload=["import os\nos.setpgrp()"],  # Ctrl-C is for the client, which then ends its workers.
         silence_logs=logging.CRITICAL + 1,
     )
 

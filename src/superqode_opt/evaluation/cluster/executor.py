@@ -83,12 +83,12 @@ class _Cluster:
             if self._closed:
                 raise CancelledError("The run was stopped.")
             if (key := (spec_text, task.withheld)) not in self._runners:
-                runner = specs._built(spec_text) if specs else self._runner
+                runner = specs.harness_for(spec_text) if specs else self._runner
                 self._runners[key] = self._send(self._packer.pack(runner, task.withheld))
             if text not in self._texts:
                 self._texts[text] = self._send(text.encode(errors="surrogatepass"))
             packed = self._packer.pack(task, task.withheld)
-        rerouted = specs is not None and specs._routing(spec_text) != specs._routing(specs._baseline_text)
+        rerouted = specs is not None and specs.is_rerouted(spec_text)
         return Order(self._run, str(next(self._numbers)), self._runners[key], self._texts[text], packed, rerouted)
 
     def _send(self, data: bytes) -> str:

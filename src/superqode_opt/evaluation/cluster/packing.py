@@ -17,6 +17,7 @@ from superqode_opt.artifacts.skill import SKILL_FILE, Skill
 from superqode_opt.backends.base import Model
 from superqode_opt.backends.prices import price_of
 from superqode_opt.core.errors import RolloutError
+from superqode_opt.harness.judge import WaitingAnswers
 from superqode_opt.harness.runtimes.programs import CommandRuntime
 from superqode_opt.harness.withheld import Sieve
 from superqode_opt.harness.workspaces import Workspaces
@@ -63,6 +64,8 @@ class Packer:
                 return self._with_folders(value)
             case CommandRuntime():
                 return self._with_scripts(value)
+            case WaitingAnswers():
+                return _changed(value, root=Place(self._parcel("waiting answers", {}, _nothing)))
             case Model():  # The cost cap is the client's, and so is the price.
                 return replace(value, price=price_of(value))
         return value
