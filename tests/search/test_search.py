@@ -120,7 +120,7 @@ def test_edits_out_of_bounds_cost_nothing(shop):
 def test_a_proposer_that_cannot_be_read_is_named_as_the_reason(shop):
     record = shop(tasks(), answer, lambda prompt: "Try harder!").optimize(*PROPOSER)
     assert record["verdict"] == "unchanged"
-    assert "none of the proposer's replies" in record["stop_reason"]
+    assert "none of the proposer's replies could be used (it holds no edits)" in record["stop_reason"]
 
 
 def test_nothing_to_fix_calls_no_proposer(shop):

@@ -226,8 +226,8 @@ class Editing(Strategy):
     def _no_usable_edits(self) -> str | None:
         if self._problem.proposer is None:
             return "no hint or reference was left to try, and there is no proposer (--reflection-lm none)"
-        if self._suggester.unreadable_replies and not self._suggester.readable_replies:
-            return "none of the proposer's replies could be read as edits; try a stronger --reflection-lm"
+        if (why := self._suggester.why_unreadable) and not self._suggester.readable_replies:
+            return f"none of the proposer's replies could be used ({why}); try another --reflection-lm"
         return None
 
     def _nothing_open(self, leader: Node) -> str:

@@ -18,7 +18,8 @@ Groups = Sequence[Sequence[str]]
 @dataclass
 class Suggester:
     trial: Trial
-    unreadable_replies: int = 0
+    why_unreadable: str | None = None
+    """Of the last reply that could not be used."""
     readable_replies: int = 0
     _examples_next: bool = False
 
@@ -73,7 +74,7 @@ class Suggester:
         try:
             suggestions = problem.proposer.propose(candidate.text, list(failures.values()), screen.rejections_to_show())
         except ReplyError as error:
-            self.unreadable_replies += 1
+            self.why_unreadable = str(error)
             problem.ledger.drop(candidate, "", f"the proposer's reply was not used: {error}")
             return []
         self.readable_replies += 1
