@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from superqode_opt.artifacts.bounds import Bounds, ChangeSize, check_bounds, measure
+from superqode_opt.artifacts.bounds import ChangeSize, check_bounds, measure
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.core.errors import InputError
 
 HEAD = "---\nname: s\ndescription: >\n  Old words.\n\n  More.\nlicense: MIT\n---\n"

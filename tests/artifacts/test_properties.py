@@ -6,10 +6,11 @@ from random import Random
 
 import pytest
 
-from superqode_opt.artifacts.bounds import Bounds, measure
+from superqode_opt.artifacts.bounds import measure
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import Change, apply_change, changes_between
 from superqode_opt.artifacts.lines import BOM, plain, split_lines
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.artifacts.skill import parse_skill
 
 SEEDS = range(400)

@@ -160,3 +160,10 @@ async def test_it_runs_as_a_colon_command(tmp_path):
             await tui.enter(f"local optimize --endpoint {api.url} --role planner")
             await tui.until(lambda: "9/9" in tui.output)
     assert len(api.calls) == 10
+
+
+def test_a_judge_check_is_refused_before_any_call(local, tmp_path):
+    (tmp_path / "judged.yaml").write_text("- {id: a, prompt: Hello, checks: [{judge: It is polite.}]}\n")
+    with server(["easy"]) as api:
+        result = local(api.url, "--tasks", "judged.yaml")
+    assert result.code == 1 and "has a judge check" in result.stderr and not api.calls

@@ -128,3 +128,16 @@ def test_the_real_codex_improves_a_spec(world, optimize):
     assert result.json["edits"][0]["why"] == "Added the closing word."
     assert result.json["spend"]["proposer"]["input_tokens"] > 0
     assert "unseen" not in mock.text
+
+
+def test_the_plan_names_the_agent_that_proposes(optimize, codex):
+    assert "proposer  codex, through metaharness" in optimize("--backend", "codex", "--dry-run").stdout
+
+
+def test_an_exported_project_grades_judge_checks(world, optimize, run):
+    (world.root / "tasks.yaml").write_text("- {id: a, prompt: Hello, checks: [{judge: It is polite.}]}\n")
+    ruling = '{"rulings": [{"statement": 1, "reason": "It is.", "holds": true}]}'
+    world.api.handler = lambda call: ruling if "Statements:" in call.prompt else "Good day."
+    assert optimize("--export-only", "--project-dir", "out").code == 0
+    result = run("harness", "optimize-score", world.root / "out", 1, cwd=world.root / "out/baseline")
+    assert (result.code, result.stdout) == (0, "passed\n")

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from superqode_opt.artifacts.bounds import Bounds
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import Change
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec import load_spec, parse_spec

@@ -142,6 +142,7 @@ def test_a_terminal_is_asked(project, run, spawn, answer, text):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, answer)
     process = spawn("skills", "adopt", "latest", cwd=project.root, stdin=terminal)
-    assert "Go ahead?" in process.communicate(timeout=60)[1]
+    asked = process.communicate(timeout=60)[1]
+    assert "Adopt this into" in asked and "SKILL.md? [y/N]" in asked and asked.count("?") == 1
     assert project.skill.read_text() == text
     os.close(keyboard), os.close(terminal)

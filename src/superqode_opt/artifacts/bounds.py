@@ -12,26 +12,11 @@ from superqode_opt.artifacts.document import (
     split_frontmatter,
 )
 from superqode_opt.artifacts.lines import BOM, plain, split_lines, usual_newline
-from superqode_opt.core.errors import InputError
+from superqode_opt.artifacts.options import Bounds
+from superqode_opt.core.command_line import flag_of
 from superqode_opt.core.text import one_line, plural
 
 ALWAYS_REMOVABLE_LINES = 5
-
-
-@dataclass(frozen=True)
-class Bounds:
-    max_edits: int = 8
-    max_changed_lines: int = 40
-    max_growth: int = 4000
-    max_bytes: int = 50_000
-    max_removed_share: float = 0.5
-
-    def __post_init__(self) -> None:
-        for rule, limit in vars(self).items():
-            if not limit >= 0:
-                raise InputError(f"{_flag(rule)} is {limit}. Give 0 or more.")
-        if self.max_removed_share > 1:
-            raise InputError(f"--max-removed-share is {self.max_removed_share:g}. Give a share from 0 to 1.")
 
 
 @dataclass(frozen=True)
@@ -96,7 +81,7 @@ def _violations(baseline: str, candidate: str, bounds: Bounds, editable_descript
 def _size_violations(size: ChangeSize, bounds: Bounds) -> Iterator[Violation]:
     def over(rule: str, fact: str) -> Violation:
         return Violation(
-            rule, f"The candidate {fact}; the limit is {getattr(bounds, rule):,}. {_flag(rule)} raises it."
+            rule, f"The candidate {fact}; the limit is {getattr(bounds, rule):,}. {flag_of(rule)} raises it."
         )
 
     if size.hunks > bounds.max_edits:
@@ -163,7 +148,3 @@ def _line_ends(text: str) -> str:
     if 0 < text.count("\r\n") < text.count("\n"):
         return "mixed"
     return "" if "\n" not in text else "CRLF" if usual_newline(text) == "\r\n" else "LF"
-
-
-def _flag(rule: str) -> str:
-    return "--" + rule.replace("_", "-")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from superqode_opt.artifacts.artifact import Artifact
-from superqode_opt.artifacts.bounds import Bounds, check_bounds
+from superqode_opt.artifacts.bounds import check_bounds
 from superqode_opt.artifacts.document import (
     MAX_DESCRIPTION,
     MAX_NAME,
@@ -17,6 +17,7 @@ from superqode_opt.artifacts.document import (
     split_frontmatter,
 )
 from superqode_opt.artifacts.lines import plain
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.text import one_line

@@ -8,11 +8,11 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from superqode_opt.harness.options import MODEL_CALL_TIMEOUT, HarnessOptions
+from superqode_opt.artifacts.options import Bounds
+from superqode_opt.harness.options import AGENT_ROLLOUT_TIMEOUT, MODEL_CALL_TIMEOUT, HarnessOptions
 from superqode_opt.search.options import Acceptance, CandidateSelection, FrontierType, SearchOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Decorator = Callable[[Command], Command]
 
 
 class _Amount(click.FloatRange):
@@ -66,8 +66,16 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
 
 as_json = switch("--json", "as_json", help="Print one JSON document; progress goes to stderr.")
 root = option("--root", type=FOLDER, metavar="DIR", default=".", help="The project's folder.")
-harness = option("--harness", type=FILE, help="The harness spec. --model alone may be enough.")
-tasks = option("--tasks", type=FILE, help="The task file: YAML, JSON, JSON Lines or CSV.")
+harness = option(
+    "--harness", type=FILE, default="the one from init", help="The harness spec. --model alone may be enough."
+)
+tasks = option("--tasks", type=FILE, help="The task file: YAML, JSON, JSON Lines, CSV or evals.json.")
+skill_tasks = option(
+    "--tasks",
+    type=FILE,
+    default="tasks/SKILL.yaml, or the skill's evals.json",
+    help="The task file: YAML, JSON, JSON Lines, CSV or evals.json.",
+)
 split = option("--split", type=_Choice(["all", "held-in", "held-out"]), default="all", help="Which tasks to run.")
 yes = switch("--yes", "-y", help="Do not ask.")
 
@@ -89,7 +97,7 @@ running = together(
         type=AMOUNT,
         metavar="SECONDS",
         default=f"{MODEL_CALL_TIMEOUT:g}",
-        help="For a model call; for an agent's rollout, 900.",
+        help=f"For a model call; for an agent's rollout, {AGENT_ROLLOUT_TIMEOUT:g}.",
     ),
     option("--executor", type=_Choice(["threads", "dask"]), default="threads", help="Where rollouts run."),
     option("--scheduler", metavar="ADDRESS", default="a local one", help="The Dask scheduler."),
@@ -97,11 +105,17 @@ running = together(
 )
 
 bounds = together(
-    option("--max-edits", type=COUNT, default=8, help="Most hunks in the diff."),
-    option("--max-changed-lines", type=COUNT, default=40, help="Most lines added plus removed."),
-    option("--max-growth", type=COUNT, default=4000, help="Most bytes added."),
-    option("--max-bytes", type=COUNT, default=50000, help="Most bytes in all."),
-    option("--max-removed-share", type=_Amount(0, 1), metavar="SHARE", default=0.5, help="Most of the body removed."),
+    option("--max-edits", type=COUNT, default=Bounds.max_edits, help="Most hunks in the diff."),
+    option("--max-changed-lines", type=COUNT, default=Bounds.max_changed_lines, help="Most lines added plus removed."),
+    option("--max-growth", type=COUNT, default=Bounds.max_growth, help="Most bytes added."),
+    option("--max-bytes", type=COUNT, default=Bounds.max_bytes, help="Most bytes in all."),
+    option(
+        "--max-removed-share",
+        type=_Amount(0, 1),
+        metavar="SHARE",
+        default=Bounds.max_removed_share,
+        help="Most of the body removed.",
+    ),
 )
 
 _search = SearchOptions()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 from superqode_opt.cli import link
 from superqode_opt.cli.output import say, warn
 from superqode_opt.core.progress import Monitor, Plan, Progress
-from superqode_opt.core.text import dollars
+from superqode_opt.core.text import dollars, one_line
 
 if TYPE_CHECKING:
     from superqode_opt.cli.progress_bar import ProgressBar
@@ -80,6 +80,20 @@ def can_draw_on(stream: TextIO) -> bool:
 
 
 def plan_rows(plan: Plan) -> Iterator[tuple[str, str]]:
+    return _open_scale_rows(plan) if plan.scale == "open" else _task_rows(plan)
+
+
+def _open_scale_rows(plan: Plan) -> Iterator[tuple[str, str]]:
+    valset = f", and {plan.valset:,} in the valset to choose the winner" if plan.valset else ""
+    yield "examples", f"{plan.held_in:,}{valset}"
+    yield "evaluator", one_line(plan.model, 200)
+    yield "proposer", str(plan.proposer)
+    yield "rollouts", f"at most {plan.most_rollouts:,} evaluator runs ({plan.search_rollouts:,} for the search)"
+
+
+def _task_rows(plan: Plan) -> Iterator[tuple[str, str]]:
+    if plan.found_files:
+        yield "using", ", ".join(plan.found_files)
     yield "tasks", f"{plan.held_in:,} held-in, {plan.held_out:,} held-out"
     yield "model", plan.model
     if plan.proposer:

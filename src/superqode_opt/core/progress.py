@@ -30,6 +30,9 @@ class Plan:
     warnings: tuple[str, ...] = ()
     valset: int = 0
     """Examples that choose the winner on an open scale."""
+    scale: Scale = "share"
+    found_files: tuple[str, ...] = ()
+    """The harness and the tasks, where the user did not name them."""
 
 
 @dataclass(frozen=True, slots=True)

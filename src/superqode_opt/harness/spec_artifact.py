@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from superqode_opt.artifacts.artifact import Artifact
-from superqode_opt.artifacts.bounds import Bounds, check_bounds
+from superqode_opt.artifacts.bounds import check_bounds
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import Change
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.core.documents import parse_yaml, validate
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from superqode_opt.artifacts.discovery import SkillNotFoundError
 from superqode_opt.artifacts.skill import Skill
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.usage import Usage
@@ -17,8 +18,8 @@ from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Task, TaskFile
 from superqode_opt.workflows.audit_findings import Finding, is_about_loading, live_findings, static_findings
 from superqode_opt.workflows.evaluating import evaluating
-from superqode_opt.workflows.inputs import read_harness, read_skill, read_tasks
-from superqode_opt.workflows.layout import command, harness_flags, name_or_path, spec_for, tasks_path
+from superqode_opt.workflows.inputs import choose_files, read_harness, read_skill
+from superqode_opt.workflows.layout import harness_flags, name_or_path
 from superqode_opt.workflows.lift import measure_lift
 from superqode_opt.workflows.options import RunOptions
 from superqode_opt.workflows.spending import plan_comparison
@@ -56,10 +57,11 @@ class Audit:
 
 
 def audit(options: AuditOptions, monitor: Monitor) -> Audit:
-    spec_path = options.harness or (spec_for(options.skill, options) if options.skill else None)
-    spec = load_spec(spec_path)
-    skill = _skill(spec, options)
-    file = _task_file(spec, options, skill)
+    skill = _skill(load_spec(options.harness), options)
+    if not options.tasks and not skill:
+        raise InputError("Say what to audit: --skill SKILL for that skill's tasks, or --tasks FILE.")
+    files = choose_files(options.harness, options, skill)
+    spec_path, spec, file = files.spec_path, files.spec, files.read_tasks()
     report = _static(file)
     tasks = [task for task in file.tasks if task.checks and not is_placeholder(task)]
     if not tasks or not (options.live or spec_path or options.model or options.runtime):
@@ -72,7 +74,9 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
     subject = f"the audit of {file.path}" + (", with and without the skill" if len(texts) > 1 else "")
     notes = [] if skill else ["With no --skill, the audit cannot tell which tasks pass without it."]
     notes += ["With --repeats 1, the audit cannot tell which tasks are flaky."] * (options.repeats == 1)
-    plan, pots = plan_comparison(subject, harness.label, harness, texts, tasks, options, notes, ungated=len(texts) - 1)
+    plan, pots = plan_comparison(
+        subject, harness.label, harness, texts, tasks, options, notes, ungated=len(texts) - 1, found_files=files.found
+    )
     monitor.planned(plan)
     if not options.live:
         return replace(report, plan=plan)
@@ -106,14 +110,6 @@ def _skill(spec: Spec, options: AuditOptions) -> Skill | None:
     return None
 
 
-def _task_file(spec: Spec, options: AuditOptions, skill: Skill | None) -> TaskFile:
-    if not options.tasks and not skill:
-        raise InputError("Say what to audit: --skill SKILL for that skill's tasks, or --tasks FILE.")
-    usual = tasks_path(skill, options.root) if skill else None
-    path = options.tasks or (usual if usual and usual.is_file() else None)
-    return read_tasks(replace(options, tasks=path), spec, skill)
-
-
 def _static(file: TaskFile) -> Audit:
     findings, held_out = static_findings(file.tasks), len(file.in_split("held-out"))
     return Audit(
@@ -128,4 +124,4 @@ def _static(file: TaskFile) -> Audit:
 def _optimize_command(skill: Skill, spec: Path | None, file: TaskFile, tasks: list[Task], options: AuditOptions) -> str:
     words = ("skills", "optimize", name_or_path(skill, options.root))
     target = "description" if all(map(is_about_loading, tasks)) else None
-    return command(*words, tasks=file.path, **harness_flags(spec, options), target=target, live=True)
+    return command_line(*words, tasks=file.path, **harness_flags(spec, options), target=target, live=True)

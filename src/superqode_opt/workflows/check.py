@@ -40,7 +40,7 @@ def _check(options: CheckOptions, monitor: Monitor) -> CheckReport:
         return replace(report, warnings=(*report.warnings, "A new skill has no baseline, so the gate did not run."))
     from superqode_opt.workflows.check_gate import gate_candidate  # The static check must start fast.
 
-    return gate_candidate(report, baseline, candidate.text, options, monitor)
+    return gate_candidate(report, baseline, candidate, options, monitor)
 
 
 def _wants_gate(options: CheckOptions) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from superqode_opt.artifacts.skill import Skill
 from superqode_opt.core.progress import Monitor, Plan
@@ -12,13 +11,12 @@ from superqode_opt.evaluation.confirmation import Gate
 from superqode_opt.gate.comparison import Comparison, Verdict
 from superqode_opt.gate.statistics import GAIN_LEVEL
 from superqode_opt.harness.harness import Harness
-from superqode_opt.harness.spec import load_spec
 from superqode_opt.staging import wording
 from superqode_opt.staging.reports import CheckReport
 from superqode_opt.staging.results import Totals, task_rows
 from superqode_opt.tasks.task import Split, Task
 from superqode_opt.workflows.evaluating import evaluating
-from superqode_opt.workflows.inputs import default_tasks, read_harness, read_skill, read_tasks, require_checks, tasks_in
+from superqode_opt.workflows.inputs import Files, choose_files, read_harness, require_checks, tasks_in
 from superqode_opt.workflows.options import CheckOptions, RunOptions, SplitChoice
 from superqode_opt.workflows.spending import plan_comparison
 
@@ -43,26 +41,23 @@ class PlannedGate:
             return gate.compare(self.candidate, examples), evaluator.journal.paid.total()
 
 
-def plan_gate(
-    baseline: Skill, candidate: str, spec_path: Path | None, split: SplitChoice, options: RunOptions
-) -> PlannedGate:
-    spec = load_spec(spec_path)
-    file = read_tasks(options, spec, baseline)
+def plan_gate(baseline: Skill, candidate: str, files: Files, split: SplitChoice, options: RunOptions) -> PlannedGate:
+    file = files.read_tasks()
     tasks = tasks_in(file, split)
     require_checks(file, tasks)
-    harness = read_harness(spec, options, baseline, tasks)
+    harness = read_harness(files.spec, options, baseline, tasks)
     texts = [baseline.text, candidate]
-    plan, pots = plan_comparison(f"skill {baseline.name}", harness.label, harness, texts, tasks, options, file.warnings)
+    plan, pots = plan_comparison(
+        f"skill {baseline.name}", harness.label, harness, texts, tasks, options, file.warnings, found_files=files.found
+    )
     return PlannedGate(plan, pots, harness, tasks, baseline.text, candidate, options)
 
 
 def gate_candidate(
-    report: CheckReport, baseline: Skill, candidate: str, options: CheckOptions, monitor: Monitor
+    report: CheckReport, baseline: Skill, candidate: Skill, options: CheckOptions, monitor: Monitor
 ) -> CheckReport:
-    if options.tasks is None:  # The evals may lie beside either side.
-        edited = read_skill(options.candidate, load_spec(options.harness), options)
-        options = replace(options, tasks=default_tasks(baseline, edited))
-    gate = plan_gate(baseline, candidate, options.harness, options.split, options)
+    files = choose_files(options.harness, options, baseline, candidate)
+    gate = plan_gate(baseline, candidate.text, files, options.split, options)
     plan, tasks = gate.plan, gate.tasks
     monitor.planned(plan)
     if not options.live:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from superqode_opt.artifacts.lines import plain
 from superqode_opt.backends.connect import connect
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError, SuperqodeOptError
 from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.progress import Monitor
@@ -21,7 +22,8 @@ from superqode_opt.tasks.drafts import Drafts, Dropped
 from superqode_opt.tasks.splits import hashed_split
 from superqode_opt.workflows.draft_plan import BATCH, DraftPlan, current_text, shown_tasks
 from superqode_opt.workflows.evaluating import evaluating
-from superqode_opt.workflows.layout import SCHEMA_FILE, command, harness_flags, name_or_path, render
+from superqode_opt.workflows.layout import SCHEMA_FILE, harness_flags, name_or_path
+from superqode_opt.workflows.rendering import render
 
 _ANGLES = (
     "everyday requests that between them touch each part of the skill",
@@ -126,7 +128,7 @@ def _audit_command(plan: DraftPlan) -> str:
     if (options.model or "").strip().lower() == str(plan.model) == plan.model.provider:
         options = replace(options, model=None, runtime=plan.model.provider)
     skill = name_or_path(plan.skill, options.root)
-    return command(
+    return command_line(
         "tasks",
         "audit",
         skill=skill,

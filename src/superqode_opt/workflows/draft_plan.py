@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +28,8 @@ from superqode_opt.tasks.schema import MAX_TASKS, TaskFileEntry
 from superqode_opt.tasks.source import too_many_tasks
 from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Check, Task
-from superqode_opt.workflows.inputs import read_skill
-from superqode_opt.workflows.layout import spec_for, tasks_path
+from superqode_opt.workflows.inputs import choose_files, read_skill
+from superqode_opt.workflows.layout import tasks_path
 from superqode_opt.workflows.options import RunOptions
 
 BATCH = 10
@@ -76,11 +76,12 @@ class DraftPlan:
 
 
 def plan_draft(options: DraftOptions) -> DraftPlan:
-    spec_path = options.harness or spec_for(options.skill, options)
-    spec = load_spec(spec_path)
-    skill = read_skill(options.skill, spec, options)
-    harness = build_harness(spec, options, skill=skill)
+    skill = read_skill(options.skill, load_spec(options.harness), options)
     output = _output(skill, options)
+    # The drafts' own file is the output, which is read below and may not hold a task yet.
+    files = choose_files(options.harness, replace(options, tasks=output), skill)
+    spec_path, spec = files.spec_path, files.spec
+    harness = build_harness(spec, options, skill=skill)
     text = current_text(output)
     data = parse_yaml(text, output) or []
     own = _tasks(output, spec) if section(data, "tasks") else ()

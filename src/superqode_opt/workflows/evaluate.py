@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.outcome import Scorecard
@@ -23,7 +22,7 @@ from superqode_opt.staging.triggering import Triggering
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task
 from superqode_opt.workflows.evaluating import evaluating
-from superqode_opt.workflows.inputs import read_skill, read_tasks, require_checks, tasks_in
+from superqode_opt.workflows.inputs import choose_files, read_skill, require_checks, starter_warnings, tasks_in
 from superqode_opt.workflows.lift import WITHOUT_SKILL, lift_notes, measure_lift
 from superqode_opt.workflows.options import EvalOptions
 from superqode_opt.workflows.spending import plan_comparison
@@ -38,11 +37,14 @@ def evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
 
 def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     started = time.monotonic()
-    paths: list[Path | None] = [*(options.spec or [None]), *options.variant]
-    specs = [load_spec(path) for path in paths]
     if options.without_skill and not options.skill:
         raise InputError("--without-skill measures what one skill adds. Name it with --skill.")
-    file = read_tasks(options, specs[0], read_skill(options.skill, specs[0], options) if options.skill else None)
+    first = options.spec[0] if options.spec else None
+    skill = read_skill(options.skill, load_spec(first), options) if options.skill else None
+    files = choose_files(first, options, skill)
+    others = [*options.spec[1:], *options.variant]
+    paths, specs = [files.spec_path, *others], [files.spec, *map(load_spec, others)]
+    file = files.read_tasks()
     given = {path.resolve() for path in paths if path}
     listed = [path for path in file.variants if path.resolve() not in given]
     paths, specs = [*paths, *listed], [*specs, *map(load_spec, listed)]
@@ -53,10 +55,15 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     variants = _variants(specs, options, tasks)
     harnesses, names = [variant.harness for variant in variants.values()], list(variants)
     bare = {WITHOUT_SKILL: Variant(harnesses[0])} if options.without_skill else {}
-    runner, warnings = Variants(variants | bare), [*file.warnings, *(lift_notes(tasks) if bare else ())]
+    runner, warnings = (
+        Variants(variants | bare),
+        [*file.warnings, *starter_warnings(tasks), *(lift_notes(tasks) if bare else ())],
+    )
     model = ", ".join(dict.fromkeys(harness.label for harness in harnesses))
     subject = f"harness {', '.join(names)}" + (", with and without the skill" if bare else "")
-    plan, pots = plan_comparison(subject, model, runner, [*names, *bare], tasks, options, warnings, ungated=len(bare))
+    plan, pots = plan_comparison(
+        subject, model, runner, [*names, *bare], tasks, options, warnings, ungated=len(bare), found_files=files.found
+    )
     monitor.planned(plan)
 
     skipped = () if options.live else tuple(TaskResult(task.id, task.split, "skipped") for task in tasks)

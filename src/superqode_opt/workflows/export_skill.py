@@ -1,24 +1,22 @@
 """`skillopt export`: a workspace in which another optimizer, or a coding agent, can work on a skill."""
 
 import os
-import shlex
-from dataclasses import asdict, dataclass
-from importlib.resources import files
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
-
-from superqode_opt.artifacts.bounds import Bounds
 from superqode_opt.artifacts.discovery import SkillNotFoundError, find_skill
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.artifacts.skill import SKILL_FILE, Skill, load_skill
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.names import safe_name
 from superqode_opt.harness.spec import Spec, load_spec
 from superqode_opt.harness.spec_secrets import refuse_secrets
 from superqode_opt.staging.run_folder import shown_path
 from superqode_opt.workflows import exporting
-from superqode_opt.workflows.inputs import read_skill, read_tasks, require_checks, tasks_in
-from superqode_opt.workflows.options import BoundsOptions, RunOptions, flag_of
+from superqode_opt.workflows.inputs import choose_files, read_skill, require_checks, tasks_in
+from superqode_opt.workflows.options import BoundsOptions, RunOptions
+from superqode_opt.workflows.rendering import render
 
 _HARNESS = "harness.yaml"
 _BASELINE, _CANDIDATE = f"baseline/{SKILL_FILE}", f"candidate/{SKILL_FILE}"
@@ -55,10 +53,13 @@ class Export:
 
 
 def export_skill(options: ExportOptions) -> Export:
-    spec, inputs = load_spec(options.harness), RunOptions(root=options.root, tasks=options.tasks)
+    inputs = RunOptions(root=options.root, tasks=options.tasks)
+    skill = read_skill(options.skill, load_spec(options.harness), inputs, options.bounds)
+    files = choose_files(options.harness, inputs, skill)
+    spec, options = files.spec, replace(options, harness=files.spec_path)
     if options.harness:
         refuse_secrets(spec, options.harness)
-    skill, tasks = read_skill(options.skill, spec, inputs, options.bounds), read_tasks(inputs, spec)
+    tasks = files.read_tasks()
     held_in = tasks_in(tasks, "held-in")
     require_checks(tasks, held_in)
     given = [path for path in (skill.path, tasks.path, options.harness) if path]
@@ -73,7 +74,7 @@ def export_skill(options: ExportOptions) -> Export:
         exporting.export_held_in(tasks, draft, options.project)
         if options.harness:
             exporting.write_yaml(draft / _HARNESS, _standalone(spec, skill, options.root, draft, left_out))
-        guide = _guide(skill=skill, tasks=len(held_in), commands=commands, options=options)
+        guide = render("workspace.md.j2", skill=skill, tasks=len(held_in), commands=commands, options=options)
         (draft / "AGENTS.md").write_text(guide, encoding="utf-8")
 
     project = options.project.absolute()
@@ -92,33 +93,21 @@ def export_skill(options: ExportOptions) -> Export:
     )
 
 
-def _bounds_flags(options: ExportOptions) -> list[str]:
-    return [word for name, value in options.given_bounds.items() for word in (flag_of(name), str(value))]
-
-
 def _commands(options: ExportOptions) -> dict[str, str]:
-    check = ["skillopt", "check", "--baseline", _BASELINE, "--candidate", _CANDIDATE, *_bounds_flags(options)]
-    run = ["--tasks", exporting.TASKS, *["--live"] * options.live_eval]
-    commands = {
-        "check": check,
-        "score": ["harness", "eval", *["--spec", _HARNESS] * bool(options.harness), "--skill", _CANDIDATE, *run],
-        "gate": [*check, *["--harness", _HARNESS] * bool(options.harness), *run],
+    harness = _HARNESS if options.harness else None
+    check = {"baseline": _BASELINE, "candidate": _CANDIDATE, **options.given_bounds}
+    run = {"tasks": exporting.TASKS, "live": options.live_eval}
+    return {
+        "check": command_line("skillopt", "check", **check),
+        "score": command_line("harness", "eval", spec=harness, skill=_CANDIDATE, **run),
+        "gate": command_line("skillopt", "check", **check, harness=harness, **run),
     }
-    return {name: shlex.join(["superqode-opt", *words]) for name, words in commands.items()}
 
 
 def _stage_command(options: ExportOptions, tasks: Path) -> str:
-    words = [
-        "--baseline",
-        options.skill,
-        "--candidate",
-        shown_path(options.project / _CANDIDATE),
-        "--tasks",
-        str(tasks),
-    ]
-    words += ["--harness", str(options.harness)] if options.harness else []
-    words += ["--root", str(options.root)] if options.root != Path() else []
-    return shlex.join(["superqode-opt", "skillopt", "stage", *words, *_bounds_flags(options), "--live"])
+    sides = {"baseline": options.skill, "candidate": shown_path(options.project / _CANDIDATE)}
+    inputs = {"tasks": tasks, "harness": options.harness, "root": options.root}
+    return command_line("skillopt", "stage", **sides, **inputs, **options.given_bounds, live=True)
 
 
 def _copy_skill(skill: Skill, target: Path, left_out: list[Path]) -> None:
@@ -156,12 +145,6 @@ def _other_skill(name: str, spec: Spec, root: Path, exported: Skill) -> Skill | 
     except SkillNotFoundError:
         return None
     return None if skill.name.casefold() == exported.name.casefold() else skill
-
-
-def _guide(**values: object) -> str:
-    source = files(__package__).joinpath("templates", "workspace.md.j2").read_text(encoding="utf-8")
-    environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    return environment.from_string(source).render(values)
 
 
 def _warnings(spec: Spec, options: ExportOptions) -> list[str]:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Literal
 
+from superqode_opt.core.command_line import flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import safe_name
 from superqode_opt.search.options import SearchOptions
 from superqode_opt.staging.run_folder import RUNS
-from superqode_opt.workflows.options import BoundsOptions, PipelineOptions, flag_of
+from superqode_opt.workflows.options import BoundsOptions, PipelineOptions
 
 OWN_BACKEND = "gepa"
 BRIDGE_PROPOSALS = 3

@@ -10,6 +10,7 @@ from superqode_opt.artifacts.discovery import find_skill
 from superqode_opt.artifacts.skill import Skill, load_skill
 from superqode_opt.backends.base import AGENT_CLIS, Model
 from superqode_opt.backends.connect import connect
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import MODEL_CALL_TIMEOUT, HarnessOptions
 from superqode_opt.harness.routing import choose_agent_model, choose_model, environment_choice
@@ -17,7 +18,8 @@ from superqode_opt.harness.spec import Spec, parse_spec
 from superqode_opt.tasks.paths import tasks_beside
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.starter import PLACEHOLDER
-from superqode_opt.workflows.layout import SCHEMA_FILE, command, harness_path, name_or_path, render, tasks_path
+from superqode_opt.workflows.layout import SCHEMA_FILE, harness_path, name_or_path, tasks_path
+from superqode_opt.workflows.rendering import render
 
 _NO_MODEL = (
     "Say what will run the skill: --model provider/model (such as openai/gpt-5-mini or ollama/qwen3.5:9b), "
@@ -81,9 +83,9 @@ def init(options: InitOptions) -> Initialized:
         path.parent.mkdir(exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write(texts[path])
-    draft = command("tasks", "draft", name_or_path(skill, root), root=root, live=True)
+    draft = command_line("tasks", "draft", name_or_path(skill, root), root=root, live=True)
     evals = tasks_beside(skill.path) if skill.path else None
-    audit = command("tasks", "audit", skill=name_or_path(skill, root), tasks=evals, root=root) if evals else None
+    audit = command_line("tasks", "audit", skill=name_or_path(skill, root), tasks=evals, root=root) if evals else None
     return Initialized(skill.name, harness, tasks, written, kept, tuple(warnings), draft, audit)
 
 

@@ -1,37 +1,73 @@
 """Finding and checking what several commands read, before anything is spent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from superqode_opt.artifacts.bounds import Bounds
 from superqode_opt.artifacts.discovery import find_skill
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.artifacts.skill import DEFAULT_BOUNDS, Skill, load_skill
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import listing
 from superqode_opt.harness.harness import Harness, build_harness
-from superqode_opt.harness.spec import Spec
+from superqode_opt.harness.spec import Spec, load_spec
+from superqode_opt.staging.run_folder import shown_path
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.paths import tasks_beside
+from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Task, TaskFile
+from superqode_opt.workflows import layout
 from superqode_opt.workflows.options import RunOptions, SplitChoice
+
+_STARTER = "still has the TODO text from `init`. Write a real task in its place, or run `tasks draft`."
 
 
 def read_skill(name_or_path: str, spec: Spec, options: RunOptions, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
     return load_skill(find_skill(name_or_path, options.root, spec.context.skills_dir), bounds)
 
 
-def default_tasks(*skills: Skill | None, triggers: bool = False) -> Path:
-    """The evals, or the trigger set, beside the first of the skills that has one."""
-    beside = (tasks_beside(skill.path, triggers=triggers) for skill in skills if skill and skill.path)
-    if path := next(filter(None, beside), None):
-        return path
-    usual = f", or put evals/{'trigger-' * triggers}evals.json beside the skill" if any(skills) else ""
-    raise InputError(f"There are no tasks to run. Give --tasks FILE{usual}.")
+@dataclass(frozen=True)
+class Files:
+    """The harness spec and the task file that a command works on."""
+
+    spec_path: Path | None
+    spec: Spec
+    tasks_path: Path | None
+    found: tuple[str, ...]
+    """Those that the user did not name, for the plan."""
+    other_ways: str
+    """To give tasks, besides `--tasks`."""
+
+    def read_tasks(self) -> TaskFile:
+        if self.tasks_path is None:
+            raise InputError(f"There are no tasks to run. Give --tasks FILE{self.other_ways}.")
+        return load_tasks(self.tasks_path, heldout_fraction=self.spec.optimization.heldout_fraction)
 
 
-def read_tasks(options: RunOptions, spec: Spec, *skills: Skill | None, triggers: bool = False) -> TaskFile:
-    path = options.tasks or default_tasks(*skills, triggers=triggers)
-    return load_tasks(path, heldout_fraction=spec.optimization.heldout_fraction)
+def choose_files(spec_path: Path | None, options: RunOptions, *skills: Skill | None, triggers: bool = False) -> Files:
+    """What the user named, else what `init` wrote for one of the skills, else the evals beside one.
+
+    With no skill nothing is looked for, which is how a resumed run keeps the files that it started with.
+    """
+    known, root = [skill for skill in skills if skill], options.root
+    spec = spec_path or _first_file(layout.harness_path(skill, root) for skill in known)
+    tasks = options.tasks or _usual_tasks(known, root, triggers)
+    found = tuple(shown_path(path) for path, given in ((spec, spec_path), (tasks, options.tasks)) if path and not given)
+    evals = f"evals/{'trigger-' * triggers}evals.json"
+    other_ways = f", write some with `tasks draft`, or put {evals} beside the skill" if known else ""
+    return Files(spec, load_spec(spec), tasks, found, other_ways)
+
+
+def _usual_tasks(skills: Sequence[Skill], root: Path, triggers: bool) -> Path | None:
+    own = _first_file(layout.tasks_path(skill, root, triggers=triggers) for skill in skills)
+    evals = _first_file(tasks_beside(skill.path, triggers=triggers) for skill in skills if skill.path)
+    if own and evals and all(map(is_placeholder, load_tasks(own).tasks)):
+        return evals
+    return own or evals
+
+
+def _first_file(paths: Iterable[Path | None]) -> Path | None:
+    return next((path for path in paths if path and path.is_file()), None)
 
 
 def read_harness(spec: Spec, options: RunOptions, skill: Skill | None, tasks: Sequence[Task]) -> Harness:
@@ -49,3 +85,10 @@ def require_checks(file: TaskFile, tasks: tuple[Task, ...]) -> None:
     if unchecked := [task.id for task in tasks if not task.checks]:
         problem = "no check, so any reply passes and a gate would mean nothing. Add `expect_contains` or `checks`."
         raise InputError.at(file.path, f"task {listing(unchecked)}", problem)
+    if starters := [task.id for task in tasks if is_placeholder(task)]:
+        raise InputError.at(file.path, f"task {listing(starters)}", _STARTER)
+
+
+def starter_warnings(tasks: Sequence[Task]) -> list[str]:
+    """For a job that gates nothing, and so may run the starter task."""
+    return [f"Task {task.id} {_STARTER}" for task in tasks if is_placeholder(task)]

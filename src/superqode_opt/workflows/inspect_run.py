@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.scale import Scale
 from superqode_opt.search.ledger import Fate, LedgerEntry, describe_change
 from superqode_opt.staging.run_folder import find_run
 from superqode_opt.staging.store import read_record
@@ -35,6 +36,7 @@ class Inspection:
     stop_reason: str | None = None
     best_path: str
     adopt_command: str | None = None
+    scale: Scale = "share"
     fates: dict[str, int]
     candidates: tuple[LedgerEntry, ...]
 
@@ -68,6 +70,7 @@ def inspect_run(run: str, root: Path) -> Inspection:
         stop_reason=record.stop_reason,
         best_path=record.staged_skill_path,
         adopt_command=record.adopt_command,
+        scale=record.scale,
         fates=_fates(record.candidates),
         candidates=record.candidates,
     )

@@ -23,5 +23,9 @@ class Job:
     proposer: Model | None
     inputs: Mapping[str, str]
     """A fingerprint of each input, by the name that the user knows it by. A resume needs them unchanged."""
+    found_files: tuple[str, ...] = ()
+    """The inputs that the user did not name."""
     warnings: tuple[str, ...] = ()
     """Besides those of the tasks and of the harness, which the plan gathers."""
+    other_proposer: str | None = None
+    """What proposes where that is not a model of ours, for the plan."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from superqode_opt.artifacts.bounds import Bounds
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
 from superqode_opt.core.names import safe_name
@@ -142,6 +142,6 @@ def score_exported(folder: Path, number: int, candidate: Path) -> Outcome:
         raise InputError(" ".join(violations))
     if number > len(tasks):
         raise InputError.at(folder, None, f"has no task {number}.")
-    with closing(SpecRunner(artifact.path, artifact.text, scoring.options)) as runner:
+    with closing(SpecRunner(artifact.path, artifact.text, scoring.options, tasks=tasks)) as runner:
         runner.open()
         return runner.run(text, tasks[number - 1])

@@ -45,6 +45,7 @@ def plan_open_scale(job: OpenScaleJob) -> tuple[Plan, dict[Pot, int]]:
         held_in=examples,
         held_out=0,
         valset=valset,
+        scale="open",
         expected_rollouts=job.max_calls,
         most_rollouts=job.max_calls,
         search_rollouts=pots["search"],

@@ -7,7 +7,6 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.harness.assistants import assistant_model
-from superqode_opt.harness.spec import load_spec
 from superqode_opt.harness.spec_artifact import load_spec_artifact
 from superqode_opt.harness.spec_runner import SpecRunner
 from superqode_opt.search.engine import Engine, load_engine
@@ -16,7 +15,7 @@ from superqode_opt.staging.record import RunRecord
 from superqode_opt.workflows.adopt import adopt
 from superqode_opt.workflows.harness_evidence import guidance
 from superqode_opt.workflows.harness_options import OptimizeHarnessOptions, refuse_unused_flags
-from superqode_opt.workflows.inputs import read_tasks
+from superqode_opt.workflows.inputs import choose_files
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.metaharness_engine import MetaharnessEngine
 from superqode_opt.workflows.metaharness_project import ExportedProject, Project
@@ -35,7 +34,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
         raise InputError("Name the spec to optimize with --spec, or give --resume RUN.")
     # With metaharness, --model is its agent's, and the tasks run on the spec's own.
     running = replace(options, model=None) if options.bridged else options
-    tasks = read_tasks(options, load_spec(options.spec))
+    tasks = choose_files(options.spec, options).read_tasks()
     unreadable = (
         tasks.path,
         *options.eval_result,
@@ -76,6 +75,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
             "evidence": digest(told),
         },
         warnings=tuple(warnings),
+        other_proposer=f"{options.backend}, through metaharness" if options.bridged else None,
     )
     return run_pipeline(job, options, monitor)
 

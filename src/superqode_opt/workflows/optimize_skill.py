@@ -14,7 +14,7 @@ from superqode_opt.search.engine import load_engine
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.tasks.task import TaskFile
 from superqode_opt.tasks.workspace_checks import SkillUsed
-from superqode_opt.workflows.inputs import read_harness, read_skill, read_tasks
+from superqode_opt.workflows.inputs import choose_files, read_harness, read_skill
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import OptimizeSkillOptions
 from superqode_opt.workflows.pipeline import run_pipeline
@@ -27,10 +27,11 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
     options = with_stored_options(given, COMMAND)
     if options.skill is None:
         raise InputError("Name the skill to optimize, or give --resume RUN. `skills list` shows the skills.")
-    spec = load_spec(options.harness)
-    skill = read_skill(options.skill, spec, options, options.bounds)
-    tasks = read_tasks(options, spec, skill, triggers=options.target == "description")
-    harness = read_harness(spec, options, skill, tasks.tasks)
+    skill = read_skill(options.skill, load_spec(options.harness), options, options.bounds)
+    triggers = options.target == "description"
+    files = choose_files(options.harness, options, None if options.resume else skill, triggers=triggers)
+    tasks = files.read_tasks()
+    harness = read_harness(files.spec, options, skill, tasks.tasks)
     job = Job(
         command=COMMAND,
         artifact=_target(options, skill, harness, tasks),
@@ -40,10 +41,11 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
         engine=load_engine(options.engine),
         proposer=assistant_model("--reflection-lm", options.reflection_lm, harness),
         inputs={"skill": digest(skill.text), "tasks": tasks.fingerprint, "harness spec": harness.fingerprint},
+        found_files=files.found,
         warnings=skill.warnings,
     )
     found_at = str(skill.path.absolute()) if skill.path else options.skill
-    return run_pipeline(job, replace(options, skill=found_at, tasks=tasks.path), monitor)
+    return run_pipeline(job, replace(options, skill=found_at, harness=files.spec_path, tasks=tasks.path), monitor)
 
 
 def _target(options: OptimizeSkillOptions, skill: Skill, harness: Harness, tasks: TaskFile) -> Skill:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal
 
-from superqode_opt.artifacts.bounds import Bounds
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.search.options import SearchOptions
 
@@ -79,7 +79,3 @@ class CheckOptions(RunOptions, BoundsOptions, CiOptions):
     strict: bool = False
     harness: Path | None = None
     split: SplitChoice = "all"
-
-
-def flag_of(field_name: str) -> str:
-    return "--" + field_name.replace("_", "-")

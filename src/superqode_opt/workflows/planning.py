@@ -51,9 +51,10 @@ def plan_job(job: Job, options: PipelineOptions) -> tuple[Plan, dict[Pot, int]]:
         expected_rollouts=expected,
         most_rollouts=most,
         search_rollouts=pots["search"],
-        proposer=str(job.proposer or "none"),
+        proposer=str(job.proposer or job.other_proposer or "none"),
         expected_cost=quote.expected * expected if quote else None,
         max_cost=options.max_cost,
         warnings=tuple(warnings),
+        found_files=job.found_files,
     )
     return with_readiness(plan, job.runner, job.tasks.tasks, options.repeats), pots

@@ -1,6 +1,5 @@
 """Putting what the pipeline found into the run record."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from superqode_opt.artifacts.bounds import measure
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.diff import unified_diff
 from superqode_opt.artifacts.lines import split_lines
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Scorecard
@@ -134,7 +134,7 @@ def build_record(
         edits=tuple(_edits(job, candidate, findings.selection)),
         check=BoundsCheck(not violations, violations, size.hunks, size.changed_lines, size.bytes),
         notes=(*results.notes, *plan.warnings, *_notes(held_out_gate)),
-        adopt_command=_command("skills", "adopt", *reference_to(folder, options.root)) if adoptable else None,
+        adopt_command=command_line("skills", "adopt", *reference_to(folder, options.root)) if adoptable else None,
         blocked_gain=blocked_gain,
         spend=_spend(run.journal, seconds, "valset" if artifact.open_scale else "gate"),
         metadata=Metadata(
@@ -169,10 +169,6 @@ def _triggering(job: Job, findings: Findings) -> Iterator[TriggeringChange]:
     for split, (before, after) in sides.items():
         if job.artifact.kind == "skill" and (baseline := of(before)):
             yield TriggeringChange(split, baseline, of(after))
-
-
-def _command(*words: str) -> str:
-    return shlex.join(["superqode-opt", *words])
 
 
 def _within(path: Path, root: Path) -> str:

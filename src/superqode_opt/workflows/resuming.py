@@ -1,6 +1,5 @@
 """What a run stores so that it can go on, and what may differ when it does."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields, replace
@@ -10,11 +9,12 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.evaluation.journal import Journal, read_header
 from superqode_opt.staging.run_folder import RunFolder, check_output, find_run, make_folder, reference_to
 from superqode_opt.workflows.job import Job
-from superqode_opt.workflows.options import PipelineOptions, flag_of
+from superqode_opt.workflows.options import PipelineOptions
 
 Options = TypeVar("Options", bound=PipelineOptions)
 
@@ -96,11 +96,8 @@ def resume_words(command: tuple[str, ...], reference: Sequence[str]) -> list[str
 
 def resume_command(job: Job, options: PipelineOptions, run: OpenRun) -> str:
     """It repeats the flags that differ from the run's first start, since the journal does not hold them."""
-    words = ["superqode-opt", *resume_words(job.command, reference_to(run.folder, options.root))]
-    for name in _MAY_CHANGE:
-        if (value := getattr(options, name)) != run.header.options[name]:
-            words += [flag_of(name)] if value is True else [flag_of(name), str(value)]
-    return shlex.join(words)
+    changed = {name: value for name in _MAY_CHANGE if (value := getattr(options, name)) != run.header.options[name]}
+    return command_line(*resume_words(job.command, reference_to(run.folder, options.root)), **changed)
 
 
 def check_run(job: Job, options: PipelineOptions) -> Header | None:

@@ -72,6 +72,7 @@ def plan_comparison(
     warnings: Sequence[str],
     *,
     ungated: int = 0,
+    found_files: tuple[str, ...] = (),
 ) -> tuple[Plan, dict[Pot, int]]:
     """For measuring some artifacts, and gating each but the first and the last `ungated`."""
     quote = quote_one_rollout(runner, texts, tasks)
@@ -92,5 +93,6 @@ def plan_comparison(
         expected_cost=quote.expected * expected if quote else None,
         max_cost=options.max_cost,
         warnings=tuple(warnings),
+        found_files=found_files,
     )
     return with_readiness(plan, runner, tasks, len(texts) * options.repeats), {"baseline": first_pass, "reruns": pool}

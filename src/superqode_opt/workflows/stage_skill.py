@@ -14,7 +14,7 @@ from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.run_folder import check_output
 from superqode_opt.tasks.task import TaskFile
-from superqode_opt.workflows.inputs import read_harness, read_skill, read_tasks
+from superqode_opt.workflows.inputs import choose_files, read_harness, read_skill
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import BoundsOptions, PipelineOptions
 from superqode_opt.workflows.pipeline import run_pipeline
@@ -51,13 +51,14 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         raise InputError("Give --baseline and --candidate, or --resume RUN.")
     spec = load_spec(options.harness)
     skill, edited = (read_skill(name, spec, options, options.bounds) for name in (options.baseline, options.candidate))
-    tasks = read_tasks(options, spec, skill, edited)
+    files = choose_files(options.harness, options, *(() if options.resume else (skill, edited)))
+    tasks = files.read_tasks()
     candidate = Candidate.from_text(skill.text, edited.text, "Made outside superqode-opt.")
     if objections := _objections(skill, candidate, tasks):
         raise InputError.at(edited.path or options.candidate, None, " ".join(objections))
     if options.output and edited.path:
         check_output(options.output, force=options.force, inputs=[edited.path])
-    harness = read_harness(spec, options, skill, tasks.tasks)
+    harness = read_harness(files.spec, options, skill, tasks.tasks)
     job = Job(
         command=COMMAND,
         artifact=skill,
@@ -72,18 +73,20 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
             "tasks": tasks.fingerprint,
             "harness spec": harness.fingerprint,
         },
+        found_files=files.found,
         warnings=edited.warnings,
     )
     baseline_at, candidate_at = (str(each.path.absolute()) if each.path else None for each in (skill, edited))
-    return run_pipeline(job, replace(options, tasks=tasks.path, baseline=baseline_at, candidate=candidate_at), monitor)
+    stored = replace(options, harness=files.spec_path, tasks=tasks.path, baseline=baseline_at, candidate=candidate_at)
+    return run_pipeline(job, stored, monitor)
 
 
 def exit_code(run: RunRecord) -> int:
     """As `skillopt check`: 2 for harm, 1 where the candidate could not be measured, and 0 for a harmless one."""
-    reasons = [entry.reason for entry in run.candidates if entry.fate == "blocked"]
-    if any(reason.startswith("it could not be measured") for reason in reasons):
+    objections = {entry.objection for entry in run.candidates if entry.fate == "blocked"}
+    if "error" in objections:
         return 1
-    return 2 if run.verdict == "regressed" or any(reason != "it did not beat the baseline" for reason in reasons) else 0
+    return 2 if run.verdict == "regressed" or objections - {"no_gain"} else 0
 
 
 def _objections(skill: Skill, candidate: Candidate, tasks: TaskFile) -> list[str]:

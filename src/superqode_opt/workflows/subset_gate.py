@@ -14,6 +14,7 @@ from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.results import Totals
 from superqode_opt.staging.run_folder import RunFolder
 from superqode_opt.workflows.check_gate import PlannedGate, plan_gate, unmeasured
+from superqode_opt.workflows.inputs import choose_files
 from superqode_opt.workflows.optimize_skill import COMMAND
 from superqode_opt.workflows.options import OptimizeSkillOptions
 from superqode_opt.workflows.resuming import header_of, stored_options
@@ -26,7 +27,7 @@ def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, project
     baseline = parse_skill(record.baseline_text, project / (record.live_path or ""), options.bounds)
     if violations := baseline.violations(subset.text):
         raise InputError(f"These edits are out of bounds without the others. {violations[0]} {_UNTESTED}")
-    gate = plan_gate(baseline, subset.text, options.harness, "held-in", options)
+    gate = plan_gate(baseline, subset.text, choose_files(options.harness, options), "held-in", options)
     warnings = list(gate.plan.warnings)
     if gate.plan.model != record.metadata.model:
         warnings.append(f"The run used {record.metadata.model}, and this gate uses {gate.plan.model}.")

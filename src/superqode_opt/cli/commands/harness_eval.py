@@ -11,7 +11,7 @@ from superqode_opt.cli.ci_flags import ci_files
 @flags.option("--variant", type=flags.FILE, multiple=True, help="A spec to gate against the baseline. Repeatable.")
 @flags.option("--skill", metavar="SKILL", help="A skill to give the model, listed in the spec or not.")
 @flags.option("--without-skill", is_flag=True, help="Also run without --skill, and report its lift. Not a gate.")
-@flags.together(flags.tasks, flags.split, flags.running, ci_files, flags.as_json)
+@flags.together(flags.skill_tasks, flags.split, flags.running, ci_files, flags.as_json)
 def eval_(as_json: bool, **given: Any) -> int:
     """Score a harness on tasks, and gate any variants.
 

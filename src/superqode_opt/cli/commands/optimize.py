@@ -25,10 +25,10 @@ def optimize(as_json: bool, **given: Any) -> int:
 
     It starts at once: there is no --live. Higher scores are better, on any scale.
     """
-    from superqode_opt.cli.views.text_run import TextMonitor, show_text_run
+    from superqode_opt.cli.views.text_run import show_text_run
     from superqode_opt.cli.watching import watching
     from superqode_opt.workflows.optimize_text import OptimizeTextOptions, optimize_text
 
     with watching(as_json) as monitor:
-        result = optimize_text(OptimizeTextOptions(**flags.given(given)), TextMonitor(monitor, as_json))
+        result = optimize_text(OptimizeTextOptions(**flags.given(given)), monitor)
     return show_text_run(result, as_json)

@@ -15,7 +15,7 @@ from superqode_opt.cli.ci_flags import ci_files
 )
 @click.option("--candidate", metavar="SKILL", help="The edited skill.")
 @flags.switch("--strict", help="With git:REF, fail on every bound, and not only on those whose flag is given.")
-@flags.together(flags.bounds, flags.harness, flags.tasks, flags.split, flags.running, ci_files, flags.as_json)
+@flags.together(flags.bounds, flags.harness, flags.skill_tasks, flags.split, flags.running, ci_files, flags.as_json)
 def check(files: tuple[str, ...], candidate: str | None, as_json: bool, **given: Any) -> int:
     """Check a candidate's bounds and, with --tasks and --live, gate it.
 

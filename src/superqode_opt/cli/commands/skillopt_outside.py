@@ -10,7 +10,7 @@ from superqode_opt.cli import flags, groups
 @groups.skillopt.command()
 @click.argument("skill")
 @click.option("--project", required=True, type=flags.NEW_FOLDER, metavar="DIR", help="The workspace to write.")
-@flags.together(flags.tasks, flags.harness, flags.root, flags.bounds)
+@flags.together(flags.skill_tasks, flags.harness, flags.root, flags.bounds)
 @flags.switch("--live-eval", help="Put --live in the workspace's commands, so that they call the model.")
 @flags.switch("--force", help="Replace an earlier export in --project, its candidate too.")
 @flags.as_json
@@ -28,7 +28,7 @@ def export(as_json: bool, **given: Any) -> None:
 @groups.skillopt.command()
 @flags.option("--baseline", metavar="SKILL", help="The skill as it is: a name or a path.")
 @flags.option("--candidate", metavar="SKILL", help="The edited skill.")
-@flags.together(flags.bounds, flags.harness, flags.tasks, flags.running, flags.staging, flags.as_json)
+@flags.together(flags.bounds, flags.harness, flags.skill_tasks, flags.running, flags.staging, flags.as_json)
 def stage(as_json: bool, **given: Any) -> int:
     """Gate, prove and stage a candidate made by hand or by another tool.
 

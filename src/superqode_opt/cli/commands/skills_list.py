@@ -6,7 +6,11 @@ from superqode_opt.cli import flags, groups
 
 
 @groups.skills.command("list")
-@flags.together(flags.root, flags.harness, flags.as_json)
+@flags.together(
+    flags.root,
+    flags.option("--harness", type=flags.FILE, help="A spec whose skills_dir is searched too."),
+    flags.as_json,
+)
 def list_(root: Path | None, harness: Path | None, as_json: bool) -> None:
     """List the skills that can be named."""
     from superqode_opt.cli.views.lists import show_skills

@@ -15,7 +15,9 @@ from superqode_opt.cli import flags, groups
     default="body",
     help="What to edit. A description is measured on a trigger set.",
 )
-@flags.together(flags.harness, flags.tasks, flags.running, flags.searching, flags.bounds, flags.staging, flags.as_json)
+@flags.together(
+    flags.harness, flags.skill_tasks, flags.running, flags.searching, flags.bounds, flags.staging, flags.as_json
+)
 def optimize(as_json: bool, **given: Any) -> int:
     """Search for small edits to SKILL, gate and prove them, and stage the winner.
 

@@ -68,7 +68,7 @@ def draft(as_json: bool, **given: Any) -> int:
 
 @tasks.command()
 @flags.together(
-    flags.option("--tasks", type=flags.FILE, default="tasks/SKILL.yaml, or the skill's evals", help="The task file."),
+    flags.skill_tasks,
     flags.option("--skill", metavar="SKILL", default="the harness's only one", help="The skill that the tasks test."),
     flags.switch("--live", help="Also run each task, with the skill and without."),
     _harness,

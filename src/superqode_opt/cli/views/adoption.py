@@ -1,13 +1,14 @@
 """Asking before a live file is written, and saying what was done."""
 
-import shlex
 import sys
 from pathlib import Path
 
 import click
 
 from superqode_opt.cli.output import print_diff, print_json, prose, say
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.text import printable
 from superqode_opt.staging.adoption import Adoption
 from superqode_opt.staging.run_folder import shown_path
 from superqode_opt.workflows.adopt import Confirm
@@ -21,9 +22,10 @@ def confirmer(yes: bool, as_json: bool) -> Confirm:
         if not sys.stdin.isatty():
             raise InputError("There is no terminal to ask on, so nothing changed. Add --yes to go ahead.")
         say(err=True)
-        for line in question.split("\n"):
+        *context, asked = question.split("\n")
+        for line in context:
             prose(line, err=True)
-        return click.confirm("Go ahead?", err=True)
+        return click.confirm(printable(asked), err=True)
 
     return confirm
 
@@ -36,8 +38,11 @@ def show_adoption(adoption: Adoption, root: Path, as_json: bool, *, gate: str = 
     elif adoption.rolled_back:
         say(f"Rolled {shown_path(adoption.path)} back to what it was before {adoption.run}.")
     else:
-        where = [] if root.resolve() == Path.cwd() else ["--root", shown_path(root)]
         numbers = ", ".join(map(str, adoption.edits))
         part = f"edit{'s' * (len(adoption.edits) > 1)} {numbers} of " if numbers else ""
         say(f"Adopted {part}{adoption.run} into {shown_path(adoption.path)}. To undo that:")
-        say(f"  {shlex.join(['superqode-opt', 'skills', 'rollback', adoption.name, *where])}", bold=True)
+        say(f"  {rollback_command(adoption.name, root)}", bold=True)
+
+
+def rollback_command(skill: str, root: Path) -> str:
+    return command_line("skills", "rollback", skill, root=None if root.resolve() == Path.cwd() else shown_path(root))

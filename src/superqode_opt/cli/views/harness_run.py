@@ -12,8 +12,8 @@ from superqode_opt.core.scale import Scale, format_score
 from superqode_opt.core.text import plural
 from superqode_opt.staging.adoption import Adoption
 from superqode_opt.staging.record import RunRecord
-from superqode_opt.staging.run_folder import RunFolder, shown_path
-from superqode_opt.staging.store import read_record, record_json
+from superqode_opt.staging.run_folder import shown_path
+from superqode_opt.staging.store import record_json
 from superqode_opt.workflows.inspect_run import Inspection
 from superqode_opt.workflows.metaharness_project import ExportedProject
 
@@ -64,10 +64,9 @@ def show_inspection(run: Inspection, as_json: bool) -> None:
     say(f"{run.run}: {run.verdict or 'not gated'}", colour=COLOURS.get(run.verdict or ""), bold=True)
     prose(run.summary)
     say()
-    scale = _scale_of(run)
     rows = {
         "engine": run.engine,
-        "score" if scale == "open" else "held-in": _change(run.baseline_score, run.best_score, scale),
+        "score" if run.scale == "open" else "held-in": _change(run.baseline_score, run.best_score, run.scale),
         "held-out": _change(run.held_out_baseline_score, run.held_out_best_score),
         "candidates": ", ".join(f"{count} {fate}" for fate, count in run.fates.items()) or "none",
         "rollouts": run.total_rollouts,
@@ -80,10 +79,6 @@ def show_inspection(run: Inspection, as_json: bool) -> None:
             say(f"  {label:<12}{value}")
 
 
-def _scale_of(run: Inspection) -> Scale:
-    return read_record(RunFolder(Path(run.path))).scale if run.verdict else "share"
-
-
 def _change(before: float | None, after: float | None, scale: Scale = "share") -> str | None:
     if before is None or after is None:
         return None
@@ -94,9 +89,8 @@ def show_ledger(run: Inspection, as_json: bool) -> None:
     if as_json:
         print_json({"run": run.run, "candidates": run.candidates})
         return
-    scale = _scale_of(run)
     for entry in run.candidates:
-        score = "not scored" if entry.score is None else format_score(entry.score, scale)
+        score = "not scored" if entry.score is None else format_score(entry.score, run.scale)
         parents = f", from {' and '.join(f'#{parent}' for parent in entry.parents)}" if entry.parents else ""
         say(f"#{entry.id} {entry.fate}, {score}{parents}", bold=True)
         if entry.reason:

@@ -1,9 +1,7 @@
 """The ranking of local models on the terminal."""
 
-import shlex
-
-from superqode_opt.cli.groups import PROGRAM
 from superqode_opt.cli.output import print_json, print_table, prose, say, warn
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.text import duration, one_line, plural
 from superqode_opt.workflows.local_ranking import LocalReport, Standing
 
@@ -34,7 +32,7 @@ def _show_ranking(report: LocalReport) -> None:
     say(f"\n{plural(report.total_rollouts, 'rollout')}, {duration(report.duration_seconds)}.")
     if report.generated:
         say(f"Wrote {report.generated}. To score it on your tasks:")
-        say(f"  {PROGRAM} harness eval --spec {shlex.quote(report.generated)} --tasks TASKS --live")
+        say("  " + command_line("harness", "eval", spec=report.generated, tasks="TASKS", live=True))
 
 
 def _cells(row: Standing) -> list[str]:

@@ -1,6 +1,5 @@
 """A run on the terminal, edit by edit."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,6 +7,7 @@ import click
 
 from superqode_opt.cli.output import COLOURS, print_diff, print_json, print_table, prose, say
 from superqode_opt.cli.views.totals import show_scores, show_verdict
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.staging import wording
 from superqode_opt.staging.edit_context import edit_lines
@@ -103,7 +103,7 @@ def _show_next_step(review: Review) -> None:
         part = f"Edits {', '.join(map(str, review.adoption.edits))} were" if review.adoption.edits else "This run was"
         say(f"\n{part} adopted on {review.adoption.time:%Y-%m-%d}. `skills rollback` undoes that.")
     elif run.adopt_command:
-        command = shlex.join(["superqode-opt", "skills", "adopt", *review.reference])
+        command = command_line("skills", "adopt", *review.reference)
         if review.live_changed:
             say("\nThe live file has changed since this run, so adopting it takes --force.", colour="yellow")
         say("\nTo adopt the change:")

@@ -43,7 +43,8 @@ def show_draft_plan(plan: "DraftPlan", as_json: bool) -> None:
     what = f"{options.count} trigger queries" if options.triggers else plural(options.count, "task")
     say(f"Plan for drafting {what} for skill {plan.skill.name}", bold=True, err=as_json)
     cap = "" if options.max_cost is None else f", for at most {dollars(options.max_cost)}"
-    rows = {
+    rows: dict[str, object] = {"using": plan.spec_path} if plan.spec_path and not options.harness else {}
+    rows |= {
         "output": f"{plan.output} ({'added to' if plan.output.exists() else 'new'})",
         "model": plan.model,
         "calls": f"about {plan.expected_calls}, at most {plan.most_calls}{cap}",

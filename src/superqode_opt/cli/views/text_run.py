@@ -1,43 +1,17 @@
-"""How `optimize` starts and ends on the terminal."""
+"""How `optimize` ends on the terminal."""
 
 import json
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from superqode_opt.cli.output import print_json, say, warn
+from superqode_opt.cli.output import print_json, say
+from superqode_opt.cli.views.adoption import rollback_command
 from superqode_opt.cli.views.run import show_run
-from superqode_opt.core.progress import Monitor, Plan, Progress
-from superqode_opt.core.text import one_line
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.run_folder import shown_path
 from superqode_opt.staging.store import record_json
 from superqode_opt.workflows.optimize_text import TextResult
 from superqode_opt.workflows.text_output import Delivery
-
-
-class TextMonitor(Monitor):
-    """Its plan has no splits, model or judge to show."""
-
-    def __init__(self, terminal: Monitor, as_json: bool) -> None:
-        self._terminal, self._as_json = terminal, as_json
-
-    def planned(self, plan: Plan) -> None:
-        valset = f", and {plan.valset:,} in the valset to choose the winner" if plan.valset else ""
-        rows = {
-            "examples": f"{plan.held_in:,}{valset}",
-            "evaluator": one_line(plan.model, 200),
-            "proposer": plan.proposer,
-            "rollouts": f"at most {plan.most_rollouts:,} evaluator runs ({plan.search_rollouts:,} for the search)",
-        }
-        say(f"Plan for {plan.subject}", bold=True, err=self._as_json)
-        for label, text in rows.items():
-            say(f"  {label:<11}{text}", err=self._as_json)
-        for warning in plan.warnings:
-            warn(warning)
-
-    def progressed(self, progress: Progress) -> None:
-        self._terminal.progressed(progress)
 
 
 def show_text_run(result: TextResult, as_json: bool) -> int:
@@ -60,6 +34,4 @@ def _show_delivery(run: RunRecord, delivery: Delivery | None) -> None:
     if delivery and delivery.previous:
         say(f"What that file held is in {shown_path(delivery.previous)}")
     if delivery and delivery.adopted:
-        root = Path(run.metadata.root)
-        where = [] if root == Path.cwd() else ["--root", shown_path(root)]
-        say(f"To undo that: {shlex.join(['superqode-opt', 'skills', 'rollback', place, *where])}")
+        say(f"To undo that: {rollback_command(place, Path(run.metadata.root))}")
