@@ -41,8 +41,8 @@ def optimize(as_json: bool, dry_run: bool, apply: bool, live: bool, **given: Any
     from superqode_opt.cli.views.harness_run import show_harness_run
     from superqode_opt.cli.watching import watching
     from superqode_opt.staging.record import RunRecord
-    from superqode_opt.workflows.harness_options import OptimizeHarnessOptions
-    from superqode_opt.workflows.optimize_harness import apply_winner, optimize_harness
+    from superqode_opt.workflows.specs.optimize import apply_winner, optimize_harness
+    from superqode_opt.workflows.specs.options import OptimizeHarnessOptions
 
     if dry_run and live:
         raise click.UsageError("--dry-run and --live contradict each other.")
@@ -95,7 +95,7 @@ def ledger(run: str, root: Path | None, as_json: bool) -> None:
 def score(project: Path, number: int) -> int:
     """Run one task of an exported project on ./harness.yaml. metaharness calls this, and reads the exit code."""
     from superqode_opt.cli.output import say
-    from superqode_opt.workflows.metaharness_project import SPEC, score_exported
+    from superqode_opt.workflows.specs.metaharness_project import SPEC, score_exported
 
     outcome = score_exported(project, number, Path(SPEC))
     say(f"{outcome.status}: {outcome.reason}".removesuffix(": "))

@@ -15,7 +15,7 @@ from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.run_folder import shown_path
 from superqode_opt.staging.store import record_json
 from superqode_opt.workflows.inspect_run import Inspection
-from superqode_opt.workflows.metaharness_project import ExportedProject
+from superqode_opt.workflows.specs.metaharness_project import ExportedProject
 
 _DRY_RUN = "Nothing ran. Leave out --dry-run to run it."
 

@@ -10,8 +10,8 @@ from superqode_opt.cli.views.run import show_run
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.run_folder import shown_path
 from superqode_opt.staging.store import record_json
-from superqode_opt.workflows.optimize_text import TextResult
-from superqode_opt.workflows.text_output import Delivery
+from superqode_opt.workflows.any_text.optimize import TextResult
+from superqode_opt.workflows.any_text.output import Delivery
 
 
 def show_text_run(result: TextResult, as_json: bool) -> int:

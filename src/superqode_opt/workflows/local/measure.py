@@ -16,8 +16,8 @@ from superqode_opt.harness.spec import Spec
 from superqode_opt.harness.variants import Variant, Variants
 from superqode_opt.tasks.task import Task
 from superqode_opt.workflows.evaluating import evaluating
-from superqode_opt.workflows.local_ranking import LocalReport, Timed, rank
-from superqode_opt.workflows.local_roles import RoleTasks, model_policy, read_role_tasks, routing_harness
+from superqode_opt.workflows.local.ranking import LocalReport, Timed, rank
+from superqode_opt.workflows.local.roles import RoleTasks, model_policy, read_role_tasks, routing_harness
 from superqode_opt.workflows.options import RunOptions
 
 # Loads the model, so that loading is not timed, and finds out whether it can chat at all.

@@ -9,7 +9,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.extras import has_extra, install_command
 from superqode_opt.core.files import MEGABYTE, read_text, write_atomically
 
-_SOURCE = Path(__file__).parents[1] / "data" / "demo"
+_SOURCE = Path(__file__).parents[2] / "data" / "demo"
 """In a checkout, links to the examples at its top. A wheel holds their contents."""
 _HARNESS, _TASKS = "harness/demo.yaml", "tasks/commit-subject.yaml"
 _FILES = {".superqode/skills/commit-subject/SKILL.md": "SKILL.md", _HARNESS: "harness.yaml", _TASKS: "tasks.yaml"}

@@ -20,10 +20,10 @@ from superqode_opt.harness.variants import Variants
 from superqode_opt.tasks.appending import as_yaml, with_tasks
 from superqode_opt.tasks.drafts import Drafts, Dropped
 from superqode_opt.tasks.splits import hashed_split
-from superqode_opt.workflows.draft_plan import BATCH, DraftPlan, current_text, shown_tasks
 from superqode_opt.workflows.evaluating import evaluating
 from superqode_opt.workflows.layout import SCHEMA_FILE, harness_flags, name_or_path
 from superqode_opt.workflows.rendering import render
+from superqode_opt.workflows.starting.draft_plan import BATCH, DraftPlan, current_text, shown_tasks
 
 _ANGLES = (
     "everyday requests that between them touch each part of the skill",

@@ -19,11 +19,11 @@ from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.run_folder import RunFolder
 from superqode_opt.tasks.examples import SINGLE_TASK, load_examples
 from superqode_opt.tasks.task import Task, TaskFile
+from superqode_opt.workflows.any_text.output import Delivery, check_output_file, deliver
 from superqode_opt.workflows.open_scale import OpenScaleJob
 from superqode_opt.workflows.options import PipelineOptions
 from superqode_opt.workflows.pipeline import run_pipeline
 from superqode_opt.workflows.resuming import with_stored_options
-from superqode_opt.workflows.text_output import Delivery, check_output_file, deliver
 
 COMMAND = ("optimize",)
 

@@ -15,10 +15,10 @@ from superqode_opt.harness.evaluator_script import EVALUATOR_TIMEOUT, EvaluatorS
 from superqode_opt.staging.loop_state import Evaluation, LoopCandidate, LoopState, StateFile, StopRules, Trace
 from superqode_opt.tasks.examples import SINGLE_TASK, load_examples
 from superqode_opt.tasks.task import Task
-from superqode_opt.workflows.loop_status import LoopStatus, status_of
+from superqode_opt.workflows.any_text.loop_status import LoopStatus, status_of
 
 MAX_CANDIDATE_BYTES = 10 * MEGABYTE
-AGENT_SKILL = Path(__file__).parents[1] / "data" / "skills" / "superqode-opt" / "SKILL.md"
+AGENT_SKILL = Path(__file__).parents[2] / "data" / "skills" / "superqode-opt" / "SKILL.md"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,7 @@ from superqode_opt.core.usage import Usage
 from superqode_opt.harness.spec import MAX_SPEC_BYTES
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
-from superqode_opt.workflows.metaharness_project import EVIDENCE, SPEC, Project
+from superqode_opt.workflows.specs.metaharness_project import EVIDENCE, SPEC, Project
 
 _PROGRAMS = {"codex": "codex", "gemini": "gemini", "omnigent": "omni", "fake": None}
 _FEWEST_TASKS = 8

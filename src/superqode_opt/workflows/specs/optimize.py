@@ -13,14 +13,14 @@ from superqode_opt.search.engine import Engine, load_engine
 from superqode_opt.staging.adoption import Adoption
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.workflows.adopt import adopt
-from superqode_opt.workflows.harness_evidence import guidance
-from superqode_opt.workflows.harness_options import OptimizeHarnessOptions, refuse_unused_flags
 from superqode_opt.workflows.inputs import choose_files
 from superqode_opt.workflows.job import Job
-from superqode_opt.workflows.metaharness_engine import MetaharnessEngine
-from superqode_opt.workflows.metaharness_project import ExportedProject, Project
 from superqode_opt.workflows.pipeline import run_pipeline
 from superqode_opt.workflows.resuming import with_stored_options
+from superqode_opt.workflows.specs.evidence import guidance
+from superqode_opt.workflows.specs.metaharness_engine import MetaharnessEngine
+from superqode_opt.workflows.specs.metaharness_project import ExportedProject, Project
+from superqode_opt.workflows.specs.options import OptimizeHarnessOptions, refuse_unused_flags
 
 COMMAND = ("harness", "optimize")
 

@@ -21,8 +21,8 @@ from superqode_opt.staging.run_folder import shown_path
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import TaskFile
 from superqode_opt.workflows import exporting
-from superqode_opt.workflows.harness_options import OWN_BACKEND, OptimizeHarnessOptions
 from superqode_opt.workflows.inputs import require_checks, tasks_in
+from superqode_opt.workflows.specs.options import OWN_BACKEND, OptimizeHarnessOptions
 
 SPEC = "harness.yaml"
 EVIDENCE = "evidence.md"

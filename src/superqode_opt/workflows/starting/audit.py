@@ -16,13 +16,13 @@ from superqode_opt.harness.spec import Spec, load_spec
 from superqode_opt.staging.reports import Lift
 from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Task, TaskFile
-from superqode_opt.workflows.audit_findings import Finding, is_about_loading, live_findings, static_findings
 from superqode_opt.workflows.evaluating import evaluating
 from superqode_opt.workflows.inputs import choose_files, read_harness, read_skill
 from superqode_opt.workflows.layout import harness_flags, name_or_path
 from superqode_opt.workflows.lift import measure_lift
 from superqode_opt.workflows.options import RunOptions
 from superqode_opt.workflows.spending import plan_comparison
+from superqode_opt.workflows.starting.audit_findings import Finding, is_about_loading, live_findings, static_findings
 
 
 @dataclass(frozen=True, kw_only=True)

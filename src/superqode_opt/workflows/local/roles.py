@@ -15,7 +15,7 @@ from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task
 from superqode_opt.workflows.inputs import require_checks, tasks_in
 
-PROBES = Path(__file__).parents[1] / "data" / "probes.yaml"
+PROBES = Path(__file__).parents[2] / "data" / "probes.yaml"
 
 _DUTIES = {
     "planner": "You plan. Work out the few steps that the task needs, and what its answer must satisfy.",

@@ -1,0 +1,1 @@
+"""`optimize` and `loop`: any text, scored by an evaluator script."""

@@ -1,0 +1,1 @@
+"""`local optimize`: which of a server's models suits each role."""

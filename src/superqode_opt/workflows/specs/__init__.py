@@ -1,0 +1,1 @@
+"""`harness optimize`, with its bridge to metaharness."""

@@ -1,0 +1,1 @@
+"""`demo`, `init`, `tasks draft` and `tasks audit`: what comes before a first optimization."""
