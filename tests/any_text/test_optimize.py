@@ -167,3 +167,8 @@ async def test_it_is_a_colon_command(bench):
             await tui.sees(sign)
             assert not OF_A_GATE.search(tui.screen), tui.screen
             await tui.press("right")
+
+
+def test_an_inspection_carries_its_scale(bench):
+    assert "  evaluator sh score.sh" in bench.optimize("--max-calls", 2).stdout
+    assert bench.cli("harness", "optimize-inspect", "latest", "--json").json["scale"] == "open"

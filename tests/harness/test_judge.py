@@ -156,13 +156,13 @@ def test_a_run_resumes_after_a_judge_outage_and_pays_for_each_answer_once(coding
     assert "Model-graded by openai/m" in cli("skills", "review", "latest", cwd=coding.root).stdout
 
 
-def test_a_candidate_spec_keeps_the_baselines_judge_in_a_pickled_runner(coding):
+def test_a_candidate_spec_keeps_the_baselines_judge(coding):
     path = coding.spec(flavor="no_tool")
     (task,) = load_tasks(coding.write("t.json", json.dumps([{"prompt": "a", "checks": POLITE}]))).tasks
     runner = SpecRunner(path, path.read_text(), HarnessOptions(root=coding.root), tasks=[task])
-    coding.built.append(copy := pickle.loads(pickle.dumps(runner)))
+    coding.built.append(runner)
     coding.api.handler = lambda call: rulings(True) if call.system else "thanks"
-    assert copy.run(path.read_text().replace('"m"', '"other"'), task).passed
+    assert runner.run(path.read_text().replace('"m"', '"other"'), task).passed
     assert [call.model for call in coding.api.calls] == ["other", "m"]
 
 

@@ -141,3 +141,7 @@ def test_an_exported_project_grades_judge_checks(world, optimize, run):
     assert optimize("--export-only", "--project-dir", "out").code == 0
     result = run("harness", "optimize-score", world.root / "out", 1, cwd=world.root / "out/baseline")
     assert (result.code, result.stdout) == (0, "passed\n")
+
+
+def test_an_export_takes_no_cluster(optimize):
+    assert "--executor cannot be used with --export-only" in optimize("--export-only", "--executor", "dask").stderr

@@ -69,3 +69,12 @@ def test_a_failure_replaces_the_earlier_result(project):
 def test_a_bad_report_path_is_found_before_spending(project, flags):
     assert (project.gate("- Say RED.\n", *flags).code, project.api.calls) == (1, [])
     assert project.skill.read_text() == SKILL
+
+
+def test_a_static_check_says_which_flags_did_nothing(cli, tmp_path):
+    (tmp_path / "old.md").write_text(SKILL)
+    (tmp_path / "new.md").write_text(SKILL + "- More.\n")
+    sides = ("skillopt", "check", "--baseline", "old.md", "--candidate", "new.md")
+    result = cli(*sides, "--model", "openai/m", "--split", "held-in", cwd=tmp_path)
+    assert result.code == 0 and "--model, --split did nothing" in result.stderr
+    assert "did nothing" not in cli(*sides, "--root", ".", cwd=tmp_path).stderr

@@ -4,17 +4,14 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from superqode_opt.core.errors import CancelledError, FatalError, InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.harness import Harness, build_harness
-from superqode_opt.harness.judge import Judge
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runner import Readiness
 from superqode_opt.harness.schema import Workflow
@@ -39,14 +36,6 @@ class SpecRunner:
         self._lock = threading.Lock()
         self._closed = False
         self.baseline = build_harness(parse_spec(baseline_text, path), options, bounded=bounded, tasks=tasks)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy gets what the tasks decided, and not the tasks."""
-        decided = (self.baseline.judge, self.baseline.blockers)
-        return SpecRunner, (self._path, self._baseline_text, self._options, self._bounded), decided
-
-    def __setstate__(self, decided: tuple[Judge | None, tuple[str, ...]]) -> None:
-        self.baseline = replace(self.baseline, judge=decided[0], blockers=decided[1])
 
     @property
     def fingerprint(self) -> str:

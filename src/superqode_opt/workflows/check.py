@@ -1,18 +1,19 @@
 """`skillopt check`: the bounds and, with tasks, the gate."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from superqode_opt.artifacts.bounds import check_bounds, measure
 from superqode_opt.artifacts.diff import unified_diff
 from superqode_opt.artifacts.discovery import find_skill
 from superqode_opt.artifacts.skill import Skill, load_skill, parse_skill
+from superqode_opt.core.command_line import flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.staging.ci_files import ci_files
 from superqode_opt.staging.reports import CheckReport
 from superqode_opt.workflows import git_baseline
-from superqode_opt.workflows.options import CheckOptions
+from superqode_opt.workflows.options import CheckOptions, RunOptions
 
 
 def check(options: CheckOptions, monitor: Monitor) -> CheckReport:
@@ -34,7 +35,9 @@ def _check(options: CheckOptions, monitor: Monitor) -> CheckReport:
     candidate = _read(options.candidate, options)
     baseline = _baseline(candidate, options)
     report = _static_report(baseline, candidate, options)
-    if not report.ok or not _wants_gate(options):
+    if not _wants_gate(options):
+        return replace(report, warnings=(*report.warnings, *_idle_flags(options)))
+    if not report.ok:
         return report
     if baseline is None:
         return replace(report, warnings=(*report.warnings, "A new skill has no baseline, so the gate did not run."))
@@ -45,6 +48,13 @@ def _check(options: CheckOptions, monitor: Monitor) -> CheckReport:
 
 def _wants_gate(options: CheckOptions) -> bool:
     return bool(options.live or options.tasks or options.harness)
+
+
+def _idle_flags(options: CheckOptions) -> list[str]:
+    """The gate's flags, in a check that has no gate. A warning, since one script may run both kinds."""
+    names = [*(field.name for field in fields(RunOptions) if field.name != "root"), "split"]
+    given = [flag_of(name) for name in names if getattr(options, name) != getattr(CheckOptions, name)]
+    return [f"Only the bounds were checked, so {', '.join(given)} did nothing. Add --tasks or --live."] * bool(given)
 
 
 def _baseline(candidate: Skill, options: CheckOptions) -> Skill | None:

@@ -7,7 +7,13 @@ from superqode_opt.cli.ci_flags import ci_files
 
 
 @groups.harness.command("eval")
-@flags.option("--spec", type=flags.FILE, multiple=True, help="A harness spec. Repeatable; the first is the baseline.")
+@flags.option(
+    "--spec",
+    type=flags.FILE,
+    multiple=True,
+    default="the one from init for --skill",
+    help="A harness spec. Repeatable; the first is the baseline.",
+)
 @flags.option("--variant", type=flags.FILE, multiple=True, help="A spec to gate against the baseline. Repeatable.")
 @flags.option("--skill", metavar="SKILL", help="A skill to give the model, listed in the spec or not.")
 @flags.option("--without-skill", is_flag=True, help="Also run without --skill, and report its lift. Not a gate.")

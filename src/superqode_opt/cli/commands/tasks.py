@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from superqode_opt.cli import flags, groups
+from superqode_opt.harness.options import HarnessOptions
 
 _harness = flags.together(
     flags.option("--harness", type=flags.FILE, default="the one from init", help="The harness spec."),
@@ -78,7 +79,7 @@ def draft(as_json: bool, **given: Any) -> int:
     flags.option("--repeats", type=flags.POSITIVE, default=3, help="Samples of each task, on each side."),
     flags.option("--max-rollouts", type=flags.COUNT, help="Cap on the rollouts."),
     _max_cost,
-    flags.option("--max-workers", type=flags.POSITIVE, default=8, help="Rollouts at once."),
+    flags.option("--max-workers", type=flags.POSITIVE, default=HarnessOptions.max_workers, help="Rollouts at once."),
     flags.option("--timeout", type=flags.AMOUNT, metavar="SECONDS", help="For a model call, or an agent's rollout."),
     flags.root,
     flags.as_json,

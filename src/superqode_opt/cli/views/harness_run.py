@@ -6,7 +6,7 @@ from pathlib import Path
 
 from superqode_opt.cli.output import COLOURS, print_diff, print_json, prose, say
 from superqode_opt.cli.views.adoption import show_adoption
-from superqode_opt.cli.views.run import show_run
+from superqode_opt.cli.views.run import show_run, show_unrun
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.scale import Scale, format_score
 from superqode_opt.core.text import plural
@@ -28,9 +28,7 @@ def show_harness_run(
         _show_export(result, as_json)
         return 0
     if isinstance(result, Plan):
-        say(_DRY_RUN, err=as_json)
-        if as_json:
-            print_json({"live": False, "status": "skipped", "plan": result})
+        show_unrun(result, as_json, _DRY_RUN)
         return 0
     if as_json:
         print_json(json.loads(record_json(result)) | {"applied": adoption is not None})

@@ -16,15 +16,19 @@ from superqode_opt.staging.store import record_json
 def show_run(result: RunRecord | Plan, as_json: bool) -> int:
     """Gives the exit code."""
     if isinstance(result, Plan):
-        say(NOTHING_RAN, err=as_json)
-        if as_json:
-            print_json({"live": False, "status": "skipped", "plan": result})
+        show_unrun(result, as_json)
         return 0
     if as_json:
         click.echo(record_json(result).encode())
     else:
         _show_record(result)
     return 2 if result.verdict == "regressed" else 0
+
+
+def show_unrun(plan: Plan, as_json: bool, advice: str = NOTHING_RAN) -> None:
+    say(advice, err=as_json)
+    if as_json:
+        print_json({"live": False, "status": "skipped", "plan": plan})
 
 
 def _show_record(run: RunRecord) -> None:

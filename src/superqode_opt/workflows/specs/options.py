@@ -65,7 +65,7 @@ class OptimizeHarnessOptions(PipelineOptions, BoundsOptions, BridgeOptions):
 _SHARED_WITH_THE_BRIDGE = ("max_metric_calls", "max_candidate_proposals")
 _OF_A_RUN = (
     *("output", "resume", "run_name", "repeats", "allow_regressions", "cache_evaluation", "max_workers"),
-    *("max_rollouts", "max_cost", "max_metric_calls"),
+    *("max_rollouts", "max_cost", "max_metric_calls", "executor", "scheduler"),
 )
 
 
