@@ -1,55 +1,38 @@
-"""The application: it runs colon commands, and moves between the runs and a review."""
+"""The application: it hands each key and colon command to the view or the child process that it is for."""
 
 import shlex
 from asyncio import to_thread
-from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import click
 from rich.text import Text
 from textual import on, work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.theme import Theme
 from textual.widgets import Footer, Static
 
-from superqode_opt.core.errors import InputError, SuperqodeOptError
+from superqode_opt.core.errors import InputError
 from superqode_opt.staging.run_folder import RunFolder, reference_to
 from superqode_opt.staging.store import read_record
 from superqode_opt.tui import commands
 from superqode_opt.tui.child import Child
 from superqode_opt.tui.command_line import CommandInput, CommandLine, Completions
 from superqode_opt.tui.completion import Completion, complete
-from superqode_opt.tui.dialogs import Confirm, Help, Question
-from superqode_opt.tui.home import KEYS, Home, glance_at, unfinished
+from superqode_opt.tui.dialogs import Confirm, Question
+from superqode_opt.tui.help import help_screen
+from superqode_opt.tui.home import FAILURES, Home
 from superqode_opt.tui.live_changes import live_change
 from superqode_opt.tui.review import Review
-from superqode_opt.tui.rows import Chosen, Highlighted
-from superqode_opt.tui.texts import ACCENT, BAD, DOUBTFUL, GOOD, heading, plain, terms
+from superqode_opt.tui.rows import Chosen
+from superqode_opt.tui.texts import BAD, DOUBTFUL, heading, plain
+from superqode_opt.tui.theme import THEME
 from superqode_opt.workflows import listing
 from superqode_opt.workflows.listing import RunRow
 from superqode_opt.workflows.resuming import header_of, resume_words
 
-Item = TypeVar("Item")
-
-_THEME = Theme(
-    "superqode",
-    primary=ACCENT,
-    accent=ACCENT,
-    success=GOOD,
-    warning=DOUBTFUL,
-    error=BAD,
-    foreground="#d8dee9",
-    background="#14171c",
-    surface="#1f242c",
-    panel="#2a313c",
-)
 _TICK_SECONDS = 0.1
-_LINES_A_TICK = 200
-_FAILURES = (SuperqodeOptError, OSError)
 
 
 class Tui(App[None]):
@@ -80,8 +63,8 @@ class Tui(App[None]):
         yield from (self._heading, self.home, CommandLine(self.entry), self.completions, Footer())
 
     def on_mount(self) -> None:
-        self.register_theme(_THEME)
-        self.theme = _THEME.name
+        self.register_theme(THEME)
+        self.theme = THEME.name
         self._show_title()
         self.set_interval(_TICK_SECONDS, self._follow_child)
         self._list_runs(first=True)
@@ -108,40 +91,18 @@ class Tui(App[None]):
 
     @work(exclusive=True, group="runs")
     async def _list_runs(self, *, first: bool = False) -> None:
-        runs = self.home.runs
-        try:
-            rows = await to_thread(listing.runs, self.root)
-        except _FAILURES as error:
-            rows = []
-            self.home.output.printed([f"Error: {error}"])
-        paths = [row.path for row in rows]
-        news = paths[:1] != [row.path for row in runs.items[:1]]
-        kept = paths.index(runs.current.path) if runs.current and runs.current.path in paths and not news else 0
-        runs.empty = "None yet."
-        runs.show(rows, kept)
+        rows = await self.home.list_runs(self.root)
         if self.review:
             self.review.follow(rows)
         if first and not rows:
             self.action_type(offer=False)
         self._names["RUN"] = {"latest": "The newest run."} | {self._reference(row): row.verdict for row in rows}
-        with suppress(*_FAILURES):
+        with suppress(*FAILURES):
             skills = await to_thread(listing.skills, self.root)
             self._names["SKILL"] = {skill.name: skill.description for skill in skills}
 
     def _reference(self, row: RunRow) -> str:
         return reference_to(RunFolder(Path(row.path)), self.root)[0]
-
-    @on(Highlighted, "#runs")
-    @work(exclusive=True, group="glance")
-    async def _glance(self) -> None:
-        row, glance = self.home.runs.current, self.home.glance
-        try:
-            if row is None or row.verdict == "unfinished":
-                glance.update(unfinished(row) if row else "")
-            else:
-                glance.update(glance_at(await to_thread(read_record, RunFolder(Path(row.path)))))
-        except _FAILURES as error:
-            glance.update(plain(str(error), BAD))
 
     @on(Chosen, "#runs")
     @work(exclusive=True, group="review")
@@ -150,8 +111,8 @@ class Tui(App[None]):
             return
         try:
             record = await to_thread(read_record, RunFolder(Path(row.path)))
-        except _FAILURES as error:
-            self.home.output.printed([f"Error: {error}"])
+        except FAILURES as error:
+            self.home.show_error(error)
             return
         self.review = Review(row, record, self._reference(row))
         self.home.display = False
@@ -226,12 +187,8 @@ class Tui(App[None]):
         self._leave_the_line()
         if named.rest:
             self._answer(line, plain(f"Error: There is no command `{' '.join(topic)}`. `:help` lists them.", BAD))
-        elif topic:
-            self.push_screen(Help(line, plain(commands.help_of(named, min(self.size.width, 110) - 8))))
         else:
-            listed = commands.summaries(named.context) | commands.OWN_COMMANDS
-            table = terms({f":{name}": summary for name, summary in listed.items()})
-            self.push_screen(Help(line, heading("Keys"), terms(KEYS), Text(), heading("Commands"), table))
+            self.push_screen(help_screen(line, named, self.size.width))
 
     # The child
 
@@ -263,15 +220,10 @@ class Tui(App[None]):
         return self.child is not None
 
     def _follow_child(self) -> None:
-        if not (child := self.child):
+        if not self.child:
             return
-        code = child.exit_code  # Read first: once it is set, nothing more is added.
-        self.home.progress.advance(_take(child.progress, len(child.progress)))
-        self.home.output.printed(_take(child.lines, _LINES_A_TICK))
-        if code is not None and not child.lines:
+        if self.home.follow(self.child):
             self.child = None
-            self.home.progress.reset()
-            self.home.output.add(_ending(code, cancelled=child.cancelled))
             self.home.screen.refresh_bindings()
             self._list_runs()
         self._show_title()
@@ -287,8 +239,8 @@ class Tui(App[None]):
         if row := self.home.runs.current:
             try:
                 header = await to_thread(header_of, RunFolder(Path(row.path)))
-            except _FAILURES as error:
-                self.home.output.printed([f"Error: {error}"])
+            except FAILURES as error:
+                self.home.show_error(error)
             else:
                 self._run_command(resume_words(header.command, [self._reference(row)]))
 
@@ -298,18 +250,3 @@ class Tui(App[None]):
             return
         text = "A command is still running, and leaving stops it. An optimization can be resumed later."
         self.push_screen(Confirm(Question("Quit?", text, "Stop it and quit")), lambda yes: self.exit() if yes else None)
-
-
-def _take(queue: deque[Item], most: int) -> Iterator[Item]:
-    for _ in range(min(most, len(queue))):
-        yield queue.popleft()
-
-
-def _ending(code: int, *, cancelled: bool) -> Text:
-    if code == 0:
-        return plain("✓ done", GOOD)
-    if cancelled:
-        return plain("■ stopped", DOUBTFUL)
-    if code < 0:
-        return plain(f"✗ ended by signal {-code}", BAD)
-    return plain(f"✗ {'the gate said no' if code == 2 else 'failed'} (exit {code})", BAD)
