@@ -33,6 +33,10 @@ if TYPE_CHECKING:
 else:
     # Every command imports this package, and `--help` must not wait for the rest.
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            from importlib.metadata import version
+
+            return version("superqode-opt")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from superqode_opt.api import functions

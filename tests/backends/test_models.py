@@ -104,7 +104,7 @@ def test_connect_names_the_missing_variable(model, variable):
 
 def test_connect_gives_the_command_for_a_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[embedded\]'"):
+    with pytest.raises(InputError, match=r"pip install .*'torch"):
         connect(Model("embedded", "x"), timeout=1, max_workers=1)
 
 

@@ -5,7 +5,7 @@ import pytest
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.search.replies import ReplyError, read_reply
+from superqode_opt.search.replies import ReplyError, read_reply, read_rewrite
 
 SKILL = "# Review\n\n- Read the diff.\n- Be brief.\n\n```sh\nmake test\n```\n\nSay what you checked.\n"
 EDITS = json.dumps({"edits": [{"op": "replace", "anchor": "- Be brief.", "text": "- Use one line.", "why": "Long."}]})
@@ -68,3 +68,17 @@ def test_what_is_no_proposal(reply):
 def test_a_reply_cut_off_by_the_token_limit_is_never_used():
     with pytest.raises(ReplyError, match="token limit"):
         applied(EDITED[:-10], truncated=True)
+
+
+@pytest.mark.parametrize(
+    ("shown", "reply", "text"),
+    [
+        (SKILL, EDITED, EDITED),
+        (SKILL, f"Done:\n```md\n{EDITED}```\nThat is all.", EDITED),
+        ("# Review\nBe brief.\n", EDITED, EDITED),
+        ("x = 1\n", "```py\nx = 2 + 2\n```\nRun it with:\n```\npy x\n```", "x = 2 + 2\n"),
+        ("x = 1\n", "x = 2", "x = 2\n"),
+    ],
+)
+def test_a_whole_rewrite_keeps_its_own_fences_and_drops_the_remarks(shown, reply, text):
+    assert read_rewrite(Transcript(reply), shown) == text

@@ -10,33 +10,19 @@ def test_something():
 import functools
 import json
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from benchmarks.isolation import is_isolated, isolated
+
 REPOSITORY = Path(__file__).parents[2]
 INSTALLED = REPOSITORY / ".venv" / "agents"
 KEY = "dummy-key-of-the-mock"
 MODELS = {"claude": "claude-sonnet-4-5", "codex": "gpt-5.5", "opencode": "mock/model", "pi": "mock/model"}
 """A name that each agent takes."""
-
-_UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-# The shell stays as process 1, to collect orphans.
-_INSIDE = ["sh", "-c", 'ip link set lo up && "$@"; exit', "sh"]
-
-
-def is_isolated():
-    """Whether this process was started by `isolated`."""
-    first = Path("/proc/1/cmdline").read_text().split("\0")
-    return first[: len(_INSIDE)] == _INSIDE and [name for _, name in socket.if_nameindex()] == ["lo"]
-
-
-def isolated(*command):
-    """The command, in namespaces with no network but loopback and no process but its own."""
-    return [*_UNSHARE, *_INSIDE, *command]
 
 
 def loopback_only(test):

@@ -112,7 +112,7 @@ TASK = "tasks:\n- id: fix\n  prompt: p\n"
         ("yaml", "words", "must be a mapping"),
         ("json", '{"tasks": [\n{"prompt": "p"},\n{"promt": "q"}]}', 'line 3, tasks[2]: unknown key "promt"'),
         ("json", '[{"prompt": "p",\n"prompt": "q"}]', 'line 2: the key "prompt" is repeated'),
-        ("json", "[" * 5000, "nested more than"),
+        ("json", "[" * 5000 + "]" * 5000, "nested more than"),
         ("jsonl", '{"prompt": "p"}\n\n{"prompt": }', "line 3: is not valid JSON"),
         ("jsonl", '{"prompt": "p"}\n\n{"id": "b"}', 'line 3, task "b"'),
         ("csv", 'id,prompt,regex\na,"p\nq",x\nb,r,(', 'line 4, task "b"'),

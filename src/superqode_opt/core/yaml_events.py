@@ -15,6 +15,8 @@ from superqode_opt.core.text import one_line
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _QUOTE = "Put text in quotes if it holds `: ` or starts with a symbol."
+# As in `bug #13` or `use #fff`, where no one meant a comment.
+_CUT = re.compile(r" #(?:\d|[0-9a-fA-F]{3}(?:[0-9a-fA-F]{3})?\b(?! \w))")
 # Aliases are charged by the characters that they repeat, plus this much for each value.
 _VALUE_COST = 50
 _MAX_ALIAS_COST = 100_000_000
@@ -74,6 +76,8 @@ class _Builder:
     def __init__(self, text: str, path: Path, typed_keys: TypedKeys) -> None:
         self._next = _events(text)
         self._path = path
+        self._text = text.removeprefix("\ufeff")
+        self._may_be_cut = bool(_CUT.search(text))
         self._typed_keys = typed_keys
         self._keys: dict[str, str] = {}
         self._anchors: dict[str, _Anchor] = {}
@@ -100,6 +104,9 @@ class _Builder:
             text: str = event.value
             if not event.implicit[0]:
                 return text
+            if self._may_be_cut and not event.style and _CUT.match(self._text, event.end_mark.index):
+                problem = "YAML reads what follows ` #` as a comment. Put the text in quotes, or a space after the #."
+                raise self._error(event, problem)
             if text in _NULLS:
                 return None
             return text if typed is False else typed_value(text) if typed else Bare(text)

@@ -141,7 +141,8 @@ class Evaluator:
         """The journal may hold rollouts that a resumed run no longer asks for. They were paid for all the same."""
         paid, cap = self.journal.paid, self._caps.rollouts
         if cap is not None and (total := paid.total() + len(jobs)) > cap:
-            raise CapError(f"Going on needs --max-rollouts {total} or more.")
+            enough = total + self.budget.left(*self.budget.pots)
+            raise CapError(f"The next step passes --max-rollouts {cap}. Raise it: {enough} is sure to be enough.")
         searching = sum(job.pot == "search" for job in jobs)
         if searching and paid["search"] + searching > self.budget.pots["search"]:
             self.budget.taken["search"] = self.budget.pots["search"]

@@ -100,7 +100,8 @@ class Proposer:
 
     def rewrite(self, parent: Candidate, failures: Sequence[Failure], rejections: Sequence[Rejection] = ()) -> str:
         """A whole new text, with the baseline's line ends and BOM. Raises ReplyError."""
-        text = read_rewrite(self._ask(self.artifact.view(parent.text), failures, rejections))
+        shown = self.artifact.view(parent.text)
+        text = read_rewrite(self._ask(shown, failures, rejections), shown)
         if parent.baseline and not parent.baseline.endswith("\n"):
             text = text.removesuffix("\n")
         return BOM * parent.baseline.startswith(BOM) + text.replace("\n", parent.newline)

@@ -10,6 +10,7 @@ from superqode_opt.core.transcript import Transcript
 
 _EDITS_START = re.compile(r'"edits"\s*:\s*(?=\[)|(?=\[\s*\{\s*"op")')
 _FENCED = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n(.*)^\1[ \t]*$")
+_ONE_BLOCK = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n(.*?)^\1[ \t]*$")
 _TAGGED = re.compile(r"(?s)<(text-\w+)>\n(.*)</\1>")
 
 
@@ -43,16 +44,30 @@ def read_reply(transcript: Transcript, shown: str) -> list[Suggestion]:
     return [Suggestion(change) for change in changes_between(shown, rewritten, "From the proposer's rewrite.")]
 
 
-def read_rewrite(transcript: Transcript) -> str:
+def read_rewrite(transcript: Transcript, shown: str) -> str:
     """The whole new text: what the reply fences off, or else all of it."""
     if transcript.truncated:
         raise ReplyError("the reply was cut off by the token limit")
     reply = _text(transcript.reply).replace("\r\n", "\n")
-    wrapped = _TAGGED.search(reply) or _FENCED.search(reply)
-    text = wrapped[2] if wrapped else reply.strip("\n") + "\n"
+    text = _unwrapped(reply, shown)
+    text = reply.strip("\n") + "\n" if text is None else text
     if not text.strip():
         raise ReplyError("it is empty")
     return text
+
+
+def _unwrapped(reply: str, shown: str) -> str | None:
+    """None where the reply is the bare text, whose own fences must stay."""
+    if tagged := _TAGGED.search(reply):
+        return tagged[2]
+    opening = reply.strip().partition("\n")[0].strip()
+    if opening in map(str.strip, shown.split("\n")) and not opening.startswith(("```", "~~~")):
+        return None
+    outer = _FENCED.search(reply)
+    if outer is None or _FENCED.search(shown):
+        return outer[2] if outer else None
+    # The text has no fences of its own, so several are separate blocks: the text, and remarks about it.
+    return max((block[2] for block in _ONE_BLOCK.finditer(reply)), key=len)
 
 
 def _suggestion(item: Any) -> Suggestion:

@@ -58,7 +58,7 @@ class Strategy(ABC):
     @property
     def _out_of_proposals(self) -> str | None:
         reached = self._proposals >= self._options.max_candidate_proposals
-        return f"it reached --max-candidate-proposals ({self._proposals})" if reached else None
+        return f"it reached the cap of {plural(self._proposals, 'proposal')}" if reached else None
 
     @property
     def _why_stopped(self) -> str:

@@ -2,12 +2,12 @@
 
 import logging
 import threading
-from importlib.util import find_spec
 
 from superqode_opt.backends.base import Model, Request
 from superqode_opt.backends.embedded.job import Job
 from superqode_opt.backends.embedded.worker import worker_for
-from superqode_opt.core.errors import CancelledError, InputError
+from superqode_opt.core.errors import CancelledError
+from superqode_opt.core.extras import require_extra
 from superqode_opt.core.transcript import Transcript
 
 logger = logging.getLogger(__name__)
@@ -15,11 +15,7 @@ logger = logging.getLogger(__name__)
 
 class EmbeddedBackend:
     def __init__(self, model: Model, *, timeout: float, max_workers: int) -> None:
-        if not (find_spec("torch") and find_spec("transformers")):
-            raise InputError(
-                f"{model} needs the `embedded` extra. In a checkout of superqode-opt, run: pip install '.[embedded]'. "
-                "From its git URL: pip install 'superqode-opt[embedded] @ git+URL'."
-            )
+        require_extra("embedded", str(model))
         self._model = model
         self._timeout = timeout
         self._jobs: set[Job] = set()
