@@ -51,6 +51,7 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
         self.items: Sequence[Item] = ()
         self.cursor: int | None = None
         self.empty = empty
+        self.virtual_size = Size(0, 1)
         self._draw = draw
 
     @property
@@ -61,6 +62,8 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
         self.items = items
         self.virtual_size = Size(0, max(1, len(items)))
         self.refresh(layout=True)
+        # Textual drops that request while an earlier one is pending, and may keep the height that it measured then.
+        self.call_after_refresh(self.refresh, layout=True)
         self.go_to(cursor)
 
     def go_to(self, cursor: int | None) -> None:
