@@ -104,7 +104,7 @@ class _Builder:
             text: str = event.value
             if not event.implicit[0]:
                 return text
-            if self._may_be_cut and not event.style and _CUT.match(self._text, event.end_mark.index):
+            if self._may_be_cut and self._is_cut(event):
                 problem = "YAML reads what follows ` #` as a comment. Put the text in quotes, or a space after the #."
                 raise self._error(event, problem)
             if text in _NULLS:
@@ -113,6 +113,9 @@ class _Builder:
         if depth >= MAX_DEPTH:
             raise self._error(event, TOO_DEEP)
         return self._mapping(typed, depth + 1) if type(event) is MappingStartEvent else self._list(typed, depth + 1)
+
+    def _is_cut(self, event: Any) -> bool:
+        return not event.style and bool(_CUT.match(self._text, event.end_mark.index))
 
     def _list(self, typed: Typed, depth: int) -> list[object]:
         items: list[object] = []
