@@ -90,7 +90,7 @@ TASK = "tasks:\n- id: fix\n  prompt: p\n"
         ("yaml", TASK + "  expect_contains: [a, null]", "expect_contains[2]: has no value"),
         ("yaml", TASK + "  expect_contains: ''", "tests nothing"),
         ("yaml", TASK + "  checks: [{contains: ''}]", "tests nothing"),
-        ("yaml", TASK + "  checks: [{contains: [VT-1]}]", "is a list, but must be text"),
+        ("yaml", TASK + "  checks: [{equals: [VT-1]}]", "is a list, but must be text"),
         ("yaml", TASK + "  checks: [{contains: a, regex: b}]", "has both contains and regex"),
         ("yaml", TASK + "  checks: [{hint: a}]", "no check"),
         ("yaml", TASK + "  checks: [{regex: '('}]", 'line 4, task "fix", checks[1].regex: /(/ is not a regular'),

@@ -12,6 +12,8 @@ class ToolCall:
     """JSON text."""
     result: str = ""
     id: str = ""
+    refused: bool = False
+    """There is no such tool, or the policy forbids the call."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.core.scalars import fold
 from superqode_opt.tasks.json_check import JsonSchema
 from superqode_opt.tasks.judge_check import Judged
+from superqode_opt.tasks.spellings import plain_entries
 from superqode_opt.tasks.task import Check
 from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, NotRegex, Regex
 from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command
@@ -69,9 +70,17 @@ class CheckBuilder:
         self._folder = folder
         self._kinds = kind_names()
         self._built: dict[str, Check] = {}
+        self._expanded: dict[str, tuple[Check, ...]] = {}
+
+    def build_all(self, entry: dict[str, Any]) -> tuple[Check, ...]:
+        """The checks of an entry in any spelling: one for each value that it lists. Raises MisfitError."""
+        written = repr(entry)
+        if written not in self._expanded:
+            self._expanded[written] = tuple(map(self.build, plain_entries(self._kind(entry), entry, self._folder)))
+        return self._expanded[written]
 
     def build(self, entry: dict[str, Any]) -> Check:
-        """Raises MisfitError."""
+        """The check of an entry in its plain form. Raises MisfitError."""
         written = repr(entry)
         if written not in self._built:
             kind = self._kind(entry)

@@ -35,16 +35,28 @@ def load_examples(path: Path, prefix: str = "example") -> tuple[Task, ...]:
 
 def _examples(text: str, path: Path) -> Iterator[tuple[str, object]]:
     start = text.lstrip()[:2]
-    if start == "{\n":
-        raise InputError.at(path, None, "is one JSON object. Write a JSON list, or one example on each line.")
-    if start == "[\n" or (start.startswith("[") and path.suffix.lower() not in (".jsonl", ".ndjson")):
-        items = parse_json(text, path, typed=True)
-        assert isinstance(items, list)
+    if path.suffix.lower() in (".csv", ".tsv"):
+        raise InputError.at(path, None, "is CSV, and a dataset is JSON. Save it as a JSON list, or as JSON Lines.")
+    by_line = path.suffix.lower() in (".jsonl", ".ndjson")
+    one_object = start == "{\n" or (start.startswith("{") and not by_line and "\n" not in text.strip())
+    if one_object or start == "[\n" or (start.startswith("[") and not by_line):
+        items = _list_in(parse_json(text, path, typed=True), path)
         yield from ((f"example {number}", item) for number, item in enumerate(items, start=1))
         return
     for number, line in enumerate(text.split("\n"), start=1):
         if line.strip():
             yield f"line {number}", parse_json(line, path, f"line {number}", typed=True)
+
+
+def _list_in(document: object, path: Path) -> list[object]:
+    """A list, bare or as an object's only value."""
+    if isinstance(document, dict) and len(document) == 1:
+        (document,) = document.values()
+    if not isinstance(document, list):
+        raise InputError.at(
+            path, None, "is one JSON object. Write a JSON list, or one example on each line of a .jsonl."
+        )
+    return document
 
 
 def _as_json(example: object, path: Path, place: str) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,15 @@ from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, plural, printable
 from superqode_opt.tasks import splits
 from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, CheckBuilder, kind_names
+from superqode_opt.tasks.commands import covers, files_beside
 from superqode_opt.tasks.formats import read_source
 from superqode_opt.tasks.paths import CONTROL, placed_file
-from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry, TaskFileEntry
+from superqode_opt.tasks.schema import MAX_TASKS, EvaluatorEntry, TaskEntry, TaskFileEntry
 from superqode_opt.tasks.source import Source, too_many_tasks
+from superqode_opt.tasks.spellings import bracket_warnings
 from superqode_opt.tasks.task import Check, Fingerprints, Split, Task, TaskFile, Withheld, own_files
-from superqode_opt.tasks.text_checks import Contains
+from superqode_opt.tasks.text_checks import Contains, Regex
+from superqode_opt.tasks.workspace_checks import Command
 
 
 def load_tasks(path: Path, *, heldout_fraction: float | None = None) -> TaskFile:
@@ -45,12 +49,18 @@ def _task_file(source: Source, heldout_fraction: float) -> TaskFile:
     if not builder.names_splits and len(tasks) >= splits.MIN_TASKS_TO_SPLIT:
         held_out = {task.id for task in tasks if splits.hashed_split(task.id, heldout_fraction) == "held-out"}
         tasks = [replace(task, split="held-out") if task.id in held_out else task for task in tasks]
+    warnings = (
+        *source.warnings,
+        *bracket_warnings(source.text),
+        *_warnings(tasks, builder.null_references),
+        *_files_left_behind(tasks, source.path.parent.absolute()),
+    )
     return TaskFile(
         path=source.path,
         tasks=withholding(tasks, source.path),
         fingerprint=_fingerprint(tasks),
         variants=tuple(source.path.parent / variant.spec for variant in document.variants),
-        warnings=tuple(map(printable, (*source.warnings, *_warnings(tasks, builder.null_references)))),
+        warnings=tuple(map(printable, warnings)),
     )
 
 
@@ -100,7 +110,8 @@ class _TaskBuilder:
             raise MisfitError(("id",), "holds a line break or a control character. Use a plain name.")
         if entry.reference is None and "reference" in entry.model_fields_set:
             self.null_references.append(task_id)
-        checks = (*self._file_checks, *self._expectations(entry.expect_contains), *self._checks(entry.checks))
+        shorthands = (*self._expectations(entry.expect_contains), *_evaluator_checks(entry.evaluator))
+        checks = (*self._file_checks, *shorthands, *self._checks(entry.checks))
         return Task(
             id=task_id,
             prompt=entry.prompt,
@@ -121,10 +132,10 @@ class _TaskBuilder:
             raise MisfitError(("expect_contains",), str(error)) from None
 
     def _checks(self, entries: list[dict[str, Any]]) -> list[Check]:
-        checks = []
+        checks: list[Check] = []
         for index, entry in enumerate(entries):
             try:
-                checks += [self._check_builder.build(entry)] if entry else []
+                checks += self._check_builder.build_all(entry) if entry else ()
             except MisfitError as misfit:
                 raise misfit.under("checks", index) from None
         return checks
@@ -146,6 +157,36 @@ class _TaskBuilder:
             except ValueError as error:
                 raise MisfitError(("files",), str(error), name) from None
         return files
+
+
+def _evaluator_checks(evaluator: EvaluatorEntry | None) -> list[Check]:
+    if evaluator is None:
+        return []
+    kind = fold(evaluator.type or "")
+    if kind == "non_empty":
+        return [Regex(r"\S")]
+    if kind != "contains":
+        fix = "Under `checks`, use `judge` for a rubric, and `json_schema` or `equals` for a decision."
+        raise MisfitError(("evaluator",), f"must have the type contains or non_empty. {fix}")
+    texts = evaluator.expected if isinstance(evaluator.expected, list) else [evaluator.expected]
+    if not texts or not all(text and isinstance(text, str) for text in texts):
+        raise MisfitError(("evaluator",), "needs `expected`: one text or a list. Add it.")
+    return [Contains(text) for text in texts]
+
+
+def _files_left_behind(tasks: list[Task], folder: Path) -> Iterator[str]:
+    beside = cache(lambda command: list(files_beside(command, folder)))
+    left: dict[str, None] = {}
+    for task in tasks:
+        if commands := [check for check in task.checks if isinstance(check, Command)]:
+            placed = [*task.files, *(name for check in commands for name in check.files)]
+            left |= {name: None for check in commands for name in beside(check.command) if not covers(placed, name)}
+    if left:
+        name = os.path.relpath(folder / next(iter(left)), folder)
+        yield (
+            f"A command runs in the workspace, but names files beside the task file: {listing(list(left))}. "
+            f"Unless --working-dir brings them, add `files: {{{name}: {name}}}` to the check, and use that path."
+        )
 
 
 def _with_advice(misfit: MisfitError) -> MisfitError:

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from superqode_opt.tasks.check_kinds import entry_model, kind_names
+from superqode_opt.tasks.spellings import FILE_TEXT_KEYS, LISTABLE, VALUE_KEYS
 from superqode_opt.tasks.splits import SPLIT_NAMES
 
 MAX_TASKS = 100_000
@@ -13,6 +14,14 @@ MAX_FILE_CHECKS = 100
 
 class _Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class EvaluatorEntry(_Entry):
+    """SuperQode's way to write a check."""
+
+    type: str | None = Field(None, examples=["contains", "non_empty"])
+    expected: Any = Field(None, description="For `contains`, the text that the reply must hold: one or a list.")
+    rubric: Any = Field(None, description="Not supported. Write a `judge` check.")
 
 
 class TaskEntry(_Entry):
@@ -27,6 +36,7 @@ class TaskEntry(_Entry):
         default_factory=list, description="Text that the reply must hold, in the same letter case: one or a list."
     )
     checks: list[dict[str, Any]] = Field(default_factory=list, description="The task passes when all of them do.")
+    evaluator: EvaluatorEntry | None = None
     reference: str | None = Field(None, description="A model answer. It may become a worked example.")
     tags: list[str] | str = Field(default_factory=list, description="Labels of your own.")
     files: dict[str, str] = Field(
@@ -39,11 +49,14 @@ class VariantEntry(_Entry):
     """A harness to compare with the baseline."""
 
     spec: str = Field(description="The path of a harness spec, relative to the task file.")
+    name: str | None = Field(None, description="A label for readers of this file. Reports use the spec's name.")
 
 
 class TaskFileEntry(_Entry):
     """Tasks for superqode-opt."""
 
+    name: str | None = Field(None, description="A label for readers of this file.")
+    description: str | None = Field(None, description="A note for readers of this file.")
     tasks: list[Any] = Field(default_factory=list, description="The tasks.")
     checks: list[dict[str, Any]] = Field(
         default_factory=list, max_length=MAX_FILE_CHECKS, description="Checks for every task."
@@ -62,8 +75,31 @@ def task_file_schema() -> dict[str, Any]:
     task = _narrowed(TaskEntry, "Task", checks=list[check])
     file = _narrowed(TaskFileEntry, "TaskFile", checks=list[check], tasks=list[task])  # type: ignore[valid-type]
     schema = file.model_json_schema()
+    for kind in kind_names():
+        _allow_spellings(kind, schema["$defs"][entry_model(kind).__name__])
     _allow_bare_text(schema["$defs"])
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "required": ["tasks"]}
+    bare_list = {"type": ["object", "array"], "items": schema["properties"]["tasks"]["items"]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "required": ["tasks"], **bare_list}
+
+
+def _allow_spellings(kind: str, entry: dict[str, Any]) -> None:
+    """What `plain_entries` takes besides the plain form."""
+    options = dict(entry["properties"])
+    plain = options.pop(kind)
+    forms = [plain]
+    if kind in (*LISTABLE, "command"):
+        forms.append({"type": "array", "items": {"type": "string"}, "minItems": 1})
+    if kind == "json_schema":
+        forms.append({"type": "string", "description": "The path of a .json file, relative to the task file."})
+    if kind in VALUE_KEYS:
+        inner = options | {key: {"anyOf": list(forms)} for key in VALUE_KEYS[kind]}
+        if kind == "file_contains":
+            inner |= dict.fromkeys(FILE_TEXT_KEYS, options["text"])
+            forms.append({"type": "object", "minProperties": 1, "maxProperties": 1})
+            entry |= {"required": [kind], "if": {"properties": {kind: plain}}, "then": {"required": ["text"]}}
+        forms.append({"type": "object", "properties": inner, "additionalProperties": False})
+    if len(forms) > 1:
+        entry["properties"][kind] = {"description": plain["description"], "anyOf": forms}
 
 
 def _narrowed(model: type[BaseModel], name: str, **annotations: Any) -> type[BaseModel]:

@@ -16,6 +16,7 @@ SPLIT_NAMES: dict[str, Split] = {
     "train": "held-in",
     "training": "held-in",
     "in": "held-in",
+    "all": "held-in",
     "held-out": "held-out",
     "test": "held-out",
     "validation": "held-out",

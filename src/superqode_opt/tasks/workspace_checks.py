@@ -1,7 +1,7 @@
 """Checks on what an agent did: to its files, and with its tools and skills."""
 
-import re
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,6 +14,7 @@ from superqode_opt.core.text import one_line, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.copying import copy_into
+from superqode_opt.tasks.commands import missing_program
 from superqode_opt.tasks.paths import placed_file, workspace_path
 from superqode_opt.tasks.task import Attempt, ResultWithOutput
 from superqode_opt.tasks.text_checks import Contains, Regex, result
@@ -73,10 +74,11 @@ class Command:
             copy_into(_workspace(attempt), name, source)
         ran, shown = attempt.shell.run(self.command, self.timeout), one_line(self.command, 200)
         if ran.timed_out:
-            raise RolloutError(f"`{shown}` did not end in {self.timeout:g} s. Raise its timeout if it is only slow.")
-        program = self.command.split()[0]
-        if ran.code == 127 and re.search(rf": {re.escape(program)}: (command )?not found", ran.stdout):
-            raise RolloutError(f"`{shown}` cannot run: {program} is not installed, or is outside the sandbox.")
+            fix = "Raise its timeout if it is only slow, or start it with `timeout SECONDS` to fail a hang."
+            raise RolloutError(f"`{shown}` did not end in {self.timeout:g} s. {fix}")
+        if program := missing_program(self.command, ran, [change.path for change in attempt.changes], self.files):
+            cause = "is not installed, is not executable, or is outside the sandbox"
+            raise RolloutError(f"`{shown}` cannot run: {one_line(program)} {cause}.")
         if ran.code == 0:
             return result(self, True, "")
         output = f"It exited {ran.code}:\n{trim(ran.stdout.strip(), _SHOWN_OUTPUT) or '(no output)'}"
@@ -85,7 +87,7 @@ class Command:
 
 @dataclass(frozen=True, slots=True)
 class FileExists:
-    """The workspace holds this file or folder."""
+    """The workspace holds this file or folder, or one that matches this glob."""
 
     kind: ClassVar[str] = "file_exists"
     path: str
@@ -93,10 +95,14 @@ class FileExists:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", workspace_path(_required(self.path)))
+        if any("**" in part and part != "**" for part in self.path.split("/")):
+            raise ValueError("has `**` inside a name. Write it as in `**/*.txt`.")
 
     def run(self, attempt: Attempt) -> CheckResult:
-        path = inside(_workspace(attempt), self.path)
-        return result(self, path is not None and path.exists(), f"expected {self.path} to exist")
+        workspace = _workspace(attempt)
+        matches = workspace.glob(self.path) if "*" in self.path or "?" in self.path else ()
+        paths = (inside(workspace, str(name)) for name in chain([self.path], matches))
+        return result(self, any(path and path.exists() for path in paths), f"expected {self.path} to exist")
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,7 +152,8 @@ class ToolUsed:
         _required(self.name)
 
     def run(self, attempt: Attempt) -> CheckResult:
-        used = tool_kind(self.name) in {tool_kind(call.name) for call in attempt.transcript.tool_calls}
+        calls = (call for call in attempt.transcript.tool_calls if not call.refused)
+        used = tool_kind(self.name) in {tool_kind(call.name) for call in calls}
         return result(self, used, f"expected the agent to call {self.name}")
 
 
