@@ -54,6 +54,10 @@ def granted_tools(policy: Policy, listed: Sequence[str] | None) -> tuple[str, ..
     return tuple(name for name in allowed if listed is None or name in map(tool_kind, listed))
 
 
+class _RefusedError(Exception):
+    """The call never reaches a tool."""
+
+
 class Toolbox:
     """The tools of one agent in one rollout."""
 
@@ -67,15 +71,17 @@ class Toolbox:
         return self._assignment.stop_when_used in self.skills_used
 
     def answer(self, calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
-        return tuple(
-            replace(call, result=self._call(call).encode(errors="replace").decode() or "(nothing)")
-            for call in calls
-            if not self.has_answer
-        )
+        return tuple(self._answered(call) for call in calls if not self.has_answer)
+
+    def _answered(self, call: ToolCall) -> ToolCall:
+        try:
+            return replace(call, result=self._call(call).encode(errors="replace").decode() or "(nothing)")
+        except _RefusedError as error:
+            return replace(call, result=f"Error: {error}", refused=True)
 
     def _call(self, call: ToolCall) -> str:
         if call.name not in self._names:
-            return f"Error: there is no such tool. Use one of: {', '.join(self._names)}."
+            raise _RefusedError(f"there is no such tool. Use one of: {', '.join(self._names)}.")
         try:
             result: str = getattr(self, f"_{call.name}")(**_arguments(call))
         except OSError as error:
@@ -200,5 +206,5 @@ def _allowed(command: str, starts: tuple[str, ...]) -> str:
     """With each word quoted, so that nothing can ride along behind an allowed start."""
     words = shlex.split(command)
     if _OPERATORS & set(words) or not any(words[: len(start)] == start for start in map(shlex.split, starts)):
-        raise ValueError(f"give one command, with no pipes or redirection, that starts with: {', '.join(starts)}.")
+        raise _RefusedError(f"give one command, with no pipes or redirection, that starts with: {', '.join(starts)}.")
     return shlex.join(words)
