@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from superqode_opt.core.extras import install_command
 from tests.outside.world import HARMFUL, RULE, everything_in
 from tests.support.agent_clis import loopback_only, use_agent
 from tests.support.agent_mocks import AgentMock, Use
@@ -93,7 +94,7 @@ def test_an_outage_is_not_scored_as_a_bad_candidate(world, optimize, codex):
 
 def test_a_missing_extra_names_the_install_command_but_export_needs_none(world, optimize, monkeypatch):
     monkeypatch.setitem(sys.modules, "metaharness", None)
-    assert "pip install '.[metaharness]'" in optimize("--backend", "codex").stderr
+    assert install_command("metaharness") in optimize("--backend", "codex").stderr
     assert optimize("--export-only", "--project-dir", "out").code == 0
     assert "--force" in optimize("--export-only", "--project-dir", "out").stderr
     assert "left alone" in optimize("--export-only", "--project-dir", ".agents", "--force").stderr

@@ -106,7 +106,7 @@ def test_a_cap_changed_on_resume_stops_the_run_and_never_steers_its_search(proje
     project.api.handler = behave
     stopped = project.resume("--max-rollouts", 14)
     assert stopped.code == 1 and "is sure to be enough" in stopped.stderr and project.rollouts <= 14 + 1
-    assert stopped.stderr.endswith("--live --max-rollouts 14\n")
+    assert stopped.stderr.rstrip().endswith("--max-rollouts MORE")
     assert result_of(project.resume("--max-rollouts", 1000)) == expected
 
 

@@ -119,9 +119,10 @@ def rollback(skill: StrPath, **flags: Unpack[RollbackKeywords]) -> Adoption:
     return adopting.rollback(**given, confirm=_agree)
 
 
-def load_run(run: StrPath, **flags: Unpack[RootKeywords]) -> RunRecord:
-    """The record of a finished run, given its folder, its name, or "latest"."""
-    given = _DEFAULTS | validated("skills review", RootKeywords, flags, run=run)
+def load_run(run: RunRecord | StrPath, **flags: Unpack[RootKeywords]) -> RunRecord:
+    """The record of a finished run, given its folder, its name, "latest", or a record to read anew."""
+    reference = run.output_dir if isinstance(run, RunRecord) else run
+    given = _DEFAULTS | validated("skills review", RootKeywords, flags, run=reference)
     return read_record(find_run(given["root"], given["run"]))
 
 

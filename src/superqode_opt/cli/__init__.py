@@ -13,7 +13,8 @@ from typing import NoReturn
 import click
 
 from superqode_opt.cli import commands, link
-from superqode_opt.cli.groups import PROGRAM, root
+from superqode_opt.cli.groups import root
+from superqode_opt.core.command_line import PROGRAM
 from superqode_opt.core.errors import CancelledError, RefusedError, SuperqodeOptError
 
 for module in iter_modules(commands.__path__):
@@ -65,10 +66,9 @@ def _run(arguments: list[str]) -> int:
 
 
 def _fail(error: SuperqodeOptError, arguments: Sequence[str]) -> int:
-    from superqode_opt.cli.output import print_json
-    from superqode_opt.core.text import printable
+    from superqode_opt.cli.output import complain, print_json
 
-    click.echo(printable(str(error) if isinstance(error, CancelledError) else f"Error: {error}"), err=True)
+    complain(str(error) if isinstance(error, CancelledError) else f"Error: {error}")
     if "--json" in arguments:
         print_json({"ok": False, "status": "error", "errors": [str(error)]})
     return 2 if isinstance(error, RefusedError) else 1

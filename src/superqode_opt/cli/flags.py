@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -24,6 +25,17 @@ class _Amount(click.FloatRange):
 class _Choice(click.Choice[str]):
     def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
         return str(choice).strip().lower()
+
+
+class _Split(_Choice):
+    """Takes every spelling that a task file does."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from superqode_opt.tasks.splits import parse_split
+
+        with suppress(ValueError):
+            value = parse_split(value)
+        return super().convert(value, param, ctx)
 
 
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -76,7 +88,7 @@ skill_tasks = option(
     default="tasks/SKILL.yaml, or the skill's evals.json",
     help="The task file: YAML, JSON, JSON Lines, CSV or evals.json.",
 )
-split = option("--split", type=_Choice(["all", "held-in", "held-out"]), default="all", help="Which tasks to run.")
+split = option("--split", type=_Split(["all", "held-in", "held-out"]), default="all", help="Which tasks to run.")
 yes = switch("--yes", "-y", help="Do not ask.")
 
 running = together(
@@ -125,7 +137,7 @@ searching = together(
     option("--proposer-template", type=FILE, help="A Jinja template to use as the proposer's prompt."),
     option("--max-metric-calls", type=COUNT, default="5 a task, 50 to 500", help="Cap on the search's rollouts."),
     option("--max-candidate-proposals", type=COUNT, default=_search.max_candidate_proposals, help="Cap on proposals."),
-    option("--max-reflection-cost", type=AMOUNT, metavar="USD", help="Cap on the proposer's cost."),
+    option("--max-reflection-cost", "--max-token-cost", type=AMOUNT, metavar="USD", help="Cap on the proposer's cost."),
     option("--minibatch-size", type=POSITIVE, default=_search.minibatch_size, help="Failures behind each proposal."),
     option("--seed", type=int, metavar="N", default=_search.seed, help="Seeds the search's choices."),
     option(

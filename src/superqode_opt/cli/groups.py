@@ -2,7 +2,7 @@
 
 import click
 
-PROGRAM = "superqode-opt"
+from superqode_opt.core.command_line import PROGRAM
 
 
 @click.group(PROGRAM, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -43,6 +43,12 @@ def warn(text: str) -> None:
     prose(text, indent="Warning: ", colour="yellow", err=True)
 
 
+def complain(message: str) -> None:
+    """An indented line is a command or a quotation, and stays whole."""
+    for line in printable(message).split("\n"):
+        (say if line[:1].isspace() else prose)(line, err=True)
+
+
 def print_diff(diff: str, *, err: bool = False) -> None:
     for line in printable(diff).removesuffix("\n").split("\n") if diff else ():
         say(line, colour=_DIFF_COLOURS.get(line[:1]), err=err)

@@ -98,7 +98,7 @@ def _task_rows(plan: Plan) -> Iterator[tuple[str, str]]:
     yield "model", plan.model
     if plan.proposer:
         yield "proposer", plan.proposer
-    search = "" if plan.search_rollouts is None else f" ({plan.search_rollouts:,} for the search)"
+    search = "" if not plan.search_rollouts else f" ({plan.search_rollouts:,} for the search)"
     yield "rollouts", f"about {plan.expected_rollouts:,}, at most {plan.most_rollouts:,}{search}"
     yield "judge", f"{plan.judge}, at most {plan.judge_calls:,} calls" if plan.judge_calls else "no calls"
     cap = "" if plan.max_cost is None else f", at most {dollars(plan.max_cost)}"

@@ -34,9 +34,16 @@ def last_adoption(root: Path, name_or_path: str) -> Adoption | None:
         places = {Path(name_or_path).resolve(), (root / name_or_path).resolve()}
         places |= {(place / "SKILL.md").resolve() for place in places}
         found = [entry for entry in standing if entry.path in places]
+    if not found:
+        found = [entry for entry in standing if _name_on_disk(entry.path).casefold() == name_or_path.casefold()]
     if len(paths := sorted({str(entry.path) for entry in found})) > 1:
         raise InputError(f"{name_or_path} was adopted in several files: {', '.join(paths)}. Give the path of one.")
     return found[-1] if found else None
+
+
+def _name_on_disk(file: Path) -> str:
+    """A skill also goes by this, which need not be the name in its frontmatter."""
+    return file.parent.name if file.name.casefold() == "skill.md" else file.stem
 
 
 def check_adoptable(root: Path, live: Path, text: str, *, expected: str, force: bool) -> str | None:

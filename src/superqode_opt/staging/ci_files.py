@@ -4,10 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.staging.junit import Case, Suite, check_suite, eval_suites, render
+from superqode_opt.staging.junit import Case, Suite, check_suite, eval_suites, render, stage_suite, unrun_suite
 from superqode_opt.staging.reports import CheckReport, EvalReport
+
+if TYPE_CHECKING:
+    from superqode_opt.staging.record import RunRecord
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,12 @@ class CiFiles:
 
     def write_eval(self, report: EvalReport) -> None:
         self._write(eval_suites(report), "eval.md.j2", report=report)
+
+    def write_staged(self, run: "RunRecord", exit_code: int) -> None:
+        self._write([stage_suite(run, exit_code)], "report.md.j2", run=run)
+
+    def write_unrun(self, subject: str) -> None:
+        self._write([unrun_suite(subject)], "unrun.md.j2", subject=subject)
 
     def write_failure(self, message: str) -> None:
         suites = [Suite(self.command, [Case(self.command, "error", message)])]

@@ -3,11 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.staging.reports import CheckReport, EvalReport, TaskResult, VariantResult
+
+if TYPE_CHECKING:
+    from superqode_opt.staging.record import RunRecord
+    from superqode_opt.staging.results import TaskRow
 
 Result = Literal["passed", "failure", "error", "skipped"]
 _NOT_LIVE = "Nothing ran: --live was not given."
@@ -35,13 +39,31 @@ def check_suite(report: CheckReport) -> Suite:
     if report.live:
         refused = report.verdict == "regressed"
         cases.append(Case("gate", "failure" if refused else "passed" if report.ok else "error", report.summary))
-        for row in report.tasks:
-            side = row.before if row.before.status == "error" else row.after
-            task = TaskResult(row.id, row.split, side.status, reason=side.reason, output=side.output)
-            cases.append(_gated_case(task, row.change, refused=refused))
+        cases += [_row_case(row, refused=refused) for row in report.tasks]
     elif report.plan:
         cases.append(Case("gate", "skipped", _NOT_LIVE))
     return Suite(report.candidate_name, cases)
+
+
+def stage_suite(run: "RunRecord", exit_code: int) -> Suite:
+    refused = exit_code == 2
+    cases = [Case("bounds"), Case("gate", "failure" if refused else "error" if exit_code else "passed", run.summary)]
+    if run.edits:
+        cases += [_row_case(row, refused=refused) for row in run.tasks]
+    else:  # The rows are the baseline's own, so only the ledger knows what the candidate broke.
+        broken = (task_id for entry in run.candidates for task_id in entry.broke)
+        cases += [Case(task_id, "failure" if refused else "skipped", _OBJECTIONS["broken"]) for task_id in broken]
+    return Suite(run.skill_name, cases)
+
+
+def unrun_suite(name: str) -> Suite:
+    return Suite(name, [Case("bounds"), Case("gate", "skipped", _NOT_LIVE)])
+
+
+def _row_case(row: "TaskRow", *, refused: bool) -> Case:
+    side = row.before if row.before.status == "error" else row.after
+    task = TaskResult(row.id, row.split, side.status, reason=side.reason, output=side.output)
+    return _gated_case(task, row.change, refused=refused)
 
 
 def eval_suites(report: EvalReport) -> Iterator[Suite]:

@@ -13,6 +13,8 @@ from superqode_opt.staging.results import TaskRow, Totals
 from superqode_opt.staging.triggering import TriggeringChange
 
 SCHEMA_VERSION = 1
+OUTSIDE = "outside"
+"""The engine of a run whose candidate was given."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Spend:
     cost: float | None
     """US dollars, or None where a model has no known price."""
     seconds: float
-    """Since the run was last started or resumed."""
+    """Of each start that reached a verdict. One that was stopped left no time behind."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class HeldOutGate:
     """That were proved on the same tasks. Each one makes them less unseen."""
     more_tasks_needed: int | None
     """To settle an inconclusive gain, if it is real."""
+    accepted: bool | None = None
+    """`passed`, under SuperQode's name."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,14 @@ class RunRecord:
     """For each split that was run and that asks whether the skill is loaded."""
     model_graded: tuple[str, ...] = ()
     """The tasks that have a judge check."""
+    allow_command: str | None = None
+    """For a regressed run: stages it all the same, where allowing its breaks would change the verdict."""
+    report_json_path: str | None = None
+    report_md_path: str | None = None
+
+    @property
+    def searched(self) -> bool:
+        return self.engine != OUTSIDE
 
     @property
     def scale(self) -> Scale:

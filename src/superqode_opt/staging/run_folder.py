@@ -2,13 +2,14 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import write_atomically
@@ -18,6 +19,7 @@ RUNS = Path(".superqode/skill-optimizations")
 _POINTER = "elsewhere.json"
 """Stands in the runs folder for a run that `--output` put somewhere else."""
 _POINTER_VERSION = 1
+_ALWAYS_LIVE = {("optimize",)}
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,21 @@ class RunFolder:
     @property
     def last_active(self) -> float:
         return max(file.stat().st_mtime for file in (self.journal, self.record) if file.exists())
+
+    @property
+    def header(self) -> dict[str, Any]:
+        """The journal's first line, or nothing where it cannot be read."""
+        with suppress(OSError, ValueError, TypeError), self.journal.open("rb") as file:
+            return dict(json.loads(file.readline()))
+        return {}
+
+    @property
+    def started(self) -> float:
+        """As the run recorded it, since a copy or a checkout changes the files' own times."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            stored = self.header or json.loads(self.record.read_bytes())
+            return datetime.fromisoformat(stored.get("started") or stored["created"]).timestamp()
+        return self.last_active
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -116,13 +133,14 @@ def make_folder(root: Path, name: str, output: Path | None) -> RunFolder:
 
 
 def all_runs(root: Path) -> list[RunFolder]:
-    """Finished or not, the most recently active first."""
+    """Finished or not, the last to start first."""
     folders = {}
     for path in (root / RUNS).absolute().glob("*/"):
         with suppress(OSError, ValueError, KeyError, TypeError):
             path = Path(json.loads((path / _POINTER).read_bytes())["path"])
         folders[path.resolve()] = RunFolder(path)
-    return sorted((run for run in folders.values() if run.holds_a_run), key=lambda run: -run.last_active)
+    runs = (run for run in folders.values() if run.holds_a_run)
+    return sorted(runs, key=lambda run: (run.started, run.path.name, run.last_active), reverse=True)
 
 
 def find_run(root: Path, run: str | Path) -> RunFolder:
@@ -146,6 +164,10 @@ def reference_to(folder: RunFolder, root: Path) -> list[str]:
     where = [] if root.resolve() == Path.cwd() else ["--root", shown_path(root)]
     by_name = folder.path.parent.resolve() == (root / RUNS).resolve() and not folder.path.name.startswith("-")
     return [folder.path.name if by_name else shown_path(folder.path), *where]
+
+
+def resume_words(command: tuple[str, ...], reference: Sequence[str]) -> list[str]:
+    return [*command, "--resume", *reference, *([] if command in _ALWAYS_LIVE else ["--live"])]
 
 
 def shown_path(path: Path) -> str:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import write_atomically
 from superqode_opt.staging.markdown import render_markdown
 from superqode_opt.staging.page import render_page
 from superqode_opt.staging.record import SCHEMA_VERSION, RunRecord
-from superqode_opt.staging.run_folder import RUNS, RunFolder
+from superqode_opt.staging.run_folder import RUNS, RunFolder, resume_words, shown_path
 
 
 @cache
@@ -38,7 +39,7 @@ def write_page(folder: RunFolder, record: RunRecord) -> None:
 
 def read_record(folder: RunFolder) -> RunRecord:
     if not folder.record.exists():
-        raise InputError.at(folder.path, None, "did not finish. Go on with it: add --resume RUN to its command.")
+        raise InputError.at(folder.path, None, f"did not finish. {_remedy(folder, 'To go on')}")
     data = folder.record.read_bytes()
     try:
         version = json.loads(data)["schema_version"]
@@ -47,7 +48,14 @@ def read_record(folder: RunFolder) -> RunRecord:
             raise InputError.at(folder.record, None, problem)
         return _codec().validate_json(data)
     except (ValidationError, ValueError, KeyError, TypeError):
-        raise InputError.at(folder.record, None, "is damaged. Its command with --resume RUN writes it anew.") from None
+        raise InputError.at(folder.record, None, f"is damaged. {_remedy(folder, 'To write it anew')}") from None
+
+
+def _remedy(folder: RunFolder, purpose: str) -> str:
+    command = folder.header.get("command")
+    if not isinstance(command, list):
+        return "It has no journal to resume from. Start a new run."
+    return f"{purpose}:\n  {command_line(*resume_words(tuple(map(str, command)), [shown_path(folder.path)]))}"
 
 
 def project_of(folder: RunFolder, record: RunRecord, root: Path) -> Path:

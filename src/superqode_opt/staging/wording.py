@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from superqode_opt.staging.reports import EvalReport, VariantResult
 
 _DIFF_LINES, _DIFF_LINE_CHARACTERS = 300, 1000
+ALLOW_BREAKS = "To accept those breaks and stage it all the same:"
 
 CHANGES: dict[TaskChange, str] = {
     "broken": "broken",
@@ -107,14 +108,33 @@ def summary(
             )
         return f"Nothing beat the baseline{f'; the search stopped because {stop_reason}' if stop_reason else ''}."
     if verdict == "regressed":
-        return f"The candidate {objection(splits)}."
+        return f"The candidate {objection(splits)}.{_more_reruns(splits)}"
     if verdict == "improved" and held_out:
         return (
             f"Held-out tasks went from {percent(held_out.baseline_score)} to {percent(held_out.best_score)} passed "
             f"({p_value(held_out.p_value)}), and the edit {broke}."
         )
-    known = f"Fixed {len(held_in.fixed)} of {held_in.baseline_failures} failing held-in tasks" if held_in else "It"
+    known = "It"
+    if held_in:
+        known = f"Fixed {len(held_in.fixed):,} of {plural(held_in.baseline_failures, 'failing held-in task')}"
     return f"{known}{',' if held_in else ''} {broke}; {_what_is_unproven(held_in, held_out)}."
+
+
+def given_and_not_staged(candidates: Sequence["LedgerEntry"]) -> str:
+    """The summary of a run that had one candidate and no search."""
+    if blocked := next((entry for entry in candidates if entry.fate == "blocked"), None):
+        broke = f", and broke {listing(blocked.broke)}" if blocked.objection == "no_gain" else ""
+        return f"The gate blocked the candidate, so the baseline stays: {blocked.reason}{broke}."
+    return "The candidate broke nothing, but it did not beat the baseline, so there is nothing to adopt."
+
+
+def why_it_stopped(run: "RunRecord") -> str:
+    return f"The search stopped because {run.stop_reason}." if run.searched else ""
+
+
+def _more_reruns(splits: Sequence[Totals]) -> str:
+    unsure = any(totals.unsettled for totals in splits) and not any(totals.broken for totals in splits)
+    return " If you gave --max-rollouts, raise it or leave it out for more re-runs." if unsure else ""
 
 
 def objection(splits: Sequence[Totals]) -> str:
@@ -176,7 +196,7 @@ def blocked_gain(blocked: "BlockedGain") -> str:
     totals = blocked.held_in
     return (
         f"A candidate reached {percent(totals.best_score)} on the held-in tasks and fixed {len(totals.fixed)}, "
-        f"but it {objection([totals])}. To take that trade, with no new search:"
+        f"but it {objection([totals])}. To take that trade, reusing the run's rollouts:"
     )
 
 
@@ -201,7 +221,7 @@ def eval_spend(report: "EvalReport") -> str:
 
 def variant_standing(variant: "VariantResult", *, allowed: bool) -> str:
     if variant.regressed and variant.comparison:
-        ending = " That is allowed." if allowed else ""
+        ending = " That is allowed." if allowed else _more_reruns([variant.comparison])
         return f"{variant.harness} regressed: it {objection([variant.comparison])}.{ending}"
     if variant.status == "error":
         return f"{variant.harness} cannot pass the gate: some tasks could not be measured."

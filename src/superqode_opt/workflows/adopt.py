@@ -7,8 +7,8 @@ from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.diff import unified_diff
 from superqode_opt.core.errors import CancelledError, InputError, RefusedError
 from superqode_opt.core.progress import Monitor
-from superqode_opt.core.text import plural
-from superqode_opt.staging.adoption import Adoption, adopt_text, check_adoptable, last_adoption, roll_back
+from superqode_opt.core.text import listing, plural
+from superqode_opt.staging.adoption import Adoption, adopt_text, adoptions, check_adoptable, last_adoption, roll_back
 from superqode_opt.staging.adoption_history import live_text
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.run_folder import RunFolder, find_run, shown_path
@@ -73,10 +73,16 @@ def history_root(run: str | Path, *, root: Path) -> Path:
     return project_of(folder, read_record(folder), root)
 
 
+def edit_numbers(run: str | Path, *, root: Path) -> tuple[int, ...]:
+    return tuple(edit.number for edit in read_record(find_run(root, run)).edits)
+
+
 def rollback(skill: str, *, root: Path, force: bool, confirm: Confirm) -> Adoption:
     adoption = last_adoption(root, skill)
     if adoption is None:
-        raise InputError(f'Nothing is adopted for "{skill}" under {root.resolve()}, so there is nothing to roll back.')
+        names = sorted({each.name for each in adoptions(root) if not each.rolled_back})
+        ending = f". These are: {listing(names)}." if names else ", so there is nothing to roll back."
+        raise InputError(f'Nothing is adopted for "{skill}" under {root.resolve()}{ending}')
     current = live_text(adoption.path) or ""
     if force or current == adoption.adopted:
         question = f"Roll {shown_path(adoption.path)} back to what it was before {adoption.run}?"

@@ -59,6 +59,8 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
         Variants(variants | bare),
         [*file.warnings, *starter_warnings(tasks), *(lift_notes(tasks) if bare else ())],
     )
+    if options.allow_regressions and len(specs) == 1:
+        warnings.append("--allow-regressions does nothing with one spec, since nothing is gated. Add --variant.")
     model = ", ".join(dict.fromkeys(harness.label for harness in harnesses))
     subject = f"harness {', '.join(names)}" + (", with and without the skill" if bare else "")
     plan, pots = plan_comparison(

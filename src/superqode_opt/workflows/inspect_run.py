@@ -12,8 +12,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.scale import Scale
 from superqode_opt.search.ledger import Fate, LedgerEntry, describe_change
-from superqode_opt.staging.run_folder import find_run
-from superqode_opt.staging.store import read_record
+from superqode_opt.workflows.review import review
 
 _FATES: dict[str, Fate] = {"baseline": "baseline", "keep": "accepted"}
 
@@ -55,7 +54,8 @@ class _Manifest(BaseModel):
 def inspect_run(run: str, root: Path) -> Inspection:
     if (Path(run) / "run_config.json").is_file():
         return _of_metaharness(Path(run).absolute())
-    record = read_record(find_run(root, run))
+    reviewed = review(run, root=root)
+    record = reviewed.record
     return Inspection(
         run=record.name,
         path=record.output_dir,
@@ -69,7 +69,7 @@ def inspect_run(run: str, root: Path) -> Inspection:
         total_rollouts=record.total_rollouts,
         stop_reason=record.stop_reason,
         best_path=record.staged_skill_path,
-        adopt_command=record.adopt_command,
+        adopt_command=None if reviewed.adoption else record.adopt_command,
         scale=record.scale,
         fates=_fates(record.candidates),
         candidates=record.candidates,

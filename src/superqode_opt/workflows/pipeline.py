@@ -11,6 +11,7 @@ from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
 from superqode_opt.evaluation.advisor import Advisor
+from superqode_opt.evaluation.budget import CapError
 from superqode_opt.evaluation.cache import OutcomeCache
 from superqode_opt.evaluation.confirmation import Gate
 from superqode_opt.evaluation.evaluator import Evaluator
@@ -40,7 +41,7 @@ def run_pipeline(job: Job, options: PipelineOptions, monitor: Monitor) -> RunRec
     resumed = check_run(job, options)
     started_with = as_started(options, resumed)
     plan, pots = plan_open_scale(job) if isinstance(job, OpenScaleJob) else plan_job(job, started_with)
-    plan = replace(plan, max_cost=options.max_cost)
+    plan = replace(plan, max_cost=options.max_cost, warnings=(*plan.warnings, *_idle_flags(options)))
     monitor.planned(plan)
     if not options.live:
         return plan
@@ -77,9 +78,18 @@ def run_pipeline(job: Job, options: PipelineOptions, monitor: Monitor) -> RunRec
             stage(run.folder, record)
         except (KeyboardInterrupt, CancelledError):
             raise CancelledError(f"Stopped. Nothing that finished is lost. To go on:\n  {resume}") from None
+        except CapError as error:
+            cap = "max_rollouts" if "--max-rollouts" in str(error) else "max_cost"
+            raised = resume_command(job, options, run, **{cap: "MORE"})
+            raise CapError(f"{error}\nNothing that finished is lost. Put the new cap for MORE:\n  {raised}") from error
         except (SuperqodeOptError, OSError) as error:
             raise _resumable(error, run, resume) from error
     return record
+
+
+def _idle_flags(options: PipelineOptions) -> list[str]:
+    idle = options.max_merge_invocations != PipelineOptions.max_merge_invocations and not options.use_merge
+    return ["--max-merge-invocations does nothing without --use-merge."] * idle
 
 
 def _resumable(error: SuperqodeOptError | OSError, run: OpenRun, resume: str) -> SuperqodeOptError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from superqode_opt.artifacts.bounds import measure
@@ -24,8 +24,10 @@ from superqode_opt.search.open_scale import seed_failure
 from superqode_opt.search.pruning import Evidence
 from superqode_opt.search.selection import Selection
 from superqode_opt.staging import wording
+from superqode_opt.staging.adoption_history import live_text
 from superqode_opt.staging.open_results import Measured, ScoreTotals, example_rows, open_summary
 from superqode_opt.staging.record import (
+    OUTSIDE,
     SCHEMA_VERSION,
     BlockedGain,
     BoundsCheck,
@@ -99,10 +101,16 @@ def build_record(
     candidate = winner.candidate if winner else Candidate(artifact.text)
     verdict = verdict_on(proof, allow_regressions=options.allow_regressions) if winner else "unchanged"
     results = (_open_results if artifact.open_scale else _gated_results)(job, findings, verdict)
+    if options.engine == OUTSIDE and not winner:
+        findings = replace(findings, candidates=tuple(map(_unblocked_if_harmless, findings.candidates)))
+        results = replace(results, summary=wording.given_and_not_staged(findings.candidates))
+    allowable = verdict == "regressed" and verdict_on(proof, allow_regressions=True) != "regressed"
     held_out_gate = _held_out_gate(job, options, run, proof, results.held_out)
     live_path = _within(artifact.path, options.root) if artifact.path else None
     size, violations = measure(artifact.text, candidate.text), artifact.violations(candidate.text) if winner else ()
     adoptable = winner and verdict != "regressed" and artifact.path
+    if options.engine == OUTSIDE and artifact.path and live_text(artifact.path) == candidate.text:
+        adoptable = False  # The baseline came from git, and the edit is already in place.
 
     def diff(text: str) -> str:
         return unified_diff(artifact.text, text, (live_path or artifact.file_name).lstrip("/"))
@@ -136,7 +144,7 @@ def build_record(
         notes=(*results.notes, *plan.warnings, *_notes(held_out_gate)),
         adopt_command=command_line("skills", "adopt", *reference_to(folder, options.root)) if adoptable else None,
         blocked_gain=blocked_gain,
-        spend=_spend(run.journal, seconds, "valset" if artifact.open_scale else "gate"),
+        spend=_spend(run.journal, _seconds_before(run) + seconds, "valset" if artifact.open_scale else "gate"),
         metadata=Metadata(
             heldout_gate=held_out_gate,
             model=job.model,
@@ -156,7 +164,20 @@ def build_record(
         scores=results.scores,
         triggering=tuple(_triggering(job, findings)),
         model_graded=tuple(task.id for task in job.tasks.tasks if statements_of(task)),
+        allow_command=f"{resume} --allow-regressions" if allowable else None,
+        report_json_path=str(folder.record),
+        report_md_path=str(folder.markdown),
     )
+
+
+def _unblocked_if_harmless(entry: LedgerEntry) -> LedgerEntry:
+    return replace(entry, fate="rejected") if entry.objection == "no_gain" and not entry.broke else entry
+
+
+def _seconds_before(run: OpenRun) -> float:
+    with suppress(InputError):
+        return read_record(run.folder).spend.seconds
+    return 0.0
 
 
 def _triggering(job: Job, findings: Findings) -> Iterator[TriggeringChange]:
@@ -210,9 +231,11 @@ def _held_out_gate(
             with suppress(InputError):
                 gate = read_record(other).metadata.heldout_gate
                 earlier += gate.ran and gate.fingerprint == fingerprint
+    passed = proof is not None and not proof.worse and proof.passes(allow_regressions=options.allow_regressions)
     return HeldOutGate(
         ran=proof is not None,
-        passed=proof is not None and not proof.worse and proof.passes(allow_regressions=options.allow_regressions),
+        passed=passed,
+        accepted=passed,
         task_count=len(tasks),
         baseline_score=totals.baseline_score if totals else None,
         candidate_score=totals.best_score if totals else None,

@@ -1,6 +1,6 @@
 """What a run stores so that it can go on, and what may differ when it does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
@@ -13,12 +13,12 @@ from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.evaluation.journal import Journal, read_header
 from superqode_opt.staging.run_folder import RunFolder, check_output, find_run, make_folder, reference_to
+from superqode_opt.staging.run_folder import resume_words as resume_words
 from superqode_opt.workflows.job import Job
 from superqode_opt.workflows.options import PipelineOptions
 
 Options = TypeVar("Options", bound=PipelineOptions)
 
-_ALWAYS_LIVE = {("optimize",)}
 _OF_THIS_START = ("live", "force", "resume", "output", "root")
 _MAY_CHANGE = ("allow_regressions", "max_workers", "executor", "scheduler", "timeout", "max_rollouts", "max_cost")
 """Any other flag would steer the search off its journal. Files may move: their fingerprints are what is compared."""
@@ -35,6 +35,8 @@ class Header:
     options: dict[str, Any]
     inputs: dict[str, str]
     search_rollouts: int
+    started: datetime | None = None
+    """`created` to the microsecond, which orders the runs of one second."""
 
 
 @dataclass(frozen=True)
@@ -90,14 +92,10 @@ def as_started(options: Options, header: Header | None) -> Options:
     return replace(options, **{name: header.options[name] for name in _SHAPE_THE_SEARCH})
 
 
-def resume_words(command: tuple[str, ...], reference: Sequence[str]) -> list[str]:
-    return [*command, "--resume", *reference, *([] if command in _ALWAYS_LIVE else ["--live"])]
-
-
-def resume_command(job: Job, options: PipelineOptions, run: OpenRun) -> str:
+def resume_command(job: Job, options: PipelineOptions, run: OpenRun, **instead: str) -> str:
     """It repeats the flags that differ from the run's first start, since the journal does not hold them."""
     changed = {name: value for name in _MAY_CHANGE if (value := getattr(options, name)) != run.header.options[name]}
-    return command_line(*resume_words(job.command, reference_to(run.folder, options.root)), **changed)
+    return command_line(*resume_words(job.command, reference_to(run.folder, options.root)), **changed | instead)
 
 
 def check_run(job: Job, options: PipelineOptions) -> Header | None:
@@ -126,8 +124,9 @@ def open_run(job: Job, options: PipelineOptions, resumed: Header | None, search_
                 journal.forget_errors(besides=("baseline", "search") if searched else ())
             yield OpenRun(folder, journal, resumed)
         return
-    created = datetime.now(UTC).replace(microsecond=0)
-    header = Header(job.command, job.artifact.name, created, _to_store(options), dict(job.inputs), search_rollouts)
+    now = datetime.now(UTC)
+    created = now.replace(microsecond=0)
+    header = Header(job.command, job.artifact.name, created, _to_store(options), dict(job.inputs), search_rollouts, now)
     folder = make_folder(options.root, job.artifact.name, options.output)
     with folder.held():
         check_run(job, options)  # Again, under the lock: another run may have finished there since.

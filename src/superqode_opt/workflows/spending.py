@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Plan
@@ -46,7 +47,8 @@ def room_beside(reserve: int, what: str, quote: Quote | None, options: RunOption
         least = reserve * quote.expected + quote.ceiling
         if options.max_cost < least:
             needed = math.ceil(least * 100) / 100
-            raise InputError(f"--max-cost {options.max_cost:g} is too small for {what}. The least is {needed:.2f}.")
+            given = Decimal(str(options.max_cost)).normalize()
+            raise InputError(f"--max-cost {given:f} is too small for {what}. The least is {needed:.2f}.")
     return room
 
 

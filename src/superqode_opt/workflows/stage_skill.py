@@ -4,19 +4,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.skill import Skill
+from superqode_opt.artifacts.skill import Skill, parse_skill
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.harness.spec import load_spec
+from superqode_opt.harness.spec import Spec, load_spec
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
-from superqode_opt.staging.record import RunRecord
+from superqode_opt.staging.ci_files import ci_files
+from superqode_opt.staging.record import OUTSIDE, RunRecord
 from superqode_opt.staging.run_folder import check_output
 from superqode_opt.tasks.task import TaskFile
+from superqode_opt.workflows import git_baseline
 from superqode_opt.workflows.inputs import choose_files, read_harness, read_skill
 from superqode_opt.workflows.job import Job
-from superqode_opt.workflows.options import BoundsOptions, PipelineOptions
+from superqode_opt.workflows.options import BoundsOptions, CiOptions, PipelineOptions, SplitChoice
 from superqode_opt.workflows.pipeline import run_pipeline
 from superqode_opt.workflows.resuming import with_stored_options
 
@@ -24,11 +26,12 @@ COMMAND = ("skillopt", "stage")
 
 
 @dataclass(frozen=True, kw_only=True)
-class StageOptions(PipelineOptions, BoundsOptions):
+class StageOptions(PipelineOptions, BoundsOptions, CiOptions):
     baseline: str | None = None
     candidate: str | None = None
     harness: Path | None = None
-    engine: str = "outside"
+    split: SplitChoice = "all"
+    engine: str = OUTSIDE
     max_metric_calls: int | None = 0
     """With no rollouts to search with, nothing can be pruned or repaired: the candidate stands or falls whole."""
 
@@ -42,6 +45,21 @@ class _GivenCandidate:
 
 
 def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
+    with ci_files(" ".join(COMMAND), given.junit, given.summary) as files:
+        result = _stage(replace(given, junit=None, summary=None), monitor)
+        if isinstance(result, Plan):
+            files.write_unrun(result.subject)
+        else:
+            files.write_staged(result, exit_code(result))
+    return result
+
+
+def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
+    if given.split == "held-out":
+        raise InputError(
+            "--split held-out cannot stage a candidate, because it must pass the gate on the held-in tasks first. "
+            "Use --split all, or `skillopt check --split held-out`."
+        )
     # A resume finds both files where the run found them, and compares their contents.
     options = with_stored_options(replace(given, baseline=None, candidate=None) if given.resume else given, COMMAND)
     options = replace(
@@ -50,7 +68,8 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
     if options.baseline is None or options.candidate is None:
         raise InputError("Give --baseline and --candidate, or --resume RUN.")
     spec = load_spec(options.harness)
-    skill, edited = (read_skill(name, spec, options, options.bounds) for name in (options.baseline, options.candidate))
+    edited = read_skill(options.candidate, spec, options, options.bounds)
+    skill = _baseline(options.baseline, edited, spec, options)
     files = choose_files(options.harness, options, *(() if options.resume else (skill, edited)))
     tasks = files.read_tasks()
     candidate = Candidate.from_text(skill.text, edited.text, "Made outside superqode-opt.")
@@ -58,11 +77,11 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         raise InputError.at(edited.path or options.candidate, None, " ".join(objections))
     if options.output and edited.path:
         check_output(options.output, force=options.force, inputs=[edited.path])
-    harness = read_harness(files.spec, options, skill, tasks.tasks)
+    harness = read_harness(files.spec, options, skill, tasks.in_split(options.split))
     job = Job(
         command=COMMAND,
         artifact=skill,
-        tasks=tasks,
+        tasks=replace(tasks, tasks=tasks.in_split(options.split)),
         runner=harness,
         model=harness.label,
         engine=_GivenCandidate(candidate),
@@ -77,8 +96,19 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         warnings=edited.warnings,
     )
     baseline_at, candidate_at = (str(each.path.absolute()) if each.path else None for each in (skill, edited))
+    if options.baseline.startswith(git_baseline.PREFIX):
+        baseline_at = options.baseline
     stored = replace(options, harness=files.spec_path, tasks=tasks.path, baseline=baseline_at, candidate=candidate_at)
     return run_pipeline(job, stored, monitor)
+
+
+def _baseline(name: str, edited: Skill, spec: Spec, options: StageOptions) -> Skill:
+    if not name.startswith(git_baseline.PREFIX) or edited.path is None:
+        return read_skill(name, spec, options, options.bounds)
+    text = git_baseline.text_at(name.removeprefix(git_baseline.PREFIX), edited.path)
+    if text is None:
+        raise InputError.at(edited.path, None, f"is not in {name}, so it has no baseline. Name one with --baseline.")
+    return parse_skill(text, edited.path, options.bounds)
 
 
 def exit_code(run: RunRecord) -> int:

@@ -27,12 +27,15 @@ def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, project
     baseline = parse_skill(record.baseline_text, project / (record.live_path or ""), options.bounds)
     if violations := baseline.violations(subset.text):
         raise InputError(f"These edits are out of bounds without the others. {violations[0]} {_UNTESTED}")
-    gate = plan_gate(baseline, subset.text, choose_files(options.harness, options), "held-in", options)
+    files = choose_files(options.harness, options)
+    gate = plan_gate(baseline, subset.text, files, "held-in", options)
     warnings = list(gate.plan.warnings)
     if gate.plan.model != record.metadata.model:
         warnings.append(f"The run used {record.metadata.model}, and this gate uses {gate.plan.model}.")
     if {task.id for task in gate.tasks} != {row.id for row in record.tasks if row.split == "held-in"}:
         warnings.append("The held-in tasks have changed since the run. The gate uses them as they are now.")
+    elif files.read_tasks().fingerprint != header_of(folder).inputs.get("tasks"):
+        warnings.append("The task file has changed since the run. The gate uses it as it is now.")
     subject = f"{len(subset.edits)} of {plural(len(record.edits), 'edit')} to {gate.plan.subject}"
     return replace(gate, plan=replace(gate.plan, subject=subject, warnings=tuple(warnings)))
 

@@ -5,6 +5,7 @@ import os
 import click
 
 from superqode_opt.cli import groups
+from superqode_opt.core.command_line import PROGRAM
 
 _VARIABLE = "_SUPERQODE_OPT_COMPLETE"
 """click derives this name from the program's. A shell sets it to ask for completions."""
@@ -27,4 +28,4 @@ def completion(shell: str) -> None:
     """
     from click.shell_completion import shell_complete
 
-    shell_complete(groups.root, {}, groups.PROGRAM, _VARIABLE, f"{shell}_source")
+    shell_complete(groups.root, {}, PROGRAM, _VARIABLE, f"{shell}_source")

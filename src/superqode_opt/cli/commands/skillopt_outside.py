@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from superqode_opt.cli import flags, groups
+from superqode_opt.cli.ci_flags import ci_files
 
 
 @groups.skillopt.command()
@@ -26,9 +27,10 @@ def export(as_json: bool, **given: Any) -> None:
 
 
 @groups.skillopt.command()
-@flags.option("--baseline", metavar="SKILL", help="The skill as it is: a name or a path.")
+@flags.option("--baseline", metavar="SKILL", help="A name, a path, or git:REF for the candidate at that commit.")
 @flags.option("--candidate", metavar="SKILL", help="The edited skill.")
-@flags.together(flags.bounds, flags.harness, flags.skill_tasks, flags.running, flags.staging, flags.as_json)
+@flags.together(flags.bounds, flags.harness, flags.skill_tasks, flags.split, flags.running, flags.staging)
+@flags.together(ci_files, flags.as_json)
 def stage(as_json: bool, **given: Any) -> int:
     """Gate, prove and stage a candidate made by hand or by another tool.
 

@@ -29,7 +29,7 @@ def adopt(
     """
     from superqode_opt.cli.views.adoption import confirmer, show_adoption
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.adopt import adopt, history_root
+    from superqode_opt.workflows.adopt import adopt, edit_numbers, history_root
 
     root = root or Path()
     gate_results: list[str] = []
@@ -44,7 +44,8 @@ def adopt(
             monitor=monitor,
             gated=gate_results.append,
         )
-    show_adoption(adoption, history_root(run, root=root), as_json, gate="".join(gate_results))
+    taken = adoption.edits or edit_numbers(run, root=root)
+    show_adoption(adoption, history_root(run, root=root), as_json, gate="".join(gate_results), edits=taken)
 
 
 @groups.skills.command()

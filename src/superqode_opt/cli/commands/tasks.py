@@ -68,6 +68,7 @@ def draft(as_json: bool, **given: Any) -> int:
 
 
 @tasks.command()
+@click.argument("named", metavar="[SKILL]", required=False)
 @flags.together(
     flags.skill_tasks,
     flags.option("--skill", metavar="SKILL", default="the harness's only one", help="The skill that the tasks test."),
@@ -84,7 +85,7 @@ def draft(as_json: bool, **given: Any) -> int:
     flags.root,
     flags.as_json,
 )
-def audit(as_json: bool, **given: Any) -> int:
+def audit(named: str | None, as_json: bool, **given: Any) -> int:
     """Find weak, unfair, duplicate and flaky tasks before you optimize against them.
 
     Without --live it calls no model and runs no command. Exits 1 only if a task could not be measured.
@@ -93,6 +94,9 @@ def audit(as_json: bool, **given: Any) -> int:
     from superqode_opt.cli.watching import watching
     from superqode_opt.workflows.starting.audit import AuditOptions, audit
 
+    if named and given["skill"] not in (None, named):
+        raise click.UsageError("Name the skill once: as SKILL, or with --skill.", click.get_current_context())
+    given["skill"] = named or given["skill"]
     with watching(as_json) as monitor:
         report = audit(AuditOptions(**flags.given(given)), monitor)
     show_audit(report, as_json)

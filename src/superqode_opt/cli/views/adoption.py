@@ -30,11 +30,14 @@ def confirmer(yes: bool, as_json: bool) -> Confirm:
     return confirm
 
 
-def show_adoption(adoption: Adoption, root: Path, as_json: bool, *, gate: str = "") -> None:
+def show_adoption(
+    adoption: Adoption, root: Path, as_json: bool, *, gate: str = "", edits: tuple[int, ...] = ()
+) -> None:
     if gate:
         prose(gate, colour="green", err=as_json)
     if as_json:
-        print_json({"ok": True} | {key: getattr(adoption, key) for key in ("name", "path", "run", "state", "edits")})
+        facts = {key: getattr(adoption, key) for key in ("name", "path", "run", "state")}
+        print_json({"ok": True, **facts, "edits": edits or adoption.edits or None})
     elif adoption.rolled_back:
         say(f"Rolled {shown_path(adoption.path)} back to what it was before {adoption.run}.")
     else:

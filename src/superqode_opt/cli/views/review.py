@@ -43,7 +43,7 @@ def show_review(review: Review, as_json: bool) -> None:
         prose(wording.blocked_gain(run.blocked_gain))
         say(f"  {run.blocked_gain.command}", bold=True)
     say()
-    prose(f"{wording.spend(run)} The search stopped because {run.stop_reason}.", indent="Spent: ")
+    prose(f"{wording.spend(run)} {wording.why_it_stopped(run)}".rstrip(), indent="Spent: ")
     if review.page.exists():
         say(f"Page: {shown_path(review.page)}")
     _show_next_step(review)
@@ -102,6 +102,9 @@ def _show_next_step(review: Review) -> None:
     if review.adoption:
         part = f"Edits {', '.join(map(str, review.adoption.edits))} were" if review.adoption.edits else "This run was"
         say(f"\n{part} adopted on {review.adoption.time:%Y-%m-%d}. `skills rollback` undoes that.")
+    elif run.allow_command:
+        say(f"\n{wording.ALLOW_BREAKS}")
+        say(f"  {run.allow_command}", bold=True)
     elif run.adopt_command:
         command = command_line("skills", "adopt", *review.reference)
         if review.live_changed:

@@ -40,14 +40,17 @@ def _show_record(run: RunRecord) -> None:
     for note in run.notes if run.scores else ():  # A seed that crashed must not scroll out of sight.
         prose(note, indent="Note: ", colour="yellow")
     say()
-    if run.verdict != "unchanged":
-        prose(f"The search stopped because {run.stop_reason}.")
+    if run.verdict != "unchanged" and run.searched:
+        prose(wording.why_it_stopped(run))
     prose(wording.spend(run), indent="Spent: ")
     say(f"Report: {shown_path(RunFolder(Path(run.output_dir)).markdown)}, and report.html beside it")
     if run.blocked_gain:
         say()
         prose(wording.blocked_gain(run.blocked_gain))
         say(f"  {run.blocked_gain.command}", bold=True)
+    if run.allow_command:
+        say(f"\n{wording.ALLOW_BREAKS}")
+        say(f"  {run.allow_command}", bold=True)
     if run.adopt_command:
         say("\nThe live file is untouched. To adopt the change:")
         say(f"  {run.adopt_command}", bold=True)

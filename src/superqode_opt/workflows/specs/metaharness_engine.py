@@ -5,13 +5,13 @@ import math
 import shutil
 from dataclasses import dataclass
 from datetime import datetime
-from importlib.util import find_spec
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from superqode_opt.core.errors import BudgetError, FatalError, InputError
+from superqode_opt.core.extras import require_extra
 from superqode_opt.core.files import read_text
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.outcome import Scorecard
@@ -41,12 +41,7 @@ class MetaharnessEngine:
         """Raises, before anything is spent, where the backend could not run."""
         if project.backend not in _PROGRAMS:
             raise InputError(f"--backend {project.backend} is unknown. The backends are: gepa, {', '.join(_PROGRAMS)}.")
-        if find_spec("metaharness") is None:
-            raise InputError(
-                f"--backend {project.backend} needs the `metaharness` extra. In a checkout of superqode-opt, run: "
-                "pip install '.[metaharness]'. Elsewhere: pip install superagentic-metaharness. "
-                "--export-only needs neither."
-            )
+        require_extra("metaharness", f"--backend {project.backend}, without --export-only,")
         if (program := _PROGRAMS[project.backend]) and not shutil.which(program):
             raise InputError(f"--backend {project.backend} runs `{program}`, which is not on the PATH. Install it.")
         return cls(project)
