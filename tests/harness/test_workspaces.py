@@ -206,3 +206,10 @@ def test_claude_is_the_last_default_for_an_assistant(coding, monkeypatch):
     coding.write("bin/claude", "").chmod(0o755)
     monkeypatch.setenv("PATH", str(coding.root / "bin"))
     assert assistant_model("--reflection-lm", None, None) == Model("claude", "")
+
+
+def test_a_saved_scorecard_stays_out_of_a_copy_of_the_project(coding):
+    coding.write("before.json", '{"schema_version": 1, "tasks_file": "tasks.json", "output": "PRIVATE"}')
+    coding.write("package.json", '{"schema_version": 1, "name": "kept"}')
+    harness = script(coding, "ls before.json package.json 2>/dev/null; true", options={"working_dir": coding.root})
+    assert harness.run("", coding.task()).output == "package.json"

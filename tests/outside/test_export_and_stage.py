@@ -49,6 +49,8 @@ def test_exported_tasks_keep_their_checks_files_and_side_of_a_hashed_split(world
     (world.root / "note.txt").write_text("attached")
     tasks = [{"prompt": f"Ticket {n}", "expect_contains": "1.10", "files": {"a.txt": "note.txt"}} for n in range(40)]
     checks = [{"regex": "no", "ignore_case": True}, {"json_schema": {"type": "object", "maxProperties": 2}}]
+    (world.root / "shape.json").write_text('{"required": ["a"]}')
+    checks.append({"json_schema": "shape.json"})
     world.tasks.write_text(yaml.safe_dump({"checks": checks, "tasks": tasks}))
     assert run("skillopt", "export", "desk", *INPUTS, "--project", "work").code == 0
     exported, held_in = load_tasks(world.root / "work/eval-tasks.yaml"), load_tasks(world.tasks).in_split("held-in")

@@ -81,6 +81,7 @@ def test_drafted_text_is_stored_as_it_came(draft, project, api, text):
 @pytest.mark.parametrize(
     "before",
     [
+        "checks:\n  - not_contains: [zzz, qqq]\ntasks:\n  - {id: mine, prompt: a}\n",
         "# top\ntasks:\n  - id: vt-100  # mine\n    prompt: |\n      a\n      # b\n\n# about\nmetadata: {tasks: 1}\n",
         "\ufeff# top\r\nTasks:\r\n- prompt: é\r\n  # last\r\n",
         "---\n- prompt: a\n...\n",

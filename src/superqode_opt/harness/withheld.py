@@ -1,6 +1,7 @@
 """What never goes into a workspace: answers, earlier runs, and the live copy of the skill under test."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -13,6 +14,7 @@ from superqode_opt.sandbox.workspace import PREFIX
 from superqode_opt.tasks.workspace_checks import same_skill
 
 _NEVER = {".superqode", "evals.json", "__pycache__"}
+_SAVED_RESULT = re.compile(rb'\s*\{\s*"schema_version": \d+,\s*"(?:tasks_file|ok)":')
 _ENV_TEMPLATES = (".example", ".sample", ".template")
 
 
@@ -37,6 +39,8 @@ class Sieve:
             return self._withholds_folder(Path(entry.path))
         if name.lower() == SKILL_FILE.lower():
             return self._is_under_test(Path(entry.path))
+        if self._project and name.endswith(".json") and _is_saved_result(entry):
+            return True
         status = entry.stat(follow_symlinks=False)
         return (status.st_dev, status.st_ino) in self._inodes  # A hard link, or another letter case.
 
@@ -55,6 +59,15 @@ class Sieve:
         with suppress(InputError):
             names.append(load_skill(file).name)
         return file.resolve() in self._live or any(same_skill(name, self._skill.name) for name in names)
+
+
+def _is_saved_result(entry: Entry) -> bool:
+    """What `harness eval --json` or `skillopt check --json` printed, held-out tasks and all."""
+    with suppress(OSError):
+        if entry.is_file(follow_symlinks=False):
+            with Path(entry.path).open("rb") as file:
+                return bool(_SAVED_RESULT.match(file.read(100)))
+    return False
 
 
 def is_run(folder: Path) -> bool:

@@ -102,8 +102,10 @@ def export_held_in(file: TaskFile, draft: Path, destination: Path) -> None:
         return copies[real]
 
     def with_copies(check: dict[str, Any]) -> dict[str, Any]:
-        """A `command` check may bring files of its own."""
+        """A `command` check may bring files of its own, and a schema may be a file."""
         keys = {fold(key): key for key in check}
+        if isinstance(schema := check.get(keys.get("json_schema", "")), str) and (file.path.parent / schema).is_file():
+            return check | {keys["json_schema"]: copied(file.path.parent / schema)}
         if "command" not in keys or not check.get(keys.get("files", "")):
             return check
         sources = {name: file.path.parent / source.replace("\\", "/") for name, source in check[keys["files"]].items()}

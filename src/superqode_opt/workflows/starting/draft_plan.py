@@ -135,7 +135,8 @@ def _tasks(path: Path, spec: Spec) -> tuple[Task, ...]:
 def _file_checks(data: object, path: Path, text: str) -> tuple[Check, ...]:
     try:
         document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
-        return tuple(map(CheckBuilder(path.parent.absolute()).build, filter(None, document.checks)))
+        builder = CheckBuilder(path.parent.absolute())
+        return tuple(check for entry in document.checks if entry for check in builder.build_all(entry))
     except MisfitError as misfit:
         raise locate(MisfitError((), misfit.problem), data, path, text) from None
 
