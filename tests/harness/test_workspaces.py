@@ -212,4 +212,4 @@ def test_a_saved_scorecard_stays_out_of_a_copy_of_the_project(coding):
     coding.write("before.json", '{"schema_version": 1, "tasks_file": "tasks.json", "output": "PRIVATE"}')
     coding.write("package.json", '{"schema_version": 1, "name": "kept"}')
     harness = script(coding, "ls before.json package.json 2>/dev/null; true", options={"working_dir": coding.root})
-    assert harness.run("", coding.task()).output == "package.json"
+    assert harness.run("", coding.task()).output.split() == ["package.json"]
