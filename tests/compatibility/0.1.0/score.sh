@@ -1,0 +1,1 @@
+wc -w < "$GEPA_CANDIDATE_FILE"
