@@ -11,6 +11,7 @@ from superqode_opt.core.errors import InputError
 # Gateways name a model after its maker, as in `openai/gpt-oss-20b`, and these makers are providers too.
 _GATEWAYS = {"openai-compatible", "lmstudio"}
 _MAKER_PREFIXES = tuple(f"{maker}/" for maker in ("openai", "anthropic", *AGENT_CLIS))
+_FAMILIES = {"openai": r"(chat)?gpt-|o[134](-|$)", "anthropic": r"claude-"}
 
 
 def split_model(name: str) -> tuple[str | None, str]:
@@ -19,6 +20,11 @@ def split_model(name: str) -> tuple[str | None, str]:
     parts = re.split("[/:]", name, maxsplit=1)
     provider = find_provider(parts[0]) if len(parts) == 2 else None
     return (provider, parts[1].strip()) if provider else (None, name)
+
+
+def maker_of(name: str) -> str | None:
+    """The provider that a bare name means where none is given."""
+    return next((maker for maker, start in _FAMILIES.items() if re.match(start, name.strip(), re.IGNORECASE)), None)
 
 
 def parse_model(
@@ -30,7 +36,7 @@ def parse_model(
     prefix, rest = split_model(name)
     if beside in _GATEWAYS and name.startswith(_MAKER_PREFIXES):
         prefix, rest = None, name
-    chosen = prefix or beside
+    chosen = prefix or beside or maker_of(name)
     if chosen is None:
         raise InputError(
             f"The model {name!r} names no known provider. Write it as provider/model, or give --provider. "

@@ -8,6 +8,7 @@ from superqode_opt.artifacts.discovery import list_skills
 from superqode_opt.artifacts.skill import Skill
 from superqode_opt.backends.agents.registry import AGENTS
 from superqode_opt.backends.base import Model, Request
+from superqode_opt.backends.providers import require_provider
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.policy import Policy, tool_kind
@@ -19,7 +20,7 @@ from superqode_opt.harness.runtimes.base import Runtime
 from superqode_opt.harness.runtimes.builtin import DEFAULT_ITERATIONS, BuiltInAgent
 from superqode_opt.harness.runtimes.chat import Chat
 from superqode_opt.harness.runtimes.programs import AgentCliRuntime, CommandRuntime
-from superqode_opt.harness.runtimes.tools import granted_tools
+from superqode_opt.harness.runtimes.tools import PERMISSIONS, granted_tools
 from superqode_opt.harness.runtimes.workflow import Workflow
 from superqode_opt.harness.schema import Agent, Spec
 from superqode_opt.harness.workspaces import Workspaces
@@ -34,6 +35,8 @@ class Assembly:
     def __init__(self, spec: Spec, options: HarnessOptions, skill: Skill | None, bounded: bool) -> None:
         self._spec, self._options, self._skill, self._bounded = spec, options, skill, bounded
         self.kind = (options.runtime or spec.runtime.backend).strip().lower()
+        if options.provider and self.kind in ("builtin", "command"):  # An agent CLI has providers of its own.
+            require_provider(options.provider)
         self._flavor = "coding" if self.kind in AGENT_RUNTIMES else spec.flavor
         self._agents = spec.agents if spec.workflow.mode != "single" and spec.agents else (spec.lead_agent,)
         self._briefings = [read_briefing(agent, spec.context, options.root, skill) for agent in self._agents]
@@ -53,6 +56,11 @@ class Assembly:
         chained = self._spec.workflow.mode == "chain"
         return Workflow(chained, tuple(zip(names, members, strict=True))) if len(members) > 1 else members[0]
 
+    @property
+    def tools(self) -> set[str]:
+        """Those of the built-in agent's that at least one agent has."""
+        return {name for agent in self._agents for name in granted_tools(self.policy, agent.tools)}
+
     def warnings(self) -> list[str]:
         own = [f"Harness {self._spec.name}{text}" for text in self._without_effect()]
         return [*self._spec.warnings, *(text for briefing in self._briefings for text in briefing.warnings), *own]
@@ -62,7 +70,8 @@ class Assembly:
         iterations = agent.max_iterations or settings.config.max_iterations
         if self.kind == "command" or model is None:
             command = self._spec.runtime.config.command
-            return CommandRuntime(briefing.instructions_message(), command, options.root.absolute(), model)
+            listed = next((skill.name for skill in briefing.skills), None)
+            return CommandRuntime(briefing.instructions_message(), command, options.root.absolute(), model, listed)
         if self.kind in AGENTS:
             return AgentCliRuntime(briefing.instructions_message(), model, agent.tools, iterations)
         connection = Connection(model, options.model_timeout, options.max_workers)
@@ -93,8 +102,8 @@ class Assembly:
             allow_network=given.allow_network,
             allowed_commands=given.allowed_commands,
         )
-        # `--runtime claude` alone must be enough for a task that edits a file.
-        unstated = self.kind in AGENTS and "execution_policy" not in self._spec.model_fields_set
+        # `flavor: coding` or `--runtime claude` alone must be enough for a task that edits a file.
+        unstated = self.kind != "command" and "execution_policy" not in self._spec.model_fields_set
         return replace(policy, allow_write=True) if unstated else policy
 
     def _workspaces(self) -> Workspaces:
@@ -137,7 +146,7 @@ class Assembly:
             for model in self.models
             if model and model.provider in ("embedded", *AGENTS)
         ]
-        has_shell = any("bash" in granted_tools(self.policy, agent.tools) for agent in self._agents)
+        has_shell = "bash" in self.tools
         return [*found, problem] if has_shell and (problem := sandbox_problem(self.policy, parent)) else found
 
     def _without_effect(self) -> list[str]:
@@ -156,13 +165,20 @@ class Assembly:
             found.append(f": bubblewrap takes the place of the {self.policy.sandbox} sandbox.")
         if self.workspaces and (given := _given(self._not_passed_on())):
             found.append(f": the {self.kind} runtime does not use {given}.")
+        if self.workspaces and self.kind != "command":
+            found += [
+                f": the tool {name} needs `{key}: true` under execution_policy."
+                for agent in self._agents
+                for name in agent.tools or ()
+                if (key := PERMISSIONS.get(tool_kind(name))) and not getattr(self.policy, key)
+            ]
         return found
 
     def _not_passed_on(self) -> dict[str, object]:
         settings, agents = self._spec.model_policy, self._agents
         if self.kind == "builtin":
             return {
-                f"the tool {name}": tool_kind(name) not in ("load_skill", *granted_tools(self.policy, agent.tools))
+                f"the tool {name}": tool_kind(name) not in ("load_skill", *PERMISSIONS)
                 for agent in agents
                 for name in agent.tools or ()
             }

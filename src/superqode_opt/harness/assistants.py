@@ -21,6 +21,11 @@ def assistant_model(flag: str, value: str | None, harness: "Harness | None") -> 
     if name.lower() in AGENT_CLIS:
         return Model(name.lower(), "")
     own = harness.model if harness else None
+    if harness and harness.runtime is None and own is None and not name:
+        try:
+            return _from_environment(flag, name)
+        except InputError as error:  # The default is the harness's model, so what is wrong with that comes first.
+            raise InputError("\n".join(harness.blockers) or str(error)) from None
     if own is None:
         return _from_environment(flag, name)
     if not name:

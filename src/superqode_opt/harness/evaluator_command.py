@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 
@@ -13,17 +14,53 @@ _FINDS_THE_CANDIDATE = re.compile(r"\$\{?([1@*]|GEPA_CANDIDATE)")
 _ASSIGNMENT = re.compile(r"\w+=")
 _TAKE_NO_FILE = {"echo", "printf", "exit", "kill", "sleep", ":"}
 _PREFIXES = {"exec", "command", "eval", "time", "!", "."}
+_NESTING = re.compile(r"[(){}`#]|<<")
+_SIMPLE_COMMAND = re.compile(r"(?:[<>]&|[^|&;\n])+")
+_AFTER_A_PIPE = re.compile(r"(?<!\|)\|\s*\Z")
+_RUNS_A_SCRIPT = re.compile(r"\s*(\w+=\S*\s+)*(\.\.?/|(\S*/)?((ba|da|z)?sh|python[\d.]*|node|ruby|perl)\s+[^-\s<>])")
+_READS_AN_ARGUMENT = re.compile(rb"\$\{?1|argv", re.IGNORECASE)
+_SCRIPT_BYTES = 100_000
 
 
 def shell_line(command: str, *, append_path: bool) -> str:
-    """With `append_path`, a plain command that does not name the candidate gets `"$1"` as its last argument."""
+    """With `append_path`, a line that does not name the candidate gets `"$1"`: after a plain command, or its script."""
     line = command.strip()
     if os.path.isfile(line):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         line = shlex.quote(os.path.join(".", line))  # noqa: PTH118 (Path drops the leading dot)
     program = _program(line)
-    if append_path and program and program not in _TAKE_NO_FILE and not _FINDS_THE_CANDIDATE.search(line):
-        return f'{line} "$1"'
-    return line
+    if not append_path or program in _TAKE_NO_FILE or _FINDS_THE_CANDIDATE.search(line):
+        return line
+    end = len(line) if program else _end_of_only_script(line)
+    return line if end is None else f'{line[:end]} "$1"{line[end:]}'
+
+
+def path_warnings(command: str, *, append_path: bool) -> tuple[str, ...]:
+    """Where a script may wait for a `$1` that it does not get, and so score every text alike."""
+    line = shell_line(command, append_path=append_path)
+    if _FINDS_THE_CANDIDATE.search(line):
+        return ()
+    doubtful = _program(line) is None if append_path else any(map(_wants_an_argument, line.split()))
+    advice = 'Write "$1" where the path belongs, unless the script reads GEPA_CANDIDATE_FILE.'
+    return (f"--evaluator does not pass the candidate's path on to its script. {advice}",) * doubtful
+
+
+def _wants_an_argument(word: str) -> bool:
+    if not (os.path.isfile(word) and os.access(word, os.R_OK)):  # noqa: PTH113
+        return False
+    with Path(word).open("rb") as file:
+        script = file.read(_SCRIPT_BYTES)
+    return b"\0" not in script and b"GEPA_CANDIDATE" not in script and bool(_READS_AN_ARGUMENT.search(script))
+
+
+def _end_of_only_script(line: str) -> int | None:
+    """In a pipe, a list or a redirection. None unless exactly one of its commands, filters aside, runs a script."""
+    masked = _QUOTED.sub(lambda quoted: "_" * len(quoted[0]), line)
+    ends = [
+        part.start() + len(part[0].rstrip())
+        for part in _SIMPLE_COMMAND.finditer(masked)
+        if _RUNS_A_SCRIPT.match(part[0]) and not _AFTER_A_PIPE.search(masked[: part.start()])
+    ]
+    return ends[0] if len(ends) == 1 and not _NESTING.search(masked) else None
 
 
 def require_runnable(line: str) -> None:

@@ -8,6 +8,8 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.sandbox.process import ProcessResult
 
 _NUMBER = re.compile(r"[-+]?((\d++\.?\d*+|\.\d++)(e[-+]?\d++)?|nan|inf|infinity)", re.IGNORECASE)
+# Not any label: in `errors: 3`, higher is not better.
+_SCORE_LABEL = re.compile(r"\A[\w -]{0,40}(score|accuracy|reward|fitness)\s*[:=]\s*", re.IGNORECASE)
 _NO_SCORE = 'printed no score. End stdout with a number on its own line, or with {"score": 0.85}'
 
 
@@ -42,7 +44,7 @@ def _split(stdout: str) -> tuple[str, str]:
             score, diagnostics = document.pop("score"), document.pop("diagnostics", None)
             return str(score).strip(), _joined(_as_text(diagnostics), _as_text(document), lines[:start])
     before, _, last = stdout.rpartition("\n")
-    return last.strip(), before
+    return _SCORE_LABEL.sub("", last.strip()), before
 
 
 def _as_text(value: object) -> str:

@@ -16,7 +16,7 @@ from superqode_opt.harness.assembly import Assembly
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.judge import Judge, WaitingAnswers
-from superqode_opt.harness.needs import default_spec_for, unmet_needs
+from superqode_opt.harness.needs import default_spec_for, hopeless_checks, unmet_needs
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.prompts import user_message
 from superqode_opt.harness.runner import Readiness
@@ -198,12 +198,13 @@ def build_harness(
     parts = Assembly(spec, options, skill, bounded)
     models = ", ".join(dict.fromkeys(str(model or "no model") for model in parts.models))
     steps = spec.checks.active_steps if parts.workspaces else ()
+    hopeless = hopeless_checks(tasks, parts.kind, parts.workspaces, parts.tools) if parts.workspaces else ()
     harness = Harness(
         name=spec.name,
         kind=parts.kind,
         model=parts.models[0],
         label=models if parts.kind == "builtin" or models.startswith(parts.kind) else parts.kind,
-        warnings=tuple(dict.fromkeys((*notes, *parts.warnings()))),
+        warnings=tuple(dict.fromkeys((*notes, *parts.warnings(), *hopeless))),
         blockers=tuple(dict.fromkeys(parts.blockers)),
         policy=parts.policy,
         skill_name=skill.name if skill else None,

@@ -1,15 +1,26 @@
 """What tasks need of a harness, checked before anything is spent."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
+from superqode_opt.backends.agents.registry import AGENTS
+from superqode_opt.core.policy import Policy, tool_kind
 from superqode_opt.core.text import listing
 from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.runtimes.tools import PERMISSIONS, TOOLS
 from superqode_opt.harness.schema import Spec
 from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.sandbox.shell import sandbox_problem
 from superqode_opt.tasks.task import Check, Task
-from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command, SkillUsed, ToolUsed
+from superqode_opt.tasks.workspace_checks import (
+    WORKSPACE_CHECKS,
+    Command,
+    FileContains,
+    FileExists,
+    SkillUsed,
+    ToolUsed,
+    same_skill,
+)
 
 
 def default_spec_for(tasks: Sequence[Task], spec: Spec, options: HarnessOptions) -> tuple[Spec, tuple[str, ...]]:
@@ -33,12 +44,13 @@ def unmet_needs(tasks: Sequence[Task], name: str, kind: str, workspaces: Workspa
 
     sources = dict.fromkeys(source for task in tasks for source in task.sources)
     if missing := [str(source) for source in sources if not os.path.exists(source)]:  # noqa: PTH110 (never raises)
-        yield f"Missing input files: {listing(missing)}. Paths under `files` count from the task file."
+        yield f"Missing input files: {listing(missing)}."  # As the task file words it, so a plan says it once.
     if workspaces is None:
         if ids := having(lambda check: isinstance(check, WORKSPACE_CHECKS)):
             yield (
                 f"Harness {name} is no_tool, and these tasks check an agent's work: {ids}. "
-                "Put `flavor: coding` in the spec, or give --runtime."
+                "Make it `flavor: coding` in the spec, for the built-in agent on a served model, "
+                f"or give --runtime an agent CLI: {', '.join(AGENTS)}."
             )
         return
     owners = {source: task for task in tasks for source in task.files.values()}
@@ -52,3 +64,40 @@ def unmet_needs(tasks: Sequence[Task], name: str, kind: str, workspaces: Workspa
         problem := sandbox_problem(workspaces.policy, workspaces.parent)
     ):
         yield problem
+
+
+def hopeless_checks(tasks: Sequence[Task], kind: str, workspaces: Workspaces, tools: Collection[str]) -> Iterator[str]:
+    """Warnings of checks that no agent of this harness can meet. `tools` are those that its agents have."""
+    if kind == "command":
+        return
+    ids: dict[str, dict[str, None]] = {}
+    for task in tasks:
+        for check in task.checks:
+            if obstacle := _obstacle(check, kind, workspaces, tools):
+                ids.setdefault(obstacle, {})[task.id] = None
+    yield from (f"{obstacle} This affects: {listing(list(names))}." for obstacle, names in ids.items())
+
+
+def _obstacle(check: Check, kind: str, workspaces: Workspaces, tools: Collection[str]) -> str | None:
+    policy = workspaces.policy
+    if isinstance(check, FileExists | FileContains):
+        shell_writes = "bash" in tools and (policy.allow_write or not policy.sandboxed)
+        if not (shell_writes or "write_file" in tools or "edit_file" in tools):
+            return f"The agent cannot write the files that tasks check. {_grant('write_file', policy)}"
+    elif isinstance(check, ToolUsed):
+        tool = tool_kind(check.name)
+        if tool in PERMISSIONS and tool not in tools:
+            return f"The agent does not have {check.name}, which tool_used asks for. {_grant(tool, policy)}"
+        if kind == "builtin" and tool not in TOOLS:
+            return f"tool_used names {check.name}, and there is no such tool. Use one of: {', '.join(TOOLS)}."
+    elif isinstance(check, SkillUsed) and (name := check.subject(None)):
+        skills = filter(None, (workspaces.under_test, *workspaces.listed, *workspaces.rivals))
+        if not any(same_skill(name, skill.name) for skill in skills):
+            return f"skill_used names {name}, and there is no such skill. `skills list` shows the skills."
+    return None
+
+
+def _grant(tool: str, policy: Policy) -> str:
+    if getattr(policy, PERMISSIONS[tool]):
+        return f"Add {tool} to the agent's `tools`."
+    return f"Set `{PERMISSIONS[tool]}: true` under execution_policy."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from superqode_opt.backends.base import Model, Price
-from superqode_opt.backends.models import parse_model, split_model
+from superqode_opt.backends.models import maker_of, parse_model, split_model
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.schema import Agent, ModelPolicy, Spec
@@ -76,7 +76,9 @@ def _with_spec_settings(model: Model, policy: ModelPolicy, spec_model: str | Non
     """The spec's URL is its provider's, so another provider's key never goes there. Its price is its model's."""
     config = policy.config
     price = Price(config.price.input, config.price.output) if config.price else None
-    provider = config.provider or _prefix(spec_model) or model.provider
+    # Beside a bare gpt-... name, the URL is not for a claude-... model.
+    implied = maker_of(spec_model) if spec_model and maker_of(model.name) == model.provider else None
+    provider = config.provider or _prefix(spec_model) or implied or model.provider
     try:
         own = parse_model(spec_model or model.name, provider, base_url=config.base_url, price=price)
     except InputError:

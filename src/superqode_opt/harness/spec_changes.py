@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from superqode_opt.core.policy import Policy
+from superqode_opt.harness.runtimes.tools import granted_tools
 from superqode_opt.harness.schema import Agent, Spec
 from superqode_opt.harness.sections import Section
 
@@ -50,10 +52,19 @@ class Difference:
 
 def differences(old: Spec, new: Spec) -> list[Difference]:
     found = [*_of_section(old, new, ""), *_of_agents(old, new)]
-    # An agent CLI may write where a spec states no policy, though the parsed values are the same.
-    if "execution_policy" in old.model_fields_set - new.model_fields_set and not old.execution_policy.allow_write:
+    if _gains_writing_by_default(old, new):
         found.append(Difference("execution_policy.allow_write", False, True))
     return found
+
+
+def _gains_writing_by_default(old: Spec, new: Spec) -> bool:
+    """An agent may write where a spec states no policy, though the parsed values are the same."""
+    if "execution_policy" in new.model_fields_set:
+        return False
+    if "execution_policy" in old.model_fields_set:
+        return not old.execution_policy.allow_write
+    first_workspace = (old.runtime.backend, old.flavor, new.flavor) == ("builtin", "no_tool", "coding")
+    return first_workspace and any(granted_tools(Policy(allow_write=True), each.tools) for each in running_agents(new))
 
 
 def running_agents(spec: Spec) -> Sequence[Agent]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from superqode_opt.cli.output import print_json, say
 from superqode_opt.cli.views.adoption import rollback_command
 from superqode_opt.cli.views.run import show_run
+from superqode_opt.core.text import one_line
 from superqode_opt.staging.record import RunRecord
 from superqode_opt.staging.run_folder import shown_path
 from superqode_opt.staging.store import record_json
@@ -15,17 +16,23 @@ from superqode_opt.workflows.any_text.output import Delivery
 
 
 def show_text_run(result: TextResult, as_json: bool) -> int:
-    """Gives the exit code: 1 where there is no text, since there was no seed and no draft ran."""
+    """Gives the exit code: 1 where no text got a score."""
     run, delivery = result.record, result.delivery
+    crashed = bool(run.candidate.text) and all(each.best.score is None for each in run.scores)
+    if crashed:  # The search's own last words would advise more calls.
+        run = replace(run, summary="No text got a score.")
     if as_json:
         written = {"best_candidate": run.candidate.text, "output": delivery.path if delivery else None}
         print_json(json.loads(record_json(run)) | written)
     else:
         show_run(replace(run, adopt_command=None) if delivery and delivery.adopted else run, as_json)
-        if run.candidate.text:
+        if run.candidate.text and (delivery or not crashed):
             say()
             _show_delivery(run, delivery)
-    return 0 if run.candidate.text else 1
+    if crashed:
+        cause = one_line(run.tasks[0].before.output, 600)
+        say(f"Error: Every evaluator run failed. Mend --evaluator, and run this again. {cause}", err=True)
+    return 0 if run.candidate.text and not crashed else 1
 
 
 def _show_delivery(run: RunRecord, delivery: Delivery | None) -> None:

@@ -77,11 +77,13 @@ class CommandRuntime(_Program):
     command: tuple[str, ...]
     root: Path
     model: Model | None
+    listed_skill: str | None = None
+    """The first that the spec lists, which stands in where no skill is under test."""
 
     @property
     def fingerprint(self) -> str:
         scripts = (path.read_bytes().decode("latin-1") for path in map(self._in_project, self.command) if path)
-        return digest(self.system, str(self.model), *self.command, *scripts)
+        return digest(self.system, str(self.model), str(self.listed_skill), *self.command, *scripts)
 
     def open(self) -> None:
         super().open()
@@ -118,7 +120,8 @@ class CommandRuntime(_Program):
         workspace = assignment.site.workspace
         system_file = workspace.with_name("system.md")
         system_file.write_text(self.system, encoding="utf-8", errors="replace")
-        skill = next((str(each.file) for each in assignment.skills if each.skill.name == assignment.skill_name), "")
+        name = assignment.skill_name or self.listed_skill
+        skill = next((str(each.file) for each in assignment.skills if each.skill.name == name), "")
         own = {"PWD": str(workspace), "SUPERQODE_SKILL_FILE": skill, "SUPERQODE_SYSTEM_FILE": str(system_file)}
         model = {"SUPERQODE_PROVIDER": self.model.provider, "SUPERQODE_MODEL": self.model.name} if self.model else {}
         return {**os.environ, **own, **model}

@@ -15,7 +15,7 @@ from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.policy import Policy, tool_kind
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import ToolCall
-from superqode_opt.harness.runtimes.base import Assignment
+from superqode_opt.harness.runtimes.base import Assignment, Installed
 from superqode_opt.sandbox.changes import inside, is_clutter
 from superqode_opt.sandbox.copying import walk
 from superqode_opt.sandbox.shell import MAX_COMMAND_BYTES
@@ -46,11 +46,17 @@ TOOLS = {
     )
 }
 
+PERMISSIONS = {
+    **dict.fromkeys(("read_file", "list_files", "search"), "allow_read"),
+    **dict.fromkeys(("write_file", "edit_file"), "allow_write"),
+    "bash": "allow_shell",
+}
+"""The key of `execution_policy` that each tool needs."""
+
 
 def granted_tools(policy: Policy, listed: Sequence[str] | None) -> tuple[str, ...]:
     """Those that the policy allows, and that the spec lists if it lists any."""
-    allowed = ["read_file", "list_files", "search"] * policy.allow_read
-    allowed += ["write_file", "edit_file"] * policy.allow_write + ["bash"] * policy.allow_shell
+    allowed = (name for name, key in PERMISSIONS.items() if getattr(policy, key))
     return tuple(name for name in allowed if listed is None or name in map(tool_kind, listed))
 
 
@@ -182,6 +188,9 @@ class Toolbox:
             command = _allowed(command, shell.policy.allowed_commands)
         ran = shell.run(command, min(COMMAND_SECONDS, self._assignment.seconds_left()))
         self._assignment.seconds_left()
+        for each in self._assignment.skills:
+            if _shows(each, command, ran.stdout):
+                self._note_skill(each.skill.name)
         return ran.stdout + (f"\n[ended after {COMMAND_SECONDS:g} s]" if ran.timed_out else f"\n[exit {ran.code}]")
 
     def _load_skill(self, name: str) -> str:
@@ -191,6 +200,14 @@ class Toolbox:
                 folder = each.file.parent.relative_to(self._workspace)
                 return f"{skill_body(each.skill.text)}\n[This skill's files are in {folder}]"
         raise ValueError("no listed skill has that name.")
+
+
+def _shows(installed: Installed, command: str, output: str) -> bool:
+    """Whether a command printed the skill's instructions: their start if it names the skill's folder, else all."""
+    body = skill_body(installed.skill.text).replace("\r\n", "\n").strip()
+    named = f"{installed.file.parent.name}/{installed.file.name}" in command
+    shown = body.partition("\n")[0] if named else body
+    return bool(shown) and installed.file.name in command and shown in output.replace("\r\n", "\n")
 
 
 def _arguments(call: ToolCall) -> dict[str, str]:

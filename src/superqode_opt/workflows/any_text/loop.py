@@ -1,5 +1,6 @@
 """`loop`: a coding agent proposes; this keeps the candidates and runs the evaluator."""
 
+import logging
 import os
 import uuid
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, digest, read_text, write_atomically
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import printable
+from superqode_opt.harness.evaluator_command import path_warnings
 from superqode_opt.harness.evaluator_script import EVALUATOR_TIMEOUT, EvaluatorScript
 from superqode_opt.staging.loop_state import Evaluation, LoopCandidate, LoopState, StateFile, StopRules, Trace
 from superqode_opt.tasks.examples import SINGLE_TASK, load_examples
@@ -122,6 +124,8 @@ def _run(state: LoopState, candidate: LoopCandidate, options: LoopEvalOptions, m
         first_iteration=candidate.id,
     )
     runner.open()
+    for warning in path_warnings(options.evaluator, append_path=True):
+        logging.getLogger(__name__).warning(warning)
     tasks = [Task(name, example) for name, example in state.tasks.items()]
     running = RunOptions(max_workers=options.max_workers)
     with evaluating(runner, {"baseline": len(tasks)}, running, monitor) as evaluator:

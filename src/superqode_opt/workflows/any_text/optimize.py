@@ -12,6 +12,7 @@ from superqode_opt.core.files import digest, read_text
 from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.evaluation.journal import Journal
 from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.harness.evaluator_command import path_warnings
 from superqode_opt.harness.evaluator_script import EVALUATOR_TIMEOUT, EvaluatorScript
 from superqode_opt.harness.options import AGENT_ROLLOUT_TIMEOUT
 from superqode_opt.search.engine import load_engine
@@ -85,6 +86,7 @@ def _job(options: OptimizeTextOptions) -> OpenScaleJob:
         first_iteration=(not artifact.text) + _texts_run_before(options.resume),
     )
     shared = len({task.prompt for task in examples} & {task.prompt for task in valset})
+    overlap = f"The dataset holds {shared:,} of the valset's examples, so the proposer sees those."
     return OpenScaleJob(
         command=COMMAND,
         artifact=artifact,
@@ -101,8 +103,7 @@ def _job(options: OptimizeTextOptions) -> OpenScaleJob:
             "valset": _fingerprint(valset),
             "working folder": digest(str(Path.cwd())),
         },
-        warnings=(f"The dataset holds {shared:,} of the valset's examples, so the proposer sees those.",)
-        * (shared > 0),
+        warnings=(*path_warnings(options.evaluator, append_path=False), *[overlap] * (shared > 0)),
     )
 
 
