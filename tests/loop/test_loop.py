@@ -206,6 +206,33 @@ def test_a_killed_eval_leaves_its_candidate_pending(loop, spawn):
     assert loop("eval", "--evaluator", "echo 4", "--json").json["status"]["best_score"] == 4
 
 
+@pytest.mark.parametrize(("change", "again"), [("nothing", "3"), ("script", "123"), ("flag", "123"), ("loop", "123")])
+def test_a_killed_eval_does_not_pay_for_its_finished_examples_twice(loop, spawn, change, again):
+    (loop.folder / "data.json").write_text("[1, 2, 3]")
+    script, calls = loop.folder / "score.sh", loop.folder / "calls"
+    script.write_text(
+        'printf "$GEPA_EXAMPLE" >> calls\n'
+        'if [ "$GEPA_EXAMPLE" = 3 ] && [ ! -e started ]; then touch started; sleep 60; fi\n'
+        'echo "$GEPA_EXAMPLE"\n'
+    )
+    loop.start("seed", "--dataset", "data.json")
+    evaluator = ("--evaluator", "sh score.sh")
+    process = spawn("loop", "eval", "--state", "run.json", *evaluator, cwd=loop.folder, env={"TMPDIR": "."})
+    wait_for(loop.folder / "started")
+    process.kill()
+    process.wait()
+    calls.unlink()
+    if change == "script":
+        script.write_text(script.read_text() + "# mended\n")
+    if change == "loop":
+        loop.start("seed", "--dataset", "data.json", "--force")
+
+    result = loop("eval", *evaluator, "--json", *["--candidate-id", "0"] * (change == "flag"))
+    assert (result.json["status"]["best_score"], calls.read_text()) == (2, again)
+    assert ("had scored 2 examples" in result.stderr) == (change == "nothing")
+    assert not list(loop.folder.glob(".run.json.locks/*.jsonl"))
+
+
 def test_installing_the_skill_overwrites_nothing_unasked(cli, tmp_path):
     installed = tmp_path / ".agents/skills/superqode-opt/SKILL.md"
     assert [cli("loop", "install-skill", cwd=tmp_path).code for _ in range(2)] == [0, 0]

@@ -44,6 +44,12 @@ def path_warnings(command: str, *, append_path: bool) -> tuple[str, ...]:
     return (f"--evaluator does not pass the candidate's path on to its script. {advice}",) * doubtful
 
 
+def script_versions(command: str) -> list[str]:
+    """For each file that the command names, a mark that changes when it is edited."""
+    words = (word.strip("'\"") for word in (command.strip(), *command.split()))
+    return [f"{word}:{Path(word).stat().st_mtime_ns}" for word in words if os.path.isfile(word)]  # noqa: PTH113
+
+
 def _wants_an_argument(word: str) -> bool:
     if not (os.path.isfile(word) and os.access(word, os.R_OK)):  # noqa: PTH113
         return False

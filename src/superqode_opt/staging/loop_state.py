@@ -82,6 +82,11 @@ class LoopState(_Stored):
         """For each candidate that has been evaluated, in the order of their first evaluations."""
         return {evaluation.candidate: evaluation for evaluation in self.evaluations}
 
+    def candidate(self, number: int) -> LoopCandidate:
+        if not 0 <= number < len(self.candidates):
+            raise InputError(f"There is no candidate {number}. The last is {len(self.candidates) - 1}.")
+        return self.candidates[number]
+
     @property
     def pending(self) -> list[int]:
         return sorted(set(range(len(self.candidates))) - set(self.latest))
@@ -142,14 +147,21 @@ class StateFile:
             return None
         return lock
 
+    def journal(self, candidate: int) -> Path:
+        """Where the holder of its claim keeps each example's result, until they are all in the state."""
+        return self._beside(f"candidate-{candidate}.jsonl")
+
     def _require(self) -> None:
         if not self.path.exists():
             raise InputError.at(self.path, None, "does not exist. Check --state, or run `loop init` first.")
 
     def _lock(self, name: str) -> FileLock:
+        return FileLock(self._beside(name))
+
+    def _beside(self, name: str) -> Path:
         real = self.path.resolve()
         folder = real.with_name(f".{real.name}.locks")
         folder.mkdir(parents=True, exist_ok=True)
         if not (ignore := folder / ".gitignore").exists():
             ignore.write_text("*\n")
-        return FileLock(folder / name)
+        return folder / name

@@ -64,10 +64,10 @@ def eval_(as_json: bool, **given: Any) -> None:
     """
     from superqode_opt.cli.views.loop import show_evaluated
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.any_text import loop as workflow
+    from superqode_opt.workflows.any_text.loop_eval import LoopEvalOptions, evaluate
 
     with watching(as_json) as monitor:
-        evaluated, standing = workflow.evaluate(workflow.LoopEvalOptions(**flags.given(given)), monitor)
+        evaluated, standing = evaluate(LoopEvalOptions(**flags.given(given)), monitor)
     show_evaluated(evaluated, standing, as_json)
 
 

@@ -1,22 +1,16 @@
-"""`loop`: a coding agent proposes; this keeps the candidates and runs the evaluator."""
+"""`loop`: a coding agent proposes, and this keeps the candidates. `loop_eval` scores them."""
 
-import logging
 import os
 import uuid
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, digest, read_text, write_atomically
-from superqode_opt.core.progress import Monitor
+from superqode_opt.core.files import MEGABYTE, read_text, write_atomically
 from superqode_opt.core.text import printable
-from superqode_opt.harness.evaluator_command import path_warnings
-from superqode_opt.harness.evaluator_script import EVALUATOR_TIMEOUT, EvaluatorScript
-from superqode_opt.staging.loop_state import Evaluation, LoopCandidate, LoopState, StateFile, StopRules, Trace
+from superqode_opt.staging.loop_state import LoopCandidate, LoopState, StateFile, StopRules, Trace
 from superqode_opt.tasks.examples import SINGLE_TASK, load_examples
-from superqode_opt.tasks.task import Task
 from superqode_opt.workflows.any_text.loop_status import LoopStatus, status_of
 
 MAX_CANDIDATE_BYTES = 10 * MEGABYTE
@@ -30,15 +24,6 @@ class InitOptions:
     objective: str
     dataset: Path | None = None
     force: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class LoopEvalOptions:
-    state: Path
-    evaluator: str
-    candidate_id: int | None = None
-    timeout: float = EVALUATOR_TIMEOUT
-    max_workers: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,62 +61,10 @@ def mutate(path: Path, candidate: Path, parent: int | None, why: str) -> LoopCan
         state = file.read()
         if twin := next((each for each in state.candidates if each.text == text), None):
             raise InputError.at(candidate, None, f"is the same as candidate {twin.id}. Try a different edit.")
-        parent = status_of(state).next_parent if parent is None else _candidate(state, parent).id
+        parent = status_of(state).next_parent if parent is None else state.candidate(parent).id
         added = LoopCandidate(id=len(state.candidates), parent=parent, why=printable(why), text=text)
         file.write(state.model_copy(update={"candidates": (*state.candidates, added)}))
     return added
-
-
-def evaluate(options: LoopEvalOptions, monitor: Monitor) -> tuple[Evaluated, LoopStatus]:
-    """The state is not locked while the evaluator runs: only the one candidate is claimed."""
-    file = StateFile(options.state)
-    with ExitStack() as claims:
-        with file.locked():
-            before = file.read()
-            candidate = _claim(file, before, options.candidate_id, claims)
-        traces = _run(before, candidate, options, monitor)
-        evaluation = Evaluation(candidate=candidate.id, evaluator=digest(options.evaluator.strip()), traces=traces)
-        with file.locked():
-            state = file.read()
-            if state.loop_id != before.loop_id:
-                raise InputError.at(file.path, None, "was started afresh while the evaluator ran. Run it again.")
-            state = state.model_copy(update={"evaluations": (*state.evaluations, evaluation)})
-            file.write(state)
-    return Evaluated(candidate, traces, state.tasks), status_of(state)
-
-
-def _claim(file: StateFile, state: LoopState, asked: int | None, claims: ExitStack) -> LoopCandidate:
-    wanted = state.pending[::-1] if asked is None else [_candidate(state, asked).id]
-    for number in wanted:
-        if lock := file.claim(number):
-            claims.callback(lock.release)
-            return state.candidates[number]
-    if wanted:
-        raise InputError(f"Another `loop eval` is running candidate {wanted[0]}. Wait for it, then see `loop status`.")
-    raise InputError("Every candidate has been evaluated. Add one with `loop mutate`, or give --candidate-id.")
-
-
-def _run(state: LoopState, candidate: LoopCandidate, options: LoopEvalOptions, monitor: Monitor) -> tuple[Trace, ...]:
-    # Imported here, since an agent runs the other commands many times and they need none of it.
-    from superqode_opt.workflows.evaluating import evaluating
-    from superqode_opt.workflows.options import RunOptions
-
-    runner = EvaluatorScript(
-        options.evaluator,
-        file_name=Path(state.seed_path).name,
-        timeout=options.timeout,
-        append_path=True,
-        first_iteration=candidate.id,
-    )
-    runner.open()
-    for warning in path_warnings(options.evaluator, append_path=True):
-        logging.getLogger(__name__).warning(warning)
-    tasks = [Task(name, example) for name, example in state.tasks.items()]
-    running = RunOptions(max_workers=options.max_workers)
-    with evaluating(runner, {"baseline": len(tasks)}, running, monitor) as evaluator:
-        evaluator.announce(f"candidate {candidate.id}")
-        outcomes = evaluator.run(evaluator.first_pass(candidate.text, tasks), "baseline")
-    return tuple(Trace(task=o.task_id, status=o.status, score=o.score, diagnostics=o.reason) for o in outcomes)
 
 
 def status(path: Path, overrides: Mapping[str, object]) -> LoopStatus:
@@ -143,7 +76,7 @@ def traces(path: Path, last: int | None, candidate_id: int | None) -> tuple[list
     """The newest first."""
     state = StateFile(path).read()
     latest = state.latest
-    numbers = sorted(latest, reverse=True) if candidate_id is None else [_candidate(state, candidate_id).id]
+    numbers = sorted(latest, reverse=True) if candidate_id is None else [state.candidate(candidate_id).id]
     shown = [Evaluated(state.candidates[n], latest[n].traces, state.tasks) for n in numbers if n in latest]
     return shown[:last], status_of(state)
 
@@ -153,7 +86,7 @@ def export(path: Path, output: Path | None, candidate_id: int | None, force: boo
     number = status_of(state).best_id if candidate_id is None else candidate_id
     if number is None:
         raise InputError("No candidate has a score yet. Run `loop eval`, or give --candidate-id.")
-    candidate = _candidate(state, number)
+    candidate = state.candidate(number)
     if output:
         if _same_file(output, path):
             raise InputError.at(output, None, "is the state file. Give another --output.")
@@ -172,12 +105,6 @@ def install_skill(folder: Path, force: bool) -> Path:
         raise InputError.at(target, None, "already exists, with other text. Give --force to replace it.")
     write_atomically(target, text)
     return target
-
-
-def _candidate(state: LoopState, number: int) -> LoopCandidate:
-    if not 0 <= number < len(state.candidates):
-        raise InputError(f"There is no candidate {number}. The last is {len(state.candidates) - 1}.")
-    return state.candidates[number]
 
 
 def _same_file(one: Path, other: Path) -> bool:
