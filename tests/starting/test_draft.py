@@ -113,8 +113,14 @@ def test_an_empty_list_is_filled(draft, project):
     assert (project / "t.yaml").read_text().startswith("tasks:  # soon\n  # Model-written by openai/small.")
 
 
+def test_a_file_with_only_a_heading_gets_its_list(draft, project):
+    (project / "t.yaml").write_text("name: a\n")
+    draft("--count", 1)
+    assert (project / "t.yaml").read_text().startswith("name: a\ntasks:\n  # Model-written by openai/small.")
+
+
 @pytest.mark.parametrize(
-    "text", ["tasks: [{prompt: a}]\n", "{checks: []}", "tasks:\n  - promt: a\n", "name: a\n", "hi"]
+    "text", ["tasks: [{prompt: a}]\n", "{checks: []}", "tasks:\n  - promt: a\n", "runtime: a\n", "hi"]
 )
 def test_a_file_that_cannot_be_added_to_is_refused_before_any_call(draft, project, api, text):
     (project / "t.yaml").write_text(text)
@@ -160,6 +166,7 @@ def test_a_failure_keeps_what_was_paid_for(draft, project, api):
     result = draft()
 
     assert (result.code, result.json["added"]) == (1, ["vt-100"])
+    assert result.json["errors"][0].startswith("The drafting model")
     assert len(load_tasks(project / "t.yaml").tasks) == 1
 
 

@@ -27,8 +27,18 @@ class AdvisorBudgetError(BudgetError):
 
 
 class Advisor:
-    def __init__(self, model: Model, backend: Backend, evaluator: Evaluator, max_cost: float | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        backend: Backend,
+        evaluator: Evaluator,
+        max_cost: float | None = None,
+        *,
+        role: str = "proposer",
+    ) -> None:
+        """`role` is what messages call the model."""
         self._model, self._backend, self._evaluator, self._max_cost = model, backend, evaluator, max_cost
+        self._role = role
         self._asked: Counter[str] = Counter()
         self._refusals = 0
 
@@ -53,14 +63,15 @@ class Advisor:
         spare = min(own_left, self._spare_money())
         if spare == math.inf:
             return Request("", messages)
+        next_call = f"The next call to the {self._role}"
         for limit in _OUTPUT_LIMITS_UNDER_A_CAP:
             request = Request("", messages, max_tokens=limit)
             if (price := quote(self._model, request)) and price.ceiling <= max(0.0, spare):
                 if price.ceiling > self._evaluator.money_left():
-                    raise CapError(f"The next proposal could cost ${price.ceiling:.4f}, past --max-cost. Raise it.")
+                    raise CapError(f"{next_call} could cost ${price.ceiling:.4f}, past --max-cost. Raise it.")
                 return request
         flag = "--max-reflection-cost" if spare == own_left else "--max-cost"
-        raise AdvisorBudgetError(f"The next proposal could cost more than is left of {flag}.")
+        raise AdvisorBudgetError(f"{next_call} could cost more than is left of {flag}.")
 
     def _spare_money(self) -> float:
         """What `--max-cost` leaves once the gate and the proof are paid for, at the mean price of a rollout so far."""
@@ -76,9 +87,9 @@ class Advisor:
         except (RolloutError, UnavailableError, FatalError) as error:
             self._refusals += 1
             if isinstance(error, RolloutError) and self._refusals <= _TOLERATED_REFUSALS:
-                _log.warning("A proposal was skipped: %s", error)
+                _log.warning("A call to the %s was skipped: %s", self._role, error)
                 return Transcript("", error.usage)
             # A proposer that cannot answer must not look like one that has nothing to say.
-            raise FatalError(f"The proposer ({self._model}) failed: {error}") from error
+            raise FatalError(f"The {self._role} ({self._model}) failed: {error}") from error
         self._refusals = 0
         return transcript

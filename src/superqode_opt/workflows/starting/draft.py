@@ -60,7 +60,7 @@ def draft(plan: DraftPlan, progressed: Callable[[int], None]) -> Drafted:
         closing(connect(plan.model, timeout=options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend,
         evaluating(Variants({}), {}, options, Monitor()) as evaluator,
     ):
-        advisor = Advisor(plan.model, backend, evaluator)
+        advisor = Advisor(plan.model, backend, evaluator, role="drafting model")
         try:
             for number in range(plan.most_calls):
                 if drafts.missing:
