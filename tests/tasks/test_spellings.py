@@ -84,6 +84,9 @@ def test_brackets_that_may_be_text_get_a_warning(load):
         *((line, "error") for line in ("nosuchprog 2>/dev/null", "nosuchprog | cat", "/no/such", "sh given.sh")),
         *((line, "failed") for line in ("./run", "cd . && bin/run", "bash run.sh", "./made.sh", "sh made.sh")),
         ("timeout 5 ./run", "failed"),
+        ("python3 -S -m pytest", "error"),  # -S hides what is installed.
+        ("python3 -S -m pytest 2>&1 | tail", "error"),
+        ("python3 -S -m greeter", "failed"),
         ("nosuchprog || true", "passed"),
     ],
 )

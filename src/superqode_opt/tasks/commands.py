@@ -14,12 +14,17 @@ _COMPLAINT = re.compile(
     r"(?P<why>(?:command )?not found|No such file|Permission denied|Is a directory|cannot execute|.*bad interpreter)",
     re.MULTILINE,
 )
+# Any other module may be one that the agent was asked to write.
+_PYTHON_TOOLS = "pytest|nose2|tox|nox|coverage|mypy|pyright|ruff|flake8|pylint|black|isort|bandit|pip"
+_NO_PYTHON_TOOL = re.compile(rf"^\S*python[\d.]*: No module named ({_PYTHON_TOOLS})$", re.MULTILINE)
 _QUOTED = re.compile("['\u2018](.+)['\u2019]")
 
 
 def missing_program(command: str, ran: ProcessResult, made: Collection[str], brought: Collection[str]) -> str | None:
     """What kept the command from running, unless it is the agent's fault. The agent `made` and the check `brought`."""
     complaints, words = list(_COMPLAINT.finditer(ran.stdout)), _WORD.findall(command)
+    if (tool := _NO_PYTHON_TOOL.search(ran.stdout)) and tool[1] in words and "||" not in command:
+        return tool[1]
     if ran.code not in _CANNOT_RUN:
         # `!`, a pipe and `;` hide the exit code. With `||`, the author has planned for a missing program.
         unknown = (c["name"] for c in complaints if c["why"] == "command not found" and c["by"].endswith("/bash"))
