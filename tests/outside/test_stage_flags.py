@@ -62,7 +62,7 @@ def test_a_regressed_run_gives_the_command_that_allows_it_and_keeps_its_time(wor
     result = stage(RULE, "--live", "--output", "out")
     command, file = result.stdout.splitlines()[-1].strip(), world.root / "out/report.json"
     assert result.code == 2 and command in run("skills", "review", "out").stdout
-    assert command in (world.root / "out/report.md").read_text()
+    assert all(command in (world.root / "out" / name).read_text() for name in ("report.md", "report.html"))
     record = json.loads(file.read_text())
     assert (record["report_json_path"], record["metadata"]["heldout_gate"]["accepted"]) == (str(file), False)
     record["spend"]["seconds"] = 700

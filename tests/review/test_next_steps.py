@@ -51,6 +51,8 @@ def test_idle_flags_warn(project):
     planned = ("skills", "optimize", "notes", *INPUTS, "--max-merge-invocations", "2")
     assert "without --use-merge" in project(*planned).stderr
     assert "without --use-merge" not in project(*planned, "--use-merge").stderr
+    assert "--force does nothing" in project(*planned, "--force").stderr
+    assert "--force does nothing" not in project(*planned, "--force", "--output", "out").stderr
 
 
 def test_other_spellings(project):

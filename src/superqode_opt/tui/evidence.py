@@ -53,8 +53,11 @@ def _facts(run: RunRecord) -> Iterator[Text | str]:
     if run.blocked_gain:
         yield wording.blocked_gain(run.blocked_gain)
         yield plain(run.blocked_gain.command, "bold")
-    if run.stop_reason:
-        yield f"The search stopped because {run.stop_reason}."
+    if run.allow_command:
+        yield wording.ALLOW_BREAKS
+        yield plain(run.allow_command, "bold")
+    if stopped := wording.why_it_stopped(run):
+        yield stopped
     scorer = "Evaluator" if run.scores else "Model"
     yield f"{scorer}: {run.metadata.model}. Proposer: {run.metadata.proposer or 'none'}."
     yield f"Spent: {wording.spend(run)}"

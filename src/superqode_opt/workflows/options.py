@@ -49,6 +49,11 @@ class PipelineOptions(RunOptions, SearchOptions):
     resume: str | None = None
     cache_evaluation: bool = False
 
+    @property
+    def names_a_destination(self) -> bool:
+        """Something that `force` could replace. Otherwise a run gets a new folder."""
+        return self.output is not None
+
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizeSkillOptions(PipelineOptions, BoundsOptions):

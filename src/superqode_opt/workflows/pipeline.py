@@ -88,8 +88,12 @@ def run_pipeline(job: Job, options: PipelineOptions, monitor: Monitor) -> RunRec
 
 
 def _idle_flags(options: PipelineOptions) -> list[str]:
-    idle = options.max_merge_invocations != PipelineOptions.max_merge_invocations and not options.use_merge
-    return ["--max-merge-invocations does nothing without --use-merge."] * idle
+    found = []
+    if options.max_merge_invocations != PipelineOptions.max_merge_invocations and not options.use_merge:
+        found.append("--max-merge-invocations does nothing without --use-merge.")
+    if options.force and not (options.names_a_destination or options.resume):
+        found.append("--force does nothing without --output.")
+    return found
 
 
 def _resumable(error: SuperqodeOptError | OSError, run: OpenRun, resume: str) -> SuperqodeOptError:

@@ -44,6 +44,10 @@ class OptimizeTextOptions(PipelineOptions):
     """Evaluators often time the candidate, or share files."""
 
     @property
+    def names_a_destination(self) -> bool:
+        return self.output_file is not None
+
+    @property
     def model_timeout(self) -> float:
         """`--timeout` is the evaluator's, and a whole rewrite can take minutes."""
         return AGENT_ROLLOUT_TIMEOUT

@@ -46,6 +46,10 @@ class OptimizeHarnessOptions(PipelineOptions, BoundsOptions, BridgeOptions):
         return self.backend != OWN_BACKEND or self.export_only
 
     @property
+    def names_a_destination(self) -> bool:
+        return bool(self.output or self.project_dir)
+
+    @property
     def proposals(self) -> int:
         if self.budget is not None:
             return self.budget
