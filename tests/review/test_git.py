@@ -57,6 +57,15 @@ def test_a_new_skill_passes_even_before_the_first_commit(project):
     assert (result.code, result.json["new_skill"], project.api.calls) == (0, True, [])
 
 
+def test_a_skill_that_git_ignores_is_an_error_and_no_new_skill(repository):
+    (repository.root / ".gitignore").write_text("build/\n")
+    (repository.root / "build").mkdir()
+    (repository.root / "build/SKILL.md").write_text(SKILL)
+    result = check(repository, "build/SKILL.md")
+    assert result.code == 1
+    assert "git ignores it" in result.stderr
+
+
 def test_a_moved_or_linked_skill_keeps_its_baseline(repository):
     git(repository, "mv", ".agents/skills/notes", ".agents/skills/memos")
     (repository.root / "link.md").symlink_to(".agents/skills/memos/SKILL.md")

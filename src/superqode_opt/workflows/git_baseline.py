@@ -20,9 +20,12 @@ def text_at(ref: str, file: Path) -> str | None:
     if found.returncode:
         raise InputError.at(file, None, f"has no history to compare with ({_complaint(found)}). Give a baseline file.")
     top = Path(os.fsdecode(found.stdout.rstrip(b"\r\n"))).resolve()
-    commit = _commit(top, ref)
-    name = commit and _name_at(top, commit, file.relative_to(top).as_posix())
+    commit, current = _commit(top, ref), file.relative_to(top).as_posix()
+    name = commit and _name_at(top, commit, current)
     if not name:
+        # Or it would be new, and pass, every time.
+        if _listed(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", current):
+            raise InputError.at(file, None, "has no history, since git ignores it. Commit it, or give a baseline file.")
         return None
     shown, place = _git(top, "cat-file", "--filters", f"{commit}:{name}"), f"{PREFIX}{ref}:{name}"
     if shown.returncode:
