@@ -58,6 +58,14 @@ def test_a_refusal_is_an_error_of_its_kind(agent, stream, kind, words, replay, w
 
 
 @every_agent
+def test_a_refused_call_is_told_from_one_that_ran_and_failed(agent, replay, workspace):
+    replay(agent, "refused")
+    *refused, failed = run(agent, workspace).tool_calls
+    assert [call.refused for call in refused] == ([] if agent == "codex" else [True, True])  # Codex streams none.
+    assert ("missing" in failed.result, failed.refused) == (True, False)
+
+
+@every_agent
 def test_a_run_ends_once_the_skill_is_loaded(agent, replay, workspace):
     replay(agent, "work", after="sleep 60")
     transcript = run(agent, workspace, stop_when_used="greet")

@@ -12,6 +12,7 @@ from superqode_opt.core.usage import Usage
 
 _LOGIN_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "model")
 _INPUT_KEYS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_NO_SUCH_TOOL = "<tool_use_error>Error: No such tool"
 
 
 def _launch(request: AgentRequest, scratch: Path) -> Launch:
@@ -75,6 +76,8 @@ def _read(event: Event, session: Session) -> None:
     match event.get("type"):
         case "system" if event.get("subtype") == "api_retry":
             session.fail(event.get("error"), event.get("error_status"))
+        case "system" if event.get("subtype") == "permission_denied":
+            session.refuse(event["tool_use_id"])
         case "assistant" if not event.get("error"):
             _read_turn(event["message"], session)
         case "user" if isinstance(event["message"]["content"], list):
@@ -96,6 +99,8 @@ def _read_turn(message: Event, session: Session) -> None:
 
 def _read_tool_result(block: Event, session: Session) -> None:
     call = session.result(block["tool_use_id"], block.get("content"))
+    if block.get("is_error") and call.result.startswith(_NO_SUCH_TOOL):
+        session.refuse(call.id)
     if call.name == "Skill" and not block.get("is_error"):
         session.load_skill(json.loads(call.arguments)["skill"].lstrip("/"))
 

@@ -20,6 +20,7 @@ _AGENT = "superqode-opt"
 _ALIAS = "-in-workspace"
 _LOGGED_ERROR = re.compile(r'level=ERROR .*?\berror="((?:[^"\\]|\\.)*)"')
 _NAME_LINE = re.compile(rb"^name[ \t]*:[^\r\n]*", re.MULTILINE)
+_REFUSALS = ("Model tried to call unavailable tool", "The user has specified a rule")
 _renaming = threading.Lock()  # The agents of a parallel workflow may share a workspace.
 
 
@@ -120,6 +121,8 @@ def _read_tool(part: Event, session: Session) -> None:
     state = part["state"]
     session.call(part["callID"], part["tool"], state["input"], part["messageID"])
     call = session.result(part["callID"], state.get("output") or state.get("error"))
+    if state["status"] == "error" and call.result.startswith(_REFUSALS):
+        session.refuse(call.id)
     if call.name == "skill" and state["status"] == "completed":
         session.load_skill(state["input"]["name"].removesuffix(_ALIAS))
 

@@ -43,7 +43,9 @@ def _read(event: Event, session: Session) -> None:
         case "message_end" if event["message"]["role"] == "assistant":
             _read_turn(event["message"], session)
         case "tool_execution_end":
-            session.result(event["toolCallId"], event["result"]["content"])
+            call = session.result(event["toolCallId"], event["result"]["content"])
+            if event.get("isError") and call.result == f"Tool {call.name} not found":
+                session.refuse(call.id)
         case "agent_end":
             session.finished = True
 

@@ -45,6 +45,11 @@ class Session:
                 self.load_skill(name)
         return call
 
+    def refuse(self, call_id: str) -> None:
+        """The agent did not run this call: it has no such tool, or its rules forbid it."""
+        if call_id in self.calls:
+            self.calls[call_id] = replace(self.calls[call_id], refused=True)
+
     def load_skill(self, name: str) -> None:
         if name and name not in self.skills:
             self.skills.append(name)
