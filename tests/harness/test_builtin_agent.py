@@ -65,7 +65,9 @@ def test_the_policy_and_the_list_decide_the_tools(coding):
     keys = {"execution_policy": {}, "agents": [{"tools": ["grep", "write_file", "todo_write"]}]}
     assert answers(coding, use("write_file", path="a", content=""), **keys)[0].startswith("Error: there is no such")
     assert offered(coding.api.calls[0]) == ["search", "load_skill"]
-    assert "the tool write_file, the tool todo_write" in coding.built[0].warnings[0]
+    unknown, forbidden = coding.built[0].warnings
+    assert "does not use the tool todo_write" in unknown
+    assert "write_file needs `allow_write: true`" in forbidden
 
 
 def test_nothing_rides_along_with_an_allowed_command(coding):

@@ -21,6 +21,7 @@ from superqode_opt.tasks.workspace_checks import ToolUsed
 )
 def test_a_refused_call_is_no_use_of_the_tool(tmp_path, name, granted, command, used):
     site = Shell(tmp_path, Policy(sandbox="none", allowed_commands=("false",)))
-    toolbox = Toolbox(SimpleNamespace(site=site, stop_when_used=None, seconds_left=lambda: 30), (granted,))
+    assignment = SimpleNamespace(site=site, skills=(), stop_when_used=None, seconds_left=lambda: 30)
+    toolbox = Toolbox(assignment, (granted,))
     calls = toolbox.answer([ToolCall(name, f'{{"command": "{command}"}}')])
     assert ToolUsed(name).run(Attempt(Transcript("", tool_calls=calls))).passed is used

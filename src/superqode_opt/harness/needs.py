@@ -1,6 +1,5 @@
 """What tasks need of a harness, checked before anything is spent."""
 
-import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from superqode_opt.backends.agents.registry import AGENTS
@@ -11,7 +10,7 @@ from superqode_opt.harness.runtimes.tools import PERMISSIONS, TOOLS
 from superqode_opt.harness.schema import Spec
 from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.sandbox.shell import sandbox_problem
-from superqode_opt.tasks.task import Check, Task
+from superqode_opt.tasks.task import Check, Task, missing_inputs
 from superqode_opt.tasks.workspace_checks import (
     WORKSPACE_CHECKS,
     Command,
@@ -42,9 +41,7 @@ def unmet_needs(tasks: Sequence[Task], name: str, kind: str, workspaces: Workspa
     def having(test: Callable[[Check], bool]) -> str:
         return listing([task.id for task in tasks if any(map(test, task.checks))])
 
-    sources = dict.fromkeys(source for task in tasks for source in task.sources)
-    if missing := [str(source) for source in sources if not os.path.exists(source)]:  # noqa: PTH110 (never raises)
-        yield f"Missing input files: {listing(missing)}."  # As the task file words it, so a plan says it once.
+    yield from missing_inputs(tasks)
     if workspaces is None:
         if ids := having(lambda check: isinstance(check, WORKSPACE_CHECKS)):
             yield (

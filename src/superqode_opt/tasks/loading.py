@@ -20,7 +20,7 @@ from superqode_opt.tasks.paths import CONTROL, placed_file
 from superqode_opt.tasks.schema import MAX_TASKS, EvaluatorEntry, TaskEntry, TaskFileEntry
 from superqode_opt.tasks.source import Source, too_many_tasks
 from superqode_opt.tasks.spellings import bracket_warnings
-from superqode_opt.tasks.task import Check, Fingerprints, Split, Task, TaskFile, Withheld, own_files
+from superqode_opt.tasks.task import Check, Fingerprints, Split, Task, TaskFile, Withheld, missing_inputs, own_files
 from superqode_opt.tasks.text_checks import Contains, Regex
 from superqode_opt.tasks.workspace_checks import Command
 
@@ -213,8 +213,6 @@ def _warnings(tasks: list[Task], null_references: list[str]) -> Iterator[str]:
         yield f"{plural(len(unchecked), 'task')} with no check will pass on any reply: {listing(unchecked)}."
     if repeats := [f"{task.id} (as {twin.id})" for task, twin in splits.repeated_prompts(tasks)]:
         yield f"A held-out task that repeats a held-in prompt proves nothing: {listing(repeats)}."
-    sources = dict.fromkeys(source for task in tasks for source in task.sources)
-    if missing := [str(source) for source in sources if not os.path.exists(source)]:  # noqa: PTH110 (never raises)
-        yield f"Missing input files: {listing(missing)}."
+    yield from missing_inputs(tasks)
     if null_references:
         yield f'A reference with no value is left out (for the word, write "null"): {listing(null_references)}.'

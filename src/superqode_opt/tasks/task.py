@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import CheckResult
+from superqode_opt.core.text import listing
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.changes import FileChange
 from superqode_opt.sandbox.shell import Shell
@@ -137,3 +138,10 @@ def _contents(path: Path) -> str:
         return "folder" if path.is_dir() else "missing"
     with path.open("rb") as file:
         return f"{hashlib.file_digest(file, 'sha256').hexdigest()}:{os.access(path, os.X_OK)}"
+
+
+def missing_inputs(tasks: Iterable[Task]) -> Iterator[str]:
+    """One message, if any: a plan warns with it, and a live run stops with it."""
+    sources = dict.fromkeys(source for task in tasks for source in task.sources)
+    if missing := [str(source) for source in sources if not os.path.exists(source)]:  # noqa: PTH110 (never raises)
+        yield f"Missing input files: {listing(missing)}. Paths under `files` start at the task file's folder."
