@@ -1,6 +1,7 @@
 """Fixtures for every test. None can reach a real provider, an agent CLI or the developer's own skills."""
 
 import os
+import signal
 import socket
 import sys
 from contextlib import ExitStack, closing
@@ -57,6 +58,13 @@ def session_environment(tmp_path_factory, closed_url):
     }
     with patch.dict(os.environ, environment, clear=True):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible_children():
+    """A shell's background job ignores Ctrl-C, and so would each process that a test starts."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

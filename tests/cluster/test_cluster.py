@@ -88,8 +88,7 @@ def stuck(api):
 @pytest.mark.integration
 def test_ctrl_c_ends_a_local_cluster_in_silence(spawn, tmp_path, command, api):
     asked = stuck(api)
-    own_terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    process = spawn(*command, "--executor", "dask", "--max-workers", 1, cwd=tmp_path, **own_terminal)
+    process = spawn(*command, "--executor", "dask", "--max-workers", 1, cwd=tmp_path, start_new_session=True)
     assert asked.wait(120)
     os.killpg(process.pid, signal.SIGINT)
     _, stderr = process.communicate(timeout=30)  # The pipes close only once the workers have ended too.

@@ -87,7 +87,7 @@ def test_a_noisy_run_is_retraced_with_no_new_call(cli, referee):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_a_run_whose_requests_hang(project, spawn, stop):
     reached = hang_from(project, 6)
-    process = spawn(*project.arguments(), cwd=project.root, preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL))
+    process = spawn(*project.arguments(), cwd=project.root)
     assert reached.wait(60)
     process.send_signal(stop)
     stdout, stderr = process.communicate(timeout=8)

@@ -96,8 +96,7 @@ def test_nothing_outlives_the_program(tmp_path, number):
         remove_abandoned(tmp_path)
         return list(tmp_path.glob(f"{PREFIX}*"))
 
-    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + PROGRAM
-    with subprocess.Popen([sys.executable, "-c", start, HOLD + "wait"], cwd=tmp_path) as program:
+    with subprocess.Popen([sys.executable, "-c", PROGRAM, HOLD + "wait"], cwd=tmp_path) as program:
         try:
             assert soon((tmp_path / "held").exists)
             assert sweep()
