@@ -55,7 +55,8 @@ def run_once(set_up: Callable[[Path, int, str], Setup], count: int, model: EchoM
         )
     print(
         f"      {set_up.__name__:<11}{count:>7,} tasks {timing.seconds:6.2f} s {timing.cpu_seconds:6.2f} s of CPU "
-        f"{timing.mebibytes:4.0f} MiB {len(model.prompts):>7,} requests, {model.most_at_once} at once",
+        f"{timing.mebibytes:4.0f} MiB {len(model.prompts):>7,} requests, {model.most_at_once} at once, "
+        f"{timing.stolen_seconds:.1f} s stolen",
         flush=True,
     )
     return timing

@@ -15,6 +15,8 @@ class Timing:
     mebibytes: float
     """The peak resident memory of its largest process."""
     printed: str
+    stolen_seconds: float
+    """CPU time that a virtual machine's host gave to others meanwhile. The load average does not show it."""
 
 
 def timed(command: Sequence[str], folder: Path, environment: Mapping[str, str] | None = None) -> Timing:
@@ -22,7 +24,7 @@ def timed(command: Sequence[str], folder: Path, environment: Mapping[str, str] |
     (folder / "home").mkdir(exist_ok=True)
     env = {"PATH": "/usr/bin:/bin", "HOME": str(folder / "home"), "LANG": "C.UTF-8", **(environment or {})}
     with (folder / "stdout").open("w") as stdout, (folder / "stderr").open("w") as stderr:
-        started = time.perf_counter()
+        stolen, started = _stolen(), time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
         _, status, used = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
@@ -31,4 +33,8 @@ def timed(command: Sequence[str], folder: Path, environment: Mapping[str, str] |
     if process.returncode:
         said = printed[-2000:] + (folder / "stderr").read_text()[-2000:]
         raise SystemExit(f"{' '.join(command)} exited {process.returncode}:\n{said}")
-    return Timing(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, printed)
+    return Timing(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, printed, _stolen() - stolen)
+
+
+def _stolen() -> float:
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
