@@ -7,13 +7,13 @@ A handler returns the reply's text, a `Use` of a tool, `failure(401)` or `HANG`.
 """
 
 import json
-import threading
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
 from tests.support.fake_api import HANG, Raw, failure
+from tests.support.loopback import LoopbackServer
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 7
 """What every answer reports."""
@@ -115,22 +115,11 @@ def _chat(reply, model, call_id):
 _APIS = {"/v1/messages": _messages, "/v1/responses": _responses, "/v1/chat/completions": _chat}
 
 
-class AgentMock(ThreadingHTTPServer):
+class AgentMock(LoopbackServer):
     def __init__(self, handler=lambda turn: "ok"):
-        super().__init__(("127.0.0.1", 0), _Connection)
+        super().__init__(_Connection)
         self.handler = handler
         self.turns = []
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.stopping = threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.stopping.set()
-        self.shutdown()
-        self.server_close()
 
     @property
     def text(self):

@@ -11,7 +11,9 @@ import socket
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.loopback import LoopbackServer
 
 DROP = object()
 """Close the connection without a response."""
@@ -88,25 +90,14 @@ def in_turn(*replies):
     return lambda call: replies[min(call.number, len(replies) - 1)]
 
 
-class FakeApi(ThreadingHTTPServer):
+class FakeApi(LoopbackServer):
     request_queue_size = 256
 
     def __init__(self, handler=lambda call: "ok"):
-        super().__init__(("127.0.0.1", 0), _Connection)
+        super().__init__(_Connection)
         self.handler = handler
         self.calls = []
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.stopping = threading.Event()
         self._lock = threading.Lock()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.stopping.set()
-        self.shutdown()
-        self.server_close()
 
     def record(self, path, headers, body):
         with self._lock:
