@@ -1,6 +1,6 @@
 """The gate's false alarms, catches and cost on the referee, beside a gate that runs each task once.
 
-The model is simulated. The Gate, the Evaluator and the pool of re-runs are the optimizer's own.
+The model is simulated. The Gate, the Experiment and the pool of re-runs are the optimizer's own.
 """
 
 import argparse
@@ -13,11 +13,11 @@ from benchmarks.referee import world as referee
 from benchmarks.referee.world import Model, World
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
-from superqode_opt.evaluation.budget import Budget, reserve_for
-from superqode_opt.evaluation.confirmation import Gate
-from superqode_opt.evaluation.evaluator import Evaluator
-from superqode_opt.evaluation.executor import Done
-from superqode_opt.evaluation.journal import Journal
+from superqode_opt.experiment.budget import Budget, reserve_for
+from superqode_opt.experiment.confirmation import Gate
+from superqode_opt.experiment.executor import Done
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import Journal
 from superqode_opt.gate.comparison import verdict_on
 from superqode_opt.gate.suspects import suspects
 from superqode_opt.tasks.task import Task
@@ -66,7 +66,7 @@ def trial(world: World, simulation: Simulation, number: int) -> Iterator[tuple[t
     texts = (world.harmless(), world.one_broken(number), world.diffusely_worse())
     for edit, text in zip(EDITS, texts, strict=True):
         budget = Budget(reserve_for(size, 0, 1))
-        evaluator = Evaluator(simulation, simulation, budget, journal, Monitor())
+        evaluator = Experiment(simulation, simulation, budget, journal, Monitor())
         comparison = Gate(evaluator, world.seed_skill, simulation.tasks, ("baseline", "winner"), "reruns").compare(text)
         yield (edit, "rejected"), not comparison.passes()
         yield (edit, "single"), bool(suspects(comparison.baseline, comparison.candidate))

@@ -22,7 +22,7 @@ from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runtimes.base import Assignment
 from superqode_opt.harness.runtimes.programs import CommandRuntime
-from superqode_opt.harness.spec import Spec
+from superqode_opt.harness.spec.loading import Spec
 from superqode_opt.tasks.loading import load_tasks
 
 LIMIT_MS = 50

@@ -24,7 +24,7 @@ fi
     tests/backends/test_models.py \
     tests/harness/test_spec.py \
     tests/release/test_completion.py \
-    tests/staging/test_adoption.py \
+    tests/runs/test_adoption.py \
     tests/tasks/test_grading.py \
     tests/tasks/test_loading.py \
     tests/tui

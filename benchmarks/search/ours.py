@@ -9,12 +9,12 @@ from unittest.mock import patch
 
 from benchmarks.search.settings import Result, Simulation
 from superqode_opt.backends.base import Model, Request
+from superqode_opt.commands.optimize_skill import optimize_skill
+from superqode_opt.commands.options import OptimizeSkillOptions
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
-from superqode_opt.staging.record import RunRecord
-from superqode_opt.workflows.optimize_skill import optimize_skill
-from superqode_opt.workflows.options import OptimizeSkillOptions
+from superqode_opt.runs.record import RunRecord
 
 
 class SimulatedBackend:

@@ -16,16 +16,16 @@ from benchmarks.search.suites import SUITES
 from superqode_opt.artifacts.skill import load_skill, skill_body
 from superqode_opt.backends.base import Message, Request
 from superqode_opt.backends.connect import connect
+from superqode_opt.commands.optimize_skill import optimize_skill
+from superqode_opt.commands.options import OptimizeSkillOptions
 from superqode_opt.core.progress import Monitor
 from superqode_opt.harness.harness import build_harness
-from superqode_opt.harness.spec import load_spec
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.runs.record import RunRecord
 from superqode_opt.search.evidence import example_text
 from superqode_opt.search.proposer import failed_hints
-from superqode_opt.staging.record import RunRecord
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task
-from superqode_opt.workflows.optimize_skill import optimize_skill
-from superqode_opt.workflows.options import OptimizeSkillOptions
 
 SPEC = "model_policy: {primary: embedded/HuggingFaceTB/SmolLM2-360M-Instruct, config: {max_tokens: 64}}\n"
 REFLECTION_TOKENS = 256

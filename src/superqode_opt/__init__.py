@@ -27,9 +27,9 @@ if TYPE_CHECKING:
     from superqode_opt.api.functions import adopt, check, evaluate, load_run, optimize_skill, rollback
     from superqode_opt.core.errors import InputError, RefusedError, SuperqodeOptError
     from superqode_opt.core.progress import Plan, Progress
-    from superqode_opt.staging.adoption import Adoption
-    from superqode_opt.staging.record import RunRecord
-    from superqode_opt.staging.reports import CheckReport, EvalReport
+    from superqode_opt.reports.documents import CheckReport, EvalReport
+    from superqode_opt.runs.adoption import Adoption
+    from superqode_opt.runs.record import RunRecord
 else:
     # Every command imports this package, and `--help` must not wait for the rest.
     def __getattr__(name: str) -> object:

@@ -12,7 +12,7 @@ import pytest
 import superqode_opt
 from superqode_opt import plugins
 from superqode_opt.api.validation import command_named
-from superqode_opt.workflows.options import CheckOptions, EvalOptions, OptimizeSkillOptions
+from superqode_opt.commands.options import CheckOptions, EvalOptions, OptimizeSkillOptions
 from tests.support.docs import ROOT
 
 OF_THE_TERMINAL = {"as_json", "yes", "files"}

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from superqode_opt import load_run
-from superqode_opt.evaluation.journal import Journal
+from superqode_opt.experiment.journal import Journal
 
 SKILL = ".agents/skills/house-style/SKILL.md"
 

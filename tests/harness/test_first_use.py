@@ -9,8 +9,8 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec import parse_spec
-from superqode_opt.harness.spec_changes import differences
+from superqode_opt.harness.spec.changes import differences
+from superqode_opt.harness.spec.loading import parse_spec
 from tests.support.tool_model import steps, use
 
 

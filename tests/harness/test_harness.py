@@ -10,7 +10,7 @@ from superqode_opt.core.errors import CancelledError, FatalError, InputError
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec import parse_spec
+from superqode_opt.harness.spec.loading import parse_spec
 from superqode_opt.tasks.task import Task
 from tests.support.fake_api import FakeApi, failure
 

@@ -6,13 +6,13 @@ import re
 
 import pytest
 
+from superqode_opt.commands.inputs import read_harness
+from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec import load_spec
-from superqode_opt.harness.spec_runner import SpecRunner
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.runner import SpecRunner
 from superqode_opt.tasks.judge_check import MAX_EXHIBIT_BYTES
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.workflows.inputs import read_harness
-from superqode_opt.workflows.options import RunOptions
 from tests.support.fake_api import Answer, failure
 from tests.support.tool_model import steps, use
 

@@ -6,11 +6,11 @@ from itertools import groupby
 import pytest
 
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.harness.spec import load_spec
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.integrations.local.roles import PROBES, ROLES
 from superqode_opt.tasks.grading import grade
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Attempt
-from superqode_opt.workflows.local.roles import PROBES, ROLES
 from tests.support.docs import run_page
 from tests.support.fake_api import FakeApi, Raw, failure
 from tests.tui.driver import driving
@@ -143,7 +143,9 @@ def test_bad_input_spends_nothing(local, tmp_path, models, args, said):
 
 def test_with_no_endpoint_the_first_server_with_a_model_is_used(cli, monkeypatch):
     with server([]) as empty, server(failure(404)) as other, server(["easy"]) as api:
-        monkeypatch.setattr("superqode_opt.workflows.local.measure.usual_urls", lambda: [empty.url, other.url, api.url])
+        monkeypatch.setattr(
+            "superqode_opt.integrations.local.measure.usual_urls", lambda: [empty.url, other.url, api.url]
+        )
         assert cli("local", "optimize", "--role", "planner", "--json").json["endpoint"] == api.url
 
 

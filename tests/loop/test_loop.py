@@ -4,7 +4,7 @@ import time
 import pytest
 
 from superqode_opt.artifacts.skill import load_skill
-from superqode_opt.workflows.any_text.loop import AGENT_SKILL
+from superqode_opt.integrations.loop.steps import AGENT_SKILL
 from tests.support.docs import assert_shown, run_page
 from tests.support.fake_api import FakeApi
 from tests.tui.driver import driving

@@ -8,9 +8,9 @@ from superqode_opt.artifacts.changes import Change
 from superqode_opt.artifacts.options import Bounds
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec import load_spec, parse_spec
-from superqode_opt.harness.spec_artifact import load_spec_artifact
-from superqode_opt.harness.surfaces import Surfaces
+from superqode_opt.harness.spec.artifact import load_spec_artifact
+from superqode_opt.harness.spec.loading import load_spec, parse_spec
+from superqode_opt.harness.spec.surfaces import Surfaces
 from tests.support.shared import shared
 
 BASE = """\

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from superqode_opt.staging.run_folder import RUNS
+from superqode_opt.runs.run_folder import RUNS
 
 
 @pytest.fixture

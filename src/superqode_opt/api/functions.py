@@ -17,18 +17,18 @@ from superqode_opt.api.keywords import (
     StrPath,
 )
 from superqode_opt.api.validation import validated
+from superqode_opt.commands import adopt as adopting
+from superqode_opt.commands import check as checking
+from superqode_opt.commands import evaluate as evaluating
+from superqode_opt.commands import optimize_skill as optimizing
+from superqode_opt.commands.options import CheckOptions, EvalOptions, OptimizeSkillOptions
 from superqode_opt.core.errors import CancelledError
 from superqode_opt.core.progress import Monitor, Plan, Progress
-from superqode_opt.staging.adoption import Adoption
-from superqode_opt.staging.record import RunRecord
-from superqode_opt.staging.reports import CheckReport, EvalReport
-from superqode_opt.staging.run_folder import find_run
-from superqode_opt.staging.store import read_record
-from superqode_opt.workflows import adopt as adopting
-from superqode_opt.workflows import check as checking
-from superqode_opt.workflows import evaluate as evaluating
-from superqode_opt.workflows import optimize_skill as optimizing
-from superqode_opt.workflows.options import CheckOptions, EvalOptions, OptimizeSkillOptions
+from superqode_opt.reports.documents import CheckReport, EvalReport
+from superqode_opt.runs.adoption import Adoption
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.run_folder import find_run
+from superqode_opt.runs.store import read_record
 
 OnProgress = Callable[[Progress], object] | None
 

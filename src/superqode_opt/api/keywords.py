@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Literal, TypedDict
 
+from superqode_opt.experiment.options import SplitChoice
 from superqode_opt.search.options import Acceptance, CandidateSelection, FrontierType
-from superqode_opt.workflows.options import SplitChoice
 
 StrPath = str | PathLike[str]
 

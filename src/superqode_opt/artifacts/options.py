@@ -1,6 +1,6 @@
 """The limits on a candidate. They are apart from their checks, so that `--help` can show them and start fast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from superqode_opt.core.command_line import flag_of
 from superqode_opt.core.errors import InputError
@@ -20,3 +20,22 @@ class Bounds:
                 raise InputError(f"{flag_of(rule)} is {limit}. Give 0 or more.")
         if self.max_removed_share > 1:
             raise InputError(f"--max-removed-share is {self.max_removed_share:g}. Give a share from 0 to 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundsOptions:
+    """None keeps the default."""
+
+    max_edits: int | None = None
+    max_changed_lines: int | None = None
+    max_growth: int | None = None
+    max_bytes: int | None = None
+    max_removed_share: float | None = None
+
+    @property
+    def given_bounds(self) -> dict[str, int]:
+        return {field.name: value for field in fields(Bounds) if (value := getattr(self, field.name)) is not None}
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(**self.given_bounds)

@@ -46,7 +46,7 @@ def _parameters(command: click.Command) -> Iterator[click.Parameter]:
 
 
 def _runs(root: Path) -> list[str]:
-    from superqode_opt.staging.run_folder import all_runs
+    from superqode_opt.runs.run_folder import all_runs
 
     return ["latest", *(run.path.name for run in all_runs(root))]
 

@@ -22,8 +22,8 @@ from superqode_opt.harness.runtimes.chat import Chat
 from superqode_opt.harness.runtimes.programs import AgentCliRuntime, CommandRuntime
 from superqode_opt.harness.runtimes.tools import PERMISSIONS, granted_tools
 from superqode_opt.harness.runtimes.workflow import Workflow
-from superqode_opt.harness.schema import Agent, Spec
-from superqode_opt.harness.workspaces import Workspaces
+from superqode_opt.harness.spec.schema import Agent, Spec
+from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.sandbox.shell import sandbox_problem
 from superqode_opt.sandbox.workspace import workspaces_folder
 

@@ -21,8 +21,8 @@ from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.prompts import user_message
 from superqode_opt.harness.runner import Readiness
 from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime
-from superqode_opt.harness.spec import Spec
-from superqode_opt.harness.workspaces import Workspaces
+from superqode_opt.harness.spec.loading import Spec
+from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.sandbox.changes import changes_since, snapshot
 from superqode_opt.sandbox.process import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned

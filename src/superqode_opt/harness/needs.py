@@ -7,8 +7,8 @@ from superqode_opt.core.policy import Policy, tool_kind
 from superqode_opt.core.text import listing
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runtimes.tools import PERMISSIONS, TOOLS
-from superqode_opt.harness.schema import Spec
-from superqode_opt.harness.workspaces import Workspaces
+from superqode_opt.harness.spec.schema import Spec
+from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.sandbox.shell import sandbox_problem
 from superqode_opt.tasks.task import Check, Task, missing_inputs
 from superqode_opt.tasks.workspace_checks import (

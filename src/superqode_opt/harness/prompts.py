@@ -11,7 +11,7 @@ from superqode_opt.artifacts.lines import plain
 from superqode_opt.artifacts.skill import Skill, load_skill, skill_body
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE, read_text
-from superqode_opt.harness.schema import Agent, Context
+from superqode_opt.harness.spec.schema import Agent, Context
 from superqode_opt.tasks.task import Task
 
 MAX_INSTRUCTION_BYTES = MEGABYTE

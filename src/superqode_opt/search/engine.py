@@ -10,7 +10,7 @@ from superqode_opt.core.errors import BudgetError, InputError, SuperqodeOptError
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.evaluation.journal import Journal, ProposalEntry
+from superqode_opt.experiment.journal import Journal, ProposalEntry
 from superqode_opt.search.ledger import Fate, Ledger
 from superqode_opt.search.options import SearchOptions
 from superqode_opt.search.proposer import Proposer

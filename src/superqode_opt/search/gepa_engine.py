@@ -16,7 +16,7 @@ from gepa.utils import MaxCandidateProposalsStopper
 
 from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.evaluation.advisor import AdvisorBudgetError
+from superqode_opt.experiment.metered_model import ModelBudgetError
 from superqode_opt.search.editing import Editing
 from superqode_opt.search.engine import Problem, SearchResult
 from superqode_opt.search.lineage import Node
@@ -93,7 +93,7 @@ class _Hooks:
     def _spending(self) -> Iterator[None]:
         try:
             yield
-        except AdvisorBudgetError as error:
+        except ModelBudgetError as error:
             self._strategy.stop(str(error)[0].lower() + str(error)[1:].rstrip("."))
         except BudgetError:
             self._strategy.stop(self._strategy.out_of_budget)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from superqode_opt.artifacts.candidate import Candidate, split_lines
 from superqode_opt.core.text import one_line
-from superqode_opt.evaluation.evaluator import Evaluator
+from superqode_opt.experiment.experiment import Experiment
 
 Fate = Literal["baseline", "accepted", "dropped", "rejected", "blocked", "staged"]
 """`dropped` never ran, `rejected` lost in the search, and `blocked` failed the gate."""
@@ -31,7 +31,7 @@ class LedgerEntry:
 
 
 class Ledger:
-    def __init__(self, evaluator: Evaluator, baseline: str, score: float | None) -> None:
+    def __init__(self, evaluator: Experiment, baseline: str, score: float | None) -> None:
         self._evaluator = evaluator
         self._ids = {baseline: 0}
         self.entries = [LedgerEntry(0, (), "", "baseline", score=score, rollouts=evaluator.budget.taken.total())]

@@ -5,7 +5,7 @@ import logging
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import one_line, plural
-from superqode_opt.evaluation.confirmation import Gate
+from superqode_opt.experiment.confirmation import Gate
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.search.engine import Problem, SearchResult
 from superqode_opt.search.selection import Judged, Selection

@@ -16,7 +16,7 @@ from superqode_opt.core.files import MEGABYTE, digest, read_text
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.evaluation.advisor import Advisor
+from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.search.replies import Suggestion, read_reply, read_rewrite
 from superqode_opt.tasks.task import Task
 
@@ -90,7 +90,7 @@ class PromptTemplate:
 @dataclass(frozen=True)
 class Proposer:
     artifact: Artifact
-    advisor: Advisor
+    advisor: MeteredModel
     template: PromptTemplate
 
     def propose(self, text: str, failures: Sequence[Failure], rejections: Sequence[Rejection] = ()) -> list[Suggestion]:

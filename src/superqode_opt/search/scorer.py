@@ -6,7 +6,7 @@ from itertools import count, takewhile
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.core.errors import BudgetError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome, Scorecard
-from superqode_opt.evaluation.evaluator import Evaluator, Rollout
+from superqode_opt.experiment.experiment import Experiment, Rollout
 from superqode_opt.tasks.task import Task
 
 _COST_MARGIN = 1.25
@@ -20,7 +20,7 @@ class OutOfBoundsError(SuperqodeOptError):
 class Scorer:
     """Runs held-in tasks within the search's cap. A result that the run already has is free."""
 
-    def __init__(self, evaluator: Evaluator, artifact: Artifact, tasks: Sequence[Task], baseline: Scorecard) -> None:
+    def __init__(self, evaluator: Experiment, artifact: Artifact, tasks: Sequence[Task], baseline: Scorecard) -> None:
         self._evaluator, self._artifact = evaluator, artifact
         self._tasks = {task.id: task for task in tasks}
         self._ceiling = max(evaluator.ceiling(Rollout(artifact.text, task)) for task in tasks)

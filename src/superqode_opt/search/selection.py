@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
 from superqode_opt.core.text import listing
-from superqode_opt.evaluation.confirmation import Gate
+from superqode_opt.experiment.confirmation import Gate
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.search.blame import cures
 from superqode_opt.search.engine import Problem, SearchResult

@@ -13,9 +13,12 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Footer, Static
 
+from superqode_opt.commands import listing
+from superqode_opt.commands.listing import RunRow
 from superqode_opt.core.errors import InputError
-from superqode_opt.staging.run_folder import RunFolder, reference_to
-from superqode_opt.staging.store import read_record
+from superqode_opt.runs.resuming import header_of, resume_words
+from superqode_opt.runs.run_folder import RunFolder, reference_to
+from superqode_opt.runs.store import read_record
 from superqode_opt.tui import commands
 from superqode_opt.tui.child import Child
 from superqode_opt.tui.command_line import CommandInput, CommandLine, Completions
@@ -28,9 +31,6 @@ from superqode_opt.tui.review import Review
 from superqode_opt.tui.rows import Chosen
 from superqode_opt.tui.texts import BAD, DOUBTFUL, heading, plain
 from superqode_opt.tui.theme import THEME
-from superqode_opt.workflows import listing
-from superqode_opt.workflows.listing import RunRow
-from superqode_opt.workflows.resuming import header_of, resume_words
 
 _TICK_SECONDS = 0.1
 

@@ -7,7 +7,7 @@ from rich.text import Text
 from textual.widget import Widget
 
 from superqode_opt.core.scale import Scale, format_score
-from superqode_opt.staging.charts import Axis
+from superqode_opt.reports.charts import Axis
 from superqode_opt.tui.texts import lines, plain
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"

@@ -8,12 +8,12 @@ from rich.text import Text
 
 from superqode_opt.artifacts.lines import split_lines
 from superqode_opt.core.text import trim
+from superqode_opt.reports import wording
+from superqode_opt.reports.edit_context import edit_lines
+from superqode_opt.runs.open_results import HEADINGS
+from superqode_opt.runs.record import EditRecord, RunRecord
+from superqode_opt.runs.results import Side, TaskRow
 from superqode_opt.search.ledger import LedgerEntry
-from superqode_opt.staging import wording
-from superqode_opt.staging.edit_context import edit_lines
-from superqode_opt.staging.open_results import HEADINGS
-from superqode_opt.staging.record import EditRecord, RunRecord
-from superqode_opt.staging.results import Side, TaskRow
 from superqode_opt.tui.texts import diff_table, heading, lines, plain, word
 
 _SAMPLE_CHARACTERS = 400

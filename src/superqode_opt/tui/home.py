@@ -15,19 +15,19 @@ from textual.containers import Container, Vertical, VerticalScroll
 from textual.widgets import Static
 
 from superqode_opt.artifacts.lines import split_lines
+from superqode_opt.commands import listing
+from superqode_opt.commands.listing import RunRow
 from superqode_opt.core.errors import SuperqodeOptError
 from superqode_opt.core.text import plural
-from superqode_opt.staging import wording
-from superqode_opt.staging.record import RunRecord
-from superqode_opt.staging.run_folder import RunFolder
-from superqode_opt.staging.store import read_record
+from superqode_opt.reports import wording
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.run_folder import RunFolder
+from superqode_opt.runs.store import read_record
 from superqode_opt.tui import evidence
 from superqode_opt.tui.activity import Output, ProgressPanel
 from superqode_opt.tui.child import Child
 from superqode_opt.tui.rows import Highlighted, Rows
 from superqode_opt.tui.texts import BAD, COLOURS, DOUBTFUL, GOOD, cell, diff_table, heading, lines, plain, terms
-from superqode_opt.workflows import listing
-from superqode_opt.workflows.listing import RunRow
 
 Item = TypeVar("Item")
 

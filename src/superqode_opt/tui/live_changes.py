@@ -9,15 +9,15 @@ from typing import Any
 import click
 
 from superqode_opt.artifacts.diff import unified_diff
+from superqode_opt.commands.adopt import adopt
 from superqode_opt.core.errors import CancelledError, SuperqodeOptError
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import dollars
-from superqode_opt.staging.adoption import last_adoption
-from superqode_opt.staging.adoption_history import live_text
-from superqode_opt.staging.run_folder import find_run, shown_path
+from superqode_opt.runs.adoption import last_adoption
+from superqode_opt.runs.adoption_history import live_text
+from superqode_opt.runs.run_folder import find_run, shown_path
 from superqode_opt.tui.commands import Named
 from superqode_opt.tui.dialogs import Question
-from superqode_opt.workflows.adopt import adopt
 
 
 @dataclass(frozen=True)

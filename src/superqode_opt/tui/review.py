@@ -12,16 +12,16 @@ from textual.containers import Container, Vertical, VerticalScroll
 from textual.message import Message
 from textual.widgets import ContentSwitcher, Static, Tab, Tabs
 
+from superqode_opt.commands.listing import RunRow
 from superqode_opt.core.text import plural
-from superqode_opt.staging import wording
-from superqode_opt.staging.charts import score_plot
-from superqode_opt.staging.record import EditRecord, RunRecord
-from superqode_opt.staging.results import TaskRow
+from superqode_opt.reports import wording
+from superqode_opt.reports.charts import score_plot
+from superqode_opt.runs.record import EditRecord, RunRecord
+from superqode_opt.runs.results import TaskRow
 from superqode_opt.tui import evidence
 from superqode_opt.tui.chart import ScoreChart
 from superqode_opt.tui.rows import Chosen, Highlighted, Rows
 from superqode_opt.tui.texts import BAD, COLOURS, GOOD, cell, heading, plain
-from superqode_opt.workflows.listing import RunRow
 
 
 class Detail(VerticalScroll):

@@ -16,7 +16,7 @@ def demo(folder: Path, as_json: bool) -> None:
     DIR gets a skill, its tasks and a harness for a small local model. No file is overwritten.
     """
     from superqode_opt.cli.output import print_json, prose, say
-    from superqode_opt.workflows.starting.demo import write_demo
+    from superqode_opt.commands.starting.demo import write_demo
 
     written = write_demo(folder)
     if as_json:

@@ -25,8 +25,8 @@ def eval_(as_json: bool, **given: Any) -> int:
     """
     from superqode_opt.cli.views.scorecards import show_eval
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.evaluate import evaluate
-    from superqode_opt.workflows.options import EvalOptions
+    from superqode_opt.commands.evaluate import evaluate
+    from superqode_opt.commands.options import EvalOptions
 
     with watching(as_json) as monitor:
         report = evaluate(EvalOptions(**flags.given(given)), monitor)

@@ -40,9 +40,9 @@ def optimize(as_json: bool, dry_run: bool, apply: bool, live: bool, **given: Any
     """
     from superqode_opt.cli.views.harness_run import show_harness_run
     from superqode_opt.cli.watching import watching
-    from superqode_opt.staging.record import RunRecord
-    from superqode_opt.workflows.specs.optimize import apply_winner, optimize_harness
-    from superqode_opt.workflows.specs.options import OptimizeHarnessOptions
+    from superqode_opt.commands.optimize_harness import apply_winner, optimize_harness
+    from superqode_opt.integrations.metaharness.options import OptimizeHarnessOptions
+    from superqode_opt.runs.record import RunRecord
 
     if dry_run and live:
         raise click.UsageError("--dry-run and --live contradict each other.")
@@ -70,7 +70,7 @@ def inspect(run: str, root: Path | None, as_json: bool) -> None:
     RUN is a run's folder, its name or latest, or the folder of a metaharness run.
     """
     from superqode_opt.cli.views.harness_run import show_inspection
-    from superqode_opt.workflows.inspect_run import inspect_run
+    from superqode_opt.commands.inspect_run import inspect_run
 
     show_inspection(inspect_run(run, root or Path()), as_json)
 
@@ -84,7 +84,7 @@ def ledger(run: str, root: Path | None, as_json: bool) -> None:
     RUN is a run's folder, its name or latest, or the folder of a metaharness run.
     """
     from superqode_opt.cli.views.harness_run import show_ledger
-    from superqode_opt.workflows.inspect_run import inspect_run
+    from superqode_opt.commands.inspect_run import inspect_run
 
     show_ledger(inspect_run(run, root or Path()), as_json)
 
@@ -95,7 +95,7 @@ def ledger(run: str, root: Path | None, as_json: bool) -> None:
 def score(project: Path, number: int) -> int:
     """Run one task of an exported project on ./harness.yaml. metaharness calls this, and reads the exit code."""
     from superqode_opt.cli.output import say
-    from superqode_opt.workflows.specs.metaharness_project import SPEC, score_exported
+    from superqode_opt.integrations.metaharness.project import SPEC, score_exported
 
     outcome = score_exported(project, number, Path(SPEC))
     say(f"{outcome.status}: {outcome.reason}".removesuffix(": "))

@@ -27,6 +27,6 @@ def init(as_json: bool, **given: Any) -> None:
     SKILL is a name or a path. No model is called, and no file is overwritten.
     """
     from superqode_opt.cli.views.starting import show_init
-    from superqode_opt.workflows.starting.init import InitOptions, init
+    from superqode_opt.commands.starting.init import InitOptions, init
 
     show_init(init(InitOptions(**flags.given(given))), as_json)

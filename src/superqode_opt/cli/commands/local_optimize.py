@@ -32,7 +32,7 @@ def optimize(as_json: bool, **given: Any) -> int:
     """
     from superqode_opt.cli.views.local import show_local
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.local.measure import LocalOptions, optimize_local
+    from superqode_opt.integrations.local.measure import LocalOptions, optimize_local
 
     with watching(as_json) as monitor:
         report = optimize_local(LocalOptions(**flags.given(given)), monitor)

@@ -41,8 +41,8 @@ def loop() -> None:
 def init(as_json: bool, **given: Any) -> None:
     """Start a loop, with the seed as candidate 0."""
     from superqode_opt.cli.views.loop import show_started
-    from superqode_opt.staging.loop_state import StopRules
-    from superqode_opt.workflows.any_text import loop as workflow
+    from superqode_opt.integrations.loop import steps as workflow
+    from superqode_opt.integrations.loop.state import StopRules
 
     rules = StopRules(**flags.given({name: given.pop(name) for name in StopRules.model_fields}))
     show_started(workflow.init(workflow.InitOptions(**given), rules), given["state"], as_json)
@@ -64,7 +64,7 @@ def eval_(as_json: bool, **given: Any) -> None:
     """
     from superqode_opt.cli.views.loop import show_evaluated
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.any_text.loop_eval import LoopEvalOptions, evaluate
+    from superqode_opt.integrations.loop.scoring import LoopEvalOptions, evaluate
 
     with watching(as_json) as monitor:
         evaluated, standing = evaluate(LoopEvalOptions(**flags.given(given)), monitor)
@@ -82,7 +82,7 @@ def eval_(as_json: bool, **given: Any) -> None:
 def mutate(state: Path, candidate: Path, parent: int | None, why: str | None, as_json: bool) -> None:
     """Add a candidate."""
     from superqode_opt.cli.views.loop import show_added
-    from superqode_opt.workflows.any_text import loop as workflow
+    from superqode_opt.integrations.loop import steps as workflow
 
     show_added(workflow.mutate(state, candidate, parent, why or ""), as_json)
 
@@ -92,7 +92,7 @@ def mutate(state: Path, candidate: Path, parent: int | None, why: str | None, as
 def status(state: Path, as_json: bool, **rules: Any) -> None:
     """Show the scores, the next parent and whether to stop."""
     from superqode_opt.cli.views.loop import show_status
-    from superqode_opt.workflows.any_text import loop as workflow
+    from superqode_opt.integrations.loop import steps as workflow
 
     show_status(workflow.status(state, flags.given(rules)), as_json)
 
@@ -107,7 +107,7 @@ def status(state: Path, as_json: bool, **rules: Any) -> None:
 def traces(state: Path, last: int | None, candidate_id: int | None, as_json: bool) -> None:
     """Show candidates with the evaluator's diagnostics."""
     from superqode_opt.cli.views.loop import show_traces
-    from superqode_opt.workflows.any_text import loop as workflow
+    from superqode_opt.integrations.loop import steps as workflow
 
     show_traces(*workflow.traces(state, last, candidate_id), as_json)
 
@@ -123,7 +123,7 @@ def traces(state: Path, last: int | None, candidate_id: int | None, as_json: boo
 def export(state: Path, output: Path | None, candidate_id: int | None, force: bool, as_json: bool) -> None:
     """Write the best candidate, byte for byte."""
     from superqode_opt.cli.views.loop import show_exported
-    from superqode_opt.workflows.any_text import loop as workflow
+    from superqode_opt.integrations.loop import steps as workflow
 
     show_exported(workflow.export(state, output, candidate_id, force), output, as_json)
 
@@ -140,6 +140,6 @@ def install_skill(folder: Path | None, force: bool, as_json: bool) -> None:
     Claude Code reads only .claude/skills: give it as --dir.
     """
     from superqode_opt.cli.views.loop import show_installed
-    from superqode_opt.workflows.any_text import loop as workflow
+    from superqode_opt.integrations.loop import steps as workflow
 
     show_installed(workflow.install_skill(folder or Path(".agents/skills"), force), as_json)

@@ -27,7 +27,7 @@ def optimize(as_json: bool, **given: Any) -> int:
     """
     from superqode_opt.cli.views.text_run import show_text_run
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.any_text.optimize import OptimizeTextOptions, optimize_text
+    from superqode_opt.commands.optimize_text import OptimizeTextOptions, optimize_text
 
     with watching(as_json) as monitor:
         result = optimize_text(OptimizeTextOptions(**flags.given(given)), monitor)

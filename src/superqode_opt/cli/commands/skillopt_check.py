@@ -24,8 +24,8 @@ def check(files: tuple[str, ...], candidate: str | None, as_json: bool, **given:
     """
     from superqode_opt.cli.views.check import show_checks
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.check import check_each
-    from superqode_opt.workflows.options import CheckOptions
+    from superqode_opt.commands.check import check_each
+    from superqode_opt.commands.options import CheckOptions
 
     candidates = list(files) if candidate is None else [candidate, *files]
     if not candidates:

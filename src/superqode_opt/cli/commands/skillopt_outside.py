@@ -21,7 +21,7 @@ def export(as_json: bool, **given: Any) -> None:
     It holds the skill, the held-in tasks, the bounds and the commands to score a candidate.
     """
     from superqode_opt.cli.views.outside import show_export
-    from superqode_opt.workflows.export_skill import ExportOptions, export_skill
+    from superqode_opt.commands.export_skill import ExportOptions, export_skill
 
     show_export(export_skill(ExportOptions(**flags.given(given))), as_json)
 
@@ -38,8 +38,8 @@ def stage(as_json: bool, **given: Any) -> int:
     """
     from superqode_opt.cli.views.run import show_run
     from superqode_opt.cli.watching import watching
-    from superqode_opt.staging.record import RunRecord
-    from superqode_opt.workflows.stage_skill import StageOptions, exit_code, stage_skill
+    from superqode_opt.commands.stage_skill import StageOptions, exit_code, stage_skill
+    from superqode_opt.runs.record import RunRecord
 
     with watching(as_json) as monitor:
         result = stage_skill(StageOptions(**flags.given(given)), monitor)

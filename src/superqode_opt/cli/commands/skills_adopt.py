@@ -29,7 +29,7 @@ def adopt(
     """
     from superqode_opt.cli.views.adoption import confirmer, show_adoption
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.adopt import adopt, edit_numbers, history_root
+    from superqode_opt.commands.adopt import adopt, edit_numbers, history_root
 
     root = root or Path()
     gate_results: list[str] = []
@@ -55,7 +55,7 @@ def adopt(
 def rollback(skill: str, force: bool, yes: bool, root: Path | None, as_json: bool) -> None:
     """Undo SKILL's last adoption."""
     from superqode_opt.cli.views.adoption import confirmer, show_adoption
-    from superqode_opt.workflows.adopt import rollback
+    from superqode_opt.commands.adopt import rollback
 
     root = root or Path()
     show_adoption(rollback(skill, root=root, force=force, confirm=confirmer(yes, as_json)), root, as_json)

@@ -14,7 +14,7 @@ from superqode_opt.cli import flags, groups
 def list_(root: Path | None, harness: Path | None, as_json: bool) -> None:
     """List the skills that can be named."""
     from superqode_opt.cli.views.lists import show_skills
-    from superqode_opt.workflows.listing import skills
+    from superqode_opt.commands.listing import skills
 
     show_skills(skills(root or Path(), harness), as_json)
 
@@ -24,6 +24,6 @@ def list_(root: Path | None, harness: Path | None, as_json: bool) -> None:
 def runs(root: Path | None, as_json: bool) -> None:
     """List the runs, the latest first."""
     from superqode_opt.cli.views.lists import show_runs
-    from superqode_opt.workflows.listing import runs
+    from superqode_opt.commands.listing import runs
 
     show_runs(runs(root or Path()), as_json)

@@ -25,8 +25,8 @@ def optimize(as_json: bool, **given: Any) -> int:
     """
     from superqode_opt.cli.views.run import show_run
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.optimize_skill import optimize_skill
-    from superqode_opt.workflows.options import OptimizeSkillOptions
+    from superqode_opt.commands.optimize_skill import optimize_skill
+    from superqode_opt.commands.options import OptimizeSkillOptions
 
     with watching(as_json) as monitor:
         result = optimize_skill(OptimizeSkillOptions(**flags.given(given)), monitor)

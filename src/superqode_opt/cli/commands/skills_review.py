@@ -19,7 +19,7 @@ def review(run: str, task: tuple[str, ...], in_browser: bool, root: Path | None,
     """
     from superqode_opt.cli.views.review import show_review, show_tasks
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.review import open_page, review, tasks_named
+    from superqode_opt.commands.review import open_page, review, tasks_named
 
     found = review(run, root=root or Path())
     if in_browser:

@@ -24,7 +24,7 @@ def tasks() -> None:
 @tasks.command()
 def schema() -> None:
     """Print the JSON Schema of a task file, for an editor."""
-    from superqode_opt.workflows.starting.init import schema_text
+    from superqode_opt.commands.starting.init import schema_text
 
     click.echo(schema_text(), nl=False)
 
@@ -54,8 +54,8 @@ def draft(as_json: bool, **given: Any) -> int:
     """
     from superqode_opt.cli.views.starting import show_draft_plan, show_drafted, show_drafting
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.starting.draft import draft
-    from superqode_opt.workflows.starting.draft_plan import DraftOptions, plan_draft
+    from superqode_opt.commands.starting.draft import draft
+    from superqode_opt.commands.starting.draft_plan import DraftOptions, plan_draft
 
     plan = plan_draft(DraftOptions(**flags.given(given)))
     show_draft_plan(plan, as_json)
@@ -92,7 +92,7 @@ def audit(named: str | None, as_json: bool, **given: Any) -> int:
     """
     from superqode_opt.cli.views.audit import show_audit
     from superqode_opt.cli.watching import watching
-    from superqode_opt.workflows.starting.audit import AuditOptions, audit
+    from superqode_opt.commands.starting.audit import AuditOptions, audit
 
     if named and given["skill"] not in (None, named):
         raise click.UsageError("Name the skill once: as SKILL, or with --skill.", click.get_current_context())

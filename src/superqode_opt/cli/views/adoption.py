@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 
 from superqode_opt.cli.output import print_diff, print_json, prose, say
+from superqode_opt.commands.adopt import Confirm
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import printable
-from superqode_opt.staging.adoption import Adoption
-from superqode_opt.staging.run_folder import shown_path
-from superqode_opt.workflows.adopt import Confirm
+from superqode_opt.runs.adoption import Adoption
+from superqode_opt.runs.run_folder import shown_path
 
 
 def confirmer(yes: bool, as_json: bool) -> Confirm:

@@ -2,10 +2,10 @@
 
 from superqode_opt.cli.output import print_json, prose, say
 from superqode_opt.cli.views.starting import show_next, spent
+from superqode_opt.commands.starting.audit import Audit
+from superqode_opt.commands.starting.audit_findings import Finding
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
-from superqode_opt.workflows.starting.audit import Audit
-from superqode_opt.workflows.starting.audit_findings import Finding
 
 _DETAILED_TASKS = 8
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from superqode_opt.cli.output import NOTHING_RAN, print_json, prose, say, warn
 from superqode_opt.core.text import one_line, plural
-from superqode_opt.staging.reports import CheckReport
+from superqode_opt.reports.documents import CheckReport
 
 _EXPLAINED_BREAKS = 10
 

@@ -7,15 +7,15 @@ from pathlib import Path
 from superqode_opt.cli.output import COLOURS, print_diff, print_json, prose, say
 from superqode_opt.cli.views.adoption import show_adoption
 from superqode_opt.cli.views.run import show_run, show_unrun
+from superqode_opt.commands.inspect_run import Inspection
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.scale import Scale, format_score
 from superqode_opt.core.text import plural
-from superqode_opt.staging.adoption import Adoption
-from superqode_opt.staging.record import RunRecord
-from superqode_opt.staging.run_folder import shown_path
-from superqode_opt.staging.store import record_json
-from superqode_opt.workflows.inspect_run import Inspection
-from superqode_opt.workflows.specs.metaharness_project import ExportedProject
+from superqode_opt.integrations.metaharness.project import ExportedProject
+from superqode_opt.runs.adoption import Adoption
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.runs.store import record_json
 
 _DRY_RUN = "Nothing ran. Leave out --dry-run to run it."
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from superqode_opt.cli.output import print_json, print_table, say
+from superqode_opt.commands.listing import RunRow, SkillRow
 from superqode_opt.core.text import one_line
-from superqode_opt.workflows.listing import RunRow, SkillRow
 
 
 def show_skills(rows: Sequence[SkillRow], as_json: bool) -> None:

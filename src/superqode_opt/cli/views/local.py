@@ -3,7 +3,7 @@
 from superqode_opt.cli.output import print_json, print_table, prose, say, warn
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.text import duration, one_line, plural
-from superqode_opt.workflows.local.ranking import LocalReport, Standing
+from superqode_opt.integrations.local.ranking import LocalReport, Standing
 
 
 def show_local(report: LocalReport, as_json: bool) -> None:

@@ -8,9 +8,9 @@ import click
 
 from superqode_opt.cli.output import print_json, print_table, prose, say, warn
 from superqode_opt.core.text import listing, one_line, plural, trim
-from superqode_opt.staging.loop_state import LoopCandidate, Trace
-from superqode_opt.workflows.any_text.loop import Evaluated
-from superqode_opt.workflows.any_text.loop_status import CandidateRow, LoopStatus
+from superqode_opt.integrations.loop.state import LoopCandidate, Trace
+from superqode_opt.integrations.loop.status import CandidateRow, LoopStatus
+from superqode_opt.integrations.loop.steps import Evaluated
 
 _SHOWN_TASKS = 10
 _SHOWN_TEXT = 2_000

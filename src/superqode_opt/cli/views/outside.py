@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from superqode_opt.cli.output import print_json, prose, say, warn
+from superqode_opt.commands.export_skill import Export
 from superqode_opt.core.text import plural
-from superqode_opt.staging.run_folder import shown_path
-from superqode_opt.workflows.export_skill import Export
+from superqode_opt.runs.run_folder import shown_path
 
 
 def show_export(export: Export, as_json: bool) -> None:

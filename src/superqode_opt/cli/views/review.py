@@ -7,15 +7,15 @@ import click
 
 from superqode_opt.cli.output import COLOURS, print_diff, print_json, print_table, prose, say
 from superqode_opt.cli.views.totals import show_scores, show_verdict
+from superqode_opt.commands.review import Review
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.text import listing, one_line, plural
-from superqode_opt.staging import wording
-from superqode_opt.staging.edit_context import edit_lines
-from superqode_opt.staging.record import RunRecord
-from superqode_opt.staging.results import TaskRow
-from superqode_opt.staging.run_folder import shown_path
-from superqode_opt.staging.store import record_json
-from superqode_opt.workflows.review import Review
+from superqode_opt.reports import wording
+from superqode_opt.reports.edit_context import edit_lines
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.results import TaskRow
+from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.runs.store import record_json
 
 _LISTED_CANDIDATES = 5
 

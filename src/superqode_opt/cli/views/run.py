@@ -7,10 +7,10 @@ import click
 from superqode_opt.cli.output import NOTHING_RAN, print_diff, print_json, prose, say
 from superqode_opt.cli.views.totals import show_scores, show_verdict
 from superqode_opt.core.progress import Plan
-from superqode_opt.staging import wording
-from superqode_opt.staging.record import RunRecord
-from superqode_opt.staging.run_folder import RunFolder, shown_path
-from superqode_opt.staging.store import record_json
+from superqode_opt.reports import wording
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.run_folder import RunFolder, shown_path
+from superqode_opt.runs.store import record_json
 
 
 def show_run(result: RunRecord | Plan, as_json: bool) -> int:

@@ -3,8 +3,8 @@
 from superqode_opt.cli.output import NOTHING_RAN, print_json, print_table, prose, say
 from superqode_opt.cli.views.totals import show_exceptions
 from superqode_opt.core.text import listing, one_line, plural
-from superqode_opt.staging import wording
-from superqode_opt.staging.reports import EvalReport, Lift, VariantResult
+from superqode_opt.reports import wording
+from superqode_opt.reports.documents import EvalReport, Lift, VariantResult
 
 _LISTED_TASKS = 200
 

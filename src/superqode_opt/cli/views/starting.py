@@ -7,9 +7,9 @@ from superqode_opt.core.text import dollars, one_line, plural
 from superqode_opt.core.usage import Usage
 
 if TYPE_CHECKING:
-    from superqode_opt.workflows.starting.draft import Drafted
-    from superqode_opt.workflows.starting.draft_plan import DraftPlan
-    from superqode_opt.workflows.starting.init import Initialized
+    from superqode_opt.commands.starting.draft import Drafted
+    from superqode_opt.commands.starting.draft_plan import DraftPlan
+    from superqode_opt.commands.starting.init import Initialized
 
 _LISTED_DROPS = 15
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from superqode_opt.cli.output import print_json, say
 from superqode_opt.cli.views.adoption import rollback_command
 from superqode_opt.cli.views.run import show_run
+from superqode_opt.commands.optimize_text import TextResult
+from superqode_opt.commands.text_output import Delivery
 from superqode_opt.core.text import one_line
-from superqode_opt.staging.record import RunRecord
-from superqode_opt.staging.run_folder import shown_path
-from superqode_opt.staging.store import record_json
-from superqode_opt.workflows.any_text.optimize import TextResult
-from superqode_opt.workflows.any_text.output import Delivery
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.runs.store import record_json
 
 
 def show_text_run(result: TextResult, as_json: bool) -> int:

@@ -2,10 +2,10 @@
 
 from superqode_opt.cli.output import COLOURS, print_table, prose, say
 from superqode_opt.core.text import listing
-from superqode_opt.staging import wording
-from superqode_opt.staging.open_results import HEADINGS
-from superqode_opt.staging.record import RunRecord
-from superqode_opt.staging.results import Totals
+from superqode_opt.reports import wording
+from superqode_opt.runs.open_results import HEADINGS
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.results import Totals
 
 
 def show_verdict(verdict: str, summary: str) -> None:

@@ -1,0 +1,126 @@
+"""`skills adopt` and `skills rollback`: the only jobs that write a live file."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.diff import unified_diff
+from superqode_opt.core.errors import CancelledError, InputError, RefusedError
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.text import listing, plural
+from superqode_opt.runs.adoption import Adoption, adopt_text, adoptions, check_adoptable, last_adoption, roll_back
+from superqode_opt.runs.adoption_history import live_text
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.run_folder import RunFolder, find_run, shown_path
+from superqode_opt.runs.store import project_of, read_record
+
+Confirm = Callable[[str, str], bool]
+"""Is shown a diff and a question."""
+
+
+def adopt(
+    run: str | Path,
+    *,
+    root: Path,
+    force: bool,
+    confirm: Confirm,
+    edits: Collection[int] | None = None,
+    live: bool = False,
+    monitor: Monitor | None = None,
+    gated: Callable[[str], None] = lambda result: None,
+) -> Adoption:
+    """Some of the `edits` are a new candidate: with `live` it goes through the gate, and `gated` is told the result."""
+    folder = find_run(root, run)
+    record = read_record(folder)
+    project = project_of(folder, record, root)
+    path = project / _live_path(record, force=force)
+    subset = _subset(record, edits)
+    if live and edits is None:
+        raise InputError("--live gates a subset of the edits. Give --edits, or leave --live out.")
+    text = subset.text if subset else _staged_text(folder, record, force=force)
+    current = check_adoptable(project, path, text, expected=record.baseline_text, force=force) or ""
+
+    if subset and (live or not force):
+        from superqode_opt.commands.subset_gate import gate_subset, plan_subset
+
+        gate, monitor = plan_subset(folder, record, subset, project), monitor or Monitor()
+        monitor.planned(gate.plan)
+        if not live:
+            raise InputError(
+                "Nothing ran, and nothing changed. A subset of the edits is a new candidate: "
+                "add --live to gate it, or --force to adopt it untested."
+            )
+        _ask(confirm, path, current, text, f"Gate this and, if it passes, adopt it into {shown_path(path)}?")
+        gated(gate_subset(gate, subset, monitor))
+    else:
+        standing = "No gate has seen this subset." if subset else f"{record.verdict}: {record.summary}"
+        _ask(confirm, path, current, text, f"{standing}\nAdopt this into {shown_path(path)}?")
+    return adopt_text(
+        project,
+        path,
+        text,
+        expected=record.baseline_text,
+        name=record.skill_name,
+        run=record.name,
+        force=force,
+        edits=tuple(sorted(set(edits))) if subset and edits else (),
+    )
+
+
+def history_root(run: str | Path, *, root: Path) -> Path:
+    """The root under which an adoption of this run is remembered."""
+    folder = find_run(root, run)
+    return project_of(folder, read_record(folder), root)
+
+
+def edit_numbers(run: str | Path, *, root: Path) -> tuple[int, ...]:
+    return tuple(edit.number for edit in read_record(find_run(root, run)).edits)
+
+
+def rollback(skill: str, *, root: Path, force: bool, confirm: Confirm) -> Adoption:
+    adoption = last_adoption(root, skill)
+    if adoption is None:
+        names = sorted({each.name for each in adoptions(root) if not each.rolled_back})
+        ending = f". These are: {listing(names)}." if names else ", so there is nothing to roll back."
+        raise InputError(f'Nothing is adopted for "{skill}" under {root.resolve()}{ending}')
+    current = live_text(adoption.path) or ""
+    if force or current == adoption.adopted:
+        question = f"Roll {shown_path(adoption.path)} back to what it was before {adoption.run}?"
+        _ask(confirm, adoption.path, current, adoption.replaced, question)
+    return roll_back(root, adoption, force=force)
+
+
+def _live_path(record: RunRecord, *, force: bool) -> str:
+    if not record.edits or record.live_path is None:
+        problem = "has no live file to replace." if record.edits else f"staged no change. {record.summary}"
+        raise InputError(f"Run {record.name} {problem}")
+    if record.verdict == "regressed" and not force:
+        raise RefusedError(f"Run {record.name} regressed. {record.summary} Use --force to adopt it all the same.")
+    return record.live_path
+
+
+def _subset(record: RunRecord, numbers: Collection[int] | None) -> Candidate | None:
+    """None where every edit is wanted: that is the staged candidate, which has passed the gate."""
+    if numbers is None:
+        return None
+    unknown = sorted(set(numbers) - {edit.number for edit in record.edits})
+    if unknown or not numbers:
+        problem = f"has no edit {unknown[0]}" if unknown else "was given no edit to adopt"
+        count = plural(len(record.edits), "edit")
+        raise InputError(f"Run {record.name} {problem}. It has {count}, from 1; `skills review` shows them.")
+    kept = tuple(edit.edit for edit in record.edits if edit.number in numbers)
+    return Candidate(record.baseline_text, kept) if len(kept) < len(record.edits) else None
+
+
+def _staged_text(folder: RunFolder, record: RunRecord, *, force: bool) -> str:
+    file = folder.staged / Path(record.staged_skill_path).name
+    on_disk = live_text(file)
+    if on_disk not in (None, record.candidate.text) and not force:
+        problem = "was edited after the gate passed it. Gate it with `skillopt check`, then adopt with --force."
+        raise InputError.at(file, None, problem)
+    return record.candidate.text if on_disk is None else on_disk
+
+
+def _ask(confirm: Confirm, path: Path, old: str, new: str, question: str) -> None:
+    if not confirm(unified_diff(old, new, shown_path(path).lstrip("/")), question):
+        raise CancelledError("Nothing changed.")

@@ -1,0 +1,72 @@
+"""Finding and checking what several commands read, before anything is spent."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from superqode_opt.artifacts.discovery import find_skill
+from superqode_opt.artifacts.options import Bounds
+from superqode_opt.artifacts.skill import DEFAULT_BOUNDS, Skill, load_skill
+from superqode_opt.commands import layout
+from superqode_opt.core.errors import InputError
+from superqode_opt.experiment.options import RunOptions
+from superqode_opt.harness.harness import Harness, build_harness
+from superqode_opt.harness.spec.loading import Spec, load_spec
+from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.tasks.paths import tasks_beside
+from superqode_opt.tasks.starter import is_placeholder
+from superqode_opt.tasks.task import Task, TaskFile
+
+
+def read_skill(name_or_path: str, spec: Spec, options: RunOptions, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
+    return load_skill(find_skill(name_or_path, options.root, spec.context.skills_dir), bounds)
+
+
+@dataclass(frozen=True)
+class Files:
+    """The harness spec and the task file that a command works on."""
+
+    spec_path: Path | None
+    spec: Spec
+    tasks_path: Path | None
+    found: tuple[str, ...]
+    """Those that the user did not name, for the plan."""
+    other_ways: str
+    """To give tasks, besides `--tasks`."""
+
+    def read_tasks(self) -> TaskFile:
+        if self.tasks_path is None:
+            raise InputError(f"There are no tasks to run. Give --tasks FILE{self.other_ways}.")
+        return load_tasks(self.tasks_path, heldout_fraction=self.spec.optimization.heldout_fraction)
+
+
+def choose_files(spec_path: Path | None, options: RunOptions, *skills: Skill | None, triggers: bool = False) -> Files:
+    """What the user named, else what `init` wrote for one of the skills, else the evals beside one.
+
+    With no skill nothing is looked for, which is how a resumed run keeps the files that it started with.
+    """
+    known, root = [skill for skill in skills if skill], options.root
+    spec = spec_path or _first_file(layout.harness_path(skill, root) for skill in known)
+    tasks = options.tasks or _usual_tasks(known, root, triggers)
+    found = tuple(shown_path(path) for path, given in ((spec, spec_path), (tasks, options.tasks)) if path and not given)
+    evals = f"evals/{'trigger-' * triggers}evals.json"
+    other_ways = f", write some with `tasks draft`, or put {evals} beside the skill" if known else ""
+    return Files(spec, load_spec(spec), tasks, found, other_ways)
+
+
+def _usual_tasks(skills: Sequence[Skill], root: Path, triggers: bool) -> Path | None:
+    own = _first_file(layout.tasks_path(skill, root, triggers=triggers) for skill in skills)
+    evals = _first_file(tasks_beside(skill.path, triggers=triggers) for skill in skills if skill.path)
+    if own and evals and all(map(is_placeholder, load_tasks(own).tasks)):
+        return evals
+    return own or evals
+
+
+def _first_file(paths: Iterable[Path | None]) -> Path | None:
+    return next((path for path in paths if path and path.is_file()), None)
+
+
+def read_harness(spec: Spec, options: RunOptions, skill: Skill | None, tasks: Sequence[Task]) -> Harness:
+    """The harness for these tasks: with their judge, and refusing to open where it cannot run them."""
+    return build_harness(spec, options, skill=skill, bounded=options.max_cost is not None, tasks=tasks)

@@ -1,0 +1,132 @@
+"""`skillopt stage`: the pipeline, with a candidate in the place of a search."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from superqode_opt.artifacts import git as git_baseline
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.options import BoundsOptions
+from superqode_opt.artifacts.skill import Skill, parse_skill
+from superqode_opt.commands.inputs import choose_files, read_harness, read_skill
+from superqode_opt.commands.job import Job
+from superqode_opt.commands.options import CiOptions
+from superqode_opt.commands.pipeline import run_pipeline
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import digest
+from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.experiment.options import SplitChoice
+from superqode_opt.harness.spec.loading import Spec, load_spec
+from superqode_opt.reports.ci_files import ci_files
+from superqode_opt.runs.options import PipelineOptions
+from superqode_opt.runs.record import OUTSIDE, RunRecord
+from superqode_opt.runs.resuming import with_stored_options
+from superqode_opt.runs.run_folder import check_output
+from superqode_opt.search.engine import Finalist, Problem, SearchResult
+from superqode_opt.search.leaks import LeakGuard
+from superqode_opt.tasks.task import TaskFile
+
+COMMAND = ("skillopt", "stage")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageOptions(PipelineOptions, BoundsOptions, CiOptions):
+    baseline: str | None = None
+    candidate: str | None = None
+    harness: Path | None = None
+    split: SplitChoice = "all"
+    engine: str = OUTSIDE
+    max_metric_calls: int | None = 0
+    """With no rollouts to search with, nothing can be pruned or repaired: the candidate stands or falls whole."""
+
+
+@dataclass(frozen=True)
+class _GivenCandidate:
+    candidate: Candidate
+
+    def search(self, problem: Problem) -> SearchResult:
+        return SearchResult([Finalist(self.candidate)], "the candidate was given")
+
+
+def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
+    with ci_files(" ".join(COMMAND), given.junit, given.summary) as files:
+        result = _stage(replace(given, junit=None, summary=None), monitor)
+        if isinstance(result, Plan):
+            files.write_unrun(result.subject)
+        else:
+            files.write_staged(result, exit_code(result))
+    return result
+
+
+def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
+    if given.split == "held-out":
+        raise InputError(
+            "--split held-out cannot stage a candidate, because it must pass the gate on the held-in tasks first. "
+            "Use --split all, or `skillopt check --split held-out`."
+        )
+    # A resume finds both files where the run found them, and compares their contents.
+    options = with_stored_options(replace(given, baseline=None, candidate=None) if given.resume else given, COMMAND)
+    options = replace(
+        options, baseline=given.baseline or options.baseline, candidate=given.candidate or options.candidate
+    )
+    if options.baseline is None or options.candidate is None:
+        raise InputError("Give --baseline and --candidate, or --resume RUN.")
+    spec = load_spec(options.harness)
+    edited = read_skill(options.candidate, spec, options, options.bounds)
+    skill = _baseline(options.baseline, edited, spec, options)
+    files = choose_files(options.harness, options, *(() if options.resume else (skill, edited)))
+    tasks = files.read_tasks()
+    candidate = Candidate.from_text(skill.text, edited.text, "Made outside superqode-opt.")
+    if objections := _objections(skill, candidate, tasks):
+        raise InputError.at(edited.path or options.candidate, None, " ".join(objections))
+    if options.output and edited.path:
+        check_output(options.output, force=options.force, inputs=[edited.path])
+    harness = read_harness(files.spec, options, skill, tasks.in_split(options.split))
+    job = Job(
+        command=COMMAND,
+        artifact=skill,
+        tasks=replace(tasks, tasks=tasks.in_split(options.split)),
+        runner=harness,
+        model=harness.label,
+        engine=_GivenCandidate(candidate),
+        proposer=None,
+        inputs={
+            "skill": digest(skill.text),
+            "candidate": digest(edited.text),
+            "tasks": tasks.fingerprint,
+            "harness spec": harness.fingerprint,
+        },
+        found_files=files.found,
+        warnings=edited.warnings,
+    )
+    baseline_at, candidate_at = (str(each.path.absolute()) if each.path else None for each in (skill, edited))
+    if options.baseline.startswith(git_baseline.PREFIX):
+        baseline_at = options.baseline
+    stored = replace(options, harness=files.spec_path, tasks=tasks.path, baseline=baseline_at, candidate=candidate_at)
+    return run_pipeline(job, stored, monitor)
+
+
+def _baseline(name: str, edited: Skill, spec: Spec, options: StageOptions) -> Skill:
+    if not name.startswith(git_baseline.PREFIX) or edited.path is None:
+        return read_skill(name, spec, options, options.bounds)
+    text = git_baseline.text_at(name.removeprefix(git_baseline.PREFIX), edited.path)
+    if text is None:
+        raise InputError.at(edited.path, None, f"is not in {name}, so it has no baseline. Name one with --baseline.")
+    return parse_skill(text, edited.path, options.bounds)
+
+
+def exit_code(run: RunRecord) -> int:
+    """As `skillopt check`: 2 for harm, 1 where the candidate could not be measured, and 0 for a harmless one."""
+    objections = {entry.objection for entry in run.candidates if entry.fate == "blocked"}
+    if "error" in objections:
+        return 1
+    return 2 if run.verdict == "regressed" or objections - {"no_gain"} else 0
+
+
+def _objections(skill: Skill, candidate: Candidate, tasks: TaskFile) -> list[str]:
+    if not candidate.edits:
+        return ["is the same as the baseline, so there is nothing to stage."]
+    # Each split alone, as the gate sees them: words that a held-out task shares are still a held-in task's.
+    guards = [LeakGuard(skill.text, tasks.in_split(split)) for split in ("held-in", "all")]
+    leaks = dict.fromkeys(filter(None, (guard.leak(edit.text) for guard in guards for edit in candidate.edits)))
+    copied = [f"No task could show a gain fairly, because {leak}. Reword that." for leak in leaks]
+    return [*skill.violations(candidate.text), *copied]

@@ -1,0 +1,138 @@
+"""`tasks draft`: a model writes tasks in batches, and the sound ones are added to a task file."""
+
+import json
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from superqode_opt.artifacts.lines import plain
+from superqode_opt.backends.connect import connect
+from superqode_opt.commands.layout import SCHEMA_FILE, harness_flags, name_or_path
+from superqode_opt.commands.rendering import render
+from superqode_opt.commands.starting.draft_plan import BATCH, DraftPlan, current_text, shown_tasks
+from superqode_opt.core.command_line import command_line
+from superqode_opt.core.errors import InputError, SuperqodeOptError
+from superqode_opt.core.files import digest, write_atomically
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.text import one_line
+from superqode_opt.core.usage import Usage
+from superqode_opt.experiment.metered_model import MeteredModel
+from superqode_opt.experiment.opening import evaluating
+from superqode_opt.harness.variants import Variants
+from superqode_opt.tasks.appending import as_yaml, with_tasks
+from superqode_opt.tasks.drafts import Drafts, Dropped
+from superqode_opt.tasks.splits import hashed_split
+
+_ANGLES = (
+    "everyday requests that between them touch each part of the skill",
+    "edge cases: unusual, incomplete or conflicting input",
+    "other voices: terse, rambling, informal or with typos",
+    "cases where the obvious answer is the wrong one",
+    "long, realistic input in which several rules meet",
+)
+_BATCH_TIMEOUT = 600
+_SHOWN_EXISTING = 20
+_SHOWN_DRAFTS = 60
+_SHOWN_MISTAKES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Drafted:
+    output: Path
+    model: str
+    asked: int
+    added: tuple[str, ...]
+    held_out: int
+    dropped: tuple[Dropped, ...]
+    usage: Usage
+    errors: tuple[str, ...]
+    """Why drafting ended early or empty-handed. What was drafted by then is in the file."""
+    next_command: str | None
+
+
+def draft(plan: DraftPlan, progressed: Callable[[int], None]) -> Drafted:
+    """`progressed` is told how many tasks there are before each call."""
+    options, errors = plan.options, []
+    drafts = Drafts(options.count, plan.existing, plan.file_checks, plan.kinds)
+    with (
+        closing(connect(plan.model, timeout=options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend,
+        evaluating(Variants({}), {}, options, Monitor()) as evaluator,
+    ):
+        advisor = MeteredModel(plan.model, backend, evaluator, role="drafting model")
+        try:
+            for number in range(plan.most_calls):
+                if drafts.missing:
+                    progressed(len(drafts.kept))
+                    drafts.take(advisor.ask(_prompt(plan, drafts, number)).reply)
+        except (SuperqodeOptError, KeyboardInterrupt) as error:
+            errors.append(str(error) or "Stopped.")
+    if not drafts.kept and not errors:
+        errors.append(f"{plan.model} drafted no sound task. Give --reflection-lm a stronger model, or an agent CLI.")
+    try:
+        held_out = _write(plan, drafts) if drafts.kept else 0
+    except InputError as error:  # The file was edited meanwhile. The drafts are paid for, so they go beside it.
+        spare = plan.output.with_stem(f"{plan.output.stem}-drafts-{time.strftime('%Y%m%d-%H%M%S')}")
+        errors.append(f"{error} The drafts are in {spare}.")
+        plan = replace(plan, output=spare, splits_by_hash=False)
+        held_out = _write(plan, drafts)
+    return Drafted(
+        output=plan.output,
+        model=str(plan.model),
+        asked=options.count,
+        added=tuple(each.task.id for each in drafts.kept),
+        held_out=held_out,
+        dropped=tuple(drafts.dropped),
+        usage=evaluator.journal.proposer_usage,
+        errors=tuple(errors),
+        next_command=_audit_command(plan) if drafts.kept else None,
+    )
+
+
+def _prompt(plan: DraftPlan, drafts: Drafts, number: int) -> str:
+    existing = shown_tasks(plan)
+    sample = existing[:: max(1, len(existing) // _SHOWN_EXISTING)][:_SHOWN_EXISTING]
+    tasks = [*sample, *(each.task for each in drafts.kept[-_SHOWN_DRAFTS:])]
+    known = [f"- {one_line(task.prompt, 300)}" for task in tasks]
+    # A duplicate's reason may name a held-out task.
+    mistakes = dict.fromkeys(f"- {dropped.reason}" for dropped in drafts.dropped if dropped.kind != "duplicate")
+    return render(
+        "draft.md.j2",
+        count=min(BATCH, drafts.missing),
+        triggers=plan.options.triggers,
+        skill=plain(plan.skill.text).strip(),
+        focus=plan.options.focus,
+        known=known,
+        file_checks="\n".join(json.dumps(check, ensure_ascii=False) for check in plan.written_checks),
+        mistakes=list(mistakes)[-_SHOWN_MISTAKES:],
+        angle=_ANGLES[number % len(_ANGLES)],
+        kinds=plan.kinds,
+        tag=digest(plan.skill.text, *known, *mistakes)[:6],
+    )
+
+
+def _write(plan: DraftPlan, drafts: Drafts) -> int:
+    """Gives the number held out. The file is read anew, since its owner may have edited it meanwhile."""
+    entries = drafts.entries(None if plan.splits_by_hash else plan.heldout_fraction)
+    note = f"# Model-written by {one_line(str(plan.model))}. Read each task, and mend or delete the unfair ones.\n"
+    schema = f"# yaml-language-server: $schema={SCHEMA_FILE}\n" * plan.output.with_name(SCHEMA_FILE).exists()
+    items = note + "\n".join(as_yaml([entry]) for entry in entries)
+    write_atomically(plan.output, with_tasks(current_text(plan.output) or schema, plan.output, items))
+    splits = (entry.get("split") or hashed_split(entry["id"], plan.heldout_fraction) for entry in entries)
+    return sum(split == "held-out" for split in splits)
+
+
+def _audit_command(plan: DraftPlan) -> str:
+    options = plan.options
+    if (options.model or "").strip().lower() == str(plan.model) == plan.model.provider:
+        options = replace(options, model=None, runtime=plan.model.provider)
+    skill = name_or_path(plan.skill, options.root)
+    return command_line(
+        "tasks",
+        "audit",
+        skill=skill,
+        tasks=plan.output,
+        **harness_flags(plan.spec_path, options),
+        live=not plan.needs_agent,
+    )

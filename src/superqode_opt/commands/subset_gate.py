@@ -1,0 +1,72 @@
+"""The gate for some of a run's edits: on the held-in tasks, with the options that the run had."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.skill import parse_skill
+from superqode_opt.commands.check_gate import PlannedGate, plan_gate, unmeasured
+from superqode_opt.commands.inputs import choose_files
+from superqode_opt.commands.optimize_skill import COMMAND
+from superqode_opt.commands.options import OptimizeSkillOptions
+from superqode_opt.core.errors import InputError, RefusedError, RolloutError
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.text import listing, plural
+from superqode_opt.reports import wording
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.results import Totals
+from superqode_opt.runs.resuming import header_of, stored_options
+from superqode_opt.runs.run_folder import RunFolder
+
+_UNTESTED = "Use --force without --live to adopt it untested."
+
+
+def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, project: Path) -> PlannedGate:
+    options = _options_of(folder, record, project)
+    baseline = parse_skill(record.baseline_text, project / (record.live_path or ""), options.bounds)
+    if violations := baseline.violations(subset.text):
+        raise InputError(f"These edits are out of bounds without the others. {violations[0]} {_UNTESTED}")
+    files = choose_files(options.harness, options)
+    gate = plan_gate(baseline, subset.text, files, "held-in", options)
+    warnings = list(gate.plan.warnings)
+    if gate.plan.model != record.metadata.model:
+        warnings.append(f"The run used {record.metadata.model}, and this gate uses {gate.plan.model}.")
+    if {task.id for task in gate.tasks} != {row.id for row in record.tasks if row.split == "held-in"}:
+        warnings.append("The held-in tasks have changed since the run. The gate uses them as they are now.")
+    elif files.read_tasks().fingerprint != header_of(folder).inputs.get("tasks"):
+        warnings.append("The task file has changed since the run. The gate uses it as it is now.")
+    subject = f"{len(subset.edits)} of {plural(len(record.edits), 'edit')} to {gate.plan.subject}"
+    return replace(gate, plan=replace(gate.plan, subject=subject, warnings=tuple(warnings)))
+
+
+def gate_subset(gate: PlannedGate, subset: Candidate, monitor: Monitor) -> str:
+    """What the gate found, in a sentence. Raises unless the subset passes."""
+    comparison, spent = gate.run(monitor, subset.examples)
+    totals = Totals.of(comparison)
+    if comparison.regressed and not (gate.options.allow_regressions and comparison.net_gain):
+        raise RefusedError(f"The gate refused this subset: it {wording.objection([totals])}. Nothing changed.")
+    if comparison.errors:
+        raise RolloutError(f"{unmeasured(comparison)}\nNothing changed.")
+    return (
+        f"The gate passed the subset in {plural(spent, 'rollout')}: held-in tasks went from "
+        f"{wording.percent(totals.baseline_score)} to {wording.percent(totals.best_score)}, and it broke "
+        f"{listing(totals.broken) or 'none'}. The run's held-out verdict was for all the edits together."
+    )
+
+
+def _options_of(folder: RunFolder, record: RunRecord, project: Path) -> OptimizeSkillOptions:
+    if not folder.journal.exists():
+        raise InputError.at(folder.journal, None, f"is missing, so a subset cannot be gated. {_UNTESTED}")
+    header = header_of(folder)
+    if header.command != COMMAND or record.kind != "skill":
+        origin = f"a {record.kind} from `{' '.join(header.command)}`"
+        raise InputError(f"A subset of the edits to {origin} cannot be gated. {_UNTESTED}")
+    stored, first_root = stored_options(OptimizeSkillOptions, header), Path(record.metadata.root)
+    # The project may have moved since the run, as it does between CI and a checkout.
+    moved: dict[str, Any] = {
+        name: project / value.resolve().relative_to(first_root)
+        for name, value in vars(stored).items()
+        if isinstance(value, Path) and value.resolve().is_relative_to(first_root)
+    }
+    return replace(stored, **moved, allow_regressions=record.metadata.allow_regressions)

@@ -1,1 +1,0 @@
-"""Rollouts: scheduling, budget, journal and confirmation re-runs."""

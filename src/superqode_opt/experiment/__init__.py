@@ -1,0 +1,1 @@
+"""The plan, the budget, the journal and the scheduling of rollouts."""

@@ -1,0 +1,1 @@
+"""The harness spec: reading it, and optimizing it as an artifact."""

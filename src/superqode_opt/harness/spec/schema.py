@@ -1,0 +1,208 @@
+"""The keys of a harness spec: SuperQode's `harness.yaml`, with a few more under `config`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator
+
+from superqode_opt.harness.spec.sections import (
+    Lowercase,
+    Names,
+    OpenSection,
+    Section,
+    Unused,
+    as_list,
+    folded,
+    no_effect,
+)
+
+Flavor = Literal["no_tool", "coding", "decision"]
+Mode = Literal["single", "chain", "parallel", "router", "orchestrator", "evaluator_optimizer"]
+
+
+class RuntimeConfig(OpenSection):
+    command: tuple[str, ...] = ()
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _split_a_line(cls, value: Any) -> Any:
+        return shlex.split(value) if isinstance(value, str) else value
+
+
+class Runtime(Section):
+    backend: Lowercase = "builtin"
+    config: RuntimeConfig = RuntimeConfig()
+    fallback_backends: Unused = None
+    fallbacks: Unused = None
+
+
+class PriceSpec(Section):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
+class ModelConfig(OpenSection):
+    provider: Lowercase | None = None
+    base_url: str | None = None
+    max_tokens: PositiveInt | None = None
+    price: PriceSpec | None = None
+    max_iterations: PositiveInt | None = None
+
+    @field_validator("base_url")
+    @classmethod
+    def _has_a_scheme(cls, url: str | None) -> str | None:
+        parts = urlsplit(url or "")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("must be a URL that starts with http:// or https://.")
+        return url
+
+
+class ModelPolicy(Section):
+    primary: str | None = None
+    temperature: float | None = Field(default=None, ge=0)
+    reasoning: Lowercase | None = None
+    config: ModelConfig = ModelConfig()
+    # Answering with another model during an outage would mix two models in one scorecard.
+    fallbacks: Annotated[Names, no_effect()] = ()
+    fallback: Unused = None
+    profile: Unused = None
+    context_window: Unused = None
+    local_hardware: Unused = None
+    tool_call_format: Unused = None
+    pack: Unused = None
+
+
+class ExecutionPolicy(Section):
+    sandbox: Lowercase | None = None
+    allow_read: bool = True
+    allow_write: bool = False
+    allow_shell: bool = False
+    allow_network: bool = False
+    allowed_commands: Names = ()
+    approval_profile: Unused = None
+    blocked_categories: Unused = None
+    permission_rules: Unused = None
+    config: Unused = None
+
+
+class Agent(Section):
+    id: str = "main"
+    role: str = ""
+    model: str | None = None
+    system_prompt: str = ""
+    skills: Names = ()
+    tools: Annotated[tuple[Lowercase, ...], BeforeValidator(as_list)] | None = None
+    """None where the spec names none, which differs from an empty list."""
+    max_iterations: PositiveInt | None = None
+    delegates_to: Unused = None
+    output_schema: Unused = None
+    config: Unused = None
+
+
+class Workflow(Section):
+    mode: Annotated[Mode, BeforeValidator(folded)] = "single"
+    preset: Unused = None
+    max_task_depth: Unused = None
+    parallelism: Unused = None
+    merge_strategy: Unused = None
+    config: Unused = None
+
+
+class Context(Section):
+    instruction_files: Names = ()
+    skills_dir: Path | None = None
+    roles_dir: Unused = None
+    session_storage: Unused = None
+    prompt_persistence: Unused = None
+    compaction: Unused = None
+    memory: Unused = None
+
+
+class Step(Section):
+    name: str = ""
+    command: str = Field(pattern=r"\S")
+    enabled: bool = True
+    timeout: PositiveFloat | None = None
+
+
+class Checks(Section):
+    enabled: bool = True
+    timeout_seconds: PositiveFloat = 300
+    custom_steps: Annotated[tuple[Step, ...], BeforeValidator(as_list)] = ()
+    fail_on_error: Unused = None
+    config: Unused = None
+
+    @property
+    def active_steps(self) -> tuple[Step, ...]:
+        return tuple(step for step in self.custom_steps if self.enabled and step.enabled)
+
+
+class Optimization(Section):
+    editable_surfaces: Annotated[tuple[Lowercase, ...], BeforeValidator(as_list)] = ()
+    protected_surfaces: Annotated[tuple[Lowercase, ...], BeforeValidator(as_list)] = ()
+    heldout_fraction: float = Field(default=0.3, ge=0, le=1)
+    enabled: Unused = None
+    require_human_apply: Unused = None
+    max_candidate_edits: Unused = None
+    config: Unused = None
+
+
+_RECURSION = (
+    "enabled max_depth max_children max_parallel max_wall_seconds max_budget child_model child_sandbox "
+    "write_policy config"
+)
+_SYSTEMONE = (
+    "enabled mode trace_dir tool_search_mode client provider policy_reviewed endpoint api_key_env pack model "
+    "replay_path replay_trace record_dir timeout_ms airplane"
+)
+
+
+class Spec(Section):
+    version: PositiveInt = 1
+    name: str = "default"
+    description: str = ""
+    inherits: str | None = None
+    extends: str | None = None
+    """Another name for `inherits`."""
+    flavor: Flavor = "no_tool"
+    runtime: Runtime = Runtime()
+    model_policy: ModelPolicy = ModelPolicy()
+    execution_policy: ExecutionPolicy = ExecutionPolicy()
+    agents: Annotated[tuple[Agent, ...], BeforeValidator(as_list)] = ()
+    workflow: Workflow = Workflow()
+    context: Context = Context()
+    checks: Checks = Checks()
+    optimization: Optimization = Optimization()
+    metadata: Any = None
+    recursion: Annotated[Any, no_effect(_RECURSION)] = None
+    remote_harness: Annotated[Any, no_effect("enabled provider agent_id region context_policy config")] = None
+    observability: Annotated[Any, no_effect("events traces local exporters run_store config")] = None
+    tool_discovery: Annotated[Any, no_effect("enabled trace_dir mode search rank judge activation mcp")] = None
+    hooks: Annotated[Any, no_effect("enabled rules")] = None
+    systemone: Annotated[Any, no_effect(_SYSTEMONE)] = None
+
+    @field_validator("flavor", mode="before")
+    @classmethod
+    def _one_name_for_no_tool(cls, value: Any) -> Any:
+        return "no_tool" if folded(value) in ("notool", "none", "model_only") else folded(value)
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version > 1:
+            raise ValueError(f"is {version}, and this release reads version 1. Upgrade superqode-opt.")
+        return version
+
+    @property
+    def lead_agent(self) -> Agent:
+        """The agent that a `single` workflow runs."""
+        return self.agents[0] if self.agents else Agent()
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        keys = ", ".join(dict.fromkeys(self.unused_keys()))
+        return (f"Harness {self.name}: these keys have no effect here: {keys}.",) if keys else ()

@@ -1,0 +1,1 @@
+"""What goes into a rollout's workspace, and what never does."""

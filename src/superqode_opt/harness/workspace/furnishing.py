@@ -1,0 +1,111 @@
+"""Furnishing each rollout's workspace with the task's files and the skills."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from superqode_opt.artifacts.document import read_frontmatter
+from superqode_opt.artifacts.skill import SKILL_FILE, Skill
+from superqode_opt.core.errors import InputError, RolloutError
+from superqode_opt.core.files import digest
+from superqode_opt.core.names import safe_name
+from superqode_opt.core.policy import Policy
+from superqode_opt.harness.runtimes.base import Installed
+from superqode_opt.harness.workspace.withheld import Exclusions, is_run
+from superqode_opt.sandbox import copying
+from superqode_opt.sandbox.shell import Shell
+from superqode_opt.sandbox.workspace import fresh_workspace
+from superqode_opt.tasks.task import Task, Withheld
+from superqode_opt.tasks.workspace_checks import SkillUsed
+
+_UNKNOWN_TASKS = Withheld()
+
+
+@dataclass(frozen=True)
+class Workspaces:
+    parent: Path
+    """The folder that they are made in."""
+    root: Path
+    policy: Policy
+    working_dir: Path | None
+    skills_folder: str
+    """Where in a workspace the agent looks."""
+    under_test: Skill | None
+    listed: tuple[Skill, ...]
+    rivals: tuple[Skill, ...]
+    """The project's other skills, which are there when a task asks which skill is loaded."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Raises InputError where a folder cannot be copied."""
+        others = (*self.listed, *self.rivals)
+        skills = (*others, *([self.under_test] if self.under_test else []))
+        folders = [self.working_dir, *map(_own_folder, skills)]
+        try:
+            contents = [copying.fingerprint(folder, self._project_sieve()) if folder else "" for folder in folders]
+        except OSError as error:
+            raise InputError.at(error.filename, None, f"cannot be copied to a workspace ({error.strerror}).") from None
+        except RolloutError as error:
+            raise InputError(str(error)) from None
+        names = (skill.name for skill in skills)
+        return digest(repr(self.policy), str(len(self.listed)), *names, *(skill.text for skill in others), *contents)
+
+    def skills(self, text: str, task: Task, workspace: Path = Path()) -> tuple[Installed, ...]:
+        """By name, so that the place of the one under test gives nothing away."""
+        skills = [*self.listed, *(self.rivals if any(isinstance(check, SkillUsed) for check in task.checks) else ())]
+        if self.under_test and text:
+            skills.append(replace(self.under_test, text=text, description=read_frontmatter(text).description))
+        folder = workspace / self.skills_folder
+        by_name = sorted(skills, key=lambda skill: skill.name.casefold())
+        return tuple(Installed(skill, folder / safe_name(skill.name) / SKILL_FILE) for skill in by_name)
+
+    def forbids(self, source: Path, task: Task) -> bool:
+        """Whether a source that a task names is itself something that no workspace may hold."""
+        real = Path(os.path.realpath(source))
+        live = self.under_test.path.resolve() if self.under_test and self.under_test.path else None
+        return (
+            real in (task.withheld.task_file, live)
+            or real.name in ("evals.json", ".superqode")
+            or any(map(is_run, (real, *real.parents)))
+        )
+
+    @contextmanager
+    def furnished(self, text: str, task: Task) -> Iterator[tuple[Shell, tuple[Installed, ...]]]:
+        """An OSError, in here or in the caller's block, becomes a RolloutError."""
+        try:
+            with fresh_workspace(self.parent) as workspace:
+                self._copy_files(workspace, task)
+                skills = self.skills(text, task, workspace)
+                for each in skills:
+                    self._install(workspace, each, task)
+                private = (self.root, self.working_dir, task.withheld.task_file)
+                yield Shell(workspace, self.policy, tuple(filter(None, private))), skills
+        except OSError as error:
+            raise RolloutError(f"The workspace failed at {error.filename} ({error.strerror}).") from None
+
+    def _copy_files(self, workspace: Path, task: Task) -> None:
+        if self.working_dir:
+            copying.copy_into(workspace, ".", self.working_dir, self._project_sieve(task.withheld))
+        sieve = Exclusions(self.under_test, task.withheld.answers)
+        # A folder comes before what is put into it.
+        for name, source in sorted(task.files.items(), key=lambda item: Path(item[0]).parts):
+            if self.forbids(source, task):
+                raise RolloutError(f"{source} may not go into a workspace.")
+            copying.copy_into(workspace, name, source, sieve)
+
+    def _install(self, workspace: Path, each: Installed, task: Task) -> None:
+        file = each.file.relative_to(workspace)
+        if folder := _own_folder(each.skill):
+            copying.copy_into(workspace, str(file.parent), folder, self._project_sieve(task.withheld))
+        copying.clear_way(workspace, str(file)).write_bytes(each.skill.text.encode(errors="replace"))
+
+    def _project_sieve(self, withheld: Withheld = _UNKNOWN_TASKS) -> Exclusions:
+        return Exclusions(self.under_test, withheld.from_projects, project=True)
+
+
+def _own_folder(skill: Skill) -> Path | None:
+    """Where its scripts and references are. A skill that is a loose file has none."""
+    return skill.path.resolve().parent if skill.path and skill.path.name.lower() == SKILL_FILE.lower() else None

@@ -1,0 +1,1 @@
+"""`loop`: the step-by-step loop in which a coding agent proposes."""

@@ -1,0 +1,99 @@
+"""The flags of `harness optimize`."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Literal
+
+from superqode_opt.artifacts.options import BoundsOptions
+from superqode_opt.core.command_line import flag_of
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.names import safe_name
+from superqode_opt.runs.options import PipelineOptions
+from superqode_opt.runs.run_folder import RUNS
+from superqode_opt.search.options import SearchOptions
+
+OWN_BACKEND = "gepa"
+BRIDGE_PROPOSALS = 3
+"""Each is a whole session of a coding agent."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BridgeOptions:
+    """metaharness's own."""
+
+    project_dir: Path | None = None
+    hosted: bool = False
+    oss: bool = False
+    local_provider: Literal["ollama", "lmstudio"] | None = None
+    proposal_timeout: float | None = None
+    search_mode: Literal["hill-climb", "frontier"] = "hill-climb"
+    proposal_batch_size: int = 1
+    selection_policy: Literal["single", "pareto"] = "single"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizeHarnessOptions(PipelineOptions, BoundsOptions, BridgeOptions):
+    spec: Path | None = None
+    backend: str = OWN_BACKEND
+    budget: int | None = None
+    objective: str | None = None
+    eval_result: tuple[Path, ...] = ()
+    trace_evidence: Path | None = None
+    run_name: str | None = None
+    export_only: bool = False
+
+    @property
+    def bridged(self) -> bool:
+        return self.backend != OWN_BACKEND or self.export_only
+
+    @property
+    def names_a_destination(self) -> bool:
+        return bool(self.output or self.project_dir)
+
+    @property
+    def proposals(self) -> int:
+        if self.budget is not None:
+            return self.budget
+        untouched = self.max_candidate_proposals == SearchOptions.max_candidate_proposals
+        return BRIDGE_PROPOSALS if self.bridged and untouched else self.max_candidate_proposals
+
+    def for_the_pipeline(self) -> "OptimizeHarnessOptions":
+        named = self.root / RUNS / safe_name(self.run_name) if self.run_name and not self.resume else None
+        return replace(
+            self,
+            max_candidate_proposals=self.proposals,
+            output=self.output or named,
+            engine=f"metaharness {self.backend}" if self.bridged else self.engine,
+        )
+
+
+_SHARED_WITH_THE_BRIDGE = ("max_metric_calls", "max_candidate_proposals")
+_OF_A_RUN = (
+    *("output", "resume", "run_name", "repeats", "allow_regressions", "cache_evaluation", "max_workers"),
+    *("max_rollouts", "max_cost", "max_metric_calls", "executor", "scheduler"),
+)
+
+
+def refuse_unused_flags(options: OptimizeHarnessOptions) -> None:
+    """Of a new run. No flag is accepted that the chosen backend would ignore."""
+    default = OptimizeHarnessOptions()
+
+    def refuse(names: list[str] | tuple[str, ...], reason: str) -> None:
+        if given := [flag_of(name) for name in names if getattr(options, name) != getattr(default, name)]:
+            raise InputError(f"{', '.join(given)} cannot be used {reason}.")
+
+    if options.bridged:
+        own = [field.name for field in fields(SearchOptions) if field.name not in _SHARED_WITH_THE_BRIDGE]
+        refuse(own, "with metaharness, which has its own search and proposer")
+    else:
+        refuse([field.name for field in fields(BridgeOptions)], "without a metaharness --backend, such as codex")
+    if options.backend not in ("codex", OWN_BACKEND):
+        refuse(["hosted", "oss", "local_provider"], f"with --backend {options.backend}, only with codex")
+    if options.export_only:
+        refuse(_OF_A_RUN, "with --export-only, which runs nothing")
+    if options.hosted:
+        refuse(["oss", "local_provider"], "with --hosted")
+    if options.budget is not None:
+        refuse(["max_candidate_proposals"], "with --budget, which is the same cap")
+    if options.output and options.output.suffix.lower() in (".yaml", ".yml"):
+        raise InputError("--output names the run's folder. The new spec is written to staged/ in it.")

@@ -1,0 +1,228 @@
+"""The sentences that every view of a result shares."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from superqode_opt.core.scale import format_score
+from superqode_opt.core.text import dollars, duration, listing, plural, trim
+from superqode_opt.gate.comparison import Verdict
+from superqode_opt.gate.statistics import GAIN_LEVEL, tasks_to_show
+from superqode_opt.runs.results import Interval, TaskChange, TaskRow, Totals
+
+if TYPE_CHECKING:
+    from superqode_opt.reports.documents import EvalReport, VariantResult
+    from superqode_opt.runs.record import BlockedGain, EditRecord, RunRecord
+    from superqode_opt.search.ledger import LedgerEntry
+
+_DIFF_LINES, _DIFF_LINE_CHARACTERS = 300, 1000
+ALLOW_BREAKS = "To accept those breaks and stage it all the same:"
+
+CHANGES: dict[TaskChange, str] = {
+    "broken": "broken",
+    "error": "not measured",
+    "unsettled": "unsettled",
+    "flaky": "flaky",
+    "lower": "lower",
+    "higher": "higher",
+    "same": "same",
+    "fixed": "fixed",
+    "example": "worked example",
+    "still_failing": "still failing",
+    "still_passing": "still passing",
+}
+"""What most concerns a reviewer comes first."""
+
+
+def by_concern(rows: Sequence[TaskRow]) -> list[TaskRow]:
+    order = list(CHANGES)
+    return sorted(rows, key=lambda row: (order.index(row.change), row.split != "held-out"))
+
+
+def turned_down(candidates: Sequence["LedgerEntry"]) -> list["LedgerEntry"]:
+    """Those that the gate blocked come first, then those that broke a task."""
+    found = (entry for entry in candidates if entry.fate in ("dropped", "rejected", "blocked"))
+    return sorted(found, key=lambda entry: (entry.fate != "blocked", not entry.broke))
+
+
+def percent(share: float) -> str:
+    return format_score(share)
+
+
+def score(run: "RunRecord", value: float | None) -> str:
+    return format_score(value, run.scale)
+
+
+def diff_excerpt(run: "RunRecord") -> str:
+    """The diff. That of a whole rewrite has no bounds, so it is cut."""
+    if run.scale == "share":
+        return run.diff
+    lines = run.diff.removesuffix("\n").split("\n") if run.diff else []
+    shown = [trim(line, _DIFF_LINE_CHARACTERS) for line in lines[:_DIFF_LINES]]
+    if len(lines) > len(shown):
+        shown.append(f" ... and {plural(len(lines) - len(shown), 'more line')}, in report.json")
+    return "".join(f"{line}\n" for line in shown)
+
+
+def interval(bounds: Interval) -> str:
+    return f"{bounds[0]:.0%} to {bounds[1]:.0%}"
+
+
+def points(share: float) -> str:
+    return f"{round(100 * share):+d}"
+
+
+def gain(totals: Totals) -> str:
+    low, high = totals.gain_interval
+    return f"{points(totals.best_score - totals.baseline_score)} points ({points(low)} to {points(high)})"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def more_tasks_needed(held_out: Totals | None) -> int | None:
+    """About how many more held-out tasks would settle a gain, if they behaved as these did."""
+    if held_out is None or held_out.p_value <= GAIN_LEVEL:
+        return None
+    net = held_out.best_score - held_out.baseline_score
+    gained = max(net, len(held_out.fixed) / held_out.tasks)
+    needed = tasks_to_show(gained, gained - net)
+    return None if needed is None else max(1, needed - held_out.tasks)
+
+
+def summary(
+    verdict: Verdict,
+    held_in: Totals | None,
+    held_out: Totals | None,
+    stop_reason: str = "",
+    candidates: Sequence["LedgerEntry"] = (),
+) -> str:
+    """The verdict in one sentence."""
+    splits = [totals for totals in (held_in, held_out) if totals]
+    broken = [task_id for totals in splits for task_id in totals.broken]
+    broke = f"broke {listing(broken)}" if broken else "broke none"
+    if verdict == "unchanged":
+        if blocked := next((entry for entry in candidates if entry.fate == "blocked"), None):
+            return (
+                f"No candidate passed the gate, so the baseline stays: the best was blocked because {blocked.reason}."
+            )
+        return f"Nothing beat the baseline{f'; the search stopped because {stop_reason}' if stop_reason else ''}."
+    if verdict == "regressed":
+        return f"The candidate {objection(splits)}.{_more_reruns(splits)}"
+    if verdict == "improved" and held_out:
+        return (
+            f"Held-out tasks went from {percent(held_out.baseline_score)} to {percent(held_out.best_score)} passed "
+            f"({p_value(held_out.p_value)}), and the edit {broke}."
+        )
+    known = "It"
+    if held_in:
+        known = f"Fixed {len(held_in.fixed):,} of {plural(held_in.baseline_failures, 'failing held-in task')}"
+    return f"{known}{',' if held_in else ''} {broke}; {_what_is_unproven(held_in, held_out)}."
+
+
+def given_and_not_staged(candidates: Sequence["LedgerEntry"]) -> str:
+    """The summary of a run that had one candidate and no search."""
+    if blocked := next((entry for entry in candidates if entry.fate == "blocked"), None):
+        broke = f", and broke {listing(blocked.broke)}" if blocked.objection == "no_gain" else ""
+        return f"The gate blocked the candidate, so the baseline stays: {blocked.reason}{broke}."
+    return "The candidate broke nothing, but it did not beat the baseline, so there is nothing to adopt."
+
+
+def why_it_stopped(run: "RunRecord") -> str:
+    return f"The search stopped because {run.stop_reason}." if run.searched else ""
+
+
+def _more_reruns(splits: Sequence[Totals]) -> str:
+    unsure = any(totals.unsettled for totals in splits) and not any(totals.broken for totals in splits)
+    return " If you gave --max-rollouts, raise it or leave it out for more re-runs." if unsure else ""
+
+
+def objection(splits: Sequence[Totals]) -> str:
+    if broken := [task_id for totals in splits for task_id in totals.broken]:
+        return f"broke {plural(len(broken), 'task')} that the baseline solves: {listing(broken)}"
+    if unsettled := [task_id for totals in splits for task_id in totals.unsettled]:
+        return f"failed {listing(unsettled)}, and no re-runs were left to tell a break from noise"
+    return "is significantly worse in total, though no single task is confirmed broken"
+
+
+def _what_is_unproven(held_in: Totals | None, held_out: Totals | None) -> str:
+    if held_out is None:
+        share = held_in.best_score - held_in.baseline_score if held_in else 0.0
+        needed = tasks_to_show(share, 0.0)
+        return "untested on unseen tasks" + (f", and about {needed} held-out tasks could settle it" if needed else "")
+    if held_out.errors:
+        return f"held-out tasks could not be measured ({listing(held_out.errors)}), so nothing is proved"
+    if held_out.unsettled:
+        return f"no re-runs were left to tell whether it broke {listing(held_out.unsettled)}"
+    scores = f"held-out tasks went from {percent(held_out.baseline_score)} to {percent(held_out.best_score)}"
+    if needed := more_tasks_needed(held_out):
+        return f"{scores}, which may be chance ({p_value(held_out.p_value)}); about {needed} more would settle it"
+    return f"{scores}, which shows no gain; it takes new held-out tasks that the baseline fails to show one"
+
+
+def beside_scores(run: "RunRecord") -> list[str]:
+    """What else was measured, and how."""
+    graded = [model_graded(run.metadata.judge, run.model_graded)] * bool(run.model_graded)
+    return [*(change.summary for change in run.triggering), *graded]
+
+
+def model_graded(judge: str | None, task_ids: Sequence[str]) -> str:
+    return f"Model-graded by {judge}: {listing(task_ids)}."
+
+
+def reason_for(edit: "EditRecord") -> str:
+    if edit.example_of is not None:
+        return f"Worked example from task {edit.example_of}, which no longer counts in the candidate's favour."
+    return edit.why or "No reason was given."
+
+
+def evidence_for(edit: "EditRecord") -> str:
+    if edit.tested and edit.fixes:
+        found = (
+            f"Without it, {len(edit.fixes)} of {plural(edit.tested, 'task')} tried did worse: {listing(edit.fixes)}."
+        )
+    elif edit.tested:
+        found = f"Without it, none of {plural(edit.tested, 'task')} tried did worse."
+    elif edit.fixes:
+        found = f"Adding it improved {listing(edit.fixes)}; the budget did not stretch to leaving it out."
+    else:
+        found = "Not tested on its own."
+    if edit.expected_phrases and edit.example_of is None:
+        found += f" It spells out what a check looks for: {listing([repr(text) for text in edit.expected_phrases])}."
+    return found
+
+
+def blocked_gain(blocked: "BlockedGain") -> str:
+    totals = blocked.held_in
+    return (
+        f"A candidate reached {percent(totals.best_score)} on the held-in tasks and fixed {len(totals.fixed)}, "
+        f"but it {objection([totals])}. To take that trade, reusing the run's rollouts:"
+    )
+
+
+def spend(run: "RunRecord") -> str:
+    spent = run.spend
+    usage = spent.tasks + spent.proposer + spent.judge
+    phases = ", ".join(f"{phase} {count:,}" for phase, count in spent.rollouts.items() if count)
+    parts = [f"{plural(run.total_rollouts, 'rollout')}{f' ({phases})' if phases else ''}"]
+    parts += [f"{spent.cached_rollouts:,} more from the cache"] * bool(spent.cached_rollouts)
+    parts += [plural(spent.proposer.calls, "proposer call")]
+    parts += [plural(spent.judge.calls, "judge call")] * bool(spent.judge.calls)
+    parts += [plural(usage.input_tokens + usage.output_tokens, "token"), dollars(spent.cost), duration(spent.seconds)]
+    return ", ".join(parts) + "."
+
+
+def eval_spend(report: "EvalReport") -> str:
+    usage, reruns = report.usage, f" ({plural(report.reruns, 're-run')})" if report.reruns else ""
+    tokens = plural(usage.input_tokens + usage.output_tokens, "token")
+    rollouts = plural(report.total_rollouts, "rollout")
+    return f"{rollouts}{reruns}, {tokens}, {dollars(usage.cost)}, {duration(report.duration_seconds)}."
+
+
+def variant_standing(variant: "VariantResult", *, allowed: bool) -> str:
+    if variant.regressed and variant.comparison:
+        ending = " That is allowed." if allowed else _more_reruns([variant.comparison])
+        return f"{variant.harness} regressed: it {objection([variant.comparison])}.{ending}"
+    if variant.status == "error":
+        return f"{variant.harness} cannot pass the gate: some tasks could not be measured."
+    return f"{variant.harness} passes the gate."

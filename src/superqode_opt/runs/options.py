@@ -1,0 +1,20 @@
+"""The settings of every command that stages a run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from superqode_opt.experiment.options import RunOptions
+from superqode_opt.search.options import SearchOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineOptions(RunOptions, SearchOptions):
+    output: Path | None = None
+    force: bool = False
+    resume: str | None = None
+    cache_evaluation: bool = False
+
+    @property
+    def names_a_destination(self) -> bool:
+        """Something that `force` could replace. Otherwise a run gets a new folder."""
+        return self.output is not None

@@ -1,0 +1,171 @@
+"""The run record, `report.json`: the one source for every report and view of a run."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from superqode_opt.artifacts.candidate import Candidate, Edit, Origin
+from superqode_opt.core.scale import Scale
+from superqode_opt.core.usage import Usage
+from superqode_opt.gate.comparison import Verdict
+from superqode_opt.runs.open_results import ScoreTotals
+from superqode_opt.runs.results import TaskRow, Totals
+from superqode_opt.runs.triggering import TriggeringChange
+from superqode_opt.search.ledger import LedgerEntry
+
+SCHEMA_VERSION = 1
+OUTSIDE = "outside"
+"""The engine of a run whose candidate was given."""
+
+
+@dataclass(frozen=True)
+class EditRecord:
+    number: int
+    """From 1, in the order of the text. `skills adopt --edits` takes these."""
+    start: int
+    end: int
+    """It replaces the baseline's lines from `start` up to `end`, counted from 0."""
+    removed: str
+    text: str
+    why: str
+    origin: Origin
+    example_of: str | None
+    fixes: tuple[str, ...]
+    """Tasks that do worse without it."""
+    tested: int
+    """Tasks that were run without it. With none, `fixes` holds those that improved when the search added it."""
+    tokens: int
+    """About how many it adds to each prompt."""
+    expected_phrases: tuple[str, ...]
+    """Texts that a check looks for and that the edit spells out."""
+
+    @property
+    def edit(self) -> Edit:
+        return Edit(self.start, self.end, self.text, self.why, self.origin, self.example_of)
+
+
+@dataclass(frozen=True)
+class BoundsCheck:
+    ok: bool
+    errors: tuple[str, ...]
+    edit_hunks: int
+    changed_lines: int
+    candidate_bytes: int
+
+
+@dataclass(frozen=True)
+class BlockedGain:
+    """A candidate that scored higher than what is staged, but that the gate stopped."""
+
+    held_in: Totals
+    diff: str
+    command: str
+    """Stages it, without a new search."""
+
+
+@dataclass(frozen=True)
+class Spend:
+    rollouts: dict[str, int]
+    """By phase."""
+    cached_rollouts: int
+    """Taken from earlier runs, and not counted above."""
+    tasks: Usage
+    proposer: Usage
+    judge: Usage
+    cost: float | None
+    """US dollars, or None where a model has no known price."""
+    seconds: float
+    """Of each start that reached a verdict. One that was stopped left no time behind."""
+
+
+@dataclass(frozen=True)
+class HeldOutGate:
+    ran: bool
+    passed: bool
+    task_count: int
+    baseline_score: float | None
+    candidate_score: float | None
+    regressions: tuple[str, ...]
+    fingerprint: str
+    earlier_runs: int
+    """That were proved on the same tasks. Each one makes them less unseen."""
+    more_tasks_needed: int | None
+    """To settle an inconclusive gain, if it is real."""
+    accepted: bool | None = None
+    """`passed`, under SuperQode's name."""
+
+
+@dataclass(frozen=True)
+class Metadata:
+    heldout_gate: HeldOutGate
+    model: str
+    proposer: str | None
+    judge: str | None
+    root: str
+    tasks_file: str
+    repeats: int
+    seed: int
+    max_metric_calls: int
+    allow_regressions: bool
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    schema_version: int
+    name: str
+    created: datetime
+    engine: str
+    kind: str
+    skill_name: str
+    """The artifact's name, whatever its kind."""
+    live_path: str | None
+    """Relative to the root, where it lies inside it."""
+    output_dir: str
+    baseline_skill_path: str
+    staged_skill_path: str
+    verdict: Verdict
+    summary: str
+    """The verdict in one sentence."""
+    stop_reason: str
+    baseline_score: float
+    best_score: float
+    """Both on the held-in tasks or, on an open scale, on the examples that chose the winner."""
+    total_metric_calls: int
+    total_rollouts: int
+    held_in: Totals | None
+    """None on an open scale."""
+    held_out: Totals | None
+    edits: tuple[EditRecord, ...]
+    check: BoundsCheck
+    notes: tuple[str, ...]
+    """What a reviewer should know besides."""
+    adopt_command: str | None
+    blocked_gain: BlockedGain | None
+    spend: Spend
+    metadata: Metadata
+    diff: str
+    candidates: tuple[LedgerEntry, ...]
+    tasks: tuple[TaskRow, ...]
+    baseline_text: str
+    scores: tuple[ScoreTotals, ...] = ()
+    """Only on an open scale: for each set of examples. The last chose the winner."""
+    triggering: tuple[TriggeringChange, ...] = ()
+    """For each split that was run and that asks whether the skill is loaded."""
+    model_graded: tuple[str, ...] = ()
+    """The tasks that have a judge check."""
+    allow_command: str | None = None
+    """For a regressed run: stages it all the same, where allowing its breaks would change the verdict."""
+    report_json_path: str | None = None
+    report_md_path: str | None = None
+
+    @property
+    def searched(self) -> bool:
+        return self.engine != OUTSIDE
+
+    @property
+    def scale(self) -> Scale:
+        return "open" if self.scores else "share"
+
+    @property
+    def candidate(self) -> Candidate:
+        """What is staged."""
+        return Candidate(self.baseline_text, tuple(edit.edit for edit in self.edits))

@@ -1,1 +1,0 @@
-"""The run record, its reports, and adoption."""

@@ -1,1 +1,0 @@
-"""`optimize` and `loop`: any text, scored by an evaluator script."""

@@ -1,1 +1,0 @@
-"""`harness optimize`, with its bridge to metaharness."""
