@@ -69,6 +69,7 @@ class CheckKeywords(_Comparing, _Bounds, total=False):
 class OptimizeSkillKeywords(_Running, _Bounds, total=False):
     harness: StrPath | None
     target: Literal["body", "description"] | None
+    edit: str | Sequence[str] | None
     engine: str | None
     reflection_lm: str | None
     proposer_template: StrPath | None

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from superqode_opt.artifacts.discovery import SkillNotFoundError, find_skill
-from superqode_opt.artifacts.options import Bounds, BoundsOptions
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.artifacts.skill import SKILL_FILE, Skill, load_skill
 from superqode_opt.commands.inputs import choose_files, read_skill
+from superqode_opt.commands.options import ExportOptions
 from superqode_opt.commands.rendering import render
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.names import safe_name
@@ -21,17 +22,6 @@ from superqode_opt.tasks.usable import require_checks, tasks_in
 
 _HARNESS = "harness.yaml"
 _BASELINE, _CANDIDATE = f"baseline/{SKILL_FILE}", f"candidate/{SKILL_FILE}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExportOptions(BoundsOptions):
-    skill: str
-    project: Path
-    tasks: Path | None = None
-    harness: Path | None = None
-    root: Path = Path()
-    live_eval: bool = False
-    force: bool = False
 
 
 @dataclass(frozen=True)

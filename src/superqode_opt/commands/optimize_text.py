@@ -8,6 +8,7 @@ from pathlib import Path
 from superqode_opt.artifacts.free_text import MAX_TEXT_BYTES, FreeText
 from superqode_opt.backends.agents.failures import scrub, secrets_of
 from superqode_opt.commands.open_scale import OpenScaleJob
+from superqode_opt.commands.options import OptimizeTextOptions
 from superqode_opt.commands.pipeline import run_pipeline
 from superqode_opt.commands.text_output import Delivery, check_output_file, deliver
 from superqode_opt.core.errors import InputError
@@ -17,8 +18,6 @@ from superqode_opt.experiment.journal import Journal
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.evaluator.command import path_warnings
 from superqode_opt.harness.evaluator.script import EVALUATOR_TIMEOUT, EvaluatorScript
-from superqode_opt.harness.options import AGENT_ROLLOUT_TIMEOUT
-from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import with_stored_options
 from superqode_opt.runs.run_folder import RunFolder
@@ -27,30 +26,6 @@ from superqode_opt.tasks.examples import SINGLE_TASK, load_examples
 from superqode_opt.tasks.task import Task, TaskFile
 
 COMMAND = ("optimize",)
-
-
-@dataclass(frozen=True, kw_only=True)
-class OptimizeTextOptions(PipelineOptions):
-    seed_file: Path | None = None
-    objective: str = ""
-    background: str = ""
-    evaluator: str | None = None
-    max_calls: int | None = None
-    output_file: Path | None = None
-    dataset: Path | None = None
-    valset: Path | None = None
-    live: bool = True
-    max_workers: int = 1
-    """Evaluators often time the candidate, or share files."""
-
-    @property
-    def names_a_destination(self) -> bool:
-        return self.output_file is not None
-
-    @property
-    def model_timeout(self) -> float:
-        """`--timeout` is the evaluator's, and a whole rewrite can take minutes."""
-        return AGENT_ROLLOUT_TIMEOUT
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,20 @@
 """`skillopt stage`: the pipeline, with a candidate in the place of a search."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from superqode_opt.artifacts import git as git_baseline
 from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.options import BoundsOptions
 from superqode_opt.artifacts.skill import Skill, parse_skill
 from superqode_opt.commands.inputs import choose_files, read_harness, read_skill
 from superqode_opt.commands.job import Job
-from superqode_opt.commands.options import CiOptions
+from superqode_opt.commands.options import StageOptions
 from superqode_opt.commands.pipeline import run_pipeline
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.experiment.options import SplitChoice
 from superqode_opt.harness.spec.loading import Spec, load_spec
 from superqode_opt.reports.ci_files import ci_files
-from superqode_opt.runs.options import PipelineOptions
-from superqode_opt.runs.record import OUTSIDE, RunRecord
+from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import with_stored_options
 from superqode_opt.runs.run_folder import check_output
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
@@ -26,17 +22,6 @@ from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.tasks.task import TaskFile
 
 COMMAND = ("skillopt", "stage")
-
-
-@dataclass(frozen=True, kw_only=True)
-class StageOptions(PipelineOptions, BoundsOptions, CiOptions):
-    baseline: str | None = None
-    candidate: str | None = None
-    harness: Path | None = None
-    split: SplitChoice = "all"
-    engine: str = OUTSIDE
-    max_metric_calls: int | None = 0
-    """With no rollouts to search with, nothing can be pruned or repaired: the candidate stands or falls whole."""
 
 
 @dataclass(frozen=True)

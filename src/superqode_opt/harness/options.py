@@ -5,6 +5,7 @@ from pathlib import Path
 
 MODEL_CALL_TIMEOUT = 120.0
 AGENT_ROLLOUT_TIMEOUT = 900.0
+EVALUATOR_TIMEOUT = 120.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,9 @@ from pathlib import Path
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.search.options import SearchOptions
 
+OUTSIDE = "outside"
+"""The engine of a run whose candidate was given."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class PipelineOptions(RunOptions, SearchOptions):

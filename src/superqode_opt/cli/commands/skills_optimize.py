@@ -15,6 +15,7 @@ from superqode_opt.cli import flags, groups
     default="body",
     help="What to edit. A description is measured on a trigger set.",
 )
+@flags.option("--edit", metavar="GLOB", multiple=True, help="Files of the skill that may be edited beside SKILL.md.")
 @flags.together(
     flags.harness, flags.skill_tasks, flags.running, flags.searching, flags.bounds, flags.staging, flags.as_json
 )

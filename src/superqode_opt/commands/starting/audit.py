@@ -9,6 +9,7 @@ from superqode_opt.artifacts.skill import Skill
 from superqode_opt.commands.inputs import choose_files, read_harness, read_skill
 from superqode_opt.commands.layout import harness_flags, name_or_path
 from superqode_opt.commands.lift import measure_lift
+from superqode_opt.commands.options import AuditOptions
 from superqode_opt.commands.starting.audit_findings import Finding, is_about_loading, live_findings, static_findings
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
@@ -16,20 +17,12 @@ from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.confirmation import Gate
 from superqode_opt.experiment.opening import evaluating
-from superqode_opt.experiment.options import RunOptions
 from superqode_opt.experiment.plan import plan_comparison
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.harness.spec.loading import Spec, load_spec
 from superqode_opt.reports.documents import Lift
 from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Task, TaskFile
-
-
-@dataclass(frozen=True, kw_only=True)
-class AuditOptions(RunOptions):
-    skill: str | None = None
-    harness: Path | None = None
-    repeats: int = 3
 
 
 @dataclass(frozen=True, kw_only=True)

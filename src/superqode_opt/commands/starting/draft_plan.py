@@ -11,12 +11,12 @@ from superqode_opt.backends.base import AGENT_CLIS, Model
 from superqode_opt.backends.prices import price_of
 from superqode_opt.commands.inputs import choose_files, read_skill
 from superqode_opt.commands.layout import tasks_path
+from superqode_opt.commands.options import DraftOptions
 from superqode_opt.core.documents import locate, parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
 from superqode_opt.core.models import MisfitError, fit
 from superqode_opt.core.scalars import fold
-from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.routing import environment_choice
@@ -34,17 +34,6 @@ from superqode_opt.tasks.task import Check, Task
 
 BATCH = 10
 _YAML = (".yaml", ".yml")
-
-
-@dataclass(frozen=True, kw_only=True)
-class DraftOptions(RunOptions):
-    skill: str
-    harness: Path | None = None
-    reflection_lm: str | None = None
-    count: int = 30
-    triggers: bool = False
-    focus: str | None = None
-    output: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)

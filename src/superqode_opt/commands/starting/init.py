@@ -11,6 +11,7 @@ from superqode_opt.artifacts.skill import Skill, load_skill
 from superqode_opt.backends.base import AGENT_CLIS, Model
 from superqode_opt.backends.connect import connect
 from superqode_opt.commands.layout import SCHEMA_FILE, harness_path, name_or_path, tasks_path
+from superqode_opt.commands.options import InitOptions
 from superqode_opt.commands.rendering import render
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
@@ -25,16 +26,6 @@ _NO_MODEL = (
     "Say what will run the skill: --model provider/model (such as openai/gpt-5-mini or ollama/qwen3.5:9b), "
     f"or --runtime with an agent that you are logged in to ({', '.join(AGENT_CLIS)})."
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class InitOptions:
-    skill: str
-    model: str | None = None
-    provider: str | None = None
-    runtime: str | None = None
-    base_url: str | None = None
-    root: Path = Path()
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.backends.catalog import PROVIDER, list_models, named_url, shown_url, using_key, usual_urls
@@ -16,25 +16,13 @@ from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.spec.loading import Spec
 from superqode_opt.harness.variants import Variant, Variants
+from superqode_opt.integrations.local.options import LocalOptions
 from superqode_opt.integrations.local.ranking import LocalReport, Timed, rank
 from superqode_opt.integrations.local.roles import RoleTasks, model_policy, read_role_tasks, routing_harness
 from superqode_opt.tasks.task import Task
 
 # Loads the model, so that loading is not timed, and finds out whether it can chat at all.
 _WARM_UP = Task("", "Reply with the word OK.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class LocalOptions:
-    endpoint: str | None = None
-    model: tuple[str, ...] = ()
-    role: tuple[str, ...] = ()
-    tasks: Path | None = None
-    max_tokens: int = 1024
-    api_key: str | None = field(default=None, repr=False)
-    timeout: float | None = None
-    generate: Path | None = None
-    name: str | None = None
 
 
 def optimize_local(options: LocalOptions, monitor: Monitor) -> LocalReport:

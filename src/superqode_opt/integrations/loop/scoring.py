@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
@@ -13,22 +12,14 @@ from superqode_opt.experiment.journal import Journal, read_header
 from superqode_opt.experiment.opening import evaluating
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.evaluator.command import path_warnings, script_versions
-from superqode_opt.harness.evaluator.script import EVALUATOR_TIMEOUT, EvaluatorScript
+from superqode_opt.harness.evaluator.script import EvaluatorScript
+from superqode_opt.integrations.loop.options import LoopEvalOptions
 from superqode_opt.integrations.loop.state import Evaluation, LoopCandidate, LoopState, StateFile, Trace
 from superqode_opt.integrations.loop.status import LoopStatus, status_of
 from superqode_opt.integrations.loop.steps import Evaluated
 from superqode_opt.tasks.task import Task
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, kw_only=True)
-class LoopEvalOptions:
-    state: Path
-    evaluator: str
-    candidate_id: int | None = None
-    timeout: float = EVALUATOR_TIMEOUT
-    max_workers: int = 1
 
 
 def evaluate(options: LoopEvalOptions, monitor: Monitor) -> tuple[Evaluated, LoopStatus]:
