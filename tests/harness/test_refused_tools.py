@@ -7,7 +7,7 @@ from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.harness.runtimes.tools import Toolbox
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.tasks.task import Attempt
-from superqode_opt.tasks.workspace_checks import ToolUsed
+from superqode_opt.tasks.tool_checks import ToolUsed
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,9 @@ class CheckResult:
     """Why it failed."""
     hint: str | None = None
     """The rule in the task author's words."""
+    id: str = ""
+    """Names the check within its task, wherever it stands in the list. Empty in records of older releases."""
+    weight: float = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +30,7 @@ class Outcome:
     task_id: str
     status: Status
     score: float
-    """The share of checks that passed; an evaluator script may use any scale."""
+    """The weighted share of checks that passed; an evaluator script may use any scale."""
     reason: str = ""
     output: str = ""
     checks: tuple[CheckResult, ...] = ()

@@ -7,7 +7,7 @@ MAX_DEPTH = 64
 MAX_ITEMS = 100_000
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep. Flatten it."
 
-_FREE_FORM_KEYS = frozenset({"json_schema", "metadata"})
+_FREE_FORM_KEYS = frozenset({"json_schema", "metadata", "parameters"})
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,1000}")
 _FLOAT = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")

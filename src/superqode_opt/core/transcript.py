@@ -1,6 +1,7 @@
 """What a model or an agent did with one prompt."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from superqode_opt.core.usage import Usage
 
@@ -14,6 +15,16 @@ class ToolCall:
     id: str = ""
     refused: bool = False
     """There is no such tool, or the policy forbids the call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """One message of a conversation."""
+
+    role: Literal["user", "assistant"]
+    content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    """Those that the assistant made on its way to this message."""
 
 
 @dataclass(frozen=True, slots=True)

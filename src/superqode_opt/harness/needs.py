@@ -11,13 +11,13 @@ from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.sandbox.shell import sandbox_problem
 from superqode_opt.tasks.task import Check, Task, missing_inputs
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS, ToolUsed
 from superqode_opt.tasks.workspace_checks import (
     WORKSPACE_CHECKS,
     Command,
     FileContains,
     FileExists,
     SkillUsed,
-    ToolUsed,
     same_skill,
 )
 
@@ -53,7 +53,7 @@ def unmet_needs(tasks: Sequence[Task], name: str, kind: str, workspaces: Workspa
     owners = {source: task for task in tasks for source in task.files.values()}
     if forbidden := [str(source) for source, task in owners.items() if workspaces.forbids(source, task)]:
         yield f"A workspace may not hold the task file, evals, a run or the live skill. Take out: {listing(forbidden)}."
-    if kind == "command" and (ids := having(lambda check: isinstance(check, ToolUsed | SkillUsed))):
+    if kind == "command" and (ids := having(lambda check: isinstance(check, (*TOOL_CHECKS, SkillUsed)))):
         yield f"The command runtime reports no tools or skills, which these tasks check: {ids}. Use another runtime."
     if not workspaces.under_test and (ids := having(lambda c: isinstance(c, SkillUsed) and not c.subject(None))):
         yield f"These tasks ask whether the skill under test is loaded, and there is none: {ids}. Give --skill."

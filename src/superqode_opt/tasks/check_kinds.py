@@ -16,10 +16,11 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.models import MisfitError, fit, unknown_key
 from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.core.scalars import fold
+from superqode_opt.tasks.check_ids import label_of
 from superqode_opt.tasks.json_check import JsonSchema
 from superqode_opt.tasks.judge_check import Judged
 from superqode_opt.tasks.spellings import plain_entries
-from superqode_opt.tasks.task import Check
+from superqode_opt.tasks.task import Check, Mark
 from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, NotRegex, Regex
 from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command
 
@@ -32,6 +33,14 @@ COMMON_OPTIONS = {
     "hint": "The rule in your words: feedback when the check fails, and a possible edit.",
     "ignore_case": "Take upper and lower case alike.",
 }
+
+
+class MarkEntry(BaseModel):
+    """The options that any check may have, and that its class never sees."""
+
+    model_config = ConfigDict(defer_build=True, str_strip_whitespace=True)
+    id: str = Field("", pattern=r"^[^\x00-\x1f]*$", description="A name for reports. By default, what the check tests.")
+    weight: float = Field(1.0, gt=0, le=1e6, description="Its share of the task's score, against the other checks.")
 
 
 def kind_names() -> list[str]:
@@ -70,14 +79,29 @@ class CheckBuilder:
         self._folder = folder
         self._kinds = kind_names()
         self._built: dict[str, Check] = {}
-        self._expanded: dict[str, tuple[Check, ...]] = {}
+        self._expanded: dict[str, tuple[tuple[Check, Mark], ...]] = {}
 
     def build_all(self, entry: dict[str, Any]) -> tuple[Check, ...]:
         """The checks of an entry in any spelling: one for each value that it lists. Raises MisfitError."""
+        return tuple(check for check, _ in self.build_marked(entry))
+
+    def build_marked(self, entry: dict[str, Any]) -> tuple[tuple[Check, Mark], ...]:
+        """As `build_all`, with each check's id and weight."""
         written = repr(entry)
         if written not in self._expanded:
-            self._expanded[written] = tuple(map(self.build, plain_entries(self._kind(entry), entry, self._folder)))
+            self._expanded[written] = self._marked(entry)
         return self._expanded[written]
+
+    def _marked(self, entry: dict[str, Any]) -> tuple[tuple[Check, Mark], ...]:
+        kind = self._kind(entry)
+        own = {field.alias for field in entry_model(kind).model_fields.values()}  # A plug-in may have its own `weight`.
+        options = {key: value for key, value in entry.items() if fold(key) in MarkEntry.model_fields.keys() - own}
+        mark = Mark(**vars(fit(MarkEntry, options))) if options else Mark()
+        rest = {key: value for key, value in entry.items() if key not in options}
+        checks = [self.build(plain) for plain in plain_entries(kind, rest, self._folder)]
+        if mark.id and len(checks) > 1:
+            return tuple((check, Mark(f"{mark.id}: {label_of(check)}", mark.weight)) for check in checks)
+        return tuple((check, mark) for check in checks)
 
     def build(self, entry: dict[str, Any]) -> Check:
         """The check of an entry in its plain form. Raises MisfitError."""
@@ -104,6 +128,6 @@ class CheckBuilder:
         if kinds:
             raise MisfitError((), f"has both {kinds[0]} and {kinds[1]}. Make each a list item of its own.")
         for key in entry:
-            if fold(key) not in COMMON_OPTIONS:
+            if fold(key) not in (*COMMON_OPTIONS, *MarkEntry.model_fields):
                 raise unknown_key(key, [*self._kinds, *COMMON_OPTIONS])
         raise MisfitError((), f"has options but no check. Put them in one item with one of: {', '.join(self._kinds)}.")

@@ -118,6 +118,7 @@ def export_held_in(file: TaskFile, draft: Path, destination: Path) -> None:
             entry |= fit(TaskEntry, written).model_dump(exclude={"id", "split"})
             entry["files"] = {name: copied(source) for name, source in task.files.items()}
             entry["checks"] = [with_copies(check) for check in entry["checks"]]
+            entry["turns"] = [turn | {"expect": list(map(with_copies, turn["expect"]))} for turn in entry["turns"]]
             entries.append({key: value for key, value in entry.items() if value})
     shared = {"checks": [with_copies(check) for check in document.checks]} if document.checks else {}
     write_yaml(draft / TASKS, shared | {"tasks": entries})

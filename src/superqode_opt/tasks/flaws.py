@@ -48,7 +48,7 @@ def flaws_of(task: Task) -> list[Flaw]:
 
 
 def _unfair(task: Task) -> Iterator[Flaw]:
-    checks = [check for check in task.checks if isinstance(check, _ON_THE_REPLY)]
+    checks = [check for check, mark in task.marked_checks if isinstance(check, _ON_THE_REPLY) and mark.turn is None]
     if contradiction := next(_contradictions(checks), None):
         yield Flaw("contradiction", contradiction)
     elif task.reference and (reason := _first_failure(checks, task.reference)):
@@ -68,6 +68,8 @@ def _contradictions(checks: Sequence[Check]) -> Iterator[str]:
 
 def _weak(task: Task) -> Iterator[Flaw]:
     """A task is weak only if all its checks are: `not_contains` beside a demanding check is fine."""
+    if task.most_replies > 1:
+        return
     checks = [check for check in task.checks if not (isinstance(check, FileExists) and check.path in task.files)]
     # `equals` allows one reply, so an empty or an unchanged one is what its author wants.
     if any(isinstance(check, Equals) or not isinstance(check, _ON_THE_REPLY) for check in checks):

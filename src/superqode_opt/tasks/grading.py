@@ -1,13 +1,15 @@
 """From an attempt to its outcome."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from superqode_opt.core.errors import BudgetError, CancelledError, FatalError, RolloutError
 from superqode_opt.core.outcome import CheckResult, Outcome
 from superqode_opt.core.text import listing, one_line, trim
+from superqode_opt.tasks.check_ids import check_ids
 from superqode_opt.tasks.judge_check import Judged, exhibit_of
-from superqode_opt.tasks.task import Attempt, Check, ResultWithOutput, Task
+from superqode_opt.tasks.task import Attempt, Check, Mark, ResultWithOutput, Task
 
 CUT_OFF = "the reply was cut off by the token limit"
 OUT_OF_TURNS = "the agent reached its iteration limit"
@@ -24,38 +26,73 @@ class Unjudged:
     limits: tuple[str, ...]
 
 
+def check_turn(task: Task, turn: int, attempt: Attempt) -> dict[int, CheckResult]:
+    """The results of the checks that are due after this reply, by their places. Raises RolloutError."""
+    return {
+        place: _of_reply(turn, _run(check, attempt))
+        for place, (check, mark) in enumerate(task.marked_checks)
+        if mark.turn == turn and not isinstance(check, Judged)
+    }
+
+
 def grade(task: Task, attempt: Attempt) -> Outcome:
     """Run every check. One that cannot grade makes the outcome an error, never a wrong answer."""
-    transcript = attempt.transcript
+    return _graded(task, attempt, range(len(task.checks)), {})
+
+
+def grade_all_but_statements(
+    task: Task, attempt: Attempt, earlier: Mapping[int, CheckResult] | None = None
+) -> Unjudged:
+    """`earlier` holds what `check_turn` gave in the course of a conversation."""
+    places = [place for place, check in enumerate(task.checks) if not isinstance(check, Judged)]
+    exhibit = exhibit_of(attempt) if len(places) < len(task.checks) else ""
+    return Unjudged(_graded(task, attempt, places, earlier or {}), exhibit, _limits(attempt))
+
+
+def _graded(task: Task, attempt: Attempt, places: Sequence[int], earlier: Mapping[int, CheckResult]) -> Outcome:
+    transcript, marked = attempt.transcript, task.marked_checks
     blank = Outcome(task.id, "error", 0.0, "", transcript.reply, trace=trace_of(attempt), usage=transcript.usage)
     try:
-        results = [_run(check, attempt) for check in task.checks]
+        results = [earlier.get(place) or _at_the_end(*marked[place], attempt) for place in places]
     except RolloutError as error:
         return replace(blank, reason=str(error))
-    return _scored(blank, results, [*_limits(attempt), *_failures(results)])
+    return _scored(blank, _named(task, places, results), [*_limits(attempt), *_failures(results)])
 
 
-def grade_all_but_statements(task: Task, attempt: Attempt) -> Unjudged:
-    others = tuple(check for check in task.checks if not isinstance(check, Judged))
-    exhibit = exhibit_of(attempt) if len(others) < len(task.checks) else ""
-    return Unjudged(grade(replace(task, checks=others), attempt), exhibit, _limits(attempt))
+def _at_the_end(check: Check, mark: Mark, attempt: Attempt) -> CheckResult:
+    if mark.turn is None:
+        return _run(check, attempt)
+    return CheckResult(check.kind, False, f"the conversation ended before reply {mark.turn + 1}", check.hint)
+
+
+def _of_reply(turn: int, result: CheckResult) -> CheckResult:
+    return result if result.passed else replace(result, reason=f"at reply {turn + 1}, {_reason_alone(result)}")
+
+
+def _named(task: Task, places: Sequence[int], results: Sequence[CheckResult]) -> list[CheckResult]:
+    ids, marked = check_ids(task), task.marked_checks
+    return [
+        CheckResult(result.kind, result.passed, result.reason, result.hint, ids[place], marked[place][1].weight)
+        for place, result in zip(places, results, strict=True)
+    ]
 
 
 def with_rulings(task: Task, answer: Unjudged, rulings: Sequence[CheckResult]) -> Outcome:
     ruled, others = iter(rulings), iter(answer.outcome.checks)
     results = [next(ruled if isinstance(check, Judged) else others) for check in task.checks]
     earlier = [answer.outcome.reason] if answer.outcome.reason else answer.limits
-    return _scored(answer.outcome, results, [*earlier, *_failures(rulings)])
+    return _scored(answer.outcome, _named(task, range(len(results)), results), [*earlier, *_failures(rulings)])
 
 
 def _scored(outcome: Outcome, results: Sequence[CheckResult], reasons: Sequence[str]) -> Outcome:
-    passes = sum(result.passed for result in results)
+    passed = all(result.passed for result in results)
+    earned = math.fsum(result.weight for result in results if result.passed)
     return replace(
         outcome,
-        status="passed" if passes == len(results) else "failed",
-        score=passes / len(results) if results else 1.0,
-        reason="" if passes == len(results) else "; ".join(dict.fromkeys(reasons)),
-        checks=tuple(CheckResult(result.kind, result.passed, result.reason, result.hint) for result in results),
+        status="passed" if passed else "failed",
+        score=1.0 if passed else earned / math.fsum(result.weight for result in results),
+        reason="" if passed else "; ".join(dict.fromkeys(reasons)),
+        checks=tuple(results),
     )
 
 
@@ -67,8 +104,12 @@ def _failures(results: Sequence[CheckResult]) -> list[str]:
     return [_reason(result) for result in results if not result.passed]
 
 
+def _reason_alone(result: CheckResult) -> str:
+    return result.reason or f"the {result.kind} check failed"
+
+
 def _reason(result: CheckResult) -> str:
-    reason = result.reason or f"the {result.kind} check failed"
+    reason = _reason_alone(result)
     return f"{reason}. {result.output}" if isinstance(result, ResultWithOutput) else reason
 
 

@@ -1,6 +1,7 @@
 """From a task file to tasks."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -9,20 +10,34 @@ from typing import Any
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
-from superqode_opt.core.models import MisfitError, fit
+from superqode_opt.core.models import MisfitError, Steps, fit
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, plural, printable
+from superqode_opt.core.transcript import Utterance
 from superqode_opt.tasks import splits
 from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, CheckBuilder, kind_names
 from superqode_opt.tasks.commands import covers, files_beside
+from superqode_opt.tasks.conversation import PlayedUser, Stub, StubEntry
 from superqode_opt.tasks.formats import read_source
 from superqode_opt.tasks.paths import CONTROL, placed_file
 from superqode_opt.tasks.schema import MAX_TASKS, EvaluatorEntry, TaskEntry, TaskFileEntry
 from superqode_opt.tasks.source import Source, too_many_tasks
 from superqode_opt.tasks.spellings import bracket_warnings
-from superqode_opt.tasks.task import Check, Fingerprints, Split, Task, TaskFile, Withheld, missing_inputs, own_files
+from superqode_opt.tasks.task import (
+    Check,
+    Fingerprints,
+    Mark,
+    Split,
+    Task,
+    TaskFile,
+    Withheld,
+    missing_inputs,
+    own_files,
+)
 from superqode_opt.tasks.text_checks import Contains, Regex
 from superqode_opt.tasks.workspace_checks import Command
+
+_UNMARKED = Mark()
 
 
 def load_tasks(path: Path, *, heldout_fraction: float | None = None) -> TaskFile:
@@ -111,7 +126,13 @@ class _TaskBuilder:
         if entry.reference is None and "reference" in entry.model_fields_set:
             self.null_references.append(task_id)
         shorthands = (*self._expectations(entry.expect_contains), *_evaluator_checks(entry.evaluator))
-        checks = (*self._file_checks, *shorthands, *self._checks(entry.checks))
+        marked = [
+            *self._turn_checks(entry),
+            *self._file_checks,
+            *((check, _UNMARKED) for check in shorthands),
+            *self._checks(entry.checks),
+        ]
+        checks = tuple(check for check, _ in marked)
         return Task(
             id=task_id,
             prompt=entry.prompt,
@@ -123,7 +144,22 @@ class _TaskBuilder:
             expected_phrases=tuple(
                 dict.fromkeys(phrase for check in checks for phrase in getattr(check, "expected_phrases", ()))
             ),
+            marks=_marks([mark for _, mark in marked]),
+            turns=tuple(turn.say for turn in entry.turns),
+            history=tuple(Utterance(message.role, message.content) for message in entry.history),
+            user=PlayedUser(entry.user.goal, entry.user.max_turns) if entry.user else None,
+            tools=_stubs(entry.tools),
         )
+
+    def _turn_checks(self, entry: TaskEntry) -> Iterator[tuple[Check, Mark]]:
+        if entry.turns and entry.user:
+            raise MisfitError((), "has both `turns` and `user`. Script the user, or have a model play it.", "user")
+        for index, turn in enumerate(entry.turns):
+            for check, mark in self._checks(turn.expect, ("turns", index, "expect")):
+                if own_files(check):
+                    problem = "has a command with `files`, which the agent would then see. Move it to `checks`."
+                    raise MisfitError(("turns", index, "expect"), problem)
+                yield check, replace(mark, turn=index)
 
     def _expectations(self, texts: list[str] | str) -> list[Check]:
         try:
@@ -131,13 +167,13 @@ class _TaskBuilder:
         except ValueError as error:
             raise MisfitError(("expect_contains",), str(error)) from None
 
-    def _checks(self, entries: list[dict[str, Any]]) -> list[Check]:
-        checks: list[Check] = []
+    def _checks(self, entries: list[dict[str, Any]], place: Steps = ("checks",)) -> list[tuple[Check, Mark]]:
+        checks: list[tuple[Check, Mark]] = []
         for index, entry in enumerate(entries):
             try:
-                checks += self._check_builder.build_all(entry) if entry else ()
+                checks += self._check_builder.build_marked(entry) if entry else ()
             except MisfitError as misfit:
-                raise misfit.under("checks", index) from None
+                raise misfit.under(*place, index) from None
         return checks
 
     def _split(self, name: str | None) -> Split:
@@ -157,6 +193,24 @@ class _TaskBuilder:
             except ValueError as error:
                 raise MisfitError(("files",), str(error), name) from None
         return files
+
+
+def _marks(marks: list[Mark]) -> tuple[Mark, ...]:
+    if all(mark == _UNMARKED for mark in marks):
+        return ()
+    for name, count in Counter(mark.id for mark in marks if mark.id).items():
+        if count > 1:
+            raise MisfitError(("checks",), f'two checks have the id "{name}". Give each its own.')
+    return tuple(marks)
+
+
+def _stubs(entries: list[StubEntry]) -> tuple[Stub, ...]:
+    stubs: dict[str, Stub] = {}
+    for index, entry in enumerate(entries):
+        if entry.name.lower() in stubs:
+            raise MisfitError(("tools", index, "name"), "is an earlier tool's name too. Give each tool its own.")
+        stubs[entry.name.lower()] = entry.stub()
+    return tuple(stubs.values())
 
 
 def _evaluator_checks(evaluator: EvaluatorEntry | None) -> list[Check]:
@@ -190,7 +244,7 @@ def _files_left_behind(tasks: list[Task], folder: Path) -> Iterator[str]:
 
 
 def _with_advice(misfit: MisfitError) -> MisfitError:
-    if not misfit.steps and misfit.key and fold(misfit.key) in (*kind_names(), *COMMON_OPTIONS):
+    if not misfit.steps and misfit.key and fold(misfit.key) in (*kind_names(), *COMMON_OPTIONS, "weight"):
         return MisfitError((), f'"{misfit.key}" goes in the task\'s `checks` list. Move it there.', misfit.key)
     return misfit
 

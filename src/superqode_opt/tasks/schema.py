@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from superqode_opt.tasks.check_kinds import entry_model, kind_names
+from superqode_opt.tasks.check_kinds import MarkEntry, entry_model, kind_names
+from superqode_opt.tasks.conversation import MAX_STUBS, MAX_TURNS, HistoryEntry, StubEntry, TurnEntry, UserEntry
 from superqode_opt.tasks.spellings import FILE_TEXT_KEYS, LISTABLE, VALUE_KEYS
 from superqode_opt.tasks.splits import SPLIT_NAMES
 
@@ -42,6 +43,12 @@ class TaskEntry(_Entry):
     files: dict[str, str] = Field(
         default_factory=dict, description="For each workspace path, a file or folder relative to the task file."
     )
+    history: list[HistoryEntry] = Field(default_factory=list, description="The messages before the prompt.")
+    turns: list[TurnEntry] = Field(default_factory=list, max_length=MAX_TURNS, description="The user's later messages.")
+    user: UserEntry | None = Field(None, description="In place of `turns`: a model plays the user.")
+    tools: list[StubEntry] = Field(
+        default_factory=list, max_length=MAX_STUBS, description="Stub tools, offered beside the harness's own."
+    )
     metadata: Any = Field(None, description="Free-form data of your own.")
 
 
@@ -72,11 +79,14 @@ def task_file_schema() -> dict[str, Any]:
     check: Any = first
     for other in others:
         check |= other
-    task = _narrowed(TaskEntry, "Task", checks=list[check])
+    turn = _narrowed(TurnEntry, "Turn", expect=list[check])
+    task = _narrowed(TaskEntry, "Task", checks=list[check], turns=list[turn])  # type: ignore[valid-type]
     file = _narrowed(TaskFileEntry, "TaskFile", checks=list[check], tasks=list[task])  # type: ignore[valid-type]
     schema = file.model_json_schema()
     for kind in kind_names():
-        _allow_spellings(kind, schema["$defs"][entry_model(kind).__name__])
+        entry = schema["$defs"][entry_model(kind).__name__]
+        _allow_spellings(kind, entry)
+        entry["properties"] = MarkEntry.model_json_schema()["properties"] | entry["properties"]
     _allow_bare_text(schema["$defs"])
     bare_list = {"type": ["object", "array"], "items": schema["properties"]["tasks"]["items"]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "required": ["tasks"], **bare_list}

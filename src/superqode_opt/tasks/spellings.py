@@ -13,12 +13,23 @@ from superqode_opt.core.models import MisfitError
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, one_line
 
-LISTABLE = ("contains", "not_contains", "regex", "not_regex", "file_exists", "tool_used", "judge")
+LISTABLE = (
+    "contains",
+    "not_contains",
+    "regex",
+    "not_regex",
+    "file_exists",
+    "tool_used",
+    "tool_not_used",
+    "skill_not_used",
+    "judge",
+)
 _TEXT = ("text", "value")
 VALUE_KEYS = {
     **dict.fromkeys(("contains", "not_contains", "equals"), _TEXT),
     **dict.fromkeys(("regex", "not_regex"), ("pattern", *_TEXT)),
     **dict.fromkeys(("file_exists", "file_contains"), ("path", "file")),
+    **dict.fromkeys(("tool_used", "tool_not_used"), ("tool", "name")),
 }
 """For each kind that takes a mapping, the keys that may hold its value."""
 FILE_TEXT_KEYS = ("contains", "value", "pattern")

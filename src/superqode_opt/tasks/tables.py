@@ -124,13 +124,13 @@ def _task(row: Row, columns: list[str], kinds: Collection[str], path: Path) -> d
             raise InputError.at(path, f"line {line}", problem)
         if column in _LIST_COLUMNS:
             checks += [{column.removeprefix("expect_"): text} for text in _list_in(cell) or [cell]]
-        elif column == "json_schema":
+        elif column in ("json_schema", "tool_order"):
             checks.append({column: _json_in(cell, column, path, line)})
         elif column in kinds:
             checks.append({column: cell})
         elif column in COMMON_OPTIONS:
             options[column] = cell.strip()
-        elif column in ("checks", "files"):
+        elif column in ("checks", "files", "history", "turns", "user", "tools"):
             task[column] = _json_in(cell, column, path, line)
         else:
             task[column] = (_list_in(cell) or re.split("[,;\n]", cell)) if column == "tags" else cell.strip()

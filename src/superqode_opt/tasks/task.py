@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -11,9 +12,10 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.text import listing
-from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.transcript import Transcript, Utterance
 from superqode_opt.sandbox.changes import FileChange
 from superqode_opt.sandbox.shell import Shell
+from superqode_opt.tasks.conversation import PlayedUser, Stub
 
 Split = Literal["held-in", "held-out"]
 
@@ -63,6 +65,17 @@ class Check(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class Mark:
+    """How a check counts in its task."""
+
+    id: str = ""
+    """As the author gave it."""
+    weight: float = 1.0
+    turn: int | None = None
+    """The reply after which the check runs, from 0; None for the end of the conversation."""
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     id: str
     prompt: str
@@ -75,6 +88,21 @@ class Task:
     expected_phrases: tuple[str, ...] = ()
     """The literal texts that its checks look for."""
     withheld: Withheld = field(default=Withheld(), repr=False, compare=False)
+    marks: tuple[Mark, ...] = ()
+    """One for each of the first checks; the others have the default. `checks` holds those of `expect` too."""
+    turns: tuple[str, ...] = ()
+    """The user's later messages."""
+    history: tuple[Utterance, ...] = ()
+    user: PlayedUser | None = None
+    tools: tuple[Stub, ...] = ()
+
+    @property
+    def marked_checks(self) -> list[tuple[Check, Mark]]:
+        return list(zip(self.checks, chain(self.marks, repeat(Mark())), strict=False))
+
+    @property
+    def most_replies(self) -> int:
+        return self.user.max_turns if self.user else 1 + len(self.turns)
 
     @property
     def sources(self) -> tuple[Path, ...]:
@@ -101,7 +129,7 @@ class TaskFile:
 
 
 def task_fingerprint(task: Task) -> str:
-    """Changes with all that can change the task's outcome: its prompt, its checks and the contents of its files."""
+    """Changes with all that can change the task's outcome: its messages, tools, checks and files' contents."""
     return Fingerprints().of(task)
 
 
@@ -113,7 +141,11 @@ class Fingerprints:
         self._sources: dict[Path, str] = {}
 
     def of(self, task: Task) -> str:
-        return digest(task.prompt, *map(self._check, task.checks), *self._files(task.files))
+        parts = [task.prompt, *map(self._check, task.checks), *self._files(task.files)]
+        # A task that has none of these keeps the fingerprint that stored runs know it by.
+        if any(more := (task.marks, task.turns, task.history, task.user, task.tools)):
+            parts.append(repr(more))
+        return digest(*parts)
 
     def _files(self, files: Mapping[str, Path]) -> list[str]:
         return [f"{name}:{self._source(source)}" for name, source in sorted(files.items())]

@@ -1,4 +1,4 @@
-"""Checks on what an agent did: to its files, and with its tools and skills."""
+"""Checks on what an agent did: to its files, and with its skills."""
 
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -9,7 +9,6 @@ from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.outcome import CheckResult
-from superqode_opt.core.policy import tool_kind
 from superqode_opt.core.text import one_line, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.changes import inside
@@ -18,6 +17,7 @@ from superqode_opt.tasks.commands import missing_program
 from superqode_opt.tasks.paths import placed_file, workspace_path
 from superqode_opt.tasks.task import Attempt, ResultWithOutput
 from superqode_opt.tasks.text_checks import Contains, Regex, result
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS
 
 MAX_CHECKED_BYTES = 20 * MEGABYTE
 _SHOWN_OUTPUT = 1_500
@@ -141,23 +141,6 @@ class FileContains:
 
 
 @dataclass(frozen=True, slots=True)
-class ToolUsed:
-    """The agent called this tool. Agents' names for one tool, such as bash and shell, are taken alike."""
-
-    kind: ClassVar[str] = "tool_used"
-    name: str
-    hint: str | None = None
-
-    def __post_init__(self) -> None:
-        _required(self.name)
-
-    def run(self, attempt: Attempt) -> CheckResult:
-        calls = (call for call in attempt.transcript.tool_calls if not call.refused)
-        used = tool_kind(self.name) in {tool_kind(call.name) for call in calls}
-        return result(self, used, f"expected the agent to call {self.name}")
-
-
-@dataclass(frozen=True, slots=True)
 class SkillUsed:
     """true or false: whether the agent loads the skill under test. Or the name of a skill that it loads."""
 
@@ -180,10 +163,21 @@ class SkillUsed:
     def run(self, attempt: Attempt) -> CheckResult:
         name = self.subject(attempt.skill)
         if name is None:
-            raise RolloutError("skill_used: true or false needs a skill under test. Give --skill, or name one.")
+            raise RolloutError(f"{self.kind}: true or false needs a skill under test. Give --skill, or name one.")
         used = any(same_skill(name, loaded) for loaded in attempt.transcript.skills_used)
         reason = f"expected the agent {'to' if self.expected else 'not to'} load the skill {name}"
         return result(self, used == self.expected, reason)
+
+
+@dataclass(frozen=True, slots=True)
+class SkillNotUsed(SkillUsed):
+    """The name of a skill that the agent does not load, or true for the skill under test."""
+
+    kind: ClassVar[str] = "skill_not_used"
+
+    @property
+    def expected(self) -> bool:
+        return self.value is False
 
 
 def same_skill(one: str, other: str) -> bool:
@@ -191,4 +185,4 @@ def same_skill(one: str, other: str) -> bool:
     return safe_name(one).casefold() == safe_name(other).casefold()
 
 
-WORKSPACE_CHECKS = (Command, FileExists, FileContains, ToolUsed, SkillUsed)
+WORKSPACE_CHECKS = (Command, FileExists, FileContains, *TOOL_CHECKS, SkillUsed, SkillNotUsed)
