@@ -1,20 +1,20 @@
 """What never goes into a workspace: answers, earlier runs, and the live copy of the skill under test."""
 
 import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 
+from superqode_opt.artifacts.answer_keys import holds_evals, is_eval_name, is_eval_path, is_run, is_saved_result
 from superqode_opt.artifacts.skill import SKILL_FILE, Skill, load_skill, name_by_place, skill_file
 from superqode_opt.core.errors import InputError
 from superqode_opt.sandbox.copying import Entry
 from superqode_opt.sandbox.workspace import PREFIX
 from superqode_opt.tasks.workspace_checks import same_skill
 
-_NEVER = {".superqode", "evals.json", "__pycache__"}
-_SAVED_RESULT = re.compile(rb'\s*\{\s*"schema_version": \d+,\s*"(?:tasks_file|ok)":')
+__all__ = ["Exclusions", "is_run"]
+
 _ENV_TEMPLATES = (".example", ".sample", ".template")
 
 
@@ -29,7 +29,9 @@ class Exclusions:
 
     def __call__(self, entry: Entry) -> bool:
         name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
-        if name in _NEVER or name.startswith(PREFIX) or entry.path in self._paths:
+        if name == "__pycache__" or name.startswith(PREFIX) or entry.path in self._paths or is_eval_name(name):
+            return True
+        if is_eval_path(PurePath(name)) and _skill_in(Path(entry.path).parent):
             return True
         if name == ".git":  # History holds all that is withheld, and a `.git` file leads to the real repository.
             return self._project or not is_folder or str(Path(entry.path).parent) in self._holders
@@ -39,16 +41,15 @@ class Exclusions:
             return self._withholds_folder(Path(entry.path))
         if name.lower() == SKILL_FILE.lower():
             return self._is_under_test(Path(entry.path))
-        if self._project and name.endswith(".json") and _is_saved_result(entry):
-            return True
         status = entry.stat(follow_symlinks=False)
+        if self._project and entry.is_file(follow_symlinks=False) and is_saved_result(entry.path, status):
+            return True
         return (status.st_dev, status.st_ino) in self._inodes  # A hard link, or another letter case.
 
     def _withholds_folder(self, folder: Path) -> bool:
         return (
             (folder / "pyvenv.cfg").exists()
-            or is_run(folder)
-            or (folder.name == "evals" and _skill_in(folder.parent) is not None)
+            or holds_evals(folder)
             or ((file := _skill_in(folder)) is not None and self._is_under_test(file))
         )
 
@@ -59,20 +60,6 @@ class Exclusions:
         with suppress(InputError):
             names.append(load_skill(file).name)
         return file.resolve() in self._live or any(same_skill(name, self._skill.name) for name in names)
-
-
-def _is_saved_result(entry: Entry) -> bool:
-    """What `harness eval --json` or `skillopt check --json` printed, held-out tasks and all."""
-    with suppress(OSError):
-        if entry.is_file(follow_symlinks=False):
-            with Path(entry.path).open("rb") as file:
-                return bool(_SAVED_RESULT.match(file.read(100)))
-    return False
-
-
-def is_run(folder: Path) -> bool:
-    """`--output` can put a run anywhere."""
-    return (folder / "baseline").is_dir() and any((folder / name).exists() for name in ("journal.jsonl", "staged"))
 
 
 def _skill_in(folder: Path) -> Path | None:
