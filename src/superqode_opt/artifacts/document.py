@@ -1,6 +1,7 @@
 """The parts of a SKILL.md: frontmatter, body and keep-regions."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from superqode_opt.artifacts.lines import BOM, plain
@@ -9,6 +10,9 @@ MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 _MAX_YAML = 20_000
 _FRONTMATTER = re.compile(r"\A\ufeff?[ \t\r\n]*---[ \t]*\r?\n(.*?)^---[ \t]*(?:\r?\n|\Z)", re.DOTALL | re.MULTILINE)
+_PORTABLE_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+# A plain value, and then a # that is part of its sentence: a real comment follows a full stop, with a space after it.
+_CUT_AT_HASH = re.compile(r"""\s*+[^"'|>#](?:(?!\s#).)*(?:\s#\S|[^.!?\s]\s+#)""", re.DOTALL)
 _KEEP = re.compile(r"<!--\s*skillopt:keep\s*-->.*?(<!--\s*/skillopt:keep\s*-->|\Z)", re.DOTALL | re.IGNORECASE)
 
 
@@ -43,6 +47,31 @@ def read_frontmatter(text: str) -> Frontmatter:
         fields = {key: _loose_value(source, key) for key in ("name", "description")}
         problem = "has frontmatter that is not a small, valid YAML mapping (quote a value that holds a colon)"
     return Frontmatter(fields.get("name", "").strip(), fields.get("description", "").strip(), problem)
+
+
+def frontmatter_oddities(text: str, folder: str | None) -> Iterator[str]:
+    """What some agent or validator would refuse or misread. `folder` is the name that the skill is installed under."""
+    front = read_frontmatter(text)
+    if front.problem:
+        yield front.problem
+    elif not front.description:
+        yield "has no description, so an agent may never pick it"
+    elif (entry := find_entry(split_frontmatter(text)[0], "description")) and _CUT_AT_HASH.match(entry[1]):
+        yield 'has a description that YAML cuts off at " #", taking the rest for a comment. Put it in quotes'
+    if len(front.name) > MAX_NAME:
+        yield f"has a name of over {MAX_NAME} characters, which some agents refuse"
+    elif front.name and not (_PORTABLE_NAME.fullmatch(front.name) and front.name == front.name.lower()):
+        yield "has a name that is not lower-case letters and digits with single hyphens, which some agents refuse"
+    elif front.name and folder and front.name != folder:
+        yield f"has a name other than its folder's, {folder}, which some agents refuse"
+    if len(front.description) > MAX_DESCRIPTION:
+        yield f"has a description of over {MAX_DESCRIPTION:,} characters, which some agents cut"
+    if has_angle_bracket(front.description):
+        yield "has < or > in its description, which Claude's upload refuses"
+
+
+def has_angle_bracket(description: str) -> bool:
+    return "<" in description or ">" in description
 
 
 def keep_regions(text: str) -> list[str]:
