@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -24,6 +25,8 @@ for module in iter_modules(commands.__path__):
 def main(args: Sequence[str] | None = None) -> NoReturn:
     if args is None:  # The process is ours.
         _collect_garbage_seldom()
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "backslashreplace":
+        sys.stdout.reconfigure(errors="replace")  # A terminal that is not UTF-8 cannot show every character.
     arguments = list(sys.argv[1:] if args is None else args)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # As Ctrl-C, so a run says how to go on.
     try:

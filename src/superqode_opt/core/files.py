@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
@@ -28,20 +29,30 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """Replace the file whole or not at all, through a symlink and keeping its mode."""
+    """Replace the file whole or not at all, through a symlink and keeping its mode and its owner."""
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
+            if target.exists():
+                _copy_owner(target, draft)
+                shutil.copymode(target, draft)
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_owner(source: Path, target: Path) -> None:
+    """As far as this user may: only root can give a file away, and any member can give it to a group."""
+    if hasattr(os, "chown"):
+        status = source.stat()
+        with suppress(OSError):
+            os.chown(target, -1, status.st_gid)
+            os.chown(target, status.st_uid, -1)
 
 
 def digest(*parts: str) -> str:

@@ -1,6 +1,6 @@
 """What an agent may do in its workspace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _TOOL_NAMES = {
     "read_file": "read view",
@@ -27,7 +27,7 @@ class Policy:
     """The defaults allow nothing, which is the policy of a harness with no tools."""
 
     sandbox: str | None = None
-    """The sandbox as the user named it, or None for the default one. Only `none` turns it off."""
+    """The sandbox as the user named it, or None for the default one. `none` turns it off, and `agent` for checks."""
     allow_read: bool = False
     allow_write: bool = False
     allow_shell: bool = False
@@ -38,3 +38,7 @@ class Policy:
     @property
     def sandboxed(self) -> bool:
         return self.sandbox != "none"
+
+    def for_checks(self) -> "Policy":
+        """Tests write caches and builds, whatever the agent may do."""
+        return replace(self, sandbox="none" if self.sandbox == "agent" else self.sandbox, allow_write=True)

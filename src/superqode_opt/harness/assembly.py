@@ -161,7 +161,7 @@ class Assembly:
         }
         if self._flavor == "no_tool" and (given := _given(need_a_workspace)):
             found.append(f" is no_tool and has no workspace, so it does not use {given}.")
-        if self.policy.sandbox not in (None, "none", "bubblewrap", "bwrap"):
+        if self.policy.sandbox not in (None, "none", "agent", "bubblewrap", "bwrap"):
             found.append(f": bubblewrap takes the place of the {self.policy.sandbox} sandbox.")
         if self.workspaces and (given := _given(self._not_passed_on())):
             found.append(f": the {self.kind} runtime does not use {given}.")

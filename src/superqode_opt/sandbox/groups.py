@@ -10,10 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from superqode_opt.core.errors import CancelledError
+from superqode_opt.core.errors import CancelledError, InputError
 
 Process = subprocess.Popen[bytes]
 
+_PROC = Path("/proc")
 _GRACE_SECONDS = 1
 # Its stdin closes when this program dies, so it covers SIGTERM and SIGKILL alike, from any thread, with no handler.
 _GUARD = f'read _; kill -s TERM -- "-$1" || exit; sleep {_GRACE_SECONDS}; kill -s KILL -- "-$1"'
@@ -22,9 +23,19 @@ _lock = threading.Lock()
 _running: set[Process] = set()
 
 
+def is_posix() -> bool:
+    return hasattr(os, "killpg")
+
+
+def require_posix() -> None:
+    if not is_posix():
+        raise InputError("Shell commands, evaluators and agent CLIs need Linux or macOS. On Windows, use WSL.")
+
+
 @contextmanager
 def process_group(args: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Iterator[Process]:
     """A child with three pipes, ended with its descendants on leaving. Raises CancelledError if it was ended early."""
+    require_posix()
     pipe = subprocess.PIPE
     with ExitStack() as cleanup:
         with _lock:
@@ -79,7 +90,8 @@ def end_all_processes() -> None:
     with _lock:
         processes = list(_running)
         _running.clear()
-    end_group(*processes)
+    if processes:
+        end_group(*processes)
 
 
 def _signal(groups: set[int], number: int) -> None:
@@ -89,15 +101,28 @@ def _signal(groups: set[int], number: int) -> None:
 
 
 def _groups_below(parents: list[int]) -> set[int]:
-    """The groups of all descendants, where /proc tells: agents give each of their commands its own."""
+    """The groups of all descendants: agents give each of their commands its own."""
     children: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    for stat in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, ValueError):
-            _, parent, group = (stat / "stat").read_bytes().rpartition(b")")[2].split()[:3]
-            children[int(parent)].append((int(stat.name), int(group)))
+    # macOS has no /proc, and a slim Linux image has no ps.
+    for pid, parent, group in _listed_in_proc() if (_PROC / "self/stat").exists() else _listed_by_ps():
+        children[parent].append((pid, group))
     groups = set()
     while parents:
         for child, child_group in children.pop(parents.pop(), ()):
             parents.append(child)
             groups.add(child_group)
     return groups - {0, os.getpgrp()}
+
+
+def _listed_in_proc() -> Iterator[tuple[int, ...]]:
+    for folder in _PROC.glob("[0-9]*"):
+        with suppress(OSError, ValueError):
+            _, parent, group = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:3]
+            yield int(folder.name), int(parent), int(group)
+
+
+def _listed_by_ps() -> Iterator[tuple[int, ...]]:
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        command = ["ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid="]
+        for line in subprocess.check_output(command, env={"PATH": os.defpath}, timeout=10).splitlines():
+            yield tuple(map(int, line.split()))

@@ -5,17 +5,19 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from superqode_opt.core.errors import RolloutError
+from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.text import one_line
 from superqode_opt.sandbox import bubblewrap
+from superqode_opt.sandbox.groups import require_posix
 from superqode_opt.sandbox.process import ProcessResult, run_process
 from superqode_opt.sandbox.workspace import fresh_workspace
 
 MAX_COMMAND_BYTES = 100_000
 _KEPT_OUTPUT_BYTES = 100_000
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "TZ", "VIRTUAL_ENV")
-_OR_NONE = "or give --sandbox none to run a model's commands unconfined."
+OR_NONE = "or give --sandbox none to run a model's commands unconfined."
+OR_AGENT_ALONE = "or give --sandbox agent to run the checks unconfined and keep any sandbox that the agent has."
 # The command gets a shell of its own, since process 1 ignores signals. All that is left on stderr is the sandbox's.
 _LAUNCH = 'exec 2>&1; "$0" -c "$1"; exit $?'
 
@@ -28,8 +30,7 @@ class Shell:
     """Besides the home folder, what a sandboxed command must never see."""
 
     def for_checks(self) -> "Shell":
-        """Tests write caches and builds, whatever the agent may do."""
-        return replace(self, policy=replace(self.policy, allow_write=True))
+        return replace(self, policy=self.policy.for_checks())
 
     def run(self, command: str, timeout: float) -> ProcessResult:
         """`stdout` holds both streams, with the workspace's path as `.`. Raises RolloutError if it cannot start."""
@@ -45,25 +46,25 @@ class Shell:
         except OSError as error:
             raise RolloutError(f"The shell did not start ({error.strerror}).") from None
         if result.code and result.stderr and not result.timed_out:
-            raise RolloutError(f"The sandbox did not start ({one_line(result.stderr, 200)}). Repair it, {_OR_NONE}")
+            raise RolloutError(f"The sandbox did not start ({one_line(result.stderr, 200)}). Repair it, {OR_NONE}")
         return replace(result, stdout=result.stdout.replace(str(self.workspace), "."))
 
     def _sandbox(self) -> list[str]:
         if not self.policy.sandboxed:
             return []
         if not (program := shutil.which("bwrap")):
-            raise RolloutError(f"There is no sandbox. Install bubblewrap (Linux: apt install bubblewrap), {_OR_NONE}")
+            raise RolloutError(f"There is no sandbox. Install bubblewrap (Linux: apt install bubblewrap), {OR_NONE}")
         writable, network = self.policy.allow_write, self.policy.allow_network
         return [program, *bubblewrap.arguments(self.workspace, self.private, writable=writable, network=network)]
 
 
-def sandbox_problem(policy: Policy, parent: Path) -> str | None:
+def sandbox_problem(policy: Policy, parent: Path, *, advice: str = OR_NONE) -> str | None:
     """Why commands cannot run under this policy. It tries one: containers often forbid what bubblewrap needs."""
-    if not policy.sandboxed:
-        return None
     try:
-        with fresh_workspace(parent) as workspace:
-            Shell(workspace, policy).run("true", timeout=30)
-    except RolloutError as error:
-        return str(error)
+        require_posix()
+        if policy.sandboxed:
+            with fresh_workspace(parent) as workspace:
+                Shell(workspace, policy).run("true", timeout=30)
+    except (InputError, RolloutError) as error:
+        return str(error).replace(OR_NONE, advice)
     return None

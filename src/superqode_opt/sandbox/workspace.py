@@ -1,9 +1,9 @@
 """A fresh folder for one rollout, which is gone afterwards."""
 
 import atexit
-import fcntl
 import os
 import shutil
+import stat
 import subprocess
 import tempfile
 import time
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from superqode_opt.sandbox.groups import end_all_processes
+from superqode_opt.sandbox.groups import end_all_processes, is_posix
 
 PREFIX = "superqode-opt-rollout-"
 _LOCKED_WITHIN_SECONDS = 60
@@ -45,9 +45,12 @@ def remove_abandoned(parent: Path) -> None:
     for folder in parent.glob(f"{PREFIX}*"):
         with suppress(OSError):
             status = folder.lstat()
-            if status.st_uid == os.getuid() and time.time() - status.st_mtime > _LOCKED_WITHIN_SECONDS:
+            # On Windows each user has a temporary folder of their own.
+            ours = stat.S_ISDIR(status.st_mode) and (not is_posix() or status.st_uid == os.getuid())
+            if ours and time.time() - status.st_mtime > _LOCKED_WITHIN_SECONDS:
                 with _locked(folder):
-                    remove(folder)
+                    pass  # Windows removes no file that is open, so the lock is only tried.
+                remove(folder)
 
 
 def remove(path: Path) -> None:
@@ -58,18 +61,20 @@ def remove(path: Path) -> None:
     try:
         shutil.rmtree(path)
     except (OSError, RecursionError):  # Tools leave read-only folders behind, and very deep ones.
+        if not is_posix():
+            shutil.rmtree(path, ignore_errors=True)
+            return
         for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
             subprocess.run([*command, str(path)], env={"PATH": os.defpath}, capture_output=True, check=False)
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    """Raises an OSError if the folder is locked already."""
+    from filelock import FileLock
+
+    with FileLock(folder / ".lock", blocking=False):
         yield
-    finally:
-        os.close(descriptor)
 
 
 @atexit.register

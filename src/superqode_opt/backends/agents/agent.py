@@ -15,6 +15,7 @@ from superqode_opt.backends.failures import Refusal
 from superqode_opt.core.errors import FatalError, InputError, RolloutError, SuperqodeOptError, UnavailableError
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.transcript import Transcript
+from superqode_opt.sandbox.groups import require_posix
 from superqode_opt.sandbox.process import ProcessResult, run_process
 
 # One 401 may only mean that a login is due for renewal, but some agents retry a bad key for minutes.
@@ -59,6 +60,7 @@ class AgentCli:
         return follower.conclude(result)
 
     def _program(self) -> Path:
+        require_posix()
         if found := shutil.which(self.name):
             return Path(found).absolute()
         raise InputError(f"{self.name} is not on PATH. Install it with `npm install -g {self.package}`, and log in.")
