@@ -38,7 +38,8 @@ test-integration: $(READY) ## Run the tests that need system packages (Debian or
 test-floors: $(READY) ## Run the quick tests on the oldest versions that pyproject.toml allows
 	scripts/test-floors.sh
 
-docs: $(READY) ## Write docs/commands.md from --help
+docs: $(READY) ## Write docs/commands.md and the Python API's keywords from the settings
+	$(BIN)/python scripts/api_keywords.py
 	$(BIN)/python scripts/command_docs.py
 
 lint: $(READY) ## Check style, types and the direction of imports

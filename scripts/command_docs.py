@@ -20,7 +20,8 @@ def contexts(context: click.Context) -> Iterator[click.Context]:
     if not isinstance(context.command, click.Group):
         yield context
         return
-    for name, command in sorted(context.command.commands.items()):
+    for name in sorted(context.command.list_commands(context)):
+        command = context.command.commands[name]
         if not command.hidden:
             yield from contexts(click.Context(command, context, name))
 

@@ -24,7 +24,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from superqode_opt.api.functions import adopt, check, evaluate, load_run, optimize_skill, rollback
+    from superqode_opt.api import adopt, check, evaluate, load_run, optimize_skill, rollback
     from superqode_opt.core.errors import InputError, RefusedError, SuperqodeOptError
     from superqode_opt.core.progress import Plan, Progress
     from superqode_opt.reports.documents import CheckReport, EvalReport
@@ -39,10 +39,9 @@ else:
             return version("superqode-opt")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from superqode_opt.api import functions
-        from superqode_opt.core import errors
+        from importlib import import_module
 
-        return getattr(errors if name.endswith("Error") else functions, name)
+        return getattr(import_module(".core.errors" if name.endswith("Error") else ".api", __name__), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -1,18 +1,20 @@
 """What is public, and that it keeps in step with the command line."""
 
 import inspect
+import runpy
 import subprocess
 import sys
 from dataclasses import fields
-from typing import Literal, get_args, get_origin, get_type_hints
+from typing import get_args, get_type_hints
 
 import click
 import pytest
 
 import superqode_opt
 from superqode_opt import plugins
-from superqode_opt.api.validation import command_named
+from superqode_opt.cli.groups import root
 from superqode_opt.commands.options import CheckOptions, EvalOptions, OptimizeSkillOptions
+from superqode_opt.tui.commands import named_by
 from tests.support.docs import ROOT
 
 OF_THE_TERMINAL = {"as_json", "yes", "files"}
@@ -37,17 +39,27 @@ def keywords_of(function):
 )
 def test_keywords_flags_and_option_fields_are_the_same(function, command, options):
     keywords = keywords_of(getattr(superqode_opt, function))
-    flags = {flag.name: flag for flag in command_named(command).params if flag.name not in OF_THE_TERMINAL}
-    assert set(keywords) == set(flags), "a flag needs its line in api/keywords.py"
+    flags = {
+        flag.name: flag for flag in named_by(command.split(), root).command.params if flag.name not in OF_THE_TERMINAL
+    }
+    assert set(keywords) == set(flags), "Run `make docs`."
     if options:
         assert {field.name for field in fields(options)} == set(flags)
     for name, flag in flags.items():
         kinds = get_args(keywords[name]) or (keywords[name],)
         assert (bool in kinds) == getattr(flag, "is_flag", False), name
-        if isinstance(flag.type, click.Choice):
-            assert get_origin(kinds[0]) is Literal and set(get_args(kinds[0])) == set(flag.type.choices), name
         if isinstance(flag, click.Option):
             assert f"--{name.replace('_', '-')}" in flag.opts
+
+
+def test_the_generated_keywords_are_current():
+    script = runpy.run_path(ROOT / "scripts/api_keywords.py")
+    assert script["MODULE"].read_text(encoding="utf-8") == script["render"](), "Run `make docs`."
+
+
+def test_the_api_needs_no_command_line():
+    code = "import sys; from superqode_opt import evaluate; print({'click', 'superqode_opt.cli'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 @pytest.mark.parametrize("module", [superqode_opt, plugins])
@@ -56,7 +68,7 @@ def test_each_public_name_exists_and_is_documented(module):
     for name in module.__all__:
         assert getattr(module, name).__name__ == name
         assert f"`{name}" in page
-    assert not hasattr(module, "validated")
+    assert not hasattr(module, "from_keywords")
 
 
 def test_importing_the_package_imports_none_of_its_modules():

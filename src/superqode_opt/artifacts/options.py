@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 from superqode_opt.core.command_line import flag_of
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.settings import setting
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,21 @@ class Bounds:
 class BoundsOptions:
     """None keeps the default."""
 
-    max_edits: int | None = None
-    max_changed_lines: int | None = None
-    max_growth: int | None = None
-    max_bytes: int | None = None
-    max_removed_share: float | None = None
+    max_edits: int | None = setting(None, "Most hunks in the diff.", shown=Bounds.max_edits, least=0, section="Bounds")
+    max_changed_lines: int | None = setting(
+        None, "Most lines added plus removed.", shown=Bounds.max_changed_lines, least=0, section="Bounds"
+    )
+    max_growth: int | None = setting(None, "Most bytes added.", shown=Bounds.max_growth, least=0, section="Bounds")
+    max_bytes: int | None = setting(None, "Most bytes in all.", shown=Bounds.max_bytes, least=0, section="Bounds")
+    max_removed_share: float | None = setting(
+        None,
+        "Most of the body removed.",
+        shown=Bounds.max_removed_share,
+        metavar="SHARE",
+        most=1,
+        least=0,
+        section="Bounds",
+    )
 
     @property
     def given_bounds(self) -> dict[str, int]:

@@ -7,19 +7,14 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import NoReturn
 
 import click
 
-from superqode_opt.cli import commands, link
+from superqode_opt.cli import link
 from superqode_opt.cli.groups import root
 from superqode_opt.core.command_line import PROGRAM
 from superqode_opt.core.errors import CancelledError, RefusedError, SuperqodeOptError
-
-for module in iter_modules(commands.__path__):
-    import_module(f"{commands.__name__}.{module.name}")
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:

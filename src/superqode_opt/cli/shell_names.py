@@ -41,8 +41,9 @@ class _NameOrPath(click.types.StringParamType):
 
 def _parameters(command: click.Command) -> Iterator[click.Parameter]:
     yield from command.params
-    for below in command.commands.values() if isinstance(command, click.Group) else ():
-        yield from _parameters(below)
+    if isinstance(command, click.Group):
+        for name in command.list_commands(click.Context(command)):
+            yield from _parameters(command.commands[name])
 
 
 def _runs(root: Path) -> list[str]:

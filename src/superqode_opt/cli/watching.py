@@ -3,9 +3,9 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from superqode_opt.cli import link
 from superqode_opt.cli.output import say, warn
@@ -14,6 +14,14 @@ from superqode_opt.core.text import dollars, one_line
 
 if TYPE_CHECKING:
     from superqode_opt.cli.progress_bar import ProgressBar
+
+Options = TypeVar("Options")
+Result = TypeVar("Result")
+
+
+def watched(work: Callable[[Options, Monitor], Result], options: Options, as_json: bool) -> Result:
+    with watching(as_json) as monitor:
+        return work(options, monitor)
 
 
 @contextmanager

@@ -1,53 +1,68 @@
 """Each command's flags, under the names that the command line and the Python API share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal
 
 from superqode_opt.artifacts.options import BoundsOptions
+from superqode_opt.core.settings import REQUIRED, like, setting
 from superqode_opt.experiment.options import RunOptions, SplitChoice
-from superqode_opt.harness.options import AGENT_ROLLOUT_TIMEOUT
+from superqode_opt.harness.options import AGENT_ROLLOUT_TIMEOUT, EVALUATOR_TIMEOUT, HarnessOptions
 from superqode_opt.runs.options import OUTSIDE, PipelineOptions
+from superqode_opt.search.options import SearchOptions
+
+
+def _split_named(text: str) -> str:
+    """Takes every spelling that a task file does."""
+    from superqode_opt.tasks.splits import parse_split
+
+    return parse_split(text)
 
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizeSkillOptions(PipelineOptions, BoundsOptions):
-    skill: str | None = None
-    harness: Path | None = None
-    target: Literal["body", "description"] = "body"
-    edit: tuple[str, ...] = ()
+    skill: str | None = setting(None, argument=True)
+    harness: Path | None = setting(None, "The harness spec. --model alone may be enough.", shown="the one from init")
+    target: Literal["body", "description"] = setting(
+        "body", "What to edit. A description is measured on a trigger set."
+    )
+    edit: tuple[str, ...] = setting((), "Files of the skill that may be edited beside SKILL.md.", metavar="GLOB")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CiOptions:
-    junit: Path | None = None
-    summary: Path | None = None
+    junit: Path | None = setting(None, "Write the result as JUnit XML.", section="CI")
+    summary: Path | None = setting(None, "Write the result as Markdown, such as to $GITHUB_STEP_SUMMARY.", section="CI")
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvalOptions(RunOptions, CiOptions):
-    spec: tuple[Path, ...] = ()
-    variant: tuple[Path, ...] = ()
-    skill: str | None = None
-    without_skill: bool = False
-    split: SplitChoice = "all"
+    spec: tuple[Path, ...] = setting(
+        (), "A harness spec; the first is the baseline.", shown="the one from init for --skill"
+    )
+    variant: tuple[Path, ...] = setting((), "A spec to gate against the baseline.")
+    skill: str | None = setting(None, "A skill to give the model, listed in the spec or not.", metavar="SKILL")
+    without_skill: bool = setting(False, "Also run without --skill, and report its lift. Not a gate.")
+    split: SplitChoice = setting("all", "Which tasks to run.", spelling=_split_named)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CheckOptions(RunOptions, BoundsOptions, CiOptions):
-    baseline: str
-    candidate: str
-    strict: bool = False
-    harness: Path | None = None
-    split: SplitChoice = "all"
+    baseline: str = setting(REQUIRED, "A name, a path, or git:REF for the candidate at that commit.", metavar="SKILL")
+    candidate: str = setting("", "The edited skill.", metavar="SKILL")
+    strict: bool = setting(False, "With git:REF, fail on every bound, and not only on those whose flag is given.")
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    split: SplitChoice = like(EvalOptions, "split")
 
 
 @dataclass(frozen=True, kw_only=True)
 class StageOptions(PipelineOptions, BoundsOptions, CiOptions):
-    baseline: str | None = None
-    candidate: str | None = None
-    harness: Path | None = None
-    split: SplitChoice = "all"
+    WITHOUT = (*(field.name for field in fields(SearchOptions)), "cache_evaluation")
+
+    baseline: str | None = like(CheckOptions, "baseline", default=None)
+    candidate: str | None = like(CheckOptions, "candidate", default=None)
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    split: SplitChoice = like(EvalOptions, "split")
     engine: str = OUTSIDE
     max_metric_calls: int | None = 0
     """With no rollouts to search with, nothing can be pruned or repaired: the candidate stands or falls whole."""
@@ -55,28 +70,39 @@ class StageOptions(PipelineOptions, BoundsOptions, CiOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions(BoundsOptions):
-    skill: str
-    project: Path
-    tasks: Path | None = None
-    harness: Path | None = None
-    root: Path = Path()
-    live_eval: bool = False
-    force: bool = False
+    skill: str = setting(REQUIRED, argument=True)
+    project: Path = setting(REQUIRED, "The workspace to write.", path="new folder")
+    tasks: Path | None = like(RunOptions, "tasks")
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    root: Path = like(HarnessOptions, "root")
+    live_eval: bool = setting(False, "Put --live in the workspace's commands, so that they call the model.")
+    force: bool = setting(False, "Replace an earlier export in --project, its candidate too.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizeTextOptions(PipelineOptions):
-    seed_file: Path | None = None
-    objective: str = ""
-    background: str = ""
-    evaluator: str | None = None
-    max_calls: int | None = None
-    output_file: Path | None = None
-    dataset: Path | None = None
-    valset: Path | None = None
-    live: bool = True
-    max_workers: int = 1
+    INHERITS_ONLY = ("resume", "root")
+
+    seed_file: Path | None = setting(None, "The text to start from. Without it, one is drafted.", flags=("--seed",))
+    objective: str = setting("", "What a better text does.")
+    background: str = setting("", "Context and constraints for the proposer.")
+    evaluator: str | None = setting(
+        None, "A shell command that prints $GEPA_CANDIDATE_FILE's score.", metavar="COMMAND"
+    )
+    output_file: Path | None = setting(None, "Gets the best text.", flags=("--output",))
+    force: bool = setting(False, "Let --output be the seed. That is an adoption, and can be rolled back.")
+    dataset: Path | None = setting(None, "Examples to score on: a JSON list or JSON Lines.")
+    valset: Path | None = setting(None, "Examples that choose the winner. The proposer never sees them.")
+    reflection_lm: str | None = setting(
+        None, "The proposer's model.", metavar="MODEL", shown="SUPERQODE_MODEL, else claude"
+    )
+    max_calls: int | None = setting(
+        None, "Cap on all evaluator runs.", shown="10 an example, at least 20", least=0, section="Caps"
+    )
+    timeout: float | None = like(HarnessOptions, "timeout", help="For one evaluator run.", shown=EVALUATOR_TIMEOUT)
+    max_workers: int = like(HarnessOptions, "max_workers", default=1, help="Evaluator runs at once.")
     """Evaluators often time the candidate, or share files."""
+    live: bool = True
 
     @property
     def names_a_destination(self) -> bool:
@@ -90,27 +116,58 @@ class OptimizeTextOptions(PipelineOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class InitOptions:
-    skill: str
-    model: str | None = None
-    provider: str | None = None
-    runtime: str | None = None
-    base_url: str | None = None
-    root: Path = Path()
+    skill: str = setting(REQUIRED, argument=True)
+    model: str | None = setting(
+        None, "provider/model, such as openai/gpt-5-mini or ollama/qwen3.5:9b.", metavar="MODEL"
+    )
+    provider: str | None = setting(None, "The provider of a bare --model.", metavar="NAME")
+    runtime: Literal["builtin", "claude", "codex", "opencode", "pi"] | None = setting(
+        None, "An agent CLI to run the skill in. It needs no key of its own."
+    )
+    base_url: str | None = setting(None, "The model's server, if it is not the provider's usual one.", metavar="URL")
+    root: Path = like(HarnessOptions, "root")
 
 
 @dataclass(frozen=True, kw_only=True)
 class DraftOptions(RunOptions):
-    skill: str
-    harness: Path | None = None
-    reflection_lm: str | None = None
-    count: int = 30
-    triggers: bool = False
-    focus: str | None = None
-    output: Path | None = None
+    INHERITS_ONLY = ("live", "model", "provider", "runtime", "max_cost", "root")
+
+    skill: str = setting(REQUIRED, argument=True)
+    count: int = setting(30, "How many tasks to add.", least=1, most=1000)
+    focus: str | None = setting(None, "What to test, such as a rule that the skill does not state yet.")
+    triggers: bool = setting(False, "Draft queries that should load the skill, and near misses that should not.")
+    tasks: Path | None = setting(None, "Existing tasks, not to be repeated.", shown="the skill's evals")
+    output: Path | None = setting(None, "The file to create or add to.", shown="a YAML --tasks, or tasks/SKILL.yaml")
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    reflection_lm: str | None = like(SearchOptions, "reflection_lm", help="The model or agent that drafts.")
+    timeout: float | None = like(HarnessOptions, "timeout", help="For one model call.", shown=600)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AuditOptions(RunOptions):
-    skill: str | None = None
-    harness: Path | None = None
-    repeats: int = 3
+    WITHOUT = ("allow_regressions", "executor", "scheduler")
+
+    skill: str | None = setting(None, "The skill that the tasks test.", metavar="SKILL", shown="the harness's only one")
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    live: bool = setting(False, "Also run each task, with the skill and without.")
+    repeats: int = setting(3, "Samples of each task, on each side.", least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunReference:
+    run: str = setting(REQUIRED, argument=True)
+    root: Path = like(HarnessOptions, "root")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdoptOptions(RunReference):
+    edits: tuple[int, ...] | None = setting(None, "Adopt only these, as `skills review` numbers them.", metavar="1,3")
+    live: bool = setting(False, "Call the model, to gate the subset that --edits names.")
+    force: bool = setting(False, "Even if the run regressed, a file has changed, or the subset is not gated.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RollbackOptions:
+    skill: str = setting(REQUIRED, argument=True)
+    force: bool = setting(False, "Even if the live file has changed since it was adopted.")
+    root: Path = like(HarnessOptions, "root")

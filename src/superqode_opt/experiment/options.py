@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from superqode_opt.core.settings import setting
 from superqode_opt.harness.options import HarnessOptions
 
 SplitChoice = Literal["all", "held-in", "held-out"]
@@ -11,11 +12,17 @@ SplitChoice = Literal["all", "held-in", "held-out"]
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(HarnessOptions):
-    tasks: Path | None = None
-    live: bool = False
-    repeats: int = 1
-    allow_regressions: bool = False
-    max_rollouts: int | None = None
-    max_cost: float | None = None
-    executor: Literal["threads", "dask"] = "threads"
-    scheduler: str | None = None
+    tasks: Path | None = setting(
+        None,
+        "The task file: YAML, JSON, JSON Lines, CSV or evals.json.",
+        shown="tasks/SKILL.yaml, or the skill's evals.json",
+    )
+    live: bool = setting(False, "Call the model. Without it, check the inputs and print the plan.")
+    repeats: int = setting(1, "Samples of each task.", least=1)
+    allow_regressions: bool = setting(False, "Let a candidate through that breaks tasks; they are still named.")
+    max_rollouts: int | None = setting(None, "Cap on the whole run's rollouts.", least=0, section="Caps")
+    max_cost: float | None = setting(None, "Cap on the whole run's cost.", metavar="USD", above=0, section="Caps")
+    executor: Literal["threads", "dask"] = setting("threads", "Where rollouts run.", section="Cluster")
+    scheduler: str | None = setting(
+        None, "The Dask scheduler.", metavar="ADDRESS", shown="a local one", section="Cluster"
+    )

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from superqode_opt.core.settings import setting
+
 MODEL_CALL_TIMEOUT = 120.0
 AGENT_ROLLOUT_TIMEOUT = 900.0
 EVALUATOR_TIMEOUT = 120.0
@@ -10,16 +12,30 @@ EVALUATOR_TIMEOUT = 120.0
 
 @dataclass(frozen=True, kw_only=True)
 class HarnessOptions:
-    root: Path = Path()
-    provider: str | None = None
-    model: str | None = None
-    runtime: str | None = None
-    sandbox: str | None = None
-    judge_lm: str | None = None
-    working_dir: Path | None = None
-    timeout: float | None = None
-    """Seconds, for one model call and for a whole rollout of an agent."""
-    max_workers: int = 8
+    root: Path = setting(Path(), "The project's folder.", path="folder")
+    model: str | None = setting(None, "provider/model, in place of the spec's.", metavar="MODEL", section="Model")
+    provider: str | None = setting(
+        None, "openai, openai-compatible, anthropic, ollama, lmstudio or embedded.", metavar="NAME", section="Model"
+    )
+    runtime: str | None = setting(
+        None, "builtin, claude, codex, opencode, pi or command.", metavar="NAME", section="Model"
+    )
+    sandbox: str | None = setting(
+        None, "What confines shell commands; none for nothing.", metavar="KIND", section="Model"
+    )
+    judge_lm: str | None = setting(
+        None, "The model that grades judge checks.", metavar="MODEL", shown="the harness's", section="Model"
+    )
+    working_dir: Path | None = setting(None, "Copied into each workspace.", path="folder", section="Model")
+    timeout: float | None = setting(
+        None,
+        f"For a model call; for an agent's rollout, {AGENT_ROLLOUT_TIMEOUT:g}.",
+        metavar="SECONDS",
+        shown=MODEL_CALL_TIMEOUT,
+        above=0,
+        section="Caps",
+    )
+    max_workers: int = setting(8, "Rollouts at once.", least=1, section="Caps")
 
     @property
     def model_timeout(self) -> float:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from superqode_opt.core.settings import setting
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.search.options import SearchOptions
 
@@ -12,10 +13,12 @@ OUTSIDE = "outside"
 
 @dataclass(frozen=True, kw_only=True)
 class PipelineOptions(RunOptions, SearchOptions):
-    output: Path | None = None
-    force: bool = False
-    resume: str | None = None
-    cache_evaluation: bool = False
+    output: Path | None = setting(None, "The run's folder.", path="new folder", section="Run")
+    force: bool = setting(False, "Replace an earlier run in --output.", section="Run")
+    resume: str | None = setting(
+        None, "Go on with a run: its folder, its name or latest.", metavar="RUN", section="Run"
+    )
+    cache_evaluation: bool = setting(False, "Reuse rollouts across runs.", section="Run")
 
     @property
     def names_a_destination(self) -> bool:

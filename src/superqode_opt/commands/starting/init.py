@@ -82,7 +82,8 @@ def init(options: InitOptions) -> Initialized:
 
 def _model(options: InitOptions) -> Model:
     """An agent CLI is the provider of its own model."""
-    name, agent = (options.model or "").strip(), options.runtime
+    name = (options.model or "").strip()
+    agent: str | None = options.runtime
     if name.lower() in AGENT_CLIS and not agent:
         name, agent = "", name.lower()
     spec, flags = Spec(), HarnessOptions(model=name or None, provider=options.provider)

@@ -8,6 +8,7 @@ from superqode_opt.artifacts.options import BoundsOptions
 from superqode_opt.core.command_line import flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import safe_name
+from superqode_opt.core.settings import like, setting
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.run_folder import RUNS
 from superqode_opt.search.options import SearchOptions
@@ -21,26 +22,35 @@ BRIDGE_PROPOSALS = 3
 class BridgeOptions:
     """metaharness's own."""
 
-    project_dir: Path | None = None
-    hosted: bool = False
-    oss: bool = False
-    local_provider: Literal["ollama", "lmstudio"] | None = None
-    proposal_timeout: float | None = None
-    search_mode: Literal["hill-climb", "frontier"] = "hill-climb"
-    proposal_batch_size: int = 1
-    selection_policy: Literal["single", "pareto"] = "single"
+    project_dir: Path | None = setting(
+        None, "Where the metaharness project is written.", path="new folder", section="metaharness"
+    )
+    hosted: bool = setting(False, "codex: use a hosted model.", section="metaharness")
+    oss: bool = setting(False, "codex: use a local model.", section="metaharness")
+    local_provider: Literal["ollama", "lmstudio"] | None = setting(
+        None, "codex: the local server.", section="metaharness"
+    )
+    proposal_timeout: float | None = setting(
+        None, "For one proposal.", metavar="SECONDS", above=0, section="metaharness"
+    )
+    search_mode: Literal["hill-climb", "frontier"] = setting("hill-climb", "How it searches.", section="metaharness")
+    proposal_batch_size: int = setting(1, "Proposals from each parent.", least=1, section="metaharness")
+    selection_policy: Literal["single", "pareto"] = setting("single", "The next parent.", section="metaharness")
 
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizeHarnessOptions(PipelineOptions, BoundsOptions, BridgeOptions):
-    spec: Path | None = None
-    backend: str = OWN_BACKEND
-    budget: int | None = None
-    objective: str | None = None
-    eval_result: tuple[Path, ...] = ()
-    trace_evidence: Path | None = None
-    run_name: str | None = None
-    export_only: bool = False
+    spec: Path | None = setting(None, "The harness spec to improve.")
+    tasks: Path | None = like(PipelineOptions, "tasks", shown=None)
+    backend: str = setting(OWN_BACKEND, "Or metaharness's codex, gemini or omnigent.", metavar="NAME")
+    budget: int | None = setting(None, "Cap on proposals.", shown="50, or 3 with metaharness", least=0, section="Caps")
+    objective: str | None = setting(None, "What to aim for, in your words.")
+    eval_result: tuple[Path, ...] = setting((), "Output of `harness eval --json`, as evidence.")
+    trace_evidence: Path | None = setting(None, "Notes on earlier failures, as evidence.")
+    run_name: str | None = setting(None, "The run's name.", metavar="NAME", section="Run")
+    export_only: bool = setting(False, "Write the metaharness project and stop.", section="metaharness")
+    live: bool = like(PipelineOptions, "live", hidden=True)
+    """The resume commands that a run prints end in --live, as they do for every optimizer."""
 
     @property
     def bridged(self) -> bool:

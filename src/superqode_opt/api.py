@@ -4,10 +4,24 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, Unpack, overload
+from typing import Literal, Unpack, overload
 
-from superqode_opt.api.keywords import (
+from superqode_opt.commands import adopt as adopting
+from superqode_opt.commands import check as checking
+from superqode_opt.commands import evaluate as evaluating
+from superqode_opt.commands import optimize_skill as optimizing
+from superqode_opt.commands.options import (
+    AdoptOptions,
+    CheckOptions,
+    EvalOptions,
+    OptimizeSkillOptions,
+    RollbackOptions,
+    RunReference,
+)
+from superqode_opt.core.errors import CancelledError
+from superqode_opt.core.progress import Monitor, Plan, Progress
+from superqode_opt.core.settings import from_keywords
+from superqode_opt.keywords import (
     AdoptKeywords,
     CheckKeywords,
     EvaluateKeywords,
@@ -16,14 +30,6 @@ from superqode_opt.api.keywords import (
     RootKeywords,
     StrPath,
 )
-from superqode_opt.api.validation import validated
-from superqode_opt.commands import adopt as adopting
-from superqode_opt.commands import check as checking
-from superqode_opt.commands import evaluate as evaluating
-from superqode_opt.commands import optimize_skill as optimizing
-from superqode_opt.commands.options import CheckOptions, EvalOptions, OptimizeSkillOptions
-from superqode_opt.core.errors import CancelledError
-from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.reports.documents import CheckReport, EvalReport
 from superqode_opt.runs.adoption import Adoption
 from superqode_opt.runs.record import RunRecord
@@ -32,7 +38,6 @@ from superqode_opt.runs.store import read_record
 
 OnProgress = Callable[[Progress], object] | None
 
-_DEFAULTS: dict[str, Any] = {"root": Path(), "force": False}
 _log = logging.getLogger("superqode_opt")
 _log.addHandler(logging.NullHandler())  # With no handler at all, Python would print warnings.
 
@@ -42,7 +47,7 @@ def evaluate(*, live: bool = False, on_progress: OnProgress = None, **flags: Unp
 
     Without `live`, no model is called and the report holds the plan. A regression is a result, and does not raise.
     """
-    options = EvalOptions(**validated("harness eval", EvaluateKeywords, flags, live=live))
+    options = from_keywords(EvalOptions, {**flags, "live": live})
     with _watching(on_progress) as monitor:
         return evaluating.evaluate(options, monitor)
 
@@ -78,7 +83,7 @@ def optimize_skill(
 
     Without `live`, no model is called and the plan is returned. The live file is never written: `adopt` does that.
     """
-    options = OptimizeSkillOptions(**validated("skills optimize", OptimizeSkillKeywords, flags, skill=skill, live=live))
+    options = from_keywords(OptimizeSkillOptions, {**flags, "skill": skill, "live": live})
     with _watching(on_progress) as monitor:
         return optimizing.optimize_skill(options, monitor)
 
@@ -95,9 +100,9 @@ def check(
 
     A candidate that fails is a result, and does not raise.
     """
-    given = validated("skillopt check", CheckKeywords, flags, baseline=baseline, candidate=candidate, live=live)
+    options = from_keywords(CheckOptions, {**flags, "live": live}, baseline=baseline, candidate=candidate)
     with _watching(on_progress) as monitor:
-        return checking.check(CheckOptions(**given), monitor)
+        return checking.check(options, monitor)
 
 
 def adopt(
@@ -107,23 +112,25 @@ def adopt(
 
     `run` is a record, a run's folder, its name, or "latest". Raises RefusedError where the gate says no.
     """
-    reference = run.output_dir if isinstance(run, RunRecord) else run
-    given = _DEFAULTS | validated("skills adopt", AdoptKeywords, flags, run=reference, live=live)
+    options = from_keywords(AdoptOptions, {**flags, "live": live}, run=_reference(run))
     with _watching(on_progress) as monitor:
-        return adopting.adopt(**given, confirm=_agree, monitor=monitor)
+        return adopting.adopt(**vars(options), confirm=_agree, monitor=monitor)
 
 
 def rollback(skill: StrPath, **flags: Unpack[RollbackKeywords]) -> Adoption:
     """Undo a skill's last adoption, as `skills rollback --yes` does."""
-    given = _DEFAULTS | validated("skills rollback", RollbackKeywords, flags, skill=skill)
-    return adopting.rollback(**given, confirm=_agree)
+    options = from_keywords(RollbackOptions, flags, skill=skill)
+    return adopting.rollback(**vars(options), confirm=_agree)
 
 
 def load_run(run: RunRecord | StrPath, **flags: Unpack[RootKeywords]) -> RunRecord:
     """The record of a finished run, given its folder, its name, "latest", or a record to read anew."""
-    reference = run.output_dir if isinstance(run, RunRecord) else run
-    given = _DEFAULTS | validated("skills review", RootKeywords, flags, run=reference)
-    return read_record(find_run(given["root"], given["run"]))
+    named = from_keywords(RunReference, flags, run=_reference(run))
+    return read_record(find_run(named.root, named.run))
+
+
+def _reference(run: RunRecord | StrPath) -> StrPath:
+    return run.output_dir if isinstance(run, RunRecord) else run
 
 
 @contextmanager

@@ -1,0 +1,93 @@
+"""`skills`."""
+
+from pathlib import Path
+
+from superqode_opt.cli import groups
+from superqode_opt.cli.watching import watched, watching
+from superqode_opt.commands.options import AdoptOptions, OptimizeSkillOptions, RollbackOptions, RunReference
+from superqode_opt.core.settings import setting
+
+skills = groups.group("skills", "Optimize a skill, review the result, adopt it.")
+
+
+@skills.command()
+def optimize(options: OptimizeSkillOptions, as_json: bool) -> int:
+    """Search for small edits to SKILL, gate and prove them, and stage the winner.
+
+    SKILL is a name or a path. The live file is never written: `skills adopt` does that.
+    """
+    from superqode_opt.cli.views.run import show_run
+    from superqode_opt.commands.optimize_skill import optimize_skill
+
+    return show_run(watched(optimize_skill, options, as_json), as_json)
+
+
+@skills.command()
+def review(
+    named: RunReference,
+    as_json: bool,
+    task: tuple[str, ...] = setting((), "Show this task's outputs, before and after.", metavar="ID"),
+    in_browser: bool = setting(False, "Open the report page in a browser.", flags=("--open",)),
+) -> None:
+    """Show RUN's verdict, and each edit with its evidence.
+
+    RUN is a run's folder, its name, or latest.
+    """
+    from superqode_opt.cli.views.review import show_review, show_tasks
+    from superqode_opt.commands.review import open_page, review, tasks_named
+
+    found = review(named.run, root=named.root)
+    if in_browser:
+        with watching(as_json):
+            open_page(found)
+    if task:
+        show_tasks(tasks_named(found.record, task), as_json)
+    else:
+        show_review(found, as_json)
+
+
+@skills.command()
+def adopt(options: AdoptOptions, yes: bool, as_json: bool) -> None:
+    """Write RUN's staged text, or some of its edits, to the live file.
+
+    RUN is a run's folder, its name, or latest. Exits 2 if the run regressed or the gate refuses the subset.
+    """
+    from superqode_opt.cli.views.adoption import confirmer, show_adoption
+    from superqode_opt.commands.adopt import adopt, edit_numbers, history_root
+
+    gate_results: list[str] = []
+    with watching(as_json) as monitor:
+        adoption = adopt(**vars(options), confirm=confirmer(yes, as_json), monitor=monitor, gated=gate_results.append)
+    taken = adoption.edits or edit_numbers(options.run, root=options.root)
+    show_adoption(
+        adoption, history_root(options.run, root=options.root), as_json, gate="".join(gate_results), edits=taken
+    )
+
+
+@skills.command()
+def rollback(options: RollbackOptions, yes: bool, as_json: bool) -> None:
+    """Undo SKILL's last adoption."""
+    from superqode_opt.cli.views.adoption import confirmer, show_adoption
+    from superqode_opt.commands.adopt import rollback
+
+    show_adoption(rollback(**vars(options), confirm=confirmer(yes, as_json)), options.root, as_json)
+
+
+@skills.command("list")
+def list_(
+    root: Path, as_json: bool, harness: Path | None = setting(None, "A spec whose skills_dir is searched too.")
+) -> None:
+    """List the skills that can be named."""
+    from superqode_opt.cli.views.lists import show_skills
+    from superqode_opt.commands import listing
+
+    show_skills(listing.skills(root, harness), as_json)
+
+
+@skills.command()
+def runs(root: Path, as_json: bool) -> None:
+    """List the runs, the latest first."""
+    from superqode_opt.cli.views.lists import show_runs
+    from superqode_opt.commands import listing
+
+    show_runs(listing.runs(root), as_json)

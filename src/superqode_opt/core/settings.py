@@ -1,0 +1,174 @@
+"""Each setting is declared once, as a field of an options class: `repeats: int = setting(1, "Samples.", least=1)`.
+
+The command line makes a flag of it, and the Python API a keyword. The annotation says what it takes: a `bool` is a
+switch, a `Literal` a choice, a `tuple` is repeatable, and a `Path` is a file unless `path` says otherwise. A field with
+a plain default is no setting. A class may drop inherited settings with `WITHOUT`, or keep a few with `INHERITS_ONLY`.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import MISSING, Field, field
+from inspect import get_annotations
+from numbers import Real
+from pathlib import Path
+from types import UnionType
+from typing import Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
+
+from superqode_opt.core.errors import InputError
+
+T = TypeVar("T")
+
+REQUIRED: Any = MISSING
+Section = Literal["Options", "Model", "Caps", "Bounds", "Search", "Run", "CI", "gepa", "metaharness", "Cluster"]
+"""The headings of a command's help, in their order."""
+
+
+class Declaration(NamedTuple):
+    help: str = ""
+    metavar: str | None = None
+    shown: object = None
+    """The default as the help gives it, where the field's own does not say enough."""
+    section: Section = "Options"
+    least: float | None = None
+    above: float | None = None
+    most: float | None = None
+    path: Literal["file", "folder", "new folder"] = "file"
+    flags: tuple[str, ...] = ()
+    """Its names on the command line, where the field's name is not the only one."""
+    argument: bool = False
+    """It is given by position."""
+    hidden: bool = False
+    spelling: Callable[[str], str] | None = None
+    """Turns another spelling of a choice into that choice, or raises ValueError."""
+
+
+def setting(default: T, help: str = "", *, secret: bool = False, **details: Any) -> T:
+    """`details` are the fields of `Declaration`. A secret stays out of the object's repr."""
+    return field(default=default, repr=not secret, metadata={"setting": Declaration(help, **details)})
+
+
+def like(options: Any, name: str, **changes: Any) -> Any:
+    """Another class's setting, with changes to its `default` or its declaration."""
+    original = options.__dataclass_fields__[name]
+    default = changes.pop("default", original.default)
+    return setting(default, **original.metadata["setting"]._asdict() | changes)
+
+
+class Setting:
+    """A declaration, with what its name and annotation add."""
+
+    def __init__(self, name: str, annotation: Any, declared: Field[Any]) -> None:
+        self.name = name
+        self.default = declared.default
+        self.declared: Declaration = declared.metadata["setting"]
+        self.required = declared.default is MISSING
+        kind = get_args(annotation)[0] if get_origin(annotation) in (Union, UnionType) else annotation
+        self.several = get_origin(kind) is tuple
+        kind = get_args(kind)[0] if self.several else kind
+        self.choices: tuple[str, ...] = get_args(kind)
+        self.kind: type = str if self.choices else kind
+        self.repeatable = self.several and kind is not int
+        """Numbers come as one list instead, such as 1,3."""
+
+    def parse(self, text: str) -> object:
+        """One value as it is typed. Raises ValueError with the reason."""
+        if self.choices:
+            return self._choice(text)
+        if self.kind is Path:
+            return self._path(text)
+        if self.kind is int and self.several:
+            try:
+                return tuple(map(self._number, text.replace(",", " ").split()))
+            except ValueError:
+                raise ValueError(
+                    f'"{text}" is not a list of {self.name.removesuffix("s")} numbers, such as 1,3.'
+                ) from None
+        return self._number(text) if self.kind in (int, float) else text
+
+    def accept(self, value: object) -> object:
+        """A Python value. It is parsed as if typed, so that both fronts take and refuse the same."""
+        if self.kind is bool:
+            if not isinstance(value, bool):
+                raise ValueError(f"{value!r} is not True or False.")
+            return value
+        is_list = self.several and isinstance(value, Iterable) and not isinstance(value, str | bytes | os.PathLike)
+        texts = [_as_typed(each) for each in (cast(Iterable[object], value) if is_list else [value])]
+        return tuple(map(self.parse, texts)) if self.repeatable else self.parse(",".join(texts))
+
+    def _choice(self, text: str) -> str:
+        choice = text.strip().lower()
+        if choice not in self.choices and self.declared.spelling:
+            with suppress(ValueError):
+                choice = self.declared.spelling(text)
+        if choice not in self.choices:
+            raise ValueError(f"{text!r} is not one of {', '.join(map(repr, self.choices))}.")
+        return choice
+
+    def _number(self, text: str) -> float:
+        try:
+            number: float = self.kind(text)
+        except ValueError:
+            raise ValueError(f"{text!r} is not a valid {'integer' if self.kind is int else 'float'}.") from None
+        if self.kind is float and not math.isfinite(number):
+            raise ValueError(f"{text} is not a finite number.")
+        least, above, most = self.declared.least, self.declared.above, self.declared.most
+        if above is not None and number <= above:
+            raise ValueError(f"{number} is not in the range x>{above}.")
+        if (least is not None and number < least) or (most is not None and number > most):
+            limits = f"x>={least}" if most is None else f"x<={most}" if least is None else f"{least}<=x<={most}"
+            raise ValueError(f"{number} is not in the range {limits}.")
+        return number
+
+    def _path(self, text: str) -> Path:
+        is_file = self.declared.path == "file"
+        named = f"{'File' if is_file else 'Directory'} {text!r}"
+        # os.path, since Path("") is the current folder and Path.exists can raise.
+        if not os.path.exists(text):  # noqa: PTH110
+            if self.declared.path == "folder":
+                raise ValueError(f"{named} does not exist.")
+        elif Path(text).is_dir() == is_file:
+            raise ValueError(f"{named} is a {'directory' if is_file else 'file'}.")
+        elif not os.access(text, os.R_OK):
+            raise ValueError(f"{named} is not readable.")
+        return Path(text)
+
+
+def settings_of(options: Any) -> dict[str, Setting]:
+    """Of an options class: its own first, then each base's."""
+    declared = options.__dataclass_fields__
+    names = [name for base in options.__mro__ for name in get_annotations(base)]
+    kept = [*get_annotations(options), *getattr(options, "INHERITS_ONLY", names)]
+    return {
+        name: Setting(name, declared[name].type, declared[name])
+        for name in names
+        if name in kept and name not in getattr(options, "WITHOUT", ()) and "setting" in declared[name].metadata
+    }
+
+
+def from_keywords(options: type[T], keywords: Mapping[str, object], **needed: object) -> T:
+    """A keyword that is None keeps its default. One that is `needed` may not be None."""
+    settings = settings_of(options)
+    for name in keywords:
+        if name not in settings:
+            from difflib import get_close_matches
+
+            close = get_close_matches(name, settings, 1)
+            advice = f"Did you mean {close[0]}?" if close else f"The keywords are: {', '.join(sorted(settings))}."
+            raise InputError(f"There is no keyword {name}. {advice}")
+    values = {}
+    for name, value in (needed | {name: value for name, value in keywords.items() if value is not None}).items():
+        try:
+            values[name] = settings[name].accept(value)
+        except ValueError as error:
+            raise InputError(f"Invalid value for {name}: {error}") from None
+    return options(**values)
+
+
+def _as_typed(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, bool) or not isinstance(value, str | Real):
+        raise ValueError(f"{value!r} is not one text, path or number.")
+    return str(value)
