@@ -1,5 +1,6 @@
 import json
 
+from superqode_opt.tasks.loading import load_tasks
 from tests.harness.test_workspaces import script
 
 KEYS = [".agents/skills/fix/" + name for name in ("test-prompts.json", "eval/a.md", "grading.json", "results.tsv")]
@@ -30,3 +31,12 @@ def test_what_our_own_commands_wrote_stays_out_under_any_name(coding, cli):
         coding.write(f"out/{number}", result.stdout)
     harness = script(coding, "find out mine.* -type f", options={"working_dir": coding.root})
     assert harness.run("", coding.task()).output.split() == ["mine.md", "mine.xml"]
+
+
+def test_a_held_out_file_stays_out_of_a_held_in_tasks_folder(coding):
+    for name in ("data/seen.txt", "data/unseen.txt"):
+        coding.write(name, name)
+    held_out = {"prompt": "q", "split": "held-out", "files": {"a": "data/unseen.txt"}}
+    task = coding.task(files={"data": "data"}, others=[held_out])
+    assert script(coding, "ls data").run("", task).output.split() == ["seen.txt"]
+    assert any("only held-out tasks list: unseen.txt" in each for each in load_tasks(task.withheld.task_file).warnings)

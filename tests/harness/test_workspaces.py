@@ -38,7 +38,7 @@ def test_a_copy_of_the_project_holds_no_answers(coding, as_working_dir):
     root = coding.root
     private = [".git/config", ".superqode/cache/x", "out/baseline/a", "out/journal.jsonl", "tests/hidden.py"]
     private += [f".agents/skills/{name}/evals/{file}" for name in ("fix", "rival") for file in ("evals.json", "b")]
-    for name in [*private, "../outside", *([".env", "unseen.txt"] if as_working_dir else [])]:
+    for name in [*private, "../outside", "unseen.txt", *([".env"] if as_working_dir else [])]:
         coding.write(name, "PRIVATE")
     coding.write(".claude/skills/renamed/SKILL.md", coding.skill_text("PRIVATE"))
     coding.write(".agents/skills/fix/SKILL.md", coding.skill_text("PRIVATE"))
@@ -64,7 +64,7 @@ def test_an_agent_cannot_edit_or_redirect_its_test(coding):
     coding.write("t.sh", "echo wrong in $PWD; exit 1")
     task = coding.task({"command": "sh a/t.sh || sh b.sh", "files": {"a/t.sh": "t.sh", "b.sh": "t.sh"}})
     outcome = script(coding, f"ln -s {victim.parent} a; echo true > b.sh").run("", task)
-    assert outcome.checks[0] == CheckResult("command", False, "expected `sh a/t.sh || sh b.sh` to succeed")
+    assert outcome.checks[0].reason == "expected `sh a/t.sh || sh b.sh` to succeed"
     assert outcome.reason.endswith("It exited 1:\nwrong in .\nwrong in .")
     assert victim.read_text() == "untouched"
 
@@ -73,7 +73,7 @@ def test_an_agent_cannot_edit_or_redirect_its_test(coding):
     ("check", "status"),
     [
         ({"command": "no-such-runner -q"}, "error"),
-        ({"command": "sleep 9", "timeout": 0.1}, "error"),
+        ({"command": "sleep 9", "timeout": 0.1}, "failed"),
         ({"command": "./never-written.sh"}, "failed"),
         ({"file_exists": "link"}, "failed"),
         ({"file_contains": "link", "text": "ln"}, "failed"),
@@ -82,6 +82,12 @@ def test_an_agent_cannot_edit_or_redirect_its_test(coding):
 )
 def test_a_check_that_cannot_grade_is_no_failure(coding, check, status):
     assert script(coding, "ln -s $0 link; echo hi > a").run("", coding.task(check)).status == status
+
+
+@pytest.mark.parametrize(("work", "status"), [("echo hang > a", "failed"), ("true", "error")])
+def test_our_own_time_limit_fails_only_an_agent_that_changed_something(coding, monkeypatch, work, status):
+    monkeypatch.setattr("superqode_opt.tasks.workspace_checks._USUAL_TIMEOUT", 0.1)
+    assert script(coding, work).run("", coding.task({"command": "sleep 9", "timeout": 0.1})).status == status
 
 
 def test_closing_ends_its_own_rollouts_and_an_idle_harness_ends_none(coding):

@@ -8,6 +8,11 @@ import sys
 import pytest
 
 from superqode_opt.core.files import write_atomically
+from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.sandbox.shell import Shell
+from superqode_opt.tasks.loading import load_tasks
 from tests.support.fake_api import FakeApi
 from tests.support.tool_model import offered, steps, use
 
@@ -72,6 +77,22 @@ def test_without_posix_all_works_that_needs_no_shell_and_in_any_encoding(project
     assert "+End with DONE ? ??." in ran.stdout
     errors = [line for line in ran.stderr.splitlines() if line.startswith("Error: ")]
     assert [line.endswith("use WSL.") for line in errors] == [True] * len(refused), errors
+
+
+def test_checks_run_unconfined_while_the_agent_keeps_its_sandbox(project, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # No bubblewrap, as on macOS.
+    tasks = load_tasks(project / "shell.json").tasks
+
+    def harness(**flags):
+        return build_harness(load_spec(None), HarnessOptions(root=project, **flags), tasks=tasks)
+
+    (problem,) = harness(runtime="claude").blockers
+    assert "--sandbox agent" in problem and "--sandbox none" not in problem
+    chosen = harness(runtime="claude", sandbox="agent")
+    assert (chosen.blockers, chosen.warnings, chosen.policy.sandboxed) == ((), (), True)
+    assert Shell(project, chosen.policy).for_checks().run("echo hi", 30).stdout == "hi\n"
+    # The built-in agent's own sandbox is bubblewrap.
+    assert "--sandbox none" in harness(model="openai/task", sandbox="agent").blockers[0]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")

@@ -9,7 +9,7 @@ from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runtimes.tools import PERMISSIONS, TOOLS
 from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.harness.workspace.furnishing import Workspaces
-from superqode_opt.sandbox.shell import sandbox_problem
+from superqode_opt.sandbox.shell import OR_AGENT_ALONE, OR_NONE, sandbox_problem
 from superqode_opt.tasks.task import Check, Task, missing_inputs
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS, ToolUsed
 from superqode_opt.tasks.workspace_checks import (
@@ -57,8 +57,9 @@ def unmet_needs(tasks: Sequence[Task], name: str, kind: str, workspaces: Workspa
         yield f"The command runtime reports no tools or skills, which these tasks check: {ids}. Use another runtime."
     if not workspaces.under_test and (ids := having(lambda c: isinstance(c, SkillUsed) and not c.subject(None))):
         yield f"These tasks ask whether the skill under test is loaded, and there is none: {ids}. Give --skill."
+    advice = OR_AGENT_ALONE if kind in AGENTS else OR_NONE
     if having(lambda check: isinstance(check, Command)) and (
-        problem := sandbox_problem(workspaces.policy, workspaces.parent)
+        problem := sandbox_problem(workspaces.policy.for_checks(), workspaces.parent, advice=advice)
     ):
         yield problem
 

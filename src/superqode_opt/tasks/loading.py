@@ -68,6 +68,7 @@ def _task_file(source: Source, heldout_fraction: float) -> TaskFile:
         *source.warnings,
         *bracket_warnings(source.text),
         *_warnings(tasks, builder.null_references),
+        *_held_out_files_in_folders(tasks),
         *_files_left_behind(tasks, source.path.parent.absolute()),
     )
     return TaskFile(
@@ -86,8 +87,11 @@ def withholding(tasks: list[Task], task_file: Path) -> tuple[Task, ...]:
     for task in tasks:
         inputs[task.split].update(task.files.values())
     always, unseen = _real({task_file, *answers}), _real(inputs["held-out"]) - _real(inputs["held-in"])
-    withheld = Withheld(task_file.resolve(), always, always | unseen)
-    return tuple(replace(task, withheld=withheld) for task in tasks)
+    withheld = {
+        "held-in": Withheld(task_file.resolve(), always | unseen, always | unseen),
+        "held-out": Withheld(task_file.resolve(), always, always | unseen),
+    }
+    return tuple(replace(task, withheld=withheld[task.split]) for task in tasks)
 
 
 def _real(paths: set[Path]) -> frozenset[Path]:
@@ -226,6 +230,19 @@ def _evaluator_checks(evaluator: EvaluatorEntry | None) -> list[Check]:
     if not texts or not all(text and isinstance(text, str) for text in texts):
         raise MisfitError(("evaluator",), "needs `expected`: one text or a list. Add it.")
     return [Contains(text) for text in texts]
+
+
+def _held_out_files_in_folders(tasks: list[Task]) -> Iterator[str]:
+    sources = {
+        split: _real({source for task in tasks if task.split == split for source in task.files.values()})
+        for split in ("held-in", "held-out")
+    }
+    unseen = sources["held-out"] - sources["held-in"]
+    if inner := sorted(path.name for path in unseen if not sources["held-in"].isdisjoint(path.parents)):
+        yield (
+            f"Held-in tasks get their folders without what only held-out tasks list: {listing(inner)}. "
+            "If they need one of those, list it in a held-in task too."
+        )
 
 
 def _files_left_behind(tasks: list[Task], folder: Path) -> Iterator[str]:

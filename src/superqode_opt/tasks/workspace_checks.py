@@ -20,6 +20,7 @@ from superqode_opt.tasks.text_checks import Contains, Regex, result
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS
 
 MAX_CHECKED_BYTES = 20 * MEGABYTE
+_USUAL_TIMEOUT = 300
 _SHOWN_OUTPUT = 1_500
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -48,7 +49,7 @@ class Command:
         hash=False,
         metadata={"description": "For each workspace path, a file or folder that arrives only for this check."},
     )
-    timeout: float = field(default=300, metadata={"description": "Seconds, after which the outcome is an error."})
+    timeout: float = field(default=_USUAL_TIMEOUT, metadata={"description": "Seconds, after which the check fails."})
     hint: str | None = None
 
     def __post_init__(self) -> None:
@@ -74,8 +75,11 @@ class Command:
             copy_into(_workspace(attempt), name, source)
         ran, shown = attempt.shell.run(self.command, self.timeout), one_line(self.command, 200)
         if ran.timed_out:
-            fix = "Raise its timeout if it is only slow, or start it with `timeout SECONDS` to fail a hang."
-            raise RolloutError(f"`{shown}` did not end in {self.timeout:g} s. {fix}")
+            # Neither the agent's work nor a limit of the author's is then to blame.
+            if not attempt.changes and self.timeout == _USUAL_TIMEOUT:
+                fix = "Give it a `timeout` of its own: a longer one if it is only slow, a shorter one to fail a hang."
+                raise RolloutError(f"`{shown}` did not end in {self.timeout:g} s, though no file changed. {fix}")
+            return result(self, False, f"expected `{shown}` to end within {self.timeout:g} s")
         if program := missing_program(self.command, ran, [change.path for change in attempt.changes], self.files):
             cause = "is not installed, is not executable, or is outside the sandbox"
             raise RolloutError(f"`{shown}` cannot run: {one_line(program)} {cause}.")
