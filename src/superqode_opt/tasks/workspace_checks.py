@@ -86,7 +86,7 @@ class Command:
         if ran.code == 0:
             return result(self, True, "")
         output = f"It exited {ran.code}:\n{trim(ran.stdout.strip(), _SHOWN_OUTPUT) or '(no output)'}"
-        return ResultWithOutput(self.kind, False, f"expected `{shown}` to succeed", self.hint, output)
+        return ResultWithOutput(self.kind, False, f"expected `{shown}` to succeed", self.hint, output=output)
 
 
 @dataclass(frozen=True, slots=True)
