@@ -15,6 +15,7 @@ from superqode_opt.backends.failures import Refusal
 from superqode_opt.core.errors import FatalError, InputError, RolloutError, SuperqodeOptError, UnavailableError
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Usage
 from superqode_opt.sandbox.groups import require_posix
 from superqode_opt.sandbox.process import ProcessResult, run_process
 
@@ -34,6 +35,8 @@ class AgentCli:
     read: Callable[[Event, Session], None]
     logged_error: Callable[[str], str] = lambda _: ""
     """The last error on its stderr, for an agent that leaves causes out of its events."""
+    loads_when_invoked: bool = True
+    """It puts a skill that the user calls by name into the prompt, with no event to say so."""
 
     def require(self) -> None:
         self._program()
@@ -57,7 +60,11 @@ class AgentCli:
                 )
             except OSError as error:
                 raise FatalError(f"{self.name} cannot be started: {error.strerror}.") from None
-        return follower.conclude(result)
+        transcript = follower.conclude(result)
+        if request.thread:
+            request.thread.id = follower.session_id
+            request.thread.usage += transcript.usage
+        return transcript
 
     def _program(self) -> Path:
         require_posix()
@@ -71,7 +78,13 @@ class _Follower:
 
     def __init__(self, agent: AgentCli, request: AgentRequest, secrets: list[str]) -> None:
         self._agent, self._request, self._secrets = agent, request, secrets
-        self._session = Session()
+        self._session = Session(earlier=request.thread.usage if request.thread else Usage())
+        if request.invoked and agent.loads_when_invoked:
+            self._session.load_skill(request.invoked)
+
+    @property
+    def session_id(self) -> str:
+        return self._session.id
 
     def follow(self, line: str) -> bool:
         try:

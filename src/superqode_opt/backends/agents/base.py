@@ -6,6 +6,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import FatalError
 from superqode_opt.core.policy import Policy, tool_kind
+from superqode_opt.core.usage import Usage
 
 _READERS = {"read_file", "list_files", "search"}
 _WRITERS = {"write_file", "edit_file"}
@@ -27,6 +28,17 @@ class Access:
         return self.read or self.write or self.shell or self.web
 
 
+@dataclass(slots=True)
+class Thread:
+    """A conversation that lasts over several runs of an agent."""
+
+    folder: Path
+    id: str = ""
+    """The agent's name for it, once it has begun."""
+    usage: Usage = field(default_factory=Usage)
+    """Of the runs so far."""
+
+
 @dataclass(frozen=True, slots=True)
 class AgentRequest:
     prompt: str
@@ -44,6 +56,12 @@ class AgentRequest:
     max_iterations: int | None = None
     stop_when_used: str | None = None
     """The run ends as soon as this skill is loaded."""
+    invoked: str | None = None
+    """A skill that the user calls by name with this prompt, as the folder that it is installed in."""
+    thread: Thread | None = None
+    """Without one, the agent saves no session."""
+    servers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The command of each MCP server, all of whose tools the agent may call."""
 
     @property
     def access(self) -> Access:

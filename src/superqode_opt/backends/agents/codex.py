@@ -23,16 +23,21 @@ _TOOL_ITEMS = {"command_execution": "shell", "file_change": "apply_patch", "web_
 
 def _launch(request: AgentRequest, scratch: Path) -> Launch:
     request.refuse_allowed_commands("codex")
-    settings = _permissions(request) | _without_the_users_additions()
-    prompt, system = request.prompt, _toml(request.system)
+    settings = _permissions(request) | _without_the_users_additions(request)
+    prompt = f"${request.invoked} {request.prompt}" if request.invoked else request.prompt
+    system, resumed = _toml(request.system), request.thread.id if request.thread else ""
     if len(system.encode()) > _LONGEST_SETTING:
-        prompt = f"{request.system}\n\n{prompt}"
+        prompt = prompt if resumed else f"{request.system}\n\n{prompt}"
     elif request.system:
         settings["developer_instructions"] = system
-    arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-rules"]
+    arguments = ["exec", "--json", "--skip-git-repo-check", "--ignore-rules"]
+    if request.thread is None:
+        arguments.append("--ephemeral")
     arguments += [f"--sandbox={_sandbox(request)}", *(f"--config={key}={value}" for key, value in settings.items())]
     if request.model:
         arguments.append(f"--model={request.model}")
+    if resumed:
+        arguments += ["resume", resumed]
     return Launch((*arguments, "-"), prompt, {"TMPDIR": str(scratch)})
 
 
@@ -57,7 +62,7 @@ def _sandbox(request: AgentRequest) -> str:
     return "danger-full-access" if request.access.shell and not request.policy.sandboxed else "workspace-write"
 
 
-def _without_the_users_additions() -> dict[str, str]:
+def _without_the_users_additions(request: AgentRequest) -> dict[str, str]:
     """Codex lists every skill that it finds, two of one name included. Skills and servers go off one by one."""
     home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
     files = skill_files(Path.home() / ".agents/skills", home / "skills", Path("/etc/codex/skills"))
@@ -66,6 +71,10 @@ def _without_the_users_additions() -> dict[str, str]:
     with suppress(OSError, ValueError):  # Codex reports a broken file itself.
         names = tomllib.loads((home / "config.toml").read_text(encoding="utf-8-sig")).get("mcp_servers", {})
         servers = [f"{_toml(name)}={{enabled=false}}" for name in names]
+    for name, (program, *args) in request.servers.items():
+        start = f"command={_toml(program)},args=[{','.join(map(_toml, args))}],startup_timeout_sec=60"
+        tools = 'default_tools_approval_mode="approve",omit_tools_from=["deferred"]'  # Or they hide behind a search.
+        servers.append(f"{_toml(name)}={{{start},{tools}}}")
     return {
         "skills.bundled.enabled": "false",
         "skills.config": "[" + ",".join(skills) + "]",
@@ -79,6 +88,8 @@ def _toml(text: str) -> str:
 
 def _read(event: Event, session: Session) -> None:
     match event.get("type"):
+        case "thread.started":
+            session.id = event["thread_id"]
         case "item.completed":
             _read_item(event["item"], session)
         case "error":
@@ -87,14 +98,21 @@ def _read(event: Event, session: Session) -> None:
             session.fail(event["error"]["message"])
         case "turn.completed":
             session.finished, session.failure = True, None
-            session.usage = Usage(
-                len(session.steps) + 1, event["usage"]["input_tokens"], event["usage"]["output_tokens"]
-            )
+            sent = event["usage"]["input_tokens"] - session.earlier.input_tokens
+            received = event["usage"]["output_tokens"] - session.earlier.output_tokens
+            session.usage = Usage(len(session.steps) + 1, max(sent, 0), max(received, 0))
 
 
 def _read_item(item: Event, session: Session) -> None:
     if item["type"] == "agent_message":
         session.reply, session.failure = item["text"], None
+    elif item["type"] == "mcp_tool_call":
+        session.failure = None
+        session.usage += Usage(calls=1)
+        session.call(item["id"], f"mcp__{item['server']}__{item['tool']}", item["arguments"] or {}, item["id"])
+        session.result(
+            item["id"], (item.get("result") or {}).get("content") or (item.get("error") or {}).get("message")
+        )
     elif name := _TOOL_ITEMS.get(item["type"]) or item.get("tool"):
         session.failure = None
         session.usage += Usage(calls=1)  # Tokens are told only when the turn ends.

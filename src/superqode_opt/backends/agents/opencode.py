@@ -34,15 +34,23 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
         "snapshot": False,
         "autoupdate": False,
     }
+    if request.servers:
+        config["mcp"] = {name: {"type": "local", "command": command} for name, command in request.servers.items()}
     if request.system:
         config["instructions"] = [request.save_system(scratch)]
     # Without a title, it pays for a call that makes one up.
     arguments = ["run", "--format=json", f"--agent={_AGENT}", "--title=superqode-opt"]
     arguments += ["--print-logs", "--log-level=ERROR"]
+    if request.thread and request.thread.id:
+        arguments.append(f"--session={request.thread.id}")
     if request.model:
         arguments.append(f"--model={request.model}")
     variables = {"OPENCODE_CONFIG_CONTENT": _config_text(config), "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
-    return Launch(tuple(arguments), request.prompt, variables)
+    # Not `--command`, which would run each !`line` of the prompt and the skill, whatever the policy.
+    prompt = (
+        f"Load the skill {request.invoked}, and follow it.\n\n{request.prompt}" if request.invoked else request.prompt
+    )
+    return Launch(tuple(arguments), prompt, variables)
 
 
 def _config_text(config: dict[str, object]) -> str:
@@ -99,13 +107,13 @@ def _permissions(request: AgentRequest, skills: list[str]) -> dict[str, object]:
         rules["bash"] = {f"{command} *": "allow" for command in commands} or "allow"
     if skills:
         rules["skill"] = dict.fromkeys(skills, "allow")
-    return rules
+    return rules | {f"{name}_*": "allow" for name in request.servers}
 
 
 def _read(event: Event, session: Session) -> None:
     match event.get("type"):
         case "step_start":
-            session.reply, session.finished = "", False
+            session.reply, session.finished, session.id = "", False, event["sessionID"]
         case "text":
             session.reply += event["part"]["text"]
         case "tool_use":
@@ -140,4 +148,4 @@ def _logged_error(stderr: str) -> str:
     return str(["", *_LOGGED_ERROR.findall(stderr)][-1])
 
 
-OPENCODE = AgentCli("opencode", "opencode-ai", _SKILLS, _launch, _read, _logged_error)
+OPENCODE = AgentCli("opencode", "opencode-ai", _SKILLS, _launch, _read, _logged_error, loads_when_invoked=False)

@@ -1,5 +1,6 @@
 """pi."""
 
+import json
 from pathlib import Path
 
 from superqode_opt.backends.agents.agent import AgentCli
@@ -12,18 +13,32 @@ _SKILLS = ".pi/skills"
 
 def _launch(request: AgentRequest, scratch: Path) -> Launch:
     request.refuse_allowed_commands("pi")
-    arguments = ["--print", "--mode", "json", "--no-session", "--no-approve", "--no-mcp", "--no-prompt-templates"]
+    arguments = ["--print", "--mode", "json", "--no-approve", "--no-prompt-templates"]
+    arguments += ["--session", str(request.thread.folder / "session.jsonl")] if request.thread else ["--no-session"]
+    arguments += ["--extension", _extension(request, scratch)] if request.servers else ["--no-mcp"]
     # Of two skills with one name the first found wins, so it is told to find none by itself.
     arguments.append("--no-skills")
     if (request.workspace / _SKILLS).is_dir():
         arguments += ["--skill", str(request.workspace / _SKILLS)]
-    tools = _tools(request)
+    tools = [*_tools(request), *(f"mcp__{name}__*" for name in request.servers)]
     arguments += ["--tools", ",".join(tools)] if tools else ["--no-tools"]
     if request.model:
         arguments += ["--model", request.model]
     if request.system:
         arguments += ["--append-system-prompt", request.save_system(scratch)]
-    return Launch(tuple(arguments), request.plain_prompt)
+    prompt = f"/skill:{request.invoked} {request.prompt}" if request.invoked else request.plain_prompt
+    return Launch(tuple(arguments), prompt)
+
+
+def _extension(request: AgentRequest, scratch: Path) -> str:
+    """pi takes servers from the user's own files, or from an extension."""
+    servers = {
+        name: {"command": program, "args": args, "exposure": "direct"}
+        for name, (program, *args) in request.servers.items()
+    }
+    register = f"Object.entries({json.dumps(servers)}).forEach((server) => pi.registerMcpServer(...server))"
+    (scratch / "servers.js").write_text(f"export default (pi) => {register};\n", encoding="utf-8")
+    return str(scratch / "servers.js")
 
 
 def _tools(request: AgentRequest) -> list[str]:

@@ -18,6 +18,9 @@ _SKILL_FILE = re.compile(r"\.(?:agents|claude|opencode|pi)/skills/([^/]{1,255})/
 
 @dataclass
 class Session:
+    id: str = ""
+    earlier: Usage = field(default_factory=Usage)
+    """Of the conversation's earlier runs, which some agents count again."""
     reply: str = ""
     usage: Usage = field(default_factory=Usage)
     truncated: bool = False
