@@ -41,6 +41,25 @@ def test_batches_differ_and_tasks_are_split_and_marked(draft, project, api):
     assert "use {{ brackets }}" in api.calls[0].prompt
 
 
+def test_a_conversation_with_tools_is_drafted(draft, project, api):
+    turn = {"expect": [{"tool_not_used": "commit"}, {"contains": "?"}], "say": "Ticket 7."}
+    asks = {"prompt": "Commit it.", "tools": [{"name": "commit"}], "turns": [turn], "checks": [{"tool_used": "commit"}]}
+    unsound = [
+        asks | {"prompt": "One", "checks": [{"tool_used": "push"}]},
+        asks | {"prompt": "Two", "turns": [{"expect": [{"command": "true"}], "say": "Yes."}]},
+        asks | {"prompt": "Three", "turns": [], "checks": [{"tool_not_used": "commit"}]},
+    ]
+    api.handler = lambda call: reply(*unsound, asks)
+
+    reasons = [dropped["reason"] for dropped in draft("--count", "1").json["dropped"]]
+
+    assert '"turns"' in api.calls[0].prompt and '"tool_order"' in api.calls[0].prompt
+    (task,) = load_tasks(project / "t.yaml").tasks
+    assert (task.turns, task.tools[0].name, len(task.checks)) == (("Ticket 7.",), "commit", 3)
+    assert all(map(str.__contains__, reasons, ["not among its tools", "command check", "empty reply"]))
+    assert len(reasons) == 3
+
+
 def test_unsound_drafts_are_dropped_reported_and_made_up_for(draft, project, api):
     unsound = {
         "command check": {"checks": [{"contains": "x"}, {"Command": "touch ran"}]},

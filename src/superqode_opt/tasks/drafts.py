@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,17 @@ from superqode_opt.core.names import safe_name
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line
 from superqode_opt.tasks.appending import as_yaml, section
-from superqode_opt.tasks.check_kinds import CheckBuilder
 from superqode_opt.tasks.duplicates import duplicate_pairs
 from superqode_opt.tasks.flaws import FlawKind, flaws_of
+from superqode_opt.tasks.loading import build_task
 from superqode_opt.tasks.schema import TaskEntry
 from superqode_opt.tasks.task import Check, Task
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS
 
 TAG = "model-written"
 REPLY_CHECKS = ("contains", "not_contains", "regex", "equals", "json_schema", "judge")
 FILE_CHECKS = ("file_exists", "file_contains")
+STUB_CHECKS = tuple(check.kind for check in TOOL_CHECKS)
 
 _OBJECT = re.compile(r'\{\s*"')
 _PROMPT_KEY = re.compile(r'(?<!\\)"prompt"\s*:\s*"')
@@ -63,7 +65,6 @@ class Drafts:
         self.dropped: list[Dropped] = []
         self._count, self._existing, self._file_checks, self._kinds = count, existing, file_checks, kinds
         self._ids = {task.id for task in existing}
-        self._builder = CheckBuilder()
 
     @property
     def missing(self) -> int:
@@ -112,17 +113,30 @@ class Drafts:
         entry = _trigger(item) if "skill_used" in self._kinds else _task(item)
         json.dumps(entry, ensure_ascii=False).encode()  # JSON can spell half a surrogate pair, which no file can hold.
         # Read back as the file will be, so that what is checked here is what will run.
-        written = fit(TaskEntry, section(parse_yaml(as_yaml([entry]), Path("the draft")), "tasks")[0])
+        data = section(parse_yaml(as_yaml([entry]), Path("the draft")), "tasks")[0]
+        self._require_allowed(fit(TaskEntry, data))
+        task = build_task(data)
+        named = (tool for check in task.checks if isinstance(check, TOOL_CHECKS) for tool in check.tools_named)
+        if unknown := set(named) - {stub.name for stub in task.tools}:
+            raise ValueError(f"it checks the tool {min(unknown)}, which is not among its tools")
+        name = self._new_id(str(item.get("id") or " ".join(task.prompt.split()[:5])))
+        shared = (phrase for check in self._file_checks for phrase in getattr(check, "expected_phrases", ()))
+        checks, phrases = (*task.checks, *self._file_checks), (*shared, *task.expected_phrases)
+        return Draft(replace(task, id=name, checks=checks, expected_phrases=phrases), entry)
+
+    def _require_allowed(self, written: TaskEntry) -> None:
         if not written.prompt.strip():
             raise ValueError("its prompt is empty")
-        if any(fold(key) == "command" for check in written.checks for key in check):
-            raise ValueError("it has a command check, which would run a model's code")
-        if not all(any(fold(key) in self._kinds for key in check) for check in written.checks):
-            raise ValueError(f"it has a check that is not one of {', '.join(self._kinds)}")
-        checks = (*self._file_checks, *map(self._builder.build, written.checks))
-        phrases = tuple(phrase for check in checks for phrase in getattr(check, "expected_phrases", ()))
-        name = self._new_id(str(item.get("id") or " ".join(written.prompt.split()[:5])))
-        return Draft(Task(name, written.prompt, checks, reference=written.reference, expected_phrases=phrases), entry)
+        if written.tools and "tool_used" not in self._kinds:
+            raise ValueError("it has tools, which this harness cannot offer")
+        for check in (*written.checks, *(check for turn in written.turns for check in turn.expect)):
+            values = {fold(key): value for key, value in check.items()}
+            if "command" in values:
+                raise ValueError("it has a command check, which would run a model's code")
+            if isinstance(values.get("json_schema"), str):
+                raise ValueError("it names files, which a draft cannot supply")
+            if not values.keys() & set(self._kinds):
+                raise ValueError(f"it has a check that is not one of {', '.join(self._kinds)}")
 
     def _new_id(self, wish: str) -> str:
         name = stem = safe_name(wish.lower()[:40])
@@ -141,7 +155,8 @@ def _task(item: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(checks, list):
         raise ValueError("its checks are not a list")
     contains = [{"contains": text} for text in (expected if isinstance(expected, list) else [expected])]
-    entry = {"prompt": item["prompt"], "checks": [check for check in (*contains, *checks) if check]}
+    entry = {key: item[key] for key in ("history", "prompt", "tools", "turns") if key == "prompt" or item.get(key)}
+    entry["checks"] = [check for check in (*contains, *checks) if check]
     reference = item.get("reference")
     if isinstance(reference, dict | list):
         reference = json.dumps(reference, ensure_ascii=False)

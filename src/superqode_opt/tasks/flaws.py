@@ -12,6 +12,7 @@ from superqode_opt.tasks.json_check import JsonSchema
 from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Attempt, Check, Task
 from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, Regex
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS
 from superqode_opt.tasks.workspace_checks import FileExists
 
 FlawKind = Literal[
@@ -68,9 +69,7 @@ def _contradictions(checks: Sequence[Check]) -> Iterator[str]:
 
 def _weak(task: Task) -> Iterator[Flaw]:
     """A task is weak only if all its checks are: `not_contains` beside a demanding check is fine."""
-    if task.most_replies > 1:
-        return
-    checks = [check for check in task.checks if not (isinstance(check, FileExists) and check.path in task.files)]
+    checks = [check for check in task.checks if not _met_by_doing_nothing(check, task)]
     # `equals` allows one reply, so an empty or an unchanged one is what its author wants.
     if any(isinstance(check, Equals) or not isinstance(check, _ON_THE_REPLY) for check in checks):
         return
@@ -78,6 +77,12 @@ def _weak(task: Task) -> Iterator[Flaw]:
         yield Flaw("empty_passes")
     elif not _first_failure(checks, task.prompt):
         yield Flaw("echo_passes")
+
+
+def _met_by_doing_nothing(check: Check, task: Task) -> bool:
+    if isinstance(check, TOOL_CHECKS):
+        return not check.needs_a_call
+    return isinstance(check, FileExists) and check.path in task.files
 
 
 def _first_failure(checks: Sequence[Check], reply: str) -> str | None:

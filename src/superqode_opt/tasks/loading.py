@@ -80,6 +80,11 @@ def _task_file(source: Source, heldout_fraction: float) -> TaskFile:
     )
 
 
+def build_task(entry: dict[str, Any]) -> Task:
+    """One task that names no file. Raises MisfitError."""
+    return _TaskBuilder(Path(), []).build_all([entry])[0]
+
+
 def withholding(tasks: list[Task], task_file: Path) -> tuple[Task, ...]:
     """The tasks, each knowing what its workspace must not hold."""
     answers = {source for task in tasks for check in task.checks for source in own_files(check).values()}

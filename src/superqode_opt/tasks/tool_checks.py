@@ -21,7 +21,7 @@ _INPUT_MATCH = {"description": "Count only the calls whose input, as JSON, match
 
 def same_tool(wanted: str, called: str) -> bool:
     """A tool of an MCP server is called as `mcp__SERVER__TOOL`, and may be named without that prefix."""
-    wanted, called = tool_kind(wanted), tool_kind(called)
+    wanted, called = tool_kind(wanted).replace("-", "_"), tool_kind(called).replace("-", "_")  # As some agents do.
     return wanted == called or (called.startswith("mcp__") and called.endswith(f"__{wanted}"))
 
 
@@ -86,8 +86,12 @@ class ToolUsed:
         return Wanted(tool=self.name, input_match=self.input_match)
 
     @property
-    def needed_tools(self) -> tuple[str, ...]:
-        return (self.name,) if self.min else ()
+    def tools_named(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @property
+    def needs_a_call(self) -> bool:
+        return self.min > 0
 
     def run(self, attempt: Attempt) -> CheckResult:
         wanted = self._wanted
@@ -104,13 +108,17 @@ class ToolNotUsed:
     """The agent did not call this tool, or try to."""
 
     kind: ClassVar[str] = "tool_not_used"
-    needed_tools: ClassVar[tuple[str, ...]] = ()
+    needs_a_call: ClassVar[bool] = False
     name: str
     hint: str | None = None
     input_match: str | None = field(default=None, metadata=_INPUT_MATCH)
 
     def __post_init__(self) -> None:
         Wanted(tool=self.name, input_match=self.input_match).verified()
+
+    @property
+    def tools_named(self) -> tuple[str, ...]:
+        return (self.name,)
 
     def run(self, attempt: Attempt) -> CheckResult:
         wanted = Wanted(tool=self.name, input_match=self.input_match)
@@ -123,6 +131,7 @@ class ToolOrder:
     """The agent called all these tools, and the first calls came in this order."""
 
     kind: ClassVar[str] = "tool_order"
+    needs_a_call: ClassVar[bool] = True
     tools: tuple[str | Wanted, ...]
     hint: str | None = None
 
@@ -137,7 +146,7 @@ class ToolOrder:
         return [Wanted(tool=step) if isinstance(step, str) else step for step in self.tools]
 
     @property
-    def needed_tools(self) -> tuple[str, ...]:
+    def tools_named(self) -> tuple[str, ...]:
         return tuple(step.tool for step in self._steps)
 
     def run(self, attempt: Attempt) -> CheckResult:

@@ -23,7 +23,7 @@ from superqode_opt.harness.routing import environment_choice
 from superqode_opt.harness.spec.loading import Spec, load_spec
 from superqode_opt.tasks.appending import section, with_tasks
 from superqode_opt.tasks.check_kinds import CheckBuilder
-from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS
+from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS
 from superqode_opt.tasks.formats import MAX_BYTES
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.paths import tasks_beside
@@ -94,12 +94,22 @@ def plan_draft(options: DraftOptions) -> DraftPlan:
         existing=(*own, *others),
         written_checks=tuple(section(data, "checks")),
         file_checks=checks,
-        kinds=("skill_used",) if options.triggers else (*REPLY_CHECKS, *(FILE_CHECKS * harness.policy.allow_write)),
+        kinds=("skill_used",) if options.triggers else _kinds(harness),
         heldout_fraction=spec.optimization.heldout_fraction,
         splits_by_hash=hashed,
         needs_agent=needs_agent,
         warnings=(*skill.warnings, *warnings),
     )
+
+
+def _kinds(harness: Harness) -> tuple[str, ...]:
+    """The checks that this harness can run."""
+    kinds = [*REPLY_CHECKS]
+    if harness.policy.allow_write:
+        kinds += FILE_CHECKS
+    if harness.kind != "command" and not (harness.model and harness.model.provider == "embedded"):
+        kinds += STUB_CHECKS
+    return tuple(kinds)
 
 
 def current_text(path: Path) -> str:
