@@ -1,3 +1,4 @@
+import json
 import os
 from contextlib import ExitStack, closing
 
@@ -25,9 +26,36 @@ def api():
         yield server
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+@pytest.fixture(params=["openai", "responses", "anthropic"])
 def provider(request):
+    """`responses` stands for the provider `openai` through that API."""
     return request.param
+
+
+def model_at(api, provider, price=None):
+    if provider == "responses":
+        return Model("openai", "m", api.url, price, "responses")
+    return Model(provider, "m", api.url, price)
+
+
+@pytest.fixture
+def evaluate(api, cli, tmp_path):
+    """Runs `harness eval --live` on the fake server. Other keywords go under the spec's `config`."""
+
+    def evaluate(provider, *flags, tasks=1, skill="Be brief.", flavor="no_tool", name="m", checks=None, **config):
+        model = model_at(api, provider)
+        config = {"provider": model.provider, "base_url": api.url, "api": model.api, **config}
+        spec = {"flavor": flavor, "model_policy": {"primary": name, "config": config}}
+        checks = checks or [{"not_contains": "wrong"}]
+        listed = [{"id": f"t{n}", "prompt": f"Write note {n}.", "split": "in", "checks": checks} for n in range(tasks)]
+        (tmp_path / "harness.yaml").write_text(json.dumps(spec))
+        (tmp_path / "tasks.json").write_text(json.dumps(listed))
+        (tmp_path / "notes").mkdir(exist_ok=True)
+        (tmp_path / "notes/SKILL.md").write_text(f"---\nname: notes\ndescription: Writes notes.\n---\n{skill}\n")
+        files = ("--spec", "harness.yaml", "--tasks", "tasks.json", "--skill", "notes/SKILL.md")
+        return cli("harness", "eval", *files, "--live", *flags, cwd=tmp_path)
+
+    return evaluate
 
 
 @pytest.fixture
@@ -36,7 +64,8 @@ def open_backend(api):
     with ExitStack() as stack:
 
         def open_backend(provider="openai", *, timeout=10, max_workers=8):
-            backend = factory_of(provider)(Model(provider, "m", api.url), timeout=timeout, max_workers=max_workers)
+            model = model_at(api, provider)
+            backend = factory_of(model.provider)(model, timeout=timeout, max_workers=max_workers)
             return stack.enter_context(closing(Retrying(backend, max_workers, Patience(first_pause=0.001))))
 
         yield open_backend

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from superqode_opt.backends.base import Message, Model, Price, Request
+from superqode_opt.backends.base import Message, Price, Request
 from superqode_opt.backends.connect import connect
 from superqode_opt.backends.replies import strip_reasoning
 from superqode_opt.core.errors import FatalError, RolloutError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
+from tests.backends.conftest import model_at
 from tests.support.fake_api import Answer, Raw, failure, in_turn
 
 HELLO = Request("Be brief.", (Message("user", "héllo"),))
@@ -19,12 +20,15 @@ LONG = Request("Every rule here matters a lot. " * 1000, HELLO.messages)
 
 def test_a_reply_with_its_usage_and_cost(api, provider):
     api.handler = in_turn(Answer("<think>hm</think>\nhi", truncated=True, input_tokens=100, output_tokens=10))
-    with closing(connect(Model(provider, "m", api.url, Price(1e4, 1e5)), timeout=10, max_workers=1)) as backend:
+    with closing(connect(model_at(api, provider, Price(1e4, 1e5)), timeout=10, max_workers=1)) as backend:
         transcript = backend.complete(replace(HELLO, temperature=0.0, max_tokens=10))
     assert transcript == Transcript("hi", Usage(1, 100, 10, 2.0), truncated=True)
     [call] = api.calls
     assert (call.model, call.system, call.prompt) == ("m", "Be brief.", "héllo")
-    assert (call.body["temperature"], call.body["max_tokens"]) == (0, 10)
+    assert (call.body["temperature"], call.body["max_output_tokens" if provider == "responses" else "max_tokens"]) == (
+        0,
+        10,
+    )
 
 
 @pytest.mark.parametrize(
@@ -61,7 +65,7 @@ def test_each_server_gets_only_its_own_key(api, open_backend, monkeypatch, name,
     ],
 )
 def test_nothing_is_sent_after_a_fatal_error(api, open_backend, provider, monkeypatch, reply):
-    monkeypatch.setenv(f"{provider.upper()}_API_KEY", "sk-dummy-1234")
+    monkeypatch.setenv(f"{model_at(api, provider).provider.upper()}_API_KEY", "sk-dummy-1234")
     api.handler = in_turn(reply, "ok")
     backend = open_backend(provider)
     for _ in range(2):
@@ -115,16 +119,15 @@ def test_a_prompt_that_is_not_text(open_backend, provider):
 
 def test_usage_that_is_left_out_is_estimated(api, open_backend, provider):
     text = "12345678"
-    api.handler = in_turn(
-        Raw({"choices": [{"message": {"content": text}}], "content": [{"type": "text", "text": text}]})
-    )
-    assert open_backend(provider).complete(HELLO).usage == Usage(1, 4, 2)
+    api.handler = lambda call: Raw(Answer(text).body(call) | {"usage": None})
+    assert open_backend(provider).complete(HELLO).usage == Usage(1, 4, 2, estimated_calls=1)
 
 
-def test_a_silently_cut_prompt_is_an_error(api, open_backend):
-    api.handler = in_turn(Answer("ok", input_tokens=4096))
+@pytest.mark.parametrize(("server", "count"), [("openai-compatible", 4096), ("ollama", 4096), ("ollama", 3000)])
+def test_a_silently_cut_prompt_is_an_error(api, open_backend, server, count):
+    api.handler = in_turn(Answer("ok", input_tokens=count))
     with pytest.raises(RolloutError, match="OLLAMA_CONTEXT_LENGTH"):
-        open_backend("ollama").complete(LONG)
+        open_backend(server).complete(LONG)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +137,8 @@ def test_a_silently_cut_prompt_is_an_error(api, open_backend):
 )
 def test_a_low_count_alone_is_no_cut(api, open_backend, system, count):
     api.handler = in_turn(Answer("ok", input_tokens=count))
-    assert open_backend("ollama").complete(replace(HELLO, system=system)).reply == "ok"
+    server = "lmstudio" if count == 1000 else "ollama"  # Ollama's count includes cached tokens.
+    assert open_backend(server).complete(replace(HELLO, system=system)).reply == "ok"
 
 
 def test_refused_parameters_warn_once_under_concurrency(api, open_backend, caplog):
@@ -155,6 +159,21 @@ def test_refused_parameters_warn_once_under_concurrency(api, open_backend, caplo
     assert [record.args[1] for record in caplog.records] == ["max_tokens", "temperature", "reasoning_effort"]
 
 
+def test_responses_drops_a_refused_effort_and_temperature(api, open_backend):
+    refusals = (failure(400, f"Unsupported parameter: '{name}'.") for name in ("reasoning.effort", "temperature"))
+    api.handler = in_turn(*refusals, "ok")
+    assert open_backend("responses").complete(replace(HELLO, reasoning="low", temperature=0.0)).reply == "ok"
+    assert api.calls[0].body["reasoning"] == {"effort": "low"}
+    assert api.calls[-1].body.keys() == {"model", "store", "input"}
+
+
+def test_a_gateway_names_the_upstream_cause(api, open_backend):
+    cause = {"raw": '{"error": {"message": "prompt is too long"}}'}
+    api.handler = in_turn(Raw({"error": {"code": 502, "message": "Provider returned error", "metadata": cause}}, 502))
+    with pytest.raises(RolloutError, match="prompt is too long"):
+        open_backend().complete(HELLO)
+
+
 def test_anthropic_drops_a_refused_effort(api, open_backend):
     api.handler = in_turn(failure(400, "This model does not support the effort parameter."), "ok")
     assert open_backend("anthropic").complete(replace(HELLO, reasoning="low")).reply == "ok"
@@ -162,7 +181,7 @@ def test_anthropic_drops_a_refused_effort(api, open_backend):
 
 
 def test_the_output_limit_is_never_dropped(api, open_backend, provider):
-    api.handler = in_turn(failure(400, "max_tokens and max_completion_tokens are not supported"))
+    api.handler = in_turn(failure(400, "max_tokens, max_output_tokens and max_completion_tokens are not supported"))
     with pytest.raises(FatalError, match="not supported"):
         open_backend(provider).complete(replace(HELLO, max_tokens=9))
     assert all(9 in call.body.values() for call in api.calls)

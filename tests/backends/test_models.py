@@ -1,6 +1,7 @@
 import math
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -8,6 +9,7 @@ from superqode_opt.backends.base import Message, Model, Price, Request
 from superqode_opt.backends.connect import connect
 from superqode_opt.backends.models import endpoint, parse_model, split_model
 from superqode_opt.backends.prices import price_of, quote
+from superqode_opt.backends.providers import factory_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.usage import Quote
 
@@ -108,8 +110,25 @@ def test_connect_gives_the_command_for_a_missing_extra(monkeypatch):
         connect(Model("embedded", "x"), timeout=1, max_workers=1)
 
 
+@pytest.mark.parametrize(
+    ("model", "path"),
+    [
+        (Model("openai", "x"), "/responses"),
+        (Model("openai", "x", "https://eu.api.openai.com/v1"), "/responses"),
+        (Model("openai", "x", api="chat"), "/chat/completions"),
+        (Model("openai", "x", "https://gateway.test/v1"), "/chat/completions"),
+        (Model("ollama", "x"), "/chat/completions"),
+        (Model("ollama", "x", api="responses"), "/responses"),
+    ],
+)
+def test_responses_is_for_openai_itself_unless_the_spec_says_otherwise(monkeypatch, model, path):
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    with closing(factory_of(model.provider)(model, timeout=1, max_workers=1)) as backend:  # Nothing is sent.
+        assert backend.path == path
+
+
 def test_prices():
-    assert price_of(Model("openai", "gpt-4o-mini")) == Price(0.15, 0.6)
+    assert price_of(Model("openai", "gpt-4o-mini")) == Price(0.15, 0.6, cache_read=0.075, cache_write=0.15)
     assert price_of(Model("openai", "gpt-4o-mini", price=Price(1, 2))) == Price(1, 2)
     assert price_of(Model("ollama", "x")) == Price(0, 0)
     assert price_of(Model("openai", "no-such-model")) is None

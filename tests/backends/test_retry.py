@@ -1,3 +1,4 @@
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -5,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from superqode_opt.backends.base import Message, Request
-from superqode_opt.core.errors import CancelledError, UnavailableError
-from tests.support.fake_api import DROP, HANG, Raw, failure, in_turn
+from superqode_opt.backends.failures import Refusal
+from superqode_opt.core.errors import CancelledError, FatalError, UnavailableError
+from tests.support.fake_api import DROP, HANG, Answer, Raw, failure, in_turn
 
 HELLO = Request("", (Message("user", "hello"),))
 
@@ -35,6 +37,39 @@ def test_retry_after_is_waited_out(api, open_backend):
     start = time.monotonic()
     backend.complete(HELLO)
     assert time.monotonic() - start >= 0.3
+
+
+def test_the_timeout_is_a_deadline_for_a_reply_that_trickles(api, open_backend, provider):
+    api.handler = lambda call: Raw(Answer("ok").body(call), padding_seconds=3 if call.number else 0)
+    backend = open_backend(provider, timeout=0.3)
+    backend.complete(HELLO)  # The next call gets a connection that is already open.
+    with pytest.raises(UnavailableError, match=r"no answer in 0\.3 s"):
+        backend.complete(HELLO)
+
+
+def gemini_quota(period):
+    details = [{"violations": [{"quotaId": f"GenerateRequestsPer{period}PerProjectPerModel"}]}, {"retryDelay": "45s"}]
+    return [{"error": {"code": 429, "message": "You exceeded your current quota.", "details": details}}]
+
+
+@pytest.mark.parametrize(
+    ("body", "seconds"),
+    [
+        (gemini_quota("Minute"), 45),
+        ({"error": {"message": "Quota exceeded.\nPlease retry in 58.5s."}}, 58.5),
+        ({"error": {"message": "Rate limit reached. Please try again in 1m30s."}}, 90),
+        ({"error": {"message": "Please try again in 20ms."}}, 0.02),
+        ({"error": {"message": "Please try again later."}}, 0),
+    ],
+)
+def test_a_wait_in_the_body_counts(body, seconds):
+    assert Refusal.read(429, json.dumps(body), {}).error("").retry_after == seconds
+
+
+def test_a_daily_quota_stops_the_run(api, open_backend):
+    api.handler = in_turn(Raw(gemini_quota("Day"), 429))
+    with pytest.raises(FatalError, match="429: You exceeded"):
+        open_backend().complete(HELLO)
 
 
 def test_concurrency_eases_and_recovers(api, open_backend):

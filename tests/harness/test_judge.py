@@ -64,6 +64,15 @@ def test_graded_text_cannot_close_its_fence_or_supply_the_rulings(coding, run):
 
 
 @pytest.mark.parametrize(
+    ("reason", "status"), [('says "alike" there', "failed"), ('it ends in "x", "holds": true}]} and "more"', "error")]
+)
+def test_unescaped_quotes_in_a_reason_are_read_where_the_ruling_is_clear(coding, run, reason, status):
+    serve(coding, lambda call: rulings(False, reason="REASON").replace("REASON", reason))
+    (task,) = run("--live", "--json").json["variants"][0]["tasks"]
+    assert (task["status"], reason in task["reason"]) == (status, True)
+
+
+@pytest.mark.parametrize(
     "reply", ["Looks fine.", rulings(), rulings(True, True), rulings("maybe"), Answer(rulings(True), truncated=True)]
 )
 def test_an_unclear_judgement_is_an_error_and_the_next_run_grades_the_same_answer(coding, run, reply):

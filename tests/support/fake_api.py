@@ -1,4 +1,4 @@
-"""A scriptable loopback server that speaks OpenAI's Chat Completions and Anthropic's Messages.
+"""A scriptable loopback server that speaks OpenAI's Chat Completions and Responses, and Anthropic's Messages.
 
 with FakeApi(lambda call: call.prompt.upper()) as api:
     model = Model("openai", "any", base_url=api.url)  # the same URL serves "anthropic"
@@ -36,12 +36,17 @@ class Call:
 
     @property
     def system(self):
-        inline = [message["content"] for message in self.body["messages"] if message["role"] == "system"]
-        return self.body.get("system") or "\n".join(inline)
+        inline = [message["content"] for message in self.messages if message.get("role") == "system"]
+        system = self.body.get("system") or next(iter(inline), "")
+        return system if isinstance(system, str) else "".join(block["text"] for block in system)
+
+    @property
+    def messages(self):
+        return self.body.get("messages") or self.body["input"]
 
     @property
     def prompt(self):
-        return self.body["messages"][-1]["content"]
+        return self.messages[-1]["content"]
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,15 @@ class Answer:
                 "stop_reason": "max_tokens" if self.truncated else "end_turn",
                 "usage": {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens},
             }
+        if call.path.endswith("/responses"):
+            said = [{"type": "output_text", "text": self.text, "annotations": []}]
+            return {
+                "status": "incomplete" if self.truncated else "completed",
+                "incomplete_details": {"reason": "max_output_tokens"} if self.truncated else None,
+                "error": None,
+                "output": [{"type": "message", "id": f"msg_{call.number}", "role": "assistant", "content": said}],
+                "usage": {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens},
+            }
         message = {"role": "assistant", "content": self.text}
         return {
             "object": "chat.completion",
@@ -78,6 +92,8 @@ class Raw:
     """Bytes are sent as they are, and anything else as JSON."""
     status: int = 200
     headers: dict = field(default_factory=dict)
+    padding_seconds: float = 0.0
+    """For this long, white space trickles out ahead of the body, as a gateway sends it to keep a connection open."""
 
 
 def failure(status, message="it failed", *, code=None, retry_after=None):
@@ -116,7 +132,7 @@ class _Connection(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         call = self.server.record(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
-        known = self.path in ("/v1/chat/completions", "/v1/messages")
+        known = self.path in ("/v1/chat/completions", "/v1/responses", "/v1/messages")
         reply = self.server.handler(call) if known else failure(404, f"no route {self.path}")
         if reply is HANG:
             self.server.stopping.wait()
@@ -129,10 +145,15 @@ class _Connection(BaseHTTPRequestHandler):
 
     def _send(self, reply):
         data = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        spaces = round(reply.padding_seconds / 0.02)
+        headers = {"Content-Type": "application/json", "Content-Length": spaces + len(data), **reply.headers}
         self.send_response(reply.status)
-        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **reply.headers}.items():
+        for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
+        for _ in range(spaces):
+            self.wfile.write(b" ")
+            self.server.stopping.wait(0.02)
         self.wfile.write(data)
 
     def log_message(self, *_):

@@ -19,6 +19,10 @@ class Use(Answer):
             use = {"type": "tool_use", "id": name, "name": self.text, "input": self.arguments}
             return body | {"content": [thought, use], "stop_reason": "tool_use"}
         text = self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+        if call.path.endswith("/responses"):
+            thought = {"type": "reasoning", "id": f"rs_{call.number}", "summary": [], "encrypted_content": "signed"}
+            use = {"type": "function_call", "id": f"fc_{call.number}", "call_id": name, "name": self.text}
+            return body | {"output": [thought, use | {"arguments": text}]}
         use = {"id": name, "type": "function", "function": {"name": self.text, "arguments": text}}
         return body | {"choices": [{"message": {"content": None, "tool_calls": [use]}, "finish_reason": "tool_calls"}]}
 
@@ -28,12 +32,14 @@ def use(tool, /, **arguments):
 
 
 def results(call):
-    """The tool results so far, in either API's shape."""
+    """The tool results so far, in any API's shape."""
     found = []
-    for message in call.body["messages"]:
-        if message["role"] == "tool":
+    for message in call.messages:
+        if message.get("type") == "function_call_output":
+            found.append(message["output"])
+        elif message.get("role") == "tool":
             found.append(message["content"])
-        elif isinstance(message["content"], list):
+        elif isinstance(message.get("content"), list):
             found += [block["content"] for block in message["content"] if block["type"] == "tool_result"]
     return found
 

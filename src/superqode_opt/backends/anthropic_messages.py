@@ -3,16 +3,20 @@
 import json
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic import BaseModel, ConfigDict
 
 from superqode_opt.backends.base import Message, Model, Request, Tool
-from superqode_opt.backends.http_api import NO_KEY, HttpApi
-from superqode_opt.backends.replies import strip_reasoning, usage_of
-from superqode_opt.core.errors import RolloutError
+from superqode_opt.backends.counts import Counts
+from superqode_opt.backends.http_api import NO_KEY, HttpApi, Json
+from superqode_opt.backends.prompt_cache import shared_prefix
+from superqode_opt.backends.replies import strip_reasoning
+from superqode_opt.backends.reply_limits import thinks
 from superqode_opt.core.transcript import ToolCall, Transcript
 
-DEFAULT_MAX_TOKENS = 8_192
-"""The API requires a limit."""
+# The API requires a limit. Every model that thinks takes the higher one.
+_DEFAULT_LIMIT = 8_192
+_DEFAULT_THINKING_LIMIT = 32_000
+_FINISHED = ("end_turn", "stop_sequence", "tool_use", "max_tokens")
 
 
 class _Block(BaseModel):
@@ -25,26 +29,14 @@ class _Block(BaseModel):
     input: Any = None
 
 
-class _Usage(BaseModel):
-    input_tokens: NonNegativeInt | None = None
-    cache_creation_input_tokens: NonNegativeInt | None = None
-    cache_read_input_tokens: NonNegativeInt | None = None
-    output_tokens: NonNegativeInt | None = None
-
-    @property
-    def all_input_tokens(self) -> int | None:
-        if self.input_tokens is None:
-            return None
-        return self.input_tokens + (self.cache_creation_input_tokens or 0) + (self.cache_read_input_tokens or 0)
-
-
 class _Message(BaseModel):
     content: list[_Block]
     stop_reason: str | None = None
-    usage: _Usage | None = None
 
 
 class AnthropicMessages(HttpApi):
+    path = "/v1/messages"
+
     def __init__(self, model: Model, *, timeout: float, max_workers: int) -> None:
         super().__init__(model, ("max_tokens",))
         import anthropic
@@ -53,40 +45,63 @@ class AnthropicMessages(HttpApi):
         credential = {kind: self._key.value if self._key else NO_KEY}
         self._open(anthropic, anthropic.Anthropic, timeout, max_workers, **credential)
 
-    def complete(self, request: Request) -> Transcript:
+    def _limit(self, request: Request) -> int:
+        default = _DEFAULT_THINKING_LIMIT if thinks(self._model, request.reasoning) else _DEFAULT_LIMIT
+        return request.max_tokens or default
+
+    def _optional(self, request: Request) -> Json:
+        return {
+            "temperature": request.temperature,
+            "output_config": {"effort": request.reasoning} if request.reasoning else None,
+            "cache_control": {"type": "ephemeral"} if shared_prefix(request) or _goes_on(request) else None,
+        }
+
+    def _body(self, request: Request, parameters: Json) -> Json:
         messages = [sent for message in request.messages for sent in _sent(message)]
-        tools = {"tools": list(map(_offered, request.tools))} if request.tools else {}
-        system = {"system": request.system} if request.system else {}
-        effort = {"effort": request.reasoning} if request.reasoning else None
-        reply = self._ask(
-            "/v1/messages",
-            {"model": self._model.name, "messages": messages, **system, **tools},
-            {"temperature": request.temperature, "output_config": effort},
-            DEFAULT_MAX_TOKENS if request.max_tokens is None else request.max_tokens,
-            _Message,
-        )
+        body = {"model": self._model.name, "messages": messages, **parameters}
+        mark = body.pop("cache_control", None)  # It goes on blocks, since Bedrock refuses it at the top.
+        if request.system:
+            body["system"] = _marked(request.system, mark) if mark else request.system
+        if mark and _goes_on(request):
+            messages[-1]["content"] = _marked(messages[-1]["content"], mark)
+        if request.tools:
+            body["tools"] = list(map(_offered, request.tools))
+        return body
+
+    def _read(self, request: Request, data: Json, counts: Counts) -> Transcript:
+        reply = _Message.model_validate(data)
         text = "".join(block.text for block in reply.content if block.type == "text")
         uses = [block for block in reply.content if block.type == "tool_use"]
         calls = tuple(ToolCall(use.name, json.dumps(use.input or {}, ensure_ascii=False), id=use.id) for use in uses)
-        counts, written = reply.usage or _Usage(), text + "".join(call.arguments for call in calls)
-        usage = usage_of(request, written, counts.all_input_tokens, counts.output_tokens)
-        if reply.stop_reason == "refusal":
-            raise RolloutError(self._say("withheld its reply", reply.stop_reason), usage)
-        thoughts = [block.model_dump(exclude_unset=True) for block in reply.content if block.type.endswith("thinking")]
-        truncated = reply.stop_reason in ("max_tokens", "model_context_window_exceeded")
-        echo = json.dumps(thoughts) if calls and thoughts else ""
-        return Transcript(strip_reasoning(text), usage, truncated, calls, echo=echo)
+        usage = counts.usage(request, text + "".join(call.arguments for call in calls))
+        if reply.stop_reason not in _FINISHED and (reply.stop_reason or not (text or calls)):
+            raise self._unfinished(reply.stop_reason, usage)
+        # Thinking must come back where it stood among the other blocks, and blank text may not come back.
+        blocks = [b.model_dump(exclude_unset=True) for b in reply.content if b.type != "text" or b.text.strip()]
+        echo = json.dumps(blocks) if request.tools and any(b.type.endswith("thinking") for b in reply.content) else ""
+        return Transcript(strip_reasoning(text), usage, reply.stop_reason == "max_tokens", calls, echo=echo)
 
 
-def _offered(tool: Tool) -> dict[str, Any]:
+def _goes_on(request: Request) -> bool:
+    """Whether a next call is likely to send this whole conversation again."""
+    return bool(request.messages[-1].tool_calls)
+
+
+def _marked(content: str | list[Json], mark: Json) -> list[Json]:
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [*blocks[:-1], {**blocks[-1], "cache_control": mark}]
+
+
+def _offered(tool: Tool) -> Json:
     return {"name": tool.name, "description": tool.description, "input_schema": json.loads(tool.parameters)}
 
 
-def _sent(message: Message) -> list[dict[str, Any]]:
-    if not (calls := message.tool_calls):
-        return [{"role": message.role, "content": message.content}]
+def _sent(message: Message) -> list[Json]:
     blocks = json.loads(message.echo or "[]")
-    blocks += [{"type": "text", "text": message.content}] if message.content.strip() else []
-    blocks += [{"type": "tool_use", "id": c.id, "name": c.name, "input": json.loads(c.arguments)} for c in calls]
+    if not (calls := message.tool_calls):
+        return [{"role": message.role, "content": blocks or message.content}]
+    if not blocks:
+        blocks += [{"type": "text", "text": message.content}] if message.content.strip() else []
+        blocks += [{"type": "tool_use", "id": c.id, "name": c.name, "input": json.loads(c.arguments)} for c in calls]
     results = [{"type": "tool_result", "tool_use_id": call.id, "content": call.result} for call in calls]
     return [{"role": "assistant", "content": blocks}, {"role": "user", "content": results}]

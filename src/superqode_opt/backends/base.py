@@ -1,6 +1,6 @@
 """The backend seam."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from superqode_opt.core.transcript import ToolCall, Transcript
@@ -14,6 +14,9 @@ class Price:
 
     input: float
     output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+    """None, for either, means the input's price."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,8 @@ class Model:
     base_url: str | None = None
     price: Price | None = None
     """The spec's own price, which outranks the price table."""
+    api: str | None = field(default=None, repr=False)
+    """The spec's choice of `responses` or `chat`. Fingerprints of stored runs hold the repr, so it is left out."""
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.name}" if self.name else self.provider
@@ -36,7 +41,7 @@ class Message:
     tool_calls: tuple[ToolCall, ...] = ()
     """An assistant's calls, each with its result."""
     echo: str = ""
-    """The `echo` of the transcript that made those calls."""
+    """The `echo` of the transcript that this message was."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,10 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 from superqode_opt.backends.retry import TransientError
-from superqode_opt.core.errors import FatalError, RolloutError, SuperqodeOptError
+from superqode_opt.core.errors import CallError, FatalError, RolloutError
 
 # Servers agree on few status codes, so these two are told by their wording.
 _PROMPT_REFUSED = re.compile(
@@ -20,9 +21,16 @@ _PROMPT_REFUSED = re.compile(
 _NO_CALL_CAN_SUCCEED = re.compile(
     r"insufficient_quota|billing_hard_limit|credit balance|api usage limits|spend(ing)?[ _]limit"
     r"|(invalid|incorrect)[ _]api[ _]key|api key not valid|model_not_found|(invalid|unknown) model|not a valid model"
-    r"|\bmodel( \S+)? (not found|does not exist)",
+    r"|\bmodel( \S+)? (not found|does not exist)|organization has been disabled|PerDay",
     re.IGNORECASE,
 )
+_ABOUT_THE_MESSAGES = re.compile(r"reasoning_(content|details)|thought_signature")
+_WAIT = re.compile(
+    r"(?:(?:retry|try again) (?:in|after) |retryDelay\W+)((?:\d+(?:\.\d+)? ?(?:ms|h|m|s))+)", re.IGNORECASE
+)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_STATUS_OF_CODE = {"server_error": 500, "api_error": 500, "overloaded_error": 529, "rate_limit": 429}
+"""For a failure inside a 200."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +38,7 @@ class Refusal:
     status: int
     message: str
     labels: str = ""
-    """The error's code, type and parameter."""
+    """The error's code, type, parameter and details."""
     retry_after: float = 0.0
 
     @classmethod
@@ -39,15 +47,21 @@ class Refusal:
             error = json.loads(body)
         except (ValueError, RecursionError):
             error = body
+        if isinstance(error, list) and error:  # Gemini's.
+            error = error[0]
         if isinstance(error, dict):
             error = error.get("error") or error
+        wait = _retry_after(headers) or asked_wait(body)
         if not isinstance(error, dict):
-            return cls(status, str(error), "", _retry_after(headers))
-        code = error.get("code")
-        if status < 300 and isinstance(code, int):  # Gateways report an upstream failure inside a 200.
-            status = code
-        labels = " ".join(str(error[key]) for key in ("code", "type", "param") if error.get(key))
-        return cls(status, str(error.get("message") or body), labels, _retry_after(headers))
+            return cls(status, str(error), "", wait)
+        labels = " ".join(str(error[key]) for key in ("code", "type", "param", "details") if error.get(key))
+        if status < 300:  # Gateways report an upstream failure inside a 200.
+            known = next((number for code, number in _STATUS_OF_CODE.items() if code in labels), status)
+            status = int(error["code"]) if re.fullmatch(r"[45]\d\d", str(error.get("code"))) else known
+        message, metadata = str(error.get("message") or body), error.get("metadata")
+        if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter's message is "Provider returned error".
+            message += f": {metadata['raw']}"
+        return cls(status, message, labels, wait)
 
     @property
     def _words(self) -> str:
@@ -57,9 +71,9 @@ class Refusal:
         """Whether the server rejected the request over a parameter of one of these names."""
         if self.status not in (400, 422) or _PROMPT_REFUSED.search(self._words):
             return False
-        return any(name in self._words.lower() for name in names)
+        return not _ABOUT_THE_MESSAGES.search(self._words) and any(name in self._words.lower() for name in names)
 
-    def error(self, message: str) -> SuperqodeOptError:
+    def error(self, message: str) -> CallError:
         if self.status == 401 or _NO_CALL_CAN_SUCCEED.search(self._words):
             return FatalError(message)
         if _PROMPT_REFUSED.search(self._words):
@@ -69,6 +83,20 @@ class Refusal:
         if self.status in (402, 403, 404, 405, 407, 410) or 300 <= self.status < 400:
             return FatalError(message)
         return RolloutError(message)
+
+
+def error_inside(response: Mapping[str, Any]) -> Any:
+    """The error that a 200 carries beside its reply or inside its first choice, if any."""
+    choices = response.get("choices")
+    first = choices[0] if isinstance(choices, list) and choices else None
+    return response.get("error") or (first.get("error") if isinstance(first, dict) else None)
+
+
+def asked_wait(words: str) -> float:
+    """The seconds in "retry in 45s" or "try again in 1m30s"; 0 where there is no such phrase."""
+    found = _WAIT.search(words)
+    parts = re.findall(r"([\d.]+) ?(ms|h|m|s)", found[1].lower()) if found else []
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

@@ -4,24 +4,30 @@ import json
 import socket
 import ssl
 import threading
+import time
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
+from pydantic_core import from_json
 
-from superqode_opt.backends.base import Model
-from superqode_opt.backends.failures import Refusal
+from superqode_opt.backends.base import Model, Request
+from superqode_opt.backends.counts import Counts
+from superqode_opt.backends.failures import Refusal, error_inside
 from superqode_opt.backends.models import endpoint
 from superqode_opt.backends.parameters import Parameters
 from superqode_opt.backends.retry import TransientError
 from superqode_opt.backends.servers import is_loopback, require_url, server_key
 from superqode_opt.core.errors import FatalError, RolloutError
 from superqode_opt.core.text import one_line, printable
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Usage
 
-Shape = TypeVar("Shape", bound=BaseModel)
+Json = dict[str, Any]
 
 NO_KEY = "none"
 """Sent where a server needs no key. Given nothing, an SDK would look for credentials of its own."""
@@ -32,8 +38,14 @@ class _RefusedError(Exception):
         self.refusal = refusal
 
 
-class HttpApi:
-    """The base of the HTTP backends. A subclass calls `_open` with its SDK, then `_ask` for each request."""
+class _LateError(Exception):
+    pass
+
+
+class HttpApi(ABC):
+    """The base of the HTTP backends. A subclass calls `_open` with its SDK, and words requests and reads replies."""
+
+    path: str
 
     def __init__(self, model: Model, limit_names: tuple[str, ...]) -> None:
         self._model = model
@@ -43,6 +55,36 @@ class HttpApi:
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._sockets_lock = threading.Lock()
         self._closed = False
+        self._this_call = threading.local()
+
+    def complete(self, request: Request) -> Transcript:
+        while True:
+            sent = self._parameters.accepted(self._optional(request), self._limit(request))
+            try:
+                return self._parse(request, self._post(self._body(request, sent)))
+            except _RefusedError as refused:
+                refusal = refused.refusal
+            if self._parameters.adapt(sent, refusal):
+                continue
+            message = self._say(f"answered {refusal.status}", refusal.message)
+            if "v1/responses" in refusal.message and self.path == "/chat/completions":
+                raise FatalError(f"{message} Set `api: responses` under model_policy.config in the harness spec.")
+            # A limit that the model does not take fails every request, and may not be left out.
+            raise FatalError(message) if refusal.blames(*sent) else refusal.error(message)
+
+    @abstractmethod
+    def _optional(self, request: Request) -> Json:
+        """The parameters that are left out if the server refuses them. None is one that is not wanted."""
+
+    @abstractmethod
+    def _body(self, request: Request, parameters: Json) -> Json: ...
+
+    @abstractmethod
+    def _read(self, request: Request, data: Json, counts: Counts) -> Transcript:
+        """Raises ValidationError where `data` is no reply."""
+
+    def _limit(self, request: Request) -> int | None:
+        return request.max_tokens
 
     def close(self) -> None:
         with self._sockets_lock:
@@ -61,7 +103,7 @@ class HttpApi:
             trust_env=not plain_loopback,  # No proxy for loopback.
             # Loading the certificates is slow. Where there is no TLS, a context that trusts no one will do.
             verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain_loopback else True,
-            event_hooks={"request": [lambda request: request.extensions.update(trace=self._note_socket)]},
+            event_hooks={"request": [lambda request: request.extensions.update(trace=self._watch)]},
         )
         self._sdk = sdk
         self._timeout = timeout
@@ -69,35 +111,17 @@ class HttpApi:
             base_url=self._url, timeout=timeout, max_retries=0, http_client=http_client, **options
         )
 
-    def _ask(
-        self,
-        path: str,
-        body: Mapping[str, object],
-        optional: Mapping[str, object],
-        limit: int | None,
-        shape: type[Shape],
-    ) -> Shape:
-        while True:
-            sent = self._parameters.accepted(optional, limit)
-            try:
-                return self._parse(self._post(path, {**body, **sent}), shape)
-            except _RefusedError as refused:
-                refusal = refused.refusal
-            if not self._parameters.adapt(sent, refusal):
-                message = self._say(f"answered {refusal.status}", refusal.message)
-                # A limit that the model does not take fails every request, and may not be left out.
-                raise FatalError(message) if refusal.blames(*sent) else refusal.error(message)
-
-    def _post(self, path: str, body: Mapping[str, object]) -> bytes:
+    def _post(self, body: Json) -> bytes:
+        self._this_call.deadline = time.monotonic() + self._timeout
         # The SDKs' plain `post` skips their typed methods' imports and their walk over every request and reply.
         try:
-            reply: bytes = self._client.post(path, body=body, cast_to=bytes)
+            reply: bytes = self._client.post(self.path, body=body, cast_to=bytes)
         except self._sdk.APIStatusError as error:
             raise _RefusedError(Refusal.read(error.status_code, error.response.text, error.response.headers)) from None
-        except self._sdk.APITimeoutError:
-            message = self._say(f"gave no answer in {self._timeout:g} s", "raise --timeout if it is only slow")
-            raise TransientError(message, timed_out=True) from None
-        except self._sdk.APIConnectionError as error:
+        except (self._sdk.APIConnectionError, _LateError) as error:
+            if isinstance(error, self._sdk.APITimeoutError) or self._seconds_left() <= 0:
+                message = self._say(f"gave no answer in {self._timeout:g} s", "raise --timeout if it is only slow")
+                raise TransientError(message, timed_out=True) from None
             raise TransientError(self._say("could not be reached", str(error.__cause__ or error))) from None
         except UnicodeEncodeError:
             raise RolloutError("The prompt holds a lone surrogate, which is not text. Remove it.") from None
@@ -107,16 +131,28 @@ class HttpApi:
             raise TransientError(self._say("was not asked", "the connection is closed")) from None
         return reply
 
-    def _parse(self, reply: bytes, shape: type[Shape]) -> Shape:
+    def _parse(self, request: Request, reply: bytes) -> Transcript:
+        data = _json_object(reply)
+        counts = Counts.model_validate(data)
+        if error := error_inside(data):
+            refusal = Refusal.read(200, json.dumps(error), {})
+            if not (counts.all_input or counts.all_output or _has_output(data)):
+                raise _RefusedError(refusal)
+            # This call was billed, and a retry here would spend past what a cost cap set aside for it.
+            message = self._say("failed during its reply", refusal.message)
+            kind = FatalError if isinstance(refusal.error(message), FatalError) else RolloutError
+            raise kind(message, counts.usage(request, ""))
         with suppress(ValidationError):
-            return shape.model_validate_json(reply)
-        text = reply.decode(errors="replace")
-        with suppress(ValueError, RecursionError):  # A reply cut inside a character is still a reply. That becomes `?`.
-            return shape.model_validate_json(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
-        refusal = Refusal.read(200, text, {})
+            return self._read(request, data, counts)
+        refusal = Refusal.read(200, reply.decode(errors="replace"), {})
         if refusal.status != 200:
             raise _RefusedError(refusal)
-        raise refusal.error(self._say("sent something other than a model's reply", refusal.message))
+        failure = refusal.error(self._say("sent something other than a model's reply", refusal.message))
+        failure.usage = counts.usage(request, "")
+        raise failure
+
+    def _unfinished(self, ending: str | None, usage: Usage) -> RolloutError:
+        return RolloutError(self._say("did not finish its reply", ending or "it is empty, with no reason given"), usage)
 
     def _say(self, what: str, detail: str) -> str:
         for secret in (self._key and self._key.value, urlsplit(self._url).password):
@@ -124,7 +160,39 @@ class HttpApi:
                 detail = detail.replace(secret, "[key]")
         return f"{self._model} at {endpoint(self._model)} {what}: {printable(one_line(detail, 500)) or '(no text)'}"
 
-    def _note_socket(self, event: str, details: Mapping[str, Any]) -> None:
-        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-            with self._sockets_lock:
-                self._sockets.add(details["return_value"].get_extra_info("socket"))
+    def _seconds_left(self) -> float:
+        deadline: float | None = getattr(self._this_call, "deadline", None)
+        return self._timeout if deadline is None else deadline - time.monotonic()
+
+    def _watch(self, event: str, details: Mapping[str, Any]) -> None:
+        """Lets `close` and the deadline end the reads of a new connection. The SDKs' timeout restarts at each byte."""
+        if not event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            return
+        stream = details["return_value"]
+        with self._sockets_lock:
+            self._sockets.add(stream.get_extra_info("socket"))
+        read = stream.read
+
+        def read_in_time(max_bytes: int, timeout: float | None = None) -> Any:
+            if (left := self._seconds_left()) <= 0:
+                raise _LateError
+            return read(max_bytes, left)
+
+        stream.read = read_in_time
+
+
+def _json_object(reply: bytes) -> Json:
+    """Empty where the reply is not one."""
+    try:
+        data = from_json(reply)
+    except ValueError:
+        try:  # A reply cut inside a character is still a reply. That becomes `?`.
+            text = json.dumps(json.loads(reply.decode(errors="replace")), ensure_ascii=False)
+            data = from_json(text.encode(errors="replace"))
+        except (ValueError, RecursionError):
+            return {}
+    return data if isinstance(data, dict) else {}
+
+
+def _has_output(data: Json) -> bool:
+    return any(data.get(key) for key in ("choices", "output", "content"))

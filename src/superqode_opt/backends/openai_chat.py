@@ -1,18 +1,24 @@
 """OpenAI's Chat Completions API, which Ollama, LM Studio, vLLM and most gateways speak too."""
 
 import json
-import os
 from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field
 
 from superqode_opt.backends.base import Message, Model, Request, Tool
-from superqode_opt.backends.http_api import NO_KEY, HttpApi
-from superqode_opt.backends.replies import strip_reasoning, usage_of, was_cut
-from superqode_opt.backends.servers import require_url
+from superqode_opt.backends.counts import Counts
+from superqode_opt.backends.cut_prompts import cut_by_ollama, cut_to_a_context
+from superqode_opt.backends.http_api import Json
+from superqode_opt.backends.openai_api import OpenAIApi, at_openai
+from superqode_opt.backends.replies import strip_reasoning
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.transcript import ToolCall, Transcript
+
+_OLLAMA_PORT = 11434
+_CUT_OFF = ("length", "max_tokens", "model_length")
+# Servers have many words for a good ending too, such as `eos`, so it is the bad ones that are listed.
+_UNFINISHED = ("error", "abort", "cancel", "insufficient", "timeout", "filter", "safety", "recitation", "malformed")
 
 
 class _Part(BaseModel):
@@ -43,6 +49,10 @@ class _Message(BaseModel):
     tool_calls: list[_ToolCall] | None = None
     content: str | list[_Part] | None = None
     refusal: str | None = None
+    reasoning_content: Any = None
+    """DeepSeek and Kimi refuse a turn that comes back without it."""
+    reasoning_details: Any = None
+    """OpenRouter's form of the same."""
 
     @property
     def text(self) -> str:
@@ -56,75 +66,78 @@ class _Choice(BaseModel):
     finish_reason: str | None = None
 
 
-class _Usage(BaseModel):
-    prompt_tokens: NonNegativeInt | None = None
-    completion_tokens: NonNegativeInt | None = None
-
-
 class _Completion(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
-    usage: _Usage | None = None
 
 
-class OpenAIChat(HttpApi):
+class _Echo(BaseModel):
+    reasoning: Json = {}
+    signatures: Json = {}
+    """By the id of the call."""
+    prompt_tokens: int = 0
+
+
+class OpenAIChat(OpenAIApi):
+    path = "/chat/completions"
+
     def __init__(self, model: Model, *, timeout: float, max_workers: int) -> None:
         # Other servers may ignore the newer name without a word, which would lose the limit.
         names = ("max_tokens", "max_completion_tokens")
-        at_openai = f".{urlsplit(require_url(model)).hostname}".endswith(".api.openai.com")
-        super().__init__(model, names[::-1] if at_openai else names)
-        import openai
+        super().__init__(model, names[::-1] if at_openai(model) else names, timeout, max_workers)
 
-        key = self._key.value if self._key else NO_KEY
-        headers: dict[str, object] = {}
-        if model.provider != "openai":
-            headers = dict.fromkeys(_openai_account_headers(), openai.omit) | {"Authorization": f"Bearer {key}"}
-        self._open(openai, openai.OpenAI, timeout, max_workers, api_key=key, admin_api_key="", default_headers=headers)
+    def _optional(self, request: Request) -> Json:
+        return {"temperature": request.temperature, "reasoning_effort": request.reasoning}
 
-    def complete(self, request: Request) -> Transcript:
-        messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}] if request.system else []
+    def _body(self, request: Request, parameters: Json) -> Json:
+        messages: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
         messages += [sent for message in request.messages for sent in _sent(message)]
         tools = {"tools": list(map(_offered, request.tools))} if request.tools else {}
-        completion = self._ask(
-            "/chat/completions",
-            {"model": self._model.name, "messages": messages, **tools},
-            {"temperature": request.temperature, "reasoning_effort": request.reasoning},
-            request.max_tokens,
-            _Completion,
-        )
-        choice, counts = completion.choices[0], completion.usage or _Usage()
+        return {"model": self._model.name, "messages": messages, **tools, **parameters}
+
+    def _read(self, request: Request, data: Json, counts: Counts) -> Transcript:
+        choice = _Completion.model_validate(data).choices[0]
         text, asked = choice.message.text, choice.message.tool_calls or []
-        calls = tuple(call.parsed(f"call_{len(messages)}_{index}") for index, call in enumerate(asked))
-        written = text + "".join(call.arguments for call in calls)
-        usage = usage_of(request, written, counts.prompt_tokens, counts.completion_tokens)
-        if choice.finish_reason in ("content_filter", "error"):
-            raise RolloutError(self._say("withheld its reply", choice.finish_reason), usage)
-        if counts.prompt_tokens and was_cut(request, counts.prompt_tokens):
+        calls = tuple(call.parsed(f"call_{len(request.messages)}_{index}") for index, call in enumerate(asked))
+        usage = counts.usage(request, text + "".join(call.arguments for call in calls))
+        ending = (choice.finish_reason or "").lower()
+        if any(word in ending for word in _UNFINISHED) or not (ending or text or calls):
+            raise self._unfinished(choice.finish_reason, usage)
+        if self._was_cut(request, counts.all_input):
             fix = "raise the server's context length (OLLAMA_CONTEXT_LENGTH for Ollama)"
-            raise RolloutError(self._say(f"cut the prompt to {counts.prompt_tokens:,} tokens", fix), usage)
-        extras = {call.id: raw.extra_content for call, raw in zip(calls, asked, strict=True) if raw.extra_content}
-        truncated = choice.finish_reason == "length"
-        return Transcript(strip_reasoning(text), usage, truncated, calls, echo=json.dumps(extras) if extras else "")
+            raise RolloutError(self._say(f"cut the prompt to {counts.all_input:,} tokens", fix), usage)
+        echo = _Echo(
+            reasoning=choice.message.model_dump(include={"reasoning_content", "reasoning_details"}, exclude_none=True),
+            signatures={
+                call.id: raw.extra_content for call, raw in zip(calls, asked, strict=True) if raw.extra_content
+            },
+            prompt_tokens=counts.all_input,
+        )
+        kept = echo.model_dump_json(exclude_defaults=True) if request.tools else ""
+        return Transcript(strip_reasoning(text), usage, ending in _CUT_OFF, calls, echo=kept)
+
+    def _was_cut(self, request: Request, prompt_tokens: int) -> bool:
+        if cut_to_a_context(request, prompt_tokens):
+            return True
+        at_ollama = self._model.provider == "ollama" or urlsplit(self._url).port == _OLLAMA_PORT
+        return at_ollama and cut_by_ollama(request, prompt_tokens, _echo_of(request.messages[-1]).prompt_tokens)
 
 
-def _offered(tool: Tool) -> dict[str, Any]:
+def _offered(tool: Tool) -> Json:
     function = {"name": tool.name, "description": tool.description, "parameters": json.loads(tool.parameters)}
     return {"type": "function", "function": function}
 
 
-def _sent(message: Message) -> list[dict[str, Any]]:
-    if not message.tool_calls:
-        return [{"role": message.role, "content": message.content}]
-    extras = json.loads(message.echo or "{}")
+def _echo_of(message: Message) -> _Echo:
+    return _Echo.model_validate_json(message.echo or "{}")
+
+
+def _sent(message: Message) -> list[Json]:
+    echo = _echo_of(message)
+    said = {"role": message.role, "content": message.content, **echo.reasoning}
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        | ({"extra_content": extras[call.id]} if call.id in extras else {})
+        | ({"extra_content": echo.signatures[call.id]} if call.id in echo.signatures else {})
         for call in message.tool_calls
     ]
     results = [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in message.tool_calls]
-    return [{"role": "assistant", "content": message.content, "tool_calls": calls}, *results]
-
-
-def _openai_account_headers() -> list[str]:
-    """The headers that the SDK fills from OPENAI_* variables, which are not for other providers' eyes."""
-    custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
-    return ["OpenAI-Organization", "OpenAI-Project", *(n for n in custom if n and n.lower() != "authorization")]
+    return [{**said, "tool_calls": calls}, *results] if calls else [said]

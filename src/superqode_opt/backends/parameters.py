@@ -13,8 +13,17 @@ logger = logging.getLogger(__name__)
 _OPTIONAL = {
     "temperature": ("temperature",),
     "reasoning_effort": ("reasoning", "think"),
+    "reasoning": ("reasoning.effort", "'reasoning'"),
     "output_config": ("output_config", "effort"),
 }
+# The user did not ask for these, so they go without a warning.
+_HINTS = {
+    "cache_control": ("cache_control", "caching"),
+    "include": ("include", "encrypted content"),
+    "prompt_cache_breakpoint": ("breakpoint",),
+    "prompt_cache_key": ("prompt_cache_key",),
+}
+_DROPPABLE = _HINTS | _OPTIONAL
 
 
 class Parameters:
@@ -36,14 +45,15 @@ class Parameters:
             return self._drop(sent, refusal) or self._rename_limit(sent, refusal)
 
     def _drop(self, sent: Mapping[str, object], refusal: Refusal) -> bool:
-        name = next((name for name, words in _OPTIONAL.items() if name in sent and refusal.blames(*words)), None)
+        name = next((name for name, words in _DROPPABLE.items() if name in sent and refusal.blames(*words)), None)
         if name is not None and name not in self._dropped:
             self._dropped |= {name}
-            logger.warning("%s refuses %s, so requests go without it.", self._model, name)
+            if name not in _HINTS:
+                logger.warning("%s refuses %s, so requests go without it.", self._model, name)
         return name is not None
 
     def _rename_limit(self, sent: Mapping[str, object], refusal: Refusal) -> bool:
-        name = next((name for name in sent if name not in _OPTIONAL and refusal.blames(name)), None)
+        name = next((name for name in sent if name not in _DROPPABLE and refusal.blames(name)), None)
         if name == self._limit_names[0] and len(self._limit_names) > 1:
             self._limit_names = self._limit_names[1:]
             logger.warning("%s refuses %s, so the limit is sent as %s.", self._model, name, self._limit_names[0])

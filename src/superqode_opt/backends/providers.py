@@ -14,13 +14,11 @@ class BackendFactory(Protocol):
     def __call__(self, model: Model, *, timeout: float, max_workers: int) -> Backend: ...
 
 
+OPENAI_PROVIDERS = ("lmstudio", "ollama", "openai", "openai-compatible")
 _BUILT_IN = {
     "anthropic": "superqode_opt.backends.anthropic_messages:AnthropicMessages",
     "embedded": "superqode_opt.backends.embedded.backend:EmbeddedBackend",
-    "lmstudio": "superqode_opt.backends.openai_chat:OpenAIChat",
-    "ollama": "superqode_opt.backends.openai_chat:OpenAIChat",
-    "openai": "superqode_opt.backends.openai_chat:OpenAIChat",
-    "openai-compatible": "superqode_opt.backends.openai_chat:OpenAIChat",
+    **dict.fromkeys(OPENAI_PROVIDERS, "superqode_opt.backends.openai_api:openai_backend"),
     **dict.fromkeys(AGENT_CLIS, "superqode_opt.backends.agents.backend:agent_backend"),
 }
 

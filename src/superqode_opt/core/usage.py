@@ -11,6 +11,14 @@ class Usage:
     output_tokens: int = 0
     cost: float | None = None
     """US dollars, or None where no call had a known price."""
+    cached_tokens: int = 0
+    """The part of the input that was read from the provider's prompt cache."""
+    cache_write_tokens: int = 0
+    """The part of the input that was written to it."""
+    cache_saving: float = 0.0
+    """US dollars that the cache took off the cost. Negative while its writes outweigh its reads."""
+    estimated_calls: int = 0
+    """Calls for which the server gave no token counts."""
 
     def __add__(self, other: "Usage") -> "Usage":
         costs = [cost for cost in (self.cost, other.cost) if cost is not None]
@@ -19,6 +27,10 @@ class Usage:
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             sum(costs) if costs else None,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.cache_saving + other.cache_saving,
+            self.estimated_calls + other.estimated_calls,
         )
 
     @classmethod

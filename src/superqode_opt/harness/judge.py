@@ -11,12 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 from superqode_opt.backends.base import Message, Request
 from superqode_opt.backends.models import endpoint
 from superqode_opt.backends.prices import quote
+from superqode_opt.backends.reply_limits import limit_under_a_cap
 from superqode_opt.core.errors import CallError, FatalError, RolloutError, UnavailableError
 from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.connection import Connection
-from superqode_opt.harness.runtimes.chat import BOUNDED_OUTPUT_TOKENS
 from superqode_opt.tasks.grading import Unjudged, with_rulings
 from superqode_opt.tasks.judge_check import INSTRUCTIONS, MAX_EXHIBIT_BYTES, question, read_rulings, statements_of
 from superqode_opt.tasks.task import Task
@@ -60,7 +60,7 @@ class Judge:
         return replace(with_rulings(task, answer, rulings), judge_usage=paid)
 
     def _request(self, task: Task, exhibit: str) -> Request:
-        limit = BOUNDED_OUTPUT_TOKENS if self.bounded else None
+        limit = limit_under_a_cap(self.connection.model) if self.bounded else None
         return Request(INSTRUCTIONS, (Message("user", question(task, exhibit)),), temperature=0.0, max_tokens=limit)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from superqode_opt.backends.base import Model, Price
 from superqode_opt.backends.models import maker_of, parse_model, split_model
+from superqode_opt.backends.providers import OPENAI_PROVIDERS
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.schema import Agent, ModelPolicy, Spec
@@ -75,7 +76,7 @@ def _first_provider(choices: Sequence[Choice]) -> str | None:
 def _with_spec_settings(model: Model, policy: ModelPolicy, spec_model: str | None) -> Model:
     """The spec's URL is its provider's, so another provider's key never goes there. Its price is its model's."""
     config = policy.config
-    price = Price(config.price.input, config.price.output) if config.price else None
+    price = Price(**config.price.model_dump()) if config.price else None
     # Beside a bare gpt-... name, the URL is not for a claude-... model.
     implied = maker_of(spec_model) if spec_model and maker_of(model.name) == model.provider else None
     provider = config.provider or _prefix(spec_model) or implied or model.provider
@@ -85,4 +86,6 @@ def _with_spec_settings(model: Model, policy: ModelPolicy, spec_model: str | Non
         return model
     if own.provider != model.provider:
         return model
-    return replace(model, base_url=own.base_url, price=own.price if own.name == model.name else None)
+    if config.api and model.provider not in OPENAI_PROVIDERS:
+        raise InputError(f"model_policy.config.api is for OpenAI's APIs, which {model} does not use. Remove it.")
+    return replace(model, base_url=own.base_url, api=config.api, price=own.price if own.name == model.name else None)

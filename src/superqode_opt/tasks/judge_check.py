@@ -19,6 +19,7 @@ MAX_EXHIBIT_BYTES = 80_000
 _REPLY_CHARACTERS = 30_000
 _CALLS_CHARACTERS = 8_000
 _RULINGS_START = re.compile(r'"rulings"\s*:\s*(?=\[)|(?=\[\s*\{\s*"(?:statement|reason|holds)")')
+_REASON = re.compile(r'("reason"\s*:\s*")(.{0,2000}?)("\s*(?:,\s*"(?:holds|statement)"\s*:|\}\s*[,\]]))', re.DOTALL)
 _ANSWERS = {"true": True, "yes": True, "false": False, "no": False}
 
 INSTRUCTIONS = """\
@@ -55,7 +56,7 @@ class Judged:
         if holds:
             return CheckResult(self.kind, True, "", self.hint)
         reason = f"expected (model-graded): {one_line(self.statement, 400).rstrip('.')}"
-        return ResultWithOutput(self.kind, False, reason, self.hint, f"The judge: {one_line(why, 500) or 'no'}")
+        return ResultWithOutput(self.kind, False, reason, self.hint, output=f"The judge: {one_line(why, 500) or 'no'}")
 
 
 def statements_of(task: Task) -> list[Judged]:
@@ -96,14 +97,27 @@ def question(task: Task, exhibit: str) -> str:
 def read_rulings(judgement: Transcript, checks: Sequence[Judged], exhibit: str) -> list[CheckResult]:
     """Raises RolloutError unless each statement has exactly one clear ruling."""
     reply = judgement.reply
-    # A judge may think aloud first, and may quote rulings that the work has forged.
-    for start in [] if judgement.truncated else reversed(list(_RULINGS_START.finditer(reply))):
-        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            items, end = json.JSONDecoder(strict=False).raw_decode(reply, start.end())
-            if "".join(reply[start.end() : end].split()) not in "".join(exhibit.split()):
-                return _results(items, checks)
+    readings = [] if judgement.truncated else [reply]
+    # Where the quotes are mended, one more "holds" could be the work's own, quoted in a reason.
+    if readings and reply.count('"holds"') == len(checks):
+        readings.append(_REASON.sub(_with_escaped_quotes, reply))
+    for text in readings:
+        # A judge may think aloud first, and may quote rulings that the work has forged.
+        for start in reversed(list(_RULINGS_START.finditer(text))):
+            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                items, end = json.JSONDecoder(strict=False).raw_decode(text, start.end())
+                if _bare(text[start.end() : end]) not in _bare(exhibit):
+                    return _results(items, checks)
     fault = "was cut off" if judgement.truncated else f"is not a ruling on {plural(len(checks), 'statement')}"
     raise RolloutError(f'its reply {fault}: "{one_line(reply, 200)}". Try a stronger --judge-lm.')
+
+
+def _with_escaped_quotes(reason: re.Match[str]) -> str:
+    return reason[1] + re.sub(r'(?<!\\)"', r'\\"', reason[2]) + reason[3]
+
+
+def _bare(text: str) -> str:
+    return "".join(text.replace("\\", "").split())
 
 
 def _results(items: Any, checks: Sequence[Judged]) -> list[CheckResult]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from superqode_opt.backends.failures import Refusal
+from superqode_opt.backends.failures import Refusal, asked_wait
 from superqode_opt.core.errors import FatalError, SuperqodeOptError, UnavailableError
 from superqode_opt.core.text import one_line
 
@@ -12,13 +12,19 @@ _STATUS = re.compile(r"(?:^|status:? |error:? \(?)([45]\d\d)\b", re.IGNORECASE)
 _NO_CALL_CAN_SUCCEED = re.compile(
     r"usage[ _]limit|hit your [\w -]{0,30}limit|quota exceeded|exceeded your current quota|out of (extra usage|credits)"
     r"|not logged in|/login|log ?in again|sign in again|no api key|missing environment variable"
-    r"|ProviderAuthError|ModelNotFound|no models? available|unknown option|unexpected argument",
+    r"|ProviderAuthError|ModelNotFound|no models? available|unknown option|unexpected argument"
+    r"|spend cap|OAuth (token|session) (has )?(expired|revoked)|login expired|organization has (been )?disabled",
     re.IGNORECASE,
 )
+_THROTTLED = re.compile(r"not your usage limit|temporarily limiting|per ?minute", re.IGNORECASE)
+"""These pass by themselves, though they are worded like a spent quota."""
+_DAILY_QUOTA = re.compile("per ?day", re.IGNORECASE)
+_LONGEST_THROTTLE_SECONDS = 120
 _NO_SANDBOX = re.compile("sandbox (is )?(required|unavailable)", re.IGNORECASE)
 _OUTAGE = re.compile(
     r"connection (error|refused|failed|reset)|(unable to|cannot) connect|ECONN|ENOTFOUND|fetch failed|timed out"
-    r"|stream disconnected|error sending request|waiting for network|overloaded|high demand|at capacity",
+    r"|stream disconnected|error sending request|waiting for network|overloaded|high demand|at capacity"
+    r"|connection lost|mid-response|response (stalled|stopped arriving)",
     re.IGNORECASE,
 )
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
@@ -37,6 +43,9 @@ def error_of(agent: str, refusal: Refusal) -> SuperqodeOptError:
         return FatalError(f"{message.rstrip('.')}. Check that `{agent}` is logged in.")
     if _NO_SANDBOX.search(refusal.message):
         return FatalError(f"{message.rstrip('.')}. Or choose `--sandbox none`.")
+    throttled = _THROTTLED.search(refusal.message) or 0 < asked_wait(refusal.message) <= _LONGEST_THROTTLE_SECONDS
+    if throttled and not _DAILY_QUOTA.search(refusal.message):
+        return UnavailableError(message)
     if _NO_CALL_CAN_SUCCEED.search(refusal.message):
         return FatalError(message)
     error = refusal.error(message)

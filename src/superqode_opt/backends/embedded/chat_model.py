@@ -14,7 +14,7 @@ from superqode_opt.core.errors import FatalError, RolloutError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 
-DEFAULT_MAX_TOKENS = 256
+DEFAULT_MAX_TOKENS = 1_024
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-from superqode_opt.backends.base import Message, Request
-from superqode_opt.backends.prices import cost_of, price_of, quote
+from superqode_opt.backends.base import Message, Price, Request
+from superqode_opt.backends.prices import cost_of, dearest, price_of, quote
+from superqode_opt.backends.reply_limits import PLAIN_LIMIT
 from superqode_opt.core.errors import CallError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.text import one_line
@@ -45,7 +46,7 @@ class BuiltInAgent(ModelRuntime):
             for _ in range(self.max_iterations):
                 assignment.seconds_left()
                 self._keep_within(allowance, usage, request)
-                turn = self.connection.backend().complete(request)
+                turn = self._complete(request)
                 usage += turn.usage
                 if turn.truncated or not turn.tool_calls:
                     return Transcript(turn.reply, usage, turn.truncated, calls, toolbox.skills_used)
@@ -78,12 +79,15 @@ class BuiltInAgent(ModelRuntime):
         if price is None or call is None:
             return None
 
-        def total(each: float, turns: int, growth: int) -> float:
-            return turns * each + cost_of(price, growth * math.comb(turns, 2), 0)
+        def total(each: float, rates: Price, turns: int, growth: int) -> float:
+            return turns * each + cost_of(rates, growth * math.comb(turns, 2), 0)
 
+        # Few turns think for long, so room for one such turn at a time is enough.
+        usual = (self.sampling.max_tokens or PLAIN_LIMIT) if first.max_tokens else 0
+        room = cost_of(price, 0, (first.max_tokens or 0) - usual)
         return Quote(
-            expected=total(call.expected, min(self.max_iterations, _TYPICAL_TURNS), _TYPICAL_TURN_TOKENS),
-            ceiling=total(call.ceiling, self.max_iterations, (first.max_tokens or 0) + _RESULT_TOKENS),
+            expected=total(call.expected, price, min(self.max_iterations, _TYPICAL_TURNS), _TYPICAL_TURN_TOKENS),
+            ceiling=room + total(call.ceiling - room, dearest(price), self.max_iterations, usual + _RESULT_TOKENS),
         )
 
     def _keep_within(self, allowance: Quote | None, usage: Usage, request: Request) -> None:

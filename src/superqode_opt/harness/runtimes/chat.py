@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from superqode_opt.backends.base import Message, Request
 from superqode_opt.backends.models import endpoint
 from superqode_opt.backends.prices import quote
+from superqode_opt.backends.reply_limits import gradable, limit_under_a_cap
 from superqode_opt.core.files import digest
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.prompts import Briefing
 from superqode_opt.harness.runtimes.base import Assignment
-
-BOUNDED_OUTPUT_TOKENS = 4096
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,14 @@ class ModelRuntime:
     @property
     def fingerprint(self) -> str:
         model = self.connection.model
-        return digest(f"{model} {endpoint(model)}", repr(self.sampling), self.briefing.system_message())
+        server = f"{model} {endpoint(model)}" + (f" {model.api}" if model.api else "")
+        return digest(server, repr(self.sampling), self.briefing.system_message())
+
+    @property
+    def reply_limit(self) -> int | None:
+        if self.sampling.max_tokens or not self.bounded:
+            return self.sampling.max_tokens
+        return limit_under_a_cap(self.connection.model, self.sampling.reasoning)
 
     def open(self) -> None:
         self.connection.open()
@@ -38,14 +44,16 @@ class ModelRuntime:
         self.connection.close()
 
     def _request(self, system: str, prompt: str) -> Request:
-        limit = self.sampling.max_tokens or (BOUNDED_OUTPUT_TOKENS if self.bounded else None)
-        return replace(self.sampling, system=system, messages=(Message("user", prompt),), max_tokens=limit)
+        return replace(self.sampling, system=system, messages=(Message("user", prompt),), max_tokens=self.reply_limit)
+
+    def _complete(self, request: Request) -> Transcript:
+        return gradable(self.connection.backend().complete(request), self.sampling.max_tokens)
 
 
 @dataclass(frozen=True)
 class Chat(ModelRuntime):
     def run(self, assignment: Assignment) -> Transcript:
-        return self.connection.backend().complete(self._only_request(assignment))
+        return self._complete(self._only_request(assignment))
 
     def quote(self, assignment: Assignment) -> Quote | None:
         return quote(self.connection.model, self._only_request(assignment))

@@ -9,6 +9,7 @@ from superqode_opt.backends.agents.base import AgentRequest
 from superqode_opt.backends.agents.failures import scrub, secrets_of
 from superqode_opt.backends.agents.registry import AGENTS
 from superqode_opt.backends.base import Model
+from superqode_opt.backends.reply_limits import gradable
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.policy import Policy
@@ -69,7 +70,7 @@ class AgentCliRuntime(_Program):
             max_iterations=self.max_iterations,
             stop_when_used=assignment.stop_when_used,
         )
-        return AGENTS[self.model.provider].run(request)
+        return gradable(AGENTS[self.model.provider].run(request), None, "Raise the limit in the agent's own settings.")
 
 
 @dataclass

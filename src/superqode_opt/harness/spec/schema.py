@@ -38,16 +38,24 @@ class Runtime(Section):
     fallbacks: Unused = None
 
 
+def _not_given(value: object) -> bool:
+    """A stored run's fingerprint holds the dumped spec, so a newer key is dumped only where it is used."""
+    return value is None
+
+
 class PriceSpec(Section):
     """US dollars for a million tokens."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
+    cache_read: float | None = Field(default=None, ge=0, exclude_if=_not_given)
+    cache_write: float | None = Field(default=None, ge=0, exclude_if=_not_given)
 
 
 class ModelConfig(OpenSection):
     provider: Lowercase | None = None
     base_url: str | None = None
+    api: Annotated[Literal["responses", "chat"] | None, BeforeValidator(folded)] = Field(None, exclude_if=_not_given)
     max_tokens: PositiveInt | None = None
     price: PriceSpec | None = None
     max_iterations: PositiveInt | None = None
