@@ -38,6 +38,8 @@ class Outcome:
     """A trimmed account of the agent's tool calls, for the proposer."""
     usage: Usage = field(default_factory=Usage)
     judge_usage: Usage | None = None
+    cut_off: bool = False
+    """The reply was graded though the user's own token limit cut it off."""
 
     @property
     def passed(self) -> bool:

@@ -56,7 +56,8 @@ def _graded(task: Task, attempt: Attempt, places: Sequence[int], earlier: Mappin
         results = [earlier.get(place) or _at_the_end(*marked[place], attempt) for place in places]
     except RolloutError as error:
         return replace(blank, reason=str(error))
-    return _scored(blank, _named(task, places, results), [*_limits(attempt), *_failures(results)])
+    graded = replace(blank, cut_off=transcript.truncated)
+    return _scored(graded, _named(task, places, results), [*_limits(attempt), *_failures(results)])
 
 
 def _at_the_end(check: Check, mark: Mark, attempt: Attempt) -> CheckResult:

@@ -55,7 +55,9 @@ class PriceSpec(Section):
 class ModelConfig(OpenSection):
     provider: Lowercase | None = None
     base_url: str | None = None
-    api: Annotated[Literal["responses", "chat"] | None, BeforeValidator(folded)] = Field(None, exclude_if=_not_given)
+    api: Annotated[Literal["responses", "chat"] | None, BeforeValidator(folded)] = Field(
+        default=None, exclude_if=_not_given
+    )
     max_tokens: PositiveInt | None = None
     price: PriceSpec | None = None
     max_iterations: PositiveInt | None = None
