@@ -5,4 +5,4 @@ bench-search: $(READY) ## Compare the search with plain GEPA on a simulated mode
 	$(BIN)/python -m benchmarks.search --plot docs/images/search.png
 
 bench-search-real: $(READY) ## The same on SmolLM2-360M; DATA=folder holds the two public data sets
-	$(BIN)/python -m benchmarks.search.real $(or $(DATA),. demo)
+	$(BIN)/python -m benchmarks.search.real.formats $(or $(DATA),. demo)

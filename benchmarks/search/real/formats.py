@@ -1,6 +1,6 @@
 """Ours, default GEPA and a paste-everything control, on the real SmolLM2-360M-Instruct.
 
-python -m benchmarks.search.real DATA_FOLDER [SUITE ...]
+python -m benchmarks.search.real.formats DATA_FOLDER [SUITE ...]
 """
 
 import sys

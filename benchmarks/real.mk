@@ -1,0 +1,8 @@
+.PHONY: bench-real-server bench-real
+
+bench-real-server: $(READY) ## Serve SmolLM3-3B and the proposers' queues; STATE=folder keeps every reply
+	$(BIN)/python -m benchmarks.search.real.server $(STATE)
+
+bench-real: $(READY) ## Ours, tuned GEPA and one rewrite on that server; DATA=folder holds the two public data sets
+	for step in baseline rewrite ours gepa table; do \
+		$(BIN)/python -m benchmarks.search.real $$step --folder $(STATE) --data $(DATA) || exit; done
