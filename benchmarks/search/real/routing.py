@@ -10,6 +10,8 @@ from pathlib import Path
 
 HELD_IN = 50
 UNSEEN = 100
+PROMPT = 'Classify the topic: "{}"'
+"""Given the bare message, the model starts to answer it, and its logits for the labels mean little."""
 
 # Each class gets a name of one token, so that a reply is one forward pass.
 _CLINC = {
@@ -75,7 +77,7 @@ def load_jobs(data: Path, held_in: int = HELD_IN, unseen: int = UNSEEN) -> list[
     jobs = []
     for name, (column, labels) in _DATA_SETS.items():
         with (data / name / "sample.csv").open(newline="", encoding="utf-8") as file:
-            cases = [Case(row["text"].strip(), labels[row[column]]) for row in csv.DictReader(file)]
+            cases = [Case(PROMPT.format(row["text"].strip()), labels[row[column]]) for row in csv.DictReader(file)]
         for split in (1, 2):
             rows = cases[(split - 1) * (HELD_IN + UNSEEN) :]
             jobs.append(Job(f"{name}-{split}", tuple(labels.values()), rows[:held_in], rows[HELD_IN:][:unseen]))
