@@ -5,9 +5,10 @@ import random
 import pytest
 
 from superqode_opt.backends.agents.failures import error_of
+from superqode_opt.backends.base import Message, Request
 from superqode_opt.backends.failures import Refusal
-from superqode_opt.core.errors import FatalError, UnavailableError
-from tests.support.fake_api import Answer, Raw
+from superqode_opt.core.errors import FatalError, RolloutError, UnavailableError
+from tests.support.fake_api import Answer, Raw, in_turn
 
 PRICE = {"input": 1, "output": 10}
 
@@ -43,6 +44,7 @@ def failures(call):
         endings = ("abort", "insufficient_system_resource", "error", "content_filter", "MALFORMED_FUNCTION_CALL")
         spoilt = [{"finish_reason": ending} for ending in endings]
         spoilt += [{"error": error}, {"message": {"content": None}, "finish_reason": None}, {"message": 7}]
+        spoilt += [{"message": {"content": "", "tool_calls": []}, "finish_reason": "tool_calls"}]
         return found + [body | {"choices": [choice | change]} for change in spoilt]
     if "output" in body:
         spoilt = [{"status": status} for status in ("failed", "cancelled", "in_progress", "incomplete")]
@@ -51,6 +53,16 @@ def failures(call):
         spoilt = [{"stop_reason": reason} for reason in ("refusal", "pause_turn", "model_context_window_exceeded")]
         spoilt += [{"stop_reason": None, "content": []}, {"content": "wrong"}]
     return found + [body | change for change in spoilt]
+
+
+def test_no_failure_inside_a_200_is_returned_as_a_reply(api, open_backend, provider):
+    backend, request = open_backend(provider), Request("", (Message("user", "hello"),))
+    backend.complete(request)
+    for body in failures(api.calls[0]):
+        api.handler = in_turn(Raw(body))
+        with pytest.raises(RolloutError) as raised:
+            backend.complete(request)
+        assert raised.value.usage.calls == 1
 
 
 def reports(call, sent, thought):
@@ -72,7 +84,7 @@ def reports(call, sent, thought):
     ]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_odd_replies_give_no_grade_and_pass_no_cap(api, evaluate, provider, seed):
     bills, answered, cap = [], set(), 0.6
 

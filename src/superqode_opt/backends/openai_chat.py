@@ -100,7 +100,8 @@ class OpenAIChat(OpenAIApi):
         calls = tuple(call.parsed(f"call_{len(request.messages)}_{index}") for index, call in enumerate(asked))
         usage = counts.usage(request, text + "".join(call.arguments for call in calls))
         ending = (choice.finish_reason or "").lower()
-        if any(word in ending for word in _UNFINISHED) or not (ending or text or calls):
+        missing = not (text or calls) and ending in ("", "tool_calls")  # A server may fail to parse the model's call.
+        if missing or any(word in ending for word in _UNFINISHED):
             raise self._unfinished(choice.finish_reason, usage)
         if self._was_cut(request, counts.all_input):
             fix = "raise the server's context length (OLLAMA_CONTEXT_LENGTH for Ollama)"
