@@ -11,6 +11,7 @@ from superqode_opt.backends.http_api import NO_KEY, HttpApi, Json
 from superqode_opt.backends.prompt_cache import shared_prefix
 from superqode_opt.backends.replies import strip_reasoning
 from superqode_opt.backends.reply_limits import thinks
+from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.transcript import ToolCall, Transcript
 
 # The API requires a limit. Every model that thinks takes the higher one.
@@ -96,7 +97,19 @@ def _offered(tool: Tool) -> Json:
     return {"name": tool.name, "description": tool.description, "input_schema": json.loads(tool.parameters)}
 
 
+def _attached(file: Attachment) -> Json:
+    source = {"type": "base64", "media_type": file.media_type, "data": file.base64}
+    return {"type": "image" if file.medium == "image" else "document", "source": source}
+
+
 def _sent(message: Message) -> list[Json]:
+    if message.attachments:
+        return [
+            {
+                "role": "user",
+                "content": [*map(_attached, message.attachments), {"type": "text", "text": message.content}],
+            }
+        ]
     blocks = json.loads(message.echo or "[]")
     if not (calls := message.tool_calls):
         return [{"role": message.role, "content": blocks or message.content}]

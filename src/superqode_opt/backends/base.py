@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.transcript import ToolCall, Transcript
 
 AGENT_CLIS = ("claude", "codex", "opencode", "pi")
@@ -42,6 +43,8 @@ class Message:
     """An assistant's calls, each with its result."""
     echo: str = ""
     """The `echo` of the transcript that this message was."""
+    attachments: tuple[Attachment, ...] = field(default=(), repr=False)
+    """A user's images and PDFs. Only models that are known to take them get any."""
 
 
 @dataclass(frozen=True, slots=True)

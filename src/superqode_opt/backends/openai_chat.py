@@ -12,6 +12,7 @@ from superqode_opt.backends.cut_prompts import cut_by_ollama, cut_to_a_context
 from superqode_opt.backends.http_api import Json
 from superqode_opt.backends.openai_api import OpenAIApi, at_openai
 from superqode_opt.backends.replies import strip_reasoning
+from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.transcript import ToolCall, Transcript
 
@@ -132,7 +133,20 @@ def _echo_of(message: Message) -> _Echo:
     return _Echo.model_validate_json(message.echo or "{}")
 
 
+def _attached(file: Attachment) -> Json:
+    if file.medium == "image":
+        return {"type": "image_url", "image_url": {"url": file.url}}
+    return {"type": "file", "file": {"filename": file.name, "file_data": file.url}}
+
+
 def _sent(message: Message) -> list[Json]:
+    if message.attachments:
+        return [
+            {
+                "role": "user",
+                "content": [*map(_attached, message.attachments), {"type": "text", "text": message.content}],
+            }
+        ]
     echo = _echo_of(message)
     said = {"role": message.role, "content": message.content, **echo.reasoning}
     calls = [

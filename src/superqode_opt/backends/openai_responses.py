@@ -11,6 +11,7 @@ from superqode_opt.backends.http_api import Json
 from superqode_opt.backends.openai_api import OpenAIApi
 from superqode_opt.backends.prompt_cache import shared_prefix
 from superqode_opt.backends.replies import strip_reasoning
+from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.transcript import ToolCall, Transcript
 
 
@@ -107,7 +108,16 @@ def _offered(tool: Tool) -> Json:
     }
 
 
+def _attached(file: Attachment) -> Json:
+    if file.medium == "image":
+        return {"type": "input_image", "image_url": file.url, "detail": "auto"}
+    return {"type": "input_file", "filename": file.name, "file_data": file.url}
+
+
 def _sent(message: Message) -> list[Json]:
+    if message.attachments:
+        text = {"type": "input_text", "text": message.content}
+        return [{"role": "user", "content": [*map(_attached, message.attachments), text]}]
     calls = message.tool_calls
     items: list[Any] = json.loads(message.echo or "[]")
     if not items:

@@ -54,9 +54,12 @@ def quote(model: Model, request: Request) -> Quote | None:
     size = sum(len(text.encode(errors="surrogatepass")) for text in texts)
     most_input = size + _MOST_PREAMBLE_TOKENS + _MOST_MARKER_TOKENS * len(texts)  # No token is under a byte.
     most_input += _MOST_TOOL_PREAMBLE_TOKENS * bool(request.tools) + sum(len(turn.echo) for turn in request.messages)
+    attachments = [each for message in request.messages for each in message.attachments]
+    usual_input = size / 4 + 4 * len(texts) + sum(each.typical_tokens for each in attachments)
+    most_input += sum(each.most_tokens for each in attachments)
     most_output = math.inf if request.max_tokens is None else request.max_tokens
     return Quote(
-        expected=cost_of(price, size / 4 + 4 * len(texts), min(most_output, _TYPICAL_REPLY_TOKENS)),
+        expected=cost_of(price, usual_input, min(most_output, _TYPICAL_REPLY_TOKENS)),
         ceiling=cost_of(dearest(price), most_input, most_output),
     )
 

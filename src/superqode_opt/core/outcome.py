@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+from superqode_opt.core.transcript import Utterance
 from superqode_opt.core.usage import Usage
 
 Status = Literal["passed", "failed", "error"]
@@ -35,11 +36,15 @@ class Outcome:
     output: str = ""
     checks: tuple[CheckResult, ...] = ()
     trace: str = ""
-    """A trimmed account of the agent's tool calls, for the proposer."""
+    """A trimmed account of the conversation and the agent's tool calls, for the proposer."""
     usage: Usage = field(default_factory=Usage)
     judge_usage: Usage | None = None
     cut_off: bool = False
     """The reply was graded though the user's own token limit cut it off."""
+    conversation: tuple[Utterance, ...] = ()
+    """Every message, where there are more than a prompt and its reply. Tool calls are trimmed."""
+    skill_loaded: bool | None = None
+    """Whether the agent loaded the skill under test. None where it had no choice, was not meant to, or does not say."""
 
     @property
     def passed(self) -> bool:

@@ -1,6 +1,8 @@
 """What a model or an agent did with one prompt."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Literal
 
 from superqode_opt.core.usage import Usage
@@ -25,6 +27,8 @@ class Utterance:
     content: str
     tool_calls: tuple[ToolCall, ...] = ()
     """Those that the assistant made on its way to this message."""
+    given: bool = False
+    """It is part of the task's history, and was not said in this rollout."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,3 +45,15 @@ class Transcript:
     """The agent was still calling tools at its iteration limit."""
     echo: str = ""
     """JSON that the provider wants back with the results of these tool calls, such as signed reasoning."""
+    conversation: tuple[Utterance, ...] = ()
+    """Every message, where there are more than a prompt and its reply."""
+
+
+def labelled(conversation: Sequence[Utterance]) -> Iterator[tuple[str, Utterance]]:
+    """Each message with its speaker. Replies are numbered as the checks of `expect` count them."""
+    replies = count(1)
+    for each in conversation:
+        if each.given:
+            yield f"Earlier, the {each.role}", each
+        else:
+            yield "User" if each.role == "user" else f"Reply {next(replies)}", each

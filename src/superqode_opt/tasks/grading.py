@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from superqode_opt.core.errors import BudgetError, CancelledError, FatalError, RolloutError
 from superqode_opt.core.outcome import CheckResult, Outcome
 from superqode_opt.core.text import listing, one_line, trim
+from superqode_opt.core.transcript import ToolCall, Utterance, labelled
 from superqode_opt.tasks.check_ids import check_ids
 from superqode_opt.tasks.judge_check import Judged, exhibit_of
 from superqode_opt.tasks.task import Attempt, Check, Mark, ResultWithOutput, Task
@@ -52,6 +53,7 @@ def grade_all_but_statements(
 def _graded(task: Task, attempt: Attempt, places: Sequence[int], earlier: Mapping[int, CheckResult]) -> Outcome:
     transcript, marked = attempt.transcript, task.marked_checks
     blank = Outcome(task.id, "error", 0.0, "", transcript.reply, trace=trace_of(attempt), usage=transcript.usage)
+    blank = replace(blank, conversation=tuple(map(_for_the_record, transcript.conversation)))
     try:
         results = [earlier.get(place) or _at_the_end(*marked[place], attempt) for place in places]
     except RolloutError as error:
@@ -115,14 +117,23 @@ def _reason(result: CheckResult) -> str:
 
 
 def trace_of(attempt: Attempt) -> str:
-    """A line for each tool call, and one for the files that changed."""
-    calls = attempt.transcript.tool_calls
-    lines = [
-        f"{call.name} {one_line(call.arguments, 200)} -> {trim(' '.join(call.result.split()), 200)}" for call in calls
-    ]
+    """A line for each message of a conversation and each tool call, and one for the files that changed."""
+    transcript = attempt.transcript
+    lines = [] if transcript.conversation else list(map(_call_line, transcript.tool_calls))
+    for speaker, said in labelled(transcript.conversation):
+        lines += [*map(_call_line, said.tool_calls), f"{speaker}: {trim(' '.join(said.content.split()), 600)}"]
     if attempt.changes:
         lines.append(f"Files: {listing([f'{change.path} ({change.status})' for change in attempt.changes])}")
     return trim("\n".join(lines), _TRACE_CHARACTERS)
+
+
+def _call_line(call: ToolCall) -> str:
+    return f"{call.name} {one_line(call.arguments, 200)} -> {trim(' '.join(call.result.split()), 200)}"
+
+
+def _for_the_record(said: Utterance) -> Utterance:
+    calls = (ToolCall(c.name, trim(c.arguments, 500), trim(c.result, 500), refused=c.refused) for c in said.tool_calls)
+    return replace(said, tool_calls=tuple(calls))
 
 
 def _run(check: Check, attempt: Attempt) -> CheckResult:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from superqode_opt.core.errors import RolloutError
@@ -12,7 +12,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.policy import tool_kind
 from superqode_opt.core.text import one_line, plural, trim
-from superqode_opt.core.transcript import ToolCall, Transcript
+from superqode_opt.core.transcript import ToolCall, Transcript, labelled
 from superqode_opt.tasks.task import Attempt, ResultWithOutput, Task
 
 MAX_EXHIBIT_BYTES = 80_000
@@ -60,12 +60,21 @@ class Judged:
 
 
 def statements_of(task: Task) -> list[Judged]:
-    return [check for check in task.checks if isinstance(check, Judged)]
+    """A statement under `expect` says which part of the conversation it is about."""
+    return [
+        check
+        if mark.turn is None
+        else replace(check, statement=f"Up to and in reply {mark.turn + 1}: {check.statement}")
+        for check, mark in task.marked_checks
+        if isinstance(check, Judged)
+    ]
 
 
 def exhibit_of(attempt: Attempt) -> str:
     """The work, with nothing of the artifact: the judge cannot tell which side it grades."""
     parts = [f"The final reply:\n{trim(attempt.transcript.reply, _REPLY_CHARACTERS) or '(empty)'}"]
+    if attempt.transcript.conversation:
+        parts.insert(0, _conversation(attempt.transcript))
     if calls := "\n".join(map(_call_line, attempt.transcript.tool_calls)):
         parts.append(f"The tool calls:\n{trim(calls, _CALLS_CHARACTERS)}")
     for change in attempt.changes:
@@ -76,6 +85,15 @@ def exhibit_of(attempt: Attempt) -> str:
         limit = limit * 3 // 4
         exhibit = trim(whole, limit)
     return exhibit
+
+
+def _conversation(transcript: Transcript) -> str:
+    lines = ["The conversation, in which only the numbered replies are the assistant's work:"]
+    room = _REPLY_CHARACTERS // len(transcript.conversation)
+    for speaker, said in labelled(transcript.conversation):
+        called = f" (after calling {', '.join(call.name for call in said.tool_calls)})" if said.tool_calls else ""
+        lines.append(f"{speaker}{called}:\n{trim(said.content, max(room, 200))}")
+    return "\n\n".join(lines)
 
 
 def _call_line(call: ToolCall) -> str:
