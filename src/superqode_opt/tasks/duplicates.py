@@ -37,6 +37,21 @@ def duplicate_pairs(tasks: Sequence[Task]) -> Iterator[tuple[Task, Task]]:
         yield from ((task, twin) for task in groups[later] for twin in groups[earlier])
 
 
+def twins(tasks: Sequence[Task]) -> dict[str, str]:
+    """For each task that asks just what another does, the id of the first of them, with the held-in ones first.
+
+    Case, spacing and punctuation aside. Near repeats are left out: a template's tasks may well be told apart by a word.
+    """
+    firsts: dict[object, str] = {}
+    found = {}
+    for task in sorted(tasks, key=lambda task: task.split == "held-out"):
+        conversation = repr((task.history, task.turns, task.user, task.tools))
+        first = firsts.setdefault((" ".join(_words(task)), conversation, *sorted(task.files.items())), task.id)
+        if first != task.id:
+            found[task.id] = first
+    return found
+
+
 def _near_pairs(tasks: Sequence[Task]) -> Iterator[tuple[int, int]]:
     phrases = [_phrases(task) for task in tasks]
     owners = Counter(chain.from_iterable(phrases))
