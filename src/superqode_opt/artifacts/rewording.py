@@ -13,7 +13,6 @@ from superqode_opt.artifacts.document import has_open_keep_region, split_frontma
 _NOUNS = ("guidance", "guide", "advice", "briefing", "material", "text", "section", "document")
 _OPENINGS = ("The {} follows.", "Here is the {}.", "The {} starts here.", "This is the {}.")
 _CLOSINGS = ("That is the {}.", "End of the {}.", "The {} ends here.", "That was the {}.")
-_LINES = tuple(product(_NOUNS, (*_OPENINGS, *_CLOSINGS)))
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
 _STRIDE = 13
 """Shares no factor with the number of lines, so a series goes through them all before it repeats."""
@@ -24,12 +23,10 @@ def reworded(text: str, seed: str, number: int) -> str:
     head, body = split_frontmatter(text)
     if not body.strip():
         return text
-    rounds, at = divmod(number, len(_LINES))
-    noun, template = _LINES[(zlib.crc32(seed.encode(errors="replace")) + at * _STRIDE) % len(_LINES)]
+    left_open = has_open_keep_region(body) or len(_FENCE.findall(body)) % 2
+    lines = list(product(_NOUNS, _OPENINGS if left_open else (*_OPENINGS, *_CLOSINGS)))
+    rounds, at = divmod(number, len(lines))
+    noun, template = lines[(zlib.crc32(seed.encode(errors="replace")) + at * _STRIDE) % len(lines)]
     end = "\r\n" if "\r\n" in text else "\n"
     line, gap = template.format(noun), end * (2 + rounds)
-    if template in _OPENINGS:
-        return f"{head}{line}{gap}{body}"
-    if has_open_keep_region(body) or len(_FENCE.findall(body)) % 2:
-        return f"{head}{_OPENINGS[_CLOSINGS.index(template)].format(noun)}{gap}{end}{body}"
-    return f"{text}{gap}{line}{end}"
+    return f"{head}{line}{gap}{body}" if template in _OPENINGS else f"{text}{gap}{line}{end}"
