@@ -71,7 +71,7 @@ class Drafts:
         return self._count - len(self.kept)
 
     def take(self, reply: str) -> None:
-        items = _items(reply)
+        items = objects_with("prompt", reply)
         unreadable = max(len(_PROMPT_KEY.findall(reply)) - len(items), not items)
         self.dropped += [Dropped("invalid", "", "it is not JSON of the form asked for, or was cut off")] * unreadable
         sound = [draft for item in items if (draft := self._sound(item))]
@@ -170,8 +170,8 @@ def _trigger(item: dict[str, Any]) -> dict[str, Any]:
     return {"prompt": item["prompt"], "checks": [{"skill_used": wanted == "true"}]}
 
 
-def _items(reply: str) -> list[dict[str, Any]]:
-    """Each object with a prompt is read alone, so one broken task, a fence or a cut-off end loses no other."""
+def objects_with(key: str, reply: str) -> list[dict[str, Any]]:
+    """Each object with that key is read alone, so one broken task, a fence or a cut-off end loses no other."""
     decoder, items, position = json.JSONDecoder(strict=False), [], 0
     while start := _OBJECT.search(reply, position):
         position = start.end()
@@ -181,7 +181,7 @@ def _items(reply: str) -> list[dict[str, Any]]:
             continue
         except RecursionError:
             break
-        if "prompt" in item:
+        if key in item:
             items.append(item)
             position = end
     return items

@@ -69,7 +69,7 @@ def show_drafted(result: "Drafted", as_json: bool) -> None:
     if as_json:
         print_json(result)
     else:
-        _show_tasks(result)
+        show_tasks(result)
     for error in result.errors:
         say(f"Error: {error}", err=True)
     if result.next_command and not as_json:
@@ -77,7 +77,7 @@ def show_drafted(result: "Drafted", as_json: bool) -> None:
         show_next(lead, result.next_command)
 
 
-def _show_tasks(result: "Drafted") -> None:
+def show_tasks(result: "Drafted") -> None:
     if result.dropped:
         say(f"\nDropped {plural(len(result.dropped), 'draft')}:", bold=True)
         lines = dict.fromkeys(

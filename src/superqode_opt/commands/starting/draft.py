@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +25,7 @@ from superqode_opt.tasks.appending import as_yaml, with_tasks
 from superqode_opt.tasks.drafts import Drafts, Dropped
 from superqode_opt.tasks.splits import hashed_split
 
+STOPPED = "Stopped."
 _ANGLES = (
     "everyday requests that between them touch each part of the skill",
     "edge cases: unusual, incomplete or conflicting input",
@@ -54,20 +55,30 @@ class Drafted:
 
 def draft(plan: DraftPlan, progressed: Callable[[int], None]) -> Drafted:
     """`progressed` is told how many tasks there are before each call."""
+    drafts = Drafts(plan.options.count, plan.existing, plan.file_checks, plan.kinds)
+
+    def prompts() -> Iterator[str]:
+        for number in range(plan.most_calls):
+            if drafts.missing:
+                yield _prompt(plan, drafts, number)
+
+    return draft_from(prompts(), plan, drafts, progressed)
+
+
+def draft_from(prompts: Iterable[str], plan: DraftPlan, drafts: Drafts, progressed: Callable[[int], None]) -> Drafted:
+    """Ask each prompt under the caps, give its reply to `drafts`, and write what they keep."""
     options, errors = plan.options, []
-    drafts = Drafts(options.count, plan.existing, plan.file_checks, plan.kinds)
     with (
         closing(connect(plan.model, timeout=options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend,
         evaluating(Variants({}), {}, options, Monitor()) as evaluator,
     ):
         advisor = MeteredModel(plan.model, backend, evaluator, role="drafting model")
         try:
-            for number in range(plan.most_calls):
-                if drafts.missing:
-                    progressed(len(drafts.kept))
-                    drafts.take(advisor.ask(_prompt(plan, drafts, number)).reply)
+            for prompt in prompts:
+                progressed(len(drafts.kept))
+                drafts.take(advisor.ask(prompt).reply)
         except (SuperqodeOptError, KeyboardInterrupt) as error:
-            errors.append(str(error) or "Stopped.")
+            errors.append(str(error) or STOPPED)
     if not drafts.kept and not errors:
         errors.append(f"{plan.model} drafted no sound task. Give --reflection-lm a stronger model, or an agent CLI.")
     try:
