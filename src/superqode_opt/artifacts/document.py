@@ -49,6 +49,12 @@ def read_frontmatter(text: str) -> Frontmatter:
     return Frontmatter(fields.get("name", "").strip(), fields.get("description", "").strip(), problem)
 
 
+def is_manual_only(text: str) -> bool:
+    """Whether only a user may load the skill, by its name."""
+    entry = find_entry(split_frontmatter(text)[0], "disable-model-invocation")
+    return bool(entry and re.match(r"""\s*["']?(true|yes|on)\b""", entry[1], re.IGNORECASE))
+
+
 def frontmatter_oddities(text: str, folder: str | None) -> Iterator[str]:
     """What some agent or validator would refuse or misread. `folder` is the name that the skill is installed under."""
     front = read_frontmatter(text)

@@ -8,11 +8,12 @@ from typing import Literal
 
 from superqode_opt.core.errors import InputError
 
-Extra = Literal["dask", "embedded", "metaharness"]
+Extra = Literal["dask", "embedded", "mcp", "metaharness"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "dask": ("distributed",),
     "embedded": ("torch", "transformers"),
+    "mcp": ("mcp",),
     "metaharness": ("metaharness",),
 }
 

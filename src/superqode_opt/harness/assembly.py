@@ -17,8 +17,9 @@ from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.prompts import Briefing, read_briefing
 from superqode_opt.harness.routing import choose_agent_model, choose_model
 from superqode_opt.harness.runtimes.base import Runtime
-from superqode_opt.harness.runtimes.builtin import DEFAULT_ITERATIONS, BuiltInAgent
+from superqode_opt.harness.runtimes.builtin import BuiltInAgent
 from superqode_opt.harness.runtimes.chat import Chat
+from superqode_opt.harness.runtimes.model_loop import DEFAULT_ITERATIONS
 from superqode_opt.harness.runtimes.programs import AgentCliRuntime, CommandRuntime
 from superqode_opt.harness.runtimes.tools import PERMISSIONS, granted_tools
 from superqode_opt.harness.runtimes.workflow import Workflow

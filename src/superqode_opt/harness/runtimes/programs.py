@@ -2,21 +2,26 @@
 
 import os
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from superqode_opt.backends.agents.base import AgentRequest
+from superqode_opt.backends.agents.base import AgentRequest, Thread
 from superqode_opt.backends.agents.failures import scrub, secrets_of
 from superqode_opt.backends.agents.registry import AGENTS
 from superqode_opt.backends.base import Model
 from superqode_opt.backends.reply_limits import gradable
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, RolloutError
 from superqode_opt.core.files import digest
+from superqode_opt.core.names import safe_name
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.harness.runtimes.agent_tools import AgentTools
 from superqode_opt.harness.runtimes.base import Assignment
+from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.sandbox.process import run_process
 
 
@@ -30,7 +35,7 @@ class _Program:
     def open(self) -> None:
         self._closed = False
 
-    def quote(self, assignment: Assignment) -> Quote | None:
+    def quote(self, assignment: Assignment, dialogue: Dialogue | None = None) -> Quote | None:
         return None
 
     def close(self) -> None:
@@ -46,31 +51,47 @@ class AgentCliRuntime(_Program):
     model: Model
     tools: tuple[str, ...] | None
     max_iterations: int | None
+    servers: tuple[McpServer, ...] = field(default=(), repr=False)
 
     @property
     def fingerprint(self) -> str:
-        return digest(repr(self))
+        return digest(repr(self), *(server.fingerprint for server in self.servers))
 
     def open(self) -> None:
         super().open()
         AGENTS[self.model.provider].require()
+        for server in self.servers:
+            server.require()
 
-    def run(self, assignment: Assignment) -> Transcript:
+    def run(self, assignment: Assignment, dialogue: Dialogue | None = None) -> Transcript:
+        dialogue = dialogue or Dialogue()
         self._require_open()
-        policy = assignment.site.policy
+        policy, name = assignment.site.policy, assignment.skill_name
+        thread, tools = dialogue.kept.state_of(self, lambda: self._begin(assignment, dialogue))
         request = AgentRequest(
-            prompt=assignment.prompt,
+            prompt=assignment.prompt if thread.usage.calls else dialogue.quoting_history(assignment.prompt),
             workspace=assignment.site.workspace,
             system=self.system,
             model=self.model.name or None,
             policy=Policy(policy.sandbox) if self.tools == () else policy,
             tools=self.tools or (),
-            skill=assignment.skill_name,
+            skill=name,
             timeout=assignment.seconds_left(),
             max_iterations=self.max_iterations,
             stop_when_used=assignment.stop_when_used,
+            invoked=safe_name(name) if name and dialogue.invoked else None,
+            thread=thread if dialogue.most_replies > 1 else None,
+            servers=tools.commands,
         )
-        return gradable(AGENTS[self.model.provider].run(request), None, "Raise the limit in the agent's own settings.")
+        reply = AGENTS[self.model.provider].run(request)
+        tools.require_listed(reply.usage)
+        reply = replace(reply, tool_calls=tuple(map(tools.renamed, reply.tool_calls)))
+        return gradable(reply, None, "Raise the limit in the agent's own settings.")
+
+    def _begin(self, assignment: Assignment, dialogue: Dialogue) -> tuple[Thread, AgentTools]:
+        folder = Path(dialogue.kept.enter_context(TemporaryDirectory(prefix="superqode-opt-agent-")))
+        workspace = assignment.site.workspace
+        return Thread(folder), AgentTools(self.model.provider, folder, workspace, self.servers, dialogue.stubs)
 
 
 @dataclass
@@ -92,7 +113,8 @@ class CommandRuntime(_Program):
         if not shutil.which(self.root / program if os.sep in program else program):
             raise InputError(f"runtime.config.command: {program} is not a program. Check its path, and chmod +x it.")
 
-    def run(self, assignment: Assignment) -> Transcript:
+    def run(self, assignment: Assignment, dialogue: Dialogue | None = None) -> Transcript:
+        dialogue = dialogue or Dialogue()
         self._require_open()
         workspace, program = assignment.site.workspace, self.command[0]
         args = [str(self.root / program) if os.sep in program else program]
@@ -101,8 +123,9 @@ class CommandRuntime(_Program):
             for word in self.command[1:]
         ]
         env, timeout = self._environment(assignment), assignment.seconds_left()
+        prompt = dialogue.quoting_history(assignment.prompt)
         try:
-            ran = run_process(args, cwd=workspace, env=env, stdin=assignment.prompt, timeout=timeout)
+            ran = run_process(args, cwd=workspace, env=env, stdin=prompt, timeout=timeout)
         except OSError as error:
             raise FatalError(f"{program} cannot be started: {error.strerror}.") from None
         keys = secrets_of(env)  # The command has the user's environment, and what it prints goes into records.

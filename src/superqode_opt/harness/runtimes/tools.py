@@ -4,11 +4,13 @@ import json
 import os
 import shlex
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
+from superqode_opt.artifacts.document import is_manual_only
 from superqode_opt.artifacts.skill import skill_body
 from superqode_opt.backends.base import Tool
 from superqode_opt.core.files import MEGABYTE
@@ -19,11 +21,13 @@ from superqode_opt.harness.runtimes.base import Assignment, Installed
 from superqode_opt.sandbox.changes import inside, is_clutter
 from superqode_opt.sandbox.copying import walk
 from superqode_opt.sandbox.shell import MAX_COMMAND_BYTES
+from superqode_opt.tasks.conversation import Stub
 from superqode_opt.tasks.workspace_checks import same_skill
 
 COMMAND_SECONDS = 120.0
 _SEARCH_SECONDS = 5.0
 _RESULT_CHARACTERS = 12_000
+_EXTRA_RESULT_CHARACTERS = 40_000
 _MOST_FILE_BYTES = 5 * MEGABYTE
 _OPERATORS = {";", "&", "&&", "|", "||", "<", ">", ">>", "2>&1"}
 
@@ -54,6 +58,14 @@ PERMISSIONS = {
 """The key of `execution_policy` that each tool needs."""
 
 
+Offered = tuple[Tool, Callable[[dict[str, Any]], str]]
+"""A stub or a tool of an MCP server, with what answers its calls."""
+
+
+def stub_tool(stub: Stub) -> Offered:
+    return Tool(stub.name, stub.description, stub.parameters), lambda _: stub.result
+
+
 def granted_tools(policy: Policy, listed: Sequence[str] | None) -> tuple[str, ...]:
     """Those that the policy allows, and that the spec lists if it lists any."""
     allowed = (name for name, key in PERMISSIONS.items() if getattr(policy, key))
@@ -67,10 +79,17 @@ class _RefusedError(Exception):
 class Toolbox:
     """The tools of one agent in one rollout."""
 
-    def __init__(self, assignment: Assignment, names: tuple[str, ...]) -> None:
-        self._assignment, self._names = assignment, names
-        self._workspace = assignment.site.workspace
+    def __init__(self, assignment: Assignment, names: tuple[str, ...], extra: Iterable[Offered] = ()) -> None:
+        """One of `extra` takes the place of a built-in tool of its name."""
+        self._assignment = assignment
+        self._extra = {tool.name: (tool, answer) for tool, answer in extra}
+        own = (TOOLS[name] for name in names if name not in self._extra)
+        self.tools = (*own, *(tool for tool, _ in self._extra.values()))
         self.skills_used: tuple[str, ...] = ()
+
+    @property
+    def _workspace(self) -> Path:
+        return self._assignment.site.workspace
 
     @property
     def has_answer(self) -> bool:
@@ -86,9 +105,13 @@ class Toolbox:
             return replace(call, result=f"Error: {error}", refused=True)
 
     def _call(self, call: ToolCall) -> str:
-        if call.name not in self._names:
-            raise _RefusedError(f"there is no such tool. Use one of: {', '.join(self._names)}.")
+        if call.name not in (names := [tool.name for tool in self.tools]):
+            raise _RefusedError(f"there is no such tool. Use one of: {', '.join(names)}.")
         try:
+            if call.name in self._extra:
+                if not isinstance(arguments := json.loads(call.arguments), dict):
+                    raise ValueError("the call's input must be a JSON object.")
+                return trim(self._extra[call.name][1](arguments), _EXTRA_RESULT_CHARACTERS)
             result: str = getattr(self, f"_{call.name}")(**_arguments(call))
         except OSError as error:
             return f"Error: {error.strerror}."
@@ -123,7 +146,7 @@ class Toolbox:
             if not entry.is_dir(follow_symlinks=False):
                 yield os.path.relpath(entry.path, self._workspace)
 
-    def _note_skill(self, name: str) -> None:
+    def note_skill(self, name: str) -> None:
         self.skills_used = tuple(dict.fromkeys((*self.skills_used, name)))
 
     def _read_file(self, path: str, offset: str = "1") -> str:
@@ -131,7 +154,7 @@ class Toolbox:
         text = self._text(path).split("\n", first - 1)[-1]
         for each in self._assignment.skills:
             if each.file == self._path(path):
-                self._note_skill(each.skill.name)
+                self.note_skill(each.skill.name)
         if len(text) <= _RESULT_CHARACTERS:
             return text
         shown = text[: _RESULT_CHARACTERS - 100]
@@ -190,16 +213,20 @@ class Toolbox:
         self._assignment.seconds_left()
         for each in self._assignment.skills:
             if _shows(each, command, ran.stdout):
-                self._note_skill(each.skill.name)
+                self.note_skill(each.skill.name)
         return ran.stdout + (f"\n[ended after {COMMAND_SECONDS:g} s]" if ran.timed_out else f"\n[exit {ran.code}]")
 
     def _load_skill(self, name: str) -> str:
         for each in self._assignment.skills:
-            if same_skill(each.skill.name, name):
-                self._note_skill(each.skill.name)
-                folder = each.file.parent.relative_to(self._workspace)
-                return f"{skill_body(each.skill.text)}\n[This skill's files are in {folder}]"
+            if same_skill(each.skill.name, name) and not is_manual_only(each.skill.text):
+                self.note_skill(each.skill.name)
+                return instructions_of(each, self._assignment)
         raise ValueError("no listed skill has that name.")
+
+
+def instructions_of(installed: Installed, assignment: Assignment) -> str:
+    folder = installed.file.parent.relative_to(assignment.shell.workspace if assignment.shell else "")
+    return f"{skill_body(installed.skill.text)}\n[This skill's files are in {folder}]"
 
 
 def _shows(installed: Installed, command: str, output: str) -> bool:
