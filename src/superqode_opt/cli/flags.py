@@ -96,7 +96,7 @@ class _Value(click.types.StringParamType):
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
         if self._setting.kind is Path:
-            is_file = self._setting.declared.path == "file"
+            is_file = self._setting.declared.path.startswith("file")
             return click.Path(file_okay=is_file, dir_okay=not is_file).shell_complete(ctx, param, incomplete)
         return click.Choice(self._setting.choices, case_sensitive=False).shell_complete(ctx, param, incomplete)
 
@@ -125,7 +125,7 @@ def _metavar(setting: Setting) -> str:
     if setting.choices:
         return f"[{'|'.join(setting.choices)}]"
     if setting.kind is Path:
-        return "FILE" if setting.declared.path == "file" else "DIR"
+        return {"file": "FILE", "file or folder": "PATH"}.get(setting.declared.path, "DIR")
     return "TEXT" if setting.kind is str else "N"
 
 

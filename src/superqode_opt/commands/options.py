@@ -136,7 +136,9 @@ class DraftOptions(RunOptions):
     count: int = setting(30, "How many tasks to add.", least=1, most=1000)
     focus: str | None = setting(None, "What to test, such as a rule that the skill does not state yet.")
     triggers: bool = setting(False, "Draft queries that should load the skill, and near misses that should not.")
-    tasks: Path | None = setting(None, "Existing tasks, not to be repeated.", shown="the skill's evals")
+    tasks: Path | None = like(
+        RunOptions, "tasks", help="Existing tasks, not to be repeated.", shown="the skill's evals"
+    )
     output: Path | None = setting(None, "The file to create or add to.", shown="a YAML --tasks, or tasks/SKILL.yaml")
     harness: Path | None = like(OptimizeSkillOptions, "harness")
     reflection_lm: str | None = like(SearchOptions, "reflection_lm", help="The model or agent that drafts.")

@@ -34,7 +34,7 @@ class Declaration(NamedTuple):
     least: float | None = None
     above: float | None = None
     most: float | None = None
-    path: Literal["file", "folder", "new folder"] = "file"
+    path: Literal["file", "folder", "new folder", "file or folder"] = "file"
     flags: tuple[str, ...] = ()
     """Its names on the command line, where the field's name is not the only one."""
     argument: bool = False
@@ -122,13 +122,13 @@ class Setting:
         return number
 
     def _path(self, text: str) -> Path:
-        is_file = self.declared.path == "file"
+        is_file = self.declared.path.startswith("file")
         named = f"{'File' if is_file else 'Directory'} {text!r}"
         # os.path, since Path("") is the current folder and Path.exists can raise.
         if not os.path.exists(text):  # noqa: PTH110
             if self.declared.path == "folder":
                 raise ValueError(f"{named} does not exist.")
-        elif Path(text).is_dir() == is_file:
+        elif Path(text).is_dir() == is_file and self.declared.path != "file or folder":
             raise ValueError(f"{named} is a {'directory' if is_file else 'file'}.")
         elif not os.access(text, os.R_OK):
             raise ValueError(f"{named} is not readable.")

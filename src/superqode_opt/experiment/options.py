@@ -14,8 +14,9 @@ SplitChoice = Literal["all", "held-in", "held-out"]
 class RunOptions(HarnessOptions):
     tasks: Path | None = setting(
         None,
-        "The task file: YAML, JSON, JSON Lines, CSV or evals.json.",
+        "The task file: YAML, JSON, JSON Lines, CSV, or another tool's evals.",
         shown="tasks/SKILL.yaml, or the skill's evals.json",
+        path="file or folder",
     )
     live: bool = setting(False, "Call the model. Without it, check the inputs and print the plan.")
     repeats: int = setting(1, "Samples of each task.", least=1)

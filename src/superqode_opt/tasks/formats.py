@@ -9,14 +9,13 @@ from pathlib import Path
 
 from superqode_opt.core.documents import parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.scalars import fold
-from superqode_opt.tasks.evals import imported
+from superqode_opt.tasks.importers import imported
+from superqode_opt.tasks.importers.plugin_eval import suite
+from superqode_opt.tasks.importers.promptfoo import files as promptfoo_files
 from superqode_opt.tasks.schema import MAX_TASKS
-from superqode_opt.tasks.source import Source, too_many_tasks
+from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source, read_plain, too_many_tasks
 from superqode_opt.tasks.tables import read_table
-
-MAX_BYTES = 50 * MEGABYTE
 
 _FILLER = r"(?:[ \t]*+(?:#.*+|---[ \t]*+)?\n)*+"
 _YAML_LIST = re.compile(rf"""(?:\A|^["']?tasks["']? *:.*\n){_FILLER}( *)-\s""", re.MULTILINE | re.IGNORECASE)
@@ -26,10 +25,17 @@ _FILLED_LINE = re.compile(r"\S.*")
 
 
 def read_source(path: Path) -> Source:
-    text = read_text(path, MAX_BYTES).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if suite.recognises(path):
+        return suite.read(path)
+    source = _parse(path)
+    return imported(source, _parse) or _without_nulls(source)
+
+
+def _parse(path: Path) -> Source:
+    text = read_plain(path)
     if text.startswith("```"):
         raise InputError.at(path, "line 1", "is a Markdown code fence. Remove the first and the last line.")
-    return imported(_READERS.get(path.suffix.lower(), _read_yaml)(text, path))
+    return _READERS.get(path.suffix.lower(), _read_yaml)(text, path)
 
 
 def _read_yaml(text: str, path: Path) -> Source:
@@ -45,13 +51,19 @@ def _read_yaml(text: str, path: Path) -> Source:
 def _read_json(text: str, path: Path) -> Source:
     _count_json_tasks(text, path)
     data = parse_json(text, path) if text and not text.isspace() else None
-    for tasks in [value for key, value in data.items() if fold(key) == "tasks"] if isinstance(data, dict) else [data]:
-        _drop_nulls(tasks)
     return Source(path, data, text)
 
 
-def _drop_nulls(tasks: object) -> None:
+def _without_nulls(source: Source) -> Source:
     """In JSON, where text has quotes, a null field is simply absent."""
+    data = source.data
+    if source.path.suffix.lower() in JSON_SUFFIXES:
+        for tasks in [data[key] for key in data if fold(key) == "tasks"] if isinstance(data, dict) else [data]:
+            _drop_nulls(tasks)
+    return source
+
+
+def _drop_nulls(tasks: object) -> None:
     for task in tasks if isinstance(tasks, list) else ():
         if isinstance(task, dict) and None in task.values():
             for key in [key for key, value in task.items() if value is None]:
@@ -74,15 +86,18 @@ def _read_json_lines(text: str, path: Path) -> Source:
     if text.startswith(("[", "{\n")):
         raise InputError.at(path, "line 1", "starts one JSON document, not a task for each line. Name the file .json.")
     _refuse_excess(_FILLED_LINE.finditer(text), MAX_TASKS, path)
-    tasks, lines = [], []
+    tasks, origins = [], []
     line, position = 1, 0
     for match in _FILLED_LINE.finditer(text):
         line += text.count("\n", position, match.start())
         position = match.end()
         tasks.append(parse_json(match[0], path, f"line {line}"))
-        lines.append(line)
-    _drop_nulls(tasks)
-    return Source(path, tasks, lines=lines)
+        origins.append(Origin(path, line=line))
+    return Source(path, tasks, origins=origins)
+
+
+def _read_csv(text: str, path: Path) -> Source:
+    return promptfoo_files.read_csv(text, path) if promptfoo_files.is_csv(text) else read_table(text, path)
 
 
 def _refuse_excess(matches: Iterator[re.Match[str]], limit: int, path: Path) -> None:
@@ -94,6 +109,6 @@ _READERS: dict[str, Callable[[str, Path], Source]] = {
     ".json": _read_json,
     ".jsonl": _read_json_lines,
     ".ndjson": _read_json_lines,
-    ".csv": read_table,
-    ".tsv": read_table,
+    ".csv": _read_csv,
+    ".tsv": _read_csv,
 }

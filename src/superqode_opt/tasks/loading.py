@@ -41,7 +41,7 @@ _UNMARKED = Mark()
 
 
 def load_tasks(path: Path, *, heldout_fraction: float | None = None) -> TaskFile:
-    """Read YAML, JSON, JSON Lines, CSV, evals or a trigger set. `heldout_fraction` applies where no split is named."""
+    """Read YAML, JSON, JSON Lines, CSV or another tool's evals. `heldout_fraction` applies where no split is named."""
     fraction = splits.DEFAULT_HELDOUT_FRACTION if heldout_fraction is None else heldout_fraction
     if not 0 <= fraction < 1:
         raise InputError(f"heldout_fraction is {fraction:g}. Use a share from 0 up to 1, such as 0.3.")
@@ -73,7 +73,7 @@ def _task_file(source: Source, heldout_fraction: float) -> TaskFile:
     )
     return TaskFile(
         path=source.path,
-        tasks=withholding(tasks, source.path),
+        tasks=withholding(tasks, source.path, source.parts),
         fingerprint=_fingerprint(tasks),
         variants=tuple(source.path.parent / variant.spec for variant in document.variants),
         warnings=tuple(map(printable, warnings)),
@@ -85,13 +85,13 @@ def build_task(entry: dict[str, Any]) -> Task:
     return _TaskBuilder(Path(), []).build_all([entry])[0]
 
 
-def withholding(tasks: list[Task], task_file: Path) -> tuple[Task, ...]:
+def withholding(tasks: list[Task], task_file: Path, parts: tuple[Path, ...] = ()) -> tuple[Task, ...]:
     """The tasks, each knowing what its workspace must not hold."""
     answers = {source for task in tasks for check in task.checks for source in own_files(check).values()}
     inputs: dict[Split, set[Path]] = {"held-in": set(), "held-out": set()}
     for task in tasks:
         inputs[task.split].update(task.files.values())
-    always, unseen = _real({task_file, *answers}), _real(inputs["held-out"]) - _real(inputs["held-in"])
+    always, unseen = _real({task_file, *parts, *answers}), _real(inputs["held-out"]) - _real(inputs["held-in"])
     withheld = {
         "held-in": Withheld(task_file.resolve(), always | unseen, always | unseen),
         "held-out": Withheld(task_file.resolve(), always, always | unseen),

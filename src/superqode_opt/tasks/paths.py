@@ -27,6 +27,6 @@ def placed_file(name: str, source: str, folder: Path, earlier: Mapping[str, obje
 
 def tasks_beside(skill_file: Path, *, triggers: bool = False) -> Path | None:
     """The evals, or the trigger set, in the skill's folder."""
-    names = _TRIGGER_FILES if triggers else ("evals.json",)
+    names = _TRIGGER_FILES if triggers else ("evals.json", "test-prompts.json")
     places = (skill_file.parent / folder / name for folder in ("evals", ".") for name in names)
     return next((path for path in places if path.is_file()), None)

@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, zip_longest
@@ -17,7 +17,7 @@ from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, one_line, printable
 from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, kind_names
 from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry
-from superqode_opt.tasks.source import Source, too_many_tasks
+from superqode_opt.tasks.source import Origin, Source, too_many_tasks
 
 MAX_TITLE_ROWS = 30
 _DELIMITERS = ",;\t|"
@@ -30,7 +30,7 @@ Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True, slots=True)
-class _Header:
+class Header:
     line: int
     cells: list[str]
     delimiter: str
@@ -42,17 +42,27 @@ class _Header:
 
 
 def read_table(text: str, path: Path) -> Source:
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
     kinds = kind_names()
     known = [*TaskEntry.model_fields, *kinds, *COMMON_OPTIONS]
-    header = _find_header(text, path, known)
+
+    def named(cells: list[str]) -> tuple[int, ...]:
+        names = {_name(cell) for cell in cells}
+        return "prompt" in names, len(names.intersection(known))
+
+    header = find_header(text, path, named)
     columns = _columns(header, path, known, repeatable=[*kinds, "expect_contains"])
+    rows = rows_under(header, text, path)
+    tasks = [_task(row, columns, kinds, path) for row in rows]
+    origins = [Origin(path, line=line) for line, _ in rows]
+    return Source(path, tasks, origins=origins, warnings=_padding_warnings(rows, columns))
+
+
+def rows_under(header: Header, text: str, path: Path) -> list[Row]:
     body = (row for row in _rows(text, path, header.delimiter, header.spaced) if row[0] > header.line)
     rows = list(islice((row for row in body if row[1] != header.cells), MAX_TASKS + 1))
     if len(rows) > MAX_TASKS:
         raise too_many_tasks(path)
-    tasks = [_task(row, columns, kinds, path) for row in rows]
-    return Source(path, tasks, lines=[line for line, _ in rows], warnings=_padding_warnings(rows, columns))
+    return rows
 
 
 def _rows(text: str, path: Path, delimiter: str, spaced: bool = False, strict: bool = True) -> Iterator[Row]:
@@ -74,27 +84,23 @@ def _name(cell: str) -> str:
     return fold(cell.strip().strip('"'))
 
 
-def _find_header(text: str, path: Path, known: Collection[str]) -> _Header:
-    """The early row, under any delimiter, that names the most columns."""
+def find_header(text: str, path: Path, merit: Callable[[list[str]], tuple[int, ...]]) -> Header:
+    """The early row, under any delimiter, whose cells have the most merit."""
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
     stated = _SEPARATOR_LINE.match(text)
     top = text[:100_000]
     candidates = [
-        _Header(line, cells, delimiter)
+        Header(line, cells, delimiter)
         for delimiter in (stated[1] if stated and stated[1] != '"' else _DELIMITERS)
         for line, cells in islice(_rows(top, path, delimiter, strict=False), MAX_TITLE_ROWS + 1)
     ]
-
-    def named(header: _Header) -> tuple[bool, int]:
-        names = {_name(cell) for cell in header.cells}
-        return "prompt" in names, len(names.intersection(known))
-
-    header = max(candidates, key=named, default=None)
-    if header is None or not named(header)[1]:
+    header = max(candidates, key=lambda header: merit(header.cells), default=None)
+    if header is None or not any(merit(header.cells)):
         raise InputError.at(path, None, "has no header row. Start it with column names, such as id,prompt,equals.")
     return header
 
 
-def _columns(header: _Header, path: Path, known: Collection[str], repeatable: Collection[str]) -> list[str]:
+def _columns(header: Header, path: Path, known: Collection[str], repeatable: Collection[str]) -> list[str]:
     """The name of each column; empty for one without a name, and `metadata` for each that is the user's own."""
     columns = ["metadata" if _name(cell).startswith("metadata") else _name(cell) for cell in header.cells]
     seen = set()

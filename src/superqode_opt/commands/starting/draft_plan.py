@@ -24,11 +24,10 @@ from superqode_opt.harness.spec.loading import Spec, load_spec
 from superqode_opt.tasks.appending import section, with_tasks
 from superqode_opt.tasks.check_kinds import CheckBuilder
 from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS
-from superqode_opt.tasks.formats import MAX_BYTES
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.paths import tasks_beside
 from superqode_opt.tasks.schema import MAX_TASKS, TaskFileEntry
-from superqode_opt.tasks.source import too_many_tasks
+from superqode_opt.tasks.source import MAX_BYTES, too_many_tasks
 from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Check, Task
 

@@ -1,0 +1,1 @@
+"""promptfoo configs, and the files of tests that they refer to."""

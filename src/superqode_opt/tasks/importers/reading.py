@@ -1,0 +1,162 @@
+"""The rule of every importer: each key is honoured, or named in a warning.
+
+An importer sees a file only through `Entry`, which counts a key as unused until it is taken. So a key that no importer
+has heard of gets its warning with no code of its own.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.models import MisfitError
+from superqode_opt.core.scalars import fold
+from superqode_opt.core.text import listing, one_line, printable
+from superqode_opt.tasks.schema import MAX_TASKS
+from superqode_opt.tasks.source import Origin, Source, too_many_tasks
+
+BY_THE_JUDGE = "The judge grades these types"
+_UNUSED = "These keys of the evals are not used"
+_UNUSED_AT_THE_TOP = "These top-level keys are not used"
+_MOST_NAMES = 40
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class UnsupportedError(Exception):
+    """A check or a case has no equal here. The message ends the sentence "... are left out, because"."""
+
+
+def folded(data: object) -> dict[str, Any]:
+    return {fold(key): value for key, value in data.items()} if isinstance(data, dict) else {}
+
+
+def listed(value: object) -> list[Any]:
+    return [item for item in (value if isinstance(value, list) else [value]) if not is_blank(item)]
+
+
+def is_blank(value: object) -> bool:
+    return not value.strip() if isinstance(value, str) else value in (None, [], {})
+
+
+def truth(value: object) -> bool | None:
+    return _TRUTH.get(str(value).strip().lower())
+
+
+class Entry:
+    """One mapping of an imported file. Keys are asked for in their folded form."""
+
+    def __init__(self, data: object, unused: Counter[str], prefix: str) -> None:
+        self._values, self._unused = folded(data), unused
+        written = data if isinstance(data, dict) else {}
+        if len(self._values) < len(written):
+            key = Counter(map(fold, written)).most_common(1)[0][0]
+            raise MisfitError((), f'the key "{key}" is repeated in another spelling. Keep one of the two.')
+        # A key that starts with `_` is JSON's way to write a comment.
+        self._waiting = {fold(key): prefix + key for key in written if not key.startswith(("_", "$schema"))}
+        unused.update(self._waiting.values())
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def peek(self, *keys: str) -> Any:
+        """The first of these keys' values that is not blank, or None. It stays unused."""
+        return next((self._values[key] for key in keys if not is_blank(self._values.get(key))), None)
+
+    def take(self, *keys: str) -> Any:
+        """As `peek`, and the key is now honoured. A second spelling with a value of its own is not."""
+        value = self.peek(*keys)
+        self.accept(*(key for key in keys if self.peek(key) in (None, value)))
+        return value
+
+    def text(self, *keys: str) -> str:
+        """As `take`, for a value that is text. Any other stays unused."""
+        return "" if isinstance(self.peek(*keys), dict | list) else str(self.take(*keys) or "")
+
+    def flag(self, *keys: str) -> bool | None:
+        if (value := self.take(*keys)) is not None and truth(value) is None:
+            raise MisfitError((next(key for key in keys if self.peek(key) == value),), "must be true or false.")
+        return truth(value)
+
+    def accept(self, *keys: str) -> None:
+        """These keys need nothing more. A label for readers is honoured by doing nothing, as in its own tool."""
+        self._unused.subtract(self._waiting.pop(key) for key in keys if key in self._waiting)
+
+
+class Reading:
+    """One import: the tasks so far, and all that could not be carried over."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._tasks: list[object] = []
+        self._origins: list[Origin] = []
+        self._ids: Counter[str] = Counter()
+        self._notes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._cases = 0
+        self._lost_a_check = False
+        self.parts: set[Path] = set()
+
+    def top(self, data: object, prefix: str = "") -> Entry:
+        try:
+            return Entry(data, self._notes[_UNUSED_AT_THE_TOP], prefix)
+        except MisfitError as misfit:
+            raise InputError.at(self._path, None, printable(misfit.problem)) from None
+
+    def entry(self, data: object, prefix: str = "") -> Entry:
+        return Entry(data, self._notes[_UNUSED], prefix)
+
+    def note(self, sentence: str, name: str) -> None:
+        self._notes[sentence][name] += 1
+
+    @contextmanager
+    def case(self, name: str, written: object, origin: Origin) -> Iterator[None]:
+        """Around the work on one case: a fault gets its place, and a case that cannot be run is left out."""
+        self._cases += 1
+        if self._cases > MAX_TASKS:
+            raise too_many_tasks(self._path)
+        self._lost_a_check = False
+        try:
+            yield
+        except UnsupportedError as reason:
+            self.note(f"These cases are left out, because {reason}", name)
+        except MisfitError as misfit:
+            raise origin.error(misfit, written, len(self._tasks)) from None
+
+    @contextmanager
+    def check(self, name: str, entry: Entry) -> Iterator[None]:
+        """Around the work on one check: one that cannot be graded is left out, with its options."""
+        try:
+            yield
+        except UnsupportedError as reason:
+            self._lost_a_check = True
+            entry.accept(*entry)
+            self.note(f"These checks are left out, because {reason}", name)
+
+    def add(self, task: dict[str, Any], origin: Origin) -> None:
+        if self._lost_a_check and not task["checks"]:
+            raise UnsupportedError("none of their checks is left")
+        self._tasks.append({key: value for key, value in task.items() if value})
+        self._origins.append(origin)
+
+    def unique(self, name: str) -> str:
+        """An id, for a format in which names may repeat."""
+        name = one_line(printable(name), 100)
+        self._ids[name] += 1
+        return name if self._ids[name] == 1 else f"{name} ({self._ids[name]})"
+
+    def source(self) -> Source:
+        warnings = tuple(
+            f"{sentence}: {listing(names, _MOST_NAMES)}."
+            for sentence, counts in self._notes.items()
+            if (names := [one_line(name, 60) for name in +counts])
+        )
+        if self._cases and not self._tasks:
+            reasons = " ".join(warning for warning in warnings if " left out, because " in warning)
+            raise InputError.at(self._path, None, printable(f"has no case that can be run here. {reasons}"))
+        return Source(
+            self._path, self._tasks, origins=self._origins, warnings=warnings, parts=tuple(sorted(self.parts))
+        )
