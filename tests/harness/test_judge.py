@@ -7,12 +7,14 @@ import re
 import pytest
 
 from superqode_opt.commands.inputs import read_harness
+from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.harness.spec.runner import SpecRunner
-from superqode_opt.tasks.judge_check import MAX_EXHIBIT_BYTES
+from superqode_opt.tasks.judge_check import MAX_EXHIBIT_BYTES, exhibit_of
 from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.tasks.task import Attempt
 from tests.support.fake_api import Answer, failure
 from tests.support.tool_model import steps, use
 
@@ -53,6 +55,27 @@ def test_one_blind_call_grades_every_statement_from_the_reply_and_the_files(codi
     assert (task["status"], task["score"]) == ("failed", pytest.approx(2 / 3))
     assert task["reason"] == "expected (model-graded): Rhymes. The judge: so it reads"
     assert (report["model_graded"], report["plan"]["judge"], report["usage"]["calls"]) == (["t"], "openai/judge", 4)
+
+
+def test_the_judge_sees_whole_tool_results_and_only_the_longest_is_cut():
+    table = "\n".join(f"row {number}" for number in range(1_000))
+    made = [
+        ToolCall("bash", '{"command": "python .agents/skills/fix/scripts/rows.py"}', table),
+        ToolCall("Read", '{"file_path": ".claude/skills/fix/references/rules.md"}', "the candidate's rule"),
+        ToolCall("bash", result="x" * 500_000),
+    ]
+    exhibit = exhibit_of(Attempt(Transcript("Done.", tool_calls=tuple(made)), skill="fix"))
+    assert (table in exhibit, "rule" in exhibit.replace("rules.md", "")) == (True, False)
+    assert exhibit.count("characters cut") == 1
+    assert MAX_EXHIBIT_BYTES - 200 < len(exhibit) <= MAX_EXHIBIT_BYTES
+
+
+def test_a_judge_that_cannot_tell_gives_an_error_with_its_reason(coding, run):
+    serve(coding, lambda call: rulings("cannot tell", reason="the log is cut"))
+    (task,) = run("--live", "--json").json["variants"][0]["tasks"]
+    assert '"cannot tell"' in calls(coding, "judge")[0].prompt
+    assert task["status"] == "error"
+    assert 'cannot tell whether "It is polite." holds (the log is cut)' in task["reason"]
 
 
 def test_graded_text_cannot_close_its_fence_or_supply_the_rulings(coding, run):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,18 +10,21 @@ from typing import Any, ClassVar
 
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import digest
+from superqode_opt.core.names import safe_name
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.policy import tool_kind
+from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line, plural, trim
 from superqode_opt.core.transcript import ToolCall, Transcript, labelled
 from superqode_opt.tasks.task import Attempt, ResultWithOutput, Task
 
 MAX_EXHIBIT_BYTES = 80_000
 _REPLY_CHARACTERS = 30_000
-_CALLS_CHARACTERS = 8_000
+_LEAST_CHARACTERS = 200
 _RULINGS_START = re.compile(r'"rulings"\s*:\s*(?=\[)|(?=\[\s*\{\s*"(?:statement|reason|holds)")')
 _REASON = re.compile(r'("reason"\s*:\s*")(.{0,2000}?)("\s*(?:,\s*"(?:holds|statement)"\s*:|\}\s*[,\]]))', re.DOTALL)
 _ANSWERS = {"true": True, "yes": True, "false": False, "no": False}
+_CANNOT_TELL = ("cannot_tell", "can't_tell", "unknown", "none")
 
 INSTRUCTIONS = """\
 You grade an assistant's work on a task. For each numbered statement, decide whether it holds for that work.
@@ -32,6 +36,11 @@ A statement that the work gives no evidence for does not hold.
 
 Reply with JSON alone, with one ruling for each statement, and a reason of one sentence:
 {"rulings": [{"statement": 1, "reason": "...", "holds": true or false}]}"""
+"""Part of a harness's fingerprint, so a change here stops stored runs from resuming."""
+_CLOSING = """\
+Reply with the JSON of your rulings. Where a ruling depends on a part that is cut or not shown, or on something that \
+you cannot read, do not guess: set its holds to "cannot tell".\
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,35 +80,56 @@ def statements_of(task: Task) -> list[Judged]:
 
 
 def exhibit_of(attempt: Attempt) -> str:
-    """The work, with nothing of the artifact: the judge cannot tell which side it grades."""
-    parts = [f"The final reply:\n{trim(attempt.transcript.reply, _REPLY_CHARACTERS) or '(empty)'}"]
-    if attempt.transcript.conversation:
-        parts.insert(0, _conversation(attempt.transcript))
-    if calls := "\n".join(map(_call_line, attempt.transcript.tool_calls)):
-        parts.append(f"The tool calls:\n{trim(calls, _CALLS_CHARACTERS)}")
-    for change in attempt.changes:
-        parts.append(f"The file {change.path} was {change.status}" + (f":\n{change.text}" if change.text else "."))
-    whole = "\n\n".join(parts).encode(errors="replace").decode()
+    """The work, with nothing of the artifact: the judge cannot tell which side it grades.
+
+    It is whole where it fits. Otherwise the longest parts are cut to one length, so that the short ones stay whole.
+    """
+
+    def too_long(text: str) -> bool:
+        return len(text.encode()) > MAX_EXHIBIT_BYTES
+
+    whole = _exhibit(attempt, MAX_EXHIBIT_BYTES)
+    if too_long(whole):
+        rooms = range(_LEAST_CHARACTERS, MAX_EXHIBIT_BYTES, 100)
+        first_too_long = bisect_left(rooms, True, key=lambda room: too_long(_exhibit(attempt, room)))
+        whole = _exhibit(attempt, rooms[max(first_too_long - 1, 0)])
     exhibit, limit = whole, MAX_EXHIBIT_BYTES
-    while len(exhibit.encode()) > MAX_EXHIBIT_BYTES:
+    while too_long(exhibit):
         limit = limit * 3 // 4
         exhibit = trim(whole, limit)
     return exhibit
 
 
-def _conversation(transcript: Transcript) -> str:
+def _exhibit(attempt: Attempt, room: int) -> str:
+    """With each part cut to `room` characters. The replies keep more, since most statements are about them."""
+    transcript = attempt.transcript
+    parts = [_conversation(transcript, room)] if transcript.conversation else []
+    parts.append(f"The final reply:\n{trim(transcript.reply, max(room, _REPLY_CHARACTERS)) or '(empty)'}")
+    for number, call in enumerate(transcript.tool_calls, start=1):
+        result = "(not shown)" if _reads_the_skill(call, attempt.skill) else trim(call.result, room)
+        parts.append(f"Tool call {number}: {call.name} {trim(call.arguments, room)}\nIts result:\n{result}")
+    for change in attempt.changes:
+        text = f":\n{trim(change.text, room)}" if change.text else "."
+        parts.append(f"The file {change.path} was {change.status}{text}")
+    return "\n\n".join(parts).encode(errors="replace").decode()
+
+
+def _conversation(transcript: Transcript, room: int) -> str:
     lines = ["The conversation, in which only the numbered replies are the assistant's work:"]
-    room = _REPLY_CHARACTERS // len(transcript.conversation)
+    room = max(room, _REPLY_CHARACTERS // len(transcript.conversation))
     for speaker, said in labelled(transcript.conversation):
         called = f" (after calling {', '.join(call.name for call in said.tool_calls)})" if said.tool_calls else ""
-        lines.append(f"{speaker}{called}:\n{trim(said.content, max(room, 200))}")
+        lines.append(f"{speaker}{called}:\n{trim(said.content, room)}")
     return "\n\n".join(lines)
 
 
-def _call_line(call: ToolCall) -> str:
-    loads_a_skill = tool_kind(call.name) == "load_skill" or "skill.md" in call.arguments.lower()
-    result = "(not shown)" if loads_a_skill else trim(" ".join(call.result.split()), 400)
-    return f"{call.name} {one_line(call.arguments, 300)} -> {result}"
+def _reads_the_skill(call: ToolCall, skill: str | None) -> bool:
+    """What one of the skill's scripts prints is work, and is shown."""
+    kind, arguments = tool_kind(call.name), call.arguments.lower()
+    if kind == "load_skill" or "skill.md" in arguments:
+        return True
+    in_its_folder = skill is not None and f"skills/{safe_name(skill).lower()}" in arguments
+    return in_its_folder and (kind in ("read_file", "search") or "references/" in arguments)
 
 
 def question(task: Task, exhibit: str) -> str:
@@ -109,7 +139,7 @@ def question(task: Task, exhibit: str) -> str:
     if contexts := dict.fromkeys(check.context for check in checks if check.context):
         parts.append("Background from the task's author, which the assistant did not see:\n" + "\n".join(contexts))
     numbered = (f"{number}. {' '.join(check.statement.split())}" for number, check in enumerate(checks, start=1))
-    return "\n\n".join([*parts, "Statements:\n" + "\n".join(numbered), "Reply with the JSON of your rulings."])
+    return "\n\n".join([*parts, "Statements:\n" + "\n".join(numbered), _CLOSING])
 
 
 def read_rulings(judgement: Transcript, checks: Sequence[Judged], exhibit: str) -> list[CheckResult]:
@@ -142,7 +172,12 @@ def _results(items: Any, checks: Sequence[Judged]) -> list[CheckResult]:
     by_number = {int(item.get("statement", number)): item for number, item in enumerate(items, start=1)}
     if len(items) != len(checks):
         raise ValueError("one ruling for each statement")
-    rulings = (by_number[number] for number in range(1, len(checks) + 1))
+    rulings = [by_number[number] for number in range(1, len(checks) + 1)]
+    for check, ruling in zip(checks, rulings, strict=True):
+        if fold(str(ruling["holds"])) in _CANNOT_TELL:
+            statement, why = one_line(check.statement, 200), one_line(str(ruling.get("reason") or "no reason"), 300)
+            fix = "Reword the statement so that the work can show it, or use another kind of check."
+            raise RolloutError(f'it cannot tell whether "{statement}" holds ({why}). {fix}')
     return [
         check.ruled(_ANSWERS[str(ruling["holds"]).lower()], str(ruling.get("reason") or ""))
         for check, ruling in zip(checks, rulings, strict=True)
