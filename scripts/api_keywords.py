@@ -11,6 +11,7 @@ FUNCTIONS = {
     "EvaluateKeywords": (options.EvalOptions, {"live"}),
     "OptimizeSkillKeywords": (options.OptimizeSkillOptions, {"skill", "live"}),
     "CheckKeywords": (options.CheckOptions, {"baseline", "candidate", "live"}),
+    "ImportKeywords": (options.ImportOptions, {"skill", "live"}),
     "AdoptKeywords": (options.AdoptOptions, {"run", "live"}),
     "RollbackKeywords": (options.RollbackOptions, {"skill"}),
     "RootKeywords": (options.RunReference, {"run"}),
@@ -28,7 +29,7 @@ StrPath = str | PathLike[str]
 def line(setting: Setting) -> str:
     if setting.choices:
         kind = "Literal[" + ", ".join(f'"{choice}"' for choice in setting.choices) + "]"
-    elif setting.kind is Path or setting.declared.metavar in ("SKILL", "RUN"):
+    elif setting.kind is Path or setting.declared.metavar in ("SKILL", "RUN", "[LOG]..."):
         kind = "StrPath"
     else:
         kind = setting.kind.__name__

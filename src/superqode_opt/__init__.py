@@ -9,6 +9,7 @@ __all__ = [
     "Adoption",
     "CheckReport",
     "EvalReport",
+    "ImportReport",
     "InputError",
     "Plan",
     "Progress",
@@ -18,13 +19,15 @@ __all__ = [
     "adopt",
     "check",
     "evaluate",
+    "import_tasks",
     "load_run",
     "optimize_skill",
     "rollback",
 ]
 
 if TYPE_CHECKING:
-    from superqode_opt.api import adopt, check, evaluate, load_run, optimize_skill, rollback
+    from superqode_opt.api import adopt, check, evaluate, import_tasks, load_run, optimize_skill, rollback
+    from superqode_opt.commands.starting.import_logs import ImportReport
     from superqode_opt.core.errors import InputError, RefusedError, SuperqodeOptError
     from superqode_opt.core.progress import Plan, Progress
     from superqode_opt.reports.documents import CheckReport, EvalReport

@@ -14,10 +14,14 @@ from superqode_opt.commands.options import (
     AdoptOptions,
     CheckOptions,
     EvalOptions,
+    ImportOptions,
     OptimizeSkillOptions,
     RollbackOptions,
     RunReference,
 )
+from superqode_opt.commands.starting import import_logs
+from superqode_opt.commands.starting.draft import STOPPED
+from superqode_opt.commands.starting.import_logs import ImportReport
 from superqode_opt.core.errors import CancelledError
 from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.core.settings import from_keywords
@@ -25,6 +29,7 @@ from superqode_opt.keywords import (
     AdoptKeywords,
     CheckKeywords,
     EvaluateKeywords,
+    ImportKeywords,
     OptimizeSkillKeywords,
     RollbackKeywords,
     RootKeywords,
@@ -103,6 +108,17 @@ def check(
     options = from_keywords(CheckOptions, {**flags, "live": live}, baseline=baseline, candidate=candidate)
     with _watching(on_progress) as monitor:
         return checking.check(options, monitor)
+
+
+def import_tasks(skill: StrPath, *, live: bool = False, **flags: Unpack[ImportKeywords]) -> ImportReport:
+    """Draft tasks from agents' conversation logs, as `tasks import` does. `agent` is its `--from`.
+
+    Without `live`, no model is called and the report holds what would be sent.
+    """
+    report = import_logs.import_tasks(from_keywords(ImportOptions, {**flags, "live": live}, skill=skill))
+    if STOPPED in report.errors:
+        raise KeyboardInterrupt(STOPPED)
+    return report
 
 
 def adopt(

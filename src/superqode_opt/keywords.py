@@ -77,6 +77,22 @@ class CheckKeywords(_Running, total=False):
     summary: StrPath | None
 
 
+class ImportKeywords(TypedDict, total=False):
+    logs: StrPath | Sequence[StrPath] | None
+    agent: Literal["claude", "codex", "opencode", "pi"] | None
+    count: int | None
+    tasks: StrPath | None
+    output: StrPath | None
+    harness: StrPath | None
+    reflection_lm: str | None
+    timeout: float | None
+    max_cost: float | None
+    root: StrPath | None
+    model: str | None
+    provider: str | None
+    runtime: str | None
+
+
 class AdoptKeywords(TypedDict, total=False):
     edits: int | Sequence[int] | None
     force: bool | None

@@ -33,6 +33,7 @@ def keywords_of(function):
         ("evaluate", "harness eval", EvalOptions),
         ("optimize_skill", "skills optimize", OptimizeSkillOptions),
         ("check", "skillopt check", CheckOptions),
+        ("import_tasks", "tasks import", None),
         ("adopt", "skills adopt", None),
         ("rollback", "skills rollback", None),
     ],

@@ -22,6 +22,11 @@ def subject_task(number):
     }
 
 
+def asked_moments(prompt):
+    """The id, ticket and summary of each moment in a request of `tasks import`."""
+    return re.findall(r"^(log-\S+) \(.*?^Request: [^\n]*?icket (\d+): ([^\n]*)", prompt, re.MULTILINE | re.DOTALL)
+
+
 class Pupil:
     def __init__(self):
         self.numbers = count()
@@ -35,6 +40,9 @@ class Pupil:
             if asked[2] == "queries":
                 tasks = [{"prompt": task["prompt"], "should_trigger": n % 2 == 0} for n, task in enumerate(tasks)]
             return f"Here they are:\n```json\n{json.dumps({'tasks': tasks})}\n```"
-        if ticket := re.fullmatch(r"Ticket (\d+): (.*)", prompt):
+        if moments := asked_moments(prompt):
+            tasks = [{"moment": id, "checks": [{"contains": f"[VT-{n}]", "hint": RULE}]} for id, n, _ in moments]
+            return json.dumps({"tasks": tasks})
+        if ticket := re.fullmatch(r"(?:Commit subject for t|T)icket (\d+): (.*)", prompt):
             return f"[VT-{ticket[1]}] {ticket[2]}" if "[VT-" in system else f"{ticket[2]} (#{ticket[1]})"
         return json.dumps({"edits": [{"op": "append", "text": RULE, "why": "The style was never stated."}]})

@@ -21,6 +21,7 @@ if COMPLETION_VARIABLE in os.environ:
 OVERVIEW = {
     "Improve a skill": {
         "init": "Start here: write a harness and a starter task file.",
+        "tasks import": "Make tasks of the times that you corrected your agent.",
         "tasks draft": "Have a model draft tasks, for you to read.",
         "skills optimize": "Search for small edits, prove them, and stage the winner.",
         "skills review": "Show the verdict, and each edit with its evidence.",

@@ -146,6 +146,18 @@ class DraftOptions(RunOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ImportOptions(DraftOptions):
+    INHERITS_ONLY = (*DraftOptions.INHERITS_ONLY, "tasks", "output", "harness", "reflection_lm", "timeout")
+
+    skill: str = setting(REQUIRED, argument=True)
+    logs: tuple[str, ...] = setting((), argument=True, metavar="[LOG]...")
+    agent: Literal["claude", "codex", "opencode", "pi"] | None = setting(
+        None, "Read only this agent's logs.", flags=("--from", "--agent")
+    )
+    count: int = like(DraftOptions, "count", help="The most moments to draft tasks from.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class AuditOptions(RunOptions):
     WITHOUT = ("allow_regressions", "executor", "scheduler")
 

@@ -6,10 +6,10 @@ import click
 
 from superqode_opt.cli import groups
 from superqode_opt.cli.watching import watched, watching
-from superqode_opt.commands.options import AuditOptions, DraftOptions
+from superqode_opt.commands.options import AuditOptions, DraftOptions, ImportOptions
 from superqode_opt.core.settings import setting
 
-tasks = groups.group("tasks", "Draft tasks for a skill, and audit a task file.")
+tasks = groups.group("tasks", "Draft tasks for a skill, import them from logs, and audit a task file.")
 
 
 @tasks.command()
@@ -30,6 +30,27 @@ def draft(options: DraftOptions, as_json: bool) -> int:
         drafted = draft(plan, lambda count: show_drafting(count, plan))
     show_drafted(drafted, as_json)
     return 1 if drafted.errors else 0
+
+
+@tasks.command("import")
+def import_(options: ImportOptions, as_json: bool) -> int:
+    """Draft tasks for SKILL from the times that you corrected your agent.
+
+    It reads this project's logs of Claude Code, Codex, OpenCode and pi, or each LOG, which is a file or a folder.
+    Without --live it shows what it would send to the model.
+    """
+    from superqode_opt.cli.output import say
+    from superqode_opt.cli.views.importing import show_import_plan, show_imported
+    from superqode_opt.commands.starting.import_logs import import_tasks
+
+    with watching(as_json):
+        report = import_tasks(
+            options,
+            lambda planned: show_import_plan(planned, as_json),
+            lambda count: say(f"drafting: {count} so far", err=True),
+        )
+    show_imported(report, as_json)
+    return 1 if report.errors else 0
 
 
 @tasks.command()

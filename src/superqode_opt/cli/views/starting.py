@@ -9,6 +9,7 @@ from superqode_opt.core.usage import Usage
 if TYPE_CHECKING:
     from superqode_opt.commands.starting.draft import Drafted
     from superqode_opt.commands.starting.draft_plan import DraftPlan
+    from superqode_opt.commands.starting.import_logs import ImportReport
     from superqode_opt.commands.starting.init import Initialized
 
 _LISTED_DROPS = 15
@@ -70,6 +71,8 @@ def show_drafted(result: "Drafted", as_json: bool) -> None:
         print_json(result)
     else:
         show_tasks(result)
+        if 0 < len(result.added) < result.asked:
+            warn(f"That is {result.asked - len(result.added)} short. Run the command again to add more.")
     for error in result.errors:
         say(f"Error: {error}", err=True)
     if result.next_command and not as_json:
@@ -77,7 +80,7 @@ def show_drafted(result: "Drafted", as_json: bool) -> None:
         show_next(lead, result.next_command)
 
 
-def show_tasks(result: "Drafted") -> None:
+def show_tasks(result: "Drafted | ImportReport") -> None:
     if result.dropped:
         say(f"\nDropped {plural(len(result.dropped), 'draft')}:", bold=True)
         lines = dict.fromkeys(
@@ -91,6 +94,4 @@ def show_tasks(result: "Drafted") -> None:
     say()
     if added:
         say(f"Added {plural(added, 'task')} to {result.output}: {added - held_out} held-in, {held_out} held-out.")
-    if 0 < added < result.asked:
-        warn(f"That is {result.asked - added} short. Run the command again to add more.")
     say(spent(plural(result.usage.calls, "call"), result.usage))

@@ -1,0 +1,1 @@
+"""Reading the conversation logs of coding agents, for `tasks import`."""

@@ -1,0 +1,3 @@
+from tests.starting.conftest import api, project
+
+__all__ = ["api", "project"]
