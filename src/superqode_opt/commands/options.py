@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from superqode_opt.artifacts.options import BoundsOptions
 from superqode_opt.core.settings import REQUIRED, like, setting
@@ -130,7 +130,7 @@ class InitOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class DraftOptions(RunOptions):
-    INHERITS_ONLY = ("live", "model", "provider", "runtime", "max_cost", "root")
+    INHERITS_ONLY: ClassVar[tuple[str, ...]] = ("live", "model", "provider", "runtime", "max_cost", "root")
 
     skill: str = setting(REQUIRED, argument=True)
     count: int = setting(30, "How many tasks to add.", least=1, most=1000)
