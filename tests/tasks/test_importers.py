@@ -93,6 +93,7 @@ def test_an_assertion_on_a_file_reads_the_file(imported, tmp_path, negate):
     [
         [{"prompt": "yes", "expected_skill": "notes"}, {"prompt": "no", "expected_skill": None}],
         {"prompts": [{"text": "yes", "should_trigger": True}, {"text": "no", "should_trigger": False}]},
+        {"cases": [{"prompt": "yes", "expect": ["notes"]}, {"prompt": "no", "expect": ["none"]}]},
         {"should_trigger": ["yes"], "should_not_trigger": [{"query": "no"}]},
         {"skill": "notes", "trigger_tests": {"positive": ["yes"], "negative": ["no"]}},
         {"evals": [{"id": 1, "prompt": "yes", "should_trigger": 1}], "negative_cases": [{"id": 1, "prompt": "no"}]},
@@ -100,7 +101,7 @@ def test_an_assertion_on_a_file_reads_the_file(imported, tmp_path, negate):
     ],
 )
 def test_each_trigger_layout_has_its_positive_and_its_negative(imported, data):
-    file = imported({"t.json": data})
+    file = imported({"triggers.json": data})
     assert {task.prompt: passes(task, "", skills_used=("notes",)) for task in file.tasks} == {"yes": True, "no": False}
     assert not file.warnings
 

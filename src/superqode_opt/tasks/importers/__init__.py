@@ -23,7 +23,12 @@ def imported(source: Source, parse: Callable[[Path], Source]) -> Source | None:
         return promptfoo.read(source, parse)
     if evals.recognises(source):
         return evals.read(source)
+    if "tasks" in folded(source.data):
+        return None
     keys = folded(source.data[0] if source.data and isinstance(source.data, list) else source.data).keys()
+    if isinstance(source.data, dict) and any("should_trigger" in folded(part) for part in source.data.values()):
+        fix = "Give each skill a file of its own, with `should_trigger` at the top."
+        raise InputError.at(source.path, None, f"has a trigger set under each of its keys, which is not read. {fix}")
     for name, signs in _NOT_READ.items():
         if signs <= keys:
             fix = "Write each case as a task, with a `prompt` and `checks`."

@@ -11,7 +11,7 @@ from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line
 from superqode_opt.tasks.importers.assertions import checks_of
 from superqode_opt.tasks.importers.checks import CheckEntry
-from superqode_opt.tasks.importers.reading import Entry, Reading, folded, is_blank, listed
+from superqode_opt.tasks.importers.reading import Entry, Reading, folded, is_blank, listed, truth
 from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source
 from superqode_opt.tasks.workspace_checks import same_skill
 
@@ -22,7 +22,7 @@ _TRIGGER_WORDS = {
 }
 _SIDES = {
     **dict.fromkeys(("positive", "positives", "positive_cases"), True),
-    **dict.fromkeys(("negative", "negatives", "negative_cases"), False),
+    **dict.fromkeys(("negative", "negatives", "negative_cases", "anti_prompts"), False),
 }
 _GROUPS = ("triggers", "trigger_tests", "triggering")
 _SKILL = ("skill_name", "skill")
@@ -57,7 +57,7 @@ def read(source: Source) -> Source:
         skill, lists = top.text(*_SKILL), list(_case_lists(top, reading))
         if not lists:
             raise InputError.at(source.path, None, f"has no list of cases. Put it under one of: {', '.join(_LISTS)}.")
-    importer = _Importer(reading, source.path.absolute().parent, skill)
+    importer = _Importer(reading, source.path, skill)
     if not lists:
         importer.add(source.data, source.origin(), "")
     for steps, cases in lists:
@@ -87,8 +87,9 @@ def _case_lists(top: Entry, reading: Reading) -> Iterator[tuple[Steps, list[Any]
 
 
 class _Importer:
-    def __init__(self, reading: Reading, folder: Path, skill: str) -> None:
-        self._reading, self._folder, self._skill = reading, folder, skill
+    def __init__(self, reading: Reading, path: Path, skill: str) -> None:
+        self._reading, self._folder, self._skill = reading, path.absolute().parent, skill
+        self._skill_keys = ("expected_skill", "expect") if "trigger" in path.name.lower() else ("expected_skill",)
         self._list_of_id: dict[str, str] = {}
 
     def add(self, written: object, origin: Origin, list_name: str) -> None:
@@ -117,19 +118,23 @@ class _Importer:
 
     def _triggers(self, case: Entry, list_name: str) -> tuple[bool, list[CheckEntry]]:
         """Whether the case is there to test triggering, and its check on that."""
-        if (wanted := _should_trigger(case, list_name)) is not None:
-            if "expected_skill" in case and self._expected_skill(case) == wanted:
-                case.accept("expected_skill")
-            return True, [{"skill_used": wanted}]
-        if "expected_skill" not in case or not isinstance(case.peek("expected_skill"), str | None):
-            return False, []
-        case.accept("expected_skill")
-        return False, [{"skill_used": self._expected_skill(case)}]
+        key = next((key for key in self._skill_keys if key in case), "")
+        named = self._expected_skill(case.peek(key)) if key else None
+        wanted = _should_trigger(case, list_name)
+        if named is not None and wanted in (None, named):
+            case.accept(key)
+        value = named if wanted is None else wanted
+        return wanted is not None, [] if value is None else [{"skill_used": value}]
 
-    def _expected_skill(self, case: Entry) -> bool | str:
-        name = str(case.peek("expected_skill") or "none")
+    def _expected_skill(self, written: object) -> bool | str | None:
+        """None for a choice of several, which no check can ask."""
+        name, *others = listed(written) or ["none"]
+        if others or not isinstance(name, str):
+            return None
         if name.lower() == "none":
             return False
+        if (known := _TRIGGER_WORDS.get(fold(name), truth(name))) is not None:
+            return known
         # Another skill need not be installed here. What can be asked is that this one stays out of its way.
         return same_skill(name, self._skill) if self._skill else name
 

@@ -27,7 +27,7 @@ class Variables:
         if template:
             return self.fill(template)
         names = {fold(name): name for name in self._values}
-        likely = [names[name] for name in _PROMPT_VARIABLES if name in names] or list(self._values)
+        likely = [names[name] for name in _PROMPT_VARIABLES if name in names]
         if len(likely) != 1 and "prompt" not in names:
             raise UnsupportedError("they have neither a text under `prompts` nor a variable named `prompt`")
         self._reading.note("With no text under `prompts`, the prompt is this variable", likely[0])
