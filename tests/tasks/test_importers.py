@@ -246,7 +246,7 @@ def test_a_folder_is_run_and_exported(imported, cli, tmp_path):
         (case("type: regex\npattern: a\ntarget: trace"), "evals", r"has no case that can be run.*: a/g\."),
         ({"d/notes.txt": ""}, "d", "is a folder with no case"),
         (
-            {"p.yaml": "tests: file://t.yaml", "t.yaml": "- vars: {a: b}\n  assert: [{}, {value: 1}]"},
+            {"p.yaml": "tests: file://t.yaml", "t.yaml": "- vars: {prompt: b}\n  assert: [{}, {value: 1}]"},
             None,
             "t.yaml, line 2",
         ),
