@@ -21,7 +21,7 @@ def install_logs(agent, project):
     }
     (place := Path.home() / folder[agent]).mkdir(parents=True, exist_ok=True)
     files = []
-    for recorded in sorted((RECORDED / agent).iterdir()):
+    for recorded in sorted((RECORDED / agent).glob("*.sql" if agent == "opencode" else "*.jsonl")):
         text = recorded.read_text().replace(f"{HOME}/project", str(project)).replace("PLANTED-KEY", PLANTED)
         if agent == "opencode":
             files.append(place / "opencode.db")

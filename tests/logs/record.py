@@ -111,6 +111,8 @@ def save(agent, home):
         with closing(sqlite3.connect(home / ".local/share/opencode/opencode.db")) as database:
             statement = re.compile(r"(CREATE TABLE|INSERT INTO) .(session|message|part)\b")
             texts = {"opencode.sql": "\n".join(filter(statement.match, database.iterdump()))}
+            (first,) = database.execute("SELECT id FROM session ORDER BY time_created").fetchone()
+        texts["export.json"] = subprocess.check_output([agent, "export", first], cwd=home / "project", text=True)
     else:
         files = sorted(home.glob(LOGS[agent]), key=lambda file: file.stat().st_mtime_ns)
         lines = (map(json.loads, file.read_text().splitlines()) for file in files)
@@ -120,7 +122,9 @@ def save(agent, home):
         }
     (RECORDED / agent).mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
-        (RECORDED / agent / name).write_text(text.replace(str(home), HOME).replace(PLANTED, "PLANTED-KEY") + "\n")
+        (RECORDED / agent / name).write_text(
+            text.replace(str(home)[1:], HOME[1:]).replace(PLANTED, "PLANTED-KEY") + "\n"
+        )
 
 
 def main(agents):

@@ -12,7 +12,7 @@ import superqode_opt
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.logs.exchanges import clip
 from superqode_opt.tasks.logs.secrets import scrubber
-from tests.logs.homes import PLANTED, install_logs
+from tests.logs.homes import PLANTED, RECORDED, install_logs
 from tests.starting.pupil import RULE, SKILL, asked_moments, subject_task
 from tests.support.fake_api import failure
 
@@ -73,6 +73,11 @@ def test_another_projects_logs_are_read_only_when_given(run, project, agent):
     assert run(files[0].parent, "--json").json["found"] == run(*files, "--json").json["found"] == FOUND
     other = "pi" if agent == "codex" else "codex"
     assert f"holds no log of {other}" in run(files[0], "--from", other).stderr
+
+
+def test_a_session_that_opencode_exported_is_read(run):
+    (moment,) = run(RECORDED / "opencode/export.json", "--json").json["moments"]
+    assert (moment["kind"], moment["reply"]) == ("corrected", "fix the parser (#170)")
 
 
 def test_a_subfolder_counts_and_from_picks_one_agent(run, project):

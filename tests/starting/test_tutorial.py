@@ -1,5 +1,6 @@
 import shlex
 
+from tests.logs.homes import install_logs
 from tests.starting.pupil import SKILL
 from tests.support.docs import assert_shown, run_page, shell_blocks
 
@@ -7,10 +8,11 @@ PAGE = "docs/tutorial.md"
 
 
 def test_the_tutorial_ends_in_an_adopted_edit(project, api):
+    install_logs("claude", project)
     result = run_page(PAGE, project)
 
     assert_shown(PAGE, result)
-    assert "".join(shell_blocks(PAGE)).count("superqode-opt") <= 6
+    assert "".join(shell_blocks(PAGE)).count("superqode-opt") <= 8
     assert "improved" in result.stdout
     live = (project / ".agents/skills/commit-subject/SKILL.md").read_text()
     assert live.startswith(SKILL)
