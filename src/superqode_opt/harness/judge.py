@@ -17,8 +17,15 @@ from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.connection import Connection
-from superqode_opt.tasks.grading import Unjudged, with_rulings
-from superqode_opt.tasks.judge_check import INSTRUCTIONS, MAX_EXHIBIT_BYTES, question, read_rulings, statements_of
+from superqode_opt.tasks.grading import Unjudged, known_results, with_rulings
+from superqode_opt.tasks.judge_check import (
+    INSTRUCTIONS,
+    MAX_EXHIBIT_BYTES,
+    CannotTellError,
+    question,
+    read_rulings,
+    statements_of,
+)
 from superqode_opt.tasks.task import Task
 
 WAITING_VERSION = 1
@@ -56,7 +63,9 @@ class Judge:
             if not isinstance(error, RolloutError):
                 stop = FatalError if isinstance(error, FatalError) else UnavailableError
                 raise stop(reason, answer.outcome.usage + paid) from error
-            return replace(answer.outcome, status="error", score=0.0, reason=reason, checks=(), judge_usage=paid)
+            # What is known is kept, so that a person's ruling on the rest can complete it.
+            known = known_results(task, answer, error.rulings) if isinstance(error, CannotTellError) else ()
+            return replace(answer.outcome, status="error", score=0.0, reason=reason, checks=known, judge_usage=paid)
         return replace(with_rulings(task, answer, rulings), judge_usage=paid)
 
     def _request(self, task: Task, exhibit: str) -> Request:

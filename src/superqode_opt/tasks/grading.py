@@ -87,6 +87,33 @@ def with_rulings(task: Task, answer: Unjudged, rulings: Sequence[CheckResult]) -
     return _scored(answer.outcome, _named(task, range(len(results)), results), [*earlier, *_failures(rulings)])
 
 
+def known_results(task: Task, answer: Unjudged, rulings: Sequence[CheckResult | None]) -> tuple[CheckResult, ...]:
+    """The results of all checks but the statements that have no ruling."""
+    ruled, others = iter(rulings), iter(answer.outcome.checks)
+    results = [next(ruled) if isinstance(check, Judged) else next(others) for check in task.checks]
+    known = {place: result for place, result in enumerate(results) if result}
+    return tuple(_named(task, list(known), list(known.values())))
+
+
+def results_by_place(task: Task, outcome: Outcome) -> dict[int, CheckResult]:
+    """An error may lack some. Older records have no ids, and hold all or none."""
+    places = {name: place for place, name in enumerate(check_ids(task))}
+    return {places.get(result.id, number): result for number, result in enumerate(outcome.checks)}
+
+
+def overruled(task: Task, outcome: Outcome, place: int, passed: bool, why: str) -> Outcome:
+    """With a person's ruling on one statement. An error stays one until every check has a result."""
+    check, known = task.checks[place], results_by_place(task, outcome)
+    if not isinstance(check, Judged) or (place in known and known[place].passed == passed):
+        return outcome
+    reason = "" if passed else f"expected (a person's ruling): {one_line(check.statement, 400).rstrip('.')}. {why}"
+    known[place] = CheckResult(check.kind, passed, reason, check.hint)
+    results = _named(task, sorted(known), [known[each] for each in sorted(known)])
+    if len(results) < len(task.checks):
+        return replace(outcome, checks=tuple(results))
+    return _scored(outcome, results, _failures(results))
+
+
 def _scored(outcome: Outcome, results: Sequence[CheckResult], reasons: Sequence[str]) -> Outcome:
     passed = all(result.passed for result in results)
     earned = math.fsum(result.weight for result in results if result.passed)

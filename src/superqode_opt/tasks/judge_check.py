@@ -43,6 +43,13 @@ you cannot read, do not guess: set its holds to "cannot tell".\
 """
 
 
+class CannotTellError(RolloutError):
+    def __init__(self, message: str, rulings: Sequence[CheckResult | None] = ()) -> None:
+        super().__init__(message)
+        self.rulings = rulings
+        """One for each statement, and None where the judge gave none."""
+
+
 @dataclass(frozen=True, slots=True)
 class Judged:
     """The model of --judge-lm finds that this statement holds for the reply and the changed files."""
@@ -173,12 +180,14 @@ def _results(items: Any, checks: Sequence[Judged]) -> list[CheckResult]:
     if len(items) != len(checks):
         raise ValueError("one ruling for each statement")
     rulings = [by_number[number] for number in range(1, len(checks) + 1)]
+    results: list[CheckResult | None] = []
+    doubts = []
     for check, ruling in zip(checks, rulings, strict=True):
-        if fold(str(ruling["holds"])) in _CANNOT_TELL:
-            statement, why = one_line(check.statement, 200), one_line(str(ruling.get("reason") or "no reason"), 300)
-            fix = "Reword the statement so that the work can show it, or use another kind of check."
-            raise RolloutError(f'it cannot tell whether "{statement}" holds ({why}). {fix}')
-    return [
-        check.ruled(_ANSWERS[str(ruling["holds"]).lower()], str(ruling.get("reason") or ""))
-        for check, ruling in zip(checks, rulings, strict=True)
-    ]
+        holds, why = fold(str(ruling["holds"])), str(ruling.get("reason") or "")
+        results.append(None if holds in _CANNOT_TELL else check.ruled(_ANSWERS[holds], why))
+        if holds in _CANNOT_TELL:
+            doubts.append(f'whether "{one_line(check.statement, 200)}" holds ({one_line(why, 300) or "no reason"})')
+    if doubts:
+        fix = "Reword the statement so that the work can show it, or use another kind of check."
+        raise CannotTellError(f"it cannot tell {doubts[0]}. {fix}", results)
+    return [result for result in results if result]
