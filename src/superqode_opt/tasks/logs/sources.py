@@ -14,7 +14,7 @@ from superqode_opt.tasks.logs.lines import is_within
 from superqode_opt.tasks.logs.pi import PI
 
 _LINE_FORMATS = {"claude": CLAUDE, "codex": CODEX, "pi": PI}
-_EXPORT = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"info":')
+_EXPORT = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:info|messages)":')
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 Conversation = Iterable[Event]
