@@ -11,14 +11,15 @@ from functools import cache, lru_cache
 
 from benchmarks.referee import world as referee
 from benchmarks.referee.world import Model, World
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
+from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.budget import Budget, reserve_for
-from superqode_opt.experiment.confirmation import Gate
 from superqode_opt.experiment.executor import Done
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
-from superqode_opt.gate.comparison import verdict_on
+from superqode_opt.gate.decision import Question
 from superqode_opt.gate.suspects import suspects
 from superqode_opt.tasks.task import Task
 
@@ -39,7 +40,7 @@ class Simulation:
         self._expected = {task.id: task.expect_contains for task in world.tasks}
         self._solved = cache(lambda text: {task.id for task in world.solved(text)})
         self._outcome = cache(lambda task_id, passed: Outcome(task_id, "passed" if passed else "failed", float(passed)))
-        self.tasks = [Task(id=task.id, prompt=task.prompt) for task in world.tasks]
+        self.tasks = [Task(id=task.id, prompt=task.prompt, split="held-out") for task in world.tasks]
 
     def run(self, text: str, task: Task) -> Outcome:
         # A task that the text does not solve fails every time, so asking the model would only cost time.
@@ -49,8 +50,8 @@ class Simulation:
         )
         return self._outcome(task.id, passed)
 
-    def submit(self, text: str, task: Task, done: Done) -> None:
-        done(self.run(text, task))
+    def submit(self, arm: Arm, task: Task, done: Done) -> None:
+        done(self.run(arm.snapshot.text, task))
 
     def quote(self, text: str, task: Task) -> None:
         return None
@@ -66,13 +67,15 @@ def trial(world: World, simulation: Simulation, number: int) -> Iterator[tuple[t
     texts = (world.harmless(), world.one_broken(number), world.diffusely_worse())
     for edit, text in zip(EDITS, texts, strict=True):
         budget = Budget(reserve_for(size, 0, 1))
-        evaluator = Experiment(simulation, simulation, budget, journal, Monitor())
-        comparison = Gate(evaluator, world.seed_skill, simulation.tasks, ("baseline", "winner"), "reruns").compare(text)
-        yield (edit, "rejected"), not comparison.passes()
+        experiment = Experiment(simulation, budget, journal, Monitor())
+        old, new = (Arm(simulation, Snapshot(each)) for each in (world.seed_skill, text))
+        decision = experiment.compare(old, new, Question(simulation.tasks), ("baseline", "winner"))
+        comparison = decision.comparison
+        yield (edit, "rejected"), decision.verdict == "regressed"
         yield (edit, "single"), bool(suspects(comparison.baseline, comparison.candidate))
         yield (edit, "cost"), budget.taken.total() / (2 * size)
         if edit == "harmless":
-            yield (edit, "improved"), verdict_on(comparison, allow_regressions=False) == "improved"
+            yield (edit, "improved"), decision.verdict == "improved"
 
 
 def measure(size: int, noise: float, trials: int) -> dict[tuple[str, str], float]:

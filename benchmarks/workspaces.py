@@ -17,6 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.artifacts.skill import load_skill
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
@@ -53,7 +54,7 @@ def ours(root: Path, sandbox: str | None) -> Callable[[], None]:
     harness = replace(built, runtime=Instant("", (), root, None))
 
     def rollout() -> None:
-        if not (outcome := harness.run(skill.text, task)).passed:
+        if not (outcome := harness.run(Snapshot(skill.text), task)).passed:
             raise SystemExit(outcome.reason)
 
     return rollout

@@ -5,6 +5,7 @@ import pytest
 
 from superqode_opt.artifacts.bounds import ChangeSize, check_bounds, measure
 from superqode_opt.artifacts.options import Bounds
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 
 HEAD = "---\nname: s\ndescription: >\n  Old words.\n\n  More.\nlicense: MIT\n---\n"
@@ -19,13 +20,15 @@ BASE = HEAD + lines(30)
 
 
 def rules(baseline, candidate, editable_description=False, **limits):
-    found = check_bounds(baseline, candidate, Bounds(**limits), editable_description=editable_description)
+    found = check_bounds(
+        Snapshot(baseline), Snapshot(candidate), Bounds(**limits), editable_description=editable_description
+    )
     return [violation.rule for violation in found]
 
 
 def test_measure():
-    assert measure("a\nb\n\nc\n", "é\nb\n\nc\nd\n") == ChangeSize(2, 3, 3, 10, 1, 3)
-    assert measure("a", "a") == ChangeSize(0, 0, 0, 1, 0, 1)
+    assert measure(Snapshot("a\nb\n\nc\n"), Snapshot("é\nb\n\nc\nd\n")) == ChangeSize(2, 3, 3, 10, 1, 3)
+    assert measure(Snapshot("a"), Snapshot("a")) == ChangeSize(0, 0, 0, 1, 0, 1)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,7 @@ def test_measure():
 )
 def test_each_limit_is_exact_and_names_its_flag(rule, candidate, limit, raised):
     assert rules(BASE, candidate(limit)) == []
-    [violation] = check_bounds(BASE, candidate(limit + 1), Bounds())
+    [violation] = check_bounds(Snapshot(BASE), Snapshot(candidate(limit + 1)), Bounds())
     assert violation.rule == rule
     assert "--" + rule.replace("_", "-") in violation.message
     assert rules(BASE, candidate(limit + 1), **{rule: raised}) == []
@@ -108,7 +111,7 @@ def test_keep_regions_stay():
     ids=["crlf", "mixed", "bom-lost", "bom-gained"],
 )
 def test_a_resaved_candidate_is_told_the_cause(baseline, candidate, cause):
-    found = check_bounds(baseline, candidate + "x" * 5000, Bounds())
+    found = check_bounds(Snapshot(baseline), Snapshot(candidate + "x" * 5000), Bounds())
     assert {violation.rule for violation in found} >= {"frontmatter", "max_growth"}
     assert all((cause in violation.message) == (violation.rule != "max_growth") for violation in found)
 

@@ -2,12 +2,13 @@ import pytest
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
 from superqode_opt.artifacts.changes import AnchorError, Change, apply_change, changes_between
+from superqode_opt.artifacts.snapshot import Snapshot
 
 BOM = "\ufeff"
 
 
 def changed(text, *changes):
-    candidate = Candidate(text)
+    candidate = Candidate(Snapshot(text))
     for change in changes:
         candidate = apply_change(candidate, change)
     return candidate

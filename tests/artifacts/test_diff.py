@@ -10,16 +10,15 @@ from tests.artifacts.test_properties import distinct, repetitive
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-@pytest.mark.parametrize("context", [0, 1, 3])
-def test_git_applies_the_diff(tmp_path, context):
+def test_git_applies_the_diff(tmp_path):
     expected, patch = {}, ""
     for seed in range(150):
         rng, name = Random(seed), f"技能 {seed}.md" if seed % 3 else f"{seed}.md"
         old = rng.choice([distinct, repetitive])(rng)
         expected[name] = repetitive(rng) if seed % 2 else old.replace("<0>", "x").replace("<7>", "y\nz")
         (tmp_path / name).write_bytes(old.encode())
-        patch += unified_diff(old, expected[name], name, context)
-    command = ["git", "apply", "--whitespace=nowarn", *["--unidiff-zero"] * (context == 0)]
+        patch += unified_diff(old, expected[name], name)
+    command = ["git", "apply", "--whitespace=nowarn"]
     subprocess.run(command, input=patch.encode(), cwd=tmp_path, check=True)
     assert {name: (tmp_path / name).read_bytes().decode() for name in expected} == expected
 

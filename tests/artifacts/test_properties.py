@@ -12,6 +12,7 @@ from superqode_opt.artifacts.changes import Change, apply_change, changes_betwee
 from superqode_opt.artifacts.lines import BOM, plain, split_lines
 from superqode_opt.artifacts.options import Bounds
 from superqode_opt.artifacts.skill import parse_skill
+from superqode_opt.artifacts.snapshot import Snapshot
 
 SEEDS = range(400)
 ALIKE = ["", "", "  ", "```", "- a", "- b", "  indented", "规则", "--- x", "\\ y", "@@ z", *map(str, range(9))]
@@ -45,7 +46,7 @@ def bare(text):
 
 
 def edited(rng, steps):
-    candidate = Candidate(distinct(rng))
+    candidate = Candidate(Snapshot(distinct(rng)))
     for step in range(steps):
         candidate = apply_change(candidate, random_change(rng, candidate.text, step))
     return candidate
@@ -58,7 +59,7 @@ def test_a_change_keeps_every_other_byte(op):
         text = distinct(rng)
         bom, lines = BOM * text.startswith(BOM), split_lines(text.removeprefix(BOM))
         at = len(lines) - 1 if op == "append" else rng.randrange(len(lines))
-        result = apply_change(Candidate(text), Change(op, "NEW", f"<{at}>")).text
+        result = apply_change(Candidate(Snapshot(text)), Change(op, "NEW", f"<{at}>")).text
         before = bom + "".join(lines[: at + (op in ("append", "insert_after"))])
         after = "".join(lines[at + 1 :])
         assert result.startswith(before) and result.endswith(after), seed
@@ -72,10 +73,10 @@ def test_a_change_keeps_every_other_byte(op):
 def test_changes_in_a_row_give_what_they_give_one_at_a_time():
     for seed in SEEDS:
         rng = Random(seed)
-        candidate = Candidate(distinct(rng))
+        candidate = Candidate(Snapshot(distinct(rng)))
         for step in range(6):
             change = random_change(rng, candidate.text, step)
-            expected = apply_change(Candidate(candidate.text), change).text
+            expected = apply_change(Candidate(Snapshot(candidate.text)), change).text
             candidate = apply_change(candidate, change)
             assert bare(candidate.text) == bare(expected), seed
             if candidate.text == BOM:  # It stands as a line of its own from here; test_changes.py has that case.
@@ -88,25 +89,25 @@ def test_any_subset_of_edits_renders_just_those_edits():
         assert not any(one.overlaps(other) for one, other in combinations(candidate.edits, 2))
         for size in range(len(candidate.edits) + 1):
             for dropped in combinations(candidate.edits, size):
-                subset, expected = candidate.without(dropped), bare(candidate.baseline)
+                subset, expected = candidate.without(dropped), bare(candidate.baseline.text)
                 for edit in reversed(subset.edits):
                     expected[edit.start : edit.end] = bare(edit.text)
                 assert [line for line in bare(subset.text) if line] == expected, seed
-                assert subset.text.count(BOM) == subset.text.startswith(BOM) == candidate.baseline.startswith(BOM)
-        assert candidate.without(candidate.edits).text == candidate.baseline
+                assert subset.text.count(BOM) == subset.text.startswith(BOM) == candidate.baseline.text.startswith(BOM)
+        assert candidate.without(candidate.edits).text == candidate.baseline.text
 
 
 def test_an_outside_text_is_reproduced_exactly():
     for seed in SEEDS:
         rng = Random(seed)
         old, new = repetitive(rng), repetitive(rng)
-        assert Candidate.from_text(old, new).text == new, seed
+        assert Candidate.between(Snapshot(old), Snapshot(new)).text == new, seed
 
 
 def test_the_changes_of_a_rewrite_reproduce_it():
     for seed in range(2000):
         rng = Random(seed)
-        candidate = edited(rng, 2) if seed % 2 else Candidate(repetitive(rng))
+        candidate = edited(rng, 2) if seed % 2 else Candidate(Snapshot(repetitive(rng)))
         shown, lines = plain(candidate.text), bare(candidate.text)
         for _ in range(3):
             at = rng.randint(0, len(lines))
@@ -114,7 +115,7 @@ def test_the_changes_of_a_rewrite_reproduce_it():
         for change in changes_between(shown, "".join(line + "\n" for line in lines), "why"):
             candidate = apply_change(candidate, change)
         assert bare(candidate.text) == lines, seed
-        assert candidate.text.startswith(BOM) == candidate.baseline.startswith(BOM)
+        assert candidate.text.startswith(BOM) == candidate.baseline.text.startswith(BOM)
 
 
 def test_no_accepted_candidate_exceeds_the_bounds():
@@ -122,9 +123,9 @@ def test_no_accepted_candidate_exceeds_the_bounds():
     accepted = 0
     for seed in SEEDS:
         candidate = edited(Random(seed), 1 + seed % 5)
-        if not parse_skill(candidate.baseline, Path("s/SKILL.md"), bounds).violations(candidate.text):
+        if not parse_skill(candidate.baseline.text, Path("s/SKILL.md"), bounds).violations(candidate.text):
             accepted += 1
-            assert len(set(split_lines(candidate.baseline)) ^ set(split_lines(candidate.text))) <= 6
-            assert len(candidate.text.encode()) - len(candidate.baseline.encode()) <= 30
-            assert measure(candidate.baseline, candidate.text).hunks <= 2
+            assert len(set(split_lines(candidate.baseline.text)) ^ set(split_lines(candidate.text))) <= 6
+            assert len(candidate.text.encode()) - len(candidate.baseline.text.encode()) <= 30
+            assert measure(Snapshot(candidate.baseline.text), Snapshot(candidate.text)).hunks <= 2
     assert 0 < accepted < len(SEEDS)

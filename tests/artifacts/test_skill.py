@@ -5,6 +5,7 @@ import pytest
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import Change
 from superqode_opt.artifacts.skill import load_skill, parse_skill, skill_body
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import safe_name
 from tests.support.shared import shared
@@ -85,10 +86,10 @@ def test_each_public_sample_loads_and_takes_an_edit():
     assert files
     for file in files:
         skill, original = load_skill(file.parent), file.read_bytes()
-        appended = skill.apply(Candidate(skill.text), Change("append", "- One more rule."))
+        appended = skill.apply(Candidate(Snapshot(skill.text)), Change("append", "- One more rule."))
         assert appended.text.encode().startswith(original), file
         assert appended.text.encode()[len(original) :].strip() == b"- One more rule.", file
         anchor = max(skill_body(skill.text).split("\n"), key=lambda line: (skill.text.count(line) == 1, len(line)))
-        replaced = skill.apply(Candidate(skill.text), Change("replace", "Reworded.", anchor))
+        replaced = skill.apply(Candidate(Snapshot(skill.text)), Change("replace", "Reworded.", anchor))
         assert replaced.text.encode() == original.replace(anchor.strip().encode(), b"Reworded."), file
         assert skill.violations(appended.text) == skill.violations(replaced.text) == (), file

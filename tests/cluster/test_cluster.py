@@ -131,8 +131,9 @@ def test_an_optimization_gives_the_same_result_within_max_workers(cli, referee, 
 
 
 def test_each_version_of_a_spec_takes_its_files_along(tmp_path, api, cluster):
-    from superqode_opt.core.progress import Monitor
     from superqode_opt.experiment.opening import evaluating
+
+    from superqode_opt.core.progress import Monitor
     from superqode_opt.experiment.options import RunOptions
     from superqode_opt.harness.spec.runner import SpecRunner
     from superqode_opt.tasks.task import Task

@@ -26,7 +26,7 @@ def losing(count, times=1, **options):
 
 def test_a_lost_rollout_is_redone_and_counted_also_after_a_resume(tmp_path):
     with closing(Journal.create(tmp_path / "journal", {})) as journal:
-        (card,) = losing(2).evaluator({"baseline": 5}, journal=journal).scorecards(["a"], tasks(5), "baseline")
+        (card,) = losing(2).experiment({"baseline": 5}, journal=journal).scorecards(["a"], tasks(5), "baseline")
     with closing(Journal.reopen(tmp_path / "journal")) as reopened:
         assert (card.score, journal.paid.total(), reopened.paid.total()) == (1.0, 7, 7)
 
@@ -35,7 +35,7 @@ def test_a_lost_rollout_is_redone_and_counted_also_after_a_resume(tmp_path):
 def test_redoing_never_passes_a_cap(caps):
     script = losing(2, ceiling=1.0)
     with pytest.raises(CapError):
-        script.evaluator({"baseline": 6}, caps=caps).scorecards(["a"], tasks(5), "baseline")
+        script.experiment({"baseline": 6}, caps=caps).scorecards(["a"], tasks(5), "baseline")
     assert 5 <= script.asked.total() <= 6
 
 
@@ -44,15 +44,15 @@ def test_the_search_pays_for_its_own_losses_and_a_resume_sees_the_same(tmp_path)
     Journal.create(tmp_path / "journal", {}).close()
     for _ in range(2):
         with closing(Journal.reopen(tmp_path / "journal")) as journal:
-            evaluator = script.evaluator({"search": 6}, journal=journal)
-            cards += evaluator.scorecards(["a"], tasks(5), "search")
-            assert (script.asked.total(), evaluator.budget.left("search")) == (6, 0)
+            experiment = script.experiment({"search": 6}, journal=journal)
+            cards += experiment.scorecards(["a"], tasks(5), "search")
+            assert (script.asked.total(), experiment.budget.left("search")) == (6, 0)
     assert cards[0] == cards[1] and len(cards[0].with_status("error")) == 1
 
 
 def test_a_rollout_that_keeps_ending_its_worker_becomes_an_error():
     script = losing(1, times=99)
-    (card,) = script.evaluator({"baseline": 2}).scorecards(["a"], tasks(2), "baseline")
+    (card,) = script.experiment({"baseline": 2}).scorecards(["a"], tasks(2), "baseline")
     assert list(card.with_status("error")) == ["t0"] and script.asked["a", "t0"] == 3
 
 
@@ -81,11 +81,11 @@ def test_calls_paid_before_an_outage_count_against_the_cost_cap(tmp_path, error)
         raise error("down", Usage(2, cost=0.75))
 
     with closing(Journal.create(tmp_path / "journal", {})) as journal:
-        evaluator = Script(answer, ceiling=1.0).evaluator({"baseline": 3}, journal=journal, caps=Caps(cost=3.0))
+        experiment = Script(answer, ceiling=1.0).experiment({"baseline": 3}, journal=journal, caps=Caps(cost=3.0))
         with pytest.raises(error):
-            evaluator.scorecards(["a"], tasks(3), "baseline")
+            experiment.scorecards(["a"], tasks(3), "baseline")
     with closing(Journal.reopen(tmp_path / "journal")) as journal:
         assert (journal.cost, journal.paid.total()) == (2.25, 0)
-        resumed = losing(0, ceiling=1.0).evaluator({"baseline": 3}, journal=journal, caps=Caps(cost=3.0))
+        resumed = losing(0, ceiling=1.0).experiment({"baseline": 3}, journal=journal, caps=Caps(cost=3.0))
         with pytest.raises(CapError):
             resumed.scorecards(["a"], tasks(3), "baseline")

@@ -3,8 +3,11 @@ from dataclasses import replace
 import pytest
 
 from superqode_opt.core.outcome import Outcome, Scorecard
-from superqode_opt.gate.comparison import Comparison, verdict_on
+from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.decision import Question, decide
+from superqode_opt.gate.samples import Draw, Sample
 from superqode_opt.gate.suspects import MOST_RERUNS, Reruns
+from superqode_opt.tasks.task import Task
 
 STATUS = {"+": "passed", "-": "failed", "!": "error"}
 
@@ -66,28 +69,42 @@ def test_an_outright_break_is_convicted():
     assert chance_of_conviction(0.9, 0.0) > 0.99
 
 
+def verdict(before, after, reruns=None, **asked):
+    """`reruns` gives the mark of every re-run of the baseline and of the candidate. With none, there is no pool."""
+    tasks = [Task(f"t{n}", "", split="held-out") for n in range(len(before))]
+    rows = {"baseline": before, "candidate": after}
+    samples = {
+        Draw(side, task.id): Sample(*outcomes(mark, task.id))
+        for side, row in rows.items()
+        for task, mark in zip(tasks, row, strict=True)
+    }
+    question = Question(tasks, room=1000 if reruns else 0, **asked)
+    while hasattr(answer := decide(question, samples), "draws"):
+        samples |= {draw: Sample(*outcomes(reruns[draw.side == "candidate"], draw.task_id)) for draw in answer.draws}
+    return answer.verdict
+
+
 @pytest.mark.parametrize(
-    ("comparison", "strict", "allowing"),
+    ("marks", "strict", "allowing"),
     [
-        (None, "inconclusive", "inconclusive"),
-        (compared("-----", "+++++"), "improved", "improved"),
-        (compared("----+", "+++++"), "inconclusive", "inconclusive"),
-        (compared("+" + "-" * 9, "-" + "+" * 9, t0=BROKEN), "regressed", "improved"),
-        (compared("+" + "-" * 9, "-" + "+" * 9, t0=FLAKY), "improved", "improved"),
-        (compared("+" + "-" * 9, "-" + "+" * 9), "inconclusive", "improved"),
-        (compared("!" + "-" * 9, "+" * 10), "inconclusive", "inconclusive"),
-        (compared("+" * 9, "-" * 9, **{f"t{n}": FLAKY for n in range(9)}), "regressed", "regressed"),
+        (("-----", "+++++"), "improved", "improved"),
+        (("----+", "+++++"), "inconclusive", "inconclusive"),
+        (("+" + "-" * 9, "-" + "+" * 9, "+-"), "regressed", "improved"),
+        (("+" + "-" * 9, "-" + "+" * 9, "++"), "improved", "improved"),
+        (("+" + "-" * 9, "-" + "+" * 9), "inconclusive", "improved"),
+        (("!" + "-" * 9, "+" * 10), "inconclusive", "inconclusive"),
+        (("+" * 9, "-" * 9, "++"), "regressed", "regressed"),
     ],
 )
-def test_verdict(comparison, strict, allowing):
-    assert verdict_on(comparison, allow_regressions=False) == strict
-    assert verdict_on(comparison, allow_regressions=True) == allowing
+def test_the_verdict_of_a_proof(marks, strict, allowing):
+    assert verdict(*marks, proof=True) == strict
+    assert verdict(*marks, proof=True, allow_regressions=True) == allowing
 
 
 def test_an_error_is_not_a_wrong_answer_and_no_flag_lets_it_pass():
     comparison = compared("+-", "!+")
     assert (comparison.errors, comparison.broken, comparison.regressed) == (("t0",), (), False)
-    assert not comparison.passes(allow_regressions=True)
+    assert verdict("+-", "!+", allow_regressions=True) is None
 
 
 def test_a_worked_example_counts_only_against_the_candidate():

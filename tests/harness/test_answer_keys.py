@@ -1,5 +1,6 @@
 import json
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.tasks.loading import load_tasks
 from tests.harness.test_workspaces import script
 
@@ -14,7 +15,7 @@ def test_other_tools_eval_files_and_results_stay_out(coding):
         coding.write(name, "ZEBRA")
     coding.write("out.json", '{"evalId": "eval-1", "results": "ZEBRA"}')
     harness = script(coding, "grep -Rl 'ZEBR[A]' . | sort", options={"working_dir": coding.root})
-    assert harness.run(coding.skill_text(), coding.task()).output.split() == [f"./{name}" for name in OTHERS]
+    assert harness.run(Snapshot(coding.skill_text()), coding.task()).output.split() == [f"./{name}" for name in OTHERS]
 
 
 def test_what_our_own_commands_wrote_stays_out_under_any_name(coding, cli):
@@ -30,7 +31,7 @@ def test_what_our_own_commands_wrote_stays_out_under_any_name(coding, cli):
         assert result.code == 0, result.stderr
         coding.write(f"out/{number}", result.stdout)
     harness = script(coding, "find out mine.* -type f", options={"working_dir": coding.root})
-    assert harness.run("", coding.task()).output.split() == ["mine.md", "mine.xml"]
+    assert harness.run(Snapshot(), coding.task()).output.split() == ["mine.md", "mine.xml"]
 
 
 def test_a_held_out_file_stays_out_of_a_held_in_tasks_folder(coding):
@@ -38,5 +39,5 @@ def test_a_held_out_file_stays_out_of_a_held_in_tasks_folder(coding):
         coding.write(name, name)
     held_out = {"prompt": "q", "split": "held-out", "files": {"a": "data/unseen.txt"}}
     task = coding.task(files={"data": "data"}, others=[held_out])
-    assert script(coding, "ls data").run("", task).output.split() == ["seen.txt"]
+    assert script(coding, "ls data").run(Snapshot(), task).output.split() == ["seen.txt"]
     assert any("only held-out tasks list: unseen.txt" in each for each in load_tasks(task.withheld.task_file).warnings)

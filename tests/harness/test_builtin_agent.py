@@ -3,6 +3,7 @@ import pickle
 
 import pytest
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import FatalError
 from tests.support.fake_api import failure
 from tests.support.tool_model import Use, offered, results, steps, use
@@ -12,7 +13,7 @@ PRICE = {"price": {"input": 1, "output": 4}}
 
 def answers(coding, *calls, task=None, **keys):
     coding.api.handler = steps(*calls)
-    outcome = coding.harness(**keys).run(coding.skill_text(), task or coding.task())
+    outcome = coding.harness(**keys).run(Snapshot(coding.skill_text()), task or coding.task())
     assert outcome.passed, outcome.reason
     return results(coding.api.calls[-1])
 
@@ -30,7 +31,7 @@ def test_an_agent_loads_the_candidate_and_edits_a_file(coding, provider):
         use("read_file", path="src/a.txt", offset=2),
         use("bash", command="echo oops >&2; exit 3"),
     )
-    outcome = pickle.loads(pickle.dumps(coding.harness(provider=provider))).run(coding.skill_text(), task)
+    outcome = pickle.loads(pickle.dumps(coding.harness(provider=provider))).run(Snapshot(coding.skill_text()), task)
     assert (outcome.status, outcome.output, outcome.usage.calls) == ("passed", "done", 7)
     last = coding.api.calls[-1]
     assert results(last)[1:] == ["src/a.txt", "src/a.txt:2: two\n", "Written.", "2\r\n", "oops\n\n[exit 3]"]
@@ -81,7 +82,7 @@ def test_nothing_rides_along_with_an_allowed_command(coding):
 
 def test_the_iteration_limit_is_graded_and_named(coding):
     coding.api.handler = lambda call: use("list_files")
-    outcome = coding.harness(agents=[{"max_iterations": 3}]).run("", coding.task({"file_exists": "a"}))
+    outcome = coding.harness(agents=[{"max_iterations": 3}]).run(Snapshot(), coding.task({"file_exists": "a"}))
     assert (outcome.status, outcome.usage.calls) == ("failed", 3)
     assert outcome.reason == "the agent reached its iteration limit; expected a to exist"
 
@@ -89,11 +90,11 @@ def test_the_iteration_limit_is_graded_and_named(coding):
 def test_an_error_keeps_what_was_paid(coding):
     harness = coding.harness(config=PRICE)
     coding.api.handler = steps(use("list_files"), failure(400, "context length", code="context_length_exceeded"))
-    outcome = harness.run("", coding.task())
+    outcome = harness.run(Snapshot(), coding.task())
     assert (outcome.status, outcome.usage.calls, outcome.cost) == ("error", 1, pytest.approx(30e-6))
     coding.api.handler = steps(use("list_files"), failure(401))
     with pytest.raises(FatalError) as raised:
-        harness.run("", coding.task())
+        harness.run(Snapshot(), coding.task())
     assert raised.value.usage == outcome.usage
 
 
@@ -101,7 +102,7 @@ def test_a_timeout_is_an_error_and_no_miss(coding):
     coding.api.handler = steps(use("bash", command="sleep 30"))
     harness = coding.harness(options={"timeout": 1})
     harness.open()
-    outcome = harness.run(coding.skill_text(), coding.task({"skill_used": False}))
+    outcome = harness.run(Snapshot(coding.skill_text()), coding.task({"skill_used": False}))
     assert (outcome.status, "--timeout" in outcome.reason) == ("error", True)
 
 
@@ -112,16 +113,16 @@ def test_a_rollout_never_costs_more_than_its_ceiling(coding):
 
     coding.api.handler = greedy
     harness, task = coding.harness(config=PRICE, bounded=True), coding.task()
-    outcome = harness.run("", task)
+    outcome = harness.run(Snapshot(), task)
     assert "--max-cost" in outcome.reason
-    assert 0.8 < outcome.cost / harness.quote("", task).ceiling <= 1
+    assert 0.8 < outcome.cost / harness.quote(Snapshot(), task).ceiling <= 1
 
 
 @pytest.mark.parametrize(("value", "passed"), [(True, True), ("No", False), ("FIX", True), ("rival", False)])
 def test_a_trigger_ends_once_its_skill_is_loaded(coding, value, passed):
     coding.api.handler = steps(use("load_skill", name="fix"))
     harness = coding.harness(checks={"custom_steps": [{"command": "false"}]})
-    outcome = harness.run(coding.skill_text(), coding.task({"skill_used": value}))
+    outcome = harness.run(Snapshot(coding.skill_text()), coding.task({"skill_used": value}))
     assert (outcome.passed, outcome.usage.calls) == (passed, 2 if value == "rival" else 1)
 
 
@@ -131,7 +132,7 @@ def test_each_agent_of_a_workflow_has_its_own_model(coding, flavor, mode, reply)
     coding.api.handler = lambda call: f"{call.model} says"
     agents = [{"id": "a", "system_prompt": "Plan."}, {"id": "b", "model": "n", "system_prompt": "Do."}]
     harness = coding.harness(flavor=flavor, agents=agents, workflow={"mode": mode})
-    outcome = harness.run("", coding.task())
+    outcome = harness.run(Snapshot(), coding.task())
     assert (outcome.output, outcome.usage.calls, harness.label) == (reply, 2, "openai/m, openai/n")
     second = coding.api.calls[1]
     assert (second.system[:3], "m says" in second.prompt) == ("Do.", mode == "chain")

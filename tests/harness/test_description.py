@@ -9,6 +9,7 @@ from superqode_opt.artifacts.changes import Change
 from superqode_opt.artifacts.description import Description
 from superqode_opt.artifacts.document import read_frontmatter
 from superqode_opt.artifacts.skill import parse_skill
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 from tests.support.tool_model import offered, steps, use
 
@@ -82,14 +83,14 @@ def test_a_target_that_the_tasks_cannot_notice_is_refused(coding, run):
 )
 def test_only_the_value_is_rewritten(entry, written, wording):
     artifact = Description.of(parse_skill(f"---\nname: a\n{entry}---\nBody\n", None))
-    text = artifact.apply(Candidate(artifact.text), Change("append", "New: é.")).text
+    text = artifact.apply(Candidate(Snapshot(artifact.text)), Change("append", "New: é.")).text
     assert text == "---\nname: a\n" + written.format(f'"{wording}"') + "---\nBody\n"
     assert (read_frontmatter(text).description, artifact.violations(text)) == (wording, ())
 
 
 def test_bounds_hold_the_length_and_the_body():
     artifact = Description.of(parse_skill(BASELINE, None))
-    long = artifact.apply(Candidate(BASELINE), Change("append", "x" * 1024)).text
+    long = artifact.apply(Candidate(Snapshot(BASELINE)), Change("append", "x" * 1024)).text
     assert "1,024 at most" in artifact.violations(long)[0]
     assert "The body changed" in artifact.violations(BASELINE + "More.")[0]
     with pytest.raises(InputError, match="no description that can be edited"):

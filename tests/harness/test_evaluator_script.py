@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import CancelledError, InputError
 from superqode_opt.core.outcome import Outcome, merit
 from superqode_opt.harness.evaluator.script import KEPT_DIAGNOSTICS, EvaluatorScript
@@ -18,7 +19,7 @@ def in_a_folder(tmp_path, monkeypatch):
 def run(command, text="text", task=SINGLE_TASK, **options):
     runner = EvaluatorScript(command, **options)
     runner.open()
-    return runner.run(text, task)
+    return runner.run(Snapshot(text), task)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_a_text_that_no_variable_can_hold_comes_as_a_file_alone(text, monkeypatc
 
 def test_iterations_number_the_candidates():
     runner = EvaluatorScript("echo $GEPA_ITERATION")
-    assert [runner.run(text, SINGLE_TASK).score for text in "abac"] == [0, 1, 0, 2]
+    assert [runner.run(Snapshot(text), SINGLE_TASK).score for text in "abac"] == [0, 1, 0, 2]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +129,7 @@ def test_closing_ends_a_running_script(tmp_path):
 
     threading.Thread(target=close_once_started, daemon=True).start()
     with pytest.raises(CancelledError):
-        runner.run("", SINGLE_TASK)
+        runner.run(Snapshot(), SINGLE_TASK)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.backends.base import Model
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.assistants import assistant_model
@@ -28,7 +29,7 @@ def test_with_no_policy_the_agent_writes_and_has_no_shell(coding):
     text = f"flavor: coding\nmodel_policy: {{primary: openai/m, config: {{base_url: '{coding.api.url}'}}}}"
     harness = built(coding, text, task)
     coding.api.handler = steps(use("write_file", path="a.txt", content="hi"))
-    assert harness.run("", task).passed and not harness.policy.allow_shell and not harness.warnings
+    assert harness.run(Snapshot(), task).passed and not harness.policy.allow_shell and not harness.warnings
 
 
 @pytest.mark.parametrize(
@@ -72,13 +73,13 @@ def test_the_advice_for_a_no_tool_spec_works(coding):
 def test_a_command_gets_the_first_listed_skill(coding):
     runtime = {"backend": "command", "config": {"command": ["sh", "-c", 'cat "$SUPERQODE_SKILL_FILE"']}}
     harness = coding.harness(skill=None, runtime=runtime, agents=[{"skills": ["rival", "fix"]}])
-    assert "live rival" in harness.run("", coding.task()).output
+    assert "live rival" in harness.run(Snapshot(), coding.task()).output
 
 
 @pytest.mark.parametrize(("program", "used"), [("cat", True), ("ls", False)])
 def test_printing_a_skill_in_the_shell_loads_it(coding, program, used):
     coding.api.handler = steps(use("bash", command=f"{program} .agents/skills/fix/SKILL.md"))
-    assert coding.harness().run(coding.skill_text(), coding.task({"skill_used": used})).passed
+    assert coding.harness().run(Snapshot(coding.skill_text()), coding.task({"skill_used": used})).passed
 
 
 def test_an_unknown_provider_is_the_message(coding):

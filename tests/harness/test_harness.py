@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from superqode_opt.artifacts.skill import load_skill
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import CancelledError, FatalError, InputError
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.harness.harness import build_harness
@@ -69,7 +70,7 @@ def build(tmp_path, api):
     ],
 )
 def test_the_system_message(build, api, skill, text, system):
-    assert build(skill=skill).run(text, TASK).passed
+    assert build(skill=skill).run(Snapshot(text), TASK).passed
     assert (api.calls[0].system, api.calls[0].prompt) == (system, "Hello {name}")
 
 
@@ -77,7 +78,7 @@ def test_the_system_message(build, api, skill, text, system):
     "listing", ["agents: [{skills: [mine/review]}]", "context: {instruction_files: [mine/review/SKILL.md]}"]
 )
 def test_the_live_copy_never_shadows_the_candidate(build, api, listing):
-    build(listing).run("new", TASK)
+    build(listing).run(Snapshot("new"), TASK)
     assert api.calls[0].system == "new"
 
 
@@ -90,7 +91,7 @@ def test_what_is_missing_or_unused_is_a_warning(build):
 
 
 def test_sampling_settings_are_sent(build, api):
-    build(policy="temperature: 0, reasoning: Low,", config="max_tokens: 77", bounded=True).run("", TASK)
+    build(policy="temperature: 0, reasoning: Low,", config="max_tokens: 77", bounded=True).run(Snapshot(""), TASK)
     body = api.calls[0].body
     assert (body["temperature"], body["reasoning_effort"]) == (0, "low")
     assert 77 in (body.get("max_tokens"), body.get("max_completion_tokens"))
@@ -98,20 +99,20 @@ def test_sampling_settings_are_sent(build, api):
 
 def test_a_cost_cap_makes_the_ceiling_finite(build):
     price = "price: {input: 0, output: 1000000}"
-    assert build().quote("", TASK) is None
-    assert build(config=price).quote("", TASK).ceiling == math.inf
-    assert build(config=price, bounded=True).quote("", TASK).ceiling == 4096
+    assert build().quote(Snapshot(""), TASK) is None
+    assert build(config=price).quote(Snapshot(""), TASK).ceiling == math.inf
+    assert build(config=price, bounded=True).quote(Snapshot(""), TASK).ceiling == 4096
 
 
 def test_a_wrong_answer_an_error_and_a_bad_key_differ(build, api):
     harness = build()
     api.handler = lambda call: "no"
-    assert harness.run("", TASK).status == "failed"
+    assert harness.run(Snapshot(""), TASK).status == "failed"
     api.handler = lambda call: failure(400, "maximum context length exceeded", code="context_length_exceeded")
-    assert harness.run("", TASK).status == "error"
+    assert harness.run(Snapshot(""), TASK).status == "error"
     api.handler = lambda call: failure(401)
     with pytest.raises(FatalError):
-        harness.run("", TASK)
+        harness.run(Snapshot(""), TASK)
 
 
 def test_files_are_attached(build, api, tmp_path):
@@ -122,7 +123,7 @@ def test_files_are_attached(build, api, tmp_path):
     (folder / ".env").write_text("hidden")
     (folder / "link").symlink_to(tmp_path / "AGENTS.md")
     task = Task("t", "Look.", files={"src": folder, "x.md": tmp_path / "AGENTS.md"})
-    build().run("", task)
+    build().run(Snapshot(""), task)
     assert api.calls[0].prompt == (
         "Look.\n\nFile src/a.md:\n````\n```\ncode\n```\n````\n\n"
         "File src/b.png is not text, and is not shown.\n\nFile x.md:\n```\nHouse\nrules.\n```"
@@ -132,7 +133,7 @@ def test_files_are_attached(build, api, tmp_path):
 @pytest.mark.parametrize(("name", "reason"), [("big", "over the limit"), ("gone", "cannot be read")])
 def test_files_that_cannot_be_attached_cost_nothing(build, api, tmp_path, name, reason):
     (tmp_path / "big").write_text("x" * 1_000_001)
-    outcome = build().run("", Task("t", "Look.", files={"f": tmp_path / name}))
+    outcome = build().run(Snapshot(""), Task("t", "Look.", files={"f": tmp_path / name}))
     assert (outcome.status, api.calls) == ("error", [])
     assert reason in outcome.reason
 
@@ -169,7 +170,7 @@ def test_a_pickled_harness_connects_once_with_its_own_key(build, api, monkeypatc
     copy = pickle.loads(data)
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(lambda _: id(copy.runtime.connection.backend()), range(8)))) == 1
-    assert copy.run("", TASK).passed
+    assert copy.run(Snapshot(""), TASK).passed
     copy.close()
     assert api.calls[0].headers["authorization"] == "Bearer worker-key"
     assert copy.fingerprint == harness.fingerprint
@@ -179,9 +180,9 @@ def test_a_closed_harness_spends_nothing_until_it_is_opened(build, api):
     harness = build()
     harness.close()
     with pytest.raises(CancelledError):
-        harness.run("", TASK)
+        harness.run(Snapshot(""), TASK)
     harness.open()
-    assert (harness.run("", TASK).passed, len(api.calls)) == (True, 1)
+    assert (harness.run(Snapshot(""), TASK).passed, len(api.calls)) == (True, 1)
 
 
 def test_the_fingerprint_follows_what_can_change_an_outcome(build, tmp_path):

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.commands.inputs import read_harness
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.experiment.options import RunOptions
@@ -130,16 +131,16 @@ def test_the_judge_counts_only_for_tasks_that_need_it_and_survives_pickling(codi
 
     assert build("a", plain).fingerprint == build("b", plain).fingerprint
     assert build("a", judged).fingerprint != build("b", judged).fingerprint
-    assert build("unpriced", judged, plain).quote("", judged) is None
-    assert build("unpriced", judged, plain).quote("", plain) == build(None, plain).quote("", plain)
+    assert build("unpriced", judged, plain).quote(Snapshot(), judged) is None
+    assert build("unpriced", judged, plain).quote(Snapshot(), plain) == build(None, plain).quote(Snapshot(), plain)
 
     coding.built.append(harness := pickle.loads(pickle.dumps(build(None, judged))))
     coding.api.handler = lambda c: rulings(False, reason=f"why {c.number}") if c.system else "thanks " + "漢" * 99_000
-    first, second = harness.run("", judged), harness.run("", judged)
+    first, second = harness.run(Snapshot(), judged), harness.run(Snapshot(), judged)
     assert first.reason != second.reason
     assert first.checks == second.checks
     sent = len(coding.api.calls[1].prompt.encode())
-    assert MAX_EXHIBIT_BYTES / 2 < sent < harness.quote("", judged).ceiling * 1e6
+    assert MAX_EXHIBIT_BYTES / 2 < sent < harness.quote(Snapshot(), judged).ceiling * 1e6
 
 
 @pytest.mark.parametrize(
@@ -194,7 +195,7 @@ def test_a_candidate_spec_keeps_the_baselines_judge(coding):
     runner = SpecRunner(path, path.read_text(), HarnessOptions(root=coding.root), tasks=[task])
     coding.built.append(runner)
     coding.api.handler = lambda call: rulings(True) if call.system else "thanks"
-    assert runner.run(path.read_text().replace('"m"', '"other"'), task).passed
+    assert runner.run(Snapshot(path.read_text().replace('"m"', '"other"')), task).passed
     assert [call.model for call in coding.api.calls] == ["other", "m"]
 
 

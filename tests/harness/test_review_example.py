@@ -3,6 +3,7 @@
 import pytest
 
 from superqode_opt.artifacts.skill import load_skill
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
@@ -26,7 +27,7 @@ def test_each_reference_passes_through_the_harness(task_file, monkeypatch):
     assert (harness.warnings, skill.warnings, task_file.warnings) == ((), (), ())
     with FakeApi(lambda call: references[call.prompt]) as api:
         monkeypatch.setenv("OPENAI_BASE_URL", api.url)
-        outcomes = [harness.run(skill.text, task) for task in task_file.tasks]
+        outcomes = [harness.run(Snapshot(skill.text), task) for task in task_file.tasks]
         harness.close()
     assert {outcome.status for outcome in outcomes} == {"passed"}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.backends.base import Model
 from superqode_opt.core.errors import CancelledError, InputError
 from superqode_opt.core.outcome import CheckResult
@@ -23,13 +24,13 @@ def test_a_command_gets_the_prompt_the_candidate_and_its_files(coding):
     coding.write(".agents/skills/fix/scripts/go.sh", "#!/bin/sh\necho script").chmod(0o755)
     text = 'cat - "$SUPERQODE_SYSTEM_FILE" "$SUPERQODE_SKILL_FILE"; "${SUPERQODE_SKILL_FILE%/*}/scripts/go.sh"; pwd'
     harness = script(coding, text, agents=[{"system_prompt": "Be brief."}])
-    *lines, folder = pickle.loads(pickle.dumps(harness)).run("new\n", coding.task()).output.splitlines()
+    *lines, folder = pickle.loads(pickle.dumps(harness)).run(Snapshot("new\n"), coding.task()).output.splitlines()
     assert lines == ["Fix it.Be brief.new", "script"]
     assert not folder.startswith(str(coding.root))
 
 
 def test_a_failing_command_is_an_error_without_the_key(coding):
-    outcome = script(coding, "echo bad $OPENAI_API_KEY >&2; exit 4").run("", coding.task())
+    outcome = script(coding, "echo bad $OPENAI_API_KEY >&2; exit 4").run(Snapshot(), coding.task())
     assert (outcome.status, outcome.reason) == ("error", "sh exited 4: bad [key]")
 
 
@@ -54,7 +55,7 @@ def test_a_copy_of_the_project_holds_no_answers(coding, as_working_dir):
     os.link(root / "tasks.json", root / "hard")
     options = {"working_dir": root} if as_working_dir else {}
     harness = script(coding, "grep -Rls 'PRIV[A]TE' .; cat alias; echo x > alias", options=options)
-    outcome = harness.run(coding.skill_text(), task)
+    outcome = harness.run(Snapshot(coding.skill_text()), task)
     assert (outcome.status, outcome.output) == ("passed", "kept")
     assert (root / "src/kept.py").read_text() == "kept"
 
@@ -63,7 +64,7 @@ def test_an_agent_cannot_edit_or_redirect_its_test(coding):
     victim = coding.write("victim/t.sh", "untouched")
     coding.write("t.sh", "echo wrong in $PWD; exit 1")
     task = coding.task({"command": "sh a/t.sh || sh b.sh", "files": {"a/t.sh": "t.sh", "b.sh": "t.sh"}})
-    outcome = script(coding, f"ln -s {victim.parent} a; echo true > b.sh").run("", task)
+    outcome = script(coding, f"ln -s {victim.parent} a; echo true > b.sh").run(Snapshot(), task)
     assert outcome.checks[0].reason == "expected `sh a/t.sh || sh b.sh` to succeed"
     assert outcome.reason.endswith("It exited 1:\nwrong in .\nwrong in .")
     assert victim.read_text() == "untouched"
@@ -81,13 +82,13 @@ def test_an_agent_cannot_edit_or_redirect_its_test(coding):
     ],
 )
 def test_a_check_that_cannot_grade_is_no_failure(coding, check, status):
-    assert script(coding, "ln -s $0 link; echo hi > a").run("", coding.task(check)).status == status
+    assert script(coding, "ln -s $0 link; echo hi > a").run(Snapshot(), coding.task(check)).status == status
 
 
 @pytest.mark.parametrize(("work", "status"), [("echo hang > a", "failed"), ("true", "error")])
 def test_our_own_time_limit_fails_only_an_agent_that_changed_something(coding, monkeypatch, work, status):
     monkeypatch.setattr("superqode_opt.tasks.workspace_checks._USUAL_TIMEOUT", 0.1)
-    assert script(coding, work).run("", coding.task({"command": "sleep 9", "timeout": 0.1})).status == status
+    assert script(coding, work).run(Snapshot(), coding.task({"command": "sleep 9", "timeout": 0.1})).status == status
 
 
 def test_closing_ends_its_own_rollouts_and_an_idle_harness_ends_none(coding):
@@ -114,7 +115,7 @@ def test_closing_ends_its_own_rollouts_and_an_idle_harness_ends_none(coding):
 
 def test_the_specs_steps_are_checks(coding):
     steps = [{"command": "test -e a"}, {"command": "test -e b"}, {"command": "false", "enabled": False}]
-    outcome = script(coding, "touch a", checks={"custom_steps": steps}).run("", coding.task())
+    outcome = script(coding, "touch a", checks={"custom_steps": steps}).run(Snapshot(), coding.task())
     assert [check.passed for check in outcome.checks] == [True, False]
 
 
@@ -129,7 +130,7 @@ def test_a_check_sees_what_changed(coding):
 
     os.utime(coding.write("old", "old"), (0, 0))
     task = replace(coding.task(files=dict.fromkeys("abc", "old")), checks=(Changes(),))
-    assert script(coding, "printf new > a; rm b; printf '\\0' > d").run("", task).reason == ""
+    assert script(coding, "printf new > a; rm b; printf '\\0' > d").run(Snapshot(), task).reason == ""
 
 
 @pytest.mark.parametrize(
@@ -203,7 +204,7 @@ def test_an_agent_cli_is_its_own_assistant_and_has_no_price(coding, runtime, mod
     harness = coding.harness(options={"runtime": runtime, "model": model})
     assert (harness.label, str(assistant_model("--judge-lm", None, harness))) == (label, label)
     assert assistant_model("--judge-lm", "Codex", harness) == Model("codex", "")
-    assert pickle.loads(pickle.dumps(harness)).quote("", coding.task()) is None
+    assert pickle.loads(pickle.dumps(harness)).quote(Snapshot(), coding.task()) is None
     with pytest.raises(InputError, match="not on PATH"):
         harness.open()
 
@@ -218,4 +219,4 @@ def test_a_saved_scorecard_stays_out_of_a_copy_of_the_project(coding):
     coding.write("before.json", '{"schema_version": 1, "tasks_file": "tasks.json", "output": "PRIVATE"}')
     coding.write("package.json", '{"schema_version": 1, "name": "kept"}')
     harness = script(coding, "ls before.json package.json 2>/dev/null; true", options={"working_dir": coding.root})
-    assert harness.run("", coding.task()).output.split() == ["package.json"]
+    assert harness.run(Snapshot(), coding.task()).output.split() == ["package.json"]

@@ -6,6 +6,7 @@ import yaml
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import Change
 from superqode_opt.artifacts.options import Bounds
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.artifact import load_spec_artifact
@@ -179,7 +180,7 @@ def test_violations(tmp_path, text, reason):
 )
 def test_appended_prose_goes_into_the_system_prompt(tmp_path, agent, newline):
     artifact = artifact_of(tmp_path, f"\ufeff# top\nagents:\n{agent}".replace("\n", newline))
-    candidate = Candidate(artifact.text)
+    candidate = Candidate(Snapshot(artifact.text))
     for rule in ("- Say: yes # always", "Then stop."):
         candidate = artifact.apply(candidate, Change("append", rule))
     assert artifact.violations(candidate.text) == ()

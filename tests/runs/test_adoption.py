@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.runs.adoption import adopt_text, adoptions, history_path, last_adoption, roll_back
+from superqode_opt.runs.adoption import adopt_snapshot, adoptions, history_path, last_adoption, roll_back
 
 OLD = "\ufeff---\r\nname: review\r\n---\r\nПроверь.\r\n"
 NEW = OLD + "Be brief.\r\n"
@@ -31,7 +32,7 @@ def text_of(path):
 
 
 def adopt(root, live, text=NEW, expected=OLD, run="run-1", **options):
-    return adopt_text(root, live, text, expected=expected, name="review", run=run, **options)
+    return adopt_snapshot(root, live, Snapshot(text), expected=Snapshot(expected), name="review", run=run, **options)
 
 
 def test_rollbacks_walk_back_byte_for_byte(root, live):
@@ -133,7 +134,7 @@ def test_the_project_can_move(root, live, tmp_path):
         ("[]", "is damaged"),
         ('{"schema_version": "x"}', "is damaged"),
         ('{"schema_version": 1, "adoptions": [{"id": "a"}]}', "is damaged"),
-        ('{"schema_version": 2}', "Upgrade"),
+        ('{"schema_version": 3}', "Upgrade"),
     ],
 )
 def test_an_unreadable_history_is_never_overwritten(root, live, content, message):
@@ -180,13 +181,14 @@ def test_a_disk_that_fills_after_the_live_write_still_allows_a_rollback(root, li
 KILLED = """
 import os, sys
 from pathlib import Path
-from superqode_opt.runs.adoption import adopt_text, last_adoption, roll_back
+from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.runs.adoption import adopt_snapshot, last_adoption, roll_back
 root, live, writes = Path(sys.argv[1]), Path(sys.argv[2]), iter(range(int(sys.argv[3])))
 os.fsync = lambda _: next(writes, None) is None and os._exit(9)
 if adoption := last_adoption(root, "review"):
     roll_back(root, adoption)
 else:
-    adopt_text(root, live, "new", expected=live.read_bytes().decode(), name="review", run="killed")
+    adopt_snapshot(root, live, Snapshot("new"), expected=Snapshot(live.read_bytes().decode()), name="review", run="killed")
 """
 
 

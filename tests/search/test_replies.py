@@ -4,6 +4,7 @@ import pytest
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.search.replies import ReplyError, read_reply, read_rewrite
 
@@ -13,7 +14,7 @@ EDITED = SKILL.replace("Be brief", "Use one line")
 
 
 def applied(reply, **options):
-    candidate = Candidate(SKILL)
+    candidate = Candidate(Snapshot(SKILL))
     for suggestion in read_reply(Transcript(reply, **options), SKILL):
         candidate = Artifact("review", None, SKILL).apply(candidate, suggestion.change)
     return candidate.text

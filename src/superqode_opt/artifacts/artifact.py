@@ -1,12 +1,15 @@
-"""The text that a run optimizes, and the rules for changing it."""
+"""What a run optimizes, and the rules for changing it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import Change, apply_change
 from superqode_opt.artifacts.lines import plain
+from superqode_opt.artifacts.snapshot import File, Snapshot
 
 
 @dataclass(frozen=True)
@@ -17,12 +20,22 @@ class Artifact:
     path: Path | None
     """The live file, which only an adoption writes."""
     text: str
+    files: Mapping[str, File] = field(default_factory=dict, kw_only=True, repr=False, hash=False)
+    """The others in its folder."""
 
     kind: ClassVar[str] = "text"
     takes_evidence: ClassVar[bool] = False
     """Hints and references can be written into it as prose."""
     open_scale: ClassVar[bool] = False
     """A script scores it on any scale, so no task passes or breaks, and it may be rewritten whole."""
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.text, self.files)
+
+    def version(self, given: Snapshot | str) -> Snapshot:
+        """A text alone is the main file, among the baseline's others."""
+        return self.snapshot.with_text(given) if isinstance(given, str) else given
 
     @property
     def file_name(self) -> str:
@@ -41,10 +54,18 @@ class Artifact:
         """What the proposer is shown of a version, and anchors its edits in."""
         return plain(text)
 
+    def view_folder(self, version: Snapshot, traces: str = "") -> str:
+        """What the proposer is shown of the other files. Those that the `traces` name come first."""
+        return ""
+
+    def flag_to_edit(self, path: str) -> str | None:
+        """The flag that would let the proposer edit a file that it may not."""
+        return None
+
     def apply(self, candidate: Candidate, change: Change) -> Candidate:
         """Raises AnchorError where the change has no place."""
         return apply_change(candidate, change)
 
-    def violations(self, text: str) -> tuple[str, ...]:
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
         """Why this version may not even run. Empty where it is within bounds."""
         return ()

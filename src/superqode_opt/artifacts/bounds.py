@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from superqode_opt.artifacts.diff import unified_diff
+from superqode_opt.artifacts.diff import file_changes
 from superqode_opt.artifacts.document import (
     MAX_DESCRIPTION,
     find_entry,
@@ -11,10 +11,12 @@ from superqode_opt.artifacts.document import (
     read_frontmatter,
     split_frontmatter,
 )
-from superqode_opt.artifacts.lines import BOM, plain, split_lines, usual_newline
+from superqode_opt.artifacts.lines import BOM, changed_spans, plain, split_lines, usual_newline
+from superqode_opt.artifacts.links import broken_links
 from superqode_opt.artifacts.options import Bounds
+from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 from superqode_opt.core.command_line import flag_of
-from superqode_opt.core.text import one_line, plural
+from superqode_opt.core.text import listing, one_line, plural
 
 ALWAYS_REMOVABLE_LINES = 5
 
@@ -28,54 +30,68 @@ class ChangeSize:
     bytes: int
     removed_body_lines: int
     body_lines: int
-    """The baseline's. Here and in `removed_body_lines`, blank lines do not count."""
+    """The baseline's, of the main file or of all, whichever lost the larger share. Blank lines do not count."""
 
 
 @dataclass(frozen=True)
 class Violation:
     rule: str
-    """A field of `Bounds`, or "frontmatter", "keep" or "empty"."""
+    """A field of `Bounds`, or "frontmatter", "keep", "link" or "empty"."""
     message: str
 
 
-def measure(baseline: str, candidate: str) -> ChangeSize:
-    from unidiff.patch import PatchSet
+def measure(baseline: Snapshot, candidate: Snapshot) -> ChangeSize:
+    """Over all the files. A change with no lines to show, such as a rename, is one hunk."""
+    head, body = split_frontmatter(baseline.text)
+    hunks = changed = 0
+    removed: dict[str, int] = {}
+    for change in file_changes(baseline, candidate):
+        old, new = change.lines
+        spans, first = changed_spans(old, new), head.count("\n") if change.old_path == MAIN else 0
+        hunks += max(1, len(spans))
+        changed += sum(end - start + last - top for start, end, top, last in spans)
+        removed[change.old_path] = sum(_filled(old[max(start, first) : end]) for start, end, _, _ in spans)
+    losses = [(removed.get(MAIN, 0), _filled(split_lines(body)))]
+    if removed.keys() - {MAIN}:
+        others = sum(_filled(split_lines(file.text)) for file in baseline.files.values())
+        losses.append((sum(removed.values()), losses[0][1] + others))
+    worst = max(losses, key=lambda loss: (loss[0] > ALWAYS_REMOVABLE_LINES, loss[0] / max(1, loss[1])))
+    return ChangeSize(hunks, changed, _bytes(candidate) - _bytes(baseline), _bytes(candidate), *worst)
 
-    hunks = [hunk for file in PatchSet(unified_diff(baseline, candidate, "text", context=0)) for hunk in file]
-    head, body = split_frontmatter(baseline)
-    head_lines, size = head.count("\n"), len(candidate.encode())
-    removed = (line for hunk in hunks for line in hunk if line.is_removed and line.value.strip())
-    return ChangeSize(
-        hunks=len(hunks),
-        changed_lines=sum(hunk.source_length + hunk.target_length for hunk in hunks),
-        growth=size - len(baseline.encode()),
-        bytes=size,
-        removed_body_lines=sum((line.source_line_no or 0) > head_lines for line in removed),
-        body_lines=sum(bool(line.strip()) for line in split_lines(body)),
-    )
+
+def _filled(lines: list[str]) -> int:
+    return sum(bool(line.strip()) for line in lines)
+
+
+def _bytes(snapshot: Snapshot) -> int:
+    return len(snapshot.text.encode()) + sum(file.size for file in snapshot.files.values())
 
 
 def check_bounds(
-    baseline: str, candidate: str, bounds: Bounds, *, editable_description: bool = False
+    baseline: Snapshot, candidate: Snapshot, bounds: Bounds, *, editable_description: bool = False
 ) -> tuple[Violation, ...]:
     """Every rule that the candidate breaks. A fault or size that the baseline had breaks none."""
     found = tuple(_violations(baseline, candidate, bounds, editable_description))
-    cause = _resaved(baseline, candidate) if found else None
+    cause = _resaved(baseline.text, candidate.text) if found else None
     if cause is None:
         return found
-    real = {each.rule for each in _violations(plain(baseline), plain(candidate), bounds, editable_description)}
+    old, new = (side.with_text(plain(side.text)) for side in (baseline, candidate))
+    real = {each.rule for each in _violations(old, new, bounds, editable_description)}
     return tuple(each if each.rule in real else replace(each, message=f"{cause} {each.message}") for each in found)
 
 
-def _violations(baseline: str, candidate: str, bounds: Bounds, editable_description: bool) -> Iterator[Violation]:
-    (old_head, old_body), (new_head, new_body) = split_frontmatter(baseline), split_frontmatter(candidate)
+def _violations(old: Snapshot, new: Snapshot, bounds: Bounds, editable_description: bool) -> Iterator[Violation]:
+    (old_head, old_body), (new_head, new_body) = split_frontmatter(old.text), split_frontmatter(new.text)
     if old_body.strip() and not new_body.strip():
         yield Violation("empty", "The candidate has no body. Keep the skill's instructions.")
     if problem := _frontmatter_problem(old_head, new_head, editable_description):
         yield Violation("frontmatter", problem)
-    if region := _lost_region(baseline, candidate):
-        yield Violation("keep", f"Text between skillopt:keep markers changed. Restore it: {one_line(region, 80)}")
-    yield from _size_violations(measure(baseline, candidate), bounds)
+    for change in file_changes(old, new):
+        if region := _lost_region(old.text_of(change.old_path), new.text_of(change.new_path)):
+            yield Violation("keep", f"Text between skillopt:keep markers changed. Restore it: {one_line(region, 80)}")
+    if broken := broken_links(old, new):
+        yield Violation("link", f"The candidate points to {listing(broken)}, which its folder lacks. Mend the link.")
+    yield from _size_violations(measure(old, new), bounds)
 
 
 def _size_violations(size: ChangeSize, bounds: Bounds) -> Iterator[Violation]:

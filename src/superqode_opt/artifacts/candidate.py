@@ -1,4 +1,4 @@
-"""A candidate is the baseline plus edits, each pinned to lines of the baseline.
+"""A candidate is the baseline plus edits, each pinned to lines of one of its files.
 
 Edits never overlap, so any subset of them is a candidate too. Pruning, merging and partial adoption rest on that.
 """
@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from superqode_opt.artifacts.lines import line_changes, split_lines, usual_newline
+from superqode_opt.artifacts.snapshot import MAIN, File, Snapshot
 
 __all__ = ["Candidate", "Edit", "Origin", "line_changes", "split_lines"]
 
@@ -17,7 +18,7 @@ Origin = Literal["proposer", "hint", "example", "outside"]
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """Puts `text` in the place of the baseline's lines from `start` up to `end`, counted from 0."""
+    """Puts `text` in the place of a file's lines from `start` up to `end`, counted from 0 in the baseline."""
 
     start: int
     end: int
@@ -26,41 +27,69 @@ class Edit:
     origin: Origin = "proposer"
     example_of: str | None = None
     """The task whose reference this edit shows as a worked example."""
+    file: str = MAIN
+    """Lines put into a file that the baseline lacks create it."""
+    whole: File | None = None
+    """The new file, where lines cannot say it: it is binary or empty, or its run bit changes."""
+    removes_file: bool = False
 
     @property
-    def key(self) -> tuple[int, int, str]:
-        """Equal for edits that say the same: where a line is added, and its spacing, do not matter."""
+    def key(self) -> tuple[object, ...]:
+        """Equal for edits that say the same: where in a file a line is added, and its spacing, do not matter."""
         span = (self.start, self.end) if self.end > self.start else (0, 0)
-        return (*span, " ".join(self.text.split()).casefold())
+        return (self.file, *span, " ".join(self.text.split()).casefold(), self.whole, self.removes_file)
 
     def overlaps(self, other: "Edit") -> bool:
-        return self.start < other.end and other.start < self.end
+        whole = any(edit.whole or edit.removes_file for edit in (self, other))
+        return self.file == other.file and (whole or (self.start < other.end and other.start < self.end))
 
 
 @dataclass(frozen=True)
 class Candidate:
-    baseline: str
+    baseline: Snapshot
     edits: tuple[Edit, ...] = ()
-    """In the order of the text."""
+    """By file, and in the order of each text."""
 
     @classmethod
-    def from_text(cls, baseline: str, text: str, why: str = "", origin: Origin = "outside") -> "Candidate":
-        changes = line_changes(split_lines(baseline), split_lines(text))
-        return cls(baseline, tuple(Edit(*change, why, origin) for change in changes))
+    def between(cls, baseline: Snapshot, new: Snapshot, why: str = "", origin: Origin = "outside") -> "Candidate":
+        edits: list[Edit] = []
+        for path in baseline.changed_paths(new):
+            before, after = baseline.file(path) or File(""), new.file(path)
+            old, text = split_lines(before.text), new.text_of(path)
+            in_lines = after and after != before and not (before.binary or after.binary)
+            if after and in_lines and after.executable == before.executable:
+                edits += [Edit(*change, why, origin, file=path) for change in line_changes(old, split_lines(text))]
+            else:
+                edits.append(Edit(0, len(old), text, why, origin, file=path, whole=after, removes_file=after is None))
+        return cls(baseline, tuple(edits))
+
+    def newline(self, path: str = MAIN) -> str:
+        """The line end that most of that file uses."""
+        return usual_newline(self.baseline.text_of(path))
 
     @cached_property
-    def newline(self) -> str:
-        """The line end that most of the baseline uses."""
-        return usual_newline(self.baseline)
+    def snapshot(self) -> Snapshot:
+        files = dict(self.baseline.files)
+        for path, edit in {edit.file: edit for edit in self.edits if edit.file != MAIN}.items():
+            if edit.removes_file:
+                del files[path]
+            else:
+                files[path] = edit.whole or replace(files.get(path, File("")), content=self._edited(path))
+        return Snapshot(self._edited(MAIN), files)
 
-    @cached_property
+    @property
     def text(self) -> str:
-        lines, pieces, at = split_lines(self.baseline), [], 0
+        """Of the main file."""
+        return self.snapshot.text
+
+    def _edited(self, path: str) -> str:
+        lines, pieces, at = split_lines(self.baseline.text_of(path)), [], 0
         for edit in self.edits:
-            pieces += ["".join(lines[at : edit.start]), edit.text]
-            at = edit.end
-        texts = [text for text in (*pieces, "".join(lines[at:])) if text]
-        return "".join([text if text.endswith("\n") else text + self.newline for text in texts[:-1]] + texts[-1:])
+            if edit.file == path:
+                pieces += ["".join(lines[at : edit.start]), edit.text]
+                at = edit.end
+        texts, newline = [text for text in (*pieces, "".join(lines[at:])) if text], self.newline(path)
+        return "".join([text if text.endswith("\n") else text + newline for text in texts[:-1]] + texts[-1:])
 
     @property
     def examples(self) -> frozenset[str]:
@@ -81,7 +110,7 @@ class Candidate:
 
     def revise(self, change: Edit) -> "Candidate":
         """Apply a change whose line numbers count in this candidate's text. Edits that it touches fold into it."""
-        lines = split_lines(self.text)
+        lines = split_lines(self.snapshot.text_of(change.file))
         before: list[Edit] = []
         after: list[Edit] = []
         touched: list[Edit] = []
@@ -89,6 +118,9 @@ class Candidate:
         # How far this text's line numbers run ahead of the baseline's.
         shift = shift_at_first = shift_at_last = 0
         for edit in self.edits:
+            if edit.file != change.file:
+                (before if edit.file < change.file else after).append(edit)
+                continue
             top = edit.start + shift
             bottom = top + len(split_lines(edit.text))
             shift = bottom - edit.end
@@ -105,10 +137,10 @@ class Candidate:
         example_of = next((edit.example_of for edit in (change, *touched) if edit.example_of is not None), None)
         why = " ".join(dict.fromkeys(edit.why for edit in (*touched, change) if edit.why))
         folded = replace(change, start=start, end=end, text=text, why=why, example_of=example_of)
-        undone = text == "".join(split_lines(self.baseline)[start:end])
+        undone = text == "".join(split_lines(self.baseline.text_of(change.file))[start:end])
         return Candidate(self.baseline, (*before, *([] if undone else [folded]), *after))
 
 
 def _in_order(edits: Iterable[Edit]) -> tuple[Edit, ...]:
     # Among additions at one place, rules read best before the examples.
-    return tuple(sorted(edits, key=lambda edit: (edit.start, edit.end, edit.origin == "example")))
+    return tuple(sorted(edits, key=lambda edit: (edit.file, edit.start, edit.end, edit.origin == "example")))

@@ -6,9 +6,10 @@ from typing import Literal
 
 from superqode_opt.artifacts.candidate import Candidate, Edit, Origin
 from superqode_opt.artifacts.lines import BOM, changed_spans, plain, split_lines
+from superqode_opt.artifacts.snapshot import MAIN
 from superqode_opt.core.text import one_line
 
-Op = Literal["append", "insert_after", "replace", "delete"]
+Op = Literal["append", "insert_after", "replace", "delete", "create"]
 _Splice = tuple[int, int, str]
 """A range of the text's lines, and what takes its place."""
 _MARKER = re.compile(r"[ \t]*(?:[-*+>]|\d+[.)]|#+)[ \t]+")
@@ -30,20 +31,25 @@ class Change:
     example_of: str | None = None
     line: int | None = None
     """Where the anchor starts, for a change that came from a diff. It settles a repeated anchor."""
+    file: str = MAIN
 
 
 def apply_change(candidate: Candidate, change: Change) -> Candidate:
     if _SURROGATE.search(change.text):
         raise AnchorError("its text is not valid Unicode")
-    if change.line is None and change.op in ("append", "insert_after") and not change.text.strip():
+    if change.line is None and change.op in ("append", "insert_after", "create") and not change.text.strip():
         raise AnchorError(f"{change.op} needs a text")
-    if change.line is None and change.op == "append":
-        end = len(split_lines(candidate.baseline))
-        return candidate.plus([_edit(change, end, end, (_added(change) + "\n").replace("\n", candidate.newline))])
+    exists, newline = candidate.snapshot.file(change.file) is not None, candidate.newline(change.file)
+    if exists == (change.op == "create"):
+        raise AnchorError("that file exists already" if exists else f"there is no file {change.file}")
+    if change.line is None and change.op in ("append", "create"):
+        end = len(split_lines(candidate.baseline.text_of(change.file)))
+        return candidate.plus([_edit(change, end, end, (_added(change) + "\n").replace("\n", newline))])
 
-    lines = split_lines(candidate.text.removeprefix(BOM))
-    splice = _at_its_line(lines, change, candidate.newline) or _at_its_anchor(lines, change, candidate.newline)
-    edit = _edit(change, *(_behind_bom(lines, *splice) if candidate.text.startswith(BOM) else splice))
+    text = candidate.snapshot.text_of(change.file)
+    lines = split_lines(text.removeprefix(BOM))
+    splice = _at_its_line(lines, change, newline) or _at_its_anchor(lines, change, newline)
+    edit = _edit(change, *(_behind_bom(lines, *splice) if text.startswith(BOM) else splice))
     if change.line is None and edit.start == edit.end and any(edit.key == other.key for other in candidate.edits):
         return candidate
     revised = candidate.revise(edit)
@@ -73,7 +79,7 @@ def changes_between(shown: str, rewritten: str, why: str) -> list[Change]:
 
 
 def _edit(change: Change, first: int, last: int, text: str) -> Edit:
-    return Edit(first, last, text, change.why, change.origin, change.example_of)
+    return Edit(first, last, text, change.why, change.origin, change.example_of, change.file)
 
 
 def _added(change: Change) -> str:

@@ -2,15 +2,16 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 from superqode_opt.artifacts.bounds import check_bounds
 from superqode_opt.artifacts.candidate import Candidate, Edit
-from superqode_opt.artifacts.changes import Change, apply_change
+from superqode_opt.artifacts.changes import AnchorError, Change, apply_change
 from superqode_opt.artifacts.document import MAX_DESCRIPTION, find_entry, read_frontmatter, split_frontmatter
 from superqode_opt.artifacts.lines import changed_spans, split_lines, usual_newline
 from superqode_opt.artifacts.skill import Skill, skill_body
+from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.text import one_line, trim
@@ -30,7 +31,10 @@ class Description(Skill):
 
     @classmethod
     def of(cls, skill: Skill, rivals: tuple[Skill, ...] = ()) -> "Description":
-        artifact, probe = cls(**vars(skill), rivals=rivals), "A description."
+        artifact, probe = (
+            cls(**{each.name: getattr(skill, each.name) for each in fields(Skill)}, rivals=rivals),
+            "A description.",
+        )
         has_frontmatter = split_frontmatter(skill.text)[0].rstrip().endswith("---")
         if not has_frontmatter or read_frontmatter(with_description(skill.text, probe)).description != probe:
             problem = "has no description that can be edited. Start it with ---, name:, description: on one line, ---."
@@ -57,27 +61,33 @@ class Description(Skill):
         sentences = _SENTENCE_END.split(" ".join(read_frontmatter(text).description.split()))
         return "".join(f"{sentence}\n" for sentence in sentences if sentence)
 
+    def view_folder(self, version: Snapshot, traces: str = "") -> str:
+        return ""
+
     def apply(self, candidate: Candidate, change: Change) -> Candidate:
         """The description is written as one line, so all changes fold into one edit."""
+        if change.file != MAIN:
+            raise AnchorError("only the description may change")
         shown = self.view(candidate.text)
         adds = change.op in ("append", "insert_after") and change.line is None
         if adds and change.text.strip() and " ".join(change.text.split()) in " ".join(shown.split()):
             return candidate
         if change.op == "append" and shown[-2:-1].isalnum():
             shown, change = f"{shown[:-1]}.\n", replace(change, line=None)
-        wording = " ".join(apply_change(Candidate(shown), change).text.split())
+        wording = " ".join(apply_change(Candidate(Snapshot(shown)), change).text.split())
         if wording == " ".join(self.description.split()):
-            return Candidate(self.text)
+            return Candidate(self.snapshot)
         old, new = split_lines(self.text), split_lines(with_description(self.text, wording))
         spans = changed_spans(old, new)
         why = " ".join(dict.fromkeys(filter(None, [*(edit.why for edit in candidate.edits), change.why])))
         text = "".join(new[spans[0][2] : spans[-1][3]])
-        return Candidate(self.text, (Edit(spans[0][0], spans[-1][1], text, why, change.origin),))
+        return Candidate(self.snapshot, (Edit(spans[0][0], spans[-1][1], text, why, change.origin),))
 
-    def violations(self, text: str) -> tuple[str, ...]:
-        if split_frontmatter(text)[1] != split_frontmatter(self.text)[1]:
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
+        new = self.version(version)
+        if split_frontmatter(new.text)[1] != split_frontmatter(self.text)[1]:
             return ("The body changed. With --target description, only the description may.",)
-        return tuple(each.message for each in check_bounds(self.text, text, self.bounds, editable_description=True))
+        return tuple(each.message for each in check_bounds(self.snapshot, new, self.bounds, editable_description=True))
 
 
 def with_description(text: str, description: str) -> str:

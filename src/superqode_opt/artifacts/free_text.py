@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from superqode_opt.artifacts.artifact import Artifact
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.files import MEGABYTE
 
 MAX_TEXT_BYTES = 5 * MEGABYTE
@@ -21,6 +22,6 @@ class FreeText(Artifact):
         goal = f"The objective: {self.objective}" if self.objective else "The objective is a higher score."
         return f"{goal}\n\nBackground: {self.background}" if self.background else goal
 
-    def violations(self, text: str) -> tuple[str, ...]:
-        too_large = len(text.encode()) > MAX_TEXT_BYTES
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
+        too_large = len(self.version(version).text.encode()) > MAX_TEXT_BYTES
         return (f"The candidate is over the limit of {MAX_TEXT_BYTES // MEGABYTE} MB.",) if too_large else ()

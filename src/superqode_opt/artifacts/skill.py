@@ -1,13 +1,16 @@
-"""An agent skill: a SKILL.md, read leniently and kept byte for byte."""
+"""An agent skill: a SKILL.md and the files beside it, read leniently and kept byte for byte."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.bounds import check_bounds
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.changes import AnchorError, Change
 from superqode_opt.artifacts.document import (
     MAX_DESCRIPTION,
     MAX_NAME,
@@ -16,11 +19,15 @@ from superqode_opt.artifacts.document import (
     read_frontmatter,
     split_frontmatter,
 )
+from superqode_opt.artifacts.editable import Editable
+from superqode_opt.artifacts.folder import read_folder, scope_of
 from superqode_opt.artifacts.lines import plain
 from superqode_opt.artifacts.options import Bounds
+from superqode_opt.artifacts.showing import show_folder
+from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
-from superqode_opt.core.text import one_line
+from superqode_opt.core.text import listing, one_line
 
 SKILL_FILE = "SKILL.md"
 MAX_SKILL_BYTES = MEGABYTE
@@ -32,6 +39,9 @@ class Skill(Artifact):
     description: str = ""
     bounds: Bounds = DEFAULT_BOUNDS
     warnings: tuple[str, ...] = ()
+    editable: Editable = field(default_factory=Editable)
+    on_disk: frozenset[str] = field(default=frozenset(), repr=False)
+    """The files of the live folder that a snapshot stands in for."""
 
     kind: ClassVar[str] = "skill"
     takes_evidence: ClassVar[bool] = True
@@ -45,6 +55,11 @@ class Skill(Artifact):
         return "best_skill.md"
 
     @property
+    def folder(self) -> Path | None:
+        """A skill that is a lone file has none."""
+        return self.path.resolve().parent if self.path and self.path.name.lower() == SKILL_FILE.lower() else None
+
+    @property
     def brief(self) -> str:
         bounds = self.bounds
         return (
@@ -54,12 +69,56 @@ class Skill(Artifact):
             f"add {bounds.max_growth:,} bytes and remove {bounds.max_removed_share:.0%} of the body, at most"
         )
 
-    def violations(self, text: str) -> tuple[str, ...]:
-        return tuple(violation.message for violation in check_bounds(self.text, text, self.bounds))
+    def view_folder(self, version: Snapshot, traces: str = "") -> str:
+        editable = [path for path in version.files if self.editable.names(path)]
+        if not (shown := show_folder(version, [*(path for path in version.files if path in traces), *editable])):
+            return ""
+        if not self.editable.globs:
+            return f"{shown}\n\nOnly SKILL.md may be edited. If the fault is in another file, offer the edit there."
+        return f"{shown}\n\nBeside SKILL.md, you may edit or create: {', '.join(self.editable.globs)}."
+
+    def flag_to_edit(self, path: str) -> str | None:
+        locked = path != MAIN and not self.editable.names(path)
+        possible = locked and not self.editable.refusal(path, self.files.get(path), self.folder)
+        return f"--edit {shlex.quote(path)}" if possible else None
+
+    def apply(self, candidate: Candidate, change: Change) -> Candidate:
+        if (path := change.file) != MAIN:
+            if refusal := self.editable.refusal(path, self.files.get(path), self.folder):
+                raise AnchorError(f"{one_line(path)} {refusal}")
+            if flag := self.flag_to_edit(path):
+                raise AnchorError(f"{path} may not be edited without {flag}")
+        return super().apply(candidate, change)
+
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
+        return tuple(each.message for each in check_bounds(self.snapshot, self.version(version), self.bounds))
+
+    def paths_of(self, places: Iterable[Path]) -> set[str]:
+        """Its files that are one of these real paths, or under one."""
+        folder, places = self.folder, set(places)
+        if folder is None or not places:
+            return set()
+        real = {path: (folder / path).resolve() for path in self.files}
+        inside = {place for place in places if place.is_relative_to(folder) and place != folder}
+        return {path for path, file in real.items() if not inside.isdisjoint((file, *file.parents))}
+
+    def without(self, paths: set[str]) -> "Skill":
+        return replace(self, files={path: file for path, file in self.files.items() if path not in paths})
+
+
+def with_folder(skill: Skill, root: Path) -> Skill:
+    """With the files beside its SKILL.md."""
+    if skill.folder is None:
+        return skill
+    files, leaving = read_folder(skill.folder, scope_of(skill.text, skill.folder, root))
+    warnings = skill.warnings
+    if leaving:
+        warnings += (f"{skill.folder}: links that lead out of the folder are not followed: {listing(leaving)}.",)
+    return replace(skill, files=files, on_disk=frozenset(files), warnings=warnings)
 
 
 def load_skill(path: Path, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
-    """From a file, or from the folder that holds it."""
+    """Its SKILL.md alone, given that file or its folder."""
     file = skill_file(path)
     return parse_skill(read_text(file, MAX_SKILL_BYTES), file, bounds)
 

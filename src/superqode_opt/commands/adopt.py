@@ -1,15 +1,26 @@
 """`skills adopt` and `skills rollback`: the only jobs that write a live file."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.diff import unified_diff
+from superqode_opt.artifacts.diff import snapshot_diff
+from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 from superqode_opt.core.errors import CancelledError, InputError, RefusedError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural
-from superqode_opt.runs.adoption import Adoption, adopt_text, adoptions, check_adoptable, last_adoption, roll_back
-from superqode_opt.runs.adoption_history import live_text
+from superqode_opt.runs.adoption import (
+    Adoption,
+    adopt_snapshot,
+    adoptions,
+    changed_since,
+    check_adoptable,
+    last_adoption,
+    roll_back,
+    rollback_diff,
+)
+from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import RunFolder, find_run, shown_path
 from superqode_opt.runs.store import project_of, read_record
@@ -37,29 +48,31 @@ def adopt(
     subset = _subset(record, edits)
     if live and edits is None:
         raise InputError("--live gates a subset of the edits. Give --edits, or leave --live out.")
-    text = subset.text if subset else _staged_text(folder, record, force=force)
-    current = check_adoptable(project, path, text, expected=record.baseline_text, force=force) or ""
+    baseline, new = record.candidate.baseline, subset.snapshot if subset else _staged(folder, record, force=force)
+    current = check_adoptable(project, path, new, expected=baseline, force=force)
+    touched = {each: new.files[each] for each in baseline.changed_paths(new) if each in new.files}
+    diff = snapshot_diff(current, Snapshot(new.text, touched), shown_path(path).lstrip("/"))
 
     if subset and (live or not force):
-        from superqode_opt.commands.subset_gate import gate_subset, plan_subset
+        from superqode_opt.commands.subset import gate_subset, plan_subset
 
         gate, monitor = plan_subset(folder, record, subset, project), monitor or Monitor()
-        monitor.planned(gate.plan)
+        monitor.planned(gate.design.plan)
         if not live:
             raise InputError(
                 "Nothing ran, and nothing changed. A subset of the edits is a new candidate: "
                 "add --live to gate it, or --force to adopt it untested."
             )
-        _ask(confirm, path, current, text, f"Gate this and, if it passes, adopt it into {shown_path(path)}?")
+        _ask(confirm, diff, f"Gate this and, if it passes, adopt it into {shown_path(path)}?")
         gated(gate_subset(gate, subset, monitor))
     else:
         standing = "No gate has seen this subset." if subset else f"{record.verdict}: {record.summary}"
-        _ask(confirm, path, current, text, f"{standing}\nAdopt this into {shown_path(path)}?")
-    return adopt_text(
+        _ask(confirm, diff, f"{standing}\nAdopt this into {shown_path(path)}?")
+    return adopt_snapshot(
         project,
         path,
-        text,
-        expected=record.baseline_text,
+        new,
+        expected=baseline,
         name=record.skill_name,
         run=record.name,
         force=force,
@@ -83,10 +96,9 @@ def rollback(skill: str, *, root: Path, force: bool, confirm: Confirm) -> Adopti
         names = sorted({each.name for each in adoptions(root) if not each.rolled_back})
         ending = f". These are: {listing(names)}." if names else ", so there is nothing to roll back."
         raise InputError(f'Nothing is adopted for "{skill}" under {root.resolve()}{ending}')
-    current = live_text(adoption.path) or ""
-    if force or current == adoption.adopted:
+    if force or not changed_since(adoption):
         question = f"Roll {shown_path(adoption.path)} back to what it was before {adoption.run}?"
-        _ask(confirm, adoption.path, current, adoption.replaced, question)
+        _ask(confirm, rollback_diff(adoption), question)
     return roll_back(root, adoption, force=force)
 
 
@@ -109,18 +121,21 @@ def _subset(record: RunRecord, numbers: Collection[int] | None) -> Candidate | N
         count = plural(len(record.edits), "edit")
         raise InputError(f"Run {record.name} {problem}. It has {count}, from 1; `skills review` shows them.")
     kept = tuple(edit.edit for edit in record.edits if edit.number in numbers)
-    return Candidate(record.baseline_text, kept) if len(kept) < len(record.edits) else None
+    return Candidate(record.candidate.baseline, kept) if len(kept) < len(record.edits) else None
 
 
-def _staged_text(folder: RunFolder, record: RunRecord, *, force: bool) -> str:
-    file = folder.staged / Path(record.staged_skill_path).name
-    on_disk = live_text(file)
-    if on_disk not in (None, record.candidate.text) and not force:
+def _staged(folder: RunFolder, record: RunRecord, *, force: bool) -> Snapshot:
+    """As the run's folder holds it. A copy of that folder may have lost its run bits, so those are the record's."""
+    main, gated = folder.staged / Path(record.staged_skill_path).name, record.candidate.snapshot
+    on_disk = live_snapshot(main, gated.files)
+    files = {path: replace(file, executable=gated.files[path].executable) for path, file in on_disk.files.items()}
+    staged = Snapshot(on_disk.text if main.exists() else gated.text, {**gated.files, **files})
+    if (edited := gated.changed_paths(staged)) and not force:
         problem = "was edited after the gate passed it. Gate it with `skillopt check`, then adopt with --force."
-        raise InputError.at(file, None, problem)
-    return record.candidate.text if on_disk is None else on_disk
+        raise InputError.at(main if edited[0] == MAIN else folder.staged / edited[0], None, problem)
+    return staged
 
 
-def _ask(confirm: Confirm, path: Path, old: str, new: str, question: str) -> None:
-    if not confirm(unified_diff(old, new, shown_path(path).lstrip("/")), question):
+def _ask(confirm: Confirm, diff: str, question: str) -> None:
+    if not confirm(diff, question):
         raise CancelledError("Nothing changed.")

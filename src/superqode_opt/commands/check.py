@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from pathlib import Path
 
-from superqode_opt.artifacts import git as git_baseline
+from superqode_opt.artifacts import git
 from superqode_opt.artifacts.bounds import check_bounds, measure
-from superqode_opt.artifacts.diff import unified_diff
-from superqode_opt.artifacts.discovery import find_skill
-from superqode_opt.artifacts.skill import Skill, load_skill, parse_skill
+from superqode_opt.artifacts.diff import snapshot_diff
+from superqode_opt.artifacts.skill import Skill
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.commands.options import CheckOptions
+from superqode_opt.commands.skills import read_change
 from superqode_opt.core.command_line import flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor
@@ -25,7 +27,7 @@ def check(options: CheckOptions, monitor: Monitor) -> CheckReport:
 def check_each(candidates: Sequence[str], options: CheckOptions, monitor: Monitor) -> list[CheckReport]:
     """A report for each candidate, in place of the options' own. A commit hook names several."""
     with ci_files("skillopt check", options.junit, options.summary) as files:
-        if len(candidates) > 1 and (_wants_gate(options) or not options.baseline.startswith(git_baseline.PREFIX)):
+        if len(candidates) > 1 and (_wants_gate(options) or not options.baseline.startswith(git.PREFIX)):
             raise InputError("Several candidates take --baseline git:REF, and no tasks. Check each one on its own.")
         reports = [_check(replace(options, candidate=candidate), monitor) for candidate in candidates]
         files.write_checks(reports)
@@ -33,8 +35,9 @@ def check_each(candidates: Sequence[str], options: CheckOptions, monitor: Monito
 
 
 def _check(options: CheckOptions, monitor: Monitor) -> CheckReport:
-    candidate = _read(options.candidate, options)
-    baseline = _baseline(candidate, options)
+    baseline, candidate = read_change(
+        options.baseline, options.candidate, options.root, _skills_dir(options), options.bounds
+    )
     report = _static_report(baseline, candidate, options)
     if not _wants_gate(options):
         return replace(report, warnings=(*report.warnings, *_idle_flags(options)))
@@ -42,9 +45,46 @@ def _check(options: CheckOptions, monitor: Monitor) -> CheckReport:
         return report
     if baseline is None:
         return replace(report, warnings=(*report.warnings, "A new skill has no baseline, so the gate did not run."))
-    from superqode_opt.commands.check_gate import gate_candidate  # The static check must start fast.
+    return _gated(report, baseline, candidate, options, monitor)
 
-    return gate_candidate(report, baseline, candidate, options, monitor)
+
+def _gated(
+    report: CheckReport, baseline: Skill, candidate: Skill, options: CheckOptions, monitor: Monitor
+) -> CheckReport:
+    # Imported here, because the static check must start fast.
+    from superqode_opt.commands.comparing import plan_comparison, unmeasured
+    from superqode_opt.commands.inputs import choose_files
+    from superqode_opt.reports import wording
+    from superqode_opt.runs.results import Totals, task_rows
+
+    files = choose_files(options.harness, options, baseline, candidate)
+    planned = plan_comparison(baseline, candidate, files, options.split, options)
+    monitor.planned(planned.design.plan)
+    report = replace(report, plan=planned.design.plan)
+    if not options.live:
+        return report
+
+    decision, spent = planned.run(monitor)
+    comparison, verdict = decision.comparison, decision.verdict
+    splits = ([task.id for task in planned.tasks if task.split == split] for split in ("held-in", "held-out"))
+    held_in, held_out = (Totals.of(comparison.only(task_ids)) if task_ids else None for task_ids in splits)
+    summary = wording.summary(verdict, held_in, held_out) if verdict else unmeasured(comparison)
+    passed = verdict not in (None, "regressed")
+    return replace(
+        report,
+        ok=passed,
+        errors=() if passed else (summary,),
+        live=True,
+        verdict=verdict,
+        summary=summary,
+        regressions=comparison.broken,
+        fixed=comparison.fixed,
+        flaky=comparison.flaky,
+        total_rollouts=spent,
+        held_in=held_in,
+        held_out=held_out,
+        tasks=task_rows(comparison, planned.tasks),
+    )
 
 
 def _wants_gate(options: CheckOptions) -> bool:
@@ -58,20 +98,13 @@ def _idle_flags(options: CheckOptions) -> list[str]:
     return [f"Only the bounds were checked, so {', '.join(given)} did nothing. Add --tasks or --live."] * bool(given)
 
 
-def _baseline(candidate: Skill, options: CheckOptions) -> Skill | None:
-    if not options.baseline.startswith(git_baseline.PREFIX) or candidate.path is None:
-        return _read(options.baseline, options)
-    text = git_baseline.text_at(options.baseline.removeprefix(git_baseline.PREFIX), candidate.path)
-    return None if text is None else parse_skill(text, candidate.path, options.bounds)
-
-
 def _static_report(baseline: Skill | None, candidate: Skill, options: CheckOptions) -> CheckReport:
-    old = baseline.text if baseline else ""
-    violations = check_bounds(old, candidate.text, options.bounds) if baseline else ()
+    old = baseline.snapshot if baseline else Snapshot()
+    violations = check_bounds(old, candidate.snapshot, options.bounds) if baseline else ()
     # An edit from git's history is a person's, so only the bounds that were asked for bind it.
-    all_bind = options.strict or not options.baseline.startswith(git_baseline.PREFIX)
+    all_bind = options.strict or not options.baseline.startswith(git.PREFIX)
     errors = tuple(each.message for each in violations if all_bind or each.rule in options.given_bounds)
-    size = measure(old, candidate.text)
+    size = measure(old, candidate.snapshot)
     return CheckReport(
         ok=not errors,
         errors=errors,
@@ -83,14 +116,13 @@ def _static_report(baseline: Skill | None, candidate: Skill, options: CheckOptio
         changed_lines=size.changed_lines,
         candidate_bytes=size.bytes,
         candidate_name=candidate.name,
-        diff=unified_diff(old, candidate.text, candidate.file_name),
+        diff=snapshot_diff(old, candidate.snapshot, candidate.file_name),
     )
 
 
-def _read(name_or_path: str, options: CheckOptions) -> Skill:
-    skills_dir = None
-    if options.harness:
-        from superqode_opt.harness.spec.loading import load_spec
+def _skills_dir(options: CheckOptions) -> Path | None:
+    if options.harness is None:
+        return None
+    from superqode_opt.harness.spec.loading import load_spec
 
-        skills_dir = load_spec(options.harness).context.skills_dir
-    return load_skill(find_skill(name_or_path, options.root, skills_dir), options.bounds)
+    return load_spec(options.harness).context.skills_dir

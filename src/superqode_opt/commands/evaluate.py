@@ -5,27 +5,28 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from superqode_opt.commands.inputs import choose_files, read_skill
-from superqode_opt.commands.lift import WITHOUT_SKILL, lift_notes, measure_lift
+from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.commands.inputs import choose_files, without_answers
+from superqode_opt.commands.lift import lift_notes, measure_lift
 from superqode_opt.commands.options import EvalOptions
+from superqode_opt.commands.running import open_experiment
+from superqode_opt.commands.skills import read_skill
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.confirmation import Gate
-from superqode_opt.experiment.opening import evaluating
-from superqode_opt.experiment.plan import plan_comparison
-from superqode_opt.gate.comparison import Comparison
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.plan import design_comparison
+from superqode_opt.gate.decision import Decision, Question
 from superqode_opt.gate.statistics import wilson_interval
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.spec.loading import Spec, load_spec
-from superqode_opt.harness.variants import Variant, Variants
 from superqode_opt.reports.ci_files import ci_files
 from superqode_opt.reports.documents import EvalReport, EvalStatus, TaskResult, VariantResult
 from superqode_opt.runs.results import Side, Totals
 from superqode_opt.runs.triggering import Triggering
 from superqode_opt.tasks.judge_check import statements_of
-from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.task import Task, TaskFile
 from superqode_opt.tasks.usable import require_checks, starter_warnings, tasks_in
 
 
@@ -41,7 +42,7 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     if options.without_skill and not options.skill:
         raise InputError("--without-skill measures what one skill adds. Name it with --skill.")
     first = options.spec[0] if options.spec else None
-    skill = read_skill(options.skill, load_spec(first), options) if options.skill else None
+    skill = read_skill(options.skill, options.root, load_spec(first).context.skills_dir) if options.skill else None
     files = choose_files(first, options, skill)
     others = [*options.spec[1:], *options.variant]
     paths, specs = [files.spec_path, *others], [files.spec, *map(load_spec, others)]
@@ -53,21 +54,19 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     if len(specs) > 1 or options.without_skill:
         require_checks(file, tasks)
 
-    variants = _variants(specs, options, tasks)
-    harnesses, names = [variant.harness for variant in variants.values()], list(variants)
-    bare = {WITHOUT_SKILL: Variant(harnesses[0])} if options.without_skill else {}
-    runner, warnings = (
-        Variants(variants | bare),
-        [*file.warnings, *starter_warnings(tasks), *(lift_notes(tasks) if bare else ())],
-    )
+    names = _names(specs)
+    harnesses, snapshots = _harnesses(specs, options, file, tasks)
+    arms = list(map(Arm, harnesses, snapshots, names))
+    bare = [Arm(harnesses[0], Snapshot(), names[0])] if options.without_skill else []
+    warnings = [*file.warnings, *starter_warnings(tasks), *(lift_notes(tasks) if bare else ())]
     if options.allow_regressions and len(specs) == 1:
         warnings.append("--allow-regressions does nothing with one spec, since nothing is gated. Add --variant.")
     model = ", ".join(dict.fromkeys(harness.label for harness in harnesses))
     subject = f"harness {', '.join(names)}" + (", with and without the skill" if bare else "")
-    plan, pots = plan_comparison(
-        subject, model, runner, [*names, *bare], tasks, options, warnings, ungated=len(bare), found_files=files.found
+    design = design_comparison(
+        subject, model, [*arms, *bare], tasks, options, warnings, ungated=len(bare), found_files=files.found
     )
-    monitor.planned(plan)
+    monitor.planned(design.plan)
 
     skipped = () if options.live else tuple(TaskResult(task.id, task.split, "skipped") for task in tasks)
     results = [
@@ -91,40 +90,46 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
         baseline=names[0],
         allow_regressions=options.allow_regressions,
         model_graded=tuple(task.id for task in tasks if statements_of(task)),
-        plan=plan,
+        plan=design.plan,
         variants=tuple(results),
     )
     if not options.live:
         return report
 
-    with evaluating(runner, pots, options, monitor) as evaluator:
-        evaluator.announce("measure")
-        gate = Gate(evaluator, names[0], tasks, ("baseline",), "reruns")
-        cards = gate.measure(*names, *bare)
+    with open_experiment(design, options, monitor) as experiment:
+        experiment.announce("measure")
+        cards = experiment.measure(design.arms, tasks)
         results[0] = _scored(results[0], cards[0], tasks)
-        for index, name in enumerate(names[1:], start=1):
-            evaluator.announce("gate")
-            results[index] = _compared(results[index], gate.compare(name), tasks)
+        for index, arm in enumerate(arms[1:], start=1):
+            experiment.announce("gate")
+            # A variant is reported as regressed even where that is allowed, which only changes the exit code.
+            decision = experiment.compare(arms[0], arm, Question(tasks), sharing=len(arms) - index)
+            results[index] = _compared(results[index], decision, tasks)
     for index, harness in enumerate(harnesses):
         results[index] = replace(results[index], triggering=Triggering.of(cards[index], tasks, harness.skill_name))
     return replace(
         _concluded(report, results),
         lift=measure_lift(cards[0], cards[-1], tasks) if bare else None,
-        total_rollouts=evaluator.journal.paid.total(),
-        reruns=evaluator.journal.paid["reruns"],
-        usage=evaluator.journal.task_usage + evaluator.journal.judge_usage,
+        total_rollouts=experiment.journal.paid.total(),
+        reruns=experiment.journal.paid["reruns"],
+        usage=experiment.journal.task_usage + experiment.journal.judge_usage,
         duration_seconds=time.monotonic() - started,
     )
 
 
-def _variants(specs: Sequence[Spec], options: EvalOptions, tasks: Sequence[Task]) -> dict[str, Variant]:
-    """All are graded by the baseline's judge."""
-    variants, judge, bounded = {}, None, options.max_cost is not None
-    for name, spec in zip(_names(specs), specs, strict=True):
-        skill = read_skill(options.skill, spec, options) if options.skill else None
-        harness = build_harness(spec, options, skill=skill, bounded=bounded, tasks=tasks, judge=judge)
-        variants[name], judge = Variant(harness, skill.text if skill else ""), harness.judge
-    return variants
+def _harnesses(
+    specs: Sequence[Spec], options: EvalOptions, file: TaskFile, tasks: Sequence[Task]
+) -> tuple[list[Harness], list[Snapshot]]:
+    """Each with the skill as its spec finds it. All are graded by the baseline's judge."""
+    harnesses: list[Harness] = []
+    snapshots, bounded = [], options.max_cost is not None
+    for spec in specs:
+        skill, judge = None, harnesses[0].judge if harnesses else None
+        if options.skill:
+            (skill,) = without_answers(file, read_skill(options.skill, options.root, spec.context.skills_dir))
+        harnesses.append(build_harness(spec, options, skill=skill, bounded=bounded, tasks=tasks, judge=judge))
+        snapshots.append(skill.snapshot if skill else Snapshot())
+    return harnesses, snapshots
 
 
 def _names(specs: Sequence[Spec]) -> list[str]:
@@ -158,7 +163,8 @@ def _scored(result: VariantResult, card: Scorecard, tasks: Sequence[Task]) -> Va
     )
 
 
-def _compared(result: VariantResult, comparison: Comparison, tasks: Sequence[Task]) -> VariantResult:
+def _compared(result: VariantResult, decision: Decision, tasks: Sequence[Task]) -> VariantResult:
+    comparison = decision.comparison
     scored, totals = _scored(result, comparison.candidate, tasks), Totals.of(comparison)
     return replace(
         scored,
@@ -166,7 +172,7 @@ def _compared(result: VariantResult, comparison: Comparison, tasks: Sequence[Tas
         flaky=totals.flaky,
         delta_vs_baseline=totals.best_score - totals.baseline_score,
         regressions_vs_baseline=totals.broken,
-        regressed=comparison.regressed,
+        regressed=decision.verdict == "regressed",
         comparison=totals,
     )
 

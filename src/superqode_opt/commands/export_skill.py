@@ -8,9 +8,10 @@ from typing import Any
 from superqode_opt.artifacts.discovery import SkillNotFoundError, find_skill
 from superqode_opt.artifacts.options import Bounds
 from superqode_opt.artifacts.skill import SKILL_FILE, Skill, load_skill
-from superqode_opt.commands.inputs import choose_files, read_skill
+from superqode_opt.commands.inputs import choose_files
 from superqode_opt.commands.options import ExportOptions
 from superqode_opt.commands.rendering import render
+from superqode_opt.commands.skills import read_skill
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.names import safe_name
 from superqode_opt.experiment.options import RunOptions
@@ -45,7 +46,7 @@ class Export:
 
 def export_skill(options: ExportOptions) -> Export:
     inputs = RunOptions(root=options.root, tasks=options.tasks)
-    skill = read_skill(options.skill, load_spec(options.harness), inputs, options.bounds)
+    skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir, options.bounds)
     files = choose_files(options.harness, inputs, skill)
     spec, options = files.spec, replace(options, harness=files.spec_path)
     if options.harness:

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from superqode_opt.artifacts.discovery import find_skill
-from superqode_opt.artifacts.options import Bounds
-from superqode_opt.artifacts.skill import DEFAULT_BOUNDS, Skill, load_skill
+from superqode_opt.artifacts.skill import Skill
 from superqode_opt.commands import layout
 from superqode_opt.core.errors import InputError
 from superqode_opt.experiment.options import RunOptions
@@ -19,8 +17,11 @@ from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Task, TaskFile
 
 
-def read_skill(name_or_path: str, spec: Spec, options: RunOptions, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
-    return load_skill(find_skill(name_or_path, options.root, spec.context.skills_dir), bounds)
+def without_answers(tasks: TaskFile, *skills: Skill) -> list[Skill]:
+    """A task file may lie in the skill's folder, and so may the files of its checks and its held-out tasks."""
+    withheld = tasks.tasks[0].withheld.from_projects
+    paths = {path for skill in skills for path in skill.paths_of(withheld)}
+    return [skill.without(paths) for skill in skills]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.commands.review import review
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
@@ -86,7 +87,7 @@ def _of_metaharness(folder: Path) -> Inspection:
         raise InputError.at(folder, None, "holds no finished candidate.")
     numbers = {place.name: number for number, place in enumerate(places)}
     specs = [place / "workspace" / "harness.yaml" for place in places]
-    texts = [Candidate(read_text(spec, MEGABYTE) if spec.is_file() else "") for spec in specs]
+    texts = [Candidate(Snapshot(read_text(spec, MEGABYTE) if spec.is_file() else "")) for spec in specs]
     entries = []
     for number, place in enumerate(places):
         manifest = _read_manifest(place / "manifest.json")

@@ -6,7 +6,6 @@ from pathlib import Path
 from superqode_opt.commands.adopt import adopt
 from superqode_opt.commands.harness_guidance import guidance
 from superqode_opt.commands.inputs import choose_files
-from superqode_opt.commands.job import Job
 from superqode_opt.commands.pipeline import run_pipeline
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
@@ -18,6 +17,7 @@ from superqode_opt.integrations.metaharness.engine import MetaharnessEngine
 from superqode_opt.integrations.metaharness.options import OptimizeHarnessOptions, refuse_unused_flags
 from superqode_opt.integrations.metaharness.project import ExportedProject, Project
 from superqode_opt.runs.adoption import Adoption
+from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import with_stored_options
 from superqode_opt.search.engine import Engine, load_engine
@@ -61,7 +61,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
             raise InputError(
                 "An objective and evidence are for the proposer, and --reflection-lm none has no proposer."
             )
-    job = Job(
+    job = Optimization(
         command=COMMAND,
         artifact=artifact,
         tasks=tasks,

@@ -3,19 +3,23 @@
 from dataclasses import replace
 
 from superqode_opt.artifacts.description import Description
+from superqode_opt.artifacts.editable import Editable
 from superqode_opt.artifacts.skill import Skill
-from superqode_opt.commands.inputs import choose_files, read_harness, read_skill
-from superqode_opt.commands.job import Job
+from superqode_opt.artifacts.snapshot import Snapshot, is_code
+from superqode_opt.commands.inputs import choose_files, read_harness, without_answers
 from superqode_opt.commands.options import OptimizeSkillOptions
 from superqode_opt.commands.pipeline import run_pipeline
+from superqode_opt.commands.skills import read_skill
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.core.text import listing
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.resuming import with_stored_options
+from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
 from superqode_opt.search.engine import load_engine
 from superqode_opt.tasks.task import TaskFile
 from superqode_opt.tasks.workspace_checks import SkillUsed
@@ -27,12 +31,14 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
     options = with_stored_options(given, COMMAND)
     if options.skill is None:
         raise InputError("Name the skill to optimize, or give --resume RUN. `skills list` shows the skills.")
-    skill = read_skill(options.skill, load_spec(options.harness), options, options.bounds)
+    skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir, options.bounds)
     triggers = options.target == "description"
     files = choose_files(options.harness, options, None if options.resume else skill, triggers=triggers)
     tasks = files.read_tasks()
+    (skill,) = without_answers(tasks, skill)
     harness = read_harness(files.spec, options, skill, tasks.tasks)
-    job = Job(
+    skill = _with_editable(skill, options, files.spec.optimization.edit, harness)
+    job = Optimization(
         command=COMMAND,
         artifact=_target(options, skill, harness, tasks),
         tasks=tasks,
@@ -40,12 +46,36 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
         model=harness.label,
         engine=load_engine(options.engine),
         proposer=assistant_model("--reflection-lm", options.reflection_lm, harness),
-        inputs={"skill": digest(skill.text), "tasks": tasks.fingerprint, "harness spec": harness.fingerprint},
+        inputs={
+            "skill": digest(skill.text),
+            FOLDER_INPUT: Snapshot("", skill.files).digest,
+            "tasks": tasks.fingerprint,
+            "harness spec": harness.fingerprint,
+        },
         found_files=files.found,
         warnings=skill.warnings,
     )
     found_at = str(skill.path.absolute()) if skill.path else options.skill
     return run_pipeline(job, replace(options, skill=found_at, harness=files.spec_path, tasks=tasks.path), monitor)
+
+
+def _with_editable(skill: Skill, options: OptimizeSkillOptions, of_spec: tuple[str, ...], harness: Harness) -> Skill:
+    if options.target == "description":
+        if options.edit:
+            raise InputError("With --target description only the description changes. Leave --edit out.")
+        return skill
+    editable, warnings = Editable(options.edit or of_spec, code=harness.confines_scripts), list(skill.warnings)
+    if options.edit and skill.folder is None:
+        raise InputError.at(skill.path or skill.name, None, "is a lone file, with no folder to edit. Leave --edit out.")
+    scripts = [path for path, file in skill.files.items() if editable.names(path) and is_code(path, file)]
+    if scripts and not editable.code:
+        raise InputError(
+            f"A proposer's code runs only in a sandbox, and this harness would run {listing(scripts)} outside one. "
+            "Use the builtin, claude or codex runtime with its sandbox, or take the code out of --edit."
+        )
+    if idle := [glob for glob in options.edit if not any(map(Editable((glob,)).names, ("", *skill.files)))]:
+        warnings.append(f"--edit {listing(idle)} matches no file in the skill's folder, so it only allows new ones.")
+    return replace(skill, editable=editable, warnings=tuple(warnings))
 
 
 def _target(options: OptimizeSkillOptions, skill: Skill, harness: Harness, tasks: TaskFile) -> Skill:

@@ -7,17 +7,21 @@ from pathlib import Path
 
 from superqode_opt.artifacts.free_text import MAX_TEXT_BYTES, FreeText
 from superqode_opt.backends.agents.failures import scrub, secrets_of
-from superqode_opt.commands.open_scale import OpenScaleJob
 from superqode_opt.commands.options import OptimizeTextOptions
 from superqode_opt.commands.pipeline import run_pipeline
 from superqode_opt.commands.text_output import Delivery, check_output_file, deliver
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest, read_text
 from superqode_opt.core.progress import Monitor, Plan, Progress
+from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.plan import design_capped_search
+from superqode_opt.gate.objective import OpenScore
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.evaluator.command import path_warnings
-from superqode_opt.harness.evaluator.script import EVALUATOR_TIMEOUT, EvaluatorScript
+from superqode_opt.harness.evaluator.script import EvaluatorScript
+from superqode_opt.harness.options import EVALUATOR_TIMEOUT
+from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import with_stored_options
 from superqode_opt.runs.run_folder import RunFolder
@@ -40,13 +44,16 @@ def optimize_text(given: OptimizeTextOptions, monitor: Monitor) -> TextResult:
         inputs = {"--dataset": options.dataset, "--valset": options.valset}
         check_output_file(options.output_file, options.seed_file, inputs, force=options.force)
     job = _job(options)
+    assert job.design
     # The cap on calls ends the search. A proposal that is dropped costs none, so there is room for those.
-    record = run_pipeline(job, replace(options, max_candidate_proposals=5 * job.max_calls), _OnOpenScale(monitor))
+    record = run_pipeline(
+        job, replace(options, max_candidate_proposals=5 * job.design.plan.most_rollouts), _OnOpenScale(monitor)
+    )
     assert isinstance(record, RunRecord), "this command is always live"
     return TextResult(record, deliver(record, options.output_file) if options.output_file else None)
 
 
-def _job(options: OptimizeTextOptions) -> OpenScaleJob:
+def _job(options: OptimizeTextOptions) -> Optimization:
     if options.evaluator is None:
         raise InputError("Give --evaluator, a command that prints a score, or --resume RUN.")
     if options.valset and not options.dataset:
@@ -66,14 +73,17 @@ def _job(options: OptimizeTextOptions) -> OpenScaleJob:
     )
     shared = len({task.prompt for task in examples} & {task.prompt for task in valset})
     overlap = f"The dataset holds {shared:,} of the valset's examples, so the proposer sees those."
-    return OpenScaleJob(
+    calls = max(20, 10 * (len(examples) + len(valset))) if options.max_calls is None else options.max_calls
+    model, seed = scrub(options.evaluator.strip(), secrets_of(os.environ)), Arm(runner, artifact.snapshot)
+    return Optimization(
         command=COMMAND,
         artifact=artifact,
         tasks=TaskFile(options.dataset or options.root, examples, _fingerprint(examples)),
         valset=valset,
-        max_calls=max(20, 10 * (len(examples) + len(valset))) if options.max_calls is None else options.max_calls,
+        objective=OpenScore(),
+        design=design_capped_search(f"text {artifact.name}", model, seed, len(examples), len(valset), calls),
         runner=runner,
-        model=scrub(options.evaluator.strip(), secrets_of(os.environ)),
+        model=model,
         engine=load_engine(options.engine),
         proposer=proposer,
         inputs={

@@ -1,90 +1,113 @@
 """The one pipeline: measure, search, gate, prove, stage."""
 
+import logging
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from superqode_opt.backends.connect import connect
-from superqode_opt.commands.job import Job
-from superqode_opt.commands.open_scale import OpenScaleJob, choose_by_score, plan_open_scale
-from superqode_opt.commands.planning import plan_job
+from superqode_opt.backends.prices import price_of
 from superqode_opt.commands.recording import Findings, build_record
-from superqode_opt.core.errors import CancelledError, RolloutError, SuperqodeOptError
+from superqode_opt.commands.running import executing
+from superqode_opt.core.errors import CancelledError, InputError, RolloutError, SuperqodeOptError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
-from superqode_opt.experiment.budget import CapError
+from superqode_opt.experiment.budget import Budget, CapError, Caps, Phase
 from superqode_opt.experiment.cache import OutcomeCache
-from superqode_opt.experiment.confirmation import Gate
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.metered_model import MeteredModel
-from superqode_opt.experiment.opening import evaluating, executing
+from superqode_opt.experiment.plan import Design, design_search
 from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.decision import Question
 from superqode_opt.reports.files import stage
+from superqode_opt.runs.open_results import seed_failure
+from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import OpenRun, as_started, check_run, open_run, resume_command
 from superqode_opt.search.engine import Memory, Problem, run_engine
 from superqode_opt.search.ledger import Ledger
-from superqode_opt.search.open_scale import measure_seed
 from superqode_opt.search.proposer import PromptTemplate, Proposer
 from superqode_opt.search.scorer import Scorer
-from superqode_opt.search.selection import select
+from superqode_opt.search.selection import Gate, select
+from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.usable import require_checks, tasks_in
 
 
-def run_pipeline(job: Job, options: PipelineOptions, monitor: Monitor) -> RunRecord | Plan:
+def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) -> RunRecord | Plan:
     """Without `live`, checks the inputs and gives the plan."""
     template = PromptTemplate(options.proposer_template, rewrites=job.artifact.open_scale)
     if options.proposer_template:
         job = replace(job, inputs={**job.inputs, "proposer template": digest(template.source)})
     resumed = check_run(job, options)
     started_with = as_started(options, resumed)
-    plan, pots = plan_open_scale(job) if isinstance(job, OpenScaleJob) else plan_job(job, started_with)
-    plan = replace(plan, max_cost=options.max_cost, warnings=(*plan.warnings, *_idle_flags(options)))
+    design = job.design or _design(job, started_with)
+    plan = _completed(design.plan, job, options)
     monitor.planned(plan)
     if not options.live:
         return plan
 
     started = time.monotonic()
     with ExitStack() as stack:
-        executor = stack.enter_context(executing(job.runner, options))
+        executor = stack.enter_context(executing(design.runners, options))
         backend = job.proposer and connect(job.proposer, timeout=options.model_timeout, max_workers=1)
         if backend:
             stack.enter_context(closing(backend))
-        run = stack.enter_context(open_run(job, options, resumed, pots["search"]))
-        cache = OutcomeCache(options.root, job.runner.fingerprint) if options.cache_evaluation else None
-        evaluator = stack.enter_context(
-            evaluating(
-                job.runner,
-                pots,
-                options,
-                monitor,
-                executor=executor,
-                journal=run.journal,
-                cache=cache,
-                started_with=started_with,
-            )
+        run = stack.enter_context(open_run(job, options, resumed, design.allowance["search"]))
+        # A resumed run is held to the caps given now, but makes its choices by those that it was started with.
+        experiment = Experiment(
+            executor,
+            Budget(design.allowance, started_with.max_cost),
+            run.journal,
+            monitor,
+            repeats=options.repeats,
+            caps=Caps(options.max_rollouts, options.max_cost),
+            cache=OutcomeCache(options.root) if options.cache_evaluation else None,
         )
         proposer = None
         if job.proposer and backend:
-            advisor = MeteredModel(job.proposer, backend, evaluator, options.max_reflection_cost)
-            proposer = Proposer(job.artifact, advisor, template)
+            model = MeteredModel(job.proposer, backend, experiment, options.max_reflection_cost)
+            proposer = Proposer(job.artifact, model, template)
         resume = resume_command(job, options, run)
         try:
-            findings = _optimize(job, options, run, evaluator, proposer)
+            findings = _optimize(job, options, run, experiment, proposer)
             record = build_record(job, options, run, findings, plan, resume, time.monotonic() - started)
             run.folder.record.unlink(missing_ok=True)  # An earlier finish's record must not describe the new files.
             stage(run.folder, record)
         except (KeyboardInterrupt, CancelledError):
             raise CancelledError(f"Stopped. Nothing that finished is lost. To go on:\n  {resume}") from None
         except CapError as error:
-            cap = "max_rollouts" if "--max-rollouts" in str(error) else "max_cost"
-            raised = resume_command(job, options, run, **{cap: "MORE"})
+            raised = resume_command(job, options, run, **{error.setting: "MORE"})
             raise CapError(f"{error}\nNothing that finished is lost. Put the new cap for MORE:\n  {raised}") from error
         except (SuperqodeOptError, OSError) as error:
             raise _resumable(error, run, resume) from error
     return record
+
+
+def _design(job: Optimization, options: PipelineOptions) -> Design:
+    tasks_in(job.tasks, "held-in")
+    require_checks(job.tasks, job.tasks.tasks)
+    capped = options.max_cost is not None or options.max_reflection_cost is not None
+    if capped and job.proposer and price_of(job.proposer) is None:
+        raise InputError(
+            f"A cost cap needs a known price, and the proposer {job.proposer} has none. Use a --reflection-lm with "
+            "a listed price, or the harness's own model with `model_policy.config.price` in the spec."
+        )
+    subject = f"{job.artifact.kind} {job.artifact.name}"
+    return design_search(subject, job.model, job.baseline, job.tasks.tasks, options, options.max_metric_calls)
+
+
+def _completed(plan: Plan, job: Optimization, options: PipelineOptions) -> Plan:
+    return replace(
+        plan,
+        proposer=str(job.proposer or job.other_proposer or "none"),
+        max_cost=options.max_cost,
+        found_files=job.found_files,
+        warnings=tuple(dict.fromkeys((*job.warnings, *job.tasks.warnings, *plan.warnings, *_idle_flags(options)))),
+    )
 
 
 def _idle_flags(options: PipelineOptions) -> list[str]:
@@ -104,41 +127,55 @@ def _resumable(error: SuperqodeOptError | OSError, run: OpenRun, resume: str) ->
 
 
 def _optimize(
-    job: Job, options: PipelineOptions, run: OpenRun, evaluator: Experiment, proposer: Proposer | None
+    job: Optimization, options: PipelineOptions, run: OpenRun, experiment: Experiment, proposer: Proposer | None
 ) -> Findings:
     artifact, held_in, held_out = job.artifact, job.tasks.in_split("held-in"), job.tasks.in_split("held-out")
-    evaluator.announce("measure")
-    measure = measure_seed if artifact.open_scale else _measure_baseline
-    baseline = measure(Gate(evaluator, artifact.text, held_in, ("baseline",), "reruns"))
+    arm, objective = job.baseline, job.objective
+    experiment.announce("measure")
+    baseline = _measure_baseline(job, held_in, experiment, "baseline")
 
-    evaluator.announce("search")
-    ledger = Ledger(evaluator, artifact.text, baseline.merit.clean_score if artifact.open_scale else baseline.score)
+    experiment.announce("search")
+    ledger = Ledger(experiment, arm.snapshot, objective.score(baseline))
     searched_allowing = as_started(options, run.header).allow_regressions
-    scorer = Scorer(evaluator, artifact, held_in, baseline)
+    scorer = Scorer(experiment, arm, artifact, held_in, baseline)
     problem = Problem(artifact, held_in, scorer, options, proposer, ledger, searched_allowing, Memory(run.journal))
     result = run_engine(job.engine, problem)
 
-    if isinstance(job, OpenScaleJob):
-        selection, measured = choose_by_score(job, problem, result, evaluator)
-        return Findings(baseline, result.stop_reason, selection, None, tuple(ledger.entries), measured)
+    deciding = _measure_baseline(job, job.valset, experiment, "winner") if job.valset else baseline
+    question = Question(job.valset or held_in, objective, options.allow_regressions, chosen=True)
+    selection = select(problem, result, Gate(experiment, arm, question))
+    findings = Findings(
+        searched=Comparison(baseline, baseline, {}),
+        deciding=Comparison(deciding, deciding, {}),
+        stop_reason=result.stop_reason,
+        selection=selection,
+        candidates=tuple(ledger.entries),
+        asked_for=tuple(proposer.asked_for if proposer else ()),
+    )
+    if selection.winner is None:
+        return findings
 
-    gate = Gate(evaluator, artifact.text, held_in, ("winner", "search"), "reruns")
-    selection = select(problem, result, gate, allow_regressions=options.allow_regressions)
+    winner, chose = arm.running(selection.winner.candidate.snapshot), selection.winner.comparison
+    # Free: a finalist has run on every task of the search.
+    searched = Comparison(baseline, experiment.measure([winner], held_in)[0], {}) if job.valset else chose
+    findings = replace(findings, searched=searched, deciding=chose)
+    if held_out:
+        experiment.announce("prove")
+        unseen = Question(held_out, objective, options.allow_regressions, proof=True)
+        return replace(findings, proof=experiment.compare(arm, winner, unseen, ("proof",), "proof_reruns"))
+    return findings
 
-    proof: Comparison | None = None
-    if selection.winner and held_out:
-        evaluator.announce("prove")
-        proof = Gate(evaluator, artifact.text, held_out, ("proof",), "proof_reruns").compare(
-            selection.winner.candidate.text
-        )
-    return Findings(baseline, result.stop_reason, selection, proof, tuple(ledger.entries))
 
-
-def _measure_baseline(gate: Gate) -> Scorecard:
-    (baseline,) = gate.measure(gate.baseline)
-    if errors := baseline.with_status("error"):
+def _measure_baseline(job: Optimization, tasks: Sequence[Task], experiment: Experiment, phase: Phase) -> Scorecard:
+    seedless = not job.objective.gated and not job.artifact.text
+    if seedless:  # Any text that runs beats an error.
+        experiment.assume_errors(job.baseline, tasks, "There was no seed.")
+    (card,) = experiment.measure([job.baseline], tasks, (phase,))
+    if (errors := card.with_status("error")) and job.objective.gated:
         raise RolloutError(
             f"The baseline cannot be measured on {listing(errors)}, so no candidate could pass the gate: "
-            f"{baseline.typical(errors[0]).reason}"
+            f"{card.typical(errors[0]).reason}"
         )
-    return baseline
+    if errors and not seedless:
+        logging.getLogger(__name__).warning("%s", seed_failure(card))
+    return card

@@ -7,24 +7,25 @@ from pathlib import Path
 
 from superqode_opt.artifacts.bounds import measure
 from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.diff import unified_diff
+from superqode_opt.artifacts.diff import snapshot_diff
 from superqode_opt.artifacts.lines import split_lines
-from superqode_opt.commands.job import Job
+from superqode_opt.artifacts.snapshot import MAIN, Snapshot, is_code
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Plan
-from superqode_opt.core.text import plural
+from superqode_opt.core.text import listing, plural
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.journal import Journal
-from superqode_opt.gate.comparison import Comparison, Verdict, verdict_on
+from superqode_opt.gate.comparison import Comparison, Verdict
+from superqode_opt.gate.decision import Decision
 from superqode_opt.reports import wording
-from superqode_opt.runs.adoption_history import live_text
-from superqode_opt.runs.open_results import Measured, ScoreTotals, example_rows, open_summary
-from superqode_opt.runs.options import PipelineOptions
+from superqode_opt.runs.live_files import live_snapshot
+from superqode_opt.runs.open_results import Measured, ScoreTotals, example_rows, open_summary, seed_failure
+from superqode_opt.runs.optimization import Optimization
+from superqode_opt.runs.options import OUTSIDE, PipelineOptions
 from superqode_opt.runs.record import (
-    OUTSIDE,
     SCHEMA_VERSION,
     BlockedGain,
     BoundsCheck,
@@ -41,21 +42,29 @@ from superqode_opt.runs.store import read_record
 from superqode_opt.runs.triggering import Triggering, TriggeringChange
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import LedgerEntry
-from superqode_opt.search.open_scale import seed_failure
 from superqode_opt.search.pruning import Evidence
 from superqode_opt.search.selection import Selection
+from superqode_opt.tasks.examples import SINGLE_TASK
 from superqode_opt.tasks.judge_check import statements_of
 
 
 @dataclass(frozen=True)
 class Findings:
-    baseline: Scorecard
+    searched: Comparison
+    """The winner, or the baseline where that stays, on the tasks that the search saw."""
+    deciding: Comparison
+    """The same on the tasks that chose it."""
     stop_reason: str
     selection: Selection
-    proof: Comparison | None
     candidates: tuple[LedgerEntry, ...]
-    measured: tuple[Measured, ...] = ()
-    """On an open scale, in the place of a gate and a proof."""
+    asked_for: tuple[str, ...]
+    """The files that the proposer wanted to edit."""
+    proof: Decision | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        decision = self.proof or (self.selection.winner and self.selection.winner.decision)
+        return (decision and decision.verdict) or "unchanged"
 
 
 @dataclass(frozen=True)
@@ -70,9 +79,8 @@ class _Results:
     notes: tuple[str, ...] = ()
 
 
-def _gated_results(job: Job, findings: Findings, verdict: Verdict) -> _Results:
-    winner, proof = findings.selection.winner, findings.proof
-    gate = winner.comparison if winner else Comparison(findings.baseline, findings.baseline, {})
+def _gated_results(job: Optimization, findings: Findings, verdict: Verdict) -> _Results:
+    gate, proof = findings.deciding, findings.proof and findings.proof.comparison
     held_in, held_out = Totals.of(gate), Totals.of(proof) if proof else None
     rows = task_rows(gate, job.tasks.in_split("held-in"))
     rows += task_rows(proof, job.tasks.in_split("held-out")) if proof else ()
@@ -80,47 +88,56 @@ def _gated_results(job: Job, findings: Findings, verdict: Verdict) -> _Results:
     return _Results(summary, held_in.baseline_score, held_in.best_score, rows, held_in, held_out)
 
 
-def _open_results(job: Job, findings: Findings, verdict: Verdict) -> _Results:
-    seeded, deciding = bool(job.artifact.text), findings.measured[-1].comparison
-    scores = tuple(ScoreTotals.of(each, seeded=seeded) for each in findings.measured)
-    failures = (seed_failure(each.comparison.baseline) for each in findings.measured if seeded)
+def _open_results(job: Optimization, findings: Findings, verdict: Verdict) -> _Results:
+    seeded, deciding, examples = bool(job.artifact.text), findings.deciding, job.tasks.tasks
+    measured = [Measured("one task" if examples == (SINGLE_TASK,) else "dataset", examples, findings.searched)]
+    if job.valset:
+        measured.append(Measured("valset", job.valset, deciding))
+    scores = tuple(ScoreTotals.of(each, seeded=seeded) for each in measured)
+    failures = (seed_failure(each.comparison.baseline) for each in measured if seeded)
     return _Results(
         open_summary(scores[-1], findings.stop_reason, won=verdict != "unchanged", seeded=seeded),
         deciding.baseline.merit.score,
         deciding.candidate.merit.score,
-        tuple(row for each in findings.measured for row in example_rows(each, seeded=seeded)),
+        tuple(row for each in measured for row in example_rows(each, seeded=seeded)),
         scores=scores,
         notes=tuple(dict.fromkeys(filter(None, failures))),
     )
 
 
 def build_record(
-    job: Job, options: PipelineOptions, run: OpenRun, findings: Findings, plan: Plan, resume: str, seconds: float
+    job: Optimization,
+    options: PipelineOptions,
+    run: OpenRun,
+    findings: Findings,
+    plan: Plan,
+    resume: str,
+    seconds: float,
 ) -> RunRecord:
     artifact, folder, winner, proof = job.artifact, run.folder, findings.selection.winner, findings.proof
-    candidate = winner.candidate if winner else Candidate(artifact.text)
-    verdict = verdict_on(proof, allow_regressions=options.allow_regressions) if winner else "unchanged"
-    results = (_open_results if artifact.open_scale else _gated_results)(job, findings, verdict)
+    candidate = winner.candidate if winner else Candidate(artifact.snapshot)
+    verdict, staged = findings.verdict, candidate.snapshot
+    results = (_gated_results if job.objective.gated else _open_results)(job, findings, verdict)
     if options.engine == OUTSIDE and not winner:
         findings = replace(findings, candidates=tuple(map(_unblocked_if_harmless, findings.candidates)))
         results = replace(results, summary=wording.given_and_not_staged(findings.candidates))
-    allowable = verdict == "regressed" and verdict_on(proof, allow_regressions=True) != "regressed"
     held_out_gate = _held_out_gate(job, options, run, proof, results.held_out)
     live_path = _within(artifact.path, options.root) if artifact.path else None
-    size, violations = measure(artifact.text, candidate.text), artifact.violations(candidate.text) if winner else ()
+    size, violations = measure(artifact.snapshot, staged), artifact.violations(staged) if winner else ()
+    changed = [path for path in artifact.snapshot.changed_paths(staged) if path != MAIN]
     adoptable = winner and verdict != "regressed" and artifact.path
-    if options.engine == OUTSIDE and artifact.path and live_text(artifact.path) == candidate.text:
+    if options.engine == OUTSIDE and artifact.path and _in_place(artifact.path, staged, changed):
         adoptable = False  # The baseline came from git, and the edit is already in place.
 
-    def diff(text: str) -> str:
-        return unified_diff(artifact.text, text, (live_path or artifact.file_name).lstrip("/"))
+    def diff(version: Snapshot) -> str:
+        return snapshot_diff(artifact.snapshot, version, (live_path or artifact.file_name).lstrip("/"))
 
     blocked_gain = None
-    if blocked := findings.selection.blocked_gain:
+    if blocked := findings.selection.trade:
         command = f"{resume} --allow-regressions"
-        blocked_gain = BlockedGain(Totals.of(blocked.comparison), diff(blocked.candidate.text), command)
+        blocked_gain = BlockedGain(Totals.of(blocked.comparison), diff(blocked.candidate.snapshot), command)
     return RunRecord(
-        schema_version=SCHEMA_VERSION,
+        schema_version=SCHEMA_VERSION if changed else 1,
         name=folder.path.name,
         created=run.header.created,
         engine=options.engine,
@@ -141,10 +158,10 @@ def build_record(
         held_out=results.held_out,
         edits=tuple(_edits(job, candidate, findings.selection)),
         check=BoundsCheck(not violations, violations, size.hunks, size.changed_lines, size.bytes),
-        notes=(*results.notes, *plan.warnings, *_notes(held_out_gate)),
+        notes=(*results.notes, *plan.warnings, *_notes(held_out_gate), *_locked_files(job, findings)),
         adopt_command=command_line("skills", "adopt", *reference_to(folder, options.root)) if adoptable else None,
         blocked_gain=blocked_gain,
-        spend=_spend(run.journal, _seconds_before(run) + seconds, "valset" if artifact.open_scale else "gate"),
+        spend=_spend(run.journal, _seconds_before(run) + seconds, "gate" if job.objective.gated else "valset"),
         metadata=Metadata(
             heldout_gate=held_out_gate,
             model=job.model,
@@ -157,17 +174,29 @@ def build_record(
             max_metric_calls=run.header.search_rollouts,
             allow_regressions=options.allow_regressions,
         ),
-        diff=diff(candidate.text),
+        diff=diff(staged),
         candidates=findings.candidates,
         tasks=results.tasks,
         baseline_text=artifact.text,
         scores=results.scores,
         triggering=tuple(_triggering(job, findings)),
         model_graded=tuple(task.id for task in job.tasks.tasks if statements_of(task)),
-        allow_command=f"{resume} --allow-regressions" if allowable else None,
+        allow_command=f"{resume} --allow-regressions" if proof and proof.tradable else None,
         report_json_path=str(folder.record),
         report_md_path=str(folder.markdown),
+        baseline_files={path: artifact.files[path] for path in changed if path in artifact.files},
+        folder_digest=artifact.snapshot.digest,
     )
+
+
+def _in_place(live: Path, staged: Snapshot, changed: list[str]) -> bool:
+    now = live_snapshot(live, changed)
+    return all(now.file(path) == staged.file(path) for path in (MAIN, *changed))
+
+
+def _locked_files(job: Optimization, findings: Findings) -> Iterator[str]:
+    if flags := {path: flag for path in findings.asked_for if (flag := job.artifact.flag_to_edit(path))}:
+        yield f"The proposer wanted to edit {listing(list(flags))}. To allow that, add {' '.join(flags.values())}."
 
 
 def _unblocked_if_harmless(entry: LedgerEntry) -> LedgerEntry:
@@ -180,12 +209,12 @@ def _seconds_before(run: OpenRun) -> float:
     return 0.0
 
 
-def _triggering(job: Job, findings: Findings) -> Iterator[TriggeringChange]:
+def _triggering(job: Optimization, findings: Findings) -> Iterator[TriggeringChange]:
     def of(card: Scorecard | None) -> Triggering | None:
         return Triggering.of(card, job.tasks.tasks, job.artifact.name) if card else None
 
-    winner, proof = findings.selection.winner, findings.proof
-    sides = {"held-in": (findings.baseline, winner.comparison.candidate if winner else None)}
+    winner, proof = findings.selection.winner, findings.proof and findings.proof.comparison
+    sides = {"held-in": (findings.searched.baseline, winner.comparison.candidate if winner else None)}
     sides |= {"held-out": (proof.baseline, proof.candidate)} if proof else {}
     for split, (before, after) in sides.items():
         if job.artifact.kind == "skill" and (baseline := of(before)):
@@ -200,9 +229,10 @@ def _within(path: Path, root: Path) -> str:
     return str(path.resolve())
 
 
-def _edits(job: Job, candidate: Candidate, selection: Selection) -> Iterator[EditRecord]:
-    lines, guard = split_lines(candidate.baseline), LeakGuard(candidate.baseline, job.tasks.in_split("held-in"))
+def _edits(job: Optimization, candidate: Candidate, selection: Selection) -> Iterator[EditRecord]:
+    guard = LeakGuard(candidate.baseline.all_text, job.tasks.in_split("held-in"))
     for number, edit in enumerate(candidate.edits, start=1):
+        lines = split_lines(candidate.baseline.text_of(edit.file))
         removed, evidence = "".join(lines[edit.start : edit.end]), selection.evidence.get(edit, Evidence())
         yield EditRecord(
             number=number,
@@ -217,11 +247,16 @@ def _edits(job: Job, candidate: Candidate, selection: Selection) -> Iterator[Edi
             tested=evidence.tested,
             tokens=estimate_tokens(edit.text) - estimate_tokens(removed),
             expected_phrases=guard.expected_phrases(edit.text),
+            file=edit.file or job.artifact.file_name,
+            beside=edit.file != MAIN,
+            whole=edit.whole,
+            removes_file=edit.removes_file,
+            code=is_code(edit.file, candidate.snapshot.file(edit.file) or candidate.baseline.file(edit.file)),
         )
 
 
 def _held_out_gate(
-    job: Job, options: PipelineOptions, run: OpenRun, proof: Comparison | None, totals: Totals | None
+    job: Optimization, options: PipelineOptions, run: OpenRun, proof: Decision | None, totals: Totals | None
 ) -> HeldOutGate:
     tasks = job.tasks.in_split("held-out")
     fingerprint = digest(*sorted(task.prompt for task in tasks))
@@ -231,7 +266,7 @@ def _held_out_gate(
             with suppress(InputError):
                 gate = read_record(other).metadata.heldout_gate
                 earlier += gate.ran and gate.fingerprint == fingerprint
-    passed = proof is not None and not proof.worse and proof.passes(allow_regressions=options.allow_regressions)
+    passed = proof is not None and not proof.objection and (options.allow_regressions or not proof.comparison.unsettled)
     return HeldOutGate(
         ran=proof is not None,
         passed=passed,

@@ -12,7 +12,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import listing
 from superqode_opt.reports.files import write_page
 from superqode_opt.runs.adoption import Adoption, adoptions
-from superqode_opt.runs.adoption_history import live_text
+from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import TaskRow
 from superqode_opt.runs.run_folder import RunFolder, find_run, reference_to
@@ -36,7 +36,8 @@ def review(run: str | Path, *, root: Path) -> Review:
     record = read_record(folder)
     project = project_of(folder, record, root)
     standing = [each for each in adoptions(project) if each.stands_for(record.name, record.created)]
-    changed = record.live_path is not None and live_text(project / record.live_path) != record.baseline_text
+    baseline, others = record.candidate.baseline, [edit.file for edit in record.edits if edit.beside]
+    changed = record.live_path is not None and live_snapshot(project / record.live_path, others) != baseline
     reference = tuple(reference_to(folder, root))
     return Review(record, folder.page, reference, standing[-1] if standing else None, changed)
 

@@ -2,20 +2,22 @@
 
 from dataclasses import dataclass, replace
 
-from superqode_opt.artifacts import git as git_baseline
+from superqode_opt.artifacts import git
 from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.skill import Skill, parse_skill
-from superqode_opt.commands.inputs import choose_files, read_harness, read_skill
-from superqode_opt.commands.job import Job
+from superqode_opt.artifacts.skill import Skill
+from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.commands.inputs import choose_files, read_harness, without_answers
 from superqode_opt.commands.options import StageOptions
 from superqode_opt.commands.pipeline import run_pipeline
+from superqode_opt.commands.skills import read_change
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.harness.spec.loading import Spec, load_spec
+from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.reports.ci_files import ci_files
+from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.resuming import with_stored_options
+from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
 from superqode_opt.runs.run_folder import check_output
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
@@ -55,18 +57,21 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
     )
     if options.baseline is None or options.candidate is None:
         raise InputError("Give --baseline and --candidate, or --resume RUN.")
-    spec = load_spec(options.harness)
-    edited = read_skill(options.candidate, spec, options, options.bounds)
-    skill = _baseline(options.baseline, edited, spec, options)
+    skills_dir = load_spec(options.harness).context.skills_dir
+    skill, edited = read_change(options.baseline, options.candidate, options.root, skills_dir, options.bounds)
+    if skill is None:
+        problem = f"is not in {options.baseline}, so it has no baseline. Name one with --baseline."
+        raise InputError.at(edited.path or options.candidate, None, problem)
     files = choose_files(options.harness, options, *(() if options.resume else (skill, edited)))
     tasks = files.read_tasks()
-    candidate = Candidate.from_text(skill.text, edited.text, "Made outside superqode-opt.")
+    skill, edited = without_answers(tasks, skill, edited)
+    candidate = Candidate.between(skill.snapshot, edited.snapshot, "Made outside superqode-opt.")
     if objections := _objections(skill, candidate, tasks):
         raise InputError.at(edited.path or options.candidate, None, " ".join(objections))
     if options.output and edited.path:
         check_output(options.output, force=options.force, inputs=[edited.path])
     harness = read_harness(files.spec, options, skill, tasks.in_split(options.split))
-    job = Job(
+    job = Optimization(
         command=COMMAND,
         artifact=skill,
         tasks=replace(tasks, tasks=tasks.in_split(options.split)),
@@ -76,6 +81,7 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         proposer=None,
         inputs={
             "skill": digest(skill.text),
+            FOLDER_INPUT: digest(*(Snapshot("", side.files).digest for side in (skill, edited))),
             "candidate": digest(edited.text),
             "tasks": tasks.fingerprint,
             "harness spec": harness.fingerprint,
@@ -84,19 +90,10 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         warnings=edited.warnings,
     )
     baseline_at, candidate_at = (str(each.path.absolute()) if each.path else None for each in (skill, edited))
-    if options.baseline.startswith(git_baseline.PREFIX):
+    if options.baseline.startswith(git.PREFIX):
         baseline_at = options.baseline
     stored = replace(options, harness=files.spec_path, tasks=tasks.path, baseline=baseline_at, candidate=candidate_at)
     return run_pipeline(job, stored, monitor)
-
-
-def _baseline(name: str, edited: Skill, spec: Spec, options: StageOptions) -> Skill:
-    if not name.startswith(git_baseline.PREFIX) or edited.path is None:
-        return read_skill(name, spec, options, options.bounds)
-    text = git_baseline.text_at(name.removeprefix(git_baseline.PREFIX), edited.path)
-    if text is None:
-        raise InputError.at(edited.path, None, f"is not in {name}, so it has no baseline. Name one with --baseline.")
-    return parse_skill(text, edited.path, options.bounds)
 
 
 def exit_code(run: RunRecord) -> int:
@@ -111,7 +108,7 @@ def _objections(skill: Skill, candidate: Candidate, tasks: TaskFile) -> list[str
     if not candidate.edits:
         return ["is the same as the baseline, so there is nothing to stage."]
     # Each split alone, as the gate sees them: words that a held-out task shares are still a held-in task's.
-    guards = [LeakGuard(skill.text, tasks.in_split(split)) for split in ("held-in", "all")]
+    guards = [LeakGuard(skill.snapshot.all_text, tasks.in_split(split)) for split in ("held-in", "all")]
     leaks = dict.fromkeys(filter(None, (guard.leak(edit.text) for guard in guards for edit in candidate.edits)))
     copied = [f"No task could show a gain fairly, because {leak}. Reword that." for leak in leaks]
-    return [*skill.violations(candidate.text), *copied]
+    return [*skill.violations(candidate.snapshot), *copied]

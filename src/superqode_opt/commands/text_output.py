@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError, SuperqodeOptError
 from superqode_opt.core.files import write_atomically
-from superqode_opt.runs.adoption import adopt_text
+from superqode_opt.runs.adoption import adopt_snapshot
 from superqode_opt.runs.record import RunRecord
 
 
@@ -44,7 +45,14 @@ def deliver(record: RunRecord, output: Path) -> Delivery | None:
         if output.exists() and output.read_bytes() == text.encode():
             return Delivery(output)
         if record.live_path and _same(output, root / record.live_path):
-            adopt_text(root, output, text, expected=record.baseline_text, name=record.skill_name, run=record.name)
+            adopt_snapshot(
+                root,
+                output,
+                Snapshot(text),
+                expected=Snapshot(record.baseline_text),
+                name=record.skill_name,
+                run=record.name,
+            )
             return Delivery(output, adopted=True)
         previous = _keep_copy(output, Path(record.output_dir)) if output.exists() else None
         write_atomically(output, text)

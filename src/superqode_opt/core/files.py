@@ -3,7 +3,9 @@
 import hashlib
 import os
 import shutil
+import stat
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,8 +30,8 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise InputError.at(path, f"line {line}", "is not UTF-8. Save the file as UTF-8.") from None
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Replace the file whole or not at all, through a symlink and keeping its mode and its owner."""
+def write_atomically(path: Path, content: str | bytes, mode: Callable[[int], int] | None = None) -> None:
+    """Replace the file whole or not at all, through a symlink. It keeps its owner and, but for `mode`, its mode."""
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
@@ -38,7 +40,9 @@ def write_atomically(path: Path, text: str) -> None:
             if target.exists():
                 _copy_owner(target, draft)
                 shutil.copymode(target, draft)
-            file.write(text.encode())
+            if mode:
+                draft.chmod(mode(stat.S_IMODE(draft.stat().st_mode)))
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)

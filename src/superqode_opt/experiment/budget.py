@@ -15,6 +15,10 @@ _SMALLEST_POOL = 32
 class CapError(SuperqodeOptError):
     """The run cannot go on under `--max-rollouts` or `--max-cost`. Unlike a BudgetError, no search can absorb it."""
 
+    def __init__(self, message: str, setting: Literal["max_rollouts", "max_cost"] = "max_cost") -> None:
+        super().__init__(message)
+        self.setting = setting
+
 
 @dataclass(frozen=True, slots=True)
 class Caps:
@@ -42,26 +46,26 @@ class Budget:
     A rollout replayed from the journal counts as it did the first time, so a resumed run makes the same choices.
     """
 
-    pots: Mapping[Phase, int]
+    allowance: Mapping[Phase, int]
     max_cost: float | None = None
     """What the rollouts may cost in all: the cap that the run was started with, less its proposals so far."""
     taken: Counter[Phase] = field(default_factory=Counter)
     cost: float = 0.0
     """Of the rollouts alone, so that a dear proposer does not make them look dear."""
 
-    def left(self, *pots: Phase) -> int:
-        return sum(self.pots.get(pot, 0) - self.taken[pot] for pot in pots)
+    def left(self, *phases: Phase) -> int:
+        return sum(self.allowance.get(phase, 0) - self.taken[phase] for phase in phases)
 
-    def forfeit(self, count: int, pot: Phase) -> None:
-        self.taken[pot] += min(count, self.left(pot))
+    def forfeit(self, count: int, phase: Phase) -> None:
+        self.taken[phase] += min(count, self.left(phase))
 
-    def take(self, count: int, pots: Sequence[Phase]) -> list[Phase]:
-        """Charge all of `count` rollouts or none, emptying the pots in order. Says which pot pays for each."""
-        if count > self.left(*pots):
-            raise BudgetError(f"The budget has {self.left(*pots)} rollouts left, and {count} are needed.")
+    def take(self, count: int, phases: Sequence[Phase]) -> list[Phase]:
+        """Charge all of `count` rollouts or none, emptying the phases in order. Says which phase pays for each."""
+        if count > self.left(*phases):
+            raise BudgetError(f"The budget has {self.left(*phases)} rollouts left, and {count} are needed.")
         payers: list[Phase] = []
-        for pot in pots:
-            share = min(count - len(payers), self.left(pot))
-            self.taken[pot] += share
-            payers += [pot] * share
+        for phase in phases:
+            share = min(count - len(payers), self.left(phase))
+            self.taken[phase] += share
+            payers += [phase] * share
         return payers

@@ -7,8 +7,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.experiment.journal import RolloutKey
-from superqode_opt.tasks.task import Task, task_fingerprint
+from superqode_opt.experiment.arm import Rollout
+from superqode_opt.harness.runner import Runner
+from superqode_opt.tasks.task import task_fingerprint
 
 CACHE_VERSION = 1
 
@@ -21,23 +22,29 @@ def _codec() -> TypeAdapter[Outcome]:
 class OutcomeCache:
     """One file an outcome, named for all that can change it. Runs may share it, and anyone may delete it."""
 
-    def __init__(self, root: Path, runner_fingerprint: str) -> None:
-        self._folder = root / ".superqode" / f"cache-v{CACHE_VERSION}" / digest(runner_fingerprint)
-        self._fingerprints: dict[str, str] = {}
+    def __init__(self, root: Path) -> None:
+        self._folder = root / ".superqode" / f"cache-v{CACHE_VERSION}"
+        self._of_runners: dict[Runner, str] = {}
+        self._of_tasks: dict[str, str] = {}
 
-    def get(self, key: RolloutKey, task: Task) -> Outcome | None:
+    def get(self, rollout: Rollout) -> Outcome | None:
         try:
-            return _codec().validate_json(self._path(key, task).read_bytes())
+            return _codec().validate_json(self._path(rollout).read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
 
-    def put(self, key: RolloutKey, task: Task, outcome: Outcome) -> None:
-        if not self._folder.is_dir():
-            self._folder.mkdir(parents=True, exist_ok=True)
-            (self._folder.parent / ".gitignore").write_text("*\n")
-        self._path(key, task).write_bytes(_codec().dump_json(outcome))
+    def put(self, rollout: Rollout, outcome: Outcome) -> None:
+        path = self._path(rollout)
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (self._folder / ".gitignore").write_text("*\n")
+        path.write_bytes(_codec().dump_json(outcome))
 
-    def _path(self, key: RolloutKey, task: Task) -> Path:
-        if task.id not in self._fingerprints:
-            self._fingerprints[task.id] = task_fingerprint(task)
-        return self._folder / f"{digest(*key, self._fingerprints[task.id])}.json"
+    def _path(self, rollout: Rollout) -> Path:
+        runner, task = rollout.arm.runner, rollout.task
+        if runner not in self._of_runners:
+            self._of_runners[runner] = digest(runner.fingerprint)
+        if task.id not in self._of_tasks:
+            self._of_tasks[task.id] = task_fingerprint(task)
+        name = digest(rollout.arm.snapshot.digest, *rollout.key[1:], self._of_tasks[task.id])
+        return self._folder / self._of_runners[runner] / f"{name}.json"

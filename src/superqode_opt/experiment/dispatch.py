@@ -10,53 +10,52 @@ from queue import Empty, SimpleQueue
 
 from superqode_opt.core.errors import CancelledError, UnavailableError
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.experiment.arm import Rollout
 from superqode_opt.experiment.budget import CapError, Phase
 from superqode_opt.experiment.executor import Executor, LostError
 from superqode_opt.experiment.journal import RolloutKey
-from superqode_opt.tasks.task import Task
 
 _GRACE_SECONDS = 10.0
 """How long a failing run waits for the rollouts in flight, which are already paid for."""
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class Pending:
     key: RolloutKey
-    text: str
-    task: Task
-    pot: Phase
+    rollout: Rollout
+    phase: Phase
     ceiling: float = 0.0
     """The most that it can cost."""
 
 
 def dispatch(
-    jobs: Iterable[Job],
+    jobs: Iterable[Pending],
     executor: Executor,
     *,
     money_left: Callable[[], float],
-    finished: Callable[[Job, Outcome], None],
-    unfinished: Callable[[Job, BaseException], None],
-    unavailable: Callable[[Job, UnavailableError], None],
-) -> list[Job]:
+    finished: Callable[[Pending, Outcome], None],
+    unfinished: Callable[[Pending, BaseException], None],
+    unavailable: Callable[[Pending, UnavailableError], None],
+) -> list[Pending]:
     """Run the jobs, calling back on this thread, and give those that were lost with a worker.
 
     A slot is refilled only once its result has been handed to `finished` or `unfinished`.
     """
     lost = []
     waiting = deque(jobs)
-    results: SimpleQueue[tuple[Job, Outcome | BaseException]] = SimpleQueue()
+    results: SimpleQueue[tuple[Pending, Outcome | BaseException]] = SimpleQueue()
     flying: dict[RolloutKey, float] = {}
 
-    def done(job: Job, result: Outcome | BaseException) -> None:
+    def done(job: Pending, result: Outcome | BaseException) -> None:
         results.put((job, result))
 
-    def hand_over(job: Job, result: Outcome | BaseException) -> None:
+    def hand_over(job: Pending, result: Outcome | BaseException) -> None:
         if isinstance(result, Outcome):
             finished(job, result)
         else:
             unfinished(job, result)
 
-    def affordable(job: Job) -> bool:
+    def affordable(job: Pending) -> bool:
         return not job.ceiling or job.ceiling + sum(flying.values()) <= money_left()
 
     try:
@@ -64,7 +63,7 @@ def dispatch(
             while waiting and len(flying) < executor.slots and affordable(waiting[0]):
                 job = waiting.popleft()
                 flying[job.key] = job.ceiling
-                executor.submit(job.text, job.task, partial(done, job))
+                executor.submit(job.rollout.arm, job.rollout.task, partial(done, job))
             if not flying:
                 raise CapError(f"The next rollout could cost ${waiting[0].ceiling:.4f}, past --max-cost. Raise it.")
             job, result = results.get()
@@ -84,9 +83,9 @@ def dispatch(
 
 
 def _collect(
-    results: SimpleQueue[tuple[Job, Outcome | BaseException]],
+    results: SimpleQueue[tuple[Pending, Outcome | BaseException]],
     count: int,
-    hand_over: Callable[[Job, Outcome | BaseException], None],
+    hand_over: Callable[[Pending, Outcome | BaseException], None],
     seconds: float,
 ) -> None:
     deadline = time.monotonic() + seconds

@@ -5,47 +5,32 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
 
 from superqode_opt.core.errors import BudgetError, CallError, UnavailableError
-from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.progress import Monitor, Progress
 from superqode_opt.core.text import plural, trim
 from superqode_opt.core.usage import Usage
+from superqode_opt.experiment.arm import Arm, Rollout
 from superqode_opt.experiment.budget import Budget, CapError, Caps, Phase
 from superqode_opt.experiment.cache import OutcomeCache
-from superqode_opt.experiment.dispatch import Job, dispatch
+from superqode_opt.experiment.dispatch import Pending, dispatch
 from superqode_opt.experiment.executor import Executor, LostError
 from superqode_opt.experiment.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
-from superqode_opt.harness.runner import Runner
+from superqode_opt.gate.decision import Decision, Question, decide
+from superqode_opt.gate.samples import Draw, Sample, Side, Wanted
 from superqode_opt.tasks.task import Task
 
 KEPT_OUTPUT_CHARACTERS = 20_000
 _MOST_LOSSES = 3
 """Of one rollout, which may be what ends its workers."""
-_text_digest = lru_cache(maxsize=256)(digest)
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Rollout:
-    text: str
-    task: Task
-    sample: int = 0
-    series: str = ""
-    """Samples of different series are never mistaken for each other. The gate's re-runs have their own."""
-
-    @property
-    def key(self) -> RolloutKey:
-        return _text_digest(self.text), self.task.id, f"{self.series}{self.sample}"
 
 
 class Experiment:
     def __init__(
         self,
-        runner: Runner,
         executor: Executor,
         budget: Budget,
         journal: Journal,
@@ -58,10 +43,12 @@ class Experiment:
     ) -> None:
         """Up to `tolerated_outages` unanswered rollouts in a row become errors; one more stops the run."""
         self.budget, self.journal, self.repeats = budget, journal, repeats
-        self._runner, self._executor, self._monitor, self._cache = runner, executor, monitor, cache
+        self._executor, self._monitor, self._cache = executor, monitor, cache
         self._caps = caps or Caps(cost=budget.max_cost)
         self._tolerated_outages, self._outages = tolerated_outages, 0
         self._seen: dict[RolloutKey, Outcome] = {}
+        self._later: dict[str, list[Rollout]] = {}
+        """By arm, those that are not of a first pass."""
         self._phase = ""
         self._best_score: float | None = None
         self._started, self._paid_at_start = time.monotonic(), journal.paid.total()
@@ -74,21 +61,24 @@ class Experiment:
         """How many of these the budget would be charged for."""
         return len({rollout.key for rollout in rollouts if rollout.key not in self._seen})
 
-    def run(self, rollouts: Sequence[Rollout], *pots: Phase) -> list[Outcome]:
-        """Raises BudgetError, with nothing run, where the pots cannot pay for all of them."""
+    def run(self, rollouts: Sequence[Rollout], *phases: Phase) -> list[Outcome]:
+        """Raises BudgetError, with nothing run, where the phases cannot pay for all of them."""
         keys = [rollout.key for rollout in rollouts]
         new = {key: rollout for key, rollout in zip(keys, rollouts, strict=True) if key not in self._seen}
-        payers = self.budget.take(len(new), pots)
+        payers = self.budget.take(len(new), phases)
+        for rollout in new.values():
+            if rollout.series:
+                self._later.setdefault(rollout.arm.key, []).append(rollout)
         jobs = [
-            Job(key, rollout.text, rollout.task, pot, self.ceiling(rollout))
-            for (key, rollout), pot in zip(new.items(), payers, strict=True)
+            Pending(key, rollout, phase, self.ceiling(rollout))
+            for (key, rollout), phase in zip(new.items(), payers, strict=True)
             if not self._recall(key, rollout)
         ]
 
-        def finished(job: Job, outcome: Outcome) -> None:
+        def finished(job: Pending, outcome: Outcome) -> None:
             self._keep(job, outcome)
-            if self._cache and not new[job.key].series and outcome.status != "error":
-                self._cache.put(job.key, job.task, self._seen[job.key])
+            if self._cache and not job.rollout.series and outcome.status != "error":
+                self._cache.put(job.rollout, self._seen[job.key])
             self.announce()
 
         losses: Counter[RolloutKey] = Counter()
@@ -103,25 +93,77 @@ class Experiment:
                 unavailable=self._unanswered,
             )
             jobs = self._to_redo(lost, losses)
-        searched = (key for key, pot in zip(new, payers, strict=True) if pot == "search")
+        searched = (key for key, phase in zip(new, payers, strict=True) if phase == "search")
         self.budget.forfeit(sum(self.journal.lost[key] for key in searched), "search")
         self.budget.cost += sum(self._seen[key].cost for key in new)
         return [self._seen[key] for key in keys]
 
-    def first_pass(self, text: str, tasks: Sequence[Task]) -> list[Rollout]:
-        return [Rollout(text, task, sample) for task in tasks for sample in range(self.repeats)]
+    def assume_errors(self, arm: Arm, tasks: Sequence[Task], reason: str) -> None:
+        """For an arm that has nothing to run. It is charged nothing."""
+        self._seen |= {each.key: Outcome(each.task.id, "error", 0.0, reason) for each in self.first_pass(arm, tasks)}
 
-    def scorecards(self, texts: Sequence[str], tasks: Sequence[Task], *pots: Phase) -> list[Scorecard]:
-        outcomes = iter(self.run([rollout for text in texts for rollout in self.first_pass(text, tasks)], *pots))
-        return [
-            Scorecard({task.id: tuple(next(outcomes) for _ in range(self.repeats)) for task in tasks}) for _ in texts
-        ]
+    def first_pass(self, arm: Arm, tasks: Sequence[Task]) -> list[Rollout]:
+        return [Rollout(arm, task, sample) for task in tasks for sample in range(self.repeats)]
+
+    def measure(
+        self,
+        arms: Sequence[Arm],
+        tasks: Sequence[Task],
+        phases: Sequence[Phase] = ("baseline",),
+        pool: Phase = "reruns",
+    ) -> list[Scorecard]:
+        """The first pass of each arm. A sample that ends in an error gets one more try, from the pool."""
+        passes = [self.first_pass(arm, tasks) for arm in arms]
+        self.run([rollout for rollouts in passes for rollout in rollouts], *phases)
+        cards = []
+        for rollouts in passes:
+            outcomes = [self._seen[rollout.key] for rollout in rollouts]
+            failed = [at for at, outcome in enumerate(outcomes) if outcome.status == "error"]
+            retries = [replace(rollouts[at], series="retry") for at in failed]
+            if self.needed(retries) <= self.budget.left(pool):
+                for at, outcome in zip(failed, self.run(retries, pool), strict=True):
+                    outcomes[at] = outcome
+            each = iter(outcomes)
+            cards.append(Scorecard({task.id: tuple(next(each) for _ in range(self.repeats)) for task in tasks}))
+        return cards
+
+    def compare(
+        self,
+        baseline: Arm,
+        candidate: Arm,
+        question: Question,
+        phases: Sequence[Phase] = ("baseline",),
+        pool: Phase = "reruns",
+        *,
+        sharing: int = 1,
+    ) -> Decision:
+        """Draws what the decision asks for. `sharing` comparisons, this one among them, have a claim on the pool."""
+        arms: dict[Side, Arm] = {"baseline": baseline, "candidate": candidate}
+        tasks = {task.id: task for task in question.tasks}
+        earlier = set(self._seen) if question.chosen else set()
+        samples: dict[Draw, Sample] = {}
+        for (side, arm), card in zip(
+            arms.items(), self.measure(list(arms.values()), question.tasks, phases, pool), strict=True
+        ):
+            for each in (*self.first_pass(arm, question.tasks), *self._later.get(arm.key, ())):
+                outcome = self._seen.get(each.key) if each.series else card.samples[each.task.id][each.sample]
+                if outcome:
+                    samples[Draw(side, each.task.id, each.series, each.sample)] = Sample(
+                        outcome, each.key in earlier, True
+                    )
+        question = replace(question, repeats=self.repeats, room=-(-self.budget.left(pool) // sharing))
+        while isinstance(answer := decide(question, samples), Wanted):
+            rollouts = [
+                Rollout(arms[each.side], tasks[each.task_id], each.number, each.series) for each in answer.draws
+            ]
+            samples |= zip(answer.draws, map(Sample, self.run(rollouts, pool)), strict=True)
+        return answer
 
     def ceiling(self, rollout: Rollout) -> float:
         """What a cost cap must set aside for it."""
         if self._caps.cost is None:
             return 0.0
-        quote = self._runner.quote(rollout.text, rollout.task)
+        quote = rollout.arm.runner.quote(rollout.arm.snapshot, rollout.task)
         return quote.ceiling if quote else math.inf
 
     def money_left(self) -> float:
@@ -132,63 +174,65 @@ class Experiment:
     def announce(self, phase: str | None = None, *, best_score: float | None = None) -> None:
         self._phase = phase or self._phase
         self._best_score = self._best_score if best_score is None else best_score
-        spent, most = self.journal.paid.total(), sum(self.budget.pots.values())
+        spent, most = self.journal.paid.total(), sum(self.budget.allowance.values())
         timed = spent - self._paid_at_start
         seconds_left = (time.monotonic() - self._started) / timed * max(0, most - spent) if timed else None
         self._monitor.progressed(Progress(self._phase, spent, most, self._best_score, seconds_left))
 
-    def _hold_caps(self, jobs: Sequence[Job]) -> None:
+    def _hold_caps(self, jobs: Sequence[Pending]) -> None:
         """The journal may hold rollouts that a resumed run no longer asks for. They were paid for all the same."""
         paid, cap = self.journal.paid, self._caps.rollouts
         if cap is not None and (total := paid.total() + len(jobs)) > cap:
-            enough = total + self.budget.left(*self.budget.pots)
-            raise CapError(f"The next step passes --max-rollouts {cap}. Raise it: {enough} is sure to be enough.")
-        searching = sum(job.pot == "search" for job in jobs)
-        if searching and paid["search"] + searching > self.budget.pots["search"]:
-            self.budget.taken["search"] = self.budget.pots["search"]
+            enough = total + self.budget.left(*self.budget.allowance)
+            raise CapError(
+                f"The next step passes --max-rollouts {cap}. Raise it: {enough} is sure to be enough.", "max_rollouts"
+            )
+        searching = sum(job.phase == "search" for job in jobs)
+        if searching and paid["search"] + searching > self.budget.allowance["search"]:
+            self.budget.taken["search"] = self.budget.allowance["search"]
             raise BudgetError("Going on would pass --max-metric-calls.")
 
     def _recall(self, key: RolloutKey, rollout: Rollout) -> bool:
         outcome = self.journal.outcomes.get(key)
-        if outcome is None and self._cache and not rollout.series and (outcome := self._cache.get(key, rollout.task)):
+        if outcome is None and self._cache and not rollout.series and (outcome := self._cache.get(rollout)):
             self.journal.add(RolloutEntry(key, outcome, None))
         if outcome:
             self._seen[key] = outcome
         return outcome is not None
 
-    def _keep(self, job: Job, outcome: Outcome) -> None:
+    def _keep(self, job: Pending, outcome: Outcome) -> None:
         if len(outcome.output) > KEPT_OUTPUT_CHARACTERS:
             outcome = replace(outcome, output=trim(outcome.output, KEPT_OUTPUT_CHARACTERS))
-        self.journal.add(RolloutEntry(job.key, outcome, job.pot))
+        self.journal.add(RolloutEntry(job.key, outcome, job.phase))
         self._seen[job.key], self._outages = self.journal.outcomes[job.key], 0
 
-    def _count_unfinished(self, job: Job, error: BaseException) -> None:
+    def _count_unfinished(self, job: Pending, error: BaseException) -> None:
         if isinstance(error, LostError):
-            self.journal.add(UnfinishedEntry(job.key, Usage(), job.pot, job.ceiling))
+            self.journal.add(UnfinishedEntry(job.key, Usage(), job.phase, job.ceiling))
         elif isinstance(error, CallError) and error.usage != Usage():
             self.journal.add(UnfinishedEntry(job.key, error.usage))
 
-    def _without_unaffordable_repeats(self, jobs: list[Job]) -> list[Job]:
+    def _without_unaffordable_repeats(self, jobs: list[Pending]) -> list[Pending]:
         """A lost rollout of the search that its cap cannot pay for again is an error, and the run goes on."""
-        searching = [job for job in jobs if job.pot == "search"]
-        excess = self.journal.paid["search"] + len(searching) - self.budget.pots.get("search", 0)
+        searching = [job for job in jobs if job.phase == "search"]
+        excess = self.journal.paid["search"] + len(searching) - self.budget.allowance.get("search", 0)
         for job in [job for job in searching if self.journal.lost[job.key]][: max(0, excess)]:
             reason = "Its worker was lost, and --max-metric-calls has no room to run it again."
-            self._seen[job.key] = Outcome(job.task.id, "error", 0.0, reason)
+            self._seen[job.key] = Outcome(job.rollout.task.id, "error", 0.0, reason)
         return [job for job in jobs if job.key not in self._seen]
 
-    def _to_redo(self, lost: Sequence[Job], losses: Counter[RolloutKey]) -> list[Job]:
+    def _to_redo(self, lost: Sequence[Pending], losses: Counter[RolloutKey]) -> list[Pending]:
         if lost:
             _log.warning("A worker was lost with %s, counted as spent.", plural(len(lost), "rollout"))
         losses.update(job.key for job in lost)
         for job in lost:
             if losses[job.key] >= _MOST_LOSSES:
                 reason = f"Its worker was lost {_MOST_LOSSES} times. See the workers' logs: it may use up their memory."
-                self._seen[job.key] = Outcome(job.task.id, "error", 0.0, reason)
+                self._seen[job.key] = Outcome(job.rollout.task.id, "error", 0.0, reason)
         return [job for job in lost if job.key not in self._seen]
 
-    def _unanswered(self, job: Job, error: UnavailableError) -> None:
+    def _unanswered(self, job: Pending, error: UnavailableError) -> None:
         self._outages += 1
         if self._outages > self._tolerated_outages:
             raise error
-        self._seen[job.key] = Outcome(job.task.id, "error", 0.0, str(error))
+        self._seen[job.key] = Outcome(job.rollout.task.id, "error", 0.0, str(error))

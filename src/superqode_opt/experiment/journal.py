@@ -19,15 +19,16 @@ from superqode_opt.experiment.budget import Phase
 
 JOURNAL_VERSION = 1
 
+_StoredPhase = Annotated[Phase | None, Field(alias="pot")]
 RolloutKey = tuple[str, str, str]
-"""The text's digest, the task's id and the sample's name."""
+"""The arm's key, the task's id and the sample's name."""
 
 
 @dataclass(frozen=True, slots=True)
 class RolloutEntry:
     key: RolloutKey
     outcome: Outcome
-    pot: Phase | None
+    phase: _StoredPhase
     """What paid for it. None where it came from an earlier run's cache."""
     type: Literal["rollout"] = "rollout"
 
@@ -46,7 +47,7 @@ class UnfinishedEntry:
     key: RolloutKey
     usage: Usage
     """The calls that were answered before an outage."""
-    pot: Phase | None = None
+    phase: _StoredPhase = None
     """Where it was lost with a worker, and so counts as a rollout."""
     unseen_cost: float = 0.0
     """The most that a lost one can have cost."""
@@ -96,18 +97,18 @@ class Journal:
 
     def add(self, entry: Entry) -> None:
         try:
-            line = _ENTRY.dump_json(entry)
+            line = _ENTRY.dump_json(entry, by_alias=True)
         except ValueError:  # Half a surrogate pair, which no file or report can hold.
-            line = json.dumps(_ENTRY.dump_python(entry), ensure_ascii=False).encode(errors="replace")
+            line = json.dumps(_ENTRY.dump_python(entry, by_alias=True), ensure_ascii=False).encode(errors="replace")
             entry = _ENTRY.validate_json(line)
         if self._file:
             _append(self._file, line + b"\n")
         self._absorb(entry)
 
     def forget_errors(self, *, besides: Collection[Phase]) -> None:
-        """Let the rollouts that ended in an error run again, unless those pots paid. They still count as spent."""
-        for key, pot in self._payers_of_errors.items():
-            if pot not in besides and key in self.outcomes and self.outcomes[key].status == "error":
+        """Let the rollouts that ended in an error run again, unless those phases paid. They still count as spent."""
+        for key, phase in self._payers_of_errors.items():
+            if phase not in besides and key in self.outcomes and self.outcomes[key].status == "error":
                 del self.outcomes[key]
 
     @property
@@ -126,17 +127,17 @@ class Journal:
         if isinstance(entry, UnfinishedEntry):
             self.task_usage += entry.usage
             self.unseen_cost += entry.unseen_cost
-            if entry.pot:
-                self.paid[entry.pot] += 1
+            if entry.phase:
+                self.paid[entry.phase] += 1
                 self.lost[entry.key] += 1
             return
         self.outcomes[entry.key] = entry.outcome
-        if entry.pot is None:
+        if entry.phase is None:
             self.cached += 1
             return
-        self.paid[entry.pot] += 1
+        self.paid[entry.phase] += 1
         if entry.outcome.status == "error":
-            self._payers_of_errors[entry.key] = entry.pot
+            self._payers_of_errors[entry.key] = entry.phase
         self.task_usage += entry.outcome.usage
         if entry.outcome.judge_usage:
             self.judge_usage += entry.outcome.judge_usage

@@ -31,27 +31,27 @@ class MeteredModel:
         self,
         model: Model,
         backend: Backend,
-        evaluator: Experiment,
+        experiment: Experiment,
         max_cost: float | None = None,
         *,
         role: str = "proposer",
     ) -> None:
         """`role` is what messages call the model."""
-        self._model, self._backend, self._evaluator, self._max_cost = model, backend, evaluator, max_cost
+        self._model, self._backend, self._experiment, self._max_cost = model, backend, experiment, max_cost
         self._role = role
         self._asked: Counter[str] = Counter()
         self._refusals = 0
 
     def ask(self, prompt: str) -> Transcript:
         """The same prompt asked again is a new sample; a resumed run gets the same samples in the same order."""
-        journal, name = self._evaluator.journal, digest(prompt)
+        journal, name = self._experiment.journal, digest(prompt)
         key = f"{name}-{self._asked[name]}"
         self._asked[name] += 1
         if key not in journal.proposals:
             journal.add(ProposalEntry(key, self._complete(self._request(prompt))))
         transcript = journal.proposals[key]
-        if self._evaluator.budget.max_cost is not None:
-            self._evaluator.budget.max_cost -= transcript.usage.cost or 0.0
+        if self._experiment.budget.max_cost is not None:
+            self._experiment.budget.max_cost -= transcript.usage.cost or 0.0
         return transcript
 
     def _request(self, prompt: str) -> Request:
@@ -59,7 +59,7 @@ class MeteredModel:
         messages = (Message("user", prompt),)
         own_left = math.inf
         if self._max_cost is not None:
-            own_left = self._max_cost - (self._evaluator.journal.proposer_usage.cost or 0.0)
+            own_left = self._max_cost - (self._experiment.journal.proposer_usage.cost or 0.0)
         spare = min(own_left, self._spare_money())
         if spare == math.inf:
             return Request("", messages)
@@ -67,7 +67,7 @@ class MeteredModel:
         for limit in _OUTPUT_LIMITS_UNDER_A_CAP:
             request = Request("", messages, max_tokens=limit)
             if (price := quote(self._model, request)) and price.ceiling <= max(0.0, spare):
-                if price.ceiling > self._evaluator.money_left():
+                if price.ceiling > self._experiment.money_left():
                     raise CapError(f"{next_call} could cost ${price.ceiling:.4f}, past --max-cost. Raise it.")
                 return request
         flag = "--max-reflection-cost" if spare == own_left else "--max-cost"
@@ -75,7 +75,7 @@ class MeteredModel:
 
     def _spare_money(self) -> float:
         """What `--max-cost` leaves once the gate and the proof are paid for, at the mean price of a rollout so far."""
-        budget = self._evaluator.budget
+        budget = self._experiment.budget
         if budget.max_cost is None:
             return math.inf
         each = _COST_MARGIN * budget.cost / max(1, budget.taken.total())

@@ -1,36 +1,53 @@
-"""Fitting a job under the user's caps."""
+"""Fitting an experiment under the user's caps, and the plan that is shown before it is spent."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Plan
+from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Quote
-from superqode_opt.experiment.budget import Phase
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.budget import Phase, reserve_for
 from superqode_opt.experiment.options import RunOptions
+from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.gate.suspects import MOST_RERUNS
-from superqode_opt.harness.runner import HasReadiness, Readiness, Runner
+from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task
 
 _QUOTED_TASKS = 200
 _SMALLEST_POOL_WITHOUT_A_SEARCH = 128
 """Enough to confirm 16 broken tasks."""
+_MOST_FINALISTS = 5
 
 
-def quote_one_rollout(runner: Runner, texts: Sequence[str], tasks: Sequence[Task]) -> Quote | None:
+@dataclass(frozen=True)
+class Design:
+    """An experiment whose inputs are checked, and on which nothing is spent yet."""
+
+    plan: Plan
+    allowance: Mapping[Phase, int]
+    arms: Sequence[Arm]
+
+    @property
+    def runners(self) -> list[Runner]:
+        return list(dict.fromkeys(arm.runner for arm in self.arms))
+
+
+def _quote_one_rollout(arms: Sequence[Arm], tasks: Sequence[Task]) -> Quote | None:
     """The mean expected price and the highest ceiling, over a sample of the tasks."""
     sample = tasks[:: max(1, len(tasks) // _QUOTED_TASKS)]
-    quotes = [runner.quote(text, task) for text in texts for task in sample]
+    quotes = [arm.runner.quote(arm.snapshot, task) for arm in arms for task in sample]
     known = [quote for quote in quotes if quote]
     if len(known) < len(quotes):
         return None
     return Quote(sum(quote.expected for quote in known) / len(known), max(quote.ceiling for quote in known))
 
 
-def room_beside(reserve: int, what: str, quote: Quote | None, options: RunOptions) -> float:
+def _room_beside(reserve: int, what: str, quote: Quote | None, options: RunOptions) -> float:
     """How many rollouts the caps leave beside the reserve. Raises, naming the least that works, where it won't fit."""
     room = math.inf
     if options.max_rollouts is not None:
@@ -52,49 +69,89 @@ def room_beside(reserve: int, what: str, quote: Quote | None, options: RunOption
     return room
 
 
-def with_readiness(plan: Plan, runner: Runner, tasks: Sequence[Task], passes: int) -> Plan:
-    """Adds the harness's warnings, blockers and judge. `passes` of the plan's rollouts are set aside for each task."""
-    ready = runner.readiness if isinstance(runner, HasReadiness) else Readiness()
-    unjudged = sum(not statements_of(task) for task in tasks)
-    return replace(
-        plan,
-        judge=ready.judge,
-        judge_calls=plan.most_rollouts - unjudged * passes if ready.judge else 0,
-        warnings=tuple(dict.fromkeys((*ready.warnings, *ready.blockers, *plan.warnings))),
+def _design(
+    plan: Plan, allowance: Mapping[Phase, int], arms: Sequence[Arm], tasks: Sequence[Task], passes: int
+) -> Design:
+    """Adds the harnesses' warnings, blockers and judge. `passes` of the plan's rollouts are set aside for each task."""
+    ready = [arm.runner.readiness(arm.snapshot) for arm in arms]
+    notes = [text for each in ready for text in (*each.warnings, *each.blockers)]
+    unjudged, judge = sum(not statements_of(task) for task in tasks), ready[0].judge
+    judge_calls = plan.most_rollouts - unjudged * passes if judge else 0
+    warnings = tuple(dict.fromkeys((*notes, *plan.warnings)))
+    return Design(replace(plan, judge=judge, judge_calls=judge_calls, warnings=warnings), allowance, arms)
+
+
+def _plan(
+    subject: str, model: str, tasks: Sequence[Task], expected: int, most: int, quote: Quote | None, options: RunOptions
+) -> Plan:
+    held_out = sum(task.split == "held-out" for task in tasks)
+    cost = quote.expected * expected if quote else None
+    return Plan(
+        subject, model, len(tasks) - held_out, held_out, expected, most, expected_cost=cost, max_cost=options.max_cost
     )
 
 
-def plan_comparison(
+def design_comparison(
     subject: str,
     model: str,
-    runner: Runner,
-    texts: Sequence[str],
+    arms: Sequence[Arm],
     tasks: Sequence[Task],
     options: RunOptions,
     warnings: Sequence[str],
     *,
     ungated: int = 0,
     found_files: tuple[str, ...] = (),
-) -> tuple[Plan, dict[Phase, int]]:
-    """For measuring some artifacts, and gating each but the first and the last `ungated`."""
-    quote = quote_one_rollout(runner, texts, tasks)
-    first_pass = len(texts) * len(tasks) * options.repeats
+) -> Design:
+    """For measuring some arms, and gating each but the first and the last `ungated`."""
+    quote = _quote_one_rollout(arms, tasks)
+    first_pass = len(arms) * len(tasks) * options.repeats
     pool_each = min(max(_SMALLEST_POOL_WITHOUT_A_SEARCH, 2 * len(tasks)), 2 * MOST_RERUNS * len(tasks))
-    pool = int(
-        min((len(texts) - 1 - ungated) * pool_each, room_beside(first_pass, "one pass over the tasks", quote, options))
-    )
-    expected = first_pass + min(pool, first_pass // 10)
+    room = _room_beside(first_pass, "one pass over the tasks", quote, options)
+    pool = int(min((len(arms) - 1 - ungated) * pool_each, room))
+    plan = _plan(subject, model, tasks, first_pass + min(pool, first_pass // 10), first_pass + pool, quote, options)
+    plan = replace(plan, warnings=tuple(warnings), found_files=found_files)
+    return _design(plan, {"baseline": first_pass, "reruns": pool}, arms, tasks, len(arms) * options.repeats)
+
+
+def design_search(
+    subject: str, model: str, baseline: Arm, tasks: Sequence[Task], options: RunOptions, searching: int | None
+) -> Design:
+    """For a search of at most `searching` rollouts, with the gate and the proof set aside first."""
     held_out = sum(task.split == "held-out" for task in tasks)
-    plan = Plan(
-        subject=subject,
-        model=model,
-        held_in=len(tasks) - held_out,
-        held_out=held_out,
-        expected_rollouts=expected,
-        most_rollouts=first_pass + pool,
-        expected_cost=quote.expected * expected if quote else None,
-        max_cost=options.max_cost,
-        warnings=tuple(warnings),
-        found_files=found_files,
-    )
-    return with_readiness(plan, runner, tasks, len(texts) * options.repeats), {"baseline": first_pass, "reruns": pool}
+    allowance = reserve_for(len(tasks) - held_out, held_out, options.repeats)
+    quote = _quote_one_rollout([baseline], tasks)
+    room = _room_beside(sum(allowance.values()), "the gate and the proof", quote, options)
+    wanted = min(500, max(50, 5 * (len(tasks) - held_out))) if searching is None else searching
+    allowance["search"] = int(min(wanted, room))
+
+    most = sum(allowance.values())
+    expected = most - (allowance["reruns"] + allowance["proof_reruns"]) * 3 // 4
+    warnings = []
+    if allowance["search"] < wanted:
+        warnings.append(f"--max-rollouts leaves the search {plural(allowance['search'], 'rollout')}, not {wanted}.")
+    if quote and options.max_cost is not None and quote.expected * expected > options.max_cost:
+        warnings.append("--max-cost may not stretch to the whole search. It stops in time to pay for the gate.")
+    if held_out < FEWEST_TASKS_FOR_A_GAIN:
+        warnings.append(
+            f"With {plural(held_out, 'held-out task')} no gain can be shown, so the best verdict is "
+            f"inconclusive. That takes at least {FEWEST_TASKS_FOR_A_GAIN}, and usually 20 or more."
+        )
+    plan = _plan(subject, model, tasks, expected, most, quote, options)
+    plan = replace(plan, search_rollouts=allowance["search"], warnings=tuple(warnings))
+    return _design(plan, allowance, [baseline], tasks, options.repeats)
+
+
+def design_capped_search(subject: str, model: str, seed: Arm, examples: int, valset: int, calls: int) -> Design:
+    """For a search whose one cap covers every rollout: the seed's, the search's and the valset's."""
+    seeds = int(bool(seed.snapshot.text))
+    least = (seeds + 1) * (examples + valset)
+    if calls < least:
+        texts = "the seed and one candidate" if seeds else "one draft"
+        each = f" on each of {examples + valset:,} examples" if examples + valset > 1 else ""
+        raise InputError(f"--max-calls {calls} is too small to score {texts}{each}. The least is {least}.")
+    # Beyond the least, up to a third goes to more finalists.
+    finalists = min(_MOST_FINALISTS, 1 + (calls - least) // (3 * max(1, valset)))
+    allowance: dict[Phase, int] = {"baseline": seeds * examples, "winner": (seeds + finalists) * valset}
+    allowance["search"] = calls - sum(allowance.values())
+    plan = Plan(subject, model, examples, 0, calls, calls, allowance["search"], valset=valset, scale="open")
+    return Design(plan, allowance, [seed])

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from superqode_opt.core.outcome import Scorecard
-from superqode_opt.gate.statistics import GAIN_LEVEL, sign_flip_p
+from superqode_opt.gate.statistics import sign_flip_p
 from superqode_opt.gate.suspects import Reruns, Standing, suspects
 
 Verdict = Literal["improved", "inconclusive", "unchanged", "regressed"]
@@ -119,23 +119,9 @@ class Comparison:
         """The gate says no, unless the user allows it."""
         return bool(self.broken or self.unsettled or self.worse)
 
-    def passes(self, *, allow_regressions: bool = False) -> bool:
-        return not self.errors and (allow_regressions or not self.regressed)
-
     def only(self, task_ids: Sequence[str]) -> "Comparison":
         baseline, candidate = (
             Scorecard({task_id: card.samples[task_id] for task_id in task_ids})
             for card in (self.baseline, self.candidate)
         )
         return Comparison(baseline, candidate, self.reruns, (), self.examples)
-
-
-def verdict_on(held_out: Comparison | None, *, allow_regressions: bool) -> Verdict:
-    """The verdict on a candidate that has passed the gate on the held-in tasks."""
-    if held_out is None:
-        return "inconclusive"
-    if held_out.worse or (held_out.broken and not allow_regressions):
-        return "regressed"
-    if held_out.passes(allow_regressions=allow_regressions) and held_out.gain_p <= GAIN_LEVEL:
-        return "improved"
-    return "inconclusive"

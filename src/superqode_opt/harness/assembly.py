@@ -40,7 +40,8 @@ class Assembly:
             require_provider(options.provider)
         self._flavor = "coding" if self.kind in AGENT_RUNTIMES else spec.flavor
         self._agents = spec.agents if spec.workflow.mode != "single" and spec.agents else (spec.lead_agent,)
-        self._briefings = [read_briefing(agent, spec.context, options.root, skill) for agent in self._agents]
+        inline = self._flavor != "coding"
+        self._briefings = [read_briefing(each, spec.context, options.root, skill, inline) for each in self._agents]
         self.policy = self._policy() if self._flavor == "coding" else Policy()
         self.workspaces = self._workspaces() if self._flavor == "coding" else None
         self.blockers = self._unsupported()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from superqode_opt.artifacts.skill import Skill
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.backends.base import Model
 from superqode_opt.core.errors import CallError, InputError, RolloutError, SuperqodeOptError
 from superqode_opt.core.files import digest
@@ -18,7 +19,7 @@ from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.judge import Judge, WaitingAnswers
 from superqode_opt.harness.needs import default_spec_for, hopeless_checks, unmet_needs
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.prompts import user_message
+from superqode_opt.harness.prompts import out_of_reach, user_message
 from superqode_opt.harness.runner import Readiness
 from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime
 from superqode_opt.harness.spec.loading import Spec
@@ -37,7 +38,7 @@ _in_flight: list["Harness"] = []
 
 @dataclass(frozen=True, eq=False)
 class Harness:
-    """A Runner whose `text` is the skill under test; an empty text runs without that skill."""
+    """A Runner whose snapshot is the skill under test; an empty one runs without that skill."""
 
     name: str
     kind: str
@@ -62,9 +63,15 @@ class Harness:
     judge: Judge | None = None
     """None unless one of the tasks that it was built for has a judge check."""
 
+    def readiness(self, skill: Snapshot) -> Readiness:
+        unreached = out_of_reach(self.skill_name, skill) if self.skill_name and not self.workspaces else ()
+        return Readiness((*self.warnings, *unreached), self.blockers, str(self.judge) if self.judge else None)
+
     @property
-    def readiness(self) -> Readiness:
-        return Readiness(self.warnings, self.blockers, str(self.judge) if self.judge else None)
+    def confines_scripts(self) -> bool:
+        """A skill's scripts run in a sandbox, or not at all."""
+        confined = self.kind in ("builtin", "claude", "codex") and self.policy.for_checks().sandboxed
+        return confined or self.workspaces is None
 
     @property
     def fingerprint(self) -> str:
@@ -96,34 +103,34 @@ class Harness:
         if self in _in_flight:  # Closing an idle harness must not end the rollouts of another.
             end_all_processes()
 
-    def run(self, text: str, task: Task) -> Outcome:
+    def run(self, skill: Snapshot, task: Task) -> Outcome:
         _in_flight.append(self)
         try:
             task = self._with_steps(task)
-            return self._judged(text, task) if statements_of(task) else self._answer(text, task).outcome
+            return self._judged(skill, task) if statements_of(task) else self._answer(skill, task).outcome
         except RolloutError as error:
             return Outcome(task.id, "error", 0.0, str(error), usage=error.usage)
         finally:
             _in_flight.remove(self)
 
-    def quote(self, text: str, task: Task) -> Quote | None:
+    def quote(self, skill: Snapshot, task: Task) -> Quote | None:
         try:
-            answer = self.runtime.quote(self._assignment(text, task)) if self.runtime else None
+            answer = self.runtime.quote(self._assignment(skill, task)) if self.runtime else None
         except RolloutError:
             return Quote()  # That rollout ends as an error before any call.
         ruling = self.judge.quote(task) if self.judge and statements_of(task) else Quote()
         return answer + ruling if answer and ruling else None
 
-    def _judged(self, text: str, task: Task) -> Outcome:
+    def _judged(self, skill: Snapshot, task: Task) -> Outcome:
         """An answer that the judge fails on is kept for the retry, so that it is not paid for again."""
         if self.judge is None:
             raise RolloutError("a judge check needs a judge. Give --judge-lm.")
 
         def key() -> str:
-            return digest(self._of_answers, text, task.id, task_fingerprint(task))
+            return digest(self._of_answers, skill.digest, task.id, task_fingerprint(task))
 
         kept = self.waiting.take(key()) if self.waiting else None
-        answer = kept or self._answer(text, task)
+        answer = kept or self._answer(skill, task)
         if answer.outcome.status == "error":
             return answer.outcome
         counted = replace(answer, outcome=replace(answer.outcome, usage=Usage()))
@@ -136,19 +143,19 @@ class Harness:
             self.waiting.keep(key(), counted)
         return outcome
 
-    def _answer(self, text: str, task: Task) -> Unjudged:
+    def _answer(self, skill: Snapshot, task: Task) -> Unjudged:
         if self.workspaces:
-            return self._run_in_workspace(self.workspaces, text, task)
-        transcript = self._runtime().run(self._assignment(text, task))
+            return self._run_in_workspace(self.workspaces, skill, task)
+        transcript = self._runtime().run(self._assignment(skill, task))
         return grade_all_but_statements(task, Attempt(transcript, skill=self.skill_name))
 
-    def _run_in_workspace(self, workspaces: Workspaces, text: str, task: Task) -> Unjudged:
+    def _run_in_workspace(self, workspaces: Workspaces, skill: Snapshot, task: Task) -> Unjudged:
         runtime, paid = self._runtime(), Usage()
         try:
-            with workspaces.furnished(text, task) as (shell, skills):
+            with workspaces.furnished(skill, task) as (shell, skills):
                 before = snapshot(shell.workspace)
                 deadline = time.monotonic() + self.rollout_timeout
-                transcript = runtime.run(replace(self._assignment(text, task, skills), shell=shell, deadline=deadline))
+                transcript = runtime.run(replace(self._assignment(skill, task, skills), shell=shell, deadline=deadline))
                 paid = transcript.usage
                 changes = changes_since(before, shell.workspace)
                 attempt = Attempt(transcript, shell.workspace, shell.for_checks(), changes, self.skill_name)
@@ -157,12 +164,12 @@ class Harness:
             error.usage += paid
             raise
 
-    def _assignment(self, text: str, task: Task, skills: tuple[Installed, ...] | None = None) -> Assignment:
-        text = text if self.skill_name else ""
+    def _assignment(self, skill: Snapshot, task: Task, skills: tuple[Installed, ...] | None = None) -> Assignment:
+        skill = skill if self.skill_name else Snapshot()
         if self.workspaces is None:
-            return Assignment(user_message(task), self.skill_name, text)
-        skills = self.workspaces.skills(text, task) if skills is None else skills
-        return Assignment(task.prompt, self.skill_name, text, skills, stop_when_used=self._decisive(task, skills))
+            return Assignment(user_message(task), self.skill_name, skill)
+        skills = self.workspaces.skills(skill, task) if skills is None else skills
+        return Assignment(task.prompt, self.skill_name, skill, skills, stop_when_used=self._decisive(task, skills))
 
     def _decisive(self, task: Task, skills: tuple[Installed, ...]) -> str | None:
         """The skill whose loading settles every check of the task."""

@@ -1,16 +1,19 @@
 """What a model with no tools is sent: instructions, skills, and a task with its files."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from superqode_opt.artifacts.discovery import SkillNotFoundError, find_skill
 from superqode_opt.artifacts.lines import plain
-from superqode_opt.artifacts.skill import Skill, load_skill, skill_body
+from superqode_opt.artifacts.links import linked_files
+from superqode_opt.artifacts.showing import MAX_SHOWN_BYTES, fenced, show_linked
+from superqode_opt.artifacts.skill import Skill, load_skill, skill_body, with_folder
+from superqode_opt.artifacts.snapshot import Snapshot, is_script
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.text import listing
 from superqode_opt.harness.spec.schema import Agent, Context
 from superqode_opt.tasks.task import Task
 
@@ -31,17 +34,34 @@ class Briefing:
         """For an agent, which loads skills by itself."""
         return _paragraphs((self.system_prompt, *self.instructions))
 
-    def system_message(self, skill_text: str = "") -> str:
-        texts = (*(skill.text for skill in self.skills), skill_text)
-        return _paragraphs((self.system_prompt, *self.instructions, *map(skill_body, texts)))
+    def system_message(self, under_test: Snapshot | None = None) -> str:
+        """Each skill is followed by the files that it points to."""
+        skills = [skill.snapshot for skill in self.skills] + ([under_test] if under_test else [])
+        texts = (text for skill in skills for text in (skill_body(skill.text), show_linked(skill).text))
+        return _paragraphs((self.system_prompt, *self.instructions, *texts))
 
 
-def read_briefing(agent: Agent, context: Context, root: Path, under_test: Skill | None) -> Briefing:
+def read_briefing(agent: Agent, context: Context, root: Path, under_test: Skill | None, inline: bool) -> Briefing:
+    """`inline` is for a model that has no tools to read a skill's files with."""
     instructions, missing_files = _read_instructions(context, root, under_test)
     skills, missing_skills = _read_skills(agent, context, root, under_test)
     warnings = [f"The instruction file {path} is missing, so the harness runs without it." for path in missing_files]
     warnings += [f"The listed skill {name} is missing, so the harness runs without it." for name in missing_skills]
+    if inline:
+        skills = [with_folder(skill, root) for skill in skills]
+        warnings += [text for skill in skills for text in out_of_reach(skill.name, skill.snapshot)]
     return Briefing(agent.system_prompt, tuple(instructions), tuple(skills), tuple(warnings))
+
+
+def out_of_reach(name: str, skill: Snapshot) -> Iterator[str]:
+    """Warnings of what the skill points to and a model without tools cannot use."""
+    if left_out := show_linked(skill).left_out:
+        yield (
+            f"The model has no tools, and these files of {name} are not text or do not fit in the "
+            f"{MAX_SHOWN_BYTES:,} bytes that follow it in the prompt: {listing(left_out)}. Use `flavor: coding`."
+        )
+    if scripts := [path for path in linked_files(skill) if is_script(path, skill.files[path])]:
+        yield f"The model has no tools, so it cannot run {listing(scripts)}. Use `flavor: coding` with a shell."
 
 
 def _read_instructions(context: Context, root: Path, under_test: Skill | None) -> tuple[list[str], list[Path]]:
@@ -113,9 +133,7 @@ def _task_files(task: Task) -> Iterator[tuple[str, Path]]:
 def _attachment(name: str, data: bytes) -> str:
     if b"\0" in data:
         return f"File {name} is not text, and is not shown."
-    text = plain(data.decode(errors="replace")).removesuffix("\n")
-    fence = "`" * max((len(run) + 1 for run in re.findall("`{3,}", text)), default=3)
-    return f"File {name}:\n{fence}\n{text}\n{fence}"
+    return fenced(name, data.decode(errors="replace"))
 
 
 def _paragraphs(texts: Iterable[str]) -> str:

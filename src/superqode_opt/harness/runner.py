@@ -1,8 +1,9 @@
 """What the pipeline needs from anything that runs tasks."""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote
 from superqode_opt.tasks.task import Task
@@ -18,12 +19,6 @@ class Readiness:
     judge: str | None = None
 
 
-@runtime_checkable
-class HasReadiness(Protocol):
-    @property
-    def readiness(self) -> Readiness: ...
-
-
 class Runner(Protocol):
     """Runs and grades one rollout, from several threads at once."""
 
@@ -31,13 +26,15 @@ class Runner(Protocol):
     def fingerprint(self) -> str:
         """Changes with everything besides the artifact and the task that can change an outcome."""
 
+    def readiness(self, snapshot: Snapshot) -> Readiness: ...
+
     def open(self) -> None:
         """Raises where it cannot run live, and spends nothing."""
 
-    def run(self, text: str, task: Task) -> Outcome:
+    def run(self, snapshot: Snapshot, task: Task) -> Outcome:
         """A rollout that ran but cannot be graded is an outcome. UnavailableError and FatalError are raised."""
 
-    def quote(self, text: str, task: Task) -> Quote | None:
+    def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
         """What that rollout would cost, or None where a price is unknown."""
 
     def close(self) -> None: ...

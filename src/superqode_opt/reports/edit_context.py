@@ -5,7 +5,8 @@ from itertools import pairwise
 from typing import Literal
 
 from superqode_opt.artifacts.lines import split_lines
-from superqode_opt.runs.record import EditRecord
+from superqode_opt.artifacts.snapshot import File
+from superqode_opt.runs.record import EditRecord, RunRecord
 
 CONTEXT_LINES = 3
 
@@ -18,8 +19,11 @@ class DiffLine:
     text: str
 
 
-def edit_lines(baseline: str, edit: EditRecord, *, before: bool = True, after: bool = True) -> list[DiffLine]:
-    lines = split_lines(baseline)
+def edit_lines(run: RunRecord, edit: EditRecord, *, before: bool = True, after: bool = True) -> list[DiffLine]:
+    baseline = run.baseline_files.get(edit.file) if edit.beside else File(run.baseline_text)
+    lines = split_lines(baseline.text if baseline else "")
+    if edit.text == edit.removed:  # A binary file, or a run bit.
+        return []
 
     def old(sign: Literal[" ", "-"], start: int, end: int) -> list[DiffLine]:
         return [DiffLine(sign, at + 1, lines[at].rstrip("\r\n")) for at in range(max(0, start), min(len(lines), end))]
@@ -32,13 +36,13 @@ def edit_lines(baseline: str, edit: EditRecord, *, before: bool = True, after: b
     ]
 
 
-def edits_in_context(baseline: str, edits: tuple[EditRecord, ...]) -> list[tuple[EditRecord, list[DiffLine]]]:
+def edits_in_context(run: RunRecord) -> list[tuple[EditRecord, list[DiffLine]]]:
     """Edits that touch each other share their context, so that no line is shown in the wrong place."""
-    touching = [first.end == second.start for first, second in pairwise(edits)]
+    edits = run.edits
+    touching = [(first.file, first.end) == (second.file, second.start) for first, second in pairwise(edits)]
     joins = [False, *touching, False]
     return [
-        (edit, edit_lines(baseline, edit, before=not joins[at], after=not joins[at + 1]))
-        for at, edit in enumerate(edits)
+        (edit, edit_lines(run, edit, before=not joins[at], after=not joins[at + 1])) for at, edit in enumerate(edits)
     ]
 
 

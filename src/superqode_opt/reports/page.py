@@ -36,7 +36,7 @@ def render_page(run: RunRecord) -> str:
         script=Markup(script),
         policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
         "base-uri 'none'; form-action 'none'",
-        edits=() if run.scores else edits_in_context(run.baseline_text, run.edits),
+        edits=() if run.scores else edits_in_context(run),
         rewrite=diff_lines(run.diff) if run.scores else (),
         blocked_lines=diff_lines(run.blocked_gain.diff) if run.blocked_gain else (),
         plot=score_plot(run.candidates, run.scale),

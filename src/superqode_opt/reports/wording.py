@@ -170,6 +170,21 @@ def model_graded(judge: str | None, task_ids: Sequence[str]) -> str:
     return f"Model-graded by {judge}: {listing(task_ids)}."
 
 
+def place_of(run: "RunRecord", edit: "EditRecord") -> str:
+    """Where an edit is, and whether it is code, which a reviewer must read as such."""
+    place = f"line {edit.start + 1}" if edit.end > edit.start else f"after line {edit.start}"
+    if not edit.beside:
+        return f"{edit.file}, {place}" if any(other.beside for other in run.edits) else place
+    before = run.baseline_files.get(edit.file)
+    if edit.removes_file or before is None:
+        place = "removed" if edit.removes_file else "new"
+    elif edit.whole:
+        place = "binary, replaced" if edit.whole.binary and edit.whole.content != before.content else "replaced"
+        if edit.whole.executable != before.executable:
+            place = "made executable" if edit.whole.executable else "no longer executable"
+    return f"{edit.file}, {place}" + (" (CODE: read it before you adopt)" if edit.code else "")
+
+
 def reason_for(edit: "EditRecord") -> str:
     if edit.example_of is not None:
         return f"Worked example from task {edit.example_of}, which no longer counts in the candidate's favour."

@@ -1,4 +1,4 @@
-"""Writing a live file, and undoing that."""
+"""Writing a skill's live files, and undoing that."""
 
 import uuid
 from collections.abc import Sequence
@@ -7,18 +7,21 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from superqode_opt.artifacts.diff import snapshot_diff
+from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.core.files import write_atomically
 from superqode_opt.runs.adoption_history import (
     Adoption,
+    FileAdoption,
     history_path,
-    live_text,
     locked,
     read_history,
     write_history,
 )
+from superqode_opt.runs.live_files import live_file, live_snapshot, live_text
+from superqode_opt.runs.run_folder import shown_path
 
-__all__ = ["Adoption", "adopt_text", "adoptions", "check_adoptable", "history_path", "last_adoption", "roll_back"]
+__all__ = ["Adoption", "adopt_snapshot", "adoptions", "check_adoptable", "history_path", "last_adoption", "roll_back"]
 
 
 def adoptions(root: Path) -> tuple[Adoption, ...]:
@@ -46,64 +49,95 @@ def _name_on_disk(file: Path) -> str:
     return file.parent.name if file.name.casefold() == "skill.md" else file.stem
 
 
-def check_adoptable(root: Path, live: Path, text: str, *, expected: str, force: bool) -> str | None:
-    """What the live file holds. Raises where `adopt_text` would refuse to replace it."""
-    current = live_text(live)
-    if current == text:
+def check_adoptable(root: Path, live: Path, new: Snapshot, *, expected: Snapshot, force: bool) -> Snapshot:
+    """What the live files hold, of those that would change. Raises where `adopt_snapshot` would refuse."""
+    adoptions(root)  # So that a folder which a kill left half changed is whole again.
+    others, folder = [path for path in expected.changed_paths(new) if path != MAIN], live.resolve().parent
+    for path in others:
+        if (folder / path).resolve() != folder / path:
+            raise InputError.at(folder / path, None, "is behind a link or outside the folder, so it is not written.")
+    current = live_snapshot(live, others)
+    differing = [path for path in (MAIN, *others) if current.file(path) != expected.file(path)]
+    if live.exists() and all(current.file(path) == new.file(path) for path in (MAIN, *others)):
         raise InputError.at(live, None, "already holds this text, so it is already adopted. Nothing changed.")
-    if force or (current or "") == expected:
+    if force or not differing:
         return current
-    if current is None:
-        raise InputError.at(live, None, "is missing. Restore it, or use --force to write it anew.")
+    if not (file := folder / differing[0] if differing[0] else live).exists():
+        raise InputError.at(file, None, "is missing. Restore it, or use --force to write it anew.")
     last = last_adoption(root, str(live.absolute()))
-    undoable = last and (last.replaced, last.adopted) == (expected, current)
+    undoable = last and last.replaced == expected.text and last.is_whole(adopted=True)
     remedy = f"Roll back the adoption of {last.run}" if last and undoable else "Optimize it again"
     problem = f"changed since the baseline was taken. {remedy}, or use --force to replace those changes."
-    raise InputError.at(live, None, problem)
+    raise InputError.at(file, None, problem)
 
 
-def adopt_text(
+def adopt_snapshot(
     root: Path,
     live: Path,
-    text: str,
+    new: Snapshot,
     *,
-    expected: str,
+    expected: Snapshot,
     name: str,
     run: str,
     force: bool = False,
     edits: tuple[int, ...] = (),
 ) -> Adoption:
-    """Replace the live file with `text`. Unless forced, it must still hold `expected`, the baseline."""
+    """Write the files in which `new` differs from `expected`, the baseline. Unless forced, they must still hold that."""
     with locked(root):
         history = read_history(root)
-        current = check_adoptable(root, live, text, expected=expected, force=force)
-        now = datetime.now(UTC).replace(microsecond=0)
+        current, path = check_adoptable(root, live, new, expected=expected, force=force), live.resolve()
+        others = [each for each in expected.changed_paths(new) if each != MAIN]
+        folders = {parent.as_posix() for each in others for parent in Path(each).parents}
         entry = Adoption(
-            uuid.uuid4().hex, name, live.resolve(), run, current or "", text, now, created=current is None, edits=edits
+            id=uuid.uuid4().hex,
+            name=name,
+            path=path,
+            run=run,
+            replaced=current.text,
+            adopted=new.text,
+            time=datetime.now(UTC).replace(microsecond=0),
+            created=not live.exists(),
+            edits=edits,
+            files={each: FileAdoption(current.file(each), new.file(each)) for each in others},
+            new_folders=tuple(sorted(each for each in folders if not (path.parent / each).is_dir())),
         )
-        _change(root, entry.path, text, intent=[*history, replace(entry, state="adopting")])
+        _change(root, entry, [*history, replace(entry, state="adopting")], adopted=True)
         return entry
 
 
+def changed_since(adoption: Adoption) -> list[str]:
+    """The live files that hold neither what was adopted nor what that replaced."""
+    known = {*adoption.holding(adopted=True), *adoption.holding(adopted=False)}
+    return [path for path in (MAIN, *adoption.files) if path not in known]
+
+
+def rollback_diff(adoption: Adoption) -> str:
+    current = live_snapshot(adoption.path, adoption.files)
+    return snapshot_diff(current, adoption.snapshot(adopted=False), shown_path(adoption.path).lstrip("/"))
+
+
 def roll_back(root: Path, adoption: Adoption, *, force: bool = False) -> Adoption:
-    """Put back what the adoption replaced. Unless forced, the live file must still hold what was adopted."""
+    """Put back what the adoption replaced. Unless forced, the live files must still hold what was adopted."""
     with locked(root):
         history = read_history(root)
         entry = _newest(history, adoption)
-        current = live_text(entry.path)
-        if current not in (entry.adopted, entry.before):
+        for path in changed_since(entry):
+            file = entry.path.parent / path if path else entry.path
             if not force:
                 raise InputError.at(
-                    entry.path,
+                    file,
                     None,
-                    f"{'was removed' if current is None else 'changed'} after it was adopted. "
+                    f"{'changed' if file.exists() else 'was removed'} after it was adopted. "
                     f"Use --force to roll back all the same; any text that this replaces is kept in "
                     f"{history_path(root)}.",
                 )
-            if current is not None:
-                entry = replace(entry, overwritten=(*entry.overwritten, current))
+            if path == MAIN and (text := live_text(file)) is not None:
+                entry = replace(entry, overwritten=(*entry.overwritten, text))
+            elif later := live_file(file):
+                kept = replace(entry.files[path], overwritten=(*entry.files[path].overwritten, later))
+                entry = replace(entry, files=entry.files | {path: kept})
         intent = [replace(entry, state="rolling_back") if other.id == entry.id else other for other in history]
-        _change(root, entry.path, entry.before, intent=intent)
+        _change(root, entry, intent, adopted=False)
         return replace(entry, state="rolled_back")
 
 
@@ -117,16 +151,13 @@ def _newest(history: Sequence[Adoption], adoption: Adoption) -> Adoption:
     return standing[-1]
 
 
-def _change(root: Path, live: Path, text: str | None, *, intent: Sequence[Adoption]) -> None:
-    """Record the intent, write the live file (None removes it), and record what came of it."""
+def _change(root: Path, entry: Adoption, intent: Sequence[Adoption], *, adopted: bool) -> None:
+    """Record the intent, write the live files, and record what came of it."""
     target = history_path(root)
     try:
         write_history(root, intent)
-        target = live
-        if text is None:
-            live.unlink(missing_ok=True)
-        else:
-            write_atomically(live, text)
+        target = entry.path.parent if entry.files else entry.path
+        entry.write([MAIN, *entry.files], adopted=adopted)
     except OSError as error:
         raise SuperqodeOptError(f"{target} cannot be written ({error.strerror}). Nothing changed.") from None
     finally:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from superqode_opt.core.outcome import Scorecard, merit
 from superqode_opt.core.scale import format_score
-from superqode_opt.core.text import plural, trim
+from superqode_opt.core.text import one_line, plural, trim
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.runs.results import STORED_CHARACTERS, ExampleSet, Side, TaskChange, TaskRow
 from superqode_opt.tasks.task import Task
@@ -97,3 +97,13 @@ def open_summary(deciding: ScoreTotals, stop_reason: str, *, won: bool, seeded: 
     else:
         change = f"The score{where} went from {deciding.baseline} to {deciding.best}"
     return f"{change}; these runs chose the winner, so it is untested on fresh ones."
+
+
+def seed_failure(card: Scorecard) -> str | None:
+    if not (errors := card.with_status("error")):
+        return None
+    where = f" on {len(errors):,} of {plural(len(card.samples), 'example')}" if len(card.samples) > 1 else ""
+    return (
+        f"THE EVALUATOR FAILED ON THE SEED{where}, so any text that runs beats it. "
+        f"{one_line(card.typical(errors[0]).reason, 400)}"
+    )

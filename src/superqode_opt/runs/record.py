@@ -1,20 +1,22 @@
 """The run record, `report.json`: the one source for every report and view of a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import PurePath
 
 from superqode_opt.artifacts.candidate import Candidate, Edit, Origin
+from superqode_opt.artifacts.snapshot import MAIN, File, Snapshot
 from superqode_opt.core.scale import Scale
 from superqode_opt.core.usage import Usage
 from superqode_opt.gate.comparison import Verdict
 from superqode_opt.runs.open_results import ScoreTotals
+from superqode_opt.runs.options import OUTSIDE
 from superqode_opt.runs.results import TaskRow, Totals
 from superqode_opt.runs.triggering import TriggeringChange
 from superqode_opt.search.ledger import LedgerEntry
 
-SCHEMA_VERSION = 1
-OUTSIDE = "outside"
-"""The engine of a run whose candidate was given."""
+SCHEMA_VERSION = 2
+"""Adds edits to other files. A run with none is written as version 1, which the first release can read."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class EditRecord:
     """From 1, in the order of the text. `skills adopt --edits` takes these."""
     start: int
     end: int
-    """It replaces the baseline's lines from `start` up to `end`, counted from 0."""
+    """It replaces its file's lines from `start` up to `end`, counted from 0."""
     removed: str
     text: str
     why: str
@@ -37,10 +39,20 @@ class EditRecord:
     """About how many it adds to each prompt."""
     expected_phrases: tuple[str, ...]
     """Texts that a check looks for and that the edit spells out."""
+    file: str = ""
+    """Its path in the skill's folder."""
+    beside: bool = False
+    """That is not the main file."""
+    whole: File | None = None
+    removes_file: bool = False
+    code: bool = False
+    """The file is one that may be run."""
 
     @property
     def edit(self) -> Edit:
-        return Edit(self.start, self.end, self.text, self.why, self.origin, self.example_of)
+        path = self.file if self.beside else MAIN
+        said = (self.start, self.end, self.text, self.why, self.origin, self.example_of)
+        return Edit(*said, path, self.whole, self.removes_file)
 
 
 @dataclass(frozen=True)
@@ -156,6 +168,10 @@ class RunRecord:
     """For a regressed run: stages it all the same, where allowing its breaks would change the verdict."""
     report_json_path: str | None = None
     report_md_path: str | None = None
+    baseline_files: dict[str, File] = field(default_factory=dict)
+    """Of the other files that an edit or the trade changes, those that the baseline has."""
+    folder_digest: str | None = None
+    """Of the baseline's whole snapshot."""
 
     @property
     def searched(self) -> bool:
@@ -167,5 +183,9 @@ class RunRecord:
 
     @property
     def candidate(self) -> Candidate:
-        """What is staged."""
-        return Candidate(self.baseline_text, tuple(edit.edit for edit in self.edits))
+        """What is staged. Of the other files, it has only those that changed."""
+        return Candidate(Snapshot(self.baseline_text, self.baseline_files), tuple(edit.edit for edit in self.edits))
+
+    @property
+    def file_name(self) -> str:
+        return PurePath(self.baseline_skill_path).name

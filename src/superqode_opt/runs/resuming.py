@@ -9,16 +9,17 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from superqode_opt.commands.job import Job
 from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.experiment.journal import Journal, read_header
+from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.run_folder import RunFolder, check_output, find_run, make_folder, reference_to
 from superqode_opt.runs.run_folder import resume_words as resume_words
 
 Options = TypeVar("Options", bound=PipelineOptions)
 
+FOLDER_INPUT = "skill's folder"
 _OF_THIS_START = ("live", "force", "resume", "output", "root")
 _MAY_CHANGE = ("allow_regressions", "max_workers", "executor", "scheduler", "timeout", "max_rollouts", "max_cost")
 """Any other flag would steer the search off its journal. Files may move: their fingerprints are what is compared."""
@@ -92,13 +93,13 @@ def as_started(options: Options, header: Header | None) -> Options:
     return replace(options, **{name: header.options[name] for name in _SHAPE_THE_SEARCH})
 
 
-def resume_command(job: Job, options: PipelineOptions, run: OpenRun, **instead: str) -> str:
+def resume_command(job: Optimization, options: PipelineOptions, run: OpenRun, **instead: str) -> str:
     """It repeats the flags that differ from the run's first start, since the journal does not hold them."""
     changed = {name: value for name in _MAY_CHANGE if (value := getattr(options, name)) != run.header.options[name]}
     return command_line(*resume_words(job.command, reference_to(run.folder, options.root)), **changed | instead)
 
 
-def check_run(job: Job, options: PipelineOptions) -> Header | None:
+def check_run(job: Optimization, options: PipelineOptions) -> Header | None:
     """Raises where the run cannot start or go on. Gives the header of a run that is being resumed."""
     if options.resume is None:
         if options.output:
@@ -107,20 +108,27 @@ def check_run(job: Job, options: PipelineOptions) -> Header | None:
         return None
     folder = RunFolder(Path(options.resume))
     header = header_of(folder)
-    if changed := [name for name, fingerprint in job.inputs.items() if header.inputs.get(name) != fingerprint]:
+    if changed := [name for name, now in job.inputs.items() if header.inputs.get(name, _unrecorded(name, now)) != now]:
         problem = f"cannot be resumed: the {' and the '.join(changed)} changed. Undo that, or start a new run."
         raise InputError.at(folder.path, None, problem)
     return header
 
 
+def _unrecorded(name: str, now: str) -> str | None:
+    """The first release kept no fingerprint of a folder. Its rollouts are keyed apart, so none is mistaken."""
+    return now if name == FOLDER_INPUT else None
+
+
 @contextmanager
-def open_run(job: Job, options: PipelineOptions, resumed: Header | None, search_rollouts: int) -> Iterator[OpenRun]:
+def open_run(
+    job: Optimization, options: PipelineOptions, resumed: Header | None, search_rollouts: int
+) -> Iterator[OpenRun]:
     if resumed and options.resume:
         folder = RunFolder(Path(options.resume))
         with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
             # Errors get another try, except those that the search has already acted on.
             searched = journal.proposals or journal.paid["search"] or journal.paid["winner"]
-            if not job.artifact.open_scale:  # There an error is a result, and the cap has no room for a second try.
+            if job.objective.gated:  # Otherwise an error is a result, and the cap has no room for a second try.
                 journal.forget_errors(besides=("baseline", "search") if searched else ())
             yield OpenRun(folder, journal, resumed)
         return

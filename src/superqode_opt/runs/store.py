@@ -1,6 +1,7 @@
 """The record as JSON, and reading it back."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -30,7 +31,8 @@ def read_record(folder: RunFolder) -> RunRecord:
         if version > SCHEMA_VERSION:
             problem = f"has schema version {version}, which needs a newer superqode-opt. Upgrade."
             raise InputError.at(folder.record, None, problem)
-        return _codec().validate_json(data)
+        record = _codec().validate_json(data)
+        return replace(record, edits=tuple(replace(e, file=e.file or record.file_name) for e in record.edits))
     except (ValidationError, ValueError, KeyError, TypeError):
         raise InputError.at(folder.record, None, f"is damaged. {_remedy(folder, 'To write it anew')}") from None
 

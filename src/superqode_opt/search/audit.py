@@ -24,7 +24,7 @@ class Audit:
         unmeasured = [
             task_id
             for task_id in beliefs
-            if (task_id in solved or not solved_only) and not scorer.samples(node.candidate.text, task_id)
+            if (task_id in solved or not solved_only) and not scorer.samples(node.candidate.snapshot, task_id)
         ]
         return sorted(unmeasured, key=lambda task_id: (task_id not in solved, len(beliefs[task_id].measured_on.edits)))
 
@@ -35,7 +35,7 @@ class Audit:
 
     def run(self, node: Node, task_ids: list[str], *, keep: int) -> Node | None:
         """Measure the node, until a broken task shows that it cannot win. Then return it without the guilty edit."""
-        problem, text = self.trial.problem, node.candidate.text
+        problem, text = self.trial.problem, node.candidate.snapshot
         scorer = problem.scorer
         wave_size = max(_WAVE, len(task_ids) // 4)
         for start in range(0, len(task_ids), wave_size):
@@ -60,7 +60,7 @@ class Audit:
             return -closeness, -edit_index
 
         suspects = [candidate.edits[index] for index in sorted(range(len(candidate.edits)), key=worth)]
-        index = cures(problem.scorer, task_id, [candidate.without([edit]).text for edit in suspects])
+        index = cures(problem.scorer, task_id, [candidate.without([edit]).snapshot for edit in suspects])
         if index is None:
             return None
         guilty = suspects[index]
@@ -73,7 +73,7 @@ class Audit:
                 not belief.outcome.passed and self.trial.signs.of(belief.outcome) & cured.signs
             ):
                 repaired.own[other] = Belief(belief.outcome, self.root.candidate)
-        repaired.learn(problem.scorer.samples(repaired.candidate.text, task_id))
+        repaired.learn(problem.scorer.samples(repaired.candidate.snapshot, task_id))
 
         failure = Failure.of(next(task for task in problem.tasks if task.id == task_id), broken)
         change = describe_change(repaired.candidate, candidate)

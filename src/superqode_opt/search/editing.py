@@ -81,7 +81,7 @@ class Editing(Strategy):
 
     def result(self) -> SearchResult:
         leader, better = self._rank(), self._better
-        safe = [node for node in better[_MOST_FINALISTS:] if self._scorer.is_safe(node.candidate.text)]
+        safe = [node for node in better[_MOST_FINALISTS:] if self._scorer.is_safe(node.candidate.snapshot)]
         chosen = better[:_MOST_FINALISTS] + safe
         finalists = [Finalist(n.candidate, {edit: credit.tasks for edit, credit in n.credit.items()}) for n in chosen]
         return SearchResult(finalists, self._why_stopped, self._trade(leader))
@@ -104,7 +104,7 @@ class Editing(Strategy):
         return self._ranked[0]
 
     def _held_back(self, node: Node) -> int:
-        fallback = self._scorer.cost_of_fallback([other.candidate.text for other in self._better])
+        fallback = self._scorer.cost_of_fallback([other.candidate.snapshot for other in self._better])
         evidence = self._trial.care.evidence_per_edit * len(node.candidate.edits)
         return evidence + (fallback if fallback <= self._allowance // 4 else 0)
 
@@ -152,7 +152,7 @@ class Editing(Strategy):
 
     def _confirmed_groups(self, parent: Node) -> list[list[str]]:
         """Failures to work on. One that may be chance, or may have been fixed since it was seen, is run again first."""
-        text, size = parent.candidate.text, self._options.minibatch_size
+        text, size = parent.candidate.snapshot, self._options.minibatch_size
         causes = (size + 1) // 2
         rechecked: set[str] = set()
         while True:
@@ -173,7 +173,7 @@ class Editing(Strategy):
 
     def _may_be_chance(self, parent: Node, task_id: str, failure: OpenFailure, sightings: Counter[str]) -> bool:
         belief = parent.beliefs[task_id]
-        seen_twice = len(self._scorer.samples(belief.measured_on.text, task_id)) > 1
+        seen_twice = len(self._scorer.samples(belief.measured_on.snapshot, task_id)) > 1
         agreed = self._trial.care.trusts_agreement and any(sightings[sign] > 1 for sign in failure.signs)
         return not (seen_twice or agreed)
 

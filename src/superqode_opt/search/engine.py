@@ -6,6 +6,7 @@ from typing import Protocol
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.candidate import Candidate, Edit
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import BudgetError, InputError, SuperqodeOptError
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.plugins import load_plugin, plugin_names
@@ -61,7 +62,7 @@ class Problem:
             raise
         gain = 0.0
         for task_id in card.samples:
-            before = self.scorer.samples(origin.text, task_id) or self.scorer.baseline.samples[task_id]
+            before = self.scorer.samples(origin.snapshot, task_id) or self.scorer.baseline.samples[task_id]
             gain += card.mean_score(task_id) - before[0].score
         fate: Fate = "accepted" if round(gain, 9) > 0 else "rejected"
         reason = "" if fate == "accepted" else "no gain over its parent"
@@ -70,9 +71,9 @@ class Problem:
             self.ledger.record(candidate, fate, reason, parents=[origin], score=card.score if whole else None)
         return card
 
-    def candidate(self, text: str, why: str = "") -> Candidate:
+    def candidate(self, text: Snapshot | str, why: str = "") -> Candidate:
         """A whole text, as edits to the baseline. `why` is shown beside each of them in the report."""
-        return Candidate.from_text(self.artifact.text, text, why)
+        return Candidate.between(self.artifact.snapshot, self.artifact.version(text), why)
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ def run_engine(engine: Engine, problem: Problem) -> SearchResult:
     try:
         return _as_result(engine.search(replace(problem, options=options)), problem)
     except (BudgetError, OutOfBoundsError) as error:
-        best = [Finalist(problem.candidate(text)) for text in problem.scorer.best_texts()]
+        best = [Finalist(problem.candidate(text)) for text in problem.scorer.best_versions()]
         out_of_budget = isinstance(error, BudgetError)
         return SearchResult(best, "the budget ran out" if out_of_budget else "the engine scored a text out of bounds")
     except SuperqodeOptError:
@@ -130,7 +131,7 @@ def run_engine(engine: Engine, problem: Problem) -> SearchResult:
 
 def _as_result(found: SearchResult | str | Iterable[str], problem: Problem) -> SearchResult:
     if isinstance(found, SearchResult):
-        if any(finalist.candidate.baseline != problem.artifact.text for finalist in found.finalists):
+        if any(finalist.candidate.baseline != problem.artifact.snapshot for finalist in found.finalists):
             raise TypeError("a finalist does not start from the baseline; make it with problem.candidate(text)")
         return found
     texts = list(found) if isinstance(found, Iterable) and not isinstance(found, str) else [found]

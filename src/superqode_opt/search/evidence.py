@@ -17,7 +17,7 @@ _LONGEST_EXAMPLE = 1200
 
 def rules(candidate: Candidate, failures: Sequence[Outcome]) -> list[Change]:
     """The hints of the failed checks that the text does not state yet, the most often failed first."""
-    stated = " ".join(words(candidate.text))
+    stated = " ".join(words(candidate.snapshot.all_text))
     hints = Counter(hint for outcome in failures for hint in failed_hints(outcome))
     return [
         Change("append", f"- {hint.strip()}", why="The hint of a check that failed.", origin="hint")

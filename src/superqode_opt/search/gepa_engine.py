@@ -42,7 +42,7 @@ class GepaEngine:
         turns = _TURNS_PER_PROPOSAL * options.max_candidate_proposals + options.max_merge_invocations
         try:
             gepa.optimize(  # type: ignore[attr-defined]
-                seed_candidate={_COMPONENT: problem.artifact.text},
+                seed_candidate={_COMPONENT: problem.artifact.snapshot.digest},
                 trainset=[task.id for task in problem.tasks],
                 adapter=hooks,
                 sampling_strategy=hooks,
@@ -85,7 +85,7 @@ class _Hooks:
         self._problem, self._strategy = problem, strategy
         self._criterion = _CRITERIA[problem.options.acceptance]()
         self._index = {task.id: index for index, task in enumerate(problem.tasks)}
-        self._nodes = {node.candidate.text: node for node in strategy.nodes}
+        self._nodes = {node.candidate.snapshot.digest: node for node in strategy.nodes}
         self._steps: list[Step] = []
         self._made_by: dict[str, Step] = {}
 
@@ -107,7 +107,7 @@ class _Hooks:
         self._steps = []
         with self._spending():
             self._steps = self._strategy.plan(lambda: self._select_parent(selector))
-        programs = [{_COMPONENT: step.parents[0].candidate.text} for step in self._steps]
+        programs = [{_COMPONENT: step.parents[0].candidate.snapshot.digest} for step in self._steps]
         return [
             ProposalTask(
                 state.program_candidates.index(program),
@@ -122,12 +122,14 @@ class _Hooks:
         """gepa scores a candidate once. Beliefs change and candidates retire, so its selector gets a fresh frontier."""
         first, *others = live = self._strategy.live
         state: State = GEPAState(
-            {_COMPONENT: first.candidate.text},
+            {_COMPONENT: first.candidate.snapshot.digest},
             self._validation(first),
             frontier_type=self._problem.options.frontier_type,
         )
         for node in others:
-            state.update_state_with_new_program([0], {_COMPONENT: node.candidate.text}, self._validation(node), None, 0)
+            state.update_state_with_new_program(
+                [0], {_COMPONENT: node.candidate.snapshot.digest}, self._validation(node), None, 0
+            )
         return live[selector.select_candidate_idx(state)]
 
     def _validation(self, node: Node) -> ValsetEvaluation[Outcome, int]:
@@ -162,9 +164,9 @@ class _Hooks:
         step, child = dataset[_COMPONENT][0]["step"], None
         with self._spending():
             child = step.make_child()
-        if child is None or child.candidate.text in self._nodes:
+        if child is None or child.candidate.snapshot.digest in self._nodes:
             return ReflectionProposal({}), self
-        text = child.candidate.text
+        text = child.candidate.snapshot.digest
         self._nodes[text], self._made_by[text] = child, step
         return ReflectionProposal({_COMPONENT: text}), self
 

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from superqode_opt.artifacts.candidate import Candidate, split_lines
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.diff import file_changes
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.text import one_line
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.gate.decision import Objection
 
 Fate = Literal["baseline", "accepted", "dropped", "rejected", "blocked", "staged"]
 """`dropped` never ran, `rejected` lost in the search, and `blocked` failed the gate."""
-Objection = Literal["regression", "error", "no_gain"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +33,11 @@ class LedgerEntry:
 
 
 class Ledger:
-    def __init__(self, evaluator: Experiment, baseline: str, score: float | None) -> None:
-        self._evaluator = evaluator
+    def __init__(self, experiment: Experiment, baseline: Snapshot, score: float | None) -> None:
+        self._experiment = experiment
         self._ids = {baseline: 0}
-        self.entries = [LedgerEntry(0, (), "", "baseline", score=score, rollouts=evaluator.budget.taken.total())]
-        evaluator.announce(best_score=score)
+        self.entries = [LedgerEntry(0, (), "", "baseline", score=score, rollouts=experiment.budget.taken.total())]
+        experiment.announce(best_score=score)
 
     def record(
         self,
@@ -49,12 +51,12 @@ class Ledger:
         objection: Objection | None = None,
     ) -> None:
         """Add the candidate, or give a later fate to one that is already here."""
-        known = self._ids.get(candidate.text)
+        known = self._ids.get(candidate.snapshot)
         if known == 0:
             return
         if known is None:
             parents = parents or [Candidate(candidate.baseline)]
-            known = self._ids[candidate.text] = len(self.entries)
+            known = self._ids[candidate.snapshot] = len(self.entries)
             self._add(parents, describe_change(parents[0], candidate), fate)
         old = self.entries[known]
         self.entries[known] = replace(
@@ -62,18 +64,18 @@ class Ledger:
             fate=fate,
             reason=reason,
             score=old.score if score is None else score,
-            rollouts=self._evaluator.budget.taken.total(),
+            rollouts=self._experiment.budget.taken.total(),
             broke=tuple(broke),
             objection=objection,
         )
         if score is not None:
             standing = [entry.score for entry in self.entries if entry.fate in ("baseline", "accepted", "staged")]
             best = score if fate == "staged" else max((each for each in standing if each is not None), default=None)
-            self._evaluator.announce(best_score=best)
+            self._experiment.announce(best_score=best)
 
     def amend(self, candidate: Candidate, fate: Fate, remark: str = "") -> None:
         """Say more of a candidate, which keeps its place in time."""
-        old = self.entries[self._ids[candidate.text]]
+        old = self.entries[self._ids[candidate.snapshot]]
         self.entries[old.id] = replace(old, fate=fate, reason="; ".join(filter(None, (old.reason, remark))))
 
     def drop(self, parent: Candidate, change: str, reason: str) -> None:
@@ -81,15 +83,19 @@ class Ledger:
         self._add([parent], change, "dropped", reason)
 
     def _add(self, parents: Sequence[Candidate], change: str, fate: Fate, reason: str = "") -> None:
-        parent_ids = tuple(self._ids.get(parent.text, 0) for parent in parents)
-        spent = self._evaluator.budget.taken.total()
+        parent_ids = tuple(self._ids.get(parent.snapshot, 0) for parent in parents)
+        spent = self._experiment.budget.taken.total()
         self.entries.append(LedgerEntry(len(self.entries), parent_ids, change, fate, reason, rollouts=spent))
 
 
 def describe_change(parent: Candidate, child: Candidate) -> str:
     """The lines that go and come, one to a row."""
-    old, new = split_lines(parent.text), split_lines(child.text)
-    old_set, new_set = set(old), set(new)
-    rows = [f"- {one_line(line, 300)}" for line in old if line not in new_set and line.strip()]
-    rows += [f"+ {one_line(line, 300)}" for line in new if line not in old_set and line.strip()]
+    rows = []
+    for change in file_changes(parent.snapshot, child.snapshot):
+        old, new = change.lines
+        old_set, new_set = set(old), set(new)
+        if change.new_path:
+            rows.append(f"in {one_line(change.new_path)}:")
+        rows += [f"- {one_line(line, 300)}" for line in old if line not in new_set and line.strip()]
+        rows += [f"+ {one_line(line, 300)}" for line in new if line not in old_set and line.strip()]
     return "\n".join(rows[:40])

@@ -66,7 +66,7 @@ class Screen:
 
     def __init__(self, problem: Problem) -> None:
         self._artifact, self._ledger = problem.artifact, problem.ledger
-        self._guard = LeakGuard(problem.artifact.text, problem.tasks)
+        self._guard = LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
         self._strikes: Counter[Hashable] = Counter()
         self._reported: set[str] = set()
         self._rejections: list[Rejection] = []
@@ -79,7 +79,7 @@ class Screen:
 
         if any(self.leaks(parent, change) for change in changes):
             return None
-        stated = f" {' '.join(words(parent.text))} "
+        stated = f" {' '.join(words(parent.snapshot.all_text))} "
         adds_only = all(change.op in ("append", "insert_after") for change in changes)
         if adds_only and all(words(c.text) and f" {' '.join(words(c.text))} " in stated for c in changes):
             return None
@@ -98,9 +98,9 @@ class Screen:
 
     def admits(self, parent: Candidate, move: Move) -> bool:
         child = move.apply(parent)
-        if child.text == parent.text or self._strikes[move.key] >= _STRIKES_TO_REJECT:
+        if child.snapshot == parent.snapshot or self._strikes[move.key] >= _STRIKES_TO_REJECT:
             return False
-        if violations := self._artifact.violations(child.text):
+        if violations := self._artifact.violations(child.snapshot):
             self._drop(parent, describe_change(parent, child), f"out of bounds: {violations[0]}")
         return not violations
 
@@ -114,7 +114,7 @@ class Screen:
                 continue
             separate = all(edit in child.edits for other in (*chosen, move) for edit in other.added)
             repeated = any(move.key == other.key for other in chosen)
-            if separate and not repeated and not self._artifact.violations(child.text):
+            if separate and not repeated and not self._artifact.violations(child.snapshot):
                 chosen.append(move)
         return chosen
 

@@ -1,7 +1,7 @@
 """Asking a model for edits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.lines import BOM
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, digest, read_text
 from superqode_opt.core.outcome import Outcome
@@ -71,15 +72,18 @@ class PromptTemplate:
         sample = Failure("prompt", "output", "reason", "trace", ("hint",))
         self.render("a text.", "text", [sample], [Rejection("change", "reason", sample)])
 
-    def render(self, brief: str, text: str, failures: Sequence[Failure], rejections: Sequence[Rejection]) -> str:
+    def render(
+        self, brief: str, text: str, failures: Sequence[Failure], rejections: Sequence[Rejection], folder: str = ""
+    ) -> str:
         try:
             return self._template.render(
                 brief=brief,
                 text=text.rstrip("\n"),
+                folder=folder,
                 failures=failures,
                 rejections=rejections[-_SHOWN_REJECTIONS:],
                 # Derived from the quoted texts, so none of them can hold it and close its own tag.
-                tag=digest(text, repr(failures))[:6],
+                tag=digest(text + folder, repr(failures))[:6],
                 limit=SHOWN_CHARACTERS,
                 max_edits=max(1, min(len(failures), 4)),
             )
@@ -90,21 +94,30 @@ class PromptTemplate:
 @dataclass(frozen=True)
 class Proposer:
     artifact: Artifact
-    advisor: MeteredModel
+    model: MeteredModel
     template: PromptTemplate
+    asked_for: dict[str, None] = field(default_factory=dict)
+    """The files that its edits named, whether or not they may be edited."""
 
-    def propose(self, text: str, failures: Sequence[Failure], rejections: Sequence[Rejection] = ()) -> list[Suggestion]:
+    def propose(
+        self, version: Snapshot, failures: Sequence[Failure], rejections: Sequence[Rejection] = ()
+    ) -> list[Suggestion]:
         """Raises ReplyError where the reply is cut off or holds no proposal."""
-        shown = self.artifact.view(text)
-        return read_reply(self._ask(shown, failures, rejections), shown)
+        shown = self.artifact.view(version.text)
+        folder = self.artifact.view_folder(version, "\n".join(failure.trace for failure in failures))
+        suggestions = read_reply(self._ask(shown, failures, rejections, folder), shown)
+        self.asked_for.update(dict.fromkeys(each.change.file for each in suggestions))
+        return suggestions
 
     def rewrite(self, parent: Candidate, failures: Sequence[Failure], rejections: Sequence[Rejection] = ()) -> str:
         """A whole new text, with the baseline's line ends and BOM. Raises ReplyError."""
         shown = self.artifact.view(parent.text)
         text = read_rewrite(self._ask(shown, failures, rejections), shown)
-        if parent.baseline and not parent.baseline.endswith("\n"):
+        if parent.baseline.text and not parent.baseline.text.endswith("\n"):
             text = text.removesuffix("\n")
-        return BOM * parent.baseline.startswith(BOM) + text.replace("\n", parent.newline)
+        return BOM * parent.baseline.text.startswith(BOM) + text.replace("\n", parent.newline())
 
-    def _ask(self, shown: str, failures: Sequence[Failure], rejections: Sequence[Rejection]) -> Transcript:
-        return self.advisor.ask(self.template.render(self.artifact.brief, shown, failures, rejections))
+    def _ask(
+        self, shown: str, failures: Sequence[Failure], rejections: Sequence[Rejection], folder: str = ""
+    ) -> Transcript:
+        return self.model.ask(self.template.render(self.artifact.brief, shown, failures, rejections, folder))

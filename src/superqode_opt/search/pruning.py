@@ -66,8 +66,8 @@ class _Ablation:
 
     def leave_out(self, candidate: Candidate, edits: Sequence[Edit], count: int) -> dict[Edit, Evidence]:
         """Each edit's evidence from up to `count` tasks that the finalist does better on than the baseline."""
-        scorer, whole = self._problem.scorer, self._finalist.candidate.text
-        versions = {edit: candidate.without([edit]).text for edit in edits}
+        scorer, whole = self._problem.scorer, self._finalist.candidate.snapshot
+        versions = {edit: candidate.without([edit]).snapshot for edit in edits}
         likely = {e: self._likely_tasks(e)[:count] for e in edits if not self._problem.artifact.violations(versions[e])}
         turns = [(edit, tasks[rank]) for rank in range(count) for edit, tasks in likely.items() if rank < len(tasks)]
         half = self._keep + max(0, scorer.remaining - self._keep) // 2
@@ -96,7 +96,7 @@ class _Ablation:
         }
 
     def _needs_the_edit(self, without: Outcome) -> bool:
-        with_it = self._problem.scorer.samples(self._finalist.candidate.text, without.task_id)[-1]
+        with_it = self._problem.scorer.samples(self._finalist.candidate.snapshot, without.task_id)[-1]
         return without.status != "error" and without.score < with_it.score
 
     def _credited(self, edit: Edit) -> list[str]:
@@ -105,10 +105,10 @@ class _Ablation:
     def _gain(self, task_id: str) -> float:
         """Of the finalist over the baseline, or 0 where it is not measured."""
         scorer = self._problem.scorer
-        samples = scorer.samples(self._finalist.candidate.text, task_id)
+        samples = scorer.samples(self._finalist.candidate.snapshot, task_id)
         return samples[-1].score - scorer.baseline.mean_score(task_id) if samples else 0.0
 
     def _likely_tasks(self, edit: Edit) -> list[str]:
-        scorer, whole = self._problem.scorer, self._finalist.candidate.text
+        scorer, whole = self._problem.scorer, self._finalist.candidate.snapshot
         ranked = dict.fromkeys([*self._credited(edit), *self._index.affinity(f"{edit.text} {edit.why}", self._failed)])
         return [task_id for task_id in ranked if not scorer.samples(whole, task_id) or self._gain(task_id) > 0]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from superqode_opt.artifacts.changes import Change, Op, changes_between
+from superqode_opt.artifacts.editable import folder_path
 from superqode_opt.core.transcript import Transcript
 
 _EDITS_START = re.compile(r'"edits"\s*:\s*(?=\[)|(?=\[\s*\{\s*"op")')
@@ -75,10 +76,10 @@ def _suggestion(item: Any) -> Suggestion:
         raise ValueError("an edit is an object")
     op: Any = re.sub(r"[- ]", "_", str(item.get("op", "")).strip().lower())
     text, anchor, why = (_text(item.get(key)) for key in ("text", "anchor", "why"))
-    if op not in get_args(Op) or (op in ("append", "insert_after") and not text.strip()):
+    if op not in get_args(Op) or (op in ("append", "insert_after", "create") and not text.strip()):
         raise ValueError("not an edit")
     fixes = tuple(int(number) for number in re.findall(r"\d{1,4}", str(item.get("fixes", ""))))
-    return Suggestion(Change(op, text, anchor, why.strip()), fixes)
+    return Suggestion(Change(op, text, anchor, why.strip(), file=folder_path(_text(item.get("file")))), fixes)
 
 
 def _text(value: Any) -> str:

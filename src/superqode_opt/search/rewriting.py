@@ -101,11 +101,11 @@ class Rewriting(Strategy):
         self._unusable = 0
         # One edit: its hunks were never scored apart, so none may be adopted alone.
         whole = Edit(0, len(split_lines(problem.artifact.text)), text, "The proposer's rewrite.")
-        candidate = Candidate(problem.artifact.text, (whole,))
+        candidate = Candidate(problem.artifact.snapshot, (whole,))
         return Node(candidate, parent, self._measured(candidate, list(task_ids)))
 
     def _measured(self, candidate: Candidate, task_ids: list[str]) -> dict[str, Belief]:
-        outcomes = self._scorer.run([(candidate.text, task_id) for task_id in task_ids])
+        outcomes = self._scorer.run([(candidate.snapshot, task_id) for task_id in task_ids])
         return {outcome.task_id: Belief(outcome, candidate) for outcome in outcomes}
 
     def _failure(self, outcome: Outcome) -> Failure:

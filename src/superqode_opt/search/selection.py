@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
-from superqode_opt.core.text import listing
-from superqode_opt.experiment.confirmation import Gate
+from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.core.scale import format_score
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.decision import Decision, Question
 from superqode_opt.search.blame import cures
 from superqode_opt.search.engine import Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
-from superqode_opt.search.ledger import Objection
 from superqode_opt.search.pruning import Evidence, prune
 from superqode_opt.search.words import WordIndex
 
@@ -18,37 +20,86 @@ from superqode_opt.search.words import WordIndex
 @dataclass(frozen=True)
 class Judged:
     candidate: Candidate
-    comparison: Comparison
+    decision: Decision
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.decision.comparison
 
 
 @dataclass(frozen=True)
 class Selection:
     winner: Judged | None = None
     evidence: Mapping[Edit, Evidence] = field(default_factory=dict)
-    blocked_gain: Judged | None = None
+    trade: Judged | None = None
     """A candidate that scored higher than what is staged, and that `--allow-regressions` would stage."""
 
 
-def select(problem: Problem, result: SearchResult, gate: Gate, *, allow_regressions: bool) -> Selection:
+@dataclass(frozen=True)
+class Gate:
+    """Compares finalists with the baseline, on the tasks that choose among them."""
+
+    experiment: Experiment
+    baseline: Arm
+    question: Question
+
+    def affords(self, candidate: Candidate, scorer_left: int) -> bool:
+        experiment = self.experiment
+        needed = experiment.needed(
+            experiment.first_pass(self.baseline.running(candidate.snapshot), self.question.tasks)
+        )
+        return needed <= experiment.budget.left("winner") + scorer_left
+
+    def judge(self, candidate: Candidate, question: Question | None = None) -> Judged:
+        asked, arm = (
+            replace(question or self.question, examples=candidate.examples),
+            self.baseline.running(candidate.snapshot),
+        )
+        return Judged(candidate, self.experiment.compare(self.baseline, arm, asked, ("winner", "search")))
+
+
+def select(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
+    return (_first_to_pass if gate.question.objective.gated else _highest)(problem, result, gate)
+
+
+def _highest(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
+    """Where nothing can break, every finalist is compared."""
+    gate.experiment.announce("choose")
+    objective, entered = gate.question.objective, []
+    for candidate in (finalist.candidate for finalist in result.finalists):
+        if not gate.affords(candidate, problem.scorer.remaining):
+            problem.ledger.amend(candidate, "accepted", "no budget was left to run it on the valset")
+            continue
+        entered.append(judged := gate.judge(candidate))
+        if gate.question.tasks != problem.tasks:
+            score = format_score(objective.score(judged.comparison.candidate), objective.scale)
+            problem.ledger.amend(candidate, "accepted", f"on the valset: {score}")
+    better = (judged for judged in entered if not judged.decision.objection)
+    if best := max(better, key=lambda judged: objective.rank(judged.comparison), default=None):
+        problem.ledger.amend(best.candidate, "staged")
+    return Selection(best)
+
+
+def _first_to_pass(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
     """Prune the leader and gate it. When it fails, try it without the guilty edit, and then the next finalists."""
-    guard = LeakGuard(problem.artifact.text, problem.tasks)
+    guard = LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
     finalists = [finalist for finalist in result.finalists if _admissible(problem, guard, finalist.candidate)]
     credited = [result.trade, *(finalist.credit for finalist in reversed(finalists))]
     evidence = {edit: Evidence(tasks) for credit in credited for edit, tasks in credit.items()}
-    leader = Candidate(problem.artifact.text)
+    leader = Candidate(problem.artifact.snapshot)
     if finalists:
-        gate.evaluator.announce("prune")
-        texts = [finalist.candidate.text for finalist in finalists]
+        gate.experiment.announce("prune")
+        texts = [finalist.candidate.snapshot for finalist in finalists]
         pruned = prune(problem, finalists[0], keep=problem.scorer.cost_of_fallback(texts))
         leader, evidence = pruned.candidate, {**evidence, **pruned.evidence}
 
-    gate.evaluator.announce("gate")
-    contest = _Contest(problem, gate, allow_regressions)
+    gate.experiment.announce("gate")
+    contest = _Contest(problem, gate)
     queue = [leader, *(finalist.candidate for finalist in finalists)]
     while queue and not contest.winner:
         candidate = _next_to_gate(problem, queue, first=not contest.tried)
         # The leader is measured in full, so that the report can say what a trade would gain.
-        judged = contest.enter(candidate, stop_early=bool(contest.tried) and not allow_regressions)
+        judged = contest.enter(candidate, stop_early=bool(contest.tried) and not gate.question.allow_regressions)
         if judged and not contest.winner and (repaired := _without_guilty_edit(problem, judged)):
             queue.insert(0, repaired)
     if result.trade and _admissible(problem, guard, trade := leader.plus(result.trade)):
@@ -56,36 +107,37 @@ def select(problem: Problem, result: SearchResult, gate: Gate, *, allow_regressi
     if contest.winner and len(contest.winner.candidate.edits) == 1:
         # Without its one edit the winner is the baseline, so the gate has already left it out on every task.
         evidence[contest.winner.candidate.edits[0]] = Evidence(contest.winner.comparison.fixed, len(problem.tasks))
-    return Selection(contest.winner, evidence, contest.blocked_gain)
+    return Selection(contest.winner, evidence, contest.trade)
 
 
 @dataclass
 class _Contest:
     problem: Problem
     gate: Gate
-    allow_regressions: bool
-    tried: set[str] = field(default_factory=set)
+    tried: set[Snapshot] = field(default_factory=set)
     winner: Judged | None = None
     _blocked: Judged | None = None
 
     @property
-    def blocked_gain(self) -> Judged | None:
+    def trade(self) -> Judged | None:
         return self._blocked if self._blocked and _outscores(self._blocked, self.winner) else None
 
     def enter(self, candidate: Candidate, *, stop_early: bool) -> Judged | None:
         """Gate the candidate, if it is new and the budget allows."""
         problem, ledger = self.problem, self.problem.ledger
-        if candidate.text in self.tried or not candidate.edits or not _affordable(problem, self.gate, candidate):
+        if (
+            candidate.snapshot in self.tried
+            or not candidate.edits
+            or not self.gate.affords(candidate, problem.scorer.remaining)
+        ):
             return None
-        self.tried.add(candidate.text)
-        comparison = _compare(problem, self.gate, candidate, stop_early=stop_early)
-        judged = Judged(candidate, comparison)
+        self.tried.add(candidate.snapshot)
+        judged = _judge(problem, self.gate, candidate, stop_early=stop_early)
+        comparison, decision = judged.comparison, judged.decision
         score = comparison.candidate_score if len(comparison.candidate.samples) == len(problem.tasks) else None
-        if objection := _objection(comparison, allow_regressions=self.allow_regressions):
-            kind, reason = objection
-            ledger.record(candidate, "blocked", reason, score=score, broke=comparison.broken, objection=kind)
-            tradable = not stop_early and not _objection(comparison, allow_regressions=True)
-            if tradable and _outscores(judged, self._blocked):
+        if kind := decision.objection:
+            ledger.record(candidate, "blocked", decision.reason, score=score, broke=comparison.broken, objection=kind)
+            if decision.tradable and not stop_early and _outscores(judged, self._blocked):
                 self._blocked = judged
         elif _outscores(judged, self.winner):
             if self.winner:
@@ -103,7 +155,7 @@ def _outscores(judged: Judged, rival: Judged | None) -> bool:
 
 def _next_to_gate(problem: Problem, queue: list[Candidate], *, first: bool) -> Candidate:
     """The most promising, unless its failing would leave too little to gate one that is known to be safe."""
-    scorer, texts = problem.scorer, [candidate.text for candidate in queue]
+    scorer, texts = problem.scorer, [candidate.snapshot for candidate in queue]
     safe = next((at for at, text in enumerate(texts) if scorer.is_safe(text)), 0)
     risky = scorer.unmeasured(texts[0]) + scorer.unmeasured(texts[safe]) > scorer.remaining
     return queue.pop(safe if risky and not first else 0)
@@ -112,36 +164,19 @@ def _next_to_gate(problem: Problem, queue: list[Candidate], *, first: bool) -> C
 def _admissible(problem: Problem, guard: LeakGuard, candidate: Candidate) -> bool:
     """No engine is taken on trust."""
     leaks = (guard.leak(edit.text) for edit in candidate.edits if edit.origin != "example")
-    objection = next(iter(problem.artifact.violations(candidate.text)), None) or next(filter(None, leaks), None)
+    objection = next(iter(problem.artifact.violations(candidate.snapshot)), None) or next(filter(None, leaks), None)
     if objection:
         problem.ledger.record(candidate, "dropped", objection)
     return not objection
 
 
-def _affordable(problem: Problem, gate: Gate, candidate: Candidate) -> bool:
-    return problem.scorer.unmeasured(candidate.text) <= gate.evaluator.budget.left("winner") + problem.scorer.remaining
-
-
-def _compare(problem: Problem, gate: Gate, candidate: Candidate, *, stop_early: bool) -> Comparison:
+def _judge(problem: Problem, gate: Gate, candidate: Candidate, *, stop_early: bool) -> Judged:
     if stop_early:
         solved = [task for task in problem.tasks if task.id in problem.scorer.solved]
-        so_far = replace(gate, tasks=solved).compare(candidate.text, candidate.examples, totals=False)
-        if so_far.broken or so_far.unsettled:
+        so_far = gate.judge(candidate, replace(gate.question, tasks=solved, totals=False))
+        if so_far.comparison.broken or so_far.comparison.unsettled:
             return so_far
-    return gate.compare(candidate.text, candidate.examples)
-
-
-def _objection(comparison: Comparison, *, allow_regressions: bool) -> tuple[Objection, str] | None:
-    if comparison.broken and not allow_regressions:
-        return "regression", f"it broke {listing(comparison.broken)}"
-    if comparison.errors:
-        return "error", f"it could not be measured on {listing(comparison.errors)}"
-    if comparison.unsettled and not allow_regressions:
-        unsettled = listing(comparison.unsettled)
-        return "regression", f"it failed {unsettled}, and no re-runs were left to tell a break from noise"
-    if comparison.worse:
-        return "regression", "its total was significantly worse"
-    return None if comparison.net_gain else ("no_gain", "it did not beat the baseline")
+    return gate.judge(candidate)
 
 
 def _without_guilty_edit(problem: Problem, judged: Judged) -> Candidate | None:
@@ -151,7 +186,7 @@ def _without_guilty_edit(problem: Problem, judged: Judged) -> Candidate | None:
     index = WordIndex({task.id: task.prompt for task in problem.tasks})
     likeliest = sorted(candidate.edits, key=lambda edit: -index.affinity(edit.text, broken[:1])[broken[0]])
     versions = [candidate.without([edit]) for edit in likeliest]
-    cure = cures(problem.scorer, broken[0], [version.text for version in versions])
+    cure = cures(problem.scorer, broken[0], [version.snapshot for version in versions])
     if cure is None:
         return None
     problem.ledger.record(versions[cure], "accepted", "the guilty edit taken out", parents=[candidate])

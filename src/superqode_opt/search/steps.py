@@ -22,7 +22,7 @@ class Strategy(ABC):
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._scorer, self._options = problem, problem.scorer, problem.options
-        baseline = Candidate(problem.artifact.text)
+        baseline = Candidate(problem.artifact.snapshot)
         beliefs = {task.id: Belief(self._scorer.baseline.typical(task.id), baseline) for task in problem.tasks}
         self._root = Node(baseline, None, beliefs)
         self._proposals = 0

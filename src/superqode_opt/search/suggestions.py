@@ -72,7 +72,9 @@ class Suggester:
         tasks, outcomes = {task.id: task for task in problem.tasks}, parent.outcomes
         failures = {task_id: Failure.of(tasks[task_id], outcomes[task_id]) for group in groups for task_id in group}
         try:
-            suggestions = problem.proposer.propose(candidate.text, list(failures.values()), screen.rejections_to_show())
+            suggestions = problem.proposer.propose(
+                candidate.snapshot, list(failures.values()), screen.rejections_to_show()
+            )
         except ReplyError as error:
             self.why_unreadable = str(error)
             problem.ledger.drop(candidate, "", f"the proposer's reply was not used: {error}")

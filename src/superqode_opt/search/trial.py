@@ -6,6 +6,7 @@ from itertools import islice
 from random import Random
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import listing
 from superqode_opt.search.blame import cures, persistent
@@ -70,7 +71,7 @@ class Trial:
         kept = [move for move in moves if self._earns_its_place(parent, move, bundle, after)]
         checked: list[Outcome] = []
         while kept := self.screen.compatible(parent.candidate, kept):
-            text = apply_moves(parent.candidate, kept).text
+            text = apply_moves(parent.candidate, kept).snapshot
             neighbours, spot_checks = self._passing_tasks_to_check(parent, kept)
             pairs = scorer.affordable((text, task_id) for task_id in dict.fromkeys([*neighbours, *spot_checks]))
             if unchecked := set(neighbours) - {task_id for _, task_id in pairs}:
@@ -99,7 +100,7 @@ class Trial:
             child.credit |= dict.fromkeys(move.added, Credit(tasks, frozenset().union(*cured)))
         return child
 
-    def confirm(self, text: str, outcomes: Sequence[Outcome], *, extra: int = 0) -> list[Outcome]:
+    def confirm(self, text: Snapshot, outcomes: Sequence[Outcome], *, extra: int = 0) -> list[Outcome]:
         """Re-run the failures among tasks that should pass. The noisier the model has been, the more it takes."""
         noise = self._false_alarms / (self._checks + _CALM_PRIOR)
         times = self.care.failures_to_believe + extra
@@ -116,7 +117,7 @@ class Trial:
         scorer = self.problem.scorer
         # Each move's first target comes first, in case the budget ends here.
         ranked = sorted((rank, task_id) for move in moves for rank, task_id in enumerate(move.targets))
-        pairs = scorer.affordable((bundle.text, task_id) for task_id in dict.fromkeys(t for _, t in ranked))
+        pairs = scorer.affordable((bundle.snapshot, task_id) for task_id in dict.fromkeys(t for _, t in ranked))
         after = {outcome.task_id: outcome for outcome in scorer.run(pairs) if outcome.status != "error"}
         # A lone target that now fails in some other way may have failed by chance.
         unclear = [
@@ -126,7 +127,7 @@ class Trial:
             if after[task_id].score <= before[task_id].score
             if not self.signs.of(after[task_id]) & self.signs.of(before[task_id])
         ]
-        retried = persistent(scorer, bundle.text, unclear, 2)
+        retried = persistent(scorer, bundle.snapshot, unclear, 2)
         return after | {outcome.task_id: outcome for outcome in retried if outcome.status != "error"}
 
     def _earns_its_place(self, parent: Node, move: Move, bundle: Candidate, after: Mapping[str, Outcome]) -> bool:
@@ -174,7 +175,9 @@ class Trial:
         for outcome in lost:
             task_id = outcome.task_id
             likeliest = sorted(moves, key=lambda move: -self.prompts.affinity(move.text, [task_id])[task_id])
-            versions = [apply_moves(parent.candidate, [m for m in moves if m is not move]).text for move in likeliest]
+            versions = [
+                apply_moves(parent.candidate, [m for m in moves if m is not move]).snapshot for move in likeliest
+            ]
             index = cures(scorer, task_id, versions)
             protected = task_id in scorer.solved and not self.problem.allow_regressions
             if index is None and not protected:

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from superqode_opt.artifacts.lines import split_lines
-from superqode_opt.core.text import trim
+from superqode_opt.core.text import printable, trim
 from superqode_opt.reports import wording
 from superqode_opt.reports.edit_context import edit_lines
 from superqode_opt.runs.open_results import HEADINGS
@@ -80,7 +80,8 @@ def edit_detail(run: RunRecord, edit: EditRecord) -> Group:
     if run.scores:  # A rewrite is one edit, which its diff shows best.
         return Group(diff_table(split_lines(wording.diff_excerpt(run))[2:]))
     parts: list[RenderableType] = [
-        diff_table(line.sign + line.text for line in edit_lines(run.baseline_text, edit)),
+        Text(printable(wording.place_of(run, edit)), "bold"),
+        diff_table(line.sign + line.text for line in edit_lines(run, edit)),
         Text(),
         Text.assemble(heading("Why  "), plain(wording.reason_for(edit))),
         Text.assemble(heading("Evidence  "), plain(wording.evidence_for(edit))),

@@ -8,13 +8,11 @@ from typing import Any
 
 import click
 
-from superqode_opt.artifacts.diff import unified_diff
 from superqode_opt.commands.adopt import adopt
 from superqode_opt.core.errors import CancelledError, SuperqodeOptError
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import dollars
-from superqode_opt.runs.adoption import last_adoption
-from superqode_opt.runs.adoption_history import live_text
+from superqode_opt.runs.adoption import changed_since, last_adoption, rollback_diff
 from superqode_opt.runs.run_folder import find_run, shown_path
 from superqode_opt.tui.commands import Named
 from superqode_opt.tui.dialogs import Question
@@ -69,11 +67,8 @@ def _adoption(rest: Sequence[str], given: dict[str, Any], root: Path) -> LiveCha
 
 def _rollback(rest: Sequence[str], given: dict[str, Any], root: Path) -> LiveChange | None:
     adoption = last_adoption(root, given["skill"])
-    current = (adoption and live_text(adoption.path)) or ""
-    if adoption is None or not (given["force"] or current == adoption.adopted):
+    if adoption is None or (changed_since(adoption) and not given["force"]):
         return None
     path = shown_path(adoption.path)
     text = f"Roll {path} back to what it was before {adoption.run}?"
-    return LiveChange(
-        Question("Roll back", text, "Roll back", unified_diff(current, adoption.replaced, path)), (*rest,)
-    )
+    return LiveChange(Question("Roll back", text, "Roll back", rollback_diff(adoption)), (*rest,))

@@ -72,9 +72,9 @@ def _quote(heading: str, text: str, colour: str | None = None) -> None:
 
 def _show_edits(run: RunRecord) -> None:
     for edit in run.edits:
-        place = f"line {edit.start + 1}" if edit.end > edit.start else f"after line {edit.start}"
+        place = wording.place_of(run, edit)
         say(f"\nEdit {edit.number} of {len(run.edits)}, {place}, {edit.tokens:+d} tokens", bold=True)
-        print_diff("".join(f"{line.sign}{line.text}\n" for line in edit_lines(run.baseline_text, edit)))
+        print_diff("".join(f"{line.sign}{line.text}\n" for line in edit_lines(run, edit)))
         prose(wording.reason_for(edit), indent="  Why:      ")
         prose(wording.evidence_for(edit), indent="  Evidence: ")
 

@@ -6,18 +6,20 @@ from pathlib import Path
 
 from superqode_opt.artifacts.discovery import SkillNotFoundError
 from superqode_opt.artifacts.skill import Skill
-from superqode_opt.commands.inputs import choose_files, read_harness, read_skill
+from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.commands.inputs import choose_files, read_harness, without_answers
 from superqode_opt.commands.layout import harness_flags, name_or_path
 from superqode_opt.commands.lift import measure_lift
 from superqode_opt.commands.options import AuditOptions
+from superqode_opt.commands.running import open_experiment
+from superqode_opt.commands.skills import read_skill
 from superqode_opt.commands.starting.audit_findings import Finding, is_about_loading, live_findings, static_findings
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.confirmation import Gate
-from superqode_opt.experiment.opening import evaluating
-from superqode_opt.experiment.plan import plan_comparison
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.plan import design_comparison
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.harness.spec.loading import Spec, load_spec
 from superqode_opt.reports.documents import Lift
@@ -60,35 +62,37 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
     if not tasks or not (options.live or spec_path or options.model or options.runtime):
         return report
 
+    if skill:
+        (skill,) = without_answers(file, skill)
     harness = read_harness(spec, options, skill, tasks)
-    texts = [skill.text if skill else ""]
+    arms = [Arm(harness, skill.snapshot if skill else Snapshot())]
     if skill and not all(map(is_about_loading, tasks)):
-        texts.append("")
-    subject = f"the audit of {file.path}" + (", with and without the skill" if len(texts) > 1 else "")
+        arms.append(Arm(harness, Snapshot()))
+    subject = f"the audit of {file.path}" + (", with and without the skill" if len(arms) > 1 else "")
     notes = [] if skill else ["With no --skill, the audit cannot tell which tasks pass without it."]
     notes += ["With --repeats 1, the audit cannot tell which tasks are flaky."] * (options.repeats == 1)
-    plan, pots = plan_comparison(
-        subject, harness.label, harness, texts, tasks, options, notes, ungated=len(texts) - 1, found_files=files.found
+    design = design_comparison(
+        subject, harness.label, arms, tasks, options, notes, ungated=len(arms) - 1, found_files=files.found
     )
-    monitor.planned(plan)
+    monitor.planned(design.plan)
     if not options.live:
-        return replace(report, plan=plan)
+        return replace(report, plan=design.plan)
 
-    with evaluating(harness, pots, options, monitor) as evaluator:
-        evaluator.announce("measure")
-        card, *bare = Gate(evaluator, texts[0], tasks, ("baseline",), "reruns").measure(*texts)
+    with open_experiment(design, options, monitor) as experiment:
+        experiment.announce("measure")
+        card, *bare = experiment.measure(arms, tasks)
     found = [*report.findings, *live_findings(tasks, card, bare[0] if bare else None)]
     ok = all(finding.severity != "fault" for finding in found)
     return replace(
         report,
         ok=ok,
         findings=tuple(sorted(found, key=lambda finding: finding.severity)),
-        plan=plan,
+        plan=design.plan,
         live=True,
         score=card.score,
         lift=measure_lift(card, bare[0], tasks) if bare else None,
-        total_rollouts=evaluator.journal.paid.total(),
-        usage=evaluator.journal.task_usage + evaluator.journal.judge_usage,
+        total_rollouts=experiment.journal.paid.total(),
+        usage=experiment.journal.task_usage + experiment.journal.judge_usage,
         next_command=_optimize_command(skill, spec_path, file, tasks, options) if ok and skill else None,
     )
 
@@ -97,9 +101,9 @@ def _skill(spec: Spec, options: AuditOptions) -> Skill | None:
     """`--skill`, or the one skill that the harness lists."""
     listed = {name for agent in spec.agents for name in agent.skills}
     if options.skill:
-        return read_skill(options.skill, spec, options)
+        return read_skill(options.skill, options.root, spec.context.skills_dir)
     with suppress(SkillNotFoundError):  # The harness warns of that.
-        return read_skill(listed.pop(), spec, options) if len(listed) == 1 else None
+        return read_skill(listed.pop(), options.root, spec.context.skills_dir) if len(listed) == 1 else None
     return None
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from superqode_opt.artifacts.lines import plain
+from superqode_opt.artifacts.showing import show_folder
 from superqode_opt.backends.connect import connect
 from superqode_opt.commands.layout import SCHEMA_FILE, harness_flags, name_or_path
 from superqode_opt.commands.rendering import render
@@ -18,9 +19,11 @@ from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import one_line
 from superqode_opt.core.usage import Usage
+from superqode_opt.experiment.budget import Budget
+from superqode_opt.experiment.executor import ThreadExecutor
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.metered_model import MeteredModel
-from superqode_opt.experiment.opening import evaluating
-from superqode_opt.harness.variants import Variants
 from superqode_opt.tasks.appending import as_yaml, with_tasks
 from superqode_opt.tasks.drafts import Drafts, Dropped
 from superqode_opt.tasks.splits import hashed_split
@@ -68,15 +71,13 @@ def draft(plan: DraftPlan, progressed: Callable[[int], None]) -> Drafted:
 def draft_from(prompts: Iterable[str], plan: DraftPlan, drafts: Drafts, progressed: Callable[[int], None]) -> Drafted:
     """Ask each prompt under the caps, give its reply to `drafts`, and write what they keep."""
     options, errors = plan.options, []
-    with (
-        closing(connect(plan.model, timeout=options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend,
-        evaluating(Variants({}), {}, options, Monitor()) as evaluator,
-    ):
-        advisor = MeteredModel(plan.model, backend, evaluator, role="drafting model")
+    experiment = Experiment(ThreadExecutor(0), Budget({}, options.max_cost), Journal(), Monitor())
+    with closing(connect(plan.model, timeout=options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend:
+        model = MeteredModel(plan.model, backend, experiment, role="drafting model")
         try:
             for prompt in prompts:
                 progressed(len(drafts.kept))
-                drafts.take(advisor.ask(prompt).reply)
+                drafts.take(model.ask(prompt).reply)
         except (SuperqodeOptError, KeyboardInterrupt) as error:
             errors.append(str(error) or STOPPED)
     if not drafts.kept and not errors:
@@ -95,7 +96,7 @@ def draft_from(prompts: Iterable[str], plan: DraftPlan, drafts: Drafts, progress
         added=tuple(each.task.id for each in drafts.kept),
         held_out=held_out,
         dropped=tuple(drafts.dropped),
-        usage=evaluator.journal.proposer_usage,
+        usage=experiment.journal.proposer_usage,
         errors=tuple(errors),
         next_command=_audit_command(plan) if drafts.kept else None,
     )
@@ -112,14 +113,14 @@ def _prompt(plan: DraftPlan, drafts: Drafts, number: int) -> str:
         "draft.md.j2",
         count=min(BATCH, drafts.missing),
         triggers=plan.options.triggers,
-        skill=plain(plan.skill.text).strip(),
+        skill=f"{plain(plan.skill.text).strip()}\n\n{show_folder(plan.skill.snapshot)}".strip(),
         focus=plan.options.focus,
         known=known,
         file_checks="\n".join(json.dumps(check, ensure_ascii=False) for check in plan.written_checks),
         mistakes=list(mistakes)[-_SHOWN_MISTAKES:],
         angle=_ANGLES[number % len(_ANGLES)],
         kinds=plan.kinds,
-        tag=digest(plan.skill.text, *known, *mistakes)[:6],
+        tag=digest(plan.skill.snapshot.digest, *known, *mistakes)[:6],
     )
 
 

@@ -9,9 +9,10 @@ from typing import Any
 from superqode_opt.artifacts.skill import Skill
 from superqode_opt.backends.base import AGENT_CLIS, Model
 from superqode_opt.backends.prices import price_of
-from superqode_opt.commands.inputs import choose_files, read_skill
+from superqode_opt.commands.inputs import choose_files
 from superqode_opt.commands.layout import tasks_path
 from superqode_opt.commands.options import DraftOptions
+from superqode_opt.commands.skills import read_skill
 from superqode_opt.core.documents import locate, parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
@@ -64,7 +65,7 @@ class DraftPlan:
 
 
 def plan_draft(options: DraftOptions) -> DraftPlan:
-    skill = read_skill(options.skill, load_spec(options.harness), options)
+    skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir)
     output = _output(skill, options)
     # The drafts' own file is the output, which is read below and may not hold a task yet.
     files = choose_files(options.harness, replace(options, tasks=output), skill)
@@ -81,12 +82,13 @@ def plan_draft(options: DraftOptions) -> DraftPlan:
         raise InputError.at(output, "checks", "would apply to the trigger queries too. Give --output a new file.")
     other = options.tasks or (skill.path and tasks_beside(skill.path, triggers=options.triggers))
     others = _tasks(other, spec) if other and other.resolve() != output.resolve() else ()
+    answers = {path for task in (*own[:1], *others[:1]) for path in task.withheld.from_projects}
     hashed = any(task.split == "held-out" for task in own) and not _names_a_split(data)
     needs_agent = options.triggers and not harness.workspaces
     warnings = ["Only an agent loads skills, so to run these queries give --runtime or a coding harness."] * needs_agent
     return DraftPlan(
         options=options,
-        skill=skill,
+        skill=skill.without(skill.paths_of(answers)),
         spec_path=spec_path,
         model=_drafter(options, harness),
         output=output,

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from superqode_opt.artifacts.discovery import find_skill
-from superqode_opt.artifacts.skill import Skill, load_skill
+from superqode_opt.artifacts.editable import Editable
+from superqode_opt.artifacts.skill import Skill
+from superqode_opt.artifacts.snapshot import is_script
 from superqode_opt.backends.base import AGENT_CLIS, Model
 from superqode_opt.backends.connect import connect
 from superqode_opt.commands.layout import SCHEMA_FILE, harness_path, name_or_path, tasks_path
 from superqode_opt.commands.options import InitOptions
 from superqode_opt.commands.rendering import render
+from superqode_opt.commands.skills import read_skill
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import MODEL_CALL_TIMEOUT, HarnessOptions
@@ -48,7 +50,7 @@ def schema_text() -> str:
 
 def init(options: InitOptions) -> Initialized:
     root = options.root
-    skill = load_skill(find_skill(options.skill, root))
+    skill = read_skill(options.skill, root)
     harness, tasks = harness_path(skill, root), tasks_path(skill, root)
     texts = {
         harness: "",
@@ -112,8 +114,12 @@ def _checked_url(url: str, model: Model) -> str:
 
 def _harness(skill: Skill, model: Model, root: Path) -> str:
     agent = model.provider if model.provider in AGENT_CLIS else None
+    markdown = [path for path in skill.files if path.lower().endswith(".md")]
+    editable = [path for path in markdown if not Editable((path,)).refusal(path, skill.files[path], skill.folder)]
     return render(
         "harness.yaml.j2",
+        scripts=model.provider != "embedded" and any(is_script(*each) for each in skill.files.items()),
+        editable=editable,
         name=skill.name,
         skill=name_or_path(skill, root),
         agent=agent,

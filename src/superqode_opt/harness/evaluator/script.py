@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.backends.agents.failures import scrub, secrets_of
 from superqode_opt.core.errors import CancelledError
 from superqode_opt.core.files import digest
@@ -14,7 +15,8 @@ from superqode_opt.core.text import trim
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.evaluator.command import require_runnable, shell_line
 from superqode_opt.harness.evaluator.output import read_outcome
-from superqode_opt.harness.options import EVALUATOR_TIMEOUT as EVALUATOR_TIMEOUT
+from superqode_opt.harness.options import EVALUATOR_TIMEOUT
+from superqode_opt.harness.runner import Readiness
 from superqode_opt.sandbox.process import end_all_processes, run_process
 from superqode_opt.tasks.examples import MAX_VARIABLE_BYTES
 from superqode_opt.tasks.task import Task
@@ -54,23 +56,26 @@ class EvaluatorScript:
         """It cannot see into the files that the command reads."""
         return digest(self._line, self._file_name, str(self._cwd), str(self._timeout))
 
+    def readiness(self, snapshot: Snapshot) -> Readiness:
+        return Readiness()
+
     def open(self) -> None:
         require_runnable(self._line)
         self._closed = False
 
-    def run(self, text: str, task: Task) -> Outcome:
+    def run(self, snapshot: Snapshot, task: Task) -> Outcome:
         with self._lock:
             if self._closed:
                 raise CancelledError("The run was stopped.")
-            iteration = self._iterations.setdefault(digest(text), self._first_iteration + len(self._iterations))
+            iteration = self._iterations.setdefault(snapshot.digest, self._first_iteration + len(self._iterations))
             self._running += 1
         try:
-            return self._run(text, task, iteration)
+            return self._run(snapshot.text, task, iteration)
         finally:
             with self._lock:
                 self._running -= 1
 
-    def quote(self, text: str, task: Task) -> Quote | None:
+    def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
         return None
 
     def close(self) -> None:

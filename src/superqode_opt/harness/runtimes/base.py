@@ -2,11 +2,12 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from superqode_opt.artifacts.skill import Skill
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote
@@ -27,7 +28,7 @@ class Assignment:
 
     prompt: str
     skill_name: str | None = None
-    skill_text: str = ""
+    skill: Snapshot = field(default_factory=Snapshot)
     """The version under test; empty to run without it."""
     skills: tuple[Installed, ...] = ()
     """All that the agent may load, with the version under test."""

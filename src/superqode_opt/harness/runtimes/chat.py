@@ -12,7 +12,7 @@ _TYPICAL_CALLS_WITH_STUBS = 2
 @dataclass(frozen=True)
 class Chat(ModelRuntime):
     def _setup(self, assignment: Assignment, dialogue: Dialogue) -> Setup:
-        system = self.briefing.system_message(assignment.skill_text)
+        system = self.briefing.system_message(assignment.skill)
         if dialogue.stubs:
             return Setup(system, assignment.prompt, (), _TYPICAL_CALLS_WITH_STUBS, DEFAULT_ITERATIONS)
         return Setup(system, assignment.prompt)

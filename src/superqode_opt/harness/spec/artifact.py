@@ -1,15 +1,16 @@
 """A harness spec as an artifact. It is edited as text, so its comments and the order of its keys survive."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.bounds import check_bounds
 from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.changes import Change
+from superqode_opt.artifacts.changes import AnchorError, Change
 from superqode_opt.artifacts.options import Bounds
+from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 from superqode_opt.core.documents import parse_yaml, validate
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
@@ -69,14 +70,18 @@ class SpecArtifact(Artifact):
         return "\n\n".join(filter(None, (opening, "\n".join(f"- {rule}" for rule in self.rules), self.guidance)))
 
     def apply(self, candidate: Candidate, change: Change) -> Candidate:
+        if change.file not in (MAIN, self.file_name):
+            raise AnchorError("only the spec itself may change")
+        change = replace(change, file=MAIN)
         if change.op == "append" and change.line is None and change.text.strip() and is_prose(change.text):
             change = into_system_prompt(candidate.text, change)
         return super().apply(candidate, change)
 
-    def violations(self, text: str) -> tuple[str, ...]:
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
+        text = self.version(version).text
         if text == self.text:
             return ()
-        if oversize := check_bounds(self.text, text, self.bounds):
+        if oversize := check_bounds(self.snapshot, Snapshot(text), self.bounds):
             return tuple(violation.message for violation in oversize)
         try:
             return tuple(dict.fromkeys(self._objections(text)))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import CancelledError, FatalError, InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
@@ -24,7 +25,7 @@ _MOST_IDLE = 4
 
 
 class SpecRunner:
-    """A Runner whose `text` is a whole spec. `path` is where the spec's `inherits` starts from."""
+    """A Runner whose snapshot is a whole spec. `path` is where the spec's `inherits` starts from."""
 
     def __init__(
         self, path: Path, baseline_text: str, options: HarnessOptions, bounded: bool = False, tasks: Sequence[Task] = ()
@@ -43,11 +44,12 @@ class SpecRunner:
         spec = parse_spec(self._baseline_text, self._path)
         chained = spec.model_copy(update={"workflow": Workflow(mode="chain")})
         everyone = build_harness(chained, self._options, bounded=self._bounded)
-        return digest(spec.model_dump_json(), self.baseline.fingerprint, everyone.fingerprint)
+        return digest(
+            spec.model_dump_json(exclude={"optimization": {"edit"}}), self.baseline.fingerprint, everyone.fingerprint
+        )
 
-    @property
-    def readiness(self) -> Readiness:
-        return self.baseline.readiness
+    def readiness(self, snapshot: Snapshot) -> Readiness:
+        return self.baseline.readiness(Snapshot())
 
     def harness_for(self, text: str) -> Harness:
         return self._built(text)
@@ -61,18 +63,19 @@ class SpecRunner:
         with self._using(self._baseline_text):
             pass
 
-    def run(self, text: str, task: Task) -> Outcome:
+    def run(self, snapshot: Snapshot, task: Task) -> Outcome:
+        text = snapshot.text
         try:
             with self._using(text) as harness:
-                return harness.run("", task)
+                return harness.run(Snapshot(), task)
         except (InputError, FatalError) as error:
             # A model that only this candidate uses may lack its key or its server. That must not end the run.
             if not self.is_rerouted(text):
                 raise
             return Outcome(task.id, "error", 0.0, str(error))
 
-    def quote(self, text: str, task: Task) -> Quote | None:
-        return self.harness_for(text).quote("", task)
+    def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
+        return self.harness_for(snapshot.text).quote(Snapshot(), task)
 
     def close(self) -> None:
         with self._lock:

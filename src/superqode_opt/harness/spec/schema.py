@@ -154,6 +154,7 @@ class Checks(Section):
 class Optimization(Section):
     editable_surfaces: Annotated[tuple[Lowercase, ...], BeforeValidator(as_list)] = ()
     protected_surfaces: Annotated[tuple[Lowercase, ...], BeforeValidator(as_list)] = ()
+    edit: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     heldout_fraction: float = Field(default=0.3, ge=0, le=1)
     enabled: Unused = None
     require_human_apply: Unused = None

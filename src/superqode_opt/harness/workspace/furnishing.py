@@ -9,6 +9,7 @@ from pathlib import Path
 
 from superqode_opt.artifacts.document import read_frontmatter
 from superqode_opt.artifacts.skill import SKILL_FILE, Skill
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.names import safe_name
@@ -43,9 +44,10 @@ class Workspaces:
         """Raises InputError where a folder cannot be copied."""
         others = (*self.listed, *self.rivals)
         skills = (*others, *([self.under_test] if self.under_test else []))
-        folders = [self.working_dir, *map(_own_folder, skills)]
+        folders = [(each.folder, self._beside(each)) for each in skills]
+        folders.insert(0, (self.working_dir, self._exclusions()))
         try:
-            contents = [copying.fingerprint(folder, self._project_sieve()) if folder else "" for folder in folders]
+            contents = [copying.fingerprint(folder, left_out) if folder else "" for folder, left_out in folders]
         except OSError as error:
             raise InputError.at(error.filename, None, f"cannot be copied to a workspace ({error.strerror}).") from None
         except RolloutError as error:
@@ -53,11 +55,12 @@ class Workspaces:
         names = (skill.name for skill in skills)
         return digest(repr(self.policy), str(len(self.listed)), *names, *(skill.text for skill in others), *contents)
 
-    def skills(self, text: str, task: Task, workspace: Path = Path()) -> tuple[Installed, ...]:
+    def skills(self, version: Snapshot, task: Task, workspace: Path = Path()) -> tuple[Installed, ...]:
         """By name, so that the place of the one under test gives nothing away."""
         skills = [*self.listed, *(self.rivals if any(isinstance(check, SkillUsed) for check in task.checks) else ())]
-        if self.under_test and text:
-            skills.append(replace(self.under_test, text=text, description=read_frontmatter(text).description))
+        if self.under_test and version.text:
+            description = read_frontmatter(version.text).description
+            skills.append(replace(self.under_test, text=version.text, files=version.files, description=description))
         folder = workspace / self.skills_folder
         by_name = sorted(skills, key=lambda skill: skill.name.casefold())
         return tuple(Installed(skill, folder / safe_name(skill.name) / SKILL_FILE) for skill in by_name)
@@ -73,12 +76,12 @@ class Workspaces:
         )
 
     @contextmanager
-    def furnished(self, text: str, task: Task) -> Iterator[tuple[Shell, tuple[Installed, ...]]]:
+    def furnished(self, version: Snapshot, task: Task) -> Iterator[tuple[Shell, tuple[Installed, ...]]]:
         """An OSError, in here or in the caller's block, becomes a RolloutError."""
         try:
             with fresh_workspace(self.parent) as workspace:
                 self._copy_files(workspace, task)
-                skills = self.skills(text, task, workspace)
+                skills = self.skills(version, task, workspace)
                 for each in skills:
                     self._install(workspace, each, task)
                 private = (self.root, self.working_dir, task.withheld.task_file)
@@ -88,24 +91,38 @@ class Workspaces:
 
     def _copy_files(self, workspace: Path, task: Task) -> None:
         if self.working_dir:
-            copying.copy_into(workspace, ".", self.working_dir, self._project_sieve(task.withheld))
-        sieve = Exclusions(self.under_test, task.withheld.answers)
+            copying.copy_into(workspace, ".", self.working_dir, self._exclusions(task.withheld))
+        exclusions = Exclusions(self.under_test, task.withheld.answers)
         # A folder comes before what is put into it.
         for name, source in sorted(task.files.items(), key=lambda item: Path(item[0]).parts):
             if self.forbids(source, task):
                 raise RolloutError(f"{source} may not go into a workspace.")
-            copying.copy_into(workspace, name, source, sieve)
+            copying.copy_into(workspace, name, source, exclusions)
 
     def _install(self, workspace: Path, each: Installed, task: Task) -> None:
         file = each.file.relative_to(workspace)
-        if folder := _own_folder(each.skill):
-            copying.copy_into(workspace, str(file.parent), folder, self._project_sieve(task.withheld))
+        if folder := each.skill.folder:
+            copying.copy_into(workspace, str(file.parent), folder, self._beside(each.skill, task.withheld))
+        for path, other in each.skill.files.items():
+            target = copying.clear_way(workspace, str(file.parent / path))
+            target.write_bytes(other.data)
+            if other.executable:
+                target.chmod(0o755)
         copying.clear_way(workspace, str(file)).write_bytes(each.skill.text.encode(errors="replace"))
 
-    def _project_sieve(self, withheld: Withheld = _UNKNOWN_TASKS) -> Exclusions:
+    def _beside(self, skill: Skill, withheld: Withheld = _UNKNOWN_TASKS) -> copying.LeaveOut:
+        """Of a live folder, a workspace gets only what no snapshot stands in for, such as installed packages."""
+        excluded, folder = self._exclusions(withheld), skill.folder or Path()
+        files = {str(folder / path) for path in skill.on_disk}
+        folders = {str(folder / parent) for path in skill.on_disk for parent in Path(path).parents}
+
+        def left_out(entry: copying.Entry) -> bool:
+            if entry.path in folders:
+                with os.scandir(entry.path) as inner:
+                    return all(map(left_out, inner))
+            return entry.path in files or excluded(entry)
+
+        return left_out
+
+    def _exclusions(self, withheld: Withheld = _UNKNOWN_TASKS) -> Exclusions:
         return Exclusions(self.under_test, withheld.from_projects, project=True)
-
-
-def _own_folder(skill: Skill) -> Path | None:
-    """Where its scripts and references are. A skill that is a loose file has none."""
-    return skill.path.resolve().parent if skill.path and skill.path.name.lower() == SKILL_FILE.lower() else None

@@ -1,18 +1,21 @@
 """The client's side: each slot is a thread that hands a rollout to the cluster and waits for it."""
 
 import itertools
+import pickle
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from distributed import KilledWorker
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, RolloutError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import one_line
+from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.executor import Executor, LostError, ThreadExecutor
 from superqode_opt.harness.runner import Runner
 from superqode_opt.harness.spec.runner import SpecRunner
@@ -25,43 +28,44 @@ _LOOK_FOR_WORKERS_SECONDS = 5.0
 
 
 @contextmanager
-def dask_executor(runner: Runner, address: str | None, slots: int) -> Iterator[Executor]:
+def dask_executor(runners: Sequence[Runner], address: str | None, slots: int) -> Iterator[Executor]:
     """Raises, with nothing spent, where a worker cannot open the runner. The client itself never opens it."""
     with connected(address, slots) as client:
-        cluster = _Cluster(client, runner)
-        executor = ThreadExecutor(cluster, slots)
+        cluster = _Cluster(client)
+        executor = ThreadExecutor(slots, cluster.run)
         try:
-            cluster.open()
+            cluster.open(runners)
             yield executor
         finally:
             executor.close()
+            cluster.close()
 
 
 class _Cluster:
-    def __init__(self, client: Any, runner: Runner) -> None:
-        self._client, self._runner, self._address = client, runner, client.scheduler.address
+    def __init__(self, client: Any) -> None:
+        self._client, self._address = client, client.scheduler.address
         self._run = f"superqode-opt-{uuid.uuid4().hex}"
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         self._packer = Packer(self._send)
-        self._runners: dict[tuple[str, Withheld], str] = {}
-        self._texts: dict[str, str] = {}
+        self._runners: dict[tuple[Runner, str, Withheld], str] = {}
+        self._snapshots: dict[Snapshot, str] = {}
         self._closed = False
 
-    def open(self) -> None:
-        first = self._runner.baseline if isinstance(self._runner, SpecRunner) else self._runner
+    def open(self, runners: Sequence[Runner]) -> None:
         with self._failures():
             self._client.register_plugin(RunOnScheduler(self._run, self._client.id))
             self._client.register_plugin(RunOnWorker(self._run))
-            problems = self._client.run(try_runner, self._run, self._packer.pack(first, None), on_error="return")
-        for worker, problem in problems.items():
-            if problem and not isinstance(problem, OSError):  # That is a worker which has just left.
-                raise InputError(f"On the worker {worker}: {problem}")
+            for runner in runners:
+                packed = self._packer.pack(runner.baseline if isinstance(runner, SpecRunner) else runner, None)
+                for worker, problem in self._client.run(try_runner, self._run, packed, on_error="return").items():
+                    if problem and not isinstance(problem, OSError):  # That is a worker which has just left.
+                        raise InputError(f"On the worker {worker}: {problem}")
 
-    def run(self, text: str, task: Task) -> Outcome:
+    def run(self, arm: Arm, task: Task) -> Outcome:
         with self._failures():
             try:
-                order = self._order(text, task)
+                order = self._order(arm, task)
             except RolloutError as error:
                 return Outcome(task.id, "error", 0.0, str(error))
             result = self._wait(self._client.submit(roll_out, order, key=f"rollout-{uuid.uuid4().hex}", retries=0))
@@ -75,21 +79,23 @@ class _Cluster:
             with suppress(Exception):  # Whatever is left, the RunOnScheduler clears.
                 self._client.unregister_worker_plugin(self._run)
 
-    def _order(self, text: str, task: Task) -> Order:
+    def _order(self, arm: Arm, task: Task) -> Order:
         """A spec is made into a harness here, where its files and the client's choice of model are."""
-        specs = self._runner if isinstance(self._runner, SpecRunner) else None
-        spec_text, text = (text, "") if specs else ("", text)
+        specs = arm.runner if isinstance(arm.runner, SpecRunner) else None
+        spec_text, snapshot = (arm.snapshot.text, Snapshot()) if specs else ("", arm.snapshot)
         with self._lock:
             if self._closed:
                 raise CancelledError("The run was stopped.")
-            if (key := (spec_text, task.withheld)) not in self._runners:
-                runner = specs.harness_for(spec_text) if specs else self._runner
+            if (key := (arm.runner, spec_text, task.withheld)) not in self._runners:
+                runner = specs.harness_for(spec_text) if specs else arm.runner
                 self._runners[key] = self._send(self._packer.pack(runner, task.withheld))
-            if text not in self._texts:
-                self._texts[text] = self._send(text.encode(errors="surrogatepass"))
+            if snapshot not in self._snapshots:
+                self._snapshots[snapshot] = self._send(pickle.dumps(snapshot))
             packed = self._packer.pack(task, task.withheld)
         rerouted = specs is not None and specs.is_rerouted(spec_text)
-        return Order(self._run, str(next(self._numbers)), self._runners[key], self._texts[text], packed, rerouted)
+        return Order(
+            self._run, str(next(self._numbers)), self._runners[key], self._snapshots[snapshot], packed, rerouted
+        )
 
     def _send(self, data: bytes) -> str:
         name = str(next(self._numbers))

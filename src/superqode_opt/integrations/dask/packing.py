@@ -1,6 +1,6 @@
 """Runners and tasks as bytes, with the files that they name.
 
-Each folder is sieved here, as it is for a local workspace, so what is withheld never leaves the client with it.
+Each folder is filtered here, as it is for a local workspace, so what is withheld never leaves the client with it.
 """
 
 import io
@@ -83,18 +83,21 @@ class Packer:
         if workspaces not in self._workspaces:
             self._workspaces.append(workspaces)
         tested = workspaces.under_test
-        sieve, sieved_for = Exclusions(tested, self._withheld.from_projects, project=True), (tested, self._withheld)
+        exclusions, filtered_for = (
+            Exclusions(tested, self._withheld.from_projects, project=True),
+            (tested, self._withheld),
+        )
 
         def with_folder(skill: Skill) -> Skill:
             if not skill.path or skill.path.name.lower() != SKILL_FILE.lower():
                 return replace(skill, path=None)
-            folder = self._copy(skill.path.resolve().parent, sieved_for, sieve)
+            folder = self._copy(skill.path.resolve().parent, filtered_for, exclusions)
             return _changed(skill, path=Place(folder.parcel, f"{folder.inner}/{SKILL_FILE}"))
 
         return _changed(
             workspaces,
             parent=Place(),
-            working_dir=workspaces.working_dir and self._copy(workspaces.working_dir, sieved_for, sieve),
+            working_dir=workspaces.working_dir and self._copy(workspaces.working_dir, filtered_for, exclusions),
             under_test=tested and with_folder(tested),
             listed=tuple(map(with_folder, workspaces.listed)),
             rivals=tuple(map(with_folder, workspaces.rivals)),
@@ -111,9 +114,9 @@ class Packer:
         parcel = self._parcel(tuple(scripts), scripts, _nothing)
         return _changed(runtime, command=tuple(words), root=Place(parcel, f".{root}"))
 
-    def _copy(self, source: Path, sieved_for: Hashable = None, leave_out: LeaveOut | None = None) -> Place:
+    def _copy(self, source: Path, filtered_for: Hashable = None, leave_out: LeaveOut | None = None) -> Place:
         name = source.resolve().name or "root"
-        return Place(self._parcel((source.resolve(), sieved_for), {name: source}, leave_out or _nothing), name)
+        return Place(self._parcel((source.resolve(), filtered_for), {name: source}, leave_out or _nothing), name)
 
     def _parcel(self, key: Hashable, sources: Mapping[str, Path], leave_out: LeaveOut) -> str:
         if key not in self._parcels:

@@ -1,6 +1,7 @@
 """What a run keeps on each worker and on the scheduler, until its client leaves."""
 
 import asyncio
+import pickle
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,7 @@ from typing import Any
 
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.executor import LostError
@@ -24,12 +26,12 @@ _MOST_IDLE_RUNNERS = 4
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """One attempt at a rollout. `runner` and `text` name what the scheduler holds for the run."""
+    """One attempt at a rollout. `runner` and `snapshot` name what the scheduler holds for the run."""
 
     run: str
     attempt: str
     runner: str
-    text: str
+    snapshot: str
     task: bytes
     may_be_unusable: bool = False
     """The runner is a candidate's own, whose missing key or server must not end the run."""
@@ -40,9 +42,9 @@ async def try_runner(run: str, runner: bytes, dask_worker: Any) -> str | None:
     return await asyncio.to_thread(_why_not, dask_worker.plugins[run], runner)
 
 
-def _why_not(station: "RunOnWorker", runner: bytes) -> str | None:
+def _why_not(plugin: "RunOnWorker", runner: bytes) -> str | None:
     try:
-        opened = station.unpacked(runner)
+        opened = plugin.unpacked(runner)
         opened.open()
         opened.close()
     except SuperqodeOptError as error:
@@ -77,7 +79,7 @@ def _ask(worker: Any, operation: str, **arguments: object) -> Any:
 
 
 class RunOnWorker(WorkerPlugin):
-    """Fetches each runner, text and parcel of files once, when a rollout first needs it."""
+    """Fetches each runner, snapshot and parcel of files once, when a rollout first needs it."""
 
     def __init__(self, run: str) -> None:
         self.name = run
@@ -90,7 +92,7 @@ class RunOnWorker(WorkerPlugin):
         self._folder = self._stack.enter_context(fresh_workspace(self._parent))
         self._runners: dict[str, Runner] = {}
         self._busy: list[str] = []
-        self._texts: dict[str, str] = {}
+        self._snapshots: dict[str, Snapshot] = {}
         self._parcels: set[str] = set()
         self._closed = False
 
@@ -110,7 +112,7 @@ class RunOnWorker(WorkerPlugin):
         task = self.unpacked(order.task)
         try:
             with self._using(order) as runner:
-                return runner.run(self._texts[order.text], task)
+                return runner.run(self._snapshots[order.snapshot], task)
         except (InputError, FatalError) as error:
             if not order.may_be_unusable:
                 raise
@@ -119,8 +121,8 @@ class RunOnWorker(WorkerPlugin):
     @contextmanager
     def _using(self, order: Order) -> Iterator[Runner]:
         with self._lock:
-            if order.text not in self._texts:
-                self._texts[order.text] = self._fetch(order.text).decode(errors="surrogatepass")
+            if order.snapshot not in self._snapshots:
+                self._snapshots[order.snapshot] = pickle.loads(self._fetch(order.snapshot))
             if (runner := self._runners.pop(order.runner, None)) is None:
                 runner = self.unpacked(self._fetch(order.runner))
                 runner.open()

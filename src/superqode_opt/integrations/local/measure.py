@@ -7,15 +7,18 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.backends.catalog import PROVIDER, list_models, named_url, shown_url, using_key, usual_urls
 from superqode_opt.core.errors import FatalError, InputError, UnavailableError
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.experiment.experiment import Experiment, Rollout
-from superqode_opt.experiment.opening import evaluating
+from superqode_opt.experiment.arm import Arm, Rollout
+from superqode_opt.experiment.budget import Budget
+from superqode_opt.experiment.executor import on_threads
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.spec.loading import Spec
-from superqode_opt.harness.variants import Variant, Variants
 from superqode_opt.integrations.local.options import LocalOptions
 from superqode_opt.integrations.local.ranking import LocalReport, Timed, rank
 from superqode_opt.integrations.local.roles import RoleTasks, model_policy, read_role_tasks, routing_harness
@@ -63,22 +66,22 @@ def _measure(
 ) -> LocalReport:
     started, tasks = time.monotonic(), chosen.tasks
     running = RunOptions(max_workers=1, timeout=options.timeout)  # One request at a time keeps the speeds fair.
-    runner = Variants({model: _variant(model, url, options.max_tokens, running) for model in models})
+    arms = {model: _arm(model, url, options.max_tokens, running) for model in models}
     rollouts = len(models) * (len(tasks) + 1)
     subject = f"{', '.join(chosen.by_role)} at {shown_url(url)}"
     plan = Plan(subject, ", ".join(models), len(tasks), 0, rollouts, rollouts, warnings=chosen.warnings)
     monitor.planned(plan)
 
     measured, skipped = {}, {}
-    runner.open()
-    with evaluating(runner, {"baseline": rollouts}, running, monitor) as evaluator:
+    with on_threads([arm.runner for arm in arms.values()], 1) as executor:
+        experiment = Experiment(executor, Budget({"baseline": rollouts}), Journal(), monitor, tolerated_outages=3)
         for model in models:
-            evaluator.announce(f"measure {model}")
+            experiment.announce(f"measure {model}")
             try:
-                measured[model] = _run_model(evaluator, model, tasks)
+                measured[model] = _run_model(experiment, arms[model], tasks)
             except (FatalError, UnavailableError) as error:
                 skipped[model] = str(error)
-        spent = evaluator.journal.paid.total()
+        spent = experiment.journal.paid.total()
     roles = {role: rank(measured, own) for role, own in chosen.by_role.items()}
     return LocalReport(
         endpoint=shown_url(url),
@@ -91,25 +94,27 @@ def _measure(
     )
 
 
-def _variant(model: str, url: str, max_tokens: int, running: RunOptions) -> Variant:
+def _arm(model: str, url: str, max_tokens: int, running: RunOptions) -> Arm:
     spec = Spec.model_validate({"name": model, "model_policy": model_policy(model, url, max_tokens)})
     # Given as flags too, which outrank SUPERQODE_MODEL.
-    return Variant(build_harness(spec, replace(running, provider=PROVIDER, model=spec.model_policy.primary)))
+    return Arm(
+        build_harness(spec, replace(running, provider=PROVIDER, model=spec.model_policy.primary)), Snapshot(), model
+    )
 
 
-def _run_model(evaluator: Experiment, model: str, tasks: Sequence[Task]) -> dict[str, Timed]:
-    warm_up = _run_task(evaluator, model, _WARM_UP).outcome
+def _run_model(experiment: Experiment, arm: Arm, tasks: Sequence[Task]) -> dict[str, Timed]:
+    warm_up = _run_task(experiment, arm, _WARM_UP).outcome
     if warm_up.status == "error" and not warm_up.usage.calls:
         raise FatalError(warm_up.reason)
-    runs = {task.id: _run_task(evaluator, model, task) for task in tasks}
+    runs = {task.id: _run_task(experiment, arm, task) for task in tasks}
     if all(run.outcome.status == "error" for run in runs.values()):
         raise FatalError(runs[tasks[0].id].outcome.reason)
     return runs
 
 
-def _run_task(evaluator: Experiment, model: str, task: Task) -> Timed:
+def _run_task(experiment: Experiment, arm: Arm, task: Task) -> Timed:
     started = time.perf_counter()
-    (outcome,) = evaluator.run([Rollout(model, task)], "baseline")
+    (outcome,) = experiment.run([Rollout(arm, task)], "baseline")
     return Timed(outcome, time.perf_counter() - started)
 
 

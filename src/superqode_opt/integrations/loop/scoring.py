@@ -4,13 +4,16 @@ import logging
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import plural
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.budget import Budget
+from superqode_opt.experiment.executor import on_threads
+from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal, read_header
-from superqode_opt.experiment.opening import evaluating
-from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.evaluator.command import path_warnings, script_versions
 from superqode_opt.harness.evaluator.script import EvaluatorScript
 from superqode_opt.integrations.loop.options import LoopEvalOptions
@@ -68,19 +71,19 @@ def _run(
         _log.warning(warning)
     tasks = [Task(name, example) for name, example in state.tasks.items()]
     setting = digest(state.loop_id, runner.fingerprint, *script_versions(options.evaluator))
-    running = RunOptions(max_workers=options.max_workers)
     with (
         closing(_open_journal(journal_path, setting, afresh=options.candidate_id is not None)) as journal,
-        evaluating(runner, {"baseline": len(tasks)}, running, monitor, journal=journal) as evaluator,
+        on_threads([runner], options.max_workers) as executor,
     ):
+        experiment = Experiment(executor, Budget({"baseline": len(tasks)}), journal, monitor)
         if journal.outcomes:
             _log.warning(
                 "An interrupted evaluation had scored %s, which will not run again. To start over: --candidate-id %d.",
                 plural(len(journal.outcomes), "example"),
                 candidate.id,
             )
-        evaluator.announce(f"candidate {candidate.id}")
-        outcomes = evaluator.run(evaluator.first_pass(candidate.text, tasks), "baseline")
+        experiment.announce(f"candidate {candidate.id}")
+        outcomes = experiment.run(experiment.first_pass(Arm(runner, Snapshot(candidate.text)), tasks), "baseline")
     return tuple(Trace(task=o.task_id, status=o.status, score=o.score, diagnostics=o.reason) for o in outcomes)
 
 

@@ -84,7 +84,7 @@ class MetaharnessEngine:
                 if run.exists():
                     shutil.rmtree(config.runs_dir / name, ignore_errors=True)
                     shutil.copytree(run, config.runs_dir / name, symlinks=True)
-        texts = problem.scorer.best_texts()
+        texts = [version.text for version in problem.scorer.best_versions()]
         return SearchResult([Finalist(problem.candidate(text, bridge.reasons[text])) for text in texts], stop_reason)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.artifacts.options import Bounds
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
 from superqode_opt.core.names import safe_name
@@ -144,4 +145,4 @@ def score_exported(folder: Path, number: int, candidate: Path) -> Outcome:
         raise InputError.at(folder, None, f"has no task {number}.")
     with closing(SpecRunner(artifact.path, artifact.text, scoring.options, tasks=tasks)) as runner:
         runner.open()
-        return runner.run(text, tasks[number - 1])
+        return runner.run(Snapshot(text), tasks[number - 1])

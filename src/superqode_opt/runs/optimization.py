@@ -1,17 +1,20 @@
 """What a command hands to the pipeline."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.backends.base import Model
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.plan import Design
+from superqode_opt.gate.objective import Objective
 from superqode_opt.harness.runner import Runner
 from superqode_opt.search.engine import Engine
-from superqode_opt.tasks.task import TaskFile
+from superqode_opt.tasks.task import Task, TaskFile
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class Optimization:
     command: tuple[str, ...]
     """The words that start or resume it, such as `skills optimize`."""
     artifact: Artifact
@@ -23,9 +26,18 @@ class Job:
     proposer: Model | None
     inputs: Mapping[str, str]
     """A fingerprint of each input, by the name that the user knows it by. A resume needs them unchanged."""
+    objective: Objective = field(default_factory=Objective)
+    valset: tuple[Task, ...] = ()
+    """Chooses the winner in the place of the held-in tasks. It is apart from them, so that no engine is handed it."""
+    design: Design | None = None
+    """Where the command shares out the rollouts by itself."""
     found_files: tuple[str, ...] = ()
     """The inputs that the user did not name."""
     warnings: tuple[str, ...] = ()
     """Besides those of the tasks and of the harness, which the plan gathers."""
     other_proposer: str | None = None
     """What proposes where that is not a model of ours, for the plan."""
+
+    @property
+    def baseline(self) -> Arm:
+        return Arm(self.runner, self.artifact.snapshot)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.skill import parse_skill
-from superqode_opt.commands.check_gate import PlannedGate, plan_gate, unmeasured
+from superqode_opt.artifacts.skill import parse_skill, with_folder
+from superqode_opt.commands.comparing import PlannedComparison, plan_comparison, unmeasured
 from superqode_opt.commands.inputs import choose_files
 from superqode_opt.commands.optimize_skill import COMMAND
 from superqode_opt.commands.options import OptimizeSkillOptions
@@ -22,32 +22,39 @@ from superqode_opt.runs.run_folder import RunFolder
 _UNTESTED = "Use --force without --live to adopt it untested."
 
 
-def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, project: Path) -> PlannedGate:
+def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, project: Path) -> PlannedComparison:
     options = _options_of(folder, record, project)
-    baseline = parse_skill(record.baseline_text, project / (record.live_path or ""), options.bounds)
-    if violations := baseline.violations(subset.text):
+    live = with_folder(parse_skill(record.baseline_text, project / (record.live_path or ""), options.bounds), project)
+    changed = {edit.file for edit in record.edits}
+    untouched = {path: file for path, file in live.files.items() if path not in changed}
+    baseline = replace(live, files=dict(sorted((untouched | record.baseline_files).items())))
+    version = replace(subset, baseline=baseline.snapshot).snapshot
+    if violations := baseline.violations(version):
         raise InputError(f"These edits are out of bounds without the others. {violations[0]} {_UNTESTED}")
     files = choose_files(options.harness, options)
-    gate = plan_gate(baseline, subset.text, files, "held-in", options)
-    warnings = list(gate.plan.warnings)
-    if gate.plan.model != record.metadata.model:
-        warnings.append(f"The run used {record.metadata.model}, and this gate uses {gate.plan.model}.")
+    gate = plan_comparison(
+        baseline, replace(baseline, text=version.text, files=version.files), files, "held-in", options
+    )
+    plan = gate.design.plan
+    warnings = list(plan.warnings)
+    if plan.model != record.metadata.model:
+        warnings.append(f"The run used {record.metadata.model}, and this gate uses {plan.model}.")
     if {task.id for task in gate.tasks} != {row.id for row in record.tasks if row.split == "held-in"}:
         warnings.append("The held-in tasks have changed since the run. The gate uses them as they are now.")
     elif files.read_tasks().fingerprint != header_of(folder).inputs.get("tasks"):
         warnings.append("The task file has changed since the run. The gate uses it as it is now.")
-    subject = f"{len(subset.edits)} of {plural(len(record.edits), 'edit')} to {gate.plan.subject}"
-    return replace(gate, plan=replace(gate.plan, subject=subject, warnings=tuple(warnings)))
+    subject = f"{len(subset.edits)} of {plural(len(record.edits), 'edit')} to {plan.subject}"
+    return replace(gate, design=replace(gate.design, plan=replace(plan, subject=subject, warnings=tuple(warnings))))
 
 
-def gate_subset(gate: PlannedGate, subset: Candidate, monitor: Monitor) -> str:
+def gate_subset(gate: PlannedComparison, subset: Candidate, monitor: Monitor) -> str:
     """What the gate found, in a sentence. Raises unless the subset passes."""
-    comparison, spent = gate.run(monitor, subset.examples)
-    totals = Totals.of(comparison)
-    if comparison.regressed and not (gate.options.allow_regressions and comparison.net_gain):
+    decision, spent = gate.run(monitor, subset.examples)
+    totals = Totals.of(decision.comparison)
+    if decision.verdict == "regressed":
         raise RefusedError(f"The gate refused this subset: it {wording.objection([totals])}. Nothing changed.")
-    if comparison.errors:
-        raise RolloutError(f"{unmeasured(comparison)}\nNothing changed.")
+    if decision.verdict is None:
+        raise RolloutError(f"{unmeasured(decision.comparison)}\nNothing changed.")
     return (
         f"The gate passed the subset in {plural(spent, 'rollout')}: held-in tasks went from "
         f"{wording.percent(totals.baseline_score)} to {wording.percent(totals.best_score)}, and it broke "

@@ -24,7 +24,7 @@ def passing():
 def path(tmp_path):
     """A journal of five rollouts."""
     with closing(Journal.create(tmp_path / "journal", {})) as journal:
-        passing().evaluator({"search": 5}, journal=journal).scorecards(["a"], tasks(5), "search")
+        passing().experiment({"search": 5}, journal=journal).scorecards(["a"], tasks(5), "search")
     return tmp_path / "journal"
 
 
@@ -38,28 +38,30 @@ def test_a_cost_cap_holds_under_concurrency_and_is_used_up(seed):
         time.sleep(costs[task] / 1000)
         return Outcome(f"t{task}", "passed", 1.0, usage=Usage(1, cost=costs[task]))
 
-    evaluator = Script(answer, ceiling=1.0).evaluator({"search": 100}, workers=rng.randint(2, 32), caps=Caps(cost=cap))
+    experiment = Script(answer, ceiling=1.0).experiment(
+        {"search": 100}, workers=rng.randint(2, 32), caps=Caps(cost=cap)
+    )
     with pytest.raises(CapError, match="--max-cost"):
-        evaluator.scorecards(["a"], tasks(100), "search")
+        experiment.scorecards(["a"], tasks(100), "search")
     assert cap - 1.0 < sum(billed) <= cap
-    assert (evaluator.journal.cost or 0) == pytest.approx(sum(billed))
+    assert (experiment.journal.cost or 0) == pytest.approx(sum(billed))
 
 
 def test_a_batch_that_does_not_fit_runs_nothing_and_a_repeat_is_free():
     script = passing()
-    evaluator = script.evaluator({"search": 5})
+    experiment = script.experiment({"search": 5})
     with pytest.raises(BudgetError):
-        evaluator.scorecards(["a"], tasks(6), "search")
+        experiment.scorecards(["a"], tasks(6), "search")
     assert not script.asked
-    evaluator.scorecards(["a", "a"], tasks(5), "search")
-    evaluator.scorecards(["a"], tasks(5), "search")
+    experiment.scorecards(["a", "a"], tasks(5), "search")
+    experiment.scorecards(["a"], tasks(5), "search")
     assert script.asked.total() == 5
 
 
 def test_a_resumed_search_that_takes_another_path_still_keeps_its_cap(path):
     script = passing()
     with closing(Journal.reopen(path)) as journal, pytest.raises(BudgetError, match="--max-metric-calls"):
-        script.evaluator({"search": 7}, journal=journal).scorecards(["b"], tasks(5), "search")
+        script.experiment({"search": 7}, journal=journal).scorecards(["b"], tasks(5), "search")
     assert not script.asked
 
 
@@ -73,10 +75,10 @@ def test_rollouts_in_flight_are_kept_when_another_stops_the_run():
         time.sleep(0.05)
         return True
 
-    evaluator = Script(answer).evaluator({"search": 4})
+    experiment = Script(answer).experiment({"search": 4})
     with pytest.raises(FatalError):
-        evaluator.scorecards(["a"], tasks(4), "search")
-    assert evaluator.journal.paid.total() == 3
+        experiment.scorecards(["a"], tasks(4), "search")
+    assert experiment.journal.paid.total() == 3
 
 
 def test_a_monitor_that_cancels_does_not_wait_for_stuck_rollouts():
@@ -86,13 +88,13 @@ def test_a_monitor_that_cancels_does_not_wait_for_stuck_rollouts():
         def progressed(self, progress):
             raise CancelledError
 
-    evaluator = Script(lambda text, task, before: not task or release.wait(3)).evaluator(
+    experiment = Script(lambda text, task, before: not task or release.wait(3)).experiment(
         {"search": 4}, monitor=Cancelling()
     )
     with pytest.raises(CancelledError):
-        evaluator.scorecards(["a"], tasks(4), "search")
+        experiment.scorecards(["a"], tasks(4), "search")
     release.set()
-    assert evaluator.journal.paid.total() == 1
+    assert experiment.journal.paid.total() == 1
 
 
 def test_a_journal_cut_at_any_byte_keeps_its_whole_lines(path):
@@ -101,7 +103,7 @@ def test_a_journal_cut_at_any_byte_keeps_its_whole_lines(path):
         path.write_bytes(data[:size])
         script = passing()
         with closing(Journal.reopen(path)) as journal:
-            script.evaluator({"search": 5}, journal=journal).scorecards(["a"], tasks(5), "search")
+            script.experiment({"search": 5}, journal=journal).scorecards(["a"], tasks(5), "search")
         assert script.asked.total() == 6 - data[:size].count(b"\n")
         with closing(Journal.reopen(path)) as journal:
             assert journal.paid.total() == 5
@@ -122,8 +124,8 @@ def test_half_a_surrogate_pair_and_controls_are_stored(tmp_path):
     odd = "a\ud83d\x00\x1b[2J\u2028\r\n"
     script = Script(lambda *_: Outcome("t0", "failed", 0.0, odd, odd, (CheckResult("regex", False, odd),), odd))
     with closing(Journal.create(tmp_path / "journal", {})) as journal:
-        evaluator = script.evaluator({"search": 1}, journal=journal, cache=OutcomeCache(tmp_path, ""))
-        (card,) = evaluator.scorecards(["a"], tasks(1), "search")
+        experiment = script.experiment({"search": 1}, journal=journal, cache=OutcomeCache(tmp_path))
+        (card,) = experiment.scorecards(["a"], tasks(1), "search")
         journal.add(ProposalEntry("key", Transcript(odd)))
     assert card.typical("t0").output == odd.replace("\ud83d", "?")
     with closing(Journal.reopen(tmp_path / "journal")) as again:
@@ -133,6 +135,6 @@ def test_half_a_surrogate_pair_and_controls_are_stored(tmp_path):
 def test_a_damaged_cache_file_is_a_miss(tmp_path):
     for _ in range(2):
         script = passing()
-        script.evaluator({"search": 1}, cache=OutcomeCache(tmp_path, "")).scorecards(["a"], tasks(1), "search")
+        script.experiment({"search": 1}, cache=OutcomeCache(tmp_path)).scorecards(["a"], tasks(1), "search")
         assert script.asked.total() == 1
         next(tmp_path.rglob("*.json")).write_text("{")

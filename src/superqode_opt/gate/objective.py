@@ -1,0 +1,44 @@
+"""What counts as better."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.scale import Scale
+from superqode_opt.gate.comparison import Comparison
+
+
+@dataclass(frozen=True)
+class Objective:
+    """More tasks and checks pass, and none breaks."""
+
+    scale: ClassVar[Scale] = "share"
+    gated: ClassVar[bool] = True
+    """Tasks pass or fail, so one can break, and an error is no result."""
+
+    def score(self, card: Scorecard) -> float | None:
+        return card.score
+
+    def gains(self, comparison: Comparison) -> bool:
+        return comparison.net_gain
+
+    def rank(self, comparison: Comparison) -> tuple[float, ...]:
+        """Orders candidates that were compared on the same tasks."""
+        return (comparison.candidate_score,)
+
+
+@dataclass(frozen=True)
+class OpenScore(Objective):
+    """A higher mean, on whatever scale a script prints."""
+
+    scale: ClassVar[Scale] = "open"
+    gated: ClassVar[bool] = False
+
+    def score(self, card: Scorecard) -> float | None:
+        return card.merit.clean_score
+
+    def gains(self, comparison: Comparison) -> bool:
+        return comparison.candidate.merit > comparison.baseline.merit
+
+    def rank(self, comparison: Comparison) -> tuple[float, ...]:
+        return comparison.candidate.merit
