@@ -63,7 +63,7 @@ def test_a_repeated_model_is_the_last_and_warns(cli, project):
     ("words", "message"),
     [
         ("harness eval --max-cost 0", "'--max-cost': 0.0 is not in the range x>0."),
-        ("harness eval --tasks .", "'--tasks': File '.' is a directory."),
+        ("harness eval --spec .", "'--spec': File '.' is a directory."),
         ("harness eval --root tasks.yaml", "'--root': Directory 'tasks.yaml' is a file."),
         ("skills adopt latest --edits 1,x", '"1,x" is not a list of edit numbers, such as 1,3.'),
         ("loop status", "Missing option '--state'."),

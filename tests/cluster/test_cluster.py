@@ -131,10 +131,12 @@ def test_an_optimization_gives_the_same_result_within_max_workers(cli, referee, 
 
 
 def test_each_version_of_a_spec_takes_its_files_along(tmp_path, api, cluster):
-    from superqode_opt.experiment.opening import evaluating
-
+    from superqode_opt.artifacts.snapshot import Snapshot
+    from superqode_opt.commands.running import open_experiment
     from superqode_opt.core.progress import Monitor
+    from superqode_opt.experiment.arm import Arm
     from superqode_opt.experiment.options import RunOptions
+    from superqode_opt.experiment.plan import design_comparison
     from superqode_opt.harness.spec.runner import SpecRunner
     from superqode_opt.tasks.task import Task
 
@@ -143,8 +145,10 @@ def test_each_version_of_a_spec_takes_its_files_along(tmp_path, api, cluster):
     plain = "model_policy: {primary: openai/m}\n"
     texts = [plain, plain + "context: {instruction_files: [RULES.md]}", plain.replace("openai", "openai-compatible")]
     options = RunOptions(root=tmp_path, executor="dask", scheduler=cluster.scheduler_address)
-    with evaluating(SpecRunner(tmp_path / "h.yaml", plain, options), {"search": 3}, options, Monitor()) as evaluator:
-        outcomes = [card.typical("t") for card in evaluator.scorecards(texts, [Task("t", "hi")], "search")]
+    runner, tasks = SpecRunner(tmp_path / "h.yaml", plain, options), [Task("t", "hi")]
+    arms = [Arm(runner, Snapshot(text)) for text in texts]
+    with open_experiment(design_comparison("", "", arms, tasks, options, ()), options, Monitor()) as experiment:
+        outcomes = [card.typical("t") for card in experiment.measure(arms, tasks)]
     assert [outcome.output for outcome in outcomes] == ["nothing", "Obey.", ""]
     assert outcomes[2].status == "error" and "has no server" in outcomes[2].reason
 

@@ -97,7 +97,7 @@ def test_closing_ends_its_own_rollouts_and_an_idle_harness_ends_none(coding):
     task = coding.task()
 
     def started(pool):
-        running = pool.submit(busy.run, "", task)
+        running = pool.submit(busy.run, Snapshot(), task)
         while not (mark.exists() or running.done()):
             time.sleep(0.01)
         return running

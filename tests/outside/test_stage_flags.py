@@ -42,7 +42,7 @@ def test_held_in_skips_the_proof_and_held_out_is_refused(world, stage):
 def test_a_baseline_from_git_is_gated_and_resumed(world, run, stage):
     for words in ("init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm first"):
         subprocess.run(["git", *words.split()], cwd=world.root, check=True)
-    assert "has no baseline" in stage(RULE, "--baseline", "git:HEAD").stderr
+    assert stage(RULE, "--baseline", "git:HEAD").code == 0  # An untracked copy is compared with its namesake.
     world.skill.write_text(f"{SKILL}{RULE}\n")
     report = stage(RULE, "--baseline", "git:HEAD", "--candidate", "desk", "--live", "--json").json
     assert (report["verdict"], report["baseline_text"], report["adopt_command"]) == ("improved", SKILL, None)

@@ -188,7 +188,8 @@ os.fsync = lambda _: next(writes, None) is None and os._exit(9)
 if adoption := last_adoption(root, "review"):
     roll_back(root, adoption)
 else:
-    adopt_snapshot(root, live, Snapshot("new"), expected=Snapshot(live.read_bytes().decode()), name="review", run="killed")
+    old = Snapshot(live.read_bytes().decode())
+    adopt_snapshot(root, live, Snapshot("new"), expected=old, name="review", run="killed")
 """
 
 

@@ -27,11 +27,13 @@ def skill_at(ref: str, live: Skill, root: Path) -> Skill | None:
         raise InputError.at(file, None, f"has no history to compare with ({_complaint(found)}). Give a baseline file.")
     top = Path(os.fsdecode(found.stdout.rstrip(b"\r\n"))).resolve()
     commit, current = _commit(top, ref), file.relative_to(top).as_posix()
-    name = commit and (_name_at(top, commit, current) or _namesake(top, commit, live))
-    if not commit or not name:
+    name = commit and _name_at(top, commit, current)
+    if not name:
         # Or it would be new, and pass, every time.
         if _listed(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", current):
             raise InputError.at(file, None, "has no history, since git ignores it. Commit it, or give a baseline file.")
+        name = commit and _namesake(top, commit, live)
+    if not commit or not name:
         return None
     main, place = _file_at(top, commit, name), f"{PREFIX}{ref}:{name}"
     if main.size > MAX_SKILL_BYTES:

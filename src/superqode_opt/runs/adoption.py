@@ -82,7 +82,7 @@ def adopt_snapshot(
     force: bool = False,
     edits: tuple[int, ...] = (),
 ) -> Adoption:
-    """Write the files in which `new` differs from `expected`, the baseline. Unless forced, they must still hold that."""
+    """Write the files in which `new` differs from the baseline. Unless forced, they must still be as `expected`."""
     with locked(root):
         history = read_history(root)
         current, path = check_adoptable(root, live, new, expected=expected, force=force), live.resolve()

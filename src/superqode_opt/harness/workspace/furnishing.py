@@ -44,7 +44,7 @@ class Workspaces:
         """Raises InputError where a folder cannot be copied."""
         others = (*self.listed, *self.rivals)
         skills = (*others, *([self.under_test] if self.under_test else []))
-        folders = [(each.folder, self._beside(each)) for each in skills]
+        folders = [(each.folder, self.beside(each)) for each in skills]
         folders.insert(0, (self.working_dir, self._exclusions()))
         try:
             contents = [copying.fingerprint(folder, left_out) if folder else "" for folder, left_out in folders]
@@ -102,7 +102,7 @@ class Workspaces:
     def _install(self, workspace: Path, each: Installed, task: Task) -> None:
         file = each.file.relative_to(workspace)
         if folder := each.skill.folder:
-            copying.copy_into(workspace, str(file.parent), folder, self._beside(each.skill, task.withheld))
+            copying.copy_into(workspace, str(file.parent), folder, self.beside(each.skill, task.withheld))
         for path, other in each.skill.files.items():
             target = copying.clear_way(workspace, str(file.parent / path))
             target.write_bytes(other.data)
@@ -110,7 +110,7 @@ class Workspaces:
                 target.chmod(0o755)
         copying.clear_way(workspace, str(file)).write_bytes(each.skill.text.encode(errors="replace"))
 
-    def _beside(self, skill: Skill, withheld: Withheld = _UNKNOWN_TASKS) -> copying.LeaveOut:
+    def beside(self, skill: Skill, withheld: Withheld = _UNKNOWN_TASKS) -> copying.LeaveOut:
         """Of a live folder, a workspace gets only what no snapshot stands in for, such as installed packages."""
         excluded, folder = self._exclusions(withheld), skill.folder or Path()
         files = {str(folder / path) for path in skill.on_disk}

@@ -82,17 +82,18 @@ class Packer:
             return _changed(workspaces, parent=Place())
         if workspaces not in self._workspaces:
             self._workspaces.append(workspaces)
-        tested = workspaces.under_test
+        tested, withheld = workspaces.under_test, self._withheld
         exclusions, filtered_for = (
             Exclusions(tested, self._withheld.from_projects, project=True),
             (tested, self._withheld),
         )
 
         def with_folder(skill: Skill) -> Skill:
-            if not skill.path or skill.path.name.lower() != SKILL_FILE.lower():
-                return replace(skill, path=None)
-            folder = self._copy(skill.path.resolve().parent, filtered_for, exclusions)
-            return _changed(skill, path=Place(folder.parcel, f"{folder.inner}/{SKILL_FILE}"))
+            """The files of the skill under test travel in its snapshots."""
+            if skill.folder is None:
+                return replace(skill, path=None, files={})
+            folder = self._copy(skill.folder, filtered_for, workspaces.beside(skill, withheld))
+            return _changed(skill, files={}, path=Place(folder.parcel, f"{folder.inner}/{SKILL_FILE}"))
 
         return _changed(
             workspaces,
