@@ -21,6 +21,7 @@ class _Running(TypedDict, total=False):
     runtime: str | None
     sandbox: str | None
     judge_lm: str | None
+    user_lm: str | None
     working_dir: StrPath | None
     timeout: float | None
     max_workers: int | None

@@ -24,6 +24,7 @@ class Use:
     tool: str
     arguments: dict | str
     """Text is for a free-form tool of the Responses API, such as `apply_patch`."""
+    namespace: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def _responses(reply, model, call_id):
     else:
         arguments = json.dumps(reply.arguments)
         item = {"type": "function_call", "call_id": call_id, "name": reply.tool, "arguments": arguments}
+        item |= {"namespace": reply.namespace} if reply.namespace else {}
     response = {"id": f"resp_{call_id}", "model": model}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS}
     return [

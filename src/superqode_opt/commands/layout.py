@@ -23,7 +23,7 @@ def tasks_path(skill: Skill, root: Path, *, triggers: bool = False) -> Path:
 
 def harness_flags(spec_path: Path | None, options: HarnessOptions) -> dict[str, object]:
     """What the next command needs to run on the same harness."""
-    names = ("model", "provider", "runtime", "judge_lm", "working_dir", "sandbox", "root")
+    names = ("model", "provider", "runtime", "judge_lm", "user_lm", "working_dir", "sandbox", "root")
     return {"harness": spec_path} | {name: getattr(options, name) for name in names}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from superqode_opt.core.transcript import Utterance
+from superqode_opt.core.transcript import Utterance, labelled
 from superqode_opt.core.usage import Usage
 
 Status = Literal["passed", "failed", "error"]
@@ -49,6 +49,15 @@ class Outcome:
     @property
     def passed(self) -> bool:
         return self.status == "passed"
+
+    @property
+    def shown(self) -> str:
+        """What a report shows of the work: the reply, or the whole conversation where there is one."""
+        lines = []
+        for speaker, said in labelled(self.conversation):
+            lines += [f"[{call.name} {call.arguments} -> {call.result}]" for call in said.tool_calls]
+            lines.append(f"{speaker}: {said.content}")
+        return "\n\n".join(lines) or self.output
 
     @property
     def cost(self) -> float:
@@ -112,6 +121,10 @@ class Scorecard:
     @property
     def merit(self) -> Merit:
         return merit(map(self.typical, self.samples))
+
+    @property
+    def skill_never_loaded(self) -> bool:
+        return {outcome.skill_loaded for outcomes in self.samples.values() for outcome in outcomes} - {None} == {False}
 
     @property
     def flaky(self) -> tuple[str, ...]:

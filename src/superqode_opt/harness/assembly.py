@@ -9,16 +9,21 @@ from superqode_opt.artifacts.skill import Skill
 from superqode_opt.backends.agents.registry import AGENTS
 from superqode_opt.backends.base import Model, Request
 from superqode_opt.backends.providers import require_provider
+from superqode_opt.core.attachments import Medium
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.policy import Policy, tool_kind
+from superqode_opt.core.text import listing
+from superqode_opt.harness.attaching import media_taken
 from superqode_opt.harness.connection import Connection
+from superqode_opt.harness.obstacles import Abilities
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.prompts import Briefing, read_briefing
 from superqode_opt.harness.routing import choose_agent_model, choose_model
 from superqode_opt.harness.runtimes.base import Runtime
 from superqode_opt.harness.runtimes.builtin import BuiltInAgent
 from superqode_opt.harness.runtimes.chat import Chat
+from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.harness.runtimes.model_loop import DEFAULT_ITERATIONS
 from superqode_opt.harness.runtimes.programs import AgentCliRuntime, CommandRuntime
 from superqode_opt.harness.runtimes.tools import PERMISSIONS, granted_tools
@@ -38,7 +43,14 @@ class Assembly:
         self.kind = (options.runtime or spec.runtime.backend).strip().lower()
         if options.provider and self.kind in ("builtin", "command"):  # An agent CLI has providers of its own.
             require_provider(options.provider)
-        self._flavor = "coding" if self.kind in AGENT_RUNTIMES else spec.flavor
+        servers = spec.runtime.config.stdio_servers
+        implied = self.kind in AGENT_RUNTIMES or (servers and "flavor" not in spec.model_fields_set)
+        self._flavor = "coding" if implied else spec.flavor
+        self.servers = tuple(
+            McpServer(name, (server.command or "", *server.args), server.env, options.root.absolute())
+            for name, server in servers.items()
+            if self._flavor == "coding" and self.kind != "command"
+        )
         self._agents = spec.agents if spec.workflow.mode != "single" and spec.agents else (spec.lead_agent,)
         inline = self._flavor != "coding"
         self._briefings = [read_briefing(each, spec.context, options.root, skill, inline) for each in self._agents]
@@ -63,6 +75,16 @@ class Assembly:
         """Those of the built-in agent's that at least one agent has."""
         return {name for agent in self._agents for name in granted_tools(self.policy, agent.tools)}
 
+    @property
+    def media(self) -> frozenset[Medium]:
+        """What all its models take besides text. An agent that is a program reads its own files."""
+        declared = self._spec.model_policy.config.inputs if self.kind == "builtin" else ()
+        return frozenset.intersection(*(media_taken(model, declared) for model in self.models))
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(self.kind, self.workspaces, self.tools, [server.name for server in self.servers], self.media)
+
     def warnings(self) -> list[str]:
         own = [f"Harness {self._spec.name}{text}" for text in self._without_effect()]
         return [*self._spec.warnings, *(text for briefing in self._briefings for text in briefing.warnings), *own]
@@ -75,14 +97,21 @@ class Assembly:
             listed = next((skill.name for skill in briefing.skills), None)
             return CommandRuntime(briefing.instructions_message(), command, options.root.absolute(), model, listed)
         if self.kind in AGENTS:
-            return AgentCliRuntime(briefing.instructions_message(), model, agent.tools, iterations)
+            return AgentCliRuntime(briefing.instructions_message(), model, agent.tools, iterations, self.servers)
         connection = Connection(model, options.model_timeout, options.max_workers)
         sampling = Request("", (), settings.temperature, settings.config.max_tokens, settings.reasoning)
         if self.workspaces is None:
             return Chat(connection, briefing, sampling, self._bounded)
         tools, commands = granted_tools(self.policy, agent.tools), self.policy.allowed_commands
         return BuiltInAgent(
-            connection, briefing, sampling, self._bounded, tools, commands, iterations or DEFAULT_ITERATIONS
+            connection,
+            briefing,
+            sampling,
+            self._bounded,
+            tools,
+            commands,
+            iterations or DEFAULT_ITERATIONS,
+            self.servers,
         )
 
     def _model(self, agent: Agent) -> Model | None:
@@ -163,6 +192,10 @@ class Assembly:
         }
         if self._flavor == "no_tool" and (given := _given(need_a_workspace)):
             found.append(f" is no_tool and has no workspace, so it does not use {given}.")
+        started = {server.name for server in self.servers}
+        if idle := [name for name in spec.runtime.config.mcp_servers or () if name not in started]:
+            need = "A server needs a `command`, `flavor: coding` and a runtime other than `command`."
+            found.append(f" does not start these MCP servers: {listing(idle)}. {need}")
         if self.policy.sandbox not in (None, "none", "agent", "bubblewrap", "bwrap"):
             found.append(f": bubblewrap takes the place of the {self.policy.sandbox} sandbox.")
         if self.workspaces and (given := _given(self._not_passed_on())):
@@ -180,11 +213,11 @@ class Assembly:
         settings, agents = self._spec.model_policy, self._agents
         if self.kind == "builtin":
             return {
-                f"the tool {name}": tool_kind(name) not in ("load_skill", *PERMISSIONS)
+                f"the tool {name}": tool_kind(name) not in ("load_skill", *PERMISSIONS) and not self.servers
                 for agent in agents
                 for name in agent.tools or ()
             }
-        own = {key: getattr(settings.config, key) for key in ("base_url", "max_tokens", "price")}
+        own = {key: getattr(settings.config, key) for key in ("base_url", "max_tokens", "price", "inputs")}
         own |= {"temperature": settings.temperature is not None, "reasoning": settings.reasoning}
         if self.kind == "command":
             own["agents.tools"] = any(agent.tools for agent in agents)

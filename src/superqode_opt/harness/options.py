@@ -26,6 +26,9 @@ class HarnessOptions:
     judge_lm: str | None = setting(
         None, "The model that grades judge checks.", metavar="MODEL", shown="the harness's", section="Model"
     )
+    user_lm: str | None = setting(
+        None, "The model that plays a task's user.", metavar="MODEL", shown="the harness's", section="Model"
+    )
     working_dir: Path | None = setting(None, "Copied into each workspace.", path="folder", section="Model")
     timeout: float | None = setting(
         None,

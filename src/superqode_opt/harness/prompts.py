@@ -1,7 +1,7 @@
 """What a model with no tools is sent: instructions, skills, and a task with its files."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -98,11 +98,14 @@ def _is_live_file(path: Path, skill: Skill | None) -> bool:
     return skill is not None and skill.path is not None and path.resolve() == skill.path.resolve()
 
 
-def user_message(task: Task) -> str:
+def user_message(task: Task, attached: Collection[str] = ()) -> str:
     """The prompt, then each file. Raises RolloutError where the files cannot be attached."""
     parts = [task.prompt]
     room = MAX_ATTACHED_BYTES
-    for name, path in _task_files(task):
+    for name, path in task_files(task):
+        if name in attached:
+            parts.append(f"File {name} is attached.")
+            continue
         try:
             with path.open("rb") as file:
                 data = file.read(MAX_ATTACHED_BYTES + 1)
@@ -118,7 +121,7 @@ def user_message(task: Task) -> str:
     return "\n\n".join(parts)
 
 
-def _task_files(task: Task) -> Iterator[tuple[str, Path]]:
+def task_files(task: Task) -> Iterator[tuple[str, Path]]:
     """In a folder, hidden files and links stay behind: they are where keys and unrelated files come from."""
     for name, source in task.files.items():
         if not source.is_dir():

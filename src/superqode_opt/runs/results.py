@@ -92,7 +92,7 @@ class Side:
     @classmethod
     def of(cls, card: Scorecard, task_id: str) -> "Side":
         outcome = card.typical(task_id)
-        reason, output = trim(outcome.reason, STORED_CHARACTERS), trim(outcome.output, STORED_CHARACTERS)
+        reason, output = trim(outcome.reason, STORED_CHARACTERS), trim(outcome.shown, STORED_CHARACTERS)
         return cls(outcome.status, card.mean_score(task_id), card.pass_rate(task_id), reason, output)
 
 

@@ -11,6 +11,7 @@ from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote
+from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.sandbox.shell import Shell
 
 
@@ -59,9 +60,10 @@ class Runtime(Protocol):
     def open(self) -> None:
         """Raises where it cannot run live, and spends nothing."""
 
-    def run(self, assignment: Assignment) -> Transcript:
-        """Raises RolloutError, UnavailableError or FatalError, with the usage that was paid."""
+    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
+        """One reply. Raises RolloutError, UnavailableError or FatalError, with the usage that was paid."""
 
-    def quote(self, assignment: Assignment) -> Quote | None: ...
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
+        """Of the whole conversation."""
 
     def close(self) -> None: ...

@@ -87,8 +87,7 @@ class ModelRuntime(ABC):
     def _server_tools(self, assignment: Assignment, dialogue: Dialogue) -> list[Offered]:
         return []
 
-    def run(self, assignment: Assignment, dialogue: Dialogue | None = None) -> Transcript:
-        dialogue = dialogue or Dialogue()
+    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
         talk = dialogue.kept.state_of(self, lambda: self._begin(assignment, dialogue))
         if talk.begun:
             talk.add(Message("user", assignment.prompt))
@@ -112,9 +111,8 @@ class ModelRuntime(ABC):
             raise
         return Transcript("", usage, False, calls, toolbox.skills_used, out_of_turns=not toolbox.has_answer)
 
-    def quote(self, assignment: Assignment, dialogue: Dialogue | None = None) -> Quote | None:
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
         """Of the whole conversation, in which each call sends all the earlier ones again."""
-        dialogue = dialogue or Dialogue()
         setup, price = self._setup(assignment, dialogue), price_of(self.connection.model)
         tools = Toolbox(assignment, setup.tools, map(stub_tool, dialogue.stubs)).tools
         call = quote(self.connection.model, self._first_request(setup, dialogue, tools))

@@ -35,7 +35,7 @@ class _Program:
     def open(self) -> None:
         self._closed = False
 
-    def quote(self, assignment: Assignment, dialogue: Dialogue | None = None) -> Quote | None:
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
         return None
 
     def close(self) -> None:
@@ -63,8 +63,7 @@ class AgentCliRuntime(_Program):
         for server in self.servers:
             server.require()
 
-    def run(self, assignment: Assignment, dialogue: Dialogue | None = None) -> Transcript:
-        dialogue = dialogue or Dialogue()
+    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
         self._require_open()
         policy, name = assignment.site.policy, assignment.skill_name
         thread, tools = dialogue.kept.state_of(self, lambda: self._begin(assignment, dialogue))
@@ -113,8 +112,7 @@ class CommandRuntime(_Program):
         if not shutil.which(self.root / program if os.sep in program else program):
             raise InputError(f"runtime.config.command: {program} is not a program. Check its path, and chmod +x it.")
 
-    def run(self, assignment: Assignment, dialogue: Dialogue | None = None) -> Transcript:
-        dialogue = dialogue or Dialogue()
+    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
         self._require_open()
         workspace, program = assignment.site.workspace, self.command[0]
         args = [str(self.root / program) if os.sep in program else program]

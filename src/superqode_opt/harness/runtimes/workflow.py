@@ -8,6 +8,7 @@ from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.runtimes.base import Assignment, Runtime
+from superqode_opt.harness.runtimes.dialogue import Dialogue
 
 _HANDOVER_CHARACTERS = 12_000
 _TYPICAL_REPLY = "x" * 1_600
@@ -33,11 +34,11 @@ class Workflow:
         for _, agent in self.agents:
             agent.close()
 
-    def run(self, assignment: Assignment) -> Transcript:
+    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
         done: list[Transcript] = []
         for index, (_, agent) in enumerate(self.agents):
             try:
-                done.append(agent.run(self._handed(assignment, index, done[-1].reply if done else "")))
+                done.append(agent.run(self._handed(assignment, index, done[-1].reply if done else ""), dialogue))
             except CallError as error:
                 error.usage += Usage.total(each.usage for each in done)
                 raise
@@ -53,11 +54,11 @@ class Workflow:
             out_of_turns=any(each.out_of_turns for each in done),
         )
 
-    def quote(self, assignment: Assignment) -> Quote | None:
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
         total = Quote()
         for index, (_, agent) in enumerate(self.agents):
-            typical = agent.quote(self._handed(assignment, index, _TYPICAL_REPLY))
-            longest = agent.quote(self._handed(assignment, index, _LONGEST_REPLY))
+            typical = agent.quote(self._handed(assignment, index, _TYPICAL_REPLY), dialogue)
+            longest = agent.quote(self._handed(assignment, index, _LONGEST_REPLY), dialogue)
             if typical is None or longest is None:
                 return None
             total += Quote(typical.expected, longest.ceiling)

@@ -84,11 +84,13 @@ class SpecRunner:
             harness.close()
 
     def _build(self, text: str) -> Harness:
-        """A candidate may change the model, and never the judge."""
+        """A candidate may change the model, and never the judge or the played user."""
         if text == self._baseline_text:
             return self.baseline
         spec = parse_spec(text, self._path)
-        return build_harness(spec, self._options, bounded=self._bounded, judge=self.baseline.judge)
+        return build_harness(
+            spec, self._options, bounded=self._bounded, judge=self.baseline.judge, player=self.baseline.player
+        )
 
     def _routing(self, text: str) -> object:
         spec = parse_spec(text, self._path)

@@ -1,5 +1,6 @@
 """The keys of a harness spec: SuperQode's `harness.yaml`, with a few more under `config`."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,11 +20,41 @@ from superqode_opt.harness.spec.sections import (
 )
 
 Flavor = Literal["no_tool", "coding", "decision"]
+_Input = Annotated[Literal["text", "image", "pdf"], BeforeValidator(folded)]
 Mode = Literal["single", "chain", "parallel", "router", "orchestrator", "evaluator_optimizer"]
+
+
+def _not_given(value: object) -> bool:
+    """A stored run's fingerprint holds the dumped spec, so a newer key is dumped only where it is used."""
+    return value is None
+
+
+class ServerSpec(OpenSection):
+    """An MCP server, as agents' own configs write one."""
+
+    command: str | None = None
+    args: Names = ()
+    env: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
+    type: Lowercase = "stdio"
 
 
 class RuntimeConfig(OpenSection):
     command: tuple[str, ...] = ()
+    mcp_servers: dict[str, ServerSpec] | tuple[str, ...] | None = Field(default=None, exclude_if=_not_given)
+    """SuperQode also takes a list of names, of servers that are set up elsewhere."""
+
+    @property
+    def stdio_servers(self) -> dict[str, ServerSpec]:
+        named = self.mcp_servers if isinstance(self.mcp_servers, dict) else {}
+        return {name: server for name, server in named.items() if server.command and server.type == "stdio"}
+
+    @field_validator("mcp_servers")
+    @classmethod
+    def _plain_names(cls, servers: Any) -> Any:
+        for name in servers if isinstance(servers, dict) else ():
+            if not re.fullmatch(r"[A-Za-z0-9_-]{1,32}", name):
+                raise ValueError("needs names of 1 to 32 letters, digits, `_` or `-`. Rename the server.")
+        return servers
 
     @field_validator("command", mode="before")
     @classmethod
@@ -36,11 +67,6 @@ class Runtime(Section):
     config: RuntimeConfig = RuntimeConfig()
     fallback_backends: Unused = None
     fallbacks: Unused = None
-
-
-def _not_given(value: object) -> bool:
-    """A stored run's fingerprint holds the dumped spec, so a newer key is dumped only where it is used."""
-    return value is None
 
 
 class PriceSpec(Section):
@@ -58,6 +84,7 @@ class ModelConfig(OpenSection):
     api: Annotated[Literal["responses", "chat"] | None, BeforeValidator(folded)] = Field(
         default=None, exclude_if=_not_given
     )
+    inputs: Annotated[tuple[_Input, ...], BeforeValidator(as_list)] | None = Field(default=None, exclude_if=_not_given)
     max_tokens: PositiveInt | None = None
     price: PriceSpec | None = None
     max_iterations: PositiveInt | None = None

@@ -18,6 +18,7 @@ from superqode_opt.backends.base import Model
 from superqode_opt.backends.prices import price_of
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.harness.judge import WaitingAnswers
+from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.harness.runtimes.programs import CommandRuntime
 from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.harness.workspace.withheld import Exclusions
@@ -62,7 +63,7 @@ class Packer:
                 return _changed(value, files={name: self._copy(source) for name, source in value.own_files.items()})
             case Workspaces():
                 return self._with_folders(value)
-            case CommandRuntime():
+            case CommandRuntime() | McpServer():
                 return self._with_scripts(value)
             case WaitingAnswers():
                 return _changed(value, root=Place(self._parcel("waiting answers", {}, _nothing)))
@@ -104,7 +105,7 @@ class Packer:
             rivals=tuple(map(with_folder, workspaces.rivals)),
         )
 
-    def _with_scripts(self, runtime: CommandRuntime) -> CommandRuntime:
+    def _with_scripts(self, runtime: CommandRuntime | McpServer) -> CommandRuntime | McpServer:
         """The project's files that the command names. Any other absolute path is the worker's own."""
         root = Path(os.path.normpath(runtime.root))
         words = [
