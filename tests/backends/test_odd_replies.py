@@ -27,6 +27,29 @@ def test_a_cut_reply_is_graded_only_with_text_and_the_users_own_limit(api, evalu
     assert (task["status"], "max_tokens" in task["reason"]) == (status, status == "error")
 
 
+def test_every_view_counts_the_cut_replies_that_were_graded(api, evaluate, cli, tmp_path):
+    api.handler = lambda call: Answer("and so the", truncated=True)
+    views = [evaluate("openai", tasks=2, max_tokens=50).stdout]
+    (tmp_path / "new.md").write_text((tmp_path / "notes/SKILL.md").read_text() + "Be kind.\n")
+    files = ("--harness", "harness.yaml", "--tasks", "tasks.json", "--live")
+    sides = ("--baseline", "notes/SKILL.md", "--candidate", "new.md", "--summary", "check.md")
+    views.append(cli("skillopt", "check", *sides, *files, cwd=tmp_path).stdout)
+    run = ("notes/SKILL.md", "--reflection-lm", "none", "--output", "run")
+    views.append(cli("skills", "optimize", *run, *files, cwd=tmp_path).stdout)
+    views += [(tmp_path / name).read_text() for name in ("check.md", "run/report.md", "run/report.html")]
+    assert "2 replies were graded" in " ".join(views[0].split())
+    for view in views:
+        assert "replies were graded though cut off" in " ".join(view.split())
+
+
+def test_an_optimization_stops_before_it_proposes_when_every_reply_is_cut_and_empty(api, evaluate, cli, tmp_path):
+    api.handler = lambda call: Answer("", truncated=True)
+    evaluate("openai", tasks=2)
+    files = ("notes/SKILL.md", "--harness", "harness.yaml", "--tasks", "tasks.json")
+    result = cli("skills", "optimize", *files, "--reflection-lm", "proposer", "--live", cwd=tmp_path)
+    assert (result.code, "token limit" in result.stderr, {call.model for call in api.calls}) == (1, True, {"m"})
+
+
 @pytest.mark.parametrize("flavor", ["no_tool", "coding"])
 @pytest.mark.parametrize("flags", [(), ("--max-cost", 9)])
 def test_our_own_limit_leaves_a_model_room_to_think(api, evaluate, flags, flavor):

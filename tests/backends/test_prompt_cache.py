@@ -63,6 +63,12 @@ def test_a_server_that_refuses_the_mark_is_asked_without_it(api, evaluate, provi
     assert len(api.calls) == 2
 
 
+def test_the_spend_line_shows_the_saving(api, evaluate):
+    api.handler = Billing()
+    said = " ".join(evaluate("anthropic", tasks=3, skill=SKILL, price=PRICE).stdout.split())
+    assert "from the prompt cache), $0.02" in said and "(caching saved $0.02" in said
+
+
 def test_the_calls_after_the_first_run_together_even_if_it_failed(api, evaluate):
     together = threading.Barrier(4)
 

@@ -23,6 +23,8 @@ if replacement is None:
     sys.exit("not logged in")
 spec = pathlib.Path("harness.yaml")
 spec.write_text(spec.read_text().replace(*replacement))
+usage = {{"input_tokens": 500_000, "cached_input_tokens": 200_000, "output_tokens": 0}}
+print(json.dumps({{"type": "turn.completed", "usage": usage}}))
 """
 GOOD = ["Be helpful.", f"Be helpful. {RULE}"]
 
@@ -74,6 +76,13 @@ def test_it_stays_under_the_caps(world, optimize, codex):
     assert "budget ran out" in report["stop_reason"]
     report = optimize("--backend", "codex", "--budget", "3", "--search-mode", "frontier", "--json").json
     assert len(turns()) == 2 + 3
+
+
+def test_the_cost_cap_counts_the_agent(world, optimize, codex):
+    turns = codex(*[["Be ", f"Be {number} "] for number in range(9)])
+    world.spec.write_text(world.spec.read_text().replace("{base_url", "{price: {input: 0, output: 0}, base_url"))
+    report = optimize("--backend", "codex", "--model", "gpt-4o", "--budget", "9", "--max-cost", "2.5", "--json").json
+    assert (len(turns()), report["spend"]["cost"]) == (2, pytest.approx(2 * (0.3 * 2.5 + 0.2 * 1.25)))
 
 
 def test_a_failing_agent_stops_the_run_and_a_resume_replays_its_earlier_proposals(world, optimize, run, codex):

@@ -64,7 +64,7 @@ def _gated(
     if not options.live:
         return report
 
-    decision, spent = planned.run(monitor)
+    decision, journal = planned.run(monitor)
     comparison, verdict = decision.comparison, decision.verdict
     splits = ([task.id for task in planned.tasks if task.split == split] for split in ("held-in", "held-out"))
     held_in, held_out = (Totals.of(comparison.only(task_ids)) if task_ids else None for task_ids in splits)
@@ -80,7 +80,9 @@ def _gated(
         regressions=comparison.broken,
         fixed=comparison.fixed,
         flaky=comparison.flaky,
-        total_rollouts=spent,
+        total_rollouts=journal.paid.total(),
+        usage=journal.task_usage + journal.judge_usage,
+        cut_off=journal.cut_off,
         held_in=held_in,
         held_out=held_out,
         tasks=task_rows(comparison, planned.tasks),

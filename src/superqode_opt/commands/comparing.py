@@ -9,6 +9,7 @@ from superqode_opt.commands.running import open_experiment
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing
 from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.options import RunOptions, SplitChoice
 from superqode_opt.experiment.plan import Design, design_comparison
 from superqode_opt.gate.comparison import Comparison
@@ -23,13 +24,13 @@ class PlannedComparison:
     tasks: tuple[Task, ...]
     options: RunOptions
 
-    def run(self, monitor: Monitor, examples: Collection[str] = ()) -> tuple[Decision, int]:
-        """The decision, and the rollouts that it took."""
+    def run(self, monitor: Monitor, examples: Collection[str] = ()) -> tuple[Decision, Journal]:
+        """The decision, and the record of what it took."""
         baseline, candidate = self.design.arms
         question = Question(self.tasks, allow_regressions=self.options.allow_regressions, examples=examples)
         with open_experiment(self.design, self.options, monitor) as experiment:
             experiment.announce("gate")
-            return experiment.compare(baseline, candidate, question), experiment.journal.paid.total()
+            return experiment.compare(baseline, candidate, question), experiment.journal
 
 
 def plan_comparison(

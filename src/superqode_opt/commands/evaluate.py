@@ -112,6 +112,7 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
         lift=measure_lift(cards[0], cards[-1], tasks) if bare else None,
         total_rollouts=experiment.journal.paid.total(),
         reruns=experiment.journal.paid["reruns"],
+        cut_off=experiment.journal.cut_off,
         usage=experiment.journal.task_usage + experiment.journal.judge_usage,
         duration_seconds=time.monotonic() - started,
     )

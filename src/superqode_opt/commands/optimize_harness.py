@@ -13,6 +13,7 @@ from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.spec.artifact import load_spec_artifact
 from superqode_opt.harness.spec.runner import SpecRunner
+from superqode_opt.integrations.metaharness.costs import cap_warning
 from superqode_opt.integrations.metaharness.engine import MetaharnessEngine
 from superqode_opt.integrations.metaharness.options import OptimizeHarnessOptions, refuse_unused_flags
 from superqode_opt.integrations.metaharness.project import ExportedProject, Project
@@ -53,7 +54,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
         if options.export_only:
             return project.export() if options.live else project.described()
         engine, proposer = MetaharnessEngine.ready(project), None
-        warnings.append(f"{options.backend} proposes, through metaharness. No cost cap covers its own model calls.")
+        warnings.append(f"{options.backend} proposes, through metaharness. {cap_warning(options)}")
     else:
         engine = load_engine(options.engine)
         proposer = assistant_model("--reflection-lm", options.reflection_lm, runner.baseline)

@@ -65,7 +65,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
             monitor,
             repeats=options.repeats,
             caps=Caps(options.max_rollouts, options.max_cost),
-            cache=OutcomeCache(options.root) if options.cache_evaluation else None,
+            cache=OutcomeCache(options.root, options.max_cost is not None) if options.cache_evaluation else None,
         )
         proposer = None
         if job.proposer and backend:
@@ -138,7 +138,9 @@ def _optimize(
     ledger = Ledger(experiment, arm.snapshot, objective.score(baseline))
     searched_allowing = as_started(options, run.header).allow_regressions
     scorer = Scorer(experiment, arm, artifact, held_in, baseline)
-    problem = Problem(artifact, held_in, scorer, options, proposer, ledger, searched_allowing, Memory(run.journal))
+    problem = Problem(
+        artifact, held_in, scorer, options, proposer, ledger, searched_allowing, Memory(run.journal, experiment.budget)
+    )
     result = run_engine(job.engine, problem)
 
     deciding = _measure_baseline(job, job.valset, experiment, "winner") if job.valset else baseline

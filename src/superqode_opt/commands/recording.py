@@ -299,4 +299,4 @@ def _spend(journal: Journal, seconds: float, chooser: str) -> Spend:
     }
     usages = (journal.task_usage, journal.proposer_usage, journal.judge_usage)
     cost = None if any(usage.calls and usage.cost is None for usage in usages) else journal.cost
-    return Spend(rollouts, journal.cached, *usages, cost, round(seconds, 1))
+    return Spend(rollouts, journal.cached, *usages, cost, round(seconds, 1), journal.cut_off)

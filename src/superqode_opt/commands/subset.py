@@ -49,14 +49,14 @@ def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, project
 
 def gate_subset(gate: PlannedComparison, subset: Candidate, monitor: Monitor) -> str:
     """What the gate found, in a sentence. Raises unless the subset passes."""
-    decision, spent = gate.run(monitor, subset.examples)
+    decision, journal = gate.run(monitor, subset.examples)
     totals = Totals.of(decision.comparison)
     if decision.verdict == "regressed":
         raise RefusedError(f"The gate refused this subset: it {wording.objection([totals])}. Nothing changed.")
     if decision.verdict is None:
         raise RolloutError(f"{unmeasured(decision.comparison)}\nNothing changed.")
     return (
-        f"The gate passed the subset in {plural(spent, 'rollout')}: held-in tasks went from "
+        f"The gate passed the subset in {plural(journal.paid.total(), 'rollout')}: held-in tasks went from "
         f"{wording.percent(totals.baseline_score)} to {wording.percent(totals.best_score)}, and it broke "
         f"{listing(totals.broken) or 'none'}. The run's held-out verdict was for all the edits together."
     )

@@ -1,5 +1,6 @@
 """The caps on a run, and how its rollouts are shared among the phases."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from superqode_opt.core.errors import BudgetError, SuperqodeOptError
 Phase = Literal["baseline", "search", "winner", "reruns", "proof", "proof_reruns"]
 
 _SMALLEST_POOL = 32
+_COST_MARGIN = 1.25
+"""Candidates are longer than the baseline."""
 
 
 class CapError(SuperqodeOptError):
@@ -55,6 +58,18 @@ class Budget:
 
     def left(self, *phases: Phase) -> int:
         return sum(self.allowance.get(phase, 0) - self.taken[phase] for phase in phases)
+
+    @property
+    def spare_money(self) -> float:
+        """What `--max-cost` leaves once the gate and the proof are paid for, at the mean price of a rollout so far."""
+        if self.max_cost is None:
+            return math.inf
+        each = _COST_MARGIN * self.cost / max(1, self.taken.total())
+        return self.max_cost - self.cost - each * self.left("winner", "reruns", "proof", "proof_reruns")
+
+    def pay_for_a_proposal(self, cost: float | None) -> None:
+        if self.max_cost is not None:
+            self.max_cost -= cost or 0.0
 
     def forfeit(self, count: int, phase: Phase) -> None:
         self.taken[phase] += min(count, self.left(phase))

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.arm import Rollout
+from superqode_opt.harness.cache_key import cache_key
 from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.task import task_fingerprint
 
@@ -22,7 +23,9 @@ def _codec() -> TypeAdapter[Outcome]:
 class OutcomeCache:
     """One file an outcome, named for all that can change it. Runs may share it, and anyone may delete it."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, capped: bool = False) -> None:
+        """`capped` says that a cost cap limits the replies."""
+        self._root, self._capped = root, capped
         self._folder = root / ".superqode" / f"cache-v{CACHE_VERSION}"
         self._of_runners: dict[Runner, str] = {}
         self._of_tasks: dict[str, str] = {}
@@ -43,7 +46,7 @@ class OutcomeCache:
     def _path(self, rollout: Rollout) -> Path:
         runner, task = rollout.arm.runner, rollout.task
         if runner not in self._of_runners:
-            self._of_runners[runner] = digest(runner.fingerprint)
+            self._of_runners[runner] = cache_key(runner, self._root, capped=self._capped)
         if task.id not in self._of_tasks:
             self._of_tasks[task.id] = task_fingerprint(task)
         name = digest(rollout.arm.snapshot.digest, *rollout.key[1:], self._of_tasks[task.id])

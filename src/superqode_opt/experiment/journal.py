@@ -66,7 +66,7 @@ class Journal:
         self.outcomes: dict[RolloutKey, Outcome] = {}
         self.proposals: dict[str, Transcript] = {}
         self.paid: Counter[Phase] = Counter()
-        self.cached = 0
+        self.cached = self.cut_off = 0
         self.lost: Counter[RolloutKey] = Counter()
         self.unseen_cost = 0.0
         self._payers_of_errors: dict[RolloutKey, Phase] = {}
@@ -132,6 +132,7 @@ class Journal:
                 self.lost[entry.key] += 1
             return
         self.outcomes[entry.key] = entry.outcome
+        self.cut_off += entry.outcome.cut_off
         if entry.phase is None:
             self.cached += 1
             return

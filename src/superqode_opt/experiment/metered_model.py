@@ -6,6 +6,7 @@ from collections import Counter
 
 from superqode_opt.backends.base import Backend, Message, Model, Request
 from superqode_opt.backends.prices import quote
+from superqode_opt.backends.reply_limits import thinks
 from superqode_opt.core.errors import BudgetError, FatalError, RolloutError, UnavailableError
 from superqode_opt.core.files import digest
 from superqode_opt.core.transcript import Transcript
@@ -13,9 +14,7 @@ from superqode_opt.experiment.budget import CapError
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import ProposalEntry
 
-_OUTPUT_LIMITS_UNDER_A_CAP = (8192, 4096, 2048, 1024)
-_COST_MARGIN = 1.25
-"""Candidates are longer than the baseline."""
+_OUTPUT_LIMITS_UNDER_A_CAP = (16_384, 8_192, 4_096, 2_048, 1_024)
 _TOLERATED_REFUSALS = 2
 """In a row. One prompt that a filter refuses should not end a run that could never be resumed past it."""
 
@@ -50,8 +49,7 @@ class MeteredModel:
         if key not in journal.proposals:
             journal.add(ProposalEntry(key, self._complete(self._request(prompt))))
         transcript = journal.proposals[key]
-        if self._experiment.budget.max_cost is not None:
-            self._experiment.budget.max_cost -= transcript.usage.cost or 0.0
+        self._experiment.budget.pay_for_a_proposal(transcript.usage.cost)
         return transcript
 
     def _request(self, prompt: str) -> Request:
@@ -60,11 +58,11 @@ class MeteredModel:
         own_left = math.inf
         if self._max_cost is not None:
             own_left = self._max_cost - (self._experiment.journal.proposer_usage.cost or 0.0)
-        spare = min(own_left, self._spare_money())
+        spare = min(own_left, self._experiment.budget.spare_money)
         if spare == math.inf:
             return Request("", messages)
         next_call = f"The next call to the {self._role}"
-        for limit in _OUTPUT_LIMITS_UNDER_A_CAP:
+        for limit in _OUTPUT_LIMITS_UNDER_A_CAP[0 if thinks(self._model) else 1 :]:
             request = Request("", messages, max_tokens=limit)
             if (price := quote(self._model, request)) and price.ceiling <= max(0.0, spare):
                 if price.ceiling > self._experiment.money_left():
@@ -72,14 +70,6 @@ class MeteredModel:
                 return request
         flag = "--max-reflection-cost" if spare == own_left else "--max-cost"
         raise ModelBudgetError(f"{next_call} could cost more than is left of {flag}.")
-
-    def _spare_money(self) -> float:
-        """What `--max-cost` leaves once the gate and the proof are paid for, at the mean price of a rollout so far."""
-        budget = self._experiment.budget
-        if budget.max_cost is None:
-            return math.inf
-        each = _COST_MARGIN * budget.cost / max(1, budget.taken.total())
-        return budget.max_cost - budget.cost - each * budget.left("winner", "reruns", "proof", "proof_reruns")
 
     def _complete(self, request: Request) -> Transcript:
         try:

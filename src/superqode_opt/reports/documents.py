@@ -98,6 +98,8 @@ class EvalReport:
     """Of those, the ones that told a break from noise or retried an error."""
     usage: Usage = Usage()  # noqa: RUF009 (frozen)
     """Of everything, re-runs and the judge included. A variant's own is that of its first pass."""
+    cut_off: int = 0
+    """Replies that were graded though the spec's `max_tokens` cut them off."""
     model_graded: tuple[str, ...] = ()
     """The tasks that have a judge check."""
     lift: Lift | None = None
@@ -137,6 +139,9 @@ class CheckReport:
     fixed: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()
     total_rollouts: int = 0
+    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+    cut_off: int = 0
+    """Replies that were graded though the spec's `max_tokens` cut them off."""
     held_in: "Totals | None" = None
     held_out: "Totals | None" = None
     tasks: "tuple[TaskRow, ...]" = ()

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from superqode_opt.core.scale import format_score
-from superqode_opt.core.text import dollars, duration, listing, plural, trim
+from superqode_opt.core.text import duration, listing, plural, trim
 from superqode_opt.gate.comparison import Verdict
 from superqode_opt.gate.statistics import GAIN_LEVEL, tasks_to_show
+from superqode_opt.reports.spending import cut_off, tokens_and_cost
 from superqode_opt.runs.results import Interval, TaskChange, TaskRow, Totals
 
 if TYPE_CHECKING:
-    from superqode_opt.reports.documents import EvalReport, VariantResult
+    from superqode_opt.reports.documents import CheckReport, EvalReport, VariantResult
     from superqode_opt.runs.record import BlockedGain, EditRecord, RunRecord
     from superqode_opt.search.ledger import LedgerEntry
 
@@ -223,15 +224,20 @@ def spend(run: "RunRecord") -> str:
     parts += [f"{spent.cached_rollouts:,} more from the cache"] * bool(spent.cached_rollouts)
     parts += [plural(spent.proposer.calls, "proposer call")]
     parts += [plural(spent.judge.calls, "judge call")] * bool(spent.judge.calls)
-    parts += [plural(usage.input_tokens + usage.output_tokens, "token"), dollars(spent.cost), duration(spent.seconds)]
-    return ", ".join(parts) + "."
+    parts += [tokens_and_cost(usage, spent.cost), duration(spent.seconds)]
+    return ", ".join(parts) + "." + cut_off(spent.cut_off)
 
 
 def eval_spend(report: "EvalReport") -> str:
     usage, reruns = report.usage, f" ({plural(report.reruns, 're-run')})" if report.reruns else ""
-    tokens = plural(usage.input_tokens + usage.output_tokens, "token")
+    paid = tokens_and_cost(usage, usage.cost)
     rollouts = plural(report.total_rollouts, "rollout")
-    return f"{rollouts}{reruns}, {tokens}, {dollars(usage.cost)}, {duration(report.duration_seconds)}."
+    return f"{rollouts}{reruns}, {paid}, {duration(report.duration_seconds)}.{cut_off(report.cut_off)}"
+
+
+def check_spend(report: "CheckReport") -> str:
+    paid = tokens_and_cost(report.usage, report.usage.cost)
+    return f"{plural(report.total_rollouts, 'rollout')}, {paid}.{cut_off(report.cut_off)}"
 
 
 def variant_standing(variant: "VariantResult", *, allowed: bool) -> str:

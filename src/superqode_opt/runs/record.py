@@ -87,6 +87,8 @@ class Spend:
     """US dollars, or None where a model has no known price."""
     seconds: float
     """Of each start that reached a verdict. One that was stopped left no time behind."""
+    cut_off: int = 0
+    """Replies that were graded though the spec's `max_tokens` cut them off."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from superqode_opt.core.errors import BudgetError, InputError, SuperqodeOptError
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.core.transcript import Transcript
+from superqode_opt.experiment.budget import Budget
 from superqode_opt.experiment.journal import Journal, ProposalEntry
 from superqode_opt.search.ledger import Fate, Ledger
 from superqode_opt.search.options import SearchOptions
@@ -22,9 +23,16 @@ from superqode_opt.tasks.task import Task
 class Memory:
     """Keeps the answers to an engine's own model calls in the run's journal."""
 
-    def __init__(self, journal: Journal | None = None) -> None:
+    def __init__(self, journal: Journal | None = None, budget: Budget | None = None) -> None:
+        self._budget = budget or Budget({})
+        self._dearest = 0.0
         self._journal = journal or Journal()
         self._asked = 0
+
+    @property
+    def affords_another(self) -> bool:
+        """Whether `--max-cost` has room for a call as dear as the dearest so far."""
+        return self._dearest <= max(0.0, self._budget.spare_money)
 
     def once(self, ask: Callable[[], Transcript]) -> Transcript:
         """Calls `ask` and counts its usage. A resumed run gets the same answers, in the same order, without a call."""
@@ -32,7 +40,10 @@ class Memory:
         if key not in self._journal.proposals:
             self._journal.add(ProposalEntry(key, ask()))
         self._asked += 1
-        return self._journal.proposals[key]
+        transcript = self._journal.proposals[key]
+        self._budget.pay_for_a_proposal(transcript.usage.cost)
+        self._dearest = max(self._dearest, transcript.usage.cost or 0.0)
+        return transcript
 
 
 @dataclass(frozen=True)

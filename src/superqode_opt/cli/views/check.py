@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from superqode_opt.cli.output import NOTHING_RAN, print_json, prose, say, warn
-from superqode_opt.core.text import one_line, plural
+from superqode_opt.core.text import one_line
 from superqode_opt.reports.documents import CheckReport
 
 _EXPLAINED_BREAKS = 10
@@ -35,6 +35,7 @@ def show_check(report: CheckReport, as_json: bool) -> None:
 
 def _show_gate(report: CheckReport) -> None:
     from superqode_opt.cli.views.totals import show_totals, show_verdict
+    from superqode_opt.reports import wording
 
     show_verdict(report.verdict or "error", report.summary)
     if report.plan and report.plan.judge:
@@ -42,4 +43,4 @@ def _show_gate(report: CheckReport) -> None:
     show_totals(report.held_in, report.held_out)
     for task in [task for task in report.tasks if task.change == "broken"][:_EXPLAINED_BREAKS]:
         prose(f"{task.id}: {one_line(task.after.reason, 300)}", indent="  ")
-    say(f"\n{plural(report.total_rollouts, 'rollout')}.")
+    say(f"\n{wording.check_spend(report)}")

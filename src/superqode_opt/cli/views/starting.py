@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from superqode_opt.cli.output import NOTHING_RAN, print_json, prose, say, warn
 from superqode_opt.core.text import dollars, one_line, plural
 from superqode_opt.core.usage import Usage
+from superqode_opt.reports.spending import tokens_and_cost
 
 if TYPE_CHECKING:
     from superqode_opt.commands.starting.draft import Drafted
@@ -22,7 +23,7 @@ def show_next(lead: str, command: str) -> None:
 
 
 def spent(work: str, usage: Usage) -> str:
-    return f"Spent: {work}, {plural(usage.input_tokens + usage.output_tokens, 'token')}, {dollars(usage.cost)}."
+    return f"Spent: {work}, {tokens_and_cost(usage, usage.cost)}."
 
 
 def show_init(result: "Initialized", as_json: bool) -> None:

@@ -94,7 +94,7 @@ def _measure(
     )
 
 
-def _arm(model: str, url: str, max_tokens: int, running: RunOptions) -> Arm:
+def _arm(model: str, url: str, max_tokens: int | None, running: RunOptions) -> Arm:
     spec = Spec.model_validate({"name": model, "model_policy": model_policy(model, url, max_tokens)})
     # Given as flags too, which outrank SUPERQODE_MODEL.
     return Arm(

@@ -16,7 +16,7 @@ class LocalOptions:
     model: tuple[str, ...] = setting((), "A model to measure.", metavar="NAME", shown="all")
     role: tuple[Role, ...] = setting((), "A role.", shown="all")
     tasks: Path | None = setting(None, "Your own tasks, tagged by role.", shown="built-in probes")
-    max_tokens: int = setting(1024, "The limit of one reply.", least=1)
+    max_tokens: int | None = setting(None, "The limit of one reply.", shown="the server's", least=1)
     api_key: str | None = setting(None, "The server's key. It is never written to a file.", metavar="KEY", secret=True)
     timeout: float | None = setting(None, "For one model call.", metavar="SECONDS", shown=MODEL_CALL_TIMEOUT, above=0)
     generate: Path | None = setting(None, "Write a new harness that gives each role its best model.")

@@ -68,12 +68,12 @@ def read_role_tasks(path: Path | None, asked: Sequence[str]) -> RoleTasks:
     return chosen
 
 
-def model_policy(model: str, url: str, max_tokens: int) -> dict[str, object]:
-    config = {"provider": PROVIDER, "base_url": url, "max_tokens": max_tokens}
+def model_policy(model: str, url: str, max_tokens: int | None) -> dict[str, object]:
+    config = {"provider": PROVIDER, "base_url": url} | ({"max_tokens": max_tokens} if max_tokens else {})
     return {"primary": f"{PROVIDER}/{model}", "temperature": 0, "config": config}
 
 
-def routing_harness(name: str, routes: Mapping[str, str], url: str, max_tokens: int) -> str:
+def routing_harness(name: str, routes: Mapping[str, str], url: str, max_tokens: int | None) -> str:
     """A chain with one agent for each role, on that role's best model."""
     last = list(routes)[-1]
     agents = [

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from superqode_opt.backends.base import Price
 from superqode_opt.core.errors import BudgetError, FatalError, InputError
 from superqode_opt.core.extras import require_extra
 from superqode_opt.core.files import read_text
@@ -17,8 +18,8 @@ from superqode_opt.core.names import safe_name
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.text import one_line, plural, trim
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.core.usage import Usage
 from superqode_opt.harness.spec.loading import MAX_SPEC_BYTES
+from superqode_opt.integrations.metaharness.costs import agent_price, session_usage
 from superqode_opt.integrations.metaharness.project import EVIDENCE, SPEC, Project
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
@@ -54,7 +55,7 @@ class MetaharnessEngine:
         folder, options = self.project.folder, self.project.options
         self.project.export()
         config = load_coding_tool_project(folder)
-        bridge = _Bridge(problem, make_backend(self.project.backend, config))
+        bridge = _Bridge(problem, make_backend(self.project.backend, config), agent_price(options))
         name = safe_name(options.run_name or f"{self.project.backend}-{datetime.now():%Y%m%d-%H%M%S}")
         # Agents look in parent folders, so they work outside the user's project, where the held-out tasks are.
         with TemporaryDirectory(prefix="superqode-opt-metaharness-") as scratch:
@@ -91,8 +92,8 @@ class MetaharnessEngine:
 class _Bridge:
     """metaharness's proposer backend, around the real one, and its domain adapter."""
 
-    def __init__(self, problem: Problem, backend: Any) -> None:
-        self._problem, self._backend = problem, backend
+    def __init__(self, problem: Problem, backend: Any, price: Price | None) -> None:
+        self._problem, self._backend, self._price = problem, backend, price
         self._guard = LeakGuard(problem.artifact.text, problem.tasks)
         self._task_ids = _affordable_sample(problem)
         self._parent = problem.artifact.text
@@ -112,7 +113,7 @@ class _Bridge:
     def prepare(self, request: Any) -> Any:
         if self._proposals >= self._problem.options.max_candidate_proposals:
             raise _StopError(self.at_the_cap)
-        if self._problem.scorer.remaining < max(1, len(self._task_ids)):
+        if self._problem.scorer.remaining < max(1, len(self._task_ids)) or not self._problem.memory.affords_another:
             raise _StopError(self.out_of_budget)
         return request
 
@@ -142,9 +143,7 @@ class _Bridge:
             raise FatalError(f"The proposer ({self.name}) failed: {_last_words(result)}")
         text = _text_of(request.workspace_dir / SPEC) if result.applied else self._parent
         why = one_line((result.applied and result.final_text) or result.summary, 300)
-        tokens = result.token_usage
-        usage = Usage(1, tokens.get("input_tokens", 0), tokens.get("output_tokens", 0))
-        return Transcript(json.dumps({"text": text, "why": why}), usage)
+        return Transcript(json.dumps({"text": text, "why": why}), session_usage(result, self._price))
 
     def validate(self, workspace: Path) -> Any:
         from metaharness.models import ValidationResult
