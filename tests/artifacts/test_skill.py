@@ -11,7 +11,7 @@ from superqode_opt.core.names import safe_name
 from tests.support.shared import shared
 
 CLEAN = "---\nname: 审查\ndescription: Reviews code.\n---\n\n# Review\n\n---\nEnd.\n"
-PATH = Path("skills/folder/SKILL.md")
+PATH = Path("drafts/folder/SKILL.md")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from superqode_opt.artifacts.diff import file_changes
 from superqode_opt.artifacts.document import (
     MAX_DESCRIPTION,
     find_entry,
+    has_angle_bracket,
     keep_regions,
     read_frontmatter,
     split_frontmatter,
@@ -127,6 +128,8 @@ def _frontmatter_problem(old: str, new: str, editable_description: bool) -> str 
         return "The description is not valid YAML. Put it in quotes."
     if before.description and not after.description:
         return "The description is empty. Say what the skill does and when to use it."
+    if has_angle_bracket(after.description) and not has_angle_bracket(before.description):
+        return "The description has < or >, which Claude's upload refuses. Say it without them."
     if len(after.description) > max(MAX_DESCRIPTION, len(before.description)):
         return f"The description has {len(after.description):,} characters. Agents take {MAX_DESCRIPTION:,} at most."
     return None

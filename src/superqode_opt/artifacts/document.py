@@ -55,9 +55,8 @@ def is_manual_only(text: str) -> bool:
     return bool(entry and re.match(r"""\s*["']?(true|yes|on)\b""", entry[1], re.IGNORECASE))
 
 
-def frontmatter_oddities(text: str, folder: str | None) -> Iterator[str]:
+def frontmatter_oddities(text: str, front: Frontmatter, folder: str | None) -> Iterator[str]:
     """What some agent or validator would refuse or misread. `folder` is the name that the skill is installed under."""
-    front = read_frontmatter(text)
     if front.problem:
         yield front.problem
     elif not front.description:

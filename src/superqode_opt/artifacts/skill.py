@@ -12,9 +12,8 @@ from superqode_opt.artifacts.bounds import check_bounds
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import AnchorError, Change
 from superqode_opt.artifacts.document import (
-    MAX_DESCRIPTION,
-    MAX_NAME,
     Frontmatter,
+    frontmatter_oddities,
     has_open_keep_region,
     read_frontmatter,
     split_frontmatter,
@@ -125,7 +124,7 @@ def load_skill(path: Path, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
 
 def parse_skill(text: str, path: Path | None, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
     front = read_frontmatter(text)
-    warnings = tuple(f"{path or SKILL_FILE}: {oddity}." for oddity in _oddities(text, front))
+    warnings = tuple(f"{path or SKILL_FILE}: {oddity}." for oddity in _oddities(text, front, path))
     name = one_line(front.name, 200) or (name_by_place(path) if path else "") or "skill"
     return Skill(name, path, text, front.description, bounds, warnings)
 
@@ -153,16 +152,11 @@ def name_by_place(path: Path) -> str:
     return Path(os.path.normpath(path.absolute())).parent.name if path.name.lower() == SKILL_FILE.lower() else path.stem
 
 
-def _oddities(text: str, front: Frontmatter) -> Iterator[str]:
+def _oddities(text: str, front: Frontmatter, path: Path | None) -> Iterator[str]:
     if "\r" in text and "\n" not in text:
         yield "has CR line ends, so it reads as one line. Save it with LF or CRLF"
-    elif front.problem:
-        yield front.problem
-    elif not front.description:
-        yield "has no description, so an agent may never pick it"
-    if len(front.name) > MAX_NAME:
-        yield f"has a name of over {MAX_NAME} characters, which some agents refuse"
-    if len(front.description) > MAX_DESCRIPTION:
-        yield f"has a description of over {MAX_DESCRIPTION:,} characters, which some agents cut"
+    else:
+        installed = path and path.name.lower() == SKILL_FILE.lower() and path.absolute().parent.parent.name == "skills"
+        yield from frontmatter_oddities(text, front, name_by_place(path) if path and installed else None)
     if has_open_keep_region(text):
         yield "has no <!-- /skillopt:keep --> after its last keep marker, so all that follows the marker is kept"
