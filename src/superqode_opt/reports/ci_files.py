@@ -1,11 +1,13 @@
 """The files that `--junit` and `--summary` name."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from superqode_opt.artifacts.answer_keys import is_saved_result
 from superqode_opt.core.errors import InputError, SuperqodeOptError
 from superqode_opt.reports.documents import CheckReport, EvalReport
 from superqode_opt.reports.junit import Case, Suite, check_suite, eval_suites, render, stage_suite, unrun_suite
@@ -52,6 +54,9 @@ def ci_files(command: str, junit_file: Path | None, summary: Path | None) -> Ite
     if junit_file and summary and junit_file.resolve() == summary.resolve():
         raise InputError.at(summary, None, "is given as both --junit and --summary. Give two files.")
     for path in filter(None, (junit_file, summary)):
+        if _may_be_an_input(path):
+            problem = "holds something other than an earlier result, and would be replaced. Give another path."
+            raise InputError.at(path, None, problem)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.open("ab").close()
@@ -63,3 +68,14 @@ def ci_files(command: str, junit_file: Path | None, summary: Path | None) -> Ite
     except (SuperqodeOptError, OSError, KeyboardInterrupt) as error:
         files.write_failure(str(error) or "Stopped.")
         raise
+
+
+def _may_be_an_input(path: Path) -> bool:
+    """Told by content, since which files a command reads is known only once it has got that far."""
+    if not os.path.isfile(path) or str(path) == os.environ.get("GITHUB_STEP_SUMMARY"):  # noqa: PTH113 (never raises)
+        return False
+    status = path.stat()
+    if not status.st_size or is_saved_result(str(path.resolve()), status):
+        return False
+    with path.open("rb") as file:
+        return b"<testsuite" not in file.read(400)
