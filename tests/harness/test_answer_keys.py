@@ -1,6 +1,7 @@
 import json
 
 from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.harness.prompts import task_files
 from superqode_opt.tasks.loading import load_tasks
 from tests.harness.test_workspaces import script
 
@@ -40,4 +41,5 @@ def test_a_held_out_file_stays_out_of_a_held_in_tasks_folder(coding):
     held_out = {"prompt": "q", "split": "held-out", "files": {"a": "data/unseen.txt"}}
     task = coding.task(files={"data": "data"}, others=[held_out])
     assert script(coding, "ls data").run(Snapshot(), task).output.split() == ["seen.txt"]
+    assert [name for name, _ in task_files(task)] == ["data/seen.txt"]  # What a model without tools is sent.
     assert any("only held-out tasks list: unseen.txt" in each for each in load_tasks(task.withheld.task_file).warnings)

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -47,6 +47,12 @@ def complain(message: str) -> None:
     """An indented line is a command or a quotation, and stays whole."""
     for line in printable(message).split("\n"):
         (say if line[:1].isspace() else prose)(line, err=True)
+
+
+def print_rows(rows: Iterable[tuple[str, object]], *, err: bool = False) -> None:
+    """A plan's labels, each with its text."""
+    for label, text in rows:
+        say(f"  {label:<10}{text}", err=err)
 
 
 def print_diff(diff: str, *, err: bool = False) -> None:

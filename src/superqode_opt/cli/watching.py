@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from superqode_opt.cli import link
-from superqode_opt.cli.output import say, warn
+from superqode_opt.cli.output import print_rows, say, warn
 from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.core.text import dollars, one_line
 
@@ -47,8 +47,7 @@ class _TerminalMonitor(Monitor):
     def planned(self, plan: Plan) -> None:
         self.close()
         say(f"Plan for {plan.subject}", bold=True, err=self._plan_to_stderr)
-        for label, text in plan_rows(plan):
-            say(f"  {label:<10}{text}", err=self._plan_to_stderr)
+        print_rows(plan_rows(plan), err=self._plan_to_stderr)
         for warning in plan.warnings:
             warn(warning)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from superqode_opt.artifacts.answer_keys import is_eval_name
 from superqode_opt.artifacts.discovery import SkillNotFoundError, find_skill
 from superqode_opt.artifacts.lines import plain
 from superqode_opt.artifacts.links import linked_files
@@ -122,15 +123,21 @@ def user_message(task: Task, attached: Collection[str] = ()) -> str:
 
 
 def task_files(task: Task) -> Iterator[tuple[str, Path]]:
-    """In a folder, hidden files and links stay behind: they are where keys and unrelated files come from."""
     for name, source in task.files.items():
         if not source.is_dir():
             yield name, source
         for folder, folders, files in os.walk(source):
-            folders[:] = sorted(child for child in folders if not child.startswith("."))
-            for path in (Path(folder, file) for file in sorted(files) if not file.startswith(".")):
-                if path.is_file() and not path.is_symlink():
+            folders[:] = sorted(child for child in folders if is_attached(Path(folder, child), task))
+            for path in (Path(folder, file) for file in sorted(files)):
+                if path.is_file() and is_attached(path, task):
                     yield str(PurePosixPath(name, *path.relative_to(source).parts)), path
+
+
+def is_attached(path: Path, task: Task) -> bool:
+    """Of what lies in a task's folder. Hidden files and links are where keys and unrelated files come from."""
+    if path.name.startswith(".") or path.is_symlink() or is_eval_name(path.name):
+        return False
+    return path.resolve() not in task.withheld.answers
 
 
 def _attachment(name: str, data: bytes) -> str:

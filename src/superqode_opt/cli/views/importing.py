@@ -1,6 +1,6 @@
 """What `tasks import` prints."""
 
-from superqode_opt.cli.output import NOTHING_RAN, print_json, prose, say, warn
+from superqode_opt.cli.output import NOTHING_RAN, print_json, print_rows, prose, say, warn
 from superqode_opt.cli.views.starting import show_next, show_tasks
 from superqode_opt.commands.starting.import_logs import ImportReport, as_sent
 from superqode_opt.core.text import plural
@@ -21,8 +21,7 @@ def show_import_plan(report: ImportReport, as_json: bool) -> None:
         "model": report.model,
         "output": f"{report.output} ({'added to' if report.output.exists() else 'new'})",
     }
-    for label, text in rows.items():
-        say(f"  {label:<10}{text}", err=as_json)
+    print_rows(rows.items(), err=as_json)
     for warning in report.warnings:
         warn(warning)
     if not report.moments:

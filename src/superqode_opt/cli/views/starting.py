@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from superqode_opt.cli.output import NOTHING_RAN, print_json, prose, say, warn
+from superqode_opt.cli.output import NOTHING_RAN, print_json, print_rows, prose, say, warn
 from superqode_opt.core.text import dollars, one_line, plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.reports.spending import tokens_and_cost
@@ -51,8 +51,7 @@ def show_draft_plan(plan: "DraftPlan", as_json: bool) -> None:
         "model": plan.model,
         "calls": f"about {plan.expected_calls}, at most {plan.most_calls}{cap}",
     }
-    for label, text in rows.items():
-        say(f"  {label:<10}{text}", err=as_json)
+    print_rows(rows.items(), err=as_json)
     for warning in plan.warnings:
         warn(warning)
     if not options.live:

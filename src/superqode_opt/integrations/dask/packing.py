@@ -9,6 +9,7 @@ import pickle
 import tarfile
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar, cast
@@ -18,6 +19,7 @@ from superqode_opt.backends.base import Model
 from superqode_opt.backends.prices import price_of
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.harness.judge import WaitingAnswers
+from superqode_opt.harness.prompts import is_attached
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.harness.runtimes.programs import CommandRuntime
 from superqode_opt.harness.workspace.furnishing import Workspaces
@@ -75,8 +77,8 @@ class Packer:
         for source in task.files.values():
             if any(workspaces.forbids(source, task) for workspaces in self._workspaces):
                 raise RolloutError(f"{source} may not go into a workspace.")
-        leave_out = Exclusions(None, task.withheld.answers) if self._workspaces else _is_not_attached
-        return {name: self._copy(source, "task", leave_out) for name, source in task.files.items()}
+        leave_out = Exclusions(None, task.withheld.answers) if self._workspaces else partial(_is_not_attached, task)
+        return {name: self._copy(source, task.withheld.answers, leave_out) for name, source in task.files.items()}
 
     def _with_folders(self, workspaces: Workspaces) -> Workspaces:
         if self._withheld is None:
@@ -166,6 +168,5 @@ def _nothing(entry: Entry) -> bool:
     return False
 
 
-def _is_not_attached(entry: Entry) -> bool:
-    """What a prompt leaves out of a folder."""
-    return entry.name.startswith(".") or entry.is_symlink()
+def _is_not_attached(task: Task, entry: Entry) -> bool:
+    return not is_attached(Path(entry.path), task)
