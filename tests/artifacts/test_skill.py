@@ -38,7 +38,7 @@ def test_a_skill_reads_the_same_however_it_was_saved(text):
         ("---\nname: 'x'\ndescription: Use when: asked\n---\n", "x", "Use when: asked", "YAML"),
         ("---\n- a list\n---\n", "folder", "", "YAML"),
         ("---\nname: x\nmore: " + "[" * 600 + "\n---\n", "x", "", "YAML"),
-        ("---\nname: 1.10\n---\n", "1.10", "", "no description"),
+        ("---\nname: 010\n---\n", "010", "", "no description"),
         ("---\nname: [a]\n---\n", "folder", "", "no description"),
         ("---\ndescription: d\n---\n<!-- skillopt:keep -->\n", "folder", "d", "keep marker"),
         (CLEAN.replace("\n", "\r"), "folder", "", "CR line ends"),
