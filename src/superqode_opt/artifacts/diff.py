@@ -1,5 +1,6 @@
 """Unified diffs that `git apply` and `patch` take."""
 
+import hashlib
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -73,8 +74,14 @@ def _git_diff(change: FileChange, old_name: str, new_name: str) -> str:
     source, target = f"a/{old_name}" if change.old else "/dev/null", f"b/{new_name}" if change.new else "/dev/null"
     if any(file and file.binary for file in (change.old, change.new)):
         same = change.old and change.new and change.old.content == change.new.content
-        return header if same else f"{header}Binary files {source} and {target} differ\n"
+        index = f"index {_blob(change.old)}..{_blob(change.new)}\n"
+        return header if same else f"{header}{index}Binary files {source} and {target} differ\n"
     return header + _lines_diff(*change.lines, source, target)
+
+
+def _blob(file: File | None) -> str:
+    """The start of git's name for the contents."""
+    return hashlib.sha1(b"blob %d\0%b" % (file.size, file.data)).hexdigest()[:7] if file else "0" * 7
 
 
 def unified_diff(old: str, new: str, name: str) -> str:

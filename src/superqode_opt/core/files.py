@@ -1,5 +1,6 @@
 """Reading and writing text byte for byte."""
 
+import glob
 import hashlib
 import os
 import shutil
@@ -47,6 +48,12 @@ def write_atomically(path: Path, content: str | bytes, mode: Callable[[int], int
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
+        draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """What a kill left of writing that file."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 32}.tmp"):
         draft.unlink(missing_ok=True)
 
 

@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 
 from superqode_opt.artifacts.snapshot import MAIN, File, Snapshot
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.core.files import MEGABYTE, read_text, write_atomically
+from superqode_opt.core.files import MEGABYTE, read_text, remove_drafts, write_atomically
 from superqode_opt.runs.live_files import live_file, live_text, write_file
 
 SCHEMA_VERSION = 2
@@ -131,19 +131,21 @@ def read_history(root: Path) -> list[Adoption]:
 
 def recover(root: Path) -> None:
     """Puts back the files of a folder that a kill left half changed."""
-    if any(map(_is_torn, _stored(root))):
-        with locked(root):  # A change that is only under way has ended by the time that this is held.
-            for entry in filter(_is_torn, _stored(root)):
+    if not any(map(_is_unfinished, _stored(root))):
+        return
+    with locked(root):  # A change that is only under way has ended by the time that this is held.
+        for entry in filter(_is_unfinished, _stored(root)):
+            for path in (entry.path.name, *entry.files):
+                remove_drafts(entry.path.parent / path)
+            if not entry.is_whole(adopted=True):
                 saved = [p for p, each in entry.files.items() if live_file(entry.path.parent / p) in each.overwritten]
                 saved += [MAIN] if live_text(entry.path) in entry.overwritten else []
                 entry.write([*entry.holding(adopted=True), *saved], adopted=False)
-            write_history(root, [entry for entry in map(_settle, _stored(root)) if entry])
+        write_history(root, [entry for entry in map(_settle, _stored(root)) if entry])
 
 
-def _is_torn(entry: Adoption) -> bool:
-    if entry.state not in ("adopting", "rolling_back") or not entry.files:
-        return False
-    return not (entry.is_whole(adopted=True) or entry.is_whole(adopted=False))
+def _is_unfinished(entry: Adoption) -> bool:
+    return entry.state in ("adopting", "rolling_back") and bool(entry.files)
 
 
 def _stored(root: Path) -> list[Adoption]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from distributed import KilledWorker
 
-from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.artifacts.snapshot import File, Snapshot
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, RolloutError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import one_line
@@ -50,6 +50,7 @@ class _Cluster:
         self._packer = Packer(self._send)
         self._runners: dict[tuple[Runner, str, Withheld], str] = {}
         self._snapshots: dict[Snapshot, str] = {}
+        self._files: dict[File, str] = {}
         self._closed = False
 
     def open(self, runners: Sequence[Runner]) -> None:
@@ -90,12 +91,19 @@ class _Cluster:
                 runner = specs.harness_for(spec_text) if specs else arm.runner
                 self._runners[key] = self._send(self._packer.pack(runner, task.withheld))
             if snapshot not in self._snapshots:
-                self._snapshots[snapshot] = self._send(pickle.dumps(snapshot))
+                files = {path: self._sent(file) for path, file in snapshot.files.items()}
+                self._snapshots[snapshot] = self._send(pickle.dumps((snapshot.text, files)))
             packed = self._packer.pack(task, task.withheld)
         rerouted = specs is not None and specs.is_rerouted(spec_text)
         return Order(
             self._run, str(next(self._numbers)), self._runners[key], self._snapshots[snapshot], packed, rerouted
         )
+
+    def _sent(self, file: File) -> str:
+        """Candidates share most of their files, so each travels once."""
+        if file not in self._files:
+            self._files[file] = self._send(pickle.dumps(file))
+        return self._files[file]
 
     def _send(self, data: bytes) -> str:
         name = str(next(self._numbers))

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -93,6 +94,7 @@ class RunOnWorker(WorkerPlugin):
         self._runners: dict[str, Runner] = {}
         self._busy: list[str] = []
         self._snapshots: dict[str, Snapshot] = {}
+        self._value = cache(lambda name: pickle.loads(self._fetch(name)))
         self._parcels: set[str] = set()
         self._closed = False
 
@@ -122,7 +124,8 @@ class RunOnWorker(WorkerPlugin):
     def _using(self, order: Order) -> Iterator[Runner]:
         with self._lock:
             if order.snapshot not in self._snapshots:
-                self._snapshots[order.snapshot] = pickle.loads(self._fetch(order.snapshot))
+                text, files = self._value(order.snapshot)
+                self._snapshots[order.snapshot] = Snapshot(text, {path: self._value(files[path]) for path in files})
             if (runner := self._runners.pop(order.runner, None)) is None:
                 runner = self.unpacked(self._fetch(order.runner))
                 runner.open()
