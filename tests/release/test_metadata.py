@@ -44,7 +44,7 @@ def test_each_dependency_has_a_lower_bound():
 
 @pytest.mark.parametrize("extra", EXTRAS)
 def test_a_missing_extra_gives_the_command_that_installs_its_packages(extra, monkeypatch):
-    for module in ("distributed", "torch", "metaharness"):
+    for module in ("distributed", "torch", "mcp", "metaharness"):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=f"^This needs the `{extra}` extra") as raised:
         require_extra(extra, "This")

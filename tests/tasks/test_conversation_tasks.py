@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from superqode_opt.core.transcript import ToolCall, Transcript, Utterance
+from superqode_opt.tasks.duplicates import duplicate_pairs
 from superqode_opt.tasks.grading import check_turn, grade, grade_all_but_statements, with_rulings
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.schema import task_file_schema
@@ -42,6 +43,12 @@ def test_a_conversation_loads_and_fits_the_schema(load):
 def test_each_part_is_in_the_fingerprint(load, old):
     changed = WHOLE.replace(old, old + "0")
     assert task_fingerprint(load(changed).tasks[0]) != task_fingerprint(load(WHOLE).tasks[0])
+
+
+def test_one_prompt_after_two_histories_is_no_repeat(load):
+    task = "- {{id: {0}, split: {0}, prompt: Go ahead., expect_contains: x, history: [{{role: user, content: {1}}}]}}\n"
+    file = load(task.format("held-in", "Rename the branch") + task.format("held-out", "Empty my inbox"))
+    assert not file.warnings and not list(duplicate_pairs(file.tasks))
 
 
 def test_a_conversation_that_ends_early_lists_the_same_checks(load):

@@ -69,6 +69,7 @@ def _gated(
     splits = ([task.id for task in planned.tasks if task.split == split] for split in ("held-in", "held-out"))
     held_in, held_out = (Totals.of(comparison.only(task_ids)) if task_ids else None for task_ids in splits)
     summary = wording.summary(verdict, held_in, held_out) if verdict else unmeasured(comparison)
+    summary = wording.with_loading(summary, comparison.candidate)
     passed = verdict not in (None, "regressed")
     return replace(
         report,

@@ -121,14 +121,17 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
 def _harnesses(
     specs: Sequence[Spec], options: EvalOptions, file: TaskFile, tasks: Sequence[Task]
 ) -> tuple[list[Harness], list[Snapshot]]:
-    """Each with the skill as its spec finds it. All are graded by the baseline's judge."""
+    """Each with the skill as its spec finds it. All share the baseline's judge and played user."""
     harnesses: list[Harness] = []
     snapshots, bounded = [], options.max_cost is not None
     for spec in specs:
-        skill, judge = None, harnesses[0].judge if harnesses else None
+        skill = None
+        judge, player = (harnesses[0].judge, harnesses[0].player) if harnesses else (None, None)
         if options.skill:
             (skill,) = without_answers(file, read_skill(options.skill, options.root, spec.context.skills_dir))
-        harnesses.append(build_harness(spec, options, skill=skill, bounded=bounded, tasks=tasks, judge=judge))
+        harnesses.append(
+            build_harness(spec, options, skill=skill, bounded=bounded, tasks=tasks, judge=judge, player=player)
+        )
         snapshots.append(skill.snapshot if skill else Snapshot())
     return harnesses, snapshots
 
@@ -160,6 +163,7 @@ def _scored(result: VariantResult, card: Scorecard, tasks: Sequence[Task]) -> Va
         errors=counts["error"],
         usage=Usage.total(row.usage for row in rows),
         flaky=card.flaky,
+        skill_never_loaded=card.skill_never_loaded,
         tasks=tuple(rows),
     )
 

@@ -9,7 +9,7 @@ from superqode_opt.gate.comparison import Comparison
 from superqode_opt.reports.documents import Lift
 from superqode_opt.runs.results import Totals
 from superqode_opt.tasks.task import Task
-from superqode_opt.tasks.workspace_checks import SkillUsed
+from superqode_opt.tasks.workspace_checks import SkillNotUsed, SkillUsed
 
 
 def lift_notes(tasks: Sequence[Task]) -> list[str]:
@@ -48,5 +48,5 @@ def _checks_work(task: Task) -> bool:
 
 
 def _on_its_work(outcome: Outcome) -> Outcome:
-    checks = tuple(check for check in outcome.checks if check.kind != SkillUsed.kind)
+    checks = tuple(check for check in outcome.checks if check.kind not in (SkillUsed.kind, SkillNotUsed.kind))
     return replace(outcome, status="passed" if all(check.passed for check in checks) else "failed", checks=checks)

@@ -47,6 +47,7 @@ class VariantResult:
     regressed: bool = False
     comparison: "Totals | None" = None
     triggering: Triggering | None = None
+    skill_never_loaded: bool = False
     tasks: tuple[TaskResult, ...]
 
 

@@ -11,6 +11,7 @@ from superqode_opt.reports.spending import cut_off, tokens_and_cost
 from superqode_opt.runs.results import Interval, TaskChange, TaskRow, Totals
 
 if TYPE_CHECKING:
+    from superqode_opt.core.outcome import Scorecard
     from superqode_opt.reports.documents import CheckReport, EvalReport, VariantResult
     from superqode_opt.runs.record import BlockedGain, EditRecord, RunRecord
     from superqode_opt.search.ledger import LedgerEntry
@@ -165,6 +166,18 @@ def beside_scores(run: "RunRecord") -> list[str]:
     """What else was measured, and how."""
     graded = [model_graded(run.metadata.judge, run.model_graded)] * bool(run.model_graded)
     return [*(change.summary for change in run.triggering), *graded]
+
+
+def never_loaded() -> str:
+    return (
+        "WARNING: the agent never loaded the skill, in any rollout, so these results say nothing about its "
+        "instructions. Mend its description (`--target description`), or start each prompt with /NAME."
+    )
+
+
+def with_loading(summary: str, card: "Scorecard") -> str:
+    """With no skill loaded, any edit passes the gate, so the warning goes wherever the summary does."""
+    return f"{summary} {never_loaded()}" if card.skill_never_loaded else summary
 
 
 def model_graded(judge: str | None, task_ids: Sequence[str]) -> str:

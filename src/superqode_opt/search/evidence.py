@@ -43,7 +43,7 @@ def example_sets(candidate: Candidate, failing: Sequence[Task]) -> Iterator[list
         for task in failing
         if task.reference
         and task.id not in candidate.examples
-        and not task.files
+        and not (task.files or task.history or task.tools or task.most_replies > 1)  # Its prompt alone would mislead.
         and len(task.prompt) + len(task.reference) <= _LONGEST_EXAMPLE
     ]
     room = MOST_EXAMPLES - len(candidate.examples)

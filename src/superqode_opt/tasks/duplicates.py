@@ -29,7 +29,7 @@ def duplicate_pairs(tasks: Sequence[Task]) -> Iterator[tuple[Task, Task]]:
     """
     askers: dict[object, dict[str, Task]] = {}
     for task in tasks:
-        firsts = askers.setdefault((" ".join(_words(task)), *sorted(task.files.items())), {})
+        firsts = askers.setdefault((" ".join(_words(task)), task.history, *sorted(task.files.items())), {})
         yield from ((task, first) for first in firsts.values())
         firsts.setdefault(task.split, task)
     groups = [list(firsts.values()) for firsts in askers.values()]
@@ -70,7 +70,7 @@ def _near_pairs(tasks: Sequence[Task]) -> Iterator[tuple[int, int]]:
 
 
 def _alike(one: Task, other: Task, shared_phrases: float) -> bool:
-    if one.files != other.files:
+    if one.files != other.files or one.history != other.history:
         return False
     if set(one.expected_phrases) != set(other.expected_phrases) and shared_phrases < _SHARED_PHRASES_FOR_OTHER_ANSWERS:
         return False

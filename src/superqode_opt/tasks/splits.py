@@ -43,7 +43,7 @@ def repeated_prompts(tasks: Sequence[Task]) -> list[tuple[Task, Task]]:
     """Each held-out task with the held-in one whose prompt and files it repeats, letter case and spacing aside."""
 
     def question(task: Task) -> int:
-        return hash((" ".join(task.prompt.casefold().split()), *sorted(task.files.items())))
+        return hash((" ".join(task.prompt.casefold().split()), task.history, *sorted(task.files.items())))
 
     held_out = [task for task in tasks if task.split == "held-out"]
     held_in = {question(task): task for task in reversed(tasks) if task.split == "held-in"} if held_out else {}

@@ -23,6 +23,8 @@ def show_eval(report: EvalReport, as_json: bool) -> None:
             [_summary_row(variant) for variant in report.variants],
         )
         for variant in report.variants:
+            if variant.skill_never_loaded:
+                prose(wording.never_loaded(), indent=f"{variant.harness}: ", colour="red")
             if variant.triggering:
                 prose(f"Triggering on {variant.harness}: {variant.triggering.summary}.")
             _show_gate(variant, allowed=report.allow_regressions)
