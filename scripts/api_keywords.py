@@ -13,6 +13,7 @@ FUNCTIONS = {
     "CheckKeywords": (options.CheckOptions, {"baseline", "candidate", "live"}),
     "ImportKeywords": (options.ImportOptions, {"skill", "live"}),
     "AdoptKeywords": (options.AdoptOptions, {"run", "live"}),
+    "OverruleKeywords": (options.OverruleOptions, {"run", "task", "side", "passed", "failed", "why"}),
     "RollbackKeywords": (options.RollbackOptions, {"skill"}),
     "RootKeywords": (options.RunReference, {"run"}),
 }

@@ -22,11 +22,12 @@ __all__ = [
     "import_tasks",
     "load_run",
     "optimize_skill",
+    "overrule",
     "rollback",
 ]
 
 if TYPE_CHECKING:
-    from superqode_opt.api import adopt, check, evaluate, import_tasks, load_run, optimize_skill, rollback
+    from superqode_opt.api import adopt, check, evaluate, import_tasks, load_run, optimize_skill, overrule, rollback
     from superqode_opt.commands.starting.import_logs import ImportReport
     from superqode_opt.core.errors import InputError, RefusedError, SuperqodeOptError
     from superqode_opt.core.progress import Plan, Progress

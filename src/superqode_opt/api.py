@@ -10,12 +10,14 @@ from superqode_opt.commands import adopt as adopting
 from superqode_opt.commands import check as checking
 from superqode_opt.commands import evaluate as evaluating
 from superqode_opt.commands import optimize_skill as optimizing
+from superqode_opt.commands import overrule as overruling
 from superqode_opt.commands.options import (
     AdoptOptions,
     CheckOptions,
     EvalOptions,
     ImportOptions,
     OptimizeSkillOptions,
+    OverruleOptions,
     RollbackOptions,
     RunReference,
 )
@@ -31,6 +33,7 @@ from superqode_opt.keywords import (
     EvaluateKeywords,
     ImportKeywords,
     OptimizeSkillKeywords,
+    OverruleKeywords,
     RollbackKeywords,
     RootKeywords,
     StrPath,
@@ -131,6 +134,23 @@ def adopt(
     options = from_keywords(AdoptOptions, {**flags, "live": live}, run=_reference(run))
     with _watching(on_progress) as monitor:
         return adopting.adopt(**vars(options), confirm=_agree, monitor=monitor)
+
+
+def overrule(
+    run: RunRecord | StrPath,
+    task: str,
+    *,
+    side: Literal["baseline", "candidate"],
+    passed: bool,
+    why: str,
+    **flags: Unpack[OverruleKeywords],
+) -> RunRecord:
+    """Put a person's ruling on a judge check in the place of the judge's, as `skills overrule` does.
+
+    No model is called. Raises SuperqodeOptError, with the ruling stored, where the verdict now needs more samples.
+    """
+    ruling = {"task": task, "side": side, "passed": passed, "failed": not passed, "why": why}
+    return overruling.overrule(from_keywords(OverruleOptions, flags, run=_reference(run), **ruling))
 
 
 def rollback(skill: StrPath, **flags: Unpack[RollbackKeywords]) -> Adoption:

@@ -100,6 +100,11 @@ class AdoptKeywords(TypedDict, total=False):
     root: StrPath | None
 
 
+class OverruleKeywords(TypedDict, total=False):
+    check: int | None
+    root: StrPath | None
+
+
 class RollbackKeywords(TypedDict, total=False):
     force: bool | None
     root: StrPath | None

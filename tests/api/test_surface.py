@@ -45,7 +45,7 @@ def test_keywords_flags_and_option_fields_are_the_same(function, command, option
     }
     assert set(keywords) == set(flags), "Run `make docs`."
     if options:
-        assert {field.name for field in fields(options)} == set(flags)
+        assert {field.name for field in fields(options)} - {"replay"} == set(flags)
     for name, flag in flags.items():
         kinds = get_args(keywords[name]) or (keywords[name],)
         assert (bool in kinds) == getattr(flag, "is_flag", False), name

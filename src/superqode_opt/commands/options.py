@@ -181,6 +181,18 @@ class AdoptOptions(RunReference):
 
 
 @dataclass(frozen=True, kw_only=True)
+class OverruleOptions:
+    run: str = like(RunReference, "run")
+    task: str = setting(REQUIRED, argument=True)
+    check: int | None = setting(None, "Its place among the task's checks.", shown="the only judge check", least=1)
+    side: Literal["baseline", "candidate"] = setting(REQUIRED, "Whose answer you rule on.")
+    passed: bool = setting(False, "The statement holds.", flags=("--pass",))
+    failed: bool = setting(False, "The statement does not hold.", flags=("--fail",))
+    why: str = setting(REQUIRED, "Your reason, for the report.")
+    root: Path = like(HarnessOptions, "root")
+
+
+@dataclass(frozen=True, kw_only=True)
 class RollbackOptions:
     skill: str = setting(REQUIRED, argument=True)
     force: bool = setting(False, "Even if the live file has changed since it was adopted.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+from superqode_opt.backends.base import Backend
 from superqode_opt.backends.connect import connect
 from superqode_opt.backends.prices import price_of
 from superqode_opt.commands.recording import Findings, build_record
@@ -17,9 +18,11 @@ from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
 from superqode_opt.experiment.budget import Budget, CapError, Caps, Phase
 from superqode_opt.experiment.cache import OutcomeCache
+from superqode_opt.experiment.executor import Executor
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, design_search
+from superqode_opt.experiment.replay import NoCalls
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Question
 from superqode_opt.reports.files import stage
@@ -28,6 +31,7 @@ from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import OpenRun, as_started, check_run, open_run, resume_command
+from superqode_opt.runs.rulings import note_on, read_rulings
 from superqode_opt.search.engine import Memory, Problem, run_engine
 from superqode_opt.search.ledger import Ledger
 from superqode_opt.search.proposer import PromptTemplate, Proposer
@@ -52,10 +56,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
 
     started = time.monotonic()
     with ExitStack() as stack:
-        executor = stack.enter_context(executing(design.runners, options))
-        backend = job.proposer and connect(job.proposer, timeout=options.model_timeout, max_workers=1)
-        if backend:
-            stack.enter_context(closing(backend))
+        executor, backend = (NoCalls(), NoCalls()) if options.replay else _connect(job, design, options, stack)
         run = stack.enter_context(open_run(job, options, resumed, design.allowance["search"]))
         # A resumed run is held to the caps given now, but makes its choices by those that it was started with.
         experiment = Experiment(
@@ -75,6 +76,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
         try:
             findings = _optimize(job, options, run, experiment, proposer)
             record = build_record(job, options, run, findings, plan, resume, time.monotonic() - started)
+            record = replace(record, notes=(*map(note_on, experiment.rulings), *record.notes))
             run.folder.record.unlink(missing_ok=True)  # An earlier finish's record must not describe the new files.
             stage(run.folder, record)
         except (KeyboardInterrupt, CancelledError):
@@ -85,6 +87,14 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
         except (SuperqodeOptError, OSError) as error:
             raise _resumable(error, run, resume) from error
     return record
+
+
+def _connect(
+    job: Optimization, design: Design, options: PipelineOptions, stack: ExitStack
+) -> tuple[Executor, Backend | None]:
+    executor = stack.enter_context(executing(design.runners, options))
+    backend = job.proposer and connect(job.proposer, timeout=options.model_timeout, max_workers=1)
+    return executor, stack.enter_context(closing(backend)) if backend else None
 
 
 def _design(job: Optimization, options: PipelineOptions) -> Design:
@@ -142,6 +152,10 @@ def _optimize(
         artifact, held_in, scorer, options, proposer, ledger, searched_allowing, Memory(run.journal, experiment.budget)
     )
     result = run_engine(job.engine, problem)
+
+    if rulings := read_rulings(run.folder):  # Only now, since other grades would lead the search off its journal.
+        experiment.overrule(rulings, job.tasks.tasks)
+        baseline = _measure_baseline(job, held_in, experiment, "baseline")
 
     deciding = _measure_baseline(job, job.valset, experiment, "winner") if job.valset else baseline
     question = Question(job.valset or held_in, objective, options.allow_regressions, chosen=True)

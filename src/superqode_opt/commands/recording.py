@@ -186,6 +186,7 @@ def build_record(
         report_md_path=str(folder.markdown),
         baseline_files={path: artifact.files[path] for path in changed if path in artifact.files},
         folder_digest=artifact.snapshot.digest,
+        staged_digest=candidate.snapshot.digest,
     )
 
 

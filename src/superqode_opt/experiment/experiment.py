@@ -18,6 +18,7 @@ from superqode_opt.experiment.cache import OutcomeCache
 from superqode_opt.experiment.dispatch import Pending, dispatch
 from superqode_opt.experiment.executor import Executor, LostError
 from superqode_opt.experiment.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
+from superqode_opt.experiment.rulings import Ruling, under_rulings
 from superqode_opt.gate.decision import Decision, Question, decide
 from superqode_opt.gate.samples import Draw, Sample, Side, Wanted
 from superqode_opt.tasks.task import Task
@@ -49,6 +50,7 @@ class Experiment:
         self._seen: dict[RolloutKey, Outcome] = {}
         self._later: dict[str, list[Rollout]] = {}
         """By arm, those that are not of a first pass."""
+        self.rulings: Sequence[Ruling] = ()
         self._phase = ""
         self._best_score: float | None = None
         self._started, self._paid_at_start = time.monotonic(), journal.paid.total()
@@ -96,7 +98,16 @@ class Experiment:
         searched = (key for key, phase in zip(new, payers, strict=True) if phase == "search")
         self.budget.forfeit(sum(self.journal.lost[key] for key in searched), "search")
         self.budget.cost += sum(self._seen[key].cost for key in new)
+        for key, rollout in new.items():
+            self._seen[key] = under_rulings(self.rulings, key[0], rollout.task, self._seen[key])
         return [self._seen[key] for key in keys]
+
+    def overrule(self, rulings: Sequence[Ruling], tasks: Sequence[Task]) -> None:
+        """From now on these outrank the judge, in the outcomes so far and in later ones."""
+        self.rulings, by_id = rulings, {task.id: task for task in tasks}
+        for key, outcome in self._seen.items():
+            if key[1] in by_id:
+                self._seen[key] = under_rulings(rulings, key[0], by_id[key[1]], outcome)
 
     def assume_errors(self, arm: Arm, tasks: Sequence[Task], reason: str) -> None:
         """For an arm that has nothing to run. It is charged nothing."""

@@ -19,6 +19,8 @@ class PipelineOptions(RunOptions, SearchOptions):
         None, "Go on with a run: its folder, its name or latest.", metavar="RUN", section="Run"
     )
     cache_evaluation: bool = setting(False, "Reuse rollouts across runs.", section="Run")
+    replay: bool = False
+    """With `resume`: use the journal alone, and stop where it lacks something."""
 
     @property
     def names_a_destination(self) -> bool:

@@ -20,7 +20,7 @@ from superqode_opt.runs.run_folder import resume_words as resume_words
 Options = TypeVar("Options", bound=PipelineOptions)
 
 FOLDER_INPUT = "skill's folder"
-_OF_THIS_START = ("live", "force", "resume", "output", "root")
+_OF_THIS_START = ("live", "force", "resume", "output", "root", "replay")
 _MAY_CHANGE = ("allow_regressions", "max_workers", "executor", "scheduler", "timeout", "max_rollouts", "max_cost")
 """Any other flag would steer the search off its journal. Files may move: their fingerprints are what is compared."""
 _SHAPE_THE_SEARCH = ("allow_regressions", "max_rollouts", "max_cost")
@@ -128,7 +128,8 @@ def open_run(
         with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
             # Errors get another try, except those that the search has already acted on.
             searched = journal.proposals or journal.paid["search"] or journal.paid["winner"]
-            if job.objective.gated:  # Otherwise an error is a result, and the cap has no room for a second try.
+            # Without a gate an error is a result, and the cap has no room for a second try.
+            if job.objective.gated and not options.replay:
                 journal.forget_errors(besides=("baseline", "search") if searched else ())
             yield OpenRun(folder, journal, resumed)
         return

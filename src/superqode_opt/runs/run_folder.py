@@ -43,6 +43,10 @@ class RunFolder:
         return self.path / "report.html"
 
     @property
+    def rulings(self) -> Path:
+        return self.path / "rulings.json"
+
+    @property
     def baseline(self) -> Path:
         return self.path / "baseline"
 
@@ -93,7 +97,7 @@ class RunFolder:
 
     def clear(self) -> None:
         """Remove what an earlier run wrote, and nothing else."""
-        for file in (self.record, self.markdown, self.page, self.journal):
+        for file in (self.record, self.markdown, self.page, self.rulings, self.journal):
             file.unlink(missing_ok=True)
         for folder in (self.baseline, self.staged):
             if folder.is_dir():

@@ -4,7 +4,13 @@ from pathlib import Path
 
 from superqode_opt.cli import groups
 from superqode_opt.cli.watching import watched, watching
-from superqode_opt.commands.options import AdoptOptions, OptimizeSkillOptions, RollbackOptions, RunReference
+from superqode_opt.commands.options import (
+    AdoptOptions,
+    OptimizeSkillOptions,
+    OverruleOptions,
+    RollbackOptions,
+    RunReference,
+)
 from superqode_opt.core.settings import setting
 
 skills = groups.group("skills", "Optimize a skill, review the result, adopt it.")
@@ -44,6 +50,18 @@ def review(
         show_tasks(tasks_named(found.record, task), as_json)
     else:
         show_review(found, as_json)
+
+
+@skills.command()
+def overrule(options: OverruleOptions, as_json: bool) -> int:
+    """Put your ruling on one judge check of TASK in the place of the judge's, and work RUN's verdict out again.
+
+    RUN is a run's folder, its name, or latest. No model is called.
+    """
+    from superqode_opt.cli.views.run import show_run
+    from superqode_opt.commands.overrule import overrule
+
+    return show_run(overrule(options), as_json)
 
 
 @skills.command()

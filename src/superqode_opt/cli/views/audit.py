@@ -30,6 +30,8 @@ def show_audit(report: Audit, as_json: bool) -> None:
             f"The smallest gain that the held-out tasks can show is {100 * report.smallest_gain:.3g} points: "
             f"{FEWEST_TASKS_FOR_A_GAIN} fixed, and none lost."
         )
+    for agreement in report.judge_agreement:
+        prose(agreement.summary)
     if report.usage:
         say(spent(plural(report.total_rollouts, "rollout"), report.usage))
     faults = sum(finding.severity == "fault" for finding in report.findings)

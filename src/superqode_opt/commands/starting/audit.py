@@ -14,6 +14,7 @@ from superqode_opt.commands.options import AuditOptions
 from superqode_opt.commands.running import open_experiment
 from superqode_opt.commands.skills import read_skill
 from superqode_opt.commands.starting.audit_findings import Finding, is_about_loading, live_findings, static_findings
+from superqode_opt.commands.starting.audit_judge import JudgeAgreement, judge_agreement
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor, Plan
@@ -45,6 +46,8 @@ class Audit:
     total_rollouts: int = 0
     usage: Usage | None = None
     next_command: str | None = None
+    judge_agreement: tuple[JudgeAgreement, ...] = ()
+    """With the rulings of `skills overrule`, for each judge that has any."""
 
     @property
     def exit_code(self) -> int:
@@ -57,7 +60,7 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
         raise InputError("Say what to audit: --skill SKILL for that skill's tasks, or --tasks FILE.")
     files = choose_files(options.harness, options, skill)
     spec_path, spec, file = files.spec_path, files.spec, files.read_tasks()
-    report = _static(file)
+    report = replace(_static(file), judge_agreement=judge_agreement(options.root, file.tasks))
     tasks = [task for task in file.tasks if task.checks and not is_placeholder(task)]
     if not tasks or not (options.live or spec_path or options.model or options.runtime):
         return report
