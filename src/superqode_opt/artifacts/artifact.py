@@ -64,7 +64,8 @@ class Artifact:
 
     def apply(self, candidate: Candidate, change: Change) -> Candidate:
         """Raises AnchorError where the change has no place."""
-        return apply_change(candidate, change)
+        markdown = (change.file or self.file_name).lower().endswith((".md", ".mdx", ".markdown"))
+        return apply_change(candidate, change, markdown=markdown)
 
     def violations(self, version: Snapshot | str) -> tuple[str, ...]:
         """Why this version may not even run. Empty where it is within bounds."""

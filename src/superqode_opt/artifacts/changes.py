@@ -6,6 +6,7 @@ from typing import Literal
 
 from superqode_opt.artifacts.candidate import Candidate, Edit, Origin
 from superqode_opt.artifacts.lines import BOM, changed_spans, plain, split_lines
+from superqode_opt.artifacts.markdown import end_of_block, spaced
 from superqode_opt.artifacts.snapshot import MAIN
 from superqode_opt.core.text import one_line
 
@@ -34,7 +35,7 @@ class Change:
     file: str = MAIN
 
 
-def apply_change(candidate: Candidate, change: Change) -> Candidate:
+def apply_change(candidate: Candidate, change: Change, *, markdown: bool = False) -> Candidate:
     if _SURROGATE.search(change.text):
         raise AnchorError("its text is not valid Unicode")
     if change.line is None and change.op in ("append", "insert_after", "create") and not change.text.strip():
@@ -43,12 +44,14 @@ def apply_change(candidate: Candidate, change: Change) -> Candidate:
     if exists == (change.op == "create"):
         raise AnchorError("that file exists already" if exists else f"there is no file {change.file}")
     if change.line is None and change.op in ("append", "create"):
-        end = len(split_lines(candidate.baseline.text_of(change.file)))
-        return candidate.plus([_edit(change, end, end, (_added(change) + "\n").replace("\n", newline))])
+        original, added = split_lines(candidate.baseline.text_of(change.file)), _added(change)
+        if markdown:  # It must sit well after the baseline's last line too, since the edits between may be taken out.
+            added = spaced(original, spaced(split_lines(candidate.snapshot.text_of(change.file)), added))
+        return candidate.plus([_edit(change, len(original), len(original), (added + "\n").replace("\n", newline))])
 
     text = candidate.snapshot.text_of(change.file)
     lines = split_lines(text.removeprefix(BOM))
-    splice = _at_its_line(lines, change, newline) or _at_its_anchor(lines, change, newline)
+    splice = _at_its_line(lines, change, newline) or _at_its_anchor(lines, change, newline, markdown=markdown)
     edit = _edit(change, *(_behind_bom(lines, *splice) if text.startswith(BOM) else splice))
     if change.line is None and edit.start == edit.end and any(edit.key == other.key for other in candidate.edits):
         return candidate
@@ -122,7 +125,7 @@ def _at_its_line(lines: list[str], change: Change, newline: str) -> _Splice | No
     return (first, last, text)
 
 
-def _at_its_anchor(lines: list[str], change: Change, newline: str) -> _Splice:
+def _at_its_anchor(lines: list[str], change: Change, newline: str, *, markdown: bool) -> _Splice:
     text, added = "".join(lines), _added(change)
     start, end = _locate(text, change.anchor, after=len("".join(lines[: change.line or 0])))
     first, last = text.count("\n", 0, start), text.count("\n", 0, end) + 1
@@ -130,6 +133,9 @@ def _at_its_anchor(lines: list[str], change: Change, newline: str) -> _Splice:
     tail = "".join(lines[first:last])[len(head) + end - start :]
     newline = _line_end(tail) or newline
     if change.op == "insert_after":
+        if markdown:
+            last = end_of_block(lines, last, added)
+            added = spaced(lines[:last], added, lines[last:])
         return (last, last, (added + "\n").replace("\n", newline))
     only_lead = not head.strip() or _MARKER.fullmatch(head)
     if not added:
