@@ -1,116 +1,85 @@
-"""Ours, default GEPA, tuned GEPA and a one-shot rewrite, side by side on the referee: a simulated model."""
+"""Our search beside tuned GEPA, on simulated models."""
 
 import argparse
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Sequence
 from statistics import fmean, stdev
+from unittest.mock import patch
 
 from benchmarks.search.ablations import ABLATIONS
 from benchmarks.search.ours import run_ours
-from benchmarks.search.peers import run_gepa, run_one_shot
-from benchmarks.search.settings import SETTINGS, Result, Setting, Simulation
+from benchmarks.search.peers import run_gepa
+from benchmarks.search.worlds import WORLDS, Referee, Result
+from superqode_opt.search.engine import Problem, SearchResult
+from superqode_opt.search.gepa_engine import GepaEngine
 
-FIRST_SEED = 500
-"""The search was tuned on seeds 100 to 189."""
-
-Method = Callable[[Simulation, int], Result]
-METHODS: dict[str, Method] = {
-    "ours": run_ours,
-    "default GEPA": run_gepa,
-    "tuned GEPA": partial(run_gepa, tuned=True),
-    "one-shot": run_one_shot,
-}
-COLUMNS = (
-    "True score | Breaks held-in | Breaks held-out | Memorised | Useless | Rollouts | Proposer calls | Proposer tokens"
-)
+FIRST_SEED = 7000
+"""The search was tuned on seeds 100 to 139."""
+ABLATED_WORLDS = ("no shared words", "tipping", "interfering")
 
 
-def measure(method: Method, setting: Setting, budget: int, seeds: int) -> list[Result]:
-    return [method(Simulation(setting, FIRST_SEED + seed), budget) for seed in range(seeds)]
+def solved(results: Sequence[Result]) -> str:
+    shares = [result.solved for result in results]
+    return f"{fmean(shares):.3f} ± {stdev(shares) / len(shares) ** 0.5:.3f}"
 
 
 def cells(results: Sequence[Result]) -> str:
     mean = {name: fmean(getattr(result, name) for result in results) for name in vars(results[0])}
-    error = stdev(result.score for result in results) / len(results) ** 0.5
+    changed = fmean(result.lines > 0 for result in results)
     return (
-        f"{mean['score']:.3f} ± {error:.3f} | {mean['breaks_held_in']:.0%} | {mean['breaks_held_out']:.0%} | "
-        f"{mean['memorised_lines']:.2f} | {mean['useless_lines']:.2f} | {mean['rollouts']:.0f} | "
-        f"{mean['proposer_calls']:.0f} | {mean['proposer_tokens']:,.0f}"
+        f"{solved(results)} | {changed:.0%} | {mean['breaks']:.0%} | {mean['lines']:.1f} | "
+        f"{mean['rollouts']:.0f} | {mean['proposer_calls']:.0f}"
     )
 
 
-def heading(*labels: str) -> None:
-    print(f"\n| {' | '.join(labels)} | {COLUMNS} |\n|{' --- |' * len(labels)}{' --: |' * 8}")
+def side_by_side(seeds: range) -> None:
+    """Ours has default flags. On each seed, GEPA gets the rollouts that ours spent, the gate's included."""
+    print("| World | Seed skill | Method | Solved | Changed | Breaks | Lines added | Rollouts | Proposer calls |")
+    print("| --- | --: | --- |" + " --: |" * 6)
+    for name, world in WORLDS.items():
+        start = fmean(world(seed).result(world(seed).seed_skill).solved for seed in seeds)
+        ours = [run_ours(world(seed)) for seed in seeds]
+        gepa = [run_gepa(world(seed), result.rollouts) for seed, result in zip(seeds, ours, strict=True)]
+        print(f"| {name} | {start:.2f} | ours | {cells(ours)} |\n| | | tuned GEPA | {cells(gepa)} |", flush=True)
+    capped = [run_ours(Referee(seed), max_rollouts=400) for seed in seeds]
+    print(f"| referee | | ours, `--max-rollouts 400` | {cells(capped)} |")
 
 
-def side_by_side(seeds: int) -> dict[str, dict[int, float]]:
-    """Gives each method's mean score by budget, in the default setting."""
-    curves: dict[str, dict[int, float]] = {name: {} for name in METHODS}
-    heading("Setting", "Budget", "Method")
-    for setting in SETTINGS:
-        trading = {"ours, --allow-regressions": partial(run_ours, allow_regressions=True)}
-        for budget in setting.budgets:
-            for name, method in (METHODS | (trading if setting.tipped_share else {})).items():
-                results = measure(method, setting, budget, seeds)
-                if setting is SETTINGS[0]:
-                    curves[name][budget] = fmean(result.score for result in results)
-                if name != "one-shot" or budget == setting.budgets[0]:
-                    print(f"| {setting.name} | {budget} | {name} | {cells(results)} |", flush=True)
-    return curves
-
-
-def ablations(seeds: int) -> None:
-    heading("Ours without", "Budget")
+def ablations(seeds: range) -> None:
+    print(f"\n| Ours without | {' | '.join(ABLATED_WORLDS)} |\n| --- |" + " --: |" * len(ABLATED_WORLDS))
     for name, switched_off in ABLATIONS.items():
-        for budget in (200, 400):
-            with switched_off():
-                print(f"| {name} | {budget} | {cells(measure(run_ours, SETTINGS[0], budget, seeds))} |", flush=True)
+        with switched_off():
+            row = [solved([run_ours(WORLDS[world](seed)) for seed in seeds]) for world in ABLATED_WORLDS]
+        print(f"| {name} | {' | '.join(row)} |", flush=True)
 
 
-def wall_clock() -> None:
-    print("\n| Seed | Rollouts | Ours, 16 workers | Default GEPA, serial | Ratio |\n|" + " --: |" * 5)
-    for seed in range(FIRST_SEED, FIRST_SEED + 3):
-        started = time.perf_counter()
-        rollouts = run_ours(Simulation(SETTINGS[0], seed), 400, latency=0.2, max_workers=16).rollouts
-        ours = time.perf_counter() - started
-        run_gepa(Simulation(SETTINGS[0], seed), rollouts, latency=0.2)
-        peer = time.perf_counter() - started - ours
-        print(f"| {seed} | {rollouts} | {ours:.1f} s | {peer:.1f} s | {ours / peer:.2f} |", flush=True)
+def cpu_time() -> None:
+    print("\n| Held-in tasks | The search's CPU time |\n| --: | --: |")
+    search = GepaEngine.search
 
+    def timed(engine: GepaEngine, problem: Problem) -> SearchResult:
+        started = time.process_time()
+        result = search(engine, problem)
+        print(f"| {len(problem.tasks):,} | {time.process_time() - started:.2f} s |", flush=True)
+        return result
 
-def plot(curves: dict[str, dict[int, float]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 3.8), dpi=130, layout="constrained")
-    axes = figure.subplots()
-    for name, curve in curves.items():
-        axes.plot(list(curve), list(curve.values()), "o-", label=name, linewidth=2.5 if name == "ours" else 1.3)
-    axes.axhline(0.95, color="grey", linestyle=":", label="ceiling")
-    axes.set(xscale="log", xlabel="Budget of held-in rollouts", ylabel="Mean true score", ylim=(0.5, 1))
-    axes.set_xticks(SETTINGS[0].budgets, labels=map(str, SETTINGS[0].budgets))
-    axes.minorticks_off()
-    axes.set_title("On the referee, a simulated model", loc="left")
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside right center", frameon=False)
-    figure.savefig(path)
+    with patch.object(GepaEngine, "search", timed):
+        for count in (2_000, 20_000):
+            run_ours(Referee(FIRST_SEED, held_in=count))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--plot", type=Path, help="write the default setting's curves here (needs matplotlib)")
     parser.add_argument("--only", choices=("scores", "ablations", "time"))
     args = parser.parse_args()
+    seeds = range(FIRST_SEED, FIRST_SEED + args.seeds)
     if args.only in (None, "scores"):
-        curves = side_by_side(args.seeds)
-        if args.plot:
-            plot(curves, args.plot)
+        side_by_side(seeds)
     if args.only in (None, "ablations"):
-        ablations(args.seeds)
+        ablations(seeds)
     if args.only in (None, "time"):
-        wall_clock()
+        cpu_time()
 
 
 main()

@@ -4,30 +4,27 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from unittest.mock import patch
 
-from superqode_opt.search import selection
-from superqode_opt.search.audit import Audit
-from superqode_opt.search.moves import Screen
-from superqode_opt.search.pruning import Evidence, Pruned
-from superqode_opt.search.trial import Trial
-from superqode_opt.search.words import WordIndex
+from superqode_opt.search import editing, gepa_engine
+from superqode_opt.search.editing import Editing
+from superqode_opt.search.engine import Problem, SearchResult
+from superqode_opt.search.results import Results
+from superqode_opt.search.suggestions import Suggester
 
 
-def _ungrouped(failures, causes, size):
-    least_tried = sorted(failures, key=lambda task_id: failures[task_id].tries)
-    return [[task_id] for task_id in least_tried[:causes]]
-
-
-def _unpruned(problem, finalist, keep):
-    return Pruned(finalist.candidate, dict.fromkeys(finalist.candidate.edits, Evidence()))
+def _greedy_loop(engine: object, problem: Problem) -> SearchResult:
+    """The same steps with no gepa: each parent is the best candidate so far."""
+    strategy = Editing(problem)
+    while strategy.stop_reason is None:
+        if step := strategy.plan(strategy._best):
+            step.make_child()
+    return strategy.result()
 
 
 ABLATIONS: dict[str, Callable[[], AbstractContextManager[object]]] = {
-    "grouping failures by cause": lambda: patch("superqode_opt.search.editing.group_by_cause", _ungrouped),
-    "choosing tasks by shared words": lambda: patch.object(
-        WordIndex, "affinity", lambda self, text, names, besides=(): dict.fromkeys(names, 0.0)
-    ),
-    "checking each edit on passing tasks": lambda: patch.object(Trial, "_passing_tasks_to_check", lambda *_: ({}, [])),
-    "validation and repair in the search": lambda: patch.object(Audit, "pending", lambda *_, **__: []),
-    "remembering rejected edits": lambda: patch.object(Screen, "reject", lambda *_, **__: None),
-    "pruning": lambda: patch.object(selection, "prune", _unpruned),
+    "gepa (a greedy loop instead)": lambda: patch.object(gepa_engine.GepaEngine, "search", _greedy_loop),
+    "the repair": lambda: patch.object(editing, "_REPAIR_SHARE", 0),
+    "second looks": lambda: patch.object(Results, "resample", lambda *_, **__: None),
+    "ordering tasks by risk": lambda: patch.object(Results, "by_risk", lambda _, task_ids: list(task_ids)),
+    "splitting a mixed proposal": lambda: patch.object(Suggester, "less_one", lambda *_: iter(())),
+    "showing failures past the minibatch": lambda: patch.object(editing, "_MOST_FAILURES_SHOWN", 0),
 }

@@ -1,12 +1,13 @@
 """The real gepa on the referee, a simulated model with known ground truth."""
 
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
 import pytest
 
 from benchmarks.search.ours import optimize
-from benchmarks.search.settings import SETTINGS, Simulation
+from benchmarks.search.worlds import Opaque, Referee
 
 
 def over_http(cli, served, *flags):
@@ -14,8 +15,9 @@ def over_http(cli, served, *flags):
     return cli("skills", "optimize", "house-style", *files, "--live", "--json", *flags, cwd=served.root).json
 
 
-def lineage(world, setting=SETTINGS[0], **flags):
-    record = optimize(Simulation(setting, world), 400, **flags)
+@cache
+def lineage(world, **flags):
+    record = optimize(Opaque(world, held_in=30), **flags)
     return [(entry.parents, entry.change, entry.fate, entry.reason) for entry in record.candidates]
 
 
@@ -51,8 +53,8 @@ def test_the_same_seed_and_replies_give_the_same_run_at_any_concurrency():
     ids=str,
 )
 def test_each_search_flag_changes_the_search(flags):
-    forked = {"use_merge": True, "max_merge_invocations": 2, "setting": SETTINGS[1]}
-    assert any(lineage(seed, **forked) != lineage(seed, **forked | flags) for seed in range(8))
+    forked = {"use_merge": True, "max_merge_invocations": 2}
+    assert any(lineage(seed, **forked) != lineage(seed, **forked | flags) for seed in range(20))
 
 
 @pytest.mark.parametrize(
@@ -61,19 +63,25 @@ def test_each_search_flag_changes_the_search(flags):
     ids=str,
 )
 def test_the_other_selectors_and_frontiers_find_the_gain(flags):
-    simulation = Simulation(SETTINGS[0], 1)
-    assert simulation.result(optimize(simulation, 400, **flags).candidate.text).score > 0.8
+    simulation = Referee(1)
+    assert simulation.result(optimize(simulation, **flags).candidate.text).solved > 0.8
 
 
 def test_a_merge_holds_the_edits_of_both_lineages():
-    entries = optimize(Simulation(SETTINGS[0], 1), 400, use_merge=True, max_merge_invocations=2).candidates
+    entries = optimize(Referee(1), use_merge=True, max_merge_invocations=2).candidates
     merges = [entry for entry in entries if len(entry.parents) == 2]
     assert 1 <= len(merges) <= 2
     first, second = (entries[parent] for parent in merges[0].parents)
     assert first.parents == second.parents
-    assert merges[0].change == second.change
-    assert merges[0].score > max(first.score, second.score)
+    assert set(merges[0].change.splitlines()) <= set(second.change.splitlines())
+    assert merges[0].fate == "accepted"
 
 
 def test_proposals_are_capped():
-    assert optimize(Simulation(SETTINGS[0], 1), 400, max_candidate_proposals=2).spend.proposer.calls == 2
+    assert optimize(Referee(1), max_candidate_proposals=2).spend.proposer.calls == 2
+
+
+def test_the_ledger_tells_estimates_from_scores_measured_on_every_task():
+    entries = optimize(Referee(1)).candidates
+    assert [entry.estimated for entry in entries if entry.fate in ("baseline", "staged")] == [False, False]
+    assert next(entry for entry in entries if entry.fate == "accepted").estimated

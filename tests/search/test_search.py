@@ -2,9 +2,10 @@
 
 import json
 import shlex
-from itertools import chain, product, repeat
+from itertools import chain, repeat
 from pathlib import Path
-from string import ascii_lowercase
+
+import pytest
 
 TOPICS = ("refunds", "shipping", "sizes")
 PROPOSER = ("--reflection-lm", "proposer")
@@ -54,12 +55,15 @@ def test_each_edit_is_staged_with_the_tasks_that_it_fixes(shop):
     assert record["total_metric_calls"] < record["metadata"]["max_metric_calls"]
 
 
-def test_the_proposer_sees_the_skill_and_each_failure_but_no_held_out_task(shop):
+def test_the_proposer_sees_the_skill_its_failures_and_its_passes_but_no_held_out_task(shop):
     unseen = {"id": "unseen", "prompt": "Secret question on refunds", "expect_contains": "RIGHT", "split": "held-out"}
-    project = shop([*tasks(), unseen], answer, in_turn(edits("- Explain refunds.")))
+    project = shop([*tasks(reference="A model answer."), unseen], answer, in_turn(edits("- Explain refunds.")))
     project.optimize(*PROPOSER)
-    for part in ("name: shop", "- Be polite.", "on refunds", "I know nothing of shipping.", 'contain "RIGHT"'):
-        assert part in project.proposer_prompts[0]
+    first, second = project.proposer_prompts[:2]
+    for part in ("name: shop", "on refunds", "I know nothing of shipping.", 'contain "RIGHT"', "A model answer."):
+        assert part in first
+    assert first.count("on sizes") == 3
+    assert "+ - Explain refunds.\nResult: better on 3 and worse on 0" in second
     assert not any("Secret" in prompt for prompt in project.proposer_prompts)
 
 
@@ -82,45 +86,101 @@ def test_a_break_goes_back_to_the_proposer_with_its_edit(shop):
     assert "skip sizes" in guilty["change"] and guilty["broke"][0].startswith("si")
 
 
-def test_a_break_that_shares_no_word_with_its_task_is_traced_to_its_edit(shop):
-    def touchy(system, prompt):
-        return "No." if "warmly" in system and prompt == "Question 7 on sizes" else answer(system, prompt)
+def touchy(word, task):
+    return lambda system, prompt: "No." if word in system and prompt == task else answer(system, prompt)
 
-    project = shop(tasks(12), touchy, in_turn(edits("- Explain refunds.", "- Explain shipping warmly.")))
-    record = project.optimize(*PROPOSER)
+
+def test_a_net_gain_with_a_break_is_climbed_on_and_then_mended(shop):
+    warm = "- Explain shipping warmly."
+
+    def propose(prompt):
+        if "BROKEN" in prompt:
+            return json.dumps({"edits": [{"op": "replace", "anchor": warm, "text": "- Explain shipping."}]})
+        return edits(warm, "- Explain refunds.")
+
+    record = shop(tasks(12), touchy("warmly", "Question 7 on sizes"), propose).optimize(*PROPOSER)
+    assert added(record) == ["- Explain shipping.", "- Explain refunds."]
+    assert record["best_score"] == 1
+
+
+def test_a_break_that_the_proposer_cannot_mend_is_traced_to_its_edit(shop):
+    replies = in_turn(edits("- Explain refunds.", "- Explain shipping warmly."))
+    record = shop(tasks(12), touchy("warmly", "Question 7 on sizes"), replies).optimize(*PROPOSER)
     assert added(record) == ["- Explain refunds."]
-    assert ["si7"] in [entry["broke"] for entry in record["candidates"]]
 
 
-def test_a_rejected_edit_is_shown_to_the_proposer_and_never_run_again(shop):
+def test_a_check_that_is_lost_in_a_failing_task_is_repaired_too(shop):
+    def reply(system, prompt):
+        return answer(system, prompt) + ("" if "briskly" in system and "shipping" in prompt else " Thanks.")
+
+    both = [task | {"expect_contains": ["RIGHT", "Thanks"]} for task in tasks()]
+    both += [task | {"id": task["id"] + "b", "prompt": f"Another {task['prompt']}"} for task in both[:3]]
+    replies = in_turn(edits("- Explain refunds.", "- Answer briskly."))
+    assert added(shop(both, reply, replies).optimize(*PROPOSER)) == ["- Explain refunds."]
+
+
+def test_one_bad_edit_does_not_sink_the_others_of_its_proposal(shop):
+    replies = in_turn(edits("- Explain refunds.", "- Always skip sizes."))
+    assert added(shop(tasks(), answer, replies).optimize(*PROPOSER)) == ["- Explain refunds."]
+
+
+def test_a_rejected_edit_is_shown_to_the_proposer_and_gets_one_more_race(shop):
     project = shop(tasks(), answer, lambda prompt: edits("- Mind the refunds."))
     record = project.optimize(*PROPOSER)
     assert record["verdict"] == "unchanged"
-    assert len(project.proposer_prompts) > 3
-    assert "+ - Mind the refunds." in project.proposer_prompts[-1]
-    assert sum("Mind" in system for system, _ in project.rollouts) == 1
+    assert "+ - Mind the refunds.\nResult: better on 0 and worse on 0 of 6" in project.proposer_prompts[1]
+    assert sum("Mind" in system for system, _ in project.rollouts) == 2 * 6
+    assert "tried twice already" in record["stop_reason"]
 
 
-def test_a_copied_answer_is_dropped_unpaid_and_reported(shop):
+def test_a_good_edit_that_was_unlucky_once_is_not_banned(shop):
+    unlucky = {task["prompt"] for task in tasks() if "refunds" in task["prompt"]}
+
+    def reply(system, prompt):
+        if "Explain" in system and prompt in unlucky:
+            unlucky.remove(prompt)
+            return "Not now."
+        return answer(system, prompt)
+
+    project = shop(tasks(), reply, lambda prompt: edits("- Explain refunds."))
+    project.optimize(*PROPOSER)
+    assert "Result: better on 0" in project.proposer_prompts[1]
+    assert "Result: better on 3" in project.proposer_prompts[2]
+
+
+@pytest.mark.parametrize(
+    ("text", "why"), [("- Explain refunds for TCK-100.", "copies the id"), ("- Be polite.", "changes nothing")]
+)
+def test_the_proposer_and_the_user_are_told_why_edits_were_dropped(shop, text, why):
     named = [task | {"id": f"TCK-10{n}"} for n, task in enumerate(tasks())]
-    project = shop(named, answer, in_turn(edits("- Explain refunds for TCK-100.")))
+    project = shop(named, answer, lambda prompt: edits(text))
     record = project.optimize(*PROPOSER)
-    assert not any("TCK-100" in system for system, _ in project.rollouts)
-    assert "copies the id of task TCK-100" in Path(record["output_dir"], "report.md").read_text()
+    assert why in project.proposer_prompts[1] and why in record["summary"]
+    assert why in Path(record["output_dir"], "report.md").read_text()
+    assert len(set(project.proposer_prompts)) == len(project.proposer_prompts) == 4
+    assert record["total_metric_calls"] == 0
+
+
+def test_rewording_an_edit_into_the_twin_of_another_leaves_one(shop):
+    twin = {"op": "replace", "anchor": "- Explain refunds, always.", "text": "- Explain refunds."}
+    mend = json.dumps({"edits": [twin, {"op": "append", "text": "- Explain shipping."}]})
+    project = shop(tasks(), answer, in_turn(edits("- Explain refunds.", "- Explain refunds, always."), mend))
+    project.optimize(*PROPOSER)
+    assert max(system.count("- Explain refunds.") for system, _ in project.rollouts) == 1
 
 
 def test_edits_out_of_bounds_cost_nothing(shop):
     rename = {"op": "replace", "anchor": "name: shop", "text": "name: Explain refunds"}
     project = shop(tasks(), answer, in_turn(json.dumps({"edits": [rename]}), edits("- Explain refunds.\n" * 50)))
     record = project.optimize(*PROPOSER)
-    assert [entry["fate"] for entry in record["candidates"]] == ["baseline", "dropped", "dropped"]
+    assert [entry["fate"] for entry in record["candidates"] if entry["change"]] == ["dropped", "dropped"]
     assert record["total_metric_calls"] == 0
 
 
 def test_a_proposer_that_cannot_be_read_is_named_as_the_reason(shop):
     record = shop(tasks(), answer, lambda prompt: "Try harder!").optimize(*PROPOSER)
     assert record["verdict"] == "unchanged"
-    assert "none of the proposer's replies could be used (it holds no edits)" in record["stop_reason"]
+    assert "the reply could not be used: it holds no edits" in record["stop_reason"]
 
 
 def test_nothing_to_fix_calls_no_proposer(shop):
@@ -189,18 +249,32 @@ def test_a_faulty_template_is_refused_before_anything_is_spent(shop):
     assert project.rollouts == []
 
 
-def test_long_outputs_are_trimmed_for_the_proposer(shop):
-    project = shop(tasks(), lambda system, prompt: "word " * 20_000, in_turn())
+@pytest.mark.parametrize(("words", "cut"), [(1_000, False), (20_000, True)])
+def test_outputs_reach_the_proposer_whole_where_they_fit_its_budget(shop, words, cut):
+    project = shop(tasks(), lambda system, prompt: "word " * words, in_turn())
     project.optimize(*PROPOSER, "--max-candidate-proposals", "1")
     (prompt,) = project.proposer_prompts
-    assert "characters cut" in prompt and len(prompt) < 20_000
+    assert ("characters cut" in prompt) == cut
+    assert prompt.count("Why it failed") == 3 and len(prompt) < 30_000
 
 
-def test_a_net_gain_that_the_search_turned_down_is_offered_as_a_trade(shop, cli):
-    def touchy(system, prompt):
-        return "No." if "refunds" in system and prompt == "Question 0 on sizes" else answer(system, prompt)
+def test_with_a_proposer_a_hint_is_a_lead_and_no_edit(shop):
+    hinted = [task | {"checks": [{"contains": "RIGHT", "hint": "Know your stuff."}]} for task in tasks()]
+    project = shop(hinted, answer, in_turn(edits("- Explain refunds.", "- Explain shipping.")))
+    project.optimize(*PROPOSER)
+    assert "Know your stuff." in project.proposer_prompts[0]
+    assert not any("Know your stuff." in system for system, _ in project.rollouts)
 
-    project = shop(tasks(), touchy, in_turn(edits("- Explain refunds.", "- Explain shipping.")))
+
+def test_hints_take_over_from_a_proposer_that_is_no_use(shop):
+    hinted = [task | {"checks": [{"contains": "RIGHT", "hint": "Explain refunds."}]} for task in tasks()]
+    assert added(shop(hinted, answer, lambda prompt: "Try harder!").optimize(*PROPOSER)) == ["- Explain refunds."]
+
+
+def test_a_net_gain_that_cannot_be_repaired_is_offered_as_a_trade(shop, cli):
+    project = shop(
+        tasks(), touchy("refunds", "Question 0 on sizes"), in_turn(edits("- Explain refunds.", "- Explain shipping."))
+    )
     record = project.optimize(*PROPOSER)
     assert added(record) == ["- Explain shipping."]
     assert record["blocked_gain"]["held_in"]["broken"] == ["si0"]
@@ -210,20 +284,6 @@ def test_a_net_gain_that_the_search_turned_down_is_offered_as_a_trade(shop, cli)
     assert sorted(added(traded)) == ["- Explain refunds.", "- Explain shipping."]
     assert traded["held_in"]["broken"] == ["si0"]
     assert (len(project.rollouts), len(project.proposer_prompts)) == calls
-
-
-def test_a_model_that_words_each_failure_anew_still_fills_the_minibatch_and_the_memory(shop):
-    words = map("".join, product(ascii_lowercase, repeat=3))
-
-    def rambler(system, prompt):
-        return "RIGHT" if answer(system, prompt) == "RIGHT" else f"Well, {next(words)}."
-
-    reply = json.dumps({"edits": [{"op": "append", "text": "- Try harder.", "fixes": [1]}]})
-    project = shop(tasks(), rambler, lambda prompt: reply)
-    project.optimize(*PROPOSER)
-    assert project.proposer_prompts[0].count("Why it failed") == 6
-    assert "+ - Try harder." in project.proposer_prompts[1]
-    assert len({prompt for system, prompt in project.rollouts if "Try harder" in system}) == 1
 
 
 def test_an_edit_that_was_hidden_by_another_gets_a_fair_trial_once_that_is_taken_back(shop):

@@ -22,8 +22,8 @@ from superqode_opt.core.progress import Monitor
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.runs.record import RunRecord
+from superqode_opt.search.briefing import failed_hints
 from superqode_opt.search.evidence import example_text
-from superqode_opt.search.proposer import failed_hints
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task
 

@@ -1,241 +1,215 @@
-"""The strategy for small edits: what each step works on, and when to validate, merge or stop."""
+"""The strategy for small edits: climb on the net gain, repair what the leader broke, and climb on with what is left."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import permutations
-from random import Random
 
-from superqode_opt.artifacts.candidate import Candidate, Edit
-from superqode_opt.search.audit import Audit
-from superqode_opt.search.causes import OpenFailure, Signs, group_by_cause
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.text import listing
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
-from superqode_opt.search.lineage import Credit, Node
-from superqode_opt.search.moves import Move, Screen
-from superqode_opt.search.steps import Step, Strategy
-from superqode_opt.search.suggestions import Suggester
-from superqode_opt.search.trial import Care, Trial
-from superqode_opt.search.words import WordIndex
+from superqode_opt.search.race import Race
+from superqode_opt.search.results import Results, mean_score
+from superqode_opt.search.steps import SelectParent, Step, Strategy
+from superqode_opt.search.suggestions import Suggested, Suggester
 
-_TRIES_PER_TASK = 10
-_FRUITLESS_STEPS = 12
-_STEPS_BETWEEN_AUDITS = 4
-_ROLLOUTS_IN_A_STEP = 20
-_MOST_FINALISTS = 5
+_REPAIR_SHARE = 0.35
+"""Of the budget, at most. What the repair does not need goes back to the climb."""
+_REPAIR_PASSES = 4
+"""Over the tasks that can break, at most."""
+_BREAK_COST = 6
+"""How many fixed tasks a repair may give up to mend one break."""
+_CLOSE = 1
+"""A candidate within this many tasks of the leader may be a parent too."""
+_MOST_FAILURES_SHOWN = 30
+_MISSES_IN_A_ROW = 6
+_CHECKED_AT_ONCE = 8
 
 
 class Editing(Strategy):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._trial = Trial(
-            problem,
-            Screen(problem),
-            Signs(self._root.outcomes.values()),
-            WordIndex({task.id: task.prompt for task in problem.tasks}),
-            Care.within(self._scorer.remaining),
-            Random(self._options.seed),
-        )
-        self._suggester, self._audit = Suggester(self._trial), Audit(self._trial, self._root)
-        self._tries: Counter[str] = Counter()
-        self._merged: set[tuple[Node, Node]] = set()
-        self._investigated: set[tuple[Node, str]] = set()
-        self._allowance = self._scorer.remaining
-        self._fruitless = 0
-        self._ranked: list[Node] = []
-        self._better: list[Node] = []
+        self._results = results = Results(problem)
+        self._suggester = Suggester(problem, results)
+        self._accepted = [self.root]
+        self._contenders = [self.root]
+        self._safe = [self.root]
+        """Each has run every task that it could break, and broke none."""
+        self._repairing = False
+        self._reserve = min(_REPAIR_SHARE * self._scorer.remaining, _REPAIR_PASSES * len(results.breakable))
+        self._shown: Counter[str] = Counter()
+        self._misses = 0
+        self._out_of_evidence = False
+        self._forked: set[Candidate] = set()
+        self._merged: list[Candidate] = []
 
-    def plan(self, select_parent: Callable[[], Node]) -> list[Step]:
-        leader = self._rank()
-        if due := self._due_for_audit(leader):
-            return self._audited(leader, due)
-        if self._spare(leader) <= 0:
-            return self.stop(self.out_of_budget)
-        exhausted = self._exhausted()
-        if not exhausted:
-            if merge := self._merge():
-                return [merge]
-            for parent in (select_parent(), leader):
-                if steps := self._improvements(parent):
-                    return steps
-        if (pending := self._audit.pending(leader)) and self._spare(leader) > 0:
-            return self._audited(leader, pending)
-        return self.stop(exhausted or self._nothing_open(leader))
+    def plan(self, select_parent: SelectParent) -> Step | None:
+        leader = self._best(self._contenders)
+        ended = self._why_not_climb(leader)
+        due = ended or self._scorer.remaining <= self._reserve
+        if due and not (self._repairing or leader in self._safe or self._problem.allow_regressions):
+            self._repairing, self._contenders, self._misses = True, [leader], 0
+        if self._repairing and self._scorer.remaining:
+            return self._repair(leader)
+        if ended:
+            self.stop(ended)
+            return None
+        floor = self._results.gain(leader) - _CLOSE
+        close = [each for each in self._contenders if self._results.gain(each) >= floor and self._failing(each)]
+        return self._merge(leader) or self._climb(select_parent(close))
 
-    def accept(self, step: Step, child: Node) -> None:
-        self.nodes.append(child)
-        parents = [parent.candidate for parent in step.parents]
-        reason = "a faulty edit taken back" if child.is_repair else "a merge" if len(parents) > 1 else ""
-        if child.is_repair:
-            faulty = set(parents[0].edits) - set(child.candidate.edits)
-            self._trial.screen.pardon_beside(faulty)
-            for task_id in step.task_ids:
-                del self._tries[task_id]
-            for node in self.nodes:
-                node.retired = node.retired or not faulty.isdisjoint(node.candidate.edits)
-        self._problem.ledger.record(child.candidate, "accepted", reason, parents=parents, score=child.merit[0])
-        self._fruitless = 0
+    def outcomes(self, candidate: Candidate) -> Mapping[str, Outcome]:
+        return {
+            task_id: replace(samples[-1], score=mean_score(samples)) if samples[1:] else samples[0]
+            for task_id, samples in self._results.expected(candidate).items()
+        }
 
-    def reject(self, step: Step, child: Node) -> None:
-        parents = [parent.candidate for parent in step.parents]
-        self._problem.ledger.record(child.candidate, "rejected", "no gain on its minibatch", parents=parents)
+    def judge(self, step: Step, child: Candidate, *, wins_minibatch: bool) -> bool:
+        """A step gives no child that has not won its race, which looks beyond the minibatch."""
+        return True
 
     def result(self) -> SearchResult:
-        leader, better = self._rank(), self._better
-        safe = [node for node in better[_MOST_FINALISTS:] if self._scorer.is_safe(node.candidate.snapshot)]
-        chosen = better[:_MOST_FINALISTS] + safe
-        finalists = [Finalist(n.candidate, {edit: credit.tasks for edit, credit in n.credit.items()}) for n in chosen]
-        return SearchResult(finalists, self._why_stopped, self._trade(leader))
+        results = self._results
+        unbroken = [each for each in self._accepted if not results.breaks(each)]
+        chosen = [self._best(self._contenders), *reversed(self._safe), self._best(unbroken), self._best(self._accepted)]
+        finalists = [Finalist(each, results.credit) for each in dict.fromkeys(chosen) if results.gain(each) > 0]
+        return SearchResult(finalists, self._why_stopped)
 
-    def _trade(self, leader: Node) -> dict[Edit, tuple[str, ...]]:
-        """Of the moves that broke a task, the first to improve each task that the leader still fails."""
-        done = {task_id for task_id, outcome in leader.outcomes.items() if outcome.passed}
-        trade: dict[Edit, tuple[str, ...]] = {}
-        for edits, gains in self._trial.costly:
-            if gains and done.isdisjoint(gains):
-                trade |= dict.fromkeys(edits, gains)
-                done.update(gains)
-        return trade
+    def _best(self, candidates: Sequence[Candidate]) -> Candidate:
+        return max(reversed(candidates), key=self._results.gain)
 
-    def _rank(self) -> Node:
-        """Order the candidates by what is believed of them now, and give the leader."""
-        merits = {node: node.merit for node in self.live}
-        self._ranked = sorted(merits, key=lambda node: (merits[node], -len(node.candidate.edits)), reverse=True)
-        self._better = [node for node in self._ranked if merits[node] > merits[self._root]]
-        return self._ranked[0]
-
-    def _held_back(self, node: Node) -> int:
-        fallback = self._scorer.cost_of_fallback([other.candidate.snapshot for other in self._better])
-        evidence = self._trial.care.evidence_per_edit * len(node.candidate.edits)
-        return evidence + (fallback if fallback <= self._allowance // 4 else 0)
-
-    def _spare(self, node: Node) -> int:
-        return self._scorer.remaining - self._held_back(node)
-
-    def _due_for_audit(self, leader: Node) -> list[str]:
-        """Tasks that the baseline solves: at once where one may be broken, after a few steps, and before the end."""
-        suspects = [t for t in self._audit.suspects(leader) if (leader, t) not in self._investigated]
-        if suspects and not self._problem.allow_regressions and self._scorer.remaining:
-            self._investigated.update((leader, task_id) for task_id in suspects)
-            return suspects
-        solved, spare = self._audit.pending(leader, solved_only=True), self._spare(leader)
-        if not leader.unaudited_steps or len(solved) > min(spare, self._allowance // 3):
-            return []
-        last_chance = spare < len(solved) + _ROLLOUTS_IN_A_STEP
-        return solved if last_chance or leader.unaudited_steps >= _STEPS_BETWEEN_AUDITS else []
-
-    def _audited(self, node: Node, task_ids: list[str]) -> list[Step]:
-        repaired = self._audit.run(node, task_ids, keep=self._held_back(node))
-        if repaired is None:
-            self._problem.ledger.record(node.candidate, "accepted", "validated", score=node.merit[0])
-            return []
-        return [Step((node,), tuple(task_ids[:1]), lambda: repaired)]
-
-    def _improvements(self, parent: Node) -> list[Step]:
-        groups = self._confirmed_groups(parent)
-        # Merging needs two lineages, so the causes are then shared between two children.
-        forks = self._options.use_merge and len(self._merged) < self._options.max_merge_invocations
-        forks = forks and self._proposals + 2 <= self._options.max_candidate_proposals
-        shares = [groups[::2], groups[1::2]] if forks else [groups]
-        return [self._improvement(parent, share) for share in shares if share]
-
-    def _improvement(self, parent: Node, groups: list[list[str]]) -> Step:
-        task_ids = tuple(task_id for group in groups for task_id in group)
-
-        def make_child() -> Node | None:
-            self._tries.update(task_ids)
-            moves = self._suggester.moves(parent, groups, last_step_gained=not self._fruitless)
-            self._proposals += bool(moves or self._problem.proposer)
-            self._fruitless += 1
-            return self._trial.run(parent, moves) if moves else None
-
-        return Step((parent,), task_ids, make_child)
-
-    def _confirmed_groups(self, parent: Node) -> list[list[str]]:
-        """Failures to work on. One that may be chance, or may have been fixed since it was seen, is run again first."""
-        text, size = parent.candidate.snapshot, self._options.minibatch_size
-        causes = (size + 1) // 2
-        rechecked: set[str] = set()
-        while True:
-            failures = self._open_failures(parent)
-            groups = group_by_cause(failures, causes, size)
-            sightings = Counter(sign for failure in failures.values() for sign in failure.signs)
-            doubted = [
-                task_id
-                for group in groups[:causes]
-                for task_id in group[: self._trial.care.targets]
-                if task_id not in rechecked and len(self._scorer.samples(text, task_id)) < 2
-                if failures[task_id].stale or self._may_be_chance(parent, task_id, failures[task_id], sightings)
-            ]
-            if not doubted or self._spare(parent) < 3 * len(doubted):
-                return [[group[0], *(t for t in group[1:] if not failures[t].stale)] for group in groups]
-            rechecked.update(doubted)
-            parent.learn(self._scorer.run([(text, task_id) for task_id in doubted], fresh=True))
-
-    def _may_be_chance(self, parent: Node, task_id: str, failure: OpenFailure, sightings: Counter[str]) -> bool:
-        belief = parent.beliefs[task_id]
-        seen_twice = len(self._scorer.samples(belief.measured_on.snapshot, task_id)) > 1
-        agreed = self._trial.care.trusts_agreement and any(sightings[sign] > 1 for sign in failure.signs)
-        return not (seen_twice or agreed)
-
-    def _open_failures(self, node: Node) -> dict[str, OpenFailure]:
-        found = {}
-        for task_id, belief in node.beliefs.items():
-            if belief.outcome.passed or task_id in node.candidate.examples or self._tries[task_id] >= _TRIES_PER_TASK:
-                continue
-            signs = self._trial.signs.of(belief.outcome)
-            if left := signs - node.signs_addressed_since(belief):
-                found[task_id] = OpenFailure(left, left != signs, self._tries[task_id])
-        return found
-
-    def _merge(self) -> Step | None:
-        if not self._options.use_merge or len(self._merged) >= self._options.max_merge_invocations:
-            return None
-        for first, second in permutations(self._ranked[:_MOST_FINALISTS], 2):
-            ours, theirs = set(first.candidate.edits), set(second.candidate.edits)
-            if ours <= theirs or theirs <= ours or {(first, second), (second, first)} & self._merged:
-                continue
-            move = Move.of(first.candidate, partial(Candidate.plus, added=second.candidate.edits))
-            outcomes = first.outcomes
-            credited = (task_id for edit in move.added for task_id in second.credit.get(edit, Credit()).tasks[:1])
-            targets = tuple(dict.fromkeys(task_id for task_id in credited if not outcomes[task_id].passed))
-            if targets and self._trial.screen.admits(first.candidate, move):
-                self._merged.add((first, second))
-                return self._merge_step(first, second, Move(move.apply, move.added, (), targets))
-        return None
-
-    def _merge_step(self, first: Node, second: Node, move: Move) -> Step:
-        def make_child() -> Node | None:
-            child = self._trial.run(first, [move])
-            if child:
-                child.credit |= {edit: second.credit[edit] for edit in move.added if edit in second.credit}
-                ours = child.outcomes
-                child.own |= {
-                    task_id: belief
-                    for task_id, belief in second.beliefs.items()
-                    if task_id not in child.own and belief.outcome.score > ours[task_id].score
-                }
-            return child
-
-        return Step((first, second), move.targets, make_child)
-
-    def _exhausted(self) -> str | None:
-        if self._out_of_proposals or self._fruitless < _FRUITLESS_STEPS:
-            return self._out_of_proposals
-        return self._no_usable_edits() or f"{_FRUITLESS_STEPS} proposals in a row gained nothing"
-
-    def _no_usable_edits(self) -> str | None:
-        if self._problem.proposer is None:
-            return "no hint or reference was left to try, and there is no proposer (--reflection-lm none)"
-        if (why := self._suggester.why_unreadable) and not self._suggester.readable_replies:
-            return f"none of the proposer's replies could be used ({why}); try another --reflection-lm"
-        return None
-
-    def _nothing_open(self, leader: Node) -> str:
-        examples = leader.candidate.examples
-        if all(outcome.passed or task_id in examples for task_id, outcome in leader.outcomes.items()):
-            if leader is self._root:
+    def _why_not_climb(self, leader: Candidate) -> str | None:
+        if not self._failing(leader):
+            if self._suggester.diagnosis:
+                return "the proposer said that no edit would help"
+            if leader == self.root:
                 return "there was nothing to fix: the baseline passes every held-in task, flaky ones aside"
             return "no held-in failure was left to fix"
-        if self._spare(leader) <= 0:
+        if not self._scorer.remaining:
             return self.out_of_budget
-        return self._no_usable_edits() or f"the failures that remain resisted {_TRIES_PER_TASK} proposals each"
+        if self._out_of_evidence and self._suggester.why_not_ask:
+            return self._suggester.why_not_ask
+        missed = f"{_MISSES_IN_A_ROW} proposals in a row gained nothing" if self._misses >= _MISSES_IN_A_ROW else None
+        return self._out_of_proposals or missed
+
+    def _failing(self, candidate: Candidate) -> list[str]:
+        """Breaks first, then those that the proposer has seen least."""
+        known, breaks = self._results.expected(candidate), set(self._results.breaks(candidate))
+        left_out = candidate.examples | self._suggester.declined
+        failing = [t for t, samples in known.items() if t not in left_out and not any(each.passed for each in samples)]
+        return sorted(failing, key=lambda task_id: (task_id not in breaks, self._shown[task_id]))
+
+    def _climb(self, parent: Candidate, only: Collection[str] | None = None) -> Step | None:
+        results, size = self._results, self._options.minibatch_size
+        # A failure that was seen on an ancestor may be gone by now.
+        while stale := [task_id for task_id in self._failing(parent)[:size] if task_id not in results.own(parent)]:
+            if not results.run(parent, stale):
+                return None
+        results.rule_out_chance(parent, self._failing(parent)[:size])
+        measured = (task_id for task_id in self._failing(parent) if task_id in results.own(parent))
+        task_ids = [task_id for task_id in measured if only is None or task_id in only]
+        del task_ids[max(size, _MOST_FAILURES_SHOWN) :]
+        self._shown.update(task_ids[:size])
+        return self._step(parent, task_ids, partial(self._suggest, parent, task_ids)) if task_ids else None
+
+    def _suggest(self, parent: Candidate, task_ids: Sequence[str]) -> Suggested | None:
+        """Hints and examples stand in for a proposer, and take turns with one that has yet to gain anything."""
+        suggester = self._suggester
+        struggling = self._misses in (2, 4) and all(edit.origin != "proposer" for edit in parent.edits)
+        if not self._repairing and (struggling or suggester.why_not_ask):
+            found = suggester.from_evidence(parent, task_ids)
+            self._out_of_evidence = not found
+            if found or suggester.why_not_ask:
+                self._proposals += bool(found)
+                return found
+        self._proposals += 1
+        return suggester.from_proposer(parent, task_ids, repairing=self._repairing)
+
+    def _merge(self, leader: Candidate) -> Step | None:
+        """The leader gets a sibling, which works on the failures that it left. Then it takes the sibling's edits."""
+        results, options = self._results, self._options
+        if not options.use_merge or leader == self.root or len(self._merged) >= 2 * options.max_merge_invocations:
+            return None
+        parent, failing = results.parents[leader], self._failing(leader)
+        siblings = [each for each in self._accepted[1:] if results.parents[each] == parent and each != leader]
+        if sibling := next((each for each in siblings if each not in self._merged), None):
+            self._merged += [leader, sibling]
+            self._forked.add(leader)
+            added = [edit for edit in sibling.edits if edit not in parent.edits]
+            child = leader.without(set(parent.edits) - set(sibling.edits)).plus(added)
+            targets = list(dict.fromkeys(t for edit in added for t in results.credit[edit] if t in failing))
+            if targets and self._scorer.admits(child.snapshot):
+                return self._step(leader, targets, lambda: Suggested(child, targets, merged_with=sibling))
+        if parent in self._forked:
+            return None
+        self._forked.add(parent)
+        return self._climb(parent, only=set(failing))
+
+    def _repair(self, leader: Candidate) -> Step | None:
+        """Check the leader on all that it could break. The proposer gets two tries at a break, then an edit must go."""
+        results, suggester = self._results, self._suggester
+        lost = results.confirm_losses(leader, results.baseline, results.run(leader, results.breaks(leader)))
+        # The longer a break resists, the likelier it is to be a flaky task that the baseline passed by luck.
+        for side in (self.root, leader) if self._misses else (self.root,):
+            results.resample(side, lost, up_to=2 + min(self._misses, 2))
+        breaks = results.breaks(leader)
+        if breaks and self._misses < 2 * _MISSES_IN_A_ROW:
+            can_ask = not (suggester.why_not_ask or self._out_of_proposals or suggester.declined.issuperset(breaks))
+            source = self._suggest if can_ask and self._misses % 3 < 2 else self._without_guilty_edit
+            return self._step(leader, breaks, partial(source, leader, breaks))
+        if breaks:
+            self.stop(f"nothing mended {listing(breaks)}")
+        elif unchecked := results.unchecked(leader):
+            results.run(leader, unchecked[: max(_CHECKED_AT_ONCE, len(unchecked) // 3)])
+        else:
+            self._safe.append(leader)
+            self._repairing, self._reserve, self._misses = False, 0, 0
+        return None
+
+    def _without_guilty_edit(self, leader: Candidate, breaks: Sequence[str]) -> Suggested | None:
+        results, task_id = self._results, breaks[self._misses % len(breaks)]
+        untried = (each for each in results.subsets(leader, task_id) if not self._suggester.has_raced(each))
+        child = results.first_to_keep(results.baseline[task_id], untried, leader)
+        return Suggested(child, breaks) if child else None
+
+    def _step(self, parent: Candidate, task_ids: Sequence[str], suggest: Callable[[], Suggested | None]) -> Step:
+        def make_child() -> Candidate | None:
+            found = suggest()
+            self._misses += 1
+            if found is None:
+                return None
+            race = self._race(parent, found)
+            if race.fixed and race.lost and found.child not in self._accepted:
+                # One bad change should not sink the others.
+                before, parts = self._results.expected(parent), self._suggester.less_one(parent, found.changes)
+                if part := self._results.first_to_keep(before[race.lost[0]], parts, parent):
+                    race = self._race(parent, Suggested(part, race.fixed), first=race.lost)
+            return None if self._misses else race.child
+
+        return Step(parent, tuple(task_ids), make_child)
+
+    def _race(self, parent: Candidate, found: Suggested, first: Sequence[str] = ()) -> Race:
+        results, child = self._results, found.child
+        race = Race(results, parent, child, found.targets, break_cost=_BREAK_COST if self._repairing else 0)
+        if self._suggester.has_raced(child):
+            results.resample(child, [task_id for task_id in found.targets if task_id in results.own(child)], up_to=2)
+        race.run(first)
+        shorter = len(child.snapshot.all_text) < len(parent.snapshot.all_text)
+        wins_ties = not self._repairing and (shorter or self._options.acceptance == "improvement_or_equal")
+        accepted = child not in self._accepted and (race.lead > 0 or (wins_ties and bool(race.ran) and not race.lead))
+        self._problem.ledger.record(
+            child,
+            "accepted" if accepted else "rejected",
+            self._suggester.note(race, accepted=accepted),
+            parents=[parent, found.merged_with] if found.merged_with else [parent],
+            score=results.share_passed(child) if accepted else None,
+            estimated=len(results.own(child)) < len(results.baseline),
+            broke=[task_id for task_id in race.lost if task_id in results.breaks(child)],
+        )
+        if accepted:
+            self._misses, self._out_of_evidence = 0, False
+            results.credit |= {edit: race.fixed for edit in child.edits if edit not in parent.edits}
+            self._accepted.append(child)
+            self._contenders = [child] if self._repairing else [*self._contenders, child]
+        return race

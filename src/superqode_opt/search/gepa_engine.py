@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, cast
 
 import gepa
@@ -14,18 +15,18 @@ from gepa.strategies.acceptance import AcceptanceCriterion, ImprovementOrEqualAc
 from gepa.strategies.proposal_sampling import ProposalTask
 from gepa.utils import MaxCandidateProposalsStopper
 
+from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.metered_model import ModelBudgetError
 from superqode_opt.search.editing import Editing
 from superqode_opt.search.engine import Problem, SearchResult
-from superqode_opt.search.lineage import Node
 from superqode_opt.search.rewriting import Rewriting
 from superqode_opt.search.steps import Step, Strategy
 
-_COMPONENT = "text"
-_TURNS_PER_PROPOSAL = 4
-"""Validation, repair and merges take turns of gepa's loop too. The limit is a backstop: the strategy stops first."""
+_COMPONENT = "candidate"
+_TURNS_PER_PROPOSAL = 40
+"""Checks, subsets and merges take turns of gepa's loop too. The limit is a backstop: the strategy stops first."""
 _BELOW_ANY_SCORE = -1e300
 _CRITERIA: dict[str, type[AcceptanceCriterion]] = {
     "strict_improvement": StrictImprovementAcceptance,
@@ -39,10 +40,10 @@ class GepaEngine:
     def search(self, problem: Problem) -> SearchResult:
         strategy, options = (Rewriting if problem.artifact.open_scale else Editing)(problem), problem.options
         hooks: Any = _Hooks(problem, strategy)
-        turns = _TURNS_PER_PROPOSAL * options.max_candidate_proposals + options.max_merge_invocations
+        turns = _TURNS_PER_PROPOSAL * (options.max_candidate_proposals + 1) + options.max_merge_invocations
         try:
             gepa.optimize(  # type: ignore[attr-defined]
-                seed_candidate={_COMPONENT: problem.artifact.snapshot.digest},
+                seed_candidate=hooks.program(strategy.root),
                 trainset=[task.id for task in problem.tasks],
                 adapter=hooks,
                 sampling_strategy=hooks,
@@ -75,7 +76,7 @@ class _Escape(BaseException):
 class _Hooks:
     """gepa's adapter, sampler, reflector, acceptance criterion and logger.
 
-    Rollouts happen in `sample_tasks` and `reflect`. The adapter answers from what those measured, so that gepa's
+    The strategy pays for every rollout. The adapter answers from what that has measured, so that gepa's
     own re-runs of parents and its full validations cost nothing.
     """
 
@@ -85,9 +86,12 @@ class _Hooks:
         self._problem, self._strategy = problem, strategy
         self._criterion = _CRITERIA[problem.options.acceptance]()
         self._index = {task.id: index for index, task in enumerate(problem.tasks)}
-        self._nodes = {node.candidate.snapshot.digest: node for node in strategy.nodes}
-        self._steps: list[Step] = []
-        self._made_by: dict[str, Step] = {}
+        self._candidates = [strategy.root]
+        self._step: Step | None = None
+
+    def program(self, candidate: Candidate) -> dict[str, str]:
+        """gepa holds a candidate by its number, since one may span several files."""
+        return {_COMPONENT: str(self._candidates.index(candidate))}
 
     @contextmanager
     def _spending(self) -> Iterator[None]:
@@ -104,47 +108,34 @@ class _Hooks:
         return self._strategy.stop_reason is not None
 
     def sample_tasks(self, state: State, selector: CandidateSelector, *_: object) -> list[ProposalTask[int, str]]:
-        self._steps = []
+        step = None
         with self._spending():
-            self._steps = self._strategy.plan(lambda: self._select_parent(selector))
-        programs = [{_COMPONENT: step.parents[0].candidate.snapshot.digest} for step in self._steps]
-        return [
-            ProposalTask(
-                state.program_candidates.index(program),
-                program,
-                [self._index[task_id] for task_id in step.task_ids],
-                list(step.task_ids),
-            )
-            for step, program in zip(self._steps, programs, strict=True)
-        ]
+            step = self._step = self._strategy.plan(partial(self._select_parent, selector))
+        if step is None:
+            return []
+        program, indexes = self.program(step.parent), [self._index[task_id] for task_id in step.task_ids]
+        return [ProposalTask(state.program_candidates.index(program), program, indexes, list(step.task_ids))]
 
-    def _select_parent(self, selector: CandidateSelector) -> Node:
-        """gepa scores a candidate once. Beliefs change and candidates retire, so its selector gets a fresh frontier."""
-        first, *others = live = self._strategy.live
+    def _select_parent(self, selector: CandidateSelector, candidates: Sequence[Candidate]) -> Candidate:
+        """gepa scores a candidate once. Here samples keep coming in, so its selector gets a fresh frontier."""
+        first, *others = candidates
         state: State = GEPAState(
-            {_COMPONENT: first.candidate.snapshot.digest},
-            self._validation(first),
-            frontier_type=self._problem.options.frontier_type,
+            self.program(first), self._validation(first), frontier_type=self._problem.options.frontier_type
         )
-        for node in others:
-            state.update_state_with_new_program(
-                [0], {_COMPONENT: node.candidate.snapshot.digest}, self._validation(node), None, 0
-            )
-        return live[selector.select_candidate_idx(state)]
+        for candidate in others:
+            state.update_state_with_new_program([0], self.program(candidate), self._validation(candidate), None, 0)
+        return candidates[selector.select_candidate_idx(state)]
 
-    def _validation(self, node: Node) -> ValsetEvaluation[Outcome, int]:
-        batch = self._batch(node, list(self._index))
+    def _validation(self, candidate: Candidate) -> ValsetEvaluation[Outcome, int]:
+        batch = self.evaluate(list(self._index), self.program(candidate))
         columns = (batch.outputs, batch.scores, batch.objective_scores or [])
         return ValsetEvaluation(*cast(Any, (dict(enumerate(column)) for column in columns)))
 
     def evaluate(
         self, batch: list[str], candidate: dict[str, str], capture_traces: bool = False
     ) -> EvaluationBatch[Outcome, Outcome]:
-        return self._batch(self._nodes[candidate[_COMPONENT]], batch)
-
-    def _batch(self, node: Node, task_ids: Sequence[str]) -> EvaluationBatch[Outcome, Outcome]:
-        believed = node.outcomes
-        outcomes = [believed[task_id] for task_id in task_ids]
+        known = self._strategy.outcomes(self._candidates[int(candidate[_COMPONENT])])
+        outcomes = [known[task_id] for task_id in batch]
         return EvaluationBatch(outcomes, list(map(_score, outcomes)), outcomes, list(map(self._objectives, outcomes)))
 
     def _objectives(self, outcome: Outcome) -> dict[str, float]:
@@ -155,28 +146,23 @@ class _Hooks:
             objectives[f"check {check.kind}"] = min(objectives.get(f"check {check.kind}", 1.0), float(check.passed))
         return objectives
 
-    def make_reflective_dataset(self, *_: object) -> Mapping[str, Sequence[Mapping[str, Step]]]:
-        return {_COMPONENT: [{"step": self._steps.pop(0)}]}
+    def make_reflective_dataset(self, *_: object) -> Mapping[str, Sequence[Mapping[str, Step | None]]]:
+        return {_COMPONENT: [{"step": self._step}]}
 
-    def reflect(
-        self, candidate: dict[str, str], dataset: Mapping[str, Sequence[Mapping[str, Step]]], components: list[str]
-    ) -> tuple[ReflectionProposal, "_Hooks"]:
-        step, child = dataset[_COMPONENT][0]["step"], None
+    def reflect(self, *_: object) -> tuple[ReflectionProposal, "_Hooks"]:
+        assert self._step
         with self._spending():
-            child = step.make_child()
-        if child is None or child.candidate.snapshot.digest in self._nodes:
-            return ReflectionProposal({}), self
-        text = child.candidate.snapshot.digest
-        self._nodes[text], self._made_by[text] = child, step
-        return ReflectionProposal({_COMPONENT: text}), self
+            if child := self._step.make_child():
+                self._candidates.append(child)
+                return ReflectionProposal(self.program(child)), self
+        return ReflectionProposal({}), self
 
     def should_accept(self, proposal: CandidateProposal[int], state: State) -> bool:
-        text = proposal.candidate[_COMPONENT]
-        step, child = self._made_by[text], self._nodes[text]
-        accepted = child.is_repair or bool(self._criterion.should_accept(proposal, state))
+        assert self._step
+        wins = bool(self._criterion.should_accept(proposal, state))
         with self._spending():
-            (self._strategy.accept if accepted else self._strategy.reject)(step, child)
-        return accepted
+            return self._strategy.judge(self._step, self._candidates[-1], wins_minibatch=wins)
+        return False
 
     def log(self, message: str) -> None:
         """gepa's running commentary is not shown: the ledger has the facts."""

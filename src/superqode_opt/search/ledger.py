@@ -24,12 +24,14 @@ class LedgerEntry:
     fate: Fate
     reason: str = ""
     score: float | None = None
-    """Held-in. For an accepted candidate it is the search's estimate; the gate measures the others."""
+    """Held-in."""
     rollouts: int = 0
     """Spent by the time that its fate was known."""
     broke: tuple[str, ...] = ()
     objection: Objection | None = None
     """Why the gate blocked it."""
+    estimated: bool = False
+    """It has not run every task, so its score counts the others as they went for its ancestors."""
 
 
 class Ledger:
@@ -49,6 +51,7 @@ class Ledger:
         score: float | None = None,
         broke: Sequence[str] = (),
         objection: Objection | None = None,
+        estimated: bool = False,
     ) -> None:
         """Add the candidate, or give a later fate to one that is already here."""
         known = self._ids.get(candidate.snapshot)
@@ -64,6 +67,7 @@ class Ledger:
             fate=fate,
             reason=reason,
             score=old.score if score is None else score,
+            estimated=old.estimated if score is None else estimated,
             rollouts=self._experiment.budget.taken.total(),
             broke=tuple(broke),
             objection=objection,

@@ -1,6 +1,5 @@
 """Asking a model for edits."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -11,47 +10,14 @@ from jinja2.sandbox import SandboxedEnvironment
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.lines import BOM
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, digest, read_text
-from superqode_opt.core.outcome import Outcome
-from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.experiment.metered_model import MeteredModel
-from superqode_opt.search.replies import Suggestion, read_reply, read_rewrite
-from superqode_opt.tasks.task import Task
+from superqode_opt.search.briefing import Attempt, Briefing, Case
+from superqode_opt.search.replies import Proposal, read_reply, read_rewrite
 
-SHOWN_CHARACTERS = 2000
-_SHOWN_REJECTIONS = 12
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    """A failed rollout, trimmed for the prompt."""
-
-    prompt: str
-    output: str
-    reason: str
-    trace: str = ""
-    hints: tuple[str, ...] = ()
-    score: float = 0.0
-
-    @classmethod
-    def of(cls, task: Task, outcome: Outcome) -> "Failure":
-        parts = (trim(part, SHOWN_CHARACTERS) for part in (task.prompt, outcome.output, outcome.reason, outcome.trace))
-        prompt, output, reason, trace = parts
-        return cls(prompt, output, reason, trace, failed_hints(outcome), outcome.score)
-
-
-@dataclass(frozen=True, slots=True)
-class Rejection:
-    change: str
-    reason: str
-    broke: Failure | None = None
-
-
-def failed_hints(outcome: Outcome) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(check.hint for check in outcome.checks if check.hint and not check.passed))
+_MOST_EDITS = 6
 
 
 class PromptTemplate:
@@ -69,23 +35,21 @@ class PromptTemplate:
             self._template = environment.from_string(self.source)
         except TemplateSyntaxError as error:
             raise InputError.at(self._path, f"line {error.lineno}", f"is not valid Jinja: {error.message}") from None
-        sample = Failure("prompt", "output", "reason", "trace", ("hint",))
-        self.render("a text.", "text", [sample], [Rejection("change", "reason", sample)])
+        case = Case("prompt", "output", "reason", "trace", ("hint",), 0.0, "expected", broken=True)
+        attempt = Attempt("change", "reason", (case,))
+        self.render("a text.", "text", Briefing([case], [case], [case], [attempt], [attempt]), "folder", "tools")
 
-    def render(
-        self, brief: str, text: str, failures: Sequence[Failure], rejections: Sequence[Rejection], folder: str = ""
-    ) -> str:
+    def render(self, brief: str, text: str, briefing: Briefing, folder: str = "", tools: str = "") -> str:
         try:
             return self._template.render(
                 brief=brief,
                 text=text.rstrip("\n"),
                 folder=folder,
-                failures=failures,
-                rejections=rejections[-_SHOWN_REJECTIONS:],
+                tools=tools,
                 # Derived from the quoted texts, so none of them can hold it and close its own tag.
-                tag=digest(text + folder, repr(failures))[:6],
-                limit=SHOWN_CHARACTERS,
-                max_edits=max(1, min(len(failures), 4)),
+                tag=digest(text, folder, repr(briefing))[:6],
+                max_edits=max(1, min(len(briefing.failures), _MOST_EDITS)),
+                **vars(briefing),
             )
         except (TemplateError, TypeError) as error:
             raise InputError.at(self._path, None, f"{error}. docs/search.md lists the template's variables.") from None
@@ -96,28 +60,26 @@ class Proposer:
     artifact: Artifact
     model: MeteredModel
     template: PromptTemplate
+    tools: str = ""
+    """What the agent can do, in a sentence."""
     asked_for: dict[str, None] = field(default_factory=dict)
     """The files that its edits named, whether or not they may be edited."""
 
-    def propose(
-        self, version: Snapshot, failures: Sequence[Failure], rejections: Sequence[Rejection] = ()
-    ) -> list[Suggestion]:
+    def propose(self, parent: Candidate, briefing: Briefing) -> Proposal:
         """Raises ReplyError where the reply is cut off or holds no proposal."""
-        shown = self.artifact.view(version.text)
-        folder = self.artifact.view_folder(version, "\n".join(failure.trace for failure in failures))
-        suggestions = read_reply(self._ask(shown, failures, rejections, folder), shown)
-        self.asked_for.update(dict.fromkeys(each.change.file for each in suggestions))
-        return suggestions
-
-    def rewrite(self, parent: Candidate, failures: Sequence[Failure], rejections: Sequence[Rejection] = ()) -> str:
-        """A whole new text, with the baseline's line ends and BOM. Raises ReplyError."""
         shown = self.artifact.view(parent.text)
-        text = read_rewrite(self._ask(shown, failures, rejections), shown)
-        if parent.baseline.text and not parent.baseline.text.endswith("\n"):
-            text = text.removesuffix("\n")
-        return BOM * parent.baseline.text.startswith(BOM) + text.replace("\n", parent.newline())
+        folder = self.artifact.view_folder(parent.snapshot, "\n".join(case.trace for case in briefing.failures))
+        proposal = read_reply(self._ask(shown, briefing, folder), shown)
+        self.asked_for.update(dict.fromkeys(each.change.file for each in proposal.suggestions))
+        return proposal
 
-    def _ask(
-        self, shown: str, failures: Sequence[Failure], rejections: Sequence[Rejection], folder: str = ""
-    ) -> Transcript:
-        return self.model.ask(self.template.render(self.artifact.brief, shown, failures, rejections, folder))
+    def rewrite(self, parent: Candidate, briefing: Briefing) -> str:
+        """A whole new text, with the baseline's line ends and BOM. Raises ReplyError."""
+        shown, baseline = self.artifact.view(parent.text), parent.baseline.text
+        text = read_rewrite(self._ask(shown, briefing), shown)
+        if baseline and not baseline.endswith("\n"):
+            text = text.removesuffix("\n")
+        return (BOM if baseline.startswith(BOM) else "") + text.replace("\n", parent.newline())
+
+    def _ask(self, shown: str, briefing: Briefing, folder: str = "") -> Transcript:
+        return self.model.ask(self.template.render(self.artifact.brief, shown, briefing, folder, self.tools))

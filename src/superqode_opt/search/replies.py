@@ -2,11 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from superqode_opt.artifacts.changes import Change, Op, changes_between
 from superqode_opt.artifacts.editable import folder_path
+from superqode_opt.core.text import one_line
 from superqode_opt.core.transcript import Transcript
 
 _EDITS_START = re.compile(r'"edits"\s*:\s*(?=\[)|(?=\[\s*\{\s*"op")')
@@ -26,7 +28,13 @@ class Suggestion:
     """The failures that it is meant for, numbered from 1 as in the prompt."""
 
 
-def read_reply(transcript: Transcript, shown: str) -> list[Suggestion]:
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    suggestions: list[Suggestion]
+    diagnosis: str = ""
+
+
+def read_reply(transcript: Transcript, shown: str) -> Proposal:
     """The edits in the reply or, where it is the whole text rewritten, the changes that this makes."""
     if transcript.truncated:
         raise ReplyError("the reply was cut off by the token limit")
@@ -36,13 +44,13 @@ def read_reply(transcript: Transcript, shown: str) -> list[Suggestion]:
     for start in reversed(starts):
         try:
             items, _ = json.JSONDecoder(strict=False).raw_decode(reply, start.end())
-            return [_suggestion(item) for item in items]
+            return Proposal([_suggestion(item) for item in items], "" if items else _diagnosis(reply))
         except (ValueError, RecursionError):
             continue
     rewritten = _rewritten_text(reply, shown)
     if rewritten is None:
         raise ReplyError("its edits are not valid JSON of the form asked for" if starts else "it holds no edits")
-    return [Suggestion(change) for change in changes_between(shown, rewritten, "From the proposer's rewrite.")]
+    return Proposal([Suggestion(each) for each in changes_between(shown, rewritten, "From the proposer's rewrite.")])
 
 
 def read_rewrite(transcript: Transcript, shown: str) -> str:
@@ -69,6 +77,13 @@ def _unwrapped(reply: str, shown: str) -> str | None:
         return outer[2] if outer else None
     # The text has no fences of its own, so several are separate blocks: the text, and remarks about it.
     return max((block[2] for block in _ONE_BLOCK.finditer(reply)), key=len)
+
+
+def _diagnosis(reply: str) -> str:
+    for start in reversed(list(re.finditer(r'"diagnosis"\s*:\s*(?=")', reply))):
+        with suppress(ValueError):
+            return one_line(_text(json.JSONDecoder(strict=False).raw_decode(reply, start.end())[0]), 1000)
+    return ""
 
 
 def _suggestion(item: Any) -> Suggestion:

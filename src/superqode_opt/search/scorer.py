@@ -1,9 +1,10 @@
 """An engine's only way to run tasks."""
 
-from collections.abc import Iterable, Sequence
-from itertools import count, takewhile
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count, islice, takewhile
 
 from superqode_opt.artifacts.artifact import Artifact
+from superqode_opt.artifacts.rewording import reworded
 from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import BudgetError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome, Scorecard
@@ -34,6 +35,9 @@ class Scorer:
         self.baseline = baseline
         self.solved = dict.fromkeys(baseline.with_status("passed")).keys()
         """By the baseline."""
+        typical = map(baseline.typical, self._tasks)
+        self.breakable = [each.task_id for each in typical if each.passed or any(one.passed for one in each.checks)]
+        """The tasks on which the baseline passes a check."""
 
     @property
     def remaining(self) -> int:
@@ -67,6 +71,17 @@ class Scorer:
             raise BudgetError(f"The search has {self.remaining} rollouts left, and {needed} are needed.")
         return self._experiment.run(rollouts, "search")
 
+    def run_again(self, version: Snapshot, samples: Mapping[str, int]) -> list[Outcome]:
+        """That sample of each task, as far as the budget goes.
+
+        Prose gets a harmless rewording: at temperature 0 the same words would only give the same reply.
+        """
+        rollouts = []
+        for task_id, sample in islice(samples.items(), self.remaining):
+            text = reworded(version.text, "search", sample) if self._artifact.takes_evidence else version.text
+            rollouts.append(Rollout(self._arm(version.with_text(text)), self._tasks[task_id], sample))
+        return self._experiment.run(rollouts, "search")
+
     def _arm(self, text: Snapshot) -> Arm:
         return self._checked.get(text) or self._baseline_arm.running(text)
 
@@ -78,28 +93,19 @@ class Scorer:
         known = (self._experiment.known(Rollout(self._arm(text), self._tasks[task_id], sample)) for sample in count())
         return [outcome for outcome in takewhile(bool, known) if outcome]
 
-    def unmeasured(self, text: Snapshot) -> int:
-        """How many rollouts the gate would need for this text."""
-        return self._experiment.needed(self._experiment.first_pass(self._arm(text), list(self._tasks.values())))
+    def unmeasured(self, version: Snapshot) -> int:
+        """How many rollouts the gate would need for its first pass."""
+        return self._experiment.needed(self._experiment.first_pass(self._arm(version), list(self._tasks.values())))
 
-    def is_safe(self, text: Snapshot) -> bool:
-        """It has passed every task that the baseline solves."""
-        return all(any(outcome.passed for outcome in self.samples(text, task_id)) for task_id in self.solved)
-
-    def cost_of_fallback(self, texts: Sequence[Snapshot]) -> int:
-        """What it takes to gate the best safe text, should the first one fail."""
-        safe = next((text for text in texts if self.is_safe(text)), None)
-        return 0 if safe is None or safe == texts[0] else self.unmeasured(safe)
+    def lead(self, version: Snapshot, rival: Scorecard) -> float:
+        """In tasks, over those that it has run."""
+        measured = ((task_id, self.samples(version, task_id)) for task_id in self._tasks)
+        return round(sum(found[0].score - rival.mean_score(task_id) for task_id, found in measured if found), 9)
 
     def best_versions(self) -> list[Snapshot]:
-        """The texts that beat the baseline on the tasks that they have run, by the most first."""
-
-        def gain(text: Snapshot) -> float:
-            measured = ((task_id, self.samples(text, task_id)) for task_id in self._tasks)
-            return sum(found[0].score - self.baseline.mean_score(task_id) for task_id, found in measured if found)
-
-        gains = {text: gain(text) for text in self._checked if text != self._artifact.snapshot}
-        return sorted((text for text in gains if gains[text] > 0), key=lambda text: -gains[text])
+        """Those that beat the baseline on the tasks that they have run, by the most first."""
+        leads = {each: self.lead(each, self.baseline) for each in self._checked if each != self._artifact.snapshot}
+        return sorted((each for each in leads if leads[each] > 0), key=lambda each: -leads[each])
 
     def affordable(self, pairs: Iterable[tuple[Snapshot, str]], *, keep: int = 0) -> list[tuple[Snapshot, str]]:
         """The first pairs that fit, with `keep` rollouts held back."""

@@ -1,20 +1,21 @@
 """From an engine's finalists to the one candidate that may be staged."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
 from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.scale import format_score
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Decision, Question
-from superqode_opt.search.blame import cures
 from superqode_opt.search.engine import Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.pruning import Evidence, prune
-from superqode_opt.search.words import WordIndex
+from superqode_opt.search.results import Results
+from superqode_opt.search.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,10 @@ class Gate:
     baseline: Arm
     question: Question
 
-    def affords(self, candidate: Candidate, scorer_left: int) -> bool:
-        experiment = self.experiment
-        needed = experiment.needed(
-            experiment.first_pass(self.baseline.running(candidate.snapshot), self.question.tasks)
-        )
+    def affords(self, candidate: Candidate, scorer_left: int, only: Collection[str] | None = None) -> bool:
+        experiment, wanted = self.experiment, None if only is None else set(only)
+        tasks = [task for task in self.question.tasks if wanted is None or task.id in wanted]
+        needed = experiment.needed(experiment.first_pass(self.baseline.running(candidate.snapshot), tasks))
         return needed <= experiment.budget.left("winner") + scorer_left
 
     def judge(self, candidate: Candidate, question: Question | None = None) -> Judged:
@@ -82,26 +82,32 @@ def _highest(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
 
 def _first_to_pass(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
     """Prune the leader and gate it. When it fails, try it without the guilty edit, and then the next finalists."""
-    guard = LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
+    scorer, guard = problem.scorer, LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
     finalists = [finalist for finalist in result.finalists if _admissible(problem, guard, finalist.candidate)]
     credited = [result.trade, *(finalist.credit for finalist in reversed(finalists))]
     evidence = {edit: Evidence(tasks) for credit in credited for edit, tasks in credit.items()}
-    leader = Candidate(problem.artifact.snapshot)
+    candidates, leader = [finalist.candidate for finalist in finalists], Candidate(problem.artifact.snapshot)
     if finalists:
         gate.experiment.announce("prune")
-        texts = [finalist.candidate.snapshot for finalist in finalists]
-        pruned = prune(problem, finalists[0], keep=problem.scorer.cost_of_fallback(texts))
-        leader, evidence = pruned.candidate, {**evidence, **pruned.evidence}
+        leader, found = prune(problem, finalists[0], keep=_cost_of_fallback(scorer, candidates))
+        evidence |= found
 
     gate.experiment.announce("gate")
     contest = _Contest(problem, gate)
-    queue = [leader, *(finalist.candidate for finalist in finalists)]
+    queue = list(dict.fromkeys([leader, *candidates]))
     while queue and not contest.winner:
-        candidate = _next_to_gate(problem, queue, first=not contest.tried)
-        # The leader is measured in full, so that the report can say what a trade would gain.
-        judged = contest.enter(candidate, stop_early=bool(contest.tried) and not gate.question.allow_regressions)
-        if judged and not contest.winner and (repaired := _without_guilty_edit(problem, judged)):
+        candidate = queue.pop(0)
+        fallback = _cost_of_fallback(scorer, queue)
+        if contest.tried and not gate.affords(candidate, scorer.remaining - fallback, scorer.breakable):
+            continue
+        judged = contest.enter(candidate, stop_early=bool(fallback or contest.tried))
+        if judged and not contest.winner and (repaired := _without_guilty_edit(problem, judged, keep=fallback)):
             queue.insert(0, repaired)
+    # What is left goes to the higher scorers that were passed over or stopped early. One may be a trade.
+    for candidate in dict.fromkeys([leader, *candidates]):
+        margin = 1 if candidate != leader and candidate in candidates[:1] else 0  # Noise must not undo the pruning.
+        if scorer.lead(candidate.snapshot, contest.best or scorer.baseline) > margin:
+            contest.enter(candidate, stop_early=False)
     if result.trade and _admissible(problem, guard, trade := leader.plus(result.trade)):
         contest.enter(trade, stop_early=False)
     if contest.winner and len(contest.winner.candidate.edits) == 1:
@@ -114,7 +120,8 @@ def _first_to_pass(problem: Problem, result: SearchResult, gate: Gate) -> Select
 class _Contest:
     problem: Problem
     gate: Gate
-    tried: set[Snapshot] = field(default_factory=set)
+    tried: dict[Snapshot, bool] = field(default_factory=dict)
+    """Whether each has been judged on all the tasks."""
     winner: Judged | None = None
     _blocked: Judged | None = None
 
@@ -122,22 +129,24 @@ class _Contest:
     def trade(self) -> Judged | None:
         return self._blocked if self._blocked and _outscores(self._blocked, self.winner) else None
 
+    @property
+    def best(self) -> Scorecard | None:
+        judged = self.trade or self.winner
+        return judged.comparison.candidate if judged else None
+
     def enter(self, candidate: Candidate, *, stop_early: bool) -> Judged | None:
-        """Gate the candidate, if it is new and the budget allows."""
+        """Gate the candidate, if it is new and the budget allows. `stop_early` ends that at a break."""
         problem, ledger = self.problem, self.problem.ledger
-        if (
-            candidate.snapshot in self.tried
-            or not candidate.edits
-            or not self.gate.affords(candidate, problem.scorer.remaining)
-        ):
+        affordable = self.gate.affords(candidate, problem.scorer.remaining)
+        if self.tried.get(candidate.snapshot) or not candidate.edits or not affordable:
             return None
-        self.tried.add(candidate.snapshot)
         judged = _judge(problem, self.gate, candidate, stop_early=stop_early)
         comparison, decision = judged.comparison, judged.decision
-        score = comparison.candidate_score if len(comparison.candidate.samples) == len(problem.tasks) else None
+        whole = self.tried[candidate.snapshot] = len(comparison.candidate.samples) == len(problem.tasks)
+        score = comparison.candidate_score if whole else None
         if kind := decision.objection:
             ledger.record(candidate, "blocked", decision.reason, score=score, broke=comparison.broken, objection=kind)
-            if decision.tradable and not stop_early and _outscores(judged, self._blocked):
+            if decision.tradable and whole and _outscores(judged, self._blocked):
                 self._blocked = judged
         elif _outscores(judged, self.winner):
             if self.winner:
@@ -153,12 +162,10 @@ def _outscores(judged: Judged, rival: Judged | None) -> bool:
     return rival is None or judged.comparison.candidate_score > rival.comparison.candidate_score
 
 
-def _next_to_gate(problem: Problem, queue: list[Candidate], *, first: bool) -> Candidate:
-    """The most promising, unless its failing would leave too little to gate one that is known to be safe."""
-    scorer, texts = problem.scorer, [candidate.snapshot for candidate in queue]
-    safe = next((at for at, text in enumerate(texts) if scorer.is_safe(text)), 0)
-    risky = scorer.unmeasured(texts[0]) + scorer.unmeasured(texts[safe]) > scorer.remaining
-    return queue.pop(safe if risky and not first else 0)
+def _cost_of_fallback(scorer: Scorer, candidates: Sequence[Candidate]) -> int:
+    """What it takes to gate the first that has already run every task that it could break."""
+    checked = (each.snapshot for each in candidates if all(scorer.samples(each.snapshot, t) for t in scorer.breakable))
+    return next(map(scorer.unmeasured, checked), 0)
 
 
 def _admissible(problem: Problem, guard: LeakGuard, candidate: Candidate) -> bool:
@@ -171,23 +178,21 @@ def _admissible(problem: Problem, guard: LeakGuard, candidate: Candidate) -> boo
 
 
 def _judge(problem: Problem, gate: Gate, candidate: Candidate, *, stop_early: bool) -> Judged:
-    if stop_early:
-        solved = [task for task in problem.tasks if task.id in problem.scorer.solved]
-        so_far = gate.judge(candidate, replace(gate.question, tasks=solved, totals=False))
+    breakable = set(problem.scorer.breakable)
+    if stop_early and 0 < len(breakable) < len(problem.tasks) and not gate.question.allow_regressions:
+        tasks = [task for task in problem.tasks if task.id in breakable]
+        so_far = gate.judge(candidate, replace(gate.question, tasks=tasks, totals=False))
         if so_far.comparison.broken or so_far.comparison.unsettled:
             return so_far
     return gate.judge(candidate)
 
 
-def _without_guilty_edit(problem: Problem, judged: Judged) -> Candidate | None:
+def _without_guilty_edit(problem: Problem, judged: Judged, *, keep: int) -> Candidate | None:
     candidate, broken = judged.candidate, judged.comparison.broken
-    if not broken or len(candidate.edits) < 2 or problem.scorer.remaining <= len(problem.tasks) // 2:
+    if not broken or problem.scorer.remaining - keep <= len(problem.tasks) // 2:
         return None
-    index = WordIndex({task.id: task.prompt for task in problem.tasks})
-    likeliest = sorted(candidate.edits, key=lambda edit: -index.affinity(edit.text, broken[:1])[broken[0]])
-    versions = [candidate.without([edit]) for edit in likeliest]
-    cure = cures(problem.scorer, broken[0], [version.snapshot for version in versions])
-    if cure is None:
-        return None
-    problem.ledger.record(versions[cure], "accepted", "the guilty edit taken out", parents=[candidate])
-    return versions[cure]
+    results = Results(problem)
+    before = judged.comparison.baseline.samples[broken[0]]
+    if cure := results.first_to_keep(before, results.subsets(candidate, broken[0]), results.root):
+        problem.ledger.record(cure, "accepted", "the guilty edit taken out", parents=[candidate])
+    return cure

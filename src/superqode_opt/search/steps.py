@@ -1,20 +1,22 @@
-"""What gepa's loop needs from a strategy: the steps to take, and somewhere to keep the accepted candidates."""
+"""What gepa's loop needs from a strategy: the steps to take, and what is known of each candidate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import plural
 from superqode_opt.search.engine import Problem, SearchResult
-from superqode_opt.search.lineage import Belief, Node
+
+SelectParent = Callable[[Sequence[Candidate]], Candidate]
 
 
 @dataclass(frozen=True)
 class Step:
-    parents: tuple[Node, ...]
+    parent: Candidate
     task_ids: tuple[str, ...]
-    make_child: Callable[[], Node | None]
+    make_child: Callable[[], Candidate | None]
 
 
 class Strategy(ABC):
@@ -22,33 +24,27 @@ class Strategy(ABC):
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._scorer, self._options = problem, problem.scorer, problem.options
-        baseline = Candidate(problem.artifact.snapshot)
-        beliefs = {task.id: Belief(self._scorer.baseline.typical(task.id), baseline) for task in problem.tasks}
-        self._root = Node(baseline, None, beliefs)
         self._proposals = 0
-        self.nodes = [self._root]
+        self.root = problem.candidate(problem.artifact.text)
         self.stop_reason: str | None = None
 
-    @property
-    def live(self) -> list[Node]:
-        return [node for node in self.nodes if not node.retired]
+    @abstractmethod
+    def plan(self, select_parent: SelectParent) -> Step | None:
+        """None means that this turn only measured, or that the search is over."""
 
     @abstractmethod
-    def plan(self, select_parent: Callable[[], Node]) -> list[Step]:
-        """The next steps. None means that this turn only measured, or that the search is over."""
+    def outcomes(self, candidate: Candidate) -> Mapping[str, Outcome]:
+        """By task. Nothing is run."""
 
     @abstractmethod
-    def accept(self, step: Step, child: Node) -> None: ...
-
-    @abstractmethod
-    def reject(self, step: Step, child: Node) -> None: ...
+    def judge(self, step: Step, child: Candidate, *, wins_minibatch: bool) -> bool:
+        """Whether the child is accepted."""
 
     @abstractmethod
     def result(self) -> SearchResult: ...
 
-    def stop(self, reason: str) -> list[Step]:
+    def stop(self, reason: str) -> None:
         self.stop_reason = reason
-        return []
 
     @property
     def out_of_budget(self) -> str:
