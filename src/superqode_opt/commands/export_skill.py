@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.artifacts.discovery import SkillNotFoundError, find_skill
+from superqode_opt.artifacts.discovery import SkillNotFoundError
 from superqode_opt.artifacts.options import Bounds
-from superqode_opt.artifacts.skill import SKILL_FILE, Skill, load_skill
+from superqode_opt.artifacts.skill import SKILL_FILE, Skill
 from superqode_opt.commands.inputs import choose_files
 from superqode_opt.commands.options import ExportOptions
 from superqode_opt.commands.rendering import render
@@ -17,6 +17,7 @@ from superqode_opt.core.names import safe_name
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.spec.loading import Spec, load_spec
 from superqode_opt.harness.spec.secrets import refuse_secrets
+from superqode_opt.runs.live_files import write_file
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.tasks import exporting
 from superqode_opt.tasks.usable import require_checks, tasks_in
@@ -103,10 +104,9 @@ def _stage_command(options: ExportOptions, tasks: Path) -> str:
 
 
 def _copy_skill(skill: Skill, target: Path, left_out: list[Path]) -> None:
-    """With the files beside it, but for `evals`, which holds answers."""
-    if skill.path and skill.path.name.lower() == SKILL_FILE.lower():
-        folder = skill.path.parent
-        exporting.copy_input(folder, target.parent, without=[*left_out, folder / "evals", skill.path])
+    """The very snapshot that would be measured, so that staging the copy finds only what was edited."""
+    for path, file in skill.without(skill.paths_of(path.resolve() for path in left_out)).files.items():
+        write_file(target.parent / path, file)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_bytes(skill.text.encode())
 
@@ -133,7 +133,7 @@ def _other_skill(name: str, spec: Spec, root: Path, exported: Skill) -> Skill | 
     if name.casefold() == exported.name.casefold():
         return None
     try:
-        skill = load_skill(find_skill(name, root, spec.context.skills_dir))
+        skill = read_skill(name, root, spec.context.skills_dir)
     except SkillNotFoundError:
         return None
     return None if skill.name.casefold() == exported.name.casefold() else skill

@@ -86,10 +86,8 @@ class Packer:
         if workspaces not in self._workspaces:
             self._workspaces.append(workspaces)
         tested, withheld = workspaces.under_test, self._withheld
-        exclusions, filtered_for = (
-            Exclusions(tested, self._withheld.from_projects, project=True),
-            (tested, self._withheld),
-        )
+        exclusions = Exclusions(tested, withheld.from_projects, project=True)
+        filtered_for = (tested, withheld.from_projects)
 
         def with_folder(skill: Skill) -> Skill:
             """The files of the skill under test travel in its snapshots."""
