@@ -148,7 +148,7 @@ def build_record(
         baseline_skill_path=str(folder.baseline / artifact.file_name),
         staged_skill_path=str(folder.staged / artifact.staged_name),
         verdict=verdict,
-        summary=results.summary,
+        summary=wording.with_loading(results.summary, findings.deciding.candidate),
         stop_reason=findings.stop_reason,
         baseline_score=results.baseline_score,
         best_score=results.best_score,

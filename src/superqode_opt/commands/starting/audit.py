@@ -1,5 +1,6 @@
 """`tasks audit`: whether a task file can be trusted, before an optimization is spent on it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,7 @@ from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.plan import design_comparison
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
+from superqode_opt.harness.obstacles import Obstacle
 from superqode_opt.harness.spec.loading import Spec, load_spec
 from superqode_opt.reports.documents import Lift
 from superqode_opt.tasks.starter import is_placeholder
@@ -60,14 +62,14 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
         raise InputError("Say what to audit: --skill SKILL for that skill's tasks, or --tasks FILE.")
     files = choose_files(options.harness, options, skill)
     spec_path, spec, file = files.spec_path, files.spec, files.read_tasks()
-    report = replace(_static(file), judge_agreement=judge_agreement(options.root, file.tasks))
     tasks = [task for task in file.tasks if task.checks and not is_placeholder(task)]
-    if not tasks or not (options.live or spec_path or options.model or options.runtime):
-        return report
-
     if skill:
         (skill,) = without_answers(file, skill)
     harness = read_harness(spec, options, skill, tasks)
+    report = replace(_static(file, harness.obstacles), judge_agreement=judge_agreement(options.root, file.tasks))
+    if not tasks or not (options.live or spec_path or options.model or options.runtime):
+        return report
+
     arms = [Arm(harness, skill.snapshot if skill else Snapshot())]
     if skill and not all(map(is_about_loading, tasks)):
         arms.append(Arm(harness, Snapshot()))
@@ -110,8 +112,8 @@ def _skill(spec: Spec, options: AuditOptions) -> Skill | None:
     return None
 
 
-def _static(file: TaskFile) -> Audit:
-    findings, held_out = static_findings(file.tasks), len(file.in_split("held-out"))
+def _static(file: TaskFile, obstacles: Sequence[Obstacle]) -> Audit:
+    findings, held_out = static_findings(file.tasks, obstacles), len(file.in_split("held-out"))
     return Audit(
         ok=all(finding.severity != "fault" for finding in findings),
         tasks_file=str(file.path),

@@ -1,13 +1,14 @@
 """What an audit can find in a task file, and what to do about each."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.text import one_line, plural
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN as FEWEST
+from superqode_opt.harness.obstacles import Obstacle
 from superqode_opt.tasks.duplicates import duplicate_pairs
 from superqode_opt.tasks.flaws import flaws_of
 from superqode_opt.tasks.task import Task
@@ -19,6 +20,13 @@ _KINDS: dict[str, tuple[Severity, str, str]] = {
     "placeholder": ("fault", "The starter's placeholder is still here", "Write a real task, or run `tasks draft`."),
     "no_check": ("fault", "No check, so any reply passes", "Add `expect_contains` or `checks`."),
     "missing_file": ("fault", "An input file is missing", "Correct the path, which counts from the task file."),
+    "absent_tool": ("fault", "The task needs a tool that the harness lacks", "Add the tool, or leave the task out."),
+    "unseen_file": ("fault", "The model cannot see an input file", "Change the harness or the file."),
+    "unloadable_skill": (
+        "fault",
+        "The skill that a check waits for cannot be loaded",
+        "Change the check or the skill.",
+    ),
     "slow_check": ("fault", "A check cannot grade", "Simplify the check."),
     "contradiction": ("fault", "No reply can pass", "Change or remove one of the checks that disagree."),
     "reference_fails": (
@@ -79,11 +87,15 @@ class Finding:
     """The tasks that it concerns, each with any detail."""
 
 
-def static_findings(tasks: Sequence[Task]) -> list[Finding]:
+def static_findings(tasks: Sequence[Task], obstacles: Iterable[Obstacle]) -> list[Finding]:
     found: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for task in tasks:
         for flaw in flaws_of(task):
             found[flaw.kind][task.id] = one_line(flaw.detail, 400)
+    for each in obstacles:
+        earlier = found[each.kind].get(each.task_id, "")
+        if each.message not in earlier:
+            found[each.kind][each.task_id] = f"{earlier} {each.message}".lstrip()
     held_out = sum(task.split == "held-out" for task in tasks)
     for one, other in duplicate_pairs(tasks) if held_out else ():
         if one.split != other.split:
