@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import time
 from itertools import chain, repeat
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def test_the_proposer_sees_the_skill_its_failures_and_its_passes_but_no_held_out
     first, second = project.proposer_prompts[:2]
     for part in ("name: shop", "on refunds", "I know nothing of shipping.", 'contain "RIGHT"', "A model answer."):
         assert part in first
-    assert first.count("on sizes") == 3
+    assert first.count("on sizes") == 3 and "no tools" in first
     assert "+ - Explain refunds.\nResult: better on 3 and worse on 0" in second
     assert not any("Secret" in prompt for prompt in project.proposer_prompts)
 
@@ -291,3 +292,16 @@ def test_an_edit_that_was_hidden_by_another_gets_a_fair_trial_once_that_is_taken
     narrowing = json.dumps({"edits": [{"op": "replace", "anchor": broad, "text": "- Explain refunds."}]})
     replies = in_turn(edits(broad), edits("- Explain shipping."), narrowing, edits("- Explain shipping."))
     assert added(shop(tasks(), answer, replies).optimize(*PROPOSER)) == ["- Explain refunds.", "- Explain shipping."]
+
+
+def test_an_edit_that_makes_the_model_time_out_is_turned_down_and_the_run_goes_on(shop):
+    def reply(system, prompt):
+        if "Ponder" in system:
+            time.sleep(0.5)
+        return answer(system, prompt)
+
+    replies = in_turn(edits("- Ponder for ever."), edits("- Explain refunds."))
+    project = shop(tasks(1), reply, replies)
+    record = project.optimize(*PROPOSER, "--timeout", "0.2")
+    assert added(record) == ["- Explain refunds."]
+    assert "could not be graded" in record["candidates"][1]["reason"]

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass
 
 from superqode_opt.backends.base import Backend, Request
-from superqode_opt.core.errors import CancelledError, FatalError, SuperqodeOptError, UnavailableError
+from superqode_opt.core.errors import CancelledError, FatalError, SuperqodeOptError, TimedOutError, UnavailableError
 from superqode_opt.core.transcript import Transcript
 
 
@@ -71,7 +71,8 @@ class Retrying:
         if error.retry_after > patience.longest_retry_after:
             raise UnavailableError(f"{error} (it asks for a wait of {error.retry_after:,.0f} s)") from None
         if tries >= patience.tries or timeouts >= patience.timeouts:
-            raise UnavailableError(f"{error} (tried {tries} times)") from None
+            kind = TimedOutError if error.timed_out else UnavailableError
+            raise kind(f"{error} (tried {tries} times)") from None
         back_off = patience.first_pause * 2.0 ** (tries - 1)
         return max(back_off, error.retry_after) + random.uniform(0, back_off / 4)
 

@@ -71,7 +71,9 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
         proposer = None
         if job.proposer and backend:
             model = MeteredModel(job.proposer, backend, experiment, options.max_reflection_cost)
-            proposer = Proposer(job.artifact, model, template)
+            proposer = Proposer(
+                job.artifact, model, template, job.baseline.runner.readiness(job.baseline.snapshot).tools
+            )
         resume = resume_command(job, options, run)
         try:
             findings = _optimize(job, options, run, experiment, proposer)

@@ -33,6 +33,10 @@ class UnavailableError(CallError):
     """The provider gave no answer, retries included. That call was not paid for, so it can be made again."""
 
 
+class TimedOutError(UnavailableError):
+    """Each try ran out of time. The provider may be down, or the prompt may make the model go on and on."""
+
+
 class FatalError(CallError):
     """No further call can succeed: a bad key, an unknown model, a spent quota."""
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from superqode_opt.core.errors import BudgetError, CallError, UnavailableError
+from superqode_opt.core.errors import BudgetError, CallError, TimedOutError, UnavailableError
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.progress import Monitor, Progress
 from superqode_opt.core.text import plural, trim
@@ -63,8 +63,11 @@ class Experiment:
         """How many of these the budget would be charged for."""
         return len({rollout.key for rollout in rollouts if rollout.key not in self._seen})
 
-    def run(self, rollouts: Sequence[Rollout], *phases: Phase) -> list[Outcome]:
-        """Raises BudgetError, with nothing run, where the phases cannot pay for all of them."""
+    def run(self, rollouts: Sequence[Rollout], *phases: Phase, control: Arm | None = None) -> list[Outcome]:
+        """Raises BudgetError, with nothing run, where the phases cannot pay for all of them.
+
+        A rollout that times out while `control` still gets an answer is its own arm's error, and no outage.
+        """
         keys = [rollout.key for rollout in rollouts]
         new = {key: rollout for key, rollout in zip(keys, rollouts, strict=True) if key not in self._seen}
         payers = self.budget.take(len(new), phases)
@@ -83,6 +86,14 @@ class Experiment:
                 self._cache.put(job.rollout, self._seen[job.key])
             self.announce()
 
+        slow: dict[RolloutKey, tuple[Pending, TimedOutError]] = {}
+
+        def unavailable(job: Pending, error: UnavailableError) -> None:
+            if control and isinstance(error, TimedOutError):
+                slow[job.key] = (job, error)
+            else:
+                self._unanswered(job, error)
+
         losses: Counter[RolloutKey] = Counter()
         while jobs := self._without_unaffordable_repeats(jobs):
             self._hold_caps(jobs)
@@ -92,9 +103,11 @@ class Experiment:
                 money_left=self.money_left,
                 finished=finished,
                 unfinished=self._count_unfinished,
-                unavailable=self._unanswered,
+                unavailable=unavailable,
             )
             jobs = self._to_redo(lost, losses)
+        if control and slow:
+            self._blame_timeouts([slow[key] for key in new if key in slow], control)
         searched = (key for key, phase in zip(new, payers, strict=True) if phase == "search")
         self.budget.forfeit(sum(self.journal.lost[key] for key in searched), "search")
         self.budget.cost += sum(self._seen[key].cost for key in new)
@@ -241,6 +254,26 @@ class Experiment:
                 reason = f"Its worker was lost {_MOST_LOSSES} times. See the workers' logs: it may use up their memory."
                 self._seen[job.key] = Outcome(job.rollout.task.id, "error", 0.0, reason)
         return [job for job in lost if job.key not in self._seen]
+
+    def _blame_timeouts(self, slow: Sequence[tuple[Pending, TimedOutError]], control: Arm) -> None:
+        """The control runs in the place of the first, which was never paid for."""
+        (first, outage), answers = slow[0], []
+        rollout = Rollout(control, first.rollout.task)
+        dispatch(
+            [Pending(first.key, rollout, first.phase, self.ceiling(rollout))],
+            self._executor,
+            money_left=self.money_left,
+            finished=lambda _, outcome: answers.append(outcome),
+            unfinished=self._count_unfinished,
+            unavailable=lambda *_: None,
+        )
+        if not answers:
+            raise outage
+        for job, error in slow:
+            outcome = Outcome(job.rollout.task.id, "error", 0.0, f"{error}, though the baseline got an answer")
+            if job is first:
+                outcome = replace(outcome, usage=answers[0].usage, judge_usage=answers[0].judge_usage)
+            self._keep(job, outcome)
 
     def _unanswered(self, job: Pending, error: UnavailableError) -> None:
         self._outages += 1

@@ -69,6 +69,8 @@ class Harness:
     waiting: WaitingAnswers
     judge: Judge | None = None
     """None unless one of the tasks that it was built for has a judge check."""
+    tools: str = ""
+    """What the agent can do, in a sentence."""
     player: UserPlayer | None = None
     """None unless one of them has a played user."""
     media: frozenset[Medium] = frozenset()
@@ -79,7 +81,8 @@ class Harness:
 
     def readiness(self, skill: Snapshot) -> Readiness:
         unreached = out_of_reach(self.skill_name, skill) if self.skill_name and not self.workspaces else ()
-        return Readiness((*self.warnings, *unreached), self.blockers, str(self.judge) if self.judge else None)
+        judge = str(self.judge) if self.judge else None
+        return Readiness((*self.warnings, *unreached), self.blockers, judge, self.tools)
 
     @property
     def confines_scripts(self) -> bool:
@@ -253,6 +256,7 @@ def build_harness(
         rollout_timeout=options.rollout_timeout,
         waiting=WaitingAnswers(options.root.absolute()),
         judge=judge,
+        tools=_tools_in_words(parts),
         player=player,
         media=parts.media,
         traits=tuple(_traits(parts, skill, tasks)),
@@ -295,3 +299,11 @@ def _helper(
     except InputError as error:
         return None, (*harness.blockers, f"{error} {need}")
     return Connection(model, options.model_timeout, options.max_workers), harness.blockers
+
+
+def _tools_in_words(parts: Assembly) -> str:
+    if parts.kind != "builtin":
+        return f"The agent runs as `{parts.kind}`, with that program's own tools."
+    if parts.workspaces and parts.tools:
+        return f"The agent works in a folder. Its built-in tools: {', '.join(sorted(parts.tools))}."
+    return "The model has no tools to read files or run commands."

@@ -17,6 +17,8 @@ class Readiness:
     blockers: tuple[str, ...] = ()
     """`open` refuses with these."""
     judge: str | None = None
+    tools: str = ""
+    """What the agent can do, in a sentence for the proposer."""
 
 
 class Runner(Protocol):

@@ -27,12 +27,15 @@ class Case:
     """The task's reference, or else the phrases that its checks look for."""
     broken: bool = False
     """The original text did better on it."""
+    tools: tuple[str, ...] = ()
+    """Those that the task itself offers."""
 
     @classmethod
     def of(cls, task: Task, outcome: Outcome, *, broken: bool = False) -> "Case":
         expected = task.reference or ", ".join(task.expected_phrases)
         hints = failed_hints(outcome)
-        return cls(task.prompt, outcome.output, outcome.reason, outcome.trace, hints, outcome.score, expected, broken)
+        texts = (task.prompt, outcome.output, outcome.reason, outcome.trace)
+        return cls(*texts, hints, outcome.score, expected, broken, tuple(stub.name for stub in task.tools))
 
     @property
     def size(self) -> int:

@@ -194,9 +194,9 @@ class Editing(Strategy):
         race = Race(results, parent, child, found.targets, break_cost=_BREAK_COST if self._repairing else 0)
         if self._suggester.has_raced(child):
             results.resample(child, [task_id for task_id in found.targets if task_id in results.own(child)], up_to=2)
-        race.run(first)
         shorter = len(child.snapshot.all_text) < len(parent.snapshot.all_text)
         wins_ties = not self._repairing and (shorter or self._options.acceptance == "improvement_or_equal")
+        race.run(first, wins_ties=wins_ties)
         accepted = child not in self._accepted and (race.lead > 0 or (wins_ties and bool(race.ran) and not race.lead))
         self._problem.ledger.record(
             child,

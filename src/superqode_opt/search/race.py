@@ -30,7 +30,7 @@ class Race:
         self._targets = [task_id for task_id in targets if task_id in self._failing]
         self.ran: list[str] = []
 
-    def run(self, first: Sequence[str] = ()) -> None:
+    def run(self, first: Sequence[str] = (), *, wins_ties: bool = False) -> None:
         """Of the tasks that the parent passes, `first` are run first, then those that owe it to an edit now gone."""
         gone = [edit for edit in self.parent.edits if edit not in self.child.edits]
         at_stake = [task_id for edit in gone for task_id in self._results.credit.get(edit, ())[:2]]
@@ -40,11 +40,11 @@ class Race:
             self._measure(self._targets[:end])
             if not self.fixed:
                 self._measure(self._targets[:_TRIES_FOR_A_GAIN])
-            if not self.fixed:
+            if not (self.fixed or wins_ties):
                 return
             self._measure(guards[:end])
             # A confirmed loss is worth more as a lead for the next edit than as a question for more samples.
-            if self._is_clear or self.lost:
+            if self._is_clear or self.lost or not self.fixed:
                 return
 
     @property

@@ -69,7 +69,7 @@ class Scorer:
             self._checked[text] = self._arm(text)
         if (needed := self._experiment.needed(rollouts)) > self.remaining:
             raise BudgetError(f"The search has {self.remaining} rollouts left, and {needed} are needed.")
-        return self._experiment.run(rollouts, "search")
+        return self._experiment.run(rollouts, "search", control=self._baseline_arm)
 
     def run_again(self, version: Snapshot, samples: Mapping[str, int]) -> list[Outcome]:
         """That sample of each task, as far as the budget goes.
@@ -80,7 +80,7 @@ class Scorer:
         for task_id, sample in islice(samples.items(), self.remaining):
             text = reworded(version.text, "search", sample) if self._artifact.takes_evidence else version.text
             rollouts.append(Rollout(self._arm(version.with_text(text)), self._tasks[task_id], sample))
-        return self._experiment.run(rollouts, "search")
+        return self._experiment.run(rollouts, "search", control=self._baseline_arm)
 
     def _arm(self, text: Snapshot) -> Arm:
         return self._checked.get(text) or self._baseline_arm.running(text)
