@@ -244,6 +244,7 @@ def test_a_folder_is_run_and_exported(imported, cli, tmp_path):
     [
         (case("type: regexp"), "evals", r'g\.md, line 2, type: "regexp" is no type .*"regex"'),
         (case("type: regex\npattern: a\ntarget: trace"), "evals", r"has no case that can be run.*: a/g\."),
+        ({"p.json": {"tests": "file://a\0"}}, None, "other than a local text file"),
         ({"d/notes.txt": ""}, "d", "is a folder with no case"),
         (
             {"p.yaml": "tests: file://t.yaml", "t.yaml": "- vars: {prompt: b}\n  assert: [{}, {value: 1}]"},

@@ -65,6 +65,8 @@ class Source:
 
 def read_plain(path: Path) -> str:
     """Without a BOM, and with one kind of line end."""
+    if "\0" in str(path):
+        raise InputError(f"The path {str(path)!r} holds a NUL character. Remove it.")
     return read_text(path, MAX_BYTES).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 

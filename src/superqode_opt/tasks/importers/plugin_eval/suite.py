@@ -8,6 +8,7 @@ from typing import Any
 from superqode_opt.core.documents import locate
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.models import MisfitError
+from superqode_opt.core.text import printable
 from superqode_opt.tasks.importers.checks import CheckEntry
 from superqode_opt.tasks.importers.plugin_eval.files import children, mapping_in, read_markdown, read_session
 from superqode_opt.tasks.importers.plugin_eval.graders import Graders
@@ -86,7 +87,7 @@ def _add_case(folder: Path, stubs: dict[str, dict[str, Any]], reading: Reading) 
 
 
 def _folders(context: Entry, case: Path) -> dict[str, str]:
-    sources = [(case / str(name)).resolve() for name in listed(context.take("add_dirs"))]
+    sources = [(case / printable(str(name))).resolve() for name in listed(context.take("add_dirs"))]
     if any(case.resolve() not in source.parents or source.name == "graders" for source in sources):
         raise UnsupportedError("their `add_dirs` must be folders inside the case, apart from its graders")
     return {source.relative_to(case.resolve()).as_posix(): str(source) for source in sources}

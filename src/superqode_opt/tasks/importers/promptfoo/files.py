@@ -37,7 +37,7 @@ def paths_of(reference: str, folder: Path) -> list[Path]:
     name = reference.strip().removeprefix(PREFIX)
     if _CODE.search(name):
         raise UnsupportedError("they need code, which is never run")
-    if "://" in name or _MEDIA.search(name):
+    if "://" in name or "\0" in name or _MEDIA.search(name):
         raise UnsupportedError("they need something other than a local text file")
     return [folder / match for match in sorted(glob(name, root_dir=folder, recursive=True))] or [folder / name]  # noqa: PTH207
 
