@@ -305,3 +305,14 @@ def test_an_edit_that_makes_the_model_time_out_is_turned_down_and_the_run_goes_o
     record = project.optimize(*PROPOSER, "--timeout", "0.2")
     assert added(record) == ["- Explain refunds."]
     assert "could not be graded" in record["candidates"][1]["reason"]
+
+
+def test_a_diagnosis_is_reported_and_ends_the_asking(shop, cli):
+    diagnosis = "These tasks need a <b>search</b> tool."
+    project = shop(tasks(), answer, lambda prompt: json.dumps({"edits": [], "diagnosis": diagnosis}))
+    record = project.optimize(*PROPOSER)
+    assert (record["diagnosis"], len(project.proposer_prompts)) == (diagnosis, 1)
+    assert "These tasks need a" in Path(record["output_dir"], "report.md").read_text()
+    assert "need a &lt;b&gt;search" in Path(record["output_dir"], "report.html").read_text()
+    for command in (("optimize", "--resume", "latest", "--live"), ("review", "latest")):
+        assert diagnosis in cli("skills", *command, cwd=project.root).stdout

@@ -166,6 +166,7 @@ def _optimize(
         searched=Comparison(baseline, baseline, {}),
         deciding=Comparison(deciding, deciding, {}),
         stop_reason=result.stop_reason,
+        diagnosis=result.diagnosis,
         selection=selection,
         candidates=tuple(ledger.entries),
         asked_for=tuple(proposer.asked_for if proposer else ()),

@@ -55,6 +55,7 @@ class Findings:
     deciding: Comparison
     """The same on the tasks that chose it."""
     stop_reason: str
+    diagnosis: str
     selection: Selection
     candidates: tuple[LedgerEntry, ...]
     asked_for: tuple[str, ...]
@@ -150,6 +151,7 @@ def build_record(
         verdict=verdict,
         summary=wording.with_loading(results.summary, findings.deciding.candidate),
         stop_reason=findings.stop_reason,
+        diagnosis=findings.diagnosis,
         baseline_score=results.baseline_score,
         best_score=results.best_score,
         total_metric_calls=run.journal.paid["search"],
@@ -158,7 +160,13 @@ def build_record(
         held_out=results.held_out,
         edits=tuple(_edits(job, candidate, findings.selection)),
         check=BoundsCheck(not violations, violations, size.hunks, size.changed_lines, size.bytes),
-        notes=(*results.notes, *plan.warnings, *_notes(held_out_gate), *_locked_files(job, findings)),
+        notes=(
+            *results.notes,
+            *_diagnosis(findings),
+            *plan.warnings,
+            *_notes(held_out_gate),
+            *_locked_files(job, findings),
+        ),
         adopt_command=command_line("skills", "adopt", *reference_to(folder, options.root)) if adoptable else None,
         blocked_gain=blocked_gain,
         spend=_spend(run.journal, _seconds_before(run) + seconds, "gate" if job.objective.gated else "valset"),
@@ -193,6 +201,11 @@ def build_record(
 def _in_place(live: Path, staged: Snapshot, changed: list[str]) -> bool:
     now = live_snapshot(live, changed)
     return all(now.file(path) == staged.file(path) for path in (MAIN, *changed))
+
+
+def _diagnosis(findings: Findings) -> Iterator[str]:
+    if findings.diagnosis:
+        yield f"The proposer's diagnosis: {findings.diagnosis}"
 
 
 def _locked_files(job: Optimization, findings: Findings) -> Iterator[str]:

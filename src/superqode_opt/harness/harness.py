@@ -304,6 +304,7 @@ def _helper(
 def _tools_in_words(parts: Assembly) -> str:
     if parts.kind != "builtin":
         return f"The agent runs as `{parts.kind}`, with that program's own tools."
-    if parts.workspaces and parts.tools:
-        return f"The agent works in a folder. Its built-in tools: {', '.join(sorted(parts.tools))}."
+    tools = [*sorted(parts.tools), *(f"those of the MCP server {server.name}" for server in parts.servers)]
+    if parts.workspaces and tools:
+        return f"The agent works in a folder. Its tools: {', '.join(tools)}."
     return "The model has no tools to read files or run commands."

@@ -174,6 +174,8 @@ class RunRecord:
     """Of the other files that an edit or the trade changes, those that the baseline has."""
     folder_digest: str | None = None
     """Of the baseline's whole snapshot."""
+    diagnosis: str = ""
+    """What the proposer says is wrong, where no edit would help."""
     staged_digest: str | None = None
     """Of the staged one."""
 

@@ -74,7 +74,7 @@ class Editing(Strategy):
         unbroken = [each for each in self._accepted if not results.breaks(each)]
         chosen = [self._best(self._contenders), *reversed(self._safe), self._best(unbroken), self._best(self._accepted)]
         finalists = [Finalist(each, results.credit) for each in dict.fromkeys(chosen) if results.gain(each) > 0]
-        return SearchResult(finalists, self._why_stopped)
+        return SearchResult(finalists, self._why_stopped, diagnosis=self._suggester.diagnosis)
 
     def _best(self, candidates: Sequence[Candidate]) -> Candidate:
         return max(reversed(candidates), key=self._results.gain)

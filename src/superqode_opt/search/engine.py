@@ -102,6 +102,8 @@ class SearchResult:
     """Ends the sentence "The search stopped because"."""
     trade: Mapping[Edit, tuple[str, ...]] = field(default_factory=dict)
     """Edits that improve the tasks given but break others. Added to the leader, they may still be a net gain."""
+    diagnosis: str = ""
+    """What the proposer says is wrong, where no edit would help."""
 
 
 class Engine(Protocol):

@@ -39,6 +39,8 @@ def _show_record(run: RunRecord) -> None:
     show_scores(run)
     for note in run.notes if run.scores else ():  # A seed that crashed must not scroll out of sight.
         prose(note, indent="Note: ", colour="yellow")
+    if run.diagnosis:
+        prose(run.diagnosis, indent="Diagnosis: ", colour="yellow")
     say()
     if run.verdict != "unchanged" and run.searched:
         prose(wording.why_it_stopped(run))
