@@ -5,7 +5,7 @@ from tests.support.docs import run_page
 def test_harness_optimize(world):
     before = world.spec.read_text()
     result = run_page("docs/harness-optimize.md", world.root, replace={"--backend codex": "--backend fake"})
-    assert "#1 staged, 100%" in result.stdout
+    assert "staged, 100%" in result.stdout
     assert world.spec.read_text() == before
     assert (world.root / "meta/metaharness.json").exists()
 

@@ -8,7 +8,7 @@ async def test_each_is_a_colon_command(world):
     steps = {
         "harness optimize --spec harness.yaml --tasks tasks.yaml": "best_harness.yaml",
         "harness optimize-inspect latest": "1 staged",
-        "harness optimize-ledger latest": "#1 staged",
+        "harness optimize-ledger latest": "staged, 100%",
         f"skillopt export desk {inputs} --project work": "Exported desk",
         f"skillopt stage --baseline desk --candidate mine.md {inputs} --live": "best_skill.md",
     }

@@ -209,7 +209,7 @@ class Editing(Strategy):
         )
         if accepted:
             self._misses, self._out_of_evidence = 0, False
-            results.credit |= {edit: race.fixed for edit in child.edits if edit not in parent.edits}
+            results.credit |= {edit: tuple(sorted(race.fixed)) for edit in child.edits if edit not in parent.edits}
             self._accepted.append(child)
             self._contenders = [child] if self._repairing else [*self._contenders, child]
         return race

@@ -37,7 +37,7 @@ def prune(problem: Problem, finalist: Finalist, *, keep: int = 0) -> tuple[Candi
                 return None
             wave = [t for t in results.run(whole, task_ids[start : start + size]) if results.own(whole)[t][0].score]
             if fixes := results.confirm_losses(version, results.own(whole), results.run(version, wave)):
-                return Evidence(tuple(fixes), len(results.own(version)))
+                return Evidence(tuple(sorted(fixes)), len(results.own(version)))
         return Evidence((), len(results.own(version)))
 
     # One at a time, and the longest first: of two edits that do the same job, each looks idle beside the other.

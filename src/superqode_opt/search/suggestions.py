@@ -112,10 +112,11 @@ class Suggester:
 
     def _evidence(self, parent: Candidate, task_ids: Sequence[str]) -> Iterator[list[Change]]:
         known = self._results.expected(parent)
-        rules = evidence.rules(parent, [_worst(known[task_id]) for task_id in task_ids])
+        failing = [task for task in self._problem.tasks if task.id in task_ids]
+        rules = evidence.rules(parent, [_worst(known[task.id]) for task in failing])
         # A small model may need the rules and two examples before anything passes. Then each rule, in case one harms.
         yield rules
-        for examples in evidence.example_sets(parent, [self._tasks[task_id] for task_id in reversed(task_ids)]):
+        for examples in evidence.example_sets(parent, failing):
             yield rules + examples
         yield from ([rule] for rule in rules)
 
