@@ -5,6 +5,7 @@ from itertools import count, islice, takewhile
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.rewording import reworded
+from superqode_opt.artifacts.skill import Skill
 from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import BudgetError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome, Scorecard
@@ -74,11 +75,11 @@ class Scorer:
     def run_again(self, version: Snapshot, samples: Mapping[str, int]) -> list[Outcome]:
         """That sample of each task, as far as the budget goes.
 
-        Prose gets a harmless rewording: at temperature 0 the same words would only give the same reply.
+        A skill gets a harmless rewording: at temperature 0 the same words would only give the same reply.
         """
         rollouts = []
         for task_id, sample in islice(samples.items(), self.remaining):
-            text = reworded(version.text, "search", sample) if self._artifact.takes_evidence else version.text
+            text = reworded(version.text, "search", sample) if isinstance(self._artifact, Skill) else version.text
             rollouts.append(Rollout(self._arm(version.with_text(text)), self._tasks[task_id], sample))
         return self._experiment.run(rollouts, "search", control=self._baseline_arm)
 
