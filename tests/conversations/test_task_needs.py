@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,23 @@ def test_a_real_mcp_server_lasts_for_the_conversation_and_gets_only_its_own_keys
     assert {"mcp__notes__add_note", "read_file"} <= set(offered(api.calls[0]))
     first, mistake, second = results(api.calls[-1])
     assert (first, mistake[:6], second) == ("1 stored with [key] and None", "Error:", "2 stored with [key] and None")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_busy_server_ends_when_the_run_is_killed(run, api, spawn, tmp_path):
+    pid = tmp_path / "pid"
+    api.handler = steps(use("mcp__notes__hang", pid_file=str(pid)))
+    run({}, with_server(), command=("harness", "eval"))
+    flags = ["--spec", "harness.yaml", "--tasks", "tasks.yaml", "--model", "openai/task", "--live"]
+    process = spawn("harness", "eval", *flags, cwd=tmp_path)
+    while process.poll() is None and not (pid.exists() and pid.read_text()):
+        time.sleep(0.05)
+    process.kill()
+    process.wait()
+    program, deadline = Path("/proc", pid.read_text(), "exe"), time.monotonic() + 20
+    while program.exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not program.exists()
 
 
 def test_a_server_that_dies_is_an_error(run, api):

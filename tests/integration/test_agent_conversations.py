@@ -69,12 +69,12 @@ def test_a_manual_skill_asks_first_then_calls_a_stub_and_a_real_server(agent, cl
     }
     result, mock = evaluate(cli, tmp_path, agent, handler, task, SERVER)
     outcome = only_task(result)
-    assert outcome["status"] == "passed", outcome
+    assert outcome["status"] == "passed", outcome["reason"]
     assert outcome["usage"]["input_tokens"] == len(mock.turns) * INPUT_TOKENS
     assert "EARLIER words" in mock.turns[0].text and "Which one?" in mock.turns[-1].text
 
 
-@pytest.mark.parametrize("agent", ["claude", "pi"])
+@pytest.mark.parametrize("agent", ["claude", "codex", "pi"])
 @loopback_only
 def test_a_server_that_does_not_start_stops_the_run(agent, cli, tmp_path):
     write_skill(tmp_path / ".agents/skills", "tables", "Tables.", "Body.")

@@ -1,6 +1,8 @@
 """A real MCP server, which keeps notes for as long as it runs."""
 
 import os
+import time
+from pathlib import Path
 
 from mcp.server.mcpserver import MCPServer
 
@@ -19,6 +21,14 @@ def add_note(text: str) -> str:
 def crash() -> str:
     """Ends the server."""
     os._exit(1)
+
+
+@server.tool()
+def hang(pid_file: str) -> str:
+    """Is busy for a minute."""
+    Path(pid_file).write_text(str(os.getpid()))
+    time.sleep(60)
+    return "late"
 
 
 server.run()

@@ -73,6 +73,7 @@ def _without_the_users_additions(request: AgentRequest) -> dict[str, str]:
         servers = [f"{_toml(name)}={{enabled=false}}" for name in names]
     for name, (program, *args) in request.servers.items():
         start = f"command={_toml(program)},args=[{','.join(map(_toml, args))}],startup_timeout_sec=60"
+        start += ",required=true"  # Or it would not wait for a slow one.
         tools = 'default_tools_approval_mode="approve",omit_tools_from=["deferred"]'  # Or they hide behind a search.
         servers.append(f"{_toml(name)}={{{start},{tools}}}")
     return {

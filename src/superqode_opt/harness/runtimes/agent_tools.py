@@ -39,17 +39,22 @@ class AgentTools:
         (home / "server.json").write_text(json.dumps(settings), encoding="utf-8")
         self.commands[alias] = (sys.executable, "-I", tool_server.__file__, str(home))
 
+    def require_started(self, paid: Usage) -> None:
+        for alias, server in self._servers.items():
+            home = self._folder / alias
+            if (home / "ended").exists() and not (home / "listed").exists():
+                raise server.start_failure((home / "log").read_text(encoding="utf-8", errors="replace"), paid)
+
     def require_listed(self, paid: Usage) -> None:
         """After each run of the agent. One that lacked its tools gave no answer that is fair to grade."""
+        self.require_started(paid)
         for alias in self.commands:
             home, server = self._folder / alias, self._servers.get(alias)
-            if (home / "listed").exists():
-                (home / "listed").unlink()
-            elif server and (home / "ended").exists():
-                raise server.start_failure((home / "log").read_text(encoding="utf-8", errors="replace"), paid)
-            else:
+            if not (home / "listed").exists():
                 what = f"the tools of the MCP server {server.name}" if server else "the task's stub tools"
                 raise RolloutError(f"{self._agent} went ahead without {what}.", paid)
+            for mark in ("listed", "ended"):
+                (home / mark).unlink(missing_ok=True)
 
     def renamed(self, call: ToolCall) -> ToolCall:
         """As the built-in agent would report it: a stub by its name, a server's tool as `mcp__SERVER__TOOL`."""

@@ -21,10 +21,14 @@ from superqode_opt.core.text import one_line
 from superqode_opt.core.usage import Usage
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.harness.runtimes.tools import Offered
+from superqode_opt.sandbox.groups import is_posix
 
 ANSWER_SECONDS = 120.0
 _LONGEST_NAME = 64
 _MOST_PAGES = 100
+# The SDK gives a server a process group of its own, where one that is busy would outlive Ctrl-C or a kill.
+_WATCH = "while kill -0 $PPID && kill -0 $$; do sleep 1; done; kill -s KILL -- -$$"
+_GUARDED = ("/bin/sh", "-c", f'({_WATCH}) </dev/null >/dev/null 2>&1 & exec "$@"', "guard")
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # Or a server's stray line prints a traceback.
 
@@ -42,7 +46,7 @@ def connected(servers: Sequence[McpServer], workspace: Path, seconds: float) -> 
 
 
 def _start(server: McpServer, cwd: Path, timeout: float, portal: BlockingPortal, stack: ExitStack) -> list[Offered]:
-    program, *args = server.arguments()
+    program, *args = (*_GUARDED, *server.arguments()) if is_posix() else server.arguments()
     log = stack.enter_context(TemporaryFile("w+", encoding="utf-8", errors="replace"))  # noqa: SIM115
     transport = stdio_client(StdioServerParameters(command=program, args=args, env=server.environment(), cwd=cwd), log)
     try:

@@ -11,7 +11,7 @@ from superqode_opt.backends.agents.failures import scrub, secrets_of
 from superqode_opt.backends.agents.registry import AGENTS
 from superqode_opt.backends.base import Model
 from superqode_opt.backends.reply_limits import gradable
-from superqode_opt.core.errors import CancelledError, FatalError, InputError, RolloutError
+from superqode_opt.core.errors import CallError, CancelledError, FatalError, InputError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.policy import Policy
@@ -82,7 +82,11 @@ class AgentCliRuntime(_Program):
             thread=thread if dialogue.most_replies > 1 else None,
             servers=tools.commands,
         )
-        reply = AGENTS[self.model.provider].run(request)
+        try:
+            reply = AGENTS[self.model.provider].run(request)
+        except CallError as error:
+            tools.require_started(error.usage)  # That is the cause, where the agent will not run without a server.
+            raise
         tools.require_listed(reply.usage)
         reply = replace(reply, tool_calls=tuple(map(tools.renamed, reply.tool_calls)))
         return gradable(reply, None, "Raise the limit in the agent's own settings.")
