@@ -2,6 +2,9 @@
 
 import pytest
 
+from tests.pipeline.project import behave, is_task
+from tests.support.fake_api import failure
+
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -16,3 +19,34 @@ def test_a_ci_file_replaces_no_input(project, flag, target):
     run = project.run(*words, flag, target)
     assert run.code == 1 and "other than an earlier result" in run.stderr
     assert contents(project.root) == before and not project.api.calls
+
+
+def test_a_saved_scorecard_does_not_make_a_folder_a_run(project):
+    out = project.root / "out"
+    (out / "baseline").mkdir(parents=True)
+    (out / "baseline/mine.txt").write_text("mine")
+    scorecard = project.run("harness", "eval", "--spec", "harness.yaml", "--tasks", "tasks.json", "--json")
+    (out / "report.json").write_text(scorecard.stdout)
+    before = contents(out)
+    assert "left alone" in project.optimize("--output", "out", "--force").stderr
+    assert contents(out) == before
+
+
+def test_force_keeps_the_earlier_run_until_the_new_one_has_finished(project):
+    out = project.root / "out"
+    project.optimize("--output", "out")
+    before = contents(out)
+
+    project.api.handler = lambda call: failure(401)
+    run = project.optimize("--output", "out", "--force")
+    assert run.code == 1 and "is as it was" in run.stderr and "--resume" not in run.stderr
+    assert contents(out) == before
+
+    project.api.handler = lambda call: behave(call) if is_task(call) else failure(401)
+    for _ in range(2):
+        run = project.optimize("--output", "out", "--force")
+        assert run.code == 1 and (out / "earlier-run/report.json").read_bytes() == before[out / "report.json"]
+
+    project.api.handler = behave
+    assert project.follow(run.stderr).code == 0
+    assert contents(out).keys() == before.keys() and not (out / "earlier-run").exists()

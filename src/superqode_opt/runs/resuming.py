@@ -14,6 +14,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.experiment.journal import Journal, read_header
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import PipelineOptions
+from superqode_opt.runs.replacing import replacing, set_aside
 from superqode_opt.runs.run_folder import RunFolder, check_output, find_run, make_folder, reference_to
 from superqode_opt.runs.run_folder import resume_words as resume_words
 
@@ -131,7 +132,8 @@ def open_run(
             # Without a gate an error is a result, and the cap has no room for a second try.
             if job.objective.gated and not options.replay:
                 journal.forget_errors(besides=("baseline", "search") if searched else ())
-            yield OpenRun(folder, journal, resumed)
+            with replacing(folder, journal):
+                yield OpenRun(folder, journal, resumed)
         return
     now = datetime.now(UTC)
     created = now.replace(microsecond=0)
@@ -139,8 +141,9 @@ def open_run(
     folder = make_folder(options.root, job.artifact.name, options.output)
     with folder.held():
         check_run(job, options)  # Again, under the lock: another run may have finished there since.
-        folder.clear()
-        with closing(Journal.create(folder.journal, TypeAdapter(Header).dump_python(header, mode="json"))) as journal:
+        set_aside(folder)
+        journal = Journal.create(folder.journal, TypeAdapter(Header).dump_python(header, mode="json"))
+        with closing(journal), replacing(folder, journal):
             yield OpenRun(folder, journal, header)
 
 

@@ -1,7 +1,7 @@
 """A run's folder: making it, holding it, and finding it again."""
 
 import json
-import shutil
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,11 +14,14 @@ from typing import Any
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import write_atomically
 from superqode_opt.core.names import safe_name
+from superqode_opt.sandbox.workspace import remove
 
 RUNS = Path(".superqode/skill-optimizations")
 _POINTER = "elsewhere.json"
 """Stands in the runs folder for a run that `--output` put somewhere else."""
 _POINTER_VERSION = 1
+# A scorecard or a check that was saved as report.json starts with the same key as a record, but not the same second.
+_OF_A_RUN = re.compile(rb'\s*\{\s*(?:"journal_version"|"schema_version":\s*\d+,\s*"name")')
 _ALWAYS_LIVE = {("optimize",)}
 
 
@@ -55,10 +58,20 @@ class RunFolder:
         return self.path / "staged"
 
     @property
+    def earlier(self) -> "RunFolder":
+        """Where `--force` keeps the run that it replaces, until the new one has finished."""
+        return RunFolder(self.path / "earlier-run")
+
+    @property
+    def parts(self) -> tuple[Path, ...]:
+        """All that a run writes."""
+        return self.record, self.markdown, self.page, self.rulings, self.baseline, self.staged, self.journal
+
+    @property
     def holds_a_run(self) -> bool:
-        for file, mark in ((self.journal, b'"journal_version"'), (self.record, b'"schema_version"')):
+        for file in (self.journal, self.record):
             with suppress(OSError), file.open("rb") as opened:
-                if mark in opened.read(40):
+                if _OF_A_RUN.match(opened.read(1000)):
                     return True
         return False
 
@@ -97,11 +110,8 @@ class RunFolder:
 
     def clear(self) -> None:
         """Remove what an earlier run wrote, and nothing else."""
-        for file in (self.record, self.markdown, self.page, self.rulings, self.journal):
-            file.unlink(missing_ok=True)
-        for folder in (self.baseline, self.staged):
-            if folder.is_dir():
-                shutil.rmtree(folder)
+        for part in self.parts:
+            remove(part)
 
 
 def check_output(output: Path, *, force: bool, inputs: list[Path]) -> None:
@@ -114,7 +124,7 @@ def check_output(output: Path, *, force: bool, inputs: list[Path]) -> None:
     if not force:
         raise InputError.at(output, None, "holds an earlier run. Use --force to replace it, or --resume to go on.")
     for path in inputs:
-        if any(path.resolve().is_relative_to(part) for part in (folder.baseline, folder.staged)):
+        if any(path.resolve().is_relative_to(part) for part in (*folder.parts, folder.earlier.path)):
             raise InputError.at(output, None, f"holds {path}, an input of this run. Give another --output.")
 
 
