@@ -1,7 +1,7 @@
 """Finding skills where agents keep them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -57,6 +57,16 @@ def list_skills(root: Path, skills_dir: Path | None = None) -> list[Skill]:
                 distinct.setdefault((found.skill.name, found.skill.text), found.skill)
         skills += distinct.values()
     return sorted(skills, key=lambda skill: skill.name.casefold())
+
+
+def project_skills(root: Path, skills_dir: Path | None = None, beside: Iterable[Path] = ()) -> list[Skill]:
+    """Without the home folder's, and with those that lie `beside` these skills' folders. Copies count once."""
+    folders = [*_ranks(root, skills_dir)[0], *(each.parent for each in beside if not root.is_relative_to(each))]
+    distinct: dict[tuple[str, str], Skill] = {}
+    for found in _scan(folders):
+        if found.skill:
+            distinct.setdefault((found.skill.name, found.skill.text), found.skill)
+    return sorted(distinct.values(), key=lambda skill: skill.name.casefold())
 
 
 def _by_name(name: str, root: Path, skills_dir: Path | None) -> Path | None:

@@ -45,6 +45,8 @@ class Outcome:
     """Every message, where there are more than a prompt and its reply. Tool calls are trimmed."""
     skill_loaded: bool | None = None
     """Whether the agent loaded the skill under test. None where it had no choice, was not meant to, or does not say."""
+    loaded: tuple[str, ...] = ()
+    """Every skill that the agent loaded, in order."""
 
     @property
     def passed(self) -> bool:

@@ -28,7 +28,8 @@ class OutcomeCache:
         self._root, self._capped = root, capped
         self._folder = root / ".superqode" / f"cache-v{CACHE_VERSION}"
         self._of_runners: dict[Runner, str] = {}
-        self._of_tasks: dict[str, str] = {}
+        self._of_tasks: dict[tuple[Runner, str], str] = {}
+        """The tasks of two skills may share an id."""
 
     def get(self, rollout: Rollout) -> Outcome | None:
         try:
@@ -47,7 +48,7 @@ class OutcomeCache:
         runner, task = rollout.arm.runner, rollout.task
         if runner not in self._of_runners:
             self._of_runners[runner] = cache_key(runner, self._root, capped=self._capped)
-        if task.id not in self._of_tasks:
-            self._of_tasks[task.id] = task_fingerprint(task)
-        name = digest(rollout.arm.snapshot.digest, *rollout.key[1:], self._of_tasks[task.id])
+        if (runner, task.id) not in self._of_tasks:
+            self._of_tasks[runner, task.id] = task_fingerprint(task)
+        name = digest(rollout.arm.snapshot.digest, *rollout.key[1:], self._of_tasks[runner, task.id])
         return self._folder / self._of_runners[runner] / f"{name}.json"

@@ -1,17 +1,17 @@
 """Reading a spec and the flags as runtimes and workspaces, with what stands in their way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from superqode_opt.artifacts.discovery import list_skills
+from superqode_opt.artifacts.discovery import project_skills
 from superqode_opt.artifacts.skill import Skill
 from superqode_opt.backends.agents.registry import AGENTS
 from superqode_opt.backends.base import Model, Request
 from superqode_opt.backends.providers import require_provider
 from superqode_opt.core.attachments import Medium
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.names import safe_name
+from superqode_opt.core.names import skill_key
 from superqode_opt.core.policy import Policy, tool_kind
 from superqode_opt.core.text import listing
 from superqode_opt.harness.attaching import media_taken
@@ -38,7 +38,15 @@ _USE_COMMAND = "To measure it, wrap it in a script and use the `command` runtime
 
 
 class Assembly:
-    def __init__(self, spec: Spec, options: HarnessOptions, skill: Skill | None, bounded: bool) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        options: HarnessOptions,
+        skill: Skill | None,
+        bounded: bool,
+        rivals: Sequence[Skill] | None = None,
+    ) -> None:
+        self._rivals = rivals
         self._spec, self._options, self._skill, self._bounded = spec, options, skill, bounded
         self.kind = (options.runtime or spec.runtime.backend).strip().lower()
         if options.provider and self.kind in ("builtin", "command"):  # An agent CLI has providers of its own.
@@ -141,7 +149,8 @@ class Assembly:
         root, working_dir = self._options.root.resolve(), self._options.working_dir
         listed = {_key(skill): skill for briefing in self._briefings for skill in briefing.skills}
         taken = {*listed, *([_key(self._skill)] if self._skill else [])}
-        rivals = {_key(skill): skill for skill in self._project_skills(root) if _key(skill) not in taken}
+        others = project_skills(root, self._spec.context.skills_dir) if self._rivals is None else self._rivals
+        rivals = {_key(skill): skill for skill in others if _key(skill) not in taken}
         return Workspaces(
             parent=workspaces_folder(root),
             root=root,
@@ -152,11 +161,6 @@ class Assembly:
             listed=tuple(map(_anchored, listed.values())),
             rivals=tuple(rivals.values()),
         )
-
-    def _project_skills(self, root: Path) -> list[Skill]:
-        skills_dir = self._spec.context.skills_dir
-        folders = (root, root / (skills_dir or "."))
-        return [s for s in list_skills(root, skills_dir) if s.path and any(map(s.path.is_relative_to, folders))]
 
     def _unsupported(self) -> list[str]:
         spec, parts = self._spec, []
@@ -230,7 +234,7 @@ def _given(settings: Mapping[str, object]) -> str:
 
 
 def _key(skill: Skill) -> str:
-    return safe_name(skill.name).casefold()
+    return skill_key(skill.name)
 
 
 def _anchored(skill: Skill) -> Skill:

@@ -11,6 +11,7 @@ from superqode_opt.backends.base import Model
 from superqode_opt.core.attachments import Medium
 from superqode_opt.core.errors import CallError, InputError, RolloutError, SuperqodeOptError
 from superqode_opt.core.files import digest
+from superqode_opt.core.names import ANY_SKILL
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.text import listing
@@ -37,7 +38,7 @@ from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.tasks.grading import Unjudged
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Attempt, Task, task_fingerprint
-from superqode_opt.tasks.workspace_checks import Command, SkillUsed, same_skill
+from superqode_opt.tasks.workspace_checks import Command, SkillChosen, SkillUsed, same_skill
 
 _in_flight: list["Harness"] = []
 """Each harness, once for every rollout that it is running."""
@@ -181,6 +182,7 @@ class Harness:
             assignment = replace(assignment, shell=shell, deadline=time.monotonic() + self.rollout_timeout)
             conversation = Conversation(task, self.player, watching(assignment))
             answer = conversation.hold(runtime, assignment, dialogue)
+        answer = replace(answer, outcome=replace(answer.outcome, loaded=conversation.skills_used))
         if self.kind == "command" or not (self.skill_name and skill.text) or forbids_loading(task, self.skill_name):
             return answer
         loaded = any(same_skill(self.skill_name, name) for name in conversation.skills_used)
@@ -189,12 +191,12 @@ class Harness:
     def _opening(
         self, skill: Snapshot, task: Task, skills: tuple[Installed, ...] | None = None
     ) -> tuple[Assignment, Dialogue]:
-        skill = skill if self.skill_name else Snapshot()
+        version, skill = skill, skill if self.skill_name else Snapshot()
         dialogue = dialogue_of(task, attachments_of(task, self.media))
         if self.workspaces is None:
             prompt = user_message(task, [each.name for each in dialogue.attachments])
             return Assignment(prompt, self.skill_name, skill), dialogue
-        skills = self.workspaces.skills(skill, task) if skills is None else skills
+        skills = self.workspaces.skills(version, task) if skills is None else skills
         assignment = Assignment(
             task.prompt, self.skill_name, skill, skills, stop_when_used=self._decisive(task, skills)
         )
@@ -205,6 +207,8 @@ class Harness:
 
     def _decisive(self, task: Task, skills: tuple[Installed, ...]) -> str | None:
         """The skill whose loading settles every check of the task."""
+        if any(isinstance(check, SkillChosen) for check in task.checks):
+            return ANY_SKILL
         subjects = [check.subject(self.skill_name) if isinstance(check, SkillUsed) else None for check in task.checks]
         names = (each.skill.name for each in skills if subjects and task.most_replies == 1)
         return next((name for name in names if all(each and same_skill(each, name) for each in subjects)), None)
@@ -230,14 +234,15 @@ def build_harness(
     tasks: Sequence[Task] = (),
     judge: Judge | None = None,
     player: UserPlayer | None = None,
+    rivals: Sequence[Skill] | None = None,
 ) -> Harness:
     """Calls no model and needs no key. `bounded` limits each reply, so that a cost cap can hold.
 
     What the `tasks` need and do not get is among its blockers. Harnesses that are compared share the first's `judge`
-    and `player`.
+    and `player`. `rivals` take the place of the project's other skills.
     """
     spec, notes = default_spec_for(tasks, spec, options)
-    parts = Assembly(spec, options, skill, bounded)
+    parts = Assembly(spec, options, skill, bounded, rivals)
     models = ", ".join(dict.fromkeys(str(model or "no model") for model in parts.models))
     steps = spec.checks.active_steps if parts.workspaces else ()
     obstacles = parts.abilities.obstacles(tasks)

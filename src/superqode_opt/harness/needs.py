@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from superqode_opt.backends.agents.registry import AGENTS
 from superqode_opt.backends.base import Model
 from superqode_opt.core.text import listing
+from superqode_opt.harness.invoking import only_asks_what_loads
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.harness.workspace.furnishing import Workspaces
@@ -19,8 +20,13 @@ from superqode_opt.tasks.workspace_checks import (
 
 
 def default_spec_for(tasks: Sequence[Task], spec: Spec, options: HarnessOptions) -> tuple[Spec, tuple[str, ...]]:
-    """With no spec file, tasks that check an agent's work get the built-in agent. The note says so."""
-    if spec.model_fields_set or (options.runtime or "builtin").strip().lower() != "builtin":
+    """The built-in agent runs a trigger set and, with no spec file, any task that checks an agent's work."""
+    if (options.runtime or spec.runtime.backend).strip().lower() != "builtin":
+        return spec, ()
+    if spec.model_fields_set:
+        if spec.flavor == "no_tool" and tasks and all(map(only_asks_what_loads, tasks)):
+            note = f"Only an agent loads skills, so the built-in agent runs these queries on {spec.name}'s model."
+            return spec.model_copy(update={"flavor": "coding"}), (note,)
         return spec, ()
     checks = [check for task in tasks for check in task.checks if _needs_a_workspace(check, task)]
     if not checks:

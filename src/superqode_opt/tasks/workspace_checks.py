@@ -7,9 +7,9 @@ from typing import ClassVar
 
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE
-from superqode_opt.core.names import safe_name
+from superqode_opt.core.names import skill_key
 from superqode_opt.core.outcome import CheckResult
-from superqode_opt.core.text import one_line, trim
+from superqode_opt.core.text import listing, one_line, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.copying import copy_into
@@ -170,6 +170,8 @@ class SkillUsed:
             raise RolloutError(f"{self.kind}: true or false needs a skill under test. Give --skill, or name one.")
         used = any(same_skill(name, loaded) for loaded in attempt.transcript.skills_used)
         reason = f"expected the agent {'to' if self.expected else 'not to'} load the skill {name}"
+        if self.expected and not used:
+            reason += f", and it loaded {listing(attempt.transcript.skills_used) or 'none'}"
         return result(self, used == self.expected, reason)
 
 
@@ -184,9 +186,28 @@ class SkillNotUsed(SkillUsed):
         return self.value is False
 
 
+@dataclass(frozen=True, slots=True)
+class SkillChosen(SkillUsed):
+    """Whether the named skill is the first that the agent loads. That is its choice, and the rollout ends there."""
+
+    wanted: bool = True
+    meant_for: str | None = None
+    """The skill whose query this is, where that is another."""
+
+    @property
+    def expected(self) -> bool:
+        return self.wanted
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        first = replace(attempt.transcript, skills_used=attempt.transcript.skills_used[:1])
+        found = SkillUsed.run(self, replace(attempt, transcript=first))
+        if found.passed or self.meant_for is None:
+            return found
+        return replace(found, reason=f"{found.reason}, since the query is for {self.meant_for}")
+
+
 def same_skill(one: str, other: str) -> bool:
-    """An agent may report a skill by its folder."""
-    return safe_name(one).casefold() == safe_name(other).casefold()
+    return skill_key(one) == skill_key(other)
 
 
 WORKSPACE_CHECKS = (Command, FileExists, FileContains, *TOOL_CHECKS, SkillUsed, SkillNotUsed)

@@ -13,7 +13,7 @@ from superqode_opt.backends.agents.failures import error_of, scrub, secrets_of
 from superqode_opt.backends.agents.session import Event, Session
 from superqode_opt.backends.failures import Refusal
 from superqode_opt.core.errors import FatalError, InputError, RolloutError, SuperqodeOptError, UnavailableError
-from superqode_opt.core.names import safe_name
+from superqode_opt.core.names import has_loaded
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.sandbox.groups import require_posix
@@ -132,8 +132,7 @@ class _Follower:
 
     @property
     def _has_triggered(self) -> bool:
-        wanted = self._request.stop_when_used  # An agent may report a skill by its folder.
-        return wanted is not None and safe_name(wanted) in map(safe_name, self._session.skills)
+        return has_loaded(self._request.stop_when_used, list(self._session.skills))
 
     @property
     def _is_out_of_steps(self) -> bool:

@@ -84,8 +84,9 @@ def plan_draft(options: DraftOptions) -> DraftPlan:
     others = _tasks(other, spec) if other and other.resolve() != output.resolve() else ()
     answers = {path for task in (*own[:1], *others[:1]) for path in task.withheld.from_projects}
     hashed = any(task.split == "held-out" for task in own) and not _names_a_split(data)
-    needs_agent = options.triggers and not harness.workspaces
-    warnings = ["Only an agent loads skills, so to run these queries give --runtime or a coding harness."] * needs_agent
+    needs_agent = options.triggers and (harness.model is None or harness.model.provider == "embedded")
+    needs_agent = needs_agent and not harness.workspaces
+    warnings = ["Only an agent loads skills, so to run these queries give --runtime or a served model."] * needs_agent
     return DraftPlan(
         options=options,
         skill=skill.without(skill.paths_of(answers)),

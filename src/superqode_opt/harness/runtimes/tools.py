@@ -14,6 +14,7 @@ from superqode_opt.artifacts.document import is_manual_only
 from superqode_opt.artifacts.skill import skill_body
 from superqode_opt.backends.base import Tool
 from superqode_opt.core.files import MEGABYTE
+from superqode_opt.core.names import has_loaded
 from superqode_opt.core.policy import Policy, tool_kind
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import ToolCall
@@ -93,7 +94,7 @@ class Toolbox:
 
     @property
     def has_answer(self) -> bool:
-        return self._assignment.stop_when_used in self.skills_used
+        return has_loaded(self._assignment.stop_when_used, self.skills_used)
 
     def answer(self, calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
         return tuple(self._answered(call) for call in calls if not self.has_answer)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from superqode_opt.core.errors import CallError
 from superqode_opt.core.files import digest
+from superqode_opt.core.names import has_loaded
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote, Usage
@@ -42,7 +43,7 @@ class Workflow:
             except CallError as error:
                 error.usage += Usage.total(each.usage for each in done)
                 raise
-            if assignment.stop_when_used in done[-1].skills_used:
+            if has_loaded(assignment.stop_when_used, done[-1].skills_used):
                 break
         replies = (f"## {name}\n\n{each.reply}" for (name, _), each in zip(self.agents, done, strict=False))
         return Transcript(

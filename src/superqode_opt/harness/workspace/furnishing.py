@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from superqode_opt.artifacts.document import read_frontmatter
+from superqode_opt.artifacts.neighbours import is_neighbour, neighbours_in
 from superqode_opt.artifacts.skill import SKILL_FILE, Skill
 from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
-from superqode_opt.core.names import safe_name
+from superqode_opt.core.names import safe_name, skill_key
 from superqode_opt.core.policy import Policy
 from superqode_opt.harness.runtimes.base import Installed
 from superqode_opt.harness.workspace.withheld import Exclusions, is_run
@@ -57,13 +58,19 @@ class Workspaces:
 
     def skills(self, version: Snapshot, task: Task, workspace: Path = Path()) -> tuple[Installed, ...]:
         """By name, so that the place of the one under test gives nothing away."""
-        skills = [*self.listed, *(self.rivals if any(isinstance(check, SkillUsed) for check in task.checks) else ())]
+        rivals = self.rivals if any(isinstance(check, SkillUsed) for check in task.checks) else ()
+        skills = {skill_key(skill.name): skill for skill in (*self.listed, *rivals)}
+        for each in neighbours_in(version):
+            live = skills.get(key := skill_key(each.name))
+            skills[key] = replace(live, text=each.text, description=each.description) if live else each
         if self.under_test and version.text:
+            files = {path: file for path, file in version.files.items() if not is_neighbour(path)}
             description = read_frontmatter(version.text).description
-            skills.append(replace(self.under_test, text=version.text, files=version.files, description=description))
+            tested = replace(self.under_test, text=version.text, files=files, description=description)
+            skills[skill_key(tested.name)] = tested
         folder = workspace / self.skills_folder
-        by_name = sorted(skills, key=lambda skill: skill.name.casefold())
-        return tuple(Installed(skill, folder / safe_name(skill.name) / SKILL_FILE) for skill in by_name)
+        by_name = sorted(skills.values(), key=lambda skill: skill.name.casefold())
+        return tuple(Installed(skill, folder.joinpath(safe_name(skill.name), SKILL_FILE)) for skill in by_name)
 
     def forbids(self, source: Path, task: Task) -> bool:
         """Whether a source that a task names is itself something that no workspace may hold."""
