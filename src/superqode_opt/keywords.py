@@ -13,6 +13,7 @@ class _Running(TypedDict, total=False):
     allow_regressions: bool | None
     max_rollouts: int | None
     max_cost: float | None
+    confirm_rollouts: int | None
     executor: Literal["threads", "dask"] | None
     scheduler: str | None
     root: StrPath | None
@@ -96,6 +97,7 @@ class ImportKeywords(TypedDict, total=False):
 
 class AdoptKeywords(TypedDict, total=False):
     edits: int | Sequence[int] | None
+    allow_regressions: bool | None
     force: bool | None
     root: StrPath | None
 

@@ -1,6 +1,5 @@
 import pytest
 
-from benchmarks import gate as benchmark
 from superqode_opt.core.errors import UnavailableError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.cache import OutcomeCache
@@ -86,8 +85,3 @@ def test_reruns_and_errors_never_come_from_the_cache(tmp_path):
         script = Script(answer)
         assert compare(script, 3, cache=OutcomeCache(tmp_path)).broken == ("t0",)
         assert [script.asked["new", f"t{n}"] for n in range(3)] == [4 + first_pass, first_pass, 2]
-
-
-def test_the_benchmark_runs_and_a_model_with_no_noise_is_never_misjudged():
-    cell = benchmark.measure(30, 0.0, trials=20)
-    assert (cell["harmless", "rejected"], cell["one broken", "rejected"]) == (0, 1)

@@ -1,7 +1,7 @@
 """Each statistic against a reference that shares no formula with it."""
 
 from fractions import Fraction
-from itertools import combinations, product
+from itertools import product
 from math import comb
 from random import Random
 
@@ -11,19 +11,10 @@ from superqode_opt.gate.statistics import (
     FEWEST_TASKS_FOR_A_GAIN,
     GAIN_LEVEL,
     difference_interval,
-    fisher_p,
     sign_flip_p,
     tasks_to_show,
     wilson_interval,
 )
-
-
-def test_fisher_equals_a_count_of_every_placing_of_the_passes():
-    for first, second in product(range(6), repeat=2):
-        for won, lost in product(range(first + 1), range(second + 1)):
-            placings = list(combinations(range(first + second), won + lost))
-            as_uneven = sum(sum(run < first for run in placing) >= won for placing in placings)
-            assert fisher_p(won, first, lost, second) == pytest.approx(as_uneven / len(placings))
 
 
 def test_sign_flip_equals_a_count_of_every_choice_of_signs():
@@ -34,9 +25,13 @@ def test_sign_flip_equals_a_count_of_every_choice_of_signs():
         assert sign_flip_p(differences) == pytest.approx(sum(t >= sum(differences) for t in totals) / len(totals))
 
 
-def test_sign_flip_stays_exact_where_two_to_the_count_overflows_a_float():
+def test_sign_flip_stays_close_on_too_many_differences_to_count():
     exact = Fraction(sum(comb(2000, heads) for heads in range(1050, 2001)), 2**2000)
-    assert sign_flip_p([1] * 1050 + [-1] * 950) == pytest.approx(float(exact), rel=1e-9)
+    assert sign_flip_p([1] * 1050 + [-1] * 950) == pytest.approx(float(exact), rel=1e-2)
+
+
+def test_sign_flip_takes_fractions():
+    assert sign_flip_p([0.5, 0.25, -0.25, 1e-12]) == sign_flip_p([2, 1, -1]) == 3 / 8
 
 
 def test_the_fewest_tasks_that_can_show_a_gain():

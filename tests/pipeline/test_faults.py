@@ -120,8 +120,10 @@ def test_an_error_on_a_held_out_task_proves_nothing_until_it_is_run_again(projec
     report = project.optimize().json
     assert report["verdict"] == "inconclusive" and "could not be measured (date-5)" in report["summary"]
     assert not report["metadata"]["heldout_gate"]["passed"]
+    assert (report["advice"], report["adopt_command"]) == ("measure", None)
     project.api.handler, spent = behave, project.rollouts
-    assert project.resume().json["verdict"] == "improved" and project.rollouts == spent + 2
+    resumed = project.follow(report["advice_command"]).json
+    assert resumed["verdict"] == "improved" and project.rollouts == spent + 2 + resumed["spend"]["rollouts"]["confirm"]
 
 
 def test_odd_characters_in_replies_break_nothing(project):

@@ -50,7 +50,7 @@ def test_a_blocked_net_gain_is_staged_with_no_new_search(project):
     project.api.calls.clear()
     staged = project.follow(gain["command"]).json
     assert staged["diff"] == gain["diff"] and "broke date-7" in staged["summary"] and staged["adopt_command"]
-    assert {int(call.prompt.split()[-1]) for call in project.api.calls} == {10, 11, 12}
+    assert not project.api.calls
     assert staged["total_metric_calls"] == blocked["total_metric_calls"]
 
 
@@ -103,7 +103,10 @@ def test_earlier_runs_on_the_same_held_out_tasks_are_counted(project):
         1,
     ]
     assert any("2 earlier runs" in note for note in project.optimize().json["notes"])
+    assert earlier(project.optimize("--output", "out", "--force")) == 3
     project.write_tasks(held_out=4)
+    assert earlier(project.optimize()) == 4
+    project.write_tasks(held_in=6)
     assert earlier(project.optimize()) == 0
 
 

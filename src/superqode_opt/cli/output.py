@@ -15,8 +15,8 @@ from superqode_opt.core.text import printable
 
 NOTHING_RAN = "Nothing ran. Add --live to run it."
 COLOURS = {
-    **dict.fromkeys(("improved", "passed", "fixed"), "green"),
-    **dict.fromkeys(("inconclusive", "flaky", "unsettled", "unfinished"), "yellow"),
+    **dict.fromkeys(("improved", "adopt", "passed", "fixed"), "green"),
+    **dict.fromkeys(("inconclusive", "flaky", "fragile", "trade", "measure", "unsettled", "unfinished"), "yellow"),
     **dict.fromkeys(("regressed", "failed", "broken", "error", "unreadable"), "red"),
 }
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}

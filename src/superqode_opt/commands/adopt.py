@@ -10,6 +10,7 @@ from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 from superqode_opt.core.errors import CancelledError, InputError, RefusedError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural
+from superqode_opt.reports import wording
 from superqode_opt.runs.adoption import (
     Adoption,
     adopt_snapshot,
@@ -22,7 +23,7 @@ from superqode_opt.runs.adoption import (
 )
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.run_folder import RunFolder, find_run, shown_path
+from superqode_opt.runs.run_folder import find_run, shown_path
 from superqode_opt.runs.store import project_of, read_record
 
 Confirm = Callable[[str, str], bool]
@@ -37,6 +38,7 @@ def adopt(
     confirm: Confirm,
     edits: Collection[int] | None = None,
     live: bool = False,
+    allow_regressions: bool = False,
     monitor: Monitor | None = None,
     gated: Callable[[str], None] = lambda result: None,
 ) -> Adoption:
@@ -44,11 +46,16 @@ def adopt(
     folder = find_run(root, run)
     record = read_record(folder)
     project = project_of(folder, record, root)
-    path = project / _live_path(record, force=force)
+    trading = allow_regressions and record.trade_skill_path is not None
+    place, standing = folder.staged, wording.standing(record)
+    if trading:
+        place, standing = folder.trade, wording.standing_of_trade(record)
+        record = replace(record.traded(), metadata=replace(record.metadata, allow_regressions=True))
+    path = project / _live_path(record, force=force, trading=trading)
     subset = _subset(record, edits)
     if live and edits is None:
         raise InputError("--live gates a subset of the edits. Give --edits, or leave --live out.")
-    baseline, new = record.candidate.baseline, subset.snapshot if subset else _staged(folder, record, force=force)
+    baseline, new = record.candidate.baseline, subset.snapshot if subset else _staged(place, record, force=force)
     current = check_adoptable(project, path, new, expected=baseline, force=force)
     touched = {each: new.files[each] for each in baseline.changed_paths(new) if each in new.files}
     diff = snapshot_diff(current, Snapshot(new.text, touched), shown_path(path).lstrip("/"))
@@ -66,7 +73,7 @@ def adopt(
         _ask(confirm, diff, f"Gate this and, if it passes, adopt it into {shown_path(path)}?")
         gated(gate_subset(gate, subset, monitor))
     else:
-        standing = "No gate has seen this subset." if subset else f"{record.verdict}: {record.summary}"
+        standing = "No gate has seen this subset." if subset else standing
         _ask(confirm, diff, f"{standing}\nAdopt this into {shown_path(path)}?")
     return adopt_snapshot(
         project,
@@ -86,8 +93,9 @@ def history_root(run: str | Path, *, root: Path) -> Path:
     return project_of(folder, read_record(folder), root)
 
 
-def edit_numbers(run: str | Path, *, root: Path) -> tuple[int, ...]:
-    return tuple(edit.number for edit in read_record(find_run(root, run)).edits)
+def edit_numbers(run: str | Path, *, root: Path, allow_regressions: bool) -> tuple[int, ...]:
+    record = read_record(find_run(root, run))
+    return tuple(edit.number for edit in (record.traded() if allow_regressions else record).edits)
 
 
 def rollback(skill: str, *, root: Path, force: bool, confirm: Confirm) -> Adoption:
@@ -102,12 +110,20 @@ def rollback(skill: str, *, root: Path, force: bool, confirm: Confirm) -> Adopti
     return roll_back(root, adoption, force=force)
 
 
-def _live_path(record: RunRecord, *, force: bool) -> str:
+def _live_path(record: RunRecord, *, force: bool, trading: bool) -> str:
+    trade = " Add --allow-regressions to take its trade." if record.trade_skill_path and not trading else ""
     if not record.edits or record.live_path is None:
-        problem = "has no live file to replace." if record.edits else f"staged no change. {record.summary}"
+        problem = "has no live file to replace." if record.edits else f"staged no change. {record.summary}{trade}"
         raise InputError(f"Run {record.name} {problem}")
-    if record.verdict == "regressed" and not force:
-        raise RefusedError(f"Run {record.name} regressed. {record.summary} Use --force to adopt it all the same.")
+    anyway = "Use --force to adopt it all the same."
+    if force:
+        return record.live_path
+    if (record.verdict == "regressed" and not trading) or (record.held_out and record.held_out.worse):
+        raise RefusedError(f"Run {record.name} regressed. {record.summary}{trade or f' {anyway}'}")
+    if errors := [task_id for totals in (record.held_in, record.held_out) if totals for task_id in totals.errors]:
+        raise RefusedError(
+            f"Run {record.name} could not be measured on {listing(errors)}, so it is not proved. {anyway}"
+        )
     return record.live_path
 
 
@@ -124,15 +140,15 @@ def _subset(record: RunRecord, numbers: Collection[int] | None) -> Candidate | N
     return Candidate(record.candidate.baseline, kept) if len(kept) < len(record.edits) else None
 
 
-def _staged(folder: RunFolder, record: RunRecord, *, force: bool) -> Snapshot:
+def _staged(place: Path, record: RunRecord, *, force: bool) -> Snapshot:
     """As the run's folder holds it. A copy of that folder may have lost its run bits, so those are the record's."""
-    main, gated = folder.staged / Path(record.staged_skill_path).name, record.candidate.snapshot
+    main, gated = place / Path(record.staged_skill_path).name, record.candidate.snapshot
     on_disk = live_snapshot(main, gated.files)
     files = {path: replace(file, executable=gated.files[path].executable) for path, file in on_disk.files.items()}
     staged = Snapshot(on_disk.text if main.exists() else gated.text, {**gated.files, **files})
     if (edited := gated.changed_paths(staged)) and not force:
         problem = "was edited after the gate passed it. Gate it with `skillopt check`, then adopt with --force."
-        raise InputError.at(main if edited[0] == MAIN else folder.staged / edited[0], None, problem)
+        raise InputError.at(main if edited[0] == MAIN else place / edited[0], None, problem)
     return staged
 
 

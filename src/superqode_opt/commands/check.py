@@ -11,7 +11,7 @@ from superqode_opt.artifacts.skill import Skill
 from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.commands.options import CheckOptions
 from superqode_opt.commands.skills import read_change
-from superqode_opt.core.command_line import flag_of
+from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.experiment.options import RunOptions
@@ -54,11 +54,13 @@ def _gated(
     # Imported here, because the static check must start fast.
     from superqode_opt.commands.comparing import plan_comparison, unmeasured
     from superqode_opt.commands.inputs import choose_files
+    from superqode_opt.experiment.plan import confirm_pool
     from superqode_opt.reports import wording
-    from superqode_opt.runs.results import Totals, task_rows
+    from superqode_opt.reports.advice import GoingOn, advise
+    from superqode_opt.runs.results import Fresh, split_totals, task_rows
 
     files = choose_files(options.harness, options, baseline, candidate)
-    planned = plan_comparison(baseline, candidate, files, options.split, options)
+    planned = plan_comparison(baseline, candidate, files, options.split, options, confirm=True)
     monitor.planned(planned.design.plan)
     report = replace(report, plan=planned.design.plan)
     if not options.live:
@@ -66,10 +68,18 @@ def _gated(
 
     decision, journal = planned.run(monitor)
     comparison, verdict = decision.comparison, decision.verdict
-    splits = ([task.id for task in planned.tasks if task.split == split] for split in ("held-in", "held-out"))
-    held_in, held_out = (Totals.of(comparison.only(task_ids)) if task_ids else None for task_ids in splits)
-    summary = wording.summary(verdict, held_in, held_out) if verdict else unmeasured(comparison)
+    held_in, held_out = split_totals(decision, planned.tasks)
+    summary = wording.check_summary(verdict, held_in, held_out) if verdict else unmeasured(comparison)
     summary = wording.with_loading(summary, comparison.candidate)
+    plan, more = planned.design.plan, GoingOn.doubled(confirm_pool(planned.tasks, options))
+    going_on = GoingOn(
+        _again(options, {}),
+        _again(options, {"confirm_rollouts": more, "max_rollouts": None}),
+        journal.paid.total() + more,
+        plan,
+        candidate.name,
+    )
+    reason, command = advise(decision, held_out, going_on)
     passed = verdict not in (None, "regressed")
     return replace(
         report,
@@ -78,6 +88,11 @@ def _gated(
         live=True,
         verdict=verdict,
         summary=summary,
+        advice=decision.advice,
+        advice_reason=reason,
+        advice_command=command,
+        fresh=Fresh.of(decision.on_these_tasks),
+        fragile=comparison.fragile,
         regressions=comparison.broken,
         fixed=comparison.fixed,
         flaky=comparison.flaky,
@@ -88,6 +103,12 @@ def _gated(
         held_out=held_out,
         tasks=task_rows(comparison, planned.tasks),
     )
+
+
+def _again(options: CheckOptions, instead: dict[str, object]) -> str:
+    """This command, with the flags that were given."""
+    given = {field.name: value for field in fields(options) if (value := getattr(options, field.name)) != field.default}
+    return command_line("skillopt", "check", **given | instead)
 
 
 def _wants_gate(options: CheckOptions) -> bool:

@@ -23,18 +23,22 @@ class PlannedComparison:
     design: Design
     tasks: tuple[Task, ...]
     options: RunOptions
+    confirm: bool
 
     def run(self, monitor: Monitor, examples: Collection[str] = ()) -> tuple[Decision, Journal]:
         """The decision, and the record of what it took."""
         baseline, candidate = self.design.arms
-        question = Question(self.tasks, allow_regressions=self.options.allow_regressions, examples=examples)
+        allowed = self.options.allow_regressions
+        question = Question(
+            self.tasks, allow_regressions=allowed, examples=examples, confirm=self.confirm, reworded=True
+        )
         with open_experiment(self.design, self.options, monitor) as experiment:
             experiment.announce("gate")
             return experiment.compare(baseline, candidate, question), experiment.journal
 
 
 def plan_comparison(
-    baseline: Skill, candidate: Skill, files: Files, split: SplitChoice, options: RunOptions
+    baseline: Skill, candidate: Skill, files: Files, split: SplitChoice, options: RunOptions, *, confirm: bool = False
 ) -> PlannedComparison:
     file = files.read_tasks()
     tasks = tasks_in(file, split)
@@ -43,17 +47,12 @@ def plan_comparison(
     harness = read_harness(files.spec, options, baseline, tasks)
     arms = [Arm(harness, skill.snapshot) for skill in (baseline, candidate)]
     subject = f"skill {baseline.name}"
-    design = design_comparison(subject, harness.label, arms, tasks, options, file.warnings, found_files=files.found)
-    return PlannedComparison(design, tasks, options)
+    design = design_comparison(
+        subject, harness.label, arms, tasks, options, file.warnings, confirm=confirm, found_files=files.found
+    )
+    return PlannedComparison(design, tasks, options, confirm)
 
 
 def unmeasured(comparison: Comparison) -> str:
-    first = comparison.errors[0]
-    reruns = comparison.reruns.get(first)
-    outcomes = (
-        *comparison.baseline.samples[first],
-        *comparison.candidate.samples[first],
-        *(reruns.baseline + reruns.candidate if reruns else ()),
-    )
-    reason = next(outcome.reason for outcome in outcomes if outcome.status == "error")
+    reason = comparison.failures[comparison.errors[0]][1].reason
     return f"The gate cannot pass, because {listing(comparison.errors)} could not be measured: {reason}"

@@ -59,6 +59,8 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     arms = list(map(Arm, harnesses, snapshots, names))
     bare = [Arm(harnesses[0], Snapshot(), names[0])] if options.without_skill else []
     warnings = [*file.warnings, *starter_warnings(tasks), *(lift_notes(tasks) if bare else ())]
+    if options.confirm_rollouts is not None:
+        warnings.append("--confirm-rollouts does nothing here, since no gain is confirmed. `skillopt check` does that.")
     if options.allow_regressions and len(specs) == 1:
         warnings.append("--allow-regressions does nothing with one spec, since nothing is gated. Add --variant.")
     model = ", ".join(dict.fromkeys(harness.label for harness in harnesses))
@@ -103,7 +105,8 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
         for index, arm in enumerate(arms[1:], start=1):
             experiment.announce("gate")
             # A variant is reported as regressed even where that is allowed, which only changes the exit code.
-            decision = experiment.compare(arms[0], arm, Question(tasks), sharing=len(arms) - index)
+            question = Question(tasks, reworded=bool(options.skill), comparisons=len(arms) - 1)
+            decision = experiment.compare(arms[0], arm, question, sharing=len(arms) - index)
             results[index] = _compared(results[index], decision, tasks)
     for index, harness in enumerate(harnesses):
         results[index] = replace(results[index], triggering=Triggering.of(cards[index], tasks, harness.skill_name))

@@ -82,5 +82,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
 
 
 def apply_winner(run: RunRecord, root: Path) -> Adoption | None:
-    """`--apply` is the user's consent. None where nothing passed the gate."""
+    """`--apply` is the user's consent. None where nothing passed the gate, or its gain did not hold."""
+    if run.advice == "keep":
+        return None
     return adopt(run.output_dir, root=root, force=False, confirm=lambda *_: True) if run.adopt_command else None

@@ -177,6 +177,7 @@ class RunReference:
 class AdoptOptions(RunReference):
     edits: tuple[int, ...] | None = setting(None, "Adopt only these, as `skills review` numbers them.", metavar="1,3")
     live: bool = setting(False, "Call the model, to gate the subset that --edits names.")
+    allow_regressions: bool = setting(False, "Take the run's trade: a net gain that breaks the tasks it names.")
     force: bool = setting(False, "Even if the run regressed, a file has changed, or the subset is not gated.")
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from superqode_opt.backends.base import Backend
 from superqode_opt.backends.connect import connect
 from superqode_opt.backends.prices import price_of
+from superqode_opt.commands.proving import prove
 from superqode_opt.commands.recording import Findings, build_record
 from superqode_opt.commands.running import executing
 from superqode_opt.core.errors import CancelledError, InputError, RolloutError, SuperqodeOptError
@@ -61,7 +62,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
         # A resumed run is held to the caps given now, but makes its choices by those that it was started with.
         experiment = Experiment(
             executor,
-            Budget(design.allowance, started_with.max_cost),
+            Budget(design.allowance, started_with.max_cost, started_with.max_rollouts, design.extra),
             run.journal,
             monitor,
             repeats=options.repeats,
@@ -141,7 +142,7 @@ def _resumable(error: SuperqodeOptError | OSError, run: OpenRun, resume: str) ->
 def _optimize(
     job: Optimization, options: PipelineOptions, run: OpenRun, experiment: Experiment, proposer: Proposer | None
 ) -> Findings:
-    artifact, held_in, held_out = job.artifact, job.tasks.in_split("held-in"), job.tasks.in_split("held-out")
+    artifact, held_in = job.artifact, job.tasks.in_split("held-in")
     arm, objective = job.baseline, job.objective
     experiment.announce("measure")
     baseline = _measure_baseline(job, held_in, experiment, "baseline")
@@ -160,7 +161,7 @@ def _optimize(
         baseline = _measure_baseline(job, held_in, experiment, "baseline")
 
     deciding = _measure_baseline(job, job.valset, experiment, "winner") if job.valset else baseline
-    question = Question(job.valset or held_in, objective, options.allow_regressions, chosen=True)
+    question = Question(job.valset or held_in, objective, options.allow_regressions, reworded=artifact.kind == "skill")
     selection = select(problem, result, Gate(experiment, arm, question))
     findings = Findings(
         searched=Comparison(baseline, baseline, {}),
@@ -171,18 +172,23 @@ def _optimize(
         candidates=tuple(ledger.entries),
         asked_for=tuple(proposer.asked_for if proposer else ()),
     )
-    if selection.winner is None:
+    if winner := selection.winner:
+        searched = winner.comparison
+        if job.valset:  # Free: a finalist has run on every task of the search.
+            searched = Comparison(baseline, experiment.measure([arm.running(winner.candidate.snapshot)], held_in)[0])
+        findings = replace(findings, searched=searched, deciding=winner.comparison)
+    if not objective.gated:
         return findings
+    _follow_todays_caps(experiment.budget, options, as_started(options, run.header))
+    proof, trade = prove(experiment, arm, replace(question, tasks=job.tasks.tasks, proof=True), selection)
+    return replace(findings, proof=proof, trade=trade)
 
-    winner, chose = arm.running(selection.winner.candidate.snapshot), selection.winner.comparison
-    # Free: a finalist has run on every task of the search.
-    searched = Comparison(baseline, experiment.measure([winner], held_in)[0], {}) if job.valset else chose
-    findings = replace(findings, searched=searched, deciding=chose)
-    if held_out:
-        experiment.announce("prove")
-        unseen = Question(held_out, objective, options.allow_regressions, proof=True)
-        return replace(findings, proof=experiment.compare(arm, winner, unseen, ("proof",), "proof_reruns"))
-    return findings
+
+def _follow_todays_caps(budget: Budget, options: PipelineOptions, started_with: PipelineOptions) -> None:
+    """Once the winner is chosen, a resumed run has no steps left to retrace, so a raised cap may buy more samples."""
+    budget.max_rollouts = options.max_rollouts
+    if budget.max_cost is not None:
+        budget.max_cost += (options.max_cost or 0.0) - (started_with.max_cost or 0.0)
 
 
 def _measure_baseline(job: Optimization, tasks: Sequence[Task], experiment: Experiment, phase: Phase) -> Scorecard:

@@ -10,6 +10,7 @@ from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.diff import snapshot_diff
 from superqode_opt.artifacts.lines import split_lines
 from superqode_opt.artifacts.snapshot import MAIN, Snapshot, is_code
+from superqode_opt.commands.proving import Proof
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
@@ -18,9 +19,11 @@ from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing, plural
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.plan import confirm_pool
 from superqode_opt.gate.comparison import Comparison, Verdict
-from superqode_opt.gate.decision import Decision
 from superqode_opt.reports import wording
+from superqode_opt.reports.advice import GoingOn, advise
+from superqode_opt.runs.held_out_uses import note_use
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.open_results import Measured, ScoreTotals, example_rows, open_summary, seed_failure
 from superqode_opt.runs.optimization import Optimization
@@ -34,15 +37,15 @@ from superqode_opt.runs.record import (
     Metadata,
     RunRecord,
     Spend,
+    Trade,
 )
-from superqode_opt.runs.results import TaskRow, Totals, task_rows
-from superqode_opt.runs.resuming import OpenRun
-from superqode_opt.runs.run_folder import all_runs, reference_to
+from superqode_opt.runs.results import Fresh, TaskRow, Totals, split_totals, task_rows
+from superqode_opt.runs.resuming import OpenRun, resume_command
+from superqode_opt.runs.run_folder import reference_to
 from superqode_opt.runs.store import read_record
 from superqode_opt.runs.triggering import Triggering, TriggeringChange
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import LedgerEntry
-from superqode_opt.search.pruning import Evidence
 from superqode_opt.search.selection import Selection
 from superqode_opt.tasks.examples import SINGLE_TASK
 from superqode_opt.tasks.judge_check import statements_of
@@ -60,12 +63,21 @@ class Findings:
     candidates: tuple[LedgerEntry, ...]
     asked_for: tuple[str, ...]
     """The files that the proposer wanted to edit."""
-    proof: Decision | None = None
+    proof: Proof | None = None
+    """Of the winner."""
+    trade: Proof | None = None
 
     @property
     def verdict(self) -> Verdict:
-        decision = self.proof or (self.selection.winner and self.selection.winner.decision)
-        return (decision and decision.verdict) or "unchanged"
+        judged = self.proof or self.selection.winner
+        return (judged and judged.decision.verdict) or "unchanged"
+
+    @property
+    def advised(self) -> Proof | None:
+        """What the advice is about. A trade beside a winner is confirmed only where the winner is not advised."""
+        return (
+            self.trade if self.trade and (self.proof is None or self.trade.decision.advice == "trade") else self.proof
+        )
 
 
 @dataclass(frozen=True)
@@ -81,12 +93,19 @@ class _Results:
 
 
 def _gated_results(job: Optimization, findings: Findings, verdict: Verdict) -> _Results:
-    gate, proof = findings.deciding, findings.proof and findings.proof.comparison
-    held_in, held_out = Totals.of(gate), Totals.of(proof) if proof else None
-    rows = task_rows(gate, job.tasks.in_split("held-in"))
-    rows += task_rows(proof, job.tasks.in_split("held-out")) if proof else ()
+    tasks = job.tasks.in_split("held-in")
+    held_in, held_out, rows = Totals.of(findings.deciding), None, task_rows(findings.deciding, tasks)
+    if findings.proof:
+        held_in, held_out, rows = _shown(findings.proof)
     summary = wording.summary(verdict, held_in, held_out, findings.stop_reason, findings.candidates)
     return _Results(summary, held_in.baseline_score, held_in.best_score, rows, held_in, held_out)
+
+
+def _shown(proof: Proof) -> tuple[Totals, Totals | None, tuple[TaskRow, ...]]:
+    tasks = sorted(proof.question.tasks, key=lambda task: task.split == "held-out")
+    held_in, held_out = split_totals(proof.decision, tasks)
+    assert held_in
+    return held_in, held_out, task_rows(proof.decision.comparison, tasks)
 
 
 def _open_results(job: Optimization, findings: Findings, verdict: Verdict) -> _Results:
@@ -122,22 +141,29 @@ def build_record(
     if options.engine == OUTSIDE and not winner:
         findings = replace(findings, candidates=tuple(map(_unblocked_if_harmless, findings.candidates)))
         results = replace(results, summary=wording.given_and_not_staged(findings.candidates))
-    held_out_gate = _held_out_gate(job, options, run, proof, results.held_out)
+    held_out_gate = _held_out_gate(job, options, run, findings)
     live_path = _within(artifact.path, options.root) if artifact.path else None
     size, violations = measure(artifact.snapshot, staged), artifact.violations(staged) if winner else ()
     changed = [path for path in artifact.snapshot.changed_paths(staged) if path != MAIN]
-    adoptable = winner and verdict != "regressed" and artifact.path
+    adopt = command_line("skills", "adopt", *reference_to(folder, options.root))
+    adoptable = winner and verdict != "regressed" and artifact.path and not (proof and proof.decision.objection)
     if options.engine == OUTSIDE and artifact.path and _in_place(artifact.path, staged, changed):
         adoptable = False  # The baseline came from git, and the edit is already in place.
 
     def diff(version: Snapshot) -> str:
         return snapshot_diff(artifact.snapshot, version, (live_path or artifact.file_name).lstrip("/"))
 
-    blocked_gain = None
-    if blocked := findings.selection.trade:
-        command = f"{resume} --allow-regressions"
-        blocked_gain = BlockedGain(Totals.of(blocked.comparison), diff(blocked.candidate.snapshot), command)
-    return RunRecord(
+    winner_is_a_trade = proof is not None and verdict == "regressed" and proof.decision.advice == "trade"
+    blocked_gain = trade = None
+    if blocked := findings.trade:
+        held_in, held_out, rows = _shown(blocked)
+        blocked_gain = BlockedGain(held_in, diff(blocked.candidate.snapshot), f"{resume} --allow-regressions")
+        if not winner_is_a_trade:
+            edits, fresh = tuple(_edits(job, blocked.candidate, blocked)), Fresh.of(blocked.decision.on_these_tasks)
+            trade = Trade(held_in, blocked_gain.diff, f"{adopt} --allow-regressions", edits, held_out, fresh, rows)
+            paths = artifact.snapshot.changed_paths(blocked.candidate.snapshot)
+            changed = sorted({*changed, *paths} - {MAIN})
+    record = RunRecord(
         schema_version=SCHEMA_VERSION if changed else 1,
         name=folder.path.name,
         created=run.header.created,
@@ -158,7 +184,7 @@ def build_record(
         total_rollouts=run.journal.paid.total(),
         held_in=results.held_in,
         held_out=results.held_out,
-        edits=tuple(_edits(job, candidate, findings.selection)),
+        edits=tuple(_edits(job, candidate, proof)),
         check=BoundsCheck(not violations, violations, size.hunks, size.changed_lines, size.bytes),
         notes=(
             *results.notes,
@@ -167,7 +193,7 @@ def build_record(
             *_notes(held_out_gate),
             *_locked_files(job, findings),
         ),
-        adopt_command=command_line("skills", "adopt", *reference_to(folder, options.root)) if adoptable else None,
+        adopt_command=adopt if adoptable else None,
         blocked_gain=blocked_gain,
         spend=_spend(run.journal, _seconds_before(run) + seconds, "gate" if job.objective.gated else "valset"),
         metadata=Metadata(
@@ -189,13 +215,38 @@ def build_record(
         scores=results.scores,
         triggering=tuple(_triggering(job, findings)),
         model_graded=tuple(task.id for task in job.tasks.tasks if statements_of(task)),
-        allow_command=f"{resume} --allow-regressions" if proof and proof.tradable else None,
+        allow_command=f"{resume} --allow-regressions" if proof and proof.decision.tradable else None,
         report_json_path=str(folder.record),
         report_md_path=str(folder.markdown),
         baseline_files={path: artifact.files[path] for path in changed if path in artifact.files},
         folder_digest=artifact.snapshot.digest,
         staged_digest=candidate.snapshot.digest,
+        fresh=Fresh.of(proof.decision.on_these_tasks) if proof else None,
+        trade=trade,
+        trade_skill_path=str(folder.trade / artifact.staged_name) if trade or winner_is_a_trade else None,
     )
+    if not job.objective.gated:
+        return record
+    if (advised := findings.advised) is None:
+        return replace(record, advice="keep", advice_reason="No candidate both gained and passed the gate.")
+    advice, held_out = advised.decision.advice, _shown(advised)[1]
+    reason, command = advise(advised.decision, held_out, _going_on(job, options, run, plan, resume))
+    if advice in ("adopt", "trade"):
+        needs_leave = advised is findings.trade or winner_is_a_trade
+        command = f"{adopt} --allow-regressions" if needs_leave and artifact.path else record.adopt_command
+    return replace(record, advice=advice, advice_reason=reason, advice_command=command)
+
+
+def _going_on(job: Optimization, options: PipelineOptions, run: OpenRun, plan: Plan, resume: str) -> GoingOn:
+    confirm = GoingOn.doubled(confirm_pool(job.tasks.tasks, options))
+    more = max(0, confirm - run.journal.paid["confirm"])
+    caps = {"confirm_rollouts": str(confirm)}
+    if options.max_rollouts is not None:
+        caps["max_rollouts"] = str(options.max_rollouts + more)
+    if options.max_cost is not None and plan.expected_cost:
+        caps["max_cost"] = f"{options.max_cost + more * plan.expected_cost / plan.expected_rollouts + 0.005:.2f}"
+    further = resume_command(job, options, run, **caps)
+    return GoingOn(resume, further, more, plan, job.artifact.name if job.artifact.kind == "skill" else None)
 
 
 def _in_place(live: Path, staged: Snapshot, changed: list[str]) -> bool:
@@ -227,9 +278,11 @@ def _triggering(job: Optimization, findings: Findings) -> Iterator[TriggeringCha
     def of(card: Scorecard | None) -> Triggering | None:
         return Triggering.of(card, job.tasks.tasks, job.artifact.name) if card else None
 
-    winner, proof = findings.selection.winner, findings.proof and findings.proof.comparison
+    winner, held_out = findings.selection.winner, [task.id for task in job.tasks.in_split("held-out")]
     sides = {"held-in": (findings.searched.baseline, winner.comparison.candidate if winner else None)}
-    sides |= {"held-out": (proof.baseline, proof.candidate)} if proof else {}
+    if findings.proof and held_out:
+        unseen = findings.proof.decision.comparison.only(held_out)
+        sides["held-out"] = unseen.baseline, unseen.candidate
     for split, (before, after) in sides.items():
         if job.artifact.kind == "skill" and (baseline := of(before)):
             yield TriggeringChange(split, baseline, of(after))
@@ -243,11 +296,13 @@ def _within(path: Path, root: Path) -> str:
     return str(path.resolve())
 
 
-def _edits(job: Optimization, candidate: Candidate, selection: Selection) -> Iterator[EditRecord]:
+def _edits(job: Optimization, candidate: Candidate, proof: Proof | None) -> Iterator[EditRecord]:
     guard = LeakGuard(candidate.baseline.all_text, job.tasks.in_split("held-in"))
     for number, edit in enumerate(candidate.edits, start=1):
         lines = split_lines(candidate.baseline.text_of(edit.file))
-        removed, evidence = "".join(lines[edit.start : edit.end]), selection.evidence.get(edit, Evidence())
+        removed, gain = "".join(lines[edit.start : edit.end]), proof.evidence.get(edit) if proof else None
+        gains = Comparison(gain.baseline, gain.candidate).gains if gain else {}
+        held = gain is not None and gain.standing == "shown"
         yield EditRecord(
             number=number,
             start=edit.start,
@@ -257,8 +312,9 @@ def _edits(job: Optimization, candidate: Candidate, selection: Selection) -> Ite
             why=edit.why,
             origin=edit.origin,
             example_of=edit.example_of,
-            fixes=evidence.fixes,
-            tested=evidence.tested,
+            fixes=tuple(task_id for task_id in gains if held and gains[task_id] > 0),
+            tested=len(gains),
+            fresh=Fresh.of(gain),
             tokens=estimate_tokens(edit.text) - estimate_tokens(removed),
             expected_phrases=guard.expected_phrases(edit.text),
             file=edit.file or job.artifact.file_name,
@@ -269,20 +325,14 @@ def _edits(job: Optimization, candidate: Candidate, selection: Selection) -> Ite
         )
 
 
-def _held_out_gate(
-    job: Optimization, options: PipelineOptions, run: OpenRun, proof: Decision | None, totals: Totals | None
-) -> HeldOutGate:
-    tasks = job.tasks.in_split("held-out")
-    fingerprint = digest(*sorted(task.prompt for task in tasks))
-    earlier = 0
-    for other in all_runs(options.root):
-        if other.path.resolve() != run.folder.path.resolve():
-            with suppress(InputError):
-                gate = read_record(other).metadata.heldout_gate
-                earlier += gate.ran and gate.fingerprint == fingerprint
-    passed = proof is not None and not proof.objection and (options.allow_regressions or not proof.comparison.unsettled)
+def _held_out_gate(job: Optimization, options: PipelineOptions, run: OpenRun, findings: Findings) -> HeldOutGate:
+    tasks, proved = job.tasks.in_split("held-out"), findings.proof or findings.trade
+    prompts, totals = [task.prompt for task in tasks], _shown(proved)[1] if proved else None
+    fingerprint, earlier = digest(*sorted(prompts)), note_use(options.root, run.folder, prompts) if totals else 0
+    settled = totals is not None and (options.allow_regressions or not totals.unsettled)
+    passed = settled and findings.proof is not None and not findings.proof.decision.objection
     return HeldOutGate(
-        ran=proof is not None,
+        ran=totals is not None,
         passed=passed,
         accepted=passed,
         task_count=len(tasks),
@@ -291,14 +341,14 @@ def _held_out_gate(
         regressions=totals.broken if totals else (),
         fingerprint=fingerprint,
         earlier_runs=earlier,
-        more_tasks_needed=wording.more_tasks_needed(totals),
+        more_tasks_needed=None if findings.verdict == "improved" else wording.more_tasks_needed(totals),
     )
 
 
 def _notes(gate: HeldOutGate) -> Iterator[str]:
     if gate.ran and gate.earlier_runs:
         yield (
-            f"{plural(gate.earlier_runs, 'earlier run')} used the same held-out tasks. "
+            f"{plural(gate.earlier_runs, 'earlier run')} used the same held-out tasks, or most of them. "
             "Picking the best of several runs by them overstates the gain."
         )
 
@@ -311,6 +361,8 @@ def _spend(journal: Journal, seconds: float, chooser: str) -> Spend:
         chooser: paid["winner"] + paid["reruns"],
         "proof": paid["proof"] + paid["proof_reruns"],
     }
+    if paid["confirm"]:
+        rollouts["confirm"] = paid["confirm"]
     usages = (journal.task_usage, journal.proposer_usage, journal.judge_usage)
     cost = None if any(usage.calls and usage.cost is None for usage in usages) else journal.cost
     return Spend(rollouts, journal.cached, *usages, cost, round(seconds, 1), journal.cut_off)

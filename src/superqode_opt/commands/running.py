@@ -33,7 +33,7 @@ def open_experiment(design: Design, options: RunOptions, monitor: Monitor) -> It
     with executing(design.runners, options) as executor:
         yield Experiment(
             executor,
-            Budget(design.allowance, options.max_cost),
+            Budget(design.allowance, options.max_cost, options.max_rollouts, design.extra),
             Journal(),
             monitor,
             repeats=options.repeats,

@@ -51,7 +51,7 @@ def gate_subset(gate: PlannedComparison, subset: Candidate, monitor: Monitor) ->
     """What the gate found, in a sentence. Raises unless the subset passes."""
     decision, journal = gate.run(monitor, subset.examples)
     totals = Totals.of(decision.comparison)
-    if decision.verdict == "regressed":
+    if decision.verdict == "regressed" or (decision.comparison.regressed and decision.objection == "no_gain"):
         raise RefusedError(f"The gate refused this subset: it {wording.objection([totals])}. Nothing changed.")
     if decision.verdict is None:
         raise RolloutError(f"{unmeasured(decision.comparison)}\nNothing changed.")

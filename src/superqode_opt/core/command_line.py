@@ -14,6 +14,8 @@ def command_line(*words: str, **flags: object) -> str:
     """A flag that is None or False is left out, and so is a `root` that is the current folder."""
     parts = [PROGRAM, *words]
     for name, value in flags.items():
-        if value is not None and value is not False and not (name == "root" and value == Path()):
+        if isinstance(value, tuple):
+            parts += [word for each in value for word in (flag_of(name), str(each))]
+        elif value is not None and value is not False and not (name == "root" and value == Path()):
             parts += [flag_of(name)] if value is True else [flag_of(name), str(value)]
     return shlex.join(parts)

@@ -33,6 +33,8 @@ class Plan:
     scale: Scale = "share"
     found_files: tuple[str, ...] = ()
     """The harness and the tasks, where the user did not name them."""
+    confirm_rollouts: int = 0
+    """Of `most_rollouts`, those that may go to confirming a gain."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,14 @@
 """One side of a comparison, and one attempt of it at a task."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from superqode_opt.artifacts.rewording import reworded
 from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.files import digest
 from superqode_opt.experiment.journal import RolloutKey
+from superqode_opt.gate.samples import Draw
 from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.task import Task
 
@@ -18,10 +21,12 @@ class Arm:
     snapshot: Snapshot
     name: str = ""
     """Tells the runners of one experiment apart. Where there is only one, it needs none."""
+    rewords: str = ""
+    """The key of the arm of which this is a harmless rewording. Its samples are filed under that one."""
 
     @cached_property
     def key(self) -> str:
-        return digest(self.name, self.snapshot.digest) if self.name else self.snapshot.digest
+        return self.rewords or (digest(self.name, self.snapshot.digest) if self.name else self.snapshot.digest)
 
     def running(self, snapshot: Snapshot) -> "Arm":
         return replace(self, snapshot=snapshot)
@@ -36,5 +41,29 @@ class Rollout:
     """Samples of different series are never mistaken for each other. The gate's re-runs have their own."""
 
     @property
+    def cacheable(self) -> bool:
+        """No search sees a sample that confirms a gain, so it is as fresh in a later run. A re-run must be new."""
+        return self.series in ("", "confirm")
+
+    @property
     def key(self) -> RolloutKey:
         return self.arm.key, self.task.id, f"{self.series}{self.sample}"
+
+
+class Sides:
+    """Turns a decision's draws into rollouts."""
+
+    def __init__(self, baseline: Arm, candidate: Arm, tasks: Sequence[Task], reword: bool) -> None:
+        self._arms = {"baseline": baseline, "candidate": candidate}
+        self._tasks, self._reword = {task.id: task for task in tasks}, reword
+
+    def rollout(self, draw: Draw) -> Rollout:
+        arm = self._arms[draw.side]
+        if self._reword and draw.reworded:
+            # Each task has its own order of wordings, so that one lucky wording cannot lift many tasks at once.
+            number = 2 * draw.number + (draw.series == "confirm")
+            text = reworded(arm.snapshot.text, draw.task_id, number)
+            arm = replace(arm, snapshot=arm.snapshot.with_text(text), rewords=arm.key)
+        return Rollout(
+            arm, self._tasks[draw.task_id], draw.number, f"{draw.series}retry" if draw.retry else draw.series
+        )

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from superqode_opt.core.errors import BudgetError, SuperqodeOptError
+from superqode_opt.gate.breaks import MOST_RERUNS
 
-Phase = Literal["baseline", "search", "winner", "reruns", "proof", "proof_reruns"]
+Phase = Literal["baseline", "search", "winner", "reruns", "proof", "proof_reruns", "confirm"]
 
 _SMALLEST_POOL = 32
 _COST_MARGIN = 1.25
@@ -42,6 +43,16 @@ def reserve_for(held_in: int, held_out: int, repeats: int) -> dict[Phase, int]:
     }
 
 
+def rerun_pool(tasks: int, checks: int) -> int:
+    """The most that one comparison spends on telling breaks from noise."""
+    return min(2 * MOST_RERUNS * tasks, max(160, 2 * tasks + checks))
+
+
+def gain_pool(tasks: int) -> int:
+    """The most that one comparison spends on confirming a gain."""
+    return min(32 * tasks, max(240, 6 * tasks))
+
+
 @dataclass
 class Budget:
     """Counts each rollout once, when the run first asks for it.
@@ -52,6 +63,9 @@ class Budget:
     allowance: Mapping[Phase, int]
     max_cost: float | None = None
     """What the rollouts may cost in all: the cap that the run was started with, less its proposals so far."""
+    max_rollouts: int | None = None
+    extra: Mapping[Phase, int] = field(default_factory=dict)
+    """What a phase may have beyond its allowance. No cap sets it aside: it gets only what the caps have to spare."""
     taken: Counter[Phase] = field(default_factory=Counter)
     cost: float = 0.0
     """Of the rollouts alone, so that a dear proposer does not make them look dear."""
@@ -70,6 +84,24 @@ class Budget:
     def pay_for_a_proposal(self, cost: float | None) -> None:
         if self.max_cost is not None:
             self.max_cost -= cost or 0.0
+
+    def spare(self, ceiling: float) -> float:
+        """How many rollouts the caps leave beside the allowances, if the last must fit at this highest cost."""
+        reserved, taken = self.left(*self.allowance), self.taken.total()
+        spare = math.inf if self.max_rollouts is None else self.max_rollouts - taken - reserved
+        if self.max_cost is not None and self.cost:
+            spare = min(spare, (self.max_cost - self.cost - ceiling) * taken / (_COST_MARGIN * self.cost) - reserved)
+        return max(0, spare)
+
+    def make_room(self, count: int, phase: Phase) -> None:
+        """Moves what the phase lacks from its extra to its allowance."""
+        lacking = min(max(0, count - self.left(phase)), self.extra.get(phase, 0))
+        self.allowance = {**self.allowance, phase: self.allowance.get(phase, 0) + lacking}
+        self.extra = {**self.extra, phase: self.extra.get(phase, 0) - lacking}
+
+    def close(self, *phases: Phase) -> None:
+        """What they did not spend is no longer set aside."""
+        self.allowance = {**self.allowance, **{phase: self.taken[phase] for phase in phases}}
 
     def forfeit(self, count: int, phase: Phase) -> None:
         self.taken[phase] += min(count, self.left(phase))

@@ -4,24 +4,30 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, partial
+from typing import TypeVar
 
 from superqode_opt.core.errors import BudgetError, CallError, TimedOutError, UnavailableError
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.progress import Monitor, Progress
 from superqode_opt.core.text import plural, trim
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.arm import Arm, Rollout
+from superqode_opt.experiment.arm import Arm, Rollout, Sides
 from superqode_opt.experiment.budget import Budget, CapError, Caps, Phase
 from superqode_opt.experiment.cache import OutcomeCache
 from superqode_opt.experiment.dispatch import Pending, dispatch
 from superqode_opt.experiment.executor import Executor, LostError
 from superqode_opt.experiment.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
 from superqode_opt.experiment.rulings import Ruling, under_rulings
-from superqode_opt.gate.decision import Decision, Question, decide
-from superqode_opt.gate.samples import Draw, Sample, Side, Wanted
+from superqode_opt.gate.decision import Decision, Question, decide, weigh_edit
+from superqode_opt.gate.samples import Draw, Pool, Sample, Samples, Wanted
+from superqode_opt.gate.totals import Gain
+from superqode_opt.tasks.duplicates import twins
 from superqode_opt.tasks.task import Task
+
+Answer = TypeVar("Answer")
 
 KEPT_OUTPUT_CHARACTERS = 20_000
 _MOST_LOSSES = 3
@@ -48,8 +54,6 @@ class Experiment:
         self._caps = caps or Caps(cost=budget.max_cost)
         self._tolerated_outages, self._outages = tolerated_outages, 0
         self._seen: dict[RolloutKey, Outcome] = {}
-        self._later: dict[str, list[Rollout]] = {}
-        """By arm, those that are not of a first pass."""
         self.rulings: Sequence[Ruling] = ()
         self._phase = ""
         self._best_score: float | None = None
@@ -71,9 +75,6 @@ class Experiment:
         keys = [rollout.key for rollout in rollouts]
         new = {key: rollout for key, rollout in zip(keys, rollouts, strict=True) if key not in self._seen}
         payers = self.budget.take(len(new), phases)
-        for rollout in new.values():
-            if rollout.series:
-                self._later.setdefault(rollout.arm.key, []).append(rollout)
         jobs = [
             Pending(key, rollout, phase, self.ceiling(rollout))
             for (key, rollout), phase in zip(new.items(), payers, strict=True)
@@ -82,7 +83,7 @@ class Experiment:
 
         def finished(job: Pending, outcome: Outcome) -> None:
             self._keep(job, outcome)
-            if self._cache and not job.rollout.series and outcome.status != "error":
+            if self._cache and job.rollout.cacheable and outcome.status != "error":
                 self._cache.put(job.rollout, self._seen[job.key])
             self.announce()
 
@@ -162,25 +163,45 @@ class Experiment:
         sharing: int = 1,
     ) -> Decision:
         """Draws what the decision asks for. `sharing` comparisons, this one among them, have a claim on the pool."""
-        arms: dict[Side, Arm] = {"baseline": baseline, "candidate": candidate}
-        tasks = {task.id: task for task in question.tasks}
-        earlier = set(self._seen) if question.chosen else set()
-        samples: dict[Draw, Sample] = {}
-        for (side, arm), card in zip(
-            arms.items(), self.measure(list(arms.values()), question.tasks, phases, pool), strict=True
-        ):
-            for each in (*self.first_pass(arm, question.tasks), *self._later.get(arm.key, ())):
-                outcome = self._seen.get(each.key) if each.series else card.samples[each.task.id][each.sample]
-                if outcome:
-                    samples[Draw(side, each.task.id, each.series, each.sample)] = Sample(
-                        outcome, each.key in earlier, True
-                    )
-        question = replace(question, repeats=self.repeats, room=-(-self.budget.left(pool) // sharing))
-        while isinstance(answer := decide(question, samples), Wanted):
-            rollouts = [
-                Rollout(arms[each.side], tasks[each.task_id], each.number, each.series) for each in answer.draws
-            ]
-            samples |= zip(answer.draws, map(Sample, self.run(rollouts, pool)), strict=True)
+        self.measure([baseline, candidate], question.tasks, phases, pool)
+        repeated = twins(question.tasks) if question.confirm or question.proof else {}
+        room = self._room(pool, self.ceiling(Rollout(candidate, question.tasks[0])) if question.tasks else 0.0)
+        room["reruns"] = -(-room["reruns"] // sharing)
+        asked = replace(question, repeats=self.repeats, twins=repeated, room=room)
+        return self._answer(partial(decide, asked), Sides(baseline, candidate, question.tasks, question.reworded), pool)
+
+    def weigh_edit(self, without: Arm, with_it: Arm, tasks: Sequence[Task], most: int, *, reworded: bool) -> Gain:
+        """What one edit adds on these tasks, from at most `most` fresh samples."""
+        room = min(most, self._room("confirm", self.ceiling(Rollout(with_it, tasks[0])))["gain"])
+        ask = partial(weigh_edit, [task.id for task in tasks], room)
+        return self._answer(ask, Sides(without, with_it, tasks, reworded), "confirm")
+
+    def _room(self, pool: Phase, ceiling: float) -> dict[Pool, int]:
+        """Where the caps cannot spare both extras, a gain gets what it needs of three quarters, and breaks the rest."""
+        budget, spare = self.budget, self.budget.spare(ceiling)
+        for_reruns = budget.extra.get(pool, 0) if pool != "confirm" else 0
+        for_a_gain = budget.extra.get("confirm", 0)
+        reruns = int(min(for_reruns, max(spare / 4, spare - for_a_gain)))
+        return {"reruns": budget.left(pool) + reruns, "gain": int(min(for_a_gain, spare - reruns))}
+
+    def _answer(self, ask: Callable[[Samples], Answer | Wanted], sides: Sides, pool: Phase) -> Answer:
+        paid_now: set[RolloutKey] = set()
+
+        @cache
+        def rollout(draw: Draw) -> tuple[Rollout, RolloutKey]:
+            found = sides.rollout(draw)
+            return found, found.key
+
+        def sample(draw: Draw) -> Sample | None:
+            key = rollout(draw)[1]
+            return Sample(self._seen[key], free=key not in paid_now) if key in self._seen else None
+
+        while isinstance(answer := ask(sample), Wanted):
+            rollouts, keys = zip(*map(rollout, answer.draws), strict=True)
+            payer: Phase = "confirm" if answer.pool == "gain" else pool
+            paid_now.update(keys)
+            self.budget.make_room(len(keys), payer)
+            self.run(rollouts, payer)
         return answer
 
     def ceiling(self, rollout: Rollout) -> float:
@@ -218,7 +239,7 @@ class Experiment:
 
     def _recall(self, key: RolloutKey, rollout: Rollout) -> bool:
         outcome = self.journal.outcomes.get(key)
-        if outcome is None and self._cache and not rollout.series and (outcome := self._cache.get(rollout)):
+        if outcome is None and self._cache and rollout.cacheable and (outcome := self._cache.get(rollout)):
             self.journal.add(RolloutEntry(key, outcome, None))
         if outcome:
             self._seen[key] = outcome

@@ -23,6 +23,13 @@ class RunOptions(HarnessOptions):
     allow_regressions: bool = setting(False, "Let a candidate through that breaks tasks; they are still named.")
     max_rollouts: int | None = setting(None, "Cap on the whole run's rollouts.", least=0, section="Caps")
     max_cost: float | None = setting(None, "Cap on the whole run's cost.", metavar="USD", above=0, section="Caps")
+    confirm_rollouts: int | None = setting(
+        None,
+        "Cap on the rollouts that confirm a gain.",
+        least=0,
+        shown="6 a task or 240, at most 32 a task",
+        section="Caps",
+    )
     executor: Literal["threads", "dask"] = setting("threads", "Where rollouts run.", section="Cluster")
     scheduler: str | None = setting(
         None, "The Dask scheduler.", metavar="ADDRESS", shown="a local one", section="Cluster"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from superqode_opt.core.errors import InputError
@@ -10,17 +10,14 @@ from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Quote
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.budget import Phase, reserve_for
+from superqode_opt.experiment.budget import Phase, gain_pool, rerun_pool, reserve_for
 from superqode_opt.experiment.options import RunOptions
-from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
-from superqode_opt.gate.suspects import MOST_RERUNS
+from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task
 
 _QUOTED_TASKS = 200
-_SMALLEST_POOL_WITHOUT_A_SEARCH = 128
-"""Enough to confirm 16 broken tasks."""
 _MOST_FINALISTS = 5
 
 
@@ -31,6 +28,8 @@ class Design:
     plan: Plan
     allowance: Mapping[Phase, int]
     arms: Sequence[Arm]
+    extra: Mapping[Phase, int] = field(default_factory=dict)
+    """Beyond the allowance, as far as the caps can spare it."""
 
     @property
     def runners(self) -> list[Runner]:
@@ -91,6 +90,27 @@ def _plan(
     )
 
 
+def confirm_pool(tasks: Sequence[Task], options: RunOptions) -> int:
+    held_out = sum(task.split == "held-out" for task in tasks)
+    if options.confirm_rollouts is not None:
+        return options.confirm_rollouts
+    return gain_pool(held_out if held_out >= ENOUGH_HELD_OUT else len(tasks))
+
+
+def _rerun_pool(tasks: Sequence[Task]) -> int:
+    return rerun_pool(len(tasks), sum(len(task.checks) for task in tasks))
+
+
+def _with_extra(plan: Plan, extra: Mapping[Phase, int], options: RunOptions) -> Plan:
+    """A phase that ends early leaves its rollouts to these, so under a cap they may get more than is free now."""
+    cap = math.inf if options.max_rollouts is None else options.max_rollouts
+    most = int(min(cap, plan.most_rollouts + sum(extra.values())))
+    confirm = min(extra.get("confirm", 0), most - plan.most_rollouts)
+    expected = plan.expected_rollouts + confirm // 4
+    cost = plan.expected_cost and plan.expected_cost * expected / plan.expected_rollouts
+    return replace(plan, most_rollouts=most, confirm_rollouts=confirm, expected_rollouts=expected, expected_cost=cost)
+
+
 def design_comparison(
     subject: str,
     model: str,
@@ -100,17 +120,19 @@ def design_comparison(
     warnings: Sequence[str],
     *,
     ungated: int = 0,
+    confirm: bool = False,
     found_files: tuple[str, ...] = (),
 ) -> Design:
     """For measuring some arms, and gating each but the first and the last `ungated`."""
     quote = _quote_one_rollout(arms, tasks)
     first_pass = len(arms) * len(tasks) * options.repeats
-    pool_each = min(max(_SMALLEST_POOL_WITHOUT_A_SEARCH, 2 * len(tasks)), 2 * MOST_RERUNS * len(tasks))
     room = _room_beside(first_pass, "one pass over the tasks", quote, options)
-    pool = int(min((len(arms) - 1 - ungated) * pool_each, room))
+    pool = int(min((len(arms) - 1 - ungated) * _rerun_pool(tasks), room))
     plan = _plan(subject, model, tasks, first_pass + min(pool, first_pass // 10), first_pass + pool, quote, options)
-    plan = replace(plan, warnings=tuple(warnings), found_files=found_files)
-    return _design(plan, {"baseline": first_pass, "reruns": pool}, arms, tasks, len(arms) * options.repeats)
+    extra: dict[Phase, int] = {"confirm": confirm_pool(tasks, options) if confirm else 0}
+    plan = replace(_with_extra(plan, extra, options), warnings=tuple(warnings), found_files=found_files)
+    design = _design(plan, {"baseline": first_pass, "reruns": pool}, arms, tasks, len(arms) * options.repeats)
+    return replace(design, extra=extra)
 
 
 def design_search(
@@ -133,12 +155,17 @@ def design_search(
         warnings.append("--max-cost may not stretch to the whole search. It stops in time to pay for the gate.")
     if held_out < FEWEST_TASKS_FOR_A_GAIN:
         warnings.append(
-            f"With {plural(held_out, 'held-out task')} no gain can be shown, so the best verdict is "
-            f"inconclusive. That takes at least {FEWEST_TASKS_FOR_A_GAIN}, and usually 20 or more."
+            f"With {plural(held_out, 'held-out task')} no gain can be shown on new tasks, so the best verdict is "
+            f"inconclusive. That takes at least {FEWEST_TASKS_FOR_A_GAIN}, and usually {ENOUGH_HELD_OUT} or more. "
+            "The advice will rest on fresh samples of the held-in tasks."
         )
-    plan = _plan(subject, model, tasks, expected, most, quote, options)
+    extra: dict[Phase, int] = {"confirm": confirm_pool(tasks, options)}
+    pools: dict[Phase, str] = {"reruns": "held-in", "proof_reruns": "held-out"}
+    for phase, split in pools.items():
+        extra[phase] = max(0, _rerun_pool([task for task in tasks if task.split == split]) - allowance[phase])
+    plan = _with_extra(_plan(subject, model, tasks, expected, most, quote, options), extra, options)
     plan = replace(plan, search_rollouts=allowance["search"], warnings=tuple(warnings))
-    return _design(plan, allowance, [baseline], tasks, options.repeats)
+    return replace(_design(plan, allowance, [baseline], tasks, options.repeats), extra=extra)
 
 
 def design_capped_search(subject: str, model: str, seed: Arm, examples: int, valset: int, calls: int) -> Design:

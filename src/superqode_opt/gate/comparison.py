@@ -1,127 +1,152 @@
-"""Two scorecards compared, and the verdict that follows."""
+"""Two scorecards side by side, with what the re-runs found."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Literal
 
-from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.outcome import Outcome, Scorecard
+from superqode_opt.gate.samples import Side
 from superqode_opt.gate.statistics import sign_flip_p
-from superqode_opt.gate.suspects import Reruns, Standing, suspects
+from superqode_opt.gate.totals import worth
 
 Verdict = Literal["improved", "inconclusive", "unchanged", "regressed"]
+Standing = Literal["broken", "unsettled", "flaky", "fragile"]
+"""Unsettled: the room for re-runs ran out. Flaky: it failed by chance. Fragile: any change of wording may tip it."""
 
-WORSE_LEVEL = 0.002
-"""For each of the two looks at the totals."""
-_WORTH_A_SECOND_LOOK = 0.15
+
+@dataclass(frozen=True, slots=True)
+class Reruns:
+    """Of a task that looked broken."""
+
+    standing: Standing
+    baseline: tuple[Outcome, ...] = ()
+    candidate: tuple[Outcome, ...] = ()
+    lost_checks: tuple[str, ...] = ()
+    """Their ids, where the task has several."""
 
 
 @dataclass(frozen=True)
 class Comparison:
     baseline: Scorecard
     candidate: Scorecard
-    reruns: Mapping[str, Reruns]
-    """For each suspect that was re-run, and any other task that later samples found broken, flaky or in error."""
-    second_look: Sequence[int] = ()
-    """Fresh paired differences on the tasks where the two sides disagreed."""
+    reruns: Mapping[str, Reruns] = field(default_factory=dict)
+    failures: Mapping[str, tuple[Side, Outcome]] = field(default_factory=dict)
+    """For each task that could not be measured, the first sample that ended in an error."""
+    worse: bool = False
+    """The total is lower than noise explains."""
     examples: Collection[str] = ()
     """Tasks whose answers the candidate shows. They can count against it, never for it."""
-
-    @cached_property
-    def _standings(self) -> dict[str, Standing]:
-        rerun = (task_id for task_id in self.reruns if task_id in self.candidate.samples)
-        task_ids = (*suspects(self.baseline, self.candidate), *rerun)
-        return {task_id: self.reruns.get(task_id, Reruns()).standing for task_id in task_ids}
+    standing_of_noise: Standing = "flaky"
+    """For a task that one side both passed and failed."""
 
     def _standing(self, standing: Standing) -> tuple[str, ...]:
-        return tuple(task_id for task_id, found in self._standings.items() if found == standing)
+        varied = {*self.baseline.flaky, *self.candidate.flaky} if standing == self.standing_of_noise else set()
+        return tuple(
+            task_id
+            for task_id in self.candidate.samples
+            if (self.reruns[task_id].standing == standing if task_id in self.reruns else task_id in varied)
+        )
 
-    @property
+    @cached_property
     def broken(self) -> tuple[str, ...]:
+        """Tasks that the candidate fails, or of which it fails a check, where the baseline passes."""
         return self._standing("broken")
 
-    @property
+    @cached_property
     def unsettled(self) -> tuple[str, ...]:
-        """Suspects that the pool of re-runs did not stretch to."""
         return self._standing("unsettled")
 
     @property
     def flaky(self) -> tuple[str, ...]:
-        found = dict.fromkeys(self._standing("flaky") + self.candidate.flaky + self.baseline.flaky)
-        broken = set(self.broken)
-        return tuple(task_id for task_id in found if task_id not in broken)
-
-    @cached_property
-    def _unmeasured(self) -> tuple[str, ...]:
-        cards = (self.baseline, self.candidate)
-        outcomes = (outcome for card in cards for samples in card.samples.values() for outcome in samples)
-        return tuple(outcome.task_id for outcome in outcomes if outcome.status == "error")
+        return self._standing("flaky")
 
     @property
+    def fragile(self) -> tuple[str, ...]:
+        return self._standing("fragile")
+
+    @cached_property
     def errors(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self._unmeasured + self._standing("error")))
+        return tuple(
+            task_id
+            for task_id in self.candidate.samples
+            if task_id in self.failures or "error" in (self.baseline.status(task_id), self.candidate.status(task_id))
+        )
+
+    @cached_property
+    def measured(self) -> tuple[str, ...]:
+        """The tasks that both scorecards have a result for."""
+        return tuple(
+            task_id
+            for task_id in self.candidate.samples
+            if "error" not in (self.baseline.status(task_id), self.candidate.status(task_id))
+        )
 
     @property
     def fixed(self) -> tuple[str, ...]:
-        turned = suspects(self.candidate, self.baseline)
-        return tuple(task_id for task_id in turned if task_id not in self.examples)
+        turned = (task_id for task_id in self.candidate.with_status("passed") if task_id not in self.examples)
+        return tuple(task_id for task_id in turned if self.baseline.status(task_id) == "failed")
 
     @cached_property
-    def differences(self) -> Mapping[str, int]:
-        """For each measured task, the candidate's passes less the baseline's, in the first pass."""
-        found, unmeasured = {}, set(self._unmeasured)
-        for task_id in self.candidate.samples:
-            if task_id not in unmeasured:
-                difference = self.candidate.passes(task_id) - self.baseline.passes(task_id)
-                found[task_id] = min(difference, 0) if task_id in self.examples else difference
-        return found
+    def credited(self) -> Scorecard:
+        """The candidate's, with no credit for its worked examples."""
+        samples = dict(self.candidate.samples)
+        for task_id in samples.keys() & set(self.examples):
+            samples[task_id] = min(samples[task_id], self.baseline.samples[task_id], key=_mean_worth)
+        return Scorecard(samples)
+
+    @cached_property
+    def differences(self) -> Mapping[str, float]:
+        """For each measured task, the candidate's share of passes less the baseline's."""
+        return {each: self.credited.pass_rate(each) - self.baseline.pass_rate(each) for each in self.measured}
+
+    @cached_property
+    def gains(self) -> Mapping[str, float]:
+        """The same, counting checks as well as whole tasks."""
+        old, new = self.baseline.samples, self.credited.samples
+        return {task_id: _mean_worth(new[task_id]) - _mean_worth(old[task_id]) for task_id in self.measured}
 
     @property
     def net_gain(self) -> bool:
-        """More tasks pass; or as many do, and more checks."""
-        differences = self.differences
-        scores = sum(
-            self.candidate.mean_score(task_id) - self.baseline.mean_score(task_id)
-            for task_id in differences
-            if task_id not in self.examples
+        return sum(self.gains.values()) > 1e-9
+
+    @property
+    def pure_loss(self) -> bool:
+        """No trade: something is lost, and nothing is gained for it."""
+        gained = any(gain > 1e-9 for gain in self.gains.values()) or self._gained_a_check()
+        return self.worse or (bool(self.broken or self.unsettled) and not gained)
+
+    def _gained_a_check(self) -> bool:
+        return any(
+            new.passed and not old.passed
+            for task_id in self.measured
+            for old, new in zip(self.baseline.typical(task_id).checks, self.credited.typical(task_id).checks)  # noqa: B905
         )
-        return (sum(differences.values()), round(scores, 9)) > (0, 0)
 
     @property
     def candidate_score(self) -> float:
-        """The candidate's share passed, with no credit for its worked examples."""
-        credited = {
-            task_id: self.baseline.samples[task_id]
-            if task_id in self.examples and self.baseline.passes(task_id) < self.candidate.passes(task_id)
-            else outcomes
-            for task_id, outcomes in self.candidate.samples.items()
-        }
-        return Scorecard(credited).score
+        return self.credited.score
 
     @property
     def gain_p(self) -> float:
-        return sign_flip_p(self.differences.values())
-
-    @property
-    def worse(self) -> bool:
-        """A little worse everywhere: the totals are lower than noise explains."""
-        return min(self._worse_p(()), self._worse_p(self.second_look)) <= WORSE_LEVEL
-
-    @property
-    def wants_second_look(self) -> bool:
-        return not self.broken and WORSE_LEVEL < self._worse_p(()) <= _WORTH_A_SECOND_LOOK
-
-    def _worse_p(self, fresh: Sequence[int]) -> float:
-        return sign_flip_p(-difference for difference in (*self.differences.values(), *fresh))
+        return sign_flip_p(self.gains.values())
 
     @property
     def regressed(self) -> bool:
         """The gate says no, unless the user allows it."""
         return bool(self.broken or self.unsettled or self.worse)
 
+    def passes(self, *, allow_regressions: bool = False) -> bool:
+        return not self.errors and (allow_regressions or not self.regressed)
+
     def only(self, task_ids: Sequence[str]) -> "Comparison":
         baseline, candidate = (
             Scorecard({task_id: card.samples[task_id] for task_id in task_ids})
             for card in (self.baseline, self.candidate)
         )
-        return Comparison(baseline, candidate, self.reruns, (), self.examples)
+        return replace(self, baseline=baseline, candidate=candidate)
+
+
+def _mean_worth(outcomes: Sequence[Outcome]) -> float:
+    return fmean([worth(outcome) for outcome in outcomes])

@@ -1,45 +1,39 @@
 """The exact tests and intervals behind the gate."""
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import NormalDist, fmean, stdev
 
 GAIN_LEVEL = 0.05
 FEWEST_TASKS_FOR_A_GAIN = math.ceil(-math.log2(GAIN_LEVEL))
+ENOUGH_HELD_OUT = 20
+"""Fewer seldom show even a large gain."""
+_GRID = 24
+_MOST_FOR_AN_EXACT_TEST = 200
 _Z_95 = NormalDist().inv_cdf(0.975)
 
 
-def fisher_p(better_passes: int, better_runs: int, worse_passes: int, worse_runs: int) -> float:
-    """One-sided: the chance that two equal sides would split their passes at least this unevenly."""
-    passes = better_passes + worse_passes
-    ways = sum(
-        math.comb(better_runs, won) * math.comb(worse_runs, passes - won) for won in range(better_passes, passes + 1)
-    )
-    return ways / math.comb(better_runs + worse_runs, passes)
-
-
-def sign_flip_p(differences: Iterable[int]) -> float:
+def sign_flip_p(differences: Iterable[float]) -> float:
     """One-sided and paired: the chance of a total this high if each difference's sign were a coin's.
 
-    With differences of 1 and -1 alone, this is the sign test.
+    With differences of 1 and -1 alone, this is the sign test. Sizes are rounded to a grid, which keeps it exact.
     """
-    changed = [difference for difference in differences if difference]
-    chances = {0: 1.0}
-    for size, count in Counter(map(abs, changed)).items():
-        spread = [(heads, chance) for heads in range(count + 1) if (chance := _binomial(count, heads)) > 1e-18]
-        combined: defaultdict[int, float] = defaultdict(float)
-        for total, so_far in chances.items():
-            for heads, chance in spread:
-                combined[total + size * (2 * heads - count)] += so_far * chance
-        chances = combined
-    observed = sum(changed)
-    return min(1.0, math.fsum(chance for total, chance in chances.items() if total >= observed))
-
-
-def _binomial(tosses: int, heads: int) -> float:
-    ways = math.lgamma(tosses + 1) - math.lgamma(heads + 1) - math.lgamma(tosses - heads + 1)
-    return math.exp(ways - tosses * math.log(2))
+    changed = [difference for difference in differences if abs(difference) > 1e-9]
+    if not changed:
+        return 1.0
+    largest = max(map(abs, changed))
+    sizes = [max(1, round(_GRID * abs(difference) / largest)) for difference in changed]
+    step = math.gcd(*sizes)
+    sizes = [size // step for size in sizes]
+    gained = sum(size for size, difference in zip(sizes, changed, strict=True) if difference > 0)
+    if len(sizes) > _MOST_FOR_AN_EXACT_TEST:
+        return NormalDist(sum(sizes) / 2, math.hypot(*sizes) / 2).cdf(sum(sizes) - gained + 0.5)
+    # One integer holds, in fields of `width` bits, the number of ways to reach each total.
+    width, ways = len(sizes) + 1, 1
+    for size in sorted(sizes):
+        ways += ways << size * width
+    # Modulo 2**width - 1, a number is the sum of its fields.
+    return float((ways >> gained * width) % ((1 << width) - 1) / (1 << len(sizes)))
 
 
 def wilson_interval(rate: float, tasks: int) -> tuple[float, float]:

@@ -10,7 +10,8 @@ from superqode_opt.runs.triggering import Triggering
 
 if TYPE_CHECKING:
     from superqode_opt.gate.comparison import Verdict
-    from superqode_opt.runs.results import Interval, TaskRow, Totals
+    from superqode_opt.gate.decision import Advice
+    from superqode_opt.runs.results import Fresh, Interval, TaskRow, Totals
 
 EvalStatus = Literal["passed", "failed", "error", "skipped"]
 
@@ -146,6 +147,17 @@ class CheckReport:
     held_in: "Totals | None" = None
     held_out: "Totals | None" = None
     tasks: "tuple[TaskRow, ...]" = ()
+    advice: "Advice | None" = None
+    advice_reason: str = ""
+    advice_command: str | None = None
+    fresh: "Fresh | None" = None
+    """The gain on the user's own tasks, where the held-out ones were too few."""
+    fragile: tuple[str, ...] = ()
+
+    @property
+    def result(self) -> str:
+        """Of the gate, for a heading."""
+        return f"passed ({self.verdict})" if self.ok else self.verdict or "error"
 
     @property
     def standing(self) -> str:

@@ -1,5 +1,6 @@
 """Writing a run's results into its folder."""
 
+import shutil
 from pathlib import Path
 
 from superqode_opt.core.files import write_atomically
@@ -14,15 +15,23 @@ from superqode_opt.runs.store import record_json
 def stage(folder: RunFolder, record: RunRecord) -> None:
     """The record is written last: a folder that has one is complete."""
     write_atomically(Path(record.baseline_skill_path), record.baseline_text)
-    write_atomically(Path(record.staged_skill_path), record.candidate.text)
-    candidate = record.candidate
-    for path in candidate.baseline.changed_paths(candidate.snapshot):
-        for place, side in ((folder.baseline, candidate.baseline), (folder.staged, candidate.snapshot)):
-            if file := side.files.get(path):
-                write_file(place / path, file)
+    for path, file in record.baseline_files.items():
+        write_file(folder.baseline / path, file)
+    _write_candidate(record)
+    shutil.rmtree(folder.trade, ignore_errors=True)  # A resumed run may no longer have one.
+    if record.trade_skill_path:
+        _write_candidate(record.traded())
     write_atomically(folder.markdown, render_markdown("report.md.j2", run=record))
     write_page(folder, record)
     write_atomically(folder.record, record_json(record) + "\n")
+
+
+def _write_candidate(record: RunRecord) -> None:
+    main, candidate = Path(record.staged_skill_path), record.candidate
+    write_atomically(main, candidate.text)
+    for path in candidate.baseline.changed_paths(candidate.snapshot):
+        if file := candidate.snapshot.files.get(path):
+            write_file(main.parent / path, file)
 
 
 def write_page(folder: RunFolder, record: RunRecord) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Result = Literal["passed", "failure", "error", "skipped"]
 _NOT_LIVE = "Nothing ran: --live was not given."
+_EXCUSES = {"flaky": "Flaky", "fragile": "Fragile"}
 _OBJECTIONS = {"broken": "Broken", "unsettled": "No re-runs were left to tell a break from noise"}
 
 
@@ -90,7 +91,12 @@ def _variant_cases(variant: VariantResult, *, allowed: bool) -> Iterator[Case]:
             "failure" if refused else "error" if totals.errors else "passed",
             wording.variant_standing(variant, allowed=allowed),
         )
-        for change, task_ids in (("unsettled", totals.unsettled), ("broken", totals.broken), ("error", totals.errors)):
+        for change, task_ids in {
+            "fragile": totals.fragile,
+            "unsettled": totals.unsettled,
+            "broken": totals.broken,
+            "error": totals.errors,
+        }.items():
             changes |= dict.fromkeys(task_ids, change)
     for task in variant.tasks:
         yield _gated_case(task, changes.get(task.id, ""), refused=refused)
@@ -104,7 +110,7 @@ def _gated_case(task: TaskResult, change: str, *, refused: bool) -> Case:
         return Case(task.id)
     if change in _OBJECTIONS and refused:
         return Case(task.id, "failure", f"{_OBJECTIONS[change]}: {task.reason}", task.output)
-    excuse = "Allowed to break" if change in _OBJECTIONS else "Flaky" if change == "flaky" else "The baseline fails it"
+    excuse = "Allowed to break" if change in _OBJECTIONS else _EXCUSES.get(change, "The baseline fails it")
     return Case(task.id, "skipped", f"{excuse}: {task.reason}", task.output)
 
 

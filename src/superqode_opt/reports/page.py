@@ -38,7 +38,7 @@ def render_page(run: RunRecord) -> str:
         "base-uri 'none'; form-action 'none'",
         edits=() if run.scores else edits_in_context(run),
         rewrite=diff_lines(run.diff) if run.scores else (),
-        blocked_lines=diff_lines(run.blocked_gain.diff) if run.blocked_gain else (),
+        blocked_lines=diff_lines(run.offer.diff) if run.offer else (),
         plot=score_plot(run.candidates, run.scale),
         lineage=lineage(run.candidates),
         changes=Counter(row.change for row in run.tasks),

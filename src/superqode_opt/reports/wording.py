@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import duration, listing, plural, trim
 from superqode_opt.gate.comparison import Verdict
-from superqode_opt.gate.statistics import GAIN_LEVEL, tasks_to_show
+from superqode_opt.gate.statistics import tasks_to_show
 from superqode_opt.reports.spending import cut_off, tokens_and_cost
-from superqode_opt.runs.results import Interval, TaskChange, TaskRow, Totals
+from superqode_opt.runs.results import Fresh, Interval, TaskChange, TaskRow, Totals
 
 if TYPE_CHECKING:
     from superqode_opt.core.outcome import Scorecard
@@ -24,10 +24,12 @@ CHANGES: dict[TaskChange, str] = {
     "error": "not measured",
     "unsettled": "unsettled",
     "flaky": "flaky",
+    "fragile": "fragile",
     "lower": "lower",
     "higher": "higher",
     "same": "same",
     "fixed": "fixed",
+    "more_checks": "more checks pass",
     "example": "worked example",
     "still_failing": "still failing",
     "still_passing": "still passing",
@@ -82,11 +84,36 @@ def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
+def fresh(found: Fresh) -> str:
+    scores = f"{percent(found.baseline_score)} to {percent(found.best_score)}"
+    return (
+        f"{scores} in {plural(found.samples, 'run')} a side of {plural(found.tasks, 'task')}, {p_value(found.p_value)}"
+    )
+
+
+def checks(totals: Totals) -> str:
+    """Empty where no task has several."""
+    if totals.baseline_checks is None or totals.best_checks is None:
+        return ""
+    return f"{percent(totals.baseline_checks)} to {percent(totals.best_checks)}"
+
+
+def _went(totals: Totals) -> str:
+    tasks = f"went from {percent(totals.baseline_score)} to {percent(totals.best_score)} passed"
+    return f"{tasks}, and their checks from {checks(totals)}" if checks(totals) else tasks
+
+
+def named(totals: Sequence[Totals], task_ids: Sequence[str]) -> list[str]:
+    """Each task, with the checks that it lost."""
+    lost = {task_id: checks for each in totals for task_id, checks in each.lost_checks.items()}
+    return [f"{task_id} ({listing(lost[task_id], 3)})" if task_id in lost else task_id for task_id in task_ids]
+
+
 def more_tasks_needed(held_out: Totals | None) -> int | None:
     """About how many more held-out tasks would settle a gain, if they behaved as these did."""
-    if held_out is None or held_out.p_value <= GAIN_LEVEL:
+    if held_out is None:
         return None
-    net = held_out.best_score - held_out.baseline_score
+    net = held_out.best_score - held_out.baseline_score or (held_out.best_checks or 0) - (held_out.baseline_checks or 0)
     gained = max(net, len(held_out.fixed) / held_out.tasks)
     needed = tasks_to_show(gained, gained - net)
     return None if needed is None else max(1, needed - held_out.tasks)
@@ -112,14 +139,27 @@ def summary(
     if verdict == "regressed":
         return f"The candidate {objection(splits)}.{_more_reruns(splits)}"
     if verdict == "improved" and held_out:
-        return (
-            f"Held-out tasks went from {percent(held_out.baseline_score)} to {percent(held_out.best_score)} passed "
-            f"({p_value(held_out.p_value)}), and the edit {broke}."
-        )
+        return f"Held-out tasks {_went(held_out)} ({p_value(held_out.p_value)}), and the edit {broke}."
     known = "It"
     if held_in:
         known = f"Fixed {len(held_in.fixed):,} of {plural(held_in.baseline_failures, 'failing held-in task')}"
+        known += f" (their checks went from {checks(held_in)})" if checks(held_in) else ""
     return f"{known}{',' if held_in else ''} {broke}; {_what_is_unproven(held_in, held_out)}."
+
+
+def check_summary(verdict: Verdict, held_in: Totals | None, held_out: Totals | None) -> str:
+    if verdict == "unchanged":
+        return "The candidate broke nothing, and did no better than the baseline."
+    return summary(verdict, held_in, held_out)
+
+
+def standing(run: "RunRecord") -> str:
+    advice = f"Advice: {run.advice}. {run.advice_reason}\n" if run.advice else ""
+    return f"{advice}{run.verdict}: {run.summary}"
+
+
+def standing_of_trade(run: "RunRecord") -> str:
+    return f"Advice: {run.advice}. {run.advice_reason}" + (f"\n{trade(run.trade)}" if run.trade else "")
 
 
 def given_and_not_staged(candidates: Sequence["LedgerEntry"]) -> str:
@@ -141,6 +181,9 @@ def _more_reruns(splits: Sequence[Totals]) -> str:
 
 def objection(splits: Sequence[Totals]) -> str:
     if broken := [task_id for totals in splits for task_id in totals.broken]:
+        if any(totals.lost_checks for totals in splits):
+            lost = listing(named(splits, broken))
+            return f"broke checks that the baseline passes, in {plural(len(broken), 'task')}: {lost}"
         return f"broke {plural(len(broken), 'task')} that the baseline solves: {listing(broken)}"
     if unsettled := [task_id for totals in splits for task_id in totals.unsettled]:
         return f"failed {listing(unsettled)}, and no re-runs were left to tell a break from noise"
@@ -157,6 +200,7 @@ def _what_is_unproven(held_in: Totals | None, held_out: Totals | None) -> str:
     if held_out.unsettled:
         return f"no re-runs were left to tell whether it broke {listing(held_out.unsettled)}"
     scores = f"held-out tasks went from {percent(held_out.baseline_score)} to {percent(held_out.best_score)}"
+    scores += f" and their checks from {checks(held_out)}" if checks(held_out) else ""
     if needed := more_tasks_needed(held_out):
         return f"{scores}, which may be chance ({p_value(held_out.p_value)}); about {needed} more would settle it"
     return f"{scores}, which shows no gain; it takes new held-out tasks that the baseline fails to show one"
@@ -207,9 +251,10 @@ def reason_for(edit: "EditRecord") -> str:
 
 def evidence_for(edit: "EditRecord") -> str:
     if edit.tested and edit.fixes:
-        found = (
-            f"Without it, {len(edit.fixes)} of {plural(edit.tested, 'task')} tried did worse: {listing(edit.fixes)}."
-        )
+        lead = "On fresh samples without it" if edit.fresh else "Without it"
+        found = f"{lead}, {len(edit.fixes)} of {plural(edit.tested, 'task')} tried did worse: {listing(edit.fixes)}."
+    elif edit.fresh:
+        found = f"No gain of its own held on fresh samples ({fresh(edit.fresh)})."
     elif edit.tested:
         found = f"Without it, none of {plural(edit.tested, 'task')} tried did worse."
     elif edit.fixes:
@@ -221,11 +266,37 @@ def evidence_for(edit: "EditRecord") -> str:
     return found
 
 
-def blocked_gain(blocked: "BlockedGain") -> str:
-    totals = blocked.held_in
-    return (
+def trade(blocked: "BlockedGain") -> str:
+    totals, held_out = blocked.held_in, getattr(blocked, "held_out", None)
+    found = (
         f"A candidate reached {percent(totals.best_score)} on the held-in tasks and fixed {len(totals.fixed)}, "
-        f"but it {objection([totals])}. To take that trade, reusing the run's rollouts:"
+        f"but it {objection([totals, held_out] if held_out else [totals])}."
+    )
+    if held_out:
+        found += f" Held-out tasks {_went(held_out)} ({p_value(held_out.p_value)})."
+    if own := getattr(blocked, "fresh", None):
+        found += f" On fresh samples it went from {fresh(own)}."
+    return found
+
+
+def blocked_gain(blocked: "BlockedGain") -> str:
+    return f"{trade(blocked)} To take that trade, reusing the run's rollouts:"
+
+
+def allow_command(run: "RunRecord") -> str | None:
+    """Where a trade is staged, the advice has a shorter way."""
+    return None if run.advice == "trade" else run.allow_command
+
+
+def adopt_prompt(run: "RunRecord") -> str:
+    return "To adopt the change all the same:" if run.advice in ("keep", "measure") else "To adopt the change:"
+
+
+def unmeasured_note(variant: "VariantResult") -> str:
+    measured = variant.passed + variant.failed
+    return (
+        f"{variant.harness}'s score leaves out {plural(variant.errors, 'task')} in error, "
+        f"and is over the other {measured:,}."
     )
 
 

@@ -1,6 +1,6 @@
 """The run record, `report.json`: the one source for every report and view of a run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import PurePath
 
@@ -9,9 +9,10 @@ from superqode_opt.artifacts.snapshot import MAIN, File, Snapshot
 from superqode_opt.core.scale import Scale
 from superqode_opt.core.usage import Usage
 from superqode_opt.gate.comparison import Verdict
+from superqode_opt.gate.decision import Advice
 from superqode_opt.runs.open_results import ScoreTotals
 from superqode_opt.runs.options import OUTSIDE
-from superqode_opt.runs.results import TaskRow, Totals
+from superqode_opt.runs.results import Fresh, TaskRow, Totals
 from superqode_opt.runs.triggering import TriggeringChange
 from superqode_opt.search.ledger import LedgerEntry
 
@@ -32,9 +33,9 @@ class EditRecord:
     origin: Origin
     example_of: str | None
     fixes: tuple[str, ...]
-    """Tasks that do worse without it."""
+    """Tasks that do worse without it, on samples that did not choose it. None unless the gain held as a whole."""
     tested: int
-    """Tasks that were run without it. With none, `fixes` holds those that improved when the search added it."""
+    """Tasks that were run without it. In older records, with none, `fixes` is the search's own credit."""
     tokens: int
     """About how many it adds to each prompt."""
     expected_phrases: tuple[str, ...]
@@ -47,6 +48,8 @@ class EditRecord:
     removes_file: bool = False
     code: bool = False
     """The file is one that may be run."""
+    fresh: Fresh | None = None
+    """Without it and with it."""
 
     @property
     def edit(self) -> Edit:
@@ -72,6 +75,17 @@ class BlockedGain:
     diff: str
     command: str
     """Stages it, without a new search."""
+
+
+@dataclass(frozen=True)
+class Trade(BlockedGain):
+    """The same candidate, staged under `trade/`. Its `command` adopts it."""
+
+    edits: tuple[EditRecord, ...]
+    held_out: Totals | None
+    """None where the winner took the held-out tasks, which see one candidate."""
+    fresh: Fresh | None
+    tasks: tuple[TaskRow, ...]
 
 
 @dataclass(frozen=True)
@@ -178,6 +192,30 @@ class RunRecord:
     """What the proposer says is wrong, where no edit would help."""
     staged_digest: str | None = None
     """Of the staged one."""
+    advice: Advice | None = None
+    """None on an open scale, where no sample is fresh, and in older records."""
+    advice_reason: str = ""
+    advice_command: str | None = None
+    fresh: Fresh | None = None
+    """The staged gain on the user's own tasks, where the held-out ones were too few."""
+    trade: Trade | None = None
+    trade_skill_path: str | None = None
+    """Holds `trade` or, where that is None, the winner that broke a held-out task."""
+
+    @property
+    def offer(self) -> BlockedGain | None:
+        """The net gain that the gate blocked. Older records did not stage it."""
+        return self.trade or self.blocked_gain
+
+    def traded(self) -> "RunRecord":
+        """As if the trade were what is staged."""
+        if self.trade_skill_path is None:
+            return self
+        record = replace(self, staged_skill_path=self.trade_skill_path, trade=None, blocked_gain=None)
+        if trade := self.trade:
+            results = {"held_in": trade.held_in, "held_out": trade.held_out, "fresh": trade.fresh, "tasks": trade.tasks}
+            record = replace(record, edits=trade.edits, diff=trade.diff, **results)  # type: ignore[arg-type]
+        return record
 
     @property
     def searched(self) -> bool:

@@ -1,19 +1,25 @@
 """A comparison as it is stored and shown: totals for a set of tasks, and a row for each task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Literal
 
-from superqode_opt.core.outcome import Scorecard, Status
+from superqode_opt.core.outcome import Outcome, Scorecard, Status
 from superqode_opt.core.text import trim
 from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.decision import Decision
 from superqode_opt.gate.statistics import difference_interval, wilson_interval
+from superqode_opt.gate.totals import Gain
+from superqode_opt.tasks.check_ids import check_ids
 from superqode_opt.tasks.task import Split, Task
 
 TaskChange = Literal[
     "fixed",
     "broken",
     "flaky",
+    "fragile",
+    "more_checks",
     "unsettled",
     "error",
     "example",
@@ -28,6 +34,7 @@ ExampleSet = Literal["one task", "dataset", "valset"]
 Interval = tuple[float, float]
 
 STORED_CHARACTERS = 4000
+_STORED_OF_A_RERUN = 500
 
 
 @dataclass(frozen=True)
@@ -50,10 +57,24 @@ class Totals:
     errors: tuple[str, ...]
     worse: bool
     """The total is significantly lower."""
+    fragile: tuple[str, ...] = ()
+    """Tasks that a harmless rewording tips, on a model that otherwise repeats itself."""
+    baseline_checks: float | None = None
+    best_checks: float | None = None
+    """The mean share of a task's checks that passed. None where no task has several."""
+    lost_checks: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each broken or unsettled task that has several checks, the ids of those that were lost."""
 
     @classmethod
-    def of(cls, comparison: Comparison) -> "Totals":
+    def of(cls, comparison: Comparison, gain: Gain | None = None) -> "Totals":
+        """`gain` is the decision's own test of these tasks, where it made one."""
         samples, differences = comparison.baseline.samples, comparison.differences
+        several = any(len(samples[task_id][0].checks) > 1 for task_id in differences)
+        old_checks, new_checks = (
+            fmean(map(card.mean_score, differences)) if several else None
+            for card in (comparison.baseline, comparison.credited)
+        )
+        lost = {task_id: comparison.reruns[task_id].lost_checks for task_id in comparison.broken + comparison.unsettled}
         before, after = comparison.baseline.score, comparison.candidate_score
         return cls(
             tasks=len(samples),
@@ -61,8 +82,8 @@ class Totals:
             best_score=after,
             baseline_interval=wilson_interval(before, len(differences)),
             best_interval=wilson_interval(after, len(differences)),
-            gain_interval=difference_interval([gain / len(samples[task_id]) for task_id, gain in differences.items()]),
-            p_value=comparison.gain_p,
+            gain_interval=difference_interval(list(differences.values())),
+            p_value=gain.p_value if gain else comparison.gain_p,
             baseline_failures=len(comparison.baseline.with_status("failed")),
             fixed=comparison.fixed,
             broken=comparison.broken,
@@ -70,7 +91,41 @@ class Totals:
             unsettled=comparison.unsettled,
             errors=comparison.errors,
             worse=comparison.worse,
+            fragile=comparison.fragile,
+            baseline_checks=old_checks,
+            best_checks=new_checks,
+            lost_checks={task_id: checks for task_id, checks in lost.items() if checks},
         )
+
+
+def split_totals(decision: Decision, tasks: Sequence[Task]) -> tuple[Totals | None, Totals | None]:
+    """Of the held-in and of the held-out ones among the tasks."""
+    held_in, held_out = ([task.id for task in tasks if task.split == split] for split in ("held-in", "held-out"))
+    return (
+        Totals.of(decision.comparison.only(held_in)) if held_in else None,
+        Totals.of(decision.comparison.only(held_out), decision.on_new_tasks) if held_out else None,
+    )
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """A gain as measured on samples that did not choose the candidate. Only tasks that might differ are run again."""
+
+    held: bool
+    tasks: int
+    samples: int
+    """On each side."""
+    baseline_score: float
+    best_score: float
+    """The mean share of checks passed, over those tasks."""
+    p_value: float
+
+    @classmethod
+    def of(cls, gain: Gain | None) -> "Fresh | None":
+        if gain is None or not (samples := gain.baseline.samples):
+            return None
+        before, after = (fmean(map(card.mean_score, samples)) for card in (gain.baseline, gain.candidate))
+        return cls(gain.standing == "shown", len(samples), sum(map(len, samples.values())), before, after, gain.p_value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +152,33 @@ class Side:
 
 
 @dataclass(frozen=True, slots=True)
+class CheckRow:
+    id: str
+    weight: float
+    before: float | None
+    after: float | None
+    """The share of samples that passed it. None where none could be graded."""
+    lost: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Rerun:
+    """One more sample of a task that looked broken."""
+
+    side: Literal["baseline", "candidate"]
+    status: Status
+    failed_checks: tuple[str, ...]
+    reason: str
+    output: str
+
+    @classmethod
+    def of(cls, side: Literal["baseline", "candidate"], outcome: Outcome, ids: Sequence[str]) -> "Rerun":
+        failed = tuple(name for name, check in zip(ids, outcome.checks, strict=False) if not check.passed)
+        reason, output = (trim(text, _STORED_OF_A_RERUN) for text in (outcome.reason, outcome.output))
+        return cls(side, outcome.status, failed, reason, output)
+
+
+@dataclass(frozen=True, slots=True)
 class TaskRow:
     id: str
     split: Split | ExampleSet
@@ -104,12 +186,16 @@ class TaskRow:
     change: TaskChange
     before: Side
     after: Side
+    checks: tuple[CheckRow, ...] = ()
+    reruns: tuple[Rerun, ...] = ()
 
 
 def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, ...]:
     changes: dict[str, TaskChange] = {}
     # Later entries outrank earlier ones.
+    changes |= {task_id: "more_checks" for task_id, gain in comparison.gains.items() if gain > 0}
     changes |= dict.fromkeys(comparison.flaky, "flaky")
+    changes |= dict.fromkeys(comparison.fragile, "fragile")
     changes |= dict.fromkeys(comparison.fixed, "fixed")
     changes |= dict.fromkeys(comparison.examples, "example")
     changes |= dict.fromkeys(comparison.unsettled, "unsettled")
@@ -119,5 +205,29 @@ def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, .
     for task in tasks:
         before, after = Side.of(comparison.baseline, task.id), Side.of(comparison.candidate, task.id)
         change = changes.get(task.id, "still_passing" if after.status == "passed" else "still_failing")
-        rows.append(TaskRow(task.id, task.split, trim(task.prompt, STORED_CHARACTERS), change, before, after))
+        ids, prompt = check_ids(task), trim(task.prompt, STORED_CHARACTERS)
+        checks, reruns = _check_rows(comparison, task, ids), _reruns(comparison, task.id, ids)
+        rows.append(TaskRow(task.id, task.split, prompt, change, before, after, checks, reruns))
     return tuple(rows)
+
+
+def _check_rows(comparison: Comparison, task: Task, ids: Sequence[str]) -> tuple[CheckRow, ...]:
+    def rate(card: Scorecard, place: int) -> float | None:
+        results = [outcome.checks[place].passed for outcome in card.samples[task.id] if place < len(outcome.checks)]
+        return sum(results) / len(results) if results else None
+
+    reruns = comparison.reruns.get(task.id)
+    lost = (reruns.lost_checks or (ids if len(ids) == 1 else ())) if reruns and reruns.standing == "broken" else ()
+    return tuple(
+        CheckRow(name, mark.weight, rate(comparison.baseline, place), rate(comparison.candidate, place), name in lost)
+        for place, (name, (_, mark)) in enumerate(zip(ids, task.marked_checks, strict=True))
+    )
+
+
+def _reruns(comparison: Comparison, task_id: str, ids: Sequence[str]) -> tuple[Rerun, ...]:
+    if (reruns := comparison.reruns.get(task_id)) is None:
+        return ()
+    return (
+        *(Rerun.of("baseline", outcome, ids) for outcome in reruns.baseline),
+        *(Rerun.of("candidate", outcome, ids) for outcome in reruns.candidate),
+    )

@@ -22,7 +22,16 @@ Options = TypeVar("Options", bound=PipelineOptions)
 
 FOLDER_INPUT = "skill's folder"
 _OF_THIS_START = ("live", "force", "resume", "output", "root", "replay")
-_MAY_CHANGE = ("allow_regressions", "max_workers", "executor", "scheduler", "timeout", "max_rollouts", "max_cost")
+_MAY_CHANGE = (
+    "allow_regressions",
+    "max_workers",
+    "executor",
+    "scheduler",
+    "timeout",
+    "max_rollouts",
+    "max_cost",
+    "confirm_rollouts",
+)
 """Any other flag would steer the search off its journal. Files may move: their fingerprints are what is compared."""
 _SHAPE_THE_SEARCH = ("allow_regressions", "max_rollouts", "max_cost")
 
@@ -96,7 +105,7 @@ def as_started(options: Options, header: Header | None) -> Options:
 
 def resume_command(job: Optimization, options: PipelineOptions, run: OpenRun, **instead: str) -> str:
     """It repeats the flags that differ from the run's first start, since the journal does not hold them."""
-    changed = {name: value for name in _MAY_CHANGE if (value := getattr(options, name)) != run.header.options[name]}
+    changed = {name: value for name in _MAY_CHANGE if (value := getattr(options, name)) != run.header.options.get(name)}
     return command_line(*resume_words(job.command, reference_to(run.folder, options.root)), **changed | instead)
 
 

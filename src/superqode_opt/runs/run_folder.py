@@ -58,6 +58,10 @@ class RunFolder:
         return self.path / "staged"
 
     @property
+    def trade(self) -> Path:
+        return self.path / "trade"
+
+    @property
     def earlier(self) -> "RunFolder":
         """Where `--force` keeps the run that it replaces, until the new one has finished."""
         return RunFolder(self.path / "earlier-run")
@@ -65,7 +69,7 @@ class RunFolder:
     @property
     def parts(self) -> tuple[Path, ...]:
         """All that a run writes."""
-        return self.record, self.markdown, self.page, self.rulings, self.baseline, self.staged, self.journal
+        return self.record, self.markdown, self.page, self.rulings, self.baseline, self.staged, self.trade, self.journal
 
     @property
     def holds_a_run(self) -> bool:

@@ -20,7 +20,8 @@ _SAMPLE_CHARACTERS = 400
 
 
 def verdict(run: RunRecord) -> Text:
-    return Text.assemble(word(run.verdict), "  ", plain(run.summary))
+    found = Text.assemble(word(run.verdict), "  ", plain(run.summary))
+    return Text.assemble(word(run.advice), "  ", plain(run.advice_reason), "\n", found) if run.advice else found
 
 
 def totals(run: RunRecord) -> Table:
@@ -50,10 +51,12 @@ def summary(run: RunRecord) -> Group:
 def _facts(run: RunRecord) -> Iterator[Text | str]:
     yield from wording.beside_scores(run)
     yield from run.notes
-    if run.blocked_gain:
-        yield wording.blocked_gain(run.blocked_gain)
-        yield plain(run.blocked_gain.command, "bold")
-    if run.allow_command:
+    if run.advice_command and run.advice_command not in (run.adopt_command, run.offer and run.offer.command):
+        yield plain(run.advice_command, "bold")
+    if run.offer:
+        yield wording.blocked_gain(run.offer)
+        yield plain(run.offer.command, "bold")
+    if run.allow_command and wording.allow_command(run):
         yield wording.ALLOW_BREAKS
         yield plain(run.allow_command, "bold")
     if stopped := wording.why_it_stopped(run):

@@ -9,8 +9,8 @@ from superqode_opt.core.text import printable
 
 GOOD, DOUBTFUL, BAD, ACCENT = "#7ec97e", "#e5c07b", "#f27d84", "#6cb6ff"
 COLOURS = {
-    **dict.fromkeys(("improved", "passed", "fixed", "higher", "staged", "adopted"), GOOD),
-    **dict.fromkeys(("inconclusive", "flaky", "unsettled", "unfinished"), DOUBTFUL),
+    **dict.fromkeys(("improved", "adopt", "passed", "fixed", "higher", "staged", "adopted"), GOOD),
+    **dict.fromkeys(("inconclusive", "flaky", "fragile", "trade", "measure", "unsettled", "unfinished"), DOUBTFUL),
     **dict.fromkeys(("regressed", "failed", "broken", "lower", "error", "unreadable", "blocked"), BAD),
 }
 DIFF_COLOURS = {"+": GOOD, "-": BAD, "@": ACCENT}

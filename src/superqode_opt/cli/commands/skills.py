@@ -76,7 +76,7 @@ def adopt(options: AdoptOptions, yes: bool, as_json: bool) -> None:
     gate_results: list[str] = []
     with watching(as_json) as monitor:
         adoption = adopt(**vars(options), confirm=confirmer(yes, as_json), monitor=monitor, gated=gate_results.append)
-    taken = adoption.edits or edit_numbers(options.run, root=options.root)
+    taken = adoption.edits or edit_numbers(options.run, root=options.root, allow_regressions=options.allow_regressions)
     show_adoption(
         adoption, history_root(options.run, root=options.root), as_json, gate="".join(gate_results), edits=taken
     )

@@ -34,10 +34,11 @@ def show_check(report: CheckReport, as_json: bool) -> None:
 
 
 def _show_gate(report: CheckReport) -> None:
-    from superqode_opt.cli.views.totals import show_totals, show_verdict
+    from superqode_opt.cli.views.totals import show_advice, show_totals, show_verdict
     from superqode_opt.reports import wording
 
-    show_verdict(report.verdict or "error", report.summary)
+    show_advice(report)
+    show_verdict(report.result, report.summary)
     if report.plan and report.plan.judge:
         prose(f"The judge checks are model-graded, by {report.plan.judge}.")
     show_totals(report.held_in, report.held_out)

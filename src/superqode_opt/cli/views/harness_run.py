@@ -38,7 +38,8 @@ def show_harness_run(
         say()
         show_adoption(adoption, root, as_json)
     elif apply:
-        say("\nNothing passed the gate, so --apply changed nothing.")
+        why = "No gain held" if result.adopt_command else "Nothing passed the gate"
+        say(f"\n{why}, so --apply changed nothing.")
     return code
 
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import click
 
 from superqode_opt.cli.output import COLOURS, print_diff, print_json, print_table, prose, say
-from superqode_opt.cli.views.totals import show_scores, show_verdict
+from superqode_opt.cli.views.totals import show_advice, show_scores, show_verdict
 from superqode_opt.commands.review import Review
 from superqode_opt.core.command_line import command_line
+from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.reports import wording
 from superqode_opt.reports.edit_context import edit_lines
@@ -26,6 +27,7 @@ def show_review(review: Review, as_json: bool) -> None:
         click.echo(record_json(run).encode())
         return
     say(one_line(f"{run.kind} {run.skill_name}, run {run.name}, on {run.metadata.model}", 400), bold=True)
+    show_advice(run)
     show_verdict(run.verdict, run.summary)
     show_scores(run)
     for note in run.notes:
@@ -37,11 +39,11 @@ def show_review(review: Review, as_json: bool) -> None:
         print_diff(wording.diff_excerpt(run))
     _show_changes(run.tasks)
     _show_rejected(run)
-    if run.blocked_gain:
+    if run.offer:
         say("\nA net gain that the gate blocked", bold=True)
-        print_diff(run.blocked_gain.diff)
-        prose(wording.blocked_gain(run.blocked_gain))
-        say(f"  {run.blocked_gain.command}", bold=True)
+        print_diff(run.offer.diff)
+        prose(wording.blocked_gain(run.offer))
+        say(f"  {run.offer.command}", bold=True)
     say()
     prose(f"{wording.spend(run)} {wording.why_it_stopped(run)}".rstrip(), indent="Spent: ")
     if review.page.exists():
@@ -61,6 +63,16 @@ def show_tasks(rows: Sequence[TaskRow], as_json: bool) -> None:
             _quote(f"{label}: {side.standing}", side.output, COLOURS.get(side.standing))
             if side.reason:
                 prose(side.reason, indent="  Reason: ")
+        if len(row.checks) > 1:
+            say()
+            rates = [
+                [each.id, *map(format_score, (each.before, each.after)), "lost" if each.lost else ""]
+                for each in row.checks
+            ]
+            print_table(["check", "before", "after", ""], rates)
+        for name in ("baseline", "candidate"):
+            if statuses := [rerun.status for rerun in row.reruns if rerun.side == name]:
+                prose(", ".join(statuses), indent=f"Re-runs of the {name}: ")
         say()
 
 
@@ -102,14 +114,14 @@ def _show_next_step(review: Review) -> None:
     if review.adoption:
         part = f"Edits {', '.join(map(str, review.adoption.edits))} were" if review.adoption.edits else "This run was"
         say(f"\n{part} adopted on {review.adoption.time:%Y-%m-%d}. `skills rollback` undoes that.")
-    elif run.allow_command:
+    elif wording.allow_command(run):
         say(f"\n{wording.ALLOW_BREAKS}")
         say(f"  {run.allow_command}", bold=True)
     elif run.adopt_command:
         command = command_line("skills", "adopt", *review.reference)
         if review.live_changed:
             say("\nThe live file has changed since this run, so adopting it takes --force.", colour="yellow")
-        say("\nTo adopt the change:")
+        say(f"\n{wording.adopt_prompt(run)}")
         say(f"  {command}", bold=True)
         if len(run.edits) > 1:
             say("For some of its edits, add --edits 1,2 --live: the subset is gated first.")

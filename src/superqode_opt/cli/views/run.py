@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from superqode_opt.cli.output import NOTHING_RAN, print_diff, print_json, prose, say
-from superqode_opt.cli.views.totals import show_scores, show_verdict
+from superqode_opt.cli.views.totals import show_advice, show_scores, show_verdict
 from superqode_opt.core.progress import Plan
 from superqode_opt.reports import wording
 from superqode_opt.runs.record import RunRecord
@@ -32,6 +32,7 @@ def show_unrun(plan: Plan, as_json: bool, advice: str = NOTHING_RAN) -> None:
 
 
 def _show_record(run: RunRecord) -> None:
+    show_advice(run)
     if run.diff:
         say()
         print_diff(wording.diff_excerpt(run))
@@ -46,13 +47,15 @@ def _show_record(run: RunRecord) -> None:
         prose(wording.why_it_stopped(run))
     prose(wording.spend(run), indent="Spent: ")
     say(f"Report: {shown_path(RunFolder(Path(run.output_dir)).markdown)}, and report.html beside it")
-    if run.blocked_gain:
+    if run.offer:
         say()
-        prose(wording.blocked_gain(run.blocked_gain))
-        say(f"  {run.blocked_gain.command}", bold=True)
-    if run.allow_command:
+        if not run.diff:
+            print_diff(run.offer.diff)
+        prose(wording.blocked_gain(run.offer))
+        say(f"  {run.offer.command}", bold=True)
+    if command := wording.allow_command(run):
         say(f"\n{wording.ALLOW_BREAKS}")
-        say(f"  {run.allow_command}", bold=True)
+        say(f"  {command}", bold=True)
     if run.adopt_command:
-        say("\nThe live file is untouched. To adopt the change:")
+        say(f"\nThe live file is untouched. {wording.adopt_prompt(run)}")
         say(f"  {run.adopt_command}", bold=True)

@@ -25,6 +25,8 @@ def show_eval(report: EvalReport, as_json: bool) -> None:
         for variant in report.variants:
             if variant.skill_never_loaded:
                 prose(wording.never_loaded(), indent=f"{variant.harness}: ", colour="red")
+            if variant.errors:
+                prose(wording.unmeasured_note(variant), colour="red")
             if variant.triggering:
                 prose(f"Triggering on {variant.harness}: {variant.triggering.summary}.")
             _show_gate(variant, allowed=report.allow_regressions)

@@ -3,14 +3,23 @@
 from superqode_opt.cli.output import COLOURS, print_table, prose, say
 from superqode_opt.core.text import listing
 from superqode_opt.reports import wording
+from superqode_opt.reports.documents import CheckReport
 from superqode_opt.runs.open_results import HEADINGS
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import Totals
 
 
+def show_advice(result: RunRecord | CheckReport) -> None:
+    if result.advice:
+        say(f"\nAdvice: {result.advice}", colour=COLOURS.get(result.advice), bold=True)
+        prose(result.advice_reason)
+        if result.advice_command:
+            say(f"  {result.advice_command}", bold=True)
+
+
 def show_verdict(verdict: str, summary: str) -> None:
     say()
-    say(verdict, colour=COLOURS.get(verdict), bold=True)
+    say(verdict, colour=COLOURS.get(verdict.split()[0]), bold=True)
     prose(summary)
 
 
@@ -42,10 +51,15 @@ def show_totals(held_in: Totals | None, held_out: Totals | None, *, compared: bo
             for label, totals in splits
         ],
     )
+    if in_checks := [
+        f"{label} {wording.checks(totals)}" for label, totals in splits if compared and wording.checks(totals)
+    ]:
+        prose("; ".join(in_checks), indent="checks passed: ")
     show_exceptions(*(totals for _, totals in splits))
 
 
 def show_exceptions(*splits: Totals) -> None:
-    for kind, field in (("broken", "broken"), ("unsettled", "unsettled"), ("flaky", "flaky"), ("error", "errors")):
+    for field in ("broken", "unsettled", "flaky", "fragile", "errors"):
         if task_ids := [task_id for totals in splits for task_id in getattr(totals, field)]:
-            prose(listing(task_ids, 20), indent=f"{kind}: ", colour=COLOURS[kind])
+            kind = "error" if field == "errors" else field
+            prose(listing(wording.named(splits, task_ids), 20), indent=f"{kind}: ", colour=COLOURS[kind])

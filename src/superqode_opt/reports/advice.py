@@ -1,0 +1,90 @@
+"""The advice in words: why it is what it is, and what to run next."""
+
+from dataclasses import dataclass
+
+from superqode_opt.core.command_line import command_line
+from superqode_opt.core.progress import Plan
+from superqode_opt.core.text import dollars, listing, plural
+from superqode_opt.gate.decision import Decision
+from superqode_opt.reports import wording
+from superqode_opt.runs.results import Fresh, Totals
+
+
+@dataclass(frozen=True)
+class GoingOn:
+    """How a comparison that did not settle can be taken further."""
+
+    again: str
+    """The command that tries again what ended in an error."""
+    further: str
+    """The one that draws more samples."""
+    most_rollouts: int
+    """What that can take."""
+    plan: Plan
+    skill: str | None
+    """For drafting more tasks."""
+
+    @staticmethod
+    def doubled(confirm_rollouts: int) -> int:
+        return max(2 * confirm_rollouts, 100)
+
+
+def advise(decision: Decision, held_out: Totals | None, going_on: GoingOn) -> tuple[str, str | None]:
+    """The reason, and for `measure` the command."""
+    comparison, gain = decision.comparison, decision.gain
+    if decision.advice == "adopt":
+        return f"Nothing is broken, and the gain held {_where(decision, held_out)}.{_untested(decision)}", None
+    if decision.advice == "trade":
+        harm = wording.objection([Totals.of(comparison)])
+        return f"The gain held {_where(decision, held_out)}, but the edit {harm}.{_untested(decision)}", None
+    if decision.advice == "keep":
+        return _why_keep(decision, held_out), None
+    if comparison.errors:
+        errors = listing(comparison.errors)
+        return f"It looks better, but {errors} could not be measured. Mend that, and run again.", going_on.again
+    if gain and gain.standing == "wants_tasks":
+        more = wording.more_tasks_needed(held_out) or len(gain.baseline.samples)
+        reason = (
+            f"It looks better {_where(decision, held_out)}, but only more tasks can settle that: "
+            f"about {more:,} more held out, which adds {_cost(2 * more, going_on)} to a run."
+        )
+        return reason, command_line("tasks", "draft", going_on.skill) if going_on.skill else None
+    if comparison.unsettled and not comparison.broken:
+        open_question = f"whether it broke {listing(comparison.unsettled)}"
+    else:
+        open_question = f"whether that holds {_where(decision, held_out)}"
+    cost = _cost(going_on.most_rollouts, going_on)
+    reason = f"It looks better, and the budget did not settle {open_question}. Going on takes at most {cost}."
+    return reason, going_on.further
+
+
+def _where(decision: Decision, held_out: Totals | None) -> str:
+    if decision.on_these_tasks is None and held_out:
+        return f"on {plural(held_out.tasks, 'held-out task')} ({wording.p_value(held_out.p_value)})"
+    fresh = Fresh.of(decision.on_these_tasks)
+    return "on fresh samples of your own tasks" + (f" ({wording.fresh(fresh)})" if fresh else "")
+
+
+def _untested(decision: Decision) -> str:
+    if decision.on_new_tasks and decision.on_these_tasks:
+        return " The held-out tasks are too few to tell, so it is untested on new tasks."
+    return " It is untested on new tasks." if decision.on_these_tasks else ""
+
+
+def _why_keep(decision: Decision, held_out: Totals | None) -> str:
+    comparison = decision.comparison
+    if comparison.regressed:
+        return f"The edit {wording.objection([Totals.of(comparison)])}, and showed no gain that would pay for that."
+    if comparison.errors:
+        sides = {side for side, _ in comparison.failures.values()}
+        who = "The candidate alone" if sides == {"candidate"} else "It"
+        return f"{who} could not be measured on {listing(comparison.errors)}, so nothing is proved."
+    if decision.gain and (comparison.net_gain or decision.gain.size):
+        return f"Nothing is broken, but no gain held {_where(decision, held_out)}."
+    return "Nothing is broken, and nothing is gained."
+
+
+def _cost(rollouts: int, going_on: GoingOn) -> str:
+    plan = going_on.plan
+    price = f" (about {dollars(rollouts * plan.expected_cost / plan.expected_rollouts)})" if plan.expected_cost else ""
+    return plural(rollouts, "rollout") + price
