@@ -67,7 +67,7 @@ def test_a_regressed_run_gives_the_command_that_allows_it_and_keeps_its_time(wor
     assert (record["report_json_path"], record["metadata"]["heldout_gate"]["accepted"]) == (str(file), False)
     record["spend"]["seconds"] = 700
     file.write_text(json.dumps(record))
-    allowed = run(*shlex.split(command)[1:], "--json").json
+    allowed = run(*shlex.split(record["allow_command"])[1:], "--json").json
     assert (allowed["verdict"], allowed["allow_command"]) == ("improved", None) and allowed["spend"]["seconds"] >= 700
 
 

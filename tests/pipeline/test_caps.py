@@ -27,7 +27,7 @@ class Meter:
         time.sleep(rng.random() / 500)
         text = behave(replace(call, body=call.body | {"model": "proposer"}) if proposing else call)
         limit = call.body.get("max_tokens") or call.body.get("max_completion_tokens") or 50_000
-        sent, written = estimate_tokens(call.system + call.prompt), int(limit * (self.fill or rng.random()))
+        sent, written = estimate_tokens(call.system + call.prompt), max(1, int(limit * (self.fill or rng.random())))
         (self.proposer if proposing else self.tasks).append((sent * PRICE["input"] + written * PRICE["output"]) / 1e6)
         return Answer("oops" if not proposing and rng.random() < self.noise else text, False, sent, written)
 

@@ -77,18 +77,24 @@ def test_a_second_ruling_replaces_the_first_and_a_new_run_drops_both(finished, t
     assert "A person" not in json.dumps(finished(False))
 
 
-@pytest.mark.parametrize(
-    ("holds", "split", "command", "flag", "verdict"),
-    [(True, "held-out", "optimize", "--fail", "regressed"), (False, "held-in", "stage", "--pass", "improved")],
-)
-def test_a_ruling_that_needs_samples_gives_the_command_that_draws_them(finished, holds, split, command, flag, verdict):
-    assert finished(holds, split, command)["verdict"] != verdict
-    result = finished.run(*RULING, flag)
+def test_a_ruling_that_needs_samples_gives_the_command_that_draws_them(finished):
+    assert finished(True)["verdict"] == "improved"
+    result = finished.run(*RULING, "--fail")
     assert (result.code, finished.api.calls) == (1, [])
     stale = finished.run("skills", "review", "latest", "--json").json
-    assert (stale["summary"].startswith("Out of date"), stale["adopt_command"]) == (True, None)
+    assert (stale["summary"].startswith("Out of date"), stale["adopt_command"], stale["advice"]) == (
+        True,
+        None,
+        "measure",
+    )
     resumed = finished.run(*shlex.split(result.stderr.splitlines()[-1])[1:], "--json").json
-    assert (resumed["verdict"], resumed["notes"][0].startswith("A person ruled")) == (verdict, True)
+    assert (resumed["verdict"], resumed["notes"][0].startswith("A person ruled")) == ("regressed", True)
+
+
+def test_a_ruling_turns_a_proved_trade_into_a_winner_for_nothing(finished):
+    assert finished(False, "held-in", "stage")["advice"] == "trade"
+    ruled = finished.run(*RULING, "--pass", "--json").json
+    assert (ruled["verdict"], ruled["advice"], ruled["trade"], finished.api.calls) == ("improved", "adopt", None, [])
 
 
 def test_a_ruling_that_cannot_be_made_stores_nothing(finished, tmp_path):

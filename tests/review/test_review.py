@@ -28,8 +28,8 @@ def test_a_blocked_gain_shows_in_every_view(project):
     folder = Path(record["output_dir"])
     views = [(folder / name).read_text() for name in ("report.md", "report.html")]
     for view in (*views, project("skills", "review", "latest").stdout):
-        assert record["blocked_gain"]["command"] in view and "it broke greeting" in view and "Say GREEN" in view
-        assert "skills adopt" not in view
+        assert record["trade"]["command"] in view and "it broke greeting" in view and "Say GREEN" in view
+        assert "Advice: trade" in view
     assert "staged no change" in project("skills", "adopt", "latest", "--yes").stderr
 
 

@@ -73,7 +73,9 @@ def _out_of_date(record: RunRecord, rulings: list[Ruling], resume: str) -> RunRe
     earlier = record.summary.rpartition(" Before it: ")[2]
     notes = [note for note in record.notes if not note.startswith(NOTE_START)]
     summary = f"{_OUT_OF_DATE} Run `{resume}`. Before it: {earlier}"
-    return replace(record, summary=summary, adopt_command=None, notes=(*map(note_on, rulings), *notes))
+    record = replace(record, advice="measure", advice_reason=_OUT_OF_DATE, advice_command=resume)
+    record = replace(record, adopt_command=None, trade=None, trade_skill_path=None)
+    return replace(record, summary=summary, notes=(*map(note_on, rulings), *notes))
 
 
 def _with_ruling(folder: RunFolder, record: RunRecord, task: Task, options: OverruleOptions) -> list[Ruling]:

@@ -1,12 +1,14 @@
 """What follows the choice of a winner: confirming its gain, and each edit's, on samples that did not choose it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.replay import NotInJournalError
 from superqode_opt.gate.decision import Decision, Question
 from superqode_opt.gate.totals import Gain
 from superqode_opt.search.selection import Judged, Selection
@@ -56,7 +58,9 @@ def _proved(experiment: Experiment, baseline: Arm, question: Question, judged: J
         leads = leads or set(judged.comparison.fixed)
         if tasks := [task for task in question.tasks if task.id in leads][:_TASKS_PER_EDIT]:
             without = baseline.running(candidate.without([edit]).snapshot)
-            evidence[edit] = experiment.weigh_edit(without, arm, tasks, _ROLLOUTS_PER_EDIT, reworded=question.reworded)
+            with suppress(NotInJournalError):  # A replay spends nothing, and its verdict stands without this.
+                most, reworded = _ROLLOUTS_PER_EDIT, question.reworded
+                evidence[edit] = experiment.weigh_edit(without, arm, tasks, most, reworded=reworded)
     return replace(proof, evidence=evidence)
 
 

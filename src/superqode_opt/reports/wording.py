@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from superqode_opt.search.ledger import LedgerEntry
 
 _DIFF_LINES, _DIFF_LINE_CHARACTERS = 300, 1000
-ALLOW_BREAKS = "To accept those breaks and stage it all the same:"
+ALLOW_BREAKS = "To accept those breaks and take it all the same:"
 
 CHANGES: dict[TaskChange, str] = {
     "broken": "broken",
@@ -284,8 +284,8 @@ def blocked_gain(blocked: "BlockedGain") -> str:
 
 
 def allow_command(run: "RunRecord") -> str | None:
-    """Where a trade is staged, the advice has a shorter way."""
-    return None if run.advice == "trade" else run.allow_command
+    """For a regressed run. Where it is staged as a trade, it can be adopted as it is."""
+    return run.advice_command if run.allow_command and run.advice == "trade" and not run.trade else run.allow_command
 
 
 def adopt_prompt(run: "RunRecord") -> str:

@@ -51,14 +51,14 @@ def summary(run: RunRecord) -> Group:
 def _facts(run: RunRecord) -> Iterator[Text | str]:
     yield from wording.beside_scores(run)
     yield from run.notes
-    if run.advice_command and run.advice_command not in (run.adopt_command, run.offer and run.offer.command):
+    if run.advice == "measure" and run.advice_command:
         yield plain(run.advice_command, "bold")
     if run.offer:
         yield wording.blocked_gain(run.offer)
         yield plain(run.offer.command, "bold")
-    if run.allow_command and wording.allow_command(run):
+    if allow := wording.allow_command(run):
         yield wording.ALLOW_BREAKS
-        yield plain(run.allow_command, "bold")
+        yield plain(allow, "bold")
     if stopped := wording.why_it_stopped(run):
         yield stopped
     scorer = "Evaluator" if run.scores else "Model"

@@ -114,9 +114,9 @@ def _show_next_step(review: Review) -> None:
     if review.adoption:
         part = f"Edits {', '.join(map(str, review.adoption.edits))} were" if review.adoption.edits else "This run was"
         say(f"\n{part} adopted on {review.adoption.time:%Y-%m-%d}. `skills rollback` undoes that.")
-    elif wording.allow_command(run):
+    elif allow := wording.allow_command(run):
         say(f"\n{wording.ALLOW_BREAKS}")
-        say(f"  {run.allow_command}", bold=True)
+        say(f"  {allow}", bold=True)
     elif run.adopt_command:
         command = command_line("skills", "adopt", *review.reference)
         if review.live_changed:
