@@ -176,7 +176,7 @@ def test_triggers_hold_out_both_kinds(draft, project):
     held_out = load_tasks(project / "t.yaml").in_split("held-out")
     assert sorted(task.checks[0].expected for task in held_out) == [False] * 3 + [True] * 3
     assert "--runtime" not in result.stderr  # The harness takes them as it is.
-    assert "--live" not in result.json["next_command"], "this harness could not run them"
+    assert "--live" in result.json["next_command"]
 
 
 def test_a_failure_keeps_what_was_paid_for(draft, project, api):
