@@ -71,13 +71,17 @@ class Editing(Strategy):
 
     def result(self) -> SearchResult:
         results = self._results
-        unbroken = [each for each in self._accepted if not results.breaks(each)]
-        chosen = [self._best(self._contenders), *reversed(self._safe), self._best(unbroken), self._best(self._accepted)]
+        leaders = [self._best(self._contenders), *reversed(self._safe), self._best_unbroken()]
+        # The gate's rollouts go first to those with no known break. The others may still be a trade.
+        chosen = sorted([*leaders, self._best(self._accepted)], key=lambda each: bool(results.breaks(each)))
         finalists = [Finalist(each, results.credit) for each in dict.fromkeys(chosen) if results.gain(each) > 0]
         return SearchResult(finalists, self._why_stopped, diagnosis=self._suggester.diagnosis)
 
     def _best(self, candidates: Sequence[Candidate]) -> Candidate:
         return max(reversed(candidates), key=self._results.gain)
+
+    def _best_unbroken(self) -> Candidate:
+        return self._best([each for each in self._accepted if not self._results.breaks(each)])
 
     def _why_not_climb(self, leader: Candidate) -> str | None:
         if not self._failing(leader):
@@ -154,6 +158,9 @@ class Editing(Strategy):
         for side in (self.root, leader) if self._misses else (self.root,):
             results.resample(side, lost, up_to=2 + min(self._misses, 2))
         breaks = results.breaks(leader)
+        if breaks and self._misses >= _MISSES_IN_A_ROW and (unbroken := self._best_unbroken()) not in self._safe:
+            self._contenders, self._misses = [unbroken], 0
+            return None
         if breaks and self._misses < 2 * _MISSES_IN_A_ROW:
             can_ask = not (suggester.why_not_ask or self._out_of_proposals or suggester.declined.issuperset(breaks))
             source = self._suggest if can_ask and self._misses % 3 < 2 else self._without_guilty_edit

@@ -55,9 +55,10 @@ class Results:
 
     def run(self, candidate: Candidate, task_ids: Sequence[str]) -> list[str]:
         """Make sure of one sample of each task, as far as the budget goes. Gives the tasks that have one."""
-        own = self._measured[candidate]
-        pairs = self._scorer.affordable((candidate.snapshot, task_id) for task_id in task_ids if task_id not in own)
-        for outcome in self._scorer.run(pairs):
+        own, scorer, version = self._measured[candidate], self._scorer, candidate.snapshot
+        wanted = [task_id for task_id in task_ids if task_id not in own]
+        too_dear = set([task_id for task_id in wanted if not scorer.samples(version, task_id)][scorer.remaining :])
+        for outcome in scorer.run([(version, task_id) for task_id in wanted if task_id not in too_dear]):
             own[outcome.task_id] = [outcome]
             self._runs[outcome.task_id] += 1
         return [task_id for task_id in task_ids if task_id in own]
@@ -101,7 +102,7 @@ class Results:
 
     def breaks(self, candidate: Candidate) -> list[str]:
         changed = self._since_baseline(candidate).items()
-        return [t for t, samples in changed if t in self.breakable and loses_a_check(self.baseline[t], samples)]
+        return [t for t, samples in changed if t in self.breakable and self._broke(t, samples)]
 
     def unchecked(self, candidate: Candidate) -> list[str]:
         """The tasks that it could break and has not run, the likeliest first."""
@@ -132,10 +133,13 @@ class Results:
         cleared = Counter(
             edit
             for other, own in self._measured.items()
-            if broken in own and not loses_a_check(self.baseline[broken], own[broken])
+            if broken in own and not self._broke(broken, own[broken])
             for edit in other.edits
         )
         return [candidate.without([edit]) for edit in sorted(candidate.edits, key=cleared.__getitem__)]
+
+    def _broke(self, task_id: str, samples: Samples) -> bool:
+        return loses_a_check(self.baseline[task_id], samples)
 
     def _line(self, candidate: Candidate) -> Iterator[Candidate]:
         """It, then its ancestors short of the baseline."""

@@ -58,12 +58,9 @@ class Scorer:
         )
         return Scorecard({outcome.task_id: (outcome,) for outcome in outcomes})
 
-    def run(self, pairs: Sequence[tuple[Snapshot, str]], *, fresh: bool = False) -> list[Outcome]:
-        """Run `(text, task id)` pairs at once. With `fresh`, each is a new sample."""
-        rollouts = [
-            Rollout(self._arm(text), self._tasks[task_id], len(self.samples(text, task_id)) if fresh else 0)
-            for text, task_id in pairs
-        ]
+    def run(self, pairs: Sequence[tuple[Snapshot, str]]) -> list[Outcome]:
+        """The first sample of each version on its task, all at once."""
+        rollouts = [Rollout(self._arm(text), self._tasks[task_id]) for text, task_id in pairs]
         for text in dict.fromkeys(text for text, _ in pairs if text not in self._checked):
             if violations := self._artifact.violations(text):
                 raise OutOfBoundsError(f"The candidate is out of bounds: {violations[0]}")
@@ -107,14 +104,3 @@ class Scorer:
         """Those that beat the baseline on the tasks that they have run, by the most first."""
         leads = {each: self.lead(each, self.baseline) for each in self._checked if each != self._artifact.snapshot}
         return sorted((each for each in leads if leads[each] > 0), key=lambda each: -leads[each])
-
-    def affordable(self, pairs: Iterable[tuple[Snapshot, str]], *, keep: int = 0) -> list[tuple[Snapshot, str]]:
-        """The first pairs that fit, with `keep` rollouts held back."""
-        room, fitting = self.remaining - keep, []
-        for pair in pairs:
-            if not self.samples(*pair):
-                if room <= 0:
-                    continue
-                room -= 1
-            fitting.append(pair)
-        return fitting

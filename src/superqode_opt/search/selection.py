@@ -1,10 +1,12 @@
 """From an engine's finalists to the one candidate that may be staged."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
 from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.scale import format_score
 from superqode_opt.experiment.arm import Arm
@@ -89,8 +91,10 @@ def _first_to_pass(problem: Problem, result: SearchResult, gate: Gate) -> Select
     candidates, leader = [finalist.candidate for finalist in finalists], Candidate(problem.artifact.snapshot)
     if finalists:
         gate.experiment.announce("prune")
-        leader, found = prune(problem, finalists[0], keep=_cost_of_fallback(scorer, candidates))
-        evidence |= found
+        leader = candidates[0]
+        with suppress(BudgetError):  # A resumed run may have paid for rollouts that this search never asked for.
+            leader, found = prune(problem, finalists[0], keep=_cost_of_fallback(scorer, candidates))
+            evidence |= found
 
     gate.experiment.announce("gate")
     contest = _Contest(problem, gate)
