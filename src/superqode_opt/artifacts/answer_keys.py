@@ -21,7 +21,8 @@ _RESULT_OPENING = re.compile(
     rb'\s*\{\s*"schema_version": \d+,\s*(?:"name": ".*",\s*)?"(?:tasks_file|ok|results|created)":'  # --json
     rb'|<\?xml[^>]*>\s*<testsuites [^>]*name="(?:harness eval|skillopt \w+)"'  # --junit
     rb"|## harness eval: "  # --summary, and below it report.md too
-    rb"|## .+: (?:improved|inconclusive|unchanged|regressed|error|(?:within|out of) bounds|accepted with warnings)\n"
+    rb"|## .+: (?:passed \()?(?:improved|inconclusive|unchanged|regressed|error)\)?\n"
+    rb"|## .+: (?:within bounds|out of bounds|accepted with warnings)\n"
     rb'|\s*\{\s*"evalId":'  # promptfoo's --output
 )
 
