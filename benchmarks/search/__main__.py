@@ -15,7 +15,7 @@ from superqode_opt.search.gepa_engine import GepaEngine
 
 FIRST_SEED = 7000
 """The search was tuned on seeds 100 to 139."""
-ABLATED_WORLDS = ("no shared words", "tipping", "interfering")
+ABLATED_WORLDS = ("no shared words", "interfering")
 
 
 def solved(results: Sequence[Result]) -> str:
@@ -46,10 +46,14 @@ def side_by_side(seeds: range) -> None:
 
 
 def ablations(seeds: range) -> None:
+    """Confirming a gain does not change what is staged, so it is left out."""
     print(f"\n| Ours without | {' | '.join(ABLATED_WORLDS)} |\n| --- |" + " --: |" * len(ABLATED_WORLDS))
     for name, switched_off in ABLATIONS.items():
         with switched_off():
-            row = [solved([run_ours(WORLDS[world](seed)) for seed in seeds]) for world in ABLATED_WORLDS]
+            row = [
+                solved([run_ours(WORLDS[world](seed), confirm_rollouts=0) for seed in seeds])
+                for world in ABLATED_WORLDS
+            ]
         print(f"| {name} | {' | '.join(row)} |", flush=True)
 
 

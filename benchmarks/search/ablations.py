@@ -22,7 +22,7 @@ def _greedy_loop(engine: object, problem: Problem) -> SearchResult:
 
 ABLATIONS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "gepa (a greedy loop instead)": lambda: patch.object(gepa_engine.GepaEngine, "search", _greedy_loop),
-    "the repair": lambda: patch.object(editing, "_REPAIR_SHARE", 0),
+    "rollouts kept for the repair": lambda: patch.object(editing, "_REPAIR_SHARE", 0),
     "second looks": lambda: patch.object(Results, "resample", lambda *_, **__: None),
     "ordering tasks by risk": lambda: patch.object(Results, "by_risk", lambda _, task_ids: list(task_ids)),
     "splitting a mixed proposal": lambda: patch.object(Suggester, "less_one", lambda *_: iter(())),

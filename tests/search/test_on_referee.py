@@ -6,8 +6,8 @@ from statistics import fmean
 
 import pytest
 
-from benchmarks.search.ours import optimize
-from benchmarks.search.worlds import Opaque, Referee
+from benchmarks.search.ours import optimize, run_ours
+from benchmarks.search.worlds import Interfering, Opaque, Referee
 
 
 def over_http(cli, served, *flags):
@@ -17,7 +17,7 @@ def over_http(cli, served, *flags):
 
 @cache
 def lineage(world, **flags):
-    record = optimize(Opaque(world, held_in=30), **flags)
+    record = optimize(Opaque(world, held_in=30), confirm_rollouts=0, **flags)
     return [(entry.parents, entry.change, entry.fate, entry.reason) for entry in record.candidates]
 
 
@@ -85,3 +85,8 @@ def test_the_ledger_tells_estimates_from_scores_measured_on_every_task():
     entries = optimize(Referee(1)).candidates
     assert [entry.estimated for entry in entries if entry.fate in ("baseline", "staged")] == [False, False]
     assert next(entry for entry in entries if entry.fate == "accepted").estimated
+
+
+def test_a_safe_gain_is_staged_where_edits_interfere_and_any_wording_tips_tasks():
+    results = [run_ours(Interfering(seed)) for seed in range(100, 104)]
+    assert sum(result.solved > 0.65 and not result.breaks for result in results) >= 3

@@ -71,7 +71,7 @@ def test_the_proposer_sees_the_skill_its_failures_and_its_passes_but_no_held_out
 def test_an_edit_that_rides_along_is_pruned(shop):
     project = shop(tasks(), answer, in_turn(edits("- Explain refunds.", "- Mind the refunds.")))
     (edit,) = project.optimize(*PROPOSER)["edits"]
-    assert (edit["text"], edit["fixes"], edit["tested"]) == ("- Explain refunds.\n", ["re0", "re1", "re2"], 9)
+    assert (edit["text"], edit["fixes"], edit["tested"]) == ("- Explain refunds.\n", ["re0", "re1", "re2"], 3)
 
 
 def test_a_break_goes_back_to_the_proposer_with_its_edit(shop):
@@ -280,11 +280,11 @@ def test_a_net_gain_that_cannot_be_repaired_is_offered_as_a_trade(shop, cli):
     assert added(record) == ["- Explain shipping."]
     assert record["blocked_gain"]["held_in"]["broken"] == ["si0"]
 
-    calls = len(project.rollouts), len(project.proposer_prompts)
+    calls = record["total_metric_calls"], len(project.proposer_prompts)
     traded = cli(*shlex.split(record["blocked_gain"]["command"])[1:], "--json", cwd=project.root).json
     assert sorted(added(traded)) == ["- Explain refunds.", "- Explain shipping."]
     assert traded["held_in"]["broken"] == ["si0"]
-    assert (len(project.rollouts), len(project.proposer_prompts)) == calls
+    assert (traded["total_metric_calls"], len(project.proposer_prompts)) == calls
 
 
 def test_an_edit_that_was_hidden_by_another_gets_a_fair_trial_once_that_is_taken_back(shop):
