@@ -11,6 +11,7 @@ FUNCTIONS = {
     "EvaluateKeywords": (options.EvalOptions, {"live"}),
     "OptimizeSkillKeywords": (options.OptimizeSkillOptions, {"skill", "live"}),
     "CheckKeywords": (options.CheckOptions, {"baseline", "candidate", "live"}),
+    "TriggersKeywords": (options.TriggersOptions, {"skills", "live"}),
     "ImportKeywords": (options.ImportOptions, {"skill", "live"}),
     "AdoptKeywords": (options.AdoptOptions, {"run", "live"}),
     "OverruleKeywords": (options.OverruleOptions, {"run", "task", "side", "passed", "failed", "why"}),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 __all__ = [
     "Adoption",
+    "ChangesReport",
     "CheckReport",
     "EvalReport",
     "ImportReport",
@@ -16,22 +17,37 @@ __all__ = [
     "RefusedError",
     "RunRecord",
     "SuperqodeOptError",
+    "TriggersReport",
     "adopt",
     "check",
+    "check_changed",
     "evaluate",
     "import_tasks",
     "load_run",
     "optimize_skill",
     "overrule",
     "rollback",
+    "triggers",
 ]
 
 if TYPE_CHECKING:
-    from superqode_opt.api import adopt, check, evaluate, import_tasks, load_run, optimize_skill, overrule, rollback
+    from superqode_opt.api import (
+        adopt,
+        check,
+        check_changed,
+        evaluate,
+        import_tasks,
+        load_run,
+        optimize_skill,
+        overrule,
+        rollback,
+        triggers,
+    )
     from superqode_opt.commands.starting.import_logs import ImportReport
     from superqode_opt.core.errors import InputError, RefusedError, SuperqodeOptError
     from superqode_opt.core.progress import Plan, Progress
-    from superqode_opt.reports.documents import CheckReport, EvalReport
+    from superqode_opt.reports.collisions import TriggersReport
+    from superqode_opt.reports.documents import ChangesReport, CheckReport, EvalReport
     from superqode_opt.runs.adoption import Adoption
     from superqode_opt.runs.record import RunRecord
 else:

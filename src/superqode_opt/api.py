@@ -11,6 +11,8 @@ from superqode_opt.commands import check as checking
 from superqode_opt.commands import evaluate as evaluating
 from superqode_opt.commands import optimize_skill as optimizing
 from superqode_opt.commands import overrule as overruling
+from superqode_opt.commands.library import request
+from superqode_opt.commands.library import triggers as triggering
 from superqode_opt.commands.options import (
     AdoptOptions,
     CheckOptions,
@@ -20,6 +22,7 @@ from superqode_opt.commands.options import (
     OverruleOptions,
     RollbackOptions,
     RunReference,
+    TriggersOptions,
 )
 from superqode_opt.commands.starting import import_logs
 from superqode_opt.commands.starting.draft import STOPPED
@@ -37,8 +40,10 @@ from superqode_opt.keywords import (
     RollbackKeywords,
     RootKeywords,
     StrPath,
+    TriggersKeywords,
 )
-from superqode_opt.reports.documents import CheckReport, EvalReport
+from superqode_opt.reports.collisions import TriggersReport
+from superqode_opt.reports.documents import ChangesReport, CheckReport, EvalReport
 from superqode_opt.runs.adoption import Adoption
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import find_run
@@ -111,6 +116,24 @@ def check(
     options = from_keywords(CheckOptions, {**flags, "live": live}, baseline=baseline, candidate=candidate)
     with _watching(on_progress) as monitor:
         return checking.check(options, monitor)
+
+
+def check_changed(
+    *, baseline: str, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[CheckKeywords]
+) -> ChangesReport:
+    """Gate every skill that differs from `baseline`, which is git:REF, as `skillopt check --changed` does."""
+    options = from_keywords(CheckOptions, {**flags, "live": live}, baseline=baseline)
+    with _watching(on_progress) as monitor:
+        return request.check_changed(options, monitor)
+
+
+def triggers(
+    *skills: StrPath, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[TriggersKeywords]
+) -> TriggersReport:
+    """Find which skills take each other's queries, as `skills triggers` does. With none named, all are tested."""
+    options = from_keywords(TriggersOptions, {**flags, "live": live}, skills=skills)
+    with _watching(on_progress) as monitor:
+        return triggering.triggers(options, monitor)
 
 
 def import_tasks(skill: StrPath, *, live: bool = False, **flags: Unpack[ImportKeywords]) -> ImportReport:

@@ -34,6 +34,8 @@ class EvaluateKeywords(_Running, total=False):
     skill: StrPath | None
     without_skill: bool | None
     split: Literal["all", "held-in", "held-out"] | None
+    also_model: str | Sequence[str] | None
+    cache_evaluation: bool | None
     junit: StrPath | None
     summary: StrPath | None
 
@@ -70,6 +72,8 @@ class CheckKeywords(_Running, total=False):
     strict: bool | None
     harness: StrPath | None
     split: Literal["all", "held-in", "held-out"] | None
+    also_model: str | Sequence[str] | None
+    cache_evaluation: bool | None
     max_edits: int | None
     max_changed_lines: int | None
     max_growth: int | None
@@ -77,6 +81,27 @@ class CheckKeywords(_Running, total=False):
     max_removed_share: float | None
     junit: StrPath | None
     summary: StrPath | None
+
+
+class TriggersKeywords(TypedDict, total=False):
+    harness: StrPath | None
+    count: int | None
+    reflection_lm: str | None
+    output: StrPath | None
+    cache_evaluation: bool | None
+    repeats: int | None
+    max_rollouts: int | None
+    max_cost: float | None
+    executor: Literal["threads", "dask"] | None
+    scheduler: str | None
+    root: StrPath | None
+    model: str | None
+    provider: str | None
+    runtime: str | None
+    sandbox: str | None
+    working_dir: StrPath | None
+    timeout: float | None
+    max_workers: int | None
 
 
 class ImportKeywords(TypedDict, total=False):

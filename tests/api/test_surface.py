@@ -17,7 +17,7 @@ from superqode_opt.commands.options import CheckOptions, EvalOptions, OptimizeSk
 from superqode_opt.tui.commands import named_by
 from tests.support.docs import ROOT
 
-OF_THE_TERMINAL = {"as_json", "yes", "files"}
+OF_THE_TERMINAL = {"as_json", "yes", "files", "changed"}
 
 
 def keywords_of(function):
@@ -33,6 +33,7 @@ def keywords_of(function):
         ("evaluate", "harness eval", EvalOptions),
         ("optimize_skill", "skills optimize", OptimizeSkillOptions),
         ("check", "skillopt check", CheckOptions),
+        ("triggers", "skills triggers", None),
         ("import_tasks", "tasks import", None),
         ("adopt", "skills adopt", None),
         ("rollback", "skills rollback", None),
@@ -45,7 +46,7 @@ def test_keywords_flags_and_option_fields_are_the_same(function, command, option
     }
     assert set(keywords) == set(flags), "Run `make docs`."
     if options:
-        assert {field.name for field in fields(options)} - {"replay"} == set(flags)
+        assert {field.name for field in fields(options)} - {"replay", "also_model"} == set(flags) - {"also_model"}
     for name, flag in flags.items():
         kinds = get_args(keywords[name]) or (keywords[name],)
         assert (bool in kinds) == getattr(flag, "is_flag", False), name

@@ -95,7 +95,7 @@ def test_several_files(repository):
     repository.skill.write_text(SKILL + LONG)
     result = check(repository, "new.md", "notes", "--strict")
     assert (result.code, [each["ok"] for each in result.json["checks"]]) == (1, [True, False])
-    assert "on its own" in check(repository, "new.md", "notes", "--tasks", "tasks.json").stderr
+    assert "--changed" in check(repository, "new.md", "notes", "--tasks", "tasks.json").stderr
 
 
 def test_the_hook_stops_a_commit_in_a_linked_worktree(repository, tmp_path):

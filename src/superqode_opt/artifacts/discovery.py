@@ -39,7 +39,7 @@ def find_skill(name_or_path: str, root: Path, skills_dir: Path | None = None) ->
     given = Path(os.path.expanduser(name_or_path))  # noqa: PTH111 (Path's own raises for an unknown user)
     for path in (given, root / given) if name_or_path else ():
         # A folder that merely shares a skill's name, such as `tests`, is not that skill.
-        if os.path.exists(path) and (is_path or _file_of(path)):  # noqa: PTH110 (Path's own raises for a long name)
+        if os.path.exists(path) and (is_path or file_of(path)):  # noqa: PTH110 (Path's own raises for a long name)
             return skill_file(path)
     if is_path:
         raise SkillNotFoundError(f"{name_or_path}: no such file or folder. Give a skill's name, file or folder.")
@@ -112,14 +112,14 @@ def _skill_files(folder: Path, depth: int = 2) -> Iterator[Path]:
     """Skills lie directly in the folder, or in a folder that groups them."""
     with suppress(OSError):
         for entry in sorted(entry.path for entry in os.scandir(folder) if not entry.name.startswith(".")):
-            file = _file_of(Path(entry))
+            file = file_of(Path(entry))
             if file and file != Path(entry):
                 yield file
             elif not file and depth > 1:
                 yield from _skill_files(Path(entry), depth - 1)
 
 
-def _file_of(path: Path) -> Path | None:
+def file_of(path: Path) -> Path | None:
     with suppress(InputError, OSError):
         file = skill_file(path)
         return file if file.is_file() else None

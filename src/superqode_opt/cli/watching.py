@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO, TypeVar
 from superqode_opt.cli import link
 from superqode_opt.cli.output import print_rows, say, warn
 from superqode_opt.core.progress import Monitor, Plan, Progress
-from superqode_opt.core.text import dollars, one_line
+from superqode_opt.core.text import dollars, listing, one_line
 
 if TYPE_CHECKING:
     from superqode_opt.cli.progress_bar import ProgressBar
@@ -100,7 +100,7 @@ def _open_scale_rows(plan: Plan) -> Iterator[tuple[str, str]]:
 
 def _task_rows(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.found_files:
-        yield "using", ", ".join(plan.found_files)
+        yield "using", listing(plan.found_files)
     yield "tasks", f"{plan.held_in:,} held-in, {plan.held_out:,} held-out"
     yield "model", plan.model
     if plan.proposer:

@@ -28,7 +28,9 @@ def check_each(candidates: Sequence[str], options: CheckOptions, monitor: Monito
     """A report for each candidate, in place of the options' own. A commit hook names several."""
     with ci_files("skillopt check", options.junit, options.summary) as files:
         if len(candidates) > 1 and (_wants_gate(options) or not options.baseline.startswith(git.PREFIX)):
-            raise InputError("Several candidates take --baseline git:REF, and no tasks. Check each one on its own.")
+            raise InputError(
+                "Several candidates take --baseline git:REF, and no tasks. To gate them all, use --changed."
+            )
         reports = [_check(replace(options, candidate=candidate), monitor) for candidate in candidates]
         files.write_checks(reports)
     return reports
@@ -36,9 +38,9 @@ def check_each(candidates: Sequence[str], options: CheckOptions, monitor: Monito
 
 def _check(options: CheckOptions, monitor: Monitor) -> CheckReport:
     baseline, candidate = read_change(
-        options.baseline, options.candidate, options.root, _skills_dir(options), options.bounds
+        options.baseline, options.candidate, options.root, skills_dir_of(options), options.bounds
     )
-    report = _static_report(baseline, candidate, options)
+    report = static_report(baseline, candidate, options)
     if not _wants_gate(options):
         return replace(report, warnings=(*report.warnings, *_idle_flags(options)))
     if not report.ok:
@@ -51,57 +53,44 @@ def _check(options: CheckOptions, monitor: Monitor) -> CheckReport:
 def _gated(
     report: CheckReport, baseline: Skill, candidate: Skill, options: CheckOptions, monitor: Monitor
 ) -> CheckReport:
+    """With several models, it is the report of the one that did worst, and holds them all."""
     # Imported here, because the static check must start fast.
-    from superqode_opt.commands.comparing import plan_comparison, unmeasured
+    from superqode_opt.commands.comparing import plan_comparisons, skill_pairings, with_result
     from superqode_opt.commands.inputs import choose_files
     from superqode_opt.experiment.plan import confirm_pool
-    from superqode_opt.reports import wording
     from superqode_opt.reports.advice import GoingOn, advise
-    from superqode_opt.runs.results import Fresh, split_totals, task_rows
 
     files = choose_files(options.harness, options, baseline, candidate)
-    planned = plan_comparison(baseline, candidate, files, options.split, options, confirm=True)
-    monitor.planned(planned.design.plan)
-    report = replace(report, plan=planned.design.plan)
+    pairings = skill_pairings(baseline, candidate, files, files.read_tasks(), options.split, options)
+    planned = plan_comparisons(f"skill {baseline.name}", pairings, options, confirm=True)
+    monitor.planned(plan := planned.design.plan)
+    report = replace(report, plan=plan)
     if not options.live:
         return report
 
-    decision, journal = planned.run(monitor)
-    comparison, verdict = decision.comparison, decision.verdict
-    held_in, held_out = split_totals(decision, planned.tasks)
-    summary = wording.check_summary(verdict, held_in, held_out) if verdict else unmeasured(comparison)
-    summary = wording.with_loading(summary, comparison.candidate)
-    plan, more = planned.design.plan, GoingOn.doubled(confirm_pool(planned.tasks, options))
-    going_on = GoingOn(
-        _again(options, {}),
-        _again(options, {"confirm_rollouts": more, "max_rollouts": None}),
-        journal.paid.total() + more,
-        plan,
-        candidate.name,
-    )
-    reason, command = advise(decision, held_out, going_on)
-    passed = verdict not in (None, "regressed")
+    answers, journal = planned.run(monitor)
+    results = [with_result(report, *each) for each in zip(pairings, answers, strict=True)]
+    worst = max(results, key=lambda result: result.exit_code)
+    if worst is results[0]:
+        decision, more = answers[0].decision, GoingOn.doubled(confirm_pool(pairings[0].tasks, options))
+        going_on = GoingOn(
+            _again(options, {}),
+            _again(options, {"confirm_rollouts": more, "max_rollouts": None}),
+            journal.paid.total() + more,
+            plan,
+            candidate.name,
+        )
+        reason, command = advise(decision, worst.held_out, going_on)
+        results[0] = worst = replace(worst, advice=decision.advice, advice_reason=reason, advice_command=command)
+    if len(results) == 1:
+        return worst
     return replace(
-        report,
-        ok=passed,
-        errors=() if passed else (summary,),
-        live=True,
-        verdict=verdict,
-        summary=summary,
-        advice=decision.advice,
-        advice_reason=reason,
-        advice_command=command,
-        fresh=Fresh.of(decision.on_these_tasks),
-        fragile=comparison.fragile,
-        regressions=comparison.broken,
-        fixed=comparison.fixed,
-        flaky=comparison.flaky,
+        worst,
+        errors=tuple(f"On {each.model}: {error}" for each in results for error in each.errors),
         total_rollouts=journal.paid.total(),
         usage=journal.task_usage + journal.judge_usage,
         cut_off=journal.cut_off,
-        held_in=held_in,
-        held_out=held_out,
-        tasks=task_rows(comparison, planned.tasks),
+        results=tuple(results),
     )
 
 
@@ -122,7 +111,7 @@ def _idle_flags(options: CheckOptions) -> list[str]:
     return [f"Only the bounds were checked, so {', '.join(given)} did nothing. Add --tasks or --live."] * bool(given)
 
 
-def _static_report(baseline: Skill | None, candidate: Skill, options: CheckOptions) -> CheckReport:
+def static_report(baseline: Skill | None, candidate: Skill, options: CheckOptions) -> CheckReport:
     old = baseline.snapshot if baseline else Snapshot()
     violations = check_bounds(old, candidate.snapshot, options.bounds) if baseline else ()
     # An edit from git's history is a person's, so only the bounds that were asked for bind it.
@@ -140,11 +129,12 @@ def _static_report(baseline: Skill | None, candidate: Skill, options: CheckOptio
         changed_lines=size.changed_lines,
         candidate_bytes=size.bytes,
         candidate_name=candidate.name,
+        skill=candidate.name,
         diff=snapshot_diff(old, candidate.snapshot, candidate.file_name),
     )
 
 
-def _skills_dir(options: CheckOptions) -> Path | None:
+def skills_dir_of(options: CheckOptions) -> Path | None:
     if options.harness is None:
         return None
     from superqode_opt.harness.spec.loading import load_spec

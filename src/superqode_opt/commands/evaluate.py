@@ -3,10 +3,11 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from superqode_opt.artifacts.skill import Skill
 from superqode_opt.artifacts.snapshot import Snapshot
-from superqode_opt.commands.inputs import choose_files, without_answers
+from superqode_opt.commands.inputs import choose_files, on_model, without_answers
 from superqode_opt.commands.lift import lift_notes, measure_lift
 from superqode_opt.commands.options import EvalOptions
 from superqode_opt.commands.running import open_experiment
@@ -55,33 +56,34 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
         require_checks(file, tasks)
 
     names = _names(specs)
-    harnesses, snapshots = _harnesses(specs, options, file, tasks)
-    arms = list(map(Arm, harnesses, snapshots, names))
-    bare = [Arm(harnesses[0], Snapshot(), names[0])] if options.without_skill else []
+    models = _on_each_model(specs, names, options, file, tasks)
+    rows = [each for model in models for each in model]
+    bare = [replace(model[0].arm, snapshot=Snapshot()) for model in models if options.without_skill]
     warnings = [*file.warnings, *starter_warnings(tasks), *(lift_notes(tasks) if bare else ())]
     if options.confirm_rollouts is not None:
         warnings.append("--confirm-rollouts does nothing here, since no gain is confirmed. `skillopt check` does that.")
     if options.allow_regressions and len(specs) == 1:
         warnings.append("--allow-regressions does nothing with one spec, since nothing is gated. Add --variant.")
-    model = ", ".join(dict.fromkeys(harness.label for harness in harnesses))
+    labels = ", ".join(dict.fromkeys(row.harness.label for row in rows))
     subject = f"harness {', '.join(names)}" + (", with and without the skill" if bare else "")
+    arms, ungated = [*(row.arm for row in rows), *bare], len(bare) + len(models) - 1
     design = design_comparison(
-        subject, model, [*arms, *bare], tasks, options, warnings, ungated=len(bare), found_files=files.found
+        subject, labels, arms, tasks, options, warnings, ungated=ungated, found_files=files.found
     )
     monitor.planned(design.plan)
 
     skipped = () if options.live else tuple(TaskResult(task.id, task.split, "skipped") for task in tasks)
-    results = [
-        VariantResult(
-            harness=name,
+    results = {
+        row: VariantResult(
+            harness=row.arm.name,
             spec=str(path) if path else None,
-            model=harness.label,
+            model=row.harness.label,
             status="skipped",
             skipped=len(skipped),
             tasks=skipped,
         )
-        for name, path, harness in zip(names, paths, harnesses, strict=True)
-    ]
+        for row, path in zip(rows, paths * len(models), strict=True)
+    }
     report = EvalReport(
         tasks_file=str(file.path),
         split=options.split,
@@ -93,26 +95,33 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
         allow_regressions=options.allow_regressions,
         model_graded=tuple(task.id for task in tasks if statements_of(task)),
         plan=design.plan,
-        variants=tuple(results),
+        variants=tuple(results.values()),
     )
     if not options.live:
         return report
 
+    gated = [(model[0], each) for model in models for each in model[1:]]
     with open_experiment(design, options, monitor) as experiment:
         experiment.announce("measure")
-        cards = experiment.measure(design.arms, tasks)
-        results[0] = _scored(results[0], cards[0], tasks)
-        for index, arm in enumerate(arms[1:], start=1):
+        cards = dict(zip(design.arms, experiment.measure(design.arms, tasks), strict=True))
+        for first_row in (model[0] for model in models):
+            results[first_row] = _scored(results[first_row], cards[first_row.arm], tasks)
+        for done, (baseline, row) in enumerate(gated):
             experiment.announce("gate")
             # A variant is reported as regressed even where that is allowed, which only changes the exit code.
-            question = Question(tasks, reworded=bool(options.skill), comparisons=len(arms) - 1)
-            decision = experiment.compare(arms[0], arm, question, sharing=len(arms) - index)
-            results[index] = _compared(results[index], decision, tasks)
-    for index, harness in enumerate(harnesses):
-        results[index] = replace(results[index], triggering=Triggering.of(cards[index], tasks, harness.skill_name))
+            question = Question(tasks, reworded=bool(options.skill), comparisons=len(gated))
+            decision = experiment.compare(baseline.arm, row.arm, question, sharing=len(gated) - done)
+            results[row] = _compared(results[row], decision, tasks)
+    for row in rows:
+        results[row] = replace(results[row], triggering=Triggering.of(cards[row.arm], tasks, row.harness.skill_name))
+    lifts = tuple(
+        measure_lift(cards[model[0].arm], cards[without], tasks, model[0].harness.label)
+        for model, without in zip(models, bare, strict=False)
+    )
     return replace(
-        _concluded(report, results),
-        lift=measure_lift(cards[0], cards[-1], tasks) if bare else None,
+        _concluded(report, [[results[row] for row in model] for model in models]),
+        lift=lifts[0] if lifts else None,
+        lifts=lifts,
         total_rollouts=experiment.journal.paid.total(),
         reruns=experiment.journal.paid["reruns"],
         cut_off=experiment.journal.cut_off,
@@ -121,22 +130,31 @@ def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     )
 
 
-def _harnesses(
-    specs: Sequence[Spec], options: EvalOptions, file: TaskFile, tasks: Sequence[Task]
-) -> tuple[list[Harness], list[Snapshot]]:
-    """Each with the skill as its spec finds it. All share the baseline's judge and played user."""
-    harnesses: list[Harness] = []
-    snapshots, bounded = [], options.max_cost is not None
-    for spec in specs:
-        skill = None
-        judge, player = (harnesses[0].judge, harnesses[0].player) if harnesses else (None, None)
-        if options.skill:
-            (skill,) = without_answers(file, read_skill(options.skill, options.root, spec.context.skills_dir))
-        harnesses.append(
-            build_harness(spec, options, skill=skill, bounded=bounded, tasks=tasks, judge=judge, player=player)
-        )
-        snapshots.append(skill.snapshot if skill else Snapshot())
-    return harnesses, snapshots
+@dataclass(frozen=True, eq=False)
+class _Row:
+    harness: Harness
+    arm: Arm
+
+
+def _on_each_model(
+    specs: Sequence[Spec], names: Sequence[str], options: EvalOptions, file: TaskFile, tasks: Sequence[Task]
+) -> list[list[_Row]]:
+    """For each model, each spec with the skill as it finds it. All share the baseline's judge and played user."""
+    skills: list[Skill | None] = [None] * len(specs)
+    if options.skill:
+        found = (read_skill(options.skill, options.root, spec.context.skills_dir) for spec in specs)
+        skills = [without_answers(file, skill)[0] for skill in found]
+    models: dict[tuple[str, ...], list[_Row]] = {}
+    judge, player, bounded = None, None, options.max_cost is not None
+    for flags in (options, *(on_model(options, name) for name in options.also_model)):
+        rows = []
+        for spec, name, skill in zip(specs, names, skills, strict=True):
+            harness = build_harness(spec, flags, skill=skill, bounded=bounded, tasks=tasks, judge=judge, player=player)
+            judge, player = harness.judge, harness.player
+            shown = f"{name} on {harness.label}" if models else name
+            rows.append(_Row(harness, Arm(harness, skill.snapshot if skill else Snapshot(), shown)))
+        models.setdefault(tuple(row.harness.label for row in rows), rows)
+    return list(models.values())
 
 
 def _names(specs: Sequence[Spec]) -> list[str]:
@@ -185,9 +203,15 @@ def _compared(result: VariantResult, decision: Decision, tasks: Sequence[Task]) 
     )
 
 
-def _concluded(report: EvalReport, results: Sequence[VariantResult]) -> EvalReport:
+def _concluded(report: EvalReport, models: Sequence[Sequence[VariantResult]]) -> EvalReport:
+    """The best spec is the one that scores highest on the first model, of those that hold on every model."""
+
+    def holds(result: VariantResult) -> bool:
+        return result.status != "error" and (report.allow_regressions or not result.regressed)
+
+    results = [result for model in models for result in model]
     regressed = tuple(result.harness for result in results if result.regressed)
-    eligible = [r for r in results if r.status != "error" and (report.allow_regressions or not r.regressed)]
+    eligible = [spec[0] for spec in zip(*models, strict=True) if all(map(holds, spec))]
     best = max(eligible, key=lambda result: result.score, default=None)
     errors = any(result.status == "error" for result in results)
     return replace(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.outcome import Outcome, Scorecard
@@ -10,6 +11,8 @@ from superqode_opt.reports.documents import Lift
 from superqode_opt.runs.results import Totals
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.workspace_checks import SkillNotUsed, SkillUsed
+
+_SMALL_LIFT = 0.05
 
 
 def lift_notes(tasks: Sequence[Task]) -> list[str]:
@@ -20,7 +23,7 @@ def lift_notes(tasks: Sequence[Task]) -> list[str]:
     return ["The lift leaves out skill_used checks."] * asked
 
 
-def measure_lift(with_skill: Scorecard, without: Scorecard, tasks: Sequence[Task]) -> Lift:
+def measure_lift(with_skill: Scorecard, without: Scorecard, tasks: Sequence[Task], model: str = "") -> Lift:
     task_ids = [task.id for task in tasks if _checks_work(task)]
     failing = ((card, task_id) for card in (with_skill, without) for task_id in task_ids)
     errors = {task_id: card.typical(task_id).reason for card, task_id in failing if card.status(task_id) == "error"}
@@ -40,7 +43,16 @@ def measure_lift(with_skill: Scorecard, without: Scorecard, tasks: Sequence[Task
         helped=tuple(task_id for task_id, gain in comparison.differences.items() if gain > 0),
         hurt=tuple(task_id for task_id, gain in comparison.differences.items() if gain < 0),
         errors=errors,
+        model=model,
+        need=_need(totals),
     )
+
+
+def _need(totals: Totals) -> Literal["needed", "not needed", "not shown"]:
+    low, high = totals.gain_interval
+    if totals.tasks and low > 0:
+        return "needed"
+    return "not needed" if totals.tasks and (totals.baseline_score == 1 or high <= _SMALL_LIFT) else "not shown"
 
 
 def _checks_work(task: Task) -> bool:

@@ -44,15 +44,33 @@ class EvalOptions(RunOptions, CiOptions):
     skill: str | None = setting(None, "A skill to give the model, listed in the spec or not.", metavar="SKILL")
     without_skill: bool = setting(False, "Also run without --skill, and report its lift. Not a gate.")
     split: SplitChoice = setting("all", "Which tasks to run.", spelling=_split_named)
+    also_model: tuple[str, ...] = setting(
+        (), "Another model, or an agent CLI, on which the gate must pass too.", metavar="MODEL", section="Model"
+    )
+    cache_evaluation: bool = like(PipelineOptions, "cache_evaluation", section="Caps")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CheckOptions(RunOptions, BoundsOptions, CiOptions):
     baseline: str = setting(REQUIRED, "A name, a path, or git:REF for the candidate at that commit.", metavar="SKILL")
     candidate: str = setting("", "The edited skill.", metavar="SKILL")
-    strict: bool = setting(False, "With git:REF, fail on every bound, and not only on those whose flag is given.")
+    strict: bool = setting(False, "With git:REF, fail on every bound, its flag given or not, and on weakened tasks.")
     harness: Path | None = like(OptimizeSkillOptions, "harness")
     split: SplitChoice = like(EvalOptions, "split")
+    also_model: tuple[str, ...] = like(EvalOptions, "also_model")
+    cache_evaluation: bool = like(PipelineOptions, "cache_evaluation", section="Caps")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriggersOptions(RunOptions):
+    WITHOUT = ("tasks", "allow_regressions", "confirm_rollouts", "judge_lm", "user_lm")
+
+    skills: tuple[str, ...] = setting((), argument=True, metavar="[SKILL]...")
+    harness: Path | None = like(OptimizeSkillOptions, "harness", shown="the first from init")
+    count: int = setting(10, "Queries to draft for each skill that has none.", least=0, most=1000)
+    reflection_lm: str | None = like(SearchOptions, "reflection_lm", help="The model or agent that drafts.")
+    output: Path | None = setting(None, "The page to write.", shown=".superqode/triggers.html, with --live")
+    cache_evaluation: bool = like(CheckOptions, "cache_evaluation")
 
 
 @dataclass(frozen=True, kw_only=True)

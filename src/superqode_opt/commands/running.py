@@ -7,6 +7,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.extras import require_extra
 from superqode_opt.core.progress import Monitor
 from superqode_opt.experiment.budget import Budget, Caps
+from superqode_opt.experiment.cache import OutcomeCache
 from superqode_opt.experiment.executor import Executor, on_threads
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
@@ -30,6 +31,7 @@ def executing(runners: Sequence[Runner], options: RunOptions) -> AbstractContext
 @contextmanager
 def open_experiment(design: Design, options: RunOptions, monitor: Monitor) -> Iterator[Experiment]:
     """For a command that keeps no run. It cannot be resumed, so it rides out a few outages."""
+    capped = options.max_cost is not None
     with executing(design.runners, options) as executor:
         yield Experiment(
             executor,
@@ -38,5 +40,6 @@ def open_experiment(design: Design, options: RunOptions, monitor: Monitor) -> It
             monitor,
             repeats=options.repeats,
             caps=Caps(options.max_rollouts, options.max_cost),
+            cache=OutcomeCache(options.root, capped, reruns=True) if options.cache_evaluation else None,
             tolerated_outages=max(3, executor.slots - 1),
         )

@@ -17,5 +17,6 @@ def command_line(*words: str, **flags: object) -> str:
         if isinstance(value, tuple):
             parts += [word for each in value for word in (flag_of(name), str(each))]
         elif value is not None and value is not False and not (name == "root" and value == Path()):
-            parts += [flag_of(name)] if value is True else [flag_of(name), str(value)]
+            for each in value if isinstance(value, tuple) else (value,):
+                parts += [flag_of(name)] if each is True else [flag_of(name), str(each)]
     return shlex.join(parts)

@@ -1,7 +1,8 @@
 """What model calls consumed, and what they may consume."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,12 @@ class Usage:
             self.cache_saving + other.cache_saving,
             self.estimated_calls + other.estimated_calls,
         )
+
+    def since(self, earlier: "Usage") -> "Usage":
+        """What a running total has grown by."""
+        pairs = zip(astuple(self), astuple(earlier), strict=True)
+        grown: list[Any] = [now and now - (then or 0) for now, then in pairs]
+        return Usage(*grown)
 
     @classmethod
     def total(cls, parts: Iterable["Usage"]) -> "Usage":

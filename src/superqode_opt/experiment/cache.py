@@ -23,13 +23,16 @@ def _codec() -> TypeAdapter[Outcome]:
 class OutcomeCache:
     """One file an outcome, named for all that can change it. Runs may share it, and anyone may delete it."""
 
-    def __init__(self, root: Path, capped: bool = False) -> None:
-        """`capped` says that a cost cap limits the replies."""
-        self._root, self._capped = root, capped
+    def __init__(self, root: Path, capped: bool = False, *, reruns: bool = False) -> None:
+        """`capped` says that a cost cap limits the replies. `reruns` suits a gate that has chosen nothing by them."""
+        self._root, self._capped, self._reruns = root, capped, reruns
         self._folder = root / ".superqode" / f"cache-v{CACHE_VERSION}"
         self._of_runners: dict[Runner, str] = {}
         self._of_tasks: dict[tuple[Runner, str], str] = {}
         """The tasks of two skills may share an id."""
+
+    def keeps(self, rollout: Rollout) -> bool:
+        return self._reruns or rollout.cacheable
 
     def get(self, rollout: Rollout) -> Outcome | None:
         try:

@@ -83,7 +83,7 @@ class Experiment:
 
         def finished(job: Pending, outcome: Outcome) -> None:
             self._keep(job, outcome)
-            if self._cache and job.rollout.cacheable and outcome.status != "error":
+            if self._cache and self._cache.keeps(job.rollout) and outcome.status != "error":
                 self._cache.put(job.rollout, self._seen[job.key])
             self.announce()
 
@@ -239,7 +239,7 @@ class Experiment:
 
     def _recall(self, key: RolloutKey, rollout: Rollout) -> bool:
         outcome = self.journal.outcomes.get(key)
-        if outcome is None and self._cache and rollout.cacheable and (outcome := self._cache.get(rollout)):
+        if outcome is None and self._cache and self._cache.keeps(rollout) and (outcome := self._cache.get(rollout)):
             self.journal.add(RolloutEntry(key, outcome, None))
         if outcome:
             self._seen[key] = outcome

@@ -34,3 +34,6 @@ class RunOptions(HarnessOptions):
     scheduler: str | None = setting(
         None, "The Dask scheduler.", metavar="ADDRESS", shown="a local one", section="Cluster"
     )
+    # These are flags only where a command declares them.
+    also_model: tuple[str, ...] = ()
+    cache_evaluation: bool = False

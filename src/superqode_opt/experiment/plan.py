@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from statistics import fmean
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Plan
@@ -36,14 +37,27 @@ class Design:
         return list(dict.fromkeys(arm.runner for arm in self.arms))
 
 
-def _quote_one_rollout(arms: Sequence[Arm], tasks: Sequence[Task]) -> Quote | None:
+@dataclass(frozen=True)
+class Group:
+    """Arms that run the same tasks. `gated` of them are compared with the first."""
+
+    arms: Sequence[Arm]
+    tasks: Sequence[Task]
+    gated: int
+
+
+def _quote_one_rollout(arms: Sequence[Arm], tasks: Sequence[Task], quoted: int = _QUOTED_TASKS) -> Quote | None:
     """The mean expected price and the highest ceiling, over a sample of the tasks."""
-    sample = tasks[:: max(1, len(tasks) // _QUOTED_TASKS)]
+    sample = tasks[:: max(1, len(tasks) // quoted)]
     quotes = [arm.runner.quote(arm.snapshot, task) for arm in arms for task in sample]
+    return _mean_quote(quotes, [1] * len(quotes))
+
+
+def _mean_quote(quotes: Sequence[Quote | None], weights: Sequence[int]) -> Quote | None:
     known = [quote for quote in quotes if quote]
     if len(known) < len(quotes):
         return None
-    return Quote(sum(quote.expected for quote in known) / len(known), max(quote.ceiling for quote in known))
+    return Quote(fmean([quote.expected for quote in known], weights), max(quote.ceiling for quote in known))
 
 
 def _room_beside(reserve: int, what: str, quote: Quote | None, options: RunOptions) -> float:
@@ -68,14 +82,16 @@ def _room_beside(reserve: int, what: str, quote: Quote | None, options: RunOptio
     return room
 
 
-def _design(
-    plan: Plan, allowance: Mapping[Phase, int], arms: Sequence[Arm], tasks: Sequence[Task], passes: int
-) -> Design:
-    """Adds the harnesses' warnings, blockers and judge. `passes` of the plan's rollouts are set aside for each task."""
+def _unjudged(tasks: Sequence[Task]) -> int:
+    return sum(not statements_of(task) for task in tasks)
+
+
+def _design(plan: Plan, allowance: Mapping[Phase, int], arms: Sequence[Arm], unjudged: int) -> Design:
+    """Adds the harnesses' warnings, blockers and judge. `unjudged` of the plan's rollouts are sure to need none."""
     ready = [arm.runner.readiness(arm.snapshot) for arm in arms]
     notes = [text for each in ready for text in (*each.warnings, *each.blockers)]
-    unjudged, judge = sum(not statements_of(task) for task in tasks), ready[0].judge
-    judge_calls = plan.most_rollouts - unjudged * passes if judge else 0
+    judge = ", ".join(dict.fromkeys(each.judge for each in ready if each.judge)) or None
+    judge_calls = plan.most_rollouts - unjudged if judge else 0
     warnings = tuple(dict.fromkeys((*notes, *plan.warnings)))
     return Design(replace(plan, judge=judge, judge_calls=judge_calls, warnings=warnings), allowance, arms)
 
@@ -124,15 +140,34 @@ def design_comparison(
     found_files: tuple[str, ...] = (),
 ) -> Design:
     """For measuring some arms, and gating each but the first and the last `ungated`."""
-    quote = _quote_one_rollout(arms, tasks)
-    first_pass = len(arms) * len(tasks) * options.repeats
+    group = Group(arms, tasks, gated=len(arms) - 1 - ungated)
+    return design_groups(subject, model, [group], options, warnings, confirm=confirm, found_files=found_files)
+
+
+def design_groups(
+    subject: str,
+    model: str,
+    groups: Sequence[Group],
+    options: RunOptions,
+    warnings: Sequence[str],
+    *,
+    confirm: bool = False,
+    found_files: tuple[str, ...] = (),
+) -> Design:
+    """One plan and one budget for them all. Only the first group's gain is confirmed."""
+    sizes = [len(group.arms) * len(group.tasks) * options.repeats for group in groups]
+    quoted = max(1, _QUOTED_TASKS // len(groups))
+    quote = _mean_quote([_quote_one_rollout(group.arms, group.tasks, quoted) for group in groups], sizes)
+    first_pass = sum(sizes)
     room = _room_beside(first_pass, "one pass over the tasks", quote, options)
-    pool = int(min((len(arms) - 1 - ungated) * _rerun_pool(tasks), room))
+    pool = int(min(sum(group.gated * _rerun_pool(group.tasks) for group in groups), room))
+    tasks = list({id(task): task for group in groups for task in group.tasks}.values())
     plan = _plan(subject, model, tasks, first_pass + min(pool, first_pass // 10), first_pass + pool, quote, options)
-    extra: dict[Phase, int] = {"confirm": confirm_pool(tasks, options) if confirm else 0}
+    extra: dict[Phase, int] = {"confirm": confirm_pool(groups[0].tasks, options) if confirm else 0}
     plan = replace(_with_extra(plan, extra, options), warnings=tuple(warnings), found_files=found_files)
-    design = _design(plan, {"baseline": first_pass, "reruns": pool}, arms, tasks, len(arms) * options.repeats)
-    return replace(design, extra=extra)
+    unjudged = sum(_unjudged(group.tasks) * len(group.arms) for group in groups) * options.repeats
+    arms = [arm for group in groups for arm in group.arms]
+    return replace(_design(plan, {"baseline": first_pass, "reruns": pool}, arms, unjudged), extra=extra)
 
 
 def design_search(
@@ -165,7 +200,7 @@ def design_search(
         extra[phase] = max(0, _rerun_pool([task for task in tasks if task.split == split]) - allowance[phase])
     plan = _with_extra(_plan(subject, model, tasks, expected, most, quote, options), extra, options)
     plan = replace(plan, search_rollouts=allowance["search"], warnings=tuple(warnings))
-    return replace(_design(plan, allowance, [baseline], tasks, options.repeats), extra=extra)
+    return replace(_design(plan, allowance, [baseline], _unjudged(tasks) * options.repeats), extra=extra)
 
 
 def design_capped_search(subject: str, model: str, seed: Arm, examples: int, valset: int, calls: int) -> Design:

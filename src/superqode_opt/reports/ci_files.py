@@ -9,8 +9,17 @@ from typing import TYPE_CHECKING
 
 from superqode_opt.artifacts.answer_keys import is_saved_result
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.reports.documents import CheckReport, EvalReport
-from superqode_opt.reports.junit import Case, Suite, check_suite, eval_suites, render, stage_suite, unrun_suite
+from superqode_opt.reports.documents import ChangesReport, CheckReport, EvalReport
+from superqode_opt.reports.junit import (
+    Case,
+    Suite,
+    changes_suites,
+    check_suites,
+    eval_suites,
+    render,
+    stage_suite,
+    unrun_suite,
+)
 
 if TYPE_CHECKING:
     from superqode_opt.runs.record import RunRecord
@@ -23,7 +32,10 @@ class CiFiles:
     summary: Path | None
 
     def write_checks(self, reports: Sequence[CheckReport]) -> None:
-        self._write(map(check_suite, reports), "check.md.j2", reports=reports)
+        self._write(check_suites(reports), "check.md.j2", reports=reports)
+
+    def write_changes(self, report: ChangesReport) -> None:
+        self._write(changes_suites(report), "changes.md.j2", report=report)
 
     def write_eval(self, report: EvalReport) -> None:
         self._write(eval_suites(report), "eval.md.j2", report=report)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from superqode_opt.core.progress import Plan
-from superqode_opt.core.text import plural
+from superqode_opt.core.text import listing, plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.runs.triggering import Triggering
 
@@ -68,6 +68,16 @@ class Lift:
     """Unconfirmed: nothing is re-run, so these may be noise."""
     errors: dict[str, str]
     """For each task that is left out as unmeasured, the reason."""
+    model: str = ""
+    need: Literal["needed", "not needed", "not shown"] = "not shown"
+    """Whether that model needs the skill, as far as these tasks tell."""
+
+    @property
+    def row(self) -> tuple[str, ...]:
+        """Model, with the skill, without it, the lift with its interval, and the need."""
+        low, high = (f"{100 * end:+.0f}" for end in self.interval)
+        lift = f"{100 * self.gain:+.0f} ({low} to {high})"
+        return self.model, f"{self.with_skill:.0%}", f"{self.without_skill:.0%}", lift, self.need
 
     @property
     def summary(self) -> str:
@@ -105,6 +115,8 @@ class EvalReport:
     model_graded: tuple[str, ...] = ()
     """The tasks that have a judge check."""
     lift: Lift | None = None
+    lifts: tuple[Lift, ...] = ()
+    """One for each model; `lift` is the first."""
     plan: Plan
     variants: tuple[VariantResult, ...]
 
@@ -112,7 +124,9 @@ class EvalReport:
     def exit_code(self) -> int:
         if self.regressed and not self.allow_regressions:
             return 2
-        return int(any(variant.status == "error" for variant in self.variants) or bool(self.lift and self.lift.errors))
+        return int(
+            any(variant.status == "error" for variant in self.variants) or any(lift.errors for lift in self.lifts)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,6 +167,38 @@ class CheckReport:
     fresh: "Fresh | None" = None
     """The gain on the user's own tasks, where the held-out ones were too few."""
     fragile: tuple[str, ...] = ()
+    skill: str = ""
+    model: str | None = None
+    """None where no gate was planned."""
+    trigger_sets: bool = False
+    """It gates the library's trigger sets, and `skill` lists those whose description changed."""
+    results: "tuple[CheckReport, ...]" = ()
+    """With `--also-model`, one for each model."""
+
+    @classmethod
+    def of_trigger_sets(cls, names: str, max_edits: int) -> "CheckReport":
+        return cls(
+            ok=True,
+            errors=(),
+            warnings=(),
+            edit_hunks=0,
+            max_edits=max_edits,
+            changed_lines=0,
+            candidate_bytes=0,
+            candidate_name=names,
+            diff="",
+            skill=names,
+            trigger_sets=True,
+        )
+
+    @property
+    def subject(self) -> str:
+        return f"triggers after {self.skill}" if self.trigger_sets else self.skill
+
+    @property
+    def title(self) -> str:
+        """Among several results."""
+        return f"{self.subject} on {self.model}" if self.model else self.subject
 
     @property
     def result(self) -> str:
@@ -174,3 +220,104 @@ class CheckReport:
     @property
     def exit_code(self) -> int:
         return 2 if self.verdict == "regressed" else int(not self.ok)
+
+
+@dataclass(frozen=True, slots=True)
+class Weakening:
+    skill: str
+    file: Literal["tasks", "trigger set"]
+    removed: tuple[str, ...]
+    altered: tuple[str, ...]
+    """Their prompt was changed, or a check was changed or taken out."""
+
+    @property
+    def summary(self) -> str:
+        parts = {"removes": self.removed, "drops or alters a check or the prompt of": self.altered}
+        losses = "; it ".join(f"{verb} {listing(task_ids)}" for verb, task_ids in parts.items() if task_ids)
+        return f"The change may weaken the {self.file} of {self.skill}: it {losses}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangesReport:
+    """Of `skillopt check --changed`."""
+
+    schema_version: int = 1
+    ok: bool = True
+    errors: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    baseline: str
+    live: bool = False
+    """A gate ran."""
+    plan: Plan | None = None
+    """None where there is nothing to gate."""
+    results: tuple[CheckReport, ...]
+    """One for each changed skill and model, and one for the trigger sets on each model."""
+    without_tasks: tuple[str, ...]
+    deleted: tuple[str, ...]
+    weakened: tuple[Weakening, ...]
+    total_rollouts: int = 0
+    cached_rollouts: int = 0
+    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+
+    @property
+    def exit_code(self) -> int:
+        return max([int(not self.ok), *(result.exit_code for result in self.results)])
+
+    @property
+    def result(self) -> str:
+        return ("planned" if self.plan and not self.live else "passed", "error", "regressed")[self.exit_code]
+
+    @property
+    def summary(self) -> str:
+        skills = plural(len({row.skill for row in self.results if not row.trigger_sets}), "skill")
+        if failed := [row.title for row in self.worst_first if not row.ok]:
+            return f"{skills} changed since {self.baseline}. These did not pass: {listing(failed)}."
+        if self.live:
+            return f"{skills} changed since {self.baseline}, and every gate passed."
+        return f"{skills} changed since {self.baseline}, and no gate ran."
+
+    @property
+    def spend(self) -> str:
+        from superqode_opt.reports.spending import tokens_and_cost
+
+        cached = f" The cache gave {self.cached_rollouts:,} more." if self.cached_rollouts else ""
+        return f"{plural(self.total_rollouts, 'rollout')}, {tokens_and_cost(self.usage, self.usage.cost)}.{cached}"
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reviewer should know, though no gate objects to it."""
+        notes = [each.summary for each in self.weakened]
+        if self.without_tasks:
+            notes.append(f"No tasks, so not gated: {listing(self.without_tasks, 20)}. `tasks draft` writes some.")
+        if self.deleted:
+            notes.append(f"Deleted: {listing(self.deleted, 20)}.")
+        bounds = dict.fromkeys(f"{row.skill}: {bound}" for row in self.results for bound in row.exceeded)
+        return [*notes, *self.warnings, *bounds, *dict.fromkeys(text for row in self.results for text in row.warnings)]
+
+    @property
+    def worst_first(self) -> list[CheckReport]:
+        return sorted(self.results, key=lambda result: -result.exit_code)
+
+    @property
+    def table(self) -> list[tuple[str, ...]]:
+        """Skill, model, result, the shares passed before and after, and the broken tasks."""
+        return [
+            (row.subject, row.model or "", self._standing(row), *_shares(row), listing(row.regressions, 5))
+            for row in self.worst_first
+        ]
+
+    def _standing(self, row: CheckReport) -> str:
+        if row.live:
+            return "passed" if row.ok else row.result
+        if not row.ok or row.new_skill:
+            return row.standing
+        return "planned" if row.model else "no tasks"
+
+
+def _shares(row: CheckReport) -> tuple[str, str]:
+    totals = [each for each in (row.held_in, row.held_out) if each]
+    if not (count := sum(each.tasks for each in totals)):
+        return "", ""
+    before = sum(each.baseline_score * each.tasks for each in totals) / count
+    after = sum(each.best_score * each.tasks for each in totals) / count
+    return f"{before:.0%}", f"{after:.0%}"

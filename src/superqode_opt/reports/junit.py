@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from superqode_opt.core.text import one_line, printable
-from superqode_opt.reports.documents import CheckReport, EvalReport, TaskResult, VariantResult
+from superqode_opt.reports.documents import ChangesReport, CheckReport, EvalReport, TaskResult, VariantResult
 
 if TYPE_CHECKING:
     from superqode_opt.runs.record import RunRecord
@@ -33,17 +33,38 @@ class Suite:
     cases: Sequence[Case]
 
 
-def check_suite(report: CheckReport) -> Suite:
+def check_suites(reports: Iterable[CheckReport]) -> Iterator[Suite]:
+    for report in reports:
+        if report.results:
+            yield from (Suite(each.title, _check_cases(each)) for each in report.results)
+        else:
+            yield Suite(report.candidate_name, _check_cases(report))
+
+
+def changes_suites(report: ChangesReport) -> Iterator[Suite]:
+    for each in report.results:
+        cases = _check_cases(each)[each.trigger_sets :]  # Those have no bounds.
+        if each.skill in report.without_tasks and each.ok and not each.trigger_sets:
+            cases.append(Case("gate", "skipped", "The skill has no tasks."))
+        yield Suite(each.title, cases)
+    for name in report.deleted:
+        yield Suite(name, [Case("gate", "skipped", "The skill was deleted.")])
+    for loss in report.weakened:
+        result: Result = "failure" if loss.summary in report.errors else "skipped"
+        yield Suite(f"the {loss.file} of {loss.skill}", [Case("not weakened", result, loss.summary)])
+
+
+def _check_cases(report: CheckReport) -> list[Case]:
     if report.errors and not report.live:
-        return Suite(report.candidate_name, [Case("bounds", "failure", "\n".join(report.errors), report.diff)])
+        return [Case("bounds", "failure", "\n".join(report.errors), report.diff)]
     cases = [Case("bounds", output="\n".join(report.exceeded))]
     if report.live:
         refused = report.verdict == "regressed"
         cases.append(Case("gate", "failure" if refused else "passed" if report.ok else "error", report.summary))
         cases += [_row_case(row, refused=refused) for row in report.tasks]
-    elif report.plan:
+    elif report.plan or report.model:
         cases.append(Case("gate", "skipped", _NOT_LIVE))
-    return Suite(report.candidate_name, cases)
+    return cases
 
 
 def stage_suite(run: "RunRecord", exit_code: int) -> Suite:
@@ -69,7 +90,7 @@ def _row_case(row: "TaskRow", *, refused: bool) -> Case:
 
 def eval_suites(report: EvalReport) -> Iterator[Suite]:
     for variant in report.variants:
-        if report.live and len(report.variants) > 1:
+        if report.live and any(each.comparison for each in report.variants):
             yield Suite(variant.harness, list(_variant_cases(variant, allowed=report.allow_regressions)))
         else:
             yield Suite(variant.harness, [_scored_case(task) for task in variant.tasks])

@@ -9,15 +9,47 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from superqode_opt.core.text import plural, printable
+from superqode_opt.core.text import listing, one_line, plural, printable
 from superqode_opt.reports import wording
 from superqode_opt.reports.charts import lineage, score_plot
+from superqode_opt.reports.collisions import TriggersReport
 from superqode_opt.reports.edit_context import diff_lines, edits_in_context
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import Side, TaskRow
 
 
 def render_page(run: RunRecord) -> str:
+    style, script = _asset("report.css"), _asset("report.js")
+    return (
+        _environment()
+        .get_template("report.html.j2")
+        .render(
+            run=run,
+            say=wording,
+            style=Markup(style),
+            script=Markup(script),
+            policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
+            "base-uri 'none'; form-action 'none'",
+            edits=() if run.scores else edits_in_context(run),
+            rewrite=diff_lines(run.diff) if run.scores else (),
+            blocked_lines=diff_lines(run.offer.diff) if run.offer else (),
+            plot=score_plot(run.candidates, run.scale),
+            lineage=lineage(run.candidates),
+            changes=Counter(row.change for row in run.tasks),
+            tasks=[_task(row) for row in wording.by_concern(run.tasks)],
+        )
+    )
+
+
+def render_matrix(report: TriggersReport) -> str:
+    """The page of `skills triggers`, which has no script."""
+    style = _asset("report.css") + _asset("triggers.css")
+    policy = f"default-src 'none'; style-src {_hash(style)}; img-src data:; base-uri 'none'; form-action 'none'"
+    template = _environment().get_template("triggers.html.j2")
+    return template.render(report=report, style=Markup(style), policy=policy, listing=listing, one_line=one_line)
+
+
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__, "templates/page"),
         autoescape=True,
@@ -28,22 +60,7 @@ def render_page(run: RunRecord) -> str:
     )
     environment.filters |= {"plural": plural}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    style, script = _asset("report.css"), _asset("report.js")
-    return environment.get_template("report.html.j2").render(
-        run=run,
-        say=wording,
-        style=Markup(style),
-        script=Markup(script),
-        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
-        "base-uri 'none'; form-action 'none'",
-        edits=() if run.scores else edits_in_context(run),
-        rewrite=diff_lines(run.diff) if run.scores else (),
-        blocked_lines=diff_lines(run.offer.diff) if run.offer else (),
-        plot=score_plot(run.candidates, run.scale),
-        lineage=lineage(run.candidates),
-        changes=Counter(row.change for row in run.tasks),
-        tasks=[_task(row) for row in wording.by_concern(run.tasks)],
-    )
+    return environment
 
 
 def _shown(value: object) -> object:

@@ -15,7 +15,7 @@ from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.copying import copy_into
 from superqode_opt.tasks.commands import missing_program
 from superqode_opt.tasks.paths import placed_file, workspace_path
-from superqode_opt.tasks.task import Attempt, ResultWithOutput
+from superqode_opt.tasks.task import Attempt, ResultWithOutput, Task
 from superqode_opt.tasks.text_checks import Contains, Regex, result
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS
 
@@ -204,6 +204,11 @@ class SkillChosen(SkillUsed):
         if found.passed or self.meant_for is None:
             return found
         return replace(found, reason=f"{found.reason}, since the query is for {self.meant_for}")
+
+
+def wanted_by(task: Task) -> str | None:
+    """The skill that a library's query is for. None for a near miss."""
+    return next((str(check.value) for check in task.checks if isinstance(check, SkillChosen) and check.wanted), None)
 
 
 def same_skill(one: str, other: str) -> bool:

@@ -13,18 +13,29 @@ skillopt = groups.group("skillopt", "Check or stage a skill edit made by hand or
 
 
 @skillopt.command()
-def check(options: CheckOptions, as_json: bool, files: tuple[str, ...] = setting((), argument=True)) -> int:
+def check(
+    options: CheckOptions,
+    as_json: bool,
+    changed: bool = setting(False, "Gate every skill that differs from git:REF, each on its own tasks and harness."),
+    files: tuple[str, ...] = setting((), argument=True),
+) -> int:
     """Check a candidate's bounds and, with --tasks and --live, gate it.
 
     FILES are more candidates, as a commit hook passes them.
     Exits 1 if one is out of bounds, and 2 if it breaks a task that the baseline solves.
     """
-    from superqode_opt.cli.views.check import show_checks
+    from superqode_opt.cli.views.check import show_changes, show_checks
     from superqode_opt.commands.check import check_each
 
     candidates = [options.candidate, *files] if options.candidate else list(files)
+    if changed:
+        from superqode_opt.commands.library.request import check_changed
+
+        report = watched(check_changed, replace(options, candidate="".join(candidates)), as_json)
+        show_changes(report, as_json)
+        return report.exit_code
     if not candidates:
-        raise click.UsageError("Missing option '--candidate'.")
+        raise click.UsageError("Missing option '--candidate'. Or give --changed.")
     with watching(as_json) as monitor:
         reports = check_each(candidates, replace(options, candidate=candidates[0]), monitor)
     show_checks(reports, as_json)

@@ -10,6 +10,7 @@ from superqode_opt.commands.options import (
     OverruleOptions,
     RollbackOptions,
     RunReference,
+    TriggersOptions,
 )
 from superqode_opt.core.settings import setting
 
@@ -89,6 +90,21 @@ def rollback(options: RollbackOptions, yes: bool, as_json: bool) -> None:
     from superqode_opt.commands.adopt import rollback
 
     show_adoption(rollback(**vars(options), confirm=confirmer(yes, as_json)), options.root, as_json)
+
+
+@skills.command()
+def triggers(options: TriggersOptions, as_json: bool) -> int:
+    """Show which skills take each other's queries, with all of them installed.
+
+    It runs the trigger set of each SKILL, or of all, and drafts one for a skill that has none.
+    Without --live it gives the size of each description, and the names that are taken twice.
+    """
+    from superqode_opt.cli.views.triggers import show_triggers
+    from superqode_opt.commands.library.triggers import triggers
+
+    report = watched(triggers, options, as_json)
+    show_triggers(report, as_json)
+    return report.exit_code
 
 
 @skills.command("list")

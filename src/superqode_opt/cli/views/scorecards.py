@@ -1,5 +1,7 @@
 """Scorecards on the terminal."""
 
+from collections.abc import Sequence
+
 from superqode_opt.cli.output import NOTHING_RAN, print_json, print_table, prose, say
 from superqode_opt.cli.views.totals import show_exceptions
 from superqode_opt.core.text import listing, one_line, plural
@@ -30,7 +32,9 @@ def show_eval(report: EvalReport, as_json: bool) -> None:
             if variant.triggering:
                 prose(f"Triggering on {variant.harness}: {variant.triggering.summary}.")
             _show_gate(variant, allowed=report.allow_regressions)
-        if report.lift:
+        if len(report.lifts) > 1:
+            _show_lifts(report.lifts)
+        elif report.lift:
             _show_lift(report.lift)
         say(f"\n{wording.eval_spend(report)}")
         if report.model_graded:
@@ -43,6 +47,17 @@ def _show_lift(lift: Lift) -> None:
     for label, task_ids in (("better with it", lift.helped), ("worse with it", lift.hurt)):
         if task_ids:
             prose(listing(task_ids, 20), indent=f"{label}: ")
+    _show_unmeasured(lift)
+
+
+def _show_lifts(lifts: Sequence[Lift]) -> None:
+    say()
+    print_table(["model", "with", "without", "lift (95% interval)", "the skill is"], [lift.row for lift in lifts])
+    for lift in lifts:
+        _show_unmeasured(lift)
+
+
+def _show_unmeasured(lift: Lift) -> None:
     if lift.errors:
         reason = one_line(next(iter(lift.errors.values())), 400)
         prose(f"{listing(list(lift.errors))}: {reason}", indent="not measured: ", colour="red")
@@ -62,7 +77,7 @@ def _show_tasks(variant: VariantResult) -> None:
 def _summary_row(variant: VariantResult) -> list[str]:
     measured = variant.passed + variant.failed
     return [
-        one_line(variant.harness, 32),
+        one_line(variant.harness, 72),
         wording.percent(variant.score) if measured else "-",
         wording.interval(variant.interval) if measured and variant.interval else "-",
         *map(str, (variant.passed, variant.failed, variant.errors)),

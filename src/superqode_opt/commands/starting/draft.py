@@ -56,8 +56,8 @@ class Drafted:
     next_command: str | None
 
 
-def draft(plan: DraftPlan, progressed: Callable[[int], None]) -> Drafted:
-    """`progressed` is told how many tasks there are before each call."""
+def draft(plan: DraftPlan, progressed: Callable[[int], None], payer: Experiment | None = None) -> Drafted:
+    """`progressed` is told how many tasks there are before each call. `payer` is a budget to draft under."""
     drafts = Drafts(plan.options.count, plan.existing, plan.file_checks, plan.kinds)
 
     def prompts() -> Iterator[str]:
@@ -65,13 +65,19 @@ def draft(plan: DraftPlan, progressed: Callable[[int], None]) -> Drafted:
             if drafts.missing:
                 yield _prompt(plan, drafts, number)
 
-    return draft_from(prompts(), plan, drafts, progressed)
+    return draft_from(prompts(), plan, drafts, progressed, payer)
 
 
-def draft_from(prompts: Iterable[str], plan: DraftPlan, drafts: Drafts, progressed: Callable[[int], None]) -> Drafted:
+def draft_from(
+    prompts: Iterable[str],
+    plan: DraftPlan,
+    drafts: Drafts,
+    progressed: Callable[[int], None],
+    payer: Experiment | None = None,
+) -> Drafted:
     """Ask each prompt under the caps, give its reply to `drafts`, and write what they keep."""
     options, errors = plan.options, []
-    experiment = Experiment(ThreadExecutor(0), Budget({}, options.max_cost), Journal(), Monitor())
+    experiment = payer or Experiment(ThreadExecutor(0), Budget({}, options.max_cost), Journal(), Monitor())
     with closing(connect(plan.model, timeout=options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend:
         model = MeteredModel(plan.model, backend, experiment, role="drafting model")
         try:

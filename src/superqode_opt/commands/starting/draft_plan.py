@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -64,13 +65,13 @@ class DraftPlan:
         return 2 * self.expected_calls + 1
 
 
-def plan_draft(options: DraftOptions) -> DraftPlan:
+def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> DraftPlan:
     skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir)
     output = _output(skill, options)
     # The drafts' own file is the output, which is read below and may not hold a task yet.
     files = choose_files(options.harness, replace(options, tasks=output), skill)
     spec_path, spec = files.spec_path, files.spec
-    harness = build_harness(spec, options, skill=skill)
+    harness = build_harness(spec, options, skill=skill, rivals=rivals)
     text = current_text(output)
     data = parse_yaml(text, output) or []
     own = _tasks(output, spec) if section(data, "tasks") else ()

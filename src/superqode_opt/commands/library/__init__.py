@@ -1,0 +1,1 @@
+"""The jobs on all of a project's skills at once."""

@@ -1,0 +1,134 @@
+"""What `skills triggers` reports. Its fields are the keys of `--json`, and its counts are of rollouts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from superqode_opt.core.progress import Plan
+from superqode_opt.core.text import plural
+from superqode_opt.core.usage import Usage
+
+_MATRIX_SKILLS = 24
+
+
+@dataclass(frozen=True, slots=True)
+class SkillLoads:
+    name: str
+    path: str
+    tokens: int
+    """Of its description, which the agent is sent with every request. An estimate."""
+    queries: int
+    """That want it."""
+    hits: int = 0
+    lost: int = 0
+    """It was wanted, and the agent loaded another skill or none."""
+    taken: int = 0
+    """It was loaded, and not wanted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mixup:
+    wanted: str | None
+    """None for a near miss."""
+    loaded: str | None
+    queries: tuple[str, ...]
+    rollouts: int
+
+    @property
+    def summary(self) -> str:
+        times = plural(self.rollouts, "time")
+        if self.wanted is None:
+            return f"{self.loaded} loaded on a near miss, {times}"
+        return f"{self.wanted} was wanted and {self.loaded or 'no skill'} loaded, {times}"
+
+
+@dataclass(frozen=True, slots=True)
+class Duplicate:
+    name: str
+    paths: tuple[str, ...]
+    """The first is the one that is installed."""
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Who was wanted against who loaded. A large library shows its most confused skills, and sums up the others."""
+
+    rows: tuple[str | None, ...]
+    columns: tuple[str | None, ...]
+    counts: Counter[tuple[str | None, str | None]]
+    """None is no skill, and "" the skills that are not shown."""
+    left_out: int
+
+    def shade(self, wanted: str | None, loaded: str | None) -> int:
+        """From 0 to 4, by its share of the row."""
+        total = sum(self.counts[wanted, each] for each in self.columns)
+        return -(-4 * self.counts[wanted, loaded] // total) if total else 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriggersReport:
+    schema_version: int = 1
+    live: bool = False
+    skills: tuple[SkillLoads, ...]
+    description_tokens: int
+    duplicates: tuple[Duplicate, ...]
+    without_queries: tuple[str, ...]
+    plan: Plan | None = None
+    """None where there is no query to run or to draft."""
+    drafted: tuple[str, ...] = ()
+    """The trigger sets that a model wrote in this run."""
+    right: int = 0
+    collisions: tuple[Mixup, ...] = ()
+    """One skill was wanted and another loaded. The worst come first."""
+    misses: tuple[Mixup, ...] = ()
+    false_loads: tuple[Mixup, ...] = ()
+    errors: dict[str, str] = field(default_factory=dict)
+    """For each query that could not be measured, the reason."""
+    total_rollouts: int = 0
+    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+    page: str | None = None
+    next_command: str | None = None
+
+    @property
+    def mixups(self) -> list[Mixup]:
+        return sorted((*self.collisions, *self.false_loads, *self.misses), key=lambda each: -each.rollouts)
+
+    @property
+    def summary(self) -> str:
+        kinds = (self.collisions, self.misses, self.false_loads)
+        stolen, missed, false = (sum(each.rollouts for each in kind) for kind in kinds)
+        return (
+            f"{self.right:,} of {plural(self.right + stolen + missed + false, 'choice')} were right: {stolen:,} went "
+            f"to another skill, {missed:,} to none, and {false:,} loaded a skill on its near miss."
+        )
+
+    @property
+    def size(self) -> str:
+        tokens = plural(self.description_tokens, "token")
+        return f"The descriptions of {plural(len(self.skills), 'skill')} add about {tokens} to every request."
+
+    @property
+    def worst_first(self) -> list[SkillLoads]:
+        return sorted(self.skills, key=lambda row: (-row.lost - row.taken, -row.tokens))
+
+    @property
+    def matrix(self) -> Matrix:
+        measured = [row for row in self.worst_first if row.hits or row.lost or row.taken]
+        shown = [row.name for row in measured]
+        if len(shown) > _MATRIX_SKILLS:  # Both sides of the worst pairs, or their cells would not be there.
+            pairs = (name for each in self.collisions for name in (each.wanted, each.loaded) if name)
+            shown = list(dict.fromkeys((*pairs, *shown)))[:_MATRIX_SKILLS]
+        names = sorted(shown, key=str.casefold)
+        counts: Counter[tuple[str | None, str | None]] = Counter()
+        counts.update({(row.name, row.name): row.hits for row in measured if row.name in names})
+        counts[None, None] = self.right - sum(row.hits for row in measured)
+        for each in self.mixups:
+            wanted, loaded = (name if name is None or name in names else "" for name in (each.wanted, each.loaded))
+            counts[wanted, loaded] += each.rollouts
+        sides = (*names, "", None)
+        rows = tuple(row for row in sides if any(counts[row, column] for column in sides))
+        columns = tuple(each for each in sides if each != "" or any(counts[row, each] for row in sides))
+        return Matrix(rows, columns, counts, len(measured) - len(set(names) & {row.name for row in measured}))
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.errors else 0
