@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PurePath
 
+EXPORT_MANIFEST = "superqode-opt.json"
 _DATA = r"\.(?:json|jsonl|ya?ml|csv|tsv)"
 _ANYWHERE = re.compile(
     rf"(?:evals|test[-_]prompts|trigger[-_](?:evals?|queries|tests)|eval[-_](?:set|queries|metadata)){_DATA}"
@@ -38,7 +39,9 @@ def is_eval_path(in_skill: PurePath) -> bool:
 
 
 def holds_evals(folder: Path) -> bool:
-    """A run of ours, skill-creator's results, or a Claude Code plugin's cases."""
+    """A run or an export of ours, skill-creator's results, or a Claude Code plugin's cases."""
+    if (folder / EXPORT_MANIFEST).is_file():
+        return True
     if folder.name.endswith("-workspace"):
         return (folder / "iteration-1").is_dir()
     return is_run(folder) or (folder.name == "evals" and (folder.parent / ".claude-plugin").is_dir())

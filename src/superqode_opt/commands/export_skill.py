@@ -67,7 +67,8 @@ def export_skill(options: ExportOptions) -> Export:
         exporting.export_held_in(tasks, draft, options.project)
         if options.harness:
             exporting.write_yaml(draft / _HARNESS, _standalone(spec, skill, options.root, draft, left_out))
-        guide = render("workspace.md.j2", skill=skill, tasks=len(held_in), commands=commands, options=options)
+        editable = spec.optimization.edit if skill.folder else ()
+        guide = render("workspace.md.j2", editable=editable, tasks=len(held_in), commands=commands, options=options)
         (draft / "AGENTS.md").write_text(guide, encoding="utf-8")
 
     project = options.project.absolute()

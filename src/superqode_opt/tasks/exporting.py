@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from superqode_opt.artifacts.answer_keys import EXPORT_MANIFEST as MANIFEST
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.models import fit
 from superqode_opt.core.scalars import fold
@@ -19,7 +20,6 @@ from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.schema import TaskEntry, TaskFileEntry
 from superqode_opt.tasks.task import TaskFile
 
-MANIFEST = "superqode-opt.json"
 MANIFEST_VERSION = 1
 TASKS = "eval-tasks.yaml"
 _NEVER_COPIED = (".env*", ".git", ".superqode", "__pycache__")
