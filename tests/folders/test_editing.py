@@ -114,3 +114,9 @@ def test_the_gate_blocks_an_edit_that_breaks_a_script(project):
     project.proposals = script_edit("$1 - $2", "2 * $2")
     run = project.optimize("--harness", "h.json", "--edit", "scripts/**", "--max-candidate-proposals", "1").json
     assert not run["edits"] and any("t0" in entry["broke"] for entry in run["candidates"])
+
+
+@pytest.mark.parametrize("glob", ["../other/*.md", "/elsewhere"])
+def test_a_glob_outside_the_folder_is_refused(project, glob):
+    result = project.optimize("--edit", glob)
+    assert (result.code, project.api.calls) == (1, []) and "is outside the skill's folder" in result.stderr

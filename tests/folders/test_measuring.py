@@ -142,3 +142,19 @@ def test_a_folder_past_the_limit_is_refused_unread(project):
 def test_the_ways_that_authors_point_to_a_file(text, linked):
     files = dict.fromkeys(["references/a.md", "references/my notes.md", "scripts/b.py"], File("text"))
     assert linked_files(Snapshot(text, files)) == linked
+
+
+def test_a_skill_file_alone_in_its_folder_is_warned_of(project):
+    (project.root / "new").mkdir()
+    (project.root / "new/SKILL.md").write_text(SKILL)
+    result = project.run("skillopt", "check", "--baseline", "notes", "--candidate", "new/SKILL.md", "--json")
+    assert "removes references/closing.md. To keep them" in result.json["warnings"][-1]
+
+
+def test_an_export_names_what_may_be_edited_and_is_no_part_of_the_skill(project):
+    (project.root / "h.yaml").write_text("optimization: {edit: [references/*.md]}")
+    project.commit()
+    work = project.folder / "work"
+    project.run("skillopt", "export", "notes", "--tasks", "t.json", "--harness", "h.yaml", "--project", work)
+    assert "edit or create: references/*.md." in (work / "AGENTS.md").read_text()
+    assert project.check().json["edit_hunks"] == 0

@@ -1,6 +1,8 @@
 """`skills optimize`."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 
 from superqode_opt.artifacts.description import Description
 from superqode_opt.artifacts.editable import Editable
@@ -37,6 +39,7 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
     tasks = files.read_tasks()
     (skill,) = without_answers(tasks, skill)
     harness = read_harness(files.spec, options, skill, tasks.tasks)
+    options = replace(options, edit=tuple(_in_folder(glob, skill) for glob in options.edit))
     skill = _with_editable(skill, options, files.spec.optimization.edit, harness)
     job = Optimization(
         command=COMMAND,
@@ -57,6 +60,17 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
     )
     found_at = str(skill.path.absolute()) if skill.path else options.skill
     return run_pipeline(job, replace(options, skill=found_at, harness=files.spec_path, tasks=tasks.path), monitor)
+
+
+def _in_folder(glob: str, skill: Skill) -> str:
+    """A shell completes a path from the working folder, so that is taken too."""
+    if (folder := skill.folder) is None or any(map(Editable((glob,)).names, skill.files)):
+        return glob
+    if (typed := Path(glob).resolve()).is_relative_to(folder) and not Path.cwd().is_relative_to(folder):
+        return typed.relative_to(folder).as_posix() if typed != folder else "**"
+    if not (inside := Path(os.path.normpath(folder / glob))).is_relative_to(folder):
+        raise InputError(f"--edit {glob} is outside the skill's folder, {folder}. Only files in there can be edited.")
+    return inside.relative_to(folder).as_posix() if inside != folder else "**"
 
 
 def _with_editable(skill: Skill, options: OptimizeSkillOptions, of_spec: tuple[str, ...], harness: Harness) -> Skill:

@@ -76,9 +76,9 @@ class Abilities:
         elif isinstance(check, TOOL_CHECKS) and check.needs_a_call:
             for name in check.tools_named:
                 if not any(same_tool(name, stub.name) for stub in task.tools):
-                    yield from self._absent(name, check.kind, policy)
+                    yield from self._absent(name, check.kind, policy, task)
 
-    def _absent(self, name: str, asker: str, policy: Policy) -> Iterator[str]:
+    def _absent(self, name: str, asker: str, policy: Policy, task: Task) -> Iterator[str]:
         tool = tool_kind(name)
         if tool.startswith("mcp__"):
             if not any(tool.startswith(f"mcp__{server.lower()}__") for server in self.servers):
@@ -88,7 +88,8 @@ class Abilities:
         elif tool in PERMISSIONS and tool not in self.tools:
             yield f"The agent does not have {name}, which {asker} asks for. {_grant(tool, policy)}"
         elif self.runtime == "builtin" and tool not in TOOLS:
-            yield f"{asker} names {name}, and there is no such tool. Use one of: {', '.join(TOOLS)}. Or add a stub."
+            known = ", ".join((*(stub.name for stub in task.tools), *TOOLS))
+            yield f"{asker} names {name}, and there is no such tool. Use one of: {known}. Or add a stub."
 
     def _unloadable(self, check: SkillUsed, task: Task) -> str | None:
         if self.workspaces is None:
