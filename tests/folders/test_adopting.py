@@ -80,3 +80,44 @@ def test_a_kill_leaves_all_or_nothing(staged, command, writes):
     assert subprocess.run(arguments, cwd=staged.root, capture_output=True, check=False).returncode == 9
     adopted = staged.run("skills", "runs", "--json").json["runs"][0]["adopted"]
     assert staged.state() == (staged.after if adopted else staged.before)
+
+
+def test_a_change_to_a_file_that_the_run_leaves_alone_is_named(project):
+    project.write("references/closing.md", WRONG)
+    for name in ("changed.md", "removed.md", "same.md"):
+        project.write(name, "Text.\n")
+    (project.root / "t.json").rename(project.folder / "t.json")  # Withheld from the run, and so not new.
+    (project.root / "t.json").symlink_to(project.folder / "t.json")
+    project.proposals = [{"op": "replace", "file": "references/closing.md", "anchor": WRONG, "text": RIGHT}]
+    assert project.optimize("--edit", ".agents/skills/notes/references").json["verdict"] == "improved"
+    assert project.run("skills", "review", "latest").stderr == ""
+
+    project.write("changed.md", "Other text.\n")
+    (project.folder / "removed.md").rename(project.folder / "new.md")
+    for words in (["review", "latest"], ["adopt", "latest", "--yes"]):
+        result = project.run("skills", *words)
+        assert result.code == 0
+        assert "hold: changed.md (changed), new.md (new), removed.md (removed)." in " ".join(result.stderr.split())
+    assert "into .agents/skills/notes/references/closing.md." in result.stdout
+    undone = project.run("skills", "rollback", "notes", "--yes")
+    assert "Rolled .agents/skills/notes/references/closing.md " in undone.stdout
+
+
+def test_a_subset_of_a_staged_candidate_is_gated(staged):
+    (number,) = (edit["number"] for edit in staged.record["edits"] if edit["file"] == "references/closing.md")
+    result = staged.run("skills", "adopt", "latest", "--edits", number, "--live", "--yes")
+    assert "The gate passed the subset" in result.stdout, result.stderr
+    assert staged.state() == staged.before | {"references/closing.md": staged.after["references/closing.md"]}
+
+
+def test_the_files_of_a_run_stand_for_whole_folders(staged):
+    def diff(baseline, candidate):
+        words = ["skillopt", "check", "--baseline", baseline, "--candidate", candidate, "--json"]
+        report = staged.run(*words).json
+        return report["edit_hunks"], report["changed_lines"], report["candidate_bytes"]
+
+    for folder in (staged.folder, staged.root / "new"):
+        (folder / "untouched.md").write_text("Text.\n")
+    before, after = staged.record["baseline_skill_path"], staged.record["staged_skill_path"]
+    whole = diff("notes", "./new")
+    assert diff("notes", after) == diff(before, "./new") == diff(before, after) == whole

@@ -50,3 +50,15 @@ def test_force_keeps_the_earlier_run_until_the_new_one_has_finished(project):
     project.api.handler = behave
     assert project.follow(run.stderr).code == 0
     assert contents(out).keys() == before.keys() and not (out / "earlier-run").exists()
+
+
+def test_a_stopped_run_advises_no_resume_that_the_cure_would_rule_out(project):
+    project.api.handler = lambda call: failure(404)
+    run = project.optimize("--output", "out")
+    assert "run the command again, with --force." in run.stderr and "--resume" not in run.stderr
+
+    project.api.handler = lambda call: behave(call) if is_task(call) else failure(404)
+    run = project.optimize("--output", "out", "--force")
+    assert "the harness spec or a model takes a new run" in " ".join(run.stderr.split())
+    project.api.handler = behave
+    assert project.follow(run.stderr).code == 0

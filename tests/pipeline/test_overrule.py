@@ -87,6 +87,8 @@ def test_a_ruling_that_needs_samples_gives_the_command_that_draws_them(finished)
         None,
         "measure",
     )
+    refused = finished.run("skills", "adopt", "latest", "--yes")
+    assert (refused.code, refused.stderr.splitlines()[-1]) == (1, result.stderr.splitlines()[-1])
     resumed = finished.run(*shlex.split(result.stderr.splitlines()[-1])[1:], "--json").json
     assert (resumed["verdict"], resumed["notes"][0].startswith("A person ruled")) == ("regressed", True)
 

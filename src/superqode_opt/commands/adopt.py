@@ -1,5 +1,6 @@
 """`skills adopt` and `skills rollback`: the only jobs that write a live file."""
 
+import logging
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
@@ -18,11 +19,15 @@ from superqode_opt.runs.adoption import (
     changed_since,
     check_adoptable,
     last_adoption,
+    place_of,
     roll_back,
     rollback_diff,
+    shown_place,
 )
+from superqode_opt.runs.drift import drift_warning
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.rulings import OUT_OF_DATE
 from superqode_opt.runs.run_folder import find_run, shown_path
 from superqode_opt.runs.store import project_of, read_record
 
@@ -59,6 +64,7 @@ def adopt(
     current = check_adoptable(project, path, new, expected=baseline, force=force)
     touched = {each: new.files[each] for each in baseline.changed_paths(new) if each in new.files}
     diff = snapshot_diff(current, Snapshot(new.text, touched), shown_path(path).lstrip("/"))
+    target, drift = shown_place(path, baseline, new), None
 
     if subset and (live or not force):
         from superqode_opt.commands.subset import gate_subset, plan_subset
@@ -70,11 +76,14 @@ def adopt(
                 "Nothing ran, and nothing changed. A subset of the edits is a new candidate: "
                 "add --live to gate it, or --force to adopt it untested."
             )
-        _ask(confirm, diff, f"Gate this and, if it passes, adopt it into {shown_path(path)}?")
+        _ask(confirm, diff, f"Gate this and, if it passes, adopt it into {target}?")
         gated(gate_subset(gate, subset, monitor))
     else:
         standing = "No gate has seen this subset." if subset else standing
-        _ask(confirm, diff, f"{standing}\nAdopt this into {shown_path(path)}?")
+        drift = drift_warning(record, project)
+        _ask(confirm, diff, "\n".join(filter(None, (standing, drift, f"Adopt this into {target}?"))))
+    if drift:  # With --yes, the question is not shown.
+        logging.getLogger(__name__).warning("%s", drift)
     return adopt_snapshot(
         project,
         path,
@@ -105,7 +114,7 @@ def rollback(skill: str, *, root: Path, force: bool, confirm: Confirm) -> Adopti
         ending = f". These are: {listing(names)}." if names else ", so there is nothing to roll back."
         raise InputError(f'Nothing is adopted for "{skill}" under {root.resolve()}{ending}')
     if force or not changed_since(adoption):
-        question = f"Roll {shown_path(adoption.path)} back to what it was before {adoption.run}?"
+        question = f"Roll {place_of(adoption)} back to before {adoption.run}?"
         _ask(confirm, rollback_diff(adoption), question)
     return roll_back(root, adoption, force=force)
 
@@ -118,6 +127,8 @@ def _live_path(record: RunRecord, *, force: bool, trading: bool) -> str:
     anyway = "Use --force to adopt it all the same."
     if force:
         return record.live_path
+    if record.advice_reason == OUT_OF_DATE:
+        raise InputError(f"Run {record.name}: {OUT_OF_DATE} {anyway} To draw them:\n  {record.advice_command}")
     if (record.verdict == "regressed" and not trading) or (record.held_out and record.held_out.worse):
         raise RefusedError(f"Run {record.name} regressed. {record.summary}{trade or f' {anyway}'}")
     if errors := [task_id for totals in (record.held_in, record.held_out) if totals for task_id in totals.errors]:

@@ -23,7 +23,7 @@ from superqode_opt.experiment.rulings import Ruling, answer_of, was_judged
 from superqode_opt.reports.files import stage
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import header_of
-from superqode_opt.runs.rulings import NOTE_START, note_on, read_rulings, write_rulings
+from superqode_opt.runs.rulings import NOTE_START, OUT_OF_DATE, note_on, read_rulings, write_rulings
 from superqode_opt.runs.run_folder import RunFolder, find_run, reference_to, resume_words
 from superqode_opt.tasks.grading import results_by_place
 from superqode_opt.tasks.judge_check import Judged
@@ -34,7 +34,6 @@ _COMMANDS: dict[tuple[str, ...], tuple[Any, Callable[[Any, Monitor], Any]]] = {
     optimize_skill.COMMAND: (OptimizeSkillOptions, optimize_skill.optimize_skill),
     stage_skill.COMMAND: (StageOptions, stage_skill.stage_skill),
 }
-_OUT_OF_DATE = "Out of date, because a person's ruling calls for more samples."
 
 
 def overrule(options: OverruleOptions) -> RunRecord:
@@ -72,8 +71,8 @@ def overrule(options: OverruleOptions) -> RunRecord:
 def _out_of_date(record: RunRecord, rulings: list[Ruling], resume: str) -> RunRecord:
     earlier = record.summary.rpartition(" Before it: ")[2]
     notes = [note for note in record.notes if not note.startswith(NOTE_START)]
-    summary = f"{_OUT_OF_DATE} Run `{resume}`. Before it: {earlier}"
-    record = replace(record, advice="measure", advice_reason=_OUT_OF_DATE, advice_command=resume)
+    summary = f"{OUT_OF_DATE} Run `{resume}`. Before it: {earlier}"
+    record = replace(record, advice="measure", advice_reason=OUT_OF_DATE, advice_command=resume)
     record = replace(record, adopt_command=None, trade=None, trade_skill_path=None)
     return replace(record, summary=summary, notes=(*map(note_on, rulings), *notes))
 
@@ -84,7 +83,7 @@ def _with_ruling(folder: RunFolder, record: RunRecord, task: Task, options: Over
     earlier = {(each.task, each.check, each.side): each for each in read_rulings(folder)}
     with closing(Journal.reopen(folder.journal)) as journal:
         outcomes = {key: each for key, each in journal.outcomes.items() if key[1] == task.id and was_judged(each)}
-    baseline = record.folder_digest or digest(record.baseline_text)
+    baseline = record.baseline_key or digest(record.baseline_text)
     arms = {"baseline": baseline, "candidate": _candidate_arm(record, baseline, outcomes)}
     if replaced := earlier.pop((task.id, number, options.side), None):
         arms[options.side] = replaced.arm
@@ -128,6 +127,6 @@ def _check(task: Task, number: int | None) -> tuple[int, str]:
 def _candidate_arm(record: RunRecord, baseline: str, outcomes: Mapping[RolloutKey, Outcome]) -> str:
     """The staged one. Where the gate let none through, the one that it ran most often on this task."""
     if record.edits:
-        return record.staged_digest or record.candidate.snapshot.digest
+        return record.staged_key or record.candidate.snapshot.digest
     samples = Counter(key[0] for key in reversed(list(outcomes)) if key[0] != baseline)
     return max(samples, key=samples.__getitem__, default="")

@@ -31,7 +31,15 @@ from superqode_opt.runs.open_results import seed_failure
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.resuming import OpenRun, as_started, check_run, open_run, resume_command
+from superqode_opt.runs.resuming import (
+    FOLDER_INPUT,
+    OpenRun,
+    as_recorded,
+    as_started,
+    check_run,
+    open_run,
+    resume_command,
+)
 from superqode_opt.runs.rulings import note_on, read_rulings
 from superqode_opt.search.engine import Memory, Problem, run_engine
 from superqode_opt.search.ledger import Ledger
@@ -48,7 +56,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
     if options.proposer_template:
         job = replace(job, inputs={**job.inputs, "proposer template": digest(template.source)})
     resumed = check_run(job, options)
-    started_with = as_started(options, resumed)
+    job, started_with = as_recorded(job, resumed), as_started(options, resumed)
     design = job.design or _design(job, started_with)
     plan = _completed(design.plan, job, options)
     monitor.planned(plan)
@@ -88,7 +96,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
             raised = resume_command(job, options, run, **{error.setting: "MORE"})
             raise CapError(f"{error}\nNothing that finished is lost. Put the new cap for MORE:\n  {raised}") from error
         except (SuperqodeOptError, OSError) as error:
-            raise _resumable(error, run, resume) from error
+            raise _with_way_on(error, job, options, run, resume) from error
     return record
 
 
@@ -132,8 +140,19 @@ def _idle_flags(options: PipelineOptions) -> list[str]:
     return found
 
 
-def _resumable(error: SuperqodeOptError | OSError, run: OpenRun, resume: str) -> SuperqodeOptError:
-    advice = f"Nothing that finished is lost. Once that is mended, go on with:\n  {resume}"
+def _with_way_on(
+    error: SuperqodeOptError | OSError, job: Optimization, options: PipelineOptions, run: OpenRun, resume: str
+) -> SuperqodeOptError:
+    """The cure may be one that a resume refuses."""
+    if run.journal.has_results or options.resume:
+        fixed = ", the ".join(name for name in job.inputs if name != FOLDER_INPUT)
+        advice = (
+            f"Nothing that finished is lost. A change to the {fixed} or a model takes a new run. "
+            f"After any other cure, go on with:\n  {resume}"
+        )
+    else:
+        force = ", with --force" if options.output and not options.force else ""
+        advice = f"Nothing was measured. Once that is mended, run the command again{force}."
     if isinstance(error, OSError):
         return SuperqodeOptError(f"{error.filename or run.folder.path}: {error.strerror or error}.\n{advice}")
     return type(error)(f"{error}\n{advice}")

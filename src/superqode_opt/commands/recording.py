@@ -7,6 +7,7 @@ from pathlib import Path
 
 from superqode_opt.artifacts.bounds import measure
 from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.description import Description
 from superqode_opt.artifacts.diff import snapshot_diff
 from superqode_opt.artifacts.lines import split_lines
 from superqode_opt.artifacts.snapshot import MAIN, Snapshot, is_code
@@ -23,6 +24,7 @@ from superqode_opt.experiment.plan import confirm_pool
 from superqode_opt.gate.comparison import Comparison, Verdict
 from superqode_opt.reports import wording
 from superqode_opt.reports.advice import GoingOn, advise
+from superqode_opt.runs.drift import file_digests
 from superqode_opt.runs.held_out_uses import note_use
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.open_results import Measured, ScoreTotals, example_rows, open_summary, seed_failure
@@ -163,6 +165,9 @@ def build_record(
             trade = Trade(held_in, blocked_gain.diff, f"{adopt} --allow-regressions", edits, held_out, fresh, rows)
             paths = artifact.snapshot.changed_paths(blocked.candidate.snapshot)
             changed = sorted({*changed, *paths} - {MAIN})
+    summary = results.summary
+    if not isinstance(artifact, Description):  # There the loading is what is measured.
+        summary = wording.with_loading(summary, findings.deciding.candidate)
     record = RunRecord(
         schema_version=SCHEMA_VERSION if changed else 1,
         name=folder.path.name,
@@ -175,7 +180,7 @@ def build_record(
         baseline_skill_path=str(folder.baseline / artifact.file_name),
         staged_skill_path=str(folder.staged / artifact.staged_name),
         verdict=verdict,
-        summary=wording.with_loading(results.summary, findings.deciding.candidate),
+        summary=summary,
         stop_reason=findings.stop_reason,
         diagnosis=findings.diagnosis,
         baseline_score=results.baseline_score,
@@ -219,8 +224,9 @@ def build_record(
         report_json_path=str(folder.record),
         report_md_path=str(folder.markdown),
         baseline_files={path: artifact.files[path] for path in changed if path in artifact.files},
-        folder_digest=artifact.snapshot.digest,
-        staged_digest=candidate.snapshot.digest,
+        file_digests=file_digests(artifact),
+        baseline_key=job.baseline.key,
+        staged_key=job.baseline.running(staged).key,
         fresh=Fresh.of(proof.decision.on_these_tasks) if proof else None,
         trade=trade,
         trade_skill_path=str(folder.trade / artifact.staged_name) if trade or winner_is_a_trade else None,

@@ -12,6 +12,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import listing
 from superqode_opt.reports.files import write_page
 from superqode_opt.runs.adoption import Adoption, adoptions
+from superqode_opt.runs.drift import drift_warning
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import TaskRow
@@ -29,6 +30,8 @@ class Review:
     """Of this run, unless it was rolled back."""
     live_changed: bool
     """The live file no longer holds the baseline."""
+    drift: str | None
+    """A warning, where the skill's other files have changed."""
 
 
 def review(run: str | Path, *, root: Path) -> Review:
@@ -39,7 +42,9 @@ def review(run: str | Path, *, root: Path) -> Review:
     baseline, others = record.candidate.baseline, [edit.file for edit in record.edits if edit.beside]
     changed = record.live_path is not None and live_snapshot(project / record.live_path, others) != baseline
     reference = tuple(reference_to(folder, root))
-    return Review(record, folder.page, reference, standing[-1] if standing else None, changed)
+    return Review(
+        record, folder.page, reference, standing[-1] if standing else None, changed, drift_warning(record, project)
+    )
 
 
 def tasks_named(record: RunRecord, task_ids: Sequence[str]) -> list[TaskRow]:

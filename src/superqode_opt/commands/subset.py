@@ -6,10 +6,10 @@ from typing import Any
 
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.skill import parse_skill, with_folder
+from superqode_opt.commands import optimize_skill, stage_skill
 from superqode_opt.commands.comparing import PlannedComparison, plan_comparison, unmeasured
 from superqode_opt.commands.inputs import choose_files
-from superqode_opt.commands.optimize_skill import COMMAND
-from superqode_opt.commands.options import OptimizeSkillOptions
+from superqode_opt.commands.options import OptimizeSkillOptions, StageOptions
 from superqode_opt.core.errors import InputError, RefusedError, RolloutError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural
@@ -20,6 +20,11 @@ from superqode_opt.runs.resuming import header_of, stored_options
 from superqode_opt.runs.run_folder import RunFolder
 
 _UNTESTED = "Use --force without --live to adopt it untested."
+_Options = OptimizeSkillOptions | StageOptions
+_KINDS: dict[tuple[str, ...], type[_Options]] = {
+    optimize_skill.COMMAND: OptimizeSkillOptions,
+    stage_skill.COMMAND: StageOptions,
+}
 
 
 def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, project: Path) -> PlannedComparison:
@@ -62,14 +67,14 @@ def gate_subset(gate: PlannedComparison, subset: Candidate, monitor: Monitor) ->
     )
 
 
-def _options_of(folder: RunFolder, record: RunRecord, project: Path) -> OptimizeSkillOptions:
+def _options_of(folder: RunFolder, record: RunRecord, project: Path) -> _Options:
     if not folder.journal.exists():
         raise InputError.at(folder.journal, None, f"is missing, so a subset cannot be gated. {_UNTESTED}")
     header = header_of(folder)
-    if header.command != COMMAND or record.kind != "skill":
+    if header.command not in _KINDS or record.kind != "skill":
         origin = f"a {record.kind} from `{' '.join(header.command)}`"
         raise InputError(f"A subset of the edits to {origin} cannot be gated. {_UNTESTED}")
-    stored, first_root = stored_options(OptimizeSkillOptions, header), Path(record.metadata.root)
+    stored, first_root = stored_options(_KINDS[header.command], header), Path(record.metadata.root)
     # The project may have moved since the run, as it does between CI and a checkout.
     moved: dict[str, Any] = {
         name: project / value.resolve().relative_to(first_root)

@@ -1,11 +1,11 @@
 """One side of a comparison, and one attempt of it at a task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from superqode_opt.artifacts.rewording import reworded
-from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.artifacts.snapshot import File, Snapshot
 from superqode_opt.core.files import digest
 from superqode_opt.experiment.journal import RolloutKey
 from superqode_opt.gate.samples import Draw
@@ -23,10 +23,13 @@ class Arm:
     """Tells the runners of one experiment apart. Where there is only one, it needs none."""
     rewords: str = ""
     """The key of the arm of which this is a harmless rewording. Its samples are filed under that one."""
+    unkeyed: Mapping[str, File] | None = None
+    """A snapshot with just these files is filed by its text alone, as in a journal of the first release."""
 
     @cached_property
     def key(self) -> str:
-        return self.rewords or (digest(self.name, self.snapshot.digest) if self.name else self.snapshot.digest)
+        version = Snapshot(self.snapshot.text) if self.snapshot.files == self.unkeyed else self.snapshot
+        return self.rewords or (digest(self.name, version.digest) if self.name else version.digest)
 
     def running(self, snapshot: Snapshot) -> "Arm":
         return replace(self, snapshot=snapshot)

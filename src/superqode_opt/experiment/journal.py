@@ -112,6 +112,11 @@ class Journal:
                 del self.outcomes[key]
 
     @property
+    def has_results(self) -> bool:
+        """Whether a resume would save anything."""
+        return bool(self.proposals) or any(outcome.status != "error" for outcome in self.outcomes.values())
+
+    @property
     def cost(self) -> float | None:
         return (self.task_usage + self.judge_usage + self.proposer_usage).cost
 

@@ -105,6 +105,18 @@ def adopt_snapshot(
         return entry
 
 
+def shown_place(live: Path, before: Snapshot, after: Snapshot) -> str:
+    """The one file that differs, or else the folder and a count."""
+    paths = before.changed_paths(after)
+    if len(paths) > 1:
+        return f"{len(paths)} files of {shown_path(live.resolve().parent)}"
+    return shown_path(live.resolve().parent / paths[0] if any(paths) else live)
+
+
+def place_of(adoption: Adoption) -> str:
+    return shown_place(adoption.path, adoption.snapshot(adopted=False), adoption.snapshot(adopted=True))
+
+
 def changed_since(adoption: Adoption) -> list[str]:
     """The live files that hold neither what was adopted nor what that replaced."""
     known = {*adoption.holding(adopted=True), *adoption.holding(adopted=False)}

@@ -37,7 +37,9 @@ class Optimization:
     """Besides those of the tasks and of the harness, which the plan gathers."""
     other_proposer: str | None = None
     """What proposes where that is not a model of ours, for the plan."""
+    keyed_by_text: bool = False
+    """Its journal files the rollouts of a folder by SKILL.md alone."""
 
     @property
     def baseline(self) -> Arm:
-        return Arm(self.runner, self.artifact.snapshot)
+        return Arm(self.runner, self.artifact.snapshot, unkeyed=self.artifact.files if self.keyed_by_text else None)

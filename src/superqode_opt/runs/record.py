@@ -186,12 +186,13 @@ class RunRecord:
     report_md_path: str | None = None
     baseline_files: dict[str, File] = field(default_factory=dict)
     """Of the other files that an edit or the trade changes, those that the baseline has."""
-    folder_digest: str | None = None
-    """Of the baseline's whole snapshot."""
+    file_digests: dict[str, str | None] | None = None
+    """Of each file beside the baseline's SKILL.md; None for one that was withheld, and in older records."""
     diagnosis: str = ""
     """What the proposer says is wrong, where no edit would help."""
-    staged_digest: str | None = None
-    """Of the staged one."""
+    baseline_key: str | None = None
+    staged_key: str | None = None
+    """What the journal files each side's rollouts under."""
     advice: Advice | None = None
     """None on an open scale, where no sample is fresh, and in older records."""
     advice_reason: str = ""

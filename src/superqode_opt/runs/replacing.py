@@ -28,13 +28,13 @@ def replacing(folder: RunFolder, journal: Journal) -> Iterator[None]:
     try:
         yield
     except SuperqodeOptError as error:
-        if journal.proposals or any(outcome.status != "error" for outcome in journal.outcomes.values()):
+        if journal.has_results:
             raise type(error)(f"The earlier run is kept in {earlier.path} until this one ends.\n{error}") from error
         journal.close()
         folder.clear()
         _move(earlier, folder)
         _discard(earlier)
-        # The error's own advice is to resume a run that is now gone.
+        # The error's own advice is about a run that is now gone.
         cause = "Stopped." if isinstance(error, CancelledError) else error.__cause__ or error
         raise type(error)(f"{cause}\nThe earlier run in {folder.path} is as it was.") from error
     _discard(earlier)

@@ -12,6 +12,7 @@ from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.runs.run_folder import RunFolder
 
 RULINGS_VERSION = 1
+OUT_OF_DATE = "Out of date, because a person's ruling calls for more samples."
 NOTE_START = "A person ruled"
 
 

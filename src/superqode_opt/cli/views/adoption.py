@@ -10,7 +10,7 @@ from superqode_opt.commands.adopt import Confirm
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import printable
-from superqode_opt.runs.adoption import Adoption
+from superqode_opt.runs.adoption import Adoption, place_of
 from superqode_opt.runs.run_folder import shown_path
 
 
@@ -39,11 +39,11 @@ def show_adoption(
         facts = {key: getattr(adoption, key) for key in ("name", "path", "run", "state")}
         print_json({"ok": True, **facts, "edits": edits or adoption.edits or None})
     elif adoption.rolled_back:
-        say(f"Rolled {shown_path(adoption.path)} back to what it was before {adoption.run}.")
+        say(f"Rolled {place_of(adoption)} back to before {adoption.run}.")
     else:
         numbers = ", ".join(map(str, adoption.edits))
         part = f"edit{'s' * (len(adoption.edits) > 1)} {numbers} of " if numbers else ""
-        say(f"Adopted {part}{adoption.run} into {shown_path(adoption.path)}. To undo that:")
+        say(f"Adopted {part}{adoption.run} into {place_of(adoption)}. To undo that:")
         say(f"  {rollback_command(adoption.name, root)}", bold=True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from superqode_opt.cli.output import COLOURS, print_diff, print_json, print_table, prose, say
+from superqode_opt.cli.output import COLOURS, print_diff, print_json, print_table, prose, say, warn
 from superqode_opt.cli.views.totals import show_advice, show_scores, show_verdict
 from superqode_opt.commands.review import Review
 from superqode_opt.core.command_line import command_line
@@ -23,6 +23,8 @@ _LISTED_CANDIDATES = 5
 
 def show_review(review: Review, as_json: bool) -> None:
     run = review.record
+    if review.drift and not review.adoption:
+        warn(review.drift)
     if as_json:
         click.echo(record_json(run).encode())
         return
@@ -123,5 +125,5 @@ def _show_next_step(review: Review) -> None:
             say("\nThe live file has changed since this run, so adopting it takes --force.", colour="yellow")
         say(f"\n{wording.adopt_prompt(run)}")
         say(f"  {command}", bold=True)
-        if len(run.edits) > 1:
+        if len(run.edits) > 1 and run.kind == "skill":
             say("For some of its edits, add --edits 1,2 --live: the subset is gated first.")
