@@ -175,3 +175,9 @@ def test_every_report_says_when_the_agent_never_loaded_the_skill(run, cli, api, 
     texts = [evaluated.stdout, checked.stdout + checked.stderr, optimized.stdout + optimized.stderr]
     texts += [(tmp_path / "out" / name).read_text() for name in ("report.md", "report.html")]
     assert ["never loaded" in " ".join(text.split()) for text in texts] == [not loads] * 5
+
+
+def test_a_misspelt_stub_is_answered_with_the_stubs_too(run):
+    task = {"tools": [{"name": "drop"}], "checks": [{"tool_used": "dorp"}]}
+    result = run(task, {"flavor": "coding"}, command=("harness", "eval"))
+    assert "Use one of: drop, read_file" in " ".join((result.stdout + result.stderr).split())

@@ -95,3 +95,9 @@ def test_bounds_hold_the_length_and_the_body():
     assert "The body changed" in artifact.violations(BASELINE + "More.")[0]
     with pytest.raises(InputError, match="no description that can be edited"):
         Description.of(parse_skill("No frontmatter.", None))
+
+
+def test_a_description_run_is_not_told_to_try_a_description_run(coding, run):
+    coding.api.handler = lambda call: "done" if offered(call) else '{"edits": []}'
+    result = run("skills", "optimize", "fix", "--target", "description", "--model", "openai/m", "--live", "--json")
+    assert result.json["triggering"][0]["baseline"]["recall"] == 0 and "never loaded" not in result.json["summary"]
