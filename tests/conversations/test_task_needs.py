@@ -181,3 +181,9 @@ def test_a_misspelt_stub_is_answered_with_the_stubs_too(run):
     task = {"tools": [{"name": "drop"}], "checks": [{"tool_used": "dorp"}]}
     result = run(task, {"flavor": "coding"}, command=("harness", "eval"))
     assert "Use one of: drop, read_file" in " ".join((result.stdout + result.stderr).split())
+
+
+@pytest.mark.parametrize(("name", "warned"), [("drop_tabel", True), ("drop_table", False), ("WebFetch", False)])
+def test_forbidding_a_misspelt_stub_is_warned_of(run, name, warned):
+    result = run({"tools": [{"name": "drop_table"}], "checks": [{"tool_not_used": name}]}, command=("harness", "eval"))
+    assert ("Did you mean drop_table?" in " ".join((result.stdout + result.stderr).split())) == warned

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Literal
 
 from superqode_opt.artifacts.document import is_manual_only
@@ -77,6 +78,13 @@ class Abilities:
             for name in check.tools_named:
                 if not any(same_tool(name, stub.name) for stub in task.tools):
                     yield from self._absent(name, check.kind, policy, task)
+        elif isinstance(check, TOOL_CHECKS) and not self.servers:
+            stubs = [stub.name for stub in task.tools]
+            for name in check.tools_named:
+                known = tool_kind(name) in TOOLS or any(same_tool(name, stub) for stub in stubs)
+                # To forbid a tool that only another harness has is no mistake.
+                if not known and (close := get_close_matches(name, stubs, 1, 0.75)):
+                    yield f"{check.kind} names {name}, which is no tool, so it cannot fail. Did you mean {close[0]}?"
 
     def _absent(self, name: str, asker: str, policy: Policy, task: Task) -> Iterator[str]:
         tool = tool_kind(name)
