@@ -36,6 +36,8 @@ class Inspection:
     stop_reason: str | None = None
     best_path: str
     adopt_command: str | None = None
+    advice: str | None = None
+    advice_reason: str = ""
     scale: Scale = "share"
     fates: dict[str, int]
     candidates: tuple[LedgerEntry, ...]
@@ -63,6 +65,8 @@ def inspect_run(run: str, root: Path) -> Inspection:
         engine=record.engine,
         verdict=record.verdict,
         summary=record.summary,
+        advice=record.advice,
+        advice_reason=record.advice_reason,
         baseline_score=record.baseline_score,
         best_score=record.best_score,
         held_out_baseline_score=record.held_out.baseline_score if record.held_out else None,

@@ -37,6 +37,7 @@ class RunRow:
     edits: int = 0
     adopted: bool = False
     scale: Scale = "share"
+    advice: str | None = None
 
     def scores(self, joiner: str) -> str:
         """Before and after, and what they were measured on."""
@@ -64,9 +65,8 @@ def _run_row(folder: RunFolder) -> RunRow:
             header = header_of(folder)
             return replace(row, created=header.created, verdict="unfinished", skill_name=header.name)
         record = read_record(folder)
-        row = replace(
-            row, created=record.created, verdict=record.verdict, skill_name=record.skill_name, edits=len(record.edits)
-        )
+        row = replace(row, created=record.created, verdict=record.verdict, advice=record.advice)
+        row = replace(row, skill_name=record.skill_name, edits=len(record.edits))
         if totals := record.held_out or record.held_in:
             split = "held-out" if record.held_out else "held-in"
             return replace(row, baseline_score=totals.baseline_score, best_score=totals.best_score, scored_on=split)

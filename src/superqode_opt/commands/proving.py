@@ -55,7 +55,7 @@ def _proved(experiment: Experiment, baseline: Arm, question: Question, judged: J
     for edit in candidate.edits:
         # The search's credit rests on the samples that chose the edit, so it only says where to look.
         leads = set(selection.evidence[edit].fixes if edit in selection.evidence else ()) - set(candidate.examples)
-        leads = leads or set(judged.comparison.fixed)
+        leads = leads or {task_id for task_id, gain in judged.comparison.gains.items() if gain > 0}
         if tasks := [task for task in question.tasks if task.id in leads][:_TASKS_PER_EDIT]:
             without = baseline.running(candidate.without([edit]).snapshot)
             with suppress(NotInJournalError):  # A replay spends nothing, and its verdict stands without this.

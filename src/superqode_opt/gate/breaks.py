@@ -14,8 +14,9 @@ _SOLVED, _LOST, _ALIKE = (5.0, 0.7), (0.3, 10.0), (0.5, 0.5)
 """Beta priors of a pass rate: the baseline's and the candidate's where it is broken, and both sides' where not."""
 _BAR_PER_CHECK = 60
 _FEWEST_CHECKS = 15
-"""So that even on a small file a break takes 5 passes against 5 failures."""
-CLEARED = 0.2
+"""So that even on a small file a lone break takes 5 passes against 5 failures."""
+_LOWEST_BAR = 500
+_CLEARED = 0.2
 _SUSPECT = 2.0
 _LIKELY = 20.0
 MOST_RERUNS = 12
@@ -81,17 +82,25 @@ class Breaks:
         """Gives those that the room did not stretch to."""
         while True:
             odds = {each: self._highest(each) for each in task_ids if each not in self._sampler.errors}
-            self.broken.update(task_id for task_id in odds if odds[task_id] >= self._bar)
+            self._convict(odds)
             task_ids = [
                 task_id
                 for task_id in sorted(odds, key=odds.__getitem__, reverse=True)
                 if task_id not in self.broken
-                and odds[task_id] > CLEARED
+                and odds[task_id] > _CLEARED
                 and min(self._reruns(side, task_id) for side in SIDES) < MOST_RERUNS
             ]
             if not (wave := self._next_wave(task_ids)):
                 return task_ids
             self._sampler.take(wave, "reruns")
+
+    def _convict(self, odds: dict[str, float]) -> None:
+        """Where k tasks reach a kth of the bar, all k are broken (Wang and Ramdas's e-BH), so many breaks cost less."""
+        likely = [task_id for task_id in odds if task_id not in self.broken and odds[task_id] >= _LOWEST_BAR]
+        likely.sort(key=odds.__getitem__, reverse=True)
+        while likely and odds[likely[-1]] * (len(self.broken) + len(likely)) < self._bar:
+            likely.pop()
+        self.broken.update(likely)
 
     def _reruns(self, side: Side, task_id: str) -> int:
         return len(self._sampler.read(side, task_id, "rerun"))

@@ -74,7 +74,12 @@ def _untested(decision: Decision) -> str:
 def _why_keep(decision: Decision, held_out: Totals | None) -> str:
     comparison = decision.comparison
     if comparison.regressed:
-        return f"The edit {wording.objection([Totals.of(comparison)])}, and showed no gain that would pay for that."
+        harm = (
+            f"broke {listing(comparison.broken, 3)}"
+            if comparison.broken
+            else wording.objection([Totals.of(comparison)])
+        )
+        return f"The edit {harm}, and showed no gain that would pay for that."
     if comparison.errors:
         sides = {side for side, _ in comparison.failures.values()}
         who = "The candidate alone" if sides == {"candidate"} else "It"

@@ -60,6 +60,8 @@ def show_inspection(run: Inspection, as_json: bool) -> None:
     if as_json:
         print_json({name: value for name, value in vars(run).items() if name != "candidates"})
         return
+    if run.advice:
+        prose(run.advice_reason, indent=f"Advice: {run.advice}. ")
     say(f"{run.run}: {run.verdict or 'not gated'}", colour=COLOURS.get(run.verdict or ""), bold=True)
     prose(run.summary)
     say()

@@ -20,7 +20,10 @@ def show_runs(rows: Sequence[RunRow], as_json: bool) -> None:
     if as_json:
         print_json({"runs": rows})
     elif rows:
-        table = [[row.name, row.verdict, row.scores(" to ") + (", adopted" if row.adopted else "")] for row in rows]
-        print_table(["run", "verdict", "score"], table, coloured=1)
+        table = [
+            [row.name, row.advice or "", row.verdict, row.scores(" to ") + (", adopted" if row.adopted else "")]
+            for row in rows
+        ]
+        print_table(["run", "advice", "verdict", "score"], table, coloured=1)
     else:
         say("No runs yet. `superqode-opt skills optimize` makes one.")

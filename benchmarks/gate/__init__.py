@@ -1,0 +1,1 @@
+"""The decision's error rates and cost. Run `python -m benchmarks.gate`."""

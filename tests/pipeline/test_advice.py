@@ -1,0 +1,157 @@
+"""The advice, from the command line to the live file."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from tests.pipeline.project import behave, is_task, prompt, rule
+from tests.support.fake_api import failure
+
+CHECK = ("skillopt", "check", "--baseline", "style/SKILL.md", "--candidate", "new.md")
+INPUTS = ("--harness", "harness.yaml", "--tasks", "tasks.json", "--live")
+
+
+def check(project, added, *flags):
+    (project.root / "new.md").write_text(f"{project.skill.read_text()}{added}\n")
+    return project.run(*CHECK, *INPUTS, *flags)
+
+
+def under_the_unit_rule(victim, answer="sloppy"):
+    return lambda call: answer if call.prompt == victim and rule("unit") in call.system else behave(call)
+
+
+def add_check(project, text):
+    file = json.loads(project.tasks.read_text())
+    for task in file["tasks"]:
+        task["expect_contains"] = [task["expect_contains"], text]
+    project.tasks.write_text(json.dumps(file))
+
+
+def test_a_small_file_is_advised_on_fresh_samples_and_no_request_is_made_twice(project):
+    project.write_tasks(held_in=2, held_out=0)
+    report = project.optimize().json
+    assert (report["verdict"], report["advice"], report["fresh"]["held"]) == ("inconclusive", "adopt", True)
+    assert "untested on new tasks" in report["advice_reason"] and report["advice_command"] == report["adopt_command"]
+    assert sorted(edit["fixes"] for edit in report["edits"]) == [["link-0", "link-1"], ["unit-0", "unit-1"]]
+    assert max(Counter((call.system, call.prompt) for call in project.api.calls if is_task(call)).values()) == 1
+
+
+def test_a_gain_that_only_the_choosing_samples_show_is_not_advised(project):
+    project.write_tasks(held_in=2, held_out=0)
+    seen = Counter()
+
+    def lucky_once(call):
+        seen[call.prompt] += rule("unit") in call.system
+        return behave(call) if seen[call.prompt] < 2 or "unit" not in call.prompt else "sloppy unit"
+
+    project.api.handler = lucky_once
+    (project.root / "new.md").write_text(f"{project.skill.read_text()}{rule('unit')}\n")
+    report = project.run("skillopt", "stage", *CHECK[2:], *INPUTS, "--json").json
+    assert (report["held_in"]["fixed"], report["advice"]) == (["unit-0", "unit-1"], "keep")
+    assert (report["edits"][0]["fixes"], report["edits"][0]["fresh"]["held"]) == ([], False)
+
+
+def test_measure_gives_a_command_that_settles_it(project):
+    project.write_tasks(held_in=2, held_out=0)
+    report = project.optimize("--confirm-rollouts", 2, "--max-rollouts", 400).json
+    assert report["advice"] == "measure" and "Going on takes at most 100 rollouts" in report["advice_reason"]
+    settled = project.follow(report["advice_command"]).json
+    assert (settled["advice"], settled["total_metric_calls"]) == ("adopt", report["total_metric_calls"])
+    assert settled["total_rollouts"] == project.rollouts <= report["total_rollouts"] + 100
+
+
+def test_a_check_that_ran_out_gives_a_command_that_settles_it(project):
+    project.write_tasks(held_in=2, held_out=0)
+    report = check(project, rule("unit"), "--json", "--max-rollouts", 12).json
+    assert (report["ok"], report["advice"], report["total_rollouts"]) == (True, "measure", 12)
+    assert project.follow(report["advice_command"]).json["advice"] == "adopt"
+
+
+@pytest.mark.parametrize(("victim", "verdict", "code"), [(1, "unchanged", 0), (8, "regressed", 2)])
+def test_a_trade_is_proved_staged_and_adopted_for_nothing_more(project, victim, verdict, code):
+    project.write_tasks(held_out=9)
+    project.api.handler = under_the_unit_rule(prompt("date", victim))
+    baseline = project.skill.read_text()
+    (project.root / "new.md").write_text(f"{baseline}{rule('unit')}\n")
+    run = project.run("skillopt", "stage", *CHECK[2:], *INPUTS, "--json")
+    report, trade = run.json, Path(run.json["output_dir"]) / "trade/best_skill.md"
+    assert (report["verdict"], report["advice"], report["trade_skill_path"]) == (verdict, "trade", str(trade))
+    assert f"date-{victim}" in report["advice_reason"] and "27 held-out tasks" in report["advice_reason"]
+    assert (Path(report["staged_skill_path"]).read_text() == baseline) == (verdict == "unchanged")
+    project.api.calls.clear()
+    refused = project.run("skills", "adopt", "latest", "--yes")
+    assert (refused.code, project.skill.read_text()) == (
+        code or 1,
+        baseline,
+    ) and "--allow-regressions" in refused.stderr
+    assert project.follow(report["advice_command"], "--yes").code == 0
+    assert (project.skill.read_text(), project.api.calls) == (trade.read_text(), [])
+    assert rule("unit") in project.skill.read_text()
+
+
+def test_the_held_out_tasks_see_one_candidate_where_there_is_a_winner_and_a_trade(project):
+    project.write_tasks(held_in=4, held_out=6)
+    project.api.handler = under_the_unit_rule(prompt("date", 1))
+    report = project.optimize().json
+    unseen = {call.system for call in project.api.calls if is_task(call) and int(call.prompt.split()[-1]) >= 4}
+    assert (report["advice"], report["trade"]["held_out"]) == ("adopt", None)
+    assert not any(rule("unit") in system for system in unseen)
+
+
+def test_a_candidate_that_alone_cannot_be_measured_is_not_adoptable(project):
+    project.api.handler = under_the_unit_rule(prompt("link", 4), failure(400))
+    report = project.optimize().json
+    assert (report["advice"], report["adopt_command"]) == ("keep", None) and "alone" in report["advice_reason"]
+    assert project.run("skills", "adopt", "latest", "--yes").code == 2
+
+
+def test_a_lost_check_is_named_and_stored_with_its_reruns(project):
+    add_check(project, "never said")
+    project.api.handler = lambda call: "sloppy" if "Be quick." in call.system else "well done"
+    run = check(project, "Be quick.", "--json", "--allow-regressions")
+    assert (run.code, len(run.json["regressions"])) == (2, 18) and 'contains "well done"' in run.json["summary"]
+    row = run.json["tasks"][0]
+    assert [(each["before"], each["after"], each["lost"]) for each in row["checks"]] == [(1, 0, True), (0, 0, False)]
+    assert {(each["side"], len(each["failed_checks"])) for each in row["reruns"]} == {("baseline", 1), ("candidate", 2)}
+
+
+def test_a_gain_in_checks_alone_is_shown(project):
+    add_check(project, "never said")
+    report = project.optimize().json
+    assert report["verdict"] == "improved" and "their checks from 17% to 50%" in report["summary"]
+    assert all(edit["fixes"] for edit in report["edits"])
+
+
+def test_a_task_that_wording_tips_is_fragile_and_the_check_says_passed(project):
+    def tipped(call):
+        return "sloppy" if call.prompt == prompt("date", 0) and call.system.endswith("Thanks.") else behave(call)
+
+    project.api.handler = lambda call: tipped(call) if call.system.startswith("# Style") else behave(call)
+    run = check(project, "Thanks.")
+    assert run.code == 0 and "fragile: date-0" in run.stdout
+    assert run.stdout.index("Advice: keep") < run.stdout.index("passed (unchanged)")
+
+
+def test_one_prompt_under_many_ids_is_not_improved(project):
+    task = {"prompt": prompt("unit", 0), "split": "held-out", "expect_contains": "well done"}
+    project.tasks.write_text(json.dumps([task | {"id": f"t{number}"} for number in range(8)]))
+    assert check(project, rule("unit"), "--json").json["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize("spare", [0, 7, 60])
+def test_the_extra_samples_shrink_to_fit_a_cap(project, spare):
+    project.write_tasks(held_in=2, held_out=0)
+    rng = Random(spare)
+    project.api.handler = lambda call: "sloppy unit" if is_task(call) and rng.random() < 0.3 else behave(call)
+    cap = 2 * 6 + 32 + 50 + spare
+    report = project.optimize("--max-rollouts", cap, "--max-workers", 1).json
+    assert report["total_rollouts"] == project.rollouts <= cap and report["metadata"]["max_metric_calls"] == 50
+
+
+def test_an_eval_says_that_its_score_leaves_out_errors(project):
+    project.api.handler = lambda call: failure(400) if call.prompt == prompt("unit", 0) else behave(call)
+    run = project.run("harness", "eval", "--spec", "harness.yaml", *INPUTS[2:])
+    assert "leaves out 1 task in error, and is over the other 17" in run.stdout
