@@ -14,6 +14,7 @@ FUNCTIONS = {
     "TriggersKeywords": (options.TriggersOptions, {"skills", "live"}),
     "ImportKeywords": (options.ImportOptions, {"skill", "live"}),
     "AdoptKeywords": (options.AdoptOptions, {"run", "live"}),
+    "ReviseKeywords": (options.ReviseOptions, {"run", "candidate", "live"}),
     "OverruleKeywords": (options.OverruleOptions, {"run", "task", "side", "passed", "failed", "why"}),
     "RollbackKeywords": (options.RollbackOptions, {"skill"}),
     "RootKeywords": (options.RunReference, {"run"}),

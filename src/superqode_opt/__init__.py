@@ -26,6 +26,7 @@ __all__ = [
     "load_run",
     "optimize_skill",
     "overrule",
+    "revise",
     "rollback",
     "triggers",
 ]
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
         load_run,
         optimize_skill,
         overrule,
+        revise,
         rollback,
         triggers,
     )

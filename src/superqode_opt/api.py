@@ -11,6 +11,7 @@ from superqode_opt.commands import check as checking
 from superqode_opt.commands import evaluate as evaluating
 from superqode_opt.commands import optimize_skill as optimizing
 from superqode_opt.commands import overrule as overruling
+from superqode_opt.commands import revise as revising
 from superqode_opt.commands.library import request
 from superqode_opt.commands.library import triggers as triggering
 from superqode_opt.commands.options import (
@@ -20,6 +21,7 @@ from superqode_opt.commands.options import (
     ImportOptions,
     OptimizeSkillOptions,
     OverruleOptions,
+    ReviseOptions,
     RollbackOptions,
     RunReference,
     TriggersOptions,
@@ -37,6 +39,7 @@ from superqode_opt.keywords import (
     ImportKeywords,
     OptimizeSkillKeywords,
     OverruleKeywords,
+    ReviseKeywords,
     RollbackKeywords,
     RootKeywords,
     StrPath,
@@ -157,6 +160,41 @@ def adopt(
     options = from_keywords(AdoptOptions, {**flags, "live": live}, run=_reference(run))
     with _watching(on_progress) as monitor:
         return adopting.adopt(**vars(options), confirm=_agree, monitor=monitor)
+
+
+@overload
+def revise(
+    run: RunRecord | StrPath,
+    candidate: StrPath,
+    *,
+    live: Literal[True],
+    on_progress: OnProgress = None,
+    **flags: Unpack[ReviseKeywords],
+) -> RunRecord: ...
+@overload
+def revise(
+    run: RunRecord | StrPath,
+    candidate: StrPath,
+    *,
+    live: bool = False,
+    on_progress: OnProgress = None,
+    **flags: Unpack[ReviseKeywords],
+) -> RunRecord | Plan: ...
+def revise(
+    run: RunRecord | StrPath,
+    candidate: StrPath,
+    *,
+    live: bool = False,
+    on_progress: OnProgress = None,
+    **flags: Unpack[ReviseKeywords],
+) -> RunRecord | Plan:
+    """Gate your version of a run's change and stage it as a new run, as `skills revise --from` does.
+
+    `candidate` is a SKILL.md or a skill's folder. Without `live`, no model is called and the plan is returned.
+    """
+    options = from_keywords(ReviseOptions, {**flags, "live": live}, run=_reference(run), candidate=candidate)
+    with _watching(on_progress) as monitor:
+        return revising.revise(options, monitor)
 
 
 def overrule(

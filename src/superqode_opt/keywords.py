@@ -127,6 +127,23 @@ class AdoptKeywords(TypedDict, total=False):
     root: StrPath | None
 
 
+class ReviseKeywords(TypedDict, total=False):
+    output: StrPath | None
+    force: bool | None
+    allow_regressions: bool | None
+    max_rollouts: int | None
+    max_cost: float | None
+    confirm_rollouts: int | None
+    root: StrPath | None
+    timeout: float | None
+    max_workers: int | None
+    max_edits: int | None
+    max_changed_lines: int | None
+    max_growth: int | None
+    max_bytes: int | None
+    max_removed_share: float | None
+
+
 class OverruleKeywords(TypedDict, total=False):
     check: int | None
     root: StrPath | None

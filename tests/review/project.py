@@ -1,6 +1,8 @@
 """A small project whose model follows a few rules word for word, so that each outcome is known."""
 
 import json
+import shlex
+import sys
 from xml.etree import ElementTree
 
 SKILL = (
@@ -16,6 +18,11 @@ def follow_rules(call):
     words = [word for word in ("RED", "GREEN", "BLUE") if f"Say {word}" in call.system]
     forgets = "GREEN" in words and "BLUE" not in words
     return " ".join([*words, "" if forgets else "HELLO", call.prompt])
+
+
+def editor_that_replaces(old, new):
+    script = f"import sys; t = open(sys.argv[1]).read(); open(sys.argv[1], 'w').write(t.replace({old!r}, {new!r}))"
+    return shlex.join([sys.executable, "-c", script])
 
 
 class Project:

@@ -200,6 +200,21 @@ class AdoptOptions(RunReference):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReviseOptions(PipelineOptions, BoundsOptions):
+    """A setting that is left out keeps the value that the run had."""
+
+    INHERITS_ONLY = (
+        *("live", "allow_regressions", "max_rollouts", "max_cost", "confirm_rollouts", "max_workers", "timeout"),
+        *("output", "force", "root", *(field.name for field in fields(BoundsOptions))),
+    )
+
+    run: str = like(RunReference, "run")
+    candidate: Path | None = setting(
+        None, "Your version: a SKILL.md or a skill's folder.", flags=("--from",), path="file or folder", shown="$EDITOR"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class OverruleOptions:
     run: str = like(RunReference, "run")
     task: str = setting(REQUIRED, argument=True)

@@ -1,15 +1,14 @@
 """`skills overrule`: store a person's ruling, and replay the run from its journal with nothing spent."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from superqode_opt.commands import optimize_skill, stage_skill
-from superqode_opt.commands.options import OptimizeSkillOptions, OverruleOptions, StageOptions
+from superqode_opt.commands.earlier_run import SKILL_COMMANDS
+from superqode_opt.commands.options import OverruleOptions
 from superqode_opt.commands.review import review, tasks_named
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
@@ -30,11 +29,6 @@ from superqode_opt.tasks.judge_check import Judged
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task
 
-_COMMANDS: dict[tuple[str, ...], tuple[Any, Callable[[Any, Monitor], Any]]] = {
-    optimize_skill.COMMAND: (OptimizeSkillOptions, optimize_skill.optimize_skill),
-    stage_skill.COMMAND: (StageOptions, stage_skill.stage_skill),
-}
-
 
 def overrule(options: OverruleOptions) -> RunRecord:
     """Raises NotInJournalError, with the ruling stored, where the verdict now needs samples that the run lacks."""
@@ -44,11 +38,11 @@ def overrule(options: OverruleOptions) -> RunRecord:
         raise InputError("--why is empty. Say why, for whoever reads the report.")
     folder, found = find_run(options.root, options.run), review(options.run, root=options.root)
     record, header = found.record, header_of(folder)
-    if header.command not in _COMMANDS:
+    if header.command not in SKILL_COMMANDS:
         raise InputError.at(folder.path, None, f"was made by `{' '.join(header.command)}`, which takes no rulings.")
     if found.adoption:
         raise InputError.at(folder.path, None, "was adopted. Undo that with `skills rollback`, and then rule.")
-    kind, run = _COMMANDS[header.command]
+    kind, run = SKILL_COMMANDS[header.command]
     resumed = kind(resume=str(folder.path), root=options.root, allow_regressions=record.metadata.allow_regressions)
     run(resumed, Monitor())  # Only a plan, which refuses inputs that have changed since the run.
     tasks = {task.id: task for task in load_tasks(Path(header.options["tasks"])).tasks}

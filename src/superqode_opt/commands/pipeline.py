@@ -21,6 +21,7 @@ from superqode_opt.experiment.budget import Budget, CapError, Caps, Phase
 from superqode_opt.experiment.cache import OutcomeCache
 from superqode_opt.experiment.executor import Executor
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import RolloutEntry
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, design_search
 from superqode_opt.experiment.replay import NoCalls
@@ -40,6 +41,7 @@ from superqode_opt.runs.resuming import (
     open_run,
     resume_command,
 )
+from superqode_opt.runs.revision import revised_job
 from superqode_opt.runs.rulings import note_on, read_rulings
 from superqode_opt.search.engine import Memory, Problem, run_engine
 from superqode_opt.search.ledger import Ledger
@@ -55,6 +57,8 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
     template = PromptTemplate(options.proposer_template, rewrites=job.artifact.open_scale)
     if options.proposer_template:
         job = replace(job, inputs={**job.inputs, "proposer template": digest(template.source)})
+    if options.revision:
+        job = revised_job(job, options.revision, options.repeats)
     resumed = check_run(job, options)
     job, started_with = as_recorded(job, resumed), as_started(options, resumed)
     design = job.design or _design(job, started_with)
@@ -67,6 +71,8 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
     with ExitStack() as stack:
         executor, backend = (NoCalls(), NoCalls()) if options.replay else _connect(job, design, options, stack)
         run = stack.enter_context(open_run(job, options, resumed, design.allowance["search"]))
+        for key in job.known.keys() - run.journal.outcomes.keys():
+            run.journal.add(RolloutEntry(key, job.known[key], None))
         # A resumed run is held to the caps given now, but makes its choices by those that it was started with.
         experiment = Experiment(
             executor,
@@ -118,7 +124,14 @@ def _design(job: Optimization, options: PipelineOptions) -> Design:
             "a listed price, or the harness's own model with `model_policy.config.price` in the spec."
         )
     subject = f"{job.artifact.kind} {job.artifact.name}"
-    return design_search(subject, job.model, job.baseline, job.tasks.tasks, options, options.max_metric_calls)
+    design = design_search(subject, job.model, job.baseline, job.tasks.tasks, options, options.max_metric_calls)
+    return replace(design, plan=_less_known(design.plan, len(job.known)))
+
+
+def _less_known(plan: Plan, known: int) -> Plan:
+    expected, most = plan.expected_rollouts - known, plan.most_rollouts - known
+    cost = plan.expected_cost and plan.expected_cost * expected / plan.expected_rollouts
+    return replace(plan, expected_rollouts=expected, most_rollouts=most, expected_cost=cost) if known else plan
 
 
 def _completed(plan: Plan, job: Optimization, options: PipelineOptions) -> Plan:

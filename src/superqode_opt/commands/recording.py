@@ -140,16 +140,16 @@ def build_record(
     candidate = winner.candidate if winner else Candidate(artifact.snapshot)
     verdict, staged = findings.verdict, candidate.snapshot
     results = (_gated_results if job.objective.gated else _open_results)(job, findings, verdict)
-    if options.engine == OUTSIDE and not winner:
+    if options.engine_used == OUTSIDE and not winner:
         findings = replace(findings, candidates=tuple(map(_unblocked_if_harmless, findings.candidates)))
         results = replace(results, summary=wording.given_and_not_staged(findings.candidates))
     held_out_gate = _held_out_gate(job, options, run, findings)
     live_path = _within(artifact.path, options.root) if artifact.path else None
     size, violations = measure(artifact.snapshot, staged), artifact.violations(staged) if winner else ()
     changed = [path for path in artifact.snapshot.changed_paths(staged) if path != MAIN]
-    adopt = command_line("skills", "adopt", *reference_to(folder, options.root))
+    adopt, revise = (command_line("skills", verb, *reference_to(folder, options.root)) for verb in ("adopt", "revise"))
     adoptable = winner and verdict != "regressed" and artifact.path and not (proof and proof.decision.objection)
-    if options.engine == OUTSIDE and artifact.path and _in_place(artifact.path, staged, changed):
+    if options.engine_used == OUTSIDE and artifact.path and _in_place(artifact.path, staged, changed):
         adoptable = False  # The baseline came from git, and the edit is already in place.
 
     def diff(version: Snapshot) -> str:
@@ -172,7 +172,7 @@ def build_record(
         schema_version=SCHEMA_VERSION if changed else 1,
         name=folder.path.name,
         created=run.header.created,
-        engine=options.engine,
+        engine=options.engine_used,
         kind=artifact.kind,
         skill_name=artifact.name,
         live_path=live_path,
@@ -229,6 +229,8 @@ def build_record(
         staged_key=job.baseline.running(staged).key,
         fresh=Fresh.of(proof.decision.on_these_tasks) if proof else None,
         trade=trade,
+        revise_command=revise if artifact.kind == "skill" and artifact.path and (winner or trade) else None,
+        revised_from=Path(options.revision.run).name if options.revision else None,
         trade_skill_path=str(folder.trade / artifact.staged_name) if trade or winner_is_a_trade else None,
     )
     if not job.objective.gated:

@@ -1,10 +1,9 @@
 """`skillopt stage`: the pipeline, with a candidate in the place of a search."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from superqode_opt.artifacts import git
 from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.skill import Skill
 from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.commands.inputs import choose_files, read_harness, without_answers
 from superqode_opt.commands.options import StageOptions
@@ -19,19 +18,9 @@ from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
 from superqode_opt.runs.run_folder import check_output
-from superqode_opt.search.engine import Finalist, Problem, SearchResult
-from superqode_opt.search.leaks import LeakGuard
-from superqode_opt.tasks.task import TaskFile
+from superqode_opt.search.given import GivenCandidate, objections
 
 COMMAND = ("skillopt", "stage")
-
-
-@dataclass(frozen=True)
-class _GivenCandidate:
-    candidate: Candidate
-
-    def search(self, problem: Problem) -> SearchResult:
-        return SearchResult([Finalist(self.candidate)], "the candidate was given")
 
 
 def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
@@ -66,8 +55,8 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
     tasks = files.read_tasks()
     skill, edited = without_answers(tasks, skill, edited)
     candidate = Candidate.between(skill.snapshot, edited.snapshot, "Made outside superqode-opt.")
-    if objections := _objections(skill, candidate, tasks):
-        raise InputError.at(edited.path or options.candidate, None, " ".join(objections))
+    if not options.revision and (found := objections(skill, candidate, candidate.edits, tasks)):
+        raise InputError.at(edited.path or options.candidate, None, " ".join(found))
     if options.output and edited.path:
         check_output(options.output, force=options.force, inputs=[edited.path])
     harness = read_harness(files.spec, options, skill, tasks.in_split(options.split))
@@ -77,7 +66,7 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         tasks=replace(tasks, tasks=tasks.in_split(options.split)),
         runner=harness,
         model=harness.label,
-        engine=_GivenCandidate(candidate),
+        engine=GivenCandidate(candidate),
         proposer=None,
         inputs={
             "skill": digest(skill.text),
@@ -102,13 +91,3 @@ def exit_code(run: RunRecord) -> int:
     if "error" in objections:
         return 1
     return 2 if run.verdict == "regressed" or objections - {"no_gain"} else 0
-
-
-def _objections(skill: Skill, candidate: Candidate, tasks: TaskFile) -> list[str]:
-    if not candidate.edits:
-        return ["is the same as the baseline, so there is nothing to stage."]
-    # Each split alone, as the gate sees them: words that a held-out task shares are still a held-in task's.
-    guards = [LeakGuard(skill.snapshot.all_text, tasks.in_split(split)) for split in ("held-in", "all")]
-    leaks = dict.fromkeys(filter(None, (guard.leak(edit.text) for guard in guards for edit in candidate.edits)))
-    copied = [f"No task could show a gain fairly, because {leak}. Reword that." for leak in leaks]
-    return [*skill.violations(candidate.snapshot), *copied]

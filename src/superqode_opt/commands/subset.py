@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.skill import parse_skill, with_folder
-from superqode_opt.commands import optimize_skill, stage_skill
 from superqode_opt.commands.comparing import PlannedComparison, plan_comparison, unmeasured
+from superqode_opt.commands.earlier_run import SKILL_COMMANDS, baseline_of, options_of
 from superqode_opt.commands.inputs import choose_files
 from superqode_opt.commands.options import OptimizeSkillOptions, StageOptions
 from superqode_opt.core.errors import InputError, RefusedError, RolloutError
@@ -16,23 +14,15 @@ from superqode_opt.core.text import listing, plural
 from superqode_opt.reports import wording
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import Totals
-from superqode_opt.runs.resuming import header_of, stored_options
+from superqode_opt.runs.resuming import header_of
 from superqode_opt.runs.run_folder import RunFolder
 
 _UNTESTED = "Use --force without --live to adopt it untested."
-_Options = OptimizeSkillOptions | StageOptions
-_KINDS: dict[tuple[str, ...], type[_Options]] = {
-    optimize_skill.COMMAND: OptimizeSkillOptions,
-    stage_skill.COMMAND: StageOptions,
-}
 
 
 def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, project: Path) -> PlannedComparison:
     options = _options_of(folder, record, project)
-    live = with_folder(parse_skill(record.baseline_text, project / (record.live_path or ""), options.bounds), project)
-    changed = {edit.file for edit in record.edits}
-    untouched = {path: file for path, file in live.files.items() if path not in changed}
-    baseline = replace(live, files=dict(sorted((untouched | record.baseline_files).items())))
+    baseline = baseline_of(record, project, options.bounds)
     version = replace(subset, baseline=baseline.snapshot).snapshot
     if violations := baseline.violations(version):
         raise InputError(f"These edits are out of bounds without the others. {violations[0]} {_UNTESTED}")
@@ -67,18 +57,12 @@ def gate_subset(gate: PlannedComparison, subset: Candidate, monitor: Monitor) ->
     )
 
 
-def _options_of(folder: RunFolder, record: RunRecord, project: Path) -> _Options:
+def _options_of(folder: RunFolder, record: RunRecord, project: Path) -> OptimizeSkillOptions | StageOptions:
     if not folder.journal.exists():
         raise InputError.at(folder.journal, None, f"is missing, so a subset cannot be gated. {_UNTESTED}")
     header = header_of(folder)
-    if header.command not in _KINDS or record.kind != "skill":
+    if header.command not in SKILL_COMMANDS:
         origin = f"a {record.kind} from `{' '.join(header.command)}`"
         raise InputError(f"A subset of the edits to {origin} cannot be gated. {_UNTESTED}")
-    stored, first_root = stored_options(_KINDS[header.command], header), Path(record.metadata.root)
-    # The project may have moved since the run, as it does between CI and a checkout.
-    moved: dict[str, Any] = {
-        name: project / value.resolve().relative_to(first_root)
-        for name, value in vars(stored).items()
-        if isinstance(value, Path) and value.resolve().is_relative_to(first_root)
-    }
-    return replace(stored, **moved, allow_regressions=record.metadata.allow_regressions)
+    options: OptimizeSkillOptions | StageOptions = options_of(header, record, project)
+    return options

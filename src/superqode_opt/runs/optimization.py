@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.backends.base import Model
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.journal import RolloutKey
 from superqode_opt.experiment.plan import Design
 from superqode_opt.gate.objective import Objective
 from superqode_opt.harness.runner import Runner
@@ -39,6 +41,8 @@ class Optimization:
     """What proposes where that is not a model of ours, for the plan."""
     keyed_by_text: bool = False
     """Its journal files the rollouts of a folder by SKILL.md alone."""
+    known: Mapping[RolloutKey, Outcome] = field(default_factory=dict)
+    """Samples of the baseline that an earlier run paid for."""
 
     @property
     def baseline(self) -> Arm:

@@ -202,6 +202,9 @@ class RunRecord:
     trade: Trade | None = None
     trade_skill_path: str | None = None
     """Holds `trade` or, where that is None, the winner that broke a held-out task."""
+    revise_command: str | None = None
+    revised_from: str | None = None
+    """The name of the run whose change a person revised into this one."""
 
     @property
     def offer(self) -> BlockedGain | None:
@@ -217,6 +220,10 @@ class RunRecord:
             results = {"held_in": trade.held_in, "held_out": trade.held_out, "fresh": trade.fresh, "tasks": trade.tasks}
             record = replace(record, edits=trade.edits, diff=trade.diff, **results)  # type: ignore[arg-type]
         return record
+
+    def advised(self) -> "RunRecord":
+        """With the candidate that the advice is about in the place of what is staged."""
+        return self.traded() if self.advice == "trade" or not self.edits else self
 
     @property
     def searched(self) -> bool:

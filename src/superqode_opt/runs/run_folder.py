@@ -62,6 +62,11 @@ class RunFolder:
         return self.path / "trade"
 
     @property
+    def draft(self) -> Path:
+        """What `skills revise` opens in an editor."""
+        return self.path / "draft"
+
+    @property
     def earlier(self) -> "RunFolder":
         """Where `--force` keeps the run that it replaces, until the new one has finished."""
         return RunFolder(self.path / "earlier-run")
@@ -69,7 +74,8 @@ class RunFolder:
     @property
     def parts(self) -> tuple[Path, ...]:
         """All that a run writes."""
-        return self.record, self.markdown, self.page, self.rulings, self.baseline, self.staged, self.trade, self.journal
+        folders = self.baseline, self.staged, self.trade, self.draft
+        return self.record, self.markdown, self.page, self.rulings, *folders, self.journal
 
     @property
     def holds_a_run(self) -> bool:

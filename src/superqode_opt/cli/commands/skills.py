@@ -1,13 +1,17 @@
 """`skills`."""
 
+import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.cli import groups
+from superqode_opt.cli.output import NOTHING_RAN
 from superqode_opt.cli.watching import watched, watching
 from superqode_opt.commands.options import (
     AdoptOptions,
     OptimizeSkillOptions,
     OverruleOptions,
+    ReviseOptions,
     RollbackOptions,
     RunReference,
     TriggersOptions,
@@ -51,6 +55,32 @@ def review(
         show_tasks(tasks_named(found.record, task), as_json)
     else:
         show_review(found, as_json)
+
+
+@skills.command()
+def revise(options: ReviseOptions, as_json: bool) -> int:
+    """Reword RUN's change in $EDITOR, then gate your version and stage it as a new run.
+
+    RUN is a run's folder, its name, or latest. The new run has RUN's settings, reuses its samples of the baseline,
+    and keeps the reason for each edit. Exits as `skillopt stage` does.
+    """
+    from superqode_opt.cli.views.run import show_run, show_unrun
+    from superqode_opt.commands.revise import open_editor, revise, write_draft
+    from superqode_opt.commands.stage_skill import exit_code
+    from superqode_opt.core.progress import Plan
+
+    advice = NOTHING_RAN
+    if options.candidate is None:
+        draft, files = write_draft(options)
+        open_editor(files)
+        options = replace(options, candidate=draft)
+        advice = f"Nothing ran, and your draft is kept. To gate it, add:\n  --from {shlex.quote(str(draft))} --live"
+    result = watched(revise, options, as_json)
+    if isinstance(result, Plan):
+        show_unrun(result, as_json, advice)
+        return 0
+    show_run(result, as_json)
+    return exit_code(result)
 
 
 @skills.command()

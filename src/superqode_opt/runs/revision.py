@@ -1,0 +1,49 @@
+"""What a revised run takes over from the run that it revises."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.skill import Skill
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.experiment.arm import Rollout
+from superqode_opt.experiment.journal import Journal, RolloutKey
+from superqode_opt.runs.optimization import Optimization
+from superqode_opt.runs.options import Revision
+from superqode_opt.runs.resuming import header_of
+from superqode_opt.runs.run_folder import RunFolder
+from superqode_opt.runs.store import read_record
+from superqode_opt.search.given import GivenCandidate, objections
+
+
+def revised_job(job: Optimization, revision: Revision, repeats: int) -> Optimization:
+    folder, baseline = RunFolder(Path(revision.run)), job.artifact.snapshot
+    record, skill = read_record(folder).advised(), job.artifact
+    answer_keys = skill.on_disk - skill.files.keys() if isinstance(skill, Skill) else frozenset()
+    candidate = Candidate(baseline, tuple(edit for edit in revision.edits if edit.file not in answer_keys))
+    pinned = record.candidate.baseline
+    if any(baseline.file(path) != pinned.file(path) for path in pinned.changed_paths(record.candidate.snapshot)):
+        problem = "cannot be revised: the skill has changed since. Undo that, or gate your text with `skillopt stage`."
+        raise InputError.at(folder.path, None, problem)
+    written = [edit for edit in candidate.edits if edit.origin == "outside"]
+    if found := objections(job.artifact, candidate, written, job.tasks):
+        raise InputError.at(revision.given_as, None, " ".join(found))
+
+    inputs, warnings = header_of(folder).inputs, list(job.warnings)
+    if changed := [name for name in ("tasks", "harness spec") if inputs.get(name) != job.inputs.get(name)]:
+        warnings.append(f"The {' and the '.join(changed)} changed since the run, so the baseline is measured again.")
+    if folder.rulings.exists():
+        warnings.append(f"The rulings on run {record.name} do not carry over. `skills overrule` makes them again.")
+    known = {} if changed else _baseline_samples(folder, job, repeats)
+    return replace(job, engine=GivenCandidate(candidate), proposer=None, known=known, warnings=tuple(warnings))
+
+
+def _baseline_samples(folder: RunFolder, job: Optimization, repeats: int) -> dict[RolloutKey, Outcome]:
+    """Its first pass alone. The re-runs and the fresh samples were drawn to settle another candidate."""
+    arm = job.baseline
+    keys = (Rollout(arm, task, sample).key for task in job.tasks.tasks for sample in range(repeats))
+    with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
+        found = journal.outcomes
+    return {key: found[key] for key in keys if key in found and found[key].status != "error"}
