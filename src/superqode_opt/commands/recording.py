@@ -41,7 +41,7 @@ from superqode_opt.runs.record import (
     Spend,
     Trade,
 )
-from superqode_opt.runs.results import Fresh, TaskRow, Totals, split_totals, task_rows
+from superqode_opt.runs.results import Fresh, TaskRow, Totals, Trial, split_totals, task_rows
 from superqode_opt.runs.resuming import OpenRun, resume_command
 from superqode_opt.runs.run_folder import reference_to
 from superqode_opt.runs.store import read_record
@@ -51,6 +51,8 @@ from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.search.selection import Selection
 from superqode_opt.tasks.examples import SINGLE_TASK
 from superqode_opt.tasks.judge_check import statements_of
+
+_TRIALS_OF_AN_EDIT = 6
 
 
 @dataclass(frozen=True)
@@ -311,6 +313,8 @@ def _edits(job: Optimization, candidate: Candidate, proof: Proof | None) -> Iter
         removed, gain = "".join(lines[edit.start : edit.end]), proof.evidence.get(edit) if proof else None
         gains = Comparison(gain.baseline, gain.candidate).gains if gain else {}
         held = gain is not None and gain.standing == "shown"
+        fixes = tuple(task_id for task_id in gains if held and gains[task_id] > 0)
+        clearest = sorted(fixes, key=lambda task_id: -gains[task_id])[:_TRIALS_OF_AN_EDIT]
         yield EditRecord(
             number=number,
             start=edit.start,
@@ -320,7 +324,8 @@ def _edits(job: Optimization, candidate: Candidate, proof: Proof | None) -> Iter
             why=edit.why,
             origin=edit.origin,
             example_of=edit.example_of,
-            fixes=tuple(task_id for task_id in gains if held and gains[task_id] > 0),
+            fixes=fixes,
+            trials=tuple(Trial.of(gain, task_id) for task_id in clearest) if gain else (),
             tested=len(gains),
             fresh=Fresh.of(gain),
             tokens=estimate_tokens(edit.text) - estimate_tokens(removed),

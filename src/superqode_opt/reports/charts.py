@@ -1,6 +1,5 @@
-"""The geometry of the page's two drawings of a search: the score over rollouts, and the lineage."""
+"""The geometry of the page's two drawings of a search: the candidates' scores, and the lineage."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -32,32 +31,56 @@ class Axis:
 
 @dataclass(frozen=True)
 class Plot:
-    width: int
-    """In rollouts."""
-    ticks: range
-    axis: Axis
-    steps: tuple[tuple[int, float], ...]
-    """Where the best score so far rose, and where the run ended."""
+    """A column for each candidate that got a score, in the order of the search. No line joins them."""
 
-    def x(self, rollouts: int) -> str:
-        return f"{100 * rollouts / self.width:.2f}%"
+    marks: tuple[LedgerEntry, ...]
+    axis: Axis
+
+    @property
+    def baseline(self) -> LedgerEntry | None:
+        return next((mark for mark in self.marks if mark.fate == "baseline"), None)
+
+    @property
+    def result(self) -> LedgerEntry | None:
+        return next((mark for mark in self.marks if mark.fate == "staged"), self.baseline)
+
+    @property
+    def leaders(self) -> list[LedgerEntry]:
+        """Those that stand higher than the result, the highest first."""
+        if self.result is None:
+            return []
+        above = (mark for mark in self.marks if _score(mark) > _score(self.result) + 1e-9)
+        return sorted(above, key=_score, reverse=True)
 
     def y(self, score: float) -> str:
         return f"{100 * (1 - self.axis.height(score)):.2f}%"
 
 
+def _score(mark: LedgerEntry) -> float:
+    return mark.score or 0.0
+
+
 def score_plot(entries: Sequence[LedgerEntry], scale: Scale = "share") -> Plot:
-    width = max([1, *(entry.rollouts for entry in entries)])
-    scored = sorted((entry.rollouts, entry.score, entry.fate) for entry in entries if entry.score is not None)
-    steps: list[tuple[int, float]] = []
-    for rollouts, score, fate in sorted(scored, key=lambda point: (point[0], point[2] != "baseline")):
-        if fate in ("baseline", "accepted", "staged") and (not steps or score > steps[-1][1]):
-            steps.append((rollouts, score))
-    steps += [(width, score) for _, score in steps[-1:]]
-    magnitude = 10 ** max(0, math.floor(math.log10(width / 5)))
-    tick = next(magnitude * factor for factor in (1, 2, 5, 10) if width / (magnitude * factor) <= 5)
-    axis = Axis.over((score for _, score, _ in scored), scale)
-    return Plot(width, range(0, width + 1, tick), axis, tuple(steps))
+    marks = sorted((entry for entry in entries if entry.score is not None), key=lambda entry: entry.rollouts)
+    return Plot(tuple(marks), Axis.over(map(_score, marks), scale))
+
+
+def why_leaders_lost(plot: Plot, entries: Sequence[LedgerEntry]) -> dict[str, list[LedgerEntry]]:
+    """The first few reasons, each with the candidates above the result that it holds for."""
+    found: dict[str, list[LedgerEntry]] = {}
+    for leader in plot.leaders:
+        found.setdefault(_why_it_lost(leader, entries), []).append(leader)
+    return dict(list(found.items())[:4])
+
+
+def _why_it_lost(leader: LedgerEntry, entries: Sequence[LedgerEntry]) -> str:
+    if leader.fate != "accepted":
+        return f"{leader.fate.capitalize()}, because {leader.reason}."
+    if leader.estimated:
+        return "An estimate rests on a few tasks, and the search favours lucky ones. Only a measurement is staged."
+    if staged := next((each for each in entries if each.fate == "staged" and leader.id in each.parents), None):
+        return f"It was cut down to #{staged.id}, since the edits left out showed no gain of their own."
+    return f"The gate did not choose it: {leader.reason}." if leader.reason else "It did not reach the gate."
 
 
 @dataclass(frozen=True)

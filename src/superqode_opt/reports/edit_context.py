@@ -1,7 +1,8 @@
 """One edit among the lines around it, as a reviewer reads it."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby
+from math import inf
 from typing import Literal
 
 from superqode_opt.artifacts.lines import split_lines
@@ -19,7 +20,7 @@ class DiffLine:
     text: str
 
 
-def edit_lines(run: RunRecord, edit: EditRecord, *, before: bool = True, after: bool = True) -> list[DiffLine]:
+def edit_lines(run: RunRecord, edit: EditRecord) -> list[DiffLine]:
     baseline = run.baseline_files.get(edit.file) if edit.beside else File(run.baseline_text)
     lines = split_lines(baseline.text if baseline else "")
     if edit.text == edit.removed:  # A binary file, or a run bit.
@@ -29,29 +30,34 @@ def edit_lines(run: RunRecord, edit: EditRecord, *, before: bool = True, after: 
         return [DiffLine(sign, at + 1, lines[at].rstrip("\r\n")) for at in range(max(0, start), min(len(lines), end))]
 
     return [
-        *old(" ", edit.start - CONTEXT_LINES * before, edit.start),
+        *old(" ", edit.start - CONTEXT_LINES, edit.start),
         *old("-", edit.start, edit.end),
         *(DiffLine("+", None, line.rstrip("\r\n")) for line in split_lines(edit.text)),
-        *old(" ", edit.end, edit.end + CONTEXT_LINES * after),
+        *old(" ", edit.end, edit.end + CONTEXT_LINES),
     ]
 
 
-def edits_in_context(run: RunRecord) -> list[tuple[EditRecord, list[DiffLine]]]:
-    """Edits that touch each other share their context, so that no line is shown in the wrong place."""
-    edits = run.edits
-    touching = [(first.file, first.end) == (second.file, second.start) for first, second in pairwise(edits)]
-    joins = [False, *touching, False]
-    return [
-        (edit, edit_lines(run, edit, before=not joins[at], after=not joins[at + 1])) for at, edit in enumerate(edits)
-    ]
+def edits_by_file(run: RunRecord) -> list[list[tuple[EditRecord, list[DiffLine]]]]:
+    """For each file, its edits. A line of context is shown once, and never where another edit has changed it."""
+    files: list[list[tuple[EditRecord, list[DiffLine]]]] = []
+    for _, group in groupby(run.edits, key=lambda edit: edit.file):
+        edits, shown_up_to = list(group), 0
+        files.append([])
+        for edit, limit in zip(edits, (*(later.start for later in edits[1:]), inf), strict=True):
+            lines = [
+                line for line in edit_lines(run, edit) if line.sign != " " or shown_up_to < (line.number or 0) <= limit
+            ]
+            shown_up_to = max([edit.end, *(line.number or 0 for line in lines)])
+            files[-1].append((edit, lines))
+    return files
 
 
-def diff_lines(diff: str) -> list[list[DiffLine]]:
-    """The hunks of a unified diff."""
-    from unidiff.patch import PatchSet
+def diff_files(diff: str) -> list[tuple[str, list[list[DiffLine]]]]:
+    """Each file of a unified diff, with its hunks."""
+    from unidiff.patch import Hunk, PatchSet
 
-    return [
-        [
+    def lines(hunk: Hunk) -> list[DiffLine]:
+        return [
             DiffLine(
                 "+" if line.is_added else "-" if line.is_removed else " ",
                 line.source_line_no,
@@ -60,6 +66,5 @@ def diff_lines(diff: str) -> list[list[DiffLine]]:
             for line in hunk
             if line.is_added or line.is_removed or line.is_context
         ]
-        for file in PatchSet(diff)
-        for hunk in file
-    ]
+
+    return [(file.path, list(map(lines, file))) for file in PatchSet(diff)]

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from superqode_opt.core.text import listing, one_line, plural, printable, trim
-from superqode_opt.reports import wording
+from superqode_opt.reports import task_counts, wording
+from superqode_opt.reports.edit_evidence import evidence_for
+from superqode_opt.reports.next_step import next_step
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
 _LIST_MARK = re.compile(r"^(\d*)([-+.)])(?= |-|$)")
@@ -39,4 +41,5 @@ def render_markdown(template: str, **values: object) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"inline": inline, "block": block, "names": names, "plural": plural, "trimmed": trim}
+    environment.globals |= {"counts": task_counts, "next_step": next_step, "evidence_for": evidence_for}
     return environment.get_template(template).render(say=wording, **values)

@@ -1,43 +1,52 @@
 """`report.html`: one file that loads nothing, and runs no script or style but its own."""
 
 import hashlib
+import re
 from base64 import b64encode
-from collections import Counter
+from collections.abc import Collection
 from importlib.resources import files
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from superqode_opt.core.files import digest
 from superqode_opt.core.text import listing, one_line, plural, printable
-from superqode_opt.reports import wording
-from superqode_opt.reports.charts import lineage, score_plot
+from superqode_opt.reports import charts, task_counts, wording
 from superqode_opt.reports.collisions import TriggersReport
-from superqode_opt.reports.edit_context import diff_lines, edits_in_context
+from superqode_opt.reports.edit_context import diff_files, edits_by_file
+from superqode_opt.reports.edit_evidence import evidence_for
+from superqode_opt.reports.next_step import next_step
+from superqode_opt.reports.page_data import tasks_data
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.results import Side, TaskRow
+
+_IN_A_LIST = r"(?:(?<=[:,] )|(?<=broke )|(?<=failed )|(?<= on )|(?<=but )|(?<=\())({})(?=[,.;)]| \(| and | could |$)"
+"""An id may be `1` or `the`, so it counts only where our sentences list tasks."""
 
 
-def render_page(run: RunRecord) -> str:
+def render_page(record: RunRecord) -> str:
     style, script = _asset("report.css"), _asset("report.js")
-    return (
-        _environment()
-        .get_template("report.html.j2")
-        .render(
-            run=run,
-            say=wording,
-            style=Markup(style),
-            script=Markup(script),
-            policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
-            "base-uri 'none'; form-action 'none'",
-            edits=() if run.scores else edits_in_context(run),
-            rewrite=diff_lines(run.diff) if run.scores else (),
-            blocked_lines=diff_lines(run.offer.diff) if run.offer else (),
-            plot=score_plot(run.candidates, run.scale),
-            lineage=lineage(run.candidates),
-            changes=Counter(row.change for row in run.tasks),
-            tasks=[_task(row) for row in wording.by_concern(run.tasks)],
-        )
+    template = _environment().get_template("report.html.j2")
+    run, other = record.advised(), record.unadvised()
+    at_stake = [row for row in other.tasks if row.change not in ("still_passing", "still_failing")] if other else []
+    return template.render(
+        record=record,
+        run=run,
+        other=other,
+        step=next_step(record),
+        style=Markup(style),
+        script=Markup(script),
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
+        "base-uri 'none'; form-action 'none'",
+        files=() if run.scores else edits_by_file(run),
+        evidence={edit.number: evidence_for(run, edit) for edit in run.edits if not run.scores},
+        names=task_counts.task_names([*(other.tasks if other else ()), *run.tasks]),
+        data={
+            "key": digest(record.name, record.created.isoformat(), run.diff),
+            "labels": wording.CHANGES,
+            "meanings": task_counts.MEANINGS,
+            "task": tasks_data(run.tasks, run.edits),
+            "other": tasks_data(at_stake),
+        },
     )
 
 
@@ -58,9 +67,16 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"plural": plural}
+    environment.filters |= {"plural": plural, "mentions": _mentions, "one_line": one_line}
+    environment.globals |= {"say": wording, "counts": task_counts, "charts": charts, "diff_files": diff_files}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     return environment
+
+
+def _mentions(sentence: str, task_ids: Collection[str]) -> list[str]:
+    """The sentence in pieces, of which every second one is the id of a task that it lists."""
+    listed = "|".join(re.escape(each) for each in sorted(task_ids, key=len, reverse=True) if each in sentence)
+    return re.split(_IN_A_LIST.format(listed), sentence) if listed else [sentence]
 
 
 def _shown(value: object) -> object:
@@ -73,26 +89,3 @@ def _asset(name: str) -> str:
 
 def _hash(source: str) -> str:
     return f"'sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
-
-
-def _task(row: TaskRow) -> dict[str, Any]:
-    """Tasks travel as data, and the script draws only those on show."""
-    return {
-        "id": printable(row.id),
-        "split": row.split,
-        "change": row.change,
-        "label": wording.CHANGES[row.change],
-        "prompt": printable(row.prompt),
-        "before": _side(row.before),
-        "after": _side(row.after),
-    }
-
-
-def _side(side: Side) -> dict[str, str]:
-    rate = f", {wording.percent(side.pass_rate)} of samples passed" if 0 < side.pass_rate < 1 else ""
-    return {
-        "status": "" if side.remark else side.status,
-        "label": side.standing + rate,
-        "reason": printable(side.reason),
-        "output": printable(side.output),
-    }

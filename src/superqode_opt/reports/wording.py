@@ -1,6 +1,7 @@
 """The sentences that every view of a result shares."""
 
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from superqode_opt.core.scale import format_score
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from superqode_opt.search.ledger import LedgerEntry
 
 _DIFF_LINES, _DIFF_LINE_CHARACTERS = 300, 1000
-ALLOW_BREAKS = "To accept those breaks and take it all the same:"
+OF_THE_TRADE = "The scores and the change below are those of the trade."
 
 CHANGES: dict[TaskChange, str] = {
     "broken": "broken",
@@ -171,6 +172,9 @@ def given_and_not_staged(candidates: Sequence["LedgerEntry"]) -> str:
 
 
 def why_it_stopped(run: "RunRecord") -> str:
+    failing = sum(row.split == "held-in" and row.after.status == "failed" for row in run.tasks)
+    if failing and run.stop_reason.endswith("left to fix"):
+        return f"The search stopped because it saw no failure left to fix, but the gate's samples show {failing:,}."
     return f"The search stopped because {run.stop_reason}." if run.searched else ""
 
 
@@ -233,37 +237,32 @@ def place_of(run: "RunRecord", edit: "EditRecord") -> str:
     place = f"line {edit.start + 1}" if edit.end > edit.start else f"after line {edit.start}"
     if not edit.beside:
         return f"{edit.file}, {place}" if any(other.beside for other in run.edits) else place
+    return f"{edit.file}, {fate_of_file(run, edit) or place}" + (
+        " (CODE: read it before you adopt)" if edit.code else ""
+    )
+
+
+def fate_of_file(run: "RunRecord", edit: "EditRecord") -> str:
+    """Empty where only some of its lines change."""
     before = run.baseline_files.get(edit.file)
-    if edit.removes_file or before is None:
-        place = "removed" if edit.removes_file else "new"
-    elif edit.whole:
-        place = "binary, replaced" if edit.whole.binary and edit.whole.content != before.content else "replaced"
-        if edit.whole.executable != before.executable:
-            place = "made executable" if edit.whole.executable else "no longer executable"
-    return f"{edit.file}, {place}" + (" (CODE: read it before you adopt)" if edit.code else "")
+    if edit.beside and (edit.removes_file or before is None):
+        return "removed" if edit.removes_file else "new"
+    if not (before and edit.whole):
+        return ""
+    if edit.whole.executable != before.executable:
+        return "made executable" if edit.whole.executable else "no longer executable"
+    return "binary, replaced" if edit.whole.binary and edit.whole.content != before.content else "replaced"
+
+
+def path_of(run: "RunRecord", edit: "EditRecord") -> str:
+    main = run.live_path or run.skill_name
+    return str(PurePosixPath(main).parent / edit.file) if edit.beside else main
 
 
 def reason_for(edit: "EditRecord") -> str:
     if edit.example_of is not None:
         return f"Worked example from task {edit.example_of}, which no longer counts in the candidate's favour."
     return edit.why or "No reason was given."
-
-
-def evidence_for(edit: "EditRecord") -> str:
-    if edit.tested and edit.fixes:
-        lead = "On fresh samples without it" if edit.fresh else "Without it"
-        found = f"{lead}, {len(edit.fixes)} of {plural(edit.tested, 'task')} tried did worse: {listing(edit.fixes)}."
-    elif edit.fresh:
-        found = f"No gain of its own held on fresh samples ({fresh(edit.fresh)})."
-    elif edit.tested:
-        found = f"Without it, none of {plural(edit.tested, 'task')} tried did worse."
-    elif edit.fixes:
-        found = f"Adding it improved {listing(edit.fixes)}; the budget did not stretch to leaving it out."
-    else:
-        found = "Not tested on its own."
-    if edit.expected_phrases and edit.example_of is None:
-        found += f" It spells out what a check looks for: {listing([repr(text) for text in edit.expected_phrases])}."
-    return found
 
 
 def trade(blocked: "BlockedGain") -> str:
@@ -279,19 +278,6 @@ def trade(blocked: "BlockedGain") -> str:
     return found
 
 
-def blocked_gain(blocked: "BlockedGain") -> str:
-    return f"{trade(blocked)} To take that trade, reusing the run's rollouts:"
-
-
-def allow_command(run: "RunRecord") -> str | None:
-    """For a regressed run. Where it is staged as a trade, it can be adopted as it is."""
-    return run.advice_command if run.allow_command and run.advice == "trade" and not run.trade else run.allow_command
-
-
-def adopt_prompt(run: "RunRecord") -> str:
-    return "To adopt the change all the same:" if run.advice in ("keep", "measure") else "To adopt the change:"
-
-
 def unmeasured_note(variant: "VariantResult") -> str:
     measured = variant.passed + variant.failed
     return (
@@ -305,7 +291,7 @@ def spend(run: "RunRecord") -> str:
     usage = spent.tasks + spent.proposer + spent.judge
     phases = ", ".join(f"{phase} {count:,}" for phase, count in spent.rollouts.items() if count)
     parts = [f"{plural(run.total_rollouts, 'rollout')}{f' ({phases})' if phases else ''}"]
-    parts += [f"{spent.cached_rollouts:,} more from the cache"] * bool(spent.cached_rollouts)
+    parts += [f"{spent.cached_rollouts:,} more reused from earlier runs"] * bool(spent.cached_rollouts)
     parts += [plural(spent.proposer.calls, "proposer call")]
     parts += [plural(spent.judge.calls, "judge call")] * bool(spent.judge.calls)
     parts += [tokens_and_cost(usage, spent.cost), duration(spent.seconds)]

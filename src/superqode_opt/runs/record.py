@@ -12,7 +12,7 @@ from superqode_opt.gate.comparison import Verdict
 from superqode_opt.gate.decision import Advice
 from superqode_opt.runs.open_results import ScoreTotals
 from superqode_opt.runs.options import OUTSIDE
-from superqode_opt.runs.results import Fresh, TaskRow, Totals
+from superqode_opt.runs.results import Fresh, TaskRow, Totals, Trial
 from superqode_opt.runs.triggering import TriggeringChange
 from superqode_opt.search.ledger import LedgerEntry
 
@@ -50,6 +50,8 @@ class EditRecord:
     """The file is one that may be run."""
     fresh: Fresh | None = None
     """Without it and with it."""
+    trials: tuple[Trial, ...] = ()
+    """The outputs for the first few of `fixes`."""
 
     @property
     def edit(self) -> Edit:
@@ -224,6 +226,12 @@ class RunRecord:
     def advised(self) -> "RunRecord":
         """With the candidate that the advice is about in the place of what is staged."""
         return self.traded() if self.advice == "trade" or not self.edits else self
+
+    def unadvised(self) -> "RunRecord | None":
+        """Where the run staged both a winner and a trade, with the other of the two."""
+        if not (self.edits and self.trade):
+            return None
+        return self if self.advice == "trade" else self.traded()
 
     @property
     def searched(self) -> bool:

@@ -1,16 +1,17 @@
 """A comparison as it is stored and shown: totals for a set of tasks, and a row for each task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
 
 from superqode_opt.core.outcome import Outcome, Scorecard, Status
 from superqode_opt.core.text import trim
+from superqode_opt.core.transcript import Utterance
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Decision
 from superqode_opt.gate.statistics import difference_interval, wilson_interval
-from superqode_opt.gate.totals import Gain
+from superqode_opt.gate.totals import Gain, worth
 from superqode_opt.tasks.check_ids import check_ids
 from superqode_opt.tasks.task import Split, Task
 
@@ -139,16 +140,40 @@ class Side:
     output: str
     remark: str = ""
     """On an open scale, where no status but `error` means anything: the score, or that there was no seed."""
+    conversation: tuple[Utterance, ...] = ()
+    """The messages of `output` one by one, where there are more than a prompt and its reply."""
+
+    @property
+    def last_words(self) -> str:
+        return self.conversation[-1].content if self.conversation else self.output
 
     @property
     def standing(self) -> str:
         return self.remark or self.status
 
     @classmethod
-    def of(cls, card: Scorecard, task_id: str) -> "Side":
-        outcome = card.typical(task_id)
+    def of(cls, card: Scorecard, task_id: str, shown: Outcome | None = None) -> "Side":
+        outcome = shown or card.typical(task_id)
         reason, output = trim(outcome.reason, STORED_CHARACTERS), trim(outcome.shown, STORED_CHARACTERS)
-        return cls(outcome.status, card.mean_score(task_id), card.pass_rate(task_id), reason, output)
+        share = max(_STORED_OF_A_RERUN, STORED_CHARACTERS // max(1, len(outcome.conversation)))
+        said = tuple(replace(each, content=trim(each.content, share)) for each in outcome.conversation)
+        return cls(outcome.status, card.mean_score(task_id), card.pass_rate(task_id), reason, output, conversation=said)
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """One task without an edit and with it. Each side's rates are of all its samples."""
+
+    task: str
+    without: Side
+    with_it: Side
+
+    @classmethod
+    def of(cls, gain: Gain, task_id: str) -> "Trial":
+        """The outputs are those of the pair of samples that differs most in the edit's favour."""
+        pairs = zip(gain.baseline.samples[task_id], gain.candidate.samples[task_id], strict=True)
+        old, new = max(pairs, key=lambda pair: worth(pair[1]) - worth(pair[0]))
+        return cls(task_id, Side.of(gain.baseline, task_id, old), Side.of(gain.candidate, task_id, new))
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,7 @@ from superqode_opt.tui.help import help_screen
 from superqode_opt.tui.home import FAILURES, Home
 from superqode_opt.tui.live_changes import live_change
 from superqode_opt.tui.review import Review
+from superqode_opt.tui.revising import revision
 from superqode_opt.tui.rows import Chosen
 from superqode_opt.tui.texts import BAD, DOUBTFUL, heading, plain
 from superqode_opt.tui.theme import THEME
@@ -196,8 +197,13 @@ class Tui(App[None]):
     async def _run_command(self, words: list[str]) -> None:
         if self._refuse_if_busy():
             return
-        line = shlex.join(words)
-        if change := await to_thread(live_change, commands.named_by(words, self.group)):
+        line, named = shlex.join(words), commands.named_by(words, self.group)
+        try:
+            change = await revision(named, self.suspend) or await to_thread(live_change, named)
+        except FAILURES as error:
+            self._answer(line, plain(f"Error: {error}", BAD))
+            return
+        if change:
             if not await self.push_screen_wait(Confirm(change.question)):
                 self._leave_the_line()
                 return

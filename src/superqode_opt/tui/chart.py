@@ -1,4 +1,4 @@
-"""The best score over rollouts, drawn in block characters."""
+"""A running search's best score over rollouts, drawn in block characters."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class ScoreChart(Widget):
             row.highlight_regex("█+", f"on {_FILL}")  # Many fonts leave seams between full blocks.
             rows.append(row)
         end = f" {self._rollouts:,}"
-        title = f" best {'held-in ' if self._scale == 'share' else ''}score, by rollouts "
+        title = f" best score{' as estimated' if self._scale == 'share' else ''}, by rollouts "
         return lines(*rows, plain(f"{'':{margin}} └{title.center(max(0, width - len(end)), '─')}{end}", "dim"))
 
     def _score_at(self, rollouts: float) -> float:

@@ -10,6 +10,7 @@ _KEYS = {
     ":": "Type a command. Tab completes; up and down recall earlier ones.",
     "enter": "Review the run under the cursor. Esc comes back.",
     "space, a, u": "In a review: tick an edit, adopt the ticked ones, roll back.",
+    "e, m": "In a review: reword the change in your editor; measure more, where that is the advice.",
     "tab": "Move to the next pane, to scroll it.",
     "ctrl+c, ctrl+r": "Stop the command that is running; resume an unfinished run.",
 }

@@ -20,6 +20,7 @@ from superqode_opt.commands.listing import RunRow
 from superqode_opt.core.errors import SuperqodeOptError
 from superqode_opt.core.text import plural
 from superqode_opt.reports import wording
+from superqode_opt.reports.next_step import next_step
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.runs.store import read_record
@@ -116,9 +117,10 @@ class Home(Container):
         return True
 
 
-def _glance_at(run: RunRecord) -> RenderableType:
+def _glance_at(record: RunRecord) -> RenderableType:
+    run = record.advised()
     diff = diff_table(split_lines(wording.diff_excerpt(run))[2:])
-    return Group(evidence.verdict(run), Text(), evidence.totals(run), Text(), diff)
+    return Group(evidence.advice(record, next_step(record)), Text(), evidence.totals(run), Text(), diff)
 
 
 def _unfinished(row: RunRow) -> Text:

@@ -1,11 +1,13 @@
 """One run: its verdict, its edits to tick, its tasks, and how the search went."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from rich.console import Group
 from rich.text import Text
-from textual import on
+from textual import on, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical, VerticalScroll
@@ -13,15 +15,19 @@ from textual.message import Message
 from textual.widgets import ContentSwitcher, Static, Tab, Tabs
 
 from superqode_opt.commands.listing import RunRow
-from superqode_opt.core.text import plural
+from superqode_opt.core.text import one_line, plural
 from superqode_opt.reports import wording
-from superqode_opt.reports.charts import score_plot
+from superqode_opt.reports.edit_evidence import evidence_for
+from superqode_opt.reports.next_step import next_step
+from superqode_opt.reports.task_counts import got_worse, task_names
 from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.runs.results import TaskRow
 from superqode_opt.tui import evidence
-from superqode_opt.tui.chart import ScoreChart
+from superqode_opt.tui.dialogs import Confirm, Question
 from superqode_opt.tui.rows import Chosen, Highlighted, Rows
 from superqode_opt.tui.texts import BAD, COLOURS, GOOD, cell, heading, plain
+
+_GOT_WORSE = "got worse"
 
 
 class Detail(VerticalScroll):
@@ -36,6 +42,8 @@ class Review(Vertical):
         Binding("space", "tick", "tick"),
         Binding("f", "filter", "filter"),
         Binding("a", "adopt", "adopt"),
+        Binding("e", "revise", "reword"),
+        Binding("m", "measure", "measure more"),
         Binding("u", "roll_back", "roll back"),
         Binding("escape,q", "app.home", "back"),
     ]
@@ -46,19 +54,24 @@ class Review(Vertical):
 
         words: list[str]
 
-    def __init__(self, row: RunRow, run: RunRecord, reference: str) -> None:
+    def __init__(self, row: RunRow, record: RunRecord, reference: str) -> None:
         super().__init__()
-        self.row, self.run, self._reference = row, run, reference
+        run = record.advised()
+        self.row, self.run, self._record, self._reference = row, run, record, reference
+        self._step, self._names = next_step(record, [reference]), task_names(run.tasks)
+        self._evidence = {edit.number: evidence_for(run, edit) for edit in run.edits if not run.scores}
         self.ticked = {edit.number for edit in run.edits}
         self.edits: Rows[EditRecord] = Rows(self._edit_row, id="edit-list", empty="Nothing is staged.")
-        self.task_list: Rows[TaskRow] = Rows(_task_row, id="task-list", empty="No tasks.")
+        self.task_list: Rows[TaskRow] = Rows(self._task_row, id="task-list", empty="No tasks.")
         self._tasks = wording.by_concern(run.tasks)
         self._changes = list(dict.fromkeys(wording.CHANGES[task.change] for task in self._tasks))
+        if not run.scores and any(map(got_worse, self._tasks)):
+            self._changes.insert(0, _GOT_WORSE)
         self._filter: str | None = None
         self._tab = "edits" if run.edits else "summary"
 
     def compose(self) -> ComposeResult:
-        yield Static(evidence.verdict(self.run), id="verdict")
+        yield Static(evidence.advice(self._record, self._step), id="verdict")
         titles = {"edits": f"Edits {len(self.run.edits)}", "tasks": f"Tasks {len(self._tasks):,}", "summary": "Summary"}
         tabs = Tabs(*(Tab(title, id=name) for name, title in titles.items()), active=self._tab)
         tabs.can_focus = False
@@ -67,19 +80,14 @@ class Review(Vertical):
             with Container(id="edits-pane", classes="pair"):
                 with Vertical(id="edit-column"):
                     yield self.edits
-                    yield Vertical(Static(evidence.totals(self.run)), ScoreChart(), id="overview")
+                    yield Static(Group(evidence.totals(self.run), Text(), evidence.scores(self.run)), id="overview")
                 yield Detail(id="edit-detail")
             yield Container(self.task_list, Detail(id="task-detail"), id="tasks-pane", classes="pair")
             with VerticalScroll(id="summary-pane"):
-                yield Static(evidence.summary(self.run))
-                yield ScoreChart()
-                yield Static(heading("Candidates"))
-                yield Static(evidence.candidates(self.run))
+                yield Static(Group(evidence.summary(self._record, self._step), Text(), heading("Candidates")))
+                yield Static(Group(evidence.scores(self.run), Text(), evidence.candidates(self.run)))
 
     def on_mount(self) -> None:
-        plot = score_plot(self.run.candidates, self.run.scale)
-        for chart in self.query(ScoreChart):
-            chart.show(plot.steps, plot.width, self.run.scale)
         self.edits.show(self.run.edits)
         self._count_ticks()
         self._show_change(None)
@@ -102,6 +110,8 @@ class Review(Vertical):
             "tick": adoptable and self._tab == "edits",
             "filter": self._tab == "tasks",
             "adopt": adoptable,
+            "revise": adoptable and self.run.kind == "skill",
+            "measure": self._step.advice == "measure" and self._step.advised is not None and not self.row.adopted,
             "roll_back": self.row.adopted,
         }
         return allowed.get(action, True)
@@ -136,7 +146,18 @@ class Review(Vertical):
             return
         subset = ["--edits", ",".join(map(str, sorted(self.ticked))), "--live"]
         whole = len(self.ticked) == len(self.run.edits)
-        self.post_message(self.Asked(["skills", "adopt", self._reference, *([] if whole else subset)]))
+        trade = ["--allow-regressions"] if self.run.staged_skill_path == self.run.trade_skill_path else []
+        self.post_message(self.Asked(["skills", "adopt", self._reference, *trade, *([] if whole else subset)]))
+
+    def action_revise(self) -> None:
+        self.post_message(self.Asked(["skills", "revise", self._reference, "--live"]))
+
+    @work
+    async def action_measure(self) -> None:
+        if action := self._step.advised:
+            question = Question(action.label, f"{self._step.reason}\n{action.effect}\n\n{action.command}", "Run it")
+            if await self.app.push_screen_wait(Confirm(question)):
+                self.post_message(self.Asked(shlex.split(action.command)[1:]))
 
     def action_roll_back(self) -> None:
         self.post_message(self.Asked(["skills", "rollback", self.run.live_path or self.run.skill_name]))
@@ -147,7 +168,10 @@ class Review(Vertical):
         self._show_change(filters[(at + 1) % len(filters)])
 
     def _show_change(self, change: str | None) -> None:
-        self._show_tasks(change, [task for task in self._tasks if change in (None, wording.CHANGES[task.change])])
+        if change == _GOT_WORSE:
+            self._show_tasks(change, list(filter(got_worse, self._tasks)))
+        else:
+            self._show_tasks(change, [task for task in self._tasks if change in (None, wording.CHANGES[task.change])])
 
     def _show_tasks(self, name: str | None, tasks: list[TaskRow]) -> None:
         self._filter = name
@@ -170,7 +194,7 @@ class Review(Vertical):
         detail = self.query_one("#edit-detail" if message.rows is self.edits else "#task-detail", Detail)
         body = detail.query_one(Static)
         if message.rows is self.edits and (edit := self.edits.current):
-            detail.border_title = f"Edit {edit.number}, at line {edit.start + 1}"
+            detail.border_title = f"Edit {edit.number}"
             detail.border_subtitle = "enter: its tasks · tab: scroll here"
             body.update(evidence.edit_detail(self.run, edit))
         elif message.rows is self.task_list and (task := self.task_list.current):
@@ -185,11 +209,12 @@ class Review(Vertical):
     def _edit_row(self, edit: EditRecord, width: int) -> Text:
         tick = "" if self.row.adopted else "[x] " if edit.number in self.ticked else "[ ] "
         start = plain(f"{tick}{edit.number} ", "bold")
-        helps = plain(f" helps {len(edit.fixes)}" if edit.fixes else "", "dim")
+        if edit.beside:
+            start += plain(f"{one_line(edit.file, 24)}{' (code)' if edit.code else ''} ", BAD if edit.code else "dim")
+        helps = Text(" ") + evidence.strength(self._evidence[edit.number]) if self._evidence else Text()
         change, colour = (f"+ {edit.text}", GOOD) if edit.text.strip() else (f"- {edit.removed}", BAD)
         return Text.assemble(start, cell(change, width - len(start) - len(helps), colour), helps)
 
-
-def _task_row(task: TaskRow, width: int) -> Text:
-    change = cell(wording.CHANGES[task.change], 15, COLOURS.get(task.change, "dim"))
-    return Text.assemble(change, cell(task.split, 9, "dim"), cell(task.id, width - 24))
+    def _task_row(self, task: TaskRow, width: int) -> Text:
+        change = cell(wording.CHANGES[task.change], 15, COLOURS.get(task.change, "dim"))
+        return Text.assemble(change, cell(task.split, 9, "dim"), cell(self._names[task.id], width - 24))

@@ -5,9 +5,11 @@ from pathlib import Path
 import click
 
 from superqode_opt.cli.output import NOTHING_RAN, print_diff, print_json, prose, say
-from superqode_opt.cli.views.totals import show_advice, show_scores, show_verdict
+from superqode_opt.cli.views.advice import show_actions, show_next_step, show_other_candidate
+from superqode_opt.cli.views.totals import show_result
 from superqode_opt.core.progress import Plan
 from superqode_opt.reports import wording
+from superqode_opt.reports.next_step import next_step
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import RunFolder, shown_path
 from superqode_opt.runs.store import record_json
@@ -31,31 +33,23 @@ def show_unrun(plan: Plan, as_json: bool, advice: str = NOTHING_RAN) -> None:
         print_json({"live": False, "status": "skipped", "plan": plan})
 
 
-def _show_record(run: RunRecord) -> None:
-    show_advice(run)
+def _show_record(record: RunRecord) -> None:
+    run, step = record.advised(), next_step(record)
+    show_next_step(step, record)
     if run.diff:
         say()
         print_diff(wording.diff_excerpt(run))
-    show_verdict(run.verdict, run.summary)
-    show_scores(run)
+    show_result(record)
     for note in run.notes if run.scores else ():  # A seed that crashed must not scroll out of sight.
         prose(note, indent="Note: ", colour="yellow")
     if run.diagnosis:
         prose(run.diagnosis, indent="Diagnosis: ", colour="yellow")
+    show_other_candidate(record)
     say()
     if run.verdict != "unchanged" and run.searched:
         prose(wording.why_it_stopped(run))
     prose(wording.spend(run), indent="Spent: ")
     say(f"Report: {shown_path(RunFolder(Path(run.output_dir)).markdown)}, and report.html beside it")
-    if run.offer:
-        say()
-        if not run.diff:
-            print_diff(run.offer.diff)
-        prose(wording.blocked_gain(run.offer))
-        say(f"  {run.offer.command}", bold=True)
-    if command := wording.allow_command(run):
-        say(f"\n{wording.ALLOW_BREAKS}")
-        say(f"  {command}", bold=True)
-    if run.adopt_command:
-        say(f"\nThe live file is untouched. {wording.adopt_prompt(run)}")
-        say(f"  {run.adopt_command}", bold=True)
+    if step.advised or step.others:  # The advice again, since a long diff scrolls it out of sight.
+        say("\nThe live file is untouched.")
+        show_actions([*reversed(step.others), step.advised])

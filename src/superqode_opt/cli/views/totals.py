@@ -4,12 +4,13 @@ from superqode_opt.cli.output import COLOURS, print_table, prose, say
 from superqode_opt.core.text import listing
 from superqode_opt.reports import wording
 from superqode_opt.reports.documents import CheckReport
+from superqode_opt.reports.task_counts import explanations
 from superqode_opt.runs.open_results import HEADINGS
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import Totals
 
 
-def show_advice(result: RunRecord | CheckReport) -> None:
+def show_advice(result: CheckReport) -> None:
     if result.advice:
         say(f"\nAdvice: {result.advice}", colour=COLOURS.get(result.advice), bold=True)
         prose(result.advice_reason)
@@ -23,13 +24,18 @@ def show_verdict(verdict: str, summary: str) -> None:
     prose(summary)
 
 
-def show_scores(run: RunRecord) -> None:
+def show_result(record: RunRecord) -> None:
+    """The run's verdict, and the scores of the candidate that the advice is about."""
+    run = record.advised()
+    show_verdict(record.verdict, record.summary)
+    if run.diff != record.diff:
+        prose(wording.OF_THE_TRADE)
     if run.scores:
         say()
         print_table(HEADINGS, [totals.cells for totals in run.scores])
     else:
         show_totals(run.held_in, run.held_out, compared=bool(run.edits))
-    for line in wording.beside_scores(run):
+    for line in (*explanations(run.tasks), *wording.beside_scores(run)):
         prose(line)
 
 

@@ -1,0 +1,90 @@
+"""A run of each kind, made once, for the tests of the views."""
+
+import json
+from contextlib import ExitStack, closing
+from functools import cache
+from pathlib import Path
+
+from tests.review.project import SKILL, Project, follow_rules
+from tests.support.cli import run_cli
+from tests.support.fake_api import FakeApi
+from tests.support.referee import Referee
+from tests.tui.driver import OPTIMIZE
+
+GATE = ("--harness", "harness.yaml", "--tasks", "tasks.json", "--live", "--json")
+
+
+class Runs:
+    """`runs("trade")` gives that run's record. Its model stays up, so that the commands in it can be run."""
+
+    def __init__(self, root: Path, stack: ExitStack):
+        self._root, self._stack = root, stack
+        self._made = cache(lambda kind: getattr(self, f"_{kind}")())
+
+    def __call__(self, kind):
+        return self._made(kind)
+
+    def _project(self, name, handler=follow_rules):
+        return Project(self._root / name, self._stack.enter_context(FakeApi(handler)), run_cli)
+
+    def _stage(self, project, addition, *flags):
+        (project.root / "new.md").write_text(SKILL + addition)
+        return project("skillopt", "stage", "--baseline", "notes", "--candidate", "new.md", *GATE, *flags).json
+
+    def _improved(self):
+        return self._project("improved").optimize()
+
+    def _inconclusive(self):
+        """It looks better, and no rollouts are left to confirm that."""
+        project = self._project("inconclusive")
+        project.write_tasks("RED")
+        return self._stage(project, "- Say RED.\n", "--confirm-rollouts", "0")
+
+    def _trade(self):
+        project = self._project("trade")
+        project.write_tasks("RED", "GREEN")
+        return self._stage(project, "- Say RED.\n- Say GREEN.\n")
+
+    def _regressed(self):
+        """Its gain is on the held-in tasks alone, and it breaks a held-out one."""
+        project = self._project("regressed")
+        _write(project, [_task("green", "held-in", "GREEN"), _task("greeting", "held-out", "HELLO")])
+        return self._stage(project, "- Say GREEN.\n", "--confirm-rollouts", "0")
+
+    def _unchanged(self):
+        return self._project("unchanged", lambda call: "HELLO").optimize()
+
+    def _noisy(self):
+        (root := self._root / "noisy").mkdir()
+        self._stack.enter_context(closing(Referee(root, seed=3, noise=0.15, held_in=40, held_out=40)))
+        return run_cli(*OPTIMIZE.split(), "--json", cwd=root).json
+
+    def _folder(self):
+        """Edits in three files, of which one is code and one repeats a line. The ids are hashes, and one task talks."""
+        project = self._project("folder")
+        files = {
+            "SKILL.md": SKILL + "\nSee [colours](references/colours.md).\n",
+            "references/colours.md": "# Colours\n",
+        }
+        edited = {
+            "SKILL.md": files["SKILL.md"] + "- be kind\n",
+            "references/colours.md": "# Colours\n\nSay RED.\n",
+            "scripts/tidy.py": "print('tidy')\n",
+        }
+        for folder, texts in ((project.skill.parent, files), (project.root / "new/notes", edited)):
+            for path, text in texts.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_text(text)
+        start = "You are the note taker of a small team that meets every week to plan its work. Write up"
+        tasks = [_task(f"9f3c{at}e7a", "held-in", "RED") | {"prompt": f"{start} meeting {at}."} for at in range(3)]
+        tasks[2] |= {"turns": [{"say": "Shorter, please."}], "checks": [{"contains": "HELLO"}]}
+        _write(project, tasks)
+        return project("skillopt", "stage", "--baseline", "notes", "--candidate", "new/notes", *GATE).json
+
+
+def _task(name, split, word):
+    return {"id": name, "prompt": f"Write the {name} note.", "split": split, "expect_contains": word}
+
+
+def _write(project, tasks):
+    (project.root / "tasks.json").write_text(json.dumps({"tasks": tasks}))
