@@ -1,15 +1,20 @@
 """The report page in real Chromium."""
 
 import json
+import re
+import shlex
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from tests.review.project import HOSTILE, HOSTILE_AS_SHOWN, MARKUP, follow_rules
+from tests.review.project import HOSTILE, HOSTILE_AS_SHOWN, MARKUP, SKILL
+from tests.review.runs import Runs
 
 pytestmark = pytest.mark.integration
 CHROMIUM = shutil.which("chromium")
+DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +26,17 @@ def browser():
         yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    with ExitStack() as stack:
+        yield Runs(tmp_path_factory.mktemp("runs"), stack)
+
+
 @pytest.fixture
 def visit(browser):
     """Opens a run's page. The test fails on any console message, dialog or request but the page's own."""
-    context, trouble = browser.new_context(), []
+    context, trouble = browser.new_context(viewport=DESKTOP), []
+    context.set_default_timeout(10_000)
 
     def open_page(record):
         url, page = (Path(record["output_dir"]) / "report.html").as_uri(), context.new_page()
@@ -43,47 +55,209 @@ def ids(page):
     return page.locator(".task .id").all_text_contents()
 
 
-def test_filters(project, visit):
-    project.api.handler = lambda call: follow_rules(call).replace("RED", "")
-    project.write_tasks("GREEN", "RED", greeting_split="held-out")
-    page = visit(project.optimize())
-    assert page.inner_text(".verdict") == "regressed" and not page.locator("#adopt").count()
-    for change, expected in (("broken", {"greeting"}), ("still_failing", {f"red-{n}" for n in range(4)})):
-        page.click(f"button[value={change}]")
-        assert set(ids(page)) == expected
-    assert page.is_disabled("button[value=flaky]")
-    page.click("button[value=fixed]")
-    page.select_option("#split", "held-out")
-    assert ids(page) == ["green-2", "green-3"]
-    page.fill("#search", "NOTE 03")
-    assert ids(page) == ["green-3"]
-    page.fill("#search", "absent")
-    assert page.inner_text("#count") == "No task matches."
+def counts(page):
+    """On each filter's button, by its value."""
+    return {
+        each.get_attribute("value"): int(each.inner_text().split()[-1])
+        for each in page.locator("#changes button").all()
+    }
 
 
-def test_the_keyboard_picks_edits_and_opens_a_task(project, visit):
-    record = project.optimize()
+def follow(page, link):
+    page.locator(link).first.click()
+    page.wait_for_selector("dialog[open]")
+    return page.locator("dialog")
+
+
+def copy_of(record, tmp_path):
+    """The run's project, for a test that changes it. Its spec still names the run's model."""
+    root = Path(record["metadata"]["root"])
+    copy = shutil.copytree(root, tmp_path / "copy")
+    return copy, record | {"output_dir": str(copy / Path(record["output_dir"]).relative_to(root))}
+
+
+def with_page_of(record, cli, root):
+    folder = Path(record["output_dir"])
+    (folder / "report.json").write_text(json.dumps(record))
+    (folder / "report.html").unlink(missing_ok=True)
+    assert cli("skills", "review", folder, "--open", cwd=root, env={"BROWSER": "true"}).code == 0
+    return record
+
+
+@pytest.mark.parametrize(
+    ("kind", "verdict", "advice", "effect"),
+    [
+        ("improved", "improved", "adopt", "spends nothing"),
+        ("inconclusive", "inconclusive", "measure", "calls the model"),
+        ("trade", "blocked", "trade", "spends nothing"),
+        ("regressed", "regressed", "keep", None),
+        ("unchanged", "unchanged", "keep", None),
+        ("folder", "inconclusive", "adopt", "spends nothing"),
+    ],
+)
+def test_the_advice_and_its_command_are_on_the_first_screen(runs, visit, kind, verdict, advice, effect):
+    record = runs(kind)
     page = visit(record)
-    for key in ("Tab", "Tab", "Space"):
-        page.keyboard.press(key)
-    assert page.text_content("#adopt") == record["adopt_command"] + " --edits 1,3 --live"
-    page.focus("#search")
-    for key in ("Tab", "Enter"):
-        page.keyboard.press(key)
-    assert page.inner_text(".before pre") == "HELLO note 02"
-    assert page.inner_text(".after pre") == "RED GREEN BLUE HELLO note 02"
+    assert (page.inner_text("#advice .pill"), page.inner_text(".verdict")) == (advice, verdict)
+    assert page.inner_text(".lead").startswith(record["advice_reason"][:30])
+    if effect:
+        assert page.text_content("#advised") == record["advice_command"]
+        assert effect in page.inner_text("#advice > .action")
+    else:
+        assert not page.locator("#advice .command:visible").count()
+    for size in (DESKTOP, PHONE):
+        page.set_viewport_size(size)
+        box = page.locator("#advised" if effect else ".lead").bounding_box()
+        assert box["y"] + box["height"] < size["height"]
+        page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+        page.wait_for_selector(".task .outputs")
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+
+
+def test_a_trade_sets_its_gain_beside_its_loss_and_its_command_takes_it(runs, visit, cli, tmp_path):
+    root, record = copy_of(runs("trade"), tmp_path)
+    page = visit(record)
+    assert page.inner_text(".won h3") == "Won: 8 tasks got better"
+    assert re.search(r"baseline passed (\d+) of \1, and the candidate passed 0 of", page.inner_text(".given-up"))
+    assert page.locator(".won").bounding_box()["y"] == page.locator(".given-up").bounding_box()["y"]
+    task = follow(page, ".lead a")
+    assert task.locator("h2").inner_text().startswith("greeting")
+    task.locator(".reruns summary").click()
+    assert task.locator(".rerun .state").all_inner_texts() == ["passed", "failed"]
+    assert cli(*shlex.split(page.text_content("#advised"))[1:], "--yes", cwd=root).code == 0
+    assert (root / record["live_path"]).read_text() == SKILL + "- Say RED.\n- Say GREEN.\n"
+
+
+def test_the_command_for_measuring_more_settles_the_run(runs, visit, cli, tmp_path):
+    root, record = copy_of(runs("inconclusive"), tmp_path)
+    page = visit(record)
+    assert cli(*shlex.split(page.text_content("#advised"))[1:], cwd=root).code == 0
+    page.reload()
+    assert page.inner_text("#advice .pill") == "adopt"
+
+
+def test_ticks_survive_a_reload_and_give_a_command_that_says_it_spends(runs, visit, cli, tmp_path):
+    root, record = copy_of(runs("improved"), tmp_path)
+    (red,) = (edit["number"] for edit in record["edits"] if "RED" in edit["text"])
+    page = visit(record)
+    page.focus(f"#edit-{red} input")
+    page.keyboard.press("Space")
+    page.reload()
+    command = page.text_content("#advised")
+    assert not page.is_checked(f"#edit-{red} input") and command == page.text_content("#adopt")
+    assert "This spends about 14 rollouts" in page.inner_text("#advice")
+    adopted = cli(*shlex.split(command)[1:], "--yes", cwd=root)
+    assert "passed the subset in 14 rollouts" in adopted.stdout
+    assert set(re.findall("RED|GREEN|BLUE", (root / record["live_path"]).read_text())) == {"GREEN", "BLUE"}
+    assert visit(runs("folder")).locator("input[name=edit]:not(:checked)").count() == 0
+    page.check(f"#edit-{red} input")
+    assert page.text_content("#advised") == record["adopt_command"]
+
+
+@pytest.mark.parametrize("size", [DESKTOP, PHONE])
+def test_evidence_links_to_the_outputs_without_and_with_that_edit(runs, visit, size):
+    record = runs("improved")
+    (red,) = (edit["number"] for edit in record["edits"] if "RED" in edit["text"])
+    page = visit(record)
+    page.set_viewport_size(size)
+    assert page.locator(f"#edit-{red} .trial pre").all_inner_texts() == [
+        "GREEN BLUE HELLO note 00",
+        "RED GREEN BLUE HELLO note 00",
+    ]
+    page.fill("#search", "nothing like it")
+    for _ in range(2):  # A link works again once it is closed, and whatever the list shows.
+        task = follow(page, f"#edit-{red} a:text('note 01')")
+        outputs = [task.locator(f".{side} pre").inner_text() for side in ("without", "with", "before")]
+        assert outputs == ["GREEN BLUE HELLO note 01", "RED GREEN BLUE HELLO note 01", "HELLO note 01"]
+        page.keyboard.press("Escape")
+        page.wait_for_function("() => !location.hash")
+
+
+def test_a_folder_shows_each_file_marks_code_and_tells_weak_edits_apart(runs, visit):
+    page = visit(runs("folder"))
+    paths = page.locator("#change .file > :first-child").all_inner_texts()
+    assert [path.split("notes/")[1] for path in paths] == ["SKILL.md", "references/colours.md", "scripts/tidy.py"]
+    assert page.locator(".code .file .pill").all_inner_texts() == ["new", "code: read it before you adopt"]
+    assert page.locator(".edit .pill").all_inner_texts() == ["no effect shown", "proved", "no effect shown"]
+    assert page.inner_text("#edit-1 .caution") == "It repeats line 9."
+    names = page.locator("#edit-2 a").all_inner_texts()
+    assert sorted(name.rpartition("Write up ")[2] for name in names) == ["meeting 0.", "meeting 1.", "meeting 2."]
+    talk = follow(page, "#edit-2 a:text('meeting 2')")
+    assert talk.locator(".with .turn b").all_inner_texts() == ["User", "Reply 1", "User", "Reply 2"]
+    assert talk.locator(".checks tbody tr").count() == 2
+
+
+def test_the_counts_add_up_on_a_noisy_run(runs, visit):
+    record = runs("noisy")
+    page = visit(record)
+    assert "put down to chance" in page.inner_text("#result")
+    assert record["held_in"]["flaky"] or record["held_out"]["flaky"]
+    for card, split in zip(page.locator(".score").all(), ("held-out", "held-in"), strict=True):
+        totals, rows = record[split.replace("-", "_")], [row for row in record["tasks"] if row["split"] == split]
+        up, down, net = map(int, card.locator(".tally b").all_inner_texts())
+        assert up + down == net == round(totals["tasks"] * (totals["best_score"] - totals["baseline_score"]))
+        card.locator("[data-filter=worse]").click()
+        worse = {row["id"] for row in rows if (row["before"]["status"], row["after"]["status"]) == ("passed", "failed")}
+        assert set(ids(page)) == worse and len(worse) == -down
+        assert counts(page).items() >= {"": 40, "better": up, "worse": -down}.items()
+    assert "no held-in failure was left" not in page.inner_text("#searched")
+
+
+def test_the_plot_labels_each_mark_and_keeps_estimates_apart(runs, visit, cli, tmp_path):
+    root, record = copy_of(runs("noisy"), tmp_path)
+    scored = [entry for entry in record["candidates"] if entry["score"] is not None]
+    leader = next(entry for entry in scored if entry["estimated"])
+    leader["score"], record["best_score"] = 0.99, 0.62
+    next(entry for entry in scored if entry["fate"] == "staged")["score"] = 0.62
+    page = visit(with_page_of(record, cli, root))
+    labels = {
+        mark.locator("b").inner_text(): mark.locator("text").text_content() for mark in page.locator(".mark").all()
+    }
+    assert labels == {f"#{each['id']}": "~" * each["estimated"] + f"{each['score']:.0%}" for each in scored}
+    assert page.locator(".mark.estimate").count() == sum(entry["estimated"] for entry in scored)
+    assert page.text_content(".mark.staged text") == "62%"
+    assert re.search(f"#{leader['id']} at about 99%.*An estimate", page.locator(".leader").first.inner_text())
+    page.locator(".leader a").first.click()
+    assert page.is_visible(f"#candidate-{leader['id']}")
+
+
+def test_search_takes_words_in_any_order_and_says_what_the_filters_hide(runs, visit):
+    page = visit(runs("trade"))
+    page.fill("#search", "03  NOTE")
+    assert ids(page) == ["red-3"] and counts(page) == {"": 1, "better": 1, "worse": 0, "broken": 0}
+    page.fill("#search", '"03 note"')
+    assert page.inner_text("#count") == "No task matches."
+    page.fill("#search", "")
+    page.click("button[value=worse]")
+    page.fill("#search", '"note 03"')
+    assert (ids(page), page.inner_text("#count")) == ([], "The filters hide 1 that the search found.")
+    page.click("#unfilter")
+    page.focus(".task summary")
+    page.keyboard.press("Enter")
+    assert page.inner_text(".before pre") == "HELLO note 03"
+
+
+def test_a_record_of_the_first_release_still_leads_to_a_decision(visit, cli, tmp_path):
+    root = shutil.copytree(Path(__file__).parents[1] / "compatibility/0.1.0", tmp_path / "old")
+    stored = next(root.glob(".superqode/*/*/report.json"))
+    record = json.loads(stored.read_text()) | {"output_dir": str(stored.parent)}
+    page = visit(with_page_of(record, cli, root))
+    assert page.text_content("#advised") == record["adopt_command"] and page.inner_text(".lead") == record["summary"]
+    assert "proved" not in page.locator(".edit .pill").all_inner_texts()
+    assert follow(page, ".edit a").locator(".after pre").inner_text()
 
 
 def test_markup_stays_text_and_fits_a_phone_in_both_schemes(project, visit):
     project.write_tasks("RED", suffix=HOSTILE)
     page = visit(project.optimize())
     page.click(".task summary")
-    assert MARKUP in page.text_content(".task .id") and MARKUP in page.text_content(".evidence")
-    for selector in (".asked pre", ".after pre", "ins", ".delta .ins"):
+    assert MARKUP in page.text_content(".task .id") and MARKUP[:40] in page.text_content(".evidence a")
+    for selector in (".asked pre", ".after pre", "ins", ".delta .ins", ".trial pre"):
         assert HOSTILE_AS_SHOWN in page.text_content(selector), selector
+    assert MARKUP in follow(page, ".evidence a").locator("h2").inner_text()
     assert page.locator("img").count() == 0
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     backgrounds = set()
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
@@ -91,15 +265,11 @@ def test_markup_stays_text_and_fits_a_phone_in_both_schemes(project, visit):
     assert len(backgrounds) == 2
 
 
-def test_2000_tasks_are_drawn_on_demand(project, visit):
-    record = project.optimize()
-    row, folder = record["tasks"][0], Path(record["output_dir"])
-    record["tasks"] = [row | {"id": f"task-{number}", "prompt": "word " * 400} for number in range(2000)]
-    (folder / "report.json").write_text(json.dumps(record))
-    (folder / "report.html").unlink()
-    project("skills", "review", "latest", "--open", env={"BROWSER": "true"})
-    page = visit(record)
-    assert page.inner_text("#count") == "10 of 2,000"
+def test_2000_tasks_are_drawn_on_demand(runs, visit, cli, tmp_path):
+    root, record = copy_of(runs("improved"), tmp_path)
+    record["tasks"] = [record["tasks"][0] | {"id": f"task-{number}", "prompt": "word " * 400} for number in range(2000)]
+    page = visit(with_page_of(record, cli, root))
+    assert page.inner_text("#count") == "10 of 2,000."
     assert page.locator("*").count() < 1000
     page.click("#more")
     assert len(ids(page)) == 110
