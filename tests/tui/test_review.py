@@ -1,6 +1,8 @@
 import json
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
+from tests.review.project import editor_that_replaces
+from tests.review.runs import Runs
 from tests.tui.driver import driving
 
 ODD = "[red]r[/x] \x1b[2J <b>{{7*7}}|```"
@@ -19,7 +21,7 @@ async def test_markup_and_escapes_are_shown_as_text(project):
     (project / ".agents/skills/odd").mkdir()
     (project / ".agents/skills/odd/SKILL.md").write_text(f"---\nname: odd\ndescription: {json.dumps(ODD)}\n---\nHi\n")
     with changing_record(project) as record:
-        record["summary"] = f"summary {ODD}"
+        record["summary"] = record["advice_reason"] = f"summary {ODD}"
         record["notes"] = [f"note {ODD}"]
         record["edits"][0] |= {"text": f"edit {ODD}\n", "why": f"why {ODD}"}
         record["candidates"][1] |= {"change": f"change {ODD}", "reason": f"fate {ODD}"}
@@ -57,7 +59,7 @@ async def test_two_thousand_tasks_can_be_browsed_and_filtered(project):
         row = record["tasks"][0] | {"change": "still_passing"}
         record["tasks"] = [row | {"id": f"task-{number}"} for number in range(2000)]
         record["tasks"][1500] |= {"change": "broken", "after": row["after"] | {"output": "A wrong reply"}}
-        record["edits"][0]["fixes"] = ["task-7", "task-1999"]
+        record["edits"][0] |= {"fixes": ["task-7", "task-1999"], "trials": []}
     async with driving(project) as tui:
         await tui.press("enter")
         await tui.sees("Tasks 2,000")
@@ -65,7 +67,7 @@ async def test_two_thousand_tasks_can_be_browsed_and_filtered(project):
         await tui.sees("all: 2,000 tasks", "─ task-1500,", "A wrong reply")
         await tui.press("end")
         await tui.sees("─ task-1999,", "task-1998")
-        await tui.press("f")
+        await tui.press("f", "f")
         await tui.sees("broken: 1 task")
         await tui.press("left", "enter")
         await tui.sees("evidence for edit 1: 2 tasks", "task-7", "task-1999")
@@ -87,3 +89,38 @@ async def test_no_color_draws_none_and_still_marks_the_cursor(project, monkeypat
         styles = [segment.style for strip in tui.strips for segment in strip if segment.style]
         colours = {colour for style in styles for colour in (style.color, style.bgcolor) if colour}
         assert all(colour.is_default or len(set(colour.get_truecolor())) == 1 for colour in colours)
+
+
+async def test_a_trade_is_weighed_reworded_in_the_editor_and_gated(tmp_path, monkeypatch):
+    with ExitStack() as stack:
+        first = Runs(tmp_path, stack)("trade")
+        async with driving(first["metadata"]["root"], (160, 50)) as tui:
+            await tui.press("enter")
+            await tui.sees("trade  The gain held", "Won: 8 tasks got better", "Lost: 1 task broken: hi")
+            await tui.sees("[proved]", "Without this edit", "HELLO note 00")
+            await tui.press("right", "f")
+            await tui.sees("got worse: 1 task", "In re-runs the baseline passed")
+            await tui.press("a")
+            await tui.sees("y  Adopt", "+ - Say GREEN.")
+            await tui.press("n")
+            monkeypatch.setenv("EDITOR", "false")
+            await tui.press("e")
+            await tui.until(lambda: "ended with status 1" in tui.output)
+            monkeypatch.setenv("EDITOR", editor_that_replaces("GREEN.", "GREEN. Say BLUE."))
+            await tui.enter("skills revise latest")
+            await tui.sees("The gate spends rollouts", "y  Gate it")
+            await tui.press("y")
+            await tui.until(lambda: "✓ done" in tui.output)
+            assert "Advice: adopt" in tui.output and "9 more reused" in tui.output
+
+
+async def test_measuring_more_says_what_it_spends_first(tmp_path):
+    with ExitStack() as stack:
+        async with driving(Runs(tmp_path, stack)("inconclusive")["metadata"]["root"]) as tui:
+            await tui.press("enter")
+            await tui.sees("measure  It looks better")
+            await tui.press("m")
+            await tui.sees("This calls the model", "y  Run it")
+            assert tui.app.child is None
+            await tui.press("y")
+            await tui.until(lambda: "Advice: adopt" in tui.output)

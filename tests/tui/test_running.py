@@ -19,7 +19,7 @@ async def test_optimize_stop_resume_review_adopt_and_roll_back(referee, cli):
     served.faults(kind="hang", after=30)
     async with driving(served.root) as tui:
         await tui.enter(OPTIMIZE)
-        await tui.sees("measure › search", "rollouts  best", "best held-in score")
+        await tui.sees("measure › search", "rollouts  best", "best score as estimated")
         await tui.until(lambda: served.stats()["faults"])
 
         await tui.enter("skills runs")
@@ -36,7 +36,7 @@ async def test_optimize_stop_resume_review_adopt_and_roll_back(referee, cli):
         edits = [edit["text"].strip() for edit in record["edits"]]
 
         await tui.press("enter")
-        await tui.sees(record["verdict"], f"{len(edits)} of {len(edits)} ticked", "Evidence")
+        await tui.sees(record["advice"], f"{len(edits)} of {len(edits)} ticked", "Evidence")
         await tui.press("space", "a")
         await tui.sees("spends rollouts", "Gate and adopt")
         assert served.stats()["rollouts"] == record["total_rollouts"]

@@ -164,4 +164,4 @@ def task_names(rows: Sequence[TaskRow]) -> dict[str, str]:
         cut = min(texts).rfind(" ", 0, max(0, shared - _NAME_CHARACTERS // 3)) + 1 if len(texts) > 1 else 0
         names |= {each: "..." + one_line(prompts[each][cut:], _NAME_CHARACTERS) if cut else name for each in task_ids}
     uses = Counter(names.values())
-    return {each: name if uses[name] == 1 else f"{name} ({one_line(each, 40)})" for each, name in names.items()}
+    return {each: name if uses[name] == 1 else f"({one_line(each, 40)}) {name}" for each, name in names.items()}
