@@ -47,7 +47,8 @@ def test_keywords_flags_and_option_fields_are_the_same(function, command, option
     }
     assert set(keywords) == set(flags), "Run `make docs`."
     if options:
-        assert {field.name for field in fields(options)} - {"replay", "revision", "also_model"} == set(flags) - {"also_model"}
+        internal = {"replay", "revision", "also_model"}
+        assert {field.name for field in fields(options)} - internal == set(flags) - internal
     for name, flag in flags.items():
         kinds = get_args(keywords[name]) or (keywords[name],)
         assert (bool in kinds) == getattr(flag, "is_flag", False), name

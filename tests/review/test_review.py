@@ -11,7 +11,8 @@ def test_review_shows_each_edit_with_three_lines_of_context_and_its_evidence(pro
     shown = project("skills", "review", "latest").stdout
     assert record["summary"] in shown and record["adopt_command"] in shown
     assert "tokens\n - Be kind.\n - Be clear.\n - Be exact.\n+- Say GREEN.\n  Why:" in shown
-    assert "did worse: green-0, green-1" in shown
+    assert 'did worse on fresh samples: "note 10", "note 11".' in shown
+    assert "Without:  RED BLUE HELLO note 10 [failed]\n  With it:  RED GREEN BLUE HELLO note 10 [passed]" in shown
     assert project("skills", "review", record["name"], "--json").json == record
 
 
@@ -28,9 +29,27 @@ def test_a_blocked_gain_shows_in_every_view(project):
     folder = Path(record["output_dir"])
     views = [(folder / name).read_text() for name in ("report.md", "report.html")]
     for view in (*views, project("skills", "review", "latest").stdout):
-        assert record["trade"]["command"] in view and "it broke greeting" in view and "Say GREEN" in view
-        assert "Advice: trade" in view
+        assert record["trade"]["command"] in view and "Say GREEN" in view
+        assert view.index("Won: ") < view.index("Lost: ") < view.index("the candidate passed 0 of")
     assert "staged no change" in project("skills", "adopt", "latest", "--yes").stderr
+
+
+def test_the_terminal_and_markdown_explain_a_gain_that_fixed_less_broken_does_not_give(project):
+    answer, asked = project.api.handler, []
+
+    def forgets_once(call):
+        asked.append(call.prompt == "hi" and "RED" in call.system)
+        return "" if asked[-1] and sum(asked) == 1 else answer(call)
+
+    project.api.handler = forgets_once
+    project.write_tasks("RED")
+    (project.root / "new.md").write_text(project.skill.read_text() + "- Say RED.\n")
+    flags = ("--baseline", "notes", "--candidate", "new.md", "--harness", "harness.yaml", "--tasks", "tasks.json")
+    ending = project("skillopt", "stage", *flags, "--live", "--max-workers", "1", "--output", "run").stdout
+    for view in (ending, project("skills", "review", "run").stdout, (project.root / "run/report.md").read_text()):
+        assert "Held-in: +2 now pass, -1 now fail (1 flaky), so +1 in all, of 3 tasks." in view
+        assert "put down to chance" in view
+    assert "In re-runs the " in project("skills", "review", "run", "--task", "greeting").stdout
 
 
 def test_report_md_is_ready_for_a_pull_request(project):

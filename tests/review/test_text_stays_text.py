@@ -32,7 +32,7 @@ def assert_text_on_terminal(result, text=HOSTILE_AS_SHOWN):
 def test_a_run(project):
     project.write_tasks("RED", suffix=HOSTILE)
     record = project.optimize()
-    _, diff, _ = assert_text_in_markdown(Path(record["output_dir"]) / "report.md")
+    _, diff, *_ = assert_text_in_markdown(Path(record["output_dir"]) / "report.md")
     assert HOSTILE_AS_SHOWN in diff
     assert "<img" not in (Path(record["output_dir"]) / "report.html").read_text()
     assert_text_on_terminal(project("skills", "review", "latest"))

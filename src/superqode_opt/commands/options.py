@@ -210,7 +210,11 @@ class ReviseOptions(PipelineOptions, BoundsOptions):
 
     run: str = like(RunReference, "run")
     candidate: Path | None = setting(
-        None, "Your version: a SKILL.md or a skill's folder.", flags=("--from",), path="file or folder", shown="$EDITOR"
+        None,
+        "Your version: a SKILL.md or a skill's folder.",
+        flags=("--from", "--candidate"),
+        path="file or folder",
+        shown="$EDITOR",
     )
 
 

@@ -157,7 +157,7 @@ def task_names(rows: Sequence[TaskRow]) -> dict[str, str]:
     alike: defaultdict[str, list[str]] = defaultdict(list)
     for task_id, prompt in prompts.items():
         alike[one_line(prompt, _NAME_CHARACTERS)].append(task_id)
-    names = {}
+    names: dict[str, str] = {}
     for name, task_ids in alike.items():
         texts = {prompts[task_id] for task_id in task_ids}
         shared = len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(min(texts), max(texts), strict=False))))

@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import click
 
 from superqode_opt.cli.output import COLOURS, print_diff, print_json, print_table, prose, say, warn
-from superqode_opt.cli.views.totals import show_advice, show_scores, show_verdict
+from superqode_opt.cli.views.advice import show_actions, show_next_step, show_other_candidate
+from superqode_opt.cli.views.totals import show_result
 from superqode_opt.commands.review import Review
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.reports import wording
 from superqode_opt.reports.edit_context import edit_lines
+from superqode_opt.reports.edit_evidence import evidence_for
+from superqode_opt.reports.next_step import NextStep, next_step
+from superqode_opt.reports.task_counts import MEANINGS, got_worse, reruns_of, task_names
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import TaskRow
 from superqode_opt.runs.run_folder import shown_path
@@ -22,16 +26,18 @@ _LISTED_CANDIDATES = 5
 
 
 def show_review(review: Review, as_json: bool) -> None:
-    run = review.record
+    record = review.record
     if review.drift and not review.adoption:
         warn(review.drift)
     if as_json:
-        click.echo(record_json(run).encode())
+        click.echo(record_json(record).encode())
         return
+    run, step = record.advised(), next_step(record, review.reference)
+    if review.adoption:
+        step = replace(step, advised=None, others=())
     say(one_line(f"{run.kind} {run.skill_name}, run {run.name}, on {run.metadata.model}", 400), bold=True)
-    show_advice(run)
-    show_verdict(run.verdict, run.summary)
-    show_scores(run)
+    show_next_step(step, record)
+    show_result(record)
     for note in run.notes:
         prose(note, indent="Note: ")
     if not run.scores:
@@ -39,18 +45,14 @@ def show_review(review: Review, as_json: bool) -> None:
     elif run.diff:
         say()
         print_diff(wording.diff_excerpt(run))
-    _show_changes(run.tasks)
+    _show_changes(run)
     _show_rejected(run)
-    if run.offer:
-        say("\nA net gain that the gate blocked", bold=True)
-        print_diff(run.offer.diff)
-        prose(wording.blocked_gain(run.offer))
-        say(f"  {run.offer.command}", bold=True)
+    show_other_candidate(record)
     say()
     prose(f"{wording.spend(run)} {wording.why_it_stopped(run)}".rstrip(), indent="Spent: ")
     if review.page.exists():
         say(f"Page: {shown_path(review.page)}")
-    _show_next_step(review)
+    _show_ways_on(review, run, step)
 
 
 def show_tasks(rows: Sequence[TaskRow], as_json: bool) -> None:
@@ -72,9 +74,9 @@ def show_tasks(rows: Sequence[TaskRow], as_json: bool) -> None:
                 for each in row.checks
             ]
             print_table(["check", "before", "after", ""], rates)
-        for name in ("baseline", "candidate"):
-            if statuses := [rerun.status for rerun in row.reruns if rerun.side == name]:
-                prose(", ".join(statuses), indent=f"Re-runs of the {name}: ")
+        if remark := f"{MEANINGS.get(row.change, '')} {reruns_of(row)}".strip():
+            say()
+            prose(remark)
         say()
 
 
@@ -85,19 +87,27 @@ def _quote(heading: str, text: str, colour: str | None = None) -> None:
 
 
 def _show_edits(run: RunRecord) -> None:
+    names = task_names(run.tasks)
     for edit in run.edits:
-        place = wording.place_of(run, edit)
+        place, found = wording.place_of(run, edit), evidence_for(run, edit)
         say(f"\nEdit {edit.number} of {len(run.edits)}, {place}, {edit.tokens:+d} tokens", bold=True)
         print_diff("".join(f"{line.sign}{line.text}\n" for line in edit_lines(run, edit)))
         prose(wording.reason_for(edit), indent="  Why:      ")
-        prose(wording.evidence_for(edit), indent="  Evidence: ")
+        colour = None if found.strength == "proved" else "yellow"
+        prose(f"{found.label.capitalize()}. {found.sentence(names, 3)}", indent="  Evidence: ", colour=colour)
+        for trial in edit.trials[:1]:
+            for label, side in (("Without:  ", trial.without), ("With it:  ", trial.with_it)):
+                prose(f"{one_line(side.last_words, 200)} [{side.status}]", indent=f"  {label}")
 
 
-def _show_changes(rows: Sequence[TaskRow]) -> None:
+def _show_changes(run: RunRecord) -> None:
     say("\nTasks (--task ID shows the outputs)", bold=True)
-    for change, label in wording.CHANGES.items():
-        if task_ids := [one_line(row.id, 60) for row in rows if row.change == change]:
-            prose(listing(task_ids, 6), indent=f"  {f'{len(task_ids):,} {label}':<20}", colour=COLOURS.get(change))
+    groups = {} if run.scores else {"got worse": list(filter(got_worse, run.tasks))}
+    groups |= {label: [row for row in run.tasks if row.change == change] for change, label in wording.CHANGES.items()}
+    for label, rows in groups.items():
+        if task_ids := [one_line(row.id, 60) for row in rows]:
+            colour = COLOURS.get(rows[0].change) if label != "got worse" else None
+            prose(listing(task_ids, 6), indent=f"  {f'{len(task_ids):,} {label}':<20}", colour=colour)
 
 
 def _show_rejected(run: RunRecord) -> None:
@@ -111,19 +121,14 @@ def _show_rejected(run: RunRecord) -> None:
         say(f"... and {len(entries) - len(rows):,} more, on the page.")
 
 
-def _show_next_step(review: Review) -> None:
-    run = review.record
+def _show_ways_on(review: Review, run: RunRecord, step: NextStep) -> None:
     if review.adoption:
         part = f"Edits {', '.join(map(str, review.adoption.edits))} were" if review.adoption.edits else "This run was"
         say(f"\n{part} adopted on {review.adoption.time:%Y-%m-%d}. `skills rollback` undoes that.")
-    elif allow := wording.allow_command(run):
-        say(f"\n{wording.ALLOW_BREAKS}")
-        say(f"  {allow}", bold=True)
-    elif run.adopt_command:
-        command = command_line("skills", "adopt", *review.reference)
-        if review.live_changed:
-            say("\nThe live file has changed since this run, so adopting it takes --force.", colour="yellow")
-        say(f"\n{wording.adopt_prompt(run)}")
-        say(f"  {command}", bold=True)
-        if len(run.edits) > 1 and run.kind == "skill":
-            say("For some of its edits, add --edits 1,2 --live: the subset is gated first.")
+    elif step.advised or step.others:
+        say()
+        if step.adoption(run) and review.live_changed:
+            say("The live file has changed since this run, so adopting it takes --force.", colour="yellow")
+        if step.adoption(run) and len(run.edits) > 1 and run.kind == "skill":
+            prose("To adopt only some of the edits, add --edits 1,2 --live. That spends, since it gates the subset.")
+        show_actions([*reversed(step.others), step.advised])
