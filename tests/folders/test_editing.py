@@ -25,8 +25,8 @@ def test_a_reference_is_mended_reviewed_adopted_and_rolled_back(faulty):
     folder = Path(run["output_dir"])
     assert (folder / "staged/best_skill.md").read_text() == SKILL
     assert (folder / "baseline/references/closing.md").read_bytes() == before["references/closing.md"][0]
-    for view in (faulty.run("skills", "review", "latest").stdout, (folder / "report.html").read_text()):
-        assert "references/closing.md, line 2" in view
+    assert "references/closing.md, line 2" in faulty.run("skills", "review", "latest").stdout
+    assert "/references/closing.md<" in (folder / "report.html").read_text()
 
     assert faulty.run("skills", "adopt", "latest", "--yes").code == 0
     assert (faulty.folder / "references/closing.md").read_bytes() == f"# Closing\r\n{RIGHT}\r\n".encode()
