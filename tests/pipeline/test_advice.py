@@ -155,3 +155,12 @@ def test_an_eval_says_that_its_score_leaves_out_errors(project):
     project.api.handler = lambda call: failure(400) if call.prompt == prompt("unit", 0) else behave(call)
     run = project.run("harness", "eval", "--spec", "harness.yaml", *INPUTS[2:])
     assert "leaves out 1 task in error, and is over the other 17" in run.stdout
+
+
+def test_where_only_more_tasks_can_settle_it_the_advice_says_how_many(project):
+    project.write_tasks(held_out=10)
+    helped = {prompt("unit", number) for number in range(6)}
+    project.api.handler = lambda call: behave(call) if call.prompt in helped or "date" in call.prompt else "sloppy"
+    report = check(project, rule("unit"), "--json").json
+    assert (report["advice"], report["advice_command"]) == ("measure", "superqode-opt tasks draft style")
+    assert "about 20 more held out, which adds 40 rollouts" in report["advice_reason"]
