@@ -22,6 +22,7 @@ def colliding(library):
 
 def test_it_shows_who_was_wanted_and_who_loaded(colliding):
     report = colliding.run(*LIVE, "--json").json
+    assert report["plan"]["warnings"] == []
     assert report["collisions"] == [
         {"wanted": "beta", "loaded": "alpha", "queries": ["bees 0", "bees 1"], "rollouts": 2}
     ]

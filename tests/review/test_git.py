@@ -114,17 +114,19 @@ def test_the_hook_stops_a_commit_in_a_linked_worktree(repository, tmp_path):
 
 def test_the_documented_workflow_gates_a_pull_request(repository):
     (step,) = [step for step in yaml.safe_load(workflow_text())["jobs"]["gate"]["steps"] if "name" in step]
-    script = step["run"].replace("harness/review.yaml", "harness.yaml").replace("tasks/review.yaml", "tasks.json")
+    for folder, name in (("harness", "harness.yaml"), ("tasks", "tasks.json")):
+        (repository.root / folder).mkdir()
+        shutil.copy(repository.root / name, repository.root / folder / "notes.yaml")
     repository.skill.write_text(SKILL + "- Say GREEN.\n")
     commit(repository)
     summary = repository.root / "summary.md"
     result = subprocess.run(
-        ["sh", "-c", script.replace("review", "notes")],
+        ["sh", "-c", step["run"]],
         cwd=repository.root,
         env=os.environ | {"GITHUB_STEP_SUMMARY": str(summary)},
         capture_output=True,
     )
-    assert result.returncode == 2 and summary.read_text().startswith("## notes: regressed")
+    assert result.returncode == 2 and summary.read_text().startswith("## Changed skills: regressed")
 
 
 ACTIONLINT = shutil.which("actionlint") or shutil.which("actionlint", path=REPOSITORY / ".venv/tools/bin")

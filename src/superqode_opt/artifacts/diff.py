@@ -52,7 +52,9 @@ def snapshot_diff(old: Snapshot, new: Snapshot, main_name: str) -> str:
     """The other files are named from the main file's folder."""
 
     def name(path: str) -> str:
-        return _shown(main_name if path == MAIN else posixpath.join(posixpath.dirname(main_name), path))
+        return _shown(
+            main_name if path == MAIN else posixpath.normpath(posixpath.join(posixpath.dirname(main_name), path))
+        )
 
     changes = file_changes(old, new)
     if [change.new_path for change in changes] in ([], [MAIN]):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from superqode_opt.artifacts.lines import BOM, plain
 
@@ -88,6 +89,7 @@ def has_open_keep_region(text: str) -> bool:
     return any(not match[1] for match in _KEEP.finditer(text))
 
 
+@lru_cache(maxsize=2_048)
 def _as_yaml(source: str) -> dict[str, str] | None:
     import yaml
 

@@ -13,7 +13,7 @@ _WORD = re.compile(r"[\w.%+@~/\\-]+")
 _MARKDOWN_LINK = re.compile(r"\]\(<?([^()<>#:\n]{1,300}?)>?(?:#[^()\s]*)?\)")
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2_048)
 def mentions(text: str) -> tuple[str, ...]:
     """All that could be a path, in the order of the text."""
     words = (word.replace("\\", "/").rstrip(".") for word in _WORD.findall(_URL.sub(" ", text)))

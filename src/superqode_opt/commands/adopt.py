@@ -7,6 +7,7 @@ from pathlib import Path
 
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.diff import snapshot_diff
+from superqode_opt.artifacts.neighbours import kept_at
 from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 from superqode_opt.core.errors import CancelledError, InputError, RefusedError
 from superqode_opt.core.progress import Monitor
@@ -154,12 +155,16 @@ def _subset(record: RunRecord, numbers: Collection[int] | None) -> Candidate | N
 def _staged(place: Path, record: RunRecord, *, force: bool) -> Snapshot:
     """As the run's folder holds it. A copy of that folder may have lost its run bits, so those are the record's."""
     main, gated = place / Path(record.staged_skill_path).name, record.candidate.snapshot
-    on_disk = live_snapshot(main, gated.files)
-    files = {path: replace(file, executable=gated.files[path].executable) for path, file in on_disk.files.items()}
+    on_disk = live_snapshot(main, map(kept_at, gated.files))
+    files = {
+        path: replace(found, executable=file.executable)
+        for path, file in gated.files.items()
+        if (found := on_disk.files.get(kept_at(path)))
+    }
     staged = Snapshot(on_disk.text if main.exists() else gated.text, {**gated.files, **files})
     if (edited := gated.changed_paths(staged)) and not force:
         problem = "was edited after the gate passed it. Gate it with `skillopt check`, then adopt with --force."
-        raise InputError.at(main if edited[0] == MAIN else place / edited[0], None, problem)
+        raise InputError.at(main if edited[0] == MAIN else place / kept_at(edited[0]), None, problem)
     return staged
 
 

@@ -1,5 +1,7 @@
 """Engines, backends and checks that other packages provide."""
 
+import sys
+from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, Literal
 
@@ -9,7 +11,13 @@ Seam = Literal["engines", "backends", "checks"]
 
 
 def plugin_names(seam: Seam) -> list[str]:
-    return sorted(entry_points(group=f"superqode_opt.{seam}").names)
+    return sorted(_names(seam, *sys.path))
+
+
+@cache
+def _names(seam: Seam, *_search_path: str) -> set[str]:
+    """Each look reads every installed package's metadata, and a library has a task file for each skill."""
+    return entry_points(group=f"superqode_opt.{seam}").names
 
 
 def load_plugin(seam: Seam, name: str) -> Any:

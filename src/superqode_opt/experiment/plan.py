@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from statistics import fmean
 
+from superqode_opt.artifacts.neighbours import neighbours_in
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import plural
@@ -48,7 +49,9 @@ class Group:
 
 def _quote_one_rollout(arms: Sequence[Arm], tasks: Sequence[Task], quoted: int = _QUOTED_TASKS) -> Quote | None:
     """The mean expected price and the highest ceiling, over a sample of the tasks."""
-    sample = tasks[:: max(1, len(tasks) // quoted)]
+    # A quote reads every skill that is installed, so a large library gets fewer.
+    installed = max(len(neighbours_in(arm.snapshot)) for arm in arms)
+    sample = tasks[:: max(1, len(tasks) // max(1, quoted // (1 + installed // 20)))]
     quotes = [arm.runner.quote(arm.snapshot, task) for arm in arms for task in sample]
     return _mean_quote(quotes, [1] * len(quotes))
 
@@ -99,6 +102,7 @@ def _design(plan: Plan, allowance: Mapping[Phase, int], arms: Sequence[Arm], unj
 def _plan(
     subject: str, model: str, tasks: Sequence[Task], expected: int, most: int, quote: Quote | None, options: RunOptions
 ) -> Plan:
+    tasks = [task for task in tasks if not task.model]
     held_out = sum(task.split == "held-out" for task in tasks)
     cost = quote.expected * expected if quote else None
     return Plan(
@@ -188,9 +192,9 @@ def design_search(
         warnings.append(f"--max-rollouts leaves the search {plural(allowance['search'], 'rollout')}, not {wanted}.")
     if quote and options.max_cost is not None and quote.expected * expected > options.max_cost:
         warnings.append("--max-cost may not stretch to the whole search. It stops in time to pay for the gate.")
-    if held_out < FEWEST_TASKS_FOR_A_GAIN:
+    if (distinct := sum(task.split == "held-out" and not task.model for task in tasks)) < FEWEST_TASKS_FOR_A_GAIN:
         warnings.append(
-            f"With {plural(held_out, 'held-out task')} no gain can be shown on new tasks, so the best verdict is "
+            f"With {plural(distinct, 'held-out task')} no gain can be shown on new tasks, so the best verdict is "
             f"inconclusive. That takes at least {FEWEST_TASKS_FOR_A_GAIN}, and usually {ENOUGH_HELD_OUT} or more. "
             "The advice will rest on fresh samples of the held-in tasks."
         )

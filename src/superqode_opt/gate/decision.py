@@ -15,6 +15,7 @@ from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.samples import SIDES, Need, Pool, Sampler, Samples, Side, Wanted
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.gate.totals import Gain, gain_on_new_tasks, gain_on_these_tasks, is_worse
+from superqode_opt.tasks.models import and_their_copies, by_model
 from superqode_opt.tasks.task import Task
 
 Advice = Literal["adopt", "trade", "measure", "keep"]
@@ -97,7 +98,15 @@ class _Inquiry:
         self._held_in = [task.id for task in question.tasks if task.split == "held-in"]
         self._held_out = [task.id for task in question.tasks if task.split == "held-out"]
         # The held-in tasks of a proof are gated as the search gated them, which costs nothing the second time.
-        groups = (self._held_out, self._held_in) if question.proof else (task_ids,)
+        splits = (self._held_out, self._held_in) if question.proof else (task_ids,)
+        # Each model is gated on its own, so that a gain on one cannot hide a loss on another.
+        models = [{task.id for task in tasks} for tasks in by_model(question.tasks).values()]
+        groups = [[task_id for task_id in split if task_id in model] for split in splits for model in models]
+        self._question = question = replace(
+            question,
+            comparisons=question.comparisons * max(1, len(models)),
+            examples=and_their_copies(question.examples, question.tasks),
+        )
         self._breaks = [
             Breaks(sampler, group, question.comparisons) for group in groups if group and question.objective.gated
         ]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from superqode_opt.backends.reply_limits import PLAIN_LIMIT, THINKING_LIMIT
 from superqode_opt.core.files import digest
+from superqode_opt.harness.across_models import AcrossModels
 from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.runner import Runner
 from superqode_opt.harness.spec.runner import SpecRunner
@@ -16,6 +17,8 @@ _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".bash",
 
 def cache_key(runner: Runner, root: Path, *, capped: bool) -> str:
     """Adds the reply limits that a cost cap brings, and the code that a command of the user's may import."""
+    if isinstance(runner, AcrossModels):
+        return digest(*(cache_key(each, root, capped=capped) for each in runner.runners.values()))
     harness = runner.baseline if isinstance(runner, SpecRunner) else runner
     runs_their_code = not isinstance(harness, Harness) or harness.kind == "command"
     limits = f"{PLAIN_LIMIT} {THINKING_LIMIT}" if capped else ""

@@ -185,6 +185,8 @@ class Harness:
         answer = replace(answer, outcome=replace(answer.outcome, loaded=conversation.skills_used))
         if self.kind == "command" or not (self.skill_name and skill.text) or forbids_loading(task, self.skill_name):
             return answer
+        if assignment.stop_when_used == ANY_SKILL:  # The query may well be another skill's.
+            return answer
         loaded = any(same_skill(self.skill_name, name) for name in conversation.skills_used)
         return replace(answer, outcome=replace(answer.outcome, skill_loaded=loaded))
 

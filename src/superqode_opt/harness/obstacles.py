@@ -17,7 +17,7 @@ from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.tasks.judge_check import Judged, statements_of
 from superqode_opt.tasks.task import Check, Task
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS, same_tool
-from superqode_opt.tasks.workspace_checks import FileContains, FileExists, SkillUsed, same_skill
+from superqode_opt.tasks.workspace_checks import FileContains, FileExists, SkillChosen, SkillUsed, same_skill
 
 # A statement is prose, so only its plainest forms are read.
 _CALLS = re.compile(r"\s*(?:the (?:agent|assistant|model) )?(?:calls|invokes|uses) ", re.IGNORECASE)
@@ -100,7 +100,7 @@ class Abilities:
             yield f"{asker} names {name}, and there is no such tool. Use one of: {known}. Or add a stub."
 
     def _unloadable(self, check: SkillUsed, task: Task) -> str | None:
-        if self.workspaces is None:
+        if self.workspaces is None or isinstance(check, SkillChosen):  # Those come with their skills.
             return None
         tested = self.workspaces.under_test
         if (name := check.subject(tested.name if tested else None)) is None:

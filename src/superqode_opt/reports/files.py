@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from superqode_opt.artifacts.neighbours import kept_at
 from superqode_opt.core.files import write_atomically
 from superqode_opt.reports.markdown import render_markdown
 from superqode_opt.reports.page import render_page
@@ -16,7 +17,7 @@ def stage(folder: RunFolder, record: RunRecord) -> None:
     """The record is written last: a folder that has one is complete."""
     write_atomically(Path(record.baseline_skill_path), record.baseline_text)
     for path, file in record.baseline_files.items():
-        write_file(folder.baseline / path, file)
+        write_file(folder.baseline / kept_at(path), file)
     _write_candidate(record)
     shutil.rmtree(folder.trade, ignore_errors=True)  # A resumed run may no longer have one.
     if record.trade_skill_path:
@@ -31,7 +32,7 @@ def _write_candidate(record: RunRecord) -> None:
     write_atomically(main, candidate.text)
     for path in candidate.baseline.changed_paths(candidate.snapshot):
         if file := candidate.snapshot.files.get(path):
-            write_file(main.parent / path, file)
+            write_file(main.parent / kept_at(path), file)
 
 
 def write_page(folder: RunFolder, record: RunRecord) -> None:

@@ -1,15 +1,20 @@
 """Writing a skill's live files, and undoing that."""
 
+import os
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from superqode_opt.artifacts.diff import snapshot_diff
+from superqode_opt.artifacts.neighbours import is_neighbour
+from superqode_opt.artifacts.skill import parse_skill
 from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 from superqode_opt.core.errors import InputError, SuperqodeOptError
+from superqode_opt.core.text import listing
 from superqode_opt.runs.adoption_history import (
     Adoption,
     FileAdoption,
@@ -31,17 +36,35 @@ def adoptions(root: Path) -> tuple[Adoption, ...]:
 
 def last_adoption(root: Path, name_or_path: str) -> Adoption | None:
     """The newest adoption that is not rolled back, for a name, a file or a skill's folder."""
-    standing = [entry for entry in read_history(root) if entry.state == "adopted"]
-    found = [entry for entry in standing if entry.name.casefold() == name_or_path.casefold()]
+    standing = [each for entry in read_history(root) if entry.state == "adopted" for each in _skills_of(entry)]
+    wanted = name_or_path.casefold()
+    found = [each for each in standing if wanted in (each.name.casefold(), each.adoption.name.casefold())]
     if not found:
         places = {Path(name_or_path).resolve(), (root / name_or_path).resolve()}
         places |= {(place / "SKILL.md").resolve() for place in places}
-        found = [entry for entry in standing if entry.path in places]
+        found = [each for each in standing if each.path in places]
     if not found:
-        found = [entry for entry in standing if _name_on_disk(entry.path).casefold() == name_or_path.casefold()]
-    if len(paths := sorted({str(entry.path) for entry in found})) > 1:
+        found = [each for each in standing if _name_on_disk(each.path).casefold() == wanted]
+    first_of_each = {each.adoption.id: str(each.path) for each in reversed(found)}
+    if len(paths := sorted(set(first_of_each.values()))) > 1:
         raise InputError(f"{name_or_path} was adopted in several files: {', '.join(paths)}. Give the path of one.")
-    return found[-1] if found else None
+    return found[-1].adoption if found else None
+
+
+class _Adopted(NamedTuple):
+    name: str
+    path: Path
+    adoption: Adoption
+
+
+def _skills_of(entry: Adoption) -> list[_Adopted]:
+    """Descriptions that were adopted together are rolled back together, by the name of any of them."""
+    after = entry.snapshot(adopted=True)
+    texts = {(entry.path.parent / path).resolve(): after.text_of(path) for path in entry.files if is_neighbour(path)}
+    if not texts:
+        return [_Adopted(entry.name, entry.path, entry)]
+    texts = {entry.path: entry.adopted, **texts}
+    return [_Adopted(parse_skill(text, path).name, path, entry) for path, text in texts.items()]
 
 
 def _name_on_disk(file: Path) -> str:
@@ -54,7 +77,8 @@ def check_adoptable(root: Path, live: Path, new: Snapshot, *, expected: Snapshot
     adoptions(root)  # So that a folder which a kill left half changed is whole again.
     others, folder = [path for path in expected.changed_paths(new) if path != MAIN], live.resolve().parent
     for path in others:
-        if (folder / path).resolve() != folder / path:
+        beside = is_neighbour(path) and path in expected.files
+        if (folder / path).resolve() != (Path(os.path.normpath(folder / path)) if beside else folder / path):
             raise InputError.at(folder / path, None, "is behind a link or outside the folder, so it is not written.")
     current = live_snapshot(live, others)
     differing = [path for path in (MAIN, *others) if current.file(path) != expected.file(path)]
@@ -108,6 +132,8 @@ def adopt_snapshot(
 def shown_place(live: Path, before: Snapshot, after: Snapshot) -> str:
     """The one file that differs, or else the folder and a count."""
     paths = before.changed_paths(after)
+    if any(map(is_neighbour, paths)):
+        return listing([shown_path((live.resolve().parent / (path or live.name)).resolve()) for path in paths])
     if len(paths) > 1:
         return f"{len(paths)} files of {shown_path(live.resolve().parent)}"
     return shown_path(live.resolve().parent / paths[0] if any(paths) else live)

@@ -36,6 +36,8 @@ class Editing(Strategy):
         self._contenders = [self.root]
         self._safe = [self.root]
         """Each has run every task that it could break, and broke none."""
+        self._on_other_models = {task.id for task in problem.tasks if task.model}
+        """The search mends what it breaks there, and aims at nothing else."""
         self._repairing = False
         self._reserve = min(_REPAIR_SHARE * self._scorer.remaining, _REPAIR_PASSES * len(results.breakable))
         self._shown: Counter[str] = Counter()
@@ -100,7 +102,7 @@ class Editing(Strategy):
     def _failing(self, candidate: Candidate) -> list[str]:
         """Breaks first, then those that the proposer has seen least."""
         known, breaks = self._results.expected(candidate), set(self._results.breaks(candidate))
-        left_out = candidate.examples | self._suggester.declined
+        left_out = candidate.examples | self._suggester.declined | (self._on_other_models - breaks)
         failing = [t for t, samples in known.items() if t not in left_out and not any(each.passed for each in samples)]
         return sorted(failing, key=lambda task_id: (task_id not in breaks, self._shown[task_id]))
 

@@ -18,7 +18,7 @@ class LeakGuard:
     def __init__(self, baseline: str, tasks: Sequence[Task]) -> None:
         self._baseline = baseline.casefold()
         self._own_runs = set(_runs(baseline))
-        self._tasks = tasks
+        self._tasks = [task for task in tasks if not task.model]  # Or each prompt would look like a shared template.
         self._ids = {task.id.casefold(): task.id for task in tasks if _is_distinctive(task.id)}
 
     def leak(self, text: str) -> str | None:

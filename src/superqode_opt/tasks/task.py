@@ -95,6 +95,8 @@ class Task:
     history: tuple[Utterance, ...] = ()
     user: PlayedUser | None = None
     tools: tuple[Stub, ...] = ()
+    model: str = field(default="", repr=False)
+    """For a copy of a task that runs on an `--also-model`, that model."""
 
     @property
     def marked_checks(self) -> list[tuple[Check, Mark]]:

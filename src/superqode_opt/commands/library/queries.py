@@ -37,7 +37,7 @@ def read_queries(
     owners: Iterable[Skill], library: Sequence[Skill], root: Path, heldout_fraction: float | None = None
 ) -> Queries:
     """Each query once. A skill that only a user may call is never chosen, so it has none."""
-    names = {skill_key(skill.name): skill.name for skill in reversed(library)}
+    names = {skill_key(skill.name): skill.name for skill in reversed(library) if not is_manual_only(skill.text)}
     tasks: list[Task] = []
     without, warnings = [], list[str]()
     for skill in owners:

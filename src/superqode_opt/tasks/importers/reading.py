@@ -69,6 +69,8 @@ class Entry:
 
     def take(self, *keys: str) -> Any:
         """As `peek`, and the key is now honoured. A second spelling with a value of its own is not."""
+        if self._values.keys().isdisjoint(keys):
+            return None
         value = self.peek(*keys)
         self.accept(*(key for key in keys if self.peek(key) in (None, value)))
         return value

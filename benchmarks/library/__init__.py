@@ -1,0 +1,1 @@
+"""Benchmarks of the jobs on a whole library of skills."""

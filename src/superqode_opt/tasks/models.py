@@ -1,0 +1,29 @@
+"""`--also-model` in a run: a task has a copy for each other model, so one search and one gate cover them all."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from superqode_opt.tasks.task import Task, TaskFile
+
+
+def with_copies(file: TaskFile, models: Iterable[str]) -> TaskFile:
+    copies = (replace(task, id=_id_on(task.id, model), model=model) for model in models for task in file.tasks)
+    return replace(file, tasks=(*file.tasks, *copies))
+
+
+def and_their_copies(task_ids: Collection[str], tasks: Sequence[Task]) -> tuple[str, ...]:
+    originals = {task.id: task.id.removesuffix(_id_on("", task.model)) if task.model else task.id for task in tasks}
+    shown = {originals.get(task_id, task_id) for task_id in task_ids}
+    return tuple(dict.fromkeys((*task_ids, *(each for each, original in originals.items() if original in shown))))
+
+
+def by_model(tasks: Iterable[Task]) -> dict[str, list[Task]]:
+    """The first model's are under ""."""
+    groups: dict[str, list[Task]] = {}
+    for task in tasks:
+        groups.setdefault(task.model, []).append(task)
+    return groups
+
+
+def _id_on(task_id: str, model: str) -> str:
+    return f"{task_id} on {model}"
