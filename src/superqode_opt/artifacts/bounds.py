@@ -82,9 +82,15 @@ def check_bounds(
 
 
 def _violations(old: Snapshot, new: Snapshot, bounds: Bounds, editable_description: bool) -> Iterator[Violation]:
-    (old_head, old_body), (new_head, new_body) = split_frontmatter(old.text), split_frontmatter(new.text)
-    if old_body.strip() and not new_body.strip():
+    if split_frontmatter(old.text)[1].strip() and not split_frontmatter(new.text)[1].strip():
         yield Violation("empty", "The candidate has no body. Keep the skill's instructions.")
+    yield from lasting_violations(old, new, editable_description)
+    yield from _size_violations(measure(old, new), bounds)
+
+
+def lasting_violations(old: Snapshot, new: Snapshot, editable_description: bool = False) -> Iterator[Violation]:
+    """Of the rules that hold for a change of any size."""
+    old_head, new_head = split_frontmatter(old.text)[0], split_frontmatter(new.text)[0]
     if problem := _frontmatter_problem(old_head, new_head, editable_description):
         yield Violation("frontmatter", problem)
     for change in file_changes(old, new):
@@ -92,7 +98,6 @@ def _violations(old: Snapshot, new: Snapshot, bounds: Bounds, editable_descripti
             yield Violation("keep", f"Text between skillopt:keep markers changed. Restore it: {one_line(region, 80)}")
     if broken := broken_links(old, new):
         yield Violation("link", f"The candidate points to {listing(broken)}, which its folder lacks. Mend the link.")
-    yield from _size_violations(measure(old, new), bounds)
 
 
 def _size_violations(size: ChangeSize, bounds: Bounds) -> Iterator[Violation]:

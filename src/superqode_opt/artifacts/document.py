@@ -85,6 +85,16 @@ def keep_regions(text: str) -> list[str]:
     return [match[0] for match in _KEEP.finditer(text)]
 
 
+def kept_lines(text: str) -> set[int]:
+    """Those that a keep-region touches, counted from 0."""
+    found: set[int] = set()
+    line = at = 0
+    for match in _KEEP.finditer(text):
+        line, at = line + text.count("\n", at, match.start()), match.start()
+        found.update(range(line, line + match[0].count("\n") + 1))
+    return found
+
+
 def has_open_keep_region(text: str) -> bool:
     return any(not match[1] for match in _KEEP.finditer(text))
 

@@ -34,6 +34,11 @@ def linked_files(snapshot: Snapshot) -> list[str]:
     return found[1:]
 
 
+def points_to_a_file(text: str, source: str, snapshot: Snapshot) -> bool:
+    """`source` is the file that holds the text."""
+    return any(_targets(mention, source, _index(snapshot)) for mention in mentions(text))
+
+
 def broken_links(baseline: Snapshot, candidate: Snapshot) -> list[str]:
     """Paths that lead nowhere in the candidate, less those that already led nowhere in the baseline."""
     if not baseline.files and not candidate.files:
@@ -56,6 +61,7 @@ def broken_links(baseline: Snapshot, candidate: Snapshot) -> list[str]:
     return [path for path in dict.fromkeys(dangling(candidate, after)) if path not in known]
 
 
+@lru_cache(maxsize=8)
 def _index(snapshot: Snapshot) -> dict[str, list[str]]:
     """What each path, folder and bare file name stands for."""
     index: dict[str, list[str]] = {}

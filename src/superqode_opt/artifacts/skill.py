@@ -76,6 +76,9 @@ class Skill(Artifact):
             return f"{shown}\n\nOnly SKILL.md may be edited. If the fault is in another file, offer the edit there."
         return f"{shown}\n\nBeside SKILL.md, you may edit or create: {', '.join(self.editable.globs)}."
 
+    def may_edit(self, path: str) -> bool:
+        return self.editable.names(path) and not self.editable.refusal(path, self.files.get(path), self.folder)
+
     def flag_to_edit(self, path: str) -> str | None:
         locked = path != MAIN and not self.editable.names(path)
         possible = locked and not self.editable.refusal(path, self.files.get(path), self.folder)

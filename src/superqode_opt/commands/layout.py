@@ -21,6 +21,10 @@ def tasks_path(skill: Skill, root: Path, *, triggers: bool = False) -> Path:
     return root / "tasks" / f"{safe_name(skill.name)}{'-triggers' * triggers}.yaml"
 
 
+def coverage_path(skill: Skill, root: Path) -> Path:
+    return root / ".superqode" / "coverage" / f"{safe_name(skill.name)}.json"
+
+
 def harness_flags(spec_path: Path | None, options: HarnessOptions) -> dict[str, object]:
     """What the next command needs to run on the same harness."""
     names = ("model", "provider", "runtime", "judge_lm", "user_lm", "working_dir", "sandbox", "root")

@@ -48,7 +48,7 @@ def _proved(experiment: Experiment, baseline: Arm, question: Question, judged: J
     proof = Proof(candidate, question, decision)
     if len(candidate.edits) == 1 and decision.on_these_tasks:  # Without its one edit the candidate is the baseline.
         return replace(proof, evidence={candidate.edits[0]: decision.on_these_tasks})
-    if decision.advice == "keep" or decision.comparison.errors:
+    if decision.advice == "keep" or decision.loss or decision.comparison.errors:
         return proof
 
     evidence = {}

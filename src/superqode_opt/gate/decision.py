@@ -11,6 +11,7 @@ from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.text import listing
 from superqode_opt.gate.breaks import Breaks
 from superqode_opt.gate.comparison import Comparison, Reruns, Standing, Verdict
+from superqode_opt.gate.loss import Loss, loss_within
 from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.samples import SIDES, Need, Pool, Sampler, Samples, Side, Wanted
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
@@ -67,6 +68,8 @@ class Decision:
     on_new_tasks: Gain | None = None
     on_these_tasks: Gain | None = None
     """Asked only where the held-out tasks are too few to tell."""
+    loss: Loss | None = None
+    """Of a shorter candidate, where the advice rests on that and not on a gain."""
 
     @property
     def gain(self) -> Gain | None:
@@ -126,7 +129,9 @@ class _Inquiry:
 
         so_far = self._comparison()
         hopeless = so_far.worse or so_far.errors or (so_far.broken and not question.objective.gains(so_far))
-        new, own = self._gains() if confirm and not hopeless else (None, None)
+        settling = confirm and not hopeless
+        new, own = self._gains() if settling and (question.objective.seeks_gain or so_far.broken) else (None, None)
+        loss = self._loss(own or new) if settling and not so_far.broken else None
         if sampler.saw_noise and not hopeless and (weighs_a_trade or not so_far.regressed):
             for breaks in self._breaks:
                 breaks.settle_all()
@@ -134,7 +139,8 @@ class _Inquiry:
         comparison = self._comparison(new, own, self._standing_of_noise())
         return replace(
             _judged(question, comparison, new),
-            advice=_advice(comparison, own or new),
+            advice=_advice(comparison, loss or own or new),
+            loss=loss,
             spent=sum(question.room.values()) - sum(sampler.left.values()),
             on_new_tasks=new,
             on_these_tasks=own,
@@ -156,6 +162,13 @@ class _Inquiry:
         if own_tasks := [task_id for task_id in self._held_in or self._held_out if task_id not in examples]:
             return new, gain_on_these_tasks(sampler, own_tasks, chose=question.proof)
         return new, None
+
+    def _loss(self, gain: Gain | None) -> Loss | None:
+        question, margin = self._question, self._question.objective.margin
+        if margin is None or (gain and gain.standing == "shown"):
+            return None
+        loss = loss_within(self._sampler, question.tasks, question.twins, margin, chosen=question.proof)
+        return None if loss.standing != "shown" and gain and gain.standing != "none" else loss
 
     def _standing_of_noise(self) -> Standing:
         """Re-runs change the wording as well as the luck. A few exact repeats tell which of the two cleared a task."""
@@ -220,7 +233,7 @@ def _judged(question: Question, comparison: Comparison, on_new_tasks: Gain | Non
             return Decision(comparison, "inconclusive" if proof else None, "error", reason)
         if on_new_tasks and on_new_tasks.standing == "shown" and comparison.passes(allow_regressions=allowed):
             return Decision(comparison, "improved")
-    if gains or proof:
+    if gains or proof or (question.objective.margin is not None and not comparison.regressed):
         return Decision(comparison, "inconclusive")
     verdict: Verdict = "inconclusive" if comparison.regressed else "unchanged"
     return Decision(comparison, verdict, "no_gain", "it did not beat the baseline")
@@ -234,12 +247,12 @@ def _harm(comparison: Comparison) -> str:
     return "its total was significantly worse"
 
 
-def _advice(comparison: Comparison, gain: Gain | None) -> Advice:
-    if comparison.worse:
+def _advice(comparison: Comparison, gain: Gain | Loss | None) -> Advice:
+    if comparison.worse or (comparison.broken and isinstance(gain, Loss)):
         return "keep"
     if comparison.errors:
         own_fault = all(side == "candidate" for side, _ in comparison.failures.values())
-        return "measure" if comparison.net_gain and not own_fault else "keep"
+        return "measure" if (comparison.net_gain or isinstance(gain, Loss)) and not own_fault else "keep"
     if gain is None or gain.standing == "none":
         return "keep"
     if gain.standing != "shown" or (comparison.unsettled and not comparison.broken):

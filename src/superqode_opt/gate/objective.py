@@ -15,6 +15,9 @@ class Objective:
     scale: ClassVar[Scale] = "share"
     gated: ClassVar[bool] = True
     """Tasks pass or fail, so one can break, and an error is no result."""
+    seeks_gain: bool = True
+    margin: float | None = None
+    """For a candidate that takes fewer tokens: it is better too where its loss is shown to be under this share."""
 
     def score(self, card: Scorecard) -> float | None:
         return card.score
@@ -42,3 +45,7 @@ class OpenScore(Objective):
 
     def rank(self, comparison: Comparison) -> tuple[float, ...]:
         return comparison.candidate.merit
+
+
+def fewer_tokens(points: float, *, or_a_gain: bool) -> Objective:
+    return Objective(seeks_gain=or_a_gain, margin=points / 100)

@@ -6,6 +6,7 @@ from superqode_opt.core.command_line import command_line
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import dollars, listing, plural
 from superqode_opt.gate.decision import Decision
+from superqode_opt.gate.loss import Loss, fewest_tasks
 from superqode_opt.reports import wording
 from superqode_opt.runs.results import Fresh, Totals
 
@@ -32,6 +33,8 @@ class GoingOn:
 def advise(decision: Decision, held_out: Totals | None, going_on: GoingOn) -> tuple[str, str | None]:
     """The reason, and for `measure` the command."""
     comparison, gain = decision.comparison, decision.gain
+    if decision.loss and not (comparison.errors or comparison.regressed):
+        return _on_a_loss(decision.loss, going_on)
     if decision.advice == "adopt":
         return f"Nothing is broken, and the gain held {_where(decision, held_out)}.{_untested(decision)}", None
     if decision.advice == "trade":
@@ -56,6 +59,36 @@ def advise(decision: Decision, held_out: Totals | None, going_on: GoingOn) -> tu
     cost = _cost(going_on.most_rollouts, going_on)
     reason = f"It looks better, and the budget did not settle {open_question}. Going on takes at most {cost}."
     return reason, going_on.further
+
+
+def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
+    margin = f"the margin of {100 * loss.margin:g} points"
+    if loss.standing == "wants_tasks":
+        fewest = fewest_tasks(loss.margin)
+        reason = (
+            f"Nothing is broken, but {plural(loss.tasks, 'distinct task')} cannot show a loss under {margin}. "
+            f"That takes at least {fewest:,}."
+        )
+        count = min(1000, fewest - loss.tasks)
+        return reason, command_line("tasks", "draft", going_on.skill, count=count) if going_on.skill else None
+    going = f"Going on takes at most {_cost(going_on.most_rollouts, going_on)}."
+    if loss.size is None or loss.at_most is None:
+        return f"Nothing is broken, but the budget left no room to measure the loss. {going}", going_on.further
+    where = f"{loss.tasks:,} held-out tasks" if loss.held_out else f"your {loss.tasks:,} tasks"
+    found = (
+        f"in {plural(loss.samples, 'run')} a side that chose nothing, the score on {where} changed "
+        f"by {0 - 100 * loss.size:+.1f} points. With 95% confidence the loss is at most "
+        f"{100 * max(0, loss.at_most):.1f}"
+    )
+    if loss.standing == "shown":
+        untested = "" if loss.held_out else " The held-out tasks are too few to tell the same of new tasks."
+        return f"Nothing is broken, and {found}, under {margin}.{untested}", None
+    if loss.doubts:
+        doubt = f"But it has never passed {listing(loss.doubts)}, which the baseline may solve."
+        return f"Nothing is shown to be broken, and {found}. {doubt} {going}", going_on.further
+    if loss.standing == "none":
+        return f"No single task is broken, but {found}, past {margin}.", None
+    return f"Nothing is broken, and {found}, which is not yet under {margin}. {going}", going_on.further
 
 
 def _where(decision: Decision, held_out: Totals | None) -> str:

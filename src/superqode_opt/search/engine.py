@@ -6,6 +6,7 @@ from typing import Protocol
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.candidate import Candidate, Edit
+from superqode_opt.artifacts.passages import Passage
 from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import BudgetError, InputError, SuperqodeOptError
 from superqode_opt.core.outcome import Scorecard
@@ -17,6 +18,7 @@ from superqode_opt.search.ledger import Fate, Ledger
 from superqode_opt.search.options import SearchOptions
 from superqode_opt.search.proposer import Proposer
 from superqode_opt.search.scorer import OutOfBoundsError, Scorer
+from superqode_opt.search.shrinking.worth import Worth
 from superqode_opt.tasks.task import Task
 
 
@@ -104,6 +106,9 @@ class SearchResult:
     """Edits that improve the tasks given but break others. Added to the leader, they may still be a net gain."""
     diagnosis: str = ""
     """What the proposer says is wrong, where no edit would help."""
+    passages: Mapping[Passage, Worth] = field(default_factory=dict)
+    """What a shrink found each to be worth."""
+    notes: tuple[str, ...] = ()
 
 
 class Engine(Protocol):

@@ -58,9 +58,9 @@ class Scorer:
         )
         return Scorecard({outcome.task_id: (outcome,) for outcome in outcomes})
 
-    def run(self, pairs: Sequence[tuple[Snapshot, str]]) -> list[Outcome]:
-        """The first sample of each version on its task, all at once."""
-        rollouts = [Rollout(self._arm(text), self._tasks[task_id]) for text, task_id in pairs]
+    def run(self, pairs: Sequence[tuple[Snapshot, str]], *, anew: bool = False) -> list[Outcome]:
+        """The first sample of each version on its task, all at once. With `anew`, the first that it has not had."""
+        rollouts = [self._rollout(text, each, self._unused(text, each) if anew else 0) for text, each in pairs]
         for text in dict.fromkeys(text for text, _ in pairs if text not in self._checked):
             if violations := self._artifact.violations(text):
                 raise OutOfBoundsError(f"The candidate is out of bounds: {violations[0]}")
@@ -70,15 +70,18 @@ class Scorer:
         return self._experiment.run(rollouts, "search", control=self._baseline_arm)
 
     def run_again(self, version: Snapshot, samples: Mapping[str, int]) -> list[Outcome]:
-        """That sample of each task, as far as the budget goes.
-
-        A skill gets a harmless rewording: at temperature 0 the same words would only give the same reply.
-        """
-        rollouts = []
-        for task_id, sample in islice(samples.items(), self.remaining):
-            text = reworded(version.text, "search", sample) if isinstance(self._artifact, Skill) else version.text
-            rollouts.append(Rollout(self._arm(version.with_text(text)), self._tasks[task_id], sample))
+        """That sample of each task, as far as the budget goes."""
+        rollouts = [self._rollout(version, *each) for each in islice(samples.items(), self.remaining)]
         return self._experiment.run(rollouts, "search", control=self._baseline_arm)
+
+    def _rollout(self, version: Snapshot, task_id: str, sample: int) -> Rollout:
+        """A skill's later samples get a harmless rewording: at temperature 0 the same words give the same reply."""
+        if sample and isinstance(self._artifact, Skill):
+            version = version.with_text(reworded(version.text, "search", sample))
+        return Rollout(self._arm(version), self._tasks[task_id], sample)
+
+    def _unused(self, version: Snapshot, task_id: str) -> int:
+        return next(each for each in count() if not self._experiment.known(self._rollout(version, task_id, each)))
 
     def _arm(self, text: Snapshot) -> Arm:
         return self._checked.get(text) or self._baseline_arm.running(text)

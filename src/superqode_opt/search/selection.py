@@ -61,7 +61,20 @@ class Gate:
 
 
 def select(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
-    return (_first_to_pass if gate.question.objective.gated else _highest)(problem, result, gate)
+    objective = gate.question.objective
+    if not objective.seeks_gain:
+        return _shortest_to_pass(problem, result, gate)
+    return (_first_to_pass if objective.gated else _highest)(problem, result, gate)
+
+
+def _shortest_to_pass(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
+    """An edit that changes no outcome is the aim here, so nothing is pruned."""
+    gate.experiment.announce("gate")
+    contest, guard = _Contest(problem, gate), LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
+    for finalist in result.finalists:
+        if not contest.winner and _admissible(problem, guard, finalist.candidate):
+            contest.enter(finalist.candidate, stop_early=False)
+    return Selection(contest.winner)
 
 
 def _highest(problem: Problem, result: SearchResult, gate: Gate) -> Selection:

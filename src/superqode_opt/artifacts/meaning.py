@@ -1,0 +1,55 @@
+"""What words alone can tell about meaning. Each test leans towards keeping a passage."""
+
+import re
+from functools import lru_cache
+
+# Scripts written without spaces count each character as a word.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_MARKER = re.compile(r"\A\ufeff?\s*(?:[-*+]|\d+[.)])\s+")
+_LITERAL = re.compile(r"(?ms)^[ \t]*(```|~~~).*?^[ \t]*\1|`[^`\n]+`|\w*\d\w*|[\w.~:/-]*\w[/.]\w[\w./-]*\w")
+_NEGATION = re.compile(r"(?i)\b(?:no|not|never|none|nor|nothing|cannot|avoid|without)\b|n['\u2019]t\b")
+_CONDITION = re.compile(r"(?i)\b(?:unless|except|until|only)\b")
+_FIRM = re.compile(r"(?i)\b(?:never|must|always|do not|don['\u2019]t|forbidden)\b")
+_COMMON_WORDS = (
+    "a all an and any are as at be by can do each every for from has have if in into is it its of on or please "
+    "should so that the their them then there these they this to use was we what when which will with you your"
+)
+_COMMON = frozenset(_COMMON_WORDS.split())
+
+
+@lru_cache(maxsize=16_384)
+def terms(text: str) -> frozenset[str]:
+    """The words that carry it, with no plural ending."""
+    return frozenset(word.removesuffix("s") or word for word in _WORD.findall(text.casefold()) if word not in _COMMON)
+
+
+def gist(text: str) -> str:
+    """Equal for two passages that differ only in their list marker, emphasis, wrapping or last full stop."""
+    return " ".join(_MARKER.sub("", text).replace("**", "").split()).rstrip(".")
+
+
+def is_firm(text: str) -> bool:
+    """It reads as a rule that allows no exception."""
+    return bool(_FIRM.search(text))
+
+
+def is_stated_in(text: str, other: str) -> bool:
+    """The other text has two thirds of the terms of each of its sentences."""
+    sentences = [found for each in re.split(r"(?<=[.!?;])\s|[\u3002\uff01]", gist(text)) if (found := terms(each))]
+    return bool(sentences) and all(3 * len(each & terms(other)) >= 2 * len(each) for each in sentences)
+
+
+def lost_in(old: str, new: str) -> str | None:
+    """What a new wording has plainly lost. None is no proof that it has lost nothing."""
+    old, new = (_MARKER.sub("", text).replace("\r\n", "\n") for text in (old, new))
+    literals = {match[0] for match in _LITERAL.finditer(new)}
+    for match in _LITERAL.finditer(old):
+        if match[0] not in literals:
+            return f"it leaves out {match[0]}"
+    if bool(_NEGATION.search(old)) != bool(_NEGATION.search(new)):
+        return "it drops or adds a negation"
+    if _CONDITION.search(old) and not _CONDITION.search(new):
+        return "it drops a condition"
+    if 4 * len(terms(old) & terms(new)) < len(terms(old)):
+        return "it keeps too little of the passage"
+    return None
