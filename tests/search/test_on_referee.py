@@ -54,7 +54,8 @@ def test_the_same_seed_and_replies_give_the_same_run_at_any_concurrency():
 )
 def test_each_search_flag_changes_the_search(flags):
     forked = {"use_merge": True, "max_merge_invocations": 2}
-    assert any(lineage(seed, **forked) != lineage(seed, **forked | flags) for seed in range(20))
+    # Candidates are seldom close enough for the choice of parent to matter. In world 17 they are.
+    assert any(lineage(seed, **forked) != lineage(seed, **forked | flags) for seed in range(17, 37))
 
 
 @pytest.mark.parametrize(
