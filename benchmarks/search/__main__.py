@@ -69,7 +69,7 @@ def cpu_time() -> None:
 
     with patch.object(GepaEngine, "search", timed):
         for count in (2_000, 20_000):
-            run_ours(Referee(FIRST_SEED, held_in=count))
+            run_ours(Referee(100, held_in=count))
 
 
 def main() -> None:
