@@ -69,13 +69,13 @@ class Trial:
         return (self._scored(skill) if ours else {"skill": skill}) | {"rollouts": budget}
 
     def ours(self) -> Result:
-        """The product's own proof runs on the unseen tasks. What it staged is scored whatever its verdict."""
+        """Its search and gate. Confirming a gain chooses nothing and would double the time, so that is left out."""
         project = self.folder / "projects" / self.job.name
         self._write_project(project)
         command = [sys.executable, "-m", "superqode_opt", "skills", "optimize", "route", "--tasks", "tasks.json"]
         command += ["--model", f"openai-compatible/{self.job.model}"]
         command += ["--reflection-lm", "openai-compatible/proposer-ours", "--timeout", str(TIMEOUT_SECONDS)]
-        command += ["--output", "run", "--force", "--live", "--json"]
+        command += ["--confirm-rollouts", "0", "--output", "run", "--force", "--live", "--json"]
         environment = {"HOME": str(project / "home"), "PATH": "", "OPENAI_COMPATIBLE_BASE_URL": self._url()}
         with (project / "log").open("w") as log:
             done = subprocess.run(command, cwd=project, env=environment, stdout=subprocess.PIPE, stderr=log)
@@ -84,9 +84,7 @@ class Trial:
         report, trade = json.loads(done.stdout), project / "run/trade/best_skill.md"
         staged = _body(project / "run/staged/best_skill.md")
         return self._scored(staged) | {
-            "rollouts": report["total_rollouts"] - report["spend"]["rollouts"].get("proof", 0),
-            "verdict": report["verdict"],
-            "advice": report.get("advice"),
+            "rollouts": report["total_rollouts"],
             "gain_staged": staged != self.job.skill,
             "trade": self._scored(_body(trade)) if trade.exists() else None,
         }
@@ -108,14 +106,13 @@ class Trial:
         skill.write_text(f"{FRONTMATTER}\n{self.job.skill}\n")
         tasks = [
             {
-                "id": f"{split}-{number}",
-                "split": split,
+                "id": f"held-in-{number}",
+                "split": "held-in",
                 "prompt": case.message,
                 "reference": case.label,
                 "checks": [{"equals": case.label}],
             }
-            for split, cases in (("held-in", self.job.held_in), ("held-out", self.job.unseen))
-            for number, case in enumerate(cases, 1)
+            for number, case in enumerate(self.job.held_in, 1)
         ]
         (project / "tasks.json").write_text(json.dumps({"tasks": tasks}, indent=1))
 

@@ -17,8 +17,7 @@ def _rows(trial: Trial) -> Iterator[tuple[str, Result, str]]:
     yield "baseline", baseline, ""
     if ours:
         outcome = "a gain passed the gate" if ours["gain_staged"] else "no gain passed the gate"
-        advice = f", advice `{ours['advice']}`" if ours["advice"] else ""
-        yield "ours, as staged", ours, f"{outcome}; verdict `{ours['verdict']}`{advice}"
+        yield "ours, as staged", ours, outcome
         yield "ours, taking any trade", ours | (ours["trade"] or {}), "a trade" if ours["trade"] else "no trade offered"
     if gepa and "unseen" in gepa:
         equal = ours and ours["rollouts"] == gepa["rollouts"]
