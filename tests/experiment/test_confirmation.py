@@ -1,6 +1,6 @@
 import pytest
 
-from superqode_opt.core.errors import UnavailableError
+from superqode_opt.core.errors import TimedOutError, UnavailableError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.cache import OutcomeCache
 from superqode_opt.gate.decision import Question
@@ -85,3 +85,17 @@ def test_reruns_and_errors_never_come_from_the_cache(tmp_path):
         script = Script(answer)
         assert compare(script, 3, cache=OutcomeCache(tmp_path)).broken == ("t0",)
         assert [script.asked["new", f"t{n}"] for n in range(3)] == [4 + first_pass, first_pass, 2]
+
+
+@pytest.mark.parametrize("provider_is_down", [False, True])
+def test_a_timeout_at_the_gate_is_the_candidates_error_unless_the_baseline_times_out_too(provider_is_down):
+    def answer(text, task, before):
+        if task == 1 and (text == "new" or (provider_is_down and before)):
+            raise TimedOutError("no answer in time")
+        return True
+
+    if provider_is_down:
+        with pytest.raises(TimedOutError):
+            compare(Script(answer), 3)
+    else:
+        assert compare(Script(answer), 3).errors == ("t1",)

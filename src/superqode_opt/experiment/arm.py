@@ -57,6 +57,7 @@ class Sides:
     """Turns a decision's draws into rollouts."""
 
     def __init__(self, baseline: Arm, candidate: Arm, tasks: Sequence[Task], reword: bool) -> None:
+        self.baseline = baseline
         self._arms = {"baseline": baseline, "candidate": candidate}
         self._tasks, self._reword = {task.id: task for task in tasks}, reword
 

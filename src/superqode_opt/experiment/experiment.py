@@ -30,6 +30,8 @@ from superqode_opt.tasks.task import Task
 Answer = TypeVar("Answer")
 
 KEPT_OUTPUT_CHARACTERS = 20_000
+_MOST_TIMEOUTS = 32
+"""In a row. Past that it is an outage, and waiting for a whole pass to time out would take hours."""
 _MOST_LOSSES = 3
 """Of one rollout, which may be what ends its workers."""
 _log = logging.getLogger(__name__)
@@ -55,6 +57,7 @@ class Experiment:
         self._tolerated_outages, self._outages = tolerated_outages, 0
         self._seen: dict[RolloutKey, Outcome] = {}
         self.rulings: Sequence[Ruling] = ()
+        self._timeouts = 0
         self._phase = ""
         self._best_score: float | None = None
         self._started, self._paid_at_start = time.monotonic(), journal.paid.total()
@@ -90,8 +93,11 @@ class Experiment:
         slow: dict[RolloutKey, tuple[Pending, TimedOutError]] = {}
 
         def unavailable(job: Pending, error: UnavailableError) -> None:
-            if control and isinstance(error, TimedOutError):
+            if control and job.rollout.arm is not control and isinstance(error, TimedOutError):
                 slow[job.key] = (job, error)
+                self._timeouts += 1
+                if self._timeouts > _MOST_TIMEOUTS:
+                    raise error
             else:
                 self._unanswered(job, error)
 
@@ -136,17 +142,18 @@ class Experiment:
         tasks: Sequence[Task],
         phases: Sequence[Phase] = ("baseline",),
         pool: Phase = "reruns",
+        control: Arm | None = None,
     ) -> list[Scorecard]:
         """The first pass of each arm. A sample that ends in an error gets one more try, from the pool."""
         passes = [self.first_pass(arm, tasks) for arm in arms]
-        self.run([rollout for rollouts in passes for rollout in rollouts], *phases)
+        self.run([rollout for rollouts in passes for rollout in rollouts], *phases, control=control)
         cards = []
         for rollouts in passes:
             outcomes = [self._seen[rollout.key] for rollout in rollouts]
             failed = [at for at, outcome in enumerate(outcomes) if outcome.status == "error"]
             retries = [replace(rollouts[at], series="retry") for at in failed]
             if self.needed(retries) <= self.budget.left(pool):
-                for at, outcome in zip(failed, self.run(retries, pool), strict=True):
+                for at, outcome in zip(failed, self.run(retries, pool, control=control), strict=True):
                     outcomes[at] = outcome
             each = iter(outcomes)
             cards.append(Scorecard({task.id: tuple(next(each) for _ in range(self.repeats)) for task in tasks}))
@@ -163,7 +170,7 @@ class Experiment:
         sharing: int = 1,
     ) -> Decision:
         """Draws what the decision asks for. `sharing` comparisons, this one among them, have a claim on the pool."""
-        self.measure([baseline, candidate], question.tasks, phases, pool)
+        self.measure([baseline, candidate], question.tasks, phases, pool, self._control(baseline))
         repeated = twins(question.tasks) if question.confirm or question.proof else {}
         room = self._room(pool, self.ceiling(Rollout(candidate, question.tasks[0])) if question.tasks else 0.0)
         room["reruns"] = -(-room["reruns"] // sharing)
@@ -175,6 +182,10 @@ class Experiment:
         room = min(most, self._room("confirm", self.ceiling(Rollout(with_it, tasks[0])))["gain"])
         ask = partial(weigh_edit, [task.id for task in tasks], room)
         return self._answer(ask, Sides(without, with_it, tasks, reworded), "confirm")
+
+    def _control(self, baseline: Arm) -> Arm | None:
+        """Where outages are ridden out, a timeout is already an error and no end."""
+        return None if self._tolerated_outages else baseline
 
     def _room(self, pool: Phase, ceiling: float) -> dict[Pool, int]:
         """Where the caps cannot spare both extras, a gain gets what it needs of three quarters, and breaks the rest."""
@@ -201,7 +212,7 @@ class Experiment:
             payer: Phase = "confirm" if answer.pool == "gain" else pool
             paid_now.update(keys)
             self.budget.make_room(len(keys), payer)
-            self.run(rollouts, payer)
+            self.run(rollouts, payer, control=self._control(sides.baseline))
         return answer
 
     def ceiling(self, rollout: Rollout) -> float:
@@ -249,7 +260,8 @@ class Experiment:
         if len(outcome.output) > KEPT_OUTPUT_CHARACTERS:
             outcome = replace(outcome, output=trim(outcome.output, KEPT_OUTPUT_CHARACTERS))
         self.journal.add(RolloutEntry(job.key, outcome, job.phase))
-        self._seen[job.key], self._outages = self.journal.outcomes[job.key], 0
+        self._seen[job.key] = self.journal.outcomes[job.key]
+        self._outages = self._timeouts = 0
 
     def _count_unfinished(self, job: Pending, error: BaseException) -> None:
         if isinstance(error, LostError):
