@@ -102,7 +102,7 @@ def test_one_filtered_prompt_costs_a_proposal_and_three_in_a_row_stop_the_run(pr
 def test_a_cut_proposal_is_never_a_candidate(project, spoil):
     project.api.handler = lambda call: behave(call) if is_task(call) else spoil(behave(call))
     report = project.optimize().json
-    assert report["verdict"] == "unchanged" and "replies could be used" in report["summary"]
+    assert report["verdict"] == "unchanged" and "reply could not be used" in report["summary"]
     assert len({call.system for call in project.api.calls if is_task(call)}) == 1
 
 
