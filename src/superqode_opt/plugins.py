@@ -1,4 +1,4 @@
-"""All that the author of a backend or a check needs. docs/models.md and docs/tasks.md say how to write one."""
+"""All that the author of a backend or a check needs. docs/extending.md says how to write one."""
 
 from superqode_opt.backends.base import Backend, Message, Model, Request, Tool
 from superqode_opt.backends.retry import TransientError

@@ -15,6 +15,7 @@ def test_the_page(bench):
     bench.propose(["Write an imperative commit subject that starts with the ticket."])
     assert_shown("docs/any-text.md", run_page("docs/any-text.md", bench.root))
     assert "ticket" in (bench.root / "best.txt").read_text()
+    assert "ticket" in (bench.root / "looped.txt").read_text()
     assert (bench.root / "prompt.txt").read_text() == "Write a commit subject.\n"
     assert all(text in bench.api.calls[0].prompt for text in ("never mentions: ticket", "State every rule"))
 

@@ -3,9 +3,8 @@ import time
 
 import pytest
 
-from superqode_opt.artifacts.skill import load_skill
 from superqode_opt.integrations.loop.steps import AGENT_SKILL
-from tests.support.docs import assert_shown, run_page
+from tests.support.docs import run_page
 from tests.support.fake_api import FakeApi
 from tests.tui.driver import driving
 
@@ -51,12 +50,6 @@ def wait_for(path):
     while not path.exists():
         assert time.monotonic() < deadline
         time.sleep(0.02)
-
-
-def test_the_page_runs(tmp_path):
-    assert_shown("docs/loop.md", run_page("docs/loop.md", tmp_path))
-    assert "ticket" in (tmp_path / "best.txt").read_text()
-    assert load_skill(tmp_path / ".claude/skills/superqode-opt/SKILL.md").name == "superqode-opt"
 
 
 def test_the_loop_of_the_skill_runs(tmp_path):

@@ -11,5 +11,5 @@ def test_harness_optimize(world):
 
 
 def test_outside(world):
-    run_page("docs/outside.md", world.root)
+    run_page("docs/extending.md", world.root, section="Another optimizer")
     assert RULE in world.skill.read_text()

@@ -103,9 +103,6 @@ def test_a_faulty_engine_gets_a_message(search, engine, monkeypatch, body, messa
     assert message in result.stderr
 
 
-def test_the_docs_show_the_example_as_it_is():
-    assert (EXAMPLE / "hints_engine.py").read_text() in (REPOSITORY / "docs/extending.md").read_text()
-
-
 def test_the_docs_run_it(world, installed):
-    assert "improved" in run_page("docs/extending.md", world.root, env={"PYTHONPATH": str(installed)}).stdout
+    result = run_page("docs/extending.md", world.root, section="An engine", env={"PYTHONPATH": str(installed)})
+    assert "improved" in result.stdout

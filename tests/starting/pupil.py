@@ -6,7 +6,7 @@ from itertools import count
 
 from tests.support.docs import ROOT
 
-SKILL = re.search(r"```markdown\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[1]
+SKILL = re.search(r"```markdown\n(.*?)```", (ROOT / "docs/improve.md").read_text(), re.DOTALL)[1]
 RULE = "Start with the ticket number in square brackets, as [VT-number]."
 VERBS = ("fix", "speed up", "document", "remove", "test", "log", "translate")
 THINGS = ("the parser", "uploads", "invoices", "dark mode", "search", "the login page", "exports", "retries", "alerts")

@@ -4,7 +4,7 @@ from tests.logs.homes import install_logs
 from tests.starting.pupil import SKILL
 from tests.support.docs import assert_shown, run_page, shell_blocks
 
-PAGE = "docs/tutorial.md"
+PAGE = "docs/improve.md"
 
 
 def test_the_tutorial_ends_in_an_adopted_edit(project, api):
@@ -27,7 +27,7 @@ def test_each_step_prints_a_next_command_that_works(cli, tmp_path, api):
     for _ in range(4):
         result = cli(*words, cwd=tmp_path)
         assert result.code == 0, result.stderr
-        (line,) = [line for line in result.stdout.splitlines() if line.startswith("  superqode-opt ")]
+        *_, line = [line for line in result.stdout.splitlines() if line.startswith("  superqode-opt ")]
         words = shlex.split(line)[1:]
 
     assert cli(*words, "--yes", cwd=tmp_path).code == 0

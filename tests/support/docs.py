@@ -1,6 +1,6 @@
 """Running the shell examples of a page.
 
-    result = run_page("docs/loop.md", tmp_path, replace={"http://127.0.0.1:8000/v1": api.url})
+    result = run_page("docs/local.md", tmp_path, replace={"http://127.0.0.1:8000/v1": api.url})
 
 A page's `sh` blocks run in order in one shell, which stops at the first failure. `<!-- not run: WHY -->` above a
 block leaves it out. A `text` block right after an `sh` block is its output: `assert_shown` checks it.
@@ -20,15 +20,20 @@ _BLOCK = re.compile(r"(<!-- not run\b[^\n]*-->\s*?)?^( *)(`{3,})(\w*)\n(.*?)^\2\
 _SHELLS = {"sh", "bash", "shell"}
 
 
+def prose(text):
+    """The text with its code blocks blanked out, since a comment in one is no heading."""
+    return _BLOCK.sub(lambda block: " " * len(block[0]), text)
+
+
 def _text(page, section):
     """`page` is absolute, or relative to the project. A section runs from its heading to the next as high."""
     text = (ROOT / page).read_text(encoding="utf-8")
     if section is None:
         return text
-    prose = _BLOCK.sub(lambda block: " " * len(block[0]), text)  # A comment in a block is no heading.
-    start = re.search(rf"^(#+) {re.escape(section)}$", prose, re.MULTILINE)
+    outline = prose(text)
+    start = re.search(rf"^(#+) {re.escape(section)}$", outline, re.MULTILINE)
     assert start, f"{page} has no section {section!r}"
-    end = re.compile(rf"^#{{1,{len(start[1])}}} ", re.MULTILINE).search(prose, start.end())
+    end = re.compile(rf"^#{{1,{len(start[1])}}} ", re.MULTILINE).search(outline, start.end())
     return text[start.end() : end.start() if end else None]
 
 

@@ -98,7 +98,7 @@ def test_a_check_that_crashes_is_an_error(graded):
 
 
 def test_the_documented_plug_in_works(graded, refusal, load, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/tasks.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/extending.md").read_text()
     (tmp_path / "my_checks.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
     package = tmp_path / "my_checks-1.dist-info"
     package.mkdir()
