@@ -10,6 +10,8 @@ FUNCTIONS = {
     # The TypedDict: its options class, and the settings that are the function's own parameters.
     "EvaluateKeywords": (options.EvalOptions, {"live"}),
     "OptimizeSkillKeywords": (options.OptimizeSkillOptions, {"skill", "live"}),
+    "ShrinkKeywords": (options.ShrinkOptions, {"skill", "live"}),
+    "CoverageKeywords": (options.CoverageOptions, {"skill", "live"}),
     "CheckKeywords": (options.CheckOptions, {"baseline", "candidate", "live"}),
     "TriggersKeywords": (options.TriggersOptions, {"skills", "live"}),
     "ImportKeywords": (options.ImportOptions, {"skill", "live"}),

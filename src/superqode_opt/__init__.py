@@ -9,6 +9,7 @@ __all__ = [
     "Adoption",
     "ChangesReport",
     "CheckReport",
+    "CoverageReport",
     "EvalReport",
     "ImportReport",
     "InputError",
@@ -21,6 +22,7 @@ __all__ = [
     "adopt",
     "check",
     "check_changed",
+    "coverage",
     "evaluate",
     "import_tasks",
     "load_run",
@@ -28,6 +30,7 @@ __all__ = [
     "overrule",
     "revise",
     "rollback",
+    "shrink_skill",
     "triggers",
 ]
 
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
         adopt,
         check,
         check_changed,
+        coverage,
         evaluate,
         import_tasks,
         load_run,
@@ -43,12 +47,14 @@ if TYPE_CHECKING:
         overrule,
         revise,
         rollback,
+        shrink_skill,
         triggers,
     )
     from superqode_opt.commands.starting.import_logs import ImportReport
     from superqode_opt.core.errors import InputError, RefusedError, SuperqodeOptError
     from superqode_opt.core.progress import Plan, Progress
     from superqode_opt.reports.collisions import TriggersReport
+    from superqode_opt.reports.coverage import CoverageReport
     from superqode_opt.reports.documents import ChangesReport, CheckReport, EvalReport
     from superqode_opt.runs.adoption import Adoption
     from superqode_opt.runs.record import RunRecord

@@ -8,15 +8,18 @@ from typing import Literal, Unpack, overload
 
 from superqode_opt.commands import adopt as adopting
 from superqode_opt.commands import check as checking
+from superqode_opt.commands import coverage as covering
 from superqode_opt.commands import evaluate as evaluating
 from superqode_opt.commands import optimize_skill as optimizing
 from superqode_opt.commands import overrule as overruling
 from superqode_opt.commands import revise as revising
+from superqode_opt.commands import shrink_skill as shrinking
 from superqode_opt.commands.library import request
 from superqode_opt.commands.library import triggers as triggering
 from superqode_opt.commands.options import (
     AdoptOptions,
     CheckOptions,
+    CoverageOptions,
     EvalOptions,
     ImportOptions,
     OptimizeSkillOptions,
@@ -24,6 +27,7 @@ from superqode_opt.commands.options import (
     ReviseOptions,
     RollbackOptions,
     RunReference,
+    ShrinkOptions,
     TriggersOptions,
 )
 from superqode_opt.commands.starting import import_logs
@@ -35,6 +39,7 @@ from superqode_opt.core.settings import from_keywords
 from superqode_opt.keywords import (
     AdoptKeywords,
     CheckKeywords,
+    CoverageKeywords,
     EvaluateKeywords,
     ImportKeywords,
     OptimizeSkillKeywords,
@@ -42,10 +47,12 @@ from superqode_opt.keywords import (
     ReviseKeywords,
     RollbackKeywords,
     RootKeywords,
+    ShrinkKeywords,
     StrPath,
     TriggersKeywords,
 )
 from superqode_opt.reports.collisions import TriggersReport
+from superqode_opt.reports.coverage import CoverageReport
 from superqode_opt.reports.documents import ChangesReport, CheckReport, EvalReport
 from superqode_opt.runs.adoption import Adoption
 from superqode_opt.runs.record import RunRecord
@@ -102,6 +109,42 @@ def optimize_skill(
     options = from_keywords(OptimizeSkillOptions, {**flags, "skill": skill, "live": live})
     with _watching(on_progress) as monitor:
         return optimizing.optimize_skill(options, monitor)
+
+
+@overload
+def shrink_skill(
+    skill: StrPath | None = None,
+    *,
+    live: Literal[True],
+    on_progress: OnProgress = None,
+    **flags: Unpack[ShrinkKeywords],
+) -> RunRecord: ...
+@overload
+def shrink_skill(
+    skill: StrPath | None = None, *, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[ShrinkKeywords]
+) -> RunRecord | Plan: ...
+def shrink_skill(
+    skill: StrPath | None = None, *, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[ShrinkKeywords]
+) -> RunRecord | Plan:
+    """Make a skill shorter, prove that the tasks lose nothing, and stage the result, as `skills shrink` does.
+
+    Without `live`, no model is called and the plan is returned. The live file is never written: `adopt` does that.
+    """
+    options = from_keywords(ShrinkOptions, {**flags, "skill": skill, "live": live})
+    with _watching(on_progress) as monitor:
+        return shrinking.shrink_skill(options, monitor)
+
+
+def coverage(
+    skill: StrPath, *, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[CoverageKeywords]
+) -> CoverageReport:
+    """Find out whether each passage of a skill is needed, redundant or untested, as `skills coverage` does.
+
+    Without `live`, no model is called and the report holds the plan.
+    """
+    options = from_keywords(CoverageOptions, {**flags, "live": live}, skill=skill)
+    with _watching(on_progress) as monitor:
+        return covering.coverage(options, monitor)
 
 
 def check(

@@ -68,6 +68,43 @@ class OptimizeSkillKeywords(_Running, total=False):
     max_removed_share: float | None
 
 
+class ShrinkKeywords(_Running, total=False):
+    margin: float | None
+    cut_untested: bool | None
+    max_metric_calls: int | None
+    harness: StrPath | None
+    edit: str | Sequence[str] | None
+    output: StrPath | None
+    force: bool | None
+    resume: StrPath | None
+    cache_evaluation: bool | None
+    reflection_lm: str | None
+    max_reflection_cost: float | None
+
+
+class CoverageKeywords(TypedDict, total=False):
+    harness: StrPath | None
+    split: Literal["all", "held-in", "held-out"] | None
+    reflection_lm: str | None
+    max_metric_calls: int | None
+    tasks: StrPath | None
+    repeats: int | None
+    max_rollouts: int | None
+    max_cost: float | None
+    executor: Literal["threads", "dask"] | None
+    scheduler: str | None
+    root: StrPath | None
+    model: str | None
+    provider: str | None
+    runtime: str | None
+    sandbox: str | None
+    judge_lm: str | None
+    user_lm: str | None
+    working_dir: StrPath | None
+    timeout: float | None
+    max_workers: int | None
+
+
 class CheckKeywords(_Running, total=False):
     strict: bool | None
     harness: StrPath | None

@@ -34,6 +34,8 @@ def keywords_of(function):
         ("optimize_skill", "skills optimize", OptimizeSkillOptions),
         ("check", "skillopt check", CheckOptions),
         ("triggers", "skills triggers", None),
+        ("shrink_skill", "skills shrink", None),
+        ("coverage", "skills coverage", None),
         ("import_tasks", "tasks import", None),
         ("adopt", "skills adopt", None),
         ("revise", "skills revise", None),

@@ -33,6 +33,8 @@ OVERVIEW = {
     },
     "Look after your skills": {
         "skills list": "List the project's skills. `skills runs` lists the runs.",
+        "skills coverage": "Show which passages the tasks need, and which they never test.",
+        "skills shrink": "Make a skill shorter, with proof that the tasks lose nothing.",
         "harness eval": "Score a skill or a harness on tasks.",
         "tasks audit": "Find weak, unfair, duplicate and flaky tasks.",
     },

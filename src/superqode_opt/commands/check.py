@@ -9,12 +9,14 @@ from superqode_opt.artifacts.bounds import check_bounds, measure
 from superqode_opt.artifacts.diff import snapshot_diff
 from superqode_opt.artifacts.skill import Skill
 from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.artifacts.tokens import TokenCount
 from superqode_opt.commands.options import CheckOptions
 from superqode_opt.commands.skills import read_change
 from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.experiment.options import RunOptions
+from superqode_opt.reports import sizes
 from superqode_opt.reports.ci_files import ci_files
 from superqode_opt.reports.documents import CheckReport
 
@@ -55,7 +57,7 @@ def _gated(
 ) -> CheckReport:
     """With several models, it is the report of the one that did worst, and holds them all."""
     # Imported here, because the static check must start fast.
-    from superqode_opt.commands.comparing import plan_comparisons, skill_pairings, with_result
+    from superqode_opt.commands.comparing import plan_comparisons, skill_pairings, with_result, with_size
     from superqode_opt.commands.inputs import choose_files
     from superqode_opt.experiment.plan import confirm_pool
     from superqode_opt.reports.advice import GoingOn, advise
@@ -66,7 +68,7 @@ def _gated(
     monitor.planned(plan := planned.design.plan)
     report = replace(report, plan=plan)
     if not options.live:
-        return report
+        return with_size(report, pairings[0])
 
     answers, journal = planned.run(monitor)
     results = [with_result(report, *each) for each in zip(pairings, answers, strict=True)]
@@ -81,6 +83,7 @@ def _gated(
             candidate.name,
         )
         reason, command = advise(decision, worst.held_out, going_on)
+        reason = f"{sizes.saving(worst)} {reason}" if decision.loss else reason
         results[0] = worst = replace(worst, advice=decision.advice, advice_reason=reason, advice_command=command)
     if len(results) == 1:
         return worst
@@ -128,6 +131,9 @@ def static_report(baseline: Skill | None, candidate: Skill, options: CheckOption
         max_edits=options.bounds.max_edits,
         changed_lines=size.changed_lines,
         candidate_bytes=size.bytes,
+        tokens_before=TokenCount().of(old),
+        tokens_after=TokenCount().of(candidate.snapshot),
+        tokens_counted=sizes.counted(TokenCount()),
         candidate_name=candidate.name,
         skill=candidate.name,
         diff=snapshot_diff(old, candidate.snapshot, candidate.file_name),

@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.artifacts.skill import Skill
+from superqode_opt.artifacts.tokens import TokenCount
 from superqode_opt.commands.inputs import Files, read_harnesses, without_answers
+from superqode_opt.commands.options import USUAL_MARGIN
 from superqode_opt.commands.running import open_experiment
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing
@@ -16,9 +18,11 @@ from superqode_opt.experiment.options import RunOptions, SplitChoice
 from superqode_opt.experiment.plan import Design, Group, design_groups
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Decision, Question
-from superqode_opt.reports import wording
+from superqode_opt.gate.objective import Objective, fewer_tokens
+from superqode_opt.reports import sizes, wording
 from superqode_opt.reports.documents import CheckReport
 from superqode_opt.runs.results import Fresh, split_totals, task_rows
+from superqode_opt.search.shrinking.bearing import dropped_untested
 from superqode_opt.tasks.task import Task, TaskFile
 from superqode_opt.tasks.usable import require_checks, tasks_in
 from superqode_opt.tasks.workspace_checks import SkillUsed
@@ -35,6 +39,14 @@ class Pairing:
     warnings: tuple[str, ...] = ()
     found_files: tuple[str, ...] = ()
     reworded: bool = True
+    token_count: TokenCount | None = None
+    """None where the arms are not two versions of one skill."""
+
+    @property
+    def objective(self) -> Objective:
+        count = self.token_count
+        shorter = count and count.of(self.candidate.snapshot) < count.of(self.baseline.snapshot)
+        return fewer_tokens(USUAL_MARGIN, or_a_gain=True) if shorter else Objective()
 
 
 @dataclass
@@ -80,6 +92,7 @@ class PlannedComparisons:
             for done, pair in enumerate(sorted(self.pairings, key=lambda pair: len(pair.tasks))):
                 question = Question(
                     pair.tasks,
+                    pair.objective if self.confirm else Objective(),
                     allow_regressions=self.options.allow_regressions,
                     examples=examples,
                     confirm=self.confirm and pair is self.pairings[0],
@@ -109,7 +122,13 @@ def skill_pairings(
     contested = any(isinstance(check, SkillUsed) for task in tasks for check in task.checks)
     return [
         Pairing(
-            each.label, Arm(each, baseline.snapshot), Arm(each, candidate.snapshot), tasks, file.warnings, files.found
+            each.label,
+            Arm(each, baseline.snapshot),
+            Arm(each, candidate.snapshot),
+            tasks,
+            file.warnings,
+            files.found,
+            token_count=each.token_count,
         )
         for each in read_harnesses(files.spec, options, baseline, tasks, library if contested else ())
     ]
@@ -129,11 +148,28 @@ def plan_comparisons(
     return PlannedComparisons(design, pairings, options, confirm)
 
 
+def with_size(report: CheckReport, pairing: Pairing, comparison: Comparison | None = None) -> CheckReport:
+    """With the tokens as this harness takes them, and a warning of what the change drops unnoticed."""
+    count, old, new = pairing.token_count, pairing.baseline.snapshot, pairing.candidate.snapshot
+    if count is None:
+        return report
+    return replace(
+        report,
+        tokens_before=count.of(old),
+        tokens_after=count.of(new),
+        tokens_counted=sizes.counted(count, comparison),
+        warnings=(*report.warnings, *sizes.dropped_untested(dropped_untested(old, new, pairing.tasks))),
+    )
+
+
 def with_result(report: CheckReport, pairing: Pairing, answer: Answer) -> CheckReport:
     decision = answer.decision
     comparison, verdict = decision.comparison, decision.verdict
     held_in, held_out = split_totals(decision, pairing.tasks)
+    report = with_size(report, pairing, comparison)
     summary = wording.check_summary(verdict, held_in, held_out) if verdict else unmeasured(comparison)
+    if decision.loss and not decision.objection:
+        summary = sizes.summary(report, held_in, held_out)
     summary = wording.with_loading(summary, comparison.candidate)
     passed = verdict not in (None, "regressed")
     return replace(

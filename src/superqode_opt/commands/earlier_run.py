@@ -7,14 +7,15 @@ from typing import Any
 
 from superqode_opt.artifacts.options import Bounds
 from superqode_opt.artifacts.skill import Skill, parse_skill, with_folder
-from superqode_opt.commands import optimize_skill, stage_skill
-from superqode_opt.commands.options import OptimizeSkillOptions, StageOptions
+from superqode_opt.commands import optimize_skill, shrink_skill, stage_skill
+from superqode_opt.commands.options import OptimizeSkillOptions, ShrinkOptions, StageOptions
 from superqode_opt.core.progress import Monitor
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import Header, stored_options
 
 SKILL_COMMANDS: dict[tuple[str, ...], tuple[Any, Callable[[Any, Monitor], Any]]] = {
     optimize_skill.COMMAND: (OptimizeSkillOptions, optimize_skill.optimize_skill),
+    shrink_skill.COMMAND: (ShrinkOptions, shrink_skill.shrink_skill),
     stage_skill.COMMAND: (StageOptions, stage_skill.stage_skill),
 }
 """Those that stage a change to a skill, each with its options class and its function."""

@@ -1,8 +1,10 @@
 """`skills optimize`."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from superqode_opt.artifacts.description import Description
 from superqode_opt.artifacts.editable import Editable
@@ -22,17 +24,27 @@ from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
-from superqode_opt.search.engine import load_engine
+from superqode_opt.search.engine import Engine, load_engine
 from superqode_opt.tasks.task import TaskFile
 from superqode_opt.tasks.workspace_checks import SkillUsed
 
 COMMAND = ("skills", "optimize")
 
 
+Options = TypeVar("Options", bound=OptimizeSkillOptions)
+
+
 def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord | Plan:
-    options = with_stored_options(given, COMMAND)
+    return run_pipeline(*skill_job(COMMAND, given, lambda options: load_engine(options.engine)), monitor)
+
+
+def skill_job(
+    command: tuple[str, ...], given: Options, engine: Callable[[Options], Engine]
+) -> tuple[Optimization, Options]:
+    """The job, and the options to store with its run."""
+    options = with_stored_options(given, command)
     if options.skill is None:
-        raise InputError("Name the skill to optimize, or give --resume RUN. `skills list` shows the skills.")
+        raise InputError(f"Name the skill to {command[-1]}, or give --resume RUN. `skills list` shows the skills.")
     skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir, options.bounds)
     triggers = options.target == "description"
     files = choose_files(options.harness, options, None if options.resume else skill, triggers=triggers)
@@ -42,12 +54,12 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
     options = replace(options, edit=tuple(_in_folder(glob, skill) for glob in options.edit))
     skill = _with_editable(skill, options, files.spec.optimization.edit, harness)
     job = Optimization(
-        command=COMMAND,
+        command=command,
         artifact=_target(options, skill, harness, tasks),
         tasks=tasks,
         runner=harness,
         model=harness.label,
-        engine=load_engine(options.engine),
+        engine=engine(options),
         proposer=assistant_model("--reflection-lm", options.reflection_lm, harness),
         inputs={
             "skill": digest(skill.text),
@@ -59,7 +71,7 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
         warnings=skill.warnings,
     )
     found_at = str(skill.path.absolute()) if skill.path else options.skill
-    return run_pipeline(job, replace(options, skill=found_at, harness=files.spec_path, tasks=tasks.path), monitor)
+    return job, replace(options, skill=found_at, harness=files.spec_path, tasks=tasks.path)
 
 
 def _in_folder(glob: str, skill: Skill) -> str:

@@ -11,6 +11,8 @@ from superqode_opt.harness.options import AGENT_ROLLOUT_TIMEOUT, EVALUATOR_TIMEO
 from superqode_opt.runs.options import OUTSIDE, PipelineOptions
 from superqode_opt.search.options import SearchOptions
 
+USUAL_MARGIN = 5.0
+
 
 def _split_named(text: str) -> str:
     """Takes every spelling that a task file does."""
@@ -27,6 +29,28 @@ class OptimizeSkillOptions(PipelineOptions, BoundsOptions):
         "body", "What to edit. A description is measured on a trigger set."
     )
     edit: tuple[str, ...] = setting((), "Files of the skill that may be edited beside SKILL.md.", metavar="GLOB")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShrinkOptions(OptimizeSkillOptions):
+    WITHOUT = (
+        "target",
+        *(field.name for field in fields(BoundsOptions)),
+        *(
+            {field.name for field in fields(SearchOptions)}
+            - {"reflection_lm", "max_reflection_cost", "max_metric_calls"}
+        ),
+    )
+
+    margin: float = setting(
+        USUAL_MARGIN, "The loss must be shown to be under this.", metavar="POINTS", least=0.1, most=50
+    )
+    cut_untested: bool = setting(False, "Also cut the passages that no task bears on.")
+    max_metric_calls: int | None = like(SearchOptions, "max_metric_calls", shown="by the tasks and the passages")
+    confirm_rollouts: int | None = like(
+        RunOptions, "confirm_rollouts", help="Cap on the rollouts that bound the loss.", shown="by --margin"
+    )
+    engine: str = "shrink"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +72,19 @@ class EvalOptions(RunOptions, CiOptions):
         (), "Another model, or an agent CLI, on which the gate must pass too.", metavar="MODEL", section="Model"
     )
     cache_evaluation: bool = like(PipelineOptions, "cache_evaluation", section="Caps")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageOptions(RunOptions):
+    WITHOUT = ("allow_regressions", "confirm_rollouts")
+
+    skill: str = setting(REQUIRED, argument=True)
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    split: SplitChoice = like(EvalOptions, "split")
+    reflection_lm: str | None = like(
+        SearchOptions, "reflection_lm", help="The model that suggests which passages are redundant, or none."
+    )
+    max_metric_calls: int | None = like(ShrinkOptions, "max_metric_calls")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +118,7 @@ class StageOptions(PipelineOptions, BoundsOptions, CiOptions):
     candidate: str | None = like(CheckOptions, "candidate", default=None)
     harness: Path | None = like(OptimizeSkillOptions, "harness")
     split: SplitChoice = like(EvalOptions, "split")
+    margin: float = like(ShrinkOptions, "margin", help="A shorter candidate is advised if its loss is under this.")
     engine: str = OUTSIDE
     max_metric_calls: int | None = 0
     """With no rollouts to search with, nothing can be pruned or repaired: the candidate stands or falls whole."""
@@ -153,6 +191,7 @@ class DraftOptions(RunOptions):
     skill: str = setting(REQUIRED, argument=True)
     count: int = setting(30, "How many tasks to add.", least=1, most=1000)
     focus: str | None = setting(None, "What to test, such as a rule that the skill does not state yet.")
+    untested: bool = setting(False, "Draft tasks for the passages that `skills coverage` found untested.")
     triggers: bool = setting(False, "Draft queries that should load the skill, and near misses that should not.")
     tasks: Path | None = like(
         RunOptions, "tasks", help="Existing tasks, not to be repeated.", shown="the skill's evals"

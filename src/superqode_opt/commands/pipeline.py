@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from superqode_opt.backends.base import Backend
+from superqode_opt.backends.base import Backend, Model
 from superqode_opt.backends.connect import connect
 from superqode_opt.backends.prices import price_of
 from superqode_opt.commands.proving import prove
@@ -117,14 +117,18 @@ def _connect(
 def _design(job: Optimization, options: PipelineOptions) -> Design:
     tasks_in(job.tasks, "held-in")
     require_checks(job.tasks, job.tasks.tasks)
-    capped = options.max_cost is not None or options.max_reflection_cost is not None
-    if capped and job.proposer and price_of(job.proposer) is None:
-        raise InputError(
-            f"A cost cap needs a known price, and the proposer {job.proposer} has none. Use a --reflection-lm with "
-            "a listed price, or the harness's own model with `model_policy.config.price` in the spec."
-        )
+    if options.max_cost is not None or options.max_reflection_cost is not None:
+        require_a_priced_proposer(job.proposer)
     subject = f"{job.artifact.kind} {job.artifact.name}"
-    design = design_search(subject, job.model, job.baseline, job.tasks.tasks, options, options.max_metric_calls)
+    design = design_search(
+        subject,
+        job.model,
+        job.baseline,
+        job.tasks.tasks,
+        options,
+        options.max_metric_calls,
+        for_a_gain=job.objective.seeks_gain,
+    )
     return replace(design, plan=_less_known(design.plan, len(job.known)))
 
 
@@ -132,6 +136,14 @@ def _less_known(plan: Plan, known: int) -> Plan:
     expected, most = plan.expected_rollouts - known, plan.most_rollouts - known
     cost = plan.expected_cost and plan.expected_cost * expected / plan.expected_rollouts
     return replace(plan, expected_rollouts=expected, most_rollouts=most, expected_cost=cost) if known else plan
+
+
+def require_a_priced_proposer(proposer: Model | None) -> None:
+    if proposer and price_of(proposer) is None:
+        raise InputError(
+            f"A cost cap needs a known price, and the proposer {proposer} has none. Use a --reflection-lm with "
+            "a listed price, or the harness's own model with `model_policy.config.price` in the spec."
+        )
 
 
 def _completed(plan: Plan, job: Optimization, options: PipelineOptions) -> Plan:
@@ -200,6 +212,8 @@ def _optimize(
         deciding=Comparison(deciding, deciding, {}),
         stop_reason=result.stop_reason,
         diagnosis=result.diagnosis,
+        passages=result.passages,
+        notes=result.notes,
         selection=selection,
         candidates=tuple(ledger.entries),
         asked_for=tuple(proposer.asked_for if proposer else ()),

@@ -1,6 +1,6 @@
 """Putting what the pipeline found into the run record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +10,9 @@ from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.description import Description
 from superqode_opt.artifacts.diff import snapshot_diff
 from superqode_opt.artifacts.lines import split_lines
+from superqode_opt.artifacts.passages import Passage
 from superqode_opt.artifacts.snapshot import MAIN, Snapshot, is_code
+from superqode_opt.artifacts.tokens import TokenCount
 from superqode_opt.commands.proving import Proof
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
@@ -22,7 +24,7 @@ from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.plan import confirm_pool
 from superqode_opt.gate.comparison import Comparison, Verdict
-from superqode_opt.reports import wording
+from superqode_opt.reports import sizes, wording
 from superqode_opt.reports.advice import GoingOn, advise
 from superqode_opt.runs.drift import file_digests
 from superqode_opt.runs.held_out_uses import note_use
@@ -30,6 +32,7 @@ from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.open_results import Measured, ScoreTotals, example_rows, open_summary, seed_failure
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import OUTSIDE, PipelineOptions
+from superqode_opt.runs.passages import passage_rows
 from superqode_opt.runs.record import (
     SCHEMA_VERSION,
     BlockedGain,
@@ -49,6 +52,7 @@ from superqode_opt.runs.triggering import Triggering, TriggeringChange
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.search.selection import Selection
+from superqode_opt.search.shrinking.worth import Worth
 from superqode_opt.tasks.examples import SINGLE_TASK
 from superqode_opt.tasks.judge_check import statements_of
 
@@ -67,6 +71,8 @@ class Findings:
     candidates: tuple[LedgerEntry, ...]
     asked_for: tuple[str, ...]
     """The files that the proposer wanted to edit."""
+    passages: Mapping[Passage, Worth]
+    notes: tuple[str, ...]
     proof: Proof | None = None
     """Of the winner."""
     trade: Proof | None = None
@@ -195,6 +201,7 @@ def build_record(
         check=BoundsCheck(not violations, violations, size.hunks, size.changed_lines, size.bytes),
         notes=(
             *results.notes,
+            *findings.notes,
             *_diagnosis(findings),
             *plan.warnings,
             *_notes(held_out_gate),
@@ -237,6 +244,10 @@ def build_record(
     )
     if not job.objective.gated:
         return record
+    if job.token_count:
+        record = _with_size(record, job, job.token_count, findings, candidate)
+    if not (findings.advised or job.objective.seeks_gain):
+        return replace(record, advice="keep", advice_reason="No shorter version passed the gate.")
     if (advised := findings.advised) is None:
         return replace(record, advice="keep", advice_reason="No candidate both gained and passed the gate.")
     advice, held_out = advised.decision.advice, _shown(advised)[1]
@@ -244,7 +255,32 @@ def build_record(
     if advice in ("adopt", "trade"):
         needs_leave = advised is findings.trade or winner_is_a_trade
         command = f"{adopt} --allow-regressions" if needs_leave and artifact.path else record.adopt_command
+    if advised.decision.loss:
+        reason = f"{sizes.saving(record)} {reason}"
     return replace(record, advice=advice, advice_reason=reason, advice_command=command)
+
+
+def _with_size(
+    record: RunRecord, job: Optimization, count: TokenCount, findings: Findings, candidate: Candidate
+) -> RunRecord:
+    decision = findings.proof.decision if findings.proof else None
+    record = replace(
+        record,
+        tokens_before=count.of(candidate.baseline),
+        tokens_after=count.of(candidate.snapshot),
+        tokens_counted=sizes.counted(count, decision.comparison if decision else None),
+        loss=decision.loss if decision else None,
+        passages=passage_rows(findings.passages, candidate),
+    )
+    if decision and decision.loss and not decision.objection:
+        summary = sizes.summary(record, record.held_in, record.held_out)
+        return replace(record, summary=wording.with_loading(summary, decision.comparison.candidate))
+    if record.verdict == "regressed" and any(row.fate == "cut" for row in sizes.touched_untested(record.passages)):
+        note = "A task may need a passage that no held-in task does. Leave --cut-untested out, or hold that task in."
+        return replace(record, notes=(*record.notes, note))
+    if not job.objective.seeks_gain and not decision and all(each.fate != "blocked" for each in record.candidates):
+        return replace(record, summary=sizes.nothing_to_cut(record))
+    return record
 
 
 def _going_on(job: Optimization, options: PipelineOptions, run: OpenRun, plan: Plan, resume: str) -> GoingOn:

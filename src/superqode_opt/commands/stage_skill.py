@@ -1,9 +1,11 @@
 """`skillopt stage`: the pipeline, with a candidate in the place of a search."""
 
+import sys
 from dataclasses import replace
 
 from superqode_opt.artifacts import git
 from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.options import Bounds
 from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.commands.inputs import choose_files, read_harness, without_answers
 from superqode_opt.commands.options import StageOptions
@@ -12,15 +14,20 @@ from superqode_opt.commands.skills import read_change
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.gate.objective import Objective, fewer_tokens
 from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.reports import sizes
 from superqode_opt.reports.ci_files import ci_files
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
 from superqode_opt.runs.run_folder import check_output
 from superqode_opt.search.given import GivenCandidate, objections
+from superqode_opt.search.shrinking.bearing import dropped_untested
 
 COMMAND = ("skillopt", "stage")
+ANY_CUT = Bounds(max_edits=sys.maxsize, max_changed_lines=sys.maxsize, max_removed_share=1)
+"""For a candidate that is shorter, since the usual bounds forbid a large cut."""
 
 
 def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
@@ -55,11 +62,16 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
     tasks = files.read_tasks()
     skill, edited = without_answers(tasks, skill, edited)
     candidate = Candidate.between(skill.snapshot, edited.snapshot, "Made outside superqode-opt.")
+    harness = read_harness(files.spec, options, skill, tasks.in_split(options.split))
+    count, objective, warnings = harness.token_count, Objective(), edited.warnings
+    if count.of(edited.snapshot) < count.of(skill.snapshot):
+        objective = fewer_tokens(options.margin, or_a_gain=True)
+        skill = replace(skill, bounds=replace(ANY_CUT, **options.given_bounds))
+    warnings += sizes.dropped_untested(dropped_untested(skill.snapshot, edited.snapshot, tasks.tasks))
     if not options.revision and (found := objections(skill, candidate, candidate.edits, tasks)):
         raise InputError.at(edited.path or options.candidate, None, " ".join(found))
     if options.output and edited.path:
         check_output(options.output, force=options.force, inputs=[edited.path])
-    harness = read_harness(files.spec, options, skill, tasks.in_split(options.split))
     job = Optimization(
         command=COMMAND,
         artifact=skill,
@@ -76,7 +88,9 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
             "harness spec": harness.fingerprint,
         },
         found_files=files.found,
-        warnings=edited.warnings,
+        warnings=warnings,
+        objective=objective,
+        token_count=count,
     )
     baseline_at, candidate_at = (str(each.path.absolute()) if each.path else None for each in (skill, edited))
     if options.baseline.startswith(git.PREFIX):

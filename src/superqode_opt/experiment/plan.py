@@ -174,8 +174,26 @@ def design_groups(
     return replace(_design(plan, {"baseline": first_pass, "reruns": pool}, arms, unjudged), extra=extra)
 
 
+def design_exploration(
+    subject: str, model: str, arm: Arm, tasks: Sequence[Task], options: RunOptions, searching: int
+) -> Design:
+    """For measuring one arm and then at most `searching` rollouts on versions of it, with nothing to gate."""
+    quote, first_pass = _quote_one_rollout([arm], tasks), len(tasks) * options.repeats
+    search = int(min(searching, _room_beside(first_pass, "one pass over the tasks", quote, options)))
+    plan = _plan(subject, model, tasks, first_pass + search // 2, first_pass + search, quote, options)
+    allowance: dict[Phase, int] = {"baseline": first_pass, "search": search}
+    return _design(replace(plan, search_rollouts=search), allowance, [arm], _unjudged(tasks) * options.repeats)
+
+
 def design_search(
-    subject: str, model: str, baseline: Arm, tasks: Sequence[Task], options: RunOptions, searching: int | None
+    subject: str,
+    model: str,
+    baseline: Arm,
+    tasks: Sequence[Task],
+    options: RunOptions,
+    searching: int | None,
+    *,
+    for_a_gain: bool = True,
 ) -> Design:
     """For a search of at most `searching` rollouts, with the gate and the proof set aside first."""
     held_out = sum(task.split == "held-out" for task in tasks)
@@ -192,7 +210,8 @@ def design_search(
         warnings.append(f"--max-rollouts leaves the search {plural(allowance['search'], 'rollout')}, not {wanted}.")
     if quote and options.max_cost is not None and quote.expected * expected > options.max_cost:
         warnings.append("--max-cost may not stretch to the whole search. It stops in time to pay for the gate.")
-    if (distinct := sum(task.split == "held-out" and not task.model for task in tasks)) < FEWEST_TASKS_FOR_A_GAIN:
+    distinct = sum(task.split == "held-out" and not task.model for task in tasks)
+    if for_a_gain and distinct < FEWEST_TASKS_FOR_A_GAIN:
         warnings.append(
             f"With {plural(distinct, 'held-out task')} no gain can be shown on new tasks, so the best verdict is "
             f"inconclusive. That takes at least {FEWEST_TASKS_FOR_A_GAIN}, and usually {ENOUGH_HELD_OUT} or more. "

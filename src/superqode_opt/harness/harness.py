@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from superqode_opt.artifacts.document import is_manual_only
 from superqode_opt.artifacts.skill import Skill
 from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.artifacts.tokens import TokenCount
 from superqode_opt.backends.base import Model
 from superqode_opt.core.attachments import Medium
 from superqode_opt.core.errors import CallError, InputError, RolloutError, SuperqodeOptError
@@ -84,6 +85,10 @@ class Harness:
         unreached = out_of_reach(self.skill_name, skill) if self.skill_name and not self.workspaces else ()
         judge = str(self.judge) if self.judge else None
         return Readiness((*self.warnings, *unreached), self.blockers, judge, self.tools)
+
+    @property
+    def token_count(self) -> TokenCount:
+        return TokenCount(with_linked_files=self.workspaces is None)
 
     @property
     def confines_scripts(self) -> bool:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing, plural
 from superqode_opt.core.usage import Usage
+from superqode_opt.reports import sizes
 from superqode_opt.runs.triggering import Triggering
 
 if TYPE_CHECKING:
@@ -143,6 +144,10 @@ class CheckReport:
     max_edits: int
     changed_lines: int
     candidate_bytes: int
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    """On each use of the skill."""
+    tokens_counted: str = ""
     candidate_name: str
     diff: str
     live: bool = False
@@ -211,6 +216,10 @@ class CheckReport:
         if self.new_skill:
             return "new"
         return "out of bounds" if not self.ok else "accepted with warnings" if self.exceeded else "within bounds"
+
+    @property
+    def tokens(self) -> str:
+        return sizes.tokens(self)
 
     @property
     def size(self) -> str:

@@ -13,6 +13,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.text import listing, one_line, plural, printable
 from superqode_opt.reports import charts, task_counts, wording
 from superqode_opt.reports.collisions import TriggersReport
+from superqode_opt.reports.coverage import CoverageReport
 from superqode_opt.reports.edit_context import diff_files, edits_by_file
 from superqode_opt.reports.edit_evidence import evidence_for
 from superqode_opt.reports.next_step import next_step
@@ -24,7 +25,7 @@ _IN_A_LIST = r"(?:(?<=[:,] )|(?<=broke )|(?<=failed )|(?<= on )|(?<=but )|(?<=\(
 
 
 def render_page(record: RunRecord) -> str:
-    style, script = _asset("report.css"), _asset("report.js")
+    style, script = _asset("report.css") + _asset("passages.css"), _asset("report.js")
     template = _environment().get_template("report.html.j2")
     run, other = record.advised(), record.unadvised()
     at_stake = [row for row in other.tasks if row.change not in ("still_passing", "still_failing")] if other else []
@@ -48,6 +49,13 @@ def render_page(record: RunRecord) -> str:
             "other": tasks_data(at_stake),
         },
     )
+
+
+def render_coverage(report: CoverageReport) -> str:
+    style = _asset("report.css") + _asset("passages.css")
+    policy = f"default-src 'none'; style-src {_hash(style)}; img-src data:; base-uri 'none'; form-action 'none'"
+    template = _environment().get_template("coverage.html.j2")
+    return template.render(report=report, passages=report.passages, say=wording, style=Markup(style), policy=policy)
 
 
 def render_matrix(report: TriggersReport) -> str:

@@ -8,6 +8,7 @@ from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import duration, listing, plural, trim
 from superqode_opt.gate.comparison import Verdict
 from superqode_opt.gate.statistics import tasks_to_show
+from superqode_opt.reports import sizes
 from superqode_opt.reports.spending import cut_off, tokens_and_cost
 from superqode_opt.runs.results import Fresh, Interval, TaskChange, TaskRow, Totals
 
@@ -213,7 +214,8 @@ def _what_is_unproven(held_in: Totals | None, held_out: Totals | None) -> str:
 def beside_scores(run: "RunRecord") -> list[str]:
     """What else was measured, and how."""
     graded = [model_graded(run.metadata.judge, run.model_graded)] * bool(run.model_graded)
-    return [*(change.summary for change in run.triggering), *graded]
+    tokens = [sizes.tokens(run)] if run.tokens_before and run.edits else []
+    return [*tokens, *(change.summary for change in run.triggering), *graded]
 
 
 def never_loaded() -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from superqode_opt.artifacts.artifact import Artifact
+from superqode_opt.artifacts.tokens import TokenCount
 from superqode_opt.backends.base import Model
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.arm import Arm
@@ -43,6 +44,8 @@ class Optimization:
     """Its journal files the rollouts of a folder by SKILL.md alone."""
     known: Mapping[RolloutKey, Outcome] = field(default_factory=dict)
     """Samples of the baseline that an earlier run paid for."""
+    token_count: TokenCount | None = None
+    """Where the report gives the tokens of each use."""
 
     @property
     def baseline(self) -> Arm:

@@ -10,8 +10,10 @@ from superqode_opt.core.scale import Scale
 from superqode_opt.core.usage import Usage
 from superqode_opt.gate.comparison import Verdict
 from superqode_opt.gate.decision import Advice
+from superqode_opt.gate.loss import Loss
 from superqode_opt.runs.open_results import ScoreTotals
 from superqode_opt.runs.options import OUTSIDE
+from superqode_opt.runs.passages import PassageRow
 from superqode_opt.runs.results import Fresh, TaskRow, Totals, Trial
 from superqode_opt.runs.triggering import TriggeringChange
 from superqode_opt.search.ledger import LedgerEntry
@@ -204,6 +206,15 @@ class RunRecord:
     trade: Trade | None = None
     trade_skill_path: str | None = None
     """Holds `trade` or, where that is None, the winner that broke a held-out task."""
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    """On each use of the skill. Only `skills shrink` and `skillopt stage` count them."""
+    tokens_counted: str = ""
+    """How."""
+    loss: Loss | None = None
+    """Of a shorter candidate, where the advice rests on that."""
+    passages: tuple[PassageRow, ...] = ()
+    """Of the baseline, after a shrink."""
     revise_command: str | None = None
     revised_from: str | None = None
     """The name of the run whose change a person revised into this one."""

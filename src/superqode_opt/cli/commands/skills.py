@@ -9,11 +9,13 @@ from superqode_opt.cli.output import NOTHING_RAN
 from superqode_opt.cli.watching import watched, watching
 from superqode_opt.commands.options import (
     AdoptOptions,
+    CoverageOptions,
     OptimizeSkillOptions,
     OverruleOptions,
     ReviseOptions,
     RollbackOptions,
     RunReference,
+    ShrinkOptions,
     TriggersOptions,
 )
 from superqode_opt.core.settings import setting
@@ -31,6 +33,27 @@ def optimize(options: OptimizeSkillOptions, as_json: bool) -> int:
     from superqode_opt.commands.optimize_skill import optimize_skill
 
     return show_run(watched(optimize_skill, options, as_json), as_json)
+
+
+@skills.command()
+def shrink(options: ShrinkOptions, as_json: bool) -> int:
+    """Make SKILL shorter, prove that the tasks lose nothing, and stage the result.
+
+    It cuts what is redundant and says the rest in fewer words. A passage that no task bears on keeps its meaning.
+    """
+    from superqode_opt.cli.views.run import show_run
+    from superqode_opt.commands.shrink_skill import shrink_skill
+
+    return show_run(watched(shrink_skill, options, as_json), as_json)
+
+
+@skills.command()
+def coverage(options: CoverageOptions, as_json: bool) -> None:
+    """Map each passage of SKILL as needed, redundant or untested."""
+    from superqode_opt.cli.views.coverage import show_coverage
+    from superqode_opt.commands.coverage import coverage
+
+    show_coverage(watched(coverage, options, as_json), as_json)
 
 
 @skills.command()

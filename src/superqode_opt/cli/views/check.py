@@ -32,6 +32,7 @@ def show_check(report: CheckReport, as_json: bool) -> None:
             _show_gate(report)
     else:
         say(f"{report.candidate_name} is {report.standing}: {report.size}.")
+        prose(report.tokens)
         for error in report.errors:
             prose(error, indent="  - ", colour="red")
     if report.plan and not report.live:
@@ -48,6 +49,7 @@ def _show_gate(report: CheckReport) -> None:
         prose(f"The judge checks are model-graded, by {report.plan.judge}.")
     show_totals(report.held_in, report.held_out)
     _show_breaks(report)
+    prose(report.tokens)
     say(f"\n{wording.check_spend(report)}")
 
 

@@ -6,6 +6,7 @@ import click
 
 from superqode_opt.cli.output import NOTHING_RAN, print_diff, print_json, prose, say
 from superqode_opt.cli.views.advice import show_actions, show_next_step, show_other_candidate
+from superqode_opt.cli.views.coverage import show_untested_changes
 from superqode_opt.cli.views.totals import show_result
 from superqode_opt.core.progress import Plan
 from superqode_opt.reports import wording
@@ -40,7 +41,8 @@ def _show_record(record: RunRecord) -> None:
         say()
         print_diff(wording.diff_excerpt(run))
     show_result(record)
-    for note in run.notes if run.scores else ():  # A seed that crashed must not scroll out of sight.
+    show_untested_changes(run.passages)
+    for note in run.notes if run.scores or run.passages else ():  # A seed that crashed must not scroll out of sight.
         prose(note, indent="Note: ", colour="yellow")
     if run.diagnosis:
         prose(run.diagnosis, indent="Diagnosis: ", colour="yellow")

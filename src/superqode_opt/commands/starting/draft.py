@@ -121,6 +121,7 @@ def _prompt(plan: DraftPlan, drafts: Drafts, number: int) -> str:
         triggers=plan.options.triggers,
         skill=f"{plain(plan.skill.text).strip()}\n\n{show_folder(plan.skill.snapshot)}".strip(),
         focus=plan.options.focus,
+        untested=_in_turn(plan.untested, number),
         known=known,
         file_checks="\n".join(json.dumps(check, ensure_ascii=False) for check in plan.written_checks),
         mistakes=list(mistakes)[-_SHOWN_MISTAKES:],
@@ -128,6 +129,11 @@ def _prompt(plan: DraftPlan, drafts: Drafts, number: int) -> str:
         kinds=plan.kinds,
         tag=digest(plan.skill.snapshot.digest, *known, *mistakes)[:6],
     )
+
+
+def _in_turn(passages: tuple[str, ...], call: int) -> list[str]:
+    """Each call takes up the next few."""
+    return [passages[(call * BATCH + at) % len(passages)] for at in range(min(BATCH, len(passages)))]
 
 
 def _write(plan: DraftPlan, drafts: Drafts) -> int:

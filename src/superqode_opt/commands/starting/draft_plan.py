@@ -14,6 +14,7 @@ from superqode_opt.commands.inputs import choose_files
 from superqode_opt.commands.layout import tasks_path
 from superqode_opt.commands.options import DraftOptions
 from superqode_opt.commands.skills import read_skill
+from superqode_opt.commands.starting.untested import untested_passages
 from superqode_opt.core.documents import locate, parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
@@ -55,6 +56,8 @@ class DraftPlan:
     needs_agent: bool
     """The harness cannot run the drafts, which ask whether a skill is loaded."""
     warnings: tuple[str, ...]
+    untested: tuple[str, ...] = ()
+    """The passages to write tasks for."""
 
     @property
     def expected_calls(self) -> int:
@@ -88,6 +91,12 @@ def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> 
     needs_agent = options.triggers and (harness.model is None or harness.model.provider == "embedded")
     needs_agent = needs_agent and not harness.workspaces
     warnings = ["Only an agent loads skills, so to run these queries give --runtime or a served model."] * needs_agent
+    untested: tuple[str, ...] = ()
+    if options.untested:
+        if options.triggers:
+            raise InputError("--untested drafts tasks for the body, and --triggers for the description. Give one.")
+        untested, notes = untested_passages(skill.without(skill.paths_of(answers)), (*own, *others), options.root)
+        warnings += notes
     return DraftPlan(
         options=options,
         skill=skill.without(skill.paths_of(answers)),
@@ -101,6 +110,7 @@ def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> 
         heldout_fraction=spec.optimization.heldout_fraction,
         splits_by_hash=hashed,
         needs_agent=needs_agent,
+        untested=untested,
         warnings=(*skill.warnings, *warnings),
     )
 

@@ -128,4 +128,5 @@ class Coverage:
 
 
 def _in_context(other: Passage, passage: Passage) -> str:
-    return other.text if other.headings == passage.headings else "".join(each.text for each in (*other.headings, other))
+    headings = () if other.headings == passage.headings else other.headings
+    return "".join(each.text for each in headings) + other.text

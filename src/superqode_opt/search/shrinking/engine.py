@@ -11,10 +11,11 @@ from superqode_opt.artifacts.skill import skill_body
 from superqode_opt.artifacts.snapshot import MAIN
 from superqode_opt.core.text import plural
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
-from superqode_opt.search.shrinking.coverage import UNTESTED, Coverage, Worth
+from superqode_opt.search.shrinking.coverage import UNTESTED, Coverage
 from superqode_opt.search.shrinking.editor import Editor
 from superqode_opt.search.shrinking.moving import moves
 from superqode_opt.search.shrinking.savings import shorter_wordings, with_those_that_hold
+from superqode_opt.search.shrinking.worth import Worth
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""`skills shrink` on padded referee skills, beside two plainer methods."""

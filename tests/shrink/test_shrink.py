@@ -1,0 +1,141 @@
+"""`skills shrink`, and a cut made by hand."""
+
+import json
+
+import pytest
+
+from benchmarks.shrink.methods import shrink
+from benchmarks.shrink.world import Setting, Simulation
+from tests.shrink.conftest import HEAD, SAFETY
+
+RULES = "- Say APPLE.\n- Say PEAR.\n"
+KEPT = "\n<!-- skillopt:keep -->\nSay APPLE once more.\n<!-- /skillopt:keep -->\n"
+BLOATED = RULES * 30 + SAFETY
+
+
+def test_repeats_are_cut_with_proof_and_the_untested_rule_stays(project):
+    project.skill(BLOATED)
+    report = project.shrink("--json").json
+    assert project.staged(report) == HEAD + RULES + SAFETY
+    assert (report["advice"], report["loss"]["standing"]) == ("adopt", "shown")
+    assert report["advice_reason"].startswith(
+        f"It saves about {report['tokens_before'] - report['tokens_after']} tokens"
+    )
+    assert "own count of its input changed by -174" in report["tokens_counted"]
+    assert project.path.read_text() == HEAD + BLOATED
+
+    calls = len(project.api.calls)
+    assert project.run("skills", "shrink", "--resume", "latest", "--live", "--json").json["diff"] == report["diff"]
+    assert len(project.api.calls) == calls
+    assert project.run("skills", "review", "latest").code == 0
+    assert project.run("skills", "adopt", "latest", "--yes").code == 0
+    assert project.path.read_text() == HEAD + RULES + SAFETY
+
+
+def test_a_cut_of_untested_passages_is_listed_and_keeps_the_bytes_that_must_stay(project):
+    def as_saved(text):
+        return "\ufeff" + text.replace("\n", "\r\n")
+
+    project.tasks(["APPLE", "PEAR"] * 4)
+    project.path.write_bytes(as_saved(HEAD + BLOATED + KEPT).encode())
+    result = project.shrink("--cut-untested", "--output", "run")
+    assert "SKILL.md:68, cut: - Never delete an apple" in result.stdout
+    report = json.loads((project.root / "run/report.json").read_text())
+    assert project.staged(report) == as_saved(f"{HEAD}- Say PEAR.\n{KEPT}")
+    assert (report["advice"], report["loss"]["at_most"]) == ("measure", None)
+    assert "| SKILL.md:68 | cut |" in (project.root / "run/report.md").read_text()
+    assert "untested, cut" in (project.root / "run/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("wording", "same", "taken"),
+    [("- Never delete apples unasked.", True, True), ("- Never delete apples.", False, False), ("", True, False)],
+)
+def test_an_untested_rule_is_reworded_only_if_it_keeps_its_meaning(project, wording, same, taken):
+    project.tasks(["APPLE", "PEAR"] * 3)
+    project.skill(BLOATED)
+    project.wordings, project.same = {SAFETY.strip(): wording}, same
+    report = project.shrink("--json").json
+    assert project.staged(report) == HEAD + RULES + (wording + "\n" if taken else SAFETY)
+    assert report["passages"][-1]["fate"] == ("reworded" if taken else "kept")
+
+
+def test_a_wording_that_fails_a_task_is_taken_back_alone(project):
+    project.tasks(["APPLE", "PEAR"] * 3)
+    project.skill("- Be sure to say APPLE.\n- Be sure to say PEAR.\n")
+    project.wordings = {"- Be sure to say APPLE.": "- Say APPLE.", "- Be sure to say PEAR.": "- Say pear."}
+    assert project.staged(project.shrink("--json").json) == f"{HEAD}- Say APPLE.\n- Be sure to say PEAR.\n"
+
+
+def test_a_cut_that_only_a_held_out_task_notices_is_not_advised(project):
+    project.tasks(["FIG", *["APPLE"] * 24])
+    project.skill("- Say APPLE.\n- Say FIG.\n")
+    result = project.shrink("--cut-untested", "--json")
+    assert (result.code, result.json["advice"], result.json["held_out"]["broken"]) == (2, "keep", ["t0"])
+
+
+def test_tasks_that_need_nothing_do_not_let_everything_go(project):
+    project.tasks(["PLUM"] * 4)
+    project.skill(RULES + SAFETY)
+    report = project.shrink("--cut-untested", "--json").json
+    assert (report["advice"], report["edits"]) == ("keep", [])
+    assert report["summary"].startswith("Nothing could be cut")
+    assert any("pass without the skill" in note for note in report["notes"])
+
+
+def test_what_the_budget_did_not_weigh_is_not_cut(project):
+    project.tasks(["PPL", "EAR"] * 3)
+    project.skill("".join(f"- Remark {n}.\n" for n in range(30)) + RULES)
+    report = project.shrink("--cut-untested", "--max-metric-calls", "3", "--json").json
+    assert RULES in project.staged(report)
+    assert report["total_metric_calls"] <= 3
+
+
+def test_a_rarely_needed_section_moves_where_the_agent_can_read_it(project):
+    detail = "## Pears\n\nSay PEAR. " + "Pears come in many kinds. " * 40 + "\n"
+    project.skill(f"- Say APPLE.\n\n{detail}")
+    project.tasks(["APPLE", "PEAR", *["APPLE"] * 5])
+    (project.root / "h.json").write_text(json.dumps({"flavor": "coding"}))
+    assert "--edit 'references/*.md'" in project.shrink("--harness", "h.json").stderr
+    report = project.shrink("--harness", "h.json", "--edit", "references/*.md", "--json").json
+    assert [row["fate"] for row in report["passages"]] == ["kept", "moved"]
+    assert report["tokens_after"] < report["tokens_before"] / 4
+    assert project.run("skills", "adopt", "latest", "--yes").code == 0
+    assert (project.folder / "references/pears.md").read_text() == detail
+
+
+def test_a_skill_with_nothing_to_leave_out_is_refused_before_any_call(project):
+    project.path.write_text(HEAD.replace("# Notes\n", "") + KEPT)
+    result = project.shrink()
+    assert (result.code, project.api.calls) == (1, [])
+    assert "nothing to leave out" in result.stderr
+
+
+def test_on_a_noisy_model_the_padding_goes_and_every_needed_rule_stays():
+    result = shrink(Simulation(Setting("noisy", rates=(0.9,)), seed=2), cut_untested=True)
+    assert result.advised
+    assert result.saved > 0.8
+    assert not result.loses_needed
+
+
+def test_a_cut_by_hand_is_staged_and_its_untested_loss_is_named(project):
+    project.skill(BLOATED)
+    (project.root / "short.md").write_text(HEAD + RULES)
+    sides = ("--baseline", "notes", "--candidate", "short.md", "--json")
+    report = project.live("skillopt", "stage", *sides).json
+    assert report["advice"] == "adopt"
+    assert report["tokens_after"] < report["tokens_before"] / 4
+    assert any("drops 1 passage" in note and "Never delete an apple" in note for note in report["notes"])
+    assert project.live("skillopt", "stage", *sides, "--max-changed-lines", "10").code == 1
+    assert project.run("skills", "adopt", "latest", "--yes").code == 0
+    assert project.path.read_text() == HEAD + RULES
+
+
+def test_a_check_counts_tokens_and_names_a_dropped_rule_that_no_task_bears_on(project):
+    project.skill(RULES * 2 + SAFETY + "- You should always be polite to people.\n")
+    (project.root / "short.md").write_text(HEAD + RULES + "- Always be polite to people.\n")
+    sides = ("skillopt", "check", "--baseline", "notes", "--candidate", "short.md")
+    assert "Tokens on each use: about 47 before and 28 after" in project.run(*sides).stdout
+    report = project.live(*sides, "--json").json
+    assert (report["ok"], report["advice"], report["tokens_before"]) == (True, "adopt", 47)
+    assert any("drops 1 passage" in each and "Never delete an apple" in each for each in report["warnings"])
