@@ -10,7 +10,7 @@ import click
 from superqode_opt.cli.groups import PROGRAM, root
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
-SHARED_BY = 3
+SHARED_BY = 2
 """A flag that this many commands describe alike is described once."""
 
 Flag = tuple[str, str]
@@ -52,7 +52,8 @@ def description(command: click.Command) -> Iterator[str]:
 def section(context: click.Context, shared: list[Flag]) -> Iterator[str]:
     arguments = [piece for piece in context.command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
     yield f"## {name_of(context)}"
-    yield f"`{' '.join([context.command_path, *arguments])}`"
+    if arguments:
+        yield f"`{' '.join([context.command_path, *arguments])}`"
     yield from description(context.command)
     flags = flags_of(context)
     if own := [flag for flag in flags if flag not in shared]:
@@ -70,15 +71,12 @@ def render() -> str:
     # Of two meanings under one name, the commoner is the shared one.
     by_name = {flag[0].split()[0]: flag for flag in sorted(users, key=users.__getitem__) if users[flag] >= SHARED_BY}
     shared = [flag for flag in users if flag in by_name.values()]
-    index = [
-        f"| [`{name_of(each)}`](#{name_of(each).replace(' ', '-')}) | {each.command.get_short_help_str(200)} |"
-        for each in commands
-    ]
+    index = ", ".join(f"[`{name}`](#{name.replace(' ', '-')})" for name in map(name_of, commands))
     blocks = [
         "# Commands",
         "<!-- Generated from --help by `make docs`. -->",
         *description(root),
-        "\n".join(["| Command | What it does |", "| --- | --- |", *index]),
+        index,
         *(block for context in commands for block in section(context, shared)),
         "## Shared flags",
         table(shared),
