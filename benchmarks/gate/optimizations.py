@@ -4,14 +4,11 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 from statistics import fmean
-from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 from benchmarks.gate.table import Table
-from superqode_opt import optimize_skill
+from benchmarks.search.ours import optimize_on
 from superqode_opt.backends.base import Model, Request
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
@@ -32,7 +29,7 @@ class _Backend:
     rng: Random
 
     def complete(self, request: Request) -> Transcript:
-        if self.model.name == "proposer":
+        if self.model.name == "reflector":
             gibberish = " ".join("".join(self.rng.choices("bdfgklmnprstvz", k=5)) for _ in range(4))
             text = _RULE if self.with_rule > self.without_rule else f"{gibberish}."
             reply = json.dumps({"edits": [{"op": "append", "text": text, "why": "It may help."}]})
@@ -48,25 +45,7 @@ class _Backend:
 def optimize(without_rule: float, with_rule: float, seed: str) -> RunRecord:
     tasks = [{"id": topic, "prompt": f"Write the {topic} note.", "expect_contains": "approved"} for topic in _TOPICS]
     rng = Random(seed)
-
-    def factory(model: Model, **_: object) -> _Backend:
-        return _Backend(model, without_rule, with_rule, rng)
-
-    with TemporaryDirectory() as folder, patch("superqode_opt.backends.connect.factory_of", lambda _: factory):
-        root = Path(folder)
-        (root / "SKILL.md").write_text(_SKILL)
-        (root / "tasks.json").write_text(json.dumps({"tasks": tasks}))
-        record = optimize_skill(
-            skill=str(root / "SKILL.md"),
-            tasks=root / "tasks.json",
-            root=root,
-            model="ollama/task",
-            reflection_lm="proposer",
-            live=True,
-            max_workers=1,  # So that the seed fixes the order of the samples.
-        )
-    assert isinstance(record, RunRecord)
-    return record
+    return optimize_on(lambda model: _Backend(model, without_rule, with_rule, rng), _SKILL, tasks)
 
 
 def tables(trials: int, seeds: str) -> Iterator[Table]:

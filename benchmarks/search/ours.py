@@ -1,6 +1,8 @@
 """`skills optimize` on a simulation: the whole command, with only the HTTP call replaced."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -8,7 +10,7 @@ from unittest.mock import patch
 
 from benchmarks.search.worlds import Result, Simulation
 from superqode_opt import optimize_skill
-from superqode_opt.backends.base import Model, Request
+from superqode_opt.backends.base import Backend, Model, Request
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.runs.record import RunRecord
@@ -35,12 +37,20 @@ def optimize(simulation: Simulation, **flags: Any) -> RunRecord:
         for task in simulation.tasks
     ]
 
-    def factory(model: Model, **_: object) -> SimulatedBackend:
-        return SimulatedBackend(simulation, model)
+    return optimize_on(partial(SimulatedBackend, simulation), simulation.seed_skill, tasks, **flags)
+
+
+def optimize_on(
+    backend_of: Callable[[Model], Backend], skill: str, tasks: list[dict[str, str]], **flags: Any
+) -> RunRecord:
+    """The proposer is the model named `reflector`."""
+
+    def factory(model: Model, **_: object) -> Backend:
+        return backend_of(model)
 
     with TemporaryDirectory() as folder, patch("superqode_opt.backends.connect.factory_of", lambda _: factory):
         root = Path(folder)
-        (root / "SKILL.md").write_text(simulation.seed_skill)
+        (root / "SKILL.md").write_text(skill)
         (root / "tasks.json").write_text(json.dumps({"tasks": tasks}))
         record = optimize_skill(
             skill=str(root / "SKILL.md"),

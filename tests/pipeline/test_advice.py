@@ -112,7 +112,7 @@ def test_a_lost_check_is_named_and_stored_with_its_reruns(project):
     add_check(project, "never said")
     project.api.handler = lambda call: "sloppy" if "Be quick." in call.system else "well done"
     run = check(project, "Be quick.", "--json", "--allow-regressions")
-    assert (run.code, len(run.json["regressions"])) == (2, 18) and 'contains "well done"' in run.json["summary"]
+    assert (run.code, len(run.json["regressions"])) == (2, 18) and '(lost contains "well done")' in run.json["summary"]
     row = run.json["tasks"][0]
     assert [(each["before"], each["after"], each["lost"]) for each in row["checks"]] == [(1, 0, True), (0, 0, False)]
     assert {(each["side"], len(each["failed_checks"])) for each in row["reruns"]} == {("baseline", 1), ("candidate", 2)}

@@ -105,10 +105,16 @@ def _went(totals: Totals) -> str:
     return f"{tasks}, and their checks from {checks(totals)}" if checks(totals) else tasks
 
 
-def named(totals: Sequence[Totals], task_ids: Sequence[str]) -> list[str]:
-    """Each task, with the checks that it lost."""
+def named(totals: Sequence[Totals], task_ids: Sequence[str], limit: int = 8) -> str:
+    """The tasks, grouped by the checks that they lost."""
     lost = {task_id: checks for each in totals for task_id, checks in each.lost_checks.items()}
-    return [f"{task_id} ({listing(lost[task_id], 3)})" if task_id in lost else task_id for task_id in task_ids]
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for task_id in task_ids:
+        groups.setdefault(lost.get(task_id, ()), []).append(task_id)
+    texts = [
+        listing(ids, limit) + (f" (lost {listing(checks, 4)})" if checks else "") for checks, ids in groups.items()
+    ]
+    return "; ".join(texts[:limit]) + ("; and more" if len(texts) > limit else "")
 
 
 def more_tasks_needed(held_out: Totals | None) -> int | None:
@@ -187,8 +193,7 @@ def _more_reruns(splits: Sequence[Totals]) -> str:
 def objection(splits: Sequence[Totals]) -> str:
     if broken := [task_id for totals in splits for task_id in totals.broken]:
         if any(totals.lost_checks for totals in splits):
-            lost = listing(named(splits, broken))
-            return f"broke checks that the baseline passes, in {plural(len(broken), 'task')}: {lost}"
+            return f"broke checks in {plural(len(broken), 'task')}: {named(splits, broken)}"
         return f"broke {plural(len(broken), 'task')} that the baseline solves: {listing(broken)}"
     if unsettled := [task_id for totals in splits for task_id in totals.unsettled]:
         return f"failed {listing(unsettled)}, and no re-runs were left to tell a break from noise"
@@ -281,7 +286,8 @@ def trade(blocked: "BlockedGain") -> str:
 
 
 def unmeasured_note(variant: "VariantResult") -> str:
-    measured = variant.passed + variant.failed
+    if not (measured := variant.passed + variant.failed):
+        return f"{variant.harness} has no score, since every task ended in an error."
     return (
         f"{variant.harness}'s score leaves out {plural(variant.errors, 'task')} in error, "
         f"and is over the other {measured:,}."

@@ -1,7 +1,6 @@
 """A verdict with its scores, as every gate prints it."""
 
 from superqode_opt.cli.output import COLOURS, print_table, prose, say
-from superqode_opt.core.text import listing
 from superqode_opt.reports import wording
 from superqode_opt.reports.documents import CheckReport
 from superqode_opt.reports.task_counts import explanations
@@ -68,4 +67,4 @@ def show_exceptions(*splits: Totals) -> None:
     for field in ("broken", "unsettled", "flaky", "fragile", "errors"):
         if task_ids := [task_id for totals in splits for task_id in getattr(totals, field)]:
             kind = "error" if field == "errors" else field
-            prose(listing(wording.named(splits, task_ids), 20), indent=f"{kind}: ", colour=COLOURS[kind])
+            prose(wording.named(splits, task_ids, 20), indent=f"{kind}: ", colour=COLOURS[kind])
