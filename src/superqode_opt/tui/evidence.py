@@ -59,6 +59,10 @@ def totals(run: RunRecord) -> Table:
     return table
 
 
+def overview(run: RunRecord) -> Group:
+    return Group(totals(run), *(plain(line, "dim") for line in explanations(run.tasks)), Text(), scores(run))
+
+
 def summary(record: RunRecord, step: NextStep) -> Group:
     run = record.advised()
     verdict = Text.assemble(word(record.verdict), "  ", plain(record.summary))

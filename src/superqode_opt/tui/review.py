@@ -80,7 +80,7 @@ class Review(Vertical):
             with Container(id="edits-pane", classes="pair"):
                 with Vertical(id="edit-column"):
                     yield self.edits
-                    yield Static(Group(evidence.totals(self.run), Text(), evidence.scores(self.run)), id="overview")
+                    yield Static(evidence.overview(self.run), id="overview")
                 yield Detail(id="edit-detail")
             yield Container(self.task_list, Detail(id="task-detail"), id="tasks-pane", classes="pair")
             with VerticalScroll(id="summary-pane"):
