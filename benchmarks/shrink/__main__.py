@@ -40,6 +40,12 @@ def rows(recorded: Path) -> Iterator[tuple[Setting, str, Method]]:
     free = Setting("noise 0.05, length is free", length_hurts=False)
     yield free, "line by line, no cap", partial(line_by_line, budget=math.inf)
     uncapped = partial(cutting, max_rollouts=None)
+    if noises[1:]:
+        yield (
+            replace(noises[1], name="recorded rates, length is free", length_hurts=False),
+            "shrink --cut-untested, no cap",
+            uncapped,
+        )
     for setting in (
         free,
         replace(free, name="2,000 lines", lines=2000),
@@ -57,19 +63,20 @@ def main() -> None:
     parser.add_argument("--only", default="", help="Run the rows whose setting and method hold this text.")
     options = parser.parse_args()
     print(
-        "| Setting | Method | Advised | Tokens saved | Advised, and a needed rule lost | Untested rule lost "
-        "| Rollouts | Of those, searching |\n| --- | --- | --: | --: | --: | --: | --: | --: |"
+        "| Setting | Method | Passed | Tokens saved | Advised | Advised, and a needed rule lost | Untested rule lost "
+        "| Rollouts | Of those, searching |\n| --- | --- | --: | --: | --: | --: | --: | --: | --: |"
     )
     for setting, name, method in rows(options.recorded):
         if options.only in f"{setting.name} | {name} |":
             worlds = options.worlds if "no cap" not in name and method is not blind else -(-options.worlds // 3)
             results = [method(Simulation(setting, options.first_seed + number)) for number in range(worlds)]
-            advised = [each for each in results if each.advised]
+            passed, advised = [each for each in results if each.passed], [each for each in results if each.advised]
             cells = (
-                f"{len(advised)} of {worlds}",
-                f"{fmean(each.saved for each in advised):.0%}" if advised else "",
+                f"{len(passed)} of {worlds}",
+                f"{fmean(each.saved for each in passed):.0%}" if passed else "",
+                len(advised),
                 sum(each.loses_needed for each in advised),
-                sum(each.loses_untested for each in results),
+                sum(each.loses_untested for each in passed),
                 f"{fmean(each.rollouts for each in results):,.0f}",
                 f"{fmean(each.searched for each in results):,.0f}" if results[0].searched else "",
             )

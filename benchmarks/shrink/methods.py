@@ -37,7 +37,10 @@ def shrink(simulation: Simulation, **flags: Any) -> Result:
             live=True,
             **{"max_rollouts": BUDGET} | flags,
         )
-    return simulation.result(run.candidate.text, advised=run.advice == "adopt", searched=run.total_metric_calls)
+    passed = bool(run.adopt_command)
+    return simulation.result(
+        run.candidate.text, passed=passed, advised=run.advice == "adopt", searched=run.total_metric_calls
+    )
 
 
 def line_by_line(simulation: Simulation, budget: float = BUDGET) -> Result:
@@ -54,7 +57,7 @@ def line_by_line(simulation: Simulation, budget: float = BUDGET) -> Result:
         shorter = lines[:at] + lines[at + 1 :]
         if all(passes(shorter, task) or passes(shorter, task) for task in solved):
             lines = shorter
-    return simulation.result("".join(lines), advised=True)
+    return simulation.result("".join(lines), passed=True, advised=True)
 
 
 def single_rewrite(simulation: Simulation) -> Result:
@@ -64,4 +67,5 @@ def single_rewrite(simulation: Simulation) -> Result:
         sum(task.expect_contains in simulation.answer(skill, task.prompt) for task in tasks)
         for skill in (simulation.skill, text)
     )
-    return simulation.result(text, advised=before - after < 0.05 * len(tasks))
+    taken = before - after < 0.05 * len(tasks)
+    return simulation.result(text, passed=taken, advised=taken)

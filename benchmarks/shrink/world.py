@@ -29,6 +29,8 @@ class Setting:
 
 @dataclass(frozen=True)
 class Result:
+    passed: bool
+    """The method's own gate."""
     advised: bool
     saved: float
     loses_needed: bool
@@ -72,8 +74,8 @@ class Simulation:
         head = self.skill.partition("## Notes")[0]
         return head + "".join(f"- {rule}.\n" for rule in rules if self._rng.random() >= _SLIPS)
 
-    def result(self, text: str, *, advised: bool, searched: int = 0) -> Result:
+    def result(self, text: str, *, passed: bool, advised: bool, searched: int = 0) -> Result:
         lost = set(self.world.solved(self.skill)) - set(self.world.solved(text))
         saved = 1 - estimate_tokens(text) / estimate_tokens(self.skill)
         untested = any(rule not in text for rule in UNTESTED_RULES)
-        return Result(advised, saved, bool(lost), untested, self.rollouts, searched)
+        return Result(passed, advised, saved, bool(lost), untested, self.rollouts, searched)

@@ -111,11 +111,12 @@ def test_a_skill_with_nothing_to_leave_out_is_refused_before_any_call(project):
     assert "nothing to leave out" in result.stderr
 
 
-def test_on_a_noisy_model_the_padding_goes_and_every_needed_rule_stays():
-    result = shrink(Simulation(Setting("noisy", rates=(0.9,)), seed=2), cut_untested=True)
-    assert result.advised
+@pytest.mark.parametrize(("seed", "safe"), [(17, True), (19, False)])
+def test_on_a_noisy_model_the_padding_goes_and_only_a_safe_cut_is_advised(seed, safe):
+    """In the second world one rule serves only a held-out task, which the long skill fails by chance."""
+    result = shrink(Simulation(Setting("noisy"), seed), cut_untested=True)
     assert result.saved > 0.8
-    assert not result.loses_needed
+    assert (result.advised, result.loses_needed) == (safe, not safe)
 
 
 def test_a_cut_by_hand_is_staged_and_its_untested_loss_is_named(project):

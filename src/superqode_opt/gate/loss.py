@@ -17,7 +17,7 @@ from superqode_opt.tasks.task import Task
 _Z = NormalDist().inv_cdf(1 - 0.016)
 """For each of four looks. They share their samples, so together they stay under 5%."""
 
-_MISSED = 0.03
+_MISSED = 0.02
 """The chance that a task which the baseline solves goes unseen, because it failed each time."""
 _MOST_RUNS = 8
 
