@@ -34,7 +34,7 @@ StrPath = str | PathLike[str]
 def line(setting: Setting) -> str:
     if setting.choices:
         kind = "Literal[" + ", ".join(f'"{choice}"' for choice in setting.choices) + "]"
-    elif setting.kind is Path or setting.declared.metavar in ("SKILL", "RUN", "[LOG]..."):
+    elif setting.kind is Path or setting.declared.metavar in ("SKILL", "RUN", "[LOG]...", "[MORE]..."):
         kind = "StrPath"
     else:
         kind = setting.kind.__name__

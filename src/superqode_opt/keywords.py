@@ -41,9 +41,11 @@ class EvaluateKeywords(_Running, total=False):
 
 
 class OptimizeSkillKeywords(_Running, total=False):
+    more_skills: StrPath | Sequence[StrPath] | None
     harness: StrPath | None
     target: Literal["body", "description"] | None
     edit: str | Sequence[str] | None
+    also_model: str | Sequence[str] | None
     output: StrPath | None
     force: bool | None
     resume: StrPath | None
@@ -74,6 +76,7 @@ class ShrinkKeywords(_Running, total=False):
     max_metric_calls: int | None
     harness: StrPath | None
     edit: str | Sequence[str] | None
+    also_model: str | Sequence[str] | None
     output: StrPath | None
     force: bool | None
     resume: StrPath | None

@@ -197,24 +197,3 @@ def with_result(report: CheckReport, pairing: Pairing, answer: Answer) -> CheckR
 def unmeasured(comparison: Comparison) -> str:
     reason = comparison.failures[comparison.errors[0]][1].reason
     return f"The gate cannot pass, because {listing(comparison.errors)} could not be measured: {reason}"
-
-
-@dataclass(frozen=True)
-class PlannedComparison:
-    """Of one skill, for a subset of its edits."""
-
-    design: Design
-    tasks: tuple[Task, ...]
-    whole: PlannedComparisons
-
-    def run(self, monitor: Monitor, examples: Collection[str] = ()) -> tuple[Decision, Journal]:
-        answers, journal = self.whole.run(monitor, examples)
-        return answers[0].decision, journal
-
-
-def plan_comparison(
-    baseline: Skill, candidate: Skill, files: Files, split: SplitChoice, options: RunOptions
-) -> PlannedComparison:
-    pairings = skill_pairings(baseline, candidate, files, files.read_tasks(), split, options)
-    whole = plan_comparisons(f"skill {baseline.name}", pairings, options)
-    return PlannedComparison(whole.design, pairings[0].tasks, whole)

@@ -10,7 +10,8 @@ from superqode_opt.artifacts.description import Description
 from superqode_opt.artifacts.editable import Editable
 from superqode_opt.artifacts.skill import Skill
 from superqode_opt.artifacts.snapshot import Snapshot, is_code
-from superqode_opt.commands.inputs import choose_files, read_harness, without_answers
+from superqode_opt.commands.inputs import choose_files, read_harnesses, without_answers
+from superqode_opt.commands.library.tuning import joint_job, with_neighbours
 from superqode_opt.commands.options import OptimizeSkillOptions
 from superqode_opt.commands.pipeline import run_pipeline
 from superqode_opt.commands.skills import read_skill
@@ -45,14 +46,16 @@ def skill_job(
     options = with_stored_options(given, command)
     if options.skill is None:
         raise InputError(f"Name the skill to {command[-1]}, or give --resume RUN. `skills list` shows the skills.")
+    if options.more_skills:
+        return joint_job(command, options, engine(options))
     skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir, options.bounds)
     triggers = options.target == "description"
     files = choose_files(options.harness, options, None if options.resume else skill, triggers=triggers)
     tasks = files.read_tasks()
     (skill,) = without_answers(tasks, skill)
-    harness = read_harness(files.spec, options, skill, tasks.tasks)
+    harness, *others = read_harnesses(files.spec, options, skill, tasks.tasks)
     options = replace(options, edit=tuple(_in_folder(glob, skill) for glob in options.edit))
-    skill = _with_editable(skill, options, files.spec.optimization.edit, harness)
+    skill = _with_editable(skill, options, files.spec.optimization.edit, [harness, *others])
     job = Optimization(
         command=command,
         artifact=_target(options, skill, harness, tasks),
@@ -69,7 +72,10 @@ def skill_job(
         },
         found_files=files.found,
         warnings=skill.warnings,
+        also_on={other.label: other for other in others},
     )
+    if isinstance(job.artifact, Description):
+        job = with_neighbours(job, job.artifact, options)
     found_at = str(skill.path.absolute()) if skill.path else options.skill
     return job, replace(options, skill=found_at, harness=files.spec_path, tasks=tasks.path)
 
@@ -85,12 +91,15 @@ def _in_folder(glob: str, skill: Skill) -> str:
     return inside.relative_to(folder).as_posix() if inside != folder else "**"
 
 
-def _with_editable(skill: Skill, options: OptimizeSkillOptions, of_spec: tuple[str, ...], harness: Harness) -> Skill:
+def _with_editable(
+    skill: Skill, options: OptimizeSkillOptions, of_spec: tuple[str, ...], harnesses: list[Harness]
+) -> Skill:
     if options.target == "description":
         if options.edit:
             raise InputError("With --target description only the description changes. Leave --edit out.")
         return skill
-    editable, warnings = Editable(options.edit or of_spec, code=harness.confines_scripts), list(skill.warnings)
+    confined = all(harness.confines_scripts for harness in harnesses)
+    editable, warnings = Editable(options.edit or of_spec, code=confined), list(skill.warnings)
     if options.edit and skill.folder is None:
         raise InputError.at(skill.path or skill.name, None, "is a lone file, with no folder to edit. Leave --edit out.")
     scripts = [path for path, file in skill.files.items() if editable.names(path) and is_code(path, file)]

@@ -24,17 +24,22 @@ def _split_named(text: str) -> str:
 @dataclass(frozen=True, kw_only=True)
 class OptimizeSkillOptions(PipelineOptions, BoundsOptions):
     skill: str | None = setting(None, argument=True)
+    more_skills: tuple[str, ...] = setting((), argument=True, metavar="[MORE]...")
     harness: Path | None = setting(None, "The harness spec. --model alone may be enough.", shown="the one from init")
     target: Literal["body", "description"] = setting(
         "body", "What to edit. A description is measured on a trigger set."
     )
     edit: tuple[str, ...] = setting((), "Files of the skill that may be edited beside SKILL.md.", metavar="GLOB")
+    also_model: tuple[str, ...] = setting(
+        (), "Another model, or an agent CLI, on which the gate must pass too.", metavar="MODEL", section="Model"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class ShrinkOptions(OptimizeSkillOptions):
     WITHOUT = (
         "target",
+        "more_skills",
         *(field.name for field in fields(BoundsOptions)),
         *(
             {field.name for field in fields(SearchOptions)}
@@ -68,9 +73,7 @@ class EvalOptions(RunOptions, CiOptions):
     skill: str | None = setting(None, "A skill to give the model, listed in the spec or not.", metavar="SKILL")
     without_skill: bool = setting(False, "Also run without --skill, and report its lift. Not a gate.")
     split: SplitChoice = setting("all", "Which tasks to run.", spelling=_split_named)
-    also_model: tuple[str, ...] = setting(
-        (), "Another model, or an agent CLI, on which the gate must pass too.", metavar="MODEL", section="Model"
-    )
+    also_model: tuple[str, ...] = like(OptimizeSkillOptions, "also_model")
     cache_evaluation: bool = like(PipelineOptions, "cache_evaluation", section="Caps")
 
 
@@ -94,7 +97,7 @@ class CheckOptions(RunOptions, BoundsOptions, CiOptions):
     strict: bool = setting(False, "With git:REF, fail on every bound, its flag given or not, and on weakened tasks.")
     harness: Path | None = like(OptimizeSkillOptions, "harness")
     split: SplitChoice = like(EvalOptions, "split")
-    also_model: tuple[str, ...] = like(EvalOptions, "also_model")
+    also_model: tuple[str, ...] = like(OptimizeSkillOptions, "also_model")
     cache_evaluation: bool = like(PipelineOptions, "cache_evaluation", section="Caps")
 
 

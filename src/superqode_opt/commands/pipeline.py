@@ -54,6 +54,7 @@ from superqode_opt.tasks.usable import require_checks, tasks_in
 
 def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) -> RunRecord | Plan:
     """Without `live`, checks the inputs and gives the plan."""
+    job = job.across_models()
     template = PromptTemplate(options.proposer_template, rewrites=job.artifact.open_scale)
     if options.proposer_template:
         job = replace(job, inputs={**job.inputs, "proposer template": digest(template.source)})
@@ -122,7 +123,7 @@ def _design(job: Optimization, options: PipelineOptions) -> Design:
     subject = f"{job.artifact.kind} {job.artifact.name}"
     design = design_search(
         subject,
-        job.model,
+        job.models,
         job.baseline,
         job.tasks.tasks,
         options,

@@ -40,6 +40,7 @@ from superqode_opt.runs.record import (
     EditRecord,
     HeldOutGate,
     Metadata,
+    ModelResult,
     RunRecord,
     Spend,
     Trade,
@@ -55,6 +56,7 @@ from superqode_opt.search.selection import Selection
 from superqode_opt.search.shrinking.worth import Worth
 from superqode_opt.tasks.examples import SINGLE_TASK
 from superqode_opt.tasks.judge_check import statements_of
+from superqode_opt.tasks.models import by_model
 
 _TRIALS_OF_AN_EDIT = 6
 
@@ -212,7 +214,7 @@ def build_record(
         spend=_spend(run.journal, _seconds_before(run) + seconds, "gate" if job.objective.gated else "valset"),
         metadata=Metadata(
             heldout_gate=held_out_gate,
-            model=job.model,
+            model=job.models,
             proposer=str(job.proposer) if job.proposer else None,
             judge=plan.judge,
             root=str(options.root.resolve()),
@@ -242,6 +244,10 @@ def build_record(
         revised_from=Path(options.revision.run).name if options.revision else None,
         trade_skill_path=str(folder.trade / artifact.staged_name) if trade or winner_is_a_trade else None,
     )
+    if job.also_on:
+        models = tuple(_on_each_model(job, findings))
+        gains = [each.summary for each in models if winner]
+        record = replace(record, models=models, summary=" ".join((record.summary, *gains)))
     if not job.objective.gated:
         return record
     if job.token_count:
@@ -281,6 +287,14 @@ def _with_size(
     if not job.objective.seeks_gain and not decision and all(each.fate != "blocked" for each in record.candidates):
         return replace(record, summary=sizes.nothing_to_cut(record))
     return record
+
+
+def _on_each_model(job: Optimization, findings: Findings) -> Iterator[ModelResult]:
+    comparison = findings.proof.decision.comparison if findings.proof else findings.deciding
+    for model, tasks in by_model(task for task in job.tasks.tasks if task.id in comparison.baseline.samples).items():
+        held_in, held_out = ([task.id for task in tasks if task.split == split] for split in ("held-in", "held-out"))
+        unseen = Totals.of(comparison.only(held_out)) if held_out else None
+        yield ModelResult(model or job.model, Totals.of(comparison.only(held_in)), unseen)
 
 
 def _going_on(job: Optimization, options: PipelineOptions, run: OpenRun, plan: Plan, resume: str) -> GoingOn:

@@ -93,6 +93,9 @@ def _source(given: ReviseOptions) -> _Source:
         raise InputError.at(
             folder.path, None, f"was made by `{' '.join(header.command)}`, and only a skill is revised."
         )
+    if record.kind != "skill":
+        problem = "changes several skills. Adopt it and edit them, then gate them with `skillopt check --changed`."
+        raise InputError.at(folder.path, None, problem)
     if not record.edits:
         raise InputError.at(folder.path, None, "staged no change to revise. To gate your own, use `skillopt stage`.")
     if found.adoption:

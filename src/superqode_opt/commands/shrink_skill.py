@@ -31,7 +31,8 @@ def shrink_skill(given: ShrinkOptions, monitor: Monitor) -> RunRecord | Plan:
     assert isinstance(job.runner, Harness)
     count, tasks = job.runner.token_count, len(job.tasks.tasks)
     skill, outline = Shrinkable.of(job.artifact, count), Outline(job.artifact.snapshot)
-    usual = usual_budget(len(job.tasks.in_split("held-in")), len(passages_of(skill, outline)))
+    models = 1 + len(job.also_on)
+    usual = usual_budget(models * len(job.tasks.in_split("held-in")), len(passages_of(skill, outline)))
     job = replace(
         job,
         artifact=skill,
@@ -41,9 +42,8 @@ def shrink_skill(given: ShrinkOptions, monitor: Monitor) -> RunRecord | Plan:
     )
     searching = usual if options.max_metric_calls is None else options.max_metric_calls
     if options.confirm_rollouts is None and tasks >= fewest_tasks(options.margin / 100):
-        options = replace(
-            options, confirm_rollouts=_ROOM_FOR_NOISE * 2 * tasks * least_passes(tasks, options.margin / 100)
-        )
+        passes = models * least_passes(tasks, options.margin / 100)
+        options = replace(options, confirm_rollouts=_ROOM_FOR_NOISE * 2 * tasks * passes)
     return run_pipeline(job, replace(options, max_metric_calls=searching), monitor)
 
 

@@ -16,7 +16,7 @@ from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.samples import SIDES, Need, Pool, Sampler, Samples, Side, Wanted
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.gate.totals import Gain, gain_on_new_tasks, gain_on_these_tasks, is_worse
-from superqode_opt.tasks.models import and_their_copies, by_model
+from superqode_opt.tasks.models import and_their_copies, by_model, twins_among
 from superqode_opt.tasks.task import Task
 
 Advice = Literal["adopt", "trade", "measure", "keep"]
@@ -167,7 +167,13 @@ class _Inquiry:
         question, margin = self._question, self._question.objective.margin
         if margin is None or (gain and gain.standing == "shown"):
             return None
-        loss = loss_within(self._sampler, question.tasks, question.twins, margin, chosen=question.proof)
+        losses = []
+        for tasks in by_model(question.tasks).values():  # It must be shown on each.
+            twins = twins_among(tasks, question.twins)
+            losses.append(loss_within(self._sampler, tasks, twins, margin, chosen=question.proof))
+            if losses[-1].standing != "shown":
+                break
+        loss = max(losses, key=lambda each: (each.standing != "shown", each.at_most or 0.0))
         return None if loss.standing != "shown" and gain and gain.standing != "none" else loss
 
     def _standing_of_noise(self) -> Standing:

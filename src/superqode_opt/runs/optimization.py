@@ -1,7 +1,7 @@
 """What a command hands to the pipeline."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.tokens import TokenCount
@@ -11,8 +11,10 @@ from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.journal import RolloutKey
 from superqode_opt.experiment.plan import Design
 from superqode_opt.gate.objective import Objective
+from superqode_opt.harness.across_models import AcrossModels
 from superqode_opt.harness.runner import Runner
 from superqode_opt.search.engine import Engine
+from superqode_opt.tasks.models import with_copies
 from superqode_opt.tasks.task import Task, TaskFile
 
 
@@ -46,6 +48,24 @@ class Optimization:
     """Samples of the baseline that an earlier run paid for."""
     token_count: TokenCount | None = None
     """Where the report gives the tokens of each use."""
+
+    also_on: Mapping[str, Runner] = field(default_factory=dict)
+    """The harness on each other model on which the gate must pass, by that model's name."""
+
+    def across_models(self) -> "Optimization":
+        """With a copy of each task for each other model."""
+        if not self.also_on:
+            return self
+        return replace(
+            self,
+            runner=AcrossModels({"": self.runner, **self.also_on}),
+            tasks=with_copies(self.tasks, self.also_on),
+            inputs={**self.inputs, "other models": AcrossModels(self.also_on).fingerprint},
+        )
+
+    @property
+    def models(self) -> str:
+        return ", ".join((self.model, *self.also_on))
 
     @property
     def baseline(self) -> Arm:

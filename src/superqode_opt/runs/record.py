@@ -140,6 +140,18 @@ class Metadata:
     allow_regressions: bool
 
 
+@dataclass(frozen=True, slots=True)
+class ModelResult:
+    model: str
+    held_in: Totals
+    held_out: Totals | None
+
+    @property
+    def summary(self) -> str:
+        totals, split = (self.held_out, "held-out") if self.held_out else (self.held_in, "held-in")
+        return f"On {self.model}, {split} tasks went from {totals.baseline_score:.0%} to {totals.best_score:.0%}."
+
+
 @dataclass(frozen=True)
 class RunRecord:
     schema_version: int
@@ -206,6 +218,8 @@ class RunRecord:
     trade: Trade | None = None
     trade_skill_path: str | None = None
     """Holds `trade` or, where that is None, the winner that broke a held-out task."""
+    models: tuple[ModelResult, ...] = ()
+    """With `--also-model`, the result on each. The other scores are then over all the models."""
     tokens_before: int | None = None
     tokens_after: int | None = None
     """On each use of the skill. Only `skills shrink` and `skillopt stage` count them."""

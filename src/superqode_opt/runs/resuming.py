@@ -84,7 +84,7 @@ def with_stored_options(given: Options, command: tuple[str, ...]) -> Options:
         value, before = getattr(given, field.name), getattr(stored, field.name)
         if value in (field.default, before):
             continue
-        if not (field.name in (*_MAY_CHANGE, *_OF_THIS_START, "skill") or isinstance(value, Path)):
+        if not (field.name in (*_MAY_CHANGE, *_OF_THIS_START, "skill", "more_skills") or isinstance(value, Path)):
             flag = flag_of(field.name)
             started = f"without {flag}" if before is None or before is False else f"with {flag} {before}"
             problem = f"was started {started}. Leave that flag out, or start a new run."

@@ -1,6 +1,6 @@
 """`--also-model` in a run: a task has a copy for each other model, so one search and one gate cover them all."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from superqode_opt.tasks.task import Task, TaskFile
@@ -23,6 +23,14 @@ def by_model(tasks: Iterable[Task]) -> dict[str, list[Task]]:
     for task in tasks:
         groups.setdefault(task.model, []).append(task)
     return groups
+
+
+def twins_among(tasks: Sequence[Task], twins: Mapping[str, str]) -> dict[str, str]:
+    """`twins` for one model's tasks alone. Among all the models' tasks, every copy is its original's twin."""
+    firsts: dict[str, str] = {}
+    in_order = sorted(tasks, key=lambda task: task.split == "held-out")
+    found = {task.id: firsts.setdefault(twins.get(task.id, task.id), task.id) for task in in_order}
+    return {task_id: first for task_id, first in found.items() if first != task_id}
 
 
 def _id_on(task_id: str, model: str) -> str:

@@ -28,6 +28,7 @@ def optimize(options: OptimizeSkillOptions, as_json: bool) -> int:
     """Search for small edits to SKILL, gate and prove them, and stage the winner.
 
     SKILL is a name or a path. The live file is never written: `skills adopt` does that.
+    With --target description, MORE skills' descriptions are tuned together with it.
     """
     from superqode_opt.cli.views.run import show_run
     from superqode_opt.commands.optimize_skill import optimize_skill
