@@ -66,7 +66,7 @@ def _options_of(folder: RunFolder, record: RunRecord, project: Path) -> Optimize
     if not folder.journal.exists():
         raise InputError.at(folder.journal, None, f"is missing, so a subset cannot be gated. {_UNTESTED}")
     header = header_of(folder)
-    if header.command not in SKILL_COMMANDS:
+    if header.command not in SKILL_COMMANDS or record.kind != "skill":
         origin = f"a {record.kind} from `{' '.join(header.command)}`"
         raise InputError(f"A subset of the edits to {origin} cannot be gated. {_UNTESTED}")
     options: OptimizeSkillOptions | StageOptions = options_of(header, record, project)
