@@ -80,7 +80,7 @@ def test_a_shrink_keeps_what_only_the_other_model_needs_and_bounds_the_loss_on_e
     library.tested("a", count=6)
     library.skill(
         "a",
-        body="Say a.\n\nRemember the new model, which needs this line.\n\nSay a. That is the rule, said again at length.",
+        body="Say a.\n\nRemember the new model, which needs this line.\n\nSay a. That is the rule, again.",
     )
     library.api.handler = lambda call: (
         "Huh?" if call.model == "new" and "Remember" not in call.system else library.answer(call)
