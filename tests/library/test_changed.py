@@ -105,7 +105,7 @@ def test_a_description_that_steals_is_refused_and_the_thief_is_named(library, th
     library.commit()
     library.skill(thief, f"For {thief} and beta.")
     result = library.changed("--live")
-    assert result.code == 2
+    assert (result.code, "frontmatter" in result.stderr) == (2, False)
     assert f'"beta 0": expected the agent to load the skill beta, and it loaded {thief}' in result.stdout
 
 

@@ -78,6 +78,12 @@ def test_inits_harness_takes_a_trigger_set_as_it_is(colliding):
     assert "expected the agent to load the skill beta, and it loaded alpha" in result.stdout
 
 
+def test_the_page_replaces_no_other_file(colliding):
+    notes = colliding.write("notes.md", "Mine.")
+    assert "Give another --output" in colliding.run(*LIVE, "--output", notes).stderr
+    assert (notes.read_text(), colliding.api.calls) == ("Mine.", [])
+
+
 def test_an_error_is_no_miss_and_text_stays_text(colliding):
     colliding.write(
         ".agents/skills/beta/evals/trigger-evals.json", json.dumps([{"query": "bees <script>", "should_trigger": True}])

@@ -114,9 +114,13 @@ def _idle_flags(options: CheckOptions) -> list[str]:
     return [f"Only the bounds were checked, so {', '.join(given)} did nothing. Add --tasks or --live."] * bool(given)
 
 
-def static_report(baseline: Skill | None, candidate: Skill, options: CheckOptions) -> CheckReport:
+def static_report(
+    baseline: Skill | None, candidate: Skill, options: CheckOptions, *, redescribing: bool = False
+) -> CheckReport:
     old = baseline.snapshot if baseline else Snapshot()
-    violations = check_bounds(old, candidate.snapshot, options.bounds) if baseline else ()
+    violations = (
+        check_bounds(old, candidate.snapshot, options.bounds, editable_description=redescribing) if baseline else ()
+    )
     # An edit from git's history is a person's, so only the bounds that were asked for bind it.
     all_bind = options.strict or not options.baseline.startswith(git.PREFIX)
     errors = tuple(each.message for each in violations if all_bind or each.rule in options.given_bounds)

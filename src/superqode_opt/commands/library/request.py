@@ -41,7 +41,7 @@ def _check(options: CheckOptions, monitor: Monitor) -> ChangesReport:
     rows: list[tuple[CheckReport, Pairing | None]] = []
     untested = []
     for each in changes.skills:
-        static = static_report(each.old, each.new, options)
+        static = static_report(each.old, each.new, options, redescribing=True)  # The trigger sets gate that.
         pairings = _on_own_tasks(each, changes, options)
         if pairings is None:
             untested.append(each.new.name)

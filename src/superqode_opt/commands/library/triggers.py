@@ -36,6 +36,7 @@ from superqode_opt.tasks.workspace_checks import SkillChosen, wanted_by
 
 _SHOWN_NEIGHBOURS = 30
 _TUNED_AT_ONCE = 6
+_PAGE_MARK = b"<title>Triggers of "
 
 
 def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
@@ -187,7 +188,7 @@ def _tallied(
 def _tuning_command(
     report: TriggersReport, library: Sequence[Skill], spec_path: Path | None, options: TriggersOptions
 ) -> str | None:
-    skills = {skill.name: skill for skill in library if skill.name not in report.without_queries}
+    skills = {skill.name: skill for skill in library}
     names = dict.fromkeys(name for each in report.mixups for name in (each.wanted, each.loaded) if name in skills)
     worst = [name_or_path(skills[name], options.root) for name in list(names)[:_TUNED_AT_ONCE]]
     flags = harness_flags(spec_path, options)
@@ -198,6 +199,8 @@ def _with_page(report: TriggersReport, path: Path | None) -> TriggersReport:
     if path is None:
         return report
     try:
+        if path.is_file() and path.stat().st_size and _PAGE_MARK not in path.read_bytes()[:1_000]:
+            raise InputError.at(path, None, "is not an earlier page of `skills triggers`. Give another --output.")
         write_atomically(path, render_matrix(report))
     except OSError as error:
         raise InputError.at(path, None, f"cannot be written ({error.strerror}). Give another --output.") from None
