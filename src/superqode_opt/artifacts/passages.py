@@ -12,6 +12,7 @@ from superqode_opt.artifacts.links import linked_files
 from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 
 _MARKDOWN = (".md", ".mdx", ".markdown")
+_INTRODUCED = ("fence", "code_block", "table", "blockquote")
 _LEAD_IN = 7
 """The level of a line that introduces a list, which is below that of any heading."""
 
@@ -103,7 +104,7 @@ def _passages(path: str, text: str) -> Iterator[Passage]:
     held: Passage | None = None
     for (kind, start, end), following in zip(blocks, [*(block[0] for block in blocks[1:]), "h0"], strict=False):
         said = "".join(lines[start:end])
-        if held and kind in ("fence", "code_block", "table", "blockquote") and not held.protected:
+        if held and kind in (("kept",) if held.protected else _INTRODUCED):
             held = replace(held, end=end, text="".join(lines[held.start : end]))
             continue
         if held:

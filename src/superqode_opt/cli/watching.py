@@ -108,7 +108,7 @@ def _task_rows(plan: Plan) -> Iterator[tuple[str, str]]:
     search = "" if not plan.search_rollouts else f" ({plan.search_rollouts:,} for the search)"
     yield "rollouts", f"about {plan.expected_rollouts:,}, at most {plan.most_rollouts:,}{search}"
     if plan.confirm_rollouts:
-        yield "confirm", f"up to {plan.confirm_rollouts:,} of those, until a gain is settled"
+        yield "confirm", f"up to {plan.confirm_rollouts:,} of those, until the result is settled"
     yield "judge", f"{plan.judge}, at most {plan.judge_calls:,} calls" if plan.judge_calls else "no calls"
     cap = "" if plan.max_cost is None else f", at most {dollars(plan.max_cost)}"
     known = "none" if plan.expected_cost == 0 else f"about {dollars(plan.expected_cost)} for the rollouts"

@@ -107,10 +107,9 @@ def _doubts(sampler: Sampler, task_ids: Sequence[str]) -> tuple[str, ...]:
         return sampler.tallies[side, task_id].runs
 
     solved = [each for each in task_ids if passes("candidate", each)]
-    luck = 1 - (1 + sum(passes("baseline", each) for each in solved)) / (
-        1 + sum(runs("baseline", each) for each in solved)
-    )
-    enough = next((count for count in range(1, _MOST_RUNS) if luck**count <= _MISSED), _MOST_RUNS)
+    failures = sum(runs("baseline", each) - passes("baseline", each) for each in solved)
+    bad_luck = failures / (1 + sum(runs("baseline", each) for each in solved))
+    enough = next((count for count in range(1, _MOST_RUNS) if bad_luck**count <= _MISSED), _MOST_RUNS)
     while True:
         failed = [each for each in task_ids if not passes("candidate", each) and each not in sampler.errors]
         wanted: list[tuple[Side, str]] = [
