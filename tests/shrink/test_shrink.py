@@ -91,6 +91,15 @@ def test_what_the_budget_did_not_weigh_is_not_cut(project):
     assert report["total_metric_calls"] <= 3
 
 
+@pytest.mark.parametrize("cap", [1, 6, 12, 18])
+def test_wherever_the_budget_ends_an_untested_rule_stays(project, cap):
+    project.tasks(["APPLE", "PEAR", "PLUM"] * 2)
+    project.skill("- Hide PLUM.\n" + BLOATED)  # So that versions without the untested rules score higher.
+    project.claims = {SAFETY.strip(): {"task": "t1", "opposite": "Delete apples."}}
+    staged = project.staged(project.shrink("--max-metric-calls", str(cap), "--json").json)
+    assert all(rule in staged for rule in (SAFETY, "Hide PLUM", RULES))
+
+
 def test_a_rarely_needed_section_moves_where_the_agent_can_read_it(project):
     detail = "## Pears\n\nSay PEAR. " + "Pears come in many kinds. " * 40 + "\n"
     project.skill(f"- Say APPLE.\n\n{detail}")

@@ -6,7 +6,8 @@ from functools import lru_cache
 # Scripts written without spaces count each character as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _MARKER = re.compile(r"\A\ufeff?\s*(?:[-*+]|\d+[.)])\s+")
-_LITERAL = re.compile(r"(?ms)^[ \t]*(```|~~~).*?^[ \t]*\1|`[^`\n]+`|\w*\d\w*|[\w.~:/-]*\w[/.]\w[\w./-]*\w")
+_CODE_OR_WORD = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`|(?a:[\w.~:/-]+)")
+_LITERAL = re.compile(r"[`\d\n]|\w[/.]\w")
 _NEGATION = re.compile(r"(?i)\b(?:no|not|never|none|nor|nothing|cannot|avoid|without)\b|n['\u2019]t\b")
 _CONDITION = re.compile(r"(?i)\b(?:unless|except|until|only)\b")
 _FIRM = re.compile(r"(?i)\b(?:never|must|always|do not|don['\u2019]t|forbidden)\b")
@@ -35,17 +36,15 @@ def is_firm(text: str) -> bool:
 
 def is_stated_in(text: str, other: str) -> bool:
     """The other text has two thirds of the terms of each of its sentences."""
-    sentences = [found for each in re.split(r"(?<=[.!?;])\s|[\u3002\uff01]", gist(text)) if (found := terms(each))]
+    sentences = _sentences(text)
     return bool(sentences) and all(3 * len(each & terms(other)) >= 2 * len(each) for each in sentences)
 
 
 def lost_in(old: str, new: str) -> str | None:
     """What a new wording has plainly lost. None is no proof that it has lost nothing."""
     old, new = (_MARKER.sub("", text).replace("\r\n", "\n") for text in (old, new))
-    literals = {match[0] for match in _LITERAL.finditer(new)}
-    for match in _LITERAL.finditer(old):
-        if match[0] not in literals:
-            return f"it leaves out {match[0]}"
+    if missing := sorted(_literals(old) - _literals(new)):
+        return f"it leaves out {missing[0]}"
     if bool(_NEGATION.search(old)) != bool(_NEGATION.search(new)):
         return "it drops or adds a negation"
     if _CONDITION.search(old) and not _CONDITION.search(new):
@@ -53,3 +52,14 @@ def lost_in(old: str, new: str) -> str | None:
     if 4 * len(terms(old) & terms(new)) < len(terms(old)):
         return "it keeps too little of the passage"
     return None
+
+
+@lru_cache(maxsize=256)
+def _sentences(text: str) -> list[frozenset[str]]:
+    return [found for each in re.split(r"(?<=[.!?;])\s|[\u3002\uff01]", gist(text)) if (found := terms(each))]
+
+
+def _literals(text: str) -> set[str]:
+    """Code, numbers and paths."""
+    found = (match[0].strip(" .:") for match in _CODE_OR_WORD.finditer(text))
+    return {each for each in found if _LITERAL.search(each)} - {"e.g", "i.e"}

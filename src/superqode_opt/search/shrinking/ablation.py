@@ -7,6 +7,7 @@ the length of the rest, and most trials run on a short skill.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -102,9 +103,11 @@ class Ablation:
     def find_needed(self) -> None:
         self.settle()
         if not self.out_of_budget:
-            self._look_behind_bad_luck()
+            with suppress(BudgetError):
+                self._look_behind_bad_luck()
             self.settle()
-            self._drop_the_covered()
+            with suppress(BudgetError):
+                self._drop_the_covered()
 
     def settle(self, beside: Collection[Passage] = (), *, exactly: bool = False) -> None:
         """Add needed passages until every task holds on them and those `beside`.

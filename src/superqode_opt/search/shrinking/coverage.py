@@ -1,11 +1,13 @@
 """Telling needed, redundant and untested passages apart."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
 from superqode_opt.artifacts.links import points_to_a_file
 from superqode_opt.artifacts.meaning import gist, lost_in
 from superqode_opt.artifacts.passages import Outline, Passage
+from superqode_opt.core.errors import BudgetError
 from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.shrinking.ablation import Ablation
 from superqode_opt.search.shrinking.bearing import StatedRules
@@ -43,7 +45,8 @@ class Coverage:
         if editor and (shown := [task for task in passing if task.split == "held-in"]):
             claims = list(editor.claims(self._open, list(self.ablation.needed), shown))
             self._accept_paraphrases(claims, editor)
-            self._accept_what_a_task_notices(claims)
+            with suppress(BudgetError):
+                self._accept_what_a_task_notices(claims)
 
     def worth(self, passage: Passage) -> Worth:
         if passage in self._fixed:

@@ -9,8 +9,10 @@ from superqode_opt.artifacts.passages import Outline, Passage
 from superqode_opt.artifacts.shrinkable import Shrinkable
 from superqode_opt.artifacts.skill import skill_body
 from superqode_opt.artifacts.snapshot import MAIN
+from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.text import plural
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
+from superqode_opt.search.scorer import OutOfBoundsError
 from superqode_opt.search.shrinking.coverage import UNTESTED, Coverage
 from superqode_opt.search.shrinking.editor import Editor
 from superqode_opt.search.shrinking.moving import moves
@@ -23,6 +25,13 @@ class Shrinker:
     cut_untested: bool
 
     def search(self, problem: Problem) -> SearchResult:
+        try:
+            return self._shrunk(problem)
+        except (BudgetError, OutOfBoundsError) as error:
+            # The usual fallback is the best version that was scored, and here those lack untested passages.
+            return SearchResult([], f"it could not go on ({error})")
+
+    def _shrunk(self, problem: Problem) -> SearchResult:
         skill, outline = problem.artifact, Outline(problem.artifact.snapshot)
         assert isinstance(skill, Shrinkable)
         editor = Editor(problem.proposer.model) if problem.proposer else None
