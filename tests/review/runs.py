@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from tests.review.project import SKILL, Project, follow_rules
+from tests.shrink.conftest import SAFETY
+from tests.shrink.conftest import Project as ShrinkProject
 from tests.support.cli import run_cli
 from tests.support.fake_api import FakeApi
 from tests.support.referee import Referee
@@ -58,6 +60,11 @@ class Runs:
         (root := self._root / "noisy").mkdir()
         self._stack.enter_context(closing(Referee(root, seed=3, noise=0.15, held_in=40, held_out=40)))
         return run_cli(*OPTIMIZE.split(), "--json", cwd=root).json
+
+    def _shrink(self):
+        project = ShrinkProject(self._root / "shrink", self._stack.enter_context(FakeApi()), run_cli)
+        project.skill(f"{SAFETY}- Say APPLE.\n- Say PEAR.\n" + "- Say APPLE.\n- Say PEAR.\n" * 12)
+        return project.shrink("--cut-untested", "--json").json | {"url": project.api.url}
 
     def _folder(self):
         """Edits in three files, of which one is code and one repeats a line. The ids are hashes, and one task talks."""

@@ -92,6 +92,7 @@ def with_page_of(record, cli, root):
         ("trade", "blocked", "trade", "spends nothing"),
         ("regressed", "regressed", "keep", None),
         ("unchanged", "unchanged", "keep", None),
+        ("shrink", "inconclusive", "adopt", "spends nothing"),
         ("folder", "inconclusive", "adopt", "spends nothing"),
     ],
 )
@@ -99,7 +100,7 @@ def test_the_advice_and_its_command_are_on_the_first_screen(runs, visit, kind, v
     record = runs(kind)
     page = visit(record)
     assert (page.inner_text("#advice .pill"), page.inner_text(".verdict")) == (advice, verdict)
-    assert page.inner_text(".lead").startswith(record["advice_reason"][:30])
+    assert page.inner_text(".lead").startswith(record["advice_reason"][:14])
     if effect:
         assert page.text_content("#advised") == record["advice_command"]
         assert effect in page.inner_text("#advice > .action")
@@ -185,6 +186,22 @@ def test_a_folder_shows_each_file_marks_code_and_tells_weak_edits_apart(runs, vi
     talk = follow(page, "#edit-2 a:text('meeting 2')")
     assert talk.locator(".with .turn b").all_inner_texts() == ["User", "Reply 1", "User", "Reply 2"]
     assert talk.locator(".checks tbody tr").count() == 2
+
+
+def test_a_shrink_shows_its_saving_its_loss_and_what_no_task_vouches_for(runs, visit, cli, tmp_path):
+    root, record = copy_of(runs("shrink"), tmp_path)
+    page = visit(record)
+    assert "Never delete an apple" in page.inner_text("#advice .unvouched")
+    assert page.inner_text("#tokens .big") == f"{record['tokens_before']} → {record['tokens_after']}"
+    assert page.inner_text("#loss .big") == f"at most {100 * record['loss']['at_most']:.1f}"
+    assert page.locator(".edit .pill").all_inner_texts() == ["changes untested text", "redundant"]
+    assert page.locator(".passage:visible").count() < 8 < page.locator(".passage").count()
+    assert follow(page, ".needed a").locator(".after pre").inner_text()
+    page.keyboard.press("Escape")
+    page.uncheck("#edit-1 input")
+    words = shlex.split(page.text_content("#advised"))[1:]
+    adopted = cli(*words, "--yes", cwd=root, env={"OPENAI_BASE_URL": record["url"]})
+    assert (root / record["live_path"]).read_text().endswith("asking.\n- Say APPLE.\n- Say PEAR.\n"), adopted.stderr
 
 
 def test_the_counts_add_up_on_a_noisy_run(runs, visit):

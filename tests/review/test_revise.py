@@ -4,6 +4,7 @@ import random
 import shlex
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from superqode_opt.artifacts.candidate import Candidate, Edit
 from superqode_opt.artifacts.revising import revised
 from superqode_opt.artifacts.snapshot import File, Snapshot
 from tests.review.project import SKILL, editor_that_replaces
+from tests.review.runs import Runs
 from tests.support.fake_api import failure
 
 
@@ -85,6 +87,17 @@ def test_a_staged_candidate_is_revised_in_another_file_of_its_folder(project):
     second = project("skills", "revise", "latest", "--from", draft, "--live", "--json").json
     assert [edit["file"] for edit in second["edits"]] == ["SKILL.md", "more.md"]
     assert "blue-0" in second["held_in"]["fixed"]
+
+
+def test_a_revised_shrink_is_still_a_shrink_and_lists_its_untested_cuts(tmp_path, cli):
+    with ExitStack() as stack:
+        first = Runs(tmp_path, stack)("shrink")
+        root, editor = first["metadata"]["root"], editor_that_replaces("PEAR.\n", "PEAR.\n- Say APPLE.\n")
+        env = {"EDITOR": editor, "OPENAI_BASE_URL": first["url"]}
+        second = cli("skills", "revise", "latest", "--live", "--json", cwd=root, env=env).json
+    assert second["advice"] == "adopt" and first["tokens_after"] < second["tokens_after"] < second["tokens_before"]
+    assert second["spend"]["cached_rollouts"] == 30
+    assert [row["status"] for row in second["passages"] if row["fate"] == "cut"] == ["untested"] + ["redundant"] * 23
 
 
 def test_what_cannot_be_revised_is_refused_with_nothing_spent(project):

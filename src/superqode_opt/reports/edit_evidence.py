@@ -10,12 +10,15 @@ from superqode_opt.core.text import listing, plural
 from superqode_opt.reports import wording
 from superqode_opt.runs.record import EditRecord, RunRecord
 
-Strength = Literal["proved", "weak", "unproved", "untested"]
+Strength = Literal["proved", "weak", "unproved", "untested", "redundant", "unvouched", "shorter"]
 _LABELS: dict[Strength, str] = {
     "proved": "proved",
     "weak": "seen in the search only",
     "unproved": "no effect shown",
     "untested": "no evidence of its own",
+    "redundant": "redundant",
+    "unvouched": "changes untested text",
+    "shorter": "tested with the whole",
 }
 _FEWEST_WORDS = 2
 
@@ -32,6 +35,10 @@ class Evidence:
     def label(self) -> str:
         return _LABELS[self.strength]
 
+    @property
+    def reassuring(self) -> bool:
+        return self.strength in ("proved", "redundant", "shorter")
+
     def sentence(self, names: Mapping[str, str], most: int) -> str:
         """For a view that has no links."""
         listed = ", ".join(f'"{names.get(task_id, task_id)}"' for task_id in self.tasks[:most])
@@ -40,6 +47,8 @@ class Evidence:
 
 
 def evidence_for(run: RunRecord, edit: EditRecord) -> Evidence:
+    if run.passages:
+        return _of_a_cut(run, edit)
     tried = f"{plural(edit.tested, 'task')} tried"
     strength: Strength
     if edit.fixes and edit.fresh:
@@ -59,6 +68,17 @@ def evidence_for(run: RunRecord, edit: EditRecord) -> Evidence:
         cautions.append(f"It spells out what a check looks for: {listing(list(map(repr, edit.expected_phrases)))}.")
     tasks = tuple(dict.fromkeys((*(trial.task for trial in edit.trials), *edit.fixes)))
     return Evidence(strength, finding, tasks, tuple(cautions))
+
+
+def _of_a_cut(run: RunRecord, edit: EditRecord) -> Evidence:
+    """A shrink's edit claims no gain. What counts is whether any task would notice the loss of what it touches."""
+    touched = [row for row in run.passages if row.file == edit.file and edit.start < row.lines[0] <= edit.end]
+    if untested := [str(row.lines[0]) for row in touched if row.status == "untested"]:
+        where = f"line{'s' if untested[1:] else ''} {listing(untested)}"
+        return Evidence("unvouched", f"The gate cannot tell what is lost at {where}", (), ())
+    if touched and all(row.status == "redundant" for row in touched):
+        return Evidence("redundant", "The tasks do as well without it, or it is said twice", (), ())
+    return Evidence("shorter", "It went through the gate with the other edits", (), ())
 
 
 def _repeated(run: RunRecord, edit: EditRecord) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from statistics import median
 from typing import TYPE_CHECKING, Protocol, get_args
 
@@ -91,6 +92,11 @@ def overview(rows: Sequence["PassageRow"]) -> str:
 
 def evidence(row: "PassageRow") -> str:
     return f"{row.why} Tasks: {listing(row.tasks, 4)}." if row.tasks else row.why
+
+
+def runs_of(rows: Sequence["PassageRow"]) -> list[list["PassageRow"]]:
+    """Neighbours that have one status and one fate."""
+    return [list(run) for _, run in groupby(rows, key=lambda row: (row.file, row.status, row.fate))]
 
 
 def touched_untested(rows: Sequence["PassageRow"]) -> list["PassageRow"]:

@@ -5,17 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.passages import Outline, Passage
 from superqode_opt.artifacts.skill import Skill
+from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.arm import Rollout
 from superqode_opt.experiment.journal import Journal, RolloutKey
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import Revision
+from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import header_of
 from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.runs.store import read_record
 from superqode_opt.search.given import GivenCandidate, objections
+from superqode_opt.search.shrinking.worth import Worth
 
 
 def revised_job(job: Optimization, revision: Revision, repeats: int) -> Optimization:
@@ -37,7 +41,21 @@ def revised_job(job: Optimization, revision: Revision, repeats: int) -> Optimiza
     if folder.rulings.exists():
         warnings.append(f"The rulings on run {record.name} do not carry over. `skills overrule` makes them again.")
     known = {} if changed else _baseline_samples(folder, job, repeats)
-    return replace(job, engine=GivenCandidate(candidate), proposer=None, known=known, warnings=tuple(warnings))
+    engine = GivenCandidate(candidate, _worths(record, baseline))
+    return replace(job, engine=engine, proposer=None, known=known, warnings=tuple(warnings))
+
+
+def _worths(record: RunRecord, baseline: Snapshot) -> dict[Passage, Worth]:
+    """So that a revised shrink still lists the untested passages that it touches."""
+    found = {
+        (row.file, row.lines[0]): Worth(status=row.status, tasks=row.tasks, why=row.why) for row in record.passages
+    }
+    places = (
+        ((each, (each.file or record.file_name, each.start + 1)) for each in Outline(baseline).passages)
+        if found
+        else ()
+    )
+    return {passage: found[place] for passage, place in places if place in found}
 
 
 def _baseline_samples(folder: RunFolder, job: Optimization, repeats: int) -> dict[RolloutKey, Outcome]:

@@ -1,21 +1,25 @@
 """A candidate that a person made, in the place of a search."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from superqode_opt.artifacts.artifact import Artifact
 from superqode_opt.artifacts.candidate import Candidate, Edit
+from superqode_opt.artifacts.passages import Passage
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
+from superqode_opt.search.shrinking.worth import Worth
 from superqode_opt.tasks.task import TaskFile
 
 
 @dataclass(frozen=True)
 class GivenCandidate:
     candidate: Candidate
+    passages: Mapping[Passage, Worth] = field(default_factory=dict)
+    """What an earlier run found the baseline's passages to be worth."""
 
     def search(self, problem: Problem) -> SearchResult:
-        return SearchResult([Finalist(self.candidate)], "the candidate was given")
+        return SearchResult([Finalist(self.candidate)], "the candidate was given", passages=self.passages)
 
 
 def objections(artifact: Artifact, candidate: Candidate, written: Sequence[Edit], tasks: TaskFile) -> list[str]:

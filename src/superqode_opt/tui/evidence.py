@@ -9,12 +9,13 @@ from rich.text import Text
 
 from superqode_opt.artifacts.lines import split_lines
 from superqode_opt.core.scale import format_score
-from superqode_opt.core.text import listing, trim
+from superqode_opt.core.text import listing, one_line, plural, trim
 from superqode_opt.reports import wording
 from superqode_opt.reports.charts import score_plot, why_leaders_lost
 from superqode_opt.reports.edit_context import edit_lines
 from superqode_opt.reports.edit_evidence import Evidence, evidence_for
 from superqode_opt.reports.next_step import NextStep
+from superqode_opt.reports.sizes import touched_untested
 from superqode_opt.reports.task_counts import MEANINGS, TradeSheet, explanations, reruns_of, task_names
 from superqode_opt.runs.open_results import HEADINGS
 from superqode_opt.runs.record import EditRecord, RunRecord
@@ -36,6 +37,9 @@ def advice(record: RunRecord, step: NextStep) -> Text:
             plain(f"Won: {sheet.won_heading}. {sheet.scores}", GOOD),
             plain(f"Lost: {sheet.lost_heading}: {lost}", BAD),
         ]
+    if untested := touched_untested(run.passages):
+        firmest = f"{untested[0].place}: {one_line(untested[0].text, 60)}"
+        found.append(plain(f"No task vouches for {plural(len(untested), 'change')}, such as {firmest}", DOUBTFUL))
     return lines(*found)
 
 
@@ -145,7 +149,7 @@ def edit_detail(run: RunRecord, edit: EditRecord) -> Group:
 
 
 def strength(found: Evidence) -> Text:
-    return plain(f"[{found.label}]", GOOD if found.strength == "proved" else DOUBTFUL)
+    return plain(f"[{found.label}]", GOOD if found.reassuring else DOUBTFUL)
 
 
 def task_detail(task: TaskRow) -> Group:

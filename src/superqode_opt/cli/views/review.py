@@ -8,6 +8,7 @@ import click
 
 from superqode_opt.cli.output import COLOURS, print_diff, print_json, print_table, prose, say, warn
 from superqode_opt.cli.views.advice import show_actions, show_next_step, show_other_candidate
+from superqode_opt.cli.views.coverage import show_untested_changes
 from superqode_opt.cli.views.totals import show_result
 from superqode_opt.commands.review import Review
 from superqode_opt.core.scale import format_score
@@ -37,6 +38,7 @@ def show_review(review: Review, as_json: bool) -> None:
         step = replace(step, advised=None, others=())
     say(one_line(f"{run.kind} {run.skill_name}, run {run.name}, on {run.metadata.model}", 400), bold=True)
     show_next_step(step, record)
+    show_untested_changes(run.passages)
     show_result(record)
     for note in run.notes:
         prose(note, indent="Note: ")
@@ -93,7 +95,7 @@ def _show_edits(run: RunRecord) -> None:
         say(f"\nEdit {edit.number} of {len(run.edits)}, {place}, {edit.tokens:+d} tokens", bold=True)
         print_diff("".join(f"{line.sign}{line.text}\n" for line in edit_lines(run, edit)))
         prose(wording.reason_for(edit), indent="  Why:      ")
-        colour = None if found.strength == "proved" else "yellow"
+        colour = None if found.reassuring else "yellow"
         prose(f"{found.label.capitalize()}. {found.sentence(names, 3)}", indent="  Evidence: ", colour=colour)
         for trial in edit.trials[:1]:
             for label, side in (("Without:  ", trial.without), ("With it:  ", trial.with_it)):
