@@ -4,10 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.shrinkable import Shrinkable
+from superqode_opt.artifacts.tokens import TokenCount
 from superqode_opt.commands.comparing import PlannedComparisons, plan_comparisons, skill_pairings, unmeasured
 from superqode_opt.commands.earlier_run import SKILL_COMMANDS, baseline_of, options_of
 from superqode_opt.commands.inputs import choose_files
-from superqode_opt.commands.options import OptimizeSkillOptions, StageOptions
+from superqode_opt.commands.options import OptimizeSkillOptions, ShrinkOptions, StageOptions
 from superqode_opt.core.errors import InputError, RefusedError, RolloutError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural
@@ -25,7 +27,8 @@ def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, project
     options = _options_of(folder, record, project)
     baseline = baseline_of(record, project, options.bounds)
     version = replace(subset, baseline=baseline.snapshot).snapshot
-    if violations := baseline.violations(version):
+    bounded = Shrinkable.of(baseline, TokenCount()) if isinstance(options, ShrinkOptions) else baseline
+    if violations := bounded.violations(version):
         raise InputError(f"These edits are out of bounds without the others. {violations[0]} {_UNTESTED}")
     files = choose_files(options.harness, options)
     file, candidate = files.read_tasks(), replace(baseline, text=version.text, files=version.files)
@@ -62,12 +65,14 @@ def gate_subset(gate: PlannedComparisons, subset: Candidate, monitor: Monitor) -
     )
 
 
-def _options_of(folder: RunFolder, record: RunRecord, project: Path) -> OptimizeSkillOptions | StageOptions:
+def _options_of(
+    folder: RunFolder, record: RunRecord, project: Path
+) -> OptimizeSkillOptions | ShrinkOptions | StageOptions:
     if not folder.journal.exists():
         raise InputError.at(folder.journal, None, f"is missing, so a subset cannot be gated. {_UNTESTED}")
     header = header_of(folder)
     if header.command not in SKILL_COMMANDS or record.kind != "skill":
         origin = f"a {record.kind} from `{' '.join(header.command)}`"
         raise InputError(f"A subset of the edits to {origin} cannot be gated. {_UNTESTED}")
-    options: OptimizeSkillOptions | StageOptions = options_of(header, record, project)
+    options: OptimizeSkillOptions | ShrinkOptions | StageOptions = options_of(header, record, project)
     return options
