@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
 
+from tests.library.conftest import Library
 from tests.review.project import SKILL, Project, follow_rules
 from tests.shrink.conftest import SAFETY
 from tests.shrink.conftest import Project as ShrinkProject
@@ -65,6 +66,33 @@ class Runs:
         project = ShrinkProject(self._root / "shrink", self._stack.enter_context(FakeApi()), run_cli)
         project.skill(f"{SAFETY}- Say APPLE.\n- Say PEAR.\n" + "- Say APPLE.\n- Say PEAR.\n" * 12)
         return project.shrink("--cut-untested", "--json").json | {"url": project.api.url}
+
+    def _library(self, name):
+        (root := self._root / name).mkdir()
+        return Library(root, self._stack.enter_context(FakeApi()))
+
+    def _models(self):
+        """The edit mends both tasks, and on the second model it breaks the one that passed."""
+        library = self._library("models")
+        library.tested("alpha")
+        library.write("tasks/alpha.yaml", [_task(f"t{at}", "held-in", "alpha" if at < 1 else "beta") for at in range(4)])
+        library.proposals.append({"edits": [{"op": "append", "text": "Say beta.", "why": "Replies lack it."}]})
+        answer = library.answer
+        library.api.handler = lambda call: "beta" if call.model == "new" and "beta" in call.system else answer(call)
+        return library.run("skills", "optimize", "alpha", "--also-model", "openai/new", "--live", "--json").json
+
+    def _descriptions(self):
+        """Two that are tuned together. Its `triggers` are what `skills triggers` found before."""
+        library = self._library("descriptions")
+        library.skill("alpha", "For ants and bees.")
+        library.skill("beta", "For bats.")
+        library.queries("alpha", ["ants", "asps"], count=4)
+        library.queries("beta", ["bees", "bats"], count=4)
+        flags = ("--model", "openai/m", "--live", "--json")
+        triggers = library.run("skills", "triggers", *flags).json
+        mend = {"op": "replace", "anchor": "For ants and bees.", "text": "For ants and asps.", "file": "alpha"}
+        library.proposals.append({"edits": [mend, {"op": "append", "text": "For bees.", "file": "beta"}]})
+        return library.run("skills", "optimize", "alpha", "beta", "--target", "description", *flags).json | {"triggers": triggers}
 
     def _folder(self):
         """Edits in three files, of which one is code and one repeats a line. The ids are hashes, and one task talks."""
