@@ -48,6 +48,11 @@ class Runs:
         project.write_tasks("RED", "GREEN")
         return self._stage(project, "- Say RED.\n- Say GREEN.\n")
 
+    def _winner_and_trade(self):
+        project = self._project("winner_and_trade")
+        project.write_tasks("RED", "GREEN")
+        return project.optimize()
+
     def _regressed(self):
         """Its gain is on the held-in tasks alone, and it breaks a held-out one."""
         project = self._project("regressed")
@@ -75,7 +80,9 @@ class Runs:
         """The edit mends both tasks, and on the second model it breaks the one that passed."""
         library = self._library("models")
         library.tested("alpha")
-        library.write("tasks/alpha.yaml", [_task(f"t{at}", "held-in", "alpha" if at < 1 else "beta") for at in range(4)])
+        library.write(
+            "tasks/alpha.yaml", [_task(f"t{at}", "held-in", "alpha" if at < 1 else "beta") for at in range(4)]
+        )
         library.proposals.append({"edits": [{"op": "append", "text": "Say beta.", "why": "Replies lack it."}]})
         answer = library.answer
         library.api.handler = lambda call: "beta" if call.model == "new" and "beta" in call.system else answer(call)
@@ -92,7 +99,9 @@ class Runs:
         triggers = library.run("skills", "triggers", *flags).json
         mend = {"op": "replace", "anchor": "For ants and bees.", "text": "For ants and asps.", "file": "alpha"}
         library.proposals.append({"edits": [mend, {"op": "append", "text": "For bees.", "file": "beta"}]})
-        return library.run("skills", "optimize", "alpha", "beta", "--target", "description", *flags).json | {"triggers": triggers}
+        return library.run("skills", "optimize", "alpha", "beta", "--target", "description", *flags).json | {
+            "triggers": triggers
+        }
 
     def _folder(self):
         """Edits in three files, of which one is code and one repeats a line. The ids are hashes, and one task talks."""

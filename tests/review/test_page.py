@@ -38,8 +38,8 @@ def visit(browser):
     context, trouble = browser.new_context(viewport=DESKTOP), []
     context.set_default_timeout(10_000)
 
-    def open_page(record):
-        url, page = (Path(record["output_dir"]) / "report.html").as_uri(), context.new_page()
+    def open_page(record, file=None):
+        url, page = (file or Path(record["output_dir"]) / "report.html").as_uri(), context.new_page()
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda happening: trouble.append(str(happening)))
         page.on("request", lambda request: request.url == url or trouble.append(request.url))
@@ -129,6 +129,15 @@ def test_a_trade_sets_its_gain_beside_its_loss_and_its_command_takes_it(runs, vi
     assert (root / record["live_path"]).read_text() == SKILL + "- Say RED.\n- Say GREEN.\n"
 
 
+def test_a_blocked_gain_beside_the_winner_links_to_its_own_outputs(runs, visit):
+    record = runs("winner_and_trade")
+    page = visit(record)
+    assert page.text_content("#advised") == record["adopt_command"]
+    assert page.text_content("#other-command") == record["trade"]["command"]
+    assert "GREEN" in page.inner_text("#other .changed") and "GREEN" not in page.inner_text("#change .changed")
+    assert follow(page, "#other .given-up a").locator(".after .state").inner_text() == "failed"
+
+
 def test_the_command_for_measuring_more_settles_the_run(runs, visit, cli, tmp_path):
     root, record = copy_of(runs("inconclusive"), tmp_path)
     page = visit(record)
@@ -202,6 +211,30 @@ def test_a_shrink_shows_its_saving_its_loss_and_what_no_task_vouches_for(runs, v
     words = shlex.split(page.text_content("#advised"))[1:]
     adopted = cli(*words, "--yes", cwd=root, env={"OPENAI_BASE_URL": record["url"]})
     assert (root / record["live_path"]).read_text().endswith("asking.\n- Say APPLE.\n- Say PEAR.\n"), adopted.stderr
+
+
+def test_each_model_has_its_row_and_a_break_names_its_model(runs, visit):
+    page = visit(runs("models"))
+    rows = [" ".join(row.split()) for row in page.locator(".models tr").all_inner_texts()]
+    assert rows == ["Model Held-in Broken", "openai/old 25% → 100% 0", "openai/new 25% → 75% 1"]
+    assert page.inner_text(".given-up a") == "On openai/new: Write the t0 note."
+    assert re.match("Above the baseline: #1 at 88%. Blocked, because it broke", page.inner_text(".leader"))
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_collisions_lead_to_descriptions_that_are_tuned_together(runs, visit):
+    record = runs("descriptions")
+    matrix = visit(record, Path(record["metadata"]["root"], record["triggers"]["page"]))
+    assert matrix.text_content(".advice code") == record["triggers"]["next_command"]
+    assert matrix.inner_text("details summary") == "beta was wanted and alpha loaded, 4 times"
+    matrix.set_viewport_size(PHONE)
+    assert matrix.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page = visit(record)
+    assert page.locator("#change .file").all_inner_texts() == [
+        f".agents/skills/{name}/SKILL.md" for name in ("alpha", "beta")
+    ]
+    assert page.inner_text("#edit-2 a").startswith("bees")
 
 
 def test_the_counts_add_up_on_a_noisy_run(runs, visit):

@@ -44,7 +44,7 @@ def next_step(run: RunRecord, reference: Sequence[str] = ()) -> NextStep:
         "adopt": "Adopt this change",
         "trade": "Weigh the gain against what it breaks",
         "measure": "Measure more before you decide",
-        "keep": f"Keep the {run.kind} as it is",
+        "keep": "Change nothing",
         None: "Judge this one yourself",
     }
     advised = _advised(advice, _naming(command, reference)) if command else None

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from statistics import fmean
 
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.reports.wording import CHANGES, by_concern, percent
@@ -95,6 +96,29 @@ def explanations(rows: Sequence[TaskRow]) -> list[str]:
     return found + meanings(rows)
 
 
+@dataclass(frozen=True)
+class OnModel:
+    model: str
+    scores: dict[str, tuple[float, float]]
+    """By split, the share passed before and after."""
+    broken: list[str]
+
+
+def on_each_model(run: RunRecord) -> list[OnModel]:
+    """Empty for one model. It counts the rows, which a trade has too."""
+    found = []
+    for model in dict.fromkeys(("", *(row.model for row in run.tasks))):
+        rows = [row for row in run.tasks if row.model == model and row.change != "error"]
+        scores = {}
+        for split in ("held-out", "held-in"):
+            if own := [row for row in rows if row.split == split]:
+                before = fmean(row.before.pass_rate for row in own)
+                scores[split] = before, before + fmean(map(_step, own))
+        name = model or run.metadata.model.partition(", ")[0]
+        found.append(OnModel(name, scores, [row.id for row in rows if row.change == "broken"]))
+    return found if found[1:] else []
+
+
 def meanings(rows: Sequence[TaskRow]) -> list[str]:
     present = {row.change for row in rows} & {"flaky", "fragile"}
     return [
@@ -163,5 +187,6 @@ def task_names(rows: Sequence[TaskRow]) -> dict[str, str]:
         shared = len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(min(texts), max(texts), strict=False))))
         cut = min(texts).rfind(" ", 0, max(0, shared - _NAME_CHARACTERS // 3)) + 1 if len(texts) > 1 else 0
         names |= {each: "..." + one_line(prompts[each][cut:], _NAME_CHARACTERS) if cut else name for each in task_ids}
+    names |= {row.id: f"On {row.model}: {names[row.id]}" for row in rows if row.model}
     uses = Counter(names.values())
     return {each: name if uses[name] == 1 else f"({one_line(each, 40)}) {name}" for each, name in names.items()}

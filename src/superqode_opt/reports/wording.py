@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath
+from posixpath import normpath
 from typing import TYPE_CHECKING
 
 from superqode_opt.core.scale import format_score
@@ -263,7 +264,7 @@ def fate_of_file(run: "RunRecord", edit: "EditRecord") -> str:
 
 def path_of(run: "RunRecord", edit: "EditRecord") -> str:
     main = run.live_path or run.skill_name
-    return str(PurePosixPath(main).parent / edit.file) if edit.beside else main
+    return normpath(PurePosixPath(main).parent / edit.file) if edit.beside else main
 
 
 def reason_for(edit: "EditRecord") -> str:

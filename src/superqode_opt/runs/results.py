@@ -213,6 +213,8 @@ class TaskRow:
     after: Side
     checks: tuple[CheckRow, ...] = ()
     reruns: tuple[Rerun, ...] = ()
+    model: str = ""
+    """Where it is a task's copy for an `--also-model`."""
 
 
 def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, ...]:
@@ -232,7 +234,7 @@ def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, .
         change = changes.get(task.id, "still_passing" if after.status == "passed" else "still_failing")
         ids, prompt = check_ids(task), trim(task.prompt, STORED_CHARACTERS)
         checks, reruns = _check_rows(comparison, task, ids), _reruns(comparison, task.id, ids)
-        rows.append(TaskRow(task.id, task.split, prompt, change, before, after, checks, reruns))
+        rows.append(TaskRow(task.id, task.split, prompt, change, before, after, checks, reruns, task.model))
     return tuple(rows)
 
 
