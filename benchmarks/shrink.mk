@@ -1,4 +1,4 @@
 .PHONY: bench-shrink
 
-bench-shrink: $(READY) ## Shrink padded skills on a simulated model, beside two plainer methods (about 5 minutes)
+bench-shrink: $(READY) ## Shrink padded skills on a simulated model, beside two plainer methods (about 6 minutes)
 	$(BIN)/python -m benchmarks.shrink
