@@ -26,8 +26,8 @@ PREFIX = "<|im_start|>system\n{}<|im_end|>\n<|im_start|>user\n"
 SUFFIX = "{}<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n"
 BLOCK = 32
 """Prefixes share their keys and values in blocks of this many tokens."""
-CACHED_BLOCKS = 512
-"""About 2.4 GB."""
+CACHED_BLOCKS = 1024
+"""About 4.8 GB."""
 BLOCKS_A_PASS = 16
 
 

@@ -11,8 +11,6 @@ from typing import Literal
 from superqode_opt.artifacts.lines import line_changes, split_lines, usual_newline
 from superqode_opt.artifacts.snapshot import MAIN, File, Snapshot
 
-__all__ = ["Candidate", "Edit", "Origin", "line_changes", "split_lines"]
-
 Origin = Literal["proposer", "hint", "example", "outside"]
 
 
@@ -51,16 +49,18 @@ class Candidate:
     """By file, and in the order of each text."""
 
     @classmethod
-    def between(cls, baseline: Snapshot, new: Snapshot, why: str = "", origin: Origin = "outside") -> "Candidate":
+    def between(cls, baseline: Snapshot, new: Snapshot, why: str = "") -> "Candidate":
         edits: list[Edit] = []
         for path in baseline.changed_paths(new):
             before, after = baseline.file(path) or File(""), new.file(path)
             old, text = split_lines(before.text), new.text_of(path)
             in_lines = after and after != before and not (before.binary or after.binary)
             if after and in_lines and after.executable == before.executable:
-                edits += [Edit(*change, why, origin, file=path) for change in line_changes(old, split_lines(text))]
+                edits += [Edit(*change, why, "outside", file=path) for change in line_changes(old, split_lines(text))]
             else:
-                edits.append(Edit(0, len(old), text, why, origin, file=path, whole=after, removes_file=after is None))
+                edits.append(
+                    Edit(0, len(old), text, why, "outside", file=path, whole=after, removes_file=after is None)
+                )
         return cls(baseline, tuple(edits))
 
     def newline(self, path: str = MAIN) -> str:

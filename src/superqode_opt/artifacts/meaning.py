@@ -18,10 +18,14 @@ _COMMON_WORDS = (
 _COMMON = frozenset(_COMMON_WORDS.split())
 
 
+def words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
 @lru_cache(maxsize=16_384)
 def terms(text: str) -> frozenset[str]:
     """The words that carry it, with no plural ending."""
-    return frozenset(word.removesuffix("s") or word for word in _WORD.findall(text.casefold()) if word not in _COMMON)
+    return frozenset(word.removesuffix("s") or word for word in words(text) if word not in _COMMON)
 
 
 def gist(text: str) -> str:

@@ -53,7 +53,9 @@ def quote(model: Model, request: Request) -> Quote | None:
     texts = request.texts
     size = sum(len(text.encode(errors="surrogatepass")) for text in texts)
     most_input = size + _MOST_PREAMBLE_TOKENS + _MOST_MARKER_TOKENS * len(texts)  # No token is under a byte.
-    most_input += _MOST_TOOL_PREAMBLE_TOKENS * bool(request.tools) + sum(len(turn.echo) for turn in request.messages)
+    most_input += sum(len(turn.echo) for turn in request.messages)
+    if request.tools:
+        most_input += _MOST_TOOL_PREAMBLE_TOKENS
     attachments = [each for message in request.messages for each in message.attachments]
     usual_input = size / 4 + 4 * len(texts) + sum(each.typical_tokens for each in attachments)
     most_input += sum(each.most_tokens for each in attachments)

@@ -111,7 +111,9 @@ def _idle_flags(options: CheckOptions) -> list[str]:
     """The gate's flags, in a check that has no gate. A warning, since one script may run both kinds."""
     names = [*(field.name for field in fields(RunOptions) if field.name != "root"), "split"]
     given = [flag_of(name) for name in names if getattr(options, name) != getattr(CheckOptions, name)]
-    return [f"Only the bounds were checked, so {', '.join(given)} did nothing. Add --tasks or --live."] * bool(given)
+    if not given:
+        return []
+    return [f"Only the bounds were checked, so {', '.join(given)} did nothing. Add --tasks or --live."]
 
 
 def static_report(

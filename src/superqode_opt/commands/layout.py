@@ -18,7 +18,7 @@ def harness_path(skill: Skill, root: Path) -> Path:
 
 
 def tasks_path(skill: Skill, root: Path, *, triggers: bool = False) -> Path:
-    return root / "tasks" / f"{safe_name(skill.name)}{'-triggers' * triggers}.yaml"
+    return root / "tasks" / f"{safe_name(skill.name)}{'-triggers' if triggers else ''}.yaml"
 
 
 def coverage_path(skill: Skill, root: Path) -> Path:

@@ -20,7 +20,7 @@ def lift_notes(tasks: Sequence[Task]) -> list[str]:
     if not any(map(_checks_work, tasks)):
         raise InputError("These tasks only ask which skill is loaded, so they show no lift. Leave out --without-skill.")
     asked = any(isinstance(check, SkillUsed) for task in tasks for check in task.checks)
-    return ["The lift leaves out skill_used checks."] * asked
+    return ["The lift leaves out skill_used checks."] if asked else []
 
 
 def measure_lift(with_skill: Scorecard, without: Scorecard, tasks: Sequence[Task], model: str = "") -> Lift:

@@ -92,7 +92,7 @@ def _job(options: OptimizeTextOptions) -> Optimization:
             "valset": _fingerprint(valset),
             "working folder": digest(str(Path.cwd())),
         },
-        warnings=(*path_warnings(options.evaluator, append_path=False), *[overlap] * (shared > 0)),
+        warnings=(*path_warnings(options.evaluator, append_path=False), *([overlap] if shared else [])),
     )
 
 

@@ -140,12 +140,11 @@ def design_comparison(
     warnings: Sequence[str],
     *,
     ungated: int = 0,
-    confirm: bool = False,
     found_files: tuple[str, ...] = (),
 ) -> Design:
     """For measuring some arms, and gating each but the first and the last `ungated`."""
     group = Group(arms, tasks, gated=len(arms) - 1 - ungated)
-    return design_groups(subject, model, [group], options, warnings, confirm=confirm, found_files=found_files)
+    return design_groups(subject, model, [group], options, warnings, found_files=found_files)
 
 
 def design_groups(

@@ -128,7 +128,8 @@ class Assembly:
         try:
             return choose_model(self._spec, agent, self._options)
         except InputError as error:
-            self.blockers += [str(error)] * (self.kind == "builtin")
+            if self.kind == "builtin":
+                self.blockers.append(str(error))
             return None
 
     def _policy(self) -> Policy:

@@ -4,19 +4,18 @@ import time
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.backends.base import Message, Request
-from superqode_opt.backends.models import endpoint
-from superqode_opt.backends.prices import quote
 from superqode_opt.backends.reply_limits import limit_under_a_cap
 from superqode_opt.core.errors import CallError, FatalError, RolloutError, UnavailableError
-from superqode_opt.core.files import digest, write_atomically
+from superqode_opt.core.files import write_atomically
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote, Usage
-from superqode_opt.harness.connection import Connection
+from superqode_opt.harness.helper import Helper
 from superqode_opt.tasks.grading import Unjudged, known_results, with_rulings
 from superqode_opt.tasks.judge_check import (
     INSTRUCTIONS,
@@ -33,23 +32,11 @@ _WAITING_SECONDS = 7 * 24 * 3600
 _TYPICAL_EXHIBIT_BYTES = 2_000
 
 
-@dataclass(frozen=True)
-class Judge:
-    connection: Connection
-    bounded: bool
-    """A cost cap is in force, so each reply needs a limit."""
-
-    def __str__(self) -> str:
-        return str(self.connection.model)
-
-    @property
-    def fingerprint(self) -> str:
-        return digest(str(self), str(endpoint(self.connection.model)), INSTRUCTIONS)
+class Judge(Helper):
+    instructions = INSTRUCTIONS
 
     def quote(self, task: Task) -> Quote | None:
-        sizes = (_TYPICAL_EXHIBIT_BYTES, MAX_EXHIBIT_BYTES)
-        usual, longest = (quote(self.connection.model, self._request(task, "x" * size)) for size in sizes)
-        return Quote(usual.expected, longest.ceiling) if usual and longest else None
+        return self._quote(partial(self._request, task), _TYPICAL_EXHIBIT_BYTES, MAX_EXHIBIT_BYTES)
 
     def rule(self, task: Task, answer: Unjudged) -> Outcome:
         """One call. A reply that is no ruling is an error; an outage is raised, with the answer's usage."""

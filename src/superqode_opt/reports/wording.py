@@ -219,7 +219,7 @@ def _what_is_unproven(held_in: Totals | None, held_out: Totals | None) -> str:
 
 def beside_scores(run: "RunRecord") -> list[str]:
     """What else was measured, and how."""
-    graded = [model_graded(run.metadata.judge, run.model_graded)] * bool(run.model_graded)
+    graded = [model_graded(run.metadata.judge, run.model_graded)] if run.model_graded else []
     tokens = [sizes.tokens(run)] if run.tokens_before and run.edits else []
     return [*tokens, *(change.summary for change in run.triggering), *graded]
 
@@ -300,9 +300,11 @@ def spend(run: "RunRecord") -> str:
     usage = spent.tasks + spent.proposer + spent.judge
     phases = ", ".join(f"{phase} {count:,}" for phase, count in spent.rollouts.items() if count)
     parts = [f"{plural(run.total_rollouts, 'rollout')}{f' ({phases})' if phases else ''}"]
-    parts += [f"{spent.cached_rollouts:,} more reused from earlier runs"] * bool(spent.cached_rollouts)
-    parts += [plural(spent.proposer.calls, "proposer call")]
-    parts += [plural(spent.judge.calls, "judge call")] * bool(spent.judge.calls)
+    if spent.cached_rollouts:
+        parts.append(f"{spent.cached_rollouts:,} more reused from earlier runs")
+    parts.append(plural(spent.proposer.calls, "proposer call"))
+    if spent.judge.calls:
+        parts.append(plural(spent.judge.calls, "judge call"))
     parts += [tokens_and_cost(usage, spent.cost), duration(spent.seconds)]
     return ", ".join(parts) + "." + cut_off(spent.cut_off)
 

@@ -17,8 +17,7 @@ from superqode_opt.harness.harness import Harness
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.replacing import replacing, set_aside
-from superqode_opt.runs.run_folder import RunFolder, check_output, find_run, make_folder, reference_to
-from superqode_opt.runs.run_folder import resume_words as resume_words
+from superqode_opt.runs.run_folder import RunFolder, check_output, find_run, make_folder, reference_to, resume_words
 
 Options = TypeVar("Options", bound=PipelineOptions)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import Change
+from superqode_opt.artifacts.meaning import words
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.search.briefing import failed_hints
-from superqode_opt.search.leaks import words
 from superqode_opt.tasks.task import Task
 
 MOST_EXAMPLES = 3

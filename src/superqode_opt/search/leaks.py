@@ -3,15 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from superqode_opt.artifacts.meaning import words
 from superqode_opt.tasks.task import Task
 
 RUN_LENGTH = 8
-# Scripts written without spaces count each character as a word.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
-
-
-def words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
 
 
 class LeakGuard:

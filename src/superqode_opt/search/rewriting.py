@@ -6,7 +6,8 @@ A rewrite may change the result of every task, so here nothing is expected of a 
 from collections.abc import Iterable, Mapping
 from random import Random
 
-from superqode_opt.artifacts.candidate import Candidate, Edit, split_lines
+from superqode_opt.artifacts.candidate import Candidate, Edit
+from superqode_opt.artifacts.lines import split_lines
 from superqode_opt.core.outcome import Outcome, merit
 from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import one_line

@@ -60,11 +60,11 @@ class Scorer:
 
     def run(self, pairs: Sequence[tuple[Snapshot, str]], *, anew: bool = False) -> list[Outcome]:
         """The first sample of each version on its task, all at once. With `anew`, the first that it has not had."""
-        rollouts = [self._rollout(text, each, self._unused(text, each) if anew else 0) for text, each in pairs]
-        for text in dict.fromkeys(text for text, _ in pairs if text not in self._checked):
-            if violations := self._artifact.violations(text):
+        rollouts = [self._rollout(version, each, self._unused(version, each) if anew else 0) for version, each in pairs]
+        for version in dict.fromkeys(version for version, _ in pairs if version not in self._checked):
+            if violations := self._artifact.violations(version):
                 raise OutOfBoundsError(f"The candidate is out of bounds: {violations[0]}")
-            self._checked[text] = self._arm(text)
+            self._checked[version] = self._arm(version)
         if (needed := self._experiment.needed(rollouts)) > self.remaining:
             raise BudgetError(f"The search has {self.remaining} rollouts left, and {needed} are needed.")
         return self._experiment.run(rollouts, "search", control=self._baseline_arm)
@@ -83,15 +83,17 @@ class Scorer:
     def _unused(self, version: Snapshot, task_id: str) -> int:
         return next(each for each in count() if not self._experiment.known(self._rollout(version, task_id, each)))
 
-    def _arm(self, text: Snapshot) -> Arm:
-        return self._checked.get(text) or self._baseline_arm.running(text)
+    def _arm(self, version: Snapshot) -> Arm:
+        return self._checked.get(version) or self._baseline_arm.running(version)
 
-    def admits(self, text: Snapshot) -> bool:
-        return text in self._checked or not self._artifact.violations(text)
+    def admits(self, version: Snapshot) -> bool:
+        return version in self._checked or not self._artifact.violations(version)
 
-    def samples(self, text: Snapshot, task_id: str) -> list[Outcome]:
+    def samples(self, version: Snapshot, task_id: str) -> list[Outcome]:
         """What has been measured so far."""
-        known = (self._experiment.known(Rollout(self._arm(text), self._tasks[task_id], sample)) for sample in count())
+        known = (
+            self._experiment.known(Rollout(self._arm(version), self._tasks[task_id], sample)) for sample in count()
+        )
         return [outcome for outcome in takewhile(bool, known) if outcome]
 
     def unmeasured(self, version: Snapshot) -> int:

@@ -7,12 +7,13 @@ from itertools import chain, zip_longest
 
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import AnchorError, Change
+from superqode_opt.artifacts.meaning import words
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import one_line, plural
 from superqode_opt.search import evidence
 from superqode_opt.search.briefing import Attempt, Briefing, Case
 from superqode_opt.search.engine import Problem
-from superqode_opt.search.leaks import LeakGuard, words
+from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import describe_change
 from superqode_opt.search.race import Race
 from superqode_opt.search.replies import ReplyError

@@ -25,7 +25,8 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         plain_lines = text.replace("\n", "").isprintable() and not text.endswith("\n\n")
-        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if not plain_lines else "|" * ("\n" in text))
+        style = "|" if "\n" in text else ""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style if plain_lines else '"')
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
@@ -44,8 +45,9 @@ def section(data: object, name: str) -> list[Any]:
 def with_tasks(text: str, path: Path, items: str) -> str:
     """`items`, a YAML list, goes at the end of the file's tasks. Raises InputError where that would change the rest."""
     newline = "\r\n" if "\r\n" in text else "\n"
-    bom, body = "\ufeff" * text.startswith("\ufeff"), text.removeprefix("\ufeff")
-    body += newline * bool(body and not body.endswith(("\n", "\r")))
+    bom, body = "\ufeff" if text.startswith("\ufeff") else "", text.removeprefix("\ufeff")
+    if body and not body.endswith(("\n", "\r")):
+        body += newline
     before = parse_yaml(body, path)
     head, indent, tail = _cut(body, newline)
     added = re.sub("\n", newline, textwrap.indent(items, " " * indent))

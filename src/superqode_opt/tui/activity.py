@@ -36,7 +36,8 @@ class Output(RichLog):
 
     def begin(self, line: str) -> None:
         self._in_diff = False
-        self.add(*[Text()] * bool(self._entries), plain(f":{line}", f"bold {ACCENT}"))
+        gap = [Text()] if self._entries else []
+        self.add(*gap, plain(f":{line}", f"bold {ACCENT}"))
         self.anchor()
 
     def printed(self, printed: Iterable[str]) -> None:

@@ -16,8 +16,8 @@ from textual.widgets import Footer, Static
 from superqode_opt.commands import listing
 from superqode_opt.commands.listing import RunRow
 from superqode_opt.core.errors import InputError
-from superqode_opt.runs.resuming import header_of, resume_words
-from superqode_opt.runs.run_folder import RunFolder, reference_to
+from superqode_opt.runs.resuming import header_of
+from superqode_opt.runs.run_folder import RunFolder, reference_to, resume_words
 from superqode_opt.runs.store import read_record
 from superqode_opt.tui import commands
 from superqode_opt.tui.child import Child

@@ -131,7 +131,8 @@ def _unfinished(row: RunRow) -> Text:
 
 def _run_row(row: RunRow, width: int) -> Text:
     scores = row.scores(" → ")
-    state = cell("adopted", 8, f"bold {GOOD}") if row.adopted else cell(plural(row.edits, "edit") * bool(row.edits), 8)
+    edits = plural(row.edits, "edit") if row.edits else ""
+    state = cell("adopted", 8, f"bold {GOOD}") if row.adopted else cell(edits, 8)
     verdict = cell(row.verdict, 13, COLOURS.get(row.verdict, ""))
     return Text.assemble(cell(row.name, max(12, width - 43)), " ", verdict, cell(scores, 21), state)
 

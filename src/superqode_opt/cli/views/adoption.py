@@ -42,7 +42,7 @@ def show_adoption(
         say(f"Rolled {place_of(adoption)} back to before {adoption.run}.")
     else:
         numbers = ", ".join(map(str, adoption.edits))
-        part = f"edit{'s' * (len(adoption.edits) > 1)} {numbers} of " if numbers else ""
+        part = f"{'edits' if len(adoption.edits) > 1 else 'edit'} {numbers} of " if numbers else ""
         say(f"Adopted {part}{adoption.run} into {place_of(adoption)}. To undo that:")
         say(f"  {rollback_command(adoption.name, root)}", bold=True)
 

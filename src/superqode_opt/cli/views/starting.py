@@ -84,7 +84,8 @@ def show_tasks(result: "Drafted | ImportReport") -> None:
     if result.dropped:
         say(f"\nDropped {plural(len(result.dropped), 'draft')}:", bold=True)
         lines = dict.fromkeys(
-            (each.kind, f'"{one_line(each.prompt, 50)}": ' * bool(each.prompt) + each.reason) for each in result.dropped
+            (each.kind, f'"{one_line(each.prompt, 50)}": {each.reason}' if each.prompt else each.reason)
+            for each in result.dropped
         )
         for kind, text in list(lines)[:_LISTED_DROPS]:
             prose(text, indent=f"  {kind:<10}")

@@ -75,7 +75,8 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
         arms.append(Arm(harness, Snapshot()))
     subject = f"the audit of {file.path}" + (", with and without the skill" if len(arms) > 1 else "")
     notes = [] if skill else ["With no --skill, the audit cannot tell which tasks pass without it."]
-    notes += ["With --repeats 1, the audit cannot tell which tasks are flaky."] * (options.repeats == 1)
+    if options.repeats == 1:
+        notes.append("With --repeats 1, the audit cannot tell which tasks are flaky.")
     design = design_comparison(
         subject, harness.label, arms, tasks, options, notes, ungated=len(arms) - 1, found_files=files.found
     )

@@ -140,7 +140,7 @@ def _write(plan: DraftPlan, drafts: Drafts) -> int:
     """Gives the number held out. The file is read anew, since its owner may have edited it meanwhile."""
     entries = drafts.entries(None if plan.splits_by_hash else plan.heldout_fraction)
     note = f"# Model-written by {one_line(str(plan.model))}. Read each task, and mend or delete the unfair ones.\n"
-    schema = f"# yaml-language-server: $schema={SCHEMA_FILE}\n" * plan.output.with_name(SCHEMA_FILE).exists()
+    schema = f"# yaml-language-server: $schema={SCHEMA_FILE}\n" if plan.output.with_name(SCHEMA_FILE).exists() else ""
     items = note + "\n".join(as_yaml([entry]) for entry in entries)
     write_atomically(plan.output, with_tasks(current_text(plan.output) or schema, plan.output, items))
     splits = (entry.get("split") or hashed_split(entry["id"], plan.heldout_fraction) for entry in entries)

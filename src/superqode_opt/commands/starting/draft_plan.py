@@ -89,8 +89,9 @@ def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> 
     answers = {path for task in (*own[:1], *others[:1]) for path in task.withheld.from_projects}
     hashed = any(task.split == "held-out" for task in own) and not _names_a_split(data)
     needs_agent = options.triggers and (harness.model is None or harness.model.provider == "embedded")
-    needs_agent = needs_agent and not harness.workspaces
-    warnings = ["Only an agent loads skills, so to run these queries give --runtime or a served model."] * needs_agent
+    warnings = []
+    if needs_agent and not harness.workspaces:
+        warnings.append("Only an agent loads skills, so to run these queries give --runtime or a served model.")
     untested: tuple[str, ...] = ()
     if options.untested:
         if options.triggers:

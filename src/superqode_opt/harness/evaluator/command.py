@@ -41,7 +41,7 @@ def path_warnings(command: str, *, append_path: bool) -> tuple[str, ...]:
         return ()
     doubtful = _program(line) is None if append_path else any(map(_wants_an_argument, line.split()))
     advice = 'Write "$1" where the path belongs, unless the script reads GEPA_CANDIDATE_FILE.'
-    return (f"--evaluator does not pass the candidate's path on to its script. {advice}",) * doubtful
+    return (f"--evaluator does not pass the candidate's path on to its script. {advice}",) if doubtful else ()
 
 
 def script_versions(command: str) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from superqode_opt.artifacts.answer_keys import is_run
 from superqode_opt.artifacts.discovery import find_skill
 from superqode_opt.backends.base import Model
 from superqode_opt.core.errors import InputError
@@ -17,7 +18,6 @@ from superqode_opt.harness.routing import choose_model, environment_choice
 from superqode_opt.harness.spec.changes import MODEL_KEYS, Difference, differences
 from superqode_opt.harness.spec.schema import Agent, Spec
 from superqode_opt.harness.spec.sections import Section
-from superqode_opt.harness.workspace.withheld import is_run
 
 _ALIASES = {
     "sandbox": "execution_policy.sandbox",

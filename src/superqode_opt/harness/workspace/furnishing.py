@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from superqode_opt.artifacts.answer_keys import is_run
 from superqode_opt.artifacts.document import read_frontmatter
 from superqode_opt.artifacts.neighbours import is_neighbour, neighbours_in
 from superqode_opt.artifacts.skill import SKILL_FILE, Skill
@@ -16,7 +17,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.names import safe_name, skill_key
 from superqode_opt.core.policy import Policy
 from superqode_opt.harness.runtimes.base import Installed
-from superqode_opt.harness.workspace.withheld import Exclusions, is_run
+from superqode_opt.harness.workspace.withheld import Exclusions
 from superqode_opt.sandbox import copying
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.sandbox.workspace import fresh_workspace

@@ -6,14 +6,12 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PurePath
 
-from superqode_opt.artifacts.answer_keys import holds_evals, is_eval_name, is_eval_path, is_run, is_saved_result
+from superqode_opt.artifacts.answer_keys import holds_evals, is_eval_name, is_eval_path, is_saved_result
 from superqode_opt.artifacts.skill import SKILL_FILE, Skill, load_skill, name_by_place, skill_file
 from superqode_opt.core.errors import InputError
 from superqode_opt.sandbox.copying import Entry
 from superqode_opt.sandbox.workspace import PREFIX
 from superqode_opt.tasks.workspace_checks import same_skill
-
-__all__ = ["Exclusions", "is_run"]
 
 _ENV_TEMPLATES = (".example", ".sample", ".template")
 

@@ -73,7 +73,8 @@ class Project:
 
     def described(self, *, exported: bool = False) -> ExportedProject:
         words = ["metaharness", "run", shown_path(self.folder), "--backend", self.backend]
-        words += ["--trace-evidence", shown_path(self.folder / EVIDENCE)] * bool(self.artifact.guidance)
+        if self.artifact.guidance:
+            words += ["--trace-evidence", shown_path(self.folder / EVIDENCE)]
         held_out = len(self.tasks.in_split("held-out"))
         return ExportedProject(
             str(self.folder), exported, len(self.tasks.tasks) - held_out, held_out, shlex.join(words)
