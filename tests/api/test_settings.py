@@ -67,7 +67,7 @@ def test_a_repeated_model_is_the_last_and_warns(cli, project):
         ("harness eval --root tasks.yaml", "'--root': Directory 'tasks.yaml' is a file."),
         ("skills adopt latest --edits 1,x", '"1,x" is not a list of edit numbers, such as 1,3.'),
         ("loop status", "Missing option '--state'."),
-        ("skillopt check --baseline a", "Missing option '--candidate'.\nSee `superqode-opt skillopt check --help`."),
+        ("skillopt check --baseline a", "Or give --changed.\nSee `superqode-opt skillopt check --help`."),
         ("skillopt stage --seed 1", "No such option"),
         ("tasks draft a --repeats 2", "No such option"),
     ],

@@ -123,7 +123,7 @@ def test_a_judge_runs_on_the_workers(cli, tmp_path, api, on_cluster):
 def test_an_optimization_gives_the_same_result_within_max_workers(cli, referee, on_cluster):
     served = referee(held_in=12, held_out=6, latency_ms=5)
     command = ["skills", "optimize", "house-style", "--harness", "harness.yaml", "--tasks", "eval-tasks.yaml"]
-    command += ["--reflection-lm", "reflector", "--max-workers", 3, "--max-metric-calls", 30, "--live", "--json"]
+    command += ["--reflection-lm", "reflector", "--max-workers", 3, "--max-metric-calls", 60, "--live", "--json"]
     remote = cli(*command, *on_cluster, cwd=served.root).json
     assert served.stats()["rollouts"] == remote["total_rollouts"] and served.stats()["peak_concurrency"] <= 3
     local = cli(*command, cwd=referee(held_in=12, held_out=6).root).json

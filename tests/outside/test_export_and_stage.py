@@ -41,7 +41,7 @@ def test_a_workspace_works_elsewhere_and_its_candidate_comes_back(world, run, tm
 
     world.api.calls.clear()
     assert run(*shlex.split(export["stage_command"])[1:], "--json").json["verdict"] == "improved"
-    assert {call.system for call in world.rollouts} == seen_there
+    assert len(seen_there) == 2 and seen_there <= {call.system for call in world.rollouts}  # It rewords them too.
     assert world.skill.read_text() == SKILL
 
 

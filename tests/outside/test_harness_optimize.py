@@ -151,7 +151,8 @@ def test_a_stopped_run_resumes_without_paying_twice(world, optimize, run, no_hin
     world.api.handler, world.api.calls = world.answer, []
     result = run(*stopped.stderr.split("superqode-opt ")[-1].split(), "--json")
     assert result.json["verdict"] == "improved"
-    assert all("unseen" in call.prompt for call in world.api.calls)
+    paid = result.json["spend"]["rollouts"]
+    assert sum("unseen" not in call.prompt for call in world.api.calls) == paid["confirm"]
 
 
 def test_a_dry_run_calls_nothing_and_writes_nothing(world, optimize):

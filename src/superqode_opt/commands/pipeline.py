@@ -170,7 +170,8 @@ def _with_way_on(
     error: SuperqodeOptError | OSError, job: Optimization, options: PipelineOptions, run: OpenRun, resume: str
 ) -> SuperqodeOptError:
     """The cure may be one that a resume refuses."""
-    if run.journal.has_results or options.resume:
+    crashes_count = not job.objective.gated  # Without a gate an error is a result, which a resume keeps.
+    if run.journal.has_results or options.resume or (crashes_count and run.journal.outcomes):
         fixed = ", the ".join(name for name in job.inputs if name != FOLDER_INPUT)
         advice = (
             f"Nothing that finished is lost. A change to the {fixed} or a model takes a new run. "
