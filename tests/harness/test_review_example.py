@@ -8,10 +8,10 @@ from superqode_opt.core.transcript import Transcript
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.tasks.grading import grade
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Attempt
 from tests.support.fake_api import FakeApi
+from tests.support.grading import grade
 from tests.support.shared import REPOSITORY
 
 

@@ -8,11 +8,11 @@ import pytest
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.integrations.local.roles import PROBES, ROLES
-from superqode_opt.tasks.grading import grade
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Attempt
 from tests.support.docs import run_page
 from tests.support.fake_api import FakeApi, Raw, failure
+from tests.support.grading import grade
 from tests.tui.driver import driving
 
 BY_PROMPT = {task.prompt: task for task in load_tasks(PROBES).tasks}

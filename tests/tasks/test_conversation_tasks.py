@@ -8,10 +8,11 @@ import yaml
 
 from superqode_opt.core.transcript import ToolCall, Transcript, Utterance
 from superqode_opt.tasks.duplicates import duplicate_pairs
-from superqode_opt.tasks.grading import check_turn, grade, grade_all_but_statements, with_rulings
+from superqode_opt.tasks.grading import check_turn, grade_all_but_statements, with_rulings
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.task import Attempt, task_fingerprint
+from tests.support.grading import grade
 
 WHOLE = """
 - prompt: Drop the old table.

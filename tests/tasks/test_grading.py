@@ -6,9 +6,9 @@ import pytest
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.tasks import patterns
-from superqode_opt.tasks.grading import grade
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.task import Attempt
+from tests.support.grading import grade
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.changes import FileChange
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.tasks.examples import load_examples
-from superqode_opt.tasks.grading import grade
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.task import Attempt
+from tests.support.grading import grade
 
 
 def task(checks):

@@ -30,7 +30,9 @@ def say(text: str = "", *, colour: str | None = None, bold: bool = False, err: b
 
 
 def prose(text: str, *, indent: str = "", colour: str | None = None, err: bool = False) -> None:
-    """Wrapped on a terminal, and one line in a log."""
+    """Wrapped on a terminal, and one line in a log. No text prints no line."""
+    if not text:
+        return
     if (sys.stderr if err else sys.stdout).isatty():
         width = min(120, shutil.get_terminal_size().columns) - 1
         wrapper = textwrap.TextWrapper(width, indent, " " * len(indent), break_long_words=False, break_on_hyphens=False)

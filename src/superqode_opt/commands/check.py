@@ -8,7 +8,7 @@ from superqode_opt.artifacts import git
 from superqode_opt.artifacts.bounds import check_bounds, measure
 from superqode_opt.artifacts.diff import snapshot_diff
 from superqode_opt.artifacts.skill import Skill
-from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.artifacts.snapshot import MAIN, Snapshot
 from superqode_opt.artifacts.tokens import TokenCount
 from superqode_opt.commands.options import CheckOptions
 from superqode_opt.commands.skills import read_change
@@ -126,7 +126,7 @@ def static_report(
     # An edit from git's history is a person's, so only the bounds that were asked for bind it.
     all_bind = options.strict or not options.baseline.startswith(git.PREFIX)
     errors = tuple(each.message for each in violations if all_bind or each.rule in options.given_bounds)
-    size = measure(old, candidate.snapshot)
+    size, paths = measure(old, candidate.snapshot), old.changed_paths(candidate.snapshot)
     return CheckReport(
         ok=not errors,
         errors=errors,
@@ -143,6 +143,7 @@ def static_report(
         candidate_name=candidate.name,
         skill=candidate.name,
         diff=snapshot_diff(old, candidate.snapshot, candidate.file_name),
+        changed_files=tuple(path or candidate.file_name for path in paths) if paths != [MAIN] else (),
     )
 
 

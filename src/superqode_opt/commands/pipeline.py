@@ -10,7 +10,8 @@ from superqode_opt.backends.base import Backend, Model
 from superqode_opt.backends.connect import connect
 from superqode_opt.backends.prices import price_of
 from superqode_opt.commands.proving import prove
-from superqode_opt.commands.recording import Findings, build_record
+from superqode_opt.commands.record.building import build_record
+from superqode_opt.commands.record.findings import Findings
 from superqode_opt.commands.running import executing
 from superqode_opt.core.errors import CancelledError, InputError, RolloutError, SuperqodeOptError
 from superqode_opt.core.files import digest

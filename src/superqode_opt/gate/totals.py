@@ -50,7 +50,7 @@ class Pairs:
     """Paired samples of some tasks. Where their first pass chose the candidate, it only says which to run."""
 
     def __init__(self, sampler: Sampler, task_ids: Sequence[str], *, chose: bool = False) -> None:
-        self._sampler, self._chose = sampler, chose
+        self._sampler = sampler
         self._series: Series = "confirm" if chose else "rerun"
         self._drawn = dict.fromkeys(task_ids, 0)
         self._first = {task_id: self._read(task_id, "") for task_id in task_ids}

@@ -150,6 +150,8 @@ class CheckReport:
     tokens_counted: str = ""
     candidate_name: str
     diff: str
+    changed_files: tuple[str, ...] = ()
+    """Empty where only the main file changed."""
     live: bool = False
     """The gate ran. The fields below are filled only then, but for the plan."""
     plan: Plan | None = None
@@ -225,6 +227,10 @@ class CheckReport:
     def size(self) -> str:
         counts = {"hunk": self.edit_hunks, "changed line": self.changed_lines, "byte": self.candidate_bytes}
         return ", ".join(plural(count, noun) for noun, count in counts.items())
+
+    @property
+    def files(self) -> str:
+        return f"Changed: {listing(self.changed_files, 10)}." if self.changed_files else ""
 
     @property
     def exit_code(self) -> int:

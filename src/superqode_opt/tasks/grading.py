@@ -36,15 +36,13 @@ def check_turn(task: Task, turn: int, attempt: Attempt) -> dict[int, CheckResult
     }
 
 
-def grade(task: Task, attempt: Attempt) -> Outcome:
-    """Run every check. One that cannot grade makes the outcome an error, never a wrong answer."""
-    return _graded(task, attempt, range(len(task.checks)), {})
-
-
 def grade_all_but_statements(
     task: Task, attempt: Attempt, earlier: Mapping[int, CheckResult] | None = None
 ) -> Unjudged:
-    """`earlier` holds what `check_turn` gave in the course of a conversation."""
+    """A check that cannot grade makes the outcome an error, never a wrong answer.
+
+    `earlier` holds what `check_turn` gave in the course of a conversation.
+    """
     places = [place for place, check in enumerate(task.checks) if not isinstance(check, Judged)]
     exhibit = exhibit_of(attempt) if len(places) < len(task.checks) else ""
     return Unjudged(_graded(task, attempt, places, earlier or {}), exhibit, _limits(attempt))

@@ -32,6 +32,7 @@ def show_check(report: CheckReport, as_json: bool) -> None:
             _show_gate(report)
     else:
         say(f"{report.candidate_name} is {report.standing}: {report.size}.")
+        prose(report.files)
         prose(report.tokens)
         for error in report.errors:
             prose(error, indent="  - ", colour="red")
@@ -49,6 +50,7 @@ def _show_gate(report: CheckReport) -> None:
         prose(f"The judge checks are model-graded, by {report.plan.judge}.")
     show_totals(report.held_in, report.held_out)
     _show_breaks(report)
+    prose(report.files)
     prose(report.tokens)
     say(f"\n{wording.check_spend(report)}")
 
@@ -74,6 +76,7 @@ def show_changes(report: ChangesReport, as_json: bool) -> None:
             say(f"\n{result.title}", bold=True)
             prose(" ".join(result.errors), colour="red")
             _show_breaks(result)
+            prose(result.files)
         say()
         prose(report.summary)
         if report.exit_code == 1 and all(result.ok for result in report.results):

@@ -51,7 +51,7 @@ _KINDS: dict[str, tuple[Severity, str, str]] = {
     "flaky": (
         "note",
         "Flaky: the same skill both passes and fails",
-        "If the failing reply is a good one, loosen the check. If not, optimize with --repeats 3.",
+        "If the failing reply is a good one, loosen the check. If not, keep it: the gate allows for noise.",
     ),
     "never_passes": (
         "note",

@@ -1,6 +1,6 @@
-"""Putting what the pipeline found into the run record."""
+"""The run record, from the findings and the journal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,35 +9,29 @@ from superqode_opt.artifacts.bounds import measure
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.description import Description
 from superqode_opt.artifacts.diff import snapshot_diff
-from superqode_opt.artifacts.lines import split_lines
-from superqode_opt.artifacts.passages import Passage
-from superqode_opt.artifacts.snapshot import MAIN, Snapshot, is_code
-from superqode_opt.artifacts.tokens import TokenCount
-from superqode_opt.commands.proving import Proof
+from superqode_opt.artifacts.snapshot import MAIN, Snapshot
+from superqode_opt.commands.record.advising import way_on, with_advice, with_size
+from superqode_opt.commands.record.edits import edit_records
+from superqode_opt.commands.record.findings import Findings, results_of
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing, plural
-from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.journal import Journal
-from superqode_opt.experiment.plan import confirm_pool
-from superqode_opt.gate.comparison import Comparison, Verdict
-from superqode_opt.reports import sizes, wording
-from superqode_opt.reports.advice import GoingOn, advise
+from superqode_opt.gate.comparison import Verdict
+from superqode_opt.reports import wording
 from superqode_opt.runs.drift import file_digests
 from superqode_opt.runs.held_out_uses import note_use
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.open_results import Measured, ScoreTotals, example_rows, open_summary, seed_failure
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import OUTSIDE, PipelineOptions
-from superqode_opt.runs.passages import passage_rows
 from superqode_opt.runs.record import (
     SCHEMA_VERSION,
     BlockedGain,
     BoundsCheck,
-    EditRecord,
     HeldOutGate,
     Metadata,
     ModelResult,
@@ -45,51 +39,15 @@ from superqode_opt.runs.record import (
     Spend,
     Trade,
 )
-from superqode_opt.runs.results import Fresh, TaskRow, Totals, Trial, split_totals, task_rows
-from superqode_opt.runs.resuming import OpenRun, resume_command
+from superqode_opt.runs.results import Fresh, TaskRow, Totals, task_rows
+from superqode_opt.runs.resuming import OpenRun
 from superqode_opt.runs.run_folder import reference_to
 from superqode_opt.runs.store import read_record
 from superqode_opt.runs.triggering import Triggering, TriggeringChange
-from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import LedgerEntry
-from superqode_opt.search.selection import Selection
-from superqode_opt.search.shrinking.worth import Worth
 from superqode_opt.tasks.examples import SINGLE_TASK
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.models import by_model
-
-_TRIALS_OF_AN_EDIT = 6
-
-
-@dataclass(frozen=True)
-class Findings:
-    searched: Comparison
-    """The winner, or the baseline where that stays, on the tasks that the search saw."""
-    deciding: Comparison
-    """The same on the tasks that chose it."""
-    stop_reason: str
-    diagnosis: str
-    selection: Selection
-    candidates: tuple[LedgerEntry, ...]
-    asked_for: tuple[str, ...]
-    """The files that the proposer wanted to edit."""
-    passages: Mapping[Passage, Worth]
-    notes: tuple[str, ...]
-    proof: Proof | None = None
-    """Of the winner."""
-    trade: Proof | None = None
-
-    @property
-    def verdict(self) -> Verdict:
-        judged = self.proof or self.selection.winner
-        return (judged and judged.decision.verdict) or "unchanged"
-
-    @property
-    def advised(self) -> Proof | None:
-        """What the advice is about. A trade beside a winner is confirmed only where the winner is not advised."""
-        return (
-            self.trade if self.trade and (self.proof is None or self.trade.decision.advice == "trade") else self.proof
-        )
 
 
 @dataclass(frozen=True)
@@ -108,16 +66,9 @@ def _gated_results(job: Optimization, findings: Findings, verdict: Verdict) -> _
     tasks = job.tasks.in_split("held-in")
     held_in, held_out, rows = Totals.of(findings.deciding), None, task_rows(findings.deciding, tasks)
     if findings.proof:
-        held_in, held_out, rows = _shown(findings.proof)
+        held_in, held_out, rows = results_of(findings.proof)
     summary = wording.summary(verdict, held_in, held_out, findings.stop_reason, findings.candidates)
     return _Results(summary, held_in.baseline_score, held_in.best_score, rows, held_in, held_out)
-
-
-def _shown(proof: Proof) -> tuple[Totals, Totals | None, tuple[TaskRow, ...]]:
-    tasks = sorted(proof.question.tasks, key=lambda task: task.split == "held-out")
-    held_in, held_out = split_totals(proof.decision, tasks)
-    assert held_in
-    return held_in, held_out, task_rows(proof.decision.comparison, tasks)
 
 
 def _open_results(job: Optimization, findings: Findings, verdict: Verdict) -> _Results:
@@ -165,13 +116,15 @@ def build_record(
     def diff(version: Snapshot) -> str:
         return snapshot_diff(artifact.snapshot, version, (live_path or artifact.file_name).lstrip("/"))
 
-    winner_is_a_trade = proof is not None and verdict == "regressed" and proof.decision.advice == "trade"
     blocked_gain = trade = None
     if blocked := findings.trade:
-        held_in, held_out, rows = _shown(blocked)
+        held_in, held_out, rows = results_of(blocked)
         blocked_gain = BlockedGain(held_in, diff(blocked.candidate.snapshot), f"{resume} --allow-regressions")
-        if not winner_is_a_trade:
-            edits, fresh = tuple(_edits(job, blocked.candidate, blocked)), Fresh.of(blocked.decision.on_these_tasks)
+        if not findings.winner_is_a_trade:
+            edits, fresh = (
+                tuple(edit_records(job, blocked.candidate, blocked)),
+                Fresh.of(blocked.decision.on_these_tasks),
+            )
             trade = Trade(held_in, blocked_gain.diff, f"{adopt} --allow-regressions", edits, held_out, fresh, rows)
             paths = artifact.snapshot.changed_paths(blocked.candidate.snapshot)
             changed = sorted({*changed, *paths} - {MAIN})
@@ -199,7 +152,7 @@ def build_record(
         total_rollouts=run.journal.paid.total(),
         held_in=results.held_in,
         held_out=results.held_out,
-        edits=tuple(_edits(job, candidate, proof)),
+        edits=tuple(edit_records(job, candidate, proof)),
         check=BoundsCheck(not violations, violations, size.hunks, size.changed_lines, size.bytes),
         notes=(
             *results.notes,
@@ -242,7 +195,7 @@ def build_record(
         trade=trade,
         revise_command=revise if artifact.kind == "skill" and artifact.path and (winner or trade) else None,
         revised_from=Path(options.revision.run).name if options.revision else None,
-        trade_skill_path=str(folder.trade / artifact.staged_name) if trade or winner_is_a_trade else None,
+        trade_skill_path=str(folder.trade / artifact.staged_name) if trade or findings.winner_is_a_trade else None,
     )
     if job.also_on:
         models = tuple(_on_each_model(job, findings))
@@ -251,42 +204,9 @@ def build_record(
     if not job.objective.gated:
         return record
     if job.token_count:
-        record = _with_size(record, job, job.token_count, findings, candidate)
-    if not (findings.advised or job.objective.seeks_gain):
-        return replace(record, advice="keep", advice_reason="No shorter version passed the gate.")
-    if (advised := findings.advised) is None:
-        return replace(record, advice="keep", advice_reason="No candidate both gained and passed the gate.")
-    advice, held_out = advised.decision.advice, _shown(advised)[1]
-    reason, command = advise(advised.decision, held_out, _going_on(job, options, run, plan, resume))
-    if advice in ("adopt", "trade"):
-        needs_leave = advised is findings.trade or winner_is_a_trade
-        command = f"{adopt} --allow-regressions" if needs_leave and artifact.path else record.adopt_command
-    if advised.decision.loss:
-        reason = f"{sizes.saving(record)} {reason}"
-    return replace(record, advice=advice, advice_reason=reason, advice_command=command)
-
-
-def _with_size(
-    record: RunRecord, job: Optimization, count: TokenCount, findings: Findings, candidate: Candidate
-) -> RunRecord:
-    decision = findings.proof.decision if findings.proof else None
-    record = replace(
-        record,
-        tokens_before=count.of(candidate.baseline),
-        tokens_after=count.of(candidate.snapshot),
-        tokens_counted=sizes.counted(count, decision.comparison if decision else None),
-        loss=decision.loss if decision else None,
-        passages=passage_rows(findings.passages, candidate),
-    )
-    if decision and decision.loss and not decision.objection:
-        summary = sizes.summary(record, record.held_in, record.held_out)
-        return replace(record, summary=wording.with_loading(summary, decision.comparison.candidate))
-    if record.verdict == "regressed" and any(row.fate == "cut" for row in sizes.touched_untested(record.passages)):
-        note = "A task may need a passage that no held-in task does. Leave --cut-untested out, or hold that task in."
-        return replace(record, notes=(*record.notes, note))
-    if not job.objective.seeks_gain and not decision and all(each.fate != "blocked" for each in record.candidates):
-        return replace(record, summary=sizes.nothing_to_cut(record))
-    return record
+        record = with_size(record, job, job.token_count, findings, candidate)
+    going_on = way_on(job, options, run, plan, resume)
+    return with_advice(record, job, findings, going_on, f"{adopt} --allow-regressions")
 
 
 def _on_each_model(job: Optimization, findings: Findings) -> Iterator[ModelResult]:
@@ -295,18 +215,6 @@ def _on_each_model(job: Optimization, findings: Findings) -> Iterator[ModelResul
         held_in, held_out = ([task.id for task in tasks if task.split == split] for split in ("held-in", "held-out"))
         unseen = Totals.of(comparison.only(held_out)) if held_out else None
         yield ModelResult(model or job.model, Totals.of(comparison.only(held_in)), unseen)
-
-
-def _going_on(job: Optimization, options: PipelineOptions, run: OpenRun, plan: Plan, resume: str) -> GoingOn:
-    confirm = GoingOn.doubled(confirm_pool(job.tasks.tasks, options))
-    more = max(0, confirm - run.journal.paid["confirm"])
-    caps = {"confirm_rollouts": str(confirm)}
-    if options.max_rollouts is not None:
-        caps["max_rollouts"] = str(options.max_rollouts + more)
-    if options.max_cost is not None and plan.expected_cost:
-        caps["max_cost"] = f"{options.max_cost + more * plan.expected_cost / plan.expected_rollouts + 0.005:.2f}"
-    further = resume_command(job, options, run, **caps)
-    return GoingOn(resume, further, more, plan, job.artifact.name if job.artifact.kind == "skill" else None)
 
 
 def _in_place(live: Path, staged: Snapshot, changed: list[str]) -> bool:
@@ -356,41 +264,9 @@ def _within(path: Path, root: Path) -> str:
     return str(path.resolve())
 
 
-def _edits(job: Optimization, candidate: Candidate, proof: Proof | None) -> Iterator[EditRecord]:
-    guard = LeakGuard(candidate.baseline.all_text, job.tasks.in_split("held-in"))
-    for number, edit in enumerate(candidate.edits, start=1):
-        lines = split_lines(candidate.baseline.text_of(edit.file))
-        removed, gain = "".join(lines[edit.start : edit.end]), proof.evidence.get(edit) if proof else None
-        gains = Comparison(gain.baseline, gain.candidate).gains if gain else {}
-        held = gain is not None and gain.standing == "shown"
-        fixes = tuple(task_id for task_id in gains if held and gains[task_id] > 0)
-        clearest = sorted(fixes, key=lambda task_id: -gains[task_id])[:_TRIALS_OF_AN_EDIT]
-        yield EditRecord(
-            number=number,
-            start=edit.start,
-            end=edit.end,
-            removed=removed,
-            text=edit.text,
-            why=edit.why,
-            origin=edit.origin,
-            example_of=edit.example_of,
-            fixes=fixes,
-            trials=tuple(Trial.of(gain, task_id) for task_id in clearest) if gain else (),
-            tested=len(gains),
-            fresh=Fresh.of(gain),
-            tokens=estimate_tokens(edit.text) - estimate_tokens(removed),
-            expected_phrases=guard.expected_phrases(edit.text),
-            file=edit.file or job.artifact.file_name,
-            beside=edit.file != MAIN,
-            whole=edit.whole,
-            removes_file=edit.removes_file,
-            code=is_code(edit.file, candidate.snapshot.file(edit.file) or candidate.baseline.file(edit.file)),
-        )
-
-
 def _held_out_gate(job: Optimization, options: PipelineOptions, run: OpenRun, findings: Findings) -> HeldOutGate:
     tasks, proved = job.tasks.in_split("held-out"), findings.proof or findings.trade
-    prompts, totals = [task.prompt for task in tasks], _shown(proved)[1] if proved else None
+    prompts, totals = [task.prompt for task in tasks], results_of(proved)[1] if proved else None
     fingerprint, earlier = digest(*sorted(prompts)), note_use(options.root, run.folder, prompts) if totals else 0
     settled = totals is not None and (options.allow_regressions or not totals.unsettled)
     passed = settled and findings.proof is not None and not findings.proof.decision.objection

@@ -1,0 +1,1 @@
+"""Putting what the pipeline found into the run record."""
