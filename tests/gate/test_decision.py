@@ -180,6 +180,31 @@ def test_allowing_regressions_allows_no_pure_loss():
     assert run({"t": ("+", "-"), "up": ("-", "+")}, allow_regressions=True)[0].verdict == "inconclusive"
 
 
+@pytest.mark.parametrize("goal", ["check", "gate"])
+@pytest.mark.parametrize("unlucky", [1, 3])
+def test_a_baseline_that_failed_by_chance_pays_for_no_break(goal, unlucky):
+    tasks = {"lost": ("+", "-")} | many("t", unlucky, at_first("-", "+"), "+")
+    assert run(tasks, goal, allow_regressions=True)[0].verdict == "regressed"
+
+
+def test_one_check_for_another_is_a_trade_that_can_be_allowed():
+    assert run({"t": ("+-", "-+")}, "gate", allow_regressions=True)[0].verdict == "inconclusive"
+
+
+def test_a_chance_failure_on_a_model_that_mostly_passes_is_not_called_fragile():
+    def seldom_fails(draw):
+        return "-" if draw.series == "rerun" and draw.number == 0 else "+"
+
+    decision, _ = run({"t": (seldom_fails, at_first("-", "+"))}, "gate")
+    assert (decision.comparison.flaky, decision.comparison.fragile) == (("t",), ())
+
+
+def test_a_lead_that_the_budget_cut_short_is_advised_more_samples():
+    tasks = many("up", 4, "-", "+") | {"noisy": (at_first("-", "+"), at_first("+", "-"))}
+    decision, _ = run(tasks, "proof", room={"reruns": 0, "gain": 10})
+    assert (decision.gain.p_value, decision.advice) == (pytest.approx(6 / 32), "measure")
+
+
 @pytest.mark.parametrize("first", ["out0", "in"])
 def test_one_prompt_under_several_ids_is_not_improved(first):
     held_out = many("out", 8, "-", "+")

@@ -41,7 +41,8 @@ def test_one_cap_holds_for_all_and_a_plan_spends_nothing(library):
     assert library.changed("--json").json["plan"]["held_in"] == 6
     assert "The least is 24" in library.changed(*BOTH, "--max-rollouts", 23).stderr
     assert library.api.calls == []
-    assert library.changed(*BOTH, "--max-rollouts", 30).code == 2
+    capped = library.changed(*BOTH, "--max-rollouts", 30)
+    assert capped.code == 2 and "unsettled" in capped.stdout and "leaves 6 re-runs" in capped.stderr
     assert len(library.api.calls) <= 30
 
 

@@ -94,7 +94,7 @@ def test_nothing_is_spent_on_a_subset_that_could_not_be_adopted(project, run):
 def test_a_subset_of_another_kind_of_run_takes_force(project, run):
     record = project.root / run["output_dir"] / "report.json"
     record.write_text(json.dumps(run | {"kind": "text"}))
-    assert "cannot be gated. Use --force" in adopt(project, "--edits", "1", "--live", "--yes").stderr
+    assert "`skills optimize`. Use --force" in adopt(project, "--edits", "1", "--live", "--yes").stderr
     assert adopt(project, "--edits", "1", "--force", "--yes").code == 0
 
 

@@ -1,6 +1,7 @@
 """`skills revise`."""
 
 import random
+import re
 import shlex
 import shutil
 import sys
@@ -138,6 +139,20 @@ def test_each_edit_keeps_its_own_reason(text, expected):
     edits = (Edit(1, 3, "", "cut"), Edit(4, 4, "one red rule\n", "1"), Edit(4, 4, "two blue rule\n", "2"))
     result = revised(Candidate(Snapshot("a\nb\nc\nd\n"), edits), Snapshot(text))
     assert {edit.text: edit.why.replace("Revised by hand.", "*").replace(" ", "") for edit in result.edits} == expected
+
+
+@pytest.mark.parametrize("text", ["a\nnew rule\nold line\n", "a\nold line\nnew rule\n"])
+def test_a_replaced_line_that_is_typed_back_is_no_edit(text):
+    result = revised(Candidate(Snapshot("a\nold line\n"), (Edit(1, 2, "new rule\n", "why"),)), Snapshot(text))
+    assert [(edit.text, edit.end - edit.start) for edit in result.edits] == [("new rule\n", 0)]
+
+
+def test_progress_counts_towards_the_ceiling_of_the_plan(project):
+    first = project.optimize()
+    mine = version_of(project, first, "Say RED.", "Do Say RED.")
+    result = project("skills", "revise", "latest", "--from", mine, "--live")
+    (planned,) = re.findall(r"about \d+, at most (\d+)", result.stdout)
+    assert set(re.findall(r"of at most (\d+) rollouts spent", result.stderr)) == {planned}
 
 
 def test_any_version_is_reproduced_byte_for_byte():

@@ -98,3 +98,11 @@ def test_drafts_are_asked_for_the_untested_passages(project):
     asked = project.api.calls[-1].prompt.partition("No task tests")[2]
     assert SAFETY in asked
     assert "Open well" not in asked
+
+
+def test_one_unlucky_sample_of_the_baseline_hides_no_needed_rule(project):
+    project.skill("- Say APPLE.\n- Say PEAR.\n")
+    project.tasks(["APPLE"] * 6 + ["PEAR"])
+    slips = ["nothing"]
+    project.api.handler = lambda call: slips.pop() if slips and "Note 6" in call.prompt else project.answer(call)
+    assert statuses(project.coverage("--json")) == [("- Say APPLE.", "needed"), ("- Say PEAR.", "needed")]

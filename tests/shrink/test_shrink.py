@@ -149,3 +149,10 @@ def test_a_check_counts_tokens_and_names_a_dropped_rule_that_no_task_bears_on(pr
     report = project.live(*sides, "--json").json
     assert (report["ok"], report["advice"], report["tokens_before"]) == (True, "adopt", 47)
     assert any("drops 1 passage" in each and "Never delete an apple" in each for each in report["warnings"])
+
+
+def test_a_dropped_rule_whose_word_a_check_looks_for_is_not_called_untested(project):
+    project.skill("- Say APPLE.\n- Whenever a note is about soft fruit, say PEAR.\n")
+    (project.root / "short.md").write_text(HEAD + "- Say APPLE.\n")
+    result = project.live("skillopt", "check", "--baseline", "notes", "--candidate", "short.md")
+    assert result.code == 2 and "drops 1 passage" not in result.stderr

@@ -39,7 +39,8 @@ class History:
         """With `many` skills to read, git lists a folder of skills once, and not each skill's."""
         found = _git(place if place.is_dir() else place.parent, "rev-parse", "--show-toplevel")
         if found.returncode:
-            problem = f"has no history to compare with ({_complaint(found)}). Give a baseline file."
+            fix = "Commit it first, or check one skill against a file."
+            problem = f"has no history to compare with ({_complaint(found)}). {fix}"
             raise InputError.at(place, None, problem)
         self.top = Path(os.fsdecode(found.stdout.rstrip(b"\r\n"))).resolve()
         self._ref, self._commit, self._many = ref, _commit(self.top, ref), many

@@ -58,17 +58,24 @@ def _by_line(old: Sequence[str], start: int, end: int, text: str) -> Iterator[tu
 
 
 def _without_lines_put_back(candidate: Candidate) -> Candidate:
-    """Lines typed where an edit removed some make that edit smaller, and are no edit of their own."""
+    """Lines typed back beside an edit that removed them make that edit smaller, and are no edit of their own."""
     edits: list[Edit] = []
     for edit in candidate.edits:
-        if edits and not edits[-1].text and edits[-1].end == edit.start == edit.end and not edit.why:
-            cut = edits.pop()
-            removed = split_lines(candidate.baseline.text_of(cut.file))[cut.start : cut.end]
-            for start, end, text in line_changes(removed, split_lines(edit.text)):
-                edits.append(replace(cut, start=cut.start + start, end=cut.start + end, text=text))
+        if edits and edits[-1].end == edit.start and (merged := _merged(candidate, edits[-1], edit)) is not None:
+            edits[-1:] = merged
         else:
             edits.append(edit)
     return Candidate(candidate.baseline, tuple(edits))
+
+
+def _merged(candidate: Candidate, first: Edit, second: Edit) -> list[Edit] | None:
+    for cut, typed in ((first, second), (second, first)):
+        removed = split_lines(candidate.baseline.text_of(cut.file))[cut.start : cut.end]
+        puts_back = (cut is first and not cut.text) or not set(removed).isdisjoint(split_lines(typed.text))
+        if puts_back and typed.start == typed.end and not typed.why:
+            changes = line_changes(removed, split_lines(first.text + second.text))
+            return [replace(cut, start=cut.start + at, end=cut.start + end, text=text) for at, end, text in changes]
+    return None
 
 
 def _marked(edit: Edit) -> Edit:

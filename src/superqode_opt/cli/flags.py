@@ -72,6 +72,10 @@ class Group(click.Group):
         """As they are written, the everyday ones first."""
         return list(self.commands)
 
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        cmd.short_help = cmd.get_short_help_str(limit=200)  # Wrapped, where click would cut it off.
+        super().add_command(cmd, name)
+
 
 def _declared_by(parameter: inspect.Parameter) -> list[Setting]:
     if is_dataclass(parameter.annotation):

@@ -25,16 +25,20 @@ OVERVIEW = {
         "tasks draft": "Have a model draft tasks, for you to read.",
         "skills optimize": "Search for small edits, prove them, and stage the winner.",
         "skills review": "Show the verdict, and each edit with its evidence.",
+        "skills revise": "Reword the staged change, and gate your version.",
         "skills adopt": "Write the staged edits to the skill. `skills rollback` undoes it.",
     },
     "Gate a pull request": {
         "skillopt check": "Fail if an edit breaks a task that the skill solved before.",
         "skillopt stage": "Prove and stage an edit made by hand or by another tool.",
     },
-    "Look after your skills": {
-        "skills list": "List the project's skills. `skills runs` lists the runs.",
+    "Shrink a skill": {
         "skills coverage": "Show which passages the tasks need, and which they never test.",
         "skills shrink": "Make a skill shorter, with proof that the tasks lose nothing.",
+    },
+    "Look after a library": {
+        "skills triggers": "Show which skills take each other's requests.",
+        "skills list": "List the project's skills. `skills runs` lists the runs.",
         "harness eval": "Score a skill or a harness on tasks.",
         "tasks audit": "Find weak, unfair, duplicate and flaky tasks.",
     },

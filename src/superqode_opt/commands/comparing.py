@@ -167,7 +167,8 @@ def with_result(report: CheckReport, pairing: Pairing, answer: Answer) -> CheckR
     comparison, verdict = decision.comparison, decision.verdict
     held_in, held_out = split_totals(decision, pairing.tasks)
     report = with_size(report, pairing, comparison)
-    summary = wording.check_summary(verdict, held_in, held_out) if verdict else unmeasured(comparison)
+    held = decision.gain is not None and decision.gain.standing == "shown"
+    summary = wording.check_summary(verdict, held_in, held_out, gain_held=held) if verdict else unmeasured(comparison)
     if decision.loss and not decision.objection:
         summary = sizes.summary(report, held_in, held_out)
     summary = wording.with_loading(summary, comparison.candidate)

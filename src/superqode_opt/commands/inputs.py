@@ -53,8 +53,8 @@ def choose_files(spec_path: Path | None, options: RunOptions, *skills: Skill | N
     spec = spec_path or _first_file(layout.harness_path(skill, root) for skill in known)
     tasks = options.tasks or usual_tasks(known, root, triggers=triggers)
     found = tuple(shown_path(path) for path, given in ((spec, spec_path), (tasks, options.tasks)) if path and not given)
-    evals = "evals/trigger-evals.json" if triggers else "evals/evals.json"
-    other_ways = f", write some with `tasks draft`, or put {evals} beside the skill" if known else ""
+    draft, evals = ("tasks draft --triggers", "trigger-evals") if triggers else ("tasks draft", "evals")
+    other_ways = f", write some with `{draft}`, or put evals/{evals}.json beside the skill" if known else ""
     return Files(spec, load_spec(spec), tasks, found, other_ways)
 
 

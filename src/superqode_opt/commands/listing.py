@@ -66,6 +66,7 @@ def _run_row(folder: RunFolder) -> RunRow:
             return replace(row, created=header.created, verdict="unfinished", skill_name=header.name)
         record = read_record(folder)
         row = replace(row, created=record.created, verdict=record.verdict, advice=record.advice)
+        record = record.advised() if record.advice == "trade" else record
         row = replace(row, skill_name=record.skill_name, edits=len(record.edits))
         if totals := record.held_out or record.held_in:
             split = "held-out" if record.held_out else "held-in"

@@ -72,7 +72,7 @@ def _options_of(
         raise InputError.at(folder.journal, None, f"is missing, so a subset cannot be gated. {_UNTESTED}")
     header = header_of(folder)
     if header.command not in SKILL_COMMANDS or record.kind != "skill":
-        origin = f"a {record.kind} from `{' '.join(header.command)}`"
-        raise InputError(f"A subset of the edits to {origin} cannot be gated. {_UNTESTED}")
+        origin = f"this {record.kind} run of `{' '.join(header.command)}`"
+        raise InputError(f"Only one skill's edits can be gated as a subset, and not those of {origin}. {_UNTESTED}")
     options: OptimizeSkillOptions | ShrinkOptions | StageOptions = options_of(header, record, project)
     return options

@@ -61,6 +61,8 @@ class Experiment:
         self._phase = ""
         self._best_score: float | None = None
         self._started, self._paid_at_start = time.monotonic(), journal.paid.total()
+        planned = sum(budget.allowance.values()) + sum(budget.extra.values())
+        self._most = min(planned, self._caps.rollouts or budget.max_rollouts or planned) - journal.cached
 
     def known(self, rollout: Rollout) -> Outcome | None:
         """Its outcome, if the run has asked for it before."""
@@ -230,10 +232,10 @@ class Experiment:
     def announce(self, phase: str | None = None, *, best_score: float | None = None) -> None:
         self._phase = phase or self._phase
         self._best_score = self._best_score if best_score is None else best_score
-        spent, most = self.journal.paid.total(), sum(self.budget.allowance.values())
+        spent, set_aside = self.journal.paid.total(), sum(self.budget.allowance.values())
         timed = spent - self._paid_at_start
-        seconds_left = (time.monotonic() - self._started) / timed * max(0, most - spent) if timed else None
-        self._monitor.progressed(Progress(self._phase, spent, most, self._best_score, seconds_left))
+        seconds_left = (time.monotonic() - self._started) / timed * max(0, set_aside - spent) if timed else None
+        self._monitor.progressed(Progress(self._phase, spent, max(spent, self._most), self._best_score, seconds_left))
 
     def _hold_caps(self, jobs: Sequence[Pending]) -> None:
         """The journal may hold rollouts that a resumed run no longer asks for. They were paid for all the same."""

@@ -21,6 +21,7 @@ from superqode_opt.tasks.task import Task
 
 _QUOTED_TASKS = 200
 _MOST_FINALISTS = 5
+_RERUNS_OF_A_SUSPECT = 10
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,11 @@ def design_groups(
     quote = _mean_quote([_quote_one_rollout(group.arms, group.tasks, quoted) for group in groups], sizes)
     first_pass = sum(sizes)
     room = _room_beside(first_pass, "one pass over the tasks", quote, options)
-    pool = int(min(sum(group.gated * _rerun_pool(group.tasks) for group in groups), room))
+    wanted = sum(group.gated * _rerun_pool(group.tasks) for group in groups)
+    pool = int(min(wanted, room))
+    if pool < min(wanted, _RERUNS_OF_A_SUSPECT * sum(group.gated for group in groups)):
+        few = f"--max-rollouts leaves {plural(pool, 're-run')}, so a task that fails by chance may block the change."
+        warnings = (*warnings, few)
     tasks = list({id(task): task for group in groups for task in group.tasks}.values())
     plan = _plan(subject, model, tasks, first_pass + min(pool, first_pass // 10), first_pass + pool, quote, options)
     extra: dict[Phase, int] = {"confirm": confirm_pool(groups[0].tasks, options) if confirm else 0}

@@ -68,8 +68,13 @@ class Breaks:
         enough = min(_LIKELY, max(odds.values()))
         return sorted(place for place in odds if place != WHOLE_TASK and odds[place] >= enough)
 
-    def _odds(self, task_id: str) -> dict[int, float]:
-        old, new = self._sampler.tallies["baseline", task_id], self._sampler.tallies["candidate", task_id]
+    def wins_a_check(self) -> bool:
+        """Whether a task that loses one check clearly gains another: the same ratio, with the sides swapped."""
+        lost = self.broken | self.unsettled
+        return any(max(self._odds(task_id, SIDES[::-1]).values()) >= _LIKELY for task_id in lost)
+
+    def _odds(self, task_id: str, sides: Sequence[Side] = SIDES) -> dict[int, float]:
+        old, new = (self._sampler.tallies[side, task_id] for side in sides)
         return {
             place: break_odds(old.passes[place], old.runs, new.passes[place], new.runs)
             for place in (WHOLE_TASK, *old.passes)

@@ -40,6 +40,8 @@ class Comparison:
     """Tasks whose answers the candidate shows. They can count against it, never for it."""
     standing_of_noise: Standing = "flaky"
     """For a task that one side both passed and failed."""
+    lucky: bool = False
+    """What it seems to gain beside its breaks did not last through re-runs."""
 
     def _standing(self, standing: Standing) -> tuple[str, ...]:
         varied = {*self.baseline.flaky, *self.candidate.flaky} if standing == self.standing_of_noise else set()
@@ -115,7 +117,7 @@ class Comparison:
     def pure_loss(self) -> bool:
         """No trade: something is lost, and nothing is gained for it."""
         gained = any(gain > 1e-9 for gain in self.gains.values()) or self._gained_a_check()
-        return self.worse or (bool(self.broken or self.unsettled) and not gained)
+        return self.worse or (bool(self.broken or self.unsettled) and (self.lucky or not gained))
 
     def _gained_a_check(self) -> bool:
         return any(

@@ -15,14 +15,15 @@ from superqode_opt.gate.loss import Loss, loss_within
 from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.samples import SIDES, Need, Pool, Sampler, Samples, Side, Wanted
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
-from superqode_opt.gate.totals import Gain, gain_on_new_tasks, gain_on_these_tasks, is_worse
+from superqode_opt.gate.totals import Gain, gain_on_new_tasks, gain_on_these_tasks, gains_more_than_luck, is_worse
 from superqode_opt.tasks.models import and_their_copies, by_model, twins_among
 from superqode_opt.tasks.task import Task
 
 Advice = Literal["adopt", "trade", "measure", "keep"]
 Objection = Literal["regression", "error", "no_gain"]
 
-_EXACT_REPEATS = 3
+_EXACT_REPEATS: tuple[tuple[Side, int], ...] = (("candidate", 1), ("baseline", 1), ("candidate", 2))
+"""Of a task that one side failed and the other passed. Luck seldom repeats both, whatever the task's pass rate."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,8 @@ class _Inquiry:
                 breaks.settle_all()
 
         comparison = self._comparison(new, own, self._standing_of_noise())
+        if question.allow_regressions and not question.proof and comparison.regressed and not comparison.pure_loss:
+            comparison = replace(comparison, lucky=not self._pays_for_its_breaks(own or new))
         return replace(
             _judged(question, comparison, new),
             advice=_advice(comparison, loss or own or new),
@@ -163,6 +166,12 @@ class _Inquiry:
             return new, gain_on_these_tasks(sampler, own_tasks, chose=question.proof)
         return new, None
 
+    def _pays_for_its_breaks(self, gain: Gain | None) -> bool:
+        if (gain and gain.standing == "shown") or any(breaks.wins_a_check() for breaks in self._breaks):
+            return True
+        aside = set(self._question.examples).union(*(breaks.broken | breaks.unsettled for breaks in self._breaks))
+        return gains_more_than_luck(self._sampler, [task_id for task_id in self._task_ids if task_id not in aside])
+
     def _loss(self, gain: Gain | None) -> Loss | None:
         question, margin = self._question, self._question.objective.margin
         if margin is None or (gain and gain.standing == "shown"):
@@ -187,10 +196,9 @@ class _Inquiry:
         ]
         if not cleared or not self._question.reworded:
             return "flaky"
-        for number in range(_EXACT_REPEATS):
-            task_id = cleared[number % len(cleared)]
-            side: Side = "baseline" if sampler.tallies["baseline", task_id].varies else "candidate"
-            need = Need(side, task_id, "repeat", number // len(cleared) + 1)
+        task_id = cleared[0]
+        for side, number in _EXACT_REPEATS:
+            need = Need(side, task_id, "repeat", number)
             if sampler.cost([need]) > sampler.left["reruns"]:
                 return "flaky"
             if self._question.repeats == 1:

@@ -149,6 +149,21 @@ def is_worse(sampler: Sampler, task_ids: Sequence[str], comparisons: int, *, dra
     return False
 
 
+def gains_more_than_luck(sampler: Sampler, task_ids: Sequence[str]) -> bool:
+    """For letting a break through. Where the re-runs give out while the candidate is ahead, it gets the benefit."""
+    pairs = Pairs(sampler, task_ids)
+    for look in range(1, _LOOKS_AT_A_LOSS + 1):
+        differences = pairs.by_pair()
+        if sign_flip_p(differences) <= _LAST_LEVEL:
+            return True
+        if sum(differences) <= 1e-9 or look == _LOOKS_AT_A_LOSS:
+            break
+        if not (needs := pairs.next_round(sampler.left["reruns"], everywhere=False)):
+            return True
+        pairs.take(needs, "reruns")
+    return False
+
+
 def gain_on_new_tasks(sampler: Sampler, task_ids: Sequence[str], twins: Mapping[str, str], *, keep: int) -> Gain:
     """Would tasks like these gain? Each task is one toss, however often it ran. `keep` of the room stays unspent."""
     return _settle_gain(sampler, Pairs(sampler, task_ids), twins, keep)
@@ -182,7 +197,8 @@ def _settle_gain(sampler: Sampler, pairs: Pairs, twins: Mapping[str, str] | None
         if not needs or not (promising or too_early_to_tell):
             break
         pairs.take(needs, "gain")
-    if promising and not pointless:
+    cut_short = twins is None and look < 2 and not needs and ahead and p_value <= _LOOKS_BETTER
+    if (promising and not pointless) or cut_short:
         return pairs.gain("wants_samples", p_value)
     more_tasks_may_tell = twins is not None and ahead and (promising or p_value <= _LOOKS_BETTER)
     return pairs.gain("wants_tasks" if more_tasks_may_tell else "none", p_value)

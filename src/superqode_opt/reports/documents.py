@@ -284,7 +284,7 @@ class ChangesReport:
 
     @property
     def summary(self) -> str:
-        skills = plural(len({row.skill for row in self.results if not row.trigger_sets}), "skill")
+        skills = plural(len({row.skill for row in self.results if not row.trigger_sets}) + len(self.deleted), "skill")
         if failed := [row.title for row in self.worst_first if not row.ok]:
             return f"{skills} changed since {self.baseline}. These did not pass: {listing(failed)}."
         if self.live:
@@ -303,7 +303,7 @@ class ChangesReport:
         """What a reviewer should know, though no gate objects to it."""
         notes = [each.summary for each in self.weakened]
         if self.without_tasks:
-            notes.append(f"No tasks, so not gated: {listing(self.without_tasks, 20)}. `tasks draft` writes some.")
+            notes.append(f"No tasks, so the instructions are not gated: {listing(self.without_tasks, 20)}.")
         if self.deleted:
             notes.append(f"Deleted: {listing(self.deleted, 20)}.")
         bounds = dict.fromkeys(f"{row.skill}: {bound}" for row in self.results for bound in row.exceeded)
@@ -323,7 +323,9 @@ class ChangesReport:
 
     def _standing(self, row: CheckReport) -> str:
         if row.live:
-            return "passed" if row.ok else row.result
+            splits = [totals for totals in (row.held_in, row.held_out) if totals]
+            confirmed = row.verdict != "regressed" or any(totals.broken or totals.worse for totals in splits)
+            return "passed" if row.ok else row.result if confirmed else "unsettled"
         if not row.ok or row.new_skill:
             return row.standing
         return "planned" if row.model else "no tasks"

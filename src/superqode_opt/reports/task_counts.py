@@ -69,7 +69,7 @@ class Tally:
         count = self.fell.total()
         what = "now fail" if self.lost == count else f"from {count:,} that pass less often"
         kinds = ", ".join(f"{self.fell[change]:,} {label}" for change, label in CHANGES.items() if self.fell[change])
-        more = f"; {self.also_worse:,} lost only a check or its re-runs" if self.also_worse else ""
+        more = f"; {self.also_worse:,} lost only a check or its re-runs (not counted)" if self.also_worse else ""
         return f"-{_amount(self.lost)}" if count else "0", what + (f" ({kinds})" if kinds else "") + more
 
     @property

@@ -88,10 +88,9 @@ def p_value(p: float) -> str:
 
 
 def fresh(found: Fresh) -> str:
-    scores = f"{percent(found.baseline_score)} to {percent(found.best_score)}"
-    return (
-        f"{scores} in {plural(found.samples, 'run')} a side of {plural(found.tasks, 'task')}, {p_value(found.p_value)}"
-    )
+    scores = f"{percent(found.baseline_score)} to {percent(found.best_score)} of checks passed"
+    runs = f"{plural(found.samples, 'run')} a side spread over {plural(found.tasks, 'task')}"
+    return f"{scores}, in {runs}, {p_value(found.p_value)}"
 
 
 def checks(totals: Totals) -> str:
@@ -152,13 +151,15 @@ def summary(
     known = "It"
     if held_in:
         known = f"Fixed {len(held_in.fixed):,} of {plural(held_in.baseline_failures, 'failing held-in task')}"
-        known += f" (their checks went from {checks(held_in)})" if checks(held_in) else ""
+        known += f" (all held-in checks went from {checks(held_in)})" if checks(held_in) else ""
     return f"{known}{',' if held_in else ''} {broke}; {_what_is_unproven(held_in, held_out)}."
 
 
-def check_summary(verdict: Verdict, held_in: Totals | None, held_out: Totals | None) -> str:
+def check_summary(verdict: Verdict, held_in: Totals | None, held_out: Totals | None, *, gain_held: bool) -> str:
     if verdict == "unchanged":
         return "The candidate broke nothing, and did no better than the baseline."
+    if verdict == "inconclusive" and held_in and not (gain_held or held_out or held_in.broken or held_in.unsettled):
+        return f"The candidate broke nothing. Its tasks {_went(held_in)}, but that is not shown to be more than chance."
     return summary(verdict, held_in, held_out)
 
 
@@ -221,7 +222,8 @@ def beside_scores(run: "RunRecord") -> list[str]:
     """What else was measured, and how."""
     graded = [model_graded(run.metadata.judge, run.model_graded)] if run.model_graded else []
     tokens = [sizes.tokens(run)] if run.tokens_before and run.edits else []
-    return [*tokens, *(change.summary for change in run.triggering), *graded]
+    first = ["The held-in scores are of the first pass, and the advice rests on fresh samples."] if run.fresh else []
+    return [*first, *tokens, *(change.summary for change in run.triggering), *graded]
 
 
 def never_loaded() -> str:
@@ -243,6 +245,8 @@ def model_graded(judge: str | None, task_ids: Sequence[str]) -> str:
 def place_of(run: "RunRecord", edit: "EditRecord") -> str:
     """Where an edit is, and whether it is code, which a reviewer must read as such."""
     place = f"line {edit.start + 1}" if edit.end > edit.start else f"after line {edit.start}"
+    if run.kind == "descriptions":
+        return f"the description of {PurePosixPath(path_of(run, edit)).parent.name}"
     if not edit.beside:
         return f"{edit.file}, {place}" if any(other.beside for other in run.edits) else place
     return f"{edit.file}, {fate_of_file(run, edit) or place}" + (

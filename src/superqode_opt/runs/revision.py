@@ -4,7 +4,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from superqode_opt.artifacts.candidate import Candidate
+from superqode_opt.artifacts.candidate import Candidate, Edit
 from superqode_opt.artifacts.passages import Outline, Passage
 from superqode_opt.artifacts.skill import Skill
 from superqode_opt.artifacts.snapshot import Snapshot
@@ -41,8 +41,15 @@ def revised_job(job: Optimization, revision: Revision, repeats: int) -> Optimiza
     if folder.rulings.exists():
         warnings.append(f"The rulings on run {record.name} do not carry over. `skills overrule` makes them again.")
     known = {} if changed else _baseline_samples(folder, job, repeats)
-    engine = GivenCandidate(candidate, _worths(record, baseline))
+    engine = GivenCandidate(candidate, _worths(record, baseline), _leads(record, candidate))
     return replace(job, engine=engine, proposer=None, known=known, warnings=tuple(warnings))
+
+
+def _leads(record: RunRecord, candidate: Candidate) -> dict[Edit, tuple[str, ...]]:
+    """An edit that a person adds to a trade is most likely there to mend what the trade broke."""
+    broken = tuple(row.id for row in record.tasks if row.change == "broken" and row.split == "held-in")
+    proposed = {(each.edit.file, each.start) for each in record.edits}
+    return {edit: broken for edit in candidate.edits if broken and (edit.file, edit.start) not in proposed}
 
 
 def _worths(record: RunRecord, baseline: Snapshot) -> dict[Passage, Worth]:

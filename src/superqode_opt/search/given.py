@@ -17,9 +17,11 @@ class GivenCandidate:
     candidate: Candidate
     passages: Mapping[Passage, Worth] = field(default_factory=dict)
     """What an earlier run found the baseline's passages to be worth."""
+    leads: Mapping[Edit, tuple[str, ...]] = field(default_factory=dict)
+    """The tasks on which to look for each edit's evidence."""
 
     def search(self, problem: Problem) -> SearchResult:
-        return SearchResult([Finalist(self.candidate)], "the candidate was given", passages=self.passages)
+        return SearchResult([Finalist(self.candidate, self.leads)], "the candidate was given", passages=self.passages)
 
 
 def objections(artifact: Artifact, candidate: Candidate, written: Sequence[Edit], tasks: TaskFile) -> list[str]:

@@ -21,7 +21,7 @@ _UNUSABLE_IN_A_ROW = 5
 
 
 class Rewriting(Strategy):
-    budget_flag = "--max-calls"
+    budget_flags = "--max-calls"
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)

@@ -20,7 +20,7 @@ class Step:
 
 
 class Strategy(ABC):
-    budget_flag = "--max-metric-calls"
+    budget_flags = "--max-metric-calls, and any other cap that you gave"
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._scorer, self._options = problem, problem.scorer, problem.options
@@ -48,7 +48,7 @@ class Strategy(ABC):
 
     @property
     def out_of_budget(self) -> str:
-        advice = f", too few to say much: raise {self.budget_flag}" if self._proposals <= 2 else ""
+        advice = f", too few to say much: raise {self.budget_flags}" if self._proposals <= 2 else ""
         return f"the budget ran out after {plural(self._proposals, 'proposal')}{advice}"
 
     @property

@@ -80,7 +80,7 @@ def _facts(record: RunRecord, run: RunRecord, step: NextStep) -> Iterator[Text |
     if run.offer:
         yield wording.trade(run.offer)
     for action in filter(None, (step.advised, *step.others)):
-        yield f"{action.label}. {action.effect}"
+        yield f"{action.label}, run the command below. {action.effect}"
         yield plain(f"  {action.command}", "bold")
     if stopped := wording.why_it_stopped(run):
         yield stopped

@@ -23,7 +23,7 @@ def show_next_step(step: NextStep, record: RunRecord) -> None:
 
 def show_actions(actions: Iterable[Action | None]) -> None:
     for action in filter(None, actions):
-        prose(f"{action.label}. {action.effect}")
+        prose(f"{action.label}, run the command below. {action.effect}")
         say(f"  {action.command}", bold=True)
 
 

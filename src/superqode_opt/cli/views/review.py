@@ -99,7 +99,8 @@ def _show_edits(run: RunRecord) -> None:
         prose(f"{found.label.capitalize()}. {found.sentence(names, 3)}", indent="  Evidence: ", colour=colour)
         for trial in edit.trials[:1]:
             for label, side in (("Without:  ", trial.without), ("With it:  ", trial.with_it)):
-                prose(f"{one_line(side.last_words, 200)} [{side.status}]", indent=f"  {label}")
+                shown = one_line(side.last_words or side.reason or "Its checks needed no reply.", 200)
+                prose(f"{shown} [{side.status}]", indent=f"  {label}")
 
 
 def _show_changes(run: RunRecord) -> None:
@@ -125,12 +126,14 @@ def _show_rejected(run: RunRecord) -> None:
 
 def _show_ways_on(review: Review, run: RunRecord, step: NextStep) -> None:
     if review.adoption:
-        part = f"Edits {', '.join(map(str, review.adoption.edits))} were" if review.adoption.edits else "This run was"
+        numbers = ", ".join(map(str, review.adoption.edits))
+        part = f"Edits {numbers} were" if "," in numbers else f"Edit {numbers} was" if numbers else "This run was"
         say(f"\n{part} adopted on {review.adoption.time:%Y-%m-%d}. `skills rollback` undoes that.")
     elif step.advised or step.others:
         say()
         if step.adoption(run) and review.live_changed:
             say("The live file has changed since this run, so adopting it takes --force.", colour="yellow")
         if step.adoption(run) and len(run.edits) > 1 and run.kind == "skill":
-            prose("To adopt only some of the edits, add --edits 1,2 --live. That spends, since it gates the subset.")
+            some = "1,2" if len(run.edits) > 2 else "1"
+            prose(f"To adopt only some of the edits, add --edits {some} --live. That gates the subset, so it spends.")
         show_actions([*reversed(step.others), step.advised])

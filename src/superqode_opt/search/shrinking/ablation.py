@@ -32,6 +32,8 @@ _SIDE_BY_SIDE = 4
 _RELIABILITY_WEIGHT = 6
 _RECENT = 10
 _NEAREST = 3
+_FEW_FAILURES = 4
+"""So few are tried again even where the model has shown no noise."""
 
 
 def usual_budget(tasks: int, passages: int) -> int:
@@ -218,9 +220,10 @@ class Ablation:
 
     def _look_behind_bad_luck(self) -> None:
         """A task that the baseline failed by chance may be the only one to need some passage."""
-        if self._with_enough[False]:
-            failed = [task_id for task_id in self._targets if not self.passes(task_id)][: self._scorer.remaining // 3]
-            for outcome in self._scorer.run([(self._outline.snapshot, each) for each in failed], anew=True):
+        failed = [task_id for task_id in self._targets if not self.passes(task_id)]
+        if self._with_enough[False] or len(failed) <= _FEW_FAILURES:
+            runs = [(self._outline.snapshot, each) for each in failed[: self._scorer.remaining // 3]]
+            for outcome in self._scorer.run(runs, anew=True):
                 if outcome.passed:
                     self._targets[outcome.task_id] = _passed(outcome)
                     self._trials.pop(outcome.task_id, None)

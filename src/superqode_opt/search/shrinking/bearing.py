@@ -68,15 +68,21 @@ class Affinity:
         return found
 
 
-def dropped_untested(baseline: Snapshot, candidate: Snapshot, tasks: Iterable[Task]) -> list[Passage]:
-    """The passages that the candidate no longer has in any wording and that no check states. Firm rules come first."""
+def dropped_untested(baseline: Snapshot, candidate: Snapshot, tasks: Sequence[Task]) -> list[Passage]:
+    """The passages that the candidate no longer has in any wording, firm rules first.
+
+    Left out are those that a check states, and those that alone had the words which a check looks for.
+    """
     left, rules = [each.text for each in Outline(candidate).passages], StatedRules(tasks)
     seen = set(map(gist, left))
     passages = Outline(baseline).passages
     new = set(left) - {each.text for each in passages}
+    still_said = terms(candidate.all_text)
+    missed = {terms(phrase) - still_said for task in tasks for phrase in task.expected_phrases} - {frozenset()}
     found = []
     for passage in passages:
-        if gist(passage.text) not in seen and terms(passage.text):
+        said = terms(passage.text)
+        if gist(passage.text) not in seen and said and not any(expected <= said for expected in missed):
             seen.add(gist(passage.text))
             if not any(is_stated_in(passage.text, text) for text in new) and not rules.tasks_checking(passage):
                 found.append(passage)
