@@ -65,6 +65,7 @@ def test_the_proposer_sees_the_skill_its_failures_and_its_passes_but_no_held_out
         assert part in first
     assert first.count("on sizes") == 3 and "no tools" in first
     assert "+ - Explain refunds.\nResult: better on 3 and worse on 0" in second
+    assert "so far leave" not in first and "so far leave 39 of those lines" in second
     assert not any("Secret" in prompt for prompt in project.proposer_prompts)
 
 

@@ -1,6 +1,7 @@
 """`skills shrink`, and a cut made by hand."""
 
 import json
+import random
 
 import pytest
 
@@ -156,3 +157,21 @@ def test_a_dropped_rule_whose_word_a_check_looks_for_is_not_called_untested(proj
     (project.root / "short.md").write_text(HEAD + "- Say APPLE.\n")
     result = project.live("skillopt", "check", "--baseline", "notes", "--candidate", "short.md")
     assert result.code == 2 and "drops 1 passage" not in result.stderr
+
+
+@pytest.mark.parametrize("seed", [2, 9, 15])
+def test_a_repeat_that_an_unsteady_task_may_need_is_not_cut(project, seed):
+    """Beside the safety rule, one task needs a repeat, and even then it passes only now and then."""
+    project.skill(f"- Say APPLE.\n- Say PEAR.\n- At the end, say PEAR.\n* Say PEAR\n* Say APPLE\n{SAFETY}")
+    project.tasks(["APPLE", "APPLE", "PEAR"])
+    project.claims = {"- At the end, say PEAR.": {"repeats": "- Say PEAR."}}
+    rng = random.Random(seed)
+
+    def tipped(call):
+        distracted = call.prompt == "Note 2" and SAFETY.strip() in call.system and len(project.api.calls) > 3
+        lucky = distracted and "At the end" in call.system and rng.random() < 0.4
+        return "nothing" if distracted and not lucky else project.answer(call)
+
+    project.api.handler = tipped
+    report = project.shrink("--json", "--max-workers", 1).json
+    assert report["passages"][2]["status"] != "redundant"

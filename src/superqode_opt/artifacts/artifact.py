@@ -58,6 +58,10 @@ class Artifact:
         """What the proposer is shown of the other files. Those that the `traces` name come first."""
         return ""
 
+    def room_left(self, version: Snapshot) -> str:
+        """For the proposer: how much of the bounds the edits so far leave."""
+        return ""
+
     def flag_to_edit(self, path: str) -> str | None:
         """The flag that would let the proposer edit a file that it may not."""
         return None

@@ -55,6 +55,9 @@ class Description(Skill):
             f"{as_context(parts)}"
         )
 
+    def room_left(self, version: Snapshot) -> str:
+        return ""
+
     def view(self, text: str) -> str:
         sentences = _SENTENCE_END.split(" ".join(read_frontmatter(text).description.split()))
         return "".join(f"{sentence}\n" for sentence in sentences if sentence)

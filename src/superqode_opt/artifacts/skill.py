@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from superqode_opt.artifacts.artifact import Artifact
-from superqode_opt.artifacts.bounds import check_bounds
+from superqode_opt.artifacts.bounds import check_bounds, measure
 from superqode_opt.artifacts.candidate import Candidate
 from superqode_opt.artifacts.changes import AnchorError, Change
 from superqode_opt.artifacts.document import (
@@ -65,8 +65,14 @@ class Skill(Artifact):
             "an agent skill: Markdown instructions that a model reads before it does a task. "
             "Its frontmatter may not change, nor may text between skillopt:keep markers. "
             f"All edits together may touch {bounds.max_edits} places, add or remove {bounds.max_changed_lines} lines, "
-            f"add {bounds.max_growth:,} bytes and remove {bounds.max_removed_share:.0%} of the body, at most"
+            f"add {bounds.max_growth:,} bytes and remove {bounds.max_removed_share:.0%} of the body, at most."
         )
+
+    def room_left(self, version: Snapshot) -> str:
+        used, bounds = measure(self.snapshot, version), self.bounds
+        lines, added = bounds.max_changed_lines - used.changed_lines, bounds.max_growth - used.growth
+        left = f"The edits so far leave {lines} of those lines and {added:,} of those bytes"
+        return f" {left}. Rewording a line that they added takes no further line." if used.hunks else ""
 
     def view_folder(self, version: Snapshot, traces: str = "") -> str:
         editable = [path for path in version.files if self.editable.names(path)]

@@ -69,17 +69,18 @@ class Proposer:
         """Raises ReplyError where the reply is cut off or holds no proposal."""
         shown = self.artifact.view(parent.text)
         folder = self.artifact.view_folder(parent.snapshot, "\n".join(case.trace for case in briefing.failures))
-        proposal = read_reply(self._ask(shown, briefing, folder), shown)
+        proposal = read_reply(self._ask(parent, shown, briefing, folder), shown)
         self.asked_for.update(dict.fromkeys(each.change.file for each in proposal.suggestions))
         return proposal
 
     def rewrite(self, parent: Candidate, briefing: Briefing) -> str:
         """A whole new text, with the baseline's line ends and BOM. Raises ReplyError."""
         shown, baseline = self.artifact.view(parent.text), parent.baseline.text
-        text = read_rewrite(self._ask(shown, briefing), shown)
+        text = read_rewrite(self._ask(parent, shown, briefing), shown)
         if baseline and not baseline.endswith("\n"):
             text = text.removesuffix("\n")
         return (BOM if baseline.startswith(BOM) else "") + text.replace("\n", parent.newline())
 
-    def _ask(self, shown: str, briefing: Briefing, folder: str = "") -> Transcript:
-        return self.model.ask(self.template.render(self.artifact.brief, shown, briefing, folder, self.tools))
+    def _ask(self, parent: Candidate, shown: str, briefing: Briefing, folder: str = "") -> Transcript:
+        brief = self.artifact.brief + self.artifact.room_left(parent.snapshot)
+        return self.model.ask(self.template.render(brief, shown, briefing, folder, self.tools))

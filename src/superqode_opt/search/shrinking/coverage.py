@@ -53,6 +53,8 @@ class Coverage:
             return _PROTECTED if passage.protected else _LOCKED
         if needing := self.ablation.needed.get(passage):
             return Worth("needed", "Tasks do worse without it.", tuple(dict.fromkeys(needing)))
+        if passage in self.ablation.unsettled and not self.ablation.out_of_budget:
+            return _UNSETTLED  # Whatever its words say, the version that the tasks held on has it.
         if passage in self._redundant:
             return self._redundant[passage]
         if failing := self._near_failing.get(passage):

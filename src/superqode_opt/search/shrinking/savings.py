@@ -1,5 +1,6 @@
 """Shorter wordings, and trying changes on the tasks."""
 
+from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -65,8 +66,11 @@ def with_those_that_hold(
         return not any(ablation.held_on([(version.snapshot, task_id)])[0] for _ in range(_FAILURES_IN_A_ROW))
 
     witnesses = dict.fromkeys(task_id for needing in ablation.needed.values() for task_id in needing)
+    task_ids = [*witnesses, *(each for each in ablation.holding if each not in witnesses)]
+    waiting = deque(task_ids)
     try:
-        for task_id in (*witnesses, *(each for each in ablation.holding if each not in witnesses)):
+        while waiting:
+            task_id = waiting.popleft()
             if not changes or not fails(_applied(parent, changes), task_id) or fails(parent, task_id):
                 continue
             affinity = ablation.affinity.of(task_id)
@@ -81,6 +85,7 @@ def with_those_that_hold(
             while back < len(nearest) and fails(_applied(parent, nearest[back:]), task_id):
                 back *= 2
             changes = nearest[back:]
+            waiting += [each for each in task_ids if each not in waiting]  # Taking a change back can tip a task too.
             problem.ledger.record(before, "rejected", f"it failed {task_id}", parents=[parent], broke=[task_id])
     except BudgetError:
         pass  # The gate runs the tasks that are left.
