@@ -68,6 +68,17 @@ def test_a_wording_that_fails_a_task_is_taken_back_alone(project):
     assert project.staged(project.shrink("--json").json) == f"{HEAD}- Say APPLE.\n- Be sure to say PEAR.\n"
 
 
+def test_wordings_that_were_taken_back_with_the_guilty_one_return(project):
+    project.tasks(["APPLE", "PLUM"] * 3)
+    innocent = {
+        f"- A note on colour {n} is very welcome here.": f"- A note on colour {n} is welcome." for n in range(3)
+    }
+    project.wordings = innocent | {"- Hide the stones of every fruit.": "- Hide PLUM fruit stones."}
+    project.skill("".join(f"{line}\n" for line in ("- Say APPLE.", *project.wordings)))
+    staged = project.staged(project.shrink("--json").json)
+    assert all(line in staged for line in innocent.values()) and "Hide PLUM" not in staged
+
+
 def test_a_cut_that_only_a_held_out_task_notices_is_not_advised(project):
     project.tasks(["FIG", *["APPLE"] * 24])
     project.skill("- Say APPLE.\n- Say FIG.\n")

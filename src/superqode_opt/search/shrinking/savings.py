@@ -1,7 +1,7 @@
 """Shorter wordings, and trying changes on the tasks."""
 
-from collections import deque
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from superqode_opt.artifacts.candidate import Candidate, Edit
@@ -11,6 +11,7 @@ from superqode_opt.artifacts.passages import Passage
 from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.text import one_line
 from superqode_opt.search.engine import Problem
+from superqode_opt.search.shrinking.ablation import Ablation
 from superqode_opt.search.shrinking.coverage import Coverage
 from superqode_opt.search.shrinking.editor import Editor
 
@@ -57,36 +58,60 @@ def _applied(parent: Candidate, changes: Collection[Saving]) -> Candidate:
 def with_those_that_hold(
     problem: Problem, coverage: Coverage, parent: Candidate, changes: Sequence[Saving]
 ) -> Candidate:
-    """Tries them all at once. For a task that keeps failing, it takes back those that the task is nearest to."""
-    ablation, scorer = coverage.ablation, problem.scorer
-    if not scorer.admits(_applied(parent, changes).snapshot):
-        changes = [change for change in changes if scorer.admits(_applied(parent, [change]).snapshot)]
+    """Tries them all at once, and takes back those that cost a task."""
+    if not problem.scorer.admits(_applied(parent, changes).snapshot):
+        changes = [change for change in changes if problem.scorer.admits(_applied(parent, [change]).snapshot)]
+    trial = _Trial(problem, coverage.ablation, parent, changes)
+    with suppress(BudgetError):  # The gate runs the tasks that are left.
+        trial.take_back_the_guilty()
+        trial.try_again([change for change in changes if change not in trial.kept])
+    return _applied(parent, trial.kept)
 
-    def fails(version: Candidate, task_id: str) -> bool:
-        return not any(ablation.held_on([(version.snapshot, task_id)])[0] for _ in range(_FAILURES_IN_A_ROW))
 
-    witnesses = dict.fromkeys(task_id for needing in ablation.needed.values() for task_id in needing)
-    task_ids = [*witnesses, *(each for each in ablation.holding if each not in witnesses)]
-    waiting = deque(task_ids)
-    try:
-        while waiting:
-            task_id = waiting.popleft()
-            if not changes or not fails(_applied(parent, changes), task_id) or fails(parent, task_id):
-                continue
-            affinity = ablation.affinity.of(task_id)
-            nearest = sorted(
-                changes,
-                key=lambda change: max(
-                    (task_id in ablation.needed.get(each, ()), affinity.get(each, 0.0)) for each in change.passages
-                ),
-                reverse=True,
-            )
-            before, back = _applied(parent, changes), 1
-            while back < len(nearest) and fails(_applied(parent, nearest[back:]), task_id):
+class _Trial:
+    def __init__(self, problem: Problem, ablation: Ablation, parent: Candidate, changes: Sequence[Saving]) -> None:
+        self._ledger, self._ablation, self._parent = problem.ledger, ablation, parent
+        self.kept = list(changes)
+        witnesses = (task_id for needing in ablation.needed.values() for task_id in needing)
+        self._task_ids = list(dict.fromkeys((*witnesses, *ablation.holding)))
+        """The likeliest to fail come first."""
+
+    def take_back_the_guilty(self) -> None:
+        """Those nearest to a lost task go, twice as many each time. That can tip another task, so all run again."""
+        while self.kept and (task_id := self._first_lost(self.kept)):
+            nearest, back = self._by_nearness(self.kept, task_id), 1
+            while back < len(nearest) and self._fails(nearest[back:], task_id):
                 back *= 2
-            changes = nearest[back:]
-            waiting += [each for each in task_ids if each not in waiting]  # Taking a change back can tip a task too.
-            problem.ledger.record(before, "rejected", f"it failed {task_id}", parents=[parent], broke=[task_id])
-    except BudgetError:
-        pass  # The gate runs the tasks that are left.
-    return _applied(parent, changes)
+            self.kept = nearest[back:]
+
+    def try_again(self, changes: Sequence[Saving]) -> None:
+        """Most of those that went were innocent. Each half that loses no task comes back."""
+        if len(changes) > 1:
+            for half in (changes[: len(changes) // 2], changes[len(changes) // 2 :]):
+                if self._first_lost([*self.kept, *half]):
+                    self.try_again(half)
+                else:
+                    self.kept += half
+
+    def _first_lost(self, changes: Sequence[Saving]) -> str | None:
+        for task_id in list(self._task_ids):
+            if self._fails(changes, task_id):
+                self._task_ids.remove(task_id)
+                if not self._fails((), task_id):
+                    self._task_ids.insert(0, task_id)
+                    version, why = _applied(self._parent, changes), f"it failed {task_id}"
+                    self._ledger.record(version, "rejected", why, parents=[self._parent], broke=[task_id])
+                    return task_id
+        return None
+
+    def _fails(self, changes: Sequence[Saving], task_id: str) -> bool:
+        run = (_applied(self._parent, changes).snapshot, task_id)
+        return not any(self._ablation.held_on([run])[0] for _ in range(_FAILURES_IN_A_ROW))
+
+    def _by_nearness(self, changes: Sequence[Saving], task_id: str) -> list[Saving]:
+        affinity, needed = self._ablation.affinity.of(task_id), self._ablation.needed
+
+        def nearness(change: Saving) -> tuple[bool, float]:
+            return max((task_id in needed.get(each, ()), affinity.get(each, 0.0)) for each in change.passages)
+
+        return sorted(changes, key=nearness, reverse=True)
