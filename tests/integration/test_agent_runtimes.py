@@ -122,7 +122,7 @@ def test_optimize_stages_a_gain_through_claude_and_resumes_after_a_usage_limit(c
     live = write_skill(tmp_path / ".claude/skills", "greet", "Greets guests.", "Write a short greeting.")
     before = live.read_text()
     command = ["skills", "optimize", "greet", "--harness", "harness.yaml", "--tasks", "tasks.yaml", "--live", "--json"]
-    command += ["--reflection-lm", "claude", "--max-workers", "2"]
+    command += ["--reflection-lm", "claude", "--max-workers", "2", "--confirm-rollouts", "0"]
 
     def limited(turn):
         is_spent = turn.tools and RULE in turn.text
