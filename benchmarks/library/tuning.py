@@ -34,9 +34,9 @@ SKILLS = {
     "work": ("work", "Helps with tasks and schedules."),
 }
 NAMES = [name for name, _ in SKILLS.values()]
-HELD_IN, UNSEEN = 8, 10
+HELD_IN, UNSEEN = 4, 10
 """Queries of each skill."""
-SEARCH_ROLLOUTS = 400
+SEARCH_ROLLOUTS = 150
 """For the ten together, and shared equally among the ten alone."""
 
 
@@ -115,7 +115,7 @@ class Trial:
     def tune(self, names: list[str]) -> dict[str, Any]:
         root, share = self._folder / f"tune-{'-'.join(names)}", SEARCH_ROLLOUTS * len(names) // len(NAMES)
         write_library(root, self._rows, slice(HELD_IN))
-        caps = ("--max-metric-calls", str(share), "--max-candidate-proposals", "20" if names[1:] else "3")
+        caps = ("--max-metric-calls", str(share), "--max-candidate-proposals", "6" if names[1:] else "2")
         flags = ("--target", "description", "--reflection-lm", "openai-compatible/proposer-library")
         run = self._run(root, "skills", "optimize", *names, *flags, *caps, "--confirm-rollouts", "0")
         counts = (

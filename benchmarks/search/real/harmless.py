@@ -1,6 +1,6 @@
-"""Does `skillopt check` pass a harmless rewording on the real model? It rewords each run's baseline.
+"""Does `skillopt check` pass a harmless rewording on the real model? It rewords each routing job's skill.
 
-python -m benchmarks.search.real.harmless FOLDER DATA, after `ours` has run in FOLDER
+python -m benchmarks.search.real.harmless STATE DATA, where STATE is the folder of the running server
 """
 
 import json
@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
+from benchmarks.search.real.methods import write_project
 from benchmarks.search.real.routing import Job, load_jobs
 
 REWORDINGS = {
@@ -19,7 +20,8 @@ REWORDINGS = {
 
 
 def check(folder: Path, job: Job, rewording: str) -> str:
-    project = folder / "projects" / job.name
+    project = folder / "projects" / f"{job.name}-{rewording}"
+    write_project(project, job)
     skill = (project / ".agents/skills/route/SKILL.md").read_text()
     (project / f"{rewording}.md").write_text(skill.replace(*REWORDINGS[rewording]))
     command = [sys.executable, "-m", "superqode_opt", "skillopt", "check", "--baseline", "route"]
@@ -38,4 +40,5 @@ def check(folder: Path, job: Job, rewording: str) -> str:
 if __name__ == "__main__":
     state, data = (Path(each).resolve() for each in sys.argv[1:])
     with ThreadPoolExecutor(2) as pool:
-        print(*pool.map(lambda each: check(state, *each), product(load_jobs(data), REWORDINGS)), sep="\n")
+        for line in pool.map(lambda each: check(state, *each), product(load_jobs(data), REWORDINGS)):
+            print(line, flush=True)

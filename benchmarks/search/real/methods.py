@@ -71,7 +71,7 @@ class Trial:
     def ours(self) -> Result:
         """Its search and gate. Confirming a gain chooses nothing and would double the time, so that is left out."""
         project = self.folder / "projects" / self.job.name
-        self._write_project(project)
+        write_project(project, self.job)
         command = [sys.executable, "-m", "superqode_opt", "skills", "optimize", "route", "--tasks", "tasks.json"]
         command += ["--model", f"openai-compatible/{self.job.model}"]
         command += ["--reflection-lm", "openai-compatible/proposer-ours", "--timeout", str(TIMEOUT_SECONDS)]
@@ -99,23 +99,6 @@ class Trial:
     def _path(self, method: str) -> Path:
         return self.folder / "results" / f"{self.job.name}.{method}.json"
 
-    def _write_project(self, project: Path) -> None:
-        (project / "home").mkdir(parents=True, exist_ok=True)
-        skill = project / ".agents/skills/route/SKILL.md"
-        skill.parent.mkdir(parents=True, exist_ok=True)
-        skill.write_text(f"{FRONTMATTER}\n{self.job.skill}\n")
-        tasks = [
-            {
-                "id": f"held-in-{number}",
-                "split": "held-in",
-                "prompt": case.message,
-                "reference": case.label,
-                "checks": [{"equals": case.label}],
-            }
-            for number, case in enumerate(self.job.held_in, 1)
-        ]
-        (project / "tasks.json").write_text(json.dumps({"tasks": tasks}, indent=1))
-
     def _scored(self, skill: str) -> Result:
         return {"skill": skill, "unseen": self._passes(skill, self.job.unseen)}
 
@@ -134,6 +117,24 @@ class Trial:
         body = json.dumps({"model": model, "messages": messages}).encode()
         with build_opener(ProxyHandler({})).open(Request(f"{self._url()}/chat/completions", body)) as response:
             return json.load(response)["choices"][0]["message"]["content"]
+
+
+def write_project(project: Path, job: Job) -> None:
+    (project / "home").mkdir(parents=True, exist_ok=True)
+    skill = project / ".agents/skills/route/SKILL.md"
+    skill.parent.mkdir(parents=True, exist_ok=True)
+    skill.write_text(f"{FRONTMATTER}\n{job.skill}\n")
+    tasks = [
+        {
+            "id": f"held-in-{number}",
+            "split": "held-in",
+            "prompt": case.message,
+            "reference": case.label,
+            "checks": [{"equals": case.label}],
+        }
+        for number, case in enumerate(job.held_in, 1)
+    ]
+    (project / "tasks.json").write_text(json.dumps({"tasks": tasks}, indent=1))
 
 
 def _feedback(case: Case, reply: str) -> str:
