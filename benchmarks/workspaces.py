@@ -16,14 +16,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from superqode_opt.artifacts.skill import load_skill
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runtimes.base import Assignment
 from superqode_opt.harness.runtimes.programs import CommandRuntime
 from superqode_opt.harness.spec.loading import Spec
+from superqode_opt.skill.skill import load_skill
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.loading import load_tasks
 
 LIMIT_MS = 50

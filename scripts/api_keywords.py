@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from superqode_opt.commands import options
 from superqode_opt.core.settings import Setting, settings_of
+from superqode_opt.jobs import options
 
-MODULE = Path(__file__).parents[1] / "src" / "superqode_opt" / "keywords.py"
+MODULE = Path(__file__).parents[1] / "superqode_opt" / "keywords.py"
 FUNCTIONS = {
     # The TypedDict: its options class, and the settings that are the function's own parameters.
     "EvaluateKeywords": (options.EvalOptions, {"live"}),

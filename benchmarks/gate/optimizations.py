@@ -9,9 +9,9 @@ from statistics import fmean
 
 from benchmarks.gate.table import Table
 from benchmarks.search.ours import optimize_on
-from superqode_opt.backends.base import Model, Request
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
+from superqode_opt.models.base import Model, Request
 from superqode_opt.runs.record import RunRecord
 
 _SKILL = "---\nname: notes\ndescription: Writes notes.\n---\n\n# Notes\n\nAnswer briefly.\n"

@@ -13,13 +13,13 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
-from superqode_opt.artifacts.snapshot import Snapshot
-from superqode_opt.commands.comparing import Pairing, plan_comparisons
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.runner import Readiness
+from superqode_opt.jobs.comparing import Pairing, plan_comparisons
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.text_checks import Contains
 

@@ -10,9 +10,9 @@ from unittest.mock import patch
 
 from benchmarks.search.worlds import Result, Simulation
 from superqode_opt import optimize_skill
-from superqode_opt.backends.base import Backend, Model, Request
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
+from superqode_opt.models.base import Backend, Model, Request
 from superqode_opt.runs.record import RunRecord
 
 
@@ -48,7 +48,7 @@ def optimize_on(
     def factory(model: Model, **_: object) -> Backend:
         return backend_of(model)
 
-    with TemporaryDirectory() as folder, patch("superqode_opt.backends.connect.factory_of", lambda _: factory):
+    with TemporaryDirectory() as folder, patch("superqode_opt.models.connect.factory_of", lambda _: factory):
         root = Path(folder)
         (root / "SKILL.md").write_text(skill)
         (root / "tasks.json").write_text(json.dumps({"tasks": tasks}))

@@ -23,7 +23,7 @@ def shrink(simulation: Simulation, **flags: Any) -> Result:
     def factory(model: Any, **_: object) -> SimulatedBackend:
         return SimulatedBackend(simulation, model)
 
-    with TemporaryDirectory() as folder, patch("superqode_opt.backends.connect.factory_of", lambda _: factory):
+    with TemporaryDirectory() as folder, patch("superqode_opt.models.connect.factory_of", lambda _: factory):
         root = Path(folder)
         (root / "SKILL.md").write_text(simulation.skill)
         (root / "tasks.json").write_text(json.dumps({"tasks": tasks}))

@@ -13,10 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from superqode_opt.backends.agents.base import AgentRequest
-from superqode_opt.backends.agents.registry import AGENTS
 from superqode_opt.core.errors import SuperqodeOptError
 from superqode_opt.core.policy import Policy
+from superqode_opt.models.agents.base import AgentRequest
+from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.sandbox.process import run_process
 from tests.support.agent_clis import KEY, MODELS, REPOSITORY, is_isolated, isolated, use_agent
 from tests.support.agent_mocks import AgentMock, Use
@@ -66,7 +66,7 @@ def record(agent, name, handler):
         write_skill(workspace / AGENTS[agent].skills_folder, "greet", "Greets people.", "Say hi.")
         use_agent(agent, mock)
         policy = _policy(agent, name)
-        with patch("superqode_opt.backends.agents.agent.run_process", run_to_the_end), suppress(SuperqodeOptError):
+        with patch("superqode_opt.models.agents.agent.run_process", run_to_the_end), suppress(SuperqodeOptError):
             AGENTS[agent].run(AgentRequest("Greet me.", workspace, model=MODELS[agent], policy=policy, timeout=60))
     text = "".join(
         f"{json.dumps(json.loads(line, object_hook=_without_prompt))}\n" for line in results[0].stdout.splitlines()

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from superqode_opt.backends.agents.backend import agent_backend
-from superqode_opt.backends.agents.base import Access, AgentRequest
-from superqode_opt.backends.agents.registry import AGENTS
-from superqode_opt.backends.base import Message, Model, Request
 from superqode_opt.core.errors import CancelledError, FatalError
 from superqode_opt.core.policy import Policy
+from superqode_opt.models.agents.backend import agent_backend
+from superqode_opt.models.agents.base import Access, AgentRequest
+from superqode_opt.models.agents.registry import AGENTS
+from superqode_opt.models.base import Message, Model, Request
 from tests.support.agent_scripts import write_skill
 
 OPEN = Policy(allow_read=True, allow_write=True, allow_shell=True, allow_network=True)

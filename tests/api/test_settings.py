@@ -12,7 +12,7 @@ from superqode_opt import evaluate
 from superqode_opt.cli.flags import Group
 from superqode_opt.cli.groups import OVERVIEW, root
 from superqode_opt.core.settings import from_keywords, setting
-from superqode_opt.tui.commands import named_by, summaries
+from superqode_opt.extras.tui.commands import named_by, summaries
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_the_everyday_flags_come_first(cli):
     assert sorted(marks, key=text.index) == marks
 
 
-@pytest.mark.parametrize(("words", "unwanted"), [("", "superqode_opt.commands"), ("harness optimize", "pydantic")])
+@pytest.mark.parametrize(("words", "unwanted"), [("", "superqode_opt.jobs"), ("harness optimize", "pydantic")])
 def test_help_imports_only_what_it_shows(words, unwanted):
     command = [sys.executable, "-X", "importtime", "-m", "superqode_opt", *words.split(), "--help"]
     assert unwanted not in subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -13,8 +13,8 @@ import pytest
 import superqode_opt
 from superqode_opt import plugins
 from superqode_opt.cli.groups import root
-from superqode_opt.commands.options import CheckOptions, EvalOptions, OptimizeSkillOptions
-from superqode_opt.tui.commands import named_by
+from superqode_opt.extras.tui.commands import named_by
+from superqode_opt.jobs.options import CheckOptions, EvalOptions, OptimizeSkillOptions
 from tests.support.docs import ROOT
 
 OF_THE_TERMINAL = {"as_json", "yes", "files", "changed"}

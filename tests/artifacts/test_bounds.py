@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from superqode_opt.artifacts.bounds import ChangeSize, check_bounds, measure
-from superqode_opt.artifacts.options import Bounds
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
+from superqode_opt.skill.bounds import ChangeSize, check_bounds, measure
+from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.snapshot import Snapshot
 
 HEAD = "---\nname: s\ndescription: >\n  Old words.\n\n  More.\nlicense: MIT\n---\n"
 KEEP = "<!-- skillopt:keep -->\nNever push.\n<!-- /skillopt:keep -->\n"
@@ -123,5 +123,5 @@ def test_a_senseless_limit_is_refused(limits):
 
 
 def test_parsers_are_imported_on_use():
-    code = "import sys, superqode_opt.artifacts.discovery; print({'yaml', 'unidiff'} & set(sys.modules))"
+    code = "import sys, superqode_opt.skill.discovery; print({'yaml', 'unidiff'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,8 +1,8 @@
 import pytest
 
-from superqode_opt.artifacts.candidate import Candidate, Edit
-from superqode_opt.artifacts.changes import AnchorError, Change, apply_change, changes_between
-from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.skill.candidate import Candidate, Edit
+from superqode_opt.skill.changes import AnchorError, Change, apply_change, changes_between
+from superqode_opt.skill.snapshot import Snapshot
 
 BOM = "\ufeff"
 

@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from superqode_opt.artifacts.diff import unified_diff
-from superqode_opt.artifacts.lines import changed_spans
+from superqode_opt.skill.diff import unified_diff
+from superqode_opt.skill.lines import changed_spans
 from tests.artifacts.test_properties import distinct, repetitive
 
 

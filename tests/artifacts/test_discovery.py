@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from superqode_opt.artifacts.discovery import SKILL_FOLDERS, SkillNotFoundError, find_skill, list_skills
 from superqode_opt.core.errors import InputError
+from superqode_opt.skill.discovery import SKILL_FOLDERS, SkillNotFoundError, find_skill, list_skills
 
 
 def write(folder, body="Body.", name=None, file="SKILL.md"):

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from superqode_opt.artifacts.bounds import check_bounds
-from superqode_opt.artifacts.options import Bounds
-from superqode_opt.artifacts.skill import parse_skill
-from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.skill.bounds import check_bounds
+from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.skill import parse_skill
+from superqode_opt.skill.snapshot import Snapshot
 
 
 def skill(name="notes", description="Writes notes."):

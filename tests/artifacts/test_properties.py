@@ -6,13 +6,13 @@ from random import Random
 
 import pytest
 
-from superqode_opt.artifacts.bounds import measure
-from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.changes import Change, apply_change, changes_between
-from superqode_opt.artifacts.lines import BOM, plain, split_lines
-from superqode_opt.artifacts.options import Bounds
-from superqode_opt.artifacts.skill import parse_skill
-from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.skill.bounds import measure
+from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.changes import Change, apply_change, changes_between
+from superqode_opt.skill.lines import BOM, plain, split_lines
+from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.skill import parse_skill
+from superqode_opt.skill.snapshot import Snapshot
 
 SEEDS = range(400)
 ALIKE = ["", "", "  ", "```", "- a", "- b", "  indented", "规则", "--- x", "\\ y", "@@ z", *map(str, range(9))]

@@ -8,7 +8,7 @@ from urllib.request import Request, urlopen
 import pytest
 
 from benchmarks.referee import world as ours
-from superqode_opt.artifacts.discovery import find_skill
+from superqode_opt.skill.discovery import find_skill
 from tests.support.shared import shared
 
 

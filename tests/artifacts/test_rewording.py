@@ -1,7 +1,7 @@
 import pytest
 
-from superqode_opt.artifacts.document import keep_regions, split_frontmatter
-from superqode_opt.artifacts.rewording import reworded
+from superqode_opt.skill.document import keep_regions, split_frontmatter
+from superqode_opt.skill.rewording import reworded
 
 HEAD = "---\nname: notes\ndescription: Writes notes.\n---\n"
 SKILLS = [

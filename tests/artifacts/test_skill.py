@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.changes import Change
-from superqode_opt.artifacts.skill import load_skill, parse_skill, skill_body
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import safe_name
+from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.changes import Change
+from superqode_opt.skill.skill import load_skill, parse_skill, skill_body
+from superqode_opt.skill.snapshot import Snapshot
 from tests.support.shared import shared
 
 CLEAN = "---\nname: 审查\ndescription: Reviews code.\n---\n\n# Review\n\n---\nEnd.\n"

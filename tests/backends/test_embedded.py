@@ -7,13 +7,13 @@ import pytest
 torch = pytest.importorskip("torch", reason="needs the embedded extra")
 transformers = pytest.importorskip("transformers", reason="needs the embedded extra")
 
-from superqode_opt.backends.base import Message, Model, Request  # noqa: E402
-from superqode_opt.backends.connect import connect  # noqa: E402
-from superqode_opt.backends.embedded import batch  # noqa: E402
-from superqode_opt.backends.embedded.chat_model import ChatModel  # noqa: E402
-from superqode_opt.backends.embedded.download import locate  # noqa: E402
-from superqode_opt.backends.embedded.job import Job  # noqa: E402
 from superqode_opt.core.errors import CancelledError, FatalError, RolloutError, UnavailableError  # noqa: E402
+from superqode_opt.extras.embedded import batch  # noqa: E402
+from superqode_opt.extras.embedded.chat_model import ChatModel  # noqa: E402
+from superqode_opt.extras.embedded.download import locate  # noqa: E402
+from superqode_opt.extras.embedded.job import Job  # noqa: E402
+from superqode_opt.models.base import Message, Model, Request  # noqa: E402
+from superqode_opt.models.connect import connect  # noqa: E402
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SKILL = "You answer questions about geography. Reply with one short sentence, and name the place first."

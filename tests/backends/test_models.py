@@ -5,13 +5,13 @@ from contextlib import closing
 
 import pytest
 
-from superqode_opt.backends.base import Message, Model, Price, Request
-from superqode_opt.backends.connect import connect
-from superqode_opt.backends.models import endpoint, parse_model, split_model
-from superqode_opt.backends.prices import price_of, quote
-from superqode_opt.backends.providers import factory_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.usage import Quote
+from superqode_opt.models.base import Message, Model, Price, Request
+from superqode_opt.models.connect import connect
+from superqode_opt.models.models import endpoint, parse_model, split_model
+from superqode_opt.models.prices import price_of, quote
+from superqode_opt.models.providers import factory_of
 
 HELLO = Request("", (Message("user", "hello"),))
 
@@ -146,7 +146,7 @@ def test_the_ceiling_covers_a_token_for_each_byte():
 
 def test_planning_for_a_local_server_imports_nothing_heavy():
     code = (
-        "import sys; from superqode_opt.backends import connect, models, prices\n"
+        "import sys; from superqode_opt.models import connect, models, prices\n"
         "prices.price_of(models.parse_model('openai/x', base_url='http://127.0.0.1:1/v1'))\n"
         "print({'openai', 'anthropic', 'genai_prices', 'torch', 'pydantic'} & set(sys.modules))"
     )

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from superqode_opt.backends.agents.failures import error_of
-from superqode_opt.backends.base import Message, Request
-from superqode_opt.backends.failures import Refusal
 from superqode_opt.core.errors import FatalError, RolloutError, UnavailableError
+from superqode_opt.models.agents.failures import error_of
+from superqode_opt.models.base import Message, Request
+from superqode_opt.models.failures import Refusal
 from tests.support.fake_api import Answer, Raw, in_turn
 
 PRICE = {"input": 1, "output": 10}

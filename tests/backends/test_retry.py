@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from superqode_opt.backends.base import Message, Request
-from superqode_opt.backends.failures import Refusal
 from superqode_opt.core.errors import CancelledError, FatalError, UnavailableError
+from superqode_opt.models.base import Message, Request
+from superqode_opt.models.failures import Refusal
 from tests.support.fake_api import DROP, HANG, Answer, Raw, failure, in_turn
 
 HELLO = Request("", (Message("user", "hello"),))

@@ -131,13 +131,13 @@ def test_an_optimization_gives_the_same_result_within_max_workers(cli, referee, 
 
 
 def test_each_version_of_a_spec_takes_its_files_along(tmp_path, api, cluster):
-    from superqode_opt.artifacts.snapshot import Snapshot
-    from superqode_opt.commands.running import open_experiment
     from superqode_opt.core.progress import Monitor
     from superqode_opt.experiment.arm import Arm
     from superqode_opt.experiment.options import RunOptions
     from superqode_opt.experiment.plan import design_comparison
     from superqode_opt.harness.spec.runner import SpecRunner
+    from superqode_opt.jobs.running import open_experiment
+    from superqode_opt.skill.snapshot import Snapshot
     from superqode_opt.tasks.task import Task
 
     (tmp_path / "RULES.md").write_text("Obey.")
@@ -160,7 +160,7 @@ def test_a_scheduler_needs_the_dask_executor(cli, tmp_path, command, api):
 
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:{port}", "tls://127.0.0.1:{port}", "nonsense://a", "127.0.0.1:x"])
 def test_a_scheduler_that_cannot_be_reached(cli, tmp_path, command, closed_url, monkeypatch, address):
-    monkeypatch.setattr("superqode_opt.integrations.dask.connecting.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("superqode_opt.extras.dask.connecting.CONNECT_SECONDS", 0.2)
     address = address.format(port=closed_url.rpartition(":")[2])
     result = cli(*command, "--executor", "dask", "--scheduler", address, cwd=tmp_path)
     assert result.code == 1 and f"--scheduler {address} cannot be reached" in result.stderr

@@ -3,7 +3,6 @@
 import threading
 from collections import Counter
 
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.usage import Quote
@@ -12,6 +11,7 @@ from superqode_opt.experiment.budget import Budget
 from superqode_opt.experiment.executor import ThreadExecutor
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 
 

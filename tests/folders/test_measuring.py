@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from superqode_opt.artifacts.links import linked_files
-from superqode_opt.artifacts.snapshot import File, Snapshot
+from superqode_opt.skill.links import linked_files
+from superqode_opt.skill.snapshot import File, Snapshot
 from tests.folders.conftest import RIGHT, SCRIPT, SKILL, WRONG
 from tests.support.shared import shared
 

@@ -1,7 +1,7 @@
 import json
 
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.harness.prompts import task_files
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.loading import load_tasks
 from tests.harness.test_workspaces import script
 

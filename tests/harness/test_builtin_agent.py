@@ -3,8 +3,8 @@ import pickle
 
 import pytest
 
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import FatalError
+from superqode_opt.skill.snapshot import Snapshot
 from tests.support.fake_api import failure
 from tests.support.tool_model import Use, offered, results, steps, use
 

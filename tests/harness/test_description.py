@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.changes import Change
-from superqode_opt.artifacts.description import Description
-from superqode_opt.artifacts.document import read_frontmatter
-from superqode_opt.artifacts.skill import parse_skill
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
+from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.changes import Change
+from superqode_opt.skill.description import Description
+from superqode_opt.skill.document import read_frontmatter
+from superqode_opt.skill.skill import parse_skill
+from superqode_opt.skill.snapshot import Snapshot
 from tests.support.tool_model import offered, steps, use
 
 TOPICS = {"bugs": True, "crashes": True, "poems": False}

@@ -6,13 +6,13 @@ import re
 
 import pytest
 
-from superqode_opt.artifacts.snapshot import Snapshot
-from superqode_opt.commands.inputs import read_harness
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.harness.spec.runner import SpecRunner
+from superqode_opt.jobs.inputs import read_harness
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import MAX_EXHIBIT_BYTES, exhibit_of
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Attempt

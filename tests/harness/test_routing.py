@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from superqode_opt.backends.base import Model, Price
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.loading import parse_spec
+from superqode_opt.models.base import Model, Price
 
 URL = "http://127.0.0.1:1/v1"
 PRICE = Price(1, 2)

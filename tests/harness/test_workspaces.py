@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from superqode_opt.artifacts.snapshot import Snapshot
-from superqode_opt.backends.base import Model
 from superqode_opt.core.errors import CancelledError, InputError
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.models.base import Model
 from superqode_opt.sandbox.changes import FileChange
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import task_fingerprint
 
 

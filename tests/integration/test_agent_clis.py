@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from superqode_opt.backends.agents.backend import agent_backend
-from superqode_opt.backends.agents.base import AgentRequest
-from superqode_opt.backends.agents.registry import AGENTS
-from superqode_opt.backends.base import Message, Model, Request
 from superqode_opt.core.policy import Policy
+from superqode_opt.models.agents.backend import agent_backend
+from superqode_opt.models.agents.base import AgentRequest
+from superqode_opt.models.agents.registry import AGENTS
+from superqode_opt.models.base import Message, Model, Request
 from tests.support.agent_clis import MODELS, loopback_only, other_processes, use_agent
 from tests.support.agent_mocks import AgentMock
 from tests.support.agent_scripts import HOME_SKILL_FOLDERS, in_steps, load_skill, shell, write, write_skill

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from superqode_opt.backends.agents.registry import AGENTS
+from superqode_opt.models.agents.registry import AGENTS
 from tests.support.agent_clis import loopback_only, use_agent
 from tests.support.agent_mocks import INPUT_TOKENS, AgentMock, Use
 from tests.support.agent_scripts import in_steps, load_skill, shell, write_skill

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from superqode_opt.backends.agents.registry import AGENTS
+from superqode_opt.models.agents.registry import AGENTS
 from tests.support.agent_clis import KEY, loopback_only, other_processes, use_agent
 from tests.support.agent_mocks import INPUT_TOKENS, AgentMock
 from tests.support.agent_scripts import HOME_SKILL_FOLDERS, in_steps, load_skill, shell, write, write_skill

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from superqode_opt.backends.agents.registry import AGENTS
+from superqode_opt.models.agents.registry import AGENTS
 from tests.support.agent_clis import loopback_only, use_agent
 from tests.support.agent_mocks import AgentMock
 from tests.support.agent_scripts import load_skill, write_skill

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from superqode_opt.reports.collisions import Mixup, SkillLoads, TriggersReport
+from superqode_opt.views.collisions import Mixup, SkillLoads, TriggersReport
 from tests.support.fake_api import failure
 from tests.support.tool_model import offered
 

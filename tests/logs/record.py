@@ -15,7 +15,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from superqode_opt.backends.agents.registry import AGENTS
+from superqode_opt.models.agents.registry import AGENTS
 from tests.logs.homes import HOME, PLANTED, RECORDED
 from tests.starting.pupil import SKILL
 from tests.support.agent_clis import MODELS, REPOSITORY, is_isolated, isolated, use_agent

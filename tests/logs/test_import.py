@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import superqode_opt
+from superqode_opt.extras.logs.exchanges import clip
+from superqode_opt.extras.logs.secrets import scrubber
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.logs.exchanges import clip
-from superqode_opt.tasks.logs.secrets import scrubber
 from tests.logs.homes import PLANTED, RECORDED, install_logs
 from tests.starting.pupil import RULE, SKILL, asked_moments, subject_task
 from tests.support.fake_api import failure
@@ -91,7 +91,7 @@ def test_a_subfolder_counts_and_from_picks_one_agent(run, project):
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "pi"])
 def test_unknown_lines_are_skipped_and_counted(run, project, monkeypatch, agent):
-    monkeypatch.setattr("superqode_opt.tasks.logs.lines.MAX_LINE_BYTES", 10_000)
+    monkeypatch.setattr("superqode_opt.extras.logs.lines.MAX_LINE_BYTES", 10_000)
     file = install_logs(agent, project)[0]
     odd = [b'{"type": "new-kind"}', b"[1]", b"\xff\xfe{", b"[" * 9_000, b'{"type": 1}', b'"' + b"x" * 30_000 + b'"']
     lines = file.read_bytes().splitlines()

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from superqode_opt.integrations.loop.steps import AGENT_SKILL
+from superqode_opt.extras.loop.steps import AGENT_SKILL
 from tests.support.docs import run_page
 from tests.support.fake_api import FakeApi
 from tests.tui.driver import driving

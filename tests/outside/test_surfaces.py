@@ -3,15 +3,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.changes import Change
-from superqode_opt.artifacts.options import Bounds
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.artifact import load_spec_artifact
 from superqode_opt.harness.spec.loading import load_spec, parse_spec
 from superqode_opt.harness.spec.surfaces import Surfaces
+from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.changes import Change
+from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.snapshot import Snapshot
 from tests.support.shared import shared
 
 BASE = """\

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from superqode_opt.backends import retry
+from superqode_opt.models import retry
 from tests.pipeline.forker import Forker
 from tests.pipeline.project import Project, behave
 from tests.support.fake_api import FakeApi

@@ -26,7 +26,7 @@ class Forker:
 
 
 def _serve():
-    for name in ("openai", "superqode_opt.commands.optimize_skill", "superqode_opt.search.gepa_engine"):
+    for name in ("openai", "superqode_opt.jobs.optimize_skill", "superqode_opt.search.gepa_engine"):
         import_module(name)
     from superqode_opt.cli import main
 

@@ -22,7 +22,7 @@ PIP_SETTINGS = {
 OPEN_THE_TUI = """
 import asyncio
 from superqode_opt.cli.groups import root
-from superqode_opt.tui.app import Tui
+from superqode_opt.extras.tui.app import Tui
 
 async def main():
     async with Tui(root).run_test() as pilot:
@@ -72,7 +72,7 @@ def test_an_install_does_the_main_job_from_another_folder(source, repository, re
     pip("--python", venv / "bin/python", "install", "--no-compile", source(repository))
 
     (installed,) = venv.glob("lib/*/site-packages/superqode_opt")
-    package = repository / "src/superqode_opt"
+    package = repository / "superqode_opt"
     for file in filter(Path.is_file, package.rglob("*")):
         assert (installed / file.relative_to(package)).read_bytes() == file.read_bytes()
     shutil.rmtree(repository)

@@ -36,7 +36,7 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_the_source_points_to_pages_that_exist():
-    source = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "src").rglob("*.py"))
+    source = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "superqode_opt").rglob("*.py"))
     pages = re.findall(r"docs/[\w-]+\.md", source)
     assert pages
     assert [page for page in pages if not (ROOT / page).exists()] == []

@@ -23,7 +23,7 @@ PINNED_BY_ANOTHER = {"pydantic-core", "dask"}
 
 
 def imported_packages():
-    for file in (ROOT / "src").rglob("*.py"):
+    for file in (ROOT / "superqode_opt").rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import):
                 yield from (alias.name.partition(".")[0] for alias in node.names)

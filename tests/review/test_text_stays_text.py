@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from superqode_opt.reports.markdown import inline
+from superqode_opt.views.markdown import inline
 from tests.review.project import HOSTILE, HOSTILE_AS_SHOWN, MARKUP, follow_rules
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

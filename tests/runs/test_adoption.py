@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.errors import InputError, SuperqodeOptError
 from superqode_opt.runs.adoption import adopt_snapshot, adoptions, history_path, last_adoption, roll_back
+from superqode_opt.skill.snapshot import Snapshot
 
 OLD = "\ufeff---\r\nname: review\r\n---\r\nПроверь.\r\n"
 NEW = OLD + "Be brief.\r\n"
@@ -181,7 +181,7 @@ def test_a_disk_that_fills_after_the_live_write_still_allows_a_rollback(root, li
 KILLED = """
 import os, sys
 from pathlib import Path
-from superqode_opt.artifacts.snapshot import Snapshot
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.runs.adoption import adopt_snapshot, last_adoption, roll_back
 root, live, writes = Path(sys.argv[1]), Path(sys.argv[2]), iter(range(int(sys.argv[3])))
 os.fsync = lambda _: next(writes, None) is None and os._exit(9)

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from superqode_opt.artifacts.artifact import Artifact
-from superqode_opt.artifacts.candidate import Candidate
-from superqode_opt.artifacts.snapshot import Snapshot
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.search.replies import ReplyError, read_reply, read_rewrite
+from superqode_opt.skill.artifact import Artifact
+from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.snapshot import Snapshot
 
 SKILL = "# Review\n\n- Read the diff.\n- Be brief.\n\n```sh\nmake test\n```\n\nSay what you checked.\n"
 EDITS = json.dumps({"edits": [{"op": "replace", "anchor": "- Be brief.", "text": "- Use one line.", "why": "Long."}]})

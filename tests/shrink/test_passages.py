@@ -2,10 +2,10 @@ from random import Random
 
 import pytest
 
-from superqode_opt.artifacts.bounds import lasting_violations
-from superqode_opt.artifacts.meaning import lost_in
-from superqode_opt.artifacts.passages import Outline
-from superqode_opt.artifacts.snapshot import File, Snapshot
+from superqode_opt.skill.bounds import lasting_violations
+from superqode_opt.skill.meaning import lost_in
+from superqode_opt.skill.passages import Outline
+from superqode_opt.skill.snapshot import File, Snapshot
 
 SKILL = """---
 name: x

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, chdir
 from textual import events
 
 from superqode_opt.cli import groups
-from superqode_opt.tui.app import Tui
+from superqode_opt.extras.tui.app import Tui
 
 OPTIMIZE = "skills optimize house-style --harness harness.yaml --tasks eval-tasks.yaml --reflection-lm reflector --live"
 

@@ -2,7 +2,7 @@ import click
 import pytest
 
 from superqode_opt.cli import groups
-from superqode_opt.tui.completion import complete
+from superqode_opt.extras.tui.completion import complete
 from tests.tui.driver import driving
 
 NAMES = {"RUN": {"latest": "", "review-1": ""}, "SKILL": {"review": "", "release notes": ""}}

@@ -1,7 +1,7 @@
 from rich.text import Text
 from textual.app import App
 
-from superqode_opt.tui.rows import Rows
+from superqode_opt.extras.tui.rows import Rows
 
 
 class OneList(App):

@@ -1,0 +1,73 @@
+"""One side of a comparison, and one attempt of it at a task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from superqode_opt.core.files import digest
+from superqode_opt.experiment.journal import RolloutKey
+from superqode_opt.gate.samples import Draw
+from superqode_opt.harness.runner import Runner
+from superqode_opt.skill.rewording import reworded
+from superqode_opt.skill.snapshot import File, Snapshot
+from superqode_opt.tasks.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """A snapshot and the harness that runs it. Without the skill is an arm, and so is another model."""
+
+    runner: Runner
+    snapshot: Snapshot
+    name: str = ""
+    """Tells the runners of one experiment apart. Where there is only one, it needs none."""
+    rewords: str = ""
+    """The key of the arm of which this is a harmless rewording. Its samples are filed under that one."""
+    unkeyed: Mapping[str, File] | None = None
+    """A snapshot with just these files is filed by its text alone, as in a journal of the first release."""
+
+    @cached_property
+    def key(self) -> str:
+        version = Snapshot(self.snapshot.text) if self.snapshot.files == self.unkeyed else self.snapshot
+        return self.rewords or (digest(self.name, version.digest) if self.name else version.digest)
+
+    def running(self, snapshot: Snapshot) -> "Arm":
+        return replace(self, snapshot=snapshot)
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout:
+    arm: Arm
+    task: Task
+    sample: int = 0
+    series: str = ""
+    """Samples of different series are never mistaken for each other. The gate's re-runs have their own."""
+
+    @property
+    def cacheable(self) -> bool:
+        """No search sees a sample that confirms a gain, so it is as fresh in a later run. A re-run must be new."""
+        return self.series in ("", "confirm")
+
+    @property
+    def key(self) -> RolloutKey:
+        return self.arm.key, self.task.id, f"{self.series}{self.sample}"
+
+
+class Sides:
+    """Turns a decision's draws into rollouts."""
+
+    def __init__(self, baseline: Arm, candidate: Arm, tasks: Sequence[Task], reword: bool) -> None:
+        self.baseline = baseline
+        self._arms = {"baseline": baseline, "candidate": candidate}
+        self._tasks, self._reword = {task.id: task for task in tasks}, reword
+
+    def rollout(self, draw: Draw) -> Rollout:
+        arm = self._arms[draw.side]
+        if self._reword and draw.reworded:
+            # Each task has its own order of wordings, so that one lucky wording cannot lift many tasks at once.
+            number = 2 * draw.number + (draw.series == "confirm")
+            text = reworded(arm.snapshot.text, draw.task_id, number)
+            arm = replace(arm, snapshot=arm.snapshot.with_text(text), rewords=arm.key)
+        return Rollout(
+            arm, self._tasks[draw.task_id], draw.number, f"{draw.series}retry" if draw.retry else draw.series
+        )

@@ -1,0 +1,90 @@
+"""The proposer's model, under the run's journal and cost caps."""
+
+import logging
+import math
+from collections import Counter
+
+from superqode_opt.core.errors import BudgetError, FatalError, RolloutError, UnavailableError
+from superqode_opt.core.files import digest
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.experiment.budget import CapError
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import ProposalEntry
+from superqode_opt.models.base import Backend, Message, Model, Request
+from superqode_opt.models.prices import quote
+from superqode_opt.models.reply_limits import thinks
+
+_OUTPUT_LIMITS_UNDER_A_CAP = (16_384, 8_192, 4_096, 2_048, 1_024)
+_TOLERATED_REFUSALS = 2
+"""In a row. One prompt that a filter refuses should not end a run that could never be resumed past it."""
+
+_log = logging.getLogger(__name__)
+
+
+class ModelBudgetError(BudgetError):
+    """The next proposal could pass a cost cap."""
+
+
+class MeteredModel:
+    def __init__(
+        self,
+        model: Model,
+        backend: Backend,
+        experiment: Experiment,
+        max_cost: float | None = None,
+        *,
+        role: str = "proposer",
+    ) -> None:
+        """`role` is what messages call the model."""
+        self._model, self._backend, self._experiment, self._max_cost = model, backend, experiment, max_cost
+        self._role = role
+        self._asked: Counter[str] = Counter()
+        self._unused = dict.fromkeys(experiment.journal.proposals)
+        self._refusals = 0
+
+    def ask(self, prompt: str) -> Transcript:
+        """The same prompt asked again is a new sample; a resumed run gets the same samples in the same order."""
+        journal, name = self._experiment.journal, digest(prompt)
+        key = f"{name}-{self._asked[name]}"
+        self._asked[name] += 1
+        if key not in journal.proposals and self._unused:
+            # Another release worded its prompts otherwise. Its replies are paid for, and so are their rollouts.
+            key = next(iter(self._unused))
+        self._unused.pop(key, None)
+        if key not in journal.proposals:
+            journal.add(ProposalEntry(key, self._complete(self._request(prompt))))
+        transcript = journal.proposals[key]
+        self._experiment.budget.pay_for_a_proposal(transcript.usage.cost)
+        return transcript
+
+    def _request(self, prompt: str) -> Request:
+        """With the highest output limit that the caps can pay for."""
+        messages = (Message("user", prompt),)
+        own_left = math.inf
+        if self._max_cost is not None:
+            own_left = self._max_cost - (self._experiment.journal.proposer_usage.cost or 0.0)
+        spare = min(own_left, self._experiment.budget.spare_money)
+        if spare == math.inf:
+            return Request("", messages)
+        next_call = f"The next call to the {self._role}"
+        for limit in _OUTPUT_LIMITS_UNDER_A_CAP[0 if thinks(self._model) else 1 :]:
+            request = Request("", messages, max_tokens=limit)
+            if (price := quote(self._model, request)) and price.ceiling <= max(0.0, spare):
+                if price.ceiling > self._experiment.money_left():
+                    raise CapError(f"{next_call} could cost ${price.ceiling:.4f}, past --max-cost. Raise it.")
+                return request
+        flag = "--max-reflection-cost" if spare == own_left else "--max-cost"
+        raise ModelBudgetError(f"{next_call} could cost more than is left of {flag}.")
+
+    def _complete(self, request: Request) -> Transcript:
+        try:
+            transcript = self._backend.complete(request)
+        except (RolloutError, UnavailableError, FatalError) as error:
+            self._refusals += 1
+            if isinstance(error, RolloutError) and self._refusals <= _TOLERATED_REFUSALS:
+                _log.warning("A call to the %s was skipped: %s", self._role, error)
+                return Transcript("", error.usage)
+            # A proposer that cannot answer must not look like one that has nothing to say.
+            raise FatalError(f"The {self._role} ({self._model}) failed: {error}") from error
+        self._refusals = 0
+        return transcript

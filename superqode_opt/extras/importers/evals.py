@@ -1,0 +1,212 @@
+"""`evals.json`, `test-prompts.json` and trigger sets. They have no one spec, so each field goes by several names."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.models import MisfitError, Steps
+from superqode_opt.core.scalars import fold
+from superqode_opt.core.text import one_line
+from superqode_opt.extras.importers.assertions import checks_of
+from superqode_opt.extras.importers.checks import CheckEntry
+from superqode_opt.extras.importers.reading import Entry, Reading, folded, is_blank, listed, truth
+from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source
+from superqode_opt.tasks.workspace_checks import same_skill
+
+_LISTS = ("evals", "cases", "test_cases", "tests", "queries", "prompts", "test_prompts", "scenarios")
+_TRIGGER_WORDS = {
+    **dict.fromkeys(("should_trigger", "trigger"), True),
+    **dict.fromkeys(("should_not_trigger", "no_trigger", "not_trigger"), False),
+}
+_SIDES = {
+    **dict.fromkeys(("positive", "positives", "positive_cases"), True),
+    **dict.fromkeys(("negative", "negatives", "negative_cases", "anti_prompts"), False),
+}
+_GROUPS = ("triggers", "trigger_tests", "triggering")
+_SKILL = ("skill_name", "skill")
+_PROMPTS = ("prompt", "question", "query", "task", "input", "text")
+_ASSERTIONS = ("assertions", "expectations", "expected_behavior", "expected_behaviors", "expected_behaviour")
+_DESCRIPTIONS = ("expected_output", "ground_truth", "expected_script")
+_IDS = ("id", "eval_id", "name", "eval_name")
+_OURS = ("split", "tags", "reference", "expect_contains", "metadata")
+_SIGNS = {*_ASSERTIONS, *_DESCRIPTIONS, "expected", "input_files", "should_trigger", "expected_skill"}
+_AS_DESCRIBED = "The work achieves the expected outcome, as the task's author describes it"
+_PHRASE_WORDS, _PHRASE_BYTES = 3, 24
+
+
+def recognises(source: Source) -> bool:
+    """A task file is not taken for evals, so that a misspelt key stays an error."""
+    top = folded(source.data)
+    if "tasks" not in top and (top.keys() & {*_SKILL, *_GROUPS} or any(map(_is_case_list, top, top.values()))):
+        return True
+    keys = _keys_in(top.get("tasks", [source.data] if top else source.data))
+    foreign = source.path.suffix.lower() in JSON_SUFFIXES and keys & _SIGNS and not keys & {"checks", "expect_contains"}
+    return bool(foreign) or "should_trigger" in keys
+
+
+def read(source: Source) -> Source:
+    reading = Reading(source.path)
+    skill, lists = "", list[tuple[Steps, list[Any]]]()
+    if isinstance(source.data, list):
+        lists = [((), source.data)]
+    elif not folded(source.data).keys() & _PROMPTS:
+        top = reading.top(source.data)
+        top.accept("name", "description", "version", "metadata")
+        skill, lists = top.text(*_SKILL), list(_case_lists(top, reading))
+        if not lists:
+            raise InputError.at(source.path, None, f"has no list of cases. Put it under one of: {', '.join(_LISTS)}.")
+    importer = _Importer(reading, source.path, skill)
+    if not lists:
+        importer.add(source.data, source.origin(), "")
+    for steps, cases in lists:
+        for index, case in enumerate(cases):
+            importer.add(case, source.origin(*steps, index), str(steps[-1]) if steps else "")
+    return reading.source()
+
+
+def _keys_in(cases: object) -> set[str]:
+    written = {key for case in cases if isinstance(case, dict) for key in case} if isinstance(cases, list) else ()
+    return set(map(fold, written))
+
+
+def _is_case_list(key: str, value: object) -> bool:
+    known = key in _LISTS or key in _TRIGGER_WORDS or key in _SIDES
+    return isinstance(value, list) and (known or "should_trigger" in _keys_in(value))
+
+
+def _case_lists(top: Entry, reading: Reading) -> Iterator[tuple[Steps, list[Any]]]:
+    for key in top:
+        value = top.peek(key)
+        if key in _GROUPS and isinstance(value, dict):
+            for steps, cases in _case_lists(reading.top(top.take(key), f"{key}."), reading):
+                yield (key, *steps), cases
+        elif _is_case_list(key, value) or (key == "tasks" and isinstance(value, list)):
+            yield (key,), top.take(key)
+
+
+class _Importer:
+    def __init__(self, reading: Reading, path: Path, skill: str) -> None:
+        self._reading, self._folder, self._skill = reading, path.absolute().parent, skill
+        self._skill_keys = ("expected_skill", "expect") if "trigger" in path.name.lower() else ("expected_skill",)
+        self._list_of_id: dict[str, str] = {}
+
+    def add(self, written: object, origin: Origin, list_name: str) -> None:
+        if is_blank(written):
+            return
+        data = {"prompt": written} if isinstance(written, str) else written
+        with self._reading.case(one_line(str(folded(data).get("id") or written)), written, origin):
+            self._reading.add(self._task(self._reading.entry(data), list_name), origin)
+
+    def _task(self, case: Entry, list_name: str) -> dict[str, Any]:
+        if not (prompt := case.text(*_PROMPTS)):
+            raise MisfitError((), f"has no prompt. Give it as text, under one of: {', '.join(_PROMPTS)}.")
+        case.accept(*_IDS, "notes")
+        task = {"id": self._id(case.text(*_IDS), list_name), "prompt": prompt, "files": self._files(case, prompt)}
+        task |= {key: case.take(key) for key in _OURS}
+        own = listed(case.take("checks"))
+        wanted, triggers = self._triggers(case, list_name)
+        checks = [*triggers, *self._work(case, graded=wanted or bool(own or task["expect_contains"])), *own]
+        if not checks and not task["expect_contains"] and list_name in _SIDES:
+            checks = [{"skill_used": _SIDES[list_name]}]
+        return task | {"checks": checks}
+
+    def _id(self, name: str, list_name: str) -> str:
+        """Each list may count from 1."""
+        return name if not name or self._list_of_id.setdefault(name, list_name) == list_name else f"{list_name}-{name}"
+
+    def _triggers(self, case: Entry, list_name: str) -> tuple[bool, list[CheckEntry]]:
+        """Whether the case is there to test triggering, and its check on that."""
+        key = next((key for key in self._skill_keys if key in case), "")
+        named = self._expected_skill(case.peek(key)) if key else None
+        wanted = _should_trigger(case, list_name)
+        if named is not None and wanted in (None, named):
+            case.accept(key)
+        value = named if wanted is None else wanted
+        return wanted is not None, [] if value is None else [{"skill_used": value}]
+
+    def _expected_skill(self, written: object) -> bool | str | None:
+        """None for a choice of several, which no check can ask."""
+        name, *others = listed(written) or ["none"]
+        if others or not isinstance(name, str):
+            return None
+        if name.lower() == "none":
+            return False
+        if (known := _TRIGGER_WORDS.get(fold(name), truth(name))) is not None:
+            return known
+        # Another skill need not be installed here. What can be asked is that this one stays out of its way.
+        return same_skill(name, self._skill) if self._skill else name
+
+    def _work(self, case: Entry, *, graded: bool) -> list[CheckEntry]:
+        """`graded` says that the case has other checks, so that a description of the outcome does not become one."""
+        checks = []
+        for key in _ASSERTIONS:
+            written = case.take(key)
+            for index, assertion in enumerate(listed(written)):
+                try:
+                    checks += checks_of(assertion, self._reading)
+                except MisfitError as misfit:
+                    raise misfit.under(key, *([index] if isinstance(written, list) else [])) from None
+        checks += self._expected(case)
+        described = {key: value for key in _DESCRIPTIONS if (value := case.take(key))}
+        if described and not checks and not graded:
+            checks = [{"judge": _AS_DESCRIBED}]
+        if not any("judge" in check for check in checks):
+            for key in described:
+                self._reading.note("These keys are not graded in a case that has only other kinds of check", key)
+        context = "\n".join(f"{key.replace('_', ' ')}: {value}" for key, value in described.items())
+        return [check | {"context": context} if context and "judge" in check else check for check in checks]
+
+    def _expected(self, case: Entry) -> list[CheckEntry]:
+        """Authors use this key both for words that the reply must hold and for prose. Only length tells them apart."""
+        items = listed(case.peek("expected"))
+        if not all(isinstance(item, str) and fold(item) not in _TRIGGER_WORDS for item in items):
+            return []
+        case.accept("expected")
+        if items and all(len(item.split()) <= _PHRASE_WORDS and len(item.encode()) <= _PHRASE_BYTES for item in items):
+            note = "These `expected` values are short, so the reply must hold them (use `assertions` for the judge)"
+            for item in items:
+                self._reading.note(note, item)
+            return [{"contains": item} for item in items]
+        return [{"judge": f"The work is as expected: {item}"} for item in items]
+
+    def _files(self, case: Entry, prompt: str) -> dict[str, Any]:
+        written = case.take("files", "input_files")
+        if isinstance(written, dict):
+            return written
+        files = {}
+        for item in listed(written):
+            entry = self._reading.entry(item, "files.")
+            name = item if isinstance(item, str) else entry.text("path", "file", "name")
+            if not name or "content" in entry:
+                raise MisfitError((), "has an input file that is not a path. Save it as a file, and list its path.")
+            path = PurePosixPath(name.strip().replace("\\", "/"))
+            files[_in_workspace(path, prompt)] = self._source(path)
+        return files
+
+    def _source(self, path: PurePosixPath) -> str:
+        """Authors count from the evals, from the skill's folder, or from `files` beside the evals."""
+        places = [self._folder / path, self._folder.parent / path, self._folder / "files" / path]
+        likeliest = places[path.parts[:1] == (self._folder.name,)]
+        return str(next(filter(os.path.exists, places), likeliest))
+
+
+def _should_trigger(case: Entry, list_name: str) -> bool | None:
+    if (wanted := case.flag("should_trigger")) is not None:
+        return wanted
+    if (unwanted := case.flag("should_not_trigger")) is not None:
+        return not unwanted
+    for key in ("type", "expected"):
+        word = fold(str(case.peek(key)))
+        if word in _TRIGGER_WORDS or (key, word) == ("type", "edge_case"):
+            case.accept(key)
+            return _TRIGGER_WORDS.get(word)
+    return _TRIGGER_WORDS.get(list_name)
+
+
+def _in_workspace(path: PurePosixPath, prompt: str) -> str:
+    """Where the prompt says that it is, or else without the folders that only say where evals keep it."""
+    if path.is_absolute() or ".." in path.parts:
+        return path.name
+    return str(path) if str(path) in prompt else str(path).removeprefix("evals/").removeprefix("files/")

@@ -1,0 +1,51 @@
+"""A running search's best score over rollouts, drawn in block characters."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual.widget import Widget
+
+from superqode_opt.core.scale import Scale, format_score
+from superqode_opt.extras.tui.texts import lines, plain
+from superqode_opt.views.charts import Axis
+
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+_FILL = "#4a7fb8"
+
+
+class ScoreChart(Widget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps: Sequence[tuple[int, float]] = ()
+        self._rollouts = 0
+        self._scale: Scale = "share"
+
+    def show(self, steps: Sequence[tuple[int, float]], rollouts: int, scale: Scale = "share") -> None:
+        """`steps` holds the rollouts spent and the score, each time that the score changed."""
+        self.steps, self._rollouts, self._scale = steps, rollouts, scale
+        self.display = bool(steps)
+        self.refresh()
+
+    def render(self) -> Text:
+        axis = Axis.over((score for _, score in self.steps), self._scale)
+        top, bottom = (format_score(score, self._scale) for score in (axis.high, axis.low))
+        margin = max(4, len(top), len(bottom))
+        width, height = self.size.width - margin - 2, self.size.height - 1
+        scores = (self._score_at((column + 1) * self._rollouts / width) for column in range(width))
+        least = 1 / 8 if self._scale == "open" else 0  # The lowest score is no zero, so it is drawn too.
+        columns = [max(least, axis.height(score) * height if axis.low < axis.high else height) for score in scores]
+        rows = []
+        for level in reversed(range(height)):
+            label = top if level == height - 1 else bottom if level == 0 and bottom != top else ""
+            blocks = (_EIGHTHS[max(0, min(8, round(8 * (column - level))))] for column in columns)
+            row = Text.assemble((f"{label:>{margin}} │", "dim"), ("".join(blocks), _FILL))
+            row.highlight_regex("█+", f"on {_FILL}")  # Many fonts leave seams between full blocks.
+            rows.append(row)
+        end = f" {self._rollouts:,}"
+        title = f" best score{' as estimated' if self._scale == 'share' else ''}, by rollouts "
+        return lines(*rows, plain(f"{'':{margin}} └{title.center(max(0, width - len(end)), '─')}{end}", "dim"))
+
+    def _score_at(self, rollouts: float) -> float:
+        reached = bisect_right(self.steps, rollouts, key=lambda step: step[0])
+        return self.steps[max(0, reached - 1)][1] if self.steps else 0.0

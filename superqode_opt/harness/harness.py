@@ -1,0 +1,322 @@
+"""A spec and the user's flags, made into something that runs tasks."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from superqode_opt.core.attachments import Medium
+from superqode_opt.core.errors import CallError, InputError, RolloutError, SuperqodeOptError
+from superqode_opt.core.files import digest
+from superqode_opt.core.names import ANY_SKILL
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.policy import Policy
+from superqode_opt.core.text import listing
+from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.harness.assembly import Assembly
+from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.harness.attaching import attachments_of, files_without_text
+from superqode_opt.harness.connection import Connection
+from superqode_opt.harness.conversation import Conversation, dialogue_of, watching
+from superqode_opt.harness.invoking import forbids_loading, invocation, only_asks_what_loads
+from superqode_opt.harness.judge import Judge, WaitingAnswers
+from superqode_opt.harness.needs import default_spec_for, unmet_needs
+from superqode_opt.harness.obstacles import Obstacle, as_warnings
+from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.played_user import UserPlayer
+from superqode_opt.harness.prompts import out_of_reach, user_message
+from superqode_opt.harness.runner import Readiness
+from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime
+from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.harness.spec.loading import Spec
+from superqode_opt.harness.workspace.furnishing import Workspaces
+from superqode_opt.models.base import Model
+from superqode_opt.sandbox.process import end_all_processes
+from superqode_opt.sandbox.workspace import remove_abandoned
+from superqode_opt.skill.document import is_manual_only
+from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.skill.tokens import TokenCount
+from superqode_opt.tasks.grading import Unjudged
+from superqode_opt.tasks.judge_check import statements_of
+from superqode_opt.tasks.task import Attempt, Task, task_fingerprint
+from superqode_opt.tasks.workspace_checks import Command, SkillChosen, SkillUsed, same_skill
+
+_in_flight: list["Harness"] = []
+"""Each harness, once for every rollout that it is running."""
+
+
+@dataclass(frozen=True, eq=False)
+class Harness:
+    """A Runner whose snapshot is the skill under test; an empty one runs without that skill."""
+
+    name: str
+    kind: str
+    """The runtime's name."""
+    model: Model | None
+    """The first agent's."""
+    label: str
+    """The models or the agent, for the plan."""
+    warnings: tuple[str, ...]
+    blockers: tuple[str, ...]
+    """Why it cannot run live."""
+    policy: Policy
+    skill_name: str | None
+    runtime: Runtime | None
+    """None where a model is missing."""
+    workspaces: Workspaces | None
+    """None for `no_tool`."""
+    steps: tuple[Command, ...]
+    """The spec's own checks."""
+    rollout_timeout: float
+    waiting: WaitingAnswers
+    judge: Judge | None = None
+    """None unless one of the tasks that it was built for has a judge check."""
+    tools: str = ""
+    """What the agent can do, in a sentence."""
+    player: UserPlayer | None = None
+    """None unless one of them has a played user."""
+    media: frozenset[Medium] = frozenset()
+    """What its models take besides text."""
+    traits: tuple[str, ...] = ()
+    """What else those tasks' outcomes depend on. Most have nothing, and keep the fingerprint of older releases."""
+    obstacles: tuple[Obstacle, ...] = ()
+
+    def readiness(self, skill: Snapshot) -> Readiness:
+        unreached = out_of_reach(self.skill_name, skill) if self.skill_name and not self.workspaces else ()
+        judge = str(self.judge) if self.judge else None
+        return Readiness((*self.warnings, *unreached), self.blockers, judge, self.tools)
+
+    @property
+    def token_count(self) -> TokenCount:
+        return TokenCount(with_linked_files=self.workspaces is None)
+
+    @property
+    def confines_scripts(self) -> bool:
+        """A skill's scripts run in a sandbox, or not at all."""
+        confined = self.kind in ("builtin", "claude", "codex") and self.policy.for_checks().sandboxed
+        return confined or self.workspaces is None
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self._of_answers, self.judge.fingerprint) if self.judge else self._of_answers
+
+    @property
+    def _of_answers(self) -> str:
+        parts = (part.fingerprint if part else "" for part in (self.runtime, self.workspaces))
+        player = [self.player.fingerprint] if self.player else []
+        return digest(self.kind, *parts, repr(self.steps), str(self.skill_name is not None), *player, *self.traits)
+
+    @property
+    def _helpers(self) -> list[Connection]:
+        return [helper.connection for helper in (self.judge, self.player) if helper]
+
+    def task_blockers(self, tasks: Sequence[Task]) -> tuple[str, ...]:
+        """Why these tasks cannot run live on it, besides its own `blockers`."""
+        found = unmet_needs(
+            [self._with_steps(task) for task in tasks], self.name, self.kind, self.workspaces, self.model
+        )
+        return tuple(problem for problem in found if problem not in self.blockers)
+
+    def open(self) -> None:
+        """Raises on a blocker, a missing key or a missing program, and spends nothing."""
+        self._runtime().open()
+        for connection in self._helpers:
+            connection.open()
+        if self.workspaces:
+            remove_abandoned(self.workspaces.parent)
+
+    def close(self) -> None:
+        if self.runtime:
+            self.runtime.close()
+        for connection in self._helpers:
+            connection.close()
+        if self in _in_flight:  # Closing an idle harness must not end the rollouts of another.
+            end_all_processes()
+
+    def run(self, skill: Snapshot, task: Task) -> Outcome:
+        _in_flight.append(self)
+        try:
+            task = self._with_steps(task)
+            return self._judged(skill, task) if statements_of(task) else self._answer(skill, task).outcome
+        except RolloutError as error:
+            return Outcome(task.id, "error", 0.0, str(error), usage=error.usage)
+        finally:
+            _in_flight.remove(self)
+
+    def quote(self, skill: Snapshot, task: Task) -> Quote | None:
+        try:
+            answer = self.runtime.quote(*self._opening(skill, task)) if self.runtime else None
+        except RolloutError:
+            return Quote()  # That rollout ends as an error before any call.
+        ruling = self.judge.quote(task) if self.judge and statements_of(task) else Quote()
+        played = self.player.quote(task.user) if self.player and task.user else Quote()
+        return answer + ruling + played if answer and ruling and played else None
+
+    def _judged(self, skill: Snapshot, task: Task) -> Outcome:
+        """An answer that the judge fails on is kept for the retry, so that it is not paid for again."""
+        if self.judge is None:
+            raise RolloutError("a judge check needs a judge. Give --judge-lm.")
+
+        def key() -> str:
+            return digest(self._of_answers, skill.digest, task.id, task_fingerprint(task))
+
+        kept = self.waiting.take(key()) if self.waiting else None
+        answer = kept or self._answer(skill, task)
+        if answer.outcome.status == "error":
+            return answer.outcome
+        counted = replace(answer, outcome=replace(answer.outcome, usage=Usage()))
+        try:
+            outcome = self.judge.rule(task, answer)
+        except SuperqodeOptError as error:
+            self.waiting.keep(key(), counted if isinstance(error, CallError) else answer)
+            raise
+        if outcome.status == "error" and not kept:  # Only once: the answer itself may be what the judge fails on.
+            self.waiting.keep(key(), counted)
+        return outcome
+
+    def _answer(self, skill: Snapshot, task: Task) -> Unjudged:
+        if self.workspaces:
+            return self._run_in_workspace(self.workspaces, skill, task)
+        conversation = Conversation(task, self.player, lambda transcript: Attempt(transcript, skill=self.skill_name))
+        return conversation.hold(self._runtime(), *self._opening(skill, task))
+
+    def _run_in_workspace(self, workspaces: Workspaces, skill: Snapshot, task: Task) -> Unjudged:
+        runtime = self._runtime()
+        with workspaces.furnished(skill, task) as (shell, skills):
+            assignment, dialogue = self._opening(skill, task, skills)
+            assignment = replace(assignment, shell=shell, deadline=time.monotonic() + self.rollout_timeout)
+            conversation = Conversation(task, self.player, watching(assignment))
+            answer = conversation.hold(runtime, assignment, dialogue)
+        answer = replace(answer, outcome=replace(answer.outcome, loaded=conversation.skills_used))
+        if self.kind == "command" or not (self.skill_name and skill.text) or forbids_loading(task, self.skill_name):
+            return answer
+        if assignment.stop_when_used == ANY_SKILL:  # The query may well be another skill's.
+            return answer
+        loaded = any(same_skill(self.skill_name, name) for name in conversation.skills_used)
+        return replace(answer, outcome=replace(answer.outcome, skill_loaded=loaded))
+
+    def _opening(
+        self, skill: Snapshot, task: Task, skills: tuple[Installed, ...] | None = None
+    ) -> tuple[Assignment, Dialogue]:
+        version, skill = skill, skill if self.skill_name else Snapshot()
+        dialogue = dialogue_of(task, attachments_of(task, self.media))
+        if self.workspaces is None:
+            prompt = user_message(task, [each.name for each in dialogue.attachments])
+            return Assignment(prompt, self.skill_name, skill), dialogue
+        skills = self.workspaces.skills(version, task) if skills is None else skills
+        assignment = Assignment(
+            task.prompt, self.skill_name, skill, skills, stop_when_used=self._decisive(task, skills)
+        )
+        name = self.skill_name if skill.text and self.kind != "command" else None
+        if name and (words := invocation(task, name, skill.text)):
+            return replace(assignment, prompt=words, stop_when_used=None), replace(dialogue, invoked=True)
+        return assignment, dialogue
+
+    def _decisive(self, task: Task, skills: tuple[Installed, ...]) -> str | None:
+        """The skill whose loading settles every check of the task."""
+        if any(isinstance(check, SkillChosen) for check in task.checks):
+            return ANY_SKILL
+        subjects = [check.subject(self.skill_name) if isinstance(check, SkillUsed) else None for check in task.checks]
+        names = (each.skill.name for each in skills if subjects and task.most_replies == 1)
+        return next((name for name in names if all(each and same_skill(each, name) for each in subjects)), None)
+
+    def _with_steps(self, task: Task) -> Task:
+        """A task that only asks which skill is loaded has no work to check."""
+        if only_asks_what_loads(task) or not self.steps:
+            return task
+        return replace(task, checks=(*task.checks, *self.steps))
+
+    def _runtime(self) -> Runtime:
+        if self.blockers or self.runtime is None:
+            raise InputError("\n".join(self.blockers))
+        return self.runtime
+
+
+def build_harness(
+    spec: Spec,
+    options: HarnessOptions,
+    *,
+    skill: Skill | None = None,
+    bounded: bool = False,
+    tasks: Sequence[Task] = (),
+    judge: Judge | None = None,
+    player: UserPlayer | None = None,
+    rivals: Sequence[Skill] | None = None,
+) -> Harness:
+    """Calls no model and needs no key. `bounded` limits each reply, so that a cost cap can hold.
+
+    What the `tasks` need and do not get is among its blockers. Harnesses that are compared share the first's `judge`
+    and `player`. `rivals` take the place of the project's other skills.
+    """
+    spec, notes = default_spec_for(tasks, spec, options)
+    parts = Assembly(spec, options, skill, bounded, rivals)
+    models = ", ".join(dict.fromkeys(str(model or "no model") for model in parts.models))
+    steps = spec.checks.active_steps if parts.workspaces else ()
+    obstacles = parts.abilities.obstacles(tasks)
+    harness = Harness(
+        name=spec.name,
+        kind=parts.kind,
+        model=parts.models[0],
+        label=models if parts.kind == "builtin" or models.startswith(parts.kind) else parts.kind,
+        warnings=tuple(dict.fromkeys((*notes, *parts.warnings(), *as_warnings(obstacles)))),
+        blockers=tuple(dict.fromkeys(parts.blockers)),
+        policy=parts.policy,
+        skill_name=skill.name if skill else None,
+        runtime=parts.runtime(),
+        workspaces=parts.workspaces,
+        steps=tuple(Command(step.command, timeout=step.timeout or spec.checks.timeout_seconds) for step in steps),
+        rollout_timeout=options.rollout_timeout,
+        waiting=WaitingAnswers(options.root.absolute()),
+        judge=judge,
+        tools=_tools_in_words(parts),
+        player=player,
+        media=parts.media,
+        traits=tuple(_traits(parts, skill, tasks)),
+        obstacles=tuple(obstacles),
+    )
+    harness = replace(harness, blockers=(*harness.blockers, *harness.task_blockers(tasks)))
+    if not judge and (ids := [task.id for task in tasks if statements_of(task)]):
+        connection, blockers = _helper(
+            harness, "--judge-lm", options.judge_lm, options, f"A judge must grade {listing(ids)}."
+        )
+        harness = replace(harness, judge=Judge(connection, bounded) if connection else None, blockers=blockers)
+    if not player and (ids := [task.id for task in tasks if task.user]):
+        connection, blockers = _helper(
+            harness, "--user-lm", options.user_lm, options, f"It must play the user of {listing(ids)}."
+        )
+        harness = replace(harness, player=UserPlayer(connection, bounded) if connection else None, blockers=blockers)
+    if harness.player:
+        harness = replace(harness, label=f"{harness.label} (the user is played by {harness.player})")
+    return harness
+
+
+def _traits(parts: Assembly, skill: Skill | None, tasks: Sequence[Task]) -> Iterator[str]:
+    if parts.media and any(media_type for task in tasks for *_, media_type in files_without_text(task)):
+        yield from sorted(parts.media)
+    if skill is None or parts.workspaces is None or parts.kind == "command":
+        return
+    if is_manual_only(skill.text) or any(invocation(task, skill.name, skill.text) for task in tasks):
+        yield "invokes the skill"
+
+
+def _helper(
+    harness: Harness, flag: str, name: str | None, options: HarnessOptions, need: str
+) -> tuple[Connection | None, tuple[str, ...]]:
+    """The judge's or the played user's model, and the harness's blockers with any that this adds."""
+    if harness.runtime is None and not name:
+        return None, harness.blockers  # It is the harness's model, and a blocker already asks for that.
+    try:
+        if (model := assistant_model(flag, name, harness)) is None:
+            raise InputError(f"{flag} is none. Name a model or an agent CLI.")
+    except InputError as error:
+        return None, (*harness.blockers, f"{error} {need}")
+    return Connection(model, options.model_timeout, options.max_workers), harness.blockers
+
+
+def _tools_in_words(parts: Assembly) -> str:
+    if parts.kind != "builtin":
+        return f"The agent runs as `{parts.kind}`, with that program's own tools."
+    tools = [*sorted(parts.tools), *(f"those of the MCP server {server.name}" for server in parts.servers)]
+    if parts.workspaces and tools:
+        return f"The agent works in a folder. Its tools: {', '.join(tools)}."
+    return "The model has no tools to read files or run commands."

@@ -1,0 +1,69 @@
+"""The seam between a harness and what answers its tasks."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from superqode_opt.core.errors import RolloutError
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Quote
+from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.sandbox.shell import Shell
+from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.snapshot import Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class Installed:
+    """A skill in a workspace."""
+
+    skill: Skill
+    file: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """One rollout, as a runtime sees it."""
+
+    prompt: str
+    skill_name: str | None = None
+    skill: Snapshot = field(default_factory=Snapshot)
+    """The version under test; empty to run without it."""
+    skills: tuple[Installed, ...] = ()
+    """All that the agent may load, with the version under test."""
+    shell: Shell | None = None
+    """None in a quote, and for a harness with no workspace."""
+    stop_when_used: str | None = None
+    deadline: float = math.inf
+    """On the monotonic clock."""
+
+    @property
+    def site(self) -> Shell:
+        if self.shell is None:
+            raise RolloutError("An agent needs a workspace.")
+        return self.shell
+
+    def seconds_left(self) -> float:
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise RolloutError("The agent did not finish in time. Raise --timeout if it is only slow.")
+        return left
+
+
+class Runtime(Protocol):
+    """Runs from several threads at once, and can be pickled."""
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    def open(self) -> None:
+        """Raises where it cannot run live, and spends nothing."""
+
+    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
+        """One reply. Raises RolloutError, UnavailableError or FatalError, with the usage that was paid."""
+
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
+        """Of the whole conversation."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,65 @@
+"""The MCP servers that a spec names."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from superqode_opt.core.errors import FatalError, InputError
+from superqode_opt.core.files import digest
+from superqode_opt.core.text import one_line, printable
+from superqode_opt.core.usage import Usage
+from superqode_opt.models.agents.failures import scrub, secrets_of
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_INHERITED = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
+
+
+@dataclass(frozen=True, slots=True)
+class McpServer:
+    """`${NAME}` and `${NAME:-default}` are filled in only when it starts, so that no key is stored or pickled."""
+
+    name: str
+    command: tuple[str, ...]
+    env: Mapping[str, str]
+    root: Path
+
+    @property
+    def fingerprint(self) -> str:
+        scripts = (path.read_bytes().decode("latin-1") for path in map(self._script, self.command[1:]) if path)
+        return digest(self.name, *self.command, repr(sorted(self.env.items())), *scripts)
+
+    def require(self) -> None:
+        self.environment()
+        if not shutil.which(program := self.arguments()[0]):
+            raise InputError(f"The MCP server {self.name} needs {program}, which is not a program. Check its path.")
+
+    def arguments(self) -> list[str]:
+        """It runs in the workspace, so the project's files get their full paths."""
+        program, *words = map(self._filled, self.command)
+        return [str(self.root / program) if os.sep in program else program, *(str(self._script(w) or w) for w in words)]
+
+    def environment(self) -> dict[str, str]:
+        """Of the user's variables, it gets the plain ones and those that the spec passes on."""
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        return inherited | {name: self._filled(value) for name, value in self.env.items()}
+
+    def without_secrets(self, text: str) -> str:
+        return scrub(text, secrets_of({**os.environ, **self.environment()}))
+
+    def start_failure(self, log: str, paid: Usage) -> FatalError:
+        words = printable(one_line(self.without_secrets(log)[-400:], 400)) or "it gave no reason"
+        return FatalError(f"The MCP server {self.name} did not start: {words}", paid)
+
+    def _script(self, word: str) -> Path | None:
+        return self.root / word if os.path.isfile(self.root / word) else None  # noqa: PTH113 (never raises)
+
+    def _filled(self, text: str) -> str:
+        def value(match: re.Match[str]) -> str:
+            if (found := os.environ.get(match[1]) or match[2]) is None:
+                raise InputError(f"The MCP server {self.name} needs the variable {match[1]}. Set it.")
+            return found
+
+        return _VARIABLE.sub(value, text)

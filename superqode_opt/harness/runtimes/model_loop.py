@@ -1,0 +1,159 @@
+"""What the runtimes that call a model themselves share: the loop over calls and tools, and its price."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+from superqode_opt.core.errors import CallError, RolloutError
+from superqode_opt.core.files import digest
+from superqode_opt.core.transcript import ToolCall, Transcript
+from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.harness.connection import Connection
+from superqode_opt.harness.prompts import Briefing
+from superqode_opt.harness.runtimes.base import Assignment
+from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.harness.runtimes.tools import Offered, Toolbox, stub_tool
+from superqode_opt.models.base import Message, Price, Request, Tool
+from superqode_opt.models.models import endpoint
+from superqode_opt.models.prices import cost_of, dearest, price_of, quote
+from superqode_opt.models.reply_limits import PLAIN_LIMIT, gradable, limit_under_a_cap
+
+DEFAULT_ITERATIONS = 20
+_TYPICAL_CALL_GROWTH = 600
+_RESULT_TOKENS = 4_000
+_BYTES_OF_A_TOKEN = 5
+_ROUNDING = 1e-9
+_NO_REPLY = "(no reply)"  # Providers refuse an empty message.
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What a runtime gives the model for one rollout."""
+
+    system: str
+    prompt: str
+    tools: tuple[str, ...] = ()
+    """Those of the built-in agent's."""
+    typical_calls: int = 1
+    most_calls: int = 1
+    """Of the model, for one reply."""
+    unknown_bytes: int = 0
+    """Room for the descriptions of tools that only a running server can list."""
+
+
+@dataclass(slots=True)
+class _Talk:
+    request: Request
+    toolbox: Toolbox
+    most_calls: int
+    allowance: Quote | None
+    spent: float = 0.0
+    begun: bool = False
+
+    def add(self, message: Message) -> None:
+        self.request = replace(self.request, messages=(*self.request.messages, message))
+
+
+@dataclass(frozen=True)
+class ModelRuntime(ABC):
+    connection: Connection
+    briefing: Briefing
+    sampling: Request
+    """What every request shares, with no messages."""
+    bounded: bool
+    """A cost cap is in force, so each reply needs a limit."""
+
+    @property
+    def fingerprint(self) -> str:
+        model = self.connection.model
+        server = f"{model} {endpoint(model)}" + (f" {model.api}" if model.api else "")
+        return digest(server, repr(self.sampling), self.briefing.system_message())
+
+    @property
+    def reply_limit(self) -> int | None:
+        if self.sampling.max_tokens or not self.bounded:
+            return self.sampling.max_tokens
+        return limit_under_a_cap(self.connection.model, self.sampling.reasoning)
+
+    def open(self) -> None:
+        self.connection.open()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    @abstractmethod
+    def _setup(self, assignment: Assignment, dialogue: Dialogue) -> Setup: ...
+
+    def _server_tools(self, assignment: Assignment, dialogue: Dialogue) -> list[Offered]:
+        return []
+
+    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
+        talk = dialogue.kept.state_of(self, lambda: self._begin(assignment, dialogue))
+        if talk.begun:
+            talk.add(Message("user", assignment.prompt))
+        usage, calls, toolbox = Usage(), tuple[ToolCall, ...](), talk.toolbox
+        try:
+            for _ in range(talk.most_calls):
+                assignment.seconds_left()
+                turn = self._call(talk)
+                usage += turn.usage
+                if turn.truncated or not (turn.tool_calls and talk.request.tools):
+                    echo = "" if turn.tool_calls else turn.echo  # It would hold calls that get no result.
+                    talk.add(Message("assistant", turn.reply if turn.reply.strip() else _NO_REPLY, echo=echo))
+                    return Transcript(turn.reply, usage, turn.truncated, calls, toolbox.skills_used)
+                answered = toolbox.answer(turn.tool_calls)
+                calls += answered
+                if toolbox.has_answer:
+                    break
+                talk.add(Message("assistant", turn.reply, answered, turn.echo))
+        except CallError as error:
+            error.usage += usage
+            raise
+        return Transcript("", usage, False, calls, toolbox.skills_used, out_of_turns=not toolbox.has_answer)
+
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
+        """Of the whole conversation, in which each call sends all the earlier ones again."""
+        setup, price = self._setup(assignment, dialogue), price_of(self.connection.model)
+        tools = Toolbox(assignment, setup.tools, map(stub_tool, dialogue.stubs)).tools
+        call = quote(self.connection.model, self._first_request(setup, dialogue, tools))
+        if price is None or call is None:
+            return None
+
+        def total(each: float, rates: Price, calls: int, growth: float, unknown: float) -> float:
+            return calls * each + cost_of(rates, growth * math.comb(calls, 2) + unknown * calls, 0)
+
+        # Few calls think for long, so room for one such call at a time is enough.
+        usual = (self.sampling.max_tokens or PLAIN_LIMIT) if self.reply_limit else 0
+        room = cost_of(price, 0, (self.reply_limit or 0) - usual)
+        # A call's ceiling counts a token for each byte. Without tools, few calls leave no slack for that.
+        growth = dialogue.longest_message + (usual + _RESULT_TOKENS if tools else usual * _BYTES_OF_A_TOKEN)
+        typical = setup.typical_calls * dialogue.most_replies
+        most = setup.most_calls + setup.typical_calls * (dialogue.most_replies - 1)
+        return Quote(
+            expected=total(call.expected, price, typical, _TYPICAL_CALL_GROWTH, setup.unknown_bytes / 16),
+            ceiling=room + total(call.ceiling - room, dearest(price), most, growth, setup.unknown_bytes),
+        )
+
+    def _begin(self, assignment: Assignment, dialogue: Dialogue) -> _Talk:
+        setup = self._setup(assignment, dialogue)
+        extra = [*self._server_tools(assignment, dialogue), *map(stub_tool, dialogue.stubs)]
+        toolbox = Toolbox(assignment, setup.tools, extra)
+        if dialogue.invoked and assignment.skill_name:
+            toolbox.note_skill(assignment.skill_name)
+        allowance = self.quote(assignment, dialogue) if self.bounded else None
+        return _Talk(self._first_request(setup, dialogue, toolbox.tools), toolbox, setup.most_calls, allowance)
+
+    def _first_request(self, setup: Setup, dialogue: Dialogue, tools: tuple[Tool, ...]) -> Request:
+        earlier = (Message(each.role, each.content) for each in dialogue.history)
+        messages = (*earlier, Message("user", setup.prompt, attachments=dialogue.attachments))
+        return replace(self.sampling, system=setup.system, messages=messages, max_tokens=self.reply_limit, tools=tools)
+
+    def _call(self, talk: _Talk) -> Transcript:
+        """A conversation can grow faster than was quoted. Ending it then is what makes the ceiling true."""
+        call = quote(self.connection.model, talk.request) if talk.allowance else None
+        if talk.allowance and call and talk.spent + call.ceiling > talk.allowance.ceiling + _ROUNDING:
+            raise RolloutError("The agent's next call could cost more than --max-cost set aside for this rollout.")
+        talk.begun = True
+        turn = gradable(self.connection.backend().complete(talk.request), self.sampling.max_tokens)
+        talk.spent += turn.usage.cost or 0.0
+        return turn

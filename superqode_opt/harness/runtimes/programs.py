@@ -1,0 +1,153 @@
+"""Agents that are programs of their own: the agent CLIs, and any command. Neither has a known price."""
+
+import os
+import shutil
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from superqode_opt.core.errors import CallError, CancelledError, FatalError, InputError, RolloutError
+from superqode_opt.core.files import digest
+from superqode_opt.core.names import safe_name
+from superqode_opt.core.policy import Policy
+from superqode_opt.core.text import one_line, printable
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.harness.runtimes.agent_tools import AgentTools
+from superqode_opt.harness.runtimes.base import Assignment
+from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.harness.runtimes.mcp_servers import McpServer
+from superqode_opt.models.agents.base import AgentRequest, Thread
+from superqode_opt.models.agents.failures import scrub, secrets_of
+from superqode_opt.models.agents.registry import AGENTS
+from superqode_opt.models.base import Model
+from superqode_opt.models.reply_limits import gradable
+from superqode_opt.sandbox.process import run_process
+
+
+@dataclass
+class _Program:
+    system: str
+
+    def __post_init__(self) -> None:
+        self._closed = False
+
+    def open(self) -> None:
+        self._closed = False
+
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
+        return None
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _require_open(self) -> None:
+        if self._closed:  # A worker that outlives a stopped run must not start an agent and spend.
+            raise CancelledError("The run was stopped.")
+
+
+@dataclass
+class AgentCliRuntime(_Program):
+    model: Model
+    tools: tuple[str, ...] | None
+    max_iterations: int | None
+    servers: tuple[McpServer, ...] = field(default=(), repr=False)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(repr(self), *(server.fingerprint for server in self.servers))
+
+    def open(self) -> None:
+        super().open()
+        AGENTS[self.model.provider].require()
+        for server in self.servers:
+            server.require()
+
+    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
+        self._require_open()
+        policy, name = assignment.site.policy, assignment.skill_name
+        thread, tools = dialogue.kept.state_of(self, lambda: self._begin(assignment, dialogue))
+        request = AgentRequest(
+            prompt=assignment.prompt if thread.usage.calls else dialogue.quoting_history(assignment.prompt),
+            workspace=assignment.site.workspace,
+            system=self.system,
+            model=self.model.name or None,
+            policy=Policy(policy.sandbox) if self.tools == () else policy,
+            tools=self.tools or (),
+            skill=name,
+            timeout=assignment.seconds_left(),
+            max_iterations=self.max_iterations,
+            stop_when_used=assignment.stop_when_used,
+            invoked=safe_name(name) if name and dialogue.invoked else None,
+            thread=thread if dialogue.most_replies > 1 else None,
+            servers=tools.commands,
+        )
+        try:
+            reply = AGENTS[self.model.provider].run(request)
+        except CallError as error:
+            tools.require_started(error.usage)  # That is the cause, where the agent will not run without a server.
+            raise
+        tools.require_listed(reply.usage)
+        reply = replace(reply, tool_calls=tuple(map(tools.renamed, reply.tool_calls)))
+        return gradable(reply, None, "Raise the limit in the agent's own settings.")
+
+    def _begin(self, assignment: Assignment, dialogue: Dialogue) -> tuple[Thread, AgentTools]:
+        folder = Path(dialogue.kept.enter_context(TemporaryDirectory(prefix="superqode-opt-agent-")))
+        workspace = assignment.site.workspace
+        return Thread(folder), AgentTools(self.model.provider, folder, workspace, self.servers, dialogue.stubs)
+
+
+@dataclass
+class CommandRuntime(_Program):
+    command: tuple[str, ...]
+    root: Path
+    model: Model | None
+    listed_skill: str | None = None
+    """The first that the spec lists, which stands in where no skill is under test."""
+
+    @property
+    def fingerprint(self) -> str:
+        scripts = (path.read_bytes().decode("latin-1") for path in map(self._in_project, self.command) if path)
+        return digest(self.system, str(self.model), str(self.listed_skill), *self.command, *scripts)
+
+    def open(self) -> None:
+        super().open()
+        program = self.command[0]
+        if not shutil.which(self.root / program if os.sep in program else program):
+            raise InputError(f"runtime.config.command: {program} is not a program. Check its path, and chmod +x it.")
+
+    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
+        self._require_open()
+        workspace, program = assignment.site.workspace, self.command[0]
+        args = [str(self.root / program) if os.sep in program else program]
+        args += [
+            word if os.path.lexists(workspace / word) else str(self._in_project(word) or word)
+            for word in self.command[1:]
+        ]
+        env, timeout = self._environment(assignment), assignment.seconds_left()
+        prompt = dialogue.quoting_history(assignment.prompt)
+        try:
+            ran = run_process(args, cwd=workspace, env=env, stdin=prompt, timeout=timeout)
+        except OSError as error:
+            raise FatalError(f"{program} cannot be started: {error.strerror}.") from None
+        keys = secrets_of(env)  # The command has the user's environment, and what it prints goes into records.
+        ran = replace(ran, stdout=scrub(ran.stdout, keys), stderr=scrub(ran.stderr, keys))
+        if ran.timed_out:
+            raise RolloutError(f"{program} did not finish in time. Raise --timeout if it is only slow.")
+        if ran.code:
+            words = printable(one_line((ran.stderr or ran.stdout)[-500:], 500)) or "it gave no reason"
+            raise RolloutError(f"{program} exited {ran.code}: {words}")
+        return Transcript(ran.stdout, Usage(calls=1))
+
+    def _in_project(self, word: str) -> Path | None:
+        return self.root / word if os.path.isfile(self.root / word) else None  # noqa: PTH113 (never raises)
+
+    def _environment(self, assignment: Assignment) -> dict[str, str]:
+        workspace = assignment.site.workspace
+        system_file = workspace.with_name("system.md")
+        system_file.write_text(self.system, encoding="utf-8", errors="replace")
+        name = assignment.skill_name or self.listed_skill
+        skill = next((str(each.file) for each in assignment.skills if each.skill.name == name), "")
+        own = {"PWD": str(workspace), "SUPERQODE_SKILL_FILE": skill, "SUPERQODE_SYSTEM_FILE": str(system_file)}
+        model = {"SUPERQODE_PROVIDER": self.model.provider, "SUPERQODE_MODEL": self.model.name} if self.model else {}
+        return {**os.environ, **own, **model}

@@ -1,0 +1,191 @@
+"""What an optimizer may change in a spec. Anything that is not known to be harmless must be named editable."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.models import suggestion
+from superqode_opt.core.scalars import fold
+from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.routing import choose_model, environment_choice
+from superqode_opt.harness.spec.changes import MODEL_KEYS, Difference, differences
+from superqode_opt.harness.spec.schema import Agent, Spec
+from superqode_opt.harness.spec.sections import Section
+from superqode_opt.models.base import Model
+from superqode_opt.skill.answer_keys import is_run
+from superqode_opt.skill.discovery import find_skill
+
+_ALIASES = {
+    "sandbox": "execution_policy.sandbox",
+    "approvals": "execution_policy.approval_profile",
+    "permissions": "execution_policy",
+    "tools": "agents.tools",
+    "skills": "agents.skills",
+    "system_prompt": "agents.system_prompt",
+}
+_NEVER = ("optimization", "inherits", "extends", "name", "version", "metadata", "model_policy.config.price")
+_ENDPOINT_KEYS = ("model_policy.config.base_url", "model_policy.config.provider")
+_PATH_KEYS = ("context.instruction_files", "context.skills_dir", "agents.skills")
+_SKILL_FOLDERS = (".agents", ".claude", ".codex", ".cursor", ".gemini", ".github", ".opencode", ".pi", ".superqode")
+
+
+@dataclass(frozen=True)
+class Surfaces:
+    baseline: Spec
+    options: HarnessOptions
+    editable: tuple[str, ...]
+    protected: tuple[str, ...]
+    unreadable: tuple[Path, ...] = ()
+    """Files that no candidate may show to its model, such as the task file."""
+
+    @classmethod
+    def of(cls, spec: Spec, path: Path, options: HarnessOptions, unreadable: tuple[Path, ...] = ()) -> "Surfaces":
+        """Raises on a name that is no surface: a misspelt one would protect nothing."""
+        editable, protected = (
+            tuple(_surface(name, path, key) for name in getattr(spec.optimization, key))
+            for key in ("editable_surfaces", "protected_surfaces")
+        )
+        return cls(spec, options, editable, protected, unreadable)
+
+    @cached_property
+    def models(self) -> tuple[Model, ...]:
+        """The spec's own: its primary, its fallbacks and its agents'."""
+        spec, found = self.baseline, []
+        for name in (None, *spec.model_policy.fallbacks, *(agent.model for agent in spec.agents)):
+            with suppress(InputError):
+                found.append(choose_model(spec, Agent(model=name), self.options))
+        return tuple(dict.fromkeys(found))
+
+    @property
+    def opens_files(self) -> bool:
+        """Whether a candidate may read a file that the baseline does not."""
+        return any(_covering(key, self.editable) and not _covering(key, self.protected) for key in _PATH_KEYS)
+
+    def objections(self, candidate: Spec) -> Iterator[str]:
+        changed = differences(self.baseline, candidate)
+        unused = {*self.baseline.unused_keys(), *candidate.unused_keys()}
+        for difference in changed:
+            if objection := self._objection(difference, unused):
+                yield f"The candidate changes {difference.key}, {objection}."
+        if any(difference.key in (*MODEL_KEYS, *_ENDPOINT_KEYS, "workflow.agents") for difference in changed):
+            yield from self._routing_objections(candidate)
+
+    def _objection(self, difference: Difference, unused: set[str]) -> str | None:
+        key = difference.key
+        if guard := _covering(key, self.protected):
+            return f"which optimization.protected_surfaces protects ({guard})"
+        if _covering(key, _NEVER):
+            return "which only a person may change"
+        if fold(key) in unused:
+            return "which has no effect here, so no task can measure it"
+        if flag := self._overridden(key):
+            return f"which {flag} overrides, so no task can measure it"
+        if not difference.harmless and not self._is_named(difference):
+            return f"which needs `{key}` in optimization.editable_surfaces"
+        return self._path_objection(difference) if key in _PATH_KEYS else None
+
+    def _is_named(self, difference: Difference) -> bool:
+        if difference.key in _ENDPOINT_KEYS:
+            return self._endpoint_is_editable(difference.key)
+        if difference.key == "flavor" and difference.new == "coding" and _covering("agents.tools", self.editable):
+            return not _covering("agents.tools", self.protected)  # A first tool brings a workspace with it.
+        return bool(_covering(difference.key, self.editable))
+
+    def _endpoint_is_editable(self, key: str) -> bool:
+        """`model_policy` alone is not enough: people name it for the routing, and keys are sent to an endpoint."""
+        return bool(_covering(key, tuple(name for name in self.editable if name != "model_policy")))
+
+    def _overridden(self, key: str) -> str | None:
+        options, (provider, model) = self.options, environment_choice()
+        if key in MODEL_KEYS and (options.model or model):
+            return "--model" if options.model else "SUPERQODE_MODEL"
+        if key == "model_policy.config.provider" and (options.provider or provider):
+            return "--provider" if options.provider else "SUPERQODE_PROVIDER"
+        if key == "runtime.backend" and options.runtime:
+            return "--runtime"
+        return "--sandbox" if key == "execution_policy.sandbox" and options.sandbox else None
+
+    def _routing_objections(self, candidate: Spec) -> Iterator[str]:
+        """Names are not enough: the spec's URL and price follow its primary model, to whatever provider it has."""
+        any_name = any(key in self.editable for key in MODEL_KEYS)
+        any_server = any(map(self._endpoint_is_editable, _ENDPOINT_KEYS))
+        own_names = {None, *self.baseline.model_policy.fallbacks, self.baseline.model_policy.primary}
+        own_names |= {agent.model for agent in self.baseline.agents}
+        for agent in (Agent(), *candidate.agents):
+            name = agent.model or candidate.model_policy.primary
+            if name not in own_names and not any_name and not self._is_own(candidate, agent):
+                yield f"The candidate uses {name}, which is not one of the spec's models. List it under `fallbacks`."
+            elif (model := self._resolved(candidate, agent)) and model not in self.models:
+                if model.price and all((own.name, own.price) != (model.name, model.price) for own in self.models):
+                    yield f"The candidate gives {model} another model's price. Set the agent's `model` instead."
+                servers = {(own.provider, own.base_url) for own in self.models}
+                if (model.provider, model.base_url) not in servers and not any_server:
+                    yield f"The candidate sends {model} to an endpoint that the spec does not use for it."
+
+    def _resolved(self, spec: Spec, agent: Agent) -> Model | None:
+        with suppress(InputError):
+            return choose_model(spec, agent, self.options)
+        return None
+
+    def _is_own(self, candidate: Spec, agent: Agent) -> bool:
+        overridden = self.options.model or environment_choice()[1]
+        return not overridden and self._resolved(candidate, agent) in self.models
+
+    def _path_objection(self, difference: Difference) -> str | None:
+        """Even where the key is editable, a new file must be one of the project's plain files."""
+        old, new = (value if isinstance(value, tuple) else (value,) for value in (difference.old, difference.new))
+        for name in (str(name) for name in new if name is not None and name not in old):
+            if not self._may_read(name) or (difference.key == "agents.skills" and not self._may_load(name)):
+                return f"to read {name}, which is hidden, is outside the project or holds tasks"
+        return None
+
+    def _may_load(self, skill: str) -> bool:
+        """A skill's name can lead to the home folder."""
+        with suppress(InputError):
+            return self._may_read(
+                str(find_skill(skill, self.options.root, self.baseline.context.skills_dir).absolute())
+            )
+        return True  # A missing skill is a warning.
+
+    def _may_read(self, name: str) -> bool:
+        root = self.options.root.resolve()
+        if "\0" in name or name.startswith("~"):
+            return False
+        path = Path(os.path.realpath(root / name))
+        if not path.is_relative_to(root) or any(path.is_relative_to(other.resolve()) for other in self.unreadable):
+            return False
+        with suppress(OSError):
+            if any(map(is_run, path.parents)):  # Its report lists the held-out tasks.
+                return False
+        parts = path.relative_to(root).parts
+        if parts[1:2] == ("skills",) and parts[0] in _SKILL_FOLDERS:
+            parts = parts[2:]
+        return not any(part.startswith(".") or part == "evals" for part in parts)
+
+
+def _covering(key: str, surfaces: tuple[str, ...]) -> str | None:
+    """The surface that is this key or holds it. The set of agents belongs to both `agents` and `workflow`."""
+    keys = (key, "agents") if key == "workflow.agents" else (key,)
+    return next((name for name in surfaces for each in keys if f"{each}.".startswith(f"{name}.")), None)
+
+
+def _surface(written: str, path: Path, key: str) -> str:
+    name = _ALIASES.get(fold(written), fold(written))
+    known = [*_keys_of(Spec, ""), "workflow.agents"]
+    if name not in known:
+        raise InputError.at(
+            path, f"optimization.{key}", f'"{written}" is not a key of a spec. {suggestion(name, known)}'
+        )
+    return name
+
+
+def _keys_of(section: type[Section], prefix: str) -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        for kind in (field.annotation, Agent if name == "agents" else None):
+            if isinstance(kind, type) and issubclass(kind, Section):
+                yield from _keys_of(kind, f"{prefix}{name}.")

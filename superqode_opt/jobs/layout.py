@@ -1,0 +1,40 @@
+"""Where `init` puts a skill's files, and how the next command finds them."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.names import safe_name
+from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.skill.discovery import find_skill
+from superqode_opt.skill.skill import Skill
+
+SCHEMA_FILE = "task-file.schema.json"
+
+
+def harness_path(skill: Skill, root: Path) -> Path:
+    return root / "harness" / f"{safe_name(skill.name)}.yaml"
+
+
+def tasks_path(skill: Skill, root: Path, *, triggers: bool = False) -> Path:
+    return root / "tasks" / f"{safe_name(skill.name)}{'-triggers' if triggers else ''}.yaml"
+
+
+def coverage_path(skill: Skill, root: Path) -> Path:
+    return root / ".superqode" / "coverage" / f"{safe_name(skill.name)}.json"
+
+
+def harness_flags(spec_path: Path | None, options: HarnessOptions) -> dict[str, object]:
+    """What the next command needs to run on the same harness."""
+    names = ("model", "provider", "runtime", "judge_lm", "user_lm", "working_dir", "sandbox", "root")
+    return {"harness": spec_path} | {name: getattr(options, name) for name in names}
+
+
+def name_or_path(skill: Skill, root: Path) -> str:
+    """What finds this skill from the root: its name where that is enough."""
+    assert skill.path
+    with suppress(InputError):
+        if find_skill(skill.name, root).samefile(skill.path):
+            return skill.name
+    return os.path.join(os.curdir, os.path.relpath(skill.path, root))  # noqa: PTH118 (Path drops the dot)

@@ -1,0 +1,207 @@
+"""`skills triggers`: which skill an agent loads for each query, with all of them installed."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from superqode_opt.core.command_line import command_line
+from superqode_opt.core.errors import CancelledError, InputError, SuperqodeOptError
+from superqode_opt.core.files import write_atomically
+from superqode_opt.core.names import skill_key
+from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.text import listing, one_line, plural
+from superqode_opt.core.usage import estimate_tokens
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.plan import design_comparison
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.jobs.layout import harness_flags, name_or_path
+from superqode_opt.jobs.library.queries import choosing_harness, read_queries, usual_harness
+from superqode_opt.jobs.options import DraftOptions, TriggersOptions
+from superqode_opt.jobs.running import open_experiment
+from superqode_opt.jobs.starting.draft import STOPPED, draft
+from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, plan_draft
+from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.skill.discovery import find_skill, project_skills
+from superqode_opt.skill.document import is_manual_only
+from superqode_opt.skill.neighbours import as_choices
+from superqode_opt.skill.skill import Skill, load_skill
+from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.workspace_checks import SkillChosen, wanted_by
+from superqode_opt.views.collisions import Duplicate, Mixup, SkillLoads, TriggersReport
+from superqode_opt.views.page import render_matrix
+
+_SHOWN_NEIGHBOURS = 30
+_TUNED_AT_ONCE = 6
+_PAGE_MARK = b"<title>Triggers of "
+
+
+def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
+    root, skills_dir = options.root, load_spec(options.harness).context.skills_dir
+    named = [load_skill(find_skill(name, root, skills_dir)) for name in options.skills]
+    found = _with(named, project_skills(root, skills_dir, [each.path.parent for each in named if each.path]))
+    if not found:
+        raise InputError(
+            f"There are no skills under {root}. Put them in .agents/skills, name their paths, or give --root."
+        )
+    by_name: dict[str, list[Skill]] = defaultdict(list)
+    for skill in found:
+        by_name[skill_key(skill.name)].append(skill)
+    library = sorted((first for first, *_ in by_name.values()), key=lambda skill: skill.name.casefold())
+    owners = [by_name[key][0] for key in dict.fromkeys(skill_key(skill.name) for skill in named)] or library
+
+    chosen = options.harness or options.model or options.runtime
+    spec_path = options.harness if chosen else usual_harness([*owners, *library], root)
+    spec = load_spec(spec_path)
+    queries = read_queries(owners, library, root)
+    undrafted = queries.without if options.count else ()
+    # Drafts are planned as queries of a description's length.
+    stand_ins = [Task("", skill.description, (SkillChosen(skill.name),)) for skill in undrafted] * options.count
+    tasks = [*queries.tasks, *stand_ins]
+    harness = choosing_harness(spec, options, tasks, bounded=options.max_cost is not None)
+    arm = Arm(harness, as_choices(library))
+    report = TriggersReport(
+        skills=tuple(_loads(library, queries.tasks)),
+        description_tokens=sum(map(_tokens, library)),
+        duplicates=tuple(
+            Duplicate(each[0].name, tuple(shown_path(skill.path) for skill in each if skill.path))
+            for each in by_name.values()
+            if len(each) > 1
+        ),
+        without_queries=tuple(skill.name for skill in queries.without),
+    )
+    if not tasks:
+        if options.live:
+            raise InputError("No skill has a query to run. Write a trigger set, or give --count to draft some.")
+        return _with_page(report, options.output)
+
+    warnings = [*queries.warnings, *(warning for skill in owners for warning in skill.warnings)]
+    if undrafted:
+        calls = len(undrafted) * math.ceil(options.count / BATCH)
+        warnings.append(
+            f"{options.reflection_lm or harness.label} drafts {options.count} queries for each skill that has none, in "
+            f"about {plural(calls, 'call')}, and they are saved under tasks/: {listing(report.without_queries)}."
+        )
+    used = (shown_path(spec_path),) if spec_path and not chosen else ()
+    subject = f"the triggers of {plural(len(library), 'skill')}"
+    design = design_comparison(subject, harness.label, [arm], tasks, options, warnings, found_files=used)
+    monitor.planned(design.plan)
+    report = replace(report, plan=design.plan)
+    if not options.live:
+        return _with_page(report, options.output)
+
+    drafts = [_plan_draft(skill, library, spec_path, options) for skill in undrafted]
+    page = options.output or root / ".superqode" / "triggers.html"
+    _with_page(report, page)  # Finds a bad path before anything is spent.
+    with open_experiment(design, options, monitor) as experiment:
+        if drafts:
+            _draft(drafts, experiment)
+            queries = read_queries(owners, library, root)
+        experiment.announce("measure")
+        (card,) = experiment.measure([arm], queries.tasks)
+    journal = experiment.journal
+    report = replace(
+        _tallied(report, library, queries.tasks, card),
+        without_queries=tuple(skill.name for skill in queries.without),
+        drafted=tuple(shown_path(plan.output) for plan in drafts),
+        total_rollouts=journal.paid.total(),
+        usage=journal.task_usage + journal.proposer_usage,
+    )
+    return _with_page(replace(report, next_command=_tuning_command(report, library, spec_path, options)), page)
+
+
+def _with(named: Sequence[Skill], others: Sequence[Skill]) -> list[Skill]:
+    """Those that the user named come first, and so are the ones installed where a name is taken twice."""
+    distinct: dict[tuple[str, str], Skill] = {}
+    for skill in (*named, *others):
+        distinct.setdefault((skill.name, skill.text), skill)
+    return list(distinct.values())
+
+
+def _tokens(skill: Skill) -> int:
+    """An agent is not told of a skill that only a user may call."""
+    return 0 if is_manual_only(skill.text) else estimate_tokens(skill.description)
+
+
+def _loads(library: Sequence[Skill], tasks: Sequence[Task]) -> Iterator[SkillLoads]:
+    counts = Counter(map(wanted_by, tasks))
+    for skill in library:
+        yield SkillLoads(skill.name, shown_path(skill.path) if skill.path else "", _tokens(skill), counts[skill.name])
+
+
+def _plan_draft(skill: Skill, library: Sequence[Skill], spec_path: Path | None, options: TriggersOptions) -> DraftPlan:
+    others = [f"{each.name} ({one_line(each.description, 120)})" for each in library if each is not skill]
+    focus = f"near misses that are the work of another skill: {listing(others, _SHOWN_NEIGHBOURS)}" if others else None
+    shared = ("model", "provider", "runtime", "max_cost", "root", "count", "reflection_lm", "timeout")
+    flags = {name: getattr(options, name) for name in shared}
+    return plan_draft(DraftOptions(skill=str(skill.path), triggers=True, focus=focus, harness=spec_path, **flags), ())
+
+
+def _draft(plans: Sequence[DraftPlan], experiment: Experiment) -> None:
+    experiment.announce("draft")
+    for plan in plans:
+        errors = draft(plan, lambda count: None, experiment).errors
+        if STOPPED in errors:
+            raise CancelledError("Stopped. The queries that were drafted are saved under tasks/.")
+        if errors:
+            raise SuperqodeOptError(f"No queries for {plan.skill.name}: {errors[0]} With --count 0 none are drafted.")
+
+
+def _tallied(
+    report: TriggersReport, library: Sequence[Skill], tasks: Sequence[Task], card: Scorecard
+) -> TriggersReport:
+    names = {skill_key(skill.name): skill.name for skill in library}
+    wrong: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
+    right: Counter[str | None] = Counter()
+    errors = {}
+    for task in tasks:
+        for outcome in card.samples[task.id]:
+            if outcome.status == "error":
+                errors[task.id] = outcome.reason
+            elif outcome.passed:
+                right[wanted_by(task)] += 1
+            else:
+                loaded = next((names.get(skill_key(name), name) for name in outcome.loaded), None)
+                wrong[wanted_by(task), loaded].append(task.prompt)
+    mixups = [Mixup(*pair, tuple(dict.fromkeys(prompts)), len(prompts)) for pair, prompts in wrong.items()]
+    mixups.sort(key=lambda each: -each.rollouts)
+    lost, taken = Counter[str | None](), Counter[str | None]()
+    for each in mixups:
+        lost[each.wanted] += each.rollouts
+        taken[each.loaded] += each.rollouts
+    rows = _loads(library, tasks)
+    return replace(
+        report,
+        live=True,
+        skills=tuple(replace(row, hits=right[row.name], lost=lost[row.name], taken=taken[row.name]) for row in rows),
+        right=right.total(),
+        collisions=tuple(each for each in mixups if each.wanted and each.loaded),
+        misses=tuple(each for each in mixups if not each.loaded),
+        false_loads=tuple(each for each in mixups if each.loaded and not each.wanted),
+        errors=errors,
+    )
+
+
+def _tuning_command(
+    report: TriggersReport, library: Sequence[Skill], spec_path: Path | None, options: TriggersOptions
+) -> str | None:
+    skills = {skill.name: skill for skill in library}
+    names = dict.fromkeys(name for each in report.mixups for name in (each.wanted, each.loaded) if name in skills)
+    worst = [name_or_path(skills[name], options.root) for name in list(names)[:_TUNED_AT_ONCE]]
+    flags = harness_flags(spec_path, options)
+    return command_line("skills", "optimize", *worst, target="description", **flags, live=True) if worst else None
+
+
+def _with_page(report: TriggersReport, path: Path | None) -> TriggersReport:
+    if path is None:
+        return report
+    try:
+        if path.is_file() and path.stat().st_size and _PAGE_MARK not in path.read_bytes()[:1_000]:
+            raise InputError.at(path, None, "is not an earlier page of `skills triggers`. Give another --output.")
+        write_atomically(path, render_matrix(report))
+    except OSError as error:
+        raise InputError.at(path, None, f"cannot be written ({error.strerror}). Give another --output.") from None
+    return replace(report, page=shown_path(path))

@@ -1,0 +1,129 @@
+"""`skills optimize`."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import digest
+from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.core.text import listing
+from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.harness.harness import Harness
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.jobs.inputs import choose_files, read_harnesses, without_answers
+from superqode_opt.jobs.library.tuning import joint_job, with_neighbours
+from superqode_opt.jobs.options import OptimizeSkillOptions
+from superqode_opt.jobs.pipeline import run_pipeline
+from superqode_opt.jobs.skills import read_skill
+from superqode_opt.runs.optimization import Optimization
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
+from superqode_opt.search.engine import Engine, load_engine
+from superqode_opt.skill.description import Description
+from superqode_opt.skill.editable import Editable
+from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.snapshot import Snapshot, is_code
+from superqode_opt.tasks.task import TaskFile
+from superqode_opt.tasks.workspace_checks import SkillUsed
+
+COMMAND = ("skills", "optimize")
+
+
+Options = TypeVar("Options", bound=OptimizeSkillOptions)
+
+
+def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord | Plan:
+    return run_pipeline(*skill_job(COMMAND, given, lambda options: load_engine(options.engine)), monitor)
+
+
+def skill_job(
+    command: tuple[str, ...], given: Options, engine: Callable[[Options], Engine]
+) -> tuple[Optimization, Options]:
+    """The job, and the options to store with its run."""
+    options = with_stored_options(given, command)
+    if options.skill is None:
+        raise InputError(f"Name the skill to {command[-1]}, or give --resume RUN. `skills list` shows the skills.")
+    if options.more_skills:
+        return joint_job(command, options, engine(options))
+    skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir, options.bounds)
+    triggers = options.target == "description"
+    files = choose_files(options.harness, options, None if options.resume else skill, triggers=triggers)
+    tasks = files.read_tasks()
+    (skill,) = without_answers(tasks, skill)
+    harness, *others = read_harnesses(files.spec, options, skill, tasks.tasks)
+    options = replace(options, edit=tuple(_in_folder(glob, skill) for glob in options.edit))
+    skill = _with_editable(skill, options, files.spec.optimization.edit, [harness, *others])
+    job = Optimization(
+        command=command,
+        artifact=_target(options, skill, harness, tasks),
+        tasks=tasks,
+        runner=harness,
+        model=harness.label,
+        engine=engine(options),
+        proposer=assistant_model("--reflection-lm", options.reflection_lm, harness),
+        inputs={
+            "skill": digest(skill.text),
+            FOLDER_INPUT: Snapshot("", skill.files).digest,
+            "tasks": tasks.fingerprint,
+            "harness spec": harness.fingerprint,
+        },
+        found_files=files.found,
+        warnings=skill.warnings,
+        also_on={other.label: other for other in others},
+    )
+    if isinstance(job.artifact, Description):
+        job = with_neighbours(job, job.artifact, options)
+    found_at = str(skill.path.absolute()) if skill.path else options.skill
+    return job, replace(options, skill=found_at, harness=files.spec_path, tasks=tasks.path)
+
+
+def _in_folder(glob: str, skill: Skill) -> str:
+    """A shell completes a path from the working folder, so that is taken too."""
+    if (folder := skill.folder) is None or any(map(Editable((glob,)).names, skill.files)):
+        return glob
+    if (typed := Path(glob).resolve()).is_relative_to(folder) and not Path.cwd().is_relative_to(folder):
+        return typed.relative_to(folder).as_posix() if typed != folder else "**"
+    if not (inside := Path(os.path.normpath(folder / glob))).is_relative_to(folder):
+        raise InputError(f"--edit {glob} is outside the skill's folder, {folder}. Only files in there can be edited.")
+    return inside.relative_to(folder).as_posix() if inside != folder else "**"
+
+
+def _with_editable(
+    skill: Skill, options: OptimizeSkillOptions, of_spec: tuple[str, ...], harnesses: list[Harness]
+) -> Skill:
+    if options.target == "description":
+        if options.edit:
+            raise InputError("With --target description only the description changes. Leave --edit out.")
+        return skill
+    confined = all(harness.confines_scripts for harness in harnesses)
+    editable, warnings = Editable(options.edit or of_spec, code=confined), list(skill.warnings)
+    if options.edit and skill.folder is None:
+        raise InputError.at(skill.path or skill.name, None, "is a lone file, with no folder to edit. Leave --edit out.")
+    scripts = [path for path, file in skill.files.items() if editable.names(path) and is_code(path, file)]
+    if scripts and not editable.code:
+        raise InputError(
+            f"A proposer's code runs only in a sandbox, and this harness would run {listing(scripts)} outside one. "
+            "Use the builtin, claude or codex runtime with its sandbox, or take the code out of --edit."
+        )
+    if idle := [glob for glob in options.edit if not any(map(Editable((glob,)).names, ("", *skill.files)))]:
+        warnings.append(f"--edit {listing(idle)} matches no file in the skill's folder, so it only allows new ones.")
+    return replace(skill, editable=editable, warnings=tuple(warnings))
+
+
+def _target(options: OptimizeSkillOptions, skill: Skill, harness: Harness, tasks: TaskFile) -> Skill:
+    """Refuses a target that these tasks cannot notice."""
+    triggers = [[isinstance(check, SkillUsed) for check in task.checks] for task in tasks.tasks]
+    if options.target == "body":
+        if all(each and all(each) for each in triggers):
+            problem = "only asks which skill is loaded, which the body cannot change. Add --target description."
+            raise InputError.at(tasks.path, None, problem)
+        return skill
+    if not any(map(any, triggers)):
+        problem = (
+            'has no skill_used check. --target description needs some, or [{"query": ..., "should_trigger": ...}].'
+        )
+        raise InputError.at(tasks.path, None, problem)
+    return Description.of(skill, (*harness.workspaces.listed, *harness.workspaces.rivals) if harness.workspaces else ())

@@ -1,0 +1,129 @@
+"""`optimize`: any text, against an evaluator script."""
+
+import os
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import digest, read_text
+from superqode_opt.core.progress import Monitor, Plan, Progress
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.plan import design_capped_search
+from superqode_opt.gate.objective import OpenScore
+from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.harness.evaluator.command import path_warnings
+from superqode_opt.harness.evaluator.script import EvaluatorScript
+from superqode_opt.harness.options import EVALUATOR_TIMEOUT
+from superqode_opt.jobs.options import OptimizeTextOptions
+from superqode_opt.jobs.pipeline import run_pipeline
+from superqode_opt.jobs.text_output import Delivery, check_output_file, deliver
+from superqode_opt.models.agents.failures import scrub, secrets_of
+from superqode_opt.runs.optimization import Optimization
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.resuming import with_stored_options
+from superqode_opt.runs.run_folder import RunFolder
+from superqode_opt.search.engine import load_engine
+from superqode_opt.skill.free_text import MAX_TEXT_BYTES, FreeText
+from superqode_opt.tasks.examples import SINGLE_TASK, load_examples
+from superqode_opt.tasks.task import Task, TaskFile
+
+COMMAND = ("optimize",)
+
+
+@dataclass(frozen=True)
+class TextResult:
+    record: RunRecord
+    delivery: Delivery | None
+
+
+def optimize_text(given: OptimizeTextOptions, monitor: Monitor) -> TextResult:
+    options = with_stored_options(given, COMMAND)
+    if options.output_file:
+        inputs = {"--dataset": options.dataset, "--valset": options.valset}
+        check_output_file(options.output_file, options.seed_file, inputs, force=options.force)
+    job = _job(options)
+    assert job.design
+    # The cap on calls ends the search. A proposal that is dropped costs none, so there is room for those.
+    record = run_pipeline(
+        job, replace(options, max_candidate_proposals=5 * job.design.plan.most_rollouts), _OnOpenScale(monitor)
+    )
+    assert isinstance(record, RunRecord), "this command is always live"
+    return TextResult(record, deliver(record, options.output_file) if options.output_file else None)
+
+
+def _job(options: OptimizeTextOptions) -> Optimization:
+    if options.evaluator is None:
+        raise InputError("Give --evaluator, a command that prints a score, or --resume RUN.")
+    if options.valset and not options.dataset:
+        raise InputError("--valset chooses among texts that were found on a --dataset. Give that too.")
+    artifact = _read_seed(options)
+    examples = load_examples(options.dataset) if options.dataset else (SINGLE_TASK,)
+    valset = load_examples(options.valset, "val") if options.valset else ()
+    proposer = assistant_model("--reflection-lm", options.reflection_lm, None)
+    if proposer is None:
+        raise InputError("--reflection-lm none leaves nothing to write candidates. Name a model, or use `loop`.")
+    named_after = options.seed_file or options.output_file
+    runner = EvaluatorScript(
+        options.evaluator,
+        file_name=named_after.name if named_after else artifact.file_name,
+        timeout=options.timeout or EVALUATOR_TIMEOUT,
+        first_iteration=(not artifact.text) + _texts_run_before(options.resume),
+    )
+    shared = len({task.prompt for task in examples} & {task.prompt for task in valset})
+    overlap = f"The dataset holds {shared:,} of the valset's examples, so the proposer sees those."
+    calls = max(20, 10 * (len(examples) + len(valset))) if options.max_calls is None else options.max_calls
+    model, seed = scrub(options.evaluator.strip(), secrets_of(os.environ)), Arm(runner, artifact.snapshot)
+    return Optimization(
+        command=COMMAND,
+        artifact=artifact,
+        tasks=TaskFile(options.dataset or options.root, examples, _fingerprint(examples)),
+        valset=valset,
+        objective=OpenScore(),
+        design=design_capped_search(f"text {artifact.name}", model, seed, len(examples), len(valset), calls),
+        runner=runner,
+        model=model,
+        engine=load_engine(options.engine),
+        proposer=proposer,
+        inputs={
+            "seed": digest(artifact.text),
+            "dataset": _fingerprint(examples),
+            "valset": _fingerprint(valset),
+            "working folder": digest(str(Path.cwd())),
+        },
+        warnings=(*path_warnings(options.evaluator, append_path=False), *([overlap] if shared else [])),
+    )
+
+
+def _read_seed(options: OptimizeTextOptions) -> FreeText:
+    text = read_text(options.seed_file, MAX_TEXT_BYTES) if options.seed_file else ""
+    if not text and not options.objective.strip():
+        raise InputError("There is no text to start from. Give a --seed that holds one, or an --objective to draft it.")
+    named_after = options.seed_file or options.output_file
+    name = named_after.stem if named_after else "draft"
+    return FreeText(name, options.seed_file, text, options.objective.strip(), options.background.strip())
+
+
+def _fingerprint(examples: tuple[Task, ...]) -> str:
+    return digest(*(task.prompt for task in examples))
+
+
+def _texts_run_before(resume: str | None) -> int:
+    """So that GEPA_ITERATION goes on counting."""
+    if resume is None:
+        return 0
+    folder = RunFolder(Path(resume))
+    with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
+        return len({text for text, _, _ in journal.outcomes})
+
+
+class _OnOpenScale(Monitor):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+
+    def planned(self, plan: Plan) -> None:
+        self._monitor.planned(plan)
+
+    def progressed(self, progress: Progress) -> None:
+        self._monitor.progressed(replace(progress, scale="open"))

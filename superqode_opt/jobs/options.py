@@ -1,0 +1,279 @@
+"""Each command's flags, under the names that the command line and the Python API share."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from superqode_opt.core.settings import REQUIRED, like, setting
+from superqode_opt.experiment.options import RunOptions, SplitChoice
+from superqode_opt.harness.options import AGENT_ROLLOUT_TIMEOUT, EVALUATOR_TIMEOUT, HarnessOptions
+from superqode_opt.runs.options import OUTSIDE, PipelineOptions
+from superqode_opt.search.options import SearchOptions
+from superqode_opt.skill.options import BoundsOptions
+
+USUAL_MARGIN = 5.0
+
+
+def _split_named(text: str) -> str:
+    """Takes every spelling that a task file does."""
+    from superqode_opt.tasks.splits import parse_split
+
+    return parse_split(text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizeSkillOptions(PipelineOptions, BoundsOptions):
+    skill: str | None = setting(None, argument=True)
+    more_skills: tuple[str, ...] = setting((), argument=True, metavar="[MORE]...")
+    harness: Path | None = setting(None, "The harness spec. --model alone may be enough.", shown="the one from init")
+    target: Literal["body", "description"] = setting(
+        "body", "What to edit. A description is measured on a trigger set."
+    )
+    edit: tuple[str, ...] = setting((), "Files of the skill that may be edited beside SKILL.md.", metavar="GLOB")
+    also_model: tuple[str, ...] = setting(
+        (), "Another model, or an agent CLI, on which the gate must pass too.", metavar="MODEL", section="Model"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShrinkOptions(OptimizeSkillOptions):
+    WITHOUT = (
+        "target",
+        "more_skills",
+        *(field.name for field in fields(BoundsOptions)),
+        *(
+            {field.name for field in fields(SearchOptions)}
+            - {"reflection_lm", "max_reflection_cost", "max_metric_calls"}
+        ),
+    )
+
+    margin: float = setting(
+        USUAL_MARGIN, "The loss must be shown to be under this.", metavar="POINTS", least=0.1, most=50
+    )
+    cut_untested: bool = setting(False, "Also cut the passages that no task bears on.")
+    max_metric_calls: int | None = like(SearchOptions, "max_metric_calls", shown="by the tasks and the passages")
+    confirm_rollouts: int | None = like(
+        RunOptions, "confirm_rollouts", help="Cap on the rollouts that bound the loss.", shown="by --margin"
+    )
+    engine: str = "shrink"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CiOptions:
+    junit: Path | None = setting(None, "Write the result as JUnit XML.", section="CI")
+    summary: Path | None = setting(None, "Write the result as Markdown, such as to $GITHUB_STEP_SUMMARY.", section="CI")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalOptions(RunOptions, CiOptions):
+    spec: tuple[Path, ...] = setting(
+        (), "A harness spec; the first is the baseline.", shown="the one from init for --skill"
+    )
+    variant: tuple[Path, ...] = setting((), "A spec to gate against the baseline.")
+    skill: str | None = setting(None, "A skill to give the model, listed in the spec or not.", metavar="SKILL")
+    without_skill: bool = setting(False, "Also run without --skill, and report its lift. Not a gate.")
+    split: SplitChoice = setting("all", "Which tasks to run.", spelling=_split_named)
+    also_model: tuple[str, ...] = like(OptimizeSkillOptions, "also_model")
+    cache_evaluation: bool = like(PipelineOptions, "cache_evaluation", section="Caps")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageOptions(RunOptions):
+    WITHOUT = ("allow_regressions", "confirm_rollouts")
+
+    skill: str = setting(REQUIRED, argument=True)
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    split: SplitChoice = like(EvalOptions, "split")
+    reflection_lm: str | None = like(
+        SearchOptions, "reflection_lm", help="The model that suggests which passages are redundant, or none."
+    )
+    max_metric_calls: int | None = like(ShrinkOptions, "max_metric_calls")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions(RunOptions, BoundsOptions, CiOptions):
+    baseline: str = setting(REQUIRED, "A name, a path, or git:REF for the candidate at that commit.", metavar="SKILL")
+    candidate: str = setting("", "The edited skill.", metavar="SKILL")
+    strict: bool = setting(False, "With git:REF, fail on every bound, its flag given or not, and on weakened tasks.")
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    split: SplitChoice = like(EvalOptions, "split")
+    also_model: tuple[str, ...] = like(OptimizeSkillOptions, "also_model")
+    cache_evaluation: bool = like(PipelineOptions, "cache_evaluation", section="Caps")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriggersOptions(RunOptions):
+    WITHOUT = ("tasks", "allow_regressions", "confirm_rollouts", "judge_lm", "user_lm")
+
+    skills: tuple[str, ...] = setting((), argument=True, metavar="[SKILL]...")
+    harness: Path | None = like(OptimizeSkillOptions, "harness", shown="the first from init")
+    count: int = setting(10, "Queries to draft for each skill that has none.", least=0, most=1000)
+    reflection_lm: str | None = like(SearchOptions, "reflection_lm", help="The model or agent that drafts.")
+    output: Path | None = setting(None, "The page to write.", shown=".superqode/triggers.html, with --live")
+    cache_evaluation: bool = like(CheckOptions, "cache_evaluation")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageOptions(PipelineOptions, BoundsOptions, CiOptions):
+    WITHOUT = (*(field.name for field in fields(SearchOptions)), "cache_evaluation")
+
+    baseline: str | None = like(CheckOptions, "baseline", default=None)
+    candidate: str | None = like(CheckOptions, "candidate", default=None)
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    split: SplitChoice = like(EvalOptions, "split")
+    margin: float = like(ShrinkOptions, "margin", help="A shorter candidate is advised if its loss is under this.")
+    engine: str = OUTSIDE
+    max_metric_calls: int | None = 0
+    """With no rollouts to search with, nothing can be pruned or repaired: the candidate stands or falls whole."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(BoundsOptions):
+    skill: str = setting(REQUIRED, argument=True)
+    project: Path = setting(REQUIRED, "The workspace to write.", path="new folder")
+    tasks: Path | None = like(RunOptions, "tasks")
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    root: Path = like(HarnessOptions, "root")
+    live_eval: bool = setting(False, "Put --live in the workspace's commands, so that they call the model.")
+    force: bool = setting(False, "Replace an earlier export in --project, its candidate too.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizeTextOptions(PipelineOptions):
+    INHERITS_ONLY = ("resume", "root")
+
+    seed_file: Path | None = setting(None, "The text to start from. Without it, one is drafted.", flags=("--seed",))
+    objective: str = setting("", "What a better text does.")
+    background: str = setting("", "Context and constraints for the proposer.")
+    evaluator: str | None = setting(
+        None, "A shell command that prints $GEPA_CANDIDATE_FILE's score.", metavar="COMMAND"
+    )
+    output_file: Path | None = setting(None, "Gets the best text.", flags=("--output",))
+    force: bool = setting(False, "Let --output be the seed. That is an adoption, and can be rolled back.")
+    dataset: Path | None = setting(None, "Examples to score on: a JSON list or JSON Lines.")
+    valset: Path | None = setting(None, "Examples that choose the winner. The proposer never sees them.")
+    reflection_lm: str | None = setting(
+        None, "The proposer's model.", metavar="MODEL", shown="SUPERQODE_MODEL, else claude"
+    )
+    max_calls: int | None = setting(
+        None, "Cap on all evaluator runs.", shown="10 an example, at least 20", least=0, section="Caps"
+    )
+    timeout: float | None = like(HarnessOptions, "timeout", help="For one evaluator run.", shown=EVALUATOR_TIMEOUT)
+    max_workers: int = like(HarnessOptions, "max_workers", default=1, help="Evaluator runs at once.")
+    """Evaluators often time the candidate, or share files."""
+    live: bool = True
+
+    @property
+    def names_a_destination(self) -> bool:
+        return self.output_file is not None
+
+    @property
+    def model_timeout(self) -> float:
+        """`--timeout` is the evaluator's, and a whole rewrite can take minutes."""
+        return AGENT_ROLLOUT_TIMEOUT
+
+
+@dataclass(frozen=True, kw_only=True)
+class InitOptions:
+    skill: str = setting(REQUIRED, argument=True)
+    model: str | None = setting(
+        None, "provider/model, such as openai/gpt-5-mini or ollama/qwen3.5:9b.", metavar="MODEL"
+    )
+    provider: str | None = setting(None, "The provider of a bare --model.", metavar="NAME")
+    runtime: Literal["builtin", "claude", "codex", "opencode", "pi"] | None = setting(
+        None, "An agent CLI to run the skill in. It needs no key of its own."
+    )
+    base_url: str | None = setting(None, "The model's server, if it is not the provider's usual one.", metavar="URL")
+    root: Path = like(HarnessOptions, "root")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DraftOptions(RunOptions):
+    INHERITS_ONLY: ClassVar[tuple[str, ...]] = ("live", "model", "provider", "runtime", "max_cost", "root")
+
+    skill: str = setting(REQUIRED, argument=True)
+    count: int = setting(30, "How many tasks to add.", least=1, most=1000)
+    focus: str | None = setting(None, "What to test, such as a rule that the skill does not state yet.")
+    untested: bool = setting(False, "Draft tasks for the passages that `skills coverage` found untested.")
+    triggers: bool = setting(False, "Draft queries that should load the skill, and near misses that should not.")
+    tasks: Path | None = like(
+        RunOptions, "tasks", help="Existing tasks, not to be repeated.", shown="the skill's evals"
+    )
+    output: Path | None = setting(None, "The file to create or add to.", shown="a YAML --tasks, or tasks/SKILL.yaml")
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    reflection_lm: str | None = like(SearchOptions, "reflection_lm", help="The model or agent that drafts.")
+    timeout: float | None = like(HarnessOptions, "timeout", help="For one model call.", shown=600)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions(DraftOptions):
+    INHERITS_ONLY = (*DraftOptions.INHERITS_ONLY, "tasks", "output", "harness", "reflection_lm", "timeout")
+
+    skill: str = setting(REQUIRED, argument=True)
+    logs: tuple[str, ...] = setting((), argument=True, metavar="[LOG]...")
+    agent: Literal["claude", "codex", "opencode", "pi"] | None = setting(
+        None, "Read only this agent's logs.", flags=("--from", "--agent")
+    )
+    count: int = like(DraftOptions, "count", help="The most moments to draft tasks from.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions(RunOptions):
+    WITHOUT = ("allow_regressions", "executor", "scheduler")
+
+    skill: str | None = setting(None, "The skill that the tasks test.", metavar="SKILL", shown="the harness's only one")
+    harness: Path | None = like(OptimizeSkillOptions, "harness")
+    live: bool = setting(False, "Also run each task, with the skill and without.")
+    repeats: int = setting(3, "Samples of each task, on each side.", least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunReference:
+    run: str = setting(REQUIRED, argument=True)
+    root: Path = like(HarnessOptions, "root")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdoptOptions(RunReference):
+    edits: tuple[int, ...] | None = setting(None, "Adopt only these, as `skills review` numbers them.", metavar="1,3")
+    live: bool = setting(False, "Call the model, to gate the subset that --edits names.")
+    allow_regressions: bool = setting(False, "Take the run's trade: a net gain that breaks the tasks it names.")
+    force: bool = setting(False, "Even if the run regressed, a file has changed, or the subset is not gated.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviseOptions(PipelineOptions, BoundsOptions):
+    """A setting that is left out keeps the value that the run had."""
+
+    INHERITS_ONLY = (
+        *("live", "allow_regressions", "max_rollouts", "max_cost", "confirm_rollouts", "max_workers", "timeout"),
+        *("output", "force", "root", *(field.name for field in fields(BoundsOptions))),
+    )
+
+    run: str = like(RunReference, "run")
+    candidate: Path | None = setting(
+        None,
+        "Your version: a SKILL.md or a skill's folder.",
+        flags=("--from", "--candidate"),
+        path="file or folder",
+        shown="$EDITOR",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverruleOptions:
+    run: str = like(RunReference, "run")
+    task: str = setting(REQUIRED, argument=True)
+    check: int | None = setting(None, "Its place among the task's checks.", shown="the only judge check", least=1)
+    side: Literal["baseline", "candidate"] = setting(REQUIRED, "Whose answer you rule on.")
+    passed: bool = setting(False, "The statement holds.", flags=("--pass",))
+    failed: bool = setting(False, "The statement does not hold.", flags=("--fail",))
+    why: str = setting(REQUIRED, "Your reason, for the report.")
+    root: Path = like(HarnessOptions, "root")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RollbackOptions:
+    skill: str = setting(REQUIRED, argument=True)
+    force: bool = setting(False, "Even if the live file has changed since it was adopted.")
+    root: Path = like(HarnessOptions, "root")

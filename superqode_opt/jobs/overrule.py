@@ -1,0 +1,126 @@
+"""`skills overrule`: store a person's ruling, and replay the run from its journal with nothing spent."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from superqode_opt.core.command_line import command_line
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import digest
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.text import listing, one_line, printable
+from superqode_opt.experiment.journal import Journal, RolloutKey
+from superqode_opt.experiment.replay import NotInJournalError
+from superqode_opt.experiment.rulings import Ruling, answer_of, was_judged
+from superqode_opt.jobs.earlier_run import SKILL_COMMANDS
+from superqode_opt.jobs.options import OverruleOptions
+from superqode_opt.jobs.review import review, tasks_named
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.resuming import header_of
+from superqode_opt.runs.rulings import NOTE_START, OUT_OF_DATE, note_on, read_rulings, write_rulings
+from superqode_opt.runs.run_folder import RunFolder, find_run, reference_to, resume_words
+from superqode_opt.tasks.grading import results_by_place
+from superqode_opt.tasks.judge_check import Judged
+from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.tasks.task import Task
+from superqode_opt.views.files import stage
+
+
+def overrule(options: OverruleOptions) -> RunRecord:
+    """Raises NotInJournalError, with the ruling stored, where the verdict now needs samples that the run lacks."""
+    if options.passed == options.failed:
+        raise InputError("Give one of --pass and --fail.")
+    if not options.why.strip():
+        raise InputError("--why is empty. Say why, for whoever reads the report.")
+    folder, found = find_run(options.root, options.run), review(options.run, root=options.root)
+    record, header = found.record, header_of(folder)
+    if header.command not in SKILL_COMMANDS:
+        raise InputError.at(folder.path, None, f"was made by `{' '.join(header.command)}`, which takes no rulings.")
+    if found.adoption:
+        raise InputError.at(folder.path, None, "was adopted. Undo that with `skills rollback`, and then rule.")
+    kind, run = SKILL_COMMANDS[header.command]
+    resumed = kind(resume=str(folder.path), root=options.root, allow_regressions=record.metadata.allow_regressions)
+    run(resumed, Monitor())  # Only a plan, which refuses inputs that have changed since the run.
+    tasks = {task.id: task for task in load_tasks(Path(header.options["tasks"])).tasks}
+    if options.task not in tasks:
+        tasks_named(record, [options.task])
+    with folder.held():
+        rulings = _with_ruling(folder, record, tasks[options.task], options)
+        write_rulings(folder, rulings)
+        # Until the replay has ended, no view may offer the old verdict as current.
+        resume = command_line(*resume_words(header.command, reference_to(folder, options.root)))
+        stage(folder, _out_of_date(record, rulings, resume))
+    try:
+        result: RunRecord = run(replace(resumed, live=True, replay=True), Monitor())
+    except NotInJournalError:
+        problem = "The ruling is stored, but the verdict now needs samples that the run does not have."
+        raise NotInJournalError(f"{problem} Nothing was spent. To draw them:\n  {resume}") from None
+    return result
+
+
+def _out_of_date(record: RunRecord, rulings: list[Ruling], resume: str) -> RunRecord:
+    earlier = record.summary.rpartition(" Before it: ")[2]
+    notes = [note for note in record.notes if not note.startswith(NOTE_START)]
+    summary = f"{OUT_OF_DATE} Run `{resume}`. Before it: {earlier}"
+    record = replace(record, advice="measure", advice_reason=OUT_OF_DATE, advice_command=resume)
+    record = replace(record, adopt_command=None, trade=None, trade_skill_path=None)
+    return replace(record, summary=summary, notes=(*map(note_on, rulings), *notes))
+
+
+def _with_ruling(folder: RunFolder, record: RunRecord, task: Task, options: OverruleOptions) -> list[Ruling]:
+    """The run's rulings, with this one in the place of any on the same check and side."""
+    number, statement = _check(task, options.check)
+    earlier = {(each.task, each.check, each.side): each for each in read_rulings(folder)}
+    with closing(Journal.reopen(folder.journal)) as journal:
+        outcomes = {key: each for key, each in journal.outcomes.items() if key[1] == task.id and was_judged(each)}
+    baseline = record.baseline_key or digest(record.baseline_text)
+    arms = {"baseline": baseline, "candidate": _candidate_arm(record, baseline, outcomes)}
+    if replaced := earlier.pop((task.id, number, options.side), None):
+        arms[options.side] = replaced.arm
+    arm = arms.pop(options.side)
+    own = [outcome for key, outcome in outcomes.items() if key[0] == arm]
+    if not own:
+        raise InputError(f'Run {record.name} has no judged answer of the {options.side} to "{one_line(task.id)}".')
+    others = {answer_of(outcome) for key, outcome in outcomes.items() if key[0] in arms.values()}
+    answers = tuple(dict.fromkeys(map(answer_of, own)))
+    results = (results_by_place(task, outcome).get(number - 1) for outcome in own)
+    said = Counter(result.passed if result else None for result in results)
+    ruling = Ruling(
+        task=task.id,
+        check=number,
+        statement=statement,
+        side=options.side,
+        passed=options.passed,
+        why=printable(options.why.strip()),
+        judge=record.metadata.judge,
+        judge_passed=said.most_common(1)[0][0],
+        created=datetime.now(UTC).replace(microsecond=0),
+        arm=arm,
+        answers=answers,
+        shared=tuple(answer for answer in answers if answer in others),
+    )
+    return [*earlier.values(), ruling]
+
+
+def _check(task: Task, number: int | None) -> tuple[int, str]:
+    judged = {place: check.statement for place, check in enumerate(task.checks, start=1) if isinstance(check, Judged)}
+    if not judged:
+        raise InputError(f'"{one_line(task.id)}" has no judge check. To change another kind, edit the task file.')
+    if number is None and len(judged) == 1:
+        (number,) = judged
+    if number not in judged:
+        choices = listing([f'{place} ("{one_line(statement, 60)}")' for place, statement in judged.items()], 20)
+        raise InputError(f'Give --check the number of a judge check of "{one_line(task.id)}": {choices}.')
+    return number, judged[number]
+
+
+def _candidate_arm(record: RunRecord, baseline: str, outcomes: Mapping[RolloutKey, Outcome]) -> str:
+    """The staged one. Where the gate let none through, the one that it ran most often on this task."""
+    if record.edits:
+        return record.staged_key or record.candidate.snapshot.digest
+    samples = Counter(key[0] for key in reversed(list(outcomes)) if key[0] != baseline)
+    return max(samples, key=samples.__getitem__, default="")

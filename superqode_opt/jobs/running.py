@@ -1,0 +1,45 @@
+"""Opening the experiment that runs a command's rollouts."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.extras import require_extra
+from superqode_opt.core.progress import Monitor
+from superqode_opt.experiment.budget import Budget, Caps
+from superqode_opt.experiment.cache import OutcomeCache
+from superqode_opt.experiment.executor import Executor, on_threads
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.options import RunOptions
+from superqode_opt.experiment.plan import Design
+from superqode_opt.harness.runner import Runner
+
+
+def executing(runners: Sequence[Runner], options: RunOptions) -> AbstractContextManager[Executor]:
+    """Opens the runners where their rollouts will run. Raises where one cannot run live, and spends nothing."""
+    if options.executor == "threads":
+        if options.scheduler:
+            raise InputError("--scheduler is for a Dask cluster. Add --executor dask, or leave it out.")
+        return on_threads(runners, options.max_workers)
+    require_extra("dask", "--executor dask")
+    from superqode_opt.extras.dask.executor import dask_executor
+
+    return dask_executor(runners, options.scheduler, options.max_workers)
+
+
+@contextmanager
+def open_experiment(design: Design, options: RunOptions, monitor: Monitor) -> Iterator[Experiment]:
+    """For a command that keeps no run. It cannot be resumed, so it rides out a few outages."""
+    capped = options.max_cost is not None
+    with executing(design.runners, options) as executor:
+        yield Experiment(
+            executor,
+            Budget(design.allowance, options.max_cost, options.max_rollouts, design.extra),
+            Journal(),
+            monitor,
+            repeats=options.repeats,
+            caps=Caps(options.max_rollouts, options.max_cost),
+            cache=OutcomeCache(options.root, capped, reruns=True) if options.cache_evaluation else None,
+            tolerated_outages=max(3, executor.slots - 1),
+        )

@@ -1,0 +1,65 @@
+"""Finding a skill with its folder, and the two sides of a change to one. The static check needs this to start fast."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.text import listing
+from superqode_opt.skill import git
+from superqode_opt.skill.answer_keys import is_run
+from superqode_opt.skill.discovery import find_skill
+from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.skill import DEFAULT_BOUNDS, Skill, load_skill, with_folder
+
+
+def read_skill(name_or_path: str, root: Path, skills_dir: Path | None = None, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
+    if (root / ".superqode" / "adoptions.json").exists():
+        from superqode_opt.runs.adoption_history import recover
+
+        with suppress(InputError):  # A damaged history stops only the commands that need it.
+            recover(root)
+    return with_folder(load_skill(find_skill(name_or_path, root, skills_dir), bounds), root)
+
+
+def read_change(
+    baseline: str, candidate: str, root: Path, skills_dir: Path | None, bounds: Bounds
+) -> tuple[Skill | None, Skill]:
+    """The baseline is None for a skill that its commit does not have. A lone file takes the other side's folder."""
+    new = read_skill(candidate, root, skills_dir, bounds)
+    if baseline.startswith(git.PREFIX):
+        return git.skill_at(baseline.removeprefix(git.PREFIX), new, root), new
+    old = read_skill(baseline, root, skills_dir, bounds)
+    if new.folder and old.files and not new.files and not is_run(new.folder.parent):
+        alone = (
+            f"{new.path} is alone in its folder, so the candidate removes {listing(list(old.files))}. "
+            "To keep them, give it another name, such as new.md."
+        )
+        new = replace(new, warnings=(*new.warnings, alone))
+    return _completed(old, new, root), _completed(new, old, root)
+
+
+def _run_of(skill: Skill) -> Path | None:
+    run = skill.path.resolve().parent.parent if skill.path else None
+    return run if run and is_run(run) else None
+
+
+def _completed(skill: Skill, other: Skill, root: Path) -> Skill:
+    """A run's folder holds only the files that the run changed, and only its record knows which a side lacks."""
+    if (run := _run_of(skill)) is None:
+        return skill if skill.folder else replace(skill, files=other.files)
+    from superqode_opt.runs.run_folder import RunFolder
+    from superqode_opt.runs.store import project_of, read_record
+
+    assert skill.path
+    place, folder, files = skill.path.resolve().parent, RunFolder(run), other.files
+    with suppress(InputError):
+        record = read_record(folder)
+        if _run_of(other) and record.live_path:
+            files = with_folder(replace(skill, path=project_of(folder, record, root) / record.live_path), root).files
+        sides = {folder.staged: record.candidate.snapshot, folder.trade: record.traded().candidate.snapshot}
+        own = sides.get(place, record.candidate.baseline)
+        touched = {*record.baseline_files, *(path for side in sides.values() for path in side.files)}
+        files = {**{path: file for path, file in files.items() if path not in touched}, **own.files}
+    kept = with_folder(replace(skill, path=place / "SKILL.md"), run).files
+    return replace(skill, files={**files, **{path: file for path, file in kept.items() if path != skill.path.name}})

@@ -1,0 +1,107 @@
+"""`skillopt stage`: the pipeline, with a candidate in the place of a search."""
+
+import sys
+from dataclasses import replace
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import digest
+from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.gate.objective import Objective, fewer_tokens
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.jobs.inputs import choose_files, read_harness, without_answers
+from superqode_opt.jobs.options import StageOptions
+from superqode_opt.jobs.pipeline import run_pipeline
+from superqode_opt.jobs.skills import read_change
+from superqode_opt.runs.optimization import Optimization
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
+from superqode_opt.runs.run_folder import check_output
+from superqode_opt.search.given import GivenCandidate, objections
+from superqode_opt.search.shrinking.bearing import dropped_untested
+from superqode_opt.skill import git
+from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.views import sizes
+from superqode_opt.views.ci_files import ci_files
+
+COMMAND = ("skillopt", "stage")
+ANY_CUT = Bounds(max_edits=sys.maxsize, max_changed_lines=sys.maxsize, max_removed_share=1)
+"""For a candidate that is shorter, since the usual bounds forbid a large cut."""
+
+
+def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
+    with ci_files(" ".join(COMMAND), given.junit, given.summary) as files:
+        result = _stage(replace(given, junit=None, summary=None), monitor)
+        if isinstance(result, Plan):
+            files.write_unrun(result.subject)
+        else:
+            files.write_staged(result, exit_code(result))
+    return result
+
+
+def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
+    if given.split == "held-out":
+        raise InputError(
+            "--split held-out cannot stage a candidate, because it must pass the gate on the held-in tasks first. "
+            "Use --split all, or `skillopt check --split held-out`."
+        )
+    # A resume finds both files where the run found them, and compares their contents.
+    options = with_stored_options(replace(given, baseline=None, candidate=None) if given.resume else given, COMMAND)
+    options = replace(
+        options, baseline=given.baseline or options.baseline, candidate=given.candidate or options.candidate
+    )
+    if options.baseline is None or options.candidate is None:
+        raise InputError("Give --baseline and --candidate, or --resume RUN.")
+    skills_dir = load_spec(options.harness).context.skills_dir
+    skill, edited = read_change(options.baseline, options.candidate, options.root, skills_dir, options.bounds)
+    if skill is None:
+        problem = f"is not in {options.baseline}, so it has no baseline. Name one with --baseline."
+        raise InputError.at(edited.path or options.candidate, None, problem)
+    files = choose_files(options.harness, options, *(() if options.resume else (skill, edited)))
+    tasks = files.read_tasks()
+    skill, edited = without_answers(tasks, skill, edited)
+    candidate = Candidate.between(skill.snapshot, edited.snapshot, "Made outside superqode-opt.")
+    harness = read_harness(files.spec, options, skill, tasks.in_split(options.split))
+    count, objective, warnings = harness.token_count, Objective(), edited.warnings
+    if count.of(edited.snapshot) < count.of(skill.snapshot):
+        objective = fewer_tokens(options.margin, or_a_gain=True)
+        skill = replace(skill, bounds=replace(ANY_CUT, **options.given_bounds))
+    warnings += sizes.dropped_untested(dropped_untested(skill.snapshot, edited.snapshot, tasks.tasks))
+    if not options.revision and (found := objections(skill, candidate, candidate.edits, tasks)):
+        raise InputError.at(edited.path or options.candidate, None, " ".join(found))
+    if options.output and edited.path:
+        check_output(options.output, force=options.force, inputs=[edited.path])
+    job = Optimization(
+        command=COMMAND,
+        artifact=skill,
+        tasks=replace(tasks, tasks=tasks.in_split(options.split)),
+        runner=harness,
+        model=harness.label,
+        engine=GivenCandidate(candidate),
+        proposer=None,
+        inputs={
+            "skill": digest(skill.text),
+            FOLDER_INPUT: digest(*(Snapshot("", side.files).digest for side in (skill, edited))),
+            "candidate": digest(edited.text),
+            "tasks": tasks.fingerprint,
+            "harness spec": harness.fingerprint,
+        },
+        found_files=files.found,
+        warnings=warnings,
+        objective=objective,
+        token_count=count,
+    )
+    baseline_at, candidate_at = (str(each.path.absolute()) if each.path else None for each in (skill, edited))
+    if options.baseline.startswith(git.PREFIX):
+        baseline_at = options.baseline
+    stored = replace(options, harness=files.spec_path, tasks=tasks.path, baseline=baseline_at, candidate=candidate_at)
+    return run_pipeline(job, stored, monitor)
+
+
+def exit_code(run: RunRecord) -> int:
+    """As `skillopt check`: 2 for harm, 1 where the candidate could not be measured, and 0 for a harmless one."""
+    objections = {entry.objection for entry in run.candidates if entry.fate == "blocked"}
+    if "error" in objections:
+        return 1
+    return 2 if run.verdict == "regressed" or objections - {"no_gain"} else 0

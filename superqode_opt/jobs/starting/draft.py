@@ -1,0 +1,162 @@
+"""`tasks draft`: a model writes tasks in batches, and the sound ones are added to a task file."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from superqode_opt.core.command_line import command_line
+from superqode_opt.core.errors import InputError, SuperqodeOptError
+from superqode_opt.core.files import digest, write_atomically
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.text import one_line
+from superqode_opt.core.usage import Usage
+from superqode_opt.experiment.budget import Budget
+from superqode_opt.experiment.executor import ThreadExecutor
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.metered_model import MeteredModel
+from superqode_opt.jobs.layout import SCHEMA_FILE, harness_flags, name_or_path
+from superqode_opt.jobs.rendering import render
+from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, current_text, shown_tasks
+from superqode_opt.models.connect import connect
+from superqode_opt.skill.lines import plain
+from superqode_opt.skill.showing import show_folder
+from superqode_opt.tasks.appending import as_yaml, with_tasks
+from superqode_opt.tasks.drafts import Drafts, Dropped
+from superqode_opt.tasks.splits import hashed_split
+
+STOPPED = "Stopped."
+_ANGLES = (
+    "everyday requests that between them touch each part of the skill",
+    "edge cases: unusual, incomplete or conflicting input",
+    "other voices: terse, rambling, informal or with typos",
+    "cases where the obvious answer is the wrong one",
+    "long, realistic input in which several rules meet",
+)
+_BATCH_TIMEOUT = 600
+_SHOWN_EXISTING = 20
+_SHOWN_DRAFTS = 60
+_SHOWN_MISTAKES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Drafted:
+    output: Path
+    model: str
+    asked: int
+    added: tuple[str, ...]
+    held_out: int
+    dropped: tuple[Dropped, ...]
+    usage: Usage
+    errors: tuple[str, ...]
+    """Why drafting ended early or empty-handed. What was drafted by then is in the file."""
+    next_command: str | None
+
+
+def draft(plan: DraftPlan, progressed: Callable[[int], None], payer: Experiment | None = None) -> Drafted:
+    """`progressed` is told how many tasks there are before each call. `payer` is a budget to draft under."""
+    drafts = Drafts(plan.options.count, plan.existing, plan.file_checks, plan.kinds)
+
+    def prompts() -> Iterator[str]:
+        for number in range(plan.most_calls):
+            if drafts.missing:
+                yield _prompt(plan, drafts, number)
+
+    return draft_from(prompts(), plan, drafts, progressed, payer)
+
+
+def draft_from(
+    prompts: Iterable[str],
+    plan: DraftPlan,
+    drafts: Drafts,
+    progressed: Callable[[int], None],
+    payer: Experiment | None = None,
+) -> Drafted:
+    """Ask each prompt under the caps, give its reply to `drafts`, and write what they keep."""
+    options, errors = plan.options, []
+    experiment = payer or Experiment(ThreadExecutor(0), Budget({}, options.max_cost), Journal(), Monitor())
+    with closing(connect(plan.model, timeout=options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend:
+        model = MeteredModel(plan.model, backend, experiment, role="drafting model")
+        try:
+            for prompt in prompts:
+                progressed(len(drafts.kept))
+                drafts.take(model.ask(prompt).reply)
+        except (SuperqodeOptError, KeyboardInterrupt) as error:
+            errors.append(str(error) or STOPPED)
+    if not drafts.kept and not errors:
+        errors.append(f"{plan.model} drafted no sound task. Give --reflection-lm a stronger model, or an agent CLI.")
+    try:
+        held_out = _write(plan, drafts) if drafts.kept else 0
+    except InputError as error:  # The file was edited meanwhile. The drafts are paid for, so they go beside it.
+        spare = plan.output.with_stem(f"{plan.output.stem}-drafts-{time.strftime('%Y%m%d-%H%M%S')}")
+        errors.append(f"{error} The drafts are in {spare}.")
+        plan = replace(plan, output=spare, splits_by_hash=False)
+        held_out = _write(plan, drafts)
+    return Drafted(
+        output=plan.output,
+        model=str(plan.model),
+        asked=options.count,
+        added=tuple(each.task.id for each in drafts.kept),
+        held_out=held_out,
+        dropped=tuple(drafts.dropped),
+        usage=experiment.journal.proposer_usage,
+        errors=tuple(errors),
+        next_command=_audit_command(plan) if drafts.kept else None,
+    )
+
+
+def _prompt(plan: DraftPlan, drafts: Drafts, number: int) -> str:
+    existing = shown_tasks(plan)
+    sample = existing[:: max(1, len(existing) // _SHOWN_EXISTING)][:_SHOWN_EXISTING]
+    tasks = [*sample, *(each.task for each in drafts.kept[-_SHOWN_DRAFTS:])]
+    known = [f"- {one_line(task.prompt, 300)}" for task in tasks]
+    # A duplicate's reason may name a held-out task.
+    mistakes = dict.fromkeys(f"- {dropped.reason}" for dropped in drafts.dropped if dropped.kind != "duplicate")
+    return render(
+        "draft.md.j2",
+        count=min(BATCH, drafts.missing),
+        triggers=plan.options.triggers,
+        skill=f"{plain(plan.skill.text).strip()}\n\n{show_folder(plan.skill.snapshot)}".strip(),
+        focus=plan.options.focus,
+        untested=_in_turn(plan.untested, number),
+        known=known,
+        file_checks="\n".join(json.dumps(check, ensure_ascii=False) for check in plan.written_checks),
+        mistakes=list(mistakes)[-_SHOWN_MISTAKES:],
+        angle=_ANGLES[number % len(_ANGLES)],
+        kinds=plan.kinds,
+        tag=digest(plan.skill.snapshot.digest, *known, *mistakes)[:6],
+    )
+
+
+def _in_turn(passages: tuple[str, ...], call: int) -> list[str]:
+    """Each call takes up the next few."""
+    return [passages[(call * BATCH + at) % len(passages)] for at in range(min(BATCH, len(passages)))]
+
+
+def _write(plan: DraftPlan, drafts: Drafts) -> int:
+    """Gives the number held out. The file is read anew, since its owner may have edited it meanwhile."""
+    entries = drafts.entries(None if plan.splits_by_hash else plan.heldout_fraction)
+    note = f"# Model-written by {one_line(str(plan.model))}. Read each task, and mend or delete the unfair ones.\n"
+    schema = f"# yaml-language-server: $schema={SCHEMA_FILE}\n" if plan.output.with_name(SCHEMA_FILE).exists() else ""
+    items = note + "\n".join(as_yaml([entry]) for entry in entries)
+    write_atomically(plan.output, with_tasks(current_text(plan.output) or schema, plan.output, items))
+    splits = (entry.get("split") or hashed_split(entry["id"], plan.heldout_fraction) for entry in entries)
+    return sum(split == "held-out" for split in splits)
+
+
+def _audit_command(plan: DraftPlan) -> str:
+    options = plan.options
+    if (options.model or "").strip().lower() == str(plan.model) == plan.model.provider:
+        options = replace(options, model=None, runtime=plan.model.provider)
+    skill = name_or_path(plan.skill, options.root)
+    return command_line(
+        "tasks",
+        "audit",
+        skill=skill,
+        tasks=plan.output,
+        **harness_flags(plan.spec_path, options),
+        live=not plan.needs_agent,
+    )

@@ -1,0 +1,183 @@
+"""What `tasks draft` reads and checks before it calls a model."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from superqode_opt.core.documents import locate, parse_yaml
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import read_text
+from superqode_opt.core.models import MisfitError, fit
+from superqode_opt.core.scalars import fold
+from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.harness.harness import Harness, build_harness
+from superqode_opt.harness.routing import environment_choice
+from superqode_opt.harness.spec.loading import Spec, load_spec
+from superqode_opt.jobs.inputs import choose_files
+from superqode_opt.jobs.layout import tasks_path
+from superqode_opt.jobs.options import DraftOptions
+from superqode_opt.jobs.skills import read_skill
+from superqode_opt.jobs.starting.untested import untested_passages
+from superqode_opt.models.base import AGENT_CLIS, Model
+from superqode_opt.models.prices import price_of
+from superqode_opt.skill.skill import Skill
+from superqode_opt.tasks.appending import section, with_tasks
+from superqode_opt.tasks.check_kinds import CheckBuilder
+from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS
+from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.tasks.paths import tasks_beside
+from superqode_opt.tasks.schema import MAX_TASKS, TaskFileEntry
+from superqode_opt.tasks.source import MAX_BYTES, too_many_tasks
+from superqode_opt.tasks.starter import is_placeholder
+from superqode_opt.tasks.task import Check, Task
+
+BATCH = 10
+_YAML = (".yaml", ".yml")
+
+
+@dataclass(frozen=True, slots=True)
+class DraftPlan:
+    options: DraftOptions
+    skill: Skill
+    spec_path: Path | None
+    model: Model
+    output: Path
+    existing: tuple[Task, ...]
+    written_checks: tuple[dict[str, Any], ...]
+    """The output's checks for every task, as it has them."""
+    file_checks: tuple[Check, ...]
+    kinds: tuple[str, ...]
+    heldout_fraction: float
+    splits_by_hash: bool
+    """The output's tasks name no split, and one that did would bring the held-out ones back in."""
+    needs_agent: bool
+    """The harness cannot run the drafts, which ask whether a skill is loaded."""
+    warnings: tuple[str, ...]
+    untested: tuple[str, ...] = ()
+    """The passages to write tasks for."""
+
+    @property
+    def expected_calls(self) -> int:
+        return math.ceil(self.options.count / BATCH)
+
+    @property
+    def most_calls(self) -> int:
+        return 2 * self.expected_calls + 1
+
+
+def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> DraftPlan:
+    skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir)
+    output = _output(skill, options)
+    # The drafts' own file is the output, which is read below and may not hold a task yet.
+    files = choose_files(options.harness, replace(options, tasks=output), skill)
+    spec_path, spec = files.spec_path, files.spec
+    harness = build_harness(spec, options, skill=skill, rivals=rivals)
+    text = current_text(output)
+    data = parse_yaml(text, output) or []
+    own = _tasks(output, spec) if section(data, "tasks") else ()
+    checks = _file_checks(data, output, text)
+    with_tasks(text, output, "- prompt: a trial\n")
+    if len(own) + options.count > MAX_TASKS:
+        raise too_many_tasks(output)
+    if options.triggers and checks:
+        raise InputError.at(output, "checks", "would apply to the trigger queries too. Give --output a new file.")
+    other = options.tasks or (skill.path and tasks_beside(skill.path, triggers=options.triggers))
+    others = _tasks(other, spec) if other and other.resolve() != output.resolve() else ()
+    answers = {path for task in (*own[:1], *others[:1]) for path in task.withheld.from_projects}
+    hashed = any(task.split == "held-out" for task in own) and not _names_a_split(data)
+    needs_agent = options.triggers and (harness.model is None or harness.model.provider == "embedded")
+    warnings = []
+    if needs_agent and not harness.workspaces:
+        warnings.append("Only an agent loads skills, so to run these queries give --runtime or a served model.")
+    untested: tuple[str, ...] = ()
+    if options.untested:
+        if options.triggers:
+            raise InputError("--untested drafts tasks for the body, and --triggers for the description. Give one.")
+        untested, notes = untested_passages(skill.without(skill.paths_of(answers)), (*own, *others), options.root)
+        warnings += notes
+    return DraftPlan(
+        options=options,
+        skill=skill.without(skill.paths_of(answers)),
+        spec_path=spec_path,
+        model=_drafter(options, harness),
+        output=output,
+        existing=(*own, *others),
+        written_checks=tuple(section(data, "checks")),
+        file_checks=checks,
+        kinds=("skill_used",) if options.triggers else _kinds(harness),
+        heldout_fraction=spec.optimization.heldout_fraction,
+        splits_by_hash=hashed,
+        needs_agent=needs_agent,
+        untested=untested,
+        warnings=(*skill.warnings, *warnings),
+    )
+
+
+def _kinds(harness: Harness) -> tuple[str, ...]:
+    """The checks that this harness can run."""
+    kinds = [*REPLY_CHECKS]
+    if harness.policy.allow_write:
+        kinds += FILE_CHECKS
+    if harness.kind != "command" and not (harness.model and harness.model.provider == "embedded"):
+        kinds += STUB_CHECKS
+    return tuple(kinds)
+
+
+def current_text(path: Path) -> str:
+    return read_text(path, MAX_BYTES) if os.path.lexists(path) else ""
+
+
+def _output(skill: Skill, options: DraftOptions) -> Path:
+    given = options.tasks if options.tasks and options.tasks.suffix.lower() in _YAML and not options.triggers else None
+    output = options.output or given or tasks_path(skill, options.root, triggers=options.triggers)
+    if output.suffix.lower() not in _YAML:
+        raise InputError.at(output, None, "is not a .yaml file, and drafts are written as YAML. Give --output one.")
+    folder = next(parent for parent in output.resolve().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError.at(output, None, f"cannot be written, since {folder} is no writable folder. Change --output.")
+    return output
+
+
+def _tasks(path: Path, spec: Spec) -> tuple[Task, ...]:
+    return load_tasks(path, heldout_fraction=spec.optimization.heldout_fraction).tasks
+
+
+def _file_checks(data: object, path: Path, text: str) -> tuple[Check, ...]:
+    try:
+        document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
+        builder = CheckBuilder(path.parent.absolute())
+        return tuple(check for entry in document.checks if entry for check in builder.build_all(entry))
+    except MisfitError as misfit:
+        raise locate(MisfitError((), misfit.problem), data, path, text) from None
+
+
+def _names_a_split(data: object) -> bool:
+    entries = filter(None, section(data, "tasks"))
+    return any(fold(key) == "split" and (value or "").strip() for entry in entries for key, value in entry.items())
+
+
+def _drafter(options: DraftOptions, harness: Harness) -> Model:
+    name = options.reflection_lm
+    if not name and harness.model is None:
+        if (options.model or "").strip().lower() in AGENT_CLIS:
+            name = options.model
+        elif options.model:
+            raise InputError("\n".join(harness.blockers) or f"--model {options.model}: write it as provider/model.")
+        elif not environment_choice()[1]:
+            raise InputError(
+                "There is no model to draft with. Give --model provider/model, or --runtime with an agent."
+            )
+    model = assistant_model("--reflection-lm", name, harness)
+    if model is None:
+        raise InputError("Drafting needs a model. Give --reflection-lm one, or leave it out for the harness's.")
+    if options.max_cost is not None and price_of(model) is None:
+        raise InputError(f"--max-cost needs a known price, and {model} has none. Limit the work with --count.")
+    return model
+
+
+def shown_tasks(plan: DraftPlan) -> list[Task]:
+    """The existing tasks that the model may see."""
+    return [task for task in plan.existing if task.split == "held-in" and not is_placeholder(task)]

@@ -1,0 +1,198 @@
+"""One exchange with a model server through an official SDK. Both SDKs have the same shape."""
+
+import json
+import socket
+import ssl
+import threading
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from superqode_opt.core.errors import FatalError, RolloutError
+from superqode_opt.core.text import one_line, printable
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Usage
+from superqode_opt.models.base import Model, Request
+from superqode_opt.models.counts import Counts
+from superqode_opt.models.failures import Refusal, error_inside
+from superqode_opt.models.models import endpoint
+from superqode_opt.models.parameters import Parameters
+from superqode_opt.models.retry import TransientError
+from superqode_opt.models.servers import is_loopback, require_url, server_key
+
+Json = dict[str, Any]
+
+NO_KEY = "none"
+"""Sent where a server needs no key. Given nothing, an SDK would look for credentials of its own."""
+
+
+class _RefusedError(Exception):
+    def __init__(self, refusal: Refusal) -> None:
+        self.refusal = refusal
+
+
+class _LateError(Exception):
+    pass
+
+
+class HttpApi(ABC):
+    """The base of the HTTP backends. A subclass calls `_open` with its SDK, and words requests and reads replies."""
+
+    path: str
+
+    def __init__(self, model: Model, limit_names: tuple[str, ...]) -> None:
+        self._model = model
+        self._url = require_url(model)
+        self._key = server_key(model)
+        self._parameters = Parameters(model, limit_names)
+        self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+        self._sockets_lock = threading.Lock()
+        self._closed = False
+        self._this_call = threading.local()
+
+    def complete(self, request: Request) -> Transcript:
+        while True:
+            sent = self._parameters.accepted(self._optional(request), self._limit(request))
+            try:
+                return self._parse(request, self._post(self._body(request, sent)))
+            except _RefusedError as refused:
+                refusal = refused.refusal
+            if self._parameters.adapt(sent, refusal):
+                continue
+            message = self._say(f"answered {refusal.status}", refusal.message)
+            if "v1/responses" in refusal.message and self.path == "/chat/completions":
+                raise FatalError(f"{message} Set `api: responses` under model_policy.config in the harness spec.")
+            # A limit that the model does not take fails every request, and may not be left out.
+            raise FatalError(message) if refusal.blames(*sent) else refusal.error(message)
+
+    @abstractmethod
+    def _optional(self, request: Request) -> Json:
+        """The parameters that are left out if the server refuses them. None is one that is not wanted."""
+
+    @abstractmethod
+    def _body(self, request: Request, parameters: Json) -> Json: ...
+
+    @abstractmethod
+    def _read(self, request: Request, data: Json, counts: Counts) -> Transcript:
+        """Raises ValidationError where `data` is no reply."""
+
+    def _limit(self, request: Request) -> int | None:
+        return request.max_tokens
+
+    def close(self) -> None:
+        with self._sockets_lock:
+            self._closed = True
+            for connection in self._sockets:  # Closing a socket does not wake the thread that reads it; this does.
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
+        self._client.close()
+
+    def _open(self, sdk: Any, client_class: Any, timeout: float, max_workers: int, **options: object) -> None:
+        limits = type(sdk.DEFAULT_CONNECTION_LIMITS)(max_connections=None, max_keepalive_connections=max_workers)
+        plain_loopback = self._url.startswith("http:") and is_loopback(self._url)
+        http_client = sdk.DefaultHttpxClient(
+            limits=limits,
+            follow_redirects=False,  # A redirect would carry the key and the prompt to another host.
+            trust_env=not plain_loopback,  # No proxy for loopback.
+            # Loading the certificates is slow. Where there is no TLS, a context that trusts no one will do.
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain_loopback else True,
+            event_hooks={"request": [lambda request: request.extensions.update(trace=self._watch)]},
+        )
+        self._sdk = sdk
+        self._timeout = timeout
+        self._client = client_class(
+            base_url=self._url, timeout=timeout, max_retries=0, http_client=http_client, **options
+        )
+
+    def _post(self, body: Json) -> bytes:
+        self._this_call.deadline = time.monotonic() + self._timeout
+        # The SDKs' plain `post` skips their typed methods' imports and their walk over every request and reply.
+        try:
+            reply: bytes = self._client.post(self.path, body=body, cast_to=bytes)
+        except self._sdk.APIStatusError as error:
+            raise _RefusedError(Refusal.read(error.status_code, error.response.text, error.response.headers)) from None
+        except (self._sdk.APIConnectionError, _LateError) as error:
+            if isinstance(error, self._sdk.APITimeoutError) or self._seconds_left() <= 0:
+                message = self._say(f"gave no answer in {self._timeout:g} s", "raise --timeout if it is only slow")
+                raise TransientError(message, timed_out=True) from None
+            raise TransientError(self._say("could not be reached", str(error.__cause__ or error))) from None
+        except UnicodeEncodeError:
+            raise RolloutError("The prompt holds a lone surrogate, which is not text. Remove it.") from None
+        except RuntimeError:
+            if not self._closed:
+                raise
+            raise TransientError(self._say("was not asked", "the connection is closed")) from None
+        return reply
+
+    def _parse(self, request: Request, reply: bytes) -> Transcript:
+        data = _json_object(reply)
+        counts = Counts.model_validate(data)
+        if error := error_inside(data):
+            refusal = Refusal.read(200, json.dumps(error), {})
+            if not (counts.all_input or counts.all_output or _has_output(data)):
+                raise _RefusedError(refusal)
+            # This call was billed, and a retry here would spend past what a cost cap set aside for it.
+            message = self._say("failed during its reply", refusal.message)
+            kind = FatalError if isinstance(refusal.error(message), FatalError) else RolloutError
+            raise kind(message, counts.usage(request, ""))
+        with suppress(ValidationError):
+            return self._read(request, data, counts)
+        refusal = Refusal.read(200, reply.decode(errors="replace"), {})
+        if refusal.status != 200:
+            raise _RefusedError(refusal)
+        failure = refusal.error(self._say("sent something other than a model's reply", refusal.message))
+        failure.usage = counts.usage(request, "")
+        raise failure
+
+    def _unfinished(self, ending: str | None, usage: Usage) -> RolloutError:
+        return RolloutError(self._say("did not finish its reply", ending or "it is empty, with no reason given"), usage)
+
+    def _say(self, what: str, detail: str) -> str:
+        for secret in (self._key and self._key.value, urlsplit(self._url).password):
+            if secret and len(secret) >= 6:  # Anything shorter is a placeholder, and may be part of a word.
+                detail = detail.replace(secret, "[key]")
+        return f"{self._model} at {endpoint(self._model)} {what}: {printable(one_line(detail, 500)) or '(no text)'}"
+
+    def _seconds_left(self) -> float:
+        deadline: float | None = getattr(self._this_call, "deadline", None)
+        return self._timeout if deadline is None else deadline - time.monotonic()
+
+    def _watch(self, event: str, details: Mapping[str, Any]) -> None:
+        """Lets `close` and the deadline end the reads of a new connection. The SDKs' timeout restarts at each byte."""
+        if not event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            return
+        stream = details["return_value"]
+        with self._sockets_lock:
+            self._sockets.add(stream.get_extra_info("socket"))
+        read = stream.read
+
+        def read_in_time(max_bytes: int, timeout: float | None = None) -> Any:
+            if (left := self._seconds_left()) <= 0:
+                raise _LateError
+            return read(max_bytes, left)
+
+        stream.read = read_in_time
+
+
+def _json_object(reply: bytes) -> Json:
+    """Empty where the reply is not one."""
+    try:
+        data = from_json(reply)
+    except ValueError:
+        try:  # A reply cut inside a character is still a reply. That becomes `?`.
+            text = json.dumps(json.loads(reply.decode(errors="replace")), ensure_ascii=False)
+            data = from_json(text.encode(errors="replace"))
+        except (ValueError, RecursionError):
+            return {}
+    return data if isinstance(data, dict) else {}
+
+
+def _has_output(data: Json) -> bool:
+    return any(data.get(key) for key in ("choices", "output", "content"))

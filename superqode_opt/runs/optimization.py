@@ -1,0 +1,72 @@
+"""What a command hands to the pipeline."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.journal import RolloutKey
+from superqode_opt.experiment.plan import Design
+from superqode_opt.gate.objective import Objective
+from superqode_opt.harness.across_models import AcrossModels
+from superqode_opt.harness.runner import Runner
+from superqode_opt.models.base import Model
+from superqode_opt.search.engine import Engine
+from superqode_opt.skill.artifact import Artifact
+from superqode_opt.skill.tokens import TokenCount
+from superqode_opt.tasks.models import with_copies
+from superqode_opt.tasks.task import Task, TaskFile
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimization:
+    command: tuple[str, ...]
+    """The words that start or resume it, such as `skills optimize`."""
+    artifact: Artifact
+    tasks: TaskFile
+    runner: Runner
+    model: str
+    """What answers the tasks, for the plan and the report."""
+    engine: Engine
+    proposer: Model | None
+    inputs: Mapping[str, str]
+    """A fingerprint of each input, by the name that the user knows it by. A resume needs them unchanged."""
+    objective: Objective = field(default_factory=Objective)
+    valset: tuple[Task, ...] = ()
+    """Chooses the winner in the place of the held-in tasks. It is apart from them, so that no engine is handed it."""
+    design: Design | None = None
+    """Where the command shares out the rollouts by itself."""
+    found_files: tuple[str, ...] = ()
+    """The inputs that the user did not name."""
+    warnings: tuple[str, ...] = ()
+    """Besides those of the tasks and of the harness, which the plan gathers."""
+    other_proposer: str | None = None
+    """What proposes where that is not a model of ours, for the plan."""
+    keyed_by_text: bool = False
+    """Its journal files the rollouts of a folder by SKILL.md alone."""
+    known: Mapping[RolloutKey, Outcome] = field(default_factory=dict)
+    """Samples of the baseline that an earlier run paid for."""
+    token_count: TokenCount | None = None
+    """Where the report gives the tokens of each use."""
+
+    also_on: Mapping[str, Runner] = field(default_factory=dict)
+    """The harness on each other model on which the gate must pass, by that model's name."""
+
+    def across_models(self) -> "Optimization":
+        """With a copy of each task for each other model."""
+        if not self.also_on:
+            return self
+        return replace(
+            self,
+            runner=AcrossModels({"": self.runner, **self.also_on}),
+            tasks=with_copies(self.tasks, self.also_on),
+            inputs={**self.inputs, "other models": AcrossModels(self.also_on).fingerprint},
+        )
+
+    @property
+    def models(self) -> str:
+        return ", ".join((self.model, *self.also_on))
+
+    @property
+    def baseline(self) -> Arm:
+        return Arm(self.runner, self.artifact.snapshot, unkeyed=self.artifact.files if self.keyed_by_text else None)

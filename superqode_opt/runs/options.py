@@ -1,0 +1,45 @@
+"""The settings of every command that stages a run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from superqode_opt.core.settings import setting
+from superqode_opt.experiment.options import RunOptions
+from superqode_opt.search.options import SearchOptions
+from superqode_opt.skill.candidate import Edit
+
+OUTSIDE = "outside"
+"""The engine of a run whose candidate was given."""
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A person's version of an earlier run's change. The journal's header keeps it, so a resume needs no file."""
+
+    run: str
+    """That run's folder."""
+    given_as: str
+    edits: tuple[Edit, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineOptions(RunOptions, SearchOptions):
+    output: Path | None = setting(None, "The run's folder.", path="new folder", section="Run")
+    force: bool = setting(False, "Replace an earlier run in --output.", section="Run")
+    resume: str | None = setting(
+        None, "Go on with a run: its folder, its name or latest.", metavar="RUN", section="Run"
+    )
+    cache_evaluation: bool = setting(False, "Reuse rollouts across runs.", section="Run")
+    replay: bool = False
+    """With `resume`: use the journal alone, and stop where it lacks something."""
+    revision: Revision | None = None
+    """Takes the place of the search."""
+
+    @property
+    def engine_used(self) -> str:
+        return OUTSIDE if self.revision else self.engine
+
+    @property
+    def names_a_destination(self) -> bool:
+        """Something that `force` could replace. Otherwise a run gets a new folder."""
+        return self.output is not None

@@ -1,0 +1,168 @@
+"""The engine seam: a baseline, held-in tasks and a budgeted scorer go in, and candidates come out."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Protocol
+
+from superqode_opt.core.errors import BudgetError, InputError, SuperqodeOptError
+from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.plugins import load_plugin, plugin_names
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.experiment.budget import Budget
+from superqode_opt.experiment.journal import Journal, ProposalEntry
+from superqode_opt.search.ledger import Fate, Ledger
+from superqode_opt.search.options import SearchOptions
+from superqode_opt.search.proposer import Proposer
+from superqode_opt.search.scorer import OutOfBoundsError, Scorer
+from superqode_opt.search.shrinking.worth import Worth
+from superqode_opt.skill.artifact import Artifact
+from superqode_opt.skill.candidate import Candidate, Edit
+from superqode_opt.skill.passages import Passage
+from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.tasks.task import Task
+
+
+class Memory:
+    """Keeps the answers to an engine's own model calls in the run's journal."""
+
+    def __init__(self, journal: Journal | None = None, budget: Budget | None = None) -> None:
+        self._budget = budget or Budget({})
+        self._dearest = 0.0
+        self._journal = journal or Journal()
+        self._asked = 0
+
+    @property
+    def affords_another(self) -> bool:
+        """Whether `--max-cost` has room for a call as dear as the dearest so far."""
+        return self._dearest <= max(0.0, self._budget.spare_money)
+
+    def once(self, ask: Callable[[], Transcript]) -> Transcript:
+        """Calls `ask` and counts its usage. A resumed run gets the same answers, in the same order, without a call."""
+        key = f"engine-{self._asked}"
+        if key not in self._journal.proposals:
+            self._journal.add(ProposalEntry(key, ask()))
+        self._asked += 1
+        transcript = self._journal.proposals[key]
+        self._budget.pay_for_a_proposal(transcript.usage.cost)
+        self._dearest = max(self._dearest, transcript.usage.cost or 0.0)
+        return transcript
+
+
+@dataclass(frozen=True)
+class Problem:
+    artifact: Artifact
+    tasks: tuple[Task, ...]
+    """The held-in tasks. An engine is never given the others."""
+    scorer: Scorer
+    options: SearchOptions
+    proposer: Proposer | None
+    ledger: Ledger
+    allow_regressions: bool = False
+    memory: Memory = field(default_factory=Memory)
+
+    def score(self, text: str, task_ids: Iterable[str] | None = None, *, parent: str | None = None) -> Scorecard:
+        """Run a text, by default on every held-in task, and list it in the report under `parent` or the baseline.
+
+        Raises OutOfBoundsError or BudgetError, with nothing spent.
+        """
+        candidate, origin = self.candidate(text), self.candidate(parent or self.artifact.text)
+        try:
+            card = self.scorer.score(text, task_ids)
+        except OutOfBoundsError:
+            self.ledger.record(
+                candidate, "dropped", f"out of bounds: {self.artifact.violations(text)[0]}", parents=[origin]
+            )
+            raise
+        gain = 0.0
+        for task_id in card.samples:
+            before = self.scorer.samples(origin.snapshot, task_id) or self.scorer.baseline.samples[task_id]
+            gain += card.mean_score(task_id) - before[0].score
+        fate: Fate = "accepted" if round(gain, 9) > 0 else "rejected"
+        reason = "" if fate == "accepted" else "no gain over its parent"
+        whole = len(card.samples) == len(self.tasks)
+        if text != origin.text:
+            self.ledger.record(candidate, fate, reason, parents=[origin], score=card.score if whole else None)
+        return card
+
+    def candidate(self, text: Snapshot | str, why: str = "") -> Candidate:
+        """A whole text, as edits to the baseline. `why` is shown beside each of them in the report."""
+        return Candidate.between(self.artifact.snapshot, self.artifact.version(text), why)
+
+
+@dataclass(frozen=True)
+class Finalist:
+    candidate: Candidate
+    credit: Mapping[Edit, tuple[str, ...]] = field(default_factory=dict)
+    """For each edit, the tasks that improved when it was added."""
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    finalists: Sequence[Finalist]
+    """The most promising first. Each still faces the bounds and the gate."""
+    stop_reason: str
+    """Ends the sentence "The search stopped because"."""
+    trade: Mapping[Edit, tuple[str, ...]] = field(default_factory=dict)
+    """Edits that improve the tasks given but break others. Added to the leader, they may still be a net gain."""
+    diagnosis: str = ""
+    """What the proposer says is wrong, where no edit would help."""
+    passages: Mapping[Passage, Worth] = field(default_factory=dict)
+    """What a shrink found each to be worth."""
+    notes: tuple[str, ...] = ()
+
+
+class Engine(Protocol):
+    def search(self, problem: Problem) -> SearchResult | str | Iterable[str]:
+        """The best text, or several with the most promising first. A SearchResult can say more about them."""
+
+
+def load_engine(name: str) -> Engine:
+    factory: Callable[[], Engine] | None = load_plugin("engines", name)
+    if factory is None:
+        raise InputError(f"--engine {name} is not installed. The engines are: {', '.join(plugin_names('engines'))}.")
+    try:
+        engine = factory()
+    except Exception as error:
+        raise InputError(f"--engine {name} could not be made with no arguments: {error}") from error
+    if not callable(getattr(engine, "search", None)):
+        raise InputError(f"--engine {name} has no `search` method. Point its entry point at a class that has one.")
+    return engine
+
+
+def run_engine(engine: Engine, problem: Problem) -> SearchResult:
+    """An engine that runs into the cap or the bounds has still found something: the texts that it scored best."""
+    # A command's own options name the task file, which holds the held-out tasks too.
+    options = SearchOptions(**{each.name: getattr(problem.options, each.name) for each in fields(SearchOptions)})
+    try:
+        return _as_result(engine.search(replace(problem, options=options)), problem)
+    except (BudgetError, OutOfBoundsError) as error:
+        best = [Finalist(problem.candidate(text)) for text in problem.scorer.best_versions()]
+        out_of_budget = isinstance(error, BudgetError)
+        return SearchResult(best, "the budget ran out" if out_of_budget else "the engine scored a text out of bounds")
+    except SuperqodeOptError:
+        raise
+    except Exception as error:
+        if type(engine).__module__.startswith("superqode_opt."):
+            raise
+        raise SuperqodeOptError(f"The engine {options.engine} failed: {_described(error)}") from error
+
+
+def _as_result(found: SearchResult | str | Iterable[str], problem: Problem) -> SearchResult:
+    if isinstance(found, SearchResult):
+        if any(finalist.candidate.baseline != problem.artifact.snapshot for finalist in found.finalists):
+            raise TypeError("a finalist does not start from the baseline; make it with problem.candidate(text)")
+        return found
+    texts = list(found) if isinstance(found, Iterable) and not isinstance(found, str) else [found]
+    if wrong := [type(text).__name__ for text in texts if not isinstance(text, str)]:
+        raise TypeError(f"search must return texts or a SearchResult, not {wrong[0]}")
+    return SearchResult([Finalist(problem.candidate(text)) for text in texts], "the engine finished")
+
+
+def _described(error: Exception) -> str:
+    """With the deepest place outside this package, which is where the engine's author must look."""
+    place, trace = "", error.__traceback__
+    while trace:
+        if not trace.tb_frame.f_globals.get("__name__", "").startswith("superqode_opt."):
+            place = f" ({trace.tb_frame.f_code.co_filename}, line {trace.tb_lineno})"
+        trace = trace.tb_next
+    return f"{type(error).__name__}: {error}{place}"

@@ -1,0 +1,162 @@
+"""What the search has measured, and what it expects where it has not.
+
+Running every candidate on every task is where plain GEPA spends most of its rollouts. Here a child is expected to do
+as its parent did until it has run the task itself. That steers the search and nothing else: the gate measures.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from random import Random
+
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.search.engine import Problem
+from superqode_opt.skill.candidate import Candidate, Edit
+
+Samples = Sequence[Outcome]
+
+
+def mean_score(samples: Samples) -> float:
+    """A task is run again because its first sample stood out, so that one then no longer counts."""
+    counted = samples[1:] or samples
+    return sum(outcome.score for outcome in counted) / len(counted)
+
+
+def loses_a_check(before: Samples, after: Samples) -> bool:
+    """Whether one that always passed before never passes after. An error passes nothing."""
+    return not set.intersection(*map(_passed_checks, before)) <= set().union(*map(_passed_checks, after))
+
+
+def _passed_checks(outcome: Outcome) -> set[int]:
+    results = [check.passed for check in outcome.checks] or [outcome.passed]
+    return {number for number, passed in enumerate(results) if passed and outcome.status != "error"}
+
+
+class Results:
+    def __init__(self, problem: Problem) -> None:
+        self._scorer = problem.scorer
+        order = Random(problem.options.seed).sample([task.id for task in problem.tasks], len(problem.tasks))
+        self.root = problem.candidate(problem.artifact.text)
+        self.baseline = {task_id: list(self._scorer.baseline.samples[task_id]) for task_id in order}
+        self.breakable = set(self._scorer.breakable)
+        self.parents: dict[Candidate, Candidate] = {}
+        self.credit: dict[Edit, tuple[str, ...]] = {}
+        """The tasks that improved when each edit was added."""
+        self._measured = {self.root: self.baseline}
+        self._runs: Counter[str] = Counter()
+        self._losses: Counter[str] = Counter()
+        self._false_alarms: Counter[str] = Counter()
+
+    def add(self, child: Candidate, parent: Candidate) -> None:
+        if child not in self._measured:
+            self._measured[child], self.parents[child] = {}, parent
+
+    def own(self, candidate: Candidate) -> Mapping[str, Samples]:
+        return self._measured.get(candidate, {})
+
+    def run(self, candidate: Candidate, task_ids: Sequence[str]) -> list[str]:
+        """Make sure of one sample of each task, as far as the budget goes. Gives the tasks that have one."""
+        own, scorer, version = self._measured[candidate], self._scorer, candidate.snapshot
+        wanted = [task_id for task_id in task_ids if task_id not in own]
+        too_dear = set([task_id for task_id in wanted if not scorer.samples(version, task_id)][scorer.remaining :])
+        for outcome in scorer.run([(version, task_id) for task_id in wanted if task_id not in too_dear]):
+            own[outcome.task_id] = [outcome]
+            self._runs[outcome.task_id] += 1
+        return [task_id for task_id in task_ids if task_id in own]
+
+    def resample(self, candidate: Candidate, task_ids: Iterable[str], *, up_to: int) -> None:
+        """One more sample of each task that has fewer than `up_to`, as far as the budget goes."""
+        own = self._measured[candidate]
+        wanted = {task_id: len(own[task_id]) for task_id in task_ids if len(own[task_id]) < up_to}
+        for outcome in self._scorer.run_again(candidate.snapshot, wanted):
+            own[outcome.task_id].append(outcome)
+
+    def confirm_losses(self, candidate: Candidate, before: Mapping[str, Samples], task_ids: Iterable[str]) -> list[str]:
+        """The tasks on which it loses a check twice running, or three times where a loss has proved false."""
+        own = self._measured[candidate]
+        lost = [task_id for task_id in task_ids if loses_a_check(before[task_id], own[task_id])]
+        new = {task_id for task_id in lost if len(own[task_id]) == 1}
+        for count in (2, 3):
+            self.resample(candidate, [t for t in lost if count == 2 or self._false_alarms[t]], up_to=count)
+            self._false_alarms.update(t for t in lost if not loses_a_check(before[t], own[t]))
+            lost = [task_id for task_id in lost if loses_a_check(before[task_id], own[task_id])]
+        self._losses.update(new.intersection(lost))
+        return lost
+
+    def rule_out_chance(self, candidate: Candidate, task_ids: Sequence[str]) -> None:
+        """Run again a task that its line of descent has passed, until it passes or has failed three times since."""
+        for _ in range(2):
+            self.resample(
+                candidate, [t for t in task_ids if 0 < self._failures_since_a_pass(candidate, t) < 3], up_to=3
+            )
+
+    def expected(self, candidate: Candidate) -> Mapping[str, Samples]:
+        return {**self.baseline, **self._since_baseline(candidate)}
+
+    def gain(self, candidate: Candidate) -> float:
+        """Over the baseline, in tasks."""
+        changed = self._since_baseline(candidate).items()
+        return round(sum(mean_score(samples) - mean_score(self.baseline[t]) for t, samples in changed), 9)
+
+    def share_passed(self, candidate: Candidate) -> float:
+        return sum(samples[-1].passed for samples in self.expected(candidate).values()) / len(self.baseline)
+
+    def breaks(self, candidate: Candidate) -> list[str]:
+        changed = self._since_baseline(candidate).items()
+        return [t for t, samples in changed if t in self.breakable and self._broke(t, samples)]
+
+    def unchecked(self, candidate: Candidate) -> list[str]:
+        """The tasks that it could break and has not run, the likeliest first."""
+        open_tasks = self.breakable - self.own(candidate).keys() - candidate.examples
+        return self.by_risk(task_id for task_id in self.baseline if task_id in open_tasks)
+
+    def by_risk(self, task_ids: Iterable[str]) -> list[str]:
+        """A task that one edit has lost is the likeliest to be lost by the next. A flaky one tells the least."""
+
+        def turn(task_id: str) -> int:
+            history = 3 * self._losses[task_id] - 5 * self._false_alarms[task_id]
+            return self._runs[task_id] - history - (task_id in self.breakable)
+
+        return sorted(task_ids, key=turn)
+
+    def first_to_keep(self, before: Samples, versions: Iterable[Candidate], parent: Candidate) -> Candidate | None:
+        """The first of these children that passes, on one task, the checks that passed `before`."""
+        task_id = before[0].task_id
+        for version in versions:
+            if version.edits and self._scorer.admits(version.snapshot):
+                self.add(version, parent)
+                if self.run(version, [task_id]) and not loses_a_check(before, self.own(version)[task_id]):
+                    return version
+        return None
+
+    def subsets(self, candidate: Candidate, broken: str) -> list[Candidate]:
+        """It without each edit in turn. Last come the edits that others have had without breaking that task."""
+        cleared = Counter(
+            edit
+            for other, own in self._measured.items()
+            if broken in own and not self._broke(broken, own[broken])
+            for edit in other.edits
+        )
+        return [candidate.without([edit]) for edit in sorted(candidate.edits, key=cleared.__getitem__)]
+
+    def _broke(self, task_id: str, samples: Samples) -> bool:
+        return loses_a_check(self.baseline[task_id], samples)
+
+    def _line(self, candidate: Candidate) -> Iterator[Candidate]:
+        """It, then its ancestors short of the baseline."""
+        while candidate != self.root:
+            yield candidate
+            candidate = self.parents[candidate]
+
+    def _failures_since_a_pass(self, candidate: Candidate, task_id: str) -> int:
+        """0 where it has never passed."""
+        line = [*self._line(candidate), self.root]
+        passes = [outcome.passed for each in line for outcome in reversed(self.own(each).get(task_id, ()))]
+        return passes.index(True) if any(passes) else 0
+
+    def _since_baseline(self, candidate: Candidate) -> dict[str, Samples]:
+        """The nearest samples in its line of descent. A worked example's own task never counts."""
+        found: dict[str, Samples] = {}
+        for each in self._line(candidate):
+            shown = {task_id: self.baseline[task_id] for task_id in sorted(each.examples)}
+            found = {**self._measured[each], **shown, **found}
+        return found

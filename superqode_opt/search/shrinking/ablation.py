@@ -1,0 +1,245 @@
+"""Finding the passages that the tasks need, by running them on skills from which whole groups are left out.
+
+It starts from nothing and adds what a failing task lacks. So it pays one bisection for each needed passage, whatever
+the length of the rest, and most trials run on a short skill.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from superqode_opt.core.errors import BudgetError
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.gate.samples import WHOLE_TASK
+from superqode_opt.search.scorer import Scorer
+from superqode_opt.search.shrinking.bearing import Affinity
+from superqode_opt.search.shrinking.bisection import Evidence, chances, next_reach
+from superqode_opt.skill.meaning import gist
+from superqode_opt.skill.passages import Outline, Passage
+from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.tasks.task import Task
+
+Shown = frozenset[Passage]
+
+_SURE = 0.9
+_WORTH_KEEPING = 0.1
+"""Where a task is too unsteady to settle, the suspects with this chance stay."""
+_SIDE_BY_SIDE = 4
+"""Fixed, since a resumed search must take the same steps with any number of workers."""
+_RELIABILITY_WEIGHT = 6
+_RECENT = 10
+_NEAREST = 3
+_FEW_FAILURES = 4
+"""So few are tried again even where the model has shown no noise."""
+
+
+def usual_budget(tasks: int, passages: int) -> int:
+    """Three passes over the tasks, and a bisection for every other task."""
+    return min(1500, 40 + 3 * tasks + min(passages, 4 + tasks // 2) * 2 * math.ceil(math.log2(1 + passages)))
+
+
+class _Trial(NamedTuple):
+    shown: Shown
+    held: bool
+
+
+@dataclass
+class _Hunt:
+    """The search for the next passage that one task lacks."""
+
+    task_id: str
+    suspects: list[Passage]
+    prior: list[float]
+    evidence: list[Evidence]
+    trials_left: int
+
+
+class Ablation:
+    def __init__(self, outline: Outline, removable: Sequence[Passage], scorer: Scorer, tasks: Sequence[Task]) -> None:
+        self._outline, self._removable, self._scorer = outline, removable, scorer
+        self._everything = frozenset(removable)
+        typical = {task.id: scorer.baseline.typical(task.id) for task in tasks}
+        self._targets = {task_id: _passed(outcome) for task_id, outcome in typical.items()}
+        self.affinity = Affinity(removable, tasks, {task_id: each.output for task_id, each in typical.items()})
+        firsts = {gist(each.text): each for each in reversed(removable)}
+        self._copies = self._everything - set(firsts.values())
+        self._trials: defaultdict[str, list[_Trial]] = defaultdict(list)
+        self._snapshots: dict[Shown, Snapshot] = {}
+        self._with_enough: Counter[bool] = Counter()
+        """How often a task held though it had all that it needs."""
+        self._sufficed: list[bool] = []
+        """For each task in turn, whether the passages found so far were enough."""
+        self._unsteady: set[str] = set()
+        self.needed: dict[Passage, list[str]] = {}
+        """With the tasks that do worse without each."""
+        self.unsettled: set[Passage] = set()
+        """Not shown to be needed, and not safe to cut."""
+        self.out_of_budget = False
+
+    @property
+    def kept(self) -> Shown:
+        return frozenset((*self.needed, *self.unsettled))
+
+    @property
+    def holding(self) -> list[str]:
+        """The tasks that have passed a check on the whole skill."""
+        return [task_id for task_id, target in self._targets.items() if target]
+
+    def passes(self, task_id: str) -> bool:
+        return WHOLE_TASK in self._targets[task_id]
+
+    def near_failing_tasks(self) -> dict[Passage, list[str]]:
+        """A task that fails on the whole skill cannot show what it needs, so its words must stand in for that."""
+        found: defaultdict[Passage, list[str]] = defaultdict(list)
+        rare = max(_NEAREST, len(self._removable) // 25)
+        for task_id in (each for each in self._targets if not self.passes(each)):
+            affinity = self.affinity.of(task_id, self.needed, rare)
+            originals = [each for each in affinity if each not in self._copies]
+            for passage in sorted(originals, key=affinity.__getitem__, reverse=True)[:_NEAREST]:
+                found[passage].append(task_id)
+        return found
+
+    def find_needed(self) -> None:
+        self.settle()
+        if not self.out_of_budget:
+            with suppress(BudgetError):
+                self._look_behind_bad_luck()
+            self.settle()
+            with suppress(BudgetError):
+                self._drop_the_covered()
+
+    def settle(self, beside: Collection[Passage] = (), *, exactly: bool = False) -> None:
+        """Add needed passages until every task holds on them and those `beside`.
+
+        A task that held on fewer is taken to hold, unless it must hold on `exactly` these.
+        """
+        try:
+            while hunts := self._next_hunts(base := self.kept.union(beside), exactly):
+                while hunts := [hunt for hunt in hunts if not self._concluded(hunt)]:
+                    self._step(hunts, base)
+        except BudgetError:
+            self.out_of_budget = True
+            for task_id in self._open(base, exactly=False):
+                sufficient = (trial.shown for trial in self._trials[task_id] if trial.held)
+                self.unsettled |= min(sufficient, key=len, default=self._everything) - base
+        self.unsettled -= self.needed.keys()
+
+    def snapshot(self, shown: Shown) -> Snapshot:
+        if shown not in self._snapshots:
+            self._snapshots[shown] = self._outline.without(self._everything - shown).snapshot
+        return self._snapshots[shown]
+
+    def held_on(self, runs: Sequence[tuple[Snapshot, str]]) -> list[bool | None]:
+        """Whether a new sample passes all that the task passed on the whole skill. None for an error."""
+        outcomes = self._scorer.run(runs, anew=True)
+        return [None if each.status == "error" else self._targets[each.task_id] <= _passed(each) for each in outcomes]
+
+    def _try(self, runs: Sequence[tuple[Shown, str]]) -> list[bool | None]:
+        results = self.held_on([(self.snapshot(shown), task_id) for shown, task_id in runs])
+        for (shown, task_id), held in zip(runs, results, strict=True):
+            if held is not None:
+                self._trials[task_id].append(_Trial(shown, held))
+        return results
+
+    def _open(self, base: Shown, exactly: bool) -> Iterable[str]:
+        for task_id in self.holding if base != self._everything else ():
+            held = (trial.shown for trial in self._trials[task_id] if trial.held)
+            if task_id not in self._unsteady and not any(each == base if exactly else each <= base for each in held):
+                yield task_id
+
+    def _next_hunts(self, base: Shown, exactly: bool) -> list[_Hunt]:
+        """Tasks that have not failed yet share a round. Hunts share one only if they suspect different passages."""
+        open_tasks = list(self._open(base, exactly))
+        while untried := [each for each in open_tasks if all(one.shown != base for one in self._trials[each])]:
+            if len(untried) < len(open_tasks):
+                break
+            batch = untried[: min(_SIDE_BY_SIDE if self.needed or exactly else 1, self._scorer.remaining or 1)]
+            results = self._try([(base, task_id) for task_id in batch])
+            self._sufficed += [True for held in results if held]
+            open_tasks = [each for each in open_tasks if each not in batch or not results[batch.index(each)]]
+            if None in results:
+                untried = [each for each in untried if each not in batch or results[batch.index(each)]]
+                break
+        hunts: dict[Passage, _Hunt] = {}
+        for task_id in [each for each in open_tasks if each not in untried][:_SIDE_BY_SIDE]:
+            hunt = self._hunt(task_id, base)
+            hunts.setdefault(hunt.suspects[0], hunt)
+        return list(hunts.values())
+
+    def _hunt(self, task_id: str, base: Shown) -> _Hunt:
+        affinity = self.affinity.of(task_id, besides=self.needed)
+        left = [each for each in self._removable if each not in base]
+        weights = {each: 0.0 if each in self._copies else affinity.get(each, 0.0) ** 3 for each in left}
+        suspects = sorted(left, key=lambda each: (-weights[each], each in self._copies))
+        total = sum(weights.values())
+        suspicion = [(1 / len(left) + (weights[each] / total if total else 1 / len(left))) / 2 for each in suspects]
+        reach_of = {passage: at for at, passage in enumerate(suspects, start=1)}
+        evidence = [Evidence(len(suspects), True)]
+        for shown, held in self._trials[task_id]:
+            if held and not shown <= base:
+                evidence.append(Evidence(max(reach_of[each] for each in shown - base), True))
+            elif not held and base <= shown:
+                evidence.append(
+                    Evidence(min((reach_of[each] - 1 for each in left if each not in shown), default=len(left)), False)
+                )
+        held_on_fewer = any(held and shown <= base for shown, held in self._trials[task_id])
+        recent = self._sufficed[-_RECENT:]
+        suffices = 0.95 if held_on_fewer else (sum(recent) + 1) / (len(recent) + 2)
+        prior = [suffices, *((1 - suffices) * each for each in suspicion)]
+        return _Hunt(task_id, suspects, prior, evidence, 8 + 3 * math.ceil(math.log2(len(left))))
+
+    def _chances(self, hunt: _Hunt) -> list[float]:
+        rate = min(0.95, (self._with_enough[True] + 4) / (self._with_enough.total() + 5))
+        return chances(hunt.prior, hunt.evidence, (_RELIABILITY_WEIGHT * rate, _RELIABILITY_WEIGHT * (1 - rate)))
+
+    def _step(self, hunts: Sequence[_Hunt], base: Shown) -> None:
+        reaches = [next_reach(self._chances(hunt)) for hunt in hunts]
+        runs = [(base.union(hunt.suspects[:reach]), hunt.task_id) for hunt, reach in zip(hunts, reaches, strict=True)]
+        for hunt, reach, held in zip(hunts, reaches, self._try(runs), strict=True):
+            hunt.trials_left -= 1
+            if held is not None:
+                hunt.evidence.append(Evidence(reach, held))
+
+    def _concluded(self, hunt: _Hunt) -> bool:
+        chance = self._chances(hunt)
+        reach = 0 if Evidence(0, True) in hunt.evidence else chance.index(max(chance))
+        if Evidence(reach, True) in hunt.evidence and (not reach or chance[reach] >= _SURE):
+            self._with_enough.update(each.held for each in hunt.evidence[1:] if each.reach >= reach)
+            self._sufficed.append(not reach)
+            if reach:
+                self.needed.setdefault(hunt.suspects[reach - 1], []).append(hunt.task_id)
+            return True
+        if not hunt.trials_left:
+            self._unsteady.add(hunt.task_id)
+            likely = zip(hunt.suspects, chance[1:], strict=True)
+            self.unsettled.update(passage for passage, each in likely if each >= _WORTH_KEEPING)
+        return not hunt.trials_left
+
+    def _look_behind_bad_luck(self) -> None:
+        """A task that the baseline failed by chance may be the only one to need some passage."""
+        failed = [task_id for task_id in self._targets if not self.passes(task_id)]
+        if self._with_enough[False] or len(failed) <= _FEW_FAILURES:
+            runs = [(self._outline.snapshot, each) for each in failed[: self._scorer.remaining // 3]]
+            for outcome in self._scorer.run(runs, anew=True):
+                if outcome.passed:
+                    self._targets[outcome.task_id] = _passed(outcome)
+                    self._trials.pop(outcome.task_id, None)
+
+    def _drop_the_covered(self) -> None:
+        """A passage that was found later may do the work of one that was found earlier."""
+        for passage, task_ids in list(self.needed.items()):
+            rest = self.kept - {passage}
+            shown_already = any(rest <= one.shown and not one.held for each in task_ids for one in self._trials[each])
+            if shown_already or self._scorer.remaining < 2 * len(task_ids) + len(self.holding):
+                continue
+            if all(all(self._try([(rest, each) for each in task_ids])) for _ in range(2)):
+                del self.needed[passage]
+                self.settle()
+
+
+def _passed(outcome: Outcome) -> frozenset[int]:
+    checks = {place for place, check in enumerate(outcome.checks) if check.passed}
+    return frozenset(checks | {WHOLE_TASK} if outcome.passed else checks)

@@ -1,0 +1,117 @@
+"""Shorter wordings, and trying changes on the tasks."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from superqode_opt.core.errors import BudgetError
+from superqode_opt.core.text import one_line
+from superqode_opt.search.engine import Problem
+from superqode_opt.search.shrinking.ablation import Ablation
+from superqode_opt.search.shrinking.coverage import Coverage
+from superqode_opt.search.shrinking.editor import Editor
+from superqode_opt.skill.candidate import Candidate, Edit
+from superqode_opt.skill.lines import BOM, plain
+from superqode_opt.skill.meaning import lost_in
+from superqode_opt.skill.passages import Passage
+
+_FAILURES_IN_A_ROW = 3
+"""Before a change is blamed for a task's failing."""
+
+
+@dataclass(frozen=True)
+class Saving:
+    """Edits that stand or fall together, and the passages that they touch."""
+
+    passages: Sequence[Passage]
+    edits: Sequence[Edit]
+
+
+def shorter_wordings(problem: Problem, editor: Editor, passages: Sequence[Passage], parent: Candidate) -> list[Saving]:
+    """Even a needed passage may hold a rule that no task checks, so every new wording must keep its meaning."""
+    offered, refused = {}, {}
+    for passage, text in editor.shorter(passages).items():
+        text = plain(text).strip("\n").rstrip().replace("\n", parent.newline(passage.file))
+        text = (BOM if passage.text.startswith(BOM) else "") + text + passage.text[len(passage.text.rstrip("\r\n")) :]
+        if len(text.encode()) < len(passage.text.encode()):
+            offered[passage] = text
+            if lost := lost_in(passage.text, text):
+                refused[passage] = lost
+    faithful = editor.faithful({passage: text for passage, text in offered.items() if passage not in refused})
+    changes = []
+    for passage, text in offered.items():
+        if passage in faithful:
+            edit = Edit(passage.start, passage.end, text, "Says it in fewer words.", file=passage.file)
+            changes.append(Saving([passage], [edit]))
+        else:
+            reason = refused.get(passage, "a second reading did not find the same meaning")
+            problem.ledger.drop(parent, f"- {one_line(passage.text, 300)}\n+ {one_line(text, 300)}", one_line(reason))
+    return changes
+
+
+def _applied(parent: Candidate, changes: Collection[Saving]) -> Candidate:
+    edits = [edit for change in changes for edit in change.edits]
+    kept = [old for old in parent.edits if not any(map(old.overlaps, edits))]
+    return Candidate(parent.baseline, tuple(sorted((*kept, *edits), key=lambda edit: (edit.file, edit.start))))
+
+
+def with_those_that_hold(
+    problem: Problem, coverage: Coverage, parent: Candidate, changes: Sequence[Saving]
+) -> Candidate:
+    """Tries them all at once, and takes back those that cost a task."""
+    if not problem.scorer.admits(_applied(parent, changes).snapshot):
+        changes = [change for change in changes if problem.scorer.admits(_applied(parent, [change]).snapshot)]
+    trial = _Trial(problem, coverage.ablation, parent, changes)
+    with suppress(BudgetError):  # The gate runs the tasks that are left.
+        trial.take_back_the_guilty()
+        trial.try_again([change for change in changes if change not in trial.kept])
+    return _applied(parent, trial.kept)
+
+
+class _Trial:
+    def __init__(self, problem: Problem, ablation: Ablation, parent: Candidate, changes: Sequence[Saving]) -> None:
+        self._ledger, self._ablation, self._parent = problem.ledger, ablation, parent
+        self.kept = list(changes)
+        witnesses = (task_id for needing in ablation.needed.values() for task_id in needing)
+        self._task_ids = list(dict.fromkeys((*witnesses, *ablation.holding)))
+        """The likeliest to fail come first."""
+
+    def take_back_the_guilty(self) -> None:
+        """Those nearest to a lost task go, twice as many each time. That can tip another task, so all run again."""
+        while self.kept and (task_id := self._first_lost(self.kept)):
+            nearest, back = self._by_nearness(self.kept, task_id), 1
+            while back < len(nearest) and self._fails(nearest[back:], task_id):
+                back *= 2
+            self.kept = nearest[back:]
+
+    def try_again(self, changes: Sequence[Saving]) -> None:
+        """Most of those that went were innocent. Each half that loses no task comes back."""
+        if len(changes) > 1:
+            for half in (changes[: len(changes) // 2], changes[len(changes) // 2 :]):
+                if self._first_lost([*self.kept, *half]):
+                    self.try_again(half)
+                else:
+                    self.kept += half
+
+    def _first_lost(self, changes: Sequence[Saving]) -> str | None:
+        for task_id in list(self._task_ids):
+            if self._fails(changes, task_id):
+                self._task_ids.remove(task_id)
+                if not self._fails((), task_id):
+                    self._task_ids.insert(0, task_id)
+                    version, why = _applied(self._parent, changes), f"it failed {task_id}"
+                    self._ledger.record(version, "rejected", why, parents=[self._parent], broke=[task_id])
+                    return task_id
+        return None
+
+    def _fails(self, changes: Sequence[Saving], task_id: str) -> bool:
+        run = (_applied(self._parent, changes).snapshot, task_id)
+        return not any(self._ablation.held_on([run])[0] for _ in range(_FAILURES_IN_A_ROW))
+
+    def _by_nearness(self, changes: Sequence[Saving], task_id: str) -> list[Saving]:
+        affinity, needed = self._ablation.affinity.of(task_id), self._ablation.needed
+
+        def nearness(change: Saving) -> tuple[bool, float]:
+            return max((task_id in needed.get(each, ()), affinity.get(each, 0.0)) for each in change.passages)
+
+        return sorted(changes, key=nearness, reverse=True)

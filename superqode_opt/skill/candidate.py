@@ -1,0 +1,146 @@
+"""A candidate is the baseline plus edits, each pinned to lines of one of its files.
+
+Edits never overlap, so any subset of them is a candidate too. Pruning, merging and partial adoption rest on that.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from superqode_opt.skill.lines import line_changes, split_lines, usual_newline
+from superqode_opt.skill.snapshot import MAIN, File, Snapshot
+
+Origin = Literal["proposer", "hint", "example", "outside"]
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """Puts `text` in the place of a file's lines from `start` up to `end`, counted from 0 in the baseline."""
+
+    start: int
+    end: int
+    text: str
+    why: str = ""
+    origin: Origin = "proposer"
+    example_of: str | None = None
+    """The task whose reference this edit shows as a worked example."""
+    file: str = MAIN
+    """Lines put into a file that the baseline lacks create it."""
+    whole: File | None = None
+    """The new file, where lines cannot say it: it is binary or empty, or its run bit changes."""
+    removes_file: bool = False
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for edits that say the same: where in a file a line is added, and its spacing, do not matter."""
+        span = (self.start, self.end) if self.end > self.start else (0, 0)
+        return (self.file, *span, " ".join(self.text.split()).casefold(), self.whole, self.removes_file)
+
+    def overlaps(self, other: "Edit") -> bool:
+        whole = any(edit.whole or edit.removes_file for edit in (self, other))
+        return self.file == other.file and (whole or (self.start < other.end and other.start < self.end))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    baseline: Snapshot
+    edits: tuple[Edit, ...] = ()
+    """By file, and in the order of each text."""
+
+    @classmethod
+    def between(cls, baseline: Snapshot, new: Snapshot, why: str = "") -> "Candidate":
+        edits: list[Edit] = []
+        for path in baseline.changed_paths(new):
+            before, after = baseline.file(path) or File(""), new.file(path)
+            old, text = split_lines(before.text), new.text_of(path)
+            in_lines = after and after != before and not (before.binary or after.binary)
+            if after and in_lines and after.executable == before.executable:
+                edits += [Edit(*change, why, "outside", file=path) for change in line_changes(old, split_lines(text))]
+            else:
+                edits.append(
+                    Edit(0, len(old), text, why, "outside", file=path, whole=after, removes_file=after is None)
+                )
+        return cls(baseline, tuple(edits))
+
+    def newline(self, path: str = MAIN) -> str:
+        """The line end that most of that file uses."""
+        return usual_newline(self.baseline.text_of(path))
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        files = dict(self.baseline.files)
+        for path, edit in {edit.file: edit for edit in self.edits if edit.file != MAIN}.items():
+            if edit.removes_file:
+                del files[path]
+            else:
+                files[path] = edit.whole or replace(files.get(path, File("")), content=self._edited(path))
+        return Snapshot(self._edited(MAIN), files)
+
+    @property
+    def text(self) -> str:
+        """Of the main file."""
+        return self.snapshot.text
+
+    def _edited(self, path: str) -> str:
+        lines, pieces, at = split_lines(self.baseline.text_of(path)), [], 0
+        for edit in self.edits:
+            if edit.file == path:
+                pieces += ["".join(lines[at : edit.start]), edit.text]
+                at = edit.end
+        texts, newline = [text for text in (*pieces, "".join(lines[at:])) if text], self.newline(path)
+        return "".join([text if text.endswith("\n") else text + newline for text in texts[:-1]] + texts[-1:])
+
+    @property
+    def examples(self) -> frozenset[str]:
+        """Tasks whose answers the text shows. They never count in its favour."""
+        return frozenset(edit.example_of for edit in self.edits if edit.example_of is not None)
+
+    def without(self, dropped: Iterable[Edit]) -> "Candidate":
+        gone = set(dropped)
+        return Candidate(self.baseline, tuple(edit for edit in self.edits if edit not in gone))
+
+    def plus(self, added: Iterable[Edit]) -> "Candidate":
+        """With these edits too, less those that repeat or overlap one that it has."""
+        edits = list(self.edits)
+        for edit in added:
+            if not any(edit.key == other.key or edit.overlaps(other) for other in edits):
+                edits.append(edit)
+        return Candidate(self.baseline, _in_order(edits))
+
+    def revise(self, change: Edit) -> "Candidate":
+        """Apply a change whose line numbers count in this candidate's text. Edits that it touches fold into it."""
+        lines = split_lines(self.snapshot.text_of(change.file))
+        before: list[Edit] = []
+        after: list[Edit] = []
+        touched: list[Edit] = []
+        first, last = change.start, change.end
+        # How far this text's line numbers run ahead of the baseline's.
+        shift = shift_at_first = shift_at_last = 0
+        for edit in self.edits:
+            if edit.file != change.file:
+                (before if edit.file < change.file else after).append(edit)
+                continue
+            top = edit.start + shift
+            bottom = top + len(split_lines(edit.text))
+            shift = bottom - edit.end
+            if bottom <= change.start:
+                before.append(edit)
+                shift_at_first = shift_at_last = shift
+            elif top >= change.end:
+                after.append(edit)
+            else:
+                touched.append(edit)
+                first, last, shift_at_last = min(first, top), max(last, bottom), shift
+        text = "".join(lines[first : change.start]) + change.text + "".join(lines[change.end : last])
+        start, end = first - shift_at_first, last - shift_at_last
+        example_of = next((edit.example_of for edit in (change, *touched) if edit.example_of is not None), None)
+        why = " ".join(dict.fromkeys(edit.why for edit in (*touched, change) if edit.why))
+        folded = replace(change, start=start, end=end, text=text, why=why, example_of=example_of)
+        undone = text == "".join(split_lines(self.baseline.text_of(change.file))[start:end])
+        return Candidate(self.baseline, (*before, *([] if undone else [folded]), *after))
+
+
+def _in_order(edits: Iterable[Edit]) -> tuple[Edit, ...]:
+    # Among additions at one place, rules read best before the examples.
+    return tuple(sorted(edits, key=lambda edit: (edit.file, edit.start, edit.end, edit.origin == "example")))

@@ -1,0 +1,126 @@
+"""Unified diffs that `git apply` and `patch` take."""
+
+import hashlib
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from superqode_opt.core.text import printable
+from superqode_opt.skill.lines import Span, changed_spans, split_lines
+from superqode_opt.skill.snapshot import MAIN, File, Snapshot
+
+_MOST_PAIRS_TO_COMPARE = 2_500
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """A side is None where the file is absent. The paths differ where it was renamed."""
+
+    old_path: str
+    old: File | None
+    new_path: str
+    new: File | None
+
+    @property
+    def lines(self) -> tuple[list[str], list[str]]:
+        return split_lines(self.old.text if self.old else ""), split_lines(self.new.text if self.new else "")
+
+
+def file_changes(old: Snapshot, new: Snapshot) -> list[FileChange]:
+    paths = old.changed_paths(new)
+    gone = {path: old.files[path] for path in paths if new.file(path) is None}
+    sources = _renames(gone, {path: new.files[path] for path in paths if old.file(path) is None})
+    moved = set(sources.values())
+    pairs = ((sources.get(path, path), path) for path in paths if path not in moved)
+    return [FileChange(source, old.file(source), path, new.file(path)) for source, path in pairs]
+
+
+def _renames(gone: dict[str, File], added: dict[str, File]) -> dict[str, str]:
+    """For a new path, the old one that had the same contents or, as in git, half of the same lines."""
+    by_content = {file.content: path for path, file in gone.items()}
+    found = {path: by_content.pop(file.content) for path, file in added.items() if file.content in by_content}
+    left = {path: set(split_lines(gone[path].text)) for path in by_content.values()}
+    for path in added if len(left) * len(added) <= _MOST_PAIRS_TO_COMPARE else ():
+        lines = set() if path in found else set(split_lines(added[path].text))
+        if source := next((old for old in left if 2 * len(left[old] & lines) > max(len(left[old]), len(lines))), None):
+            found[path] = source
+            del left[source]
+    return found
+
+
+def snapshot_diff(old: Snapshot, new: Snapshot, main_name: str) -> str:
+    """The other files are named from the main file's folder."""
+
+    def name(path: str) -> str:
+        return _shown(
+            main_name if path == MAIN else posixpath.normpath(posixpath.join(posixpath.dirname(main_name), path))
+        )
+
+    changes = file_changes(old, new)
+    if [change.new_path for change in changes] in ([], [MAIN]):
+        return unified_diff(old.text, new.text, main_name)
+    return "".join(_git_diff(change, name(change.old_path), name(change.new_path)) for change in changes)
+
+
+def _git_diff(change: FileChange, old_name: str, new_name: str) -> str:
+    old_mode, new_mode = ("100755" if file and file.executable else "100644" for file in (change.old, change.new))
+    header = f"diff --git a/{old_name} b/{new_name}\n"
+    if change.old is None:
+        header += f"new file mode {new_mode}\n"
+    elif change.new is None:
+        header += f"deleted file mode {old_mode}\n"
+    elif old_mode != new_mode:
+        header += f"old mode {old_mode}\nnew mode {new_mode}\n"
+    if old_name != new_name:
+        header += f"rename from {old_name}\nrename to {new_name}\n"
+    source, target = f"a/{old_name}" if change.old else "/dev/null", f"b/{new_name}" if change.new else "/dev/null"
+    if any(file and file.binary for file in (change.old, change.new)):
+        same = change.old and change.new and change.old.content == change.new.content
+        index = f"index {_blob(change.old)}..{_blob(change.new)}\n"
+        return header if same else f"{header}{index}Binary files {source} and {target} differ\n"
+    return header + _lines_diff(*change.lines, source, target)
+
+
+def _blob(file: File | None) -> str:
+    """The start of git's name for the contents."""
+    return hashlib.sha1(b"blob %d\0%b" % (file.size, file.data)).hexdigest()[:7] if file else "0" * 7
+
+
+def unified_diff(old: str, new: str, name: str) -> str:
+    """Empty where the texts are equal."""
+    return _lines_diff(split_lines(old), split_lines(new), f"a/{_shown(name)}", f"b/{_shown(name)}")
+
+
+def _shown(name: str) -> str:
+    return printable(name).replace("\n", " ").replace("\t", " ")
+
+
+def _lines_diff(before: list[str], after: list[str], source: str, target: str, context: int = 3) -> str:
+    groups: list[list[Span]] = []
+    for span in changed_spans(before, after):
+        if groups and span[0] - groups[-1][-1][1] <= 2 * context:
+            groups[-1].append(span)
+        else:
+            groups.append([span])
+    if not groups:
+        return ""
+    source, target = (f"{name}\t" if " " in name else name for name in (source, target))  # As git ends such a name.
+    lines = (line for group in groups for line in _hunk(before, after, group, context))
+    body = "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)
+    return f"--- {source}\n+++ {target}\n{body}"
+
+
+def _hunk(old: list[str], new: list[str], spans: list[Span], context: int) -> Iterator[str]:
+    lead, trail = min(context, spans[0][0]), min(context, len(old) - spans[-1][1])
+    at = spans[0][0] - lead
+    yield f"@@ -{_range(at, spans[-1][1] + trail)} +{_range(spans[0][2] - lead, spans[-1][3] + trail)} @@\n"
+    for start, end, first, last in spans:
+        yield from (" " + line for line in old[at:start])
+        yield from ("-" + line for line in old[start:end])
+        yield from ("+" + line for line in new[first:last])
+        at = end
+    yield from (" " + line for line in old[at : at + trail])
+
+
+def _range(start: int, end: int) -> str:
+    return f"{start + 1},{end - start}" if end > start else f"{start},0"

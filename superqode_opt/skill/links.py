@@ -1,0 +1,83 @@
+"""The files that a skill points to. Authors write a path as a link, in backticks, after a variable, or bare."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from urllib.parse import unquote
+
+from superqode_opt.skill.snapshot import MAIN, Snapshot, is_code
+
+_URL = re.compile(r"\b[a-zA-Z]{2,10}://\S+")
+_WORD = re.compile(r"[\w.%+@~/\\-]+")
+_MARKDOWN_LINK = re.compile(r"\]\(<?([^()<>#:\n]{1,300}?)>?(?:#[^()\s]*)?\)")
+
+
+@lru_cache(maxsize=2_048)
+def mentions(text: str) -> tuple[str, ...]:
+    """All that could be a path, in the order of the text."""
+    words = (word.replace("\\", "/").rstrip(".") for word in _WORD.findall(_URL.sub(" ", text)))
+    found = (*words, *_MARKDOWN_LINK.findall(text))
+    return tuple(dict.fromkeys(unquote(word) for word in found if ("." in word or "/" in word) and len(word) < 300))
+
+
+def linked_files(snapshot: Snapshot) -> list[str]:
+    """Those that the main file points to, and then those that they point to."""
+    found, index = [MAIN], _index(snapshot)
+    seen = set(found)
+    for source in found if snapshot.files else ():
+        if not is_code(source, snapshot.file(source)):
+            for mention in mentions(snapshot.text_of(source)):
+                new = [path for path in _targets(mention, source, index) if path not in seen]
+                seen.update(new)
+                found += new
+    return found[1:]
+
+
+def points_to_a_file(text: str, source: str, snapshot: Snapshot) -> bool:
+    """`source` is the file that holds the text."""
+    return any(_targets(mention, source, _index(snapshot)) for mention in mentions(text))
+
+
+def broken_links(baseline: Snapshot, candidate: Snapshot) -> list[str]:
+    """Paths that lead nowhere in the candidate, less those that already led nowhere in the baseline."""
+    if not baseline.files and not candidate.files:
+        return []
+    before, after = _index(baseline), _index(candidate)
+    folders = {"references", *(path.partition("/")[0] for path in (*before, *after) if "/" in path)}
+
+    def dangling(snapshot: Snapshot, index: dict[str, list[str]]) -> Iterator[str]:
+        for source in (MAIN, *linked_files(snapshot)):
+            text = "" if is_code(source, snapshot.file(source)) else snapshot.text_of(source)
+            links = set(_MARKDOWN_LINK.findall(text))
+            for mention in mentions(text):
+                path = mention.removeprefix("./")
+                inside = path.partition("/")[0] in folders and bool(posixpath.splitext(path)[1])
+                beside = mention in links and "/" not in path and path.lower().endswith(".md")
+                if (inside or beside or _targets(mention, source, before)) and not _targets(mention, source, index):
+                    yield path
+
+    known = {"SKILL.md", *dangling(baseline, before)}
+    return [path for path in dict.fromkeys(dangling(candidate, after)) if path not in known]
+
+
+@lru_cache(maxsize=8)
+def _index(snapshot: Snapshot) -> dict[str, list[str]]:
+    """What each path, folder and bare file name stands for."""
+    index: dict[str, list[str]] = {}
+    for path in snapshot.files:
+        folder, name = posixpath.split(path)
+        if folder:
+            index.setdefault(f"{folder}/", []).append(path)
+            index.setdefault(name, []).append(path)
+    return index | {path: [path] for path in snapshot.files}
+
+
+def _targets(mention: str, source: str, index: dict[str, list[str]]) -> list[str]:
+    """From the file that holds it, else from the skill's folder, after whatever names that folder."""
+    parts = mention.split("/")
+    tails = ["/".join(parts[start:]) for start in range(len(parts))]
+    if len(parts) > 1 and index.get(tails[-1]) != [tails[-1]]:
+        tails.pop()  # `old/x.md` does not mean `new/x.md`.
+    nearby = posixpath.normpath(posixpath.join(posixpath.dirname(source), mention))
+    return next((index[path] for path in (nearby, *tails) if path in index), [])

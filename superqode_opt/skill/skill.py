@@ -1,0 +1,171 @@
+"""An agent skill: a SKILL.md and the files beside it, read leniently and kept byte for byte."""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.text import listing, one_line
+from superqode_opt.skill.artifact import Artifact
+from superqode_opt.skill.bounds import check_bounds, measure
+from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.changes import AnchorError, Change
+from superqode_opt.skill.document import (
+    Frontmatter,
+    frontmatter_oddities,
+    has_open_keep_region,
+    read_frontmatter,
+    split_frontmatter,
+)
+from superqode_opt.skill.editable import Editable
+from superqode_opt.skill.folder import read_folder, scope_of
+from superqode_opt.skill.lines import plain
+from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.showing import show_folder
+from superqode_opt.skill.snapshot import MAIN, Snapshot
+
+SKILL_FILE = "SKILL.md"
+MAX_SKILL_BYTES = MEGABYTE
+DEFAULT_BOUNDS = Bounds()
+
+
+@dataclass(frozen=True)
+class Skill(Artifact):
+    description: str = ""
+    bounds: Bounds = DEFAULT_BOUNDS
+    warnings: tuple[str, ...] = ()
+    editable: Editable = field(default_factory=Editable)
+    on_disk: frozenset[str] = field(default=frozenset(), repr=False)
+    """The files of the live folder that a snapshot stands in for."""
+
+    kind: ClassVar[str] = "skill"
+    takes_evidence: ClassVar[bool] = True
+
+    @property
+    def file_name(self) -> str:
+        return SKILL_FILE
+
+    @property
+    def staged_name(self) -> str:
+        return "best_skill.md"
+
+    @property
+    def folder(self) -> Path | None:
+        """A skill that is a lone file has none."""
+        return self.path.resolve().parent if self.path and self.path.name.lower() == SKILL_FILE.lower() else None
+
+    @property
+    def brief(self) -> str:
+        bounds = self.bounds
+        return (
+            "an agent skill: Markdown instructions that a model reads before it does a task. "
+            "Its frontmatter may not change, nor may text between skillopt:keep markers. "
+            f"All edits together may touch {bounds.max_edits} places, add or remove {bounds.max_changed_lines} lines, "
+            f"add {bounds.max_growth:,} bytes and remove {bounds.max_removed_share:.0%} of the body, at most."
+        )
+
+    def room_left(self, version: Snapshot) -> str:
+        used, bounds = measure(self.snapshot, version), self.bounds
+        lines, added = bounds.max_changed_lines - used.changed_lines, bounds.max_growth - used.growth
+        left = f"The edits so far leave {lines} of those lines and {added:,} of those bytes"
+        return f" {left}. Rewording a line that they added takes no further line." if used.hunks else ""
+
+    def view_folder(self, version: Snapshot, traces: str = "") -> str:
+        editable = [path for path in version.files if self.editable.names(path)]
+        if not (shown := show_folder(version, [*(path for path in version.files if path in traces), *editable])):
+            return ""
+        if not self.editable.globs:
+            return f"{shown}\n\nOnly SKILL.md may be edited. If the fault is in another file, offer the edit there."
+        return f"{shown}\n\nBeside SKILL.md, you may edit or create: {', '.join(self.editable.globs)}."
+
+    def may_edit(self, path: str) -> bool:
+        return self.editable.names(path) and not self.editable.refusal(path, self.files.get(path), self.folder)
+
+    def flag_to_edit(self, path: str) -> str | None:
+        locked = path != MAIN and not self.editable.names(path)
+        possible = locked and not self.editable.refusal(path, self.files.get(path), self.folder)
+        return f"--edit {shlex.quote(path)}" if possible else None
+
+    def apply(self, candidate: Candidate, change: Change) -> Candidate:
+        if (path := change.file) != MAIN:
+            if refusal := self.editable.refusal(path, self.files.get(path), self.folder):
+                raise AnchorError(f"{one_line(path)} {refusal}")
+            if flag := self.flag_to_edit(path):
+                raise AnchorError(f"{path} may not be edited without {flag}")
+        return super().apply(candidate, change)
+
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
+        return tuple(each.message for each in check_bounds(self.snapshot, self.version(version), self.bounds))
+
+    def paths_of(self, places: Iterable[Path]) -> set[str]:
+        """Its files that are one of these real paths, or under one."""
+        folder, places = self.folder, set(places)
+        if folder is None or not places:
+            return set()
+        real = {path: (folder / path).resolve() for path in self.files}
+        inside = {place for place in places if place.is_relative_to(folder) and place != folder}
+        return {path for path, file in real.items() if not inside.isdisjoint((file, *file.parents))}
+
+    def without(self, paths: set[str]) -> "Skill":
+        return replace(self, files={path: file for path, file in self.files.items() if path not in paths})
+
+
+def with_folder(skill: Skill, root: Path) -> Skill:
+    """With the files beside its SKILL.md."""
+    if skill.folder is None:
+        return skill
+    files, leaving = read_folder(skill.folder, scope_of(skill.text, skill.folder, root))
+    warnings = skill.warnings
+    if leaving:
+        warnings += (f"{skill.folder}: links that lead out of the folder are not followed: {listing(leaving)}.",)
+    return replace(skill, files=files, on_disk=frozenset(files), warnings=warnings)
+
+
+def load_skill(path: Path, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
+    """Its SKILL.md alone, given that file or its folder."""
+    file = skill_file(path)
+    return parse_skill(read_text(file, MAX_SKILL_BYTES), file, bounds)
+
+
+def parse_skill(text: str, path: Path | None, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
+    front = read_frontmatter(text)
+    warnings = tuple(f"{path or SKILL_FILE}: {oddity}." for oddity in _oddities(text, front, path))
+    name = one_line(front.name, 200) or (name_by_place(path) if path else "") or "skill"
+    return Skill(name, path, text, front.description, bounds, warnings)
+
+
+def skill_body(text: str) -> str:
+    """What a model is given: no BOM, no frontmatter, LF line ends."""
+    return plain(split_frontmatter(text)[1]).lstrip("\n")
+
+
+def skill_file(path: Path) -> Path:
+    """The path itself or, for a folder, its SKILL.md in any letter case. Capitals win."""
+    try:
+        if not path.is_dir():
+            return path
+        files = [file for file in path.iterdir() if file.name.lower() == SKILL_FILE.lower()]
+    except OSError as error:
+        raise InputError.at(path, None, f"cannot be read ({error.strerror}). Check the path.") from None
+    if not files:
+        raise InputError.at(path, None, f"has no {SKILL_FILE}. Give a skill's file or its folder.")
+    return min(files)
+
+
+def name_by_place(path: Path) -> str:
+    """The folder's name, or the file's own where it is not a SKILL.md."""
+    return Path(os.path.normpath(path.absolute())).parent.name if path.name.lower() == SKILL_FILE.lower() else path.stem
+
+
+def _oddities(text: str, front: Frontmatter, path: Path | None) -> Iterator[str]:
+    if "\r" in text and "\n" not in text:
+        yield "has CR line ends, so it reads as one line. Save it with LF or CRLF"
+    else:
+        installed = path and path.name.lower() == SKILL_FILE.lower() and path.absolute().parent.parent.name == "skills"
+        yield from frontmatter_oddities(text, front, name_by_place(path) if path and installed else None)
+    if has_open_keep_region(text):
+        yield "has no <!-- /skillopt:keep --> after its last keep marker, so all that follows the marker is kept"

@@ -1,0 +1,125 @@
+"""What the two exports share: a folder of their own, and the held-in tasks with nothing of the others."""
+
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.models import fit
+from superqode_opt.core.scalars import fold
+from superqode_opt.skill.answer_keys import EXPORT_MANIFEST as MANIFEST
+from superqode_opt.tasks.formats import read_source
+from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.tasks.schema import TaskEntry, TaskFileEntry
+from superqode_opt.tasks.task import TaskFile
+
+MANIFEST_VERSION = 1
+TASKS = "eval-tasks.yaml"
+_NEVER_COPIED = (".env*", ".git", ".superqode", "__pycache__")
+
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    """None where the folder is no export."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["version"] > MANIFEST_VERSION:
+            raise InputError.at(folder / MANIFEST, None, "was written by a newer superqode-opt. Upgrade.")
+        return manifest
+    return None
+
+
+def check_export_folder(folder: Path, flag: str, *, force: bool, inputs: Collection[Path]) -> None:
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    if read_manifest(folder) is None:
+        raise InputError.at(folder, None, f"is not an earlier export, so it is left alone. Give a new {flag}.")
+    if held := [path for path in inputs if path.resolve().is_relative_to(folder.resolve())]:
+        raise InputError.at(folder, None, f"holds {held[0]}, an input of this export. Give another {flag}.")
+    if not force:
+        raise InputError.at(
+            folder, None, f"holds an earlier export. Use --force to replace it, or give another {flag}."
+        )
+
+
+@contextmanager
+def exporting(folder: Path, manifest: Mapping[str, object]) -> Iterator[Path]:
+    """Gives a draft to fill. Only a finished draft replaces an earlier export, whose other files stay."""
+    with TemporaryDirectory(prefix="superqode-opt-export-") as temporary:
+        draft = Path(temporary)
+        yield draft
+        names = sorted(entry.name for entry in draft.iterdir())
+        write_json(draft / MANIFEST, {"version": MANIFEST_VERSION, **manifest, "files": names})
+        stale = {*(read_manifest(folder) or {}).get("files", ()), *names, MANIFEST}
+        folder.mkdir(parents=True, exist_ok=True)
+        for entry in [entry for entry in folder.iterdir() if entry.name in stale]:
+            shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+        for entry in draft.iterdir():
+            shutil.move(entry, folder / entry.name)
+
+
+def write_json(path: Path, value: object) -> None:
+    path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+
+def write_yaml(path: Path, value: object) -> None:
+    path.write_text(yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=120), encoding="utf-8")
+
+
+def copy_input(source: Path, target: Path, *, without: Collection[Path]) -> None:
+    """In a folder, links, `.env` files and the paths in `without` stay behind."""
+    left_out, by_name = {path.resolve() for path in without}, shutil.ignore_patterns(*_NEVER_COPIED)
+
+    def ignored(folder: str, names: list[str]) -> set[str]:
+        paths = (Path(folder, name) for name in names)
+        return by_name(folder, names) | {p.name for p in paths if p.is_symlink() or p.resolve() in left_out}
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, target, ignore=ignored, dirs_exist_ok=True)
+    elif os.path.isfile(source) and source.resolve() not in left_out:  # noqa: PTH113 (never raises)
+        shutil.copy(source, target)
+
+
+def export_held_in(file: TaskFile, draft: Path, destination: Path) -> None:
+    """Each task as it was written, with its split spelt out so that a smaller file is not split again."""
+    data = read_source(file.path).data
+    document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
+    withheld = {destination, *file.tasks[0].withheld.from_projects}
+    copies: dict[Path, str] = {}
+
+    def copied(source: Path) -> str:
+        real = source.resolve()
+        if real not in copies:
+            copies[real] = f"task-files/{len(copies) + 1}/{real.name}"
+            copy_input(real, draft / copies[real], without=(withheld - {real}) | {file.path})
+        return copies[real]
+
+    def with_copies(check: dict[str, Any]) -> dict[str, Any]:
+        """A `command` check may bring files of its own, and a schema may be a file."""
+        keys = {fold(key): key for key in check}
+        if isinstance(schema := check.get(keys.get("json_schema", "")), str) and (file.path.parent / schema).is_file():
+            return check | {keys["json_schema"]: copied(file.path.parent / schema)}
+        if "command" not in keys or not check.get(keys.get("files", "")):
+            return check
+        sources = {name: file.path.parent / source.replace("\\", "/") for name, source in check[keys["files"]].items()}
+        return check | {keys["files"]: {name: copied(source) for name, source in sources.items()}}
+
+    entries = []
+    for task, written in zip(file.tasks, filter(None, document.tasks), strict=True):
+        if task.split == "held-in":
+            entry: dict[str, Any] = {"id": task.id, "split": task.split}
+            entry |= fit(TaskEntry, written).model_dump(exclude={"id", "split"})
+            entry["files"] = {name: copied(source) for name, source in task.files.items()}
+            entry["checks"] = [with_copies(check) for check in entry["checks"]]
+            entry["turns"] = [turn | {"expect": list(map(with_copies, turn["expect"]))} for turn in entry["turns"]]
+            entries.append({key: value for key, value in entry.items() if value})
+    shared = {"checks": [with_copies(check) for check in document.checks]} if document.checks else {}
+    write_yaml(draft / TASKS, shared | {"tasks": entries})
+    load_tasks(draft / TASKS)

@@ -1,0 +1,39 @@
+"""Writing a run's results into its folder."""
+
+import shutil
+from pathlib import Path
+
+from superqode_opt.core.files import write_atomically
+from superqode_opt.runs.live_files import write_file
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.run_folder import RunFolder
+from superqode_opt.runs.store import record_json
+from superqode_opt.skill.neighbours import kept_at
+from superqode_opt.views.markdown import render_markdown
+from superqode_opt.views.page import render_page
+
+
+def stage(folder: RunFolder, record: RunRecord) -> None:
+    """The record is written last: a folder that has one is complete."""
+    write_atomically(Path(record.baseline_skill_path), record.baseline_text)
+    for path, file in record.baseline_files.items():
+        write_file(folder.baseline / kept_at(path), file)
+    _write_candidate(record)
+    shutil.rmtree(folder.trade, ignore_errors=True)  # A resumed run may no longer have one.
+    if record.trade_skill_path:
+        _write_candidate(record.traded())
+    write_atomically(folder.markdown, render_markdown("report.md.j2", run=record))
+    write_page(folder, record)
+    write_atomically(folder.record, record_json(record) + "\n")
+
+
+def _write_candidate(record: RunRecord) -> None:
+    main, candidate = Path(record.staged_skill_path), record.candidate
+    write_atomically(main, candidate.text)
+    for path in candidate.baseline.changed_paths(candidate.snapshot):
+        if file := candidate.snapshot.files.get(path):
+            write_file(main.parent / kept_at(path), file)
+
+
+def write_page(folder: RunFolder, record: RunRecord) -> None:
+    write_atomically(folder.page, render_page(record))
