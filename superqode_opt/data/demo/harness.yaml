@@ -1,1 +1,1 @@
-../../../../harness/demo.yaml
+../../../harness/demo.yaml

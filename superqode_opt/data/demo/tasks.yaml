@@ -1,1 +1,1 @@
-../../../../tasks/commit-subject.yaml
+../../../tasks/commit-subject.yaml
