@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     )
     from superqode_opt.core.errors import InputError, RefusedError, SuperqodeOptError
     from superqode_opt.core.progress import Plan, Progress
-    from superqode_opt.jobs.starting.import_logs import ImportReport
+    from superqode_opt.extras.logs.job import ImportReport
     from superqode_opt.runs.adoption import Adoption
     from superqode_opt.runs.record import RunRecord
     from superqode_opt.views.collisions import TriggersReport

@@ -9,6 +9,8 @@ from typing import Literal, Unpack, overload
 from superqode_opt.core.errors import CancelledError
 from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.core.settings import from_keywords
+from superqode_opt.extras.logs import job as import_logs
+from superqode_opt.extras.logs.job import ImportReport
 from superqode_opt.jobs import adopt as adopting
 from superqode_opt.jobs import check as checking
 from superqode_opt.jobs import coverage as covering
@@ -33,9 +35,7 @@ from superqode_opt.jobs.options import (
     ShrinkOptions,
     TriggersOptions,
 )
-from superqode_opt.jobs.starting import import_logs
 from superqode_opt.jobs.starting.draft import STOPPED
-from superqode_opt.jobs.starting.import_logs import ImportReport
 from superqode_opt.keywords import (
     AdoptKeywords,
     CheckKeywords,

@@ -39,8 +39,8 @@ def optimize(
 
     It calls the model unless --dry-run is given. With a metaharness --backend, --model is that agent's.
     """
-    from superqode_opt.cli.views.harness_run import show_harness_run
-    from superqode_opt.jobs.optimize_harness import apply_winner, optimize_harness
+    from superqode_opt.extras.metaharness.job import apply_winner, optimize_harness
+    from superqode_opt.extras.metaharness.view import show_harness_run
     from superqode_opt.runs.record import RunRecord
 
     if dry_run and options.live:
@@ -58,8 +58,8 @@ def inspect(named: RunReference, as_json: bool) -> None:
 
     RUN is a run's folder, its name or latest, or the folder of a metaharness run.
     """
-    from superqode_opt.cli.views.harness_run import show_inspection
-    from superqode_opt.jobs.inspect_run import inspect_run
+    from superqode_opt.extras.metaharness.inspection import inspect_run
+    from superqode_opt.extras.metaharness.view import show_inspection
 
     show_inspection(inspect_run(named.run, named.root), as_json)
 
@@ -70,8 +70,8 @@ def ledger(named: RunReference, as_json: bool) -> None:
 
     RUN is a run's folder, its name or latest, or the folder of a metaharness run.
     """
-    from superqode_opt.cli.views.harness_run import show_ledger
-    from superqode_opt.jobs.inspect_run import inspect_run
+    from superqode_opt.extras.metaharness.inspection import inspect_run
+    from superqode_opt.extras.metaharness.view import show_ledger
 
     show_ledger(inspect_run(named.run, named.root), as_json)
 

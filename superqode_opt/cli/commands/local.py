@@ -13,8 +13,8 @@ def optimize(options: LocalOptions, as_json: bool) -> int:
 
     A model that cannot chat is skipped. Exits 1 if a role is left with no model.
     """
-    from superqode_opt.cli.views.local import show_local
     from superqode_opt.extras.local.measure import optimize_local
+    from superqode_opt.extras.local.view import show_local
 
     report = watched(optimize_local, options, as_json)
     show_local(report, as_json)

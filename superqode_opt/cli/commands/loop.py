@@ -22,8 +22,8 @@ def init(
     force: bool = setting(False, "Replace an existing state file."),
 ) -> None:
     """Start a loop, with the seed as candidate 0."""
-    from superqode_opt.cli.views import loop as views
     from superqode_opt.extras.loop import steps
+    from superqode_opt.extras.loop import view as views
     from superqode_opt.extras.loop.state import StopRules
 
     options = steps.InitOptions(state=state, seed=seed, objective=objective, dataset=dataset, force=force)
@@ -36,7 +36,7 @@ def eval_(options: LoopEvalOptions, as_json: bool) -> None:
 
     An evaluator that crashes, hangs or prints no number is recorded as an error, which never wins.
     """
-    from superqode_opt.cli.views import loop as views
+    from superqode_opt.extras.loop import view as views
     from superqode_opt.extras.loop.scoring import evaluate
 
     views.show_evaluated(*watched(evaluate, options, as_json), as_json)
@@ -51,8 +51,8 @@ def mutate(
     why: str = setting("", "The reason for the edit, kept with the candidate."),
 ) -> None:
     """Add a candidate."""
-    from superqode_opt.cli.views import loop as views
     from superqode_opt.extras.loop import steps
+    from superqode_opt.extras.loop import view as views
 
     views.show_added(steps.mutate(state, candidate, parent, why), as_json)
 
@@ -60,8 +60,8 @@ def mutate(
 @loop.command()
 def status(stop: StopOptions, as_json: bool, state: Path = _STATE) -> None:
     """Show the scores, the next parent and whether to stop."""
-    from superqode_opt.cli.views import loop as views
     from superqode_opt.extras.loop import steps
+    from superqode_opt.extras.loop import view as views
 
     views.show_status(steps.status(state, stop.given), as_json)
 
@@ -74,8 +74,8 @@ def traces(
     candidate_id: int | None = setting(None, "Only this candidate.", least=0),
 ) -> None:
     """Show candidates with the evaluator's diagnostics."""
-    from superqode_opt.cli.views import loop as views
     from superqode_opt.extras.loop import steps
+    from superqode_opt.extras.loop import view as views
 
     views.show_traces(*steps.traces(state, last, candidate_id), as_json)
 
@@ -89,8 +89,8 @@ def export(
     force: bool = setting(False, "Let --output be the seed's own file."),
 ) -> None:
     """Write the best candidate, byte for byte."""
-    from superqode_opt.cli.views import loop as views
     from superqode_opt.extras.loop import steps
+    from superqode_opt.extras.loop import view as views
 
     views.show_exported(steps.export(state, output, candidate_id, force), output, as_json)
 
@@ -105,7 +105,7 @@ def install_skill(
 
     Claude Code reads only .claude/skills: give it as --dir.
     """
-    from superqode_opt.cli.views import loop as views
     from superqode_opt.extras.loop import steps
+    from superqode_opt.extras.loop import view as views
 
     views.show_installed(steps.install_skill(folder, force), as_json)

@@ -40,8 +40,8 @@ def import_(options: ImportOptions, as_json: bool) -> int:
     Without --live it shows what it would send to the model.
     """
     from superqode_opt.cli.output import say
-    from superqode_opt.cli.views.importing import show_import_plan, show_imported
-    from superqode_opt.jobs.starting.import_logs import import_tasks
+    from superqode_opt.extras.logs.job import import_tasks
+    from superqode_opt.extras.logs.view import show_import_plan, show_imported
 
     with watching(as_json):
         report = import_tasks(

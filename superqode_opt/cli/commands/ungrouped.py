@@ -54,8 +54,8 @@ def optimize(options: OptimizeTextOptions, as_json: bool) -> int:
 
     It starts at once: there is no --live. Higher scores are better, on any scale.
     """
-    from superqode_opt.cli.views.text_run import show_text_run
-    from superqode_opt.jobs.optimize_text import optimize_text
+    from superqode_opt.extras.text.job import optimize_text
+    from superqode_opt.extras.text.view import show_text_run
 
     return show_text_run(watched(optimize_text, options, as_json), as_json)
 

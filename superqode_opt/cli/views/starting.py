@@ -8,9 +8,9 @@ from superqode_opt.core.usage import Usage
 from superqode_opt.views.spending import tokens_and_cost
 
 if TYPE_CHECKING:
+    from superqode_opt.extras.logs.job import ImportReport
     from superqode_opt.jobs.starting.draft import Drafted
     from superqode_opt.jobs.starting.draft_plan import DraftPlan
-    from superqode_opt.jobs.starting.import_logs import ImportReport
     from superqode_opt.jobs.starting.init import Initialized
 
 _LISTED_DROPS = 15

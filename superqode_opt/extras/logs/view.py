@@ -3,7 +3,7 @@
 from superqode_opt.cli.output import NOTHING_RAN, print_json, print_rows, prose, say, warn
 from superqode_opt.cli.views.starting import show_next, show_tasks
 from superqode_opt.core.text import plural
-from superqode_opt.jobs.starting.import_logs import ImportReport, as_sent
+from superqode_opt.extras.logs.job import ImportReport, as_sent
 
 
 def show_import_plan(report: ImportReport, as_json: bool) -> None:

@@ -8,13 +8,13 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.extras.metaharness.costs import cap_warning
 from superqode_opt.extras.metaharness.engine import MetaharnessEngine
+from superqode_opt.extras.metaharness.guidance import guidance
 from superqode_opt.extras.metaharness.options import OptimizeHarnessOptions, refuse_unused_flags
 from superqode_opt.extras.metaharness.project import ExportedProject, Project
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.spec.artifact import load_spec_artifact
 from superqode_opt.harness.spec.runner import SpecRunner
 from superqode_opt.jobs.adopt import adopt
-from superqode_opt.jobs.harness_guidance import guidance
 from superqode_opt.jobs.inputs import choose_files
 from superqode_opt.jobs.pipeline import run_pipeline
 from superqode_opt.runs.adoption import Adoption

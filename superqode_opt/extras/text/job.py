@@ -11,6 +11,7 @@ from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.plan import design_capped_search
+from superqode_opt.extras.text.delivery import Delivery, check_output_file, deliver
 from superqode_opt.gate.objective import OpenScore
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.evaluator.command import path_warnings
@@ -18,7 +19,6 @@ from superqode_opt.harness.evaluator.script import EvaluatorScript
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
 from superqode_opt.jobs.options import OptimizeTextOptions
 from superqode_opt.jobs.pipeline import run_pipeline
-from superqode_opt.jobs.text_output import Delivery, check_output_file, deliver
 from superqode_opt.models.agents.failures import scrub, secrets_of
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord

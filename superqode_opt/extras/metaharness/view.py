@@ -10,8 +10,8 @@ from superqode_opt.cli.views.run import show_run, show_unrun
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.scale import Scale, format_score
 from superqode_opt.core.text import plural
+from superqode_opt.extras.metaharness.inspection import Inspection
 from superqode_opt.extras.metaharness.project import ExportedProject
-from superqode_opt.jobs.inspect_run import Inspection
 from superqode_opt.runs.adoption import Adoption
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import shown_path

@@ -1,0 +1,1 @@
+"""`optimize`: improving any text against an evaluator script."""
