@@ -1,17 +1,35 @@
-"""Printing. Everything passes through `printable`, and nothing is read as markup."""
+"""Blocks on a terminal. Everything passes through `printable`, and nothing is read as markup."""
 
 import json
 import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import is_dataclass
 from typing import Any
 
 import click
 
 from superqode_opt.core.text import printable
+from superqode_opt.views.blocks import (
+    Action,
+    Block,
+    Columns,
+    Details,
+    Diff,
+    Fields,
+    Heading,
+    Items,
+    Notice,
+    Quote,
+    Table,
+    Text,
+    Tone,
+    is_empty,
+    left_out,
+    tone_of,
+)
 
 NOTHING_RAN = "Nothing ran. Add --live to run it."
 COLOURS = {
@@ -20,6 +38,77 @@ COLOURS = {
     **dict.fromkeys(("regressed", "failed", "broken", "error", "unreadable"), "red"),
 }
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_COLOURS: dict[Tone, str] = {"good": "green", "doubtful": "yellow", "bad": "red"}
+
+
+def show(blocks: Iterable[Block], *, as_json: bool = False, err: bool = False) -> None:
+    """With `as_json`, stdout is the document's, so only the notices are shown. `err` sends all to stderr."""
+    previous: Block | None = None
+    for block in _in_a_row(blocks):
+        if isinstance(block, Notice) and block.kind != "remark":
+            _show_problem(block)
+        elif isinstance(block, Notice) or not as_json:
+            if _stands_apart(previous, block):
+                say(err=err or as_json)
+            _show_block(block, err=err or as_json)
+            previous = block
+
+
+def _in_a_row(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Columns):
+            for column in block.columns:
+                yield from _in_a_row(column)
+        elif not is_empty(block) and not isinstance(block, Details):
+            yield block
+
+
+def _stands_apart(previous: Block | None, block: Block) -> bool:
+    if previous is None:
+        return False
+    if isinstance(block, Heading):
+        return True
+    if isinstance(previous, Heading):
+        return False
+    spacious = (Table, Action, Quote, Diff)
+    return isinstance(block, spacious) or isinstance(previous, spacious)
+
+
+def _show_problem(notice: Notice) -> None:
+    if notice.kind == "warning":
+        warn(notice.text)
+    else:
+        complain(f"Error: {notice.text}")
+
+
+def _show_block(block: Block, *, err: bool) -> None:
+    match block:
+        case Heading():
+            say(block.text, colour=_COLOURS.get(block.tone), bold=True, err=err)
+        case Text():
+            label = block.label and f"{block.label}: "
+            prose(block.text, indent=label, colour=_COLOURS.get(block.tone), err=err)
+        case Notice():
+            prose(block.text, err=err)
+        case Items():
+            for item in block.items[: block.most]:
+                prose(item, indent="  - ", colour=_COLOURS.get(block.tone), err=err)
+            prose(left_out(len(block.items), block.most), indent="  ", err=err)
+        case Fields():
+            print_rows(block.rows, err=err)
+        case Table():
+            print_table(block.headings, block.rows[: block.most], coloured=block.states, err=err)
+            prose(left_out(len(block.rows), block.most), err=err)
+        case Diff():
+            print_diff(block.text, err=err)
+        case Quote():
+            say(block.title, colour=_COLOURS.get(block.tone), err=err)
+            for line in printable(block.text).rstrip("\n").split("\n"):
+                say(f"  | {line}", err=err)
+        case Action():
+            prose(f"{block.label}:", err=err)
+            say(f"  {block.command}", bold=True, err=err)
+            prose(block.effect, indent="  ", err=err)
 
 
 def say(text: str = "", *, colour: str | None = None, bold: bool = False, err: bool = False) -> None:
@@ -54,7 +143,7 @@ def complain(message: str) -> None:
 def print_rows(rows: Iterable[tuple[str, object]], *, err: bool = False) -> None:
     """A plan's labels, each with its text."""
     for label, text in rows:
-        say(f"  {label:<10}{text}", err=err)
+        say(f"  {label:<9} {text}", err=err)
 
 
 def print_diff(diff: str, *, err: bool = False) -> None:
@@ -62,24 +151,29 @@ def print_diff(diff: str, *, err: bool = False) -> None:
         say(line, colour=_DIFF_COLOURS.get(line[:1]), err=err)
 
 
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, coloured: int | None = None) -> None:
-    """The last column gives way on a narrow terminal. Column `coloured` holds words of `COLOURS`."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+def print_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], *, coloured: int | None = None, err: bool = False
+) -> None:
+    import rich.console
+    import rich.table
+    import rich.text
 
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for heading in headings:
-        table.add_column(heading, no_wrap=heading != headings[-1], overflow="fold", max_width=None)
+    table = rich.table.Table(box=None, pad_edge=False, header_style="bold")
+    for place, heading in enumerate(headings, start=1):
+        table.add_column(rich.text.Text(printable(heading)), no_wrap=place < len(headings), overflow="fold")
     for row in rows:
-        table.add_row(
-            *(Text(printable(cell), COLOURS.get(cell, "") if at == coloured else "") for at, cell in enumerate(row))
-        )
-    plain = bool(os.environ.get("NO_COLOR"))
-    console = Console(width=None if sys.stdout.isatty() else 1000, color_system=None if plain else "auto")
+        cells = [rich.text.Text(printable(cell)) for cell in row]
+        if coloured is not None:
+            cells[coloured].stylize(_COLOURS.get(tone_of(row[coloured]), ""))
+        table.add_row(*cells)
+    console = rich.console.Console(stderr=err)
+    if os.environ.get("NO_COLOR"):
+        console = rich.console.Console(stderr=err, color_system=None)
+    if not console.file.isatty():
+        console.width = 1000  # A log keeps each row on one line.
     with console.capture() as captured:
         console.print(table)
-    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), err=err)
 
 
 def print_json(value: object) -> None:
