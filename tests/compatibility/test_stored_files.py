@@ -23,7 +23,7 @@ def project(request, tmp_path):
 
 @pytest.fixture
 def run(project):
-    (folder,) = (project / ".superqode/skill-optimizations").iterdir()
+    (folder,) = (path for path in (project / ".superqode/skill-optimizations").iterdir() if path.is_dir())
     return folder
 
 
@@ -54,8 +54,10 @@ def test_an_unfinished_run_can_be_resumed(cli, project, run):
     (run / "report.json").unlink()
     shutil.copy(run / "baseline/SKILL.md", project / SKILL)
     moved = ("house-style", "--harness", "harness.yaml", "--tasks", "eval-tasks.yaml", "--root", project)
-    resumed = cli("skills", "optimize", *moved, "--resume", "latest", "--json", cwd=project)
-    assert resumed.json["plan"]["held_in"] == 12, resumed.stderr
+    server = {"OPENAI_BASE_URL": "http://127.0.0.1:9/v1"}
+    resumed = cli("skills", "optimize", *moved, "--resume", "latest", "--json", cwd=project, env=server)
+    assert resumed.code == 0, resumed.stdout
+    assert resumed.json["plan"]["held_in"] == 12
 
 
 def test_an_adoption_rolls_back_and_its_run_adopts_again(cli, project, run):
