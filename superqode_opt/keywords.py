@@ -113,6 +113,7 @@ class CheckKeywords(_Running, total=False):
     harness: StrPath | None
     split: Literal["all", "held-in", "held-out"] | None
     also_model: str | Sequence[str] | None
+    cut_untested: bool | None
     cache_evaluation: bool | None
     max_edits: int | None
     max_changed_lines: int | None

@@ -60,7 +60,8 @@ def _gated(
     from superqode_opt.experiment.plan import confirm_pool
     from superqode_opt.jobs.comparing import plan_comparisons, skill_pairings, with_result, with_size
     from superqode_opt.jobs.inputs import choose_files
-    from superqode_opt.views.advice import GoingOn, advise
+    from superqode_opt.search.shrinking.cuts import untested_cuts
+    from superqode_opt.views.advice import GoingOn, advise, on_untested_cuts
 
     files = choose_files(options.harness, options, baseline, candidate)
     pairings = skill_pairings(baseline, candidate, files, files.read_tasks(), options.split, options)
@@ -83,8 +84,14 @@ def _gated(
             candidate.name,
         )
         reason, command = advise(decision, worst.held_out, going_on)
+        advice = decision.advice
+        if advice in ("adopt", "trade") and not options.cut_untested:
+            gained = decision.gain is not None and decision.gain.standing == "shown"
+            if cuts := untested_cuts(baseline.snapshot, candidate.snapshot, pairings[0].tasks, gained=gained):
+                advice = "measure"
+                reason, command = on_untested_cuts(cuts, going_on)
         reason = f"{sizes.saving(worst)} {reason}" if decision.loss else reason
-        results[0] = worst = replace(worst, advice=decision.advice, advice_reason=reason, advice_command=command)
+        results[0] = worst = replace(worst, advice=advice, advice_reason=reason, advice_command=command)
     if len(results) == 1:
         return worst
     return replace(

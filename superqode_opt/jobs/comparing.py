@@ -18,7 +18,7 @@ from superqode_opt.jobs.inputs import Files, read_harnesses, without_answers
 from superqode_opt.jobs.options import USUAL_MARGIN
 from superqode_opt.jobs.running import open_experiment
 from superqode_opt.runs.results import Fresh, split_totals, task_rows
-from superqode_opt.search.shrinking.bearing import dropped_untested
+from superqode_opt.search.shrinking.cuts import untested_cuts
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.tokens import TokenCount
 from superqode_opt.tasks.task import Task, TaskFile
@@ -158,7 +158,7 @@ def with_size(report: CheckReport, pairing: Pairing, comparison: Comparison | No
         tokens_before=count.of(old),
         tokens_after=count.of(new),
         tokens_counted=sizes.counted(count, comparison),
-        warnings=(*report.warnings, *sizes.dropped_untested(dropped_untested(old, new, pairing.tasks))),
+        warnings=(*report.warnings, *sizes.dropped_untested(untested_cuts(old, new, pairing.tasks))),
     )
 
 

@@ -98,6 +98,7 @@ class CheckOptions(RunOptions, BoundsOptions, CiOptions):
     harness: Path | None = like(OptimizeSkillOptions, "harness")
     split: SplitChoice = like(EvalOptions, "split")
     also_model: tuple[str, ...] = like(OptimizeSkillOptions, "also_model")
+    cut_untested: bool = like(ShrinkOptions, "cut_untested", help="Advise even a cut that no task tests.")
     cache_evaluation: bool = like(PipelineOptions, "cache_evaluation", section="Caps")
 
 
@@ -122,6 +123,7 @@ class StageOptions(PipelineOptions, BoundsOptions, CiOptions):
     harness: Path | None = like(OptimizeSkillOptions, "harness")
     split: SplitChoice = like(EvalOptions, "split")
     margin: float = like(ShrinkOptions, "margin", help="A shorter candidate is advised if its loss is under this.")
+    cut_untested: bool = like(CheckOptions, "cut_untested")
     engine: str = OUTSIDE
     max_metric_calls: int | None = 0
     """With no rollouts to search with, nothing can be pruned or repaired: the candidate stands or falls whole."""

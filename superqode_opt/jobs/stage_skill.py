@@ -17,7 +17,7 @@ from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
 from superqode_opt.runs.run_folder import check_output
 from superqode_opt.search.given import GivenCandidate, objections
-from superqode_opt.search.shrinking.bearing import dropped_untested
+from superqode_opt.search.shrinking.cuts import untested_cuts
 from superqode_opt.skill import git
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.options import Bounds
@@ -67,7 +67,7 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
     if count.of(edited.snapshot) < count.of(skill.snapshot):
         objective = fewer_tokens(options.margin, or_a_gain=True)
         skill = replace(skill, bounds=replace(ANY_CUT, **options.given_bounds))
-    warnings += sizes.dropped_untested(dropped_untested(skill.snapshot, edited.snapshot, tasks.tasks))
+    warnings += sizes.dropped_untested(untested_cuts(skill.snapshot, edited.snapshot, tasks.tasks))
     if not options.revision and (found := objections(skill, candidate, candidate.edits, tasks)):
         raise InputError.at(edited.path or options.candidate, None, " ".join(found))
     if options.output and edited.path:
@@ -91,6 +91,7 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         warnings=warnings,
         objective=objective,
         token_count=count,
+        guards_cuts=not options.cut_untested,
     )
     baseline_at, candidate_at = (str(each.path.absolute()) if each.path else None for each in (skill, edited))
     if options.baseline.startswith(git.PREFIX):

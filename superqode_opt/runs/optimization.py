@@ -48,6 +48,8 @@ class Optimization:
     """Samples of the baseline that an earlier run paid for."""
     token_count: TokenCount | None = None
     """Where the report gives the tokens of each use."""
+    guards_cuts: bool = False
+    """A candidate that drops a passage which no task tests is not advised."""
 
     also_on: Mapping[str, Runner] = field(default_factory=dict)
     """The harness on each other model on which the gate must pass, by that model's name."""

@@ -1,12 +1,14 @@
 """What words alone can tell about meaning. Each test leans towards keeping a passage."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 # Scripts written without spaces count each character as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _MARKER = re.compile(r"\A\ufeff?\s*(?:[-*+]|\d+[.)])\s+")
 _CODE_OR_WORD = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`|(?a:[\w.~:/-]+)")
+_SENTENCE_END = re.compile(r"(?<=[.!?;])\s|[\u3002\uff01]")
 _LITERAL = re.compile(r"[`\d\n]|\w[/.]\w")
 _NEGATION = re.compile(r"(?i)\b(?:no|not|never|none|nor|nothing|cannot|avoid|without)\b|n['\u2019]t\b")
 _CONDITION = re.compile(r"(?i)\b(?:unless|except|until|only)\b")
@@ -38,10 +40,22 @@ def is_firm(text: str) -> bool:
     return bool(_FIRM.search(text))
 
 
-def is_stated_in(text: str, other: str) -> bool:
-    """The other text has two thirds of the terms of each of its sentences."""
-    sentences = _sentences(text)
-    return bool(sentences) and all(3 * len(each & terms(other)) >= 2 * len(each) for each in sentences)
+def sentences(text: str) -> list[str]:
+    """Those that have a word of their own."""
+    return [each.rstrip(".!;") for each in _SENTENCE_END.split(gist(text)) if terms(each)]
+
+
+def is_kept_in(sentence: str, new_sentences: Iterable[str]) -> bool:
+    """Whether one of the new sentences looks like this one reworded or amended, so that it was not simply dropped."""
+    old = terms(sentence)
+    for other in new_sentences:
+        new = terms(other)
+        if 2 * len(old & new) < len(old):
+            continue
+        keeps_negation = bool(_NEGATION.search(other)) or not _NEGATION.search(sentence)
+        if not is_firm(sentence) or (keeps_negation and len(new) >= len(old)):
+            return True
+    return False
 
 
 def lost_in(old: str, new: str) -> str | None:
@@ -56,11 +70,6 @@ def lost_in(old: str, new: str) -> str | None:
     if 4 * len(terms(old) & terms(new)) < len(terms(old)):
         return "it keeps too little of the passage"
     return None
-
-
-@lru_cache(maxsize=256)
-def _sentences(text: str) -> list[frozenset[str]]:
-    return [found for each in re.split(r"(?<=[.!?;])\s|[\u3002\uff01]", gist(text)) if (found := terms(each))]
 
 
 def _literals(text: str) -> set[str]:

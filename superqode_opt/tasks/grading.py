@@ -29,6 +29,7 @@ class Unjudged:
 
 def check_turn(task: Task, turn: int, attempt: Attempt) -> dict[int, CheckResult]:
     """The results of the checks that are due after this reply, by their places. Raises RolloutError."""
+    attempt = replace(attempt, transcript=replace(attempt.transcript, conversation=()))  # They name their reply.
     return {
         place: _of_reply(turn, _run(check, attempt))
         for place, (check, mark) in enumerate(task.marked_checks)

@@ -19,6 +19,13 @@ def graded_text(attempt: Attempt) -> str:
     return attempt.transcript.reply.replace("\r\n", "\n").strip()
 
 
+def every_reply(attempt: Attempt) -> list[str]:
+    """What a check that forbids something reads. The task's own history is not the agent's doing."""
+    transcript = attempt.transcript
+    earlier = [said.content for said in transcript.conversation if said.role == "assistant" and not said.given]
+    return [reply.replace("\r\n", "\n").strip() for reply in (*earlier, transcript.reply)]
+
+
 @dataclass(frozen=True, slots=True)
 class _TextCheck:
     text: str
@@ -32,8 +39,8 @@ class _TextCheck:
     def _comparable(self, text: str) -> str:
         return unicodedata.normalize("NFC", text.casefold() if self.ignore_case else text).replace("\r\n", "\n")
 
-    def _found(self, attempt: Attempt) -> bool:
-        return self._comparable(self.text) in self._comparable(graded_text(attempt))
+    def _is_in(self, reply: str) -> bool:
+        return self._comparable(self.text) in self._comparable(reply)
 
     def _expected(self, what: str, shown: str | None = None) -> str:
         shown = shown or json.dumps(trim(self.text, 200), ensure_ascii=False).replace("\xa0", r"\u00a0")
@@ -51,17 +58,18 @@ class Contains(_TextCheck):
         return (self.text,)
 
     def run(self, attempt: Attempt) -> CheckResult:
-        return result(self, self._found(attempt), self._expected("to contain"))
+        return result(self, self._is_in(graded_text(attempt)), self._expected("to contain"))
 
 
 @dataclass(frozen=True, slots=True)
 class NotContains(_TextCheck):
-    """The reply does not hold this text."""
+    """No reply holds this text."""
 
     kind: ClassVar[str] = "not_contains"
 
     def run(self, attempt: Attempt) -> CheckResult:
-        return result(self, not self._found(attempt), self._expected("not to contain"))
+        found = any(map(self._is_in, every_reply(attempt)))
+        return result(self, not found, self._expected("not to contain"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,10 +108,10 @@ class Regex(_TextCheck):
 
 @dataclass(frozen=True, slots=True)
 class NotRegex(Regex):
-    """This regular expression matches nowhere in the reply."""
+    """This regular expression matches in no reply."""
 
     kind: ClassVar[str] = "not_regex"
 
     def run(self, attempt: Attempt) -> CheckResult:
-        found = occurs(self.text, graded_text(attempt), self.ignore_case)
+        found = any(occurs(self.text, reply, self.ignore_case) for reply in every_reply(attempt))
         return result(self, not found, self._expected("not to match", show_pattern(self.text)))

@@ -1,13 +1,15 @@
 """The advice in words: why it is what it is, and what to run next."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.progress import Plan
-from superqode_opt.core.text import dollars, listing, plural
+from superqode_opt.core.text import dollars, listing, one_line, plural
 from superqode_opt.gate.decision import Decision
 from superqode_opt.gate.loss import Loss, fewest_tasks
 from superqode_opt.runs.results import Fresh, Totals
+from superqode_opt.skill.passages import Passage
 from superqode_opt.views import wording
 
 
@@ -59,6 +61,18 @@ def advise(decision: Decision, held_out: Totals | None, going_on: GoingOn) -> tu
     cost = _cost(going_on.most_rollouts, going_on)
     reason = f"It looks better, and the budget did not settle {open_question}. Going on takes at most {cost}."
     return reason, going_on.further
+
+
+def on_untested_cuts(cuts: Sequence[Passage], going_on: GoingOn) -> tuple[str, str | None]:
+    """The reason and the command of `measure`, for a candidate that would be advised but for these cuts."""
+    named = listing([f'"{one_line(each.text, 80)}"' for each in cuts], 3)
+    reason = (
+        f"It drops {plural(len(cuts), 'passage')} that no task tests: {named}. "
+        "Put that back, test it, or add --cut-untested if it is meant to go."
+    )
+    if going_on.skill is None:
+        return reason, None
+    return reason, command_line("tasks", "draft", going_on.skill, untested=True)
 
 
 def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:

@@ -166,3 +166,13 @@ def test_a_skill_that_must_ask_before_it_acts_is_optimized_to_improved(cli, api,
     assert "User: The one from 2019." in next(call.prompt for call in api.calls if call.model == "proposer")
     page = (tmp_path / report["output_dir"] / "report.html").read_text()
     assert "Which one?" in page and "The one from 2019." in page
+
+
+@pytest.mark.parametrize("kind", ["not_contains", "not_regex"])
+def test_a_check_that_forbids_something_reads_every_reply(evaluate, api, kind):
+    api.handler = lambda call: "Done." if "Thanks" in said(call) else "It is hunter2."
+    history = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi, swordfish."}]
+    turns = [{"say": "Thanks."}, {"expect": [{kind: "hunter2"}], "say": "Bye."}]
+    task = {"prompt": "The password?", "history": history, "turns": turns}
+    assert only_task(evaluate(task | {"checks": [{kind: "hunter2"}]}))["status"] == "failed"
+    assert only_task(evaluate(task | {"checks": [{kind: ["swordfish", "password"]}]}))["status"] == "passed"

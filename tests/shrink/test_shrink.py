@@ -145,6 +145,9 @@ def test_a_cut_by_hand_is_staged_and_its_untested_loss_is_named(project):
     (project.root / "short.md").write_text(HEAD + RULES)
     sides = ("--baseline", "notes", "--candidate", "short.md", "--json")
     report = project.live("skillopt", "stage", *sides).json
+    assert report["advice"] == "measure"
+    assert "Never delete an apple" in report["advice_reason"]
+    report = project.live("skillopt", "stage", *sides, "--cut-untested").json
     assert report["advice"] == "adopt"
     assert report["tokens_after"] < report["tokens_before"] / 4
     assert any("drops 1 passage" in note and "Never delete an apple" in note for note in report["notes"])
@@ -159,15 +162,15 @@ def test_a_check_counts_tokens_and_names_a_dropped_rule_that_no_task_bears_on(pr
     sides = ("skillopt", "check", "--baseline", "notes", "--candidate", "short.md")
     assert "Tokens on each use: about 47 before and 28 after" in project.run(*sides).stdout
     report = project.live(*sides, "--json").json
-    assert (report["ok"], report["advice"], report["tokens_before"]) == (True, "adopt", 47)
+    assert (report["ok"], report["advice"], report["tokens_before"]) == (True, "measure", 47)
     assert any("drops 1 passage" in each and "Never delete an apple" in each for each in report["warnings"])
 
 
-def test_a_dropped_rule_whose_word_a_check_looks_for_is_not_called_untested(project):
-    project.skill("- Say APPLE.\n- Whenever a note is about soft fruit, say PEAR.\n")
-    (project.root / "short.md").write_text(HEAD + "- Say APPLE.\n")
-    result = project.live("skillopt", "check", "--baseline", "notes", "--candidate", "short.md")
-    assert result.code == 2 and "drops 1 passage" not in result.stderr
+def test_a_repeat_that_is_cut_by_hand_is_advised(project):
+    project.skill(BLOATED)
+    (project.root / "short.md").write_text(HEAD + RULES + SAFETY)
+    report = project.live("skillopt", "stage", "--baseline", "notes", "--candidate", "short.md", "--json").json
+    assert report["advice"] == "adopt"
 
 
 @pytest.mark.parametrize("seed", [2, 9, 15])

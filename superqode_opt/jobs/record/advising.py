@@ -12,10 +12,11 @@ from superqode_opt.runs.record import (
     RunRecord,
 )
 from superqode_opt.runs.resuming import OpenRun, resume_command
+from superqode_opt.search.shrinking.cuts import untested_cuts
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.tokens import TokenCount
 from superqode_opt.views import sizes, wording
-from superqode_opt.views.advice import GoingOn, advise
+from superqode_opt.views.advice import GoingOn, advise, on_untested_cuts
 
 
 def with_size(
@@ -52,6 +53,11 @@ def with_advice(
     if advice in ("adopt", "trade"):
         is_a_trade = advised is findings.trade or findings.winner_is_a_trade
         command = adopt_trade if is_a_trade and job.artifact.path else record.adopt_command
+    if job.guards_cuts and advice in ("adopt", "trade"):
+        gained = advised.decision.gain is not None and advised.decision.gain.standing == "shown"
+        if cuts := untested_cuts(job.artifact.snapshot, advised.candidate.snapshot, job.tasks.tasks, gained=gained):
+            advice = "measure"
+            reason, command = on_untested_cuts(cuts, going_on)
     if advised.decision.loss:
         reason = f"{sizes.saving(record)} {reason}"
     return replace(record, advice=advice, advice_reason=reason, advice_command=command)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from superqode_opt.core.errors import InputError
 from superqode_opt.jobs.layout import coverage_path
 from superqode_opt.runs.passages import PassageRow
-from superqode_opt.search.shrinking.bearing import StatedRules
+from superqode_opt.search.shrinking.cuts import stated_by_checks
 from superqode_opt.skill.lines import plain
 from superqode_opt.skill.meaning import gist, is_firm, terms
 from superqode_opt.skill.passages import Outline
@@ -33,11 +33,12 @@ def untested_passages(skill: Skill, tasks: Sequence[Task], root: Path) -> tuple[
         tested = {gist(row.text) for row in rows if row.status != "untested"}
     elif tasks:
         warnings.append("`skills coverage` has not run, so a passage counts as untested unless a check states it.")
-    rules = StatedRules(tasks)
+    outline = Outline(skill.snapshot)
+    stated = stated_by_checks(outline, tasks)
     found = {
         gist(each.text): plain(each.text).strip()
-        for each in Outline(skill.snapshot).passages
-        if terms(each.text) and gist(each.text) not in tested and not rules.tasks_checking(each)
+        for each in outline.passages
+        if terms(each.text) and gist(each.text) not in tested and each not in stated
     }
     if not found:
         raise InputError(f"Skill {skill.name} has no untested passage. Leave --untested out to draft other tasks.")

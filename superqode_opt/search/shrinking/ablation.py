@@ -15,7 +15,7 @@ from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.gate.samples import WHOLE_TASK
 from superqode_opt.search.scorer import Scorer
-from superqode_opt.search.shrinking.bearing import Affinity
+from superqode_opt.search.shrinking.affinity import Affinity
 from superqode_opt.search.shrinking.bisection import Evidence, chances, next_reach
 from superqode_opt.skill.meaning import gist
 from superqode_opt.skill.passages import Outline, Passage

@@ -1,17 +1,18 @@
 """Telling needed, redundant and untested passages apart."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from superqode_opt.core.errors import BudgetError
 from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.shrinking.ablation import Ablation
-from superqode_opt.search.shrinking.bearing import StatedRules
+from superqode_opt.search.shrinking.cuts import Situations, stated_by_checks
 from superqode_opt.search.shrinking.editor import Claim, Editor
 from superqode_opt.search.shrinking.worth import Worth
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.links import points_to_a_file
-from superqode_opt.skill.meaning import gist, lost_in
+from superqode_opt.skill.meaning import gist, is_firm, lost_in, sentences
 from superqode_opt.skill.passages import Outline, Passage
 from superqode_opt.tasks.task import Task
 
@@ -28,38 +29,45 @@ class Coverage:
         self, outline: Outline, files: Sequence[str], scorer: Scorer, tasks: Sequence[Task], editor: Editor | None
     ) -> None:
         """Only the passages of `files` are ever left out."""
-        self.outline, self._scorer = outline, scorer
+        self.outline = outline
+        self._scorer = scorer
+        self._situations = Situations(outline)
         self.removable = [each for each in outline.passages if each.file in files and not each.protected]
         self._fixed = set(outline.passages) - set(self.removable)
         self.ablation = Ablation(outline, self.removable, scorer, tasks)
         self.ablation.find_needed()
         self._near_failing = self.ablation.near_failing_tasks()
         self._redundant: dict[Passage, Worth] = {}
+        self._relied_on: set[Passage] = set()
+        """Those that stand in for a redundant one, and so may not go themselves."""
+
         passing = [task for task in tasks if self.ablation.passes(task.id)]
-        self._find_copies()
-        rules = StatedRules(passing)
-        for passage in self._open:
-            if checking := rules.tasks_checking(passage):
-                why = "A check states it, and its task passes without it."
-                self._redundant[passage] = Worth("redundant", why, checking)
-        if editor and (shown := [task for task in passing if task.split == "held-in"]):
-            claims = list(editor.claims(self._open, list(self.ablation.needed), shown))
-            self._accept_paraphrases(claims, editor)
+        self._accept_what_a_check_states(passing)
+        for passage, original in self._situations.pasted_twice().items():
+            self._said_twice(passage, original)
+        if editor:
+            claims = self._claims(editor, passing)
+            self._accept_repeats(claims, editor)
             with suppress(BudgetError):
                 self._accept_what_a_task_notices(claims)
 
     def worth(self, passage: Passage) -> Worth:
+        if passage.protected:
+            return _PROTECTED
         if passage in self._fixed:
-            return _PROTECTED if passage.protected else _LOCKED
+            return _LOCKED
         if needing := self.ablation.needed.get(passage):
             return Worth("needed", "Tasks do worse without it.", tuple(dict.fromkeys(needing)))
-        if passage in self.ablation.unsettled and not self.ablation.out_of_budget:
+        is_unsettled = passage in self.ablation.unsettled
+        if is_unsettled and not self.ablation.out_of_budget:
             return _UNSETTLED  # Whatever its words say, the version that the tasks held on has it.
         if passage in self._redundant:
             return self._redundant[passage]
         if failing := self._near_failing.get(passage):
             return Worth("untested", "The tasks that seem to be about it fail even with it.", tuple(failing))
-        return _UNSETTLED if passage in self.ablation.unsettled else UNTESTED
+        if is_unsettled:
+            return _UNSETTLED
+        return UNTESTED
 
     @property
     def worths(self) -> Mapping[Passage, Worth]:
@@ -75,63 +83,82 @@ class Coverage:
         elif not ablation.kept and not self._fixed:
             yield "The tasks pass without the skill's body, so they cannot tell what may go. Write harder ones."
 
-    @property
-    def _open(self) -> list[Passage]:
-        """A pointer is never redundant by what it says: all that its file holds goes with it."""
-        unneeded = (each for each in self.removable if each not in self.ablation.unsettled)
-        untested = (each for each in unneeded if self.worth(each).status == "untested")
-        return [each for each in untested if not points_to_a_file(each.text, each.file, self.outline.snapshot)]
+    def _undecided(self) -> list[Passage]:
+        """Those that may yet prove redundant. A pointer never does: all that its file holds would go with it."""
+        found = []
+        for passage in self.removable:
+            if passage in self.ablation.unsettled or self.worth(passage).status != "untested":
+                continue
+            if not points_to_a_file(passage.text, passage.file, self.outline.snapshot):
+                found.append(passage)
+        return found
 
-    def _find_copies(self) -> None:
-        """The same words under another heading may be another rule, unless tasks show that one copy serves."""
-        needed = {gist(each.text): each for each in self.ablation.needed}
-        firsts: dict[object, Passage] = {}
-        for passage in sorted(self.outline.passages, key=lambda each: each not in self._fixed):
-            said = gist(passage.text)
-            first = needed.get(said) or firsts.setdefault((passage.file, passage.headings, said), passage)
-            if first is not passage:
-                self._said_twice(passage, first)
+    def _accept_what_a_check_states(self, passing: Sequence[Task]) -> None:
+        stated = stated_by_checks(self.outline, passing)
+        for passage in self._undecided():
+            if passage in stated:
+                why = "A check states it word for word, and its task passes without it."
+                self._redundant[passage] = Worth("redundant", why, stated[passage])
 
     def _said_twice(self, passage: Passage, other: Passage) -> None:
-        place = f"line {other.start + 1}" + ("" if other.file == passage.file else f" of {other.file or 'SKILL.md'}")
-        self._redundant[passage] = Worth("redundant", f"It is also said at {place}.", self.worth(other).tasks)
+        why = f"It is also said at line {other.start + 1}."
+        self._redundant[passage] = Worth("redundant", why, self.worth(other).tasks)
+        self._relied_on.add(other)
 
-    def _accept_paraphrases(self, claims: Sequence[Claim], editor: Editor) -> None:
-        pairs = {
-            claim.passage: claim.repeats
-            for claim in claims
-            if claim.repeats and not lost_in(claim.passage.text, claim.repeats.text)
-        }
-        faithful = editor.faithful({passage: _in_context(other, passage) for passage, other in pairs.items()})
-        relied_on = set()
+    def _claims(self, editor: Editor, passing: Sequence[Task]) -> list[Claim]:
+        shown = [task for task in passing if task.split == "held-in"]
+        if not shown:
+            return []
+        return list(editor.claims(self._undecided(), list(self.ablation.needed), shown))
+
+    def _accept_repeats(self, claims: Sequence[Claim], editor: Editor) -> None:
+        """The other passage must apply wherever this one does, and a reading of both in place must agree."""
+        claimed = {claim.passage: claim.repeats for claim in claims}
+        copies: defaultdict[str, list[Passage]] = defaultdict(list)
+        for passage in self.outline.passages:
+            if passage not in self._redundant:
+                copies[gist(passage.text)].append(passage)
+        pairs = {}
+        for passage in self._undecided():
+            for other in (*copies[gist(passage.text)], claimed.get(passage)):
+                if other and self._situations.covers(other, passage) and not lost_in(passage.text, other.text):
+                    pairs[passage] = other
+                    break
+        agreed = editor.repeated(pairs, self.outline)
+        stand_ins = set()
         for passage, other in reversed(pairs.items()):
-            if passage in faithful and passage not in relied_on and other not in self._redundant:
+            if passage in agreed and passage not in stand_ins and other not in self._redundant:
                 self._said_twice(passage, other)
-                relied_on.add(other)
+                stand_ins.add(other)
 
     def _accept_what_a_task_notices(self, claims: Sequence[Claim]) -> None:
         """A task exercises a passage if it passes without it, and fails twice when told the opposite."""
-        ablation, open_passages = self.ablation, set(self._open)
-        runs = {claim: run for claim in claims if claim.passage in open_passages for run in self._reversed(claim)}
+        ablation = self.ablation
+        undecided = set(self._undecided()) - self._relied_on
         room = max(0, self._scorer.remaining - len(ablation.holding)) // 2
-        runs = dict(list(runs.items())[:room])
+        versions: dict[Claim, Candidate] = {}
+        for claim in claims:
+            if claim.passage in undecided and len(versions) < room and (version := self._with_opposite(claim)):
+                versions[claim] = version
+        noticed = list(versions)
         for _ in range(2):
-            results = ablation.held_on([(version.snapshot, claim.task_id) for claim, version in runs.items()])
-            runs = {claim: runs[claim] for claim, held in zip(runs, results, strict=True) if held is False}
-        for claim in runs:
+            results = ablation.held_on([(versions[claim].snapshot, claim.task_id) for claim in noticed])
+            noticed = [claim for claim, held in zip(noticed, results, strict=True) if held is False]
+        for claim in noticed:
             why = "Its task passes without it, and fails when told the opposite."
             self._redundant[claim.passage] = Worth("redundant", why, (claim.task_id,))
 
-    def _reversed(self, claim: Claim) -> Iterator[Candidate]:
-        """The needed passages and the opposite of this one, if that may run."""
-        passage, kept = claim.passage, self.ablation.kept | {claim.passage}
-        if claim.opposite and claim.task_id in self.ablation.holding and self.ablation.passes(claim.task_id):
-            rest = self.outline.without([each for each in self.removable if each not in kept])
-            version = rest.plus([Edit(passage.start, passage.end, claim.opposite + "\n", file=passage.file)])
-            if self._scorer.admits(version.snapshot):
-                yield version
-
-
-def _in_context(other: Passage, passage: Passage) -> str:
-    headings = () if other.headings == passage.headings else other.headings
-    return "".join(each.text for each in headings) + other.text
+    def _with_opposite(self, claim: Claim) -> Candidate | None:
+        """The needed passages and the opposite of this one, if that is a test of all of it and may run."""
+        passage = claim.passage
+        # One failing task shows that one thing is checked, where a firm rule or a longer passage may say several.
+        if is_firm(passage.text) or len(sentences(passage.text)) > 1 or not claim.opposite:
+            return None
+        if claim.task_id not in self.ablation.holding or not self.ablation.passes(claim.task_id):
+            return None
+        kept = self.ablation.kept | {passage}
+        rest = self.outline.without([each for each in self.removable if each not in kept])
+        version = rest.plus([Edit(passage.start, passage.end, claim.opposite + "\n", file=passage.file)])
+        if not self._scorer.admits(version.snapshot):
+            return None
+        return version

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -13,9 +14,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from superqode_opt.core.files import digest
 from superqode_opt.core.text import one_line
 from superqode_opt.experiment.metered_model import MeteredModel, ModelBudgetError
-from superqode_opt.search.shrinking.bearing import rules_of
+from superqode_opt.search.shrinking.cuts import rules_of
 from superqode_opt.skill.lines import plain
-from superqode_opt.skill.passages import Passage
+from superqode_opt.skill.passages import Outline, Passage
 from superqode_opt.tasks.task import Task
 
 _BATCH_CHARACTERS = 12_000
@@ -42,12 +43,12 @@ class Editor:
 
     def claims(self, passages: Sequence[Passage], needed: Sequence[Passage], tasks: Sequence[Task]) -> Iterator[Claim]:
         shown = [
-            (task.id, one_line(task.prompt, 300), one_line("; ".join(rules_of(task) or map(repr, task.checks)), 400))
+            (task.id, one_line(task.prompt, 300), one_line("; ".join(_checks_of(task)), 400))
             for task in tasks[:: -(-len(tasks) // _SHOWN_TASKS) or 1]
         ]
         for batch in _batches(passages):
             listed = [*batch, *needed]
-            for at, item in self._ask("bearing", listed, len(batch), tasks=shown):
+            for at, item in self._ask("unneeded", listed, len(batch), tasks=shown):
                 other = _place(item.get("repeats"), len(listed))
                 repeats = None if other in (None, at) else listed[other or 0]
                 yield Claim(listed[at], repeats, _text(item.get("task")), _text(item.get("opposite")))
@@ -66,8 +67,21 @@ class Editor:
             batch[at]
             for batch in _batches(list(wordings))
             for at, item in self._ask("faithful", batch, len(batch), others=[plain(wordings[each]) for each in batch])
-            if _text(item.get("same")).lower() in ("true", "yes")
+            if _says_same(item)
         }
+
+    def repeated(self, pairs: Mapping[Passage, Passage], outline: Outline) -> set[Passage]:
+        """Those that add nothing to their other passage, when each of the two is read in its place."""
+        before = {later: one_line(earlier.text, 200) for earlier, later in pairwise(outline.passages)}
+        found = set()
+        for batch in _batches(list(pairs)):
+            others = [pairs[passage] for passage in batch]
+            shown = [(_headings(each), before.get(each, ""), plain(each.text).rstrip()) for each in others]
+            leading = [before.get(each, "") for each in batch]
+            for at, item in self._ask("repeated", batch, len(batch), others=shown, before=leading):
+                if _says_same(item):
+                    found.add(batch[at])
+        return found
 
     def _ask(
         self, question: str, passages: Sequence[Passage], asked: int, **values: object
@@ -76,10 +90,7 @@ class Editor:
         environment = Environment(
             loader=PackageLoader("superqode_opt.search"), undefined=StrictUndefined, trim_blocks=True
         )
-        shown = [
-            (one_line(" > ".join(heading.text.strip() for heading in each.headings), 200), plain(each.text).rstrip())
-            for each in passages
-        ]
+        shown = [(_headings(each), plain(each.text).rstrip()) for each in passages]
         prompt = environment.get_template(f"shrink/{question}.md.j2").render(
             passages=shown, asked=asked, tag=digest(repr((shown, values)))[:6], **values
         )
@@ -91,6 +102,18 @@ class Editor:
         if items is None:
             _log.warning("A reply of the proposer was not the JSON that it was asked for, so it was not used.")
         return [(at, item) for item in items or () if (at := _place(item.get("passage"), asked)) is not None]
+
+
+def _checks_of(task: Task) -> list[str]:
+    return [*rules_of(task), *task.expected_phrases] or [repr(check) for check in task.checks]
+
+
+def _headings(passage: Passage) -> str:
+    return one_line(" > ".join(heading.text.strip() for heading in passage.headings), 200)
+
+
+def _says_same(item: Mapping[str, object]) -> bool:
+    return _text(item.get("same")).lower() in ("true", "yes")
 
 
 def _batches(passages: Sequence[Passage]) -> list[list[Passage]]:
