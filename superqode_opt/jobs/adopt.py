@@ -136,6 +136,8 @@ def _live_path(record: RunRecord, *, force: bool, trading: bool) -> str:
         raise RefusedError(
             f"Run {record.name} could not be measured on {listing(errors)}, so it is not proved. {anyway}"
         )
+    if record.advice == "keep":
+        raise RefusedError(f"Run {record.name} advises keeping the skill as it is. {record.advice_reason} {anyway}")
     return record.live_path
 
 

@@ -8,6 +8,7 @@ from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import write_atomically
 from superqode_opt.core.progress import Monitor
+from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import listing
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.metered_model import MeteredModel
@@ -86,6 +87,7 @@ def coverage(options: CoverageOptions, monitor: Monitor) -> CoverageReport:
         draft_command=command_line("tasks", "draft", name, untested=True, **flags) if "untested" in statuses else None,
         shrink_command=command_line("skills", "shrink", name, **flags) if "redundant" in statuses else None,
     )
+    make_ignored_folder(stored.parent)
     write_atomically(stored.with_suffix(".html"), render_coverage(report))
     write_atomically(stored, json.dumps(asdict(report), indent=2) + "\n")
     return report

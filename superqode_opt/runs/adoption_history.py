@@ -17,6 +17,7 @@ from pydantic import TypeAdapter
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
 from superqode_opt.core.files import MEGABYTE, read_text, remove_drafts, write_atomically
+from superqode_opt.core.state import make_state_folder
 from superqode_opt.runs.live_files import live_file, live_text, write_file
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot
 
@@ -112,6 +113,7 @@ def history_path(root: Path) -> Path:
 def locked(root: Path) -> Iterator[None]:
     lock = FileLock(history_path(root).resolve().with_suffix(".lock"), timeout=LOCK_SECONDS, is_singleton=True)
     try:
+        make_state_folder(root)
         lock.acquire()
     except Timeout:
         raise SuperqodeOptError(f"Another adoption or rollback holds {lock.lock_file}. Try again.") from None

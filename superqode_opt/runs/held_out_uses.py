@@ -7,6 +7,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
+from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import trim
 from superqode_opt.runs.results import STORED_CHARACTERS
 from superqode_opt.runs.run_folder import RUNS, RunFolder, all_runs
@@ -20,7 +21,7 @@ def note_use(root: Path, folder: RunFolder, prompts: Sequence[str]) -> int:
     ours, uses = _digests(prompts), dict(_noted(root))
     own_name = _name(folder)
     if own_name not in uses:
-        (root / _FILE).parent.mkdir(parents=True, exist_ok=True)
+        make_ignored_folder(root / RUNS)
         with (root / _FILE).open("a", encoding="utf-8") as file:
             file.write(f"\n{json.dumps({'run': own_name, 'prompts': sorted(ours)})}")
     for other in all_runs(root):

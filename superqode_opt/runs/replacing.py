@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 
 from superqode_opt.core.errors import CancelledError, SuperqodeOptError
 from superqode_opt.experiment.journal import Journal
@@ -14,7 +15,7 @@ def set_aside(folder: RunFolder) -> None:
     if earlier.holds_a_run and not folder.record.exists():
         folder.clear()  # An unfinished replacement gives way to the run that it was to replace.
     elif folder.holds_a_run:
-        earlier.clear()
+        _discard(earlier)
         _move(folder, earlier)
 
 
@@ -41,7 +42,11 @@ def replacing(folder: RunFolder, journal: Journal) -> Iterator[None]:
 
 
 def _discard(earlier: RunFolder) -> None:
+    """The user's draft is kept, under a name that `skills revise` will not take for a draft of the new run."""
     earlier.clear()
+    if earlier.draft.exists():
+        places = (earlier.path.with_name(f"earlier-draft-{number}") for number in count(1))
+        earlier.draft.rename(next(place for place in places if not place.exists()))
     with suppress(OSError):  # Whatever else is in there is the user's.
         earlier.path.rmdir()
 

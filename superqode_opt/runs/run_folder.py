@@ -14,6 +14,7 @@ from typing import Any
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import write_atomically
 from superqode_opt.core.names import safe_name
+from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.sandbox.workspace import remove
 
 RUNS = Path(".superqode/skill-optimizations")
@@ -119,15 +120,16 @@ class RunFolder:
             lock.release()
 
     def clear(self) -> None:
-        """Remove what an earlier run wrote, and nothing else."""
+        """Remove what an earlier run wrote, and nothing else. A draft is the user's own text."""
         for part in self.parts:
-            remove(part)
+            if part != self.draft:
+                remove(part)
 
 
 def check_output(output: Path, *, force: bool, inputs: list[Path]) -> None:
     """Raises unless the folder is new, empty or, with `force`, an earlier run's."""
     folder = RunFolder(output.resolve())
-    if not output.exists() or (output.is_dir() and not any(p.name != ".lock" for p in output.iterdir())):
+    if not output.exists() or (output.is_dir() and all(map(_is_left_by_any_run, output.iterdir()))):
         return
     if not folder.holds_a_run:
         raise InputError.at(output, None, "is not an earlier run's folder, so it is left alone. Give a new --output.")
@@ -138,11 +140,12 @@ def check_output(output: Path, *, force: bool, inputs: list[Path]) -> None:
             raise InputError.at(output, None, f"holds {path}, an input of this run. Give another --output.")
 
 
+def _is_left_by_any_run(file: Path) -> bool:
+    return file.name == ".lock" or (file.name == ".gitignore" and file.read_bytes().strip() == b"*")
+
+
 def make_folder(root: Path, name: str, output: Path | None) -> RunFolder:
-    runs = (root / RUNS).absolute()
-    runs.mkdir(parents=True, exist_ok=True)
-    if not (runs / ".gitignore").exists():
-        (runs / ".gitignore").write_text("*\n")
+    runs = make_ignored_folder((root / RUNS).absolute())
     stem = f"{safe_name(name)}-{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in count(1):
         own = runs / (stem if attempt == 1 else f"{stem}-{attempt}")
@@ -151,7 +154,7 @@ def make_folder(root: Path, name: str, output: Path | None) -> RunFolder:
             break
     if output is None:
         return RunFolder(own)
-    output.mkdir(parents=True, exist_ok=True)
+    make_ignored_folder(output)
     write_atomically(own / _POINTER, json.dumps({"version": _POINTER_VERSION, "path": str(output.resolve())}))
     return RunFolder(output.resolve())
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from superqode_opt.core.errors import InputError, SuperqodeOptError
 from superqode_opt.core.files import MEGABYTE, read_text, write_atomically
 from superqode_opt.core.outcome import Outcome, Status
+from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import one_line
 
 SCHEMA_VERSION = 1
@@ -160,8 +161,4 @@ class StateFile:
 
     def _beside(self, name: str) -> Path:
         real = self.path.resolve()
-        folder = real.with_name(f".{real.name}.locks")
-        folder.mkdir(parents=True, exist_ok=True)
-        if not (ignore := folder / ".gitignore").exists():
-            ignore.write_text("*\n")
-        return folder / name
+        return make_ignored_folder(real.with_name(f".{real.name}.locks")) / name

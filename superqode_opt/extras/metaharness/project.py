@@ -12,6 +12,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.extras.metaharness.options import OWN_BACKEND, OptimizeHarnessOptions
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.artifact import SpecArtifact, load_spec_artifact
@@ -90,7 +91,7 @@ class Project:
             if self.artifact.guidance:
                 (draft / EVIDENCE).write_text(self.artifact.guidance + "\n", encoding="utf-8")
         if self.options.project_dir is None:
-            (self.folder.parent / ".gitignore").write_text("*\n")
+            make_ignored_folder(self.folder.parent)
         return self.described(exported=True)
 
     def _config(self) -> dict[str, object]:

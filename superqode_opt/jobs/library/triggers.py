@@ -12,6 +12,7 @@ from superqode_opt.core.files import write_atomically
 from superqode_opt.core.names import skill_key
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor
+from superqode_opt.core.state import STATE_FOLDER, make_state_folder
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.arm import Arm
@@ -201,6 +202,8 @@ def _with_page(report: TriggersReport, path: Path | None) -> TriggersReport:
     try:
         if path.is_file() and path.stat().st_size and _PAGE_MARK not in path.read_bytes()[:1_000]:
             raise InputError.at(path, None, "is not an earlier page of `skills triggers`. Give another --output.")
+        if path.parent.name == STATE_FOLDER:
+            make_state_folder(path.parent.parent)
         write_atomically(path, render_matrix(report))
     except OSError as error:
         raise InputError.at(path, None, f"cannot be written ({error.strerror}). Give another --output.") from None
