@@ -12,6 +12,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
+from urllib.parse import urlsplit
 
 from tests.support.loopback import LoopbackServer
 
@@ -132,7 +133,7 @@ class _Connection(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         call = self.server.record(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
-        known = self.path in ("/v1/chat/completions", "/v1/responses", "/v1/messages")
+        known = urlsplit(self.path).path in ("/v1/chat/completions", "/v1/responses", "/v1/messages")
         reply = self.server.handler(call) if known else failure(404, f"no route {self.path}")
         if reply is HANG:
             self.server.stopping.wait()
