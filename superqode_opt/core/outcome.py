@@ -1,4 +1,4 @@
-"""The result of one rollout, and of many."""
+"""The grades of one rollout, and of many."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -10,6 +10,8 @@ from superqode_opt.core.transcript import Utterance, labelled
 from superqode_opt.core.usage import Usage
 
 Status = Literal["passed", "failed", "error"]
+Sight = Literal["listed", "prompt", "load", "read", "run"]
+"""How a file of the skill reached the model. `listed` is SKILL.md's name and description, without its body."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +26,16 @@ class CheckResult:
     id: str = ""
     """Names the check within its task, wherever it stands in the list. Empty in records of older releases."""
     weight: float = 1.0
+    detail: str = field(default="", compare=False)
+    """The judge's own words, for a pass too, or what a command printed. Equal failures may differ in it."""
+    key: str = field(default="", compare=False, repr=False)
+    """Changes with all that the check tests, and with its judge. The store files the result under it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """A rollout's grades, with as much of the rollout as a decision or a proposer needs. The store has the rest."""
+
     task_id: str
     status: Status
     score: float
@@ -47,6 +55,21 @@ class Outcome:
     """Whether the agent loaded the skill under test. None where it had no choice, was not meant to, or does not say."""
     loaded: tuple[str, ...] = ()
     """Every skill that the agent loaded, in order."""
+    seen: Mapping[str, Sight] | None = field(default=None, hash=False)
+    """The files of the skill under test that reached the model, by their paths in its snapshot. None if unknown.
+
+    A script that was `run` may have used other files of the skill unnoticed.
+    """
+    mended: tuple[str, ...] = ()
+    """The files of the skill under test that the agent changed or deleted."""
+    finished: bool = True
+    """False where the agent was still calling tools at its limit."""
+    model: str = ""
+    """The version that the provider said had answered."""
+    seconds: float = field(default=0.0, compare=False)
+    """What the rollout took, without its checks."""
+    rollout: str = field(default="", compare=False)
+    """The name under which the store keeps the whole rollout. Empty where it keeps none."""
 
     @property
     def passed(self) -> bool:

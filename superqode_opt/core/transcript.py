@@ -17,6 +17,8 @@ class ToolCall:
     id: str = ""
     refused: bool = False
     """There is no such tool, or the policy forbids the call."""
+    said: str = ""
+    """The words that the assistant wrote just before this call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,8 @@ class Transcript:
     """JSON that the provider wants back with the results of these tool calls, such as signed reasoning."""
     conversation: tuple[Utterance, ...] = ()
     """Every message, where there are more than a prompt and its reply."""
+    model: str = ""
+    """The version that the provider said had answered, such as `gpt-5-2025-08-07`."""
 
 
 def labelled(conversation: Sequence[Utterance]) -> Iterator[tuple[str, Utterance]]:

@@ -36,7 +36,9 @@ class Arm:
 
 
 @dataclass(frozen=True, slots=True)
-class Rollout:
+class Order:
+    """Asks for one rollout of an arm on a task."""
+
     arm: Arm
     task: Task
     sample: int = 0
@@ -61,13 +63,11 @@ class Sides:
         self._arms = {"baseline": baseline, "candidate": candidate}
         self._tasks, self._reword = {task.id: task for task in tasks}, reword
 
-    def rollout(self, draw: Draw) -> Rollout:
+    def rollout(self, draw: Draw) -> Order:
         arm = self._arms[draw.side]
         if self._reword and draw.reworded:
             # Each task has its own order of wordings, so that one lucky wording cannot lift many tasks at once.
             number = 2 * draw.number + (draw.series == "confirm")
             text = reworded(arm.snapshot.text, draw.task_id, number)
             arm = replace(arm, snapshot=arm.snapshot.with_text(text), rewords=arm.key)
-        return Rollout(
-            arm, self._tasks[draw.task_id], draw.number, f"{draw.series}retry" if draw.retry else draw.series
-        )
+        return Order(arm, self._tasks[draw.task_id], draw.number, f"{draw.series}retry" if draw.retry else draw.series)

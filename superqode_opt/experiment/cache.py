@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.experiment.arm import Rollout
+from superqode_opt.experiment.arm import Order
 from superqode_opt.harness.cache_key import cache_key
 from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.task import task_fingerprint
@@ -31,23 +31,23 @@ class OutcomeCache:
         self._of_tasks: dict[tuple[Runner, str], str] = {}
         """The tasks of two skills may share an id."""
 
-    def keeps(self, rollout: Rollout) -> bool:
+    def keeps(self, rollout: Order) -> bool:
         return self._reruns or rollout.cacheable
 
-    def get(self, rollout: Rollout) -> Outcome | None:
+    def get(self, rollout: Order) -> Outcome | None:
         try:
             return _codec().validate_json(self._path(rollout).read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
 
-    def put(self, rollout: Rollout, outcome: Outcome) -> None:
+    def put(self, rollout: Order, outcome: Outcome) -> None:
         path = self._path(rollout)
         if not path.parent.is_dir():
             path.parent.mkdir(parents=True, exist_ok=True)
             (self._folder / ".gitignore").write_text("*\n")
         path.write_bytes(_codec().dump_json(outcome))
 
-    def _path(self, rollout: Rollout) -> Path:
+    def _path(self, rollout: Order) -> Path:
         runner, task = rollout.arm.runner, rollout.task
         if runner not in self._of_runners:
             self._of_runners[runner] = cache_key(runner, self._root, capped=self._capped)

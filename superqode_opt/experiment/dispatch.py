@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 
 from superqode_opt.core.errors import CancelledError, UnavailableError
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.experiment.arm import Rollout
+from superqode_opt.experiment.arm import Order
 from superqode_opt.experiment.budget import CapError, Phase
 from superqode_opt.experiment.executor import Executor, LostError
 from superqode_opt.experiment.journal import RolloutKey
@@ -22,7 +22,7 @@ _GRACE_SECONDS = 10.0
 @dataclass(frozen=True, slots=True)
 class Pending:
     key: RolloutKey
-    rollout: Rollout
+    rollout: Order
     phase: Phase
     ceiling: float = 0.0
     """The most that it can cost."""

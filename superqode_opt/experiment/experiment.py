@@ -14,7 +14,7 @@ from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.progress import Monitor, Progress
 from superqode_opt.core.text import plural, trim
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.arm import Arm, Rollout, Sides
+from superqode_opt.experiment.arm import Arm, Order, Sides
 from superqode_opt.experiment.budget import Budget, CapError, Caps, Phase
 from superqode_opt.experiment.cache import OutcomeCache
 from superqode_opt.experiment.dispatch import Pending, dispatch
@@ -64,15 +64,15 @@ class Experiment:
         planned = sum(budget.allowance.values()) + sum(budget.extra.values())
         self._most = min(planned, self._caps.rollouts or budget.max_rollouts or planned) - journal.cached
 
-    def known(self, rollout: Rollout) -> Outcome | None:
+    def known(self, rollout: Order) -> Outcome | None:
         """Its outcome, if the run has asked for it before."""
         return self._seen.get(rollout.key)
 
-    def needed(self, rollouts: Sequence[Rollout]) -> int:
+    def needed(self, rollouts: Sequence[Order]) -> int:
         """How many of these the budget would be charged for."""
         return len({rollout.key for rollout in rollouts if rollout.key not in self._seen})
 
-    def run(self, rollouts: Sequence[Rollout], *phases: Phase, control: Arm | None = None) -> list[Outcome]:
+    def run(self, rollouts: Sequence[Order], *phases: Phase, control: Arm | None = None) -> list[Outcome]:
         """Raises BudgetError, with nothing run, where the phases cannot pay for all of them.
 
         A rollout that times out while `control` still gets an answer is its own arm's error, and no outage.
@@ -135,8 +135,8 @@ class Experiment:
         """For an arm that has nothing to run. It is charged nothing."""
         self._seen |= {each.key: Outcome(each.task.id, "error", 0.0, reason) for each in self.first_pass(arm, tasks)}
 
-    def first_pass(self, arm: Arm, tasks: Sequence[Task]) -> list[Rollout]:
-        return [Rollout(arm, task, sample) for task in tasks for sample in range(self.repeats)]
+    def first_pass(self, arm: Arm, tasks: Sequence[Task]) -> list[Order]:
+        return [Order(arm, task, sample) for task in tasks for sample in range(self.repeats)]
 
     def measure(
         self,
@@ -174,14 +174,14 @@ class Experiment:
         """Draws what the decision asks for. `sharing` comparisons, this one among them, have a claim on the pool."""
         self.measure([baseline, candidate], question.tasks, phases, pool, self._control(baseline))
         repeated = twins(question.tasks) if question.confirm or question.proof else {}
-        room = self._room(pool, self.ceiling(Rollout(candidate, question.tasks[0])) if question.tasks else 0.0)
+        room = self._room(pool, self.ceiling(Order(candidate, question.tasks[0])) if question.tasks else 0.0)
         room["reruns"] = -(-room["reruns"] // sharing)
         asked = replace(question, repeats=self.repeats, twins=repeated, room=room)
         return self._answer(partial(decide, asked), Sides(baseline, candidate, question.tasks, question.reworded), pool)
 
     def weigh_edit(self, without: Arm, with_it: Arm, tasks: Sequence[Task], most: int, *, reworded: bool) -> Gain:
         """What one edit adds on these tasks, from at most `most` fresh samples."""
-        room = min(most, self._room("confirm", self.ceiling(Rollout(with_it, tasks[0])))["gain"])
+        room = min(most, self._room("confirm", self.ceiling(Order(with_it, tasks[0])))["gain"])
         ask = partial(weigh_edit, [task.id for task in tasks], room)
         return self._answer(ask, Sides(without, with_it, tasks, reworded), "confirm")
 
@@ -201,7 +201,7 @@ class Experiment:
         paid_now: set[RolloutKey] = set()
 
         @cache
-        def rollout(draw: Draw) -> tuple[Rollout, RolloutKey]:
+        def rollout(draw: Draw) -> tuple[Order, RolloutKey]:
             found = sides.rollout(draw)
             return found, found.key
 
@@ -217,7 +217,7 @@ class Experiment:
             self.run(rollouts, payer, control=self._control(sides.baseline))
         return answer
 
-    def ceiling(self, rollout: Rollout) -> float:
+    def ceiling(self, rollout: Order) -> float:
         """What a cost cap must set aside for it."""
         if self._caps.cost is None:
             return 0.0
@@ -250,7 +250,7 @@ class Experiment:
             self.budget.taken["search"] = self.budget.allowance["search"]
             raise BudgetError("Going on would pass --max-metric-calls.")
 
-    def _recall(self, key: RolloutKey, rollout: Rollout) -> bool:
+    def _recall(self, key: RolloutKey, rollout: Order) -> bool:
         outcome = self.journal.outcomes.get(key)
         if outcome is None and self._cache and self._cache.keeps(rollout) and (outcome := self._cache.get(rollout)):
             self.journal.add(RolloutEntry(key, outcome, None))
@@ -293,7 +293,7 @@ class Experiment:
     def _blame_timeouts(self, slow: Sequence[tuple[Pending, TimedOutError]], control: Arm) -> None:
         """The control runs in the place of the first, which was never paid for."""
         (first, outage), answers = slow[0], []
-        rollout = Rollout(control, first.rollout.task)
+        rollout = Order(control, first.rollout.task)
         dispatch(
             [Pending(first.key, rollout, first.phase, self.ceiling(rollout))],
             self._executor,

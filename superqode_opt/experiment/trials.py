@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 from superqode_opt.core.outcome import Outcome, Scorecard
-from superqode_opt.experiment.arm import Arm, Rollout
+from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.gate.decision import Question
@@ -54,10 +54,10 @@ def _every_sample(experiment: Experiment, arm: Arm, tasks: Sequence[Task]) -> Sc
 def _series(experiment: Experiment, arm: Arm, task: Task, series: str) -> list[Outcome]:
     outcomes = []
     for number in count():
-        outcome = experiment.known(Rollout(arm, task, number, series))
+        outcome = experiment.known(Order(arm, task, number, series))
         if outcome is None:
             break
         if outcome.status == "error":
-            outcome = experiment.known(Rollout(arm, task, number, f"{series}retry")) or outcome
+            outcome = experiment.known(Order(arm, task, number, f"{series}retry")) or outcome
         outcomes.append(outcome)
     return outcomes

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.experiment.arm import Rollout
+from superqode_opt.experiment.arm import Order
 from superqode_opt.experiment.journal import Journal, RolloutKey
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import Revision
@@ -68,7 +68,7 @@ def _worths(record: RunRecord, baseline: Snapshot) -> dict[Passage, Worth]:
 def _baseline_samples(folder: RunFolder, job: Optimization, repeats: int) -> dict[RolloutKey, Outcome]:
     """Its first pass alone. The re-runs and the fresh samples were drawn to settle another candidate."""
     arm = job.baseline
-    keys = (Rollout(arm, task, sample).key for task in job.tasks.tasks for sample in range(repeats))
+    keys = (Order(arm, task, sample).key for task in job.tasks.tasks for sample in range(repeats))
     with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
         found = journal.outcomes
     return {key: found[key] for key in keys if key in found and found[key].status != "error"}

@@ -5,7 +5,7 @@ from itertools import count, islice, takewhile
 
 from superqode_opt.core.errors import BudgetError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome, Scorecard
-from superqode_opt.experiment.arm import Arm, Rollout
+from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.rewording import reworded
@@ -29,7 +29,7 @@ class Scorer:
     ) -> None:
         self._experiment, self._artifact = experiment, artifact
         self._tasks = {task.id: task for task in tasks}
-        self._ceiling = max(experiment.ceiling(Rollout(arm, task)) for task in tasks)
+        self._ceiling = max(experiment.ceiling(Order(arm, task)) for task in tasks)
         self._checked = {arm.snapshot: arm}
         """The versions that are known to be within bounds."""
         self._baseline_arm = arm
@@ -74,11 +74,11 @@ class Scorer:
         rollouts = [self._rollout(version, *each) for each in islice(samples.items(), self.remaining)]
         return self._experiment.run(rollouts, "search", control=self._baseline_arm)
 
-    def _rollout(self, version: Snapshot, task_id: str, sample: int) -> Rollout:
+    def _rollout(self, version: Snapshot, task_id: str, sample: int) -> Order:
         """A skill's later samples get a harmless rewording: at temperature 0 the same words give the same reply."""
         if sample and isinstance(self._artifact, Skill):
             version = version.with_text(reworded(version.text, "search", sample))
-        return Rollout(self._arm(version), self._tasks[task_id], sample)
+        return Order(self._arm(version), self._tasks[task_id], sample)
 
     def _unused(self, version: Snapshot, task_id: str) -> int:
         return next(each for each in count() if not self._experiment.known(self._rollout(version, task_id, each)))
@@ -91,9 +91,7 @@ class Scorer:
 
     def samples(self, version: Snapshot, task_id: str) -> list[Outcome]:
         """What has been measured so far."""
-        known = (
-            self._experiment.known(Rollout(self._arm(version), self._tasks[task_id], sample)) for sample in count()
-        )
+        known = (self._experiment.known(Order(self._arm(version), self._tasks[task_id], sample)) for sample in count())
         return [outcome for outcome in takewhile(bool, known) if outcome]
 
     def unmeasured(self, version: Snapshot) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import FatalError, InputError, UnavailableError
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.experiment.arm import Arm, Rollout
+from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.budget import Budget
 from superqode_opt.experiment.executor import on_threads
 from superqode_opt.experiment.experiment import Experiment
@@ -114,7 +114,7 @@ def _run_model(experiment: Experiment, arm: Arm, tasks: Sequence[Task]) -> dict[
 
 def _run_task(experiment: Experiment, arm: Arm, task: Task) -> Timed:
     started = time.perf_counter()
-    (outcome,) = experiment.run([Rollout(arm, task)], "baseline")
+    (outcome,) = experiment.run([Order(arm, task)], "baseline")
     return Timed(outcome, time.perf_counter() - started)
 
 
