@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from superqode_opt.core.errors import FatalError, RolloutError
+from superqode_opt.core.secrets import hide_credentials, hide_keys
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
@@ -157,7 +158,8 @@ class HttpApi(ABC):
     def _say(self, what: str, detail: str) -> str:
         for secret in (self._key and self._key.value, urlsplit(self._url).password):
             if secret and len(secret) >= 6:  # Anything shorter is a placeholder, and may be part of a word.
-                detail = detail.replace(secret, "[key]")
+                detail = hide_keys(detail, [secret])
+        detail = hide_credentials(detail)
         return f"{self._model} at {endpoint(self._model)} {what}: {printable(one_line(detail, 500)) or '(no text)'}"
 
     def _seconds_left(self) -> float:

@@ -89,13 +89,13 @@ def test_a_stream_that_stops_short_is_no_answer(agent, replay, workspace):
 
 def test_a_crash_gives_its_words_without_keys(stand_in, workspace):
     stand_in("pi", f'echo "panic: $OPENAI_API_KEY and sk-{"a" * 30}" >&2; exit 3')
-    with pytest.raises(RolloutError, match=r"exit code 3 with no answer: panic: \[key\] and \[key\]$"):
+    with pytest.raises(RolloutError, match=r"exit code 3 with no answer: panic: \[secret\] and \[secret\]$"):
         run("pi", workspace)
 
 
 def test_a_key_that_a_command_prints_stays_out_of_the_transcript(replay, workspace):
     replay("codex", "work", before='cat() { sed "s/All done./$OPENAI_API_KEY/" "$1"; }')
-    assert run("codex", workspace).reply == "[key]"
+    assert run("codex", workspace).reply == "[secret]"
 
 
 def test_a_hang_is_an_error(stand_in, workspace):

@@ -55,7 +55,8 @@ def test_a_real_mcp_server_lasts_for_the_conversation_and_gets_only_its_own_keys
     assert only_task(result)["status"] == "passed"
     assert {"mcp__notes__add_note", "read_file"} <= set(offered(api.calls[0]))
     first, mistake, second = results(api.calls[-1])
-    assert (first, mistake[:6], second) == ("1 stored with [key] and None", "Error:", "2 stored with [key] and None")
+    assert (first, second) == ("1 stored with [secret] and None", "2 stored with [secret] and None")
+    assert mistake.startswith("Error:")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -31,7 +31,7 @@ def test_a_command_gets_the_prompt_the_candidate_and_its_files(coding):
 
 def test_a_failing_command_is_an_error_without_the_key(coding):
     outcome = script(coding, "echo bad $OPENAI_API_KEY >&2; exit 4").run(Snapshot(), coding.task())
-    assert (outcome.status, outcome.reason) == ("error", "sh exited 4: bad [key]")
+    assert (outcome.status, outcome.reason) == ("error", "sh exited 4: bad [secret]")
 
 
 @pytest.mark.parametrize("as_working_dir", [True, False])

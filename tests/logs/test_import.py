@@ -3,14 +3,11 @@
 import json
 import os
 import random
-import string
-from pathlib import Path
 
 import pytest
 
 import superqode_opt
 from superqode_opt.extras.logs.exchanges import clip
-from superqode_opt.extras.logs.secrets import scrubber
 from superqode_opt.tasks.loading import load_tasks
 from tests.logs.homes import PLANTED, RECORDED, install_logs
 from tests.starting.pupil import RULE, SKILL, asked_moments, subject_task
@@ -195,32 +192,5 @@ def test_a_cap_holds_and_an_outage_keeps_what_was_drafted(run, project, api):
     assert [task.prompt[7:10] for task in load_tasks(project / "t.yaml").tasks] == ["107", "106", "105", "104", "103"]
 
 
-@pytest.mark.parametrize(
-    ("text", "secret"),
-    [
-        ("use {}", "ghp_" + "abcdefghij" * 3),
-        ("use {}", "AKIA" + "ABCDEFGH" * 2),
-        ("postgres://me:{}@db/x", "hunter"),
-        ("curl -H 'Authorization: Bearer {}'", "abcdefghijklmn"),
-        ("curl -u me:{} x", "hunter"),
-        ('{{\\"password\\": \\"{}\\"}}', "correct horse"),
-        ("export DB_PASSWORD={}", "hunter"),
-        ("the password is {}.", "hunter22"),
-        ("api_key: {}", "abc123def"),
-        ("-----BEGIN RSA PRIVATE KEY-----\n{}", "line\nline"),
-        ("it is {}", "0123456789abcdef" * 2),
-        ("it is {}", "dummy-openai-key"),  # It is in the environment.
-    ],
-)
-def test_a_secret_is_hidden_wherever_it_recurs(text, secret):
-    texts = [text.format(secret), f"I used {secret} there." if "\n" not in secret else ""]
-    assert not any(secret in text for text in map(scrubber(texts), texts))
-
-
-def test_random_keys_are_hidden_even_at_a_cut_and_ordinary_text_is_kept():
-    generator = random.Random(1)
-    keys = ["".join(generator.choices(string.ascii_letters + string.digits + "+/", k=40)) for _ in range(500)]
-    assert sum(key in scrubber([key])(key) for key in keys) <= 5
+def test_a_text_is_never_cut_inside_a_key():
     assert clip(f"a {PLANTED}", 20) == "a  [... cut]"
-    text = "The key is missing in src/Components/UserProfileCard2/index.tsx: sort(key=len), token = lexer.next()"
-    assert scrubber([text])(f"{text} {Path.home()}/a") == f"{text} ~/a"

@@ -8,8 +8,8 @@ from itertools import chain, pairwise
 from typing import Literal
 
 from superqode_opt.core.files import digest
+from superqode_opt.core.secrets import Scrubber
 from superqode_opt.extras.logs.exchanges import Exchange, Signal, clip, exchanges
-from superqode_opt.extras.logs.secrets import scrubber
 from superqode_opt.extras.logs.sources import Conversation
 from superqode_opt.skill.skill import Skill, name_by_place
 from superqode_opt.tasks.workspace_checks import same_skill
@@ -82,7 +82,7 @@ def shortlist(
                 found[moment.kind] += 1
                 (guards if moment.kind == "accepted" else failures).append(moment)
     chosen = [*list(reversed(failures))[: count - min(len(guards), count // 4)], *reversed(guards)][:count]
-    scrub = scrubber(text for moment in chosen for text in moment.texts)
+    scrub = Scrubber(text for moment in chosen for text in moment.texts)
     return [moment.through(scrub) for moment in chosen], dict(found)
 
 

@@ -1,6 +1,5 @@
 """`optimize`: any text, against an evaluator script."""
 
-import os
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest, read_text
 from superqode_opt.core.progress import Monitor, Plan, Progress
+from superqode_opt.core.secrets import hide_keys
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.plan import design_capped_search
@@ -19,7 +19,6 @@ from superqode_opt.harness.evaluator.script import EvaluatorScript
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
 from superqode_opt.jobs.options import OptimizeTextOptions
 from superqode_opt.jobs.pipeline import run_pipeline
-from superqode_opt.models.agents.failures import scrub, secrets_of
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import with_stored_options
@@ -74,7 +73,7 @@ def _job(options: OptimizeTextOptions) -> Optimization:
     shared = len({task.prompt for task in examples} & {task.prompt for task in valset})
     overlap = f"The dataset holds {shared:,} of the valset's examples, so the proposer sees those."
     calls = max(20, 10 * (len(examples) + len(valset))) if options.max_calls is None else options.max_calls
-    model, seed = scrub(options.evaluator.strip(), secrets_of(os.environ)), Arm(runner, artifact.snapshot)
+    model, seed = hide_keys(options.evaluator.strip()), Arm(runner, artifact.snapshot)
     return Optimization(
         command=COMMAND,
         artifact=artifact,

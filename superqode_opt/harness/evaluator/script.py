@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 from superqode_opt.core.errors import CancelledError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.secrets import hide_credentials
 from superqode_opt.core.text import trim
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.evaluator.command import require_runnable, shell_line
 from superqode_opt.harness.evaluator.output import read_outcome
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
 from superqode_opt.harness.runner import Readiness
-from superqode_opt.models.agents.failures import scrub, secrets_of
 from superqode_opt.sandbox.process import end_all_processes, run_process
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.examples import MAX_VARIABLE_BYTES
@@ -97,7 +97,7 @@ class EvaluatorScript:
             )
         outcome = read_outcome(task.id, result, self._timeout)
         # Without the folder's random name, equal failures have equal reasons.
-        reason = scrub(outcome.reason.replace(folder + os.sep, ""), secrets_of(os.environ))
+        reason = hide_credentials(outcome.reason.replace(folder + os.sep, ""))
         return replace(outcome, reason=trim(reason, KEPT_DIAGNOSTICS))
 
 

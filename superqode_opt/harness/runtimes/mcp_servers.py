@@ -9,9 +9,9 @@ from pathlib import Path
 
 from superqode_opt.core.errors import FatalError, InputError
 from superqode_opt.core.files import digest
+from superqode_opt.core.secrets import hide_credentials, hide_keys, keys_in
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.agents.failures import scrub, secrets_of
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _INHERITED = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
@@ -47,10 +47,10 @@ class McpServer:
         return inherited | {name: self._filled(value) for name, value in self.env.items()}
 
     def without_secrets(self, text: str) -> str:
-        return scrub(text, secrets_of({**os.environ, **self.environment()}))
+        return hide_keys(text, keys_in({**os.environ, **self.environment()}))
 
     def start_failure(self, log: str, paid: Usage) -> FatalError:
-        words = printable(one_line(self.without_secrets(log)[-400:], 400)) or "it gave no reason"
+        words = printable(one_line(hide_credentials(self.without_secrets(log))[-400:], 400)) or "it gave no reason"
         return FatalError(f"The MCP server {self.name} did not start: {words}", paid)
 
     def _script(self, word: str) -> Path | None:

@@ -10,6 +10,7 @@ from superqode_opt.core.errors import CallError, CancelledError, FatalError, Inp
 from superqode_opt.core.files import digest
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.policy import Policy
+from superqode_opt.core.secrets import hide_credentials, hide_keys
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote, Usage
@@ -18,7 +19,6 @@ from superqode_opt.harness.runtimes.base import Assignment
 from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.models.agents.base import AgentRequest, Thread
-from superqode_opt.models.agents.failures import scrub, secrets_of
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model
 from superqode_opt.models.reply_limits import gradable
@@ -130,14 +130,12 @@ class CommandRuntime(_Program):
             ran = run_process(args, cwd=workspace, env=env, stdin=prompt, timeout=timeout)
         except OSError as error:
             raise FatalError(f"{program} cannot be started: {error.strerror}.") from None
-        keys = secrets_of(env)  # The command has the user's environment, and what it prints goes into records.
-        ran = replace(ran, stdout=scrub(ran.stdout, keys), stderr=scrub(ran.stderr, keys))
         if ran.timed_out:
             raise RolloutError(f"{program} did not finish in time. Raise --timeout if it is only slow.")
         if ran.code:
-            words = printable(one_line((ran.stderr or ran.stdout)[-500:], 500)) or "it gave no reason"
+            words = printable(one_line(hide_credentials(ran.stderr or ran.stdout)[-500:], 500)) or "it gave no reason"
             raise RolloutError(f"{program} exited {ran.code}: {words}")
-        return Transcript(ran.stdout, Usage(calls=1))
+        return Transcript(hide_keys(ran.stdout), Usage(calls=1))  # The command has the user's environment.
 
     def _in_project(self, word: str) -> Path | None:
         return self.root / word if os.path.isfile(self.root / word) else None  # noqa: PTH113 (never raises)

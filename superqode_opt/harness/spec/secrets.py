@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.secrets import credentials_in
 from superqode_opt.harness.spec.schema import Spec
 
-_NAME = r"(?:api[_-]?key|token|secret|password|authorization)"
-_SECRET_KEY = re.compile(rf"{_NAME}$", re.IGNORECASE)
-_SECRET_IN_TEXT = re.compile(rf"://[^/\s:@]*:[^/\s@]+@|(?:[?&]key|{_NAME})=(?!\$)[\w.-]{{12}}", re.IGNORECASE)
+_SECRET_KEY = re.compile(r"(?:api[_-]?key|token|secret|password|authorization)$", re.IGNORECASE)
 _SHORTEST_KEY = 12
 """Local servers take placeholders such as `not-needed`."""
 
@@ -29,5 +28,5 @@ def _secrets(value: object, place: str) -> Iterator[str]:
             yield from _secrets(item, place)
     elif isinstance(value, str) and not place.endswith(("system_prompt", "description")):
         named = _SECRET_KEY.search(place) and len(value) >= _SHORTEST_KEY and not value.startswith("$")
-        if named or _SECRET_IN_TEXT.search(value):
+        if named or credentials_in(value):
             yield place

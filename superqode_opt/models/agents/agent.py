@@ -10,10 +10,11 @@ from tempfile import TemporaryDirectory
 
 from superqode_opt.core.errors import FatalError, InputError, RolloutError, SuperqodeOptError, UnavailableError
 from superqode_opt.core.names import has_loaded
+from superqode_opt.core.secrets import hide_credentials, hide_keys, keys_in
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.models.agents.base import AgentRequest, Launch
-from superqode_opt.models.agents.failures import error_of, scrub, secrets_of
+from superqode_opt.models.agents.failures import error_of
 from superqode_opt.models.agents.session import Event, Session
 from superqode_opt.models.failures import Refusal
 from superqode_opt.sandbox.groups import require_posix
@@ -48,7 +49,7 @@ class AgentCli:
             launch = self.launch(request, Path(scratch))
             # OpenCode follows PWD, not the working directory.
             variables = {**os.environ, "PWD": str(request.workspace), "NO_COLOR": "1", **launch.variables}
-            follower = _Follower(self, request, secrets_of(variables))
+            follower = _Follower(self, request, keys_in(variables))
             try:
                 result = run_process(
                     [str(self._program()), *launch.arguments],
@@ -88,7 +89,7 @@ class _Follower:
 
     def follow(self, line: str) -> bool:
         try:
-            event = json.loads(scrub(line, self._secrets))
+            event = json.loads(hide_keys(line, self._secrets))
         except (ValueError, RecursionError):
             return False  # Wrappers and plug-ins print lines of their own.
         if isinstance(event, dict):
@@ -107,7 +108,7 @@ class _Follower:
 
     def _error(self, result: ProcessResult) -> SuperqodeOptError:
         name, failure = self._agent.name, self._session.failure
-        stderr = scrub(result.stderr, self._secrets)
+        stderr = hide_credentials(hide_keys(result.stderr, self._secrets))
         logged = self._agent.logged_error(stderr)
         cause = error_of(name, Refusal(0, logged))
         if failure:

@@ -1,10 +1,10 @@
 """What an agent's failure means for the run. Agents pass on little but a sentence, so this goes by wording."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 
 from superqode_opt.core.errors import FatalError, SuperqodeOptError, UnavailableError
+from superqode_opt.core.secrets import hide_credentials
 from superqode_opt.core.text import one_line
 from superqode_opt.models.failures import Refusal, asked_wait
 
@@ -27,18 +27,13 @@ _OUTAGE = re.compile(
     r"|connection lost|mid-response|response (stalled|stopped arriving)",
     re.IGNORECASE,
 )
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
-# A key that the agent keeps in its own files can be known only by its shape.
-_SECRET_SHAPE = re.compile(r"\bsk-[\w-]{20,}|(?<=Bearer )[\w.~+/-]{16,}")
-_SHORTEST_SECRET = 12
-_HIDDEN = "[key]"
 
 
 def error_of(agent: str, refusal: Refusal) -> SuperqodeOptError:
     if not refusal.status and (found := _STATUS.search(refusal.message)):
         refusal = replace(refusal, status=int(found[1]))
     status = f" ({refusal.status})" if refusal.status else ""
-    message = f"{agent} failed{status}: {one_line(_SECRET_SHAPE.sub(_HIDDEN, refusal.message), 600)}"
+    message = f"{agent} failed{status}: {one_line(hide_credentials(refusal.message), 600)}"
     if refusal.status == 401:
         return FatalError(f"{message.rstrip('.')}. Check that `{agent}` is logged in.")
     if _NO_SANDBOX.search(refusal.message):
@@ -52,15 +47,3 @@ def error_of(agent: str, refusal: Refusal) -> SuperqodeOptError:
     # Not a TransientError: the agent has made its own retries.
     outage = isinstance(error, UnavailableError) or (not refusal.status and _OUTAGE.search(refusal.message))
     return UnavailableError(message) if outage and not isinstance(error, FatalError) else error
-
-
-def secrets_of(variables: Mapping[str, str]) -> list[str]:
-    """The keys among the variables that an agent and its commands inherit, longest first."""
-    named = [value for name, value in variables.items() if _SECRET_NAME.search(name)]
-    return sorted((value for value in named if len(value) >= _SHORTEST_SECRET and value[0] != "/"), key=len)[::-1]
-
-
-def scrub(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, _HIDDEN)
-    return text
