@@ -14,9 +14,13 @@ def command_line(*words: str, **flags: object) -> str:
     """A flag that is None or False is left out, and so is a `root` that is the current folder."""
     parts = [PROGRAM, *words]
     for name, value in flags.items():
-        if isinstance(value, tuple):
-            parts += [word for each in value for word in (flag_of(name), str(each))]
-        elif value is not None and value is not False and not (name == "root" and value == Path()):
-            for each in value if isinstance(value, tuple) else (value,):
-                parts += [flag_of(name)] if each is True else [flag_of(name), str(each)]
+        if value is None or value is False or (name == "root" and value == Path()):
+            continue
+        if value is True:
+            parts.append(flag_of(name))
+        elif isinstance(value, tuple):
+            for each in value:
+                parts += [flag_of(name), str(each)]
+        else:
+            parts += [flag_of(name), str(value)]
     return shlex.join(parts)

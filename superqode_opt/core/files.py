@@ -16,7 +16,18 @@ MEGABYTE = 1_000_000
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """The file as UTF-8, with its BOM and line ends as they are."""
+    """The file as UTF-8, with its BOM and line ends as they are. This is for a file that may be written back."""
+    return _read(path, max_bytes, "utf-8")
+
+
+def read_plain(path: Path, max_bytes: int = 50 * MEGABYTE) -> str:
+    """The file as UTF-8, without a BOM and with one kind of line end."""
+    return _read(path, max_bytes, "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _read(path: Path, max_bytes: int, encoding: str) -> str:
+    if "\0" in str(path):
+        raise InputError(f"The path {str(path)!r} holds a NUL character. Remove it.")
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -25,9 +36,9 @@ def read_text(path: Path, max_bytes: int) -> str:
     if len(data) > max_bytes:
         raise InputError.at(path, None, f"is over the limit of {max_bytes / MEGABYTE:g} MB. Split or shorten it.")
     try:
-        return data.decode()
+        return data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError.at(path, f"line {line}", "is not UTF-8. Save the file as UTF-8.") from None
 
 

@@ -97,7 +97,8 @@ def _branches(annotation: Any) -> Iterator[Any]:
 def _shape(annotation: Any) -> _Shape:
     shape = _Shape()
     for branch in _branches(annotation):
-        origin, arguments = get_origin(branch), get_args(branch)
+        origin = get_origin(branch)
+        arguments = get_args(branch)
         if origin in (list, tuple, Sequence):
             shape.item = _shape(arguments[0])
         elif origin in (dict, Mapping):
@@ -149,22 +150,28 @@ def _explain(details: ErrorDetails, data: Any, shape: _Shape) -> MisfitError:
             shape = shape.item or _Shape()
         else:
             continue
-        data, steps = data[step], (*steps, step)
+        data = data[step]
+        steps = (*steps, step)
     if details["type"] == "extra_forbidden":
         return unknown_key(str(details["loc"][-1]), shape.fields).under(*steps)
     return MisfitError(steps, _problem(details))
 
 
 def _problem(details: ErrorDetails) -> str:
-    kind, value = details["type"], details["input"]
+    kind = details["type"]
+    value = details["input"]
     if kind == "missing":
         return f'"{details["loc"][-1]}" is missing. Add it.'
     if kind == "value_error":
         return str(details["ctx"]["error"])
     if value is None:
         return 'has no value. Give it one or remove it; for the word null, write "null" in quotes.'
-    found = "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else None
-    found = found or f'"{one_line(str(value), 40)}"'
+    if isinstance(value, dict):
+        found = "a mapping"
+    elif isinstance(value, list):
+        found = "a list"
+    else:
+        found = f'"{one_line(str(value), 40)}"'
     if kind in _EXPECTED:
         return f"is {found}, but must be {_EXPECTED[kind]}."
     return f"is {found}, but {details['msg'].removeprefix('Input ')}."

@@ -35,15 +35,17 @@ def listing(names: Sequence[str], limit: int = 8) -> str:
 
 
 def dollars(cost: float | None) -> str:
-    return "price unknown" if cost is None else f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
+    if cost is None:
+        return "price unknown"
+    if cost >= 0.1 or not cost:
+        return f"${cost:,.2f}"
+    return f"${cost:.4f}"
 
 
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60} h {minutes % 60} min"
-        if minutes >= 60
-        else f"{minutes} min {rest} s"
-        if minutes
-        else f"{rest} s"
-    )
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    if minutes:
+        return f"{minutes} min {rest} s"
+    return f"{rest} s"

@@ -29,6 +29,7 @@ from superqode_opt.runs.store import project_of, read_record
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.diff import snapshot_diff
 from superqode_opt.skill.neighbours import kept_at
+from superqode_opt.skill.passages import with_cuts_redone
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 from superqode_opt.views import wording
 
@@ -151,7 +152,10 @@ def _subset(record: RunRecord, numbers: Collection[int] | None) -> Candidate | N
         count = plural(len(record.edits), "edit")
         raise InputError(f"Run {record.name} {problem}. It has {count}, from 1; `skills review` shows them.")
     kept = tuple(edit.edit for edit in record.edits if edit.number in numbers)
-    return Candidate(record.candidate.baseline, kept) if len(kept) < len(record.edits) else None
+    if len(kept) == len(record.edits):
+        return None
+    subset = Candidate(record.candidate.baseline, kept)
+    return with_cuts_redone(subset) if record.passages else subset
 
 
 def _staged(place: Path, record: RunRecord, *, force: bool) -> Snapshot:

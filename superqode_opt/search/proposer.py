@@ -8,7 +8,7 @@ from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, digest, read_text
+from superqode_opt.core.files import MEGABYTE, digest, read_plain
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.search.briefing import Attempt, Briefing, Case
@@ -26,7 +26,7 @@ class PromptTemplate:
     def __init__(self, path: Path | None = None, *, rewrites: bool = False) -> None:
         self._path = path or Path("rewriter.md.j2" if rewrites else "proposer.md.j2")
         self.source = (
-            read_text(path, MEGABYTE).removeprefix("\ufeff")
+            read_plain(path, MEGABYTE)
             if path
             else files(__package__).joinpath("templates", self._path.name).read_text(encoding="utf-8")
         )

@@ -1,11 +1,11 @@
 """Reading a proposer's reply as models really write it."""
 
-import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from superqode_opt.core.replies import text_of, values_under
 from superqode_opt.core.text import one_line
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.skill.changes import Change, Op, changes_between
@@ -39,17 +39,16 @@ def read_reply(transcript: Transcript, shown: str) -> Proposal:
     if transcript.truncated:
         raise ReplyError("the reply was cut off by the token limit")
     reply = transcript.reply.replace("\r\n", "\n")
-    starts = list(_EDITS_START.finditer(reply))
-    # A model may quote the format, or think aloud, before it answers.
-    for start in reversed(starts):
-        try:
-            items, _ = json.JSONDecoder(strict=False).raw_decode(reply, start.end())
-            return Proposal([_suggestion(item) for item in items], "" if items else _diagnosis(reply))
-        except (ValueError, RecursionError):
+    for items, _ in values_under("edits", reply, ("op",)):
+        if not isinstance(items, list):
             continue
+        with suppress(ValueError):
+            return Proposal([_suggestion(item) for item in items], "" if items else _diagnosis(reply))
     rewritten = _rewritten_text(reply, shown)
     if rewritten is None:
-        raise ReplyError("its edits are not valid JSON of the form asked for" if starts else "it holds no edits")
+        if _EDITS_START.search(reply):
+            raise ReplyError("its edits are not valid JSON of the form asked for")
+        raise ReplyError("it holds no edits")
     return Proposal([Suggestion(each) for each in changes_between(shown, rewritten, "From the proposer's rewrite.")])
 
 
@@ -57,7 +56,7 @@ def read_rewrite(transcript: Transcript, shown: str) -> str:
     """The whole new text: what the reply fences off, or else all of it."""
     if transcript.truncated:
         raise ReplyError("the reply was cut off by the token limit")
-    reply = _text(transcript.reply).replace("\r\n", "\n")
+    reply = text_of(transcript.reply).replace("\r\n", "\n")
     text = _unwrapped(reply, shown)
     text = reply.strip("\n") + "\n" if text is None else text
     if not text.strip():
@@ -80,9 +79,9 @@ def _unwrapped(reply: str, shown: str) -> str | None:
 
 
 def _diagnosis(reply: str) -> str:
-    for start in reversed(list(re.finditer(r'"diagnosis"\s*:\s*(?=")', reply))):
-        with suppress(ValueError):
-            return one_line(_text(json.JSONDecoder(strict=False).raw_decode(reply, start.end())[0]), 1000)
+    for diagnosis, _ in values_under("diagnosis", reply):
+        if isinstance(diagnosis, str):
+            return one_line(text_of(diagnosis), 1000)
     return ""
 
 
@@ -90,16 +89,11 @@ def _suggestion(item: Any) -> Suggestion:
     if not isinstance(item, dict):
         raise ValueError("an edit is an object")
     op: Any = re.sub(r"[- ]", "_", str(item.get("op", "")).strip().lower())
-    text, anchor, why = (_text(item.get(key)) for key in ("text", "anchor", "why"))
+    text, anchor, why = (text_of(item.get(key)) for key in ("text", "anchor", "why"))
     if op not in get_args(Op) or (op in ("append", "insert_after", "create") and not text.strip()):
         raise ValueError("not an edit")
     fixes = tuple(int(number) for number in re.findall(r"\d{1,4}", str(item.get("fixes", ""))))
-    return Suggestion(Change(op, text, anchor, why.strip(), file=folder_path(_text(item.get("file")))), fixes)
-
-
-def _text(value: Any) -> str:
-    text = "\n".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
-    return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair, which no file can hold.
+    return Suggestion(Change(op, text, anchor, why.strip(), file=folder_path(text_of(item.get("file")))), fixes)
 
 
 def _rewritten_text(reply: str, shown: str) -> str | None:

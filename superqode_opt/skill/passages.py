@@ -1,13 +1,14 @@
 """A skill as passages: the pieces of its Markdown that can be taken out one by one."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.document import kept_lines, split_frontmatter
-from superqode_opt.skill.lines import BOM, split_lines
+from superqode_opt.skill.lines import BOM, plain, split_lines
 from superqode_opt.skill.links import linked_files
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 
@@ -54,20 +55,59 @@ class Outline:
     def _lines(self) -> dict[str, list[str]]:
         return {path: split_lines(self.snapshot.text_of(path)) for path in self.files}
 
-    def without(self, gone: Collection[Passage]) -> Candidate:
-        """Neighbours go in one edit, with the headings that have nothing left under them. A file's title stays."""
+    def without(self, gone: Collection[Passage], apart: Collection[Passage] = ()) -> Candidate:
+        """The headings that have nothing left under them go too, but a file's title stays.
+
+        Neighbours go in one edit, except that each passage in `apart` has its own.
+        """
         gone = set(gone)
-        standing = {heading for each in self.passages if each not in gone for heading in each.headings}
-        titles = {each.file: each.headings[:1] for each in reversed(self.passages)}
-        standing |= {heading for first in titles.values() for heading in first if heading.level == 1}
-        blocks: set[Passage | Heading] = gone | ({heading for each in gone for heading in each.headings} - standing)
-        ordered = sorted(blocks, key=lambda block: (block.file, block.start))
-        edits = (
-            Edit(start, end, BOM if not start and self._lines[path][0].startswith(BOM) else "", file=path)
-            for path, of_file in groupby(ordered, key=lambda block: block.file)
-            for start, end in _runs(self._lines[path], of_file)
-        )
+        blocks: list[Passage | Heading] = [*gone, *self._emptied_headings(gone)]
+        blocks.sort(key=lambda block: (block.file, block.start))
+        edits = []
+        for path, grouped in groupby(blocks, key=lambda block: block.file):
+            of_file = list(grouped)
+            lines = self._lines[path]
+            borders = _borders(of_file, apart)
+            for start, end in _runs(lines, of_file):
+                inside = borders[bisect_right(borders, start) : bisect_left(borders, end)]
+                for first, last in pairwise([start, *inside, end]):
+                    keeps_bom = first == 0 and lines[0].startswith(BOM)
+                    edits.append(Edit(first, last, BOM if keeps_bom else "", file=path))
         return Candidate(self.snapshot, tuple(edits))
+
+    def _emptied_headings(self, gone: Collection[Passage]) -> set[Heading]:
+        emptied: set[Heading] = set()
+        standing: set[Heading] = set()
+        seen_files = set()
+        for passage in self.passages:
+            if passage in gone:
+                emptied.update(passage.headings)
+            else:
+                standing.update(passage.headings)
+            if passage.file not in seen_files:
+                seen_files.add(passage.file)
+                standing.update(title for title in passage.headings[:1] if title.level == 1)
+        return emptied - standing
+
+
+def with_cuts_redone(subset: Candidate) -> Candidate:
+    """Some of a shrink's edits, mended so that a passage which now stays keeps its headings and its blank lines."""
+    outline = Outline(subset.baseline)
+    others = [edit for edit in subset.edits if plain(edit.text)]
+    cuts = [edit for edit in subset.edits if not plain(edit.text)]
+    cut_lines = {(edit.file, line) for edit in cuts for line in range(edit.start, edit.end)}
+    gone = {each for each in outline.passages if (each.file, each.start) in cut_lines}
+    redone = [edit for edit in outline.without(gone, gone).edits if not any(map(edit.overlaps, others))]
+    return Candidate(subset.baseline, tuple(sorted([*others, *redone], key=lambda edit: (edit.file, edit.start))))
+
+
+def _borders(blocks: Sequence[Passage | Heading], apart: Collection[Passage]) -> list[int]:
+    """The lines at which one edit ends and the next begins. A heading goes with the first passage under it."""
+    return [
+        later.start
+        for earlier, later in pairwise(blocks)
+        if isinstance(earlier, Passage) and (earlier in apart or later in apart or isinstance(later, Heading))
+    ]
 
 
 def _runs(lines: Sequence[str], blocks: Iterable[Passage | Heading]) -> Iterator[tuple[int, int]]:
@@ -79,7 +119,8 @@ def _runs(lines: Sequence[str], blocks: Iterable[Passage | Heading]) -> Iterator
         else:
             runs.append([block.start, block.end])
     for start, end in runs:
-        above, below = start, end
+        above = start
+        below = end
         while above and not lines[above - 1].strip():
             above -= 1
         while below < len(lines) and not lines[below].strip():
@@ -95,7 +136,8 @@ def _runs(lines: Sequence[str], blocks: Iterable[Passage | Heading]) -> Iterator
 
 
 def _passages(path: str, text: str) -> Iterator[Passage]:
-    lines, kept = split_lines(text), kept_lines(text)
+    lines = split_lines(text)
+    kept = kept_lines(text)
     blocks = [
         (kind, start, end) if kept.isdisjoint(range(start, end)) else ("kept", start, end)
         for kind, start, end in _blocks(text, lines)

@@ -45,7 +45,8 @@ def section(data: object, name: str) -> list[Any]:
 def with_tasks(text: str, path: Path, items: str) -> str:
     """`items`, a YAML list, goes at the end of the file's tasks. Raises InputError where that would change the rest."""
     newline = "\r\n" if "\r\n" in text else "\n"
-    bom, body = "\ufeff" if text.startswith("\ufeff") else "", text.removeprefix("\ufeff")
+    bom = "\ufeff" if text.startswith("\ufeff") else ""
+    body = text.removeprefix("\ufeff")
     if body and not body.endswith(("\n", "\r")):
         body += newline
     before = parse_yaml(body, path)
@@ -86,12 +87,15 @@ def _column(event: Any) -> int:
 
 def _task_list(text: str) -> tuple[Any, Any]:
     """The first and the last event of the list of tasks."""
-    depth, position, key = 0, 0, ""
+    depth = 0
+    position = 0
+    key = ""
     start: Any = None
     for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
         if start is None and isinstance(event, yaml.NodeEvent):
             if (depth == 0 and isinstance(event, yaml.SequenceStartEvent)) or (depth == 1 and key == "tasks"):
-                start, start_depth = event, depth
+                start = event
+                start_depth = depth
             elif depth == 1:
                 key = "" if position % 2 else fold(getattr(event, "value", ""))
                 position += 1

@@ -22,7 +22,8 @@ _QUOTED = re.compile("['\u2018](.+)['\u2019]")
 
 def missing_program(command: str, ran: ProcessResult, made: Collection[str], brought: Collection[str]) -> str | None:
     """What kept the command from running, unless it is the agent's fault. The agent `made` and the check `brought`."""
-    complaints, words = list(_COMPLAINT.finditer(ran.stdout)), _WORD.findall(command)
+    complaints = list(_COMPLAINT.finditer(ran.stdout))
+    words = _WORD.findall(command)
     if (tool := _NO_PYTHON_TOOL.search(ran.stdout)) and tool[1] in words and "||" not in command:
         return tool[1]
     if ran.code not in _CANNOT_RUN:

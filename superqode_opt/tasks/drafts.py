@@ -12,6 +12,7 @@ from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.models import MisfitError, fit
 from superqode_opt.core.names import safe_name
+from superqode_opt.core.replies import objects_with, text_of
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line
 from superqode_opt.tasks.appending import as_yaml, section
@@ -27,7 +28,6 @@ REPLY_CHECKS = ("contains", "not_contains", "regex", "equals", "json_schema", "j
 FILE_CHECKS = ("file_exists", "file_contains")
 STUB_CHECKS = tuple(check.kind for check in TOOL_CHECKS)
 
-_OBJECT = re.compile(r'\{\s*"')
 _PROMPT_KEY = re.compile(r'(?<!\\)"prompt"\s*:\s*"')
 _WEAKNESSES: dict[FlawKind, str] = {
     "no_check": "it has no check",
@@ -63,7 +63,10 @@ class Drafts:
         """`kinds` are the checks that a draft may have. With `skill_used` among them, drafts are trigger queries."""
         self.kept: list[Draft] = []
         self.dropped: list[Dropped] = []
-        self._count, self._existing, self._file_checks, self._kinds = count, existing, file_checks, kinds
+        self._count = count
+        self._existing = existing
+        self._file_checks = file_checks
+        self._kinds = kinds
         self._ids = {task.id for task in existing}
 
     @property
@@ -88,7 +91,8 @@ class Drafts:
         seen: Counter[object] = Counter()
         entries = []
         for draft in self.kept:
-            side, split = draft.entry["checks"][0].get("skill_used") if draft.entry["checks"] else None, {}
+            side = draft.entry["checks"][0].get("skill_used") if draft.entry["checks"] else None
+            split = {}
             seen[side] += 1
             if heldout_fraction is not None:
                 held_out = round(seen[side] * heldout_fraction) > round((seen[side] - 1) * heldout_fraction)
@@ -97,7 +101,7 @@ class Drafts:
         return entries
 
     def _sound(self, item: dict[str, Any]) -> Draft | None:
-        prompt = str(item.get("prompt") or "").encode(errors="replace").decode()
+        prompt = text_of(item.get("prompt"))
         try:
             draft = self._draft(item)
         except (MisfitError, InputError, ValueError, RecursionError) as error:
@@ -121,7 +125,8 @@ class Drafts:
             raise ValueError(f"it checks the tool {min(unknown)}, which is not among its tools")
         name = self._new_id(str(item.get("id") or " ".join(task.prompt.split()[:5])))
         shared = (phrase for check in self._file_checks for phrase in getattr(check, "expected_phrases", ()))
-        checks, phrases = (*task.checks, *self._file_checks), (*shared, *task.expected_phrases)
+        checks = (*task.checks, *self._file_checks)
+        phrases = (*shared, *task.expected_phrases)
         return Draft(replace(task, id=name, checks=checks, expected_phrases=phrases), entry)
 
     def _require_allowed(self, written: TaskEntry) -> None:
@@ -151,7 +156,8 @@ class Drafts:
 def _task(item: dict[str, Any]) -> dict[str, Any]:
     if item.get("files"):
         raise ValueError("it names files, which a draft cannot supply")
-    checks, expected = item.get("checks") or [], item.get("expect_contains") or []
+    checks = item.get("checks") or []
+    expected = item.get("expect_contains") or []
     if not isinstance(checks, list):
         raise ValueError("its checks are not a list")
     contains = [{"contains": text} for text in (expected if isinstance(expected, list) else [expected])]
@@ -168,20 +174,3 @@ def _trigger(item: dict[str, Any]) -> dict[str, Any]:
     if wanted not in ("true", "false"):
         raise ValueError("should_trigger is neither true nor false")
     return {"prompt": item["prompt"], "checks": [{"skill_used": wanted == "true"}]}
-
-
-def objects_with(key: str, reply: str) -> list[dict[str, Any]]:
-    """Each object with that key is read alone, so one broken task, a fence or a cut-off end loses no other."""
-    decoder, items, position = json.JSONDecoder(strict=False), [], 0
-    while start := _OBJECT.search(reply, position):
-        position = start.end()
-        try:
-            item, end = decoder.raw_decode(reply, start.start())
-        except ValueError:
-            continue
-        except RecursionError:
-            break
-        if key in item:
-            items.append(item)
-            position = end
-    return items

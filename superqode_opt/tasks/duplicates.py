@@ -74,7 +74,8 @@ def _alike(one: Task, other: Task, shared_phrases: float) -> bool:
         return False
     if set(one.expected_phrases) != set(other.expected_phrases) and shared_phrases < _SHARED_PHRASES_FOR_OTHER_ANSWERS:
         return False
-    ours, theirs = set(_words(one)), set(_words(other))
+    ours = set(_words(one))
+    theirs = set(_words(other))
     return len(ours & theirs) >= _SHARED_WORDS * len(ours | theirs)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from superqode_opt.core.documents import parse_json
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.files import MEGABYTE, read_plain
 from superqode_opt.tasks.schema import MAX_TASKS
 from superqode_opt.tasks.task import Task
 
@@ -21,7 +21,7 @@ SINGLE_TASK = Task("task", "")
 
 def load_examples(path: Path, prefix: str = "example") -> tuple[Task, ...]:
     """A JSON list or JSON Lines, with the ids `prefix-1`, `prefix-2` and so on."""
-    text = read_text(path, MAX_BYTES).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = read_plain(path, MAX_BYTES)
     examples = list(islice(_examples(text, path), MAX_TASKS + 1))
     if not examples:
         raise InputError.at(path, None, "has no examples. Write a JSON list, or one JSON value on each line.")

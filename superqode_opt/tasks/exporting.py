@@ -74,7 +74,8 @@ def write_yaml(path: Path, value: object) -> None:
 
 def copy_input(source: Path, target: Path, *, without: Collection[Path]) -> None:
     """In a folder, links, `.env` files and the paths in `without` stay behind."""
-    left_out, by_name = {path.resolve() for path in without}, shutil.ignore_patterns(*_NEVER_COPIED)
+    left_out = {path.resolve() for path in without}
+    by_name = shutil.ignore_patterns(*_NEVER_COPIED)
 
     def ignored(folder: str, names: list[str]) -> set[str]:
         paths = (Path(folder, name) for name in names)

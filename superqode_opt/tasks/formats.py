@@ -9,12 +9,13 @@ from pathlib import Path
 
 from superqode_opt.core.documents import parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import read_plain
 from superqode_opt.core.scalars import fold
 from superqode_opt.extras.importers import imported
 from superqode_opt.extras.importers.plugin_eval import suite
 from superqode_opt.extras.importers.promptfoo import files as promptfoo_files
 from superqode_opt.tasks.schema import MAX_TASKS
-from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source, read_plain, too_many_tasks
+from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source, too_many_tasks
 from superqode_opt.tasks.tables import read_table
 
 _FILLER = r"(?:[ \t]*+(?:#.*+|---[ \t]*+)?\n)*+"
@@ -86,8 +87,10 @@ def _read_json_lines(text: str, path: Path) -> Source:
     if text.startswith(("[", "{\n")):
         raise InputError.at(path, "line 1", "starts one JSON document, not a task for each line. Name the file .json.")
     _refuse_excess(_FILLED_LINE.finditer(text), MAX_TASKS, path)
-    tasks, origins = [], []
-    line, position = 1, 0
+    tasks = []
+    origins = []
+    line = 1
+    position = 0
     for match in _FILLED_LINE.finditer(text):
         line += text.count("\n", position, match.start())
         position = match.end()

@@ -1,6 +1,5 @@
 """Statements that a model grades: what it is shown, and how its answer is read."""
 
-import json
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.policy import tool_kind
+from superqode_opt.core.replies import values_under
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line, plural, trim
 from superqode_opt.core.transcript import ToolCall, Transcript, labelled
@@ -21,7 +21,7 @@ from superqode_opt.tasks.task import Attempt, ResultWithOutput, Task
 MAX_EXHIBIT_BYTES = 80_000
 _REPLY_CHARACTERS = 30_000
 _LEAST_CHARACTERS = 200
-_RULINGS_START = re.compile(r'"rulings"\s*:\s*(?=\[)|(?=\[\s*\{\s*"(?:statement|reason|holds)")')
+
 _REASON = re.compile(r'("reason"\s*:\s*")(.{0,2000}?)("\s*(?:,\s*"(?:holds|statement)"\s*:|\}\s*[,\]]))', re.DOTALL)
 _ANSWERS = {"true": True, "yes": True, "false": False, "no": False}
 _CANNOT_TELL = ("cannot_tell", "can't_tell", "unknown", "none")
@@ -158,10 +158,9 @@ def read_rulings(judgement: Transcript, checks: Sequence[Judged], exhibit: str) 
         readings.append(_REASON.sub(_with_escaped_quotes, reply))
     for text in readings:
         # A judge may think aloud first, and may quote rulings that the work has forged.
-        for start in reversed(list(_RULINGS_START.finditer(text))):
-            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                items, end = json.JSONDecoder(strict=False).raw_decode(text, start.end())
-                if _bare(text[start.end() : end]) not in _bare(exhibit):
+        for items, written in values_under("rulings", text, ("statement", "reason", "holds")):
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                if isinstance(items, list) and _bare(written) not in _bare(exhibit):
                     return _results(items, checks)
     fault = "was cut off" if judgement.truncated else f"is not a ruling on {plural(len(checks), 'statement')}"
     raise RolloutError(f'its reply {fault}: "{one_line(reply, 200)}". Try a stronger --judge-lm.')

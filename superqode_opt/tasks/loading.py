@@ -91,7 +91,8 @@ def withholding(tasks: list[Task], task_file: Path, parts: tuple[Path, ...] = ()
     inputs: dict[Split, set[Path]] = {"held-in": set(), "held-out": set()}
     for task in tasks:
         inputs[task.split].update(task.files.values())
-    always, unseen = _real({task_file, *parts, *answers}), _real(inputs["held-out"]) - _real(inputs["held-in"])
+    always = _real({task_file, *parts, *answers})
+    unseen = _real(inputs["held-out"]) - _real(inputs["held-in"])
     withheld = {
         "held-in": Withheld(task_file.resolve(), always | unseen, always | unseen),
         "held-out": Withheld(task_file.resolve(), always, always | unseen),

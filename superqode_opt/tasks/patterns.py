@@ -38,7 +38,8 @@ def compile_pattern(pattern: str, ignore_case: bool = False) -> "regex.Pattern[s
 
 def _unrolled_size(pattern: str) -> int:
     """The compiler writes `x{n}` out n times, so nested counts multiply its memory."""
-    groups, last = [0], 0
+    groups = [0]
+    last = 0
     for token in _TOKEN.finditer(pattern):
         if token[0] == "(":
             groups.append(0)

@@ -120,7 +120,10 @@ def _narrowed(model: type[BaseModel], name: str, **annotations: Any) -> type[Bas
 
 def _allow_bare_text(schema: object) -> None:
     """An editor takes a bare `1.10` or `true` for a number or a boolean. We read it as text, so it is no fault."""
-    if isinstance(schema, dict) and schema.get("type") == "string":
-        schema["type"] = ["string", "number", "boolean"]
-    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        _allow_bare_text(part)
+    if isinstance(schema, dict):
+        if schema.get("type") == "string":
+            schema["type"] = ["string", "number", "boolean"]
+        _allow_bare_text(list(schema.values()))
+    elif isinstance(schema, list):
+        for part in schema:
+            _allow_bare_text(part)

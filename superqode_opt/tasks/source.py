@@ -6,7 +6,7 @@ from pathlib import Path
 
 from superqode_opt.core.documents import locate
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.models import MisfitError, Steps
 from superqode_opt.core.yaml_events import find_line
 from superqode_opt.tasks.schema import MAX_TASKS
@@ -61,13 +61,6 @@ class Source:
         index = int(misfit.steps[1])
         within = MisfitError(misfit.steps[2:], misfit.problem, misfit.key)
         return self.origin(index).error(within, self.data[index], index)
-
-
-def read_plain(path: Path) -> str:
-    """Without a BOM, and with one kind of line end."""
-    if "\0" in str(path):
-        raise InputError(f"The path {str(path)!r} holds a NUL character. Remove it.")
-    return read_text(path, MAX_BYTES).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def too_many_tasks(path: Path) -> InputError:

@@ -8,7 +8,7 @@ from typing import Any
 
 from superqode_opt.core.documents import parse_json
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.files import MEGABYTE, read_plain
 from superqode_opt.core.models import MisfitError
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, one_line
@@ -54,7 +54,8 @@ def plain_entries(kind: str, entry: dict[str, Any], folder: Path) -> list[dict[s
 
 
 def _flattened(kind: str, key: str, entry: dict[str, Any]) -> dict[str, Any]:
-    inner, flat = entry[key], {name: value for name, value in entry.items() if name != key}
+    inner = entry[key]
+    flat = {name: value for name, value in entry.items() if name != key}
     if not any(fold(name) in VALUE_KEYS[kind] for name in inner):
         if kind == "file_contains" and len(inner) == 1 and not {*map(fold, inner)} & {"text", *FILE_TEXT_KEYS}:
             inner = dict(zip(("path", "text"), *inner.items(), strict=True))
@@ -76,7 +77,7 @@ def _schema_in(path: Path) -> object:
     if path.suffix.lower() != ".json":
         raise MisfitError(("json_schema",), "must be a schema as a mapping, or the path of a .json file.")
     try:
-        return parse_json(read_text(path, MEGABYTE), path, typed=True)
+        return parse_json(read_plain(path, MEGABYTE), path, typed=True)
     except InputError as error:
         raise MisfitError(("json_schema",), str(error)) from None
 

@@ -21,7 +21,8 @@ _INPUT_MATCH = {"description": "Count only the calls whose input, as JSON, match
 
 def same_tool(wanted: str, called: str) -> bool:
     """A tool of an MCP server is called as `mcp__SERVER__TOOL`, and may be named without that prefix."""
-    wanted, called = tool_kind(wanted).replace("-", "_"), tool_kind(called).replace("-", "_")  # As some agents do.
+    wanted = tool_kind(wanted).replace("-", "_")  # As some agents do.
+    called = tool_kind(called).replace("-", "_")
     return wanted == called or (called.startswith("mcp__") and called.endswith(f"__{wanted}"))
 
 

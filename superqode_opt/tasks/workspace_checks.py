@@ -73,7 +73,8 @@ class Command:
             raise RolloutError("a command check needs a workspace. Use a harness with `flavor: coding`.")
         for name, source in self.own_files.items():
             copy_into(_workspace(attempt), name, source)
-        ran, shown = attempt.shell.run(self.command, self.timeout), one_line(self.command, 200)
+        ran = attempt.shell.run(self.command, self.timeout)
+        shown = one_line(self.command, 200)
         if ran.timed_out:
             # Neither the agent's work nor a limit of the author's is then to blame.
             if not attempt.changes and self.timeout == _USUAL_TIMEOUT:

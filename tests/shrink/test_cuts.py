@@ -92,3 +92,13 @@ def test_a_gain_tests_a_cut_only_where_that_is_the_whole_change():
     baseline = Snapshot(f"- Be brief.\n{LIMIT}{PASSWORD}")
     assert not untested_cuts(baseline, Snapshot(f"- Be brief.\n{PASSWORD}"), [], gained=True)
     assert untested_cuts(baseline, Snapshot("- Be brief.\n"), [], gained=True)
+
+
+def test_each_cut_is_an_edit_so_that_one_rule_can_be_kept_with_its_heading(project):
+    project.tasks(["APPLE"] * 3)
+    project.skill(f"- Say APPLE.\n\n## Care\n\n- Be warm.\n{PASSWORD}\nSmile often.\n\n## Style\n\n- Use tabs.\n")
+    report = project.shrink("--cut-untested", "--json").json
+    assert project.staged(report) == f"{HEAD}- Say APPLE.\n"
+    assert len(report["edits"]) == 4
+    assert project.run("skills", "adopt", "latest", "--edits", "1,3,4", "--live", "--yes").code == 0
+    assert project.path.read_text() == f"{HEAD}- Say APPLE.\n\n## Care\n\n{PASSWORD}"

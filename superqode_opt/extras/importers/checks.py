@@ -18,7 +18,8 @@ def text_check(kind: str, value: str, *, ignore_case: bool = False, negate: bool
     """`contains`, `regex` or `equals`, or its opposite, on the reply or on a file."""
     options = {"ignore_case": True} if ignore_case else {}
     if kind == "equals" and (negate or file):
-        kind, value = "regex", rf"\A\s*{re.escape(value.strip())}\s*\Z"
+        kind = "regex"
+        value = rf"\A\s*{re.escape(value.strip())}\s*\Z"
     if not file:
         return {f"not_{kind}" if negate else kind: value, **options}
     if negate:
@@ -50,7 +51,8 @@ def from_javascript(pattern: str, flags: str = "") -> str:
 
 def weighted(checks: list[CheckEntry], entry: Entry) -> list[CheckEntry]:
     """The checks that one assertion became share its weight. One of no weight does not count."""
-    written, weight = typed_value(str(entry.peek("weight"))), 1.0
+    written = typed_value(str(entry.peek("weight")))
+    weight = 1.0
     if isinstance(written, int | float) and 0 <= written <= _MAX_WEIGHT:
         entry.accept("weight")
         weight = written

@@ -33,7 +33,8 @@ _IDS = ("id", "eval_id", "name", "eval_name")
 _OURS = ("split", "tags", "reference", "expect_contains", "metadata")
 _SIGNS = {*_ASSERTIONS, *_DESCRIPTIONS, "expected", "input_files", "should_trigger", "expected_skill"}
 _AS_DESCRIBED = "The work achieves the expected outcome, as the task's author describes it"
-_PHRASE_WORDS, _PHRASE_BYTES = 3, 24
+_PHRASE_WORDS = 3
+_PHRASE_BYTES = 24
 
 
 def recognises(source: Source) -> bool:
@@ -48,13 +49,15 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Source:
     reading = Reading(source.path)
-    skill, lists = "", list[tuple[Steps, list[Any]]]()
+    skill = ""
+    lists = list[tuple[Steps, list[Any]]]()
     if isinstance(source.data, list):
         lists = [((), source.data)]
     elif not folded(source.data).keys() & _PROMPTS:
         top = reading.top(source.data)
         top.accept("name", "description", "version", "metadata")
-        skill, lists = top.text(*_SKILL), list(_case_lists(top, reading))
+        skill = top.text(*_SKILL)
+        lists = list(_case_lists(top, reading))
         if not lists:
             raise InputError.at(source.path, None, f"has no list of cases. Put it under one of: {', '.join(_LISTS)}.")
     importer = _Importer(reading, source.path, skill)
@@ -88,7 +91,9 @@ def _case_lists(top: Entry, reading: Reading) -> Iterator[tuple[Steps, list[Any]
 
 class _Importer:
     def __init__(self, reading: Reading, path: Path, skill: str) -> None:
-        self._reading, self._folder, self._skill = reading, path.absolute().parent, skill
+        self._reading = reading
+        self._folder = path.absolute().parent
+        self._skill = skill
         self._skill_keys = ("expected_skill", "expect") if "trigger" in path.name.lower() else ("expected_skill",)
         self._list_of_id: dict[str, str] = {}
 

@@ -48,7 +48,8 @@ class Entry:
     """One mapping of an imported file. Keys are asked for in their folded form."""
 
     def __init__(self, data: object, unused: Counter[str], prefix: str) -> None:
-        self._values, self._unused = folded(data), unused
+        self._values = folded(data)
+        self._unused = unused
         written = data if isinstance(data, dict) else {}
         if len(self._values) < len(written):
             key = Counter(map(fold, written)).most_common(1)[0][0]

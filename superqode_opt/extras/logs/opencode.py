@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.files import MEGABYTE, read_plain
 from superqode_opt.extras.logs.exchanges import Called, Event, Loaded, Replied, Said, Signal
 from superqode_opt.extras.logs.lines import Record, home_of, is_within, parsed, read_or_skip
 
@@ -48,7 +48,7 @@ def _unreadable(database: Path, error: sqlite3.Error) -> InputError:
 
 
 def exported(file: Path) -> Iterator[Event]:
-    messages = parsed(read_text(file, MAX_EXPORT_BYTES).removeprefix("\ufeff")).get("messages")
+    messages = parsed(read_plain(file, MAX_EXPORT_BYTES)).get("messages")
     if not isinstance(messages, list):
         raise InputError.at(file, None, "is not a whole session from `opencode export`. Export it again.")
     for message in messages:

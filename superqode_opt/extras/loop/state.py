@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.core.files import MEGABYTE, read_text, write_atomically
+from superqode_opt.core.files import MEGABYTE, read_plain, write_atomically
 from superqode_opt.core.outcome import Outcome, Status
 from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import one_line
@@ -101,7 +101,7 @@ class StateFile:
         """Needs no lock, since a write is atomic."""
         self._require()
         try:
-            data = json.loads(read_text(self.path, MAX_STATE_BYTES).removeprefix("\ufeff"))
+            data = json.loads(read_plain(self.path, MAX_STATE_BYTES))
         except (ValueError, RecursionError):
             data = None
         version = data.get("schema_version") if isinstance(data, dict) else None

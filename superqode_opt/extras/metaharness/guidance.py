@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, digest, read_text
+from superqode_opt.core.files import MEGABYTE, digest, read_plain
 from superqode_opt.core.text import one_line, trim
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.tasks.task import TaskFile
@@ -51,7 +51,7 @@ def guidance(
 def _failures(path: Path, tasks: TaskFile) -> Iterator[str]:
     """The task file says which rows are held in. Totals are left out, since held-out tasks count in them."""
     try:
-        result = _EvalResult.model_validate_json(read_text(path, 200 * MEGABYTE).removeprefix("\ufeff"))
+        result = _EvalResult.model_validate_json(read_plain(path, 200 * MEGABYTE))
     except ValidationError:
         raise InputError.at(path, None, "is not a result of `harness eval --live --json`. Save that output.") from None
     held_in = {task.id: task for task in tasks.in_split("held-in")}
@@ -65,7 +65,7 @@ def _failures(path: Path, tasks: TaskFile) -> Iterator[str]:
 
 def _notes(path: Path, tasks: TaskFile) -> str:
     """Free text has no rows to drop, so it is refused where it quotes a held-out task."""
-    text = trim(read_text(path, MEGABYTE).removeprefix("\ufeff"), _LONGEST_NOTES)
+    text = trim(read_plain(path, MEGABYTE), _LONGEST_NOTES)
     known = "\n".join(f"{task.prompt}\n{task.reference or ''}" for task in tasks.in_split("held-in"))
     if leak := LeakGuard(known, tasks.in_split("held-out")).leak(text):
         raise InputError.at(path, None, f"would show the proposer a held-out task: {leak}. Remove that part.")

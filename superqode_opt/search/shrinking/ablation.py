@@ -6,7 +6,7 @@ the length of the rest, and most trials run on a short skill.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.gate.samples import WHOLE_TASK
 from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.shrinking.affinity import Affinity
-from superqode_opt.search.shrinking.bisection import Evidence, chances, next_reach
+from superqode_opt.search.shrinking.bisection import Probe, chances, next_reach
 from superqode_opt.skill.meaning import gist
 from superqode_opt.skill.passages import Outline, Passage
 from superqode_opt.skill.snapshot import Snapshot
@@ -41,7 +41,7 @@ def usual_budget(tasks: int, passages: int) -> int:
     return min(1500, 40 + 3 * tasks + min(passages, 4 + tasks // 2) * 2 * math.ceil(math.log2(1 + passages)))
 
 
-class _Trial(NamedTuple):
+class _Try(NamedTuple):
     shown: Shown
     held: bool
 
@@ -53,20 +53,22 @@ class _Hunt:
     task_id: str
     suspects: list[Passage]
     prior: list[float]
-    evidence: list[Evidence]
+    probes: list[Probe]
     trials_left: int
 
 
 class Ablation:
     def __init__(self, outline: Outline, removable: Sequence[Passage], scorer: Scorer, tasks: Sequence[Task]) -> None:
-        self._outline, self._removable, self._scorer = outline, removable, scorer
+        self._outline = outline
+        self._removable = removable
+        self._scorer = scorer
         self._everything = frozenset(removable)
         typical = {task.id: scorer.baseline.typical(task.id) for task in tasks}
         self._targets = {task_id: _passed(outcome) for task_id, outcome in typical.items()}
         self.affinity = Affinity(removable, tasks, {task_id: each.output for task_id, each in typical.items()})
         firsts = {gist(each.text): each for each in reversed(removable)}
         self._copies = self._everything - set(firsts.values())
-        self._trials: defaultdict[str, list[_Trial]] = defaultdict(list)
+        self._trials: defaultdict[str, list[_Try]] = defaultdict(list)
         self._snapshots: dict[Shown, Snapshot] = {}
         self._with_enough: Counter[bool] = Counter()
         """How often a task held though it had all that it needs."""
@@ -116,15 +118,16 @@ class Ablation:
 
         A task that held on fewer is taken to hold, unless it must hold on `exactly` these.
         """
+        base = self.kept.union(beside)
         try:
-            while hunts := self._next_hunts(base := self.kept.union(beside), exactly):
+            while hunts := self._next_hunts(base, exactly):
                 while hunts := [hunt for hunt in hunts if not self._concluded(hunt)]:
                     self._step(hunts, base)
+                base = self.kept.union(beside)
         except BudgetError:
             self.out_of_budget = True
             for task_id in self._open(base, exactly=False):
-                sufficient = (trial.shown for trial in self._trials[task_id] if trial.held)
-                self.unsettled |= min(sufficient, key=len, default=self._everything) - base
+                self.unsettled |= min(self._enough_for(task_id), key=len, default=self._everything) - base
         self.unsettled -= self.needed.keys()
 
     def snapshot(self, shown: Shown) -> Snapshot:
@@ -135,65 +138,106 @@ class Ablation:
     def held_on(self, runs: Sequence[tuple[Snapshot, str]]) -> list[bool | None]:
         """Whether a new sample passes all that the task passed on the whole skill. None for an error."""
         outcomes = self._scorer.run(runs, anew=True)
-        return [None if each.status == "error" else self._targets[each.task_id] <= _passed(each) for each in outcomes]
+        return [self._held(each) for each in outcomes]
+
+    def _held(self, outcome: Outcome) -> bool | None:
+        if outcome.status == "error":
+            return None
+        return self._targets[outcome.task_id] <= _passed(outcome)
 
     def _try(self, runs: Sequence[tuple[Shown, str]]) -> list[bool | None]:
         results = self.held_on([(self.snapshot(shown), task_id) for shown, task_id in runs])
         for (shown, task_id), held in zip(runs, results, strict=True):
             if held is not None:
-                self._trials[task_id].append(_Trial(shown, held))
+                self._trials[task_id].append(_Try(shown, held))
         return results
 
-    def _open(self, base: Shown, exactly: bool) -> Iterable[str]:
-        for task_id in self.holding if base != self._everything else ():
-            held = (trial.shown for trial in self._trials[task_id] if trial.held)
-            if task_id not in self._unsteady and not any(each == base if exactly else each <= base for each in held):
-                yield task_id
+    def _enough_for(self, task_id: str) -> list[Shown]:
+        """The sets of passages on which it has held."""
+        return [trial.shown for trial in self._trials[task_id] if trial.held]
+
+    def _open(self, base: Shown, exactly: bool) -> list[str]:
+        """The tasks that are not yet known to hold on these passages."""
+        if base == self._everything:
+            return []
+        found = []
+        for task_id in self.holding:
+            enough = self._enough_for(task_id)
+            holds = base in enough if exactly else any(shown <= base for shown in enough)
+            if not holds and task_id not in self._unsteady:
+                found.append(task_id)
+        return found
 
     def _next_hunts(self, base: Shown, exactly: bool) -> list[_Hunt]:
-        """Tasks that have not failed yet share a round. Hunts share one only if they suspect different passages."""
-        open_tasks = list(self._open(base, exactly))
-        while untried := [each for each in open_tasks if all(one.shown != base for one in self._trials[each])]:
-            if len(untried) < len(open_tasks):
-                break
-            batch = untried[: min(_SIDE_BY_SIDE if self.needed or exactly else 1, self._scorer.remaining or 1)]
-            results = self._try([(base, task_id) for task_id in batch])
-            self._sufficed += [True for held in results if held]
-            open_tasks = [each for each in open_tasks if each not in batch or not results[batch.index(each)]]
-            if None in results:
-                untried = [each for each in untried if each not in batch or results[batch.index(each)]]
-                break
+        """Hunts share a round only if they suspect different passages."""
         hunts: dict[Passage, _Hunt] = {}
-        for task_id in [each for each in open_tasks if each not in untried][:_SIDE_BY_SIDE]:
+        for task_id in self._next_failing(base, exactly)[:_SIDE_BY_SIDE]:
             hunt = self._hunt(task_id, base)
             hunts.setdefault(hunt.suspects[0], hunt)
         return list(hunts.values())
 
+    def _next_failing(self, base: Shown, exactly: bool) -> list[str]:
+        """Runs the open tasks on these passages, a few at a time, until some do not hold."""
+        open_tasks = self._open(base, exactly)
+        failing = [each for each in open_tasks if any(trial.shown == base for trial in self._trials[each])]
+        # At first nearly every task fails, and one hunt may cure them all.
+        width = _SIDE_BY_SIDE if self.needed or exactly else 1
+        while open_tasks and not failing:
+            size = min(width, self._scorer.remaining or 1)
+            batch = open_tasks[:size]
+            del open_tasks[:size]
+            for task_id, held in zip(batch, self._try([(base, each) for each in batch]), strict=True):
+                if held:
+                    self._sufficed.append(True)
+                else:
+                    failing.append(task_id)
+        return failing
+
     def _hunt(self, task_id: str, base: Shown) -> _Hunt:
+        suspicion = self._suspicion(task_id, base)
+        suspects = list(suspicion)
+        if any(shown <= base for shown in self._enough_for(task_id)):
+            suffices = 0.95
+        else:
+            recent = self._sufficed[-_RECENT:]
+            suffices = (sum(recent) + 1) / (len(recent) + 2)
+        prior = [suffices, *((1 - suffices) * each for each in suspicion.values())]
+        trials = 8 + 3 * math.ceil(math.log2(len(suspects)))
+        return _Hunt(task_id, suspects, prior, self._known_probes(task_id, base, suspects), trials)
+
+    def _suspicion(self, task_id: str, base: Shown) -> dict[Passage, float]:
+        """For each passage that is left out, the chance that the task lacks it, the likeliest first.
+
+        Half of the chance goes by the task's words, and half is spread evenly.
+        """
         affinity = self.affinity.of(task_id, besides=self.needed)
         left = [each for each in self._removable if each not in base]
-        weights = {each: 0.0 if each in self._copies else affinity.get(each, 0.0) ** 3 for each in left}
-        suspects = sorted(left, key=lambda each: (-weights[each], each in self._copies))
+        weights = dict.fromkeys(left, 0.0)
+        for passage in left:
+            if passage not in self._copies:
+                weights[passage] = affinity.get(passage, 0.0) ** 3
+        left.sort(key=lambda each: (-weights[each], each in self._copies))
         total = sum(weights.values())
-        suspicion = [(1 / len(left) + (weights[each] / total if total else 1 / len(left))) / 2 for each in suspects]
+        even = 1 / len(left)
+        if not total:
+            return dict.fromkeys(left, even)
+        return {each: (even + weights[each] / total) / 2 for each in left}
+
+    def _known_probes(self, task_id: str, base: Shown, suspects: Sequence[Passage]) -> list[Probe]:
+        """What the task's earlier trials say about this row of suspects. The first is its pass on the whole skill."""
         reach_of = {passage: at for at, passage in enumerate(suspects, start=1)}
-        evidence = [Evidence(len(suspects), True)]
+        probes = [Probe(len(suspects), True)]
         for shown, held in self._trials[task_id]:
             if held and not shown <= base:
-                evidence.append(Evidence(max(reach_of[each] for each in shown - base), True))
+                probes.append(Probe(max(reach_of[each] for each in shown - base), True))
             elif not held and base <= shown:
-                evidence.append(
-                    Evidence(min((reach_of[each] - 1 for each in left if each not in shown), default=len(left)), False)
-                )
-        held_on_fewer = any(held and shown <= base for shown, held in self._trials[task_id])
-        recent = self._sufficed[-_RECENT:]
-        suffices = 0.95 if held_on_fewer else (sum(recent) + 1) / (len(recent) + 2)
-        prior = [suffices, *((1 - suffices) * each for each in suspicion)]
-        return _Hunt(task_id, suspects, prior, evidence, 8 + 3 * math.ceil(math.log2(len(left))))
+                missing = (reach_of[each] - 1 for each in suspects if each not in shown)
+                probes.append(Probe(min(missing, default=len(suspects)), False))
+        return probes
 
     def _chances(self, hunt: _Hunt) -> list[float]:
         rate = min(0.95, (self._with_enough[True] + 4) / (self._with_enough.total() + 5))
-        return chances(hunt.prior, hunt.evidence, (_RELIABILITY_WEIGHT * rate, _RELIABILITY_WEIGHT * (1 - rate)))
+        return chances(hunt.prior, hunt.probes, (_RELIABILITY_WEIGHT * rate, _RELIABILITY_WEIGHT * (1 - rate)))
 
     def _step(self, hunts: Sequence[_Hunt], base: Shown) -> None:
         reaches = [next_reach(self._chances(hunt)) for hunt in hunts]
@@ -201,13 +245,13 @@ class Ablation:
         for hunt, reach, held in zip(hunts, reaches, self._try(runs), strict=True):
             hunt.trials_left -= 1
             if held is not None:
-                hunt.evidence.append(Evidence(reach, held))
+                hunt.probes.append(Probe(reach, held))
 
     def _concluded(self, hunt: _Hunt) -> bool:
         chance = self._chances(hunt)
-        reach = 0 if Evidence(0, True) in hunt.evidence else chance.index(max(chance))
-        if Evidence(reach, True) in hunt.evidence and (not reach or chance[reach] >= _SURE):
-            self._with_enough.update(each.held for each in hunt.evidence[1:] if each.reach >= reach)
+        reach = 0 if Probe(0, True) in hunt.probes else chance.index(max(chance))
+        if Probe(reach, True) in hunt.probes and (not reach or chance[reach] >= _SURE):
+            self._with_enough.update(each.held for each in hunt.probes[1:] if each.reach >= reach)
             self._sufficed.append(not reach)
             if reach:
                 self.needed.setdefault(hunt.suspects[reach - 1], []).append(hunt.task_id)

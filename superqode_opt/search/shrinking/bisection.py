@@ -15,22 +15,22 @@ _LUCK = (0.3, 12.0)
 """A Beta prior on holding without the passage: rare, unless this task shows otherwise."""
 
 
-class Evidence(NamedTuple):
+class Probe(NamedTuple):
     reach: int
     """How many of the suspects were shown."""
     held: bool
 
 
-def chances(prior: Sequence[float], evidence: Sequence[Evidence], reliability: tuple[float, float]) -> list[float]:
+def chances(prior: Sequence[float], probes: Sequence[Probe], reliability: tuple[float, float]) -> list[float]:
     """For each reach from 0, the chance that it is the least that the task needs.
 
     `prior` is the same before any trial. `reliability` is a Beta prior on holding with all that is needed.
     """
     weights = list(prior)
-    edges = sorted({0, len(weights), *(each.reach + 1 for each in evidence)})
+    edges = sorted({0, len(weights), *(each.reach + 1 for each in probes)})
     for first, end in pairwise(edges):
-        enough = [each.held for each in evidence if each.reach >= first]
-        short = [each.held for each in evidence if each.reach < first]
+        enough = [each.held for each in probes if each.reach >= first]
+        short = [each.held for each in probes if each.reach < first]
         likelihood = _likelihood(enough, *reliability) * _likelihood(short, *_LUCK)
         weights[first:end] = [weight * likelihood for weight in weights[first:end]]
     total = sum(weights)
@@ -41,7 +41,9 @@ def next_reach(chance: Sequence[float]) -> int:
     """The one that is nearest to a coin's toss, which tells the most."""
     suffices = list(accumulate(chance))
     above = bisect_left(suffices, 0.5)
-    return above - 1 if above and 0.5 - suffices[above - 1] < suffices[above] - 0.5 else above
+    if above and 0.5 - suffices[above - 1] < suffices[above] - 0.5:
+        return above - 1
+    return above
 
 
 def _likelihood(results: Sequence[bool], held: float, failed: float) -> float:

@@ -29,10 +29,10 @@ class Saving:
 
 def shorter_wordings(problem: Problem, editor: Editor, passages: Sequence[Passage], parent: Candidate) -> list[Saving]:
     """Even a needed passage may hold a rule that no task checks, so every new wording must keep its meaning."""
-    offered, refused = {}, {}
-    for passage, text in editor.shorter(passages).items():
-        text = plain(text).strip("\n").rstrip().replace("\n", parent.newline(passage.file))
-        text = (BOM if passage.text.startswith(BOM) else "") + text + passage.text[len(passage.text.rstrip("\r\n")) :]
+    offered = {}
+    refused = {}
+    for passage, wording in editor.shorter(passages).items():
+        text = _as_saved(wording, passage, parent.newline(passage.file))
         if len(text.encode()) < len(passage.text.encode()):
             offered[passage] = text
             if lost := lost_in(passage.text, text):
@@ -49,6 +49,14 @@ def shorter_wordings(problem: Problem, editor: Editor, passages: Sequence[Passag
     return changes
 
 
+def _as_saved(wording: str, passage: Passage, newline: str) -> str:
+    """The new wording with the file's line ends, and with the passage's BOM and its ending."""
+    text = plain(wording).strip("\n").rstrip().replace("\n", newline)
+    if passage.text.startswith(BOM):
+        text = BOM + text
+    return text + passage.text[len(passage.text.rstrip("\r\n")) :]
+
+
 def _applied(parent: Candidate, changes: Collection[Saving]) -> Candidate:
     edits = [edit for change in changes for edit in change.edits]
     kept = [old for old in parent.edits if not any(map(old.overlaps, edits))]
@@ -61,16 +69,18 @@ def with_those_that_hold(
     """Tries them all at once, and takes back those that cost a task."""
     if not problem.scorer.admits(_applied(parent, changes).snapshot):
         changes = [change for change in changes if problem.scorer.admits(_applied(parent, [change]).snapshot)]
-    trial = _Trial(problem, coverage.ablation, parent, changes)
+    sifting = _Sifting(problem, coverage.ablation, parent, changes)
     with suppress(BudgetError):  # The gate runs the tasks that are left.
-        trial.take_back_the_guilty()
-        trial.try_again([change for change in changes if change not in trial.kept])
-    return _applied(parent, trial.kept)
+        sifting.take_back_the_guilty()
+        sifting.try_again([change for change in changes if change not in sifting.kept])
+    return _applied(parent, sifting.kept)
 
 
-class _Trial:
+class _Sifting:
     def __init__(self, problem: Problem, ablation: Ablation, parent: Candidate, changes: Sequence[Saving]) -> None:
-        self._ledger, self._ablation, self._parent = problem.ledger, ablation, parent
+        self._ledger = problem.ledger
+        self._ablation = ablation
+        self._parent = parent
         self.kept = list(changes)
         witnesses = (task_id for needing in ablation.needed.values() for task_id in needing)
         self._task_ids = list(dict.fromkeys((*witnesses, *ablation.holding)))
@@ -79,7 +89,8 @@ class _Trial:
     def take_back_the_guilty(self) -> None:
         """Those nearest to a lost task go, twice as many each time. That can tip another task, so all run again."""
         while self.kept and (task_id := self._first_lost(self.kept)):
-            nearest, back = self._by_nearness(self.kept, task_id), 1
+            nearest = self._by_nearness(self.kept, task_id)
+            back = 1
             while back < len(nearest) and self._fails(nearest[back:], task_id):
                 back *= 2
             self.kept = nearest[back:]
@@ -99,7 +110,8 @@ class _Trial:
                 self._task_ids.remove(task_id)
                 if not self._fails((), task_id):
                     self._task_ids.insert(0, task_id)
-                    version, why = _applied(self._parent, changes), f"it failed {task_id}"
+                    version = _applied(self._parent, changes)
+                    why = f"it failed {task_id}"
                     self._ledger.record(version, "rejected", why, parents=[self._parent], broke=[task_id])
                     return task_id
         return None
@@ -109,7 +121,8 @@ class _Trial:
         return not any(self._ablation.held_on([run])[0] for _ in range(_FAILURES_IN_A_ROW))
 
     def _by_nearness(self, changes: Sequence[Saving], task_id: str) -> list[Saving]:
-        affinity, needed = self._ablation.affinity.of(task_id), self._ablation.needed
+        affinity = self._ablation.affinity.of(task_id)
+        needed = self._ablation.needed
 
         def nearness(change: Saving) -> tuple[bool, float]:
             return max((task_id in needed.get(each, ()), affinity.get(each, 0.0)) for each in change.passages)

@@ -7,9 +7,9 @@ from typing import Any
 
 from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import read_plain
 from superqode_opt.extras.importers.reading import Reading, folded, listed
 from superqode_opt.skill.document import split_frontmatter
-from superqode_opt.tasks.source import read_plain
 
 
 def children(folder: Path) -> dict[str, Path]:

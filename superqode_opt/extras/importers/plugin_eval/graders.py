@@ -24,12 +24,15 @@ class Graders:
     """Those of the case in `folder`, which has these stub tools."""
 
     def __init__(self, reading: Reading, folder: Path, stubs: list[str]) -> None:
-        self._reading, self._folder, self._stubs = reading, folder, stubs
+        self._reading = reading
+        self._folder = folder
+        self._stubs = stubs
 
     def checks_of(self, written: object, name: str = "", body: str = "") -> list[CheckEntry]:
         """The body of a grader's file is a judge's criteria, and otherwise a note for readers. Raises MisfitError."""
         grader = self._reading.entry(written, "graders.")
-        name, kind = grader.text("name") or name, fold(_needed(grader, "type"))
+        name = grader.text("name") or name
+        kind = fold(_needed(grader, "type"))
         if grader.peek("arm") == "both":
             grader.accept("arm")
         builders: dict[str, Callable[[Entry], CheckEntry]] = {
@@ -47,7 +50,8 @@ class Graders:
         return []
 
     def _regex(self, grader: Entry) -> CheckEntry:
-        flags, match = grader.text("flags"), fold(grader.text("match") or "contains")
+        flags = grader.text("flags")
+        match = fold(grader.text("match") or "contains")
         pattern = from_javascript(_needed(grader, "pattern"), flags)
         target, file = _subject(grader, "target")
         if target not in ("last_message", "file"):
@@ -59,8 +63,10 @@ class Graders:
         return text_check("regex", pattern, ignore_case="i" in flags, negate=match == "not_contains", file=file)
 
     def _tool_used(self, grader: Entry) -> CheckEntry:
-        tool, written = self._tool(_needed(grader, "tool")), grader.text("input_match")
-        least, most = grader.text("min") or "1", grader.text("max")
+        tool = self._tool(_needed(grader, "tool"))
+        written = grader.text("input_match")
+        least = grader.text("min") or "1"
+        most = grader.text("max")
         if (least, most) == ("0", ""):
             raise UnsupportedError("they pass on any number of calls")
         never = (least, most) == ("0", "0")

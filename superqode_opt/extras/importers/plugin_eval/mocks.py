@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from superqode_opt.core.documents import parse_json
+from superqode_opt.core.files import read_plain
 from superqode_opt.extras.importers.plugin_eval.files import children, read_markdown
 from superqode_opt.extras.importers.reading import Reading, folded, listed
-from superqode_opt.tasks.source import read_plain
 
 
 def stubs_in(folder: Path, reading: Reading) -> dict[str, dict[str, Any]]:
@@ -18,7 +18,8 @@ def stubs_in(folder: Path, reading: Reading) -> dict[str, dict[str, Any]]:
         described = _descriptions(files["_tools.json"]) if "_tools.json" in files else {}
         for path in (path for name, path in files.items() if name.endswith(".md")):
             written, body = read_markdown(path)
-            mock, name = reading.entry(written, "mocks."), f"{server.name}/{path.stem}"
+            mock = reading.entry(written, "mocks.")
+            name = f"{server.name}/{path.stem}"
             if mock.text("type") == "agent":
                 mock.accept(*mock)
                 reading.note("These mocks are left out, because a model plays them", name)

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import digest
+from superqode_opt.core.files import digest, read_plain
 from superqode_opt.core.models import MisfitError
 from superqode_opt.core.scalars import fold
 from superqode_opt.extras.importers.promptfoo import files
 from superqode_opt.extras.importers.promptfoo.assertions import checks_of
 from superqode_opt.extras.importers.promptfoo.variables import Variables
 from superqode_opt.extras.importers.reading import Entry, Reading, UnsupportedError, folded, listed
-from superqode_opt.tasks.source import MAX_BYTES, Origin, Source, read_plain
+from superqode_opt.tasks.source import MAX_BYTES, Origin, Source
 
 _SKILL_STAYS_OUT = "The skill under test takes the place of these, so they are not in the prompt"
 
@@ -40,7 +40,8 @@ def read(source: Source, parse: Callable[[Path], Source]) -> Source:
 
 class _Importer:
     def __init__(self, source: Source, parse: Callable[[Path], Source]) -> None:
-        self._source, self._folder = source, source.path.parent
+        self._source = source
+        self._folder = source.path.parent
         self._reading = Reading(source.path)
         self._document = cache(partial(files.read_document, parse=parse))
         self._text = cache(read_plain)
@@ -49,7 +50,8 @@ class _Importer:
         self._characters = 0
 
     def read(self) -> Source:
-        template, default = self._template(), self._top.take("defaulttest")
+        template = self._template()
+        default = self._top.take("defaulttest")
         if isinstance(self._source.data, list):
             tests = list(self._tests(self._source.data, self._source))
         else:
@@ -110,7 +112,8 @@ class _Importer:
         inherited = [] if options.flag("disabledefaultasserts") else listed(default.peek("assert"))
         default.accept("assert")
         assertions = [*inherited, *listed(test.take("assert"))]
-        description, metadata = test.text("description"), test.take("metadata")
+        description = test.text("description")
+        metadata = test.take("metadata")
         for values in _combinations(self._merged(default, test, "vars"), options):
             variables = Variables(values, self._loaded, self._reading)
             prompt, history = self._conversation(variables.prompt(template))
@@ -178,7 +181,8 @@ class _Importer:
             return prompt if isinstance(prompt, str) else json.dumps(prompt, ensure_ascii=False), []
         history = []
         for message in (self._reading.entry(message, "prompts.") for message in messages):
-            role, content = message.text("role"), message.text("content")
+            role = message.text("role")
+            content = message.text("content")
             if role in ("system", "developer"):
                 self._reading.note(_SKILL_STAYS_OUT, f"the {role} message")
             elif content and role in ("user", "assistant"):

@@ -8,9 +8,10 @@ from typing import Any
 
 from superqode_opt.core.documents import parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import read_plain
 from superqode_opt.core.scalars import fold
 from superqode_opt.extras.importers.reading import UnsupportedError, folded
-from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source, read_plain
+from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source
 from superqode_opt.tasks.tables import find_header, rows_under
 
 PREFIX = "file://"
@@ -81,7 +82,8 @@ def read_csv(text: str, path: Path) -> Source:
         return marked and any(map(_EXPECTED.fullmatch, names)), sum(name.isidentifier() for name in names)
 
     header = find_header(text, path, merit)
-    names, rows = [cell.strip() for cell in header.cells], rows_under(header, text, path)
+    names = [cell.strip() for cell in header.cells]
+    rows = rows_under(header, text, path)
     for line, cells in rows:
         if any(cell.strip() and not any(names[number : number + 1]) for number, cell in enumerate(cells)):
             problem = "has a cell under no column name. Name the column, or quote text that holds the delimiter."

@@ -20,7 +20,9 @@ class Variables:
     """Fills `{{name}}` and `{{name.key}}`. No template engine runs, so a filter or a loop cannot be filled."""
 
     def __init__(self, values: dict[str, Any], load: Callable[[Any], Any], reading: Reading) -> None:
-        self._values, self._load, self._reading = values, load, reading
+        self._values = values
+        self._load = load
+        self._reading = reading
         self._unused = dict.fromkeys(values)
 
     def prompt(self, template: Any) -> Any:
