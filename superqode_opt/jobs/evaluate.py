@@ -170,7 +170,17 @@ def _scored(result: VariantResult, card: Scorecard, tasks: Sequence[Task]) -> Va
     for task in tasks:
         side, usage = Side.of(card, task.id), Usage.total(outcome.usage for outcome in card.samples[task.id])
         rows.append(
-            TaskResult(task.id, task.split, side.status, side.score, side.reason, usage, side.pass_rate, side.output)
+            TaskResult(
+                task.id,
+                task.split,
+                side.status,
+                side.score,
+                side.reason,
+                usage,
+                side.pass_rate,
+                side.output,
+                task.prompt,
+            )
         )
     counts, score = Counter(row.status for row in rows), card.score
     status: EvalStatus = "error" if counts["error"] else "failed" if counts["failed"] else "passed"

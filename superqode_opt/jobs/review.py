@@ -4,20 +4,24 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import listing, one_line
 from superqode_opt.runs.adoption import Adoption, adoptions
 from superqode_opt.runs.drift import drift_warning
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import TaskRow
-from superqode_opt.runs.run_folder import RunFolder, find_run, reference_to
+from superqode_opt.runs.run_folder import RunFolder, find_run, reference_to, shown_path
 from superqode_opt.runs.store import project_of, read_record
+from superqode_opt.views import run as run_views
+from superqode_opt.views import tasks
+from superqode_opt.views.blocks import Blocks, Heading, Notice, Text
 from superqode_opt.views.files import write_page
+from superqode_opt.views.next_step import NextStep, next_step
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,11 @@ class Review:
     """The live file no longer holds the baseline."""
     drift: str | None
     """A warning, where the skill's other files have changed."""
+    details: bool = False
+    """The reader asked for every score, and for the search."""
 
 
-def review(run: str | Path, *, root: Path) -> Review:
+def review(run: str | Path, *, root: Path, details: bool = False) -> Review:
     folder = find_run(root, run)
     record = read_record(folder)
     project = project_of(folder, record, root)
@@ -43,7 +49,13 @@ def review(run: str | Path, *, root: Path) -> Review:
     changed = record.live_path is not None and live_snapshot(project / record.live_path, others) != baseline
     reference = tuple(reference_to(folder, root))
     return Review(
-        record, folder.page, reference, standing[-1] if standing else None, changed, drift_warning(record, project)
+        record,
+        folder.page,
+        reference,
+        standing[-1] if standing else None,
+        changed,
+        drift_warning(record, project),
+        details,
     )
 
 
@@ -66,3 +78,44 @@ def open_page(review: Review) -> None:
     desktop = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
     if not (desktop and webbrowser.open(review.page.resolve().as_uri())):
         logging.getLogger(__name__).warning("There is no browser to open here. The page is %s", review.page)
+
+
+def review_view(review: Review) -> Blocks:
+    """Each edit with its evidence, the tasks that moved, and last, where it stays in sight, the advice."""
+    record = review.record
+    run = record.advised()
+    step = next_step(record, review.reference)
+    if review.adoption:
+        step = replace(step, advised=None, others=(), other_adoption=None)
+    elif review.drift:
+        yield Notice(review.drift)
+    yield Text(one_line(f"{run.kind} {run.skill_name}, run {run.name}, on {run.metadata.model}", 400), "Review")
+    yield from run_views.edits(run)
+    yield Heading("Tasks (--task ID shows the work)")
+    yield from tasks.changes(run.tasks)
+    yield from run_views.other_candidate(record, step)
+    if review.details:
+        yield from run_views.details(record, step)
+    yield from run_views.advice(record, step)
+    yield from _way_on(review, step)
+    if review.page.exists():
+        yield Text(shown_path(review.page), "Page")
+    if not review.details:
+        yield Text("Add --details for every score, the search, the spend and other ways to go on.", tone="quiet")
+
+
+def _way_on(review: Review, step: NextStep) -> Blocks:
+    run = review.record.advised()
+    if adoption := review.adoption:
+        numbers = ", ".join(map(str, adoption.edits))
+        part = "This run was"
+        if adoption.edits:
+            part = f"Edits {numbers} were" if len(adoption.edits) > 1 else f"Edit {numbers} was"
+        yield Text(f"{part} adopted on {adoption.time:%Y-%m-%d}. `skills rollback` undoes that.")
+    if step.advised is None:
+        return
+    yield step.advised
+    if step.adoption and review.live_changed:
+        yield Text("The live file has changed since this run, so adopting it takes --force.", tone="doubtful")
+    if step.advised == step.adoption and len(run.edits) > 1 and run.kind == "skill":
+        yield Text("To adopt only some of the edits, add --edits 1 --live. That tests the subset, so it spends.")

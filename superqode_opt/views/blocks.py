@@ -13,7 +13,7 @@ Tone = Literal["", "good", "doubtful", "bad", "quiet"]
 _TONES: dict[Tone, tuple[str, ...]] = {
     "good": ("adopt", "adopted", "improved", "passed", "fixed", "higher", "staged"),
     "doubtful": ("trade", "measure", "inconclusive", "flaky", "fragile", "unsettled", "unfinished", "not checked"),
-    "bad": ("regressed", "failed", "broken", "lower", "error", "unreadable", "blocked"),
+    "bad": ("regressed", "failed", "broken", "lower", "lost", "error", "unreadable", "blocked"),
 }
 
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
 from superqode_opt.skill.answer_keys import is_saved_result
+from superqode_opt.views.blocks import NOTHING_RAN, Block, Heading, Quote
+from superqode_opt.views.check import changes_view, checks_view
 from superqode_opt.views.documents import ChangesReport, CheckReport, EvalReport
 from superqode_opt.views.junit import (
     Case,
@@ -20,6 +22,8 @@ from superqode_opt.views.junit import (
     stage_suite,
     unrun_suite,
 )
+from superqode_opt.views.markdown import COMMENT_CHARACTERS, markdown
+from superqode_opt.views.scorecards import eval_view
 
 if TYPE_CHECKING:
     from superqode_opt.runs.record import RunRecord
@@ -32,32 +36,32 @@ class CiFiles:
     summary: Path | None
 
     def write_checks(self, reports: Sequence[CheckReport]) -> None:
-        self._write(check_suites(reports), "check.md.j2", reports=reports)
+        self._write(check_suites(reports), checks_view(reports))
 
     def write_changes(self, report: ChangesReport) -> None:
-        self._write(changes_suites(report), "changes.md.j2", report=report)
+        self._write(changes_suites(report), changes_view(report))
 
     def write_eval(self, report: EvalReport) -> None:
-        self._write(eval_suites(report), "eval.md.j2", report=report)
+        self._write(eval_suites(report), eval_view(report))
 
     def write_staged(self, run: "RunRecord", exit_code: int) -> None:
-        self._write([stage_suite(run, exit_code)], "report.md.j2", run=run)
+        from superqode_opt.views.run import report_view
+
+        self._write([stage_suite(run, exit_code)], report_view(run))
 
     def write_unrun(self, subject: str) -> None:
-        self._write([unrun_suite(subject)], "unrun.md.j2", subject=subject)
+        self._write([unrun_suite(subject)], [Heading(f"{subject}: within bounds"), NOTHING_RAN])
 
     def write_failure(self, message: str) -> None:
         suites = [Suite(self.command, [Case(self.command, "error", message)])]
-        self._write(suites, "failure.md.j2", command=self.command, message=message)
+        self._write(suites, [Heading(f"{self.command}: error"), Quote("It stopped with this message:", message)])
 
-    def _write(self, suites: Iterable[Suite], template: str, **values: object) -> None:
+    def _write(self, suites: Iterable[Suite], blocks: Iterable[Block]) -> None:
         # In place, not by a rename: the path may be a pipe, or a file that CI has mounted.
         if self.junit:
             self.junit.write_bytes(render(self.command, suites))
         if self.summary:
-            from superqode_opt.views.markdown import render_markdown
-
-            self.summary.write_bytes(render_markdown(template, **values).encode())
+            self.summary.write_bytes(markdown(blocks, COMMENT_CHARACTERS).encode())
 
 
 @contextmanager

@@ -4,10 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from superqode_opt.core.progress import Plan
-from superqode_opt.core.text import plural
+from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.core.usage import Usage
+from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Heading, Items, Notice, Table, Text
 
 _MATRIX_SKILLS = 24
+_LISTED_PAIRS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,3 +134,42 @@ class TriggersReport:
     @property
     def exit_code(self) -> int:
         return 1 if self.errors else 0
+
+
+def triggers_view(report: TriggersReport) -> Blocks:
+    for each in report.duplicates:
+        yield Notice(
+            f"{len(each.paths)} skills are named {each.name}: {listing(each.paths)}. Only the first is installed."
+        )
+    headings = ["skill", "tokens", "queries"]
+    if report.live:
+        headings += ["loaded", "lost", "wrongly loaded"]
+    rows = []
+    for row in report.worst_first:
+        counts = map(str, (row.tokens, row.queries, row.hits, row.lost, row.taken))
+        rows.append([one_line(row.name, 40), *counts][: len(headings)])
+    yield Table(headings, rows, most=30)
+    yield Text(report.size)
+    if report.live:
+        yield from _choices(report)
+    yield Text(report.page or "", "The page")
+    if not report.live:
+        yield NOTHING_RAN
+
+
+def _choices(report: TriggersReport) -> Blocks:
+    mixups = report.mixups
+    for each in mixups[:_LISTED_PAIRS]:
+        yield Heading(each.summary)
+        yield Items([one_line(query, 200) for query in each.queries[:3]])
+    if len(mixups) > _LISTED_PAIRS:
+        yield Text(f"... and {plural(len(mixups) - _LISTED_PAIRS, 'more pair')}.")
+    yield Text(report.summary)
+    if report.errors:
+        reason = one_line(next(iter(report.errors.values())), 400)
+        yield Text(f"{listing(list(report.errors))}: {reason}", "not measured", "bad")
+    yield Text(listing(report.without_queries), "no trigger set", "doubtful")
+    if report.drafted:
+        yield Text(f"A model wrote these trigger sets. Read them: {listing(report.drafted)}.")
+    if report.next_command:
+        yield Action("To tune the worst of them together", report.next_command)

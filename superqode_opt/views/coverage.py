@@ -1,10 +1,19 @@
-"""The result of `skills coverage`."""
+"""The result of `skills coverage`, and its view."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from superqode_opt.core.progress import Plan
+from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.runs.passages import PassageRow
+from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Heading, Table, Text
+from superqode_opt.views.sizes import overview
+from superqode_opt.views.spending import spent
+
+_UNFOLDED = 5
+"""A longer run of passages with one status and the same tasks takes a single row."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,3 +34,41 @@ class CoverageReport:
     page_path: str | None = None
     draft_command: str | None = None
     shrink_command: str | None = None
+
+
+def coverage_view(report: CoverageReport) -> Blocks:
+    if not (report.live and report.usage):
+        yield NOTHING_RAN
+        return
+    for file, rows in groupby(report.passages, key=lambda row: row.file):
+        table = _map(list(rows))
+        yield Heading(file)
+        yield Table(["lines", "status", "tasks", "passage"], table, states=1, most=len(table))
+    yield Text(overview(report.passages))
+    yield Text(f"Each use takes about {plural(report.tokens, 'token')}, counted from {report.tokens_counted}.")
+    for note in report.notes:
+        yield Text(note, "Note", "doubtful")
+    yield spent(plural(report.total_rollouts, "rollout"), report.usage)
+    yield Text(report.page_path or "", "Page")
+    if report.draft_command:
+        yield Action("Untested is not useless. To draft tasks for those passages", report.draft_command)
+    if report.shrink_command:
+        yield Action("To cut the redundant ones", report.shrink_command)
+
+
+def _map(rows: Sequence[PassageRow]) -> list[list[str]]:
+    table = []
+    for _, alike in groupby(rows, key=lambda row: (row.status, row.tasks)):
+        run = list(alike)
+        if len(run) > _UNFOLDED:
+            table.append(_row(run[0], run[-1], f"{len(run):,} passages, from: {run[0].text}"))
+        else:
+            table += [_row(row, row, row.text) for row in run]
+    return table
+
+
+def _row(first: PassageRow, last: PassageRow, text: str) -> list[str]:
+    lines = str(first.lines[0])
+    if last.lines[1] > first.lines[0]:
+        lines += f"-{last.lines[1]}"
+    return [lines, first.status, listing([one_line(task, 20) for task in first.tasks], 1), one_line(text, 70)]

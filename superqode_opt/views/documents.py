@@ -27,6 +27,7 @@ class TaskResult:
     usage: Usage = Usage()  # noqa: RUF009 (frozen)
     pass_rate: float = 0.0
     output: str = ""
+    prompt: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

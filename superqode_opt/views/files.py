@@ -9,8 +9,9 @@ from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.runs.store import record_json
 from superqode_opt.skill.neighbours import kept_at
-from superqode_opt.views.markdown import render_markdown
+from superqode_opt.views.markdown import markdown
 from superqode_opt.views.page import render_page
+from superqode_opt.views.run import report_view
 
 
 def stage(folder: RunFolder, record: RunRecord) -> None:
@@ -22,7 +23,7 @@ def stage(folder: RunFolder, record: RunRecord) -> None:
     shutil.rmtree(folder.trade, ignore_errors=True)  # A resumed run may no longer have one.
     if record.trade_skill_path:
         _write_candidate(record.traded())
-    write_atomically(folder.markdown, render_markdown("report.md.j2", run=record))
+    write_atomically(folder.markdown, markdown(report_view(record)))
     write_page(folder, record)
     write_atomically(folder.record, record_json(record) + "\n")
 

@@ -1,22 +1,16 @@
 """What every view of a run leads with: the advice, its reason, and the commands that follow from it."""
 
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from superqode_opt.core.command_line import command_line
 from superqode_opt.gate.decision import Advice
 from superqode_opt.runs.record import RunRecord
+from superqode_opt.views.blocks import Action
 
 _WRITES = "This spends nothing, and can be rolled back."
-
-
-@dataclass(frozen=True)
-class Action:
-    label: str
-    command: str
-    effect: str
-    """Whether it spends."""
+_REUSES = "This reuses the run's rollouts, and pays for any that are still needed."
+_OPENS_EDITOR = "This opens your editor. Add --live to test your version, which spends."
 
 
 @dataclass(frozen=True)
@@ -26,69 +20,83 @@ class NextStep:
     reason: str
     advised: Action | None
     others: tuple[Action, ...]
-
-    def adoption(self, advised: RunRecord) -> Action | None:
-        """The action that adopts the candidate which the advice is about."""
-        is_trade = advised.staged_skill_path == advised.trade_skill_path
-        for action in filter(None, (self.advised, *self.others)):
-            words = shlex.split(action.command)
-            if words[1:3] == ["skills", "adopt"] and ("--allow-regressions" in words) == is_trade:
-                return action
-        return None
+    adoption: Action | None
+    """Of those, the one that adopts the candidate which the advice is about."""
+    other_adoption: Action | None
+    """The one that takes the other candidate, where the run has two."""
 
 
-def next_step(run: RunRecord, reference: Sequence[str] = ()) -> NextStep:
+def next_step(record: RunRecord, reference: Sequence[str] = ()) -> NextStep:
     """`reference` names the run from the working folder, where that is not the one that it was made in."""
-    advice, command = (run.advice, run.advice_command) if run.advice else _from_the_verdict(run)
-    titles = {
-        "adopt": "Adopt this change",
-        "trade": "Weigh the gain against what it breaks",
-        "measure": "Measure more before you decide",
-        "keep": "Change nothing",
-        None: "Judge this one yourself",
-    }
-    advised = _advised(advice, _naming(command, reference)) if command else None
-    others = tuple(
-        Action(label, _naming(other, reference), effect)
-        for label, other, effect in _others(run, advice)
-        if other and other != command
-    )
-    return NextStep(advice, titles[advice], run.advice_reason or run.summary, advised, others)
+    advice = record.advice or _from_the_verdict(record)
+    run = record.advised()
+    winner = _adopting_the_winner(record, advice, reference)
+    trade = _taking_the_trade(record, advice, reference)
+    adoption, other_adoption = winner, trade
+    if run.staged_skill_path == run.trade_skill_path:
+        adoption, other_adoption = trade, winner
+    advised = None
+    if advice in ("adopt", "trade", None):
+        advised = adoption
+    elif advice == "measure" and record.advice_command:
+        advised = measuring(record.advice_command)
+    others = [winner, trade]
+    if record.allow_command and advice != "trade":
+        others.append(Action("To accept what it breaks, and stage it all the same", record.allow_command, _REUSES))
+    if record.revise_command:
+        revise = command_line("skills", "revise", *reference) if reference else record.revise_command
+        others.append(Action("To reword it first", revise, _OPENS_EDITOR))
+    by_command = {action.command: action for action in others if action and action != advised}
+    reason = record.advice_reason or record.summary
+    return NextStep(advice, _title(run, advice), reason, advised, tuple(by_command.values()), adoption, other_adoption)
 
 
-def _from_the_verdict(run: RunRecord) -> tuple[Advice | None, str | None]:
+def measuring(command: str) -> Action:
+    """The command of the advice `measure` either draws more samples or drafts more tasks."""
+    if command.startswith(command_line("tasks", "draft")):
+        return Action("To draft more tasks", command, "This prints a plan, and spends only with --live.")
+    return Action("To go on measuring", command, "This calls the model, and pays for no finished rollout again.")
+
+
+def _title(run: RunRecord, advice: Advice | None) -> str:
+    name = run.skill_name
+    if advice == "adopt":
+        return f"Advice: adopt the change to {name}"
+    if advice == "trade":
+        return f"Advice: weigh a trade, since the change to {name} both helps and harms"
+    if advice == "measure":
+        return f"Advice: measure more before you change {name}"
+    if advice == "keep" and run.searched:
+        return f"Advice: keep {name} as it is"
+    if advice == "keep":
+        return f"Advice: keep the old version of {name}, without this change"
+    return f"Judge the change to {name} yourself"
+
+
+def _from_the_verdict(run: RunRecord) -> Advice | None:
     """For an open scale and an older record, neither of which has fresh samples to advise on."""
     if run.verdict in ("unchanged", "regressed"):
-        return "keep", None
-    return "adopt" if run.verdict == "improved" and run.adopt_command else None, run.adopt_command
+        return "keep"
+    if run.verdict == "improved" and run.adopt_command:
+        return "adopt"
+    return None
 
 
-def _advised(advice: Advice | None, command: str) -> Action:
-    if advice != "measure":
-        return Action("To take the trade" if advice == "trade" else "To adopt it", command, _WRITES)
-    if "--live" in shlex.split(command):
-        return Action("To go on measuring", command, "This calls the model, and pays for no finished rollout again.")
-    return Action("To draft more tasks", command, "This prints a plan, and spends only with --live.")
+def _adopting_the_winner(record: RunRecord, advice: Advice | None, reference: Sequence[str]) -> Action | None:
+    if not record.adopt_command:
+        return None
+    command = command_line("skills", "adopt", *reference) if reference else record.adopt_command
+    if advice == "keep":
+        return Action("To adopt it all the same", f"{command} --force", _WRITES)
+    labels = {"trade": "To adopt instead the change that breaks nothing", "measure": "To adopt it all the same"}
+    return Action(labels.get(advice or "", "To adopt it"), command, _WRITES)
 
 
-def _others(run: RunRecord, advice: Advice | None) -> Iterator[tuple[str, str | None, str]]:
-    again = "This reuses the run's rollouts, and pays for any that are still needed."
-    if advice == "trade":
-        yield "To adopt instead the change that breaks nothing", run.adopt_command, _WRITES
-    else:
-        yield "To adopt it all the same", run.adopt_command, _WRITES
-        if run.offer:
-            yield "To take the blocked gain, breaks and all", run.offer.command, _WRITES if run.trade else again
-        yield "To accept those breaks and stage it all the same", run.allow_command, again
-    yield (
-        "To reword it first",
-        run.revise_command,
-        "This opens your editor. Add --live to gate your version, which spends.",
-    )
-
-
-def _naming(command: str, reference: Sequence[str]) -> str:
-    words = shlex.split(command)
-    if not reference or words[1:3] not in (["skills", "adopt"], ["skills", "revise"]):
-        return command
-    return command_line(*words[1:3], *reference, allow_regressions="--allow-regressions" in words)
+def _taking_the_trade(record: RunRecord, advice: Advice | None, reference: Sequence[str]) -> Action | None:
+    label = "To take the trade" if advice == "trade" else "To take the blocked gain, with what it breaks"
+    command = record.advice_command if advice == "trade" else None
+    if record.trade:
+        command = record.trade.command
+    if command and reference:
+        command = command_line("skills", "adopt", *reference, allow_regressions=True)
+    return Action(label, command, _WRITES) if command else None

@@ -1,9 +1,8 @@
 """`report.html`: one file that loads nothing, and runs no script or style but its own."""
 
 import hashlib
-import re
 from base64 import b64encode
-from collections.abc import Collection
+from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -19,9 +18,6 @@ from superqode_opt.views.edit_context import diff_files, edits_by_file
 from superqode_opt.views.edit_evidence import evidence_for
 from superqode_opt.views.next_step import next_step
 from superqode_opt.views.page_data import tasks_data
-
-_IN_A_LIST = r"(?:(?<=[:,] )|(?<=broke )|(?<=failed )|(?<= on )|(?<=but )|(?<=\())({})(?=[,.;)]| \(| and | could |$)"
-"""An id may be `1` or `the`, so it counts only where our sentences list tasks."""
 
 
 def render_page(record: RunRecord) -> str:
@@ -66,6 +62,7 @@ def render_matrix(report: TriggersReport) -> str:
     return template.render(report=report, style=Markup(style), policy=policy, listing=listing, one_line=one_line)
 
 
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__, "templates/page"),
@@ -75,16 +72,10 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"plural": plural, "mentions": _mentions, "one_line": one_line}
+    environment.filters |= {"plural": plural, "one_line": one_line}
     environment.globals |= {"say": wording, "counts": task_counts, "charts": charts, "diff_files": diff_files}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     return environment
-
-
-def _mentions(sentence: str, task_ids: Collection[str]) -> list[str]:
-    """The sentence in pieces, of which every second one is the id of a task that it lists."""
-    listed = "|".join(re.escape(each) for each in sorted(task_ids, key=len, reverse=True) if each in sentence)
-    return re.split(_IN_A_LIST.format(listed), sentence) if listed else [sentence]
 
 
 def _shown(value: object) -> object:

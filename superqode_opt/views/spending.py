@@ -2,6 +2,11 @@
 
 from superqode_opt.core.text import dollars, plural
 from superqode_opt.core.usage import Usage
+from superqode_opt.views.blocks import Text
+
+
+def spent(work: str, usage: Usage) -> Text:
+    return Text(f"{work}, {tokens_and_cost(usage, usage.cost)}.", "Spent")
 
 
 def tokens_and_cost(usage: Usage, cost: float | None) -> str:

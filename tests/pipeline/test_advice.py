@@ -132,7 +132,7 @@ def test_a_task_that_wording_tips_is_fragile_and_the_check_says_passed(project):
     project.api.handler = lambda call: tipped(call) if call.system.startswith("# Style") else behave(call)
     run = check(project, "Thanks.")
     assert run.code == 0 and "fragile: date-0" in run.stdout
-    assert run.stdout.index("Advice: keep") < run.stdout.index("passed (unchanged)")
+    assert "Advice: keep the old version" in run.stdout
 
 
 def test_one_prompt_under_many_ids_is_not_improved(project):

@@ -8,10 +8,13 @@ from tests.support.fake_api import failure
 
 def test_a_lone_spec_exits_0_and_gives_each_failure_its_reason(project):
     result = project.evaluate("--live", "--junit", "j.xml", "--summary", "s.md")
-    assert result.code == 0 and 'expected to contain "RED"' in result.stdout
+    assert (
+        result.code == 0
+        and '"note 00" (red-0): expected to contain "RED". The reply was "HELLO note 00"' in result.stdout
+    )
     cases = results_in(project.root / "j.xml")["harness"]
     assert (len(cases), cases["greeting"], cases["red-0"]) == (13, "passed", "failure")
-    assert "| harness | 8% (1% to 33%) | 1 | 12 | 0 |" in (project.root / "s.md").read_text()
+    assert "| harness | 8% | 1% to 33% | 1 | 12 | 0 |" in (project.root / "s.md").read_text()
 
 
 def test_without_live_every_task_is_skipped(project):

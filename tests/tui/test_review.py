@@ -24,7 +24,7 @@ async def test_markup_and_escapes_are_shown_as_text(project):
         record["summary"] = record["advice_reason"] = f"summary {ODD}"
         record["notes"] = [f"note {ODD}"]
         record["edits"][0] |= {"text": f"edit {ODD}\n", "why": f"why {ODD}"}
-        record["candidates"][1] |= {"change": f"change {ODD}", "reason": f"fate {ODD}"}
+        record["candidates"][1] |= {"fate": "rejected", "change": f"change {ODD}", "reason": f"fate {ODD}"}
         task = record["tasks"][0]
         task |= {"id": f"id {ODD}", "prompt": f"prompt {ODD}", "change": "broken"}
         task["after"] |= {"output": f"output {ODD}", "reason": f"reason {ODD}"}
@@ -96,7 +96,7 @@ async def test_a_trade_is_weighed_reworded_in_the_editor_and_gated(tmp_path, mon
         first = Runs(tmp_path, stack)("trade")
         async with driving(first["metadata"]["root"], (160, 50)) as tui:
             await tui.press("enter")
-            await tui.sees("trade  The gain held", "Won: 8 tasks got better", "Lost: 1 task broken: hi")
+            await tui.sees("Advice: weigh a trade", "Won  8 tasks got better", '"hi" (greeting)')
             await tui.sees("[proved]", "Without this edit", "HELLO note 00")
             await tui.press("right", "f")
             await tui.sees("got worse: 1 task", "In re-runs the baseline passed")
@@ -118,7 +118,7 @@ async def test_measuring_more_says_what_it_spends_first(tmp_path):
     with ExitStack() as stack:
         async with driving(Runs(tmp_path, stack)("inconclusive")["metadata"]["root"]) as tui:
             await tui.press("enter")
-            await tui.sees("measure  It looks better")
+            await tui.sees("Advice: measure more", "It looks better")
             await tui.press("m")
             await tui.sees("This calls the model", "y  Run it")
             assert tui.app.child is None

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import click
 
-from superqode_opt.cli.output import print_diff, print_json, prose, say
-from superqode_opt.core.command_line import command_line
+from superqode_opt.cli.output import print_diff, print_json, prose, say, show
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import printable
 from superqode_opt.jobs.adopt import Confirm
-from superqode_opt.runs.adoption import Adoption, place_of
-from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.jobs.views import adoption_view
+from superqode_opt.runs.adoption import Adoption
 
 
 def confirmer(yes: bool, as_json: bool) -> Confirm:
@@ -38,14 +37,5 @@ def show_adoption(
     if as_json:
         facts = {key: getattr(adoption, key) for key in ("name", "path", "run", "state")}
         print_json({"ok": True, **facts, "edits": edits or adoption.edits or None})
-    elif adoption.rolled_back:
-        say(f"Rolled {place_of(adoption)} back to before {adoption.run}.")
     else:
-        numbers = ", ".join(map(str, adoption.edits))
-        part = f"{'edits' if len(adoption.edits) > 1 else 'edit'} {numbers} of " if numbers else ""
-        say(f"Adopted {part}{adoption.run} into {place_of(adoption)}. To undo that:")
-        say(f"  {rollback_command(adoption.name, root)}", bold=True)
-
-
-def rollback_command(skill: str, root: Path) -> str:
-    return command_line("skills", "rollback", skill, root=None if root.resolve() == Path.cwd() else shown_path(root))
+        show(adoption_view(adoption, root))

@@ -1,29 +1,18 @@
-"""Lists of skills and of runs."""
+"""Prints a view, or its result as JSON."""
 
-from collections.abc import Sequence
+from typing import Any
 
-from superqode_opt.cli.output import print_json, print_table, say
-from superqode_opt.core.text import one_line
-from superqode_opt.jobs.listing import RunRow, SkillRow
+from superqode_opt.cli.output import print_json, show
+from superqode_opt.jobs.views import runs_view, skills_view
 
 
-def show_skills(rows: Sequence[SkillRow], as_json: bool) -> None:
+def show_skills(result: Any, as_json: bool) -> None:
+    show(skills_view(result), as_json=as_json)
     if as_json:
-        print_json({"skills": rows})
-    elif rows:
-        print_table(["skill", "path"], [[one_line(row.name, 40), row.path] for row in rows])
-    else:
-        say("No skills found. Put one in .agents/skills/NAME/SKILL.md, or give --root.")
+        print_json({"skills": result})
 
 
-def show_runs(rows: Sequence[RunRow], as_json: bool) -> None:
+def show_runs(result: Any, as_json: bool) -> None:
+    show(runs_view(result), as_json=as_json)
     if as_json:
-        print_json({"runs": rows})
-    elif rows:
-        table = [
-            [row.name, row.advice or "", row.verdict, row.scores(" to ") + (", adopted" if row.adopted else "")]
-            for row in rows
-        ]
-        print_table(["run", "advice", "verdict", "score"], table, coloured=1)
-    else:
-        say("No runs yet. `superqode-opt skills optimize` makes one.")
+        print_json({"runs": result})

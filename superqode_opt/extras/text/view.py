@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.cli.output import print_json, say
-from superqode_opt.cli.views.adoption import rollback_command
 from superqode_opt.cli.views.run import show_run
 from superqode_opt.core.text import one_line
 from superqode_opt.extras.text.delivery import Delivery
 from superqode_opt.extras.text.job import TextResult
+from superqode_opt.jobs.views import rollback_command
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.runs.store import record_json

@@ -13,7 +13,7 @@ from textual.widgets import ProgressBar, RichLog, Static
 from superqode_opt.core.progress import Progress
 from superqode_opt.extras.tui.chart import ScoreChart
 from superqode_opt.extras.tui.child import KEPT_LINES
-from superqode_opt.extras.tui.texts import ACCENT, BAD, COLOURS, DIFF_COLOURS, DOUBTFUL, lines, plain, word
+from superqode_opt.extras.tui.texts import ACCENT, BAD, DIFF_COLOURS, DOUBTFUL, lines, plain
 
 
 class Output(RichLog):
@@ -59,9 +59,8 @@ class Output(RichLog):
         self._in_diff = line.startswith(("--- a/", "@@ -")) or (self._in_diff and line[:1] in tuple("+- \\"))
         if self._in_diff:
             return plain(line, DIFF_COLOURS.get(line[:1], "dim"))
-        if line in COLOURS:
-            return word(line)
-        return plain(line, BAD if line.startswith("Error: ") else DOUBTFUL if line.startswith("Warning: ") else "")
+        label = line.partition(": ")[0]
+        return plain(line, {"Error": BAD, "Warning": DOUBTFUL, "Advice": "bold"}.get(label, ""))
 
 
 class ProgressPanel(Vertical):

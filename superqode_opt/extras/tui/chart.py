@@ -1,16 +1,21 @@
-"""A running search's best score over rollouts, drawn in block characters."""
+"""Scores drawn in block characters: a running search's best over its rollouts, and a finished one's candidates."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
 
+from rich.console import Group
+from rich.table import Table
 from rich.text import Text
 from textual.widget import Widget
 
 from superqode_opt.core.scale import Scale, format_score
-from superqode_opt.extras.tui.texts import lines, plain
-from superqode_opt.views.charts import Axis
+from superqode_opt.core.text import listing
+from superqode_opt.extras.tui.texts import ACCENT, colour_of, lines, plain
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.views.charts import Axis, score_plot, why_leaders_lost
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
+_BAR = 40
 _FILL = "#4a7fb8"
 
 
@@ -49,3 +54,20 @@ class ScoreChart(Widget):
     def _score_at(self, rollouts: float) -> float:
         reached = bisect_right(self.steps, rollouts, key=lambda step: step[0])
         return self.steps[max(0, reached - 1)][1] if self.steps else 0.0
+
+
+def candidates(run: RunRecord) -> Group:
+    """A bar for each candidate that got a score. That of an estimate is shaded."""
+    plot = score_plot(run.candidates, run.scale)
+    table = Table.grid(padding=(0, 1))
+    for mark in plot.marks:
+        length = max(1, round(_BAR * plot.axis.height(mark.score or 0.0)))
+        shade = "░" if mark.estimated else "█"
+        score = format_score(mark.score, run.scale).rjust(5)
+        table.add_row(f"#{mark.id}", mark.fate, score, plain(shade * length, colour_of(mark.fate) or ACCENT))
+    notes = []
+    if any(mark.estimated for mark in plot.marks):
+        notes.append(plain("█ measured on every task  ░ estimated from a few", "dim"))
+    for why, leaders in why_leaders_lost(plot, run.candidates).items():
+        notes.append(plain(f"Above the result: {listing([f'#{each.id}' for each in leaders], 4)}. {why}"))
+    return Group(table, *notes)

@@ -11,7 +11,6 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Static
 
 from superqode_opt.extras.tui.texts import diff_table, plain
-from superqode_opt.skill.lines import split_lines
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Confirm(ModalScreen[bool]):
             if self.question.diff:
                 dialog.border_subtitle = "↑↓ scroll"
                 dialog.add_class("with-diff")
-                yield VerticalScroll(Static(diff_table(split_lines(self.question.diff)[2:])), can_focus=False)
+                yield VerticalScroll(Static(diff_table(self.question.diff)), can_focus=False)
             with Horizontal():
                 yield Button(f"y  {self.question.yes}", id="yes", compact=True)
                 yield Button("n  Cancel", id="no", compact=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 from rich.text import Text
 from textual import on, work
 from textual.app import ComposeResult
@@ -16,19 +16,19 @@ from textual.widgets import Static
 
 from superqode_opt.core.errors import SuperqodeOptError
 from superqode_opt.core.text import plural
-from superqode_opt.extras.tui import evidence
 from superqode_opt.extras.tui.activity import Output, ProgressPanel
 from superqode_opt.extras.tui.child import Child
 from superqode_opt.extras.tui.rows import Highlighted, Rows
-from superqode_opt.extras.tui.texts import BAD, COLOURS, DOUBTFUL, GOOD, cell, diff_table, heading, lines, plain, terms
+from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, GOOD, cell, colour_of, heading, lines, plain, rendered, terms
 from superqode_opt.jobs import listing
 from superqode_opt.jobs.listing import RunRow
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.runs.store import read_record
-from superqode_opt.skill.lines import split_lines
 from superqode_opt.views import wording
+from superqode_opt.views.blocks import Diff, Heading
 from superqode_opt.views.next_step import next_step
+from superqode_opt.views.run import advice
 
 Item = TypeVar("Item")
 
@@ -119,8 +119,7 @@ class Home(Container):
 
 def _glance_at(record: RunRecord) -> RenderableType:
     run = record.advised()
-    diff = diff_table(split_lines(wording.diff_excerpt(run))[2:])
-    return Group(evidence.advice(record, next_step(record)), Text(), evidence.totals(run), Text(), diff)
+    return rendered([*advice(record, next_step(record)), Heading("The change"), Diff(wording.diff_excerpt(run))])
 
 
 def _unfinished(row: RunRow) -> Text:
@@ -133,7 +132,8 @@ def _run_row(row: RunRow, width: int) -> Text:
     scores = row.scores(" → ")
     edits = plural(row.edits, "edit") if row.edits else ""
     state = cell("adopted", 8, f"bold {GOOD}") if row.adopted else cell(edits, 8)
-    verdict = cell(row.verdict, 13, COLOURS.get(row.verdict, ""))
+    standing = row.advice or row.verdict
+    verdict = cell(standing, 13, colour_of(standing))
     return Text.assemble(cell(row.name, max(12, width - 43)), " ", verdict, cell(scores, 21), state)
 
 

@@ -15,17 +15,20 @@ from textual.message import Message
 from textual.widgets import ContentSwitcher, Static, Tab, Tabs
 
 from superqode_opt.core.text import one_line, plural
-from superqode_opt.extras.tui import evidence
+from superqode_opt.extras.tui.chart import candidates
 from superqode_opt.extras.tui.dialogs import Confirm, Question
 from superqode_opt.extras.tui.rows import Chosen, Highlighted, Rows
-from superqode_opt.extras.tui.texts import BAD, COLOURS, GOOD, cell, heading, plain
+from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, GOOD, cell, colour_of, heading, plain, rendered
 from superqode_opt.jobs.listing import RunRow
 from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.runs.results import TaskRow
 from superqode_opt.views import wording
+from superqode_opt.views.blocks import Blocks
 from superqode_opt.views.edit_evidence import evidence_for
 from superqode_opt.views.next_step import next_step
+from superqode_opt.views.run import advice, details, edit_view, other_candidate, scores
 from superqode_opt.views.task_counts import got_worse, task_names
+from superqode_opt.views.tasks import task_view
 
 _GOT_WORSE = "got worse"
 
@@ -57,8 +60,12 @@ class Review(Vertical):
     def __init__(self, row: RunRow, record: RunRecord, reference: str) -> None:
         super().__init__()
         run = record.advised()
-        self.row, self.run, self._record, self._reference = row, run, record, reference
-        self._step, self._names = next_step(record, [reference]), task_names(run.tasks)
+        self.row = row
+        self.run = run
+        self._record = record
+        self._reference = reference
+        self._step = next_step(record, [reference])
+        self._names = task_names(run.tasks)
         self._evidence = {edit.number: evidence_for(run, edit) for edit in run.edits if not run.scores}
         self.ticked = {edit.number for edit in run.edits}
         self.edits: Rows[EditRecord] = Rows(self._edit_row, id="edit-list", empty="Nothing is staged.")
@@ -71,7 +78,7 @@ class Review(Vertical):
         self._tab = "edits" if run.edits else "summary"
 
     def compose(self) -> ComposeResult:
-        yield Static(evidence.advice(self._record, self._step), id="verdict")
+        yield Static(rendered(advice(self._record, self._step)), id="verdict")
         titles = {"edits": f"Edits {len(self.run.edits)}", "tasks": f"Tasks {len(self._tasks):,}", "summary": "Summary"}
         tabs = Tabs(*(Tab(title, id=name) for name, title in titles.items()), active=self._tab)
         tabs.can_focus = False
@@ -80,12 +87,20 @@ class Review(Vertical):
             with Container(id="edits-pane", classes="pair"):
                 with Vertical(id="edit-column"):
                     yield self.edits
-                    yield Static(evidence.overview(self.run), id="overview")
+                    yield Static(Group(rendered(scores(self.run)), Text(), candidates(self.run)), id="overview")
                 yield Detail(id="edit-detail")
             yield Container(self.task_list, Detail(id="task-detail"), id="tasks-pane", classes="pair")
             with VerticalScroll(id="summary-pane"):
-                yield Static(Group(evidence.summary(self._record, self._step), Text(), heading("Candidates")))
-                yield Static(Group(evidence.scores(self.run), Text(), evidence.candidates(self.run)))
+                yield Static(rendered(self._summary()))
+                yield Static(Group(Text(), heading("Candidates"), candidates(self.run)))
+
+    def _summary(self) -> Blocks:
+        """The advice again, since the head of the screen has room for only its start."""
+        yield from advice(self._record, self._step)
+        if self._step.advised:
+            yield self._step.advised
+        yield from other_candidate(self._record, self._step)
+        yield from details(self._record, self._step)
 
     def on_mount(self) -> None:
         self.edits.show(self.run.edits)
@@ -196,11 +211,11 @@ class Review(Vertical):
         if message.rows is self.edits and (edit := self.edits.current):
             detail.border_title = f"Edit {edit.number}"
             detail.border_subtitle = "enter: its tasks · tab: scroll here"
-            body.update(evidence.edit_detail(self.run, edit))
+            body.update(rendered(edit_view(self.run, edit)))
         elif message.rows is self.task_list and (task := self.task_list.current):
             detail.border_title = plain(" ".join(f"{task.id}, {task.split}".split()))
             detail.border_subtitle = "tab: scroll here"
-            body.update(evidence.task_detail(task))
+            body.update(rendered(task_view(task)))
         else:
             detail.border_title = detail.border_subtitle = None
             body.update("")
@@ -211,10 +226,14 @@ class Review(Vertical):
         start = plain(f"{tick}{edit.number} ", "bold")
         if edit.beside:
             start += plain(f"{one_line(edit.file, 24)}{' (code)' if edit.code else ''} ", BAD if edit.code else "dim")
-        helps = Text(" ") + evidence.strength(self._evidence[edit.number]) if self._evidence else Text()
-        change, colour = (f"+ {edit.text}", GOOD) if edit.text.strip() else (f"- {edit.removed}", BAD)
-        return Text.assemble(start, cell(change, width - len(start) - len(helps), colour), helps)
+        strength = Text()
+        if found := self._evidence.get(edit.number):
+            strength = plain(f" [{found.label}]", GOOD if found.reassuring else DOUBTFUL)
+        room = width - len(start) - len(strength)
+        if edit.text.strip():
+            return Text.assemble(start, cell(f"+ {edit.text}", room, GOOD), strength)
+        return Text.assemble(start, cell(f"- {edit.removed}", room, BAD), strength)
 
     def _task_row(self, task: TaskRow, width: int) -> Text:
-        change = cell(wording.CHANGES[task.change], 15, COLOURS.get(task.change, "dim"))
+        change = cell(wording.CHANGES[task.change], 15, colour_of(task.change) or "dim")
         return Text.assemble(change, cell(task.split, 9, "dim"), cell(self._names[task.id], width - 24))

@@ -1,0 +1,89 @@
+"""Views of `skillopt check`."""
+
+from collections.abc import Sequence
+
+from superqode_opt.views import tasks, wording
+from superqode_opt.views.blocks import (
+    NOTHING_RAN,
+    Blocks,
+    Details,
+    Diff,
+    Heading,
+    Items,
+    Notice,
+    Table,
+    Text,
+    tone_of,
+)
+from superqode_opt.views.documents import ChangesReport, CheckReport
+from superqode_opt.views.next_step import measuring
+
+_ADVICE = {
+    "adopt": "adopt the change",
+    "trade": "weigh a trade, since the change both helps and harms",
+    "measure": "measure more before you decide",
+    "keep": "keep the old version",
+}
+
+
+def checks_view(reports: Sequence[CheckReport]) -> Blocks:
+    for report in reports:
+        yield from check_view(report)
+
+
+def check_view(report: CheckReport) -> Blocks:
+    if not report.live:
+        yield Heading(f"{report.candidate_name}: {report.standing}", "" if report.ok else "bad")
+        yield Items(report.errors, "bad")
+        yield Text(f"{report.size}.")
+    elif report.results:
+        for result in report.results:
+            yield from _gate(result, result.title)
+    else:
+        yield from _gate(report, report.candidate_name)
+    yield Text(report.files)
+    yield Text(report.tokens)
+    for warning in report.warnings:
+        yield Notice(warning)
+    for bound in report.exceeded:
+        yield Notice(f"{report.candidate_name}: {bound}")
+    yield Details("The change", [Diff(report.diff)])
+    if report.plan and not report.live:
+        yield NOTHING_RAN
+
+
+def _gate(report: CheckReport, title: str) -> Blocks:
+    yield Heading(f"{title}: {report.result}", "good" if report.ok else "bad")
+    if report.advice:
+        yield Text(f"{_ADVICE[report.advice]}. {report.advice_reason}", "Advice", tone_of(report.advice))
+    yield Text(report.summary)
+    yield from tasks.harm(report.tasks, 10)
+    if report.advice == "measure" and report.advice_command:
+        yield measuring(report.advice_command)
+    yield from tasks.scores_table(report.held_in, report.held_out)
+    yield Details("The tasks", list(tasks.changes(report.tasks, 50)))
+    if report.plan and report.plan.judge:
+        yield Text(f"The judge checks are model-graded, by {report.plan.judge}.")
+    yield Text(wording.check_spend(report), "Spent")
+
+
+def changes_view(report: ChangesReport) -> Blocks:
+    yield Heading(f"Changed skills: {report.result}", tone_of(report.result))
+    yield Text(report.summary)
+    yield Table(["skill", "model", "result", "before", "after", "broken"], report.table, states=2, most=100)
+    for note in report.notes:
+        yield Notice(note)
+    for result in report.worst_first:
+        if not result.ok:
+            yield Heading(result.title)
+            yield Text(" ".join(result.errors), tone="bad")
+            yield from tasks.harm(result.tasks)
+            yield Text(result.files)
+    if report.exit_code == 1 and all(result.ok for result in report.results):
+        yield Text("With --strict, weakened tasks fail the check.", tone="bad")
+    if report.live:
+        yield Text(report.spend, "Spent")
+    if report.live and report.plan and report.plan.judge:
+        yield Text(f"The judge checks are model-graded, by {report.plan.judge}.")
+    if report.plan and not report.live:
+        yield NOTHING_RAN
