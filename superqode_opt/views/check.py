@@ -58,6 +58,7 @@ def _gate(report: CheckReport, title: str) -> Blocks:
         yield Text(f"{_ADVICE[report.advice]}. {report.advice_reason}", "Advice", tone_of(report.advice))
     yield Text(report.summary)
     yield from tasks.harm(report.tasks, 10)
+    yield from tasks.excused(report.tasks)
     if report.advice == "measure" and report.advice_command:
         yield measuring(report.advice_command)
     yield from tasks.scores_table(report.held_in, report.held_out)

@@ -41,6 +41,14 @@ def harm(rows: Sequence[TaskRow], most: int = 8) -> Blocks:
             yield Items(lines, most=most)
 
 
+def excused(rows: Sequence[TaskRow]) -> Blocks:
+    """The tasks that failed with a change, and that do not count against it."""
+    names = task_names(rows)
+    leads = {"flaky": "Failed by chance, as re-runs showed", "fragile": "Tipped by any change of wording"}
+    for change, lead in leads.items():
+        yield Text(listing([named(row.id, names[row.id]) for row in rows if row.change == change], 5), lead, "doubtful")
+
+
 def _what_went_wrong(row: TaskRow, names: Mapping[str, str]) -> str:
     name = named(row.id, names[row.id])
     if row.change == "error":

@@ -15,7 +15,7 @@ def test_a_check_must_pass_on_each_model(library):
         ("openai/new", False),
     ]
     assert "## a on openai/new: regressed" in (library.root / "out.md").read_text()
-    assert "On openai/new" in library.run(*check, *BOTH).stdout
+    assert "a on openai/new: " in library.run(*check, *BOTH).stdout
 
 
 def test_eval_gates_a_variant_against_the_baseline_on_the_same_model(library):

@@ -34,7 +34,7 @@ def test_it_shows_who_was_wanted_and_who_loaded(colliding):
     assert len(colliding.api.calls) == 10, "each rollout ends with the choice, and a shared query runs once"
     assert "beta was wanted and alpha loaded, 2 times" in (colliding.root / report["page"]).read_text()
     shown = colliding.run(*LIVE, "beta").stdout
-    assert "beta was wanted and alpha loaded, 2 times\n  bees 0" in shown
+    assert "beta was wanted and alpha loaded, 2 times\n  - bees 0" in shown
     assert "asps" not in shown
     assert "skills optimize beta alpha --target description" in shown
 

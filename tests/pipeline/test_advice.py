@@ -1,6 +1,7 @@
 """The advice, from the command line to the live file."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -131,7 +132,7 @@ def test_a_task_that_wording_tips_is_fragile_and_the_check_says_passed(project):
 
     project.api.handler = lambda call: tipped(call) if call.system.startswith("# Style") else behave(call)
     run = check(project, "Thanks.")
-    assert run.code == 0 and "fragile: date-0" in run.stdout
+    assert run.code == 0 and re.search(r"Tipped by any change of wording: .*\(date-0\)", run.stdout)
     assert "Advice: keep the old version" in run.stdout
 
 
