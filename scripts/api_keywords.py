@@ -6,6 +6,13 @@ from superqode_opt.core.settings import Setting, settings_of
 from superqode_opt.jobs import options
 
 MODULE = Path(__file__).parents[1] / "superqode_opt" / "keywords.py"
+GROUPS = (
+    options.AgentOptions,
+    options.SpendingOptions,
+    options.GateOptions,
+    options.ClusterOptions,
+    options.BoundsOptions,
+)
 FUNCTIONS = {
     # The TypedDict: its options class, and the settings that are the function's own parameters.
     "EvaluateKeywords": (options.EvalOptions, {"live"}),
@@ -43,18 +50,27 @@ def line(setting: Setting) -> str:
 
 
 def lines_of(kind: type, without: set[str]) -> list[str]:
-    return [line(setting) for name, setting in settings_of(kind).items() if name not in without]
+    return [
+        line(setting) for name, setting in settings_of(kind).items() if name not in without and setting.declared.keyword
+    ]
 
 
 def render() -> str:
-    running = lines_of(options.RunOptions, {"live"})
-    classes = [f"class _Running(TypedDict, total=False):\n{''.join(running)}"]
+    groups = {f"_{group.__name__}": lines_of(group, {"live"}) for group in GROUPS}
+    classes = [class_of(name, lines, {}) for name, lines in groups.items()]
     for name, (kind, parameters) in FUNCTIONS.items():
-        lines, base = lines_of(kind, parameters), "TypedDict"
-        if set(running) < set(lines):
-            lines, base = [each for each in lines if each not in running], "_Running"
-        classes.append(f"class {name}({base}, total=False):\n{''.join(lines)}")
+        classes.append(class_of(name, lines_of(kind, parameters), groups))
     return "\n\n".join([HEAD, *classes])
+
+
+def class_of(name: str, lines: list[str], groups: dict[str, list[str]]) -> str:
+    """It inherits each group that it has the whole of."""
+    bases = []
+    for group, shared in groups.items():
+        if set(shared) < set(lines):
+            bases.append(group)
+            lines = [each for each in lines if each not in shared]
+    return f"class {name}({', '.join(bases) or 'TypedDict'}, total=False):\n{''.join(lines)}"
 
 
 if __name__ == "__main__":

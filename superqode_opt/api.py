@@ -1,41 +1,17 @@
 """The public functions. Each takes the flags of one command as keywords, and blocks until it is done."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, Unpack, overload
+from typing import Any, Literal, Unpack, cast, overload
 
 from superqode_opt.core.errors import CancelledError
 from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.core.settings import from_keywords
-from superqode_opt.extras.logs import job as import_logs
 from superqode_opt.extras.logs.job import ImportReport
-from superqode_opt.jobs import adopt as adopting
-from superqode_opt.jobs import check as checking
-from superqode_opt.jobs import coverage as covering
-from superqode_opt.jobs import evaluate as evaluating
-from superqode_opt.jobs import optimize_skill as optimizing
-from superqode_opt.jobs import overrule as overruling
-from superqode_opt.jobs import revise as revising
-from superqode_opt.jobs import shrink_skill as shrinking
-from superqode_opt.jobs.library import request
-from superqode_opt.jobs.library import triggers as triggering
-from superqode_opt.jobs.options import (
-    AdoptOptions,
-    CheckOptions,
-    CoverageOptions,
-    EvalOptions,
-    ImportOptions,
-    OptimizeSkillOptions,
-    OverruleOptions,
-    ReviseOptions,
-    RollbackOptions,
-    RunReference,
-    ShrinkOptions,
-    TriggersOptions,
-)
+from superqode_opt.jobs.options import RunReference
 from superqode_opt.jobs.starting.draft import STOPPED
+from superqode_opt.jobs.table import JOBS, load
 from superqode_opt.keywords import (
     AdoptKeywords,
     CheckKeywords,
@@ -70,9 +46,7 @@ def evaluate(*, live: bool = False, on_progress: OnProgress = None, **flags: Unp
 
     Without `live`, no model is called and the report holds the plan. A regression is a result, and does not raise.
     """
-    options = from_keywords(EvalOptions, {**flags, "live": live})
-    with _watching(on_progress) as monitor:
-        return evaluating.evaluate(options, monitor)
+    return cast(EvalReport, _run("harness eval", on_progress, {**flags, "live": live}))
 
 
 @overload
@@ -106,9 +80,7 @@ def optimize_skill(
 
     Without `live`, no model is called and the plan is returned. The live file is never written: `adopt` does that.
     """
-    options = from_keywords(OptimizeSkillOptions, {**flags, "skill": skill, "live": live})
-    with _watching(on_progress) as monitor:
-        return optimizing.optimize_skill(options, monitor)
+    return cast(RunRecord | Plan, _run("skills optimize", on_progress, {**flags, "skill": skill, "live": live}))
 
 
 @overload
@@ -130,9 +102,7 @@ def shrink_skill(
 
     Without `live`, no model is called and the plan is returned. The live file is never written: `adopt` does that.
     """
-    options = from_keywords(ShrinkOptions, {**flags, "skill": skill, "live": live})
-    with _watching(on_progress) as monitor:
-        return shrinking.shrink_skill(options, monitor)
+    return cast(RunRecord | Plan, _run("skills shrink", on_progress, {**flags, "skill": skill, "live": live}))
 
 
 def coverage(
@@ -142,9 +112,7 @@ def coverage(
 
     Without `live`, no model is called and the report holds the plan.
     """
-    options = from_keywords(CoverageOptions, {**flags, "live": live}, skill=skill)
-    with _watching(on_progress) as monitor:
-        return covering.coverage(options, monitor)
+    return cast(CoverageReport, _run("skills coverage", on_progress, {**flags, "live": live}, skill=skill))
 
 
 def check(
@@ -159,27 +127,26 @@ def check(
 
     A candidate that fails is a result, and does not raise.
     """
-    options = from_keywords(CheckOptions, {**flags, "live": live}, baseline=baseline, candidate=candidate)
-    with _watching(on_progress) as monitor:
-        return checking.check(options, monitor)
+    return cast(
+        CheckReport,
+        _run("skillopt check", on_progress, {**flags, "live": live}, baseline=baseline, candidate=candidate),
+    )
 
 
 def check_changed(
     *, baseline: str, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[CheckKeywords]
 ) -> ChangesReport:
     """Gate every skill that differs from `baseline`, which is git:REF, as `skillopt check --changed` does."""
-    options = from_keywords(CheckOptions, {**flags, "live": live}, baseline=baseline)
-    with _watching(on_progress) as monitor:
-        return request.check_changed(options, monitor)
+    return cast(
+        ChangesReport, _run("skillopt check", on_progress, {**flags, "live": live}, baseline=baseline, changed=True)
+    )
 
 
 def triggers(
     *skills: StrPath, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[TriggersKeywords]
 ) -> TriggersReport:
     """Find which skills take each other's queries, as `skills triggers` does. With none named, all are tested."""
-    options = from_keywords(TriggersOptions, {**flags, "live": live}, skills=skills)
-    with _watching(on_progress) as monitor:
-        return triggering.triggers(options, monitor)
+    return cast(TriggersReport, _run("skills triggers", on_progress, {**flags, "live": live}, skills=skills))
 
 
 def import_tasks(skill: StrPath, *, live: bool = False, **flags: Unpack[ImportKeywords]) -> ImportReport:
@@ -187,7 +154,7 @@ def import_tasks(skill: StrPath, *, live: bool = False, **flags: Unpack[ImportKe
 
     Without `live`, no model is called and the report holds what would be sent.
     """
-    report = import_logs.import_tasks(from_keywords(ImportOptions, {**flags, "live": live}, skill=skill))
+    report: ImportReport = _run("tasks import", None, {**flags, "live": live}, skill=skill)
     if STOPPED in report.errors:
         raise KeyboardInterrupt(STOPPED)
     return report
@@ -200,9 +167,7 @@ def adopt(
 
     `run` is a record, a run's folder, its name, or "latest". Raises RefusedError where the gate says no.
     """
-    options = from_keywords(AdoptOptions, {**flags, "live": live}, run=_reference(run))
-    with _watching(on_progress) as monitor:
-        return adopting.adopt(**vars(options), confirm=_agree, monitor=monitor)
+    return cast(Adoption, _run("skills adopt", on_progress, {**flags, "live": live}, run=_reference(run)).adoption)
 
 
 @overload
@@ -235,9 +200,10 @@ def revise(
 
     `candidate` is a SKILL.md or a skill's folder. Without `live`, no model is called and the plan is returned.
     """
-    options = from_keywords(ReviseOptions, {**flags, "live": live}, run=_reference(run), candidate=candidate)
-    with _watching(on_progress) as monitor:
-        return revising.revise(options, monitor)
+    return cast(
+        RunRecord | Plan,
+        _run("skills revise", on_progress, {**flags, "live": live}, run=_reference(run), candidate=candidate),
+    )
 
 
 def overrule(
@@ -254,13 +220,12 @@ def overrule(
     No model is called. Raises SuperqodeOptError, with the ruling stored, where the verdict now needs more samples.
     """
     ruling = {"task": task, "side": side, "passed": passed, "failed": not passed, "why": why}
-    return overruling.overrule(from_keywords(OverruleOptions, flags, run=_reference(run), **ruling))
+    return cast(RunRecord, _run("skills overrule", None, flags, run=_reference(run), **ruling))
 
 
 def rollback(skill: StrPath, **flags: Unpack[RollbackKeywords]) -> Adoption:
     """Undo a skill's last adoption, as `skills rollback --yes` does."""
-    options = from_keywords(RollbackOptions, flags, skill=skill)
-    return adopting.rollback(**vars(options), confirm=_agree)
+    return cast(Adoption, _run("skills rollback", None, flags, skill=skill).adoption)
 
 
 def load_run(run: RunRecord | StrPath, **flags: Unpack[RootKeywords]) -> RunRecord:
@@ -273,10 +238,11 @@ def _reference(run: RunRecord | StrPath) -> StrPath:
     return run.output_dir if isinstance(run, RunRecord) else run
 
 
-@contextmanager
-def _watching(on_progress: OnProgress) -> Iterator[Monitor]:
+def _run(name: str, on_progress: OnProgress, keywords: Mapping[str, object], /, **needed: object) -> Any:
+    job = JOBS[name]
+    options = from_keywords(load(job.options), keywords, **needed)
     try:
-        yield _Watcher(on_progress)
+        return job.run(options, _Watcher(on_progress))
     except CancelledError as stopped:
         # A caller's `except Exception` must not swallow Ctrl-C and go on spending.
         raise KeyboardInterrupt(str(stopped)) from None
@@ -293,7 +259,3 @@ class _Watcher(Monitor):
     def progressed(self, progress: Progress) -> None:
         if self.on_progress is not None:
             self.on_progress(progress)
-
-
-def _agree(diff: str, question: str) -> bool:
-    return True

@@ -7,28 +7,42 @@ from typing import Literal, TypedDict
 StrPath = str | PathLike[str]
 
 
-class _Running(TypedDict, total=False):
-    tasks: StrPath | None
-    repeats: int | None
-    allow_regressions: bool | None
-    max_rollouts: int | None
-    max_cost: float | None
-    confirm_rollouts: int | None
-    executor: Literal["threads", "dask"] | None
-    scheduler: str | None
-    root: StrPath | None
-    model: str | None
-    provider: str | None
-    runtime: str | None
+class _AgentOptions(TypedDict, total=False):
     sandbox: str | None
-    judge_lm: str | None
-    user_lm: str | None
     working_dir: StrPath | None
     timeout: float | None
     max_workers: int | None
+    model: str | None
+    provider: str | None
+    runtime: str | None
+    root: StrPath | None
 
 
-class EvaluateKeywords(_Running, total=False):
+class _SpendingOptions(TypedDict, total=False):
+    repeats: int | None
+    max_rollouts: int | None
+    max_cost: float | None
+
+
+class _GateOptions(TypedDict, total=False):
+    allow_regressions: bool | None
+    confirm_rollouts: int | None
+
+
+class _ClusterOptions(TypedDict, total=False):
+    executor: Literal["threads", "dask"] | None
+    scheduler: str | None
+
+
+class _BoundsOptions(TypedDict, total=False):
+    max_edits: int | None
+    max_changed_lines: int | None
+    max_growth: int | None
+    max_bytes: int | None
+    max_removed_share: float | None
+
+
+class EvaluateKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOptions, total=False):
     spec: StrPath | Sequence[StrPath] | None
     variant: StrPath | Sequence[StrPath] | None
     skill: StrPath | None
@@ -36,20 +50,23 @@ class EvaluateKeywords(_Running, total=False):
     split: Literal["all", "held-in", "held-out"] | None
     also_model: str | Sequence[str] | None
     cache_evaluation: bool | None
+    tasks: StrPath | None
+    judge_lm: str | None
+    user_lm: str | None
     junit: StrPath | None
     summary: StrPath | None
 
 
-class OptimizeSkillKeywords(_Running, total=False):
+class OptimizeSkillKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOptions, _BoundsOptions, total=False):
     more_skills: StrPath | Sequence[StrPath] | None
     harness: StrPath | None
     target: Literal["body", "description"] | None
     edit: str | Sequence[str] | None
     also_model: str | Sequence[str] | None
-    output: StrPath | None
-    force: bool | None
-    resume: StrPath | None
     cache_evaluation: bool | None
+    tasks: StrPath | None
+    judge_lm: str | None
+    user_lm: str | None
     engine: str | None
     reflection_lm: str | None
     proposer_template: StrPath | None
@@ -63,102 +80,75 @@ class OptimizeSkillKeywords(_Running, total=False):
     acceptance: Literal["strict_improvement", "improvement_or_equal"] | None
     use_merge: bool | None
     max_merge_invocations: int | None
-    max_edits: int | None
-    max_changed_lines: int | None
-    max_growth: int | None
-    max_bytes: int | None
-    max_removed_share: float | None
+    output: StrPath | None
+    force: bool | None
+    resume: StrPath | None
 
 
-class ShrinkKeywords(_Running, total=False):
+class ShrinkKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOptions, total=False):
     margin: float | None
     cut_untested: bool | None
     max_metric_calls: int | None
     harness: StrPath | None
     edit: str | Sequence[str] | None
     also_model: str | Sequence[str] | None
-    output: StrPath | None
-    force: bool | None
-    resume: StrPath | None
     cache_evaluation: bool | None
     reflection_lm: str | None
     max_reflection_cost: float | None
+    tasks: StrPath | None
+    judge_lm: str | None
+    user_lm: str | None
+    output: StrPath | None
+    force: bool | None
+    resume: StrPath | None
 
 
-class CoverageKeywords(TypedDict, total=False):
+class CoverageKeywords(_AgentOptions, _SpendingOptions, _ClusterOptions, total=False):
     harness: StrPath | None
     split: Literal["all", "held-in", "held-out"] | None
     reflection_lm: str | None
     max_metric_calls: int | None
     tasks: StrPath | None
-    repeats: int | None
-    max_rollouts: int | None
-    max_cost: float | None
-    executor: Literal["threads", "dask"] | None
-    scheduler: str | None
-    root: StrPath | None
-    model: str | None
-    provider: str | None
-    runtime: str | None
-    sandbox: str | None
     judge_lm: str | None
     user_lm: str | None
-    working_dir: StrPath | None
-    timeout: float | None
-    max_workers: int | None
 
 
-class CheckKeywords(_Running, total=False):
+class CheckKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOptions, _BoundsOptions, total=False):
     strict: bool | None
     harness: StrPath | None
     split: Literal["all", "held-in", "held-out"] | None
     also_model: str | Sequence[str] | None
     cut_untested: bool | None
     cache_evaluation: bool | None
-    max_edits: int | None
-    max_changed_lines: int | None
-    max_growth: int | None
-    max_bytes: int | None
-    max_removed_share: float | None
+    tasks: StrPath | None
+    judge_lm: str | None
+    user_lm: str | None
     junit: StrPath | None
     summary: StrPath | None
 
 
-class TriggersKeywords(TypedDict, total=False):
+class TriggersKeywords(_AgentOptions, _SpendingOptions, _ClusterOptions, total=False):
     harness: StrPath | None
     count: int | None
     reflection_lm: str | None
     output: StrPath | None
     cache_evaluation: bool | None
-    repeats: int | None
-    max_rollouts: int | None
-    max_cost: float | None
-    executor: Literal["threads", "dask"] | None
-    scheduler: str | None
-    root: StrPath | None
-    model: str | None
-    provider: str | None
-    runtime: str | None
-    sandbox: str | None
-    working_dir: StrPath | None
-    timeout: float | None
-    max_workers: int | None
 
 
 class ImportKeywords(TypedDict, total=False):
     logs: StrPath | Sequence[StrPath] | None
     agent: Literal["claude", "codex", "opencode", "pi"] | None
     count: int | None
+    max_cost: float | None
+    model: str | None
+    provider: str | None
+    runtime: str | None
+    root: StrPath | None
     tasks: StrPath | None
     output: StrPath | None
     harness: StrPath | None
     reflection_lm: str | None
     timeout: float | None
-    max_cost: float | None
-    root: StrPath | None
-    model: str | None
-    provider: str | None
-    runtime: str | None
 
 
 class AdoptKeywords(TypedDict, total=False):
@@ -168,21 +158,14 @@ class AdoptKeywords(TypedDict, total=False):
     root: StrPath | None
 
 
-class ReviseKeywords(TypedDict, total=False):
-    output: StrPath | None
-    force: bool | None
-    allow_regressions: bool | None
+class ReviseKeywords(_GateOptions, _BoundsOptions, total=False):
     max_rollouts: int | None
     max_cost: float | None
-    confirm_rollouts: int | None
-    root: StrPath | None
-    timeout: float | None
     max_workers: int | None
-    max_edits: int | None
-    max_changed_lines: int | None
-    max_growth: int | None
-    max_bytes: int | None
-    max_removed_share: float | None
+    timeout: float | None
+    output: StrPath | None
+    force: bool | None
+    root: StrPath | None
 
 
 class OverruleKeywords(TypedDict, total=False):

@@ -1,48 +1,104 @@
-"""The plan, warnings and progress of a command while it runs."""
+"""Running a job on a terminal: its plan, warnings, questions and progress, and then its result."""
 
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
-from typing import TYPE_CHECKING, TextIO, TypeVar
+from inspect import signature
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
 
 from superqode_opt.cli import link
-from superqode_opt.cli.output import print_rows, say, warn
+from superqode_opt.cli.output import print_diff, print_json, print_rows, prose, say, show, warn
+from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor, Plan, Progress
-from superqode_opt.core.text import dollars, listing, one_line
+from superqode_opt.core.text import dollars, listing, one_line, printable
+from superqode_opt.jobs.table import Job, load
 
 if TYPE_CHECKING:
     from superqode_opt.cli.progress_bar import ProgressBar
 
-Options = TypeVar("Options")
-Result = TypeVar("Result")
+
+def run_and_show(job: Job, options: object, *, as_json: bool, yes: bool) -> int:
+    """Gives the exit code."""
+    if job.view is None:
+        return _exit_code(job.run(options, Monitor()))
+    with closing(_TerminalMonitor(job, as_json=as_json, yes=yes)) as monitor, _warning_to(monitor):
+        result = job.run(options, monitor)
+    view = load(job.view)
+    if "as_json" in signature(view).parameters:
+        return view(result, as_json) or _exit_code(result)
+    shown = view(result)
+    if not isinstance(shown, str):
+        show(shown, as_json=as_json)
+    elif not as_json:
+        _print_exactly(shown)
+    if as_json:
+        print_json(_document(result))
+    return _exit_code(result)
 
 
-def watched(work: Callable[[Options, Monitor], Result], options: Options, as_json: bool) -> Result:
-    with watching(as_json) as monitor:
-        return work(options, monitor)
+def _exit_code(result: object) -> int:
+    return getattr(result, "exit_code", 0)
+
+
+def _document(result: Any) -> object:
+    """What `--json` prints: the result's fields, unless it makes a document of its own."""
+    if hasattr(result, "document"):
+        return result.document()
+    return result
+
+
+def _print_exactly(text: str) -> None:
+    """A pipe or a file gets every byte, and a terminal gets no control character."""
+    if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
+        say(text)
+    else:
+        click.echo(text.encode(), nl=False)
 
 
 @contextmanager
-def watching(as_json: bool) -> Iterator[Monitor]:
-    with closing(_TerminalMonitor(plan_to_stderr=as_json)) as monitor:
-        logger, handler = logging.getLogger("superqode_opt"), _Warnings(monitor)
-        logger.addHandler(handler)
-        try:
-            yield monitor
-        finally:
-            logger.removeHandler(handler)
+def _warning_to(monitor: "_TerminalMonitor") -> Iterator[None]:
+    logger = logging.getLogger("superqode_opt")
+    handler = _Warnings(monitor)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 class _TerminalMonitor(Monitor):
     """A bar on a terminal or in the TUI; elsewhere, a line at each change of phase."""
 
-    def __init__(self, *, plan_to_stderr: bool) -> None:
-        self._plan_to_stderr = plan_to_stderr
+    def __init__(self, job: Job, *, as_json: bool, yes: bool) -> None:
+        self._job = job
+        self._plan_to_stderr = as_json
+        self._yes = yes
         self._bar: ProgressBar | None = None
         self._phase = ""
         self._on_terminal = can_draw_on(sys.stderr)
+
+    def previewed(self, preview: object) -> None:
+        if self._job.preview:
+            load(self._job.preview)(preview, self._plan_to_stderr)
+
+    def noted(self, text: str) -> None:
+        say(text, err=True)
+
+    def confirm(self, diff: str, question: str) -> bool:
+        print_diff(diff, err=self._plan_to_stderr)
+        if self._yes:
+            return True
+        if not sys.stdin.isatty():
+            raise InputError("There is no terminal to ask on, so nothing changed. Add --yes to go ahead.")
+        say(err=True)
+        *context, asked = question.split("\n")
+        for line in context:
+            prose(line, err=True)
+        return click.confirm(printable(asked), err=True)
 
     def planned(self, plan: Plan) -> None:
         self.close()

@@ -17,6 +17,10 @@ class InputError(SuperqodeOptError):
         return cls(f"{path}, {place}: {problem}" if place else f"{path}: {problem}")
 
 
+class UsageError(InputError):
+    """Flags are missing, or contradict each other. The command line points to the command's help."""
+
+
 class CallError(SuperqodeOptError):
     """Work with a model ended with nothing to grade. `usage` is what had been paid by then."""
 

@@ -36,6 +36,10 @@ class Plan:
     confirm_rollouts: int = 0
     """Of `most_rollouts`, those that may go to confirming a gain."""
 
+    def document(self) -> dict[str, object]:
+        """What `--json` prints where the plan is all that a command gives."""
+        return {"live": False, "status": "skipped", "plan": self}
+
 
 @dataclass(frozen=True, slots=True)
 class Progress:
@@ -73,3 +77,13 @@ class Monitor:
 
     def progressed(self, progress: Progress) -> None:
         """Called on the run's own thread, after each rollout and at each change of phase."""
+
+    def previewed(self, preview: object) -> None:
+        """Takes the place of `planned` in a job that runs no rollouts."""
+
+    def noted(self, text: str) -> None:
+        """Takes the place of `progressed` in a job that runs no rollouts."""
+
+    def confirm(self, diff: str, question: str) -> bool:
+        """Called before a live file is written. To call a Python function is to agree."""
+        return True

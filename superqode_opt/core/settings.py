@@ -2,14 +2,18 @@
 
 The command line makes a flag of it, and the Python API a keyword. The annotation says what it takes: a `bool` is a
 switch, a `Literal` a choice, a `tuple` is repeatable, and a `Path` is a file unless `path` says otherwise. A field with
-a plain default is no setting. A class may drop inherited settings with `WITHOUT`, or keep a few with `INHERITS_ONLY`.
+a plain default is no setting.
+
+Settings come in small groups, and a command's options are composed of those. A class may inherit more than its command
+offers, since the core reads one type of options. It then lists what it offers besides its own settings in `TAKES`, as
+groups or as names. The rest keep their defaults.
 """
 
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import MISSING, Field, field
+from dataclasses import MISSING, Field, field, is_dataclass
 from inspect import get_annotations
 from numbers import Real
 from pathlib import Path
@@ -40,6 +44,8 @@ class Declaration(NamedTuple):
     argument: bool = False
     """It is given by position."""
     hidden: bool = False
+    keyword: bool = True
+    """The Python API takes it too."""
     spelling: Callable[[str], str] | None = None
     """Turns another spelling of a choice into that choice, or raises ValueError."""
 
@@ -64,9 +70,12 @@ class Setting:
         self.default = declared.default
         self.declared: Declaration = declared.metadata["setting"]
         self.required = declared.default is MISSING
-        kind = get_args(annotation)[0] if get_origin(annotation) in (Union, UnionType) else annotation
+        kind = annotation
+        if get_origin(kind) in (Union, UnionType):
+            kind = get_args(kind)[0]
         self.several = get_origin(kind) is tuple
-        kind = get_args(kind)[0] if self.several else kind
+        if self.several:
+            kind = get_args(kind)[0]
         self.choices: tuple[str, ...] = get_args(kind)
         self.kind: type = str if self.choices else kind
         self.repeatable = self.several and kind is not int
@@ -85,7 +94,9 @@ class Setting:
                 raise ValueError(
                     f'"{text}" is not a list of {self.name.removesuffix("s")} numbers, such as 1,3.'
                 ) from None
-        return self._number(text) if self.kind in (int, float) else text
+        if self.kind in (int, float):
+            return self._number(text)
+        return text
 
     def accept(self, value: object) -> object:
         """A Python value. It is parsed as if typed, so that both fronts take and refuse the same."""
@@ -94,8 +105,11 @@ class Setting:
                 raise ValueError(f"{value!r} is not True or False.")
             return value
         is_list = self.several and isinstance(value, Iterable) and not isinstance(value, str | bytes | os.PathLike)
-        texts = [_as_typed(each) for each in (cast(Iterable[object], value) if is_list else [value])]
-        return tuple(map(self.parse, texts)) if self.repeatable else self.parse(",".join(texts))
+        values = cast(Iterable[object], value) if is_list else [value]
+        texts = [_as_typed(each) for each in values]
+        if self.repeatable:
+            return tuple(map(self.parse, texts))
+        return self.parse(",".join(texts))
 
     def _choice(self, text: str) -> str:
         choice = text.strip().lower()
@@ -113,12 +127,17 @@ class Setting:
             raise ValueError(f"{text!r} is not a valid {'integer' if self.kind is int else 'float'}.") from None
         if self.kind is float and not math.isfinite(number):
             raise ValueError(f"{text} is not a finite number.")
-        least, above, most = self.declared.least, self.declared.above, self.declared.most
+        least = self.declared.least
+        above = self.declared.above
+        most = self.declared.most
         if above is not None and number <= above:
             raise ValueError(f"{number} is not in the range x>{above}.")
-        if (least is not None and number < least) or (most is not None and number > most):
-            limits = f"x>={least}" if most is None else f"x<={most}" if least is None else f"{least}<=x<={most}"
-            raise ValueError(f"{number} is not in the range {limits}.")
+        if least is not None and most is not None and not least <= number <= most:
+            raise ValueError(f"{number} is not in the range {least}<=x<={most}.")
+        if least is not None and number < least:
+            raise ValueError(f"{number} is not in the range x>={least}.")
+        if most is not None and number > most:
+            raise ValueError(f"{number} is not in the range x<={most}.")
         return number
 
     def _path(self, text: str) -> Path:
@@ -136,34 +155,42 @@ class Setting:
 
 
 def settings_of(options: Any) -> dict[str, Setting]:
-    """Of an options class: its own first, then each base's."""
-    declared = options.__dataclass_fields__
-    names = [name for base in options.__mro__ for name in get_annotations(base)]
-    kept = [*get_annotations(options), *getattr(options, "INHERITS_ONLY", names)]
-    return {
-        name: Setting(name, declared[name].type, declared[name])
-        for name in names
-        if name in kept and name not in getattr(options, "WITHOUT", ()) and "setting" in declared[name].metadata
-    }
+    """The settings that an options class offers: its own first, and then those that it takes or inherits."""
+    names = list(get_annotations(options))
+    for part in vars(options).get("TAKES", options.__bases__):
+        if isinstance(part, str):
+            names.append(part)
+        elif is_dataclass(part):
+            names.extend(settings_of(part))
+    fields = [options.__dataclass_fields__[name] for name in names]
+    return {each.name: Setting(each.name, each.type, each) for each in fields if "setting" in each.metadata}
 
 
 def from_keywords(options: type[T], keywords: Mapping[str, object], **needed: object) -> T:
     """A keyword that is None keeps its default. One that is `needed` may not be None."""
     settings = settings_of(options)
-    for name in keywords:
-        if name not in settings:
-            from difflib import get_close_matches
-
-            close = get_close_matches(name, settings, 1)
-            advice = f"Did you mean {close[0]}?" if close else f"The keywords are: {', '.join(sorted(settings))}."
-            raise InputError(f"There is no keyword {name}. {advice}")
+    known = sorted(name for name, each in settings.items() if each.declared.keyword)
+    given = dict(needed)
+    for name, value in keywords.items():
+        if name not in known:
+            raise InputError(f"There is no keyword {name}. {_advice_on(name, known)}")
+        if value is not None:
+            given[name] = value
     values = {}
-    for name, value in (needed | {name: value for name, value in keywords.items() if value is not None}).items():
+    for name, value in given.items():
         try:
             values[name] = settings[name].accept(value)
         except ValueError as error:
             raise InputError(f"Invalid value for {name}: {error}") from None
     return options(**values)
+
+
+def _advice_on(unknown: str, known: list[str]) -> str:
+    from difflib import get_close_matches
+
+    if close := get_close_matches(unknown, known, 1):
+        return f"Did you mean {close[0]}?"
+    return f"The keywords are: {', '.join(known)}."
 
 
 def _as_typed(value: object) -> str:

@@ -11,18 +11,16 @@ SplitChoice = Literal["all", "held-in", "held-out"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(HarnessOptions):
-    tasks: Path | None = setting(
-        None,
-        "The task file: YAML, JSON, JSON Lines, CSV, or another tool's evals.",
-        shown="tasks/SKILL.yaml, or the skill's evals.json",
-        path="file or folder",
-    )
+class SpendingOptions:
     live: bool = setting(False, "Call the model. Without it, check the inputs and print the plan.")
     repeats: int = setting(1, "Samples of each task.", least=1)
-    allow_regressions: bool = setting(False, "Let a candidate through that breaks tasks; they are still named.")
     max_rollouts: int | None = setting(None, "Cap on the whole run's rollouts.", least=0, section="Caps")
     max_cost: float | None = setting(None, "Cap on the whole run's cost.", metavar="USD", above=0, section="Caps")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateOptions:
+    allow_regressions: bool = setting(False, "Let a candidate through that breaks tasks; they are still named.")
     confirm_rollouts: int | None = setting(
         None,
         "Cap on the rollouts that confirm a gain.",
@@ -30,9 +28,23 @@ class RunOptions(HarnessOptions):
         shown="6 a task or 240, at most 32 a task",
         section="Caps",
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterOptions:
     executor: Literal["threads", "dask"] = setting("threads", "Where rollouts run.", section="Cluster")
     scheduler: str | None = setting(
         None, "The Dask scheduler.", metavar="ADDRESS", shown="a local one", section="Cluster"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(SpendingOptions, GateOptions, ClusterOptions, HarnessOptions):
+    tasks: Path | None = setting(
+        None,
+        "The task file: YAML, JSON, JSON Lines, CSV, or another tool's evals.",
+        shown="tasks/SKILL.yaml, or the skill's evals.json",
+        path="file or folder",
     )
     # These are flags only where a command declares them.
     also_model: tuple[str, ...] = ()

@@ -11,8 +11,12 @@ EVALUATOR_TIMEOUT = 120.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class HarnessOptions:
+class RootOptions:
     root: Path = setting(Path(), "The project's folder.", path="folder")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(RootOptions):
     model: str | None = setting(None, "provider/model, in place of the spec's.", metavar="MODEL", section="Model")
     provider: str | None = setting(
         None, "openai, openai-compatible, anthropic, ollama, lmstudio or embedded.", metavar="NAME", section="Model"
@@ -20,14 +24,12 @@ class HarnessOptions:
     runtime: str | None = setting(
         None, "builtin, claude, codex, opencode, pi or command.", metavar="NAME", section="Model"
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentOptions(ModelOptions):
     sandbox: str | None = setting(
         None, "What confines shell commands; none for nothing.", metavar="KIND", section="Model"
-    )
-    judge_lm: str | None = setting(
-        None, "The model that grades judge checks.", metavar="MODEL", shown="the harness's", section="Model"
-    )
-    user_lm: str | None = setting(
-        None, "The model that plays a task's user.", metavar="MODEL", shown="the harness's", section="Model"
     )
     working_dir: Path | None = setting(None, "Copied into each workspace.", path="folder", section="Model")
     timeout: float | None = setting(
@@ -47,3 +49,13 @@ class HarnessOptions:
     @property
     def rollout_timeout(self) -> float:
         return AGENT_ROLLOUT_TIMEOUT if self.timeout is None else self.timeout
+
+
+@dataclass(frozen=True, kw_only=True)
+class HarnessOptions(AgentOptions):
+    judge_lm: str | None = setting(
+        None, "The model that grades judge checks.", metavar="MODEL", shown="the harness's", section="Model"
+    )
+    user_lm: str | None = setting(
+        None, "The model that plays a task's user.", metavar="MODEL", shown="the harness's", section="Model"
+    )

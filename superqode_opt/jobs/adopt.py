@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from superqode_opt.core.errors import CancelledError, InputError, RefusedError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural
+from superqode_opt.jobs.options import AdoptOptions, RollbackOptions
 from superqode_opt.runs.adoption import (
     Adoption,
     adopt_snapshot,
@@ -35,6 +36,39 @@ from superqode_opt.views import wording
 
 Confirm = Callable[[str, str], bool]
 """Is shown a diff and a question."""
+
+
+@dataclass(frozen=True)
+class Adopted:
+    """The result of an adoption or of its rollback."""
+
+    adoption: Adoption
+    root: Path
+    """The project that remembers it."""
+    edits: tuple[int, ...] = ()
+    gate: str = ""
+    """What the gate said of a subset of the edits."""
+
+    def document(self) -> dict[str, object]:
+        facts = {key: getattr(self.adoption, key) for key in ("name", "path", "run", "state")}
+        return {"ok": True, **facts, "edits": self.edits or None}
+
+
+def adopt_run(options: AdoptOptions, monitor: Monitor) -> Adopted:
+    said: list[str] = []
+    adoption = adopt(**vars(options), confirm=monitor.confirm, monitor=monitor, gated=said.append)
+    folder = find_run(options.root, options.run)
+    record = read_record(folder)
+    project = project_of(folder, record, options.root)
+    if options.allow_regressions:
+        record = record.traded()
+    edits = adoption.edits or tuple(edit.number for edit in record.edits)
+    return Adopted(adoption, project, edits, "".join(said))
+
+
+def roll_back_skill(options: RollbackOptions, monitor: Monitor) -> Adopted:
+    adoption = rollback(options.skill, root=options.root, force=options.force, confirm=monitor.confirm)
+    return Adopted(adoption, options.root, adoption.edits)
 
 
 def adopt(
@@ -96,17 +130,6 @@ def adopt(
         force=force,
         edits=tuple(sorted(set(edits))) if subset and edits else (),
     )
-
-
-def history_root(run: str | Path, *, root: Path) -> Path:
-    """The root under which an adoption of this run is remembered."""
-    folder = find_run(root, run)
-    return project_of(folder, read_record(folder), root)
-
-
-def edit_numbers(run: str | Path, *, root: Path, allow_regressions: bool) -> tuple[int, ...]:
-    record = read_record(find_run(root, run))
-    return tuple(edit.number for edit in (record.traded() if allow_regressions else record).edits)
 
 
 def rollback(skill: str, *, root: Path, force: bool, confirm: Confirm) -> Adoption:

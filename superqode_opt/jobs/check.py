@@ -1,11 +1,13 @@
 """`skillopt check`: the bounds and, with tasks, the gate."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+from superqode_opt.views.blocks import Blocks
+from superqode_opt.views.check import changes_view, check_view, checks_view
 from superqode_opt.core.command_line import command_line, flag_of
-from superqode_opt.core.errors import InputError
+from superqode_opt.core.errors import InputError, UsageError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.jobs.options import CheckOptions
@@ -18,12 +20,43 @@ from superqode_opt.skill.snapshot import MAIN, Snapshot
 from superqode_opt.skill.tokens import TokenCount
 from superqode_opt.views import sizes
 from superqode_opt.views.ci_files import ci_files
-from superqode_opt.views.documents import CheckReport
+from superqode_opt.views.documents import ChangesReport, CheckReport
 
 
-def check(options: CheckOptions, monitor: Monitor) -> CheckReport:
-    (report,) = check_each([options.candidate], options, monitor)
-    return report
+@dataclass(frozen=True)
+class SeveralChecks:
+    checks: Sequence[CheckReport]
+
+    @property
+    def exit_code(self) -> int:
+        return max(report.exit_code for report in self.checks)
+
+    def document(self) -> dict[str, object]:
+        errors = [f"{report.candidate_name}: {error}" for report in self.checks for error in report.errors]
+        return {"ok": not errors, "errors": errors, "checks": self.checks}
+
+
+def check_skills(options: CheckOptions, monitor: Monitor) -> CheckReport | SeveralChecks | ChangesReport:
+    candidates = list(filter(None, [options.candidate, *options.files]))
+    options = replace(options, files=())
+    if options.changed:
+        from superqode_opt.jobs.library.request import check_changed
+
+        return check_changed(replace(options, candidate="".join(candidates)), monitor)
+    if not candidates:
+        raise UsageError("Missing option '--candidate'. Or give --changed.")
+    reports = check_each(candidates, replace(options, candidate=candidates[0]), monitor)
+    if len(reports) > 1:
+        return SeveralChecks(reports)
+    return reports[0]
+
+
+def checked_view(result: CheckReport | SeveralChecks | ChangesReport) -> Blocks:
+    if isinstance(result, ChangesReport):
+        return changes_view(result)
+    if isinstance(result, SeveralChecks):
+        return checks_view(result.checks)
+    return check_view(result)
 
 
 def check_each(candidates: Sequence[str], options: CheckOptions, monitor: Monitor) -> list[CheckReport]:

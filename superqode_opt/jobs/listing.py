@@ -7,7 +7,9 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.scale import Scale, format_score
+from superqode_opt.harness.options import RootOptions
 from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.jobs.options import ListOptions
 from superqode_opt.runs.adoption import adoptions
 from superqode_opt.runs.resuming import header_of
 from superqode_opt.runs.run_folder import RunFolder, all_runs, shown_path
@@ -45,6 +47,24 @@ class RunRow:
             return ""
         shown = [format_score(score, self.scale) for score in (self.baseline_score, self.best_score)]
         return f"{joiner.join(shown[self.baseline_score is None :])} {self.scored_on}"
+
+
+@dataclass(frozen=True)
+class SkillList:
+    skills: list[SkillRow]
+
+
+@dataclass(frozen=True)
+class RunList:
+    runs: list[RunRow]
+
+
+def skill_list(options: ListOptions) -> SkillList:
+    return SkillList(skills(options.root, options.harness))
+
+
+def run_list(options: RootOptions) -> RunList:
+    return RunList(runs(options.root))
 
 
 def skills(root: Path, harness: Path | None = None) -> list[SkillRow]:

@@ -1,13 +1,13 @@
 """Each command's flags, under the names that the command line and the Python API share."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from superqode_opt.core.settings import REQUIRED, like, setting
-from superqode_opt.experiment.options import RunOptions, SplitChoice
-from superqode_opt.harness.options import AGENT_ROLLOUT_TIMEOUT, EVALUATOR_TIMEOUT, HarnessOptions
-from superqode_opt.runs.options import OUTSIDE, PipelineOptions
+from superqode_opt.experiment.options import ClusterOptions, GateOptions, RunOptions, SpendingOptions, SplitChoice
+from superqode_opt.harness.options import AgentOptions, HarnessOptions, ModelOptions, RootOptions
+from superqode_opt.runs.options import OUTSIDE, OutputOptions, PipelineOptions
 from superqode_opt.search.options import SearchOptions
 from superqode_opt.skill.options import BoundsOptions
 
@@ -37,14 +37,9 @@ class OptimizeSkillOptions(PipelineOptions, BoundsOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ShrinkOptions(OptimizeSkillOptions):
-    WITHOUT = (
-        "target",
-        "more_skills",
-        *(field.name for field in fields(BoundsOptions)),
-        *(
-            {field.name for field in fields(SearchOptions)}
-            - {"reflection_lm", "max_reflection_cost", "max_metric_calls"}
-        ),
+    TAKES = (
+        *("skill", "harness", "edit", "also_model", "cache_evaluation", "reflection_lm", "max_reflection_cost"),
+        *(RunOptions, OutputOptions),
     )
 
     margin: float = setting(
@@ -79,7 +74,7 @@ class EvalOptions(RunOptions, CiOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class CoverageOptions(RunOptions):
-    WITHOUT = ("allow_regressions", "confirm_rollouts")
+    TAKES = ("tasks", SpendingOptions, ClusterOptions, HarnessOptions)
 
     skill: str = setting(REQUIRED, argument=True)
     harness: Path | None = like(OptimizeSkillOptions, "harness")
@@ -94,6 +89,10 @@ class CoverageOptions(RunOptions):
 class CheckOptions(RunOptions, BoundsOptions, CiOptions):
     baseline: str = setting(REQUIRED, "A name, a path, or git:REF for the candidate at that commit.", metavar="SKILL")
     candidate: str = setting("", "The edited skill.", metavar="SKILL")
+    files: tuple[str, ...] = setting((), argument=True, keyword=False)
+    changed: bool = setting(
+        False, "Gate every skill that differs from git:REF, each on its own tasks and harness.", keyword=False
+    )
     strict: bool = setting(False, "With git:REF, fail on every bound, its flag given or not, and on weakened tasks.")
     harness: Path | None = like(OptimizeSkillOptions, "harness")
     split: SplitChoice = like(EvalOptions, "split")
@@ -104,7 +103,7 @@ class CheckOptions(RunOptions, BoundsOptions, CiOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class TriggersOptions(RunOptions):
-    WITHOUT = ("tasks", "allow_regressions", "confirm_rollouts", "judge_lm", "user_lm")
+    TAKES = (SpendingOptions, ClusterOptions, AgentOptions)
 
     skills: tuple[str, ...] = setting((), argument=True, metavar="[SKILL]...")
     harness: Path | None = like(OptimizeSkillOptions, "harness", shown="the first from init")
@@ -116,7 +115,7 @@ class TriggersOptions(RunOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class StageOptions(PipelineOptions, BoundsOptions, CiOptions):
-    WITHOUT = (*(field.name for field in fields(SearchOptions)), "cache_evaluation")
+    TAKES = (RunOptions, OutputOptions, BoundsOptions, CiOptions)
 
     baseline: str | None = like(CheckOptions, "baseline", default=None)
     candidate: str | None = like(CheckOptions, "candidate", default=None)
@@ -130,53 +129,17 @@ class StageOptions(PipelineOptions, BoundsOptions, CiOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportOptions(BoundsOptions):
+class ExportOptions(RootOptions, BoundsOptions):
     skill: str = setting(REQUIRED, argument=True)
     project: Path = setting(REQUIRED, "The workspace to write.", path="new folder")
     tasks: Path | None = like(RunOptions, "tasks")
     harness: Path | None = like(OptimizeSkillOptions, "harness")
-    root: Path = like(HarnessOptions, "root")
     live_eval: bool = setting(False, "Put --live in the workspace's commands, so that they call the model.")
     force: bool = setting(False, "Replace an earlier export in --project, its candidate too.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class OptimizeTextOptions(PipelineOptions):
-    INHERITS_ONLY = ("resume", "root")
-
-    seed_file: Path | None = setting(None, "The text to start from. Without it, one is drafted.", flags=("--seed",))
-    objective: str = setting("", "What a better text does.")
-    background: str = setting("", "Context and constraints for the proposer.")
-    evaluator: str | None = setting(
-        None, "A shell command that prints $GEPA_CANDIDATE_FILE's score.", metavar="COMMAND"
-    )
-    output_file: Path | None = setting(None, "Gets the best text.", flags=("--output",))
-    force: bool = setting(False, "Let --output be the seed. That is an adoption, and can be rolled back.")
-    dataset: Path | None = setting(None, "Examples to score on: a JSON list or JSON Lines.")
-    valset: Path | None = setting(None, "Examples that choose the winner. The proposer never sees them.")
-    reflection_lm: str | None = setting(
-        None, "The proposer's model.", metavar="MODEL", shown="SUPERQODE_MODEL, else claude"
-    )
-    max_calls: int | None = setting(
-        None, "Cap on all evaluator runs.", shown="10 an example, at least 20", least=0, section="Caps"
-    )
-    timeout: float | None = like(HarnessOptions, "timeout", help="For one evaluator run.", shown=EVALUATOR_TIMEOUT)
-    max_workers: int = like(HarnessOptions, "max_workers", default=1, help="Evaluator runs at once.")
-    """Evaluators often time the candidate, or share files."""
-    live: bool = True
-
-    @property
-    def names_a_destination(self) -> bool:
-        return self.output_file is not None
-
-    @property
-    def model_timeout(self) -> float:
-        """`--timeout` is the evaluator's, and a whole rewrite can take minutes."""
-        return AGENT_ROLLOUT_TIMEOUT
-
-
-@dataclass(frozen=True, kw_only=True)
-class InitOptions:
+class InitOptions(RootOptions):
     skill: str = setting(REQUIRED, argument=True)
     model: str | None = setting(
         None, "provider/model, such as openai/gpt-5-mini or ollama/qwen3.5:9b.", metavar="MODEL"
@@ -186,12 +149,11 @@ class InitOptions:
         None, "An agent CLI to run the skill in. It needs no key of its own."
     )
     base_url: str | None = setting(None, "The model's server, if it is not the provider's usual one.", metavar="URL")
-    root: Path = like(HarnessOptions, "root")
 
 
 @dataclass(frozen=True, kw_only=True)
 class DraftOptions(RunOptions):
-    INHERITS_ONLY: ClassVar[tuple[str, ...]] = ("live", "model", "provider", "runtime", "max_cost", "root")
+    TAKES: ClassVar[tuple[object, ...]] = ("live", "max_cost", ModelOptions)
 
     skill: str = setting(REQUIRED, argument=True)
     count: int = setting(30, "How many tasks to add.", least=1, most=1000)
@@ -209,7 +171,7 @@ class DraftOptions(RunOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ImportOptions(DraftOptions):
-    INHERITS_ONLY = (*DraftOptions.INHERITS_ONLY, "tasks", "output", "harness", "reflection_lm", "timeout")
+    TAKES = (*DraftOptions.TAKES, "tasks", "output", "harness", "reflection_lm", "timeout")
 
     skill: str = setting(REQUIRED, argument=True)
     logs: tuple[str, ...] = setting((), argument=True, metavar="[LOG]...")
@@ -221,8 +183,9 @@ class ImportOptions(DraftOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class AuditOptions(RunOptions):
-    WITHOUT = ("allow_regressions", "executor", "scheduler")
+    TAKES = ("tasks", "confirm_rollouts", SpendingOptions, HarnessOptions)
 
+    named: str | None = setting(None, argument=True, metavar="[SKILL]")
     skill: str | None = setting(None, "The skill that the tasks test.", metavar="SKILL", shown="the harness's only one")
     harness: Path | None = like(OptimizeSkillOptions, "harness")
     live: bool = setting(False, "Also run each task, with the skill and without.")
@@ -230,9 +193,15 @@ class AuditOptions(RunOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunReference:
+class RunReference(RootOptions):
     run: str = setting(REQUIRED, argument=True)
-    root: Path = like(HarnessOptions, "root")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewOptions(RunReference):
+    task: tuple[str, ...] = setting((), "Show this task's outputs, before and after.", metavar="ID")
+    details: bool = setting(False, "Also show every score, the search, the spend and other ways to go on.")
+    in_browser: bool = setting(False, "Open the report page in a browser.", flags=("--open",))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -247,9 +216,9 @@ class AdoptOptions(RunReference):
 class ReviseOptions(PipelineOptions, BoundsOptions):
     """A setting that is left out keeps the value that the run had."""
 
-    INHERITS_ONLY = (
-        *("live", "allow_regressions", "max_rollouts", "max_cost", "confirm_rollouts", "max_workers", "timeout"),
-        *("output", "force", "root", *(field.name for field in fields(BoundsOptions))),
+    TAKES = (
+        *("live", "max_rollouts", "max_cost", "max_workers", "timeout", "output", "force"),
+        *(GateOptions, RootOptions, BoundsOptions),
     )
 
     run: str = like(RunReference, "run")
@@ -263,7 +232,7 @@ class ReviseOptions(PipelineOptions, BoundsOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OverruleOptions:
+class OverruleOptions(RootOptions):
     run: str = like(RunReference, "run")
     task: str = setting(REQUIRED, argument=True)
     check: int | None = setting(None, "Its place among the task's checks.", shown="the only judge check", least=1)
@@ -271,11 +240,29 @@ class OverruleOptions:
     passed: bool = setting(False, "The statement holds.", flags=("--pass",))
     failed: bool = setting(False, "The statement does not hold.", flags=("--fail",))
     why: str = setting(REQUIRED, "Your reason, for the report.")
-    root: Path = like(HarnessOptions, "root")
 
 
 @dataclass(frozen=True, kw_only=True)
-class RollbackOptions:
+class RollbackOptions(RootOptions):
     skill: str = setting(REQUIRED, argument=True)
     force: bool = setting(False, "Even if the live file has changed since it was adopted.")
-    root: Path = like(HarnessOptions, "root")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListOptions(RootOptions):
+    harness: Path | None = setting(None, "A spec whose skills_dir is searched too.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoOptions:
+    folder: Path = setting(REQUIRED, argument=True, metavar="DIR", path="new folder")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompletionOptions:
+    shell: Literal["bash", "zsh", "fish"] = setting(REQUIRED, argument=True, metavar="{bash|zsh|fish}")
+
+
+@dataclass(frozen=True)
+class NoOptions:
+    pass

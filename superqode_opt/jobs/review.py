@@ -10,6 +10,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import listing, one_line
+from superqode_opt.jobs.options import ReviewOptions
 from superqode_opt.runs.adoption import Adoption, adoptions
 from superqode_opt.runs.drift import drift_warning
 from superqode_opt.runs.live_files import live_snapshot
@@ -38,6 +39,23 @@ class Review:
     """A warning, where the skill's other files have changed."""
     details: bool = False
     """The reader asked for every score, and for the search."""
+
+    def document(self) -> str:
+        return self.record.document()
+
+
+@dataclass(frozen=True)
+class ChosenTasks:
+    tasks: Sequence[TaskRow]
+
+
+def review_run(options: ReviewOptions) -> Review | ChosenTasks:
+    found = review(options.run, root=options.root, details=options.details)
+    if options.in_browser:
+        open_page(found)
+    if options.task:
+        return ChosenTasks(tasks_named(found.record, options.task))
+    return found
 
 
 def review(run: str | Path, *, root: Path, details: bool = False) -> Review:
@@ -80,8 +98,11 @@ def open_page(review: Review) -> None:
         logging.getLogger(__name__).warning("There is no browser to open here. The page is %s", review.page)
 
 
-def review_view(review: Review) -> Blocks:
+def review_view(review: Review | ChosenTasks) -> Blocks:
     """Each edit with its evidence, the tasks that moved, and last, where it stays in sight, the advice."""
+    if isinstance(review, ChosenTasks):
+        yield from tasks.tasks_view(review.tasks)
+        return
     record = review.record
     run = record.advised()
     step = next_step(record, review.reference)

@@ -10,6 +10,8 @@ from os import environ
 from pathlib import Path
 from typing import Any
 
+from superqode_opt.views.blocks import Blocks, Notice
+from superqode_opt.views.run import run_view
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import write_atomically
 from superqode_opt.core.progress import Monitor, Plan
@@ -44,6 +46,36 @@ class _Source:
     def run(self, candidate: Candidate, given_as: Path, monitor: Monitor, *, live: bool) -> RunRecord | Plan:
         revision = Revision(str(self.folder.path), shown_path(given_as), candidate.edits)
         return self.command(replace(self.options, revision=revision, live=live), monitor)
+
+
+@dataclass(frozen=True)
+class KeptDraft:
+    """What was typed in the editor, where nothing ran."""
+
+    path: Path
+    plan: Plan
+
+    def document(self) -> dict[str, object]:
+        return self.plan.document()
+
+
+def revise_run(options: ReviseOptions, monitor: Monitor) -> RunRecord | Plan | KeptDraft:
+    if options.candidate:
+        return revise(options, monitor)
+    draft, files = write_draft(options)
+    open_editor(files)
+    result = revise(replace(options, candidate=draft), monitor)
+    if isinstance(result, Plan):
+        return KeptDraft(draft, result)
+    return result
+
+
+def revised_view(result: RunRecord | Plan | KeptDraft) -> Blocks:
+    if isinstance(result, KeptDraft):
+        flags = shlex.join(["--from", str(result.path), "--live"])
+        yield Notice(f"Nothing ran, and your draft is kept. To gate it, add: {flags}", "remark")
+    else:
+        yield from run_view(result)
 
 
 def revise(options: ReviseOptions, monitor: Monitor) -> RunRecord | Plan:

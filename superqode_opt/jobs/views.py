@@ -12,16 +12,19 @@ from superqode_opt.views.blocks import Action, Blocks, Notice, Table, Text
 
 if TYPE_CHECKING:
     from superqode_opt.jobs.export_skill import Export
-    from superqode_opt.jobs.listing import RunRow, SkillRow
+    from superqode_opt.jobs.listing import RunList, SkillList
+    from superqode_opt.jobs.adopt import Adopted
 
 
-def skills_view(rows: "Sequence[SkillRow]") -> Blocks:
+def skills_view(found: "SkillList") -> Blocks:
+    rows = found.skills
     if not rows:
         yield Text("No skills found. Put one in .agents/skills/NAME/SKILL.md, or give --root.")
     yield Table(["skill", "path"], [[one_line(row.name, 40), row.path] for row in rows], most=len(rows))
 
 
-def runs_view(rows: "Sequence[RunRow]") -> Blocks:
+def runs_view(found: "RunList") -> Blocks:
+    rows = found.runs
     if not rows:
         yield Text("No runs yet. `superqode-opt skills optimize` makes one.")
     table = []
@@ -44,7 +47,9 @@ def export_view(export: "Export") -> Blocks:
     yield Action("To gate, prove and stage the candidate when it is ready", export.stage_command)
 
 
-def adoption_view(adoption: Adoption, root: Path) -> Blocks:
+def adoption_view(result: "Adopted") -> Blocks:
+    adoption = result.adoption
+    yield Notice(result.gate, "remark")
     if adoption.rolled_back:
         yield Text(f"Rolled {place_of(adoption)} back to before {adoption.run}.")
         return
@@ -52,7 +57,7 @@ def adoption_view(adoption: Adoption, root: Path) -> Blocks:
     if adoption.edits:
         noun = "edits" if len(adoption.edits) > 1 else "edit"
         adopted = f"{noun} {', '.join(map(str, adoption.edits))} of {adoption.run}"
-    yield Action(f"Adopted {adopted} into {place_of(adoption)}. To undo that", rollback_command(adoption.name, root))
+    yield Action(f"Adopted {adopted} into {place_of(adoption)}. To undo that", rollback_command(adoption.name, result.root))
 
 
 def rollback_command(skill: str, root: Path) -> str:

@@ -23,12 +23,16 @@ class Revision:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PipelineOptions(RunOptions, SearchOptions):
+class OutputOptions:
     output: Path | None = setting(None, "The run's folder.", path="new folder", section="Run")
     force: bool = setting(False, "Replace an earlier run in --output.", section="Run")
     resume: str | None = setting(
         None, "Go on with a run: its folder, its name or latest.", metavar="RUN", section="Run"
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineOptions(RunOptions, SearchOptions, OutputOptions):
     cache_evaluation: bool = setting(False, "Reuse rollouts across runs.", section="Run")
     replay: bool = False
     """With `resume`: use the journal alone, and stop where it lacks something."""

@@ -238,6 +238,11 @@ class RunRecord:
         """The net gain that the gate blocked. Older records did not stage it."""
         return self.trade or self.blocked_gain
 
+    def document(self) -> str:
+        from superqode_opt.runs.store import record_json  # That module imports this one.
+
+        return record_json(self)
+
     def traded(self) -> "RunRecord":
         """As if the trade were what is staged."""
         if self.trade_skill_path is None:

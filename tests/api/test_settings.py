@@ -1,5 +1,6 @@
 """What the command line makes of the settings."""
 
+import inspect
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ import click
 import pytest
 
 from superqode_opt import evaluate
-from superqode_opt.cli.flags import Group
-from superqode_opt.cli.groups import OVERVIEW, root
-from superqode_opt.core.settings import from_keywords, setting
-from superqode_opt.extras.tui.commands import named_by, summaries
+from superqode_opt.cli.groups import root
+from superqode_opt.core.settings import from_keywords, setting, settings_of
+from superqode_opt.extras.tui.commands import summaries
+from superqode_opt.jobs.table import JOBS, load
 
 
 @pytest.fixture
@@ -25,23 +26,32 @@ def project(tmp_path):
     return tmp_path
 
 
-def test_one_line_makes_a_flag_and_a_keyword():
+def test_a_class_offers_its_own_settings_and_those_that_it_takes():
     @dataclass(frozen=True, kw_only=True)
-    class Options:
+    class Water:
         cups: int = setting(1, "How many.", least=1)
+
+    @dataclass(frozen=True, kw_only=True)
+    class Kitchen(Water):
         recipe: tuple[Path, ...] = setting((), "A recipe.")
+        oven: bool = setting(False, "Bake.")
         derived: str = "no flag"
 
-    group = Group()
+    @dataclass(frozen=True, kw_only=True)
+    class Tea(Kitchen):
+        TAKES = (Water, "recipe")
+        milk: bool = setting(False, "With milk.")
 
-    @group.command()
-    def brew(options: Options):
-        return options
+    assert list(settings_of(Kitchen)) == ["recipe", "oven", "cups"]
+    assert list(settings_of(Tea)) == ["milk", "cups", "recipe"]
+    assert from_keywords(Tea, {"cups": 2, "recipe": ["a", "b"]}) == Tea(cups=2, recipe=(Path("a"), Path("b")))
 
-    typed = group.main(["brew", "--cups", "2", "--recipe", "a", "--recipe", "b"], standalone_mode=False)
-    assert typed == from_keywords(Options, {"cups": 2, "recipe": ["a", "b"]})
-    assert typed == Options(cups=2, recipe=(Path("a"), Path("b")))
-    assert [flag.name for flag in brew.params] == ["cups", "recipe"]
+
+@pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
+def test_the_parts_of_a_job_exist_and_fit_together(job):
+    first = next(iter(inspect.signature(load(job.work)).parameters.values()))
+    assert first.annotation is load(job.options)
+    assert all(callable(load(part)) for part in (job.view, job.preview) if part)
 
 
 @pytest.mark.parametrize(("split", "count"), [("all", 3), (" ALL", 3), ("Train", 1), ("held_out", 2)])
@@ -77,10 +87,9 @@ def test_a_bad_flag_is_named(cli, project, words, message):
     assert result.code == 1 and message in result.stderr
 
 
-def test_the_overview_names_real_commands_and_leads_to_every_one():
-    listed = [name.split() for rows in OVERVIEW.values() for name in rows]
-    assert [words for words in listed if words != ["tui"] and named_by(words, root).rest] == []
-    assert {words[0] for words in listed} == set(root.list_commands(click.Context(root)))
+def test_the_overview_leads_to_every_command(cli):
+    listed = [line.split()[0] for line in cli("--help").stdout.splitlines() if line.startswith("  ")]
+    assert set(root.commands) <= set(listed)
 
 
 def test_every_command_has_help(cli):
@@ -95,7 +104,7 @@ def test_the_everyday_flags_come_first(cli):
     assert sorted(marks, key=text.index) == marks
 
 
-@pytest.mark.parametrize(("words", "unwanted"), [("", "superqode_opt.jobs"), ("harness optimize", "pydantic")])
+@pytest.mark.parametrize(("words", "unwanted"), [("", "superqode_opt.jobs.options"), ("harness optimize", "pydantic")])
 def test_help_imports_only_what_it_shows(words, unwanted):
     command = [sys.executable, "-X", "importtime", "-m", "superqode_opt", *words.split(), "--help"]
     assert unwanted not in subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -53,6 +53,10 @@ class LocalReport:
     total_rollouts: int
     duration_seconds: float
 
+    @property
+    def exit_code(self) -> int:
+        return int(bool(self.errors))
+
 
 def rank(measured: Mapping[str, Mapping[str, Timed]], tasks: Sequence[Task]) -> tuple[Standing, ...]:
     """By score, then speed. A model that answered none of the tasks has no place."""

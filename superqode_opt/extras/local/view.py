@@ -1,38 +1,36 @@
 """The ranking of local models on the terminal."""
 
-from superqode_opt.cli.output import print_json, print_table, prose, say, warn
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.text import duration, one_line, plural
 from superqode_opt.extras.local.ranking import LocalReport, Standing
+from superqode_opt.views.blocks import Action, Blocks, Notice, Table, Text
 
 
-def show_local(report: LocalReport, as_json: bool) -> None:
-    if as_json:
-        print_json(report)
-    elif report.routes:
-        _show_ranking(report)
+def local_view(report: LocalReport) -> Blocks:
+    if report.routes:
+        yield from _ranking(report)
     for model, reason in report.skipped.items():
-        warn(f"Skipped {model}: {reason}")
+        yield Notice(f"Skipped {model}: {reason}")
     for role, rows in report.roles.items():
         if rows and not rows[0].passed:
-            warn(f"No model passed a {role} task, so speed alone chose. A reasoning model may need more --max-tokens.")
+            hint = "A reasoning model may need more --max-tokens."
+            yield Notice(f"No model passed a {role} task, so speed alone chose. {hint}")
         for row in rows:
             if error := next((miss for miss in row.misses if miss.status == "error"), None):
-                warn(f"{row.model} had {plural(row.errors, 'error')} as {role}. {error.id}: {error.reason}")
+                yield Notice(f"{row.model} had {plural(row.errors, 'error')} as {role}. {error.id}: {error.reason}")
     for problem in report.errors:
-        prose(problem, indent="Error: ", err=True)
+        yield Notice(problem, "error")
 
 
-def _show_ranking(report: LocalReport) -> None:
-    table = [
-        [role, str(place), *_cells(row)] for role, rows in report.roles.items() for place, row in enumerate(rows, 1)
-    ]
-    say()
-    print_table(["role", "rank", "passed", "errors", "s/task", "tokens/s", "model"], table)
-    say(f"\n{plural(report.total_rollouts, 'rollout')}, {duration(report.duration_seconds)}.")
+def _ranking(report: LocalReport) -> Blocks:
+    table = []
+    for role, rows in report.roles.items():
+        table += [[role, str(place), *_cells(row)] for place, row in enumerate(rows, 1)]
+    yield Table(["role", "rank", "passed", "errors", "s/task", "tokens/s", "model"], table, most=len(table))
+    yield Text(f"{plural(report.total_rollouts, 'rollout')}, {duration(report.duration_seconds)}.")
     if report.generated:
-        say(f"Wrote {report.generated}. To score it on your tasks:")
-        say("  " + command_line("harness", "eval", spec=report.generated, tasks="TASKS", live=True))
+        command = command_line("harness", "eval", spec=report.generated, tasks="TASKS", live=True)
+        yield Action(f"Wrote {report.generated}. To score it on your tasks", command)
 
 
 def _cells(row: Standing) -> list[str]:

@@ -1,12 +1,13 @@
 """`tasks import`: the moments where an agent's user corrected it, drafted into tasks."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
+from superqode_opt.core.progress import Monitor
 from superqode_opt.core.usage import Usage
 from superqode_opt.extras.logs.drafts import LogDrafts
 from superqode_opt.extras.logs.moments import Moment, shortlist
@@ -44,13 +45,13 @@ class ImportReport:
     errors: tuple[str, ...] = ()
     next_command: str | None = None
 
+    @property
+    def exit_code(self) -> int:
+        return int(bool(self.errors))
 
-def import_tasks(
-    options: ImportOptions,
-    planned: Callable[[ImportReport], None] = lambda report: None,
-    progressed: Callable[[int], None] = lambda count: None,
-) -> ImportReport:
-    """`planned` sees what would be sent before any of it is."""
+
+def import_tasks(options: ImportOptions, monitor: Monitor) -> ImportReport:
+    """The monitor sees what would be sent before any of it is."""
     plan = plan_draft(options)
     logs = Logs([Path(log) for log in options.logs], options.agent, options.root)
     moments, found = shortlist(logs, plan.skill, options.count, [task.id for task in plan.existing])
@@ -70,11 +71,12 @@ def import_tasks(
         requests=tuple(_request(plan, moments[at : at + _BATCH]) for at in range(0, len(moments), _BATCH)),
         warnings=(*plan.warnings, *logs.warnings),
     )
-    planned(report)
+    monitor.previewed(report)
     if not (options.live and moments):
         return report
     drafts = LogDrafts(moments, plan.existing, plan.file_checks, plan.kinds, plan.heldout_fraction)
-    return _with(report, draft_from(report.requests, plan, drafts, progressed), drafts)
+    drafted = draft_from(report.requests, plan, drafts, lambda count: monitor.noted(f"drafting: {count} so far"))
+    return _with(report, drafted, drafts)
 
 
 def _with(report: ImportReport, drafted: Drafted, drafts: LogDrafts) -> ImportReport:

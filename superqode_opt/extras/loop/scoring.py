@@ -15,7 +15,7 @@ from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal, read_header
 from superqode_opt.extras.loop.options import LoopEvalOptions
 from superqode_opt.extras.loop.state import Evaluation, LoopCandidate, LoopState, StateFile, Trace
-from superqode_opt.extras.loop.status import LoopStatus, status_of
+from superqode_opt.extras.loop.status import status_of
 from superqode_opt.extras.loop.steps import Evaluated
 from superqode_opt.harness.evaluator.command import path_warnings, script_versions
 from superqode_opt.harness.evaluator.script import EvaluatorScript
@@ -25,7 +25,7 @@ from superqode_opt.tasks.task import Task
 _log = logging.getLogger(__name__)
 
 
-def evaluate(options: LoopEvalOptions, monitor: Monitor) -> tuple[Evaluated, LoopStatus]:
+def evaluate(options: LoopEvalOptions, monitor: Monitor) -> Evaluated:
     """The state is not locked while the evaluator runs: only the one candidate is claimed."""
     file = StateFile(options.state)
     with ExitStack() as claims:
@@ -42,7 +42,7 @@ def evaluate(options: LoopEvalOptions, monitor: Monitor) -> tuple[Evaluated, Loo
             state = state.model_copy(update={"evaluations": (*state.evaluations, evaluation)})
             file.write(state)
         journal.unlink(missing_ok=True)
-    return Evaluated(candidate, traces, state.tasks), status_of(state)
+    return Evaluated(candidate, traces, state.tasks, status_of(state))
 
 
 def _claim(file: StateFile, state: LoopState, asked: int | None, claims: ExitStack) -> LoopCandidate:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.scale import Scale
+from superqode_opt.jobs.options import RunReference
 from superqode_opt.jobs.review import review
 from superqode_opt.search.ledger import Fate, LedgerEntry, describe_change
 from superqode_opt.skill.candidate import Candidate
@@ -42,6 +43,17 @@ class Inspection:
     fates: dict[str, int]
     candidates: tuple[LedgerEntry, ...]
 
+    def document(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "candidates"}
+
+
+@dataclass(frozen=True)
+class CandidateList:
+    of: Inspection
+
+    def document(self) -> dict[str, object]:
+        return {"run": self.of.run, "candidates": self.of.candidates}
+
 
 class _Manifest(BaseModel):
     """metaharness's account of one candidate."""
@@ -54,10 +66,14 @@ class _Manifest(BaseModel):
     outcome_summary: str = ""
 
 
-def inspect_run(run: str, root: Path) -> Inspection:
-    if (Path(run) / "run_config.json").is_file():
-        return _of_metaharness(Path(run).absolute())
-    reviewed = review(run, root=root)
+def ledger_of(named: RunReference) -> CandidateList:
+    return CandidateList(inspect_run(named))
+
+
+def inspect_run(named: RunReference) -> Inspection:
+    if (Path(named.run) / "run_config.json").is_file():
+        return _of_metaharness(Path(named.run).absolute())
+    reviewed = review(named.run, root=named.root)
     record = reviewed.record
     return Inspection(
         run=record.name,

@@ -1,29 +1,59 @@
 """`harness optimize`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from superqode_opt.core.errors import InputError
+from superqode_opt.core.errors import InputError, UsageError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.extras.metaharness.costs import cap_warning
 from superqode_opt.extras.metaharness.engine import MetaharnessEngine
 from superqode_opt.extras.metaharness.guidance import guidance
-from superqode_opt.extras.metaharness.options import OptimizeHarnessOptions, refuse_unused_flags
-from superqode_opt.extras.metaharness.project import ExportedProject, Project
+from superqode_opt.extras.metaharness.options import OptimizeHarnessOptions, ScoreOptions, refuse_unused_flags
+from superqode_opt.extras.metaharness.project import SPEC, ExportedProject, Project, score_exported
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.spec.artifact import load_spec_artifact
 from superqode_opt.harness.spec.runner import SpecRunner
-from superqode_opt.jobs.adopt import adopt
+from superqode_opt.jobs.adopt import Adopted, adopt_run
 from superqode_opt.jobs.inputs import choose_files
+from superqode_opt.jobs.options import AdoptOptions
 from superqode_opt.jobs.pipeline import run_pipeline
-from superqode_opt.runs.adoption import Adoption
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import with_stored_options
 from superqode_opt.search.engine import Engine, load_engine
 
 COMMAND = ("harness", "optimize")
+
+
+@dataclass(frozen=True)
+class HarnessRun:
+    record: RunRecord
+    asked_to_apply: bool
+    adopted: Adopted | None = None
+
+
+@dataclass(frozen=True)
+class ScoredTask:
+    status: str
+    reason: str
+    exit_code: int
+
+
+def optimize_and_apply(given: OptimizeHarnessOptions, monitor: Monitor) -> HarnessRun | Plan | ExportedProject:
+    if given.dry_run and given.live:
+        raise UsageError("--dry-run and --live contradict each other.")
+    if given.apply and given.export_only:
+        raise UsageError("--apply cannot be used with --export-only, which runs nothing.")
+    # These two belong to this start alone, so the run does not store them.
+    result = optimize_harness(replace(given, live=not given.dry_run, dry_run=False, apply=False), monitor)
+    if not isinstance(result, RunRecord):
+        return result
+    if not given.apply or result.advice == "keep" or not result.adopt_command:
+        return HarnessRun(result, given.apply)
+    # --apply is the user's consent, so this monitor does not ask.
+    adopted = adopt_run(AdoptOptions(run=result.output_dir, root=given.root), Monitor())
+    return HarnessRun(result, given.apply, adopted)
 
 
 def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunRecord | Plan | ExportedProject:
@@ -81,8 +111,6 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
     return run_pipeline(job, options, monitor)
 
 
-def apply_winner(run: RunRecord, root: Path) -> Adoption | None:
-    """`--apply` is the user's consent. None where nothing passed the gate, or its gain did not hold."""
-    if run.advice == "keep":
-        return None
-    return adopt(run.output_dir, root=root, force=False, confirm=lambda *_: True) if run.adopt_command else None
+def score_task(options: ScoreOptions) -> ScoredTask:
+    outcome = score_exported(options.project, options.number, Path(SPEC))
+    return ScoredTask(outcome.status, outcome.reason, exit_code=int(not outcome.passed))

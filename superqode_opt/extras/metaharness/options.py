@@ -7,7 +7,7 @@ from typing import Literal
 from superqode_opt.core.command_line import flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import safe_name
-from superqode_opt.core.settings import like, setting
+from superqode_opt.core.settings import REQUIRED, like, setting
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.run_folder import RUNS
 from superqode_opt.search.options import SearchOptions
@@ -49,6 +49,8 @@ class OptimizeHarnessOptions(PipelineOptions, BoundsOptions, BridgeOptions):
     trace_evidence: Path | None = setting(None, "Notes on earlier failures, as evidence.")
     run_name: str | None = setting(None, "The run's name.", metavar="NAME", section="Run")
     export_only: bool = setting(False, "Write the metaharness project and stop.", section="metaharness")
+    dry_run: bool = setting(False, "Check the inputs and print the plan. Call no model.")
+    apply: bool = setting(False, "Adopt the winner if it passes the gate. `skills rollback` undoes that.")
     live: bool = like(PipelineOptions, "live", hidden=True)
     """The resume commands that a run prints end in --live, as they do for every optimizer."""
 
@@ -75,6 +77,12 @@ class OptimizeHarnessOptions(PipelineOptions, BoundsOptions, BridgeOptions):
             output=self.output or named,
             engine=f"metaharness {self.backend}" if self.bridged else self.engine,
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreOptions:
+    project: Path = setting(REQUIRED, argument=True, path="folder")
+    number: int = setting(REQUIRED, argument=True, least=1)
 
 
 _SHARED_WITH_THE_BRIDGE = ("max_metric_calls", "max_candidate_proposals")

@@ -12,12 +12,12 @@ from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.plan import design_capped_search
 from superqode_opt.extras.text.delivery import Delivery, check_output_file, deliver
+from superqode_opt.extras.text.options import OptimizeTextOptions
 from superqode_opt.gate.objective import OpenScore
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.evaluator.command import path_warnings
 from superqode_opt.harness.evaluator.script import EvaluatorScript
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
-from superqode_opt.jobs.options import OptimizeTextOptions
 from superqode_opt.jobs.pipeline import run_pipeline
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
@@ -35,6 +35,25 @@ COMMAND = ("optimize",)
 class TextResult:
     record: RunRecord
     delivery: Delivery | None
+
+    @property
+    def crashed(self) -> bool:
+        """There was a text, and no evaluator run gave it a score."""
+        return bool(self.record.candidate.text) and all(each.best.score is None for each in self.record.scores)
+
+    @property
+    def shown(self) -> RunRecord:
+        if self.crashed:  # The search's own last words would advise more calls.
+            return replace(self.record, summary="No text got a score.")
+        return self.record
+
+    @property
+    def exit_code(self) -> int:
+        return int(self.crashed or not self.record.candidate.text)
+
+    def document(self) -> dict[str, object]:
+        output = self.delivery.path if self.delivery else None
+        return {**json.loads(self.shown.document()), "best_candidate": self.record.candidate.text, "output": output}
 
 
 def optimize_text(given: OptimizeTextOptions, monitor: Monitor) -> TextResult:

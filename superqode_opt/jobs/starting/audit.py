@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from superqode_opt.core.command_line import command_line
-from superqode_opt.core.errors import InputError
+from superqode_opt.core.errors import InputError, UsageError
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm
@@ -57,6 +57,9 @@ class Audit:
 
 
 def audit(options: AuditOptions, monitor: Monitor) -> Audit:
+    if options.named and options.skill not in (None, options.named):
+        raise UsageError("Name the skill once: as SKILL, or with --skill.")
+    options = replace(options, skill=options.named or options.skill)
     skill = _skill(load_spec(options.harness), options)
     if not options.tasks and not skill:
         raise InputError("Say what to audit: --skill SKILL for that skill's tasks, or --tasks FILE.")

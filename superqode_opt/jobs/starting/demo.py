@@ -8,6 +8,8 @@ from pathlib import Path
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.extras import has_extra, install_command
 from superqode_opt.core.files import MEGABYTE, read_text, write_atomically
+from superqode_opt.jobs.options import DemoOptions
+from superqode_opt.views.blocks import Action, Blocks, Items, Text
 
 _SOURCE = Path(__file__).parents[2] / "data" / "demo"
 """In a checkout, links to the examples at its top. A wheel holds their contents."""
@@ -25,8 +27,9 @@ class Demo:
     """What to run next, in order."""
 
 
-def write_demo(folder: Path) -> Demo:
+def write_demo(options: DemoOptions) -> Demo:
     """Writes nothing if a file with other text is in the way."""
+    folder = options.folder
     texts = {folder / name: read_text(_SOURCE / source, MEGABYTE) for name, source in _FILES.items()}
     present = [path for path in texts if os.path.lexists(path)]
     for path in present:
@@ -39,3 +42,10 @@ def write_demo(folder: Path) -> Demo:
     place = folder.absolute() if str(folder).startswith("-") else folder
     enter = [] if folder.samefile(".") else [f"cd {shlex.quote(str(place))}"]
     return Demo(tuple(texts), (*install, *enter, _OPTIMIZE))
+
+
+def demo_view(demo: Demo) -> Blocks:
+    yield Text("The demo project is ready:")
+    yield Items([str(path) for path in demo.files])
+    lead = "Next, optimize the skill. The first run downloads the model (about 730 MB)"
+    yield Action(lead, "\n  ".join(demo.commands))

@@ -19,8 +19,9 @@ from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.jobs.layout import SCHEMA_FILE, harness_flags, name_or_path
+from superqode_opt.jobs.options import DraftOptions
 from superqode_opt.jobs.rendering import render
-from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, current_text, shown_tasks
+from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, current_text, plan_draft, shown_tasks
 from superqode_opt.models.connect import connect
 from superqode_opt.skill.lines import plain
 from superqode_opt.skill.showing import show_folder
@@ -54,6 +55,18 @@ class Drafted:
     errors: tuple[str, ...]
     """Why drafting ended early or empty-handed. What was drafted by then is in the file."""
     next_command: str | None
+
+    @property
+    def exit_code(self) -> int:
+        return int(bool(self.errors))
+
+
+def draft_tasks(options: DraftOptions, monitor: Monitor) -> Drafted | DraftPlan:
+    plan = plan_draft(options)
+    monitor.previewed(plan)
+    if not options.live:
+        return plan
+    return draft(plan, lambda count: monitor.noted(f"drafting: {count} of {options.count} so far"))
 
 
 def draft(plan: DraftPlan, progressed: Callable[[int], None], payer: Experiment | None = None) -> Drafted:

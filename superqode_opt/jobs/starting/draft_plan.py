@@ -67,6 +67,11 @@ class DraftPlan:
     def most_calls(self) -> int:
         return 2 * self.expected_calls + 1
 
+    def document(self) -> dict[str, object]:
+        calls = {"expected_calls": self.expected_calls, "most_calls": self.most_calls}
+        plan = {"count": self.options.count, "output": self.output, "model": str(self.model), **calls}
+        return {"live": False, "status": "skipped", "plan": plan}
+
 
 def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> DraftPlan:
     skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir)

@@ -8,6 +8,7 @@ from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Fields, Head
 from superqode_opt.views.spending import spent
 
 if TYPE_CHECKING:
+    from superqode_opt.extras.logs.job import ImportReport
     from superqode_opt.jobs.starting.audit import Audit
     from superqode_opt.jobs.starting.audit_findings import Finding
     from superqode_opt.jobs.starting.draft import Drafted
@@ -45,11 +46,14 @@ def draft_plan_view(plan: "DraftPlan") -> Blocks:
     yield Fields(rows)
     for warning in plan.warnings:
         yield Notice(warning)
-    if not options.live:
+
+
+def drafted_view(result: "Drafted | DraftPlan") -> Blocks:
+    from superqode_opt.jobs.starting.draft_plan import DraftPlan
+
+    if isinstance(result, DraftPlan):
         yield NOTHING_RAN
-
-
-def drafted_view(result: "Drafted") -> Blocks:
+        return
     yield from added_view(result)
     if 0 < len(result.added) < result.asked:
         yield Notice(f"That is {result.asked - len(result.added)} short. Run the command again to add more.")
@@ -60,7 +64,7 @@ def drafted_view(result: "Drafted") -> Blocks:
         yield Action(lead, result.next_command)
 
 
-def added_view(result: "Drafted") -> Blocks:
+def added_view(result: "Drafted | ImportReport") -> Blocks:
     """What a model's drafts added to a task file, and which of them were dropped."""
     lines = []
     for each in result.dropped:

@@ -1,8 +1,5 @@
-"""Makes a click command of a function, and its flags of the settings that the function's parameters declare."""
+"""Makes a click command of a job, and its flags of the settings that the job's options declare."""
 
-import inspect
-from collections.abc import Callable
-from dataclasses import is_dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
@@ -10,49 +7,48 @@ from typing import Any, get_args
 import click
 
 from superqode_opt.core.command_line import flag_of
+from superqode_opt.core.errors import UsageError
 from superqode_opt.core.settings import Section, Setting, setting, settings_of
+from superqode_opt.jobs.table import Job, load
 
-_COMMON: dict[str, Any] = {
-    "root": setting(Path(), "The project's folder.", path="folder"),
-    "yes": setting(False, "Do not ask.", flags=("--yes", "-y")),
-    "as_json": setting(False, "Print one JSON document; progress goes to stderr.", flags=("--json",)),
-}
+_YES: Any = setting(False, "Do not ask.", flags=("--yes", "-y"))
+_JSON: Any = setting(False, "Print one JSON document; progress goes to stderr.", flags=("--json",))
 
 
 class Command(click.Command):
-    """Each parameter of its function is an options class, has a `setting` as its default, or is one of `_COMMON`."""
-
-    def __init__(self, name: str, callback: Callable[..., int | None], **details: Any) -> None:
-        super().__init__(name, **details)
-        self._function = callback
-        del self.params  # Made on first use, since a start needs those of one command only.
+    def __init__(self, name: str, job: Job) -> None:
+        text = f"{job.summary}\n\n{job.details}".strip()
+        super().__init__(name, help=text, short_help=job.summary, hidden=job.hidden)
+        self.job = job
+        del self.params  # They are made on first use, since a start needs those of one command only.
 
     @cached_property
     def params(self) -> list[click.Parameter]:  # type: ignore[override]
-        return [_parameter(each) for settings in self._settings.values() for each in settings]
-
-    @cached_property
-    def _settings(self) -> dict[inspect.Parameter, list[Setting]]:
-        return {each: _declared_by(each) for each in inspect.signature(self._function).parameters.values()}
+        settings = list(settings_of(load(self.job.options)).values())
+        if self.job.asks:
+            settings.append(Setting("yes", bool, _YES))
+        if self.job.view:
+            settings.append(Setting("as_json", bool, _JSON))
+        return [_parameter(each) for each in settings]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         _, _, order = self.make_parser(ctx).parse_args(list(args))
         ctx.meta["models given"] = sum(flag.name == "model" and not flag.multiple for flag in order)
         return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: click.Context) -> int | None:
-        if ctx.meta["models given"] > 1:
-            from superqode_opt.cli.output import warn
+    def invoke(self, ctx: click.Context) -> int:
+        from superqode_opt.cli.output import warn
+        from superqode_opt.cli.watching import run_and_show
 
+        if ctx.meta["models given"] > 1:
             warn(f"--model was given more than once. Only the last, {ctx.params['model']}, is used.")
-        arguments = {}
-        for parameter, settings in self._settings.items():
-            values = {
-                each.name: each.default if ctx.params[each.name] is None else ctx.params[each.name] for each in settings
-            }
-            kind: Any = parameter.annotation
-            arguments[parameter.name] = parameter.annotation(**values) if is_dataclass(kind) else values[parameter.name]
-        return ctx.invoke(self._function, **arguments)
+        given = {name: value for name, value in ctx.params.items() if value is not None}
+        as_json = given.pop("as_json", False)
+        yes = given.pop("yes", False)
+        try:
+            return run_and_show(self.job, load(self.job.options)(**given), as_json=as_json, yes=yes)
+        except UsageError as error:
+            raise click.UsageError(str(error), ctx) from None
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {section: [] for section in get_args(Section)}
@@ -63,25 +59,6 @@ class Command(click.Command):
             if rows:
                 with formatter.section(heading):
                     formatter.write_dl(rows)
-
-
-class Group(click.Group):
-    command_class = Command
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        """As they are written, the everyday ones first."""
-        return list(self.commands)
-
-    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
-        cmd.short_help = cmd.get_short_help_str(limit=200)  # Wrapped, where click would cut it off.
-        super().add_command(cmd, name)
-
-
-def _declared_by(parameter: inspect.Parameter) -> list[Setting]:
-    if is_dataclass(parameter.annotation):
-        return list(settings_of(parameter.annotation).values())
-    declared = _COMMON[parameter.name] if parameter.default is parameter.empty else parameter.default
-    return [Setting(parameter.name, parameter.annotation, declared)]
 
 
 class _Flag(click.Option):
@@ -109,9 +86,10 @@ def _parameter(setting: Setting) -> click.Parameter:
     """One that is left out is None, or False for a switch."""
     declared = setting.declared
     if declared.argument:
-        metavar = declared.metavar or (_metavar(setting) if setting.choices else None)
         count = -1 if setting.repeatable else 1
-        return click.Argument([setting.name], setting.required, type=_Value(setting), metavar=metavar, nargs=count)
+        return click.Argument(
+            [setting.name], setting.required, type=_Value(setting), metavar=declared.metavar, nargs=count
+        )
     takes: dict[str, Any] = {"is_flag": True}
     if setting.kind is not bool:
         takes = {
@@ -134,8 +112,14 @@ def _metavar(setting: Setting) -> str:
 
 
 def _help(setting: Setting) -> str:
-    text = setting.declared.help + (" Repeatable." if setting.repeatable else "")
-    default = setting.default if setting.declared.shown is None else setting.declared.shown
+    text = setting.declared.help
+    if setting.repeatable:
+        text += " Repeatable."
+    default = setting.declared.shown
+    if default is None:
+        default = setting.default
     if default in (None, "", ()) or setting.required or setting.kind is bool:
         return text
-    return f"{text}  [default: {format(default, 'g') if isinstance(default, float) else default}]"
+    if isinstance(default, float):
+        default = format(default, "g")
+    return f"{text}  [default: {default}]"

@@ -1,0 +1,39 @@
+"""`tui`."""
+
+import os
+import sys
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+
+from superqode_opt.cli.groups import root
+from superqode_opt.cli.watching import can_draw_on
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.settings import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuiOptions:
+    root: Path = setting(Path(), "The project's folder; commands run there.", path="folder")
+
+
+@dataclass(frozen=True)
+class Left:
+    exit_code: int
+
+
+def run_tui(options: TuiOptions) -> Left:
+    # Textual draws on stderr.
+    if not all(map(can_draw_on, (sys.stdin, sys.stdout, sys.stderr))):
+        raise InputError(
+            "The TUI needs a terminal. `skills runs`, `skills review` and `skills adopt` work without one."
+        )
+    if os.name != "posix":
+        raise InputError("The TUI needs Linux, macOS or WSL.")
+
+    from superqode_opt.extras.tui.app import Tui
+
+    with chdir(options.root):
+        app = Tui(root)
+        app.run()
+    return Left(app.return_code or 0)

@@ -1,0 +1,387 @@
+"""Every command, declared once. The command line, the Python API and the TUI's colon commands are made from this table.
+
+A job's parts are named as an entry point names them, and are imported on use. So `--help` is quick, no job loads
+another, and the core never imports `extras`.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+from inspect import signature
+from typing import Any, Literal
+
+from superqode_opt.core.progress import Monitor
+
+Heading = Literal["Improve a skill", "Gate a pull request", "Shrink a skill", "Look after a library", "Less often"]
+"""The headings of the program's own help, in their order."""
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    summary: str
+    options: str
+    """A class whose settings are the job's flags and keywords."""
+    work: str
+    """A function from the options, and a `monitor` if it has that parameter, to the result.
+
+    The command exits with the result's `exit_code`, or with 0 if it has none.
+    """
+    view: str | None = None
+    """A function from the result to blocks, or to a text that is printed as it is.
+
+    `--json` prints `result.document()`, or else the fields of the result. A job with no view has no `--json`.
+    """
+    preview: str | None = None
+    """The view of what the work passes to `monitor.previewed`."""
+    details: str = ""
+    """The rest of the command's help."""
+    heading: Heading | None = None
+    """Where the program's own help lists it. Its group's help always does."""
+    asks: bool = False
+    """It calls `monitor.confirm`, so it has `--yes`."""
+    hidden: bool = False
+
+    def run(self, options: object, monitor: Monitor) -> Any:
+        work = load(self.work)
+        if "monitor" in signature(work).parameters:
+            return work(options, monitor)
+        return work(options)
+
+
+def load(part: str) -> Any:
+    """What `module:name` refers to in this package."""
+    module, name = part.split(":")
+    return getattr(import_module(f"superqode_opt.{module}"), name)
+
+
+GROUPS = {
+    "skills": "Optimize a skill, review the result, adopt it.",
+    "tasks": "Draft tasks for a skill, import them from logs, and audit a task file.",
+    "skillopt": "Check or stage a skill edit made by hand or by another tool.",
+    "harness": "Measure, compare and optimize harness specs.",
+    "local": "Choose among the models of a local server.",
+    "loop": "Improve a text with a coding agent as the proposer.",
+}
+
+_RUN = "RUN is a run's folder, its name, or latest."
+_ANY_RUN = "RUN is a run's folder, its name or latest, or the folder of a metaharness run."
+
+_CORE = (
+    Job(
+        "init",
+        "Start here: write a harness and a starter task file.",
+        options="jobs.options:InitOptions",
+        work="jobs.starting.init:init",
+        view="cli.views.starting:show_init",
+        details="SKILL is a name or a path. No model is called, and no file is overwritten.",
+        heading="Improve a skill",
+    ),
+    Job(
+        "tasks draft",
+        "Have a model draft tasks, for you to read.",
+        options="jobs.options:DraftOptions",
+        work="jobs.starting.draft:draft_tasks",
+        view="cli.views.adapters:drafted",
+        preview="cli.views.starting:show_draft_plan",
+        details="Invalid, weak and duplicate drafts are dropped. What the file already holds stays as it is.",
+        heading="Improve a skill",
+    ),
+    Job(
+        "tasks import",
+        "Make tasks of the times that you corrected your agent.",
+        options="jobs.options:ImportOptions",
+        work="extras.logs.job:import_tasks",
+        view="extras.logs.view:show_imported",
+        preview="extras.logs.view:show_import_plan",
+        details="It reads this project's logs of Claude Code, Codex, OpenCode and pi, or each LOG, which is a file or "
+        "a folder. Without --live it shows what it would send to the model.",
+        heading="Improve a skill",
+    ),
+    Job(
+        "skills optimize",
+        "Search for small edits, prove them, and stage the winner.",
+        options="jobs.options:OptimizeSkillOptions",
+        work="jobs.optimize_skill:optimize_skill",
+        view="cli.views.run:show_run",
+        details="SKILL is a name or a path. The live file is never written: `skills adopt` does that. "
+        "With --target description, MORE skills' descriptions are tuned together with it.",
+        heading="Improve a skill",
+    ),
+    Job(
+        "skills review",
+        "Show a run's result, and each edit with its evidence.",
+        options="jobs.options:ReviewOptions",
+        work="jobs.review:review_run",
+        view="cli.views.adapters:reviewed",
+        details=_RUN,
+        heading="Improve a skill",
+    ),
+    Job(
+        "skills revise",
+        "Reword the staged change, and gate your version.",
+        options="jobs.options:ReviseOptions",
+        work="jobs.revise:revise_run",
+        view="cli.views.adapters:revised",
+        details=f"{_RUN} Without --from, it opens $EDITOR. Your version is staged as a new run, which has RUN's "
+        "settings, reuses its samples of the baseline, and keeps the reason for each edit. "
+        "Exits as `skillopt stage` does.",
+        heading="Improve a skill",
+    ),
+    Job(
+        "skills overrule",
+        "Put your ruling on one judge check in the place of the judge's.",
+        options="jobs.options:OverruleOptions",
+        work="jobs.overrule:overrule",
+        view="cli.views.run:show_run",
+        details=f"{_RUN} Its result is worked out again, and no model is called.",
+    ),
+    Job(
+        "skills adopt",
+        "Write the staged edits to the skill. `skills rollback` undoes it.",
+        options="jobs.options:AdoptOptions",
+        work="jobs.adopt:adopt_run",
+        view="cli.views.adapters:adopted",
+        details=f"{_RUN} Exits 2 if the run regressed or the gate refuses the subset.",
+        heading="Improve a skill",
+        asks=True,
+    ),
+    Job(
+        "skills rollback",
+        "Undo a skill's last adoption.",
+        options="jobs.options:RollbackOptions",
+        work="jobs.adopt:roll_back_skill",
+        view="cli.views.adapters:adopted",
+        asks=True,
+    ),
+    Job(
+        "skillopt check",
+        "Fail if an edit breaks a task that the skill solved before.",
+        options="jobs.options:CheckOptions",
+        work="jobs.check:check_skills",
+        view="cli.views.adapters:checked",
+        details="It checks the candidate's bounds and, with --tasks and --live, gates it. FILES are more candidates, "
+        "as a commit hook passes them. Exits 1 if one is out of bounds, and 2 if it breaks a task.",
+        heading="Gate a pull request",
+    ),
+    Job(
+        "skillopt stage",
+        "Prove and stage an edit made by hand or by another tool.",
+        options="jobs.options:StageOptions",
+        work="jobs.stage_skill:stage_skill",
+        view="cli.views.adapters:staged",
+        details="It is staged whole or not at all. Exits 1 if it is out of bounds, and 2 if the gate blocks it.",
+        heading="Gate a pull request",
+    ),
+    Job(
+        "skillopt export",
+        "Write a workspace in which another optimizer, or a coding agent, can improve a skill.",
+        options="jobs.options:ExportOptions",
+        work="jobs.export_skill:export_skill",
+        view="cli.views.outside:show_export",
+        details="It holds the skill, the held-in tasks, the bounds and the commands to score a candidate.",
+    ),
+    Job(
+        "skills coverage",
+        "Show which passages the tasks need, and which they never test.",
+        options="jobs.options:CoverageOptions",
+        work="jobs.coverage:coverage",
+        view="cli.views.coverage:show_coverage",
+        heading="Shrink a skill",
+    ),
+    Job(
+        "skills shrink",
+        "Make a skill shorter, with proof that the tasks lose nothing.",
+        options="jobs.options:ShrinkOptions",
+        work="jobs.shrink_skill:shrink_skill",
+        view="cli.views.run:show_run",
+        details="It cuts what is redundant, says the rest in fewer words, and stages the result. "
+        "A passage that no task bears on keeps its meaning.",
+        heading="Shrink a skill",
+    ),
+    Job(
+        "skills triggers",
+        "Show which skills take each other's requests.",
+        options="jobs.options:TriggersOptions",
+        work="jobs.library.triggers:triggers",
+        view="cli.views.triggers:show_triggers",
+        details="With all of them installed, it runs the trigger set of each SKILL, or of all, and drafts one for a "
+        "skill that has none. Without --live it gives the size of each description, and the names that are taken "
+        "twice.",
+        heading="Look after a library",
+    ),
+    Job(
+        "skills list",
+        "List the project's skills. `skills runs` lists the runs.",
+        options="jobs.options:ListOptions",
+        work="jobs.listing:skill_list",
+        view="cli.views.adapters:skill_list",
+        heading="Look after a library",
+    ),
+    Job(
+        "skills runs",
+        "List the runs, the latest first.",
+        options="harness.options:RootOptions",
+        work="jobs.listing:run_list",
+        view="cli.views.adapters:run_list",
+    ),
+    Job(
+        "harness eval",
+        "Score a skill or a harness on tasks, and gate any variants.",
+        options="jobs.options:EvalOptions",
+        work="jobs.evaluate:evaluate",
+        view="cli.views.scorecards:show_eval",
+        details="Exits 2 if a variant breaks a task that the baseline solves, and 1 if a task could not be measured.",
+        heading="Look after a library",
+    ),
+    Job(
+        "tasks audit",
+        "Find weak, unfair, duplicate and flaky tasks.",
+        options="jobs.options:AuditOptions",
+        work="jobs.starting.audit:audit",
+        view="cli.views.audit:show_audit",
+        details="Without --live it calls no model and runs no command. Exits 1 only if a task could not be measured.",
+        heading="Look after a library",
+    ),
+    Job(
+        "tasks schema",
+        "Print the JSON Schema of a task file, for an editor.",
+        options="jobs.options:NoOptions",
+        work="cli.terminal_jobs:print_schema",
+    ),
+    Job(
+        "demo",
+        "Write an example project that needs no key.",
+        options="jobs.options:DemoOptions",
+        work="jobs.starting.demo:write_demo",
+        view="jobs.starting.demo:demo_view",
+        details="DIR gets a skill, its tasks and a harness for a small local model. No file is overwritten.",
+        heading="Less often",
+    ),
+    Job(
+        "completion",
+        "Print the script that turns on tab completion.",
+        options="jobs.options:CompletionOptions",
+        work="cli.terminal_jobs:print_completion",
+        details="\b\n"
+        'bash 4.4 or later, in ~/.bashrc:      eval "$(superqode-opt completion bash)"\n'
+        'zsh, in ~/.zshrc after compinit:      eval "$(superqode-opt completion zsh)"\n'
+        "fish, in ~/.config/fish/config.fish:  superqode-opt completion fish | source",
+        heading="Less often",
+    ),
+)
+
+_EXTRAS = (
+    Job(
+        "tui",
+        "Run, review and adopt on one screen.",
+        options="extras.tui.job:TuiOptions",
+        work="extras.tui.job:run_tui",
+        details="It takes any command after a colon, as in `:skills optimize review --harness harness.yaml`.",
+        heading="Less often",
+    ),
+    Job(
+        "harness optimize",
+        "Search for small edits to a harness spec, and stage the winner.",
+        options="extras.metaharness.options:OptimizeHarnessOptions",
+        work="extras.metaharness.job:optimize_and_apply",
+        view="extras.metaharness.view:show_harness_run",
+        details="It calls the model unless --dry-run is given. With a metaharness --backend, --model is that agent's.",
+        heading="Less often",
+    ),
+    Job(
+        "harness optimize-inspect",
+        "Summarise an optimization.",
+        options="jobs.options:RunReference",
+        work="extras.metaharness.inspection:inspect_run",
+        view="extras.metaharness.view:inspection_view",
+        details=_ANY_RUN,
+    ),
+    Job(
+        "harness optimize-ledger",
+        "List each candidate with its parent, change, score and fate.",
+        options="jobs.options:RunReference",
+        work="extras.metaharness.inspection:ledger_of",
+        view="extras.metaharness.view:ledger_view",
+        details=_ANY_RUN,
+    ),
+    Job(
+        "harness optimize-score",
+        "Run one task of an exported project on ./harness.yaml. metaharness calls this, and reads the exit code.",
+        options="extras.metaharness.options:ScoreOptions",
+        work="extras.metaharness.job:score_task",
+        view="extras.metaharness.view:score_view",
+        hidden=True,
+    ),
+    Job(
+        "optimize",
+        "Improve any text against an evaluator script, and stage the best.",
+        options="extras.text.options:OptimizeTextOptions",
+        work="extras.text.job:optimize_text",
+        view="extras.text.view:show_text_run",
+        details="It starts at once: there is no --live. Higher scores are better, on any scale.",
+        heading="Less often",
+    ),
+    Job(
+        "loop init",
+        "Start a loop, in which a coding agent proposes. The seed is candidate 0.",
+        options="extras.loop.options:StartOptions",
+        work="extras.loop.steps:init",
+        view="extras.loop.view:started_view",
+        heading="Less often",
+    ),
+    Job(
+        "loop eval",
+        "Score a candidate, and keep its diagnostics.",
+        options="extras.loop.options:LoopEvalOptions",
+        work="extras.loop.scoring:evaluate",
+        view="extras.loop.view:scored_view",
+        details="An evaluator that crashes, hangs or prints no number is recorded as an error, which never wins.",
+    ),
+    Job(
+        "loop mutate",
+        "Add a candidate.",
+        options="extras.loop.options:MutateOptions",
+        work="extras.loop.steps:mutate",
+        view="extras.loop.view:added_view",
+    ),
+    Job(
+        "loop status",
+        "Show the scores, the next parent and whether to stop.",
+        options="extras.loop.options:StatusOptions",
+        work="extras.loop.steps:status",
+        view="extras.loop.view:status_view",
+    ),
+    Job(
+        "loop traces",
+        "Show candidates with the evaluator's diagnostics.",
+        options="extras.loop.options:TracesOptions",
+        work="extras.loop.steps:traces",
+        view="extras.loop.view:traces_view",
+    ),
+    Job(
+        "loop export",
+        "Write the best candidate, byte for byte.",
+        options="extras.loop.options:LoopExportOptions",
+        work="extras.loop.steps:export",
+        view="extras.loop.view:exported_view",
+    ),
+    Job(
+        "loop install-skill",
+        "Install the skill that teaches an agent this loop.",
+        options="extras.loop.options:InstallOptions",
+        work="extras.loop.steps:install_skill",
+        view="extras.loop.view:installed_view",
+        details="Claude Code reads only .claude/skills: give it as --dir.",
+    ),
+    Job(
+        "local optimize",
+        "Rank a local server's models for each role, by score and then speed.",
+        options="extras.local.options:LocalOptions",
+        work="extras.local.measure:optimize_local",
+        view="extras.local.view:local_view",
+        details="A model that cannot chat is skipped. Exits 1 if a role is left with no model.",
+        heading="Less often",
+    ),
+)
+
+JOBS = {job.name: job for job in (*_CORE, *_EXTRAS)}
