@@ -56,7 +56,7 @@ def lines_of(kind: type, without: set[str]) -> list[str]:
 
 
 def render() -> str:
-    groups = {f"_{group.__name__}": lines_of(group, {"live"}) for group in GROUPS}
+    groups = {"_" + group.__name__.removesuffix("Options"): lines_of(group, {"live"}) for group in GROUPS}
     classes = [class_of(name, lines, {}) for name, lines in groups.items()]
     for name, (kind, parameters) in FUNCTIONS.items():
         classes.append(class_of(name, lines_of(kind, parameters), groups))

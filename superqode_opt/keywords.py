@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 StrPath = str | PathLike[str]
 
 
-class _AgentOptions(TypedDict, total=False):
+class _Agent(TypedDict, total=False):
     sandbox: str | None
     working_dir: StrPath | None
     timeout: float | None
@@ -18,23 +18,23 @@ class _AgentOptions(TypedDict, total=False):
     root: StrPath | None
 
 
-class _SpendingOptions(TypedDict, total=False):
+class _Spending(TypedDict, total=False):
     repeats: int | None
     max_rollouts: int | None
     max_cost: float | None
 
 
-class _GateOptions(TypedDict, total=False):
+class _Gate(TypedDict, total=False):
     allow_regressions: bool | None
     confirm_rollouts: int | None
 
 
-class _ClusterOptions(TypedDict, total=False):
+class _Cluster(TypedDict, total=False):
     executor: Literal["threads", "dask"] | None
     scheduler: str | None
 
 
-class _BoundsOptions(TypedDict, total=False):
+class _Bounds(TypedDict, total=False):
     max_edits: int | None
     max_changed_lines: int | None
     max_growth: int | None
@@ -42,7 +42,7 @@ class _BoundsOptions(TypedDict, total=False):
     max_removed_share: float | None
 
 
-class EvaluateKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOptions, total=False):
+class EvaluateKeywords(_Agent, _Spending, _Gate, _Cluster, total=False):
     spec: StrPath | Sequence[StrPath] | None
     variant: StrPath | Sequence[StrPath] | None
     skill: StrPath | None
@@ -57,7 +57,7 @@ class EvaluateKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOp
     summary: StrPath | None
 
 
-class OptimizeSkillKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOptions, _BoundsOptions, total=False):
+class OptimizeSkillKeywords(_Agent, _Spending, _Gate, _Cluster, _Bounds, total=False):
     more_skills: StrPath | Sequence[StrPath] | None
     harness: StrPath | None
     target: Literal["body", "description"] | None
@@ -85,7 +85,7 @@ class OptimizeSkillKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _Clus
     resume: StrPath | None
 
 
-class ShrinkKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOptions, total=False):
+class ShrinkKeywords(_Agent, _Spending, _Gate, _Cluster, total=False):
     margin: float | None
     cut_untested: bool | None
     max_metric_calls: int | None
@@ -103,7 +103,7 @@ class ShrinkKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOpti
     resume: StrPath | None
 
 
-class CoverageKeywords(_AgentOptions, _SpendingOptions, _ClusterOptions, total=False):
+class CoverageKeywords(_Agent, _Spending, _Cluster, total=False):
     harness: StrPath | None
     split: Literal["all", "held-in", "held-out"] | None
     reflection_lm: str | None
@@ -113,7 +113,7 @@ class CoverageKeywords(_AgentOptions, _SpendingOptions, _ClusterOptions, total=F
     user_lm: str | None
 
 
-class CheckKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOptions, _BoundsOptions, total=False):
+class CheckKeywords(_Agent, _Spending, _Gate, _Cluster, _Bounds, total=False):
     strict: bool | None
     harness: StrPath | None
     split: Literal["all", "held-in", "held-out"] | None
@@ -127,7 +127,7 @@ class CheckKeywords(_AgentOptions, _SpendingOptions, _GateOptions, _ClusterOptio
     summary: StrPath | None
 
 
-class TriggersKeywords(_AgentOptions, _SpendingOptions, _ClusterOptions, total=False):
+class TriggersKeywords(_Agent, _Spending, _Cluster, total=False):
     harness: StrPath | None
     count: int | None
     reflection_lm: str | None
@@ -158,7 +158,7 @@ class AdoptKeywords(TypedDict, total=False):
     root: StrPath | None
 
 
-class ReviseKeywords(_GateOptions, _BoundsOptions, total=False):
+class ReviseKeywords(_Gate, _Bounds, total=False):
     max_rollouts: int | None
     max_cost: float | None
     max_workers: int | None

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
-from inspect import signature
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -27,16 +26,17 @@ def run_and_show(job: Job, options: object, *, as_json: bool, yes: bool) -> int:
         return _exit_code(job.run(options, Monitor()))
     with closing(_TerminalMonitor(job, as_json=as_json, yes=yes)) as monitor, _warning_to(monitor):
         result = job.run(options, monitor)
-    view = load(job.view)
-    if "as_json" in signature(view).parameters:
-        return view(result, as_json) or _exit_code(result)
-    shown = view(result)
+    shown = load(job.view)(result)
     if not isinstance(shown, str):
         show(shown, as_json=as_json)
     elif not as_json:
         _print_exactly(shown)
     if as_json:
-        print_json(_document(result))
+        _print_document(result)
+    if type(result).__name__ == "RunRecord" and not hasattr(result, "exit_code"):
+        if job.name in ("skillopt stage", "skills revise"):
+            return int(load("jobs.stage_skill:exit_code")(result))
+        return 2 if result.verdict == "regressed" else 0
     return _exit_code(result)
 
 
@@ -44,11 +44,15 @@ def _exit_code(result: object) -> int:
     return getattr(result, "exit_code", 0)
 
 
-def _document(result: Any) -> object:
-    """What `--json` prints: the result's fields, unless it makes a document of its own."""
+def _print_document(result: Any) -> None:
+    """A result's fields, unless it makes a document of its own. That may be JSON text already."""
+    document = result
     if hasattr(result, "document"):
-        return result.document()
-    return result
+        document = result.document()
+    if isinstance(document, str):
+        click.echo(document.encode())
+    else:
+        print_json(document)
 
 
 def _print_exactly(text: str) -> None:
@@ -83,7 +87,7 @@ class _TerminalMonitor(Monitor):
 
     def previewed(self, preview: object) -> None:
         if self._job.preview:
-            load(self._job.preview)(preview, self._plan_to_stderr)
+            show(load(self._job.preview)(preview), err=self._plan_to_stderr)
 
     def noted(self, text: str) -> None:
         say(text, err=True)

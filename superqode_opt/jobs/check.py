@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from superqode_opt.views.blocks import Blocks
-from superqode_opt.views.check import changes_view, check_view, checks_view
 from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import InputError, UsageError
 from superqode_opt.core.progress import Monitor
@@ -19,6 +17,8 @@ from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 from superqode_opt.skill.tokens import TokenCount
 from superqode_opt.views import sizes
+from superqode_opt.views.blocks import Blocks
+from superqode_opt.views.check import changes_view, check_view, checks_view
 from superqode_opt.views.ci_files import ci_files
 from superqode_opt.views.documents import ChangesReport, CheckReport
 

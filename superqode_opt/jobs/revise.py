@@ -10,8 +10,6 @@ from os import environ
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.views.blocks import Blocks, Notice
-from superqode_opt.views.run import run_view
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import write_atomically
 from superqode_opt.core.progress import Monitor, Plan
@@ -30,6 +28,8 @@ from superqode_opt.skill.git import PREFIX
 from superqode_opt.skill.revising import revised
 from superqode_opt.skill.skill import SKILL_FILE, load_skill, with_folder
 from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.views.blocks import Blocks, Notice
+from superqode_opt.views.run import run_view
 
 
 @dataclass(frozen=True)

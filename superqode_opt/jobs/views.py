@@ -1,19 +1,18 @@
 """Views of the small results: lists, an export and an adoption."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.text import one_line, plural
-from superqode_opt.runs.adoption import Adoption, place_of
+from superqode_opt.runs.adoption import place_of
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.views.blocks import Action, Blocks, Notice, Table, Text
 
 if TYPE_CHECKING:
+    from superqode_opt.jobs.adopt import Adopted
     from superqode_opt.jobs.export_skill import Export
     from superqode_opt.jobs.listing import RunList, SkillList
-    from superqode_opt.jobs.adopt import Adopted
 
 
 def skills_view(found: "SkillList") -> Blocks:
@@ -57,7 +56,9 @@ def adoption_view(result: "Adopted") -> Blocks:
     if adoption.edits:
         noun = "edits" if len(adoption.edits) > 1 else "edit"
         adopted = f"{noun} {', '.join(map(str, adoption.edits))} of {adoption.run}"
-    yield Action(f"Adopted {adopted} into {place_of(adoption)}. To undo that", rollback_command(adoption.name, result.root))
+    yield Action(
+        f"Adopted {adopted} into {place_of(adoption)}. To undo that", rollback_command(adoption.name, result.root)
+    )
 
 
 def rollback_command(skill: str, root: Path) -> str:

@@ -1,5 +1,6 @@
 """`harness optimize`."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,6 +32,13 @@ class HarnessRun:
     record: RunRecord
     asked_to_apply: bool
     adopted: Adopted | None = None
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.record.verdict == "regressed" else 0
+
+    def document(self) -> dict[str, object]:
+        return {**json.loads(self.record.document()), "applied": self.adopted is not None}
 
 
 @dataclass(frozen=True)

@@ -1,58 +1,42 @@
 """How `harness optimize` ends, and how its runs are shown later."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
-from superqode_opt.cli.output import print_json, prose, say
-from superqode_opt.cli.views.adoption import show_adoption
-from superqode_opt.cli.views.run import show_run, show_unrun
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.scale import Scale, format_score
 from superqode_opt.core.text import plural
 from superqode_opt.extras.metaharness.inspection import CandidateList, Inspection
 from superqode_opt.extras.metaharness.job import HarnessRun, ScoredTask
 from superqode_opt.extras.metaharness.project import ExportedProject
+from superqode_opt.jobs.views import adoption_view
 from superqode_opt.runs.run_folder import shown_path
-from superqode_opt.runs.store import record_json
-from superqode_opt.views.blocks import Blocks, Diff, Fields, Heading, Text, tone_of
-
-_DRY_RUN = "Nothing ran. Leave out --dry-run to run it."
+from superqode_opt.views.blocks import Action, Blocks, Diff, Fields, Heading, Notice, Text, tone_of
+from superqode_opt.views.run import run_view
 
 
-def show_harness_run(result: HarnessRun | Plan | ExportedProject, as_json: bool) -> int:
-    """Gives the exit code."""
+def harness_run_view(result: HarnessRun | Plan | ExportedProject) -> Blocks:
     if isinstance(result, ExportedProject):
-        _show_export(result, as_json)
-        return 0
-    if isinstance(result, Plan):
-        show_unrun(result, as_json, _DRY_RUN)
-        return 0
-    adoption, apply, result = result.adopted, result.asked_to_apply, result.record  # type: ignore
-    if as_json:
-        print_json(json.loads(record_json(result)) | {"applied": adoption is not None})
-        return 2 if result.verdict == "regressed" else 0
-    code = show_run(replace(result, adopt_command=None) if adoption else result, as_json)
-    if adoption:
-        say()
-        show_adoption(adoption.adoption, adoption.root, as_json)
-    elif apply:
-        why = "No gain held" if result.adopt_command else "Nothing passed the gate"
-        say(f"\n{why}, so --apply changed nothing.")
-    return code
+        yield from _export(result)
+    elif isinstance(result, Plan):
+        yield Notice("Nothing ran. Leave out --dry-run to run it.", "remark")
+    elif result.adopted:
+        yield from run_view(replace(result.record, adopt_command=None))
+        yield from adoption_view(result.adopted)
+    else:
+        yield from run_view(result.record)
+        if result.asked_to_apply:
+            why = "No gain held" if result.record.adopt_command else "Nothing passed the gate"
+            yield Text(f"{why}, so --apply changed nothing.")
 
 
-def _show_export(project: ExportedProject, as_json: bool) -> None:
-    if as_json:
-        print_json(project)
-        return
-    prose(
+def _export(project: ExportedProject) -> Blocks:
+    yield Text(
         f"{'Wrote' if project.exported else 'Would write'} a metaharness project to "
         f"{shown_path(Path(project.project_dir))}, with {plural(project.held_in, 'held-in task')} and none of the "
         f"{project.withheld:,} held out."
     )
-    say("\nTo run it, with no cap on rollouts and no gate:")
-    say(f"  {project.run_command}", bold=True)
+    yield Action("To run it, with no cap on rollouts and no gate", project.run_command)
 
 
 def score_view(task: ScoredTask) -> Blocks:

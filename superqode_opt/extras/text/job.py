@@ -1,5 +1,6 @@
 """`optimize`: any text, against an evaluator script."""
 
+import json
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
