@@ -7,7 +7,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.models import M, MisfitError, Steps, fit
-from superqode_opt.core.scalars import TOO_DEEP, Bare, TypedKeys, fold, settle
+from superqode_opt.core.scalars import TOO_DEEP, Bare, TypedKeys, same_key, settle
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.yaml_events import find_line, parse_yaml
 
@@ -50,7 +50,7 @@ def _child(data: object, step: str | int) -> object:
     if isinstance(data, list) and isinstance(step, int):
         return data[step]
     if isinstance(data, dict):
-        return next((value for key, value in data.items() if fold(key) == fold(str(step))), None)
+        return next((value for key, value in data.items() if same_key(key, str(step))), None)
     return None
 
 

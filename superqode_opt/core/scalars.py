@@ -24,6 +24,10 @@ def fold(name: str) -> str:
     return name.strip().lower().replace("-", "_").replace(" ", "_")
 
 
+def same_key(one: str, other: str) -> bool:
+    return fold(one).replace("_", "") == fold(other).replace("_", "")
+
+
 def typed_value(text: str) -> object:
     """A bare value as YAML 1.2 reads it, so `no` and `12:30` stay text."""
     if text in _BOOLEANS:

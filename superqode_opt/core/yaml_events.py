@@ -13,7 +13,7 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.scalars import MAX_DEPTH, MAX_ITEMS, TOO_DEEP, Bare, TypedKeys, fold, settle, typed_value
+from superqode_opt.core.scalars import MAX_DEPTH, MAX_ITEMS, TOO_DEEP, Bare, TypedKeys, same_key, settle, typed_value
 from superqode_opt.core.text import one_line
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
@@ -28,11 +28,11 @@ _MAX_ALIAS_COST = 100_000_000
 Typed = bool | None
 
 
-def parse_yaml(text: str, path: Path, typed_keys: Collection[str] = ()) -> object:
+def parse_yaml(text: str, path: Path, typed_keys: Collection[str] = (), *, typed: bool = False) -> object:
     """Dicts, lists, None and text as typed. Numbers and booleans exist only under `metadata`,
-    `json_schema` and the `typed_keys`. Empty list items are left out."""
+    `json_schema` and the `typed_keys`, or everywhere if `typed`. Empty list items are left out."""
     try:
-        return _Builder(text, path, TypedKeys(typed_keys)).document()
+        return _Builder(text, path, TypedKeys(typed_keys)).document(typed)
     except yaml.MarkedYAMLError as error:
         in_scalar = "scalar" in (error.context or "") or "key" in (error.context or "")
         mark = error.context_mark if in_scalar else error.problem_mark
@@ -87,9 +87,9 @@ class _Builder:
         self._measures: dict[int, tuple[int, int, object]] = {}
         self._alias_budget = min(2_000_000 + 200 * len(text), _MAX_ALIAS_COST)
 
-    def document(self) -> object:
+    def document(self, typed: bool) -> object:
         first = self._next()
-        value = None if first is None else self._value(first, False, 0)
+        value = None if first is None else self._value(first, typed, 0)
         while (event := self._next()) is not None:
             if isinstance(event, yaml.NodeEvent) and not _is_empty(event):
                 raise self._error(event, "starts a second document. Remove the `---` above it.")
@@ -212,7 +212,7 @@ def _find_child(next_event: Callable[[], Any], step: str | int, in_mapping: bool
     index = 0
     while not isinstance(event := next_event(), yaml.CollectionEndEvent):
         if in_mapping:
-            if fold(getattr(event, "value", "")) == fold(str(step)):
+            if same_key(getattr(event, "value", ""), str(step)):
                 return event
             event = next_event()
         elif not _is_empty(event):

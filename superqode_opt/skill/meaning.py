@@ -13,6 +13,7 @@ _LITERAL = re.compile(r"[`\d\n]|\w[/.]\w")
 _NEGATION = re.compile(r"(?i)\b(?:no|not|never|none|nor|nothing|cannot|avoid|without)\b|n['\u2019]t\b")
 _CONDITION = re.compile(r"(?i)\b(?:unless|except|until|only)\b")
 _FIRM = re.compile(r"(?i)\b(?:never|must|always|do not|don['\u2019]t|forbidden)\b")
+_LISTED = re.compile(r"(\w+)(?:,? (?:or|and|nor)|,) (?=(\w+))")
 _COMMON_WORDS = (
     "a all an and any are as at be by can do each every for from has have if in into is it its of on or please "
     "should so that the their them then there these they this to use was we what when which will with you your"
@@ -67,6 +68,12 @@ def lost_in(old: str, new: str) -> str | None:
         return "it drops or adds a negation"
     if _CONDITION.search(old) and not _CONDITION.search(new):
         return "it drops a condition"
+    for sentence in filter(is_firm, sentences(old)):
+        listed = terms(" ".join(word for pair in _LISTED.findall(sentence) for word in pair))
+        if missing := sorted(listed - terms(new)):
+            return f"it leaves out {missing[0]}"
+        if 3 * len(terms(sentence) & terms(new)) < len(terms(sentence)):
+            return "it keeps too little of a firm rule"
     if 4 * len(terms(old) & terms(new)) < len(terms(old)):
         return "it keeps too little of the passage"
     return None

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
@@ -23,13 +23,21 @@ class PlayedUser:
 
 @dataclass(frozen=True, slots=True)
 class Stub:
-    """A tool that does nothing, and always gives the same result."""
+    """A tool that does nothing, and gives a set result."""
 
     name: str
     description: str = ""
     parameters: str = '{"type": "object", "properties": {}}'
     """A JSON Schema, as JSON text."""
     result: str = "Done."
+    cases: tuple[tuple[dict[str, str], str], ...] = field(default=(), repr=False, hash=False)
+    """Other results, each with the values that a call's input must have for it."""
+
+    def result_for(self, arguments: dict[str, Any]) -> str:
+        for wanted, result in self.cases:
+            if all(str(arguments.get(key)) == value for key, value in wanted.items()):
+                return result
+        return self.result
 
 
 def _filled(text: str) -> str:
@@ -70,13 +78,21 @@ class UserEntry(_Entry):
     max_turns: int = Field(5, ge=2, le=MAX_TURNS, description="The most messages that the user sends, with the prompt.")
 
 
+class StubCaseEntry(_Entry):
+    """The result of some calls of a stub."""
+
+    input: dict[str, str] = Field(description="The values that the call's input must have.")
+    result: str
+
+
 class StubEntry(_Entry):
-    """A tool that does nothing, and always gives the same result."""
+    """A tool that does nothing, and gives a set result."""
 
     name: str
     description: str = Field("", description="What the model is told about the tool.")
     parameters: dict[str, Any] = Field(default_factory=dict, description="A JSON Schema of the tool's input.")
-    result: str = Field("Done.", description="What every call returns.")
+    result: str = Field("Done.", description="What a call returns.")
+    cases: list[StubCaseEntry] = Field(default_factory=list, description="Other results. The first that fits is given.")
 
     @field_validator("name")
     @classmethod
@@ -94,4 +110,5 @@ class StubEntry(_Entry):
 
     def stub(self) -> Stub:
         schema = {"type": "object", "properties": {}} | self.parameters
-        return Stub(self.name, self.description, json.dumps(schema), self.result)
+        cases = tuple((case.input, case.result) for case in self.cases)
+        return Stub(self.name, self.description, json.dumps(schema), self.result, cases)

@@ -82,7 +82,7 @@ def _weak(task: Task) -> Iterator[Flaw]:
 def _met_by_doing_nothing(check: Check, task: Task) -> bool:
     if isinstance(check, TOOL_CHECKS):
         return not check.needs_a_call
-    return isinstance(check, FileExists) and check.path in task.files
+    return type(check) is FileExists and check.path in task.files
 
 
 def _first_failure(checks: Sequence[Check], reply: str) -> str | None:

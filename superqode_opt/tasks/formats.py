@@ -11,7 +11,7 @@ from superqode_opt.core.documents import parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_plain
 from superqode_opt.core.scalars import fold
-from superqode_opt.extras.importers import imported
+from superqode_opt.extras.importers import imported, unread
 from superqode_opt.extras.importers.plugin_eval import suite
 from superqode_opt.extras.importers.promptfoo import files as promptfoo_files
 from superqode_opt.tasks.schema import MAX_TASKS
@@ -26,6 +26,7 @@ _FILLED_LINE = re.compile(r"\S.*")
 
 
 def read_source(path: Path) -> Source:
+    unread.refuse_by_files(path)
     if suite.recognises(path):
         return suite.read(path)
     source = _parse(path)

@@ -147,6 +147,7 @@ class Fingerprints:
         # A task that has none of these keeps the fingerprint that stored runs know it by.
         if any(more := (task.marks, task.turns, task.history, task.user, task.tools)):
             parts.append(repr(more))
+        parts += [repr(stub.cases) for stub in task.tools if stub.cases]
         return digest(*parts)
 
     def _files(self, files: Mapping[str, Path]) -> list[str]:

@@ -49,6 +49,14 @@ class Wanted(BaseModel):
         return not self.input_match or any(occurs(self.input_match, text) for text in _spellings(call.arguments))
 
 
+def _calls(attempt: Attempt) -> list[ToolCall]:
+    """Agents load a skill in different ways, and a check on the `Skill` tool must see each load once."""
+    transcript = attempt.transcript
+    loads = [call.arguments for call in transcript.tool_calls if same_tool("load_skill", call.name)]
+    unseen = [name for name in transcript.skills_used if not any(f'{name}"' in each for each in loads)]
+    return [*transcript.tool_calls, *(ToolCall("load_skill", json.dumps({"skill": name})) for name in unseen)]
+
+
 def _spellings(arguments: str) -> list[str]:
     """Agents space and escape their JSON differently, and that must not decide a check."""
     with suppress(ValueError, RecursionError):
@@ -96,7 +104,7 @@ class ToolUsed:
 
     def run(self, attempt: Attempt) -> CheckResult:
         wanted = self._wanted
-        calls = list(filter(wanted.matches, attempt.transcript.tool_calls))
+        calls = list(filter(wanted.matches, _calls(attempt)))
         if self.max is not None and len(calls) > self.max:
             return result(self, False, f"expected the agent to call {wanted} at most {plural(self.max, 'time')}")
         often = f" at least {self.min} times" if self.min > 1 else ""
@@ -123,7 +131,7 @@ class ToolNotUsed:
 
     def run(self, attempt: Attempt) -> CheckResult:
         wanted = Wanted(tool=self.name, input_match=self.input_match)
-        called = any(map(wanted.matches, attempt.transcript.tool_calls))
+        called = any(map(wanted.matches, _calls(attempt)))
         return result(self, not called, f"expected the agent not to call {wanted}")
 
 

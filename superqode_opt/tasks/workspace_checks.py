@@ -111,6 +111,19 @@ class FileExists:
 
 
 @dataclass(frozen=True, slots=True)
+class FileCreated(FileExists):
+    """The agent added this file, or one that matches this glob."""
+
+    kind: ClassVar[str] = "file_created"
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        workspace = _workspace(attempt)
+        added = {workspace / change.path for change in attempt.changes if change.status == "added"}
+        found = not added.isdisjoint([workspace / self.path, *workspace.glob(self.path)])
+        return result(self, found, f"expected the agent to create {self.path}")
+
+
+@dataclass(frozen=True, slots=True)
 class FileContains:
     """This file of the workspace holds `text`."""
 
@@ -216,4 +229,4 @@ def same_skill(one: str, other: str) -> bool:
     return skill_key(one) == skill_key(other)
 
 
-WORKSPACE_CHECKS = (Command, FileExists, FileContains, *TOOL_CHECKS, SkillUsed, SkillNotUsed)
+WORKSPACE_CHECKS = (Command, FileExists, FileCreated, FileContains, *TOOL_CHECKS, SkillUsed, SkillNotUsed)

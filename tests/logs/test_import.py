@@ -1,5 +1,6 @@
 """`tasks import` on logs that the four agent CLIs wrote; see record.py."""
 
+import itertools
 import json
 import os
 import random
@@ -194,3 +195,45 @@ def test_a_cap_holds_and_an_outage_keeps_what_was_drafted(run, project, api):
 
 def test_a_text_is_never_cut_inside_a_key():
     assert clip(f"a {PLANTED}", 20) == "a  [... cut]"
+
+
+def claude_log(path, *entries, entrypoint="cli"):
+    """Text is said by the user and the agent in turn, a pair is a tool call, and a mapping is an attachment."""
+    lines = []
+    roles = itertools.cycle(("user", "assistant"))
+    for entry in entries:
+        line = {"cwd": "/elsewhere", "entrypoint": entrypoint}
+        if isinstance(entry, dict):
+            line |= {"type": "attachment", "attachment": entry}
+        elif isinstance(entry, tuple):
+            call = {"type": "tool_use", "name": entry[0], "input": entry[1]}
+            line |= {"type": "assistant", "message": {"content": [call]}}
+        else:
+            line |= {"type": next(roles), "message": {"content": entry}}
+        lines.append(json.dumps(line))
+    path.write_text("\n".join(lines))
+    return path
+
+
+LOAD = ("Skill", {"skill": "commit-subject"})
+FILE = ".agents/skills/commit-subject/SKILL.md"
+
+
+@pytest.mark.parametrize(
+    ("entries", "entrypoint", "found"),
+    [
+        (["Go.", LOAD, "Done."], "cli", {"accepted": 1}),
+        (["Go.", LOAD, "Done."], "sdk-cli", {}),
+        (["Go.", LOAD, "Done.", {"type": "queued_command", "prompt": "No, that's wrong."}], "cli", {"corrected": 1}),
+        (["Go.", ("Bash", {"command": f"git add {FILE} && git commit"}), "Done.", "No, wrong."], "cli", {}),
+        (["Go.", ("Bash", {"command": f"sed -n '1,99p' {FILE}"}), "Done.", "No, wrong."], "cli", {"corrected": 1}),
+        (
+            ["Go.", ("exec", f'await tools.exec_command({{cmd: "cat {FILE}"}})'), "Done.", "No."],
+            "cli",
+            {"corrected": 1},
+        ),
+    ],
+)
+def test_a_moment_is_labelled_by_what_happened(run, project, entries, entrypoint, found):
+    log = claude_log(project / "a.jsonl", *entries, entrypoint=entrypoint)
+    assert run(log, "--json").json["found"] == found

@@ -106,6 +106,8 @@ def test_only_the_markdown_that_the_skill_points_to_has_passages():
     [
         ("Please be sure that you never push to main.", "Never push to main.", None),
         ("3. You should not push to main.", "3. Don't push to main.", None),
+        ("Never include the password or card number.", "Never include the card number.", "password"),
+        ("Do not be rude to people. Never deploy on Fridays.", "Do not be rude to people.", "firm rule"),
         ("Never push to main.", "Push to main.", "negation"),
         ("Refund at most 500 euros.", "Refund at most 50 euros.", "500"),
         ("Run `make test` before you push.", "Run tests before you push.", "make test"),

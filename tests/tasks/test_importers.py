@@ -6,6 +6,7 @@ import pytest
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.transcript import ToolCall, Transcript
+from superqode_opt.sandbox.changes import FileChange
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Attempt
 from tests.support.fake_api import FakeApi
@@ -263,4 +264,149 @@ def test_a_folder_is_run_and_exported(imported, cli, tmp_path):
 )
 def test_what_cannot_be_read_gets_one_error(imported, files, name, message):
     with pytest.raises(InputError, match=message):
+        imported(files, name)
+
+
+def one_case(**keys):
+    return {"evals/evals.json": {"evals": [{"prompt": "p", **keys}]}}
+
+
+@pytest.mark.parametrize(
+    ("options", "good", "bad"),
+    [({"max": 0}, 0, 1), ({"min": 2}, 2, 1), ({"maxTimes": 1}, 1, 2), ({"count": 2}, 2, 3), ({"negate": True}, 0, 1)],
+)
+def test_the_bounds_of_a_tool_assertion_count(imported, options, good, bad):
+    file = imported(one_case(assertions=[{"type": "tool_used", "tool": "Read"} | options]))
+    assert [passes(file.tasks[0], "", tool_calls=(READ,) * count) for count in (good, bad)] == [True, False]
+    assert not file.warnings
+
+
+def test_the_text_of_a_contains_is_never_only_a_pattern(imported):
+    banned, wanted = ({"type": kind, "pattern": "f(x)"} for kind in ("not_contains", "contains"))
+    (task,) = imported(one_case(assertions=[banned])).tasks
+    assert (passes(task, "fx"), passes(task, "f(x)")) == (True, False)
+    assert passes(imported(one_case(assertions=[wanted])).tasks[0], "f(x)")
+
+
+@pytest.mark.parametrize("more", [{"expected": False}, {"min_count": 2}, {"target": "stderr"}, {"flags": "m"}])
+def test_an_assertion_with_an_option_that_no_check_has_goes_whole_to_the_judge(imported, more):
+    (check,) = imported(one_case(assertions=[CONTAINS | more])).tasks[0].checks
+    assert check.kind == "judge" and f'"{next(iter(more))}"' in check.statement and '"value": "a"' in check.statement
+
+
+def test_a_scenario_ignores_case_and_brings_its_files(imported):
+    assertions = [{"type": "output_contains", "value": "pears"}, {"type": "exit_success"}]
+    copied = {"prompt": "p", "assertions": assertions, "setup": {"files": [{"path": "a/b.txt", "source": "c.txt"}]}}
+    inline = copied | {"id": "inline", "setup": {"files": [{"path": "b.txt", "content": "x"}]}}
+    file = imported({"eval.yaml": {"scenarios": [copied, inline]}, "c.txt": ""})
+    (task,) = file.tasks
+    assert (passes(task, "Pears."), passes(task, "Figs."), list(task.files)) == (True, False, ["a/b.txt"])
+    assert said(file).endswith("from a `source`: inline.")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "place"),
+    [
+        ("Look in evals/files/march.", "evals/files/march/a.csv"),
+        ("Read files/march/a.csv", "files/march/a.csv"),
+        ("Read the files.", "march/a.csv"),
+    ],
+)
+def test_an_input_file_is_where_the_prompt_says(imported, prompt, place):
+    files = one_case(prompt=prompt, files=["evals/files/march/a.csv"], assertions=["x"])
+    assert list(imported(files).tasks[0].files) == [place]
+
+
+def test_keys_may_be_in_camel_case(imported):
+    file = imported({"e.json": {"skill": "notes", "testCases": [{"query": "q", "expectedBehavior": ["Is dated"]}]}})
+    assert ([check.statement for check in file.tasks[0].checks], file.warnings) == (["Is dated"], ())
+
+
+def test_a_case_may_have_any_key_of_a_task(imported):
+    ours = {"history": [{"role": "user", "content": "Hi"}], "turns": [{"say": "Go on"}], "tools": [{"name": "drop"}]}
+    cases = [{"prompt": "p", "assertions": ["x"], **ours}, {"prompt": "q", "assertions": ["x"], "tools": ["Read"]}]
+    file = imported({"evals.json": {"checks": [{"not_contains": "z"}], "evals": cases}})
+    task = file.tasks[0]
+    assert (task.history[0].content, task.turns, task.tools[0].name) == ("Hi", ("Go on",), "drop")
+    assert [check.kind for check in task.checks] == ["not_contains", "judge"]
+    assert said(file).endswith(": tools.")
+
+
+def test_promptfoo_values_from_files_keep_their_types(imported):
+    schema = {"type": "array", "items": {"type": "object", "additionalProperties": False}}
+    tests = [
+        {"vars": {"x": "file://v.json"}, "assert": [{"type": "equals", "value": "file://v.json"}]},
+        {"vars": {"x": "file://v.yaml"}, "assert": [{"type": "is-json", "value": "file://s.json"}]},
+        {"vars": {"x": {"id": 6}}, "assert": [{"type": "contains-all", "value": '"1,000",total'}]},
+    ]
+    order = '{"id":5,"paid":false}'
+    files = {"v.json": order, "v.yaml": "id: 5\npaid: false", "s.json": schema}
+    first, second, third = imported({"p.yaml": {"prompts": ["{{x}}"], "tests": tests}, **files}).tasks
+    assert (first.prompt, second.prompt, third.prompt) == (order, '{"id": 5, "paid": false}', '{"id": 6}')
+    assert passes(first, order) and not passes(first, '{"id": "5", "paid": "false"}')
+    assert passes(second, "[{}]") and not passes(second, f"[{order}]")
+    assert passes(third, "total 1,000")
+
+
+@pytest.mark.parametrize("cell", ["finish-reason:stop", "rouge-l(0.5):a", "search-rubric:a", "trajectory:tool-used:a"])
+def test_a_typed_cell_is_never_taken_for_the_expected_reply(imported, cell):
+    file = imported({"t.csv": f"prompt,__expected1,__expected2\np,contains:a,{cell}\n"})
+    assert [check.kind for check in file.tasks[0].checks] == ["contains"]
+    assert "left out" in said(file)
+
+
+def test_promptfoo_scenarios_and_a_variable_of_the_system_message_reach_the_prompt(imported):
+    chat = [{"role": "system", "content": "{{role}} Reply in {{language}}."}, {"role": "user", "content": "{{word}}"}]
+    configs = [{"vars": {"language": language}} for language in ("French", "Dutch")]
+    scenario = {"config": configs, "tests": [{"vars": {"word": "pear"}, "assert": [CONTAINS]}]}
+    config = {"prompts": ["file://c.json"], "defaultTest": {"vars": {"role": "Translate."}}, "scenarios": [scenario]}
+    tasks = imported({"p.yaml": config, "c.json": chat}).tasks
+    assert [task.prompt for task in tasks] == ["language: French\n\npear", "language: Dutch\n\npear"]
+
+
+def test_a_test_of_a_router_asks_which_skill_is_loaded(imported):
+    test = {"metadata": {"skill": "notes"}, "vars": {"prompt": "p"}, "assert": [{"type": "equals", "value": "notes"}]}
+    (task,) = imported({"r.yaml": [test]}).tasks
+    assert passes(task, "A note.", skills_used=("notes",)) and not passes(task, "notes")
+
+
+@pytest.mark.parametrize(("bounds", "passed"), [("min: 1", True), ("min: 0\nmax: 0", False)])
+def test_a_pattern_for_a_skill_is_searched_for_in_its_name(imported, bounds, passed):
+    (task,) = imported(case(f"type: tool_used\ntool: Skill\ninput_match: release\n{bounds}"), "evals").tasks
+    assert passes(task, "", skills_used=("release-notes",)) == passed
+    assert passes(task, "", skills_used=("other",)) != passed
+
+
+def test_a_file_grader_counts_only_new_files(imported, tmp_path):
+    (check,) = imported(case("type: file_exists\npath: '**/*.md'"), "evals").tasks[0].checks
+    added = (FileChange("evals/a/prompt.md", "added"),)
+    assert [check.run(Attempt(Transcript(""), tmp_path, changes=each)).passed for each in ((), added)] == [False, True]
+
+
+def test_a_body_may_be_the_pattern_and_an_input_may_name_a_mock_s_file(imported):
+    mock = {"evals/mocks/db/get.md": "{{file:fixtures/{input.id}.json}}", "evals/mocks/db/fixtures/5.json": "five"}
+    (task,) = imported(case("") | {"evals/a/graders/g.md": "---\ntype: regex\n---\na+b\n"} | mock, "evals").tasks
+    assert passes(task, "aab") and not passes(task, "b")
+    assert [task.tools[0].result_for({"id": number}) for number in (5, 6)] == ["five", "There is nothing for that id."]
+    with pytest.raises(InputError, match="outside its suite"):
+        imported({"evals/mocks/db/get.md": "{{file:../../../key}}", "key": "x"}, "evals")
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "format_name"),
+    [
+        ({"a/task.toml": "version = 1", "a/instruction.md": "Count."}, None, "Harbor"),
+        ({"set/a/task.toml": "version = 1"}, "set", "Harbor"),
+        ({"evals/a/task.md": "Write.", "evals/a/criteria.json": "{}"}, "evals", "Tessl"),
+        ({"eval.yaml": {"name": "n", "skill": "notes", "tasks": ["tasks/*.yaml"]}}, None, "waza"),
+        ({"t.yaml": {"id": "t", "inputs": {"prompt": "p"}, "expected": {"output_contains": ["a"]}}}, None, "waza"),
+        (
+            {"eval.yaml": {"skill": "s", "tasks": [{"name": "a", "instruction": "p", "graders": []}]}},
+            None,
+            "skillgrade",
+        ),
+    ],
+)
+def test_a_format_that_is_not_read_is_refused_by_name(imported, files, name, format_name):
+    with pytest.raises(InputError, match=f"looks like a {format_name}"):
         imported(files, name)

@@ -23,8 +23,21 @@ def text_check(kind: str, value: str, *, ignore_case: bool = False, negate: bool
     if not file:
         return {f"not_{kind}" if negate else kind: value, **options}
     if negate:
-        kind, value = "regex", exactly(0, value if kind == "regex" else re.escape(value))
+        value = exactly(0, value if kind == "regex" else re.escape(value))
+        kind = "regex"
     return {"file_contains": file, "text": value, "regex": kind == "regex", **options}
+
+
+def tool_check(tool: str, least: str, most: str, input_match: str) -> CheckEntry:
+    """A number of calls between two bounds, as they are written. `most` is empty where there is none."""
+    check: CheckEntry = {"input_match": input_match} if input_match else {}
+    if (least, most) == ("0", ""):
+        raise UnsupportedError("they pass on any number of calls")
+    if (least, most) == ("0", "0"):
+        return {"tool_not_used": tool, **check}
+    if most:
+        check["max"] = most
+    return {"tool_used": tool, "min": least, **check}
 
 
 def exactly(count: int, pattern: str) -> str:

@@ -1,17 +1,27 @@
 """`evals.json`, `test-prompts.json` and trigger sets. They have no one spec, so each field goes by several names."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import MisfitError, Steps
-from superqode_opt.core.scalars import fold
+from superqode_opt.core.models import MisfitError, Steps, fit
 from superqode_opt.core.text import one_line
 from superqode_opt.extras.importers.assertions import checks_of
 from superqode_opt.extras.importers.checks import CheckEntry
-from superqode_opt.extras.importers.reading import Entry, Reading, folded, is_blank, listed, truth
+from superqode_opt.extras.importers.reading import (
+    Entry,
+    Reading,
+    UnsupportedError,
+    folded,
+    is_blank,
+    listed,
+    snake_case,
+    truth,
+)
+from superqode_opt.tasks.schema import TaskEntry, TaskFileEntry
 from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source
 from superqode_opt.tasks.workspace_checks import same_skill
 
@@ -27,10 +37,12 @@ _SIDES = {
 _GROUPS = ("triggers", "trigger_tests", "triggering")
 _SKILL = ("skill_name", "skill")
 _PROMPTS = ("prompt", "question", "query", "task", "input", "text")
-_ASSERTIONS = ("assertions", "expectations", "expected_behavior", "expected_behaviors", "expected_behaviour")
+_ASSERTIONS = ("assertions", "expectations", "expected_behavior", "expected_behaviors", "expected_behaviour", "rubric")
 _DESCRIPTIONS = ("expected_output", "ground_truth", "expected_script")
 _IDS = ("id", "eval_id", "name", "eval_name")
 _OURS = ("split", "tags", "reference", "expect_contains", "metadata")
+_OURS_IF_THEY_FIT = [key for key in TaskEntry.model_fields if key not in ("id", "prompt", "files", "checks", *_OURS)]
+"""Other tools use names such as `tools` and `turns` for other things."""
 _SIGNS = {*_ASSERTIONS, *_DESCRIPTIONS, "expected", "input_files", "should_trigger", "expected_skill"}
 _AS_DESCRIBED = "The work achieves the expected outcome, as the task's author describes it"
 _PHRASE_WORDS = 3
@@ -43,13 +55,17 @@ def recognises(source: Source) -> bool:
     if "tasks" not in top and (top.keys() & {*_SKILL, *_GROUPS} or any(map(_is_case_list, top, top.values()))):
         return True
     keys = _keys_in(top.get("tasks", [source.data] if top else source.data))
-    foreign = source.path.suffix.lower() in JSON_SUFFIXES and keys & _SIGNS and not keys & {"checks", "expect_contains"}
-    return bool(foreign) or "should_trigger" in keys
+    if "should_trigger" in keys:
+        return True
+    if source.path.suffix.lower() not in JSON_SUFFIXES or not keys & _SIGNS:
+        return False
+    return source.path.name.lower() == "evals.json" or not keys & {"checks", "expect_contains"}
 
 
 def read(source: Source) -> Source:
     reading = Reading(source.path)
     skill = ""
+    shared: dict[str, Any] = {}
     lists = list[tuple[Steps, list[Any]]]()
     if isinstance(source.data, list):
         lists = [((), source.data)]
@@ -57,10 +73,11 @@ def read(source: Source) -> Source:
         top = reading.top(source.data)
         top.accept("name", "description", "version", "metadata")
         skill = top.text(*_SKILL)
+        shared = {key: top.take(key) for key in ("checks", "setup") if key in TaskFileEntry.model_fields}
         lists = list(_case_lists(top, reading))
         if not lists:
             raise InputError.at(source.path, None, f"has no list of cases. Put it under one of: {', '.join(_LISTS)}.")
-    importer = _Importer(reading, source.path, skill)
+    importer = _Importer(reading, source.path, skill, shared)
     if not lists:
         importer.add(source.data, source.origin(), "")
     for steps, cases in lists:
@@ -71,7 +88,7 @@ def read(source: Source) -> Source:
 
 def _keys_in(cases: object) -> set[str]:
     written = {key for case in cases if isinstance(case, dict) for key in case} if isinstance(cases, list) else ()
-    return set(map(fold, written))
+    return set(map(snake_case, written))
 
 
 def _is_case_list(key: str, value: object) -> bool:
@@ -90,7 +107,9 @@ def _case_lists(top: Entry, reading: Reading) -> Iterator[tuple[Steps, list[Any]
 
 
 class _Importer:
-    def __init__(self, reading: Reading, path: Path, skill: str) -> None:
+    def __init__(self, reading: Reading, path: Path, skill: str, shared: dict[str, Any]) -> None:
+        """`shared` has our own top-level keys, which hold for every case."""
+        self._shared = shared
         self._reading = reading
         self._folder = path.absolute().parent
         self._skill = skill
@@ -110,9 +129,16 @@ class _Importer:
         case.accept(*_IDS, "notes")
         task = {"id": self._id(case.text(*_IDS), list_name), "prompt": prompt, "files": self._files(case, prompt)}
         task |= {key: case.take(key) for key in _OURS}
+        task |= {key: case.take(key) for key in _OURS_IF_THEY_FIT if _fits(key, case.peek(key))}
+        if "setup" in case.unused():
+            task["files"] |= self._files_of_setup(case)
+        elif not task.get("setup"):
+            task["setup"] = self._shared.get("setup")
         own = listed(case.take("checks"))
         wanted, triggers = self._triggers(case, list_name)
-        checks = [*triggers, *self._work(case, graded=wanted or bool(own or task["expect_contains"])), *own]
+        graded = wanted or bool(own or task["expect_contains"])
+        work = self._work(case, graded=graded, in_scenario=list_name == "scenarios")
+        checks = [*listed(self._shared.get("checks")), *triggers, *work, *own]
         if not checks and not task["expect_contains"] and list_name in _SIDES:
             checks = [{"skill_used": _SIDES[list_name]}]
         return task | {"checks": checks}
@@ -138,22 +164,24 @@ class _Importer:
             return None
         if name.lower() == "none":
             return False
-        if (known := _TRIGGER_WORDS.get(fold(name), truth(name))) is not None:
+        if (known := _TRIGGER_WORDS.get(snake_case(name), truth(name))) is not None:
             return known
         # Another skill need not be installed here. What can be asked is that this one stays out of its way.
         return same_skill(name, self._skill) if self._skill else name
 
-    def _work(self, case: Entry, *, graded: bool) -> list[CheckEntry]:
+    def _work(self, case: Entry, *, graded: bool, in_scenario: bool) -> list[CheckEntry]:
         """`graded` says that the case has other checks, so that a description of the outcome does not become one."""
         checks = []
         for key in _ASSERTIONS:
             written = case.take(key)
             for index, assertion in enumerate(listed(written)):
                 try:
-                    checks += checks_of(assertion, self._reading)
+                    checks += checks_of(assertion, self._reading, in_scenario=in_scenario)
                 except MisfitError as misfit:
                     raise misfit.under(key, *([index] if isinstance(written, list) else [])) from None
         checks += self._expected(case)
+        checks += [{"tool_used": tool} for tool in listed(case.take("expect_tools"))]
+        checks += [{"tool_not_used": tool} for tool in listed(case.take("reject_tools"))]
         described = {key: value for key in _DESCRIPTIONS if (value := case.take(key))}
         if described and not checks and not graded:
             checks = [{"judge": _AS_DESCRIBED}]
@@ -166,7 +194,7 @@ class _Importer:
     def _expected(self, case: Entry) -> list[CheckEntry]:
         """Authors use this key both for words that the reply must hold and for prose. Only length tells them apart."""
         items = listed(case.peek("expected"))
-        if not all(isinstance(item, str) and fold(item) not in _TRIGGER_WORDS for item in items):
+        if not all(isinstance(item, str) and snake_case(item) not in _TRIGGER_WORDS for item in items):
             return []
         case.accept("expected")
         if items and all(len(item.split()) <= _PHRASE_WORDS and len(item.encode()) <= _PHRASE_BYTES for item in items):
@@ -190,6 +218,15 @@ class _Importer:
             files[_in_workspace(path, prompt)] = self._source(path)
         return files
 
+    def _files_of_setup(self, case: Entry) -> dict[str, str]:
+        """Another tool's `setup`. Without all that it prepares, the case would ask something else."""
+        setup = self._reading.entry(case.take("setup"), "setup.")
+        files = [folded(item) for item in listed(setup.take("files"))]
+        if not files or setup.unused() or any(item.keys() != {"path", "source"} for item in files):
+            setup.accept(*setup)
+            raise UnsupportedError("their `setup` does more than copy files from a `source`")
+        return {str(item["path"]): self._source(PurePosixPath(str(item["source"]))) for item in files}
+
     def _source(self, path: PurePosixPath) -> str:
         """Authors count from the evals, from the skill's folder, or from `files` beside the evals."""
         places = [self._folder / path, self._folder.parent / path, self._folder / "files" / path]
@@ -197,13 +234,21 @@ class _Importer:
         return str(next(filter(os.path.exists, places), likeliest))
 
 
+def _fits(key: str, value: object) -> bool:
+    try:
+        fit(TaskEntry, {"prompt": "", key: value})
+    except MisfitError:
+        return False
+    return True
+
+
 def _should_trigger(case: Entry, list_name: str) -> bool | None:
-    if (wanted := case.flag("should_trigger")) is not None:
+    if (wanted := case.flag("should_trigger", "expect_activation")) is not None:
         return wanted
     if (unwanted := case.flag("should_not_trigger")) is not None:
         return not unwanted
     for key in ("type", "expected"):
-        word = fold(str(case.peek(key)))
+        word = snake_case(str(case.peek(key)))
         if word in _TRIGGER_WORDS or (key, word) == ("type", "edge_case"):
             case.accept(key)
             return _TRIGGER_WORDS.get(word)
@@ -214,4 +259,11 @@ def _in_workspace(path: PurePosixPath, prompt: str) -> str:
     """Where the prompt says that it is, or else without the folders that only say where evals keep it."""
     if path.is_absolute() or ".." in path.parts:
         return path.name
-    return str(path) if str(path) in prompt else str(path).removeprefix("evals/").removeprefix("files/")
+    inner = str(path).removeprefix("evals/")
+    for place in (str(path), inner):
+        folders = [str(each) for each in PurePosixPath(place).parents[:-1]]
+        # A folder's bare name, such as `files`, may be just a word of the prompt.
+        names = [place, *(each if "/" in each else f"{each}/" for each in folders)]
+        if any(re.search(rf"(?<![\w-]){re.escape(name)}", prompt) for name in names):
+            return place
+    return inner.removeprefix("files/")

@@ -4,9 +4,11 @@ An importer sees a file only through `Entry`, which counts a key as unused until
 has heard of gets its warning with no code of its own.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +30,14 @@ class UnsupportedError(Exception):
     """A check or a case has no equal here. The message ends the sentence "... are left out, because"."""
 
 
+@lru_cache(maxsize=4096)
+def snake_case(name: str) -> str:
+    """One spelling for `testCases`, `test-cases` and `Test Cases`."""
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
+
+
 def folded(data: object) -> dict[str, Any]:
-    return {fold(key): value for key, value in data.items()} if isinstance(data, dict) else {}
+    return {snake_case(key): value for key, value in data.items()} if isinstance(data, dict) else {}
 
 
 def listed(value: object) -> list[Any]:
@@ -37,7 +45,9 @@ def listed(value: object) -> list[Any]:
 
 
 def is_blank(value: object) -> bool:
-    return not value.strip() if isinstance(value, str) else value in (None, [], {})
+    if isinstance(value, str):
+        return not value.strip()
+    return value in (None, [], {})
 
 
 def truth(value: object) -> bool | None:
@@ -45,17 +55,17 @@ def truth(value: object) -> bool | None:
 
 
 class Entry:
-    """One mapping of an imported file. Keys are asked for in their folded form."""
+    """One mapping of an imported file. Keys are asked for in snake case."""
 
     def __init__(self, data: object, unused: Counter[str], prefix: str) -> None:
         self._values = folded(data)
         self._unused = unused
         written = data if isinstance(data, dict) else {}
         if len(self._values) < len(written):
-            key = Counter(map(fold, written)).most_common(1)[0][0]
+            key = Counter(map(snake_case, written)).most_common(1)[0][0]
             raise MisfitError((), f'the key "{key}" is repeated in another spelling. Keep one of the two.')
         # A key that starts with `_` is JSON's way to write a comment.
-        self._waiting = {fold(key): prefix + key for key in written if not key.startswith(("_", "$schema"))}
+        self._waiting = {snake_case(key): prefix + key for key in written if not key.startswith(("_", "$schema"))}
         unused.update(self._waiting.values())
 
     def __contains__(self, key: str) -> bool:
@@ -84,6 +94,9 @@ class Entry:
         if (value := self.take(*keys)) is not None and truth(value) is None:
             raise MisfitError((next(key for key in keys if self.peek(key) == value),), "must be true or false.")
         return truth(value)
+
+    def unused(self) -> list[str]:
+        return [key for key in self._waiting if not is_blank(self._values[key])]
 
     def accept(self, *keys: str) -> None:
         """These keys need nothing more. A label for readers is honoured by doing nothing, as in its own tool."""

@@ -8,7 +8,7 @@ from superqode_opt.extras.logs.exchanges import Called, Event, Loaded, Replied, 
 from superqode_opt.extras.logs.lines import LineFormat, Record, home_of, texts_of
 
 _BOOKKEEPING = re.compile(
-    r"api-request.*|file-history-.*|.*-title|attachment|atis-latch|call-started|cost-state|last-prompt|mode"
+    r"api-request.*|file-history-.*|.*-title|atis-latch|call-started|cost-state|last-prompt|mode"
     r"|permission-mode|progress|queue-operation|summary|system|tools-used"
 )
 _INJECTED = ("<local-command-", "<ide_", "<system-reminder>", "<bash-", "<task-notification>")
@@ -30,6 +30,10 @@ def _read(record: Record) -> Iterator[Event]:
         yield Signal.FAILED
     elif record["type"] == "assistant":
         yield from _read_assistant(record["message"])
+        if record.get("entrypoint") == "sdk-cli":
+            yield Signal.HEADLESS
+    elif record["type"] == "attachment":
+        yield from _read_attachment(record.get("attachment") or {})
     elif not _BOOKKEEPING.fullmatch(record["type"]):
         yield Signal.UNKNOWN
 
@@ -48,6 +52,12 @@ def _read_user(content: str | list[Record]) -> Iterator[Event]:
         yield Loaded(command[1])
     elif text:
         yield Said(text)
+
+
+def _read_attachment(attachment: Record) -> Iterator[Event]:
+    """What the user types while the agent works is logged only here."""
+    if attachment.get("type") == "queued_command" and attachment.get("commandMode", "prompt") == "prompt":
+        yield from _read_user(attachment["prompt"])
 
 
 def _read_assistant(message: Record) -> Iterator[Event]:

@@ -29,6 +29,8 @@ def _read(record: Record) -> Iterator[Event]:
         yield from _read_event(record["payload"])
     elif record["type"] == "response_item":
         yield from _read_item(record["payload"])
+    elif record["type"] == "session_meta" and record["payload"].get("source") == "exec":
+        yield Signal.HEADLESS
     elif record["type"] not in _BOOKKEEPING:
         yield Signal.UNKNOWN
 

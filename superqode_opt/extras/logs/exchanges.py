@@ -15,6 +15,9 @@ _REPLY_LIMIT = 6_000
 _CALL_LIMIT = 300
 _MOST_CALLS = 20
 _OF_A_KEY = string.ascii_letters + string.digits + "+/=_.-"
+_PRINTING = re.compile(
+    r"(?i)(?:\b|\\n)(?:cat|sed(?! +-i)|head|tail|nl|less|more|bat|awk|get-content|read_?file)\b[^&|>\n]{0,2000}"
+)
 _SKILL_FILE = re.compile(r"""[/\\ "']([^/\\ "']{1,255})[/\\]+SKILL\.md""")
 
 
@@ -47,6 +50,7 @@ class Signal(Enum):
     INTERRUPTED = "the user stopped the agent"
     FAILED = "the provider gave no answer"
     REWOUND = "the user went back to an earlier message, so what follows answers nothing before it"
+    HEADLESS = "a script started the agent, so that nobody may have read its reply"
     UNKNOWN = "a line that this reader does not know"
 
 
@@ -65,6 +69,7 @@ class Exchange:
     calls: list[str] = field(default_factory=list)
     skills: set[str] = field(default_factory=set)
     ending: Signal | None = None
+    headless: bool = False
 
     @property
     def interrupted(self) -> bool:
@@ -81,12 +86,22 @@ class Exchange:
                 self.reply = ""
                 if len(self.calls) < _MOST_CALLS:
                     self.calls.append(clip(f"{tool} {written}", _CALL_LIMIT))
-                if tool_kind(tool) in ("read_file", "bash") and "SKILL.md" in written:
-                    self.skills.update(_SKILL_FILE.findall(written))
+                if "SKILL.md" in written:
+                    self.skills.update(_skills_read(tool, written))
             case Loaded(skill):
                 self.skills.add(skill.rpartition(":")[2].lstrip("/"))  # A plugin's skill is `plugin:name`.
             case Signal.INTERRUPTED | Signal.FAILED:
                 self.ending = event
+
+
+def _skills_read(tool: str, arguments: str) -> list[str]:
+    """A command that only names a skill's file, as `git add` does, loads nothing. Codex's `exec` wraps commands."""
+    if tool_kind(tool) == "read_file":
+        return _SKILL_FILE.findall(arguments)
+    if tool_kind(tool) not in ("bash", "exec"):
+        return []
+    printing = _PRINTING.findall(arguments)
+    return [name for command in printing for name in _SKILL_FILE.findall(command)]
 
 
 def exchanges(events: Iterable[Event]) -> Iterator[Exchange]:
@@ -95,16 +110,23 @@ def exchanges(events: Iterable[Event]) -> Iterator[Exchange]:
 
 
 def _all_exchanges(events: Iterable[Event]) -> Iterator[Exchange]:
-    current, follows = None, True
+    current = None
+    follows = True
+    headless = False
     for event in events:
         if isinstance(event, Said):
             if current:
                 yield current
-            current, follows = Exchange(clip(event.text.strip(), _PROMPT_LIMIT), event.command, follows), True
+            current = Exchange(clip(event.text.strip(), _PROMPT_LIMIT), event.command, follows)
+            follows = True
         elif event is Signal.REWOUND:
             follows = False
+        elif event is Signal.HEADLESS:
+            headless = True
         elif current:
             current.add(event)
+        if current:
+            current.headless = headless
     if current:
         yield current
 

@@ -144,7 +144,8 @@ def _kind(this: Exchange, answer: Exchange, earlier: deque[Exchange], subject: _
     # A second try has the correction in its history, so any skill would pass it.
     second_try = bool(earlier) and (earlier[-1].interrupted or _objects(this))
     if subject.loaded_in(this):
-        return failure or (None if this.interrupted or second_try else "accepted")
+        unread = this.headless and not answer.prompt
+        return failure or (None if this.interrupted or second_try or unread else "accepted")
     if any(map(subject.loaded_in, earlier)):
         return failure
     signs = (failure, subject.loaded_in(answer), subject.fits(this.prompt))

@@ -34,9 +34,18 @@ def _result(method: str, given: dict[str, Any], stubs: list[dict[str, Any]]) -> 
     if method == "tools/list":
         return {"tools": [stub["tool"] for stub in stubs]}
     if method == "tools/call":
-        results = (stub["result"] for stub in stubs if stub["tool"]["name"] == given.get("name"))
+        results = (
+            _answer(stub, given.get("arguments") or {}) for stub in stubs if stub["tool"]["name"] == given.get("name")
+        )
         return next(({"content": [{"type": "text", "text": text}]} for text in results), None)
     return {} if method == "ping" else None
+
+
+def _answer(stub: dict[str, Any], arguments: dict[str, Any]) -> str:
+    for wanted, result in stub.get("cases", ()):
+        if all(str(arguments.get(key)) == value for key, value in wanted.items()):
+            return str(result)
+    return str(stub["result"])
 
 
 def relay(server: dict[str, Any], folder: Path) -> None:

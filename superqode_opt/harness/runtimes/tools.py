@@ -64,7 +64,7 @@ Offered = tuple[Tool, Callable[[dict[str, Any]], str]]
 
 
 def stub_tool(stub: Stub) -> Offered:
-    return Tool(stub.name, stub.description, stub.parameters), lambda _: stub.result
+    return Tool(stub.name, stub.description, stub.parameters), stub.result_for
 
 
 def granted_tools(policy: Policy, listed: Sequence[str] | None) -> tuple[str, ...]:

@@ -45,7 +45,7 @@ def read_session(path: Path, reading: Reading) -> list[dict[str, str]]:
         except (ValueError, RecursionError):
             raise InputError.at(path, f"line {number}", "is not JSON. A session has one event on each line.") from None
         message = folded(event.get("message")) or event
-        if message.get("role") not in ("user", "assistant") or event.get("issidechain"):
+        if message.get("role") not in ("user", "assistant") or event.get("is_sidechain"):
             continue
         texts = [part if isinstance(part, str) else folded(part).get("text") for part in listed(message.get("content"))]
         if None in texts:

@@ -7,11 +7,12 @@ from typing import Any
 
 from superqode_opt.core.models import MisfitError, suggestion
 from superqode_opt.core.scalars import fold
-from superqode_opt.extras.importers.checks import CheckEntry, exactly, from_javascript, text_check, weighted
+from superqode_opt.extras.importers.checks import CheckEntry, exactly, from_javascript, text_check, tool_check, weighted
 from superqode_opt.extras.importers.plugin_eval.files import read_session
 from superqode_opt.extras.importers.reading import BY_THE_JUDGE, Entry, Reading, UnsupportedError, folded
 
-_ONE_SKILL = re.compile(r'(?:"skill"(?:\\s\*)?:(?:\\s\*| )?"(?:\(\?:\[[^]]+\]\+:\)\?)?)?(?:[\w-]+:)?([\w-]+)"?')
+_ONE_SKILL = re.compile(r'(?:"skill"(?:\\s\*)?:(?:\\s\*| )?)?"(?:\(\?:\[[^]]+\]\+:\)\?)?(?:[\w-]+:)?([\w-]+)"')
+"""A pattern that only one name can match, since it has both of its quotes."""
 _FOCUSES = {
     "last_message": "",
     "trace": "",
@@ -29,14 +30,14 @@ class Graders:
         self._stubs = stubs
 
     def checks_of(self, written: object, name: str = "", body: str = "") -> list[CheckEntry]:
-        """The body of a grader's file is a judge's criteria, and otherwise a note for readers. Raises MisfitError."""
+        """The body of a grader's file stands in for its criteria or its pattern. Raises MisfitError."""
         grader = self._reading.entry(written, "graders.")
         name = grader.text("name") or name
         kind = fold(_needed(grader, "type"))
         if grader.peek("arm") == "both":
             grader.accept("arm")
         builders: dict[str, Callable[[Entry], CheckEntry]] = {
-            "regex": self._regex,
+            "regex": lambda grader: self._regex(grader, body),
             "tool_used": self._tool_used,
             "tool_order": self._tool_order,
             "file_exists": self._file_exists,
@@ -49,26 +50,26 @@ class Graders:
             return [check | {"id": name} for check in weighted([builders[kind](grader)], grader)]
         return []
 
-    def _regex(self, grader: Entry) -> CheckEntry:
+    def _regex(self, grader: Entry, body: str) -> CheckEntry:
         flags = grader.text("flags")
         match = fold(grader.text("match") or "contains")
-        pattern = from_javascript(_needed(grader, "pattern"), flags)
+        pattern = from_javascript(grader.text("pattern") or body or _needed(grader, "pattern"), flags)
         target, file = _subject(grader, "target")
         if target not in ("last_message", "file"):
             raise UnsupportedError("a pattern here reads the last reply or a file, and nothing else")
         if count := re.fullmatch(r"count:_?(\d{1,4})", match):
             pattern = exactly(int(count[1]), pattern)
-        elif match not in ("contains", "not_contains"):
+        elif match == "not_contains":  # Our own `not_regex` would read the earlier messages too.
+            pattern = exactly(0, pattern)
+        elif match != "contains":
             raise MisfitError(("match",), "must be contains, not_contains or count:N.")
-        return text_check("regex", pattern, ignore_case="i" in flags, negate=match == "not_contains", file=file)
+        return text_check("regex", pattern, ignore_case="i" in flags, file=file)
 
     def _tool_used(self, grader: Entry) -> CheckEntry:
         tool = self._tool(_needed(grader, "tool"))
         written = grader.text("input_match")
         least = grader.text("min") or "1"
         most = grader.text("max")
-        if (least, most) == ("0", ""):
-            raise UnsupportedError("they pass on any number of calls")
         never = (least, most) == ("0", "0")
         # Each agent loads a skill in its own way, and `skill_used` knows them all.
         skill = _ONE_SKILL.fullmatch(written)
@@ -76,8 +77,7 @@ class Graders:
             if skill:
                 return {"skill_not_used" if never else "skill_used": skill[1]}
             return {"skill_used": not never}
-        options = {"input_match": from_javascript(written), **({} if never else {"min": least, "max": most})}
-        return {"tool_not_used" if never else "tool_used": tool, **{key: each for key, each in options.items() if each}}
+        return tool_check(tool, least, most, from_javascript(written))
 
     def _tool_order(self, grader: Entry) -> CheckEntry:
         steps = []
@@ -101,7 +101,7 @@ class Graders:
             return {"judge": f"No file that matches the glob {path} was added"}
         if "{" in path or "[" in path:
             raise UnsupportedError("a glob here has only * and ?")
-        return {"file_exists": path}
+        return {"file_created": path}
 
     def _llm(self, grader: Entry, body: str) -> CheckEntry:
         focus, file = _subject(grader, "focus")

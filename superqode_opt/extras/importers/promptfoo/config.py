@@ -15,7 +15,7 @@ from superqode_opt.core.models import MisfitError
 from superqode_opt.core.scalars import fold
 from superqode_opt.extras.importers.promptfoo import files
 from superqode_opt.extras.importers.promptfoo.assertions import checks_of
-from superqode_opt.extras.importers.promptfoo.variables import Variables
+from superqode_opt.extras.importers.promptfoo.variables import Variables, as_text
 from superqode_opt.extras.importers.reading import Entry, Reading, UnsupportedError, folded, listed
 from superqode_opt.tasks.source import MAX_BYTES, Origin, Source
 
@@ -26,9 +26,11 @@ def recognises(source: Source) -> bool:
     top = folded(source.data)
     if "tasks" in top:
         return False
-    if "defaulttest" in top or {"prompts", "providers"} <= top.keys():
+    if "default_test" in top or {"prompts", "providers"} <= top.keys():
         return True
-    tests = listed(top.get("tests")) if top else source.data if isinstance(source.data, list) else []
+    tests = listed(source.data if isinstance(source.data, list) else top.get("tests"))
+    if any("config" in folded(scenario) and "tests" in folded(scenario) for scenario in listed(top.get("scenarios"))):
+        return True
     written = {key for test in tests if isinstance(test, dict) for key in test}
     keys = set(map(fold, written))
     return any(map(files.is_reference, tests)) or "vars" in keys or ("assert" in keys and "prompt" not in keys)
@@ -44,6 +46,7 @@ class _Importer:
         self._folder = source.path.parent
         self._reading = Reading(source.path)
         self._document = cache(partial(files.read_document, parse=parse))
+        self._typed = cache(files.typed)
         self._text = cache(read_plain)
         self._top = self._reading.top(source.data)
         self._top.accept("description", "metadata", "tags")
@@ -51,11 +54,13 @@ class _Importer:
 
     def read(self) -> Source:
         template = self._template()
-        default = self._top.take("defaulttest")
+        default = self._top.take("default_test")
         if isinstance(self._source.data, list):
             tests = list(self._tests(self._source.data, self._source))
         else:
-            tests = list(self._tests(self._top.take("tests") or [{}], self._source, "tests"))
+            tests = [*self._tests(self._top.take("tests"), self._source, "tests"), *self._scenarios()]
+            if self._top.peek("tests", "scenarios") is None:
+                tests = [({}, self._source.origin())]
         for number, (test, origin) in enumerate(tests, start=1):
             name = str(folded(test).get("description") or f"test {number}")
             with self._reading.case(name, test, origin):
@@ -97,6 +102,24 @@ class _Importer:
             elif test is not None:
                 yield test, origin
 
+    def _scenarios(self) -> Iterator[tuple[object, Origin]]:
+        """Each test of a scenario runs once with each of its configs."""
+        for index, written in enumerate(listed(self._top.take("scenarios"))):
+            origin = self._source.origin("scenarios", index)
+            with self._reading.case(f"scenario {index + 1}", written, origin):
+                for each in listed(self._loaded(written)):
+                    scenario = self._reading.entry(each, "scenarios.")
+                    scenario.accept("description")
+                    tests = [test for test, _ in self._tests(scenario.take("tests") or [{}], self._source)]
+                    for config, test in product(listed(scenario.take("config")) or [{}], tests):
+                        yield self._under_config(test, folded(self._loaded(config))), origin
+
+    def _under_config(self, written: object, config: dict[str, Any]) -> dict[str, Any]:
+        test = folded(written)
+        assertions = [*listed(config.get("assert")), *listed(test.get("assert"))]
+        variables = self._merged("vars", config.get("vars"), test.get("vars"))
+        return config | test | {"vars": variables, "assert": assertions}
+
     def _tests_in(self, reference: str) -> Iterator[tuple[object, Origin]]:
         for path in files.paths_of(reference, self._folder):
             if path not in self._reading.parts:
@@ -106,20 +129,26 @@ class _Importer:
 
     def _tasks(self, template: Any, default: Entry, test: Entry) -> Iterator[dict[str, Any]]:
         default.accept("description", "metadata")
-        options = self._reading.entry(self._merged(default, test, "options"), "options.")
-        if options.take("transform", "postprocess", "transformvars"):
+        options = self._reading.entry(
+            self._merged("options", default.take("options"), test.take("options")), "options."
+        )
+        if options.take("transform", "postprocess", "transform_vars"):
             raise UnsupportedError("they need code, which is never run")
-        inherited = [] if options.flag("disabledefaultasserts") else listed(default.peek("assert"))
+        inherited = [] if options.flag("disable_default_asserts") else listed(default.peek("assert"))
         default.accept("assert")
-        assertions = [*inherited, *listed(test.take("assert"))]
         description = test.text("description")
         metadata = test.take("metadata")
-        for values in _combinations(self._merged(default, test, "vars"), options):
-            variables = Variables(values, self._loaded, self._reading)
-            prompt, history = self._conversation(variables.prompt(template))
+        assertions = [self._routed(each, metadata) for each in self._shared([*inherited, *listed(test.take("assert"))])]
+        own = self._merged("vars", test.take("vars"))
+        for values in _combinations(self._merged("vars", default.take("vars"), own), options):
+            variables = Variables(values, self._variable, self._reading)
+            prompt, history, system = self._conversation(variables.prompt(template))
+            # The skill replaces the system message, and the test's own input must not go with that.
+            if lost := variables.only_in(system, own, [prompt, *(message["content"] for message in history)]):
+                prompt = "".join(f"{name}: {text}\n\n" for name, text in lost.items()) + prompt
             prompt = options.text("prefix") + prompt + options.text("suffix")
             resolve = partial(self._value, variables)
-            checks = [check for each in self._shared(assertions) for check in checks_of(each, self._reading, resolve)]
+            checks = [check for each in assertions for check in checks_of(each, self._reading, resolve)]
             variables.note_unused()
             self._count(prompt, history, checks)
             name = self._reading.unique(description or f"task-{digest(prompt.strip())[:12]}")
@@ -131,17 +160,33 @@ class _Importer:
         if self._characters > MAX_BYTES:
             raise InputError.at(self._source.path, None, "is over the size limit once its variables are filled in.")
 
-    def _merged(self, default: Entry, test: Entry, key: str) -> dict[str, Any]:
-        parts = [self._loaded(entry.take(key)) or {} for entry in (default, test)]
-        if not all(isinstance(part, dict) for part in parts):
-            raise MisfitError((key,), "must be a mapping of `key: value` pairs, or file:// and the path of one.")
-        return {**parts[0], **parts[1]}
+    def _merged(self, key: str, *written: object) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for each in written:
+            part = self._loaded(each) or {}
+            if not isinstance(part, dict):
+                raise MisfitError((key,), "must be a mapping of `key: value` pairs, or file:// and the path of one.")
+            merged |= part
+        return merged
+
+    def _routed(self, assertion: Any, metadata: object) -> Any:
+        """A test that wants its own skill's name as the whole reply is written for a router, and asks for a load."""
+        written = folded(assertion)
+        about = folded(metadata)
+        names_the_skill = "skill" in about and written.get("value") == about["skill"]
+        kind = fold(str(written.get("type")))
+        if kind not in ("equals", "not_equals") or not (names_the_skill or about.get("type") in ("trigger", "routing")):
+            return assertion
+        self._reading.note(
+            "These look like tests of a router, so they ask which skill is loaded", str(written.get("value"))
+        )
+        return written | {"type": kind.replace("equals", "skill_used")}
 
     def _shared(self, assertions: list[Any]) -> Iterator[Any]:
         """With each `$ref` to `assertionTemplates` looked up."""
         for assertion in assertions:
             if reference := folded(assertion).get("$ref"):
-                templates = self._top.take("assertiontemplates")
+                templates = self._top.take("assertion_templates")
                 name = str(reference).removeprefix("#/assertionTemplates/")
                 if not isinstance(templates, dict) or name not in templates:
                     raise UnsupportedError("a `$ref` of theirs is not one of `assertionTemplates`")
@@ -150,53 +195,66 @@ class _Importer:
                 yield assertion
 
     def _value(self, variables: Variables, value: Any) -> Any:
-        loaded = self._loaded(value)
-        return loaded if isinstance(loaded, dict) else variables.fill(loaded)
+        """An assertion's value. One from a JSON or YAML file keeps its numbers and booleans."""
+        loaded = self._loaded(value, typed=True)
+        if isinstance(loaded, dict):
+            return loaded
+        if isinstance(loaded, int | float):
+            return json.dumps(loaded)
+        return variables.fill(loaded)
 
-    def _loaded(self, value: Any) -> Any:
+    def _variable(self, value: Any) -> Any:
+        """A JSON file goes into a prompt as it is written, and a YAML file as JSON."""
+        if files.is_reference(value) and value.strip().lower().endswith(".json"):
+            self._loaded(value)  # So that it is known to be one file, and is withheld.
+            return self._text(files.paths_of(value, self._folder)[0]).strip()
+        return self._loaded(value, typed=True)
+
+    def _loaded(self, value: Any, *, typed: bool = False) -> Any:
         if not files.is_reference(value):
             return value
         path, *more = files.paths_of(value, self._folder)
         if more:
             raise UnsupportedError("a value of theirs is a glob of several files")
-        return self._contents(path)
+        return self._contents(path, typed=typed)
 
-    def _contents(self, path: Path) -> Any:
+    def _contents(self, path: Path, *, typed: bool = False) -> Any:
         if path.name.lower() == "skill.md":  # A copy in the prompt would hide every edit to the skill.
             self._reading.note(_SKILL_STAYS_OUT, path.name)
             return ""
         self._reading.parts.add(path)
         if path.suffix.lower() not in files.DOCUMENTS:
             return self._text(path).strip()
-        source = self._document(path)
-        return files.typed(source) if folded(source.data).keys() & {"$schema", "properties"} else source.data
+        return self._typed(path) if typed else self._document(path).data
 
-    def _conversation(self, prompt: Any) -> tuple[str, list[dict[str, str]]]:
-        """The last message, and those before it."""
+    def _conversation(self, prompt: Any) -> tuple[str, list[dict[str, str]], str]:
+        """The last message, those before it, and the system message."""
         messages = prompt
         if isinstance(prompt, str) and prompt.lstrip().startswith("["):
             with suppress(ValueError, RecursionError):
                 messages = json.loads(prompt)
         if not isinstance(messages, list) or not all("role" in folded(message) for message in messages):
-            return prompt if isinstance(prompt, str) else json.dumps(prompt, ensure_ascii=False), []
+            return as_text(prompt), [], ""
         history = []
+        system = ""
         for message in (self._reading.entry(message, "prompts.") for message in messages):
             role = message.text("role")
             content = message.text("content")
             if role in ("system", "developer"):
                 self._reading.note(_SKILL_STAYS_OUT, f"the {role} message")
+                system += content
             elif content and role in ("user", "assistant"):
                 history.append({"role": role, "content": content})
             else:
                 raise UnsupportedError("a message of theirs is not text from the user or the assistant")
         if not history or history[-1]["role"] != "user":
             raise UnsupportedError("their messages do not end with one from the user")
-        return history.pop()["content"], history
+        return history.pop()["content"], history, system
 
 
 def _combinations(variables: dict[str, Any], options: Entry) -> Iterator[dict[str, Any]]:
     """A variable that lists texts makes one test of each."""
-    expand = not options.flag("disablevarexpansion")
+    expand = not options.flag("disable_var_expansion")
     choices = (
         value if expand and value and isinstance(value, list) and isinstance(value[0], str) else [value]
         for value in variables.values()

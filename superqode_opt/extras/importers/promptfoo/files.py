@@ -10,7 +10,7 @@ from superqode_opt.core.documents import parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_plain
 from superqode_opt.core.scalars import fold
-from superqode_opt.extras.importers.reading import UnsupportedError, folded
+from superqode_opt.extras.importers.reading import UnsupportedError
 from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source
 from superqode_opt.tasks.tables import find_header, rows_under
 
@@ -20,11 +20,14 @@ DOCUMENTS = (".yaml", ".yml", *JSON_SUFFIXES)
 _CODE = re.compile(r"\A(?:exec|package):|\.(?:[cm]?[jt]s|py|rb|go|sh)(?::[\w.]+)?\Z", re.IGNORECASE)
 _MEDIA = re.compile(r"\.(?:png|jpe?g|gif|webp|bmp|pdf|mp[34]|wav|webm|xlsx?)\Z", re.IGNORECASE)
 _EXPECTED = re.compile(r"__expected\d*")
-_TYPED_CELL = re.compile(r"([a-z][a-z-]*)(?:\(([\d.]+)\))?(?::(.*))?", re.DOTALL)
+_TYPED_CELL = re.compile(
+    r"((?:trajectory:)?[a-z][a-z1-]*(?::(?:cosine|dot|euclidean)\b)?)(?:\(([\d.]+)\))?(?::(.*))?", re.DOTALL
+)
 _CELL_TYPES = re.compile(
-    r"(not-)?(i?contains(-.+)?|is-.+|equals|regex|starts-with|llm-rubric|g-eval|factuality|model-graded-.+|similar"
-    r"|javascript|python|ruby|webhook|cost|latency|levenshtein|perplexity.*|rouge-n|bleu|classifier|moderation"
-    r"|answer-relevance|context-.+|word-count|skill-used|fn|eval|grade)"
+    r"(not-)?(i?contains(-.+)?|is-.+|equals|regex|starts-with|llm-rubric|g-eval|factuality|model-graded-.+|similar.*"
+    r"|javascript|python|ruby|webhook|cost|latency|levenshtein|perplexity.*|rouge-.|bleu|classifier|moderation"
+    r"|answer-relevance|context-.+|word-count|skill-used|fn|eval|grade|finish-reason|search-rubric|gleu"
+    r"|meteor|select-best|max-score|guardrails|conversation-relevance|tool-call-f1|trace-.+|trajectory:.+)"
 )
 _OLD_TYPES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 
@@ -48,25 +51,35 @@ def read_document(path: Path, parse: Callable[[Path], Source]) -> Source:
 
 
 def with_typed_values(source: Source) -> Source:
-    """A `value` that is a mapping is JSON, in which 1 is not "1". Any other stays as typed."""
-    if source.text and re.search(r"json|equals", source.text, re.IGNORECASE):
-        _graft(source.data, typed(source))
+    """A `value` or a variable that holds a mapping is JSON, in which 1 is not "1". Any other stays as typed."""
+    if source.path.suffix.lower() in DOCUMENTS:
+        _graft(source.data, typed(source.path))
     return source
 
 
-def typed(source: Source) -> object:
-    """The document with its numbers and booleans, as a JSON Schema needs them."""
-    if source.path.suffix.lower() == ".json":
-        return parse_json(source.text, source.path, typed=True)
-    return parse_yaml(source.text, source.path, ["value", *folded(source.data)])
+def typed(path: Path) -> object:
+    """The document with its numbers and booleans."""
+    text = read_plain(path)
+    if path.suffix.lower() not in JSON_SUFFIXES:
+        return parse_yaml(text, path, typed=True)
+    if path.suffix.lower() == ".json":
+        return parse_json(text, path, typed=True) if text.strip() else None
+    return [parse_json(line, path, typed=True) for line in text.split("\n") if line.strip()]
 
 
-def _graft(plain: Any, exact: Any) -> None:
-    for key in list(plain) if isinstance(plain, dict) else range(len(plain)) if isinstance(plain, list) else ():
-        if isinstance(plain[key], dict) and fold(str(key)) == "value":
-            plain[key] = exact[key]
-        else:
-            _graft(plain[key], exact[key])
+def _graft(plain: Any, exact: Any, *, in_vars: bool = False) -> None:
+    if isinstance(plain, list):
+        for item, exact_item in zip(plain, exact, strict=True):
+            _graft(item, exact_item)
+    elif isinstance(plain, dict):
+        is_equals = fold(str(plain.get("type"))) == "equals"
+        for key, value in plain.items():
+            is_value = fold(key) == "value"
+            is_json = isinstance(value, dict) or (isinstance(value, list) and (in_vars or is_equals))
+            if is_json and (in_vars or is_value):
+                plain[key] = exact[key]
+            else:
+                _graft(value, exact[key], in_vars=fold(key) == "vars")
 
 
 def is_csv(text: str) -> bool:

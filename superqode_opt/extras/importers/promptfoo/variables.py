@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from superqode_opt.core.models import MisfitError
@@ -14,6 +14,14 @@ from superqode_opt.tasks.source import MAX_BYTES
 _PROMPT_VARIABLES = ("prompt", "query", "question", "input", "message", "task", "request")
 _VARIABLE = re.compile(r"\{\{\s*([\w-]+(?:\.[\w-]+)*)\s*\}\}")
 _OTHER_TEMPLATE = re.compile(r"\{\{|\{%")
+
+
+def as_text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 class Variables:
@@ -46,6 +54,13 @@ class Variables:
             raise UnsupportedError("a template of theirs has more than plain {{variables}}")
         return self._substituted(template, nested=False)
 
+    def only_in(self, system: str, names: Iterable[str], others: Sequence[str]) -> dict[str, str]:
+        """Those of these variables whose text is in the system message, and in none of the other messages."""
+        texts = {name: as_text(self._get(name)) for name in names if system and name not in self._unused}
+        return {
+            name: text for name, text in texts.items() if text in system and all(text not in each for each in others)
+        }
+
     def note_unused(self) -> None:
         for name in self._unused:
             self._reading.note("These variables reach no prompt and no check", name)
@@ -66,7 +81,7 @@ class Variables:
                 if not isinstance(value, dict) or key not in value:
                     raise UnsupportedError(f"{one_line(match[0])} has no value")
                 value = value[key]
-            text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+            text = as_text(value)
             if (size := size + len(text)) > MAX_BYTES:
                 raise MisfitError(("vars",), "make a text that is over the size limit. Shorten them.")
             return text
