@@ -17,8 +17,9 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.options import RunOptions
+from superqode_opt.gate.decision import Question
 from superqode_opt.harness.runner import Readiness
-from superqode_opt.jobs.comparing import Pairing, plan_comparisons
+from superqode_opt.jobs.measuring import Match, schedule
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.text_checks import Contains
@@ -66,7 +67,7 @@ def recorded_rates(data: Path) -> list[list[float]]:
 
 def request(seed: str, recorded: list[list[float]], *, harmful: bool) -> tuple[bool, int]:
     """Whether it was rejected, and its rollouts. A harmful one breaks one sure task of one skill on one model."""
-    luck, pairings = Random(seed), []
+    luck, matches = Random(seed), []
     victim = (luck.randrange(len(TASKS_OF_EACH_SKILL)), luck.randrange(len(MODELS))) if harmful else None
     for skill, count in enumerate(TASKS_OF_EACH_SKILL):
         tasks = tuple(Task(f"t{number}", f"Task {number}", (Contains("x"),)) for number in range(count))
@@ -74,9 +75,10 @@ def request(seed: str, recorded: list[list[float]], *, harmful: bool) -> tuple[b
             rates = {task.id: rate for task, rate in zip(tasks, luck.sample(pool, count), strict=True)}
             broken = "t0" if (skill, model) == victim else None
             runner = Replay(rates | ({broken: 1.0} if broken else {}), luck, broken)
-            pairings.append(Pairing(str(model), Arm(runner, Snapshot("old\n")), Arm(runner, Snapshot("new\n")), tasks))
-    answers, journal = plan_comparisons("a request", pairings, RunOptions(max_workers=1)).run(Monitor())
-    return any(answer.decision.verdict == "regressed" for answer in answers), journal.paid.total()
+            baseline = Arm(runner, Snapshot("old\n"), f"{skill} on {model}")
+            matches.append(Match(baseline, baseline.running(Snapshot("new\n")), Question(tasks, reworded=True)))
+    measured = schedule("a request", RunOptions(max_workers=1), [], matches=matches).run(Monitor())
+    return any(trial.verdict == "regressed" for trial in measured.trials.values()), measured.total.rollouts
 
 
 def main() -> None:

@@ -56,6 +56,10 @@ class Quote:
     def __add__(self, other: "Quote") -> "Quote":
         return Quote(self.expected + other.expected, self.ceiling + other.ceiling)
 
+    def cap_for(self, count: int) -> float:
+        """The least cap that pays for so many, since one starts only where its ceiling fits."""
+        return count * self.expected + self.ceiling
+
 
 def estimate_tokens(text: str) -> int:
     """A tokenizer-free estimate: four bytes of UTF-8 a token."""

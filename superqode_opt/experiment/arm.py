@@ -21,6 +21,8 @@ class Arm:
     snapshot: Snapshot
     name: str = ""
     """Tells the runners of one experiment apart. Where there is only one, it needs none."""
+    model: str = ""
+    """What answers its tasks, as plans and reports name it."""
     rewords: str = ""
     """The key of the arm of which this is a harmless rewording. Its samples are filed under that one."""
     unkeyed: Mapping[str, File] | None = None

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from superqode_opt.core.errors import BudgetError, SuperqodeOptError
+from superqode_opt.core.usage import Quote
 from superqode_opt.gate.breaks import MOST_RERUNS
 
 Phase = Literal["baseline", "search", "winner", "reruns", "proof", "proof_reruns", "confirm"]
 
-_SMALLEST_POOL = 32
 _COST_MARGIN = 1.25
 """Candidates are longer than the baseline."""
 
@@ -30,17 +30,6 @@ class Caps:
 
     rollouts: int | None = None
     cost: float | None = None
-
-
-def reserve_for(held_in: int, held_out: int, repeats: int) -> dict[Phase, int]:
-    """What the gate and the proof set aside, so that no search can starve them."""
-    return {
-        "baseline": held_in * repeats,
-        "winner": held_in * repeats,
-        "reruns": max(_SMALLEST_POOL, held_in),
-        "proof": 2 * held_out * repeats,
-        "proof_reruns": max(_SMALLEST_POOL, held_out) if held_out else 0,
-    }
 
 
 def rerun_pool(tasks: int, checks: int) -> int:
@@ -76,10 +65,16 @@ class Budget:
     @property
     def spare_money(self) -> float:
         """What `--max-cost` leaves once the gate and the proof are paid for, at the mean price of a rollout so far."""
+        return self._money_beside(self.left("winner", "reruns", "proof", "proof_reruns"))
+
+    def _money_beside(self, reserved: int, ceiling: float = 0.0) -> float:
         if self.max_cost is None:
             return math.inf
-        each = _COST_MARGIN * self.cost / max(1, self.taken.total())
-        return self.max_cost - self.cost - each * self.left("winner", "reruns", "proof", "proof_reruns")
+        return self.max_cost - self.cost - Quote(self._price, ceiling).cap_for(reserved)
+
+    @property
+    def _price(self) -> float:
+        return _COST_MARGIN * self.cost / max(1, self.taken.total())
 
     def pay_for_a_proposal(self, cost: float | None) -> None:
         if self.max_cost is not None:
@@ -87,10 +82,10 @@ class Budget:
 
     def spare(self, ceiling: float) -> float:
         """How many rollouts the caps leave beside the allowances, if the last must fit at this highest cost."""
-        reserved, taken = self.left(*self.allowance), self.taken.total()
-        spare = math.inf if self.max_rollouts is None else self.max_rollouts - taken - reserved
-        if self.max_cost is not None and self.cost:
-            spare = min(spare, (self.max_cost - self.cost - ceiling) * taken / (_COST_MARGIN * self.cost) - reserved)
+        reserved = self.left(*self.allowance)
+        spare = math.inf if self.max_rollouts is None else self.max_rollouts - self.taken.total() - reserved
+        if self.cost:
+            spare = min(spare, self._money_beside(reserved, ceiling) / self._price)
         return max(0, spare)
 
     def make_room(self, count: int, phase: Phase) -> None:

@@ -1,17 +1,18 @@
-"""Fitting an experiment under the user's caps, and the plan that is shown before it is spent."""
+"""The one planner: it fits a command's work under the user's caps, and says so before anything is spent."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from statistics import fmean
+from typing import Any
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Quote
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.budget import Phase, gain_pool, rerun_pool, reserve_for
+from superqode_opt.experiment.budget import Phase, gain_pool, rerun_pool
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.harness.runner import Runner
@@ -20,8 +21,28 @@ from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task
 
 _QUOTED_TASKS = 200
-_MOST_FINALISTS = 5
-_RERUNS_OF_A_SUSPECT = 10
+"""So many tasks price a rollout well enough, and quoting 20,000 would take seconds."""
+_SKILLS_IN_A_QUOTE = 20
+"""A quote reads every skill that is installed, so each twenty of them count as one more quote."""
+_FEWEST_RERUNS = 32
+"""A search sets at least this many aside for each of the gate and the proof, which is three suspects' worth."""
+
+Work = Mapping[Arm, Sequence[Task]]
+"""Each arm, with the tasks that it runs."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """What one phase asks of the caps, in rollouts."""
+
+    needed: int = 0
+    """The command refuses to start where the caps cannot pay for these."""
+    wanted: int = 0
+    """These are set aside too, as far as `--max-rollouts` allows."""
+    extra: int = 0
+    """These are drawn only if the caps have them to spare when their time comes."""
+    usual: int | None = None
+    """How many a run usually spends, where that is fewer than it may."""
 
 
 @dataclass(frozen=True)
@@ -38,155 +59,78 @@ class Design:
     def runners(self) -> list[Runner]:
         return list(dict.fromkeys(arm.runner for arm in self.arms))
 
-
-@dataclass(frozen=True)
-class Group:
-    """Arms that run the same tasks. `gated` of them are compared with the first."""
-
-    arms: Sequence[Arm]
-    tasks: Sequence[Task]
-    gated: int
+    def showing(self, *warnings: str, **fields: Any) -> "Design":
+        """With more warnings in its plan, and with other values for some of the plan's fields."""
+        distinct = tuple(dict.fromkeys((*self.plan.warnings, *warnings)))
+        return replace(self, plan=replace(self.plan, warnings=distinct, **fields))
 
 
-def _quote_one_rollout(arms: Sequence[Arm], tasks: Sequence[Task], quoted: int = _QUOTED_TASKS) -> Quote | None:
-    """The mean expected price and the highest ceiling, over a sample of the tasks."""
-    # A quote reads every skill that is installed, so a large library gets fewer.
-    installed = max(len(neighbours_in(arm.snapshot)) for arm in arms)
-    sample = tasks[:: max(1, len(tasks) // max(1, quoted // (1 + installed // 20)))]
-    quotes = [arm.runner.quote(arm.snapshot, task) for arm in arms for task in sample]
-    return _mean_quote(quotes, [1] * len(quotes))
+def plan_work(
+    subject: str,
+    work: Work,
+    claims: Mapping[Phase, Claim],
+    options: RunOptions,
+    needed_for: str = "one pass over the tasks",
+) -> Design:
+    """Raises, naming the least cap that works, where the caps cannot pay for what the claims need."""
+    quote = _quote_one_rollout(work)
+    needed = sum(claim.needed for claim in claims.values())
+    _require_room(needed, needed_for, quote, options)
 
+    room = math.inf if options.max_rollouts is None else options.max_rollouts - needed
+    allowance = {}
+    for phase, claim in claims.items():
+        granted = int(min(claim.wanted, room))
+        allowance[phase] = claim.needed + granted
+        room -= granted
 
-def _mean_quote(quotes: Sequence[Quote | None], weights: Sequence[int]) -> Quote | None:
-    known = [quote for quote in quotes if quote]
-    if len(known) < len(quotes):
-        return None
-    return Quote(fmean([quote.expected for quote in known], weights), max(quote.ceiling for quote in known))
+    # A phase that ends early leaves its rollouts to the extras, so they may get more than is free now.
+    extra = {phase: claim.extra for phase, claim in claims.items() if claim.extra}
+    most = sum(allowance.values()) + int(min(sum(extra.values()), room))
+    confirming = int(min(extra.get("confirm", 0), room))
+    expected = 0
+    for phase, claim in claims.items():
+        possible = confirming if phase == "confirm" else allowance[phase]
+        expected += possible if claim.usual is None else min(possible, claim.usual)
 
-
-def _room_beside(reserve: int, what: str, quote: Quote | None, options: RunOptions) -> float:
-    """How many rollouts the caps leave beside the reserve. Raises, naming the least that works, where it won't fit."""
-    room = math.inf
-    if options.max_rollouts is not None:
-        room = options.max_rollouts - reserve
-        if room < 0:
-            raise InputError(f"--max-rollouts {options.max_rollouts} is too small for {what}. The least is {reserve}.")
-    if options.max_cost is not None:
-        if quote is None or quote.ceiling == math.inf:
-            raise InputError(
-                "--max-cost needs a known price for each model that the run uses, a judge too. Put dollars a million "
-                "tokens in the spec, as `model_policy.config.price: {input: 1.0, output: 4.0}`, or cap with "
-                "--max-rollouts."
-            )
-        least = reserve * quote.expected + quote.ceiling
-        if options.max_cost < least:
-            needed = math.ceil(least * 100) / 100
-            given = Decimal(str(options.max_cost)).normalize()
-            raise InputError(f"--max-cost {given:f} is too small for {what}. The least is {needed:.2f}.")
-    return room
-
-
-def _unjudged(tasks: Sequence[Task]) -> int:
-    return sum(not statements_of(task) for task in tasks)
-
-
-def _design(plan: Plan, allowance: Mapping[Phase, int], arms: Sequence[Arm], unjudged: int) -> Design:
-    """Adds the harnesses' warnings, blockers and judge. `unjudged` of the plan's rollouts are sure to need none."""
-    ready = [arm.runner.readiness(arm.snapshot) for arm in arms]
-    notes = [text for each in ready for text in (*each.warnings, *each.blockers)]
-    judge = ", ".join(dict.fromkeys(each.judge for each in ready if each.judge)) or None
-    judge_calls = plan.most_rollouts - unjudged if judge else 0
-    warnings = tuple(dict.fromkeys((*notes, *plan.warnings)))
-    return Design(replace(plan, judge=judge, judge_calls=judge_calls, warnings=warnings), allowance, arms)
-
-
-def _plan(
-    subject: str, model: str, tasks: Sequence[Task], expected: int, most: int, quote: Quote | None, options: RunOptions
-) -> Plan:
-    tasks = [task for task in tasks if not task.model]
+    tasks = _distinct_tasks(work)
     held_out = sum(task.split == "held-out" for task in tasks)
-    cost = quote.expected * expected if quote else None
-    return Plan(
-        subject, model, len(tasks) - held_out, held_out, expected, most, expected_cost=cost, max_cost=options.max_cost
+    plan = Plan(
+        subject=subject,
+        model=", ".join(dict.fromkeys(arm.model for arm in work)),
+        held_in=len(tasks) - held_out,
+        held_out=held_out,
+        expected_rollouts=expected,
+        most_rollouts=most,
+        search_rollouts=allowance.get("search"),
+        confirm_rollouts=confirming,
+        expected_cost=quote.expected * expected if quote else None,
+        max_cost=options.max_cost,
     )
+    return _with_readiness(Design(plan, allowance, list(work), extra), work, options.repeats)
+
+
+def first_pass(work: Work, options: RunOptions) -> Claim:
+    return Claim(needed=sum(map(len, work.values())) * options.repeats)
+
+
+def confirming(tasks: Sequence[Task], options: RunOptions) -> Claim:
+    """Most gains are settled by a quarter of what they may take."""
+    pool = confirm_pool(tasks, options)
+    return Claim(extra=pool, usual=pool // 4)
 
 
 def confirm_pool(tasks: Sequence[Task], options: RunOptions) -> int:
-    held_out = sum(task.split == "held-out" for task in tasks)
     if options.confirm_rollouts is not None:
         return options.confirm_rollouts
-    return gain_pool(held_out if held_out >= ENOUGH_HELD_OUT else len(tasks))
+    held_out = sum(task.split == "held-out" for task in tasks)
+    if held_out >= ENOUGH_HELD_OUT:
+        return gain_pool(held_out)
+    return gain_pool(len(tasks))
 
 
-def _rerun_pool(tasks: Sequence[Task]) -> int:
+def most_reruns(tasks: Sequence[Task]) -> int:
     return rerun_pool(len(tasks), sum(len(task.checks) for task in tasks))
-
-
-def _with_extra(plan: Plan, extra: Mapping[Phase, int], options: RunOptions) -> Plan:
-    """A phase that ends early leaves its rollouts to these, so under a cap they may get more than is free now."""
-    cap = math.inf if options.max_rollouts is None else options.max_rollouts
-    most = int(min(cap, plan.most_rollouts + sum(extra.values())))
-    confirm = min(extra.get("confirm", 0), most - plan.most_rollouts)
-    expected = plan.expected_rollouts + confirm // 4
-    cost = plan.expected_cost and plan.expected_cost * expected / plan.expected_rollouts
-    return replace(plan, most_rollouts=most, confirm_rollouts=confirm, expected_rollouts=expected, expected_cost=cost)
-
-
-def design_comparison(
-    subject: str,
-    model: str,
-    arms: Sequence[Arm],
-    tasks: Sequence[Task],
-    options: RunOptions,
-    warnings: Sequence[str],
-    *,
-    ungated: int = 0,
-    found_files: tuple[str, ...] = (),
-) -> Design:
-    """For measuring some arms, and gating each but the first and the last `ungated`."""
-    group = Group(arms, tasks, gated=len(arms) - 1 - ungated)
-    return design_groups(subject, model, [group], options, warnings, found_files=found_files)
-
-
-def design_groups(
-    subject: str,
-    model: str,
-    groups: Sequence[Group],
-    options: RunOptions,
-    warnings: Sequence[str],
-    *,
-    confirm: bool = False,
-    found_files: tuple[str, ...] = (),
-) -> Design:
-    """One plan and one budget for them all. Only the first group's gain is confirmed."""
-    sizes = [len(group.arms) * len(group.tasks) * options.repeats for group in groups]
-    quoted = max(1, _QUOTED_TASKS // len(groups))
-    quote = _mean_quote([_quote_one_rollout(group.arms, group.tasks, quoted) for group in groups], sizes)
-    first_pass = sum(sizes)
-    room = _room_beside(first_pass, "one pass over the tasks", quote, options)
-    wanted = sum(group.gated * _rerun_pool(group.tasks) for group in groups)
-    pool = int(min(wanted, room))
-    if pool < min(wanted, _RERUNS_OF_A_SUSPECT * sum(group.gated for group in groups)):
-        few = f"--max-rollouts leaves {plural(pool, 're-run')}, so a task that fails by chance may block the change."
-        warnings = (*warnings, few)
-    tasks = list({id(task): task for group in groups for task in group.tasks}.values())
-    plan = _plan(subject, model, tasks, first_pass + min(pool, first_pass // 10), first_pass + pool, quote, options)
-    extra: dict[Phase, int] = {"confirm": confirm_pool(groups[0].tasks, options) if confirm else 0}
-    plan = replace(_with_extra(plan, extra, options), warnings=tuple(warnings), found_files=found_files)
-    unjudged = sum(_unjudged(group.tasks) * len(group.arms) for group in groups) * options.repeats
-    arms = [arm for group in groups for arm in group.arms]
-    return replace(_design(plan, {"baseline": first_pass, "reruns": pool}, arms, unjudged), extra=extra)
-
-
-def design_exploration(
-    subject: str, model: str, arm: Arm, tasks: Sequence[Task], options: RunOptions, searching: int
-) -> Design:
-    """For measuring one arm and then at most `searching` rollouts on versions of it, with nothing to gate."""
-    quote, first_pass = _quote_one_rollout([arm], tasks), len(tasks) * options.repeats
-    search = int(min(searching, _room_beside(first_pass, "one pass over the tasks", quote, options)))
-    plan = _plan(subject, model, tasks, first_pass + search // 2, first_pass + search, quote, options)
-    allowance: dict[Phase, int] = {"baseline": first_pass, "search": search}
-    return _design(replace(plan, search_rollouts=search), allowance, [arm], _unjudged(tasks) * options.repeats)
 
 
 def design_search(
@@ -199,48 +143,97 @@ def design_search(
     *,
     for_a_gain: bool = True,
 ) -> Design:
-    """For a search of at most `searching` rollouts, with the gate and the proof set aside first."""
-    held_out = sum(task.split == "held-out" for task in tasks)
-    allowance = reserve_for(len(tasks) - held_out, held_out, options.repeats)
-    quote = _quote_one_rollout([baseline], tasks)
-    room = _room_beside(sum(allowance.values()), "the gate and the proof", quote, options)
-    wanted = min(500, max(50, 5 * (len(tasks) - held_out))) if searching is None else searching
-    allowance["search"] = int(min(wanted, room))
+    """For a search of at most `searching` rollouts. The gate and the proof come first, so it cannot starve them."""
+    held_in = [task for task in tasks if task.split == "held-in"]
+    held_out = [task for task in tasks if task.split == "held-out"]
+    if searching is None:
+        searching = min(500, max(50, 5 * len(held_in)))
+    claims: dict[Phase, Claim] = {
+        "baseline": Claim(needed=len(held_in) * options.repeats),
+        "winner": Claim(needed=len(held_in) * options.repeats),
+        "reruns": _reruns_beside_a_search(held_in),
+        "proof": Claim(needed=2 * len(held_out) * options.repeats),
+        "proof_reruns": _reruns_beside_a_search(held_out),
+        "search": Claim(wanted=searching),
+        "confirm": confirming(tasks, options),
+    }
+    design = plan_work(subject, {baseline: tasks}, claims, options, "the gate and the proof")
 
-    most = sum(allowance.values())
-    expected = most - (allowance["reruns"] + allowance["proof_reruns"]) * 3 // 4
+    plan = design.plan
     warnings = []
-    if allowance["search"] < wanted:
-        warnings.append(f"--max-rollouts leaves the search {plural(allowance['search'], 'rollout')}, not {wanted}.")
-    if quote and options.max_cost is not None and quote.expected * expected > options.max_cost:
+    if (granted := design.allowance["search"]) < searching:
+        warnings.append(f"--max-rollouts leaves the search {plural(granted, 'rollout')}, not {searching}.")
+    if plan.max_cost is not None and (plan.expected_cost or 0.0) > plan.max_cost:
         warnings.append("--max-cost may not stretch to the whole search. It stops in time to pay for the gate.")
-    distinct = sum(task.split == "held-out" and not task.model for task in tasks)
-    if for_a_gain and distinct < FEWEST_TASKS_FOR_A_GAIN:
+    if for_a_gain and plan.held_out < FEWEST_TASKS_FOR_A_GAIN:
         warnings.append(
-            f"With {plural(distinct, 'held-out task')} no gain can be shown on new tasks, so the best verdict is "
+            f"With {plural(plan.held_out, 'held-out task')} no gain can be shown on new tasks, so the best verdict is "
             f"inconclusive. That takes at least {FEWEST_TASKS_FOR_A_GAIN}, and usually {ENOUGH_HELD_OUT} or more. "
             "The advice will rest on fresh samples of the held-in tasks."
         )
-    extra: dict[Phase, int] = {"confirm": confirm_pool(tasks, options)}
-    pools: dict[Phase, str] = {"reruns": "held-in", "proof_reruns": "held-out"}
-    for phase, split in pools.items():
-        extra[phase] = max(0, _rerun_pool([task for task in tasks if task.split == split]) - allowance[phase])
-    plan = _with_extra(_plan(subject, model, tasks, expected, most, quote, options), extra, options)
-    plan = replace(plan, search_rollouts=allowance["search"], warnings=tuple(warnings))
-    return replace(_design(plan, allowance, [baseline], _unjudged(tasks) * options.repeats), extra=extra)
+    return design.showing(*warnings, model=model)
 
 
-def design_capped_search(subject: str, model: str, seed: Arm, examples: int, valset: int, calls: int) -> Design:
-    """For a search whose one cap covers every rollout: the seed's, the search's and the valset's."""
-    seeds = int(bool(seed.snapshot.text))
-    least = (seeds + 1) * (examples + valset)
-    if calls < least:
-        texts = "the seed and one candidate" if seeds else "one draft"
-        each = f" on each of {examples + valset:,} examples" if examples + valset > 1 else ""
-        raise InputError(f"--max-calls {calls} is too small to score {texts}{each}. The least is {least}.")
-    # Beyond the least, up to a third goes to more finalists.
-    finalists = min(_MOST_FINALISTS, 1 + (calls - least) // (3 * max(1, valset)))
-    allowance: dict[Phase, int] = {"baseline": seeds * examples, "winner": (seeds + finalists) * valset}
-    allowance["search"] = calls - sum(allowance.values())
-    plan = Plan(subject, model, examples, 0, calls, calls, allowance["search"], valset=valset, scale="open")
-    return Design(plan, allowance, [seed])
+def _reruns_beside_a_search(tasks: Sequence[Task]) -> Claim:
+    if not tasks:
+        return Claim()
+    needed = max(_FEWEST_RERUNS, len(tasks))
+    return Claim(needed=needed, extra=max(0, most_reruns(tasks) - needed), usual=math.ceil(needed / 4))
+
+
+def _require_room(needed: int, what: str, quote: Quote | None, options: RunOptions) -> None:
+    if options.max_rollouts is not None and options.max_rollouts < needed:
+        raise InputError(f"--max-rollouts {options.max_rollouts} is too small for {what}. The least is {needed}.")
+    if options.max_cost is None:
+        return
+    if quote is None or quote.ceiling == math.inf:
+        raise InputError(
+            "--max-cost needs a known price for each model that the run uses, a judge too. Put dollars a million "
+            "tokens in the spec, as `model_policy.config.price: {input: 1.0, output: 4.0}`, or cap with "
+            "--max-rollouts."
+        )
+    if options.max_cost < quote.cap_for(needed):
+        least = math.ceil(quote.cap_for(needed) * 100) / 100
+        given = Decimal(str(options.max_cost)).normalize()
+        raise InputError(f"--max-cost {given:f} is too small for {what}. The least is {least:.2f}.")
+
+
+def _quote_one_rollout(work: Work) -> Quote | None:
+    """The mean expected price and the highest ceiling, from a sample of each arm's tasks. None where one is unknown."""
+    quotes = []
+    weights = []
+    for arm, tasks in work.items():
+        effort = len(work) * (1 + len(neighbours_in(arm.snapshot)) // _SKILLS_IN_A_QUOTE)
+        sample = tasks[:: max(1, len(tasks) * effort // _QUOTED_TASKS)]
+        for task in sample:
+            quote = arm.runner.quote(arm.snapshot, task)
+            if quote is None:
+                return None
+            quotes.append(quote)
+            weights.append(len(tasks) / len(sample))
+    return Quote(fmean([quote.expected for quote in quotes], weights), max(quote.ceiling for quote in quotes))
+
+
+def _distinct_tasks(work: Work) -> list[Task]:
+    """By identity, since the tasks of two skills may share an id."""
+    distinct = {}
+    for tasks in work.values():
+        distinct.update({id(task): task for task in tasks if not task.model})
+    return list(distinct.values())
+
+
+def _with_readiness(design: Design, work: Work, repeats: int) -> Design:
+    """Adds the harnesses' warnings, blockers and judge."""
+    notes: list[str] = []
+    judges = []
+    unjudged = 0
+    for arm, tasks in work.items():
+        readiness = arm.runner.readiness(arm.snapshot)
+        notes += (*readiness.warnings, *readiness.blockers)
+        if readiness.judge:
+            judges.append(readiness.judge)
+        unjudged += sum(not statements_of(task) for task in tasks) * repeats
+    if not judges:
+        return design.showing(*notes)
+    judge = ", ".join(dict.fromkeys(judges))
+    return design.showing(*notes, judge=judge, judge_calls=design.plan.most_rollouts - unjudged)

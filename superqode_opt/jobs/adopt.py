@@ -106,14 +106,14 @@ def adopt(
         from superqode_opt.jobs.subset import gate_subset, plan_subset
 
         gate, monitor = plan_subset(folder, record, subset, project), monitor or Monitor()
-        monitor.planned(gate.design.plan)
+        monitor.planned(gate.plan)
         if not live:
             raise InputError(
                 "Nothing ran, and nothing changed. A subset of the edits is a new candidate: "
                 "add --live to gate it, or --force to adopt it untested."
             )
         _ask(confirm, diff, f"Gate this and, if it passes, adopt it into {target}?")
-        gated(gate_subset(gate, subset, monitor))
+        gated(gate_subset(gate, monitor))
     else:
         standing = "No gate has seen this subset." if subset else standing
         drift = drift_warning(record, project)

@@ -3,172 +3,201 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.plan import design_comparison
-from superqode_opt.gate.decision import Decision, Question
+from superqode_opt.gate.decision import Question
 from superqode_opt.gate.statistics import wilson_interval
-from superqode_opt.harness.harness import Harness, build_harness
-from superqode_opt.harness.spec.loading import Spec, load_spec
-from superqode_opt.jobs.inputs import choose_files, on_model, without_answers
+from superqode_opt.gate.trial import Trial
+from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.jobs.lift import lift_notes, measure_lift
+from superqode_opt.jobs.measuring import Match, Measurements, Schedule, schedule
 from superqode_opt.jobs.options import EvalOptions
-from superqode_opt.jobs.running import open_experiment
-from superqode_opt.jobs.skills import read_skill
+from superqode_opt.jobs.project import Project, each_model, load_project, without_answers
+from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.runs.results import Side, Totals
 from superqode_opt.runs.triggering import Triggering
-from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import statements_of
-from superqode_opt.tasks.task import Task, TaskFile
-from superqode_opt.tasks.usable import require_checks, starter_warnings, tasks_in
+from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.usable import require_checks, starter_warnings
 from superqode_opt.views.ci_files import ci_files
 from superqode_opt.views.documents import EvalReport, EvalStatus, TaskResult, VariantResult
 
+Grid = Sequence[Sequence[Arm]]
+"""For each model, an arm for each spec. The first of a row is its baseline."""
+
 
 def evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
+    started = time.monotonic()
     with ci_files("harness eval", options.junit, options.summary) as files:
-        report = _evaluate(options, monitor)
+        projects = _one_for_each_spec(options)
+        grid = _arms(projects, options)
+        bare = {}
+        if options.without_skill:
+            bare = {baseline: baseline.running(Snapshot()) for baseline, *_ in grid}
+        planned = _schedule(projects[0], grid, list(bare.values()), options)
+        monitor.planned(planned.plan)
+
+        report = _unrun(projects, grid, planned, options)
+        if options.live:
+            measured = planned.run(monitor)
+            report = _with_results(report, projects[0], grid, measured)
+            lifts = tuple(
+                measure_lift(measured.cards[arm], measured.cards[without], projects[0].tasks, arm.model)
+                for arm, without in bare.items()
+            )
+            report = replace(
+                report, lift=next(iter(lifts), None), lifts=lifts, duration_seconds=time.monotonic() - started
+            )
         files.write_eval(report)
     return report
 
 
-def _evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
-    started = time.monotonic()
+def _one_for_each_spec(options: EvalOptions) -> list[Project]:
+    """The specs of the flags, and then those that the task file lists. Each finds the skill in its own way."""
     if options.without_skill and not options.skill:
         raise InputError("--without-skill measures what one skill adds. Name it with --skill.")
-    first = options.spec[0] if options.spec else None
-    skill = read_skill(options.skill, options.root, load_spec(first).context.skills_dir) if options.skill else None
-    files = choose_files(first, options, skill)
-    others = [*options.spec[1:], *options.variant]
-    paths, specs = [files.spec_path, *others], [files.spec, *map(load_spec, others)]
-    file = files.read_tasks()
-    given = {path.resolve() for path in paths if path}
-    listed = [path for path in file.variants if path.resolve() not in given]
-    paths, specs = [*paths, *listed], [*specs, *map(load_spec, listed)]
-    tasks = tasks_in(file, options.split)
-    if len(specs) > 1 or options.without_skill:
-        require_checks(file, tasks)
+    first, *others = options.spec or (None,)
+    skills = [read_skill(options.skill, options.root, skills_dir_of(first))] if options.skill else []
+    baseline = load_project(options, first, *skills, split=options.split)
 
-    names = _names(specs)
-    models = _on_each_model(specs, names, options, file, tasks)
-    rows = [each for model in models for each in model]
-    bare = [replace(model[0].arm, snapshot=Snapshot()) for model in models if options.without_skill]
-    warnings = [*file.warnings, *starter_warnings(tasks), *(lift_notes(tasks) if bare else ())]
+    paths = [*others, *options.variant]
+    given = {path.resolve() for path in (baseline.spec_path, *paths) if path}
+    paths += [path for path in baseline.task_file.variants if path.resolve() not in given]
+    projects = [baseline]
+    for path in paths:
+        spec = load_spec(path)
+        skills = [read_skill(options.skill, options.root, spec.context.skills_dir)] if options.skill else []
+        projects.append(
+            replace(baseline, spec=spec, spec_path=path, versions=without_answers(baseline.task_file, skills))
+        )
+    if len(projects) > 1 or options.without_skill:
+        require_checks(baseline.task_file, baseline.tasks)
+    return projects
+
+
+def _arms(projects: Sequence[Project], options: EvalOptions) -> Grid:
+    """All share the baseline's judge and played user."""
+    names: list[str] = []
+    for position, project in enumerate(projects, start=1):
+        name = project.spec.name
+        if name in names:  # A variant is often a copy of the baseline, name and all.
+            name = f"{name} ({position})"
+        names.append(name)
+
+    rows: dict[tuple[str, ...], list[Arm]] = {}
+    first = None
+    for flags in each_model(options):
+        row = []
+        for project, name in zip(projects, names, strict=True):
+            harness = project.harness_on(flags, helpers_of=first)
+            first = first or harness
+            shown = f"{name} on {harness.label}" if rows else name
+            row.append(Arm(harness, project.snapshot, shown, model=harness.label))
+        rows.setdefault(tuple(arm.model for arm in row), row)
+    return list(rows.values())
+
+
+def _schedule(project: Project, grid: Grid, bare: Sequence[Arm], options: EvalOptions) -> Schedule:
+    tasks = project.tasks
+    subject = f"harness {', '.join(arm.name for arm in grid[0])}"
+    warnings = starter_warnings(tasks)
+    if bare:
+        subject += ", with and without the skill"
+        warnings += lift_notes(tasks)
     if options.confirm_rollouts is not None:
         warnings.append("--confirm-rollouts does nothing here, since no gain is confirmed. `skillopt check` does that.")
-    if options.allow_regressions and len(specs) == 1:
+    if options.allow_regressions and len(grid[0]) == 1:
         warnings.append("--allow-regressions does nothing with one spec, since nothing is gated. Add --variant.")
-    labels = ", ".join(dict.fromkeys(row.harness.label for row in rows))
-    subject = f"harness {', '.join(names)}" + (", with and without the skill" if bare else "")
-    arms, ungated = [*(row.arm for row in rows), *bare], len(bare) + len(models) - 1
-    design = design_comparison(
-        subject, labels, arms, tasks, options, warnings, ungated=ungated, found_files=files.found
-    )
-    monitor.planned(design.plan)
 
-    skipped = () if options.live else tuple(TaskResult(task.id, task.split, "skipped") for task in tasks)
-    results = {
-        row: VariantResult(
-            harness=row.arm.name,
-            spec=str(path) if path else None,
-            model=row.harness.label,
-            status="skipped",
-            skipped=len(skipped),
-            tasks=skipped,
-        )
-        for row, path in zip(rows, paths * len(models), strict=True)
-    }
-    report = EvalReport(
-        tasks_file=str(file.path),
+    # A variant is reported as regressed even where that is allowed, which only changes the exit code.
+    question = Question(tasks, reworded=bool(options.skill))
+    arms: list[Arm] = []
+    matches = []
+    for baseline, *variants in grid:
+        arms += (baseline, *variants)
+        matches += [Match(baseline, variant, question) for variant in variants]
+    scored = dict.fromkeys((*arms, *bare), tasks)
+    return schedule(subject, options, [project], scored=scored, matches=matches, warnings=warnings)
+
+
+def _unrun(projects: Sequence[Project], grid: Grid, planned: Schedule, options: EvalOptions) -> EvalReport:
+    task_file = projects[0].task_file
+    tasks = projects[0].tasks
+    skipped = tuple(TaskResult(task.id, task.split, "skipped") for task in tasks)
+    variants = []
+    for row in grid:
+        for arm, project in zip(row, projects, strict=True):
+            spec = str(project.spec_path) if project.spec_path else None
+            variants.append(
+                VariantResult(
+                    harness=arm.name, spec=spec, model=arm.model, status="skipped", skipped=len(tasks), tasks=skipped
+                )
+            )
+    return EvalReport(
+        tasks_file=str(task_file.path),
         split=options.split,
         task_count=len(tasks),
-        split_counts={"all": len(file.tasks), "held-in": 0, "held-out": 0} | Counter(task.split for task in file.tasks),
+        split_counts={split: len(task_file.in_split(split)) for split in ("all", "held-in", "held-out")},
         live=options.live,
         status="skipped",
-        baseline=names[0],
+        baseline=grid[0][0].name,
         allow_regressions=options.allow_regressions,
         model_graded=tuple(task.id for task in tasks if statements_of(task)),
-        plan=design.plan,
-        variants=tuple(results.values()),
+        plan=planned.plan,
+        variants=tuple(variants),
     )
-    if not options.live:
-        return report
 
-    gated = [(model[0], each) for model in models for each in model[1:]]
-    with open_experiment(design, options, monitor) as experiment:
-        experiment.announce("measure")
-        cards = dict(zip(design.arms, experiment.measure(design.arms, tasks), strict=True))
-        for first_row in (model[0] for model in models):
-            results[first_row] = _scored(results[first_row], cards[first_row.arm], tasks)
-        for done, (baseline, row) in enumerate(gated):
-            experiment.announce("gate")
-            # A variant is reported as regressed even where that is allowed, which only changes the exit code.
-            question = Question(tasks, reworded=bool(options.skill), comparisons=len(gated))
-            decision = experiment.compare(baseline.arm, row.arm, question, sharing=len(gated) - done)
-            results[row] = _compared(results[row], decision, tasks)
-    for row in rows:
-        results[row] = replace(results[row], triggering=Triggering.of(cards[row.arm], tasks, row.harness.skill_name))
-    lifts = tuple(
-        measure_lift(cards[model[0].arm], cards[without], tasks, model[0].harness.label)
-        for model, without in zip(models, bare, strict=False)
-    )
+
+def _with_results(report: EvalReport, project: Project, grid: Grid, measured: Measurements) -> EvalReport:
+    """The best spec is the one that scores highest on the first model, of those that hold on every model."""
+    trials = {match.candidate: trial for match, trial in measured.trials.items()}
+    unrun = {variant.harness: variant for variant in report.variants}
+    skill_name = project.skill.name if project.versions else None
+    results = {}
+    for row in grid:
+        for arm in row:
+            card = measured.cards[arm]
+            result = _scored(unrun[arm.name], card, project.tasks)
+            if arm in trials:
+                result = _compared(result, trials[arm], project.tasks)
+            results[arm] = replace(result, triggering=Triggering.of(card, project.tasks, skill_name))
+
+    def holds(arm: Arm) -> bool:
+        return results[arm].status != "error" and (report.allow_regressions or not results[arm].regressed)
+
+    eligible = [results[column[0]] for column in zip(*grid, strict=True) if all(map(holds, column))]
+    best = max(eligible, key=lambda result: result.score, default=None)
+    regressed = tuple(result.harness for result in results.values() if result.regressed)
+    if regressed:
+        report = replace(report, status="regressed")
+    elif best is None or any(result.status == "error" for result in results.values()):
+        report = replace(report, status="error")
+    else:
+        report = replace(report, status=best.status)
     return replace(
-        _concluded(report, [[results[row] for row in model] for model in models]),
-        lift=lifts[0] if lifts else None,
-        lifts=lifts,
-        total_rollouts=experiment.journal.paid.total(),
-        reruns=experiment.journal.paid["reruns"],
-        cut_off=experiment.journal.cut_off,
-        usage=experiment.journal.task_usage + experiment.journal.judge_usage,
-        duration_seconds=time.monotonic() - started,
+        report,
+        best=best.harness if best else None,
+        regressed=bool(regressed),
+        regressed_variants=regressed,
+        variants=tuple(results.values()),
+        total_rollouts=measured.total.rollouts,
+        reruns=measured.journal.paid["reruns"],
+        cut_off=measured.total.cut_off,
+        usage=measured.total.usage,
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _Row:
-    harness: Harness
-    arm: Arm
-
-
-def _on_each_model(
-    specs: Sequence[Spec], names: Sequence[str], options: EvalOptions, file: TaskFile, tasks: Sequence[Task]
-) -> list[list[_Row]]:
-    """For each model, each spec with the skill as it finds it. All share the baseline's judge and played user."""
-    skills: list[Skill | None] = [None] * len(specs)
-    if options.skill:
-        found = (read_skill(options.skill, options.root, spec.context.skills_dir) for spec in specs)
-        skills = [without_answers(file, skill)[0] for skill in found]
-    models: dict[tuple[str, ...], list[_Row]] = {}
-    judge, player, bounded = None, None, options.max_cost is not None
-    for flags in (options, *(on_model(options, name) for name in options.also_model)):
-        rows = []
-        for spec, name, skill in zip(specs, names, skills, strict=True):
-            harness = build_harness(spec, flags, skill=skill, bounded=bounded, tasks=tasks, judge=judge, player=player)
-            judge, player = harness.judge, harness.player
-            shown = f"{name} on {harness.label}" if models else name
-            rows.append(_Row(harness, Arm(harness, skill.snapshot if skill else Snapshot(), shown)))
-        models.setdefault(tuple(row.harness.label for row in rows), rows)
-    return list(models.values())
-
-
-def _names(specs: Sequence[Spec]) -> list[str]:
-    """A variant is often a copy of the baseline, name and all."""
-    names: list[str] = []
-    for position, spec in enumerate(specs, start=1):
-        names.append(f"{spec.name} ({position})" if spec.name in names else spec.name)
-    return names
 
 
 def _scored(result: VariantResult, card: Scorecard, tasks: Sequence[Task]) -> VariantResult:
     rows = []
     for task in tasks:
-        side, usage = Side.of(card, task.id), Usage.total(outcome.usage for outcome in card.samples[task.id])
+        side = Side.of(card, task.id)
+        usage = Usage.total(outcome.usage for outcome in card.samples[task.id])
         rows.append(
             TaskResult(
                 task.id,
@@ -182,16 +211,21 @@ def _scored(result: VariantResult, card: Scorecard, tasks: Sequence[Task]) -> Va
                 task.prompt,
             )
         )
-    counts, score = Counter(row.status for row in rows), card.score
-    status: EvalStatus = "error" if counts["error"] else "failed" if counts["failed"] else "passed"
+    counts = Counter(row.status for row in rows)
+    status: EvalStatus = "passed"
+    if counts["error"]:
+        status = "error"
+    elif counts["failed"]:
+        status = "failed"
     return replace(
         result,
         status=status,
-        score=score,
-        interval=wilson_interval(score, len(rows) - counts["error"]),
+        score=card.score,
+        interval=wilson_interval(card.score, len(rows) - counts["error"]),
         passed=counts["passed"],
         failed=counts["failed"],
         errors=counts["error"],
+        skipped=0,
         usage=Usage.total(row.usage for row in rows),
         flaky=card.flaky,
         skill_never_loaded=card.skill_never_loaded,
@@ -199,36 +233,15 @@ def _scored(result: VariantResult, card: Scorecard, tasks: Sequence[Task]) -> Va
     )
 
 
-def _compared(result: VariantResult, decision: Decision, tasks: Sequence[Task]) -> VariantResult:
-    comparison = decision.comparison
-    scored, totals = _scored(result, comparison.candidate, tasks), Totals.of(comparison)
+def _compared(result: VariantResult, trial: Trial, tasks: Sequence[Task]) -> VariantResult:
+    scored = _scored(result, trial.comparison.candidate, tasks)
+    totals = Totals.of(trial.comparison)
     return replace(
         scored,
         status="error" if totals.errors else scored.status,
         flaky=totals.flaky,
         delta_vs_baseline=totals.best_score - totals.baseline_score,
         regressions_vs_baseline=totals.broken,
-        regressed=decision.verdict == "regressed",
+        regressed=trial.verdict == "regressed",
         comparison=totals,
-    )
-
-
-def _concluded(report: EvalReport, models: Sequence[Sequence[VariantResult]]) -> EvalReport:
-    """The best spec is the one that scores highest on the first model, of those that hold on every model."""
-
-    def holds(result: VariantResult) -> bool:
-        return result.status != "error" and (report.allow_regressions or not result.regressed)
-
-    results = [result for model in models for result in model]
-    regressed = tuple(result.harness for result in results if result.regressed)
-    eligible = [spec[0] for spec in zip(*models, strict=True) if all(map(holds, spec))]
-    best = max(eligible, key=lambda result: result.score, default=None)
-    errors = any(result.status == "error" for result in results)
-    return replace(
-        report,
-        status="regressed" if regressed else "error" if errors or best is None else best.status,
-        best=best.harness if best else None,
-        regressed=bool(regressed),
-        regressed_variants=regressed,
-        variants=tuple(results),
     )

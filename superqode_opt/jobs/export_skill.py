@@ -8,19 +8,19 @@ from typing import Any
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.names import safe_name
 from superqode_opt.experiment.options import RunOptions
-from superqode_opt.harness.spec.loading import Spec, load_spec
+from superqode_opt.harness.spec.loading import Spec
 from superqode_opt.harness.spec.secrets import refuse_secrets
-from superqode_opt.jobs.inputs import choose_files
 from superqode_opt.jobs.options import ExportOptions
+from superqode_opt.jobs.project import load_project
 from superqode_opt.jobs.rendering import render
-from superqode_opt.jobs.skills import read_skill
+from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.runs.live_files import write_file
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.discovery import SkillNotFoundError
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.skill import SKILL_FILE, Skill
 from superqode_opt.tasks import exporting
-from superqode_opt.tasks.usable import require_checks, tasks_in
+from superqode_opt.tasks.usable import require_checks
 
 _HARNESS = "harness.yaml"
 _BASELINE, _CANDIDATE = f"baseline/{SKILL_FILE}", f"candidate/{SKILL_FILE}"
@@ -47,13 +47,14 @@ class Export:
 
 def export_skill(options: ExportOptions) -> Export:
     inputs = RunOptions(root=options.root, tasks=options.tasks)
-    skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir, options.bounds)
-    files = choose_files(options.harness, inputs, skill)
-    spec, options = files.spec, replace(options, harness=files.spec_path)
+    skill = read_skill(options.skill, options.root, skills_dir_of(options.harness), options.bounds)
+    loaded = load_project(inputs, options.harness, skill, split="held-in")
+    spec = loaded.spec
+    options = replace(options, harness=loaded.spec_path)
     if options.harness:
         refuse_secrets(spec, options.harness)
-    tasks = files.read_tasks()
-    held_in = tasks_in(tasks, "held-in")
+    tasks = loaded.task_file
+    held_in = loaded.tasks
     require_checks(tasks, held_in)
     given = [path for path in (skill.path, tasks.path, options.harness) if path]
     exporting.check_export_folder(options.project, "--project", force=options.force, inputs=given)

@@ -1,6 +1,7 @@
 """Where `init` puts a skill's files, and how the next command finds them."""
 
 import os
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from superqode_opt.core.names import safe_name
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.skill.discovery import find_skill
 from superqode_opt.skill.skill import Skill
+from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.tasks.paths import tasks_beside
+from superqode_opt.tasks.starter import is_placeholder
 
 SCHEMA_FILE = "task-file.schema.json"
 
@@ -19,6 +23,24 @@ def harness_path(skill: Skill, root: Path) -> Path:
 
 def tasks_path(skill: Skill, root: Path, *, triggers: bool = False) -> Path:
     return root / "tasks" / f"{safe_name(skill.name)}{'-triggers' if triggers else ''}.yaml"
+
+
+def usual_harness(skills: Iterable[Skill], root: Path) -> Path | None:
+    """The first that `init` wrote for one of them."""
+    return _first_file(harness_path(skill, root) for skill in skills)
+
+
+def usual_tasks(skills: Sequence[Skill], root: Path, *, triggers: bool = False) -> Path | None:
+    """What `init` wrote for one of the skills, else the evals beside one."""
+    own = _first_file(tasks_path(skill, root, triggers=triggers) for skill in skills)
+    evals = _first_file(tasks_beside(skill.path, triggers=triggers) for skill in skills if skill.path)
+    if own and evals and all(map(is_placeholder, load_tasks(own).tasks)):
+        return evals
+    return own or evals
+
+
+def _first_file(paths: Iterable[Path | None]) -> Path | None:
+    return next((path for path in paths if path and path.is_file()), None)
 
 
 def coverage_path(skill: Skill, root: Path) -> Path:

@@ -12,12 +12,11 @@ from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness
-from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.jobs.inputs import choose_files, read_harnesses, without_answers
 from superqode_opt.jobs.library.tuning import joint_job, with_neighbours
 from superqode_opt.jobs.options import OptimizeSkillOptions
 from superqode_opt.jobs.pipeline import run_pipeline
-from superqode_opt.jobs.skills import read_skill
+from superqode_opt.jobs.project import load_project
+from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
@@ -48,14 +47,14 @@ def skill_job(
         raise InputError(f"Name the skill to {command[-1]}, or give --resume RUN. `skills list` shows the skills.")
     if options.more_skills:
         return joint_job(command, options, engine(options))
-    skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir, options.bounds)
+    skill = read_skill(options.skill, options.root, skills_dir_of(options.harness), options.bounds)
     triggers = options.target == "description"
-    files = choose_files(options.harness, options, None if options.resume else skill, triggers=triggers)
-    tasks = files.read_tasks()
-    (skill,) = without_answers(tasks, skill)
-    harness, *others = read_harnesses(files.spec, options, skill, tasks.tasks)
+    project = load_project(options, options.harness, skill, triggers=triggers, resumed=bool(options.resume))
+    skill = project.skill
+    tasks = project.task_file
+    harness, *others = project.harnesses
     options = replace(options, edit=tuple(_in_folder(glob, skill) for glob in options.edit))
-    skill = _with_editable(skill, options, files.spec.optimization.edit, [harness, *others])
+    skill = _with_editable(skill, options, project.spec.optimization.edit, [harness, *others])
     job = Optimization(
         command=command,
         artifact=_target(options, skill, harness, tasks),
@@ -70,14 +69,14 @@ def skill_job(
             "tasks": tasks.fingerprint,
             "harness spec": harness.fingerprint,
         },
-        found_files=files.found,
+        found_files=project.found_files,
         warnings=skill.warnings,
         also_on={other.label: other for other in others},
     )
     if isinstance(job.artifact, Description):
         job = with_neighbours(job, job.artifact, options)
     found_at = str(skill.path.absolute()) if skill.path else options.skill
-    return job, replace(options, skill=found_at, harness=files.spec_path, tasks=tasks.path)
+    return job, replace(options, skill=found_at, harness=project.spec_path, tasks=tasks.path)
 
 
 def _in_folder(glob: str, skill: Skill) -> str:

@@ -22,6 +22,15 @@ def read_skill(name_or_path: str, root: Path, skills_dir: Path | None = None, bo
     return with_folder(load_skill(find_skill(name_or_path, root, skills_dir), bounds), root)
 
 
+def skills_dir_of(spec_path: Path | None) -> Path | None:
+    """Where that harness spec says that skills are, beside the usual places."""
+    if spec_path is None:
+        return None
+    from superqode_opt.harness.spec.loading import load_spec
+
+    return load_spec(spec_path).context.skills_dir
+
+
 def read_change(
     baseline: str, candidate: str, root: Path, skills_dir: Path | None, bounds: Bounds
 ) -> tuple[Skill | None, Skill]:

@@ -6,12 +6,11 @@ from dataclasses import replace
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.gate.objective import Objective, fewer_tokens
-from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.jobs.inputs import choose_files, read_harness, without_answers
+from superqode_opt.jobs.gating import objective_of
 from superqode_opt.jobs.options import StageOptions
 from superqode_opt.jobs.pipeline import run_pipeline
-from superqode_opt.jobs.skills import read_change
+from superqode_opt.jobs.project import load_project
+from superqode_opt.jobs.skills import read_change, skills_dir_of
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
@@ -53,19 +52,19 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
     )
     if options.baseline is None or options.candidate is None:
         raise InputError("Give --baseline and --candidate, or --resume RUN.")
-    skills_dir = load_spec(options.harness).context.skills_dir
+    skills_dir = skills_dir_of(options.harness)
     skill, edited = read_change(options.baseline, options.candidate, options.root, skills_dir, options.bounds)
     if skill is None:
         problem = f"is not in {options.baseline}, so it has no baseline. Name one with --baseline."
         raise InputError.at(edited.path or options.candidate, None, problem)
-    files = choose_files(options.harness, options, *(() if options.resume else (skill, edited)))
-    tasks = files.read_tasks()
-    skill, edited = without_answers(tasks, skill, edited)
+    project = load_project(options, options.harness, skill, edited, split=options.split, resumed=bool(options.resume))
+    skill, edited = project.versions
+    tasks = project.task_file
+    harness = project.harness
     candidate = Candidate.between(skill.snapshot, edited.snapshot, "Made outside superqode-opt.")
-    harness = read_harness(files.spec, options, skill, tasks.in_split(options.split))
-    count, objective, warnings = harness.token_count, Objective(), edited.warnings
-    if count.of(edited.snapshot) < count.of(skill.snapshot):
-        objective = fewer_tokens(options.margin, or_a_gain=True)
+    objective = objective_of(project, options.margin)
+    warnings = edited.warnings
+    if objective.margin is not None:
         skill = replace(skill, bounds=replace(ANY_CUT, **options.given_bounds))
     warnings += sizes.dropped_untested(untested_cuts(skill.snapshot, edited.snapshot, tasks.tasks))
     if not options.revision and (found := objections(skill, candidate, candidate.edits, tasks)):
@@ -75,7 +74,7 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
     job = Optimization(
         command=COMMAND,
         artifact=skill,
-        tasks=replace(tasks, tasks=tasks.in_split(options.split)),
+        tasks=replace(tasks, tasks=project.tasks),
         runner=harness,
         model=harness.label,
         engine=GivenCandidate(candidate),
@@ -87,16 +86,16 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
             "tasks": tasks.fingerprint,
             "harness spec": harness.fingerprint,
         },
-        found_files=files.found,
+        found_files=project.found_files,
         warnings=warnings,
         objective=objective,
-        token_count=count,
+        token_count=harness.token_count,
         guards_cuts=not options.cut_untested,
     )
     baseline_at, candidate_at = (str(each.path.absolute()) if each.path else None for each in (skill, edited))
     if options.baseline.startswith(git.PREFIX):
         baseline_at = options.baseline
-    stored = replace(options, harness=files.spec_path, tasks=tasks.path, baseline=baseline_at, candidate=candidate_at)
+    stored = replace(options, harness=project.spec_path, tasks=tasks.path, baseline=baseline_at, candidate=candidate_at)
     return run_pipeline(job, stored, monitor)
 
 

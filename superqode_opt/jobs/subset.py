@@ -6,10 +6,11 @@ from pathlib import Path
 from superqode_opt.core.errors import InputError, RefusedError, RolloutError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural
-from superqode_opt.jobs.comparing import PlannedComparisons, plan_comparisons, skill_pairings, unmeasured
 from superqode_opt.jobs.earlier_run import SKILL_COMMANDS, baseline_of, options_of
-from superqode_opt.jobs.inputs import choose_files
+from superqode_opt.jobs.gating import matches_of, unmeasured
+from superqode_opt.jobs.measuring import Schedule, schedule
 from superqode_opt.jobs.options import OptimizeSkillOptions, ShrinkOptions, StageOptions
+from superqode_opt.jobs.project import load_project
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import Totals
 from superqode_opt.runs.resuming import header_of
@@ -17,49 +18,49 @@ from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.shrinkable import Shrinkable
 from superqode_opt.skill.tokens import TokenCount
-from superqode_opt.tasks.models import with_copies
 from superqode_opt.views import wording
 
 _UNTESTED = "Use --force without --live to adopt it untested."
 
 
-def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, project: Path) -> PlannedComparisons:
-    options = _options_of(folder, record, project)
-    baseline = baseline_of(record, project, options.bounds)
+def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, root: Path) -> Schedule:
+    options = _options_of(folder, record, root)
+    baseline = baseline_of(record, root, options.bounds)
     version = replace(subset, baseline=baseline.snapshot).snapshot
     bounded = Shrinkable.of(baseline, TokenCount()) if isinstance(options, ShrinkOptions) else baseline
     if violations := bounded.violations(version):
         raise InputError(f"These edits are out of bounds without the others. {violations[0]} {_UNTESTED}")
-    files = choose_files(options.harness, options)
-    file, candidate = files.read_tasks(), replace(baseline, text=version.text, files=version.files)
-    pairings = skill_pairings(baseline, candidate, files, file, "held-in", options)
-    gate = plan_comparisons(f"skill {baseline.name}", pairings, options)
-    held_in = with_copies(file, (pair.model for pair in pairings[1:])).in_split("held-in")
-    plan = gate.design.plan
-    warnings = list(plan.warnings)
-    if plan.model != record.metadata.model:
-        warnings.append(f"The run used {record.metadata.model}, and this gate uses {plan.model}.")
-    if {task.id for task in held_in} != {row.id for row in record.tasks if row.split == "held-in"}:
+    candidate = replace(baseline, text=version.text, files=version.files)
+    project = load_project(options, options.harness, baseline, candidate, split="held-in", resumed=True)
+
+    warnings = []
+    models = ", ".join(harness.label for harness in project.harnesses)
+    if models != record.metadata.model:
+        warnings.append(f"The run used {record.metadata.model}, and this gate uses {models}.")
+    held_in_then = {row.id for row in record.tasks if row.split == "held-in" and not row.model}
+    if {task.id for task in project.tasks} != held_in_then:
         warnings.append("The held-in tasks have changed since the run. The gate uses them as they are now.")
-    elif file.fingerprint != header_of(folder).inputs.get("tasks"):
+    elif project.task_file.fingerprint != header_of(folder).inputs.get("tasks"):
         warnings.append("The task file has changed since the run. The gate uses it as it is now.")
-    subject = f"{len(subset.edits)} of {plural(len(record.edits), 'edit')} to {plan.subject}"
-    return replace(gate, design=replace(gate.design, plan=replace(plan, subject=subject, warnings=tuple(warnings))))
+    subject = f"{len(subset.edits)} of {plural(len(record.edits), 'edit')} to skill {baseline.name}"
+    matches = matches_of(project, examples=subset.examples)
+    return schedule(subject, options, [project], matches=matches, warnings=warnings)
 
 
-def gate_subset(gate: PlannedComparisons, subset: Candidate, monitor: Monitor) -> str:
+def gate_subset(gate: Schedule, monitor: Monitor) -> str:
     """What the gate found, in a sentence. Raises unless the subset passes."""
-    answers, journal = gate.run(monitor, subset.examples)
-    for pairing, answer in zip(gate.pairings, answers, strict=True):
-        decision, where = answer.decision, f" on {pairing.model}" if len(answers) > 1 else ""
-        if decision.verdict == "regressed" or (decision.comparison.regressed and decision.objection == "no_gain"):
-            harm = wording.objection([Totals.of(decision.comparison)])
+    measured = gate.run(monitor)
+    for match in gate.matches:
+        trial = measured.trials[match]
+        if trial.verdict == "regressed" or (trial.comparison.regressed and trial.gained == "nothing"):
+            where = f" on {match.candidate.model}" if len(gate.matches) > 1 else ""
+            harm = wording.objection([Totals.of(trial.comparison)])
             raise RefusedError(f"The gate refused this subset{where}: it {harm}. Nothing changed.")
-        if decision.verdict is None:
-            raise RolloutError(f"{unmeasured(decision.comparison)}\nNothing changed.")
-    totals = Totals.of(answers[0].decision.comparison)
+        if trial.verdict is None:
+            raise RolloutError(f"{unmeasured(trial.comparison)}\nNothing changed.")
+    totals = Totals.of(measured.trials[gate.matches[0]].comparison)
     return (
-        f"The gate passed the subset in {plural(journal.paid.total(), 'rollout')}: held-in tasks went from "
+        f"The gate passed the subset in {plural(measured.total.rollouts, 'rollout')}: held-in tasks went from "
         f"{wording.percent(totals.baseline_score)} to {wording.percent(totals.best_score)}, and it broke "
         f"{listing(totals.broken) or 'none'}. The run's held-out verdict was for all the edits together."
     )

@@ -10,8 +10,8 @@ from superqode_opt.runs.triggering import Triggering
 from superqode_opt.views import sizes
 
 if TYPE_CHECKING:
-    from superqode_opt.gate.comparison import Verdict
     from superqode_opt.gate.decision import Advice
+    from superqode_opt.gate.trial import Verdict
     from superqode_opt.runs.results import Fresh, Interval, TaskRow, Totals
 
 EvalStatus = Literal["passed", "failed", "error", "skipped"]

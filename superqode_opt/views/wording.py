@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import duration, listing, plural, trim
-from superqode_opt.gate.comparison import Verdict
 from superqode_opt.gate.statistics import tasks_to_show
+from superqode_opt.gate.trial import Verdict
 from superqode_opt.runs.results import Fresh, Interval, TaskChange, TaskRow, Totals
 from superqode_opt.views import sizes
 from superqode_opt.views.spending import cut_off, tokens_and_cost

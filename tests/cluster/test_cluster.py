@@ -134,9 +134,8 @@ def test_each_version_of_a_spec_takes_its_files_along(tmp_path, api, cluster):
     from superqode_opt.core.progress import Monitor
     from superqode_opt.experiment.arm import Arm
     from superqode_opt.experiment.options import RunOptions
-    from superqode_opt.experiment.plan import design_comparison
     from superqode_opt.harness.spec.runner import SpecRunner
-    from superqode_opt.jobs.running import open_experiment
+    from superqode_opt.jobs.measuring import schedule
     from superqode_opt.skill.snapshot import Snapshot
     from superqode_opt.tasks.task import Task
 
@@ -147,8 +146,8 @@ def test_each_version_of_a_spec_takes_its_files_along(tmp_path, api, cluster):
     options = RunOptions(root=tmp_path, executor="dask", scheduler=cluster.scheduler_address)
     runner, tasks = SpecRunner(tmp_path / "h.yaml", plain, options), [Task("t", "hi")]
     arms = [Arm(runner, Snapshot(text)) for text in texts]
-    with open_experiment(design_comparison("", "", arms, tasks, options, ()), options, Monitor()) as experiment:
-        outcomes = [card.typical("t") for card in experiment.measure(arms, tasks)]
+    measured = schedule("", options, [], scored=dict.fromkeys(arms, tasks)).run(Monitor())
+    outcomes = [card.typical("t") for card in measured.cards.values()]
     assert [outcome.output for outcome in outcomes] == ["nothing", "Obey.", ""]
     assert outcomes[2].status == "error" and "has no server" in outcomes[2].reason
 

@@ -8,10 +8,10 @@ import pytest
 
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.experiment.options import RunOptions
+from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.harness.spec.runner import SpecRunner
-from superqode_opt.jobs.inputs import read_harness
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import MAX_EXHIBIT_BYTES, exhibit_of
 from superqode_opt.tasks.loading import load_tasks
@@ -127,7 +127,7 @@ def test_the_judge_counts_only_for_tasks_that_need_it_and_survives_pickling(codi
     judged, plain = load_tasks(coding.write("t.json", json.dumps(entries))).tasks
 
     def build(judge, *tasks):
-        return read_harness(spec, RunOptions(root=coding.root, judge_lm=judge, max_cost=1), None, tasks)
+        return build_harness(spec, RunOptions(root=coding.root, judge_lm=judge), bounded=True, tasks=tasks)
 
     assert build("a", plain).fingerprint == build("b", plain).fingerprint
     assert build("a", judged).fingerprint != build("b", judged).fingerprint

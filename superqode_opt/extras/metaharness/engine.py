@@ -18,7 +18,7 @@ from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.text import one_line, plural, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.extras.metaharness.costs import agent_price, session_usage
-from superqode_opt.extras.metaharness.project import EVIDENCE, SPEC, Project
+from superqode_opt.extras.metaharness.project import EVIDENCE, SPEC, Bridge
 from superqode_opt.harness.spec.loading import MAX_SPEC_BYTES
 from superqode_opt.models.base import Price
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
@@ -35,10 +35,10 @@ class _StopError(Exception):
 
 @dataclass(frozen=True)
 class MetaharnessEngine:
-    project: Project
+    project: Bridge
 
     @classmethod
-    def ready(cls, project: Project) -> "MetaharnessEngine":
+    def ready(cls, project: Bridge) -> "MetaharnessEngine":
         """Raises, before anything is spent, where the backend could not run."""
         if project.backend not in _PROGRAMS:
             raise InputError(f"--backend {project.backend} is unknown. The backends are: gepa, {', '.join(_PROGRAMS)}.")

@@ -11,14 +11,14 @@ from superqode_opt.extras.metaharness.costs import cap_warning
 from superqode_opt.extras.metaharness.engine import MetaharnessEngine
 from superqode_opt.extras.metaharness.guidance import guidance
 from superqode_opt.extras.metaharness.options import OptimizeHarnessOptions, ScoreOptions, refuse_unused_flags
-from superqode_opt.extras.metaharness.project import SPEC, ExportedProject, Project, score_exported
+from superqode_opt.extras.metaharness.project import SPEC, Bridge, ExportedProject, score_exported
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.spec.artifact import load_spec_artifact
 from superqode_opt.harness.spec.runner import SpecRunner
 from superqode_opt.jobs.adopt import Adopted, adopt_run
-from superqode_opt.jobs.inputs import choose_files
 from superqode_opt.jobs.options import AdoptOptions
 from superqode_opt.jobs.pipeline import run_pipeline
+from superqode_opt.jobs.project import load_project
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import with_stored_options
@@ -73,7 +73,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
         raise InputError("Name the spec to optimize with --spec, or give --resume RUN.")
     # With metaharness, --model is its agent's, and the tasks run on the spec's own.
     running = replace(options, model=None) if options.bridged else options
-    tasks = choose_files(options.spec, options).read_tasks()
+    tasks = load_project(options, options.spec).task_file
     unreadable = (
         tasks.path,
         *options.eval_result,
@@ -88,7 +88,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
 
     engine: Engine
     if options.bridged:
-        project = Project.of(artifact, tasks, options)
+        project = Bridge.of(artifact, tasks, options)
         if options.export_only:
             return project.export() if options.live else project.described()
         engine, proposer = MetaharnessEngine.ready(project), None

@@ -52,14 +52,14 @@ class _Scoring:
 
 
 @dataclass(frozen=True)
-class Project:
+class Bridge:
     folder: Path
     artifact: SpecArtifact
     tasks: TaskFile
     options: OptimizeHarnessOptions
 
     @classmethod
-    def of(cls, artifact: SpecArtifact, tasks: TaskFile, options: OptimizeHarnessOptions) -> "Project":
+    def of(cls, artifact: SpecArtifact, tasks: TaskFile, options: OptimizeHarnessOptions) -> "Bridge":
         """Raises where it could not be written."""
         require_checks(tasks, tasks_in(tasks, "held-in"))
         folder = (options.project_dir or options.root / _PROJECTS / safe_name(artifact.name)).absolute()

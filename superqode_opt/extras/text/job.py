@@ -1,6 +1,7 @@
 """`optimize`: any text, against an evaluator script."""
 
 import json
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,8 +11,9 @@ from superqode_opt.core.files import digest, read_text
 from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.core.secrets import hide_keys
 from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.journal import Journal
-from superqode_opt.experiment.plan import design_capped_search
+from superqode_opt.experiment.plan import Claim, Design, plan_work
 from superqode_opt.extras.text.delivery import Delivery, check_output_file, deliver
 from superqode_opt.extras.text.options import OptimizeTextOptions
 from superqode_opt.gate.objective import OpenScore
@@ -29,6 +31,7 @@ from superqode_opt.skill.free_text import MAX_TEXT_BYTES, FreeText
 from superqode_opt.tasks.examples import SINGLE_TASK, load_examples
 from superqode_opt.tasks.task import Task, TaskFile
 
+_MOST_FINALISTS = 5
 COMMAND = ("optimize",)
 
 
@@ -93,14 +96,15 @@ def _job(options: OptimizeTextOptions) -> Optimization:
     shared = len({task.prompt for task in examples} & {task.prompt for task in valset})
     overlap = f"The dataset holds {shared:,} of the valset's examples, so the proposer sees those."
     calls = max(20, 10 * (len(examples) + len(valset))) if options.max_calls is None else options.max_calls
-    model, seed = hide_keys(options.evaluator.strip()), Arm(runner, artifact.snapshot)
+    model = hide_keys(options.evaluator.strip())
+    seed = Arm(runner, artifact.snapshot, model=model)
     return Optimization(
         command=COMMAND,
         artifact=artifact,
         tasks=TaskFile(options.dataset or options.root, examples, _fingerprint(examples)),
         valset=valset,
         objective=OpenScore(),
-        design=design_capped_search(f"text {artifact.name}", model, seed, len(examples), len(valset), calls),
+        design=_design(f"text {artifact.name}", seed, examples, len(valset), calls, options),
         runner=runner,
         model=model,
         engine=load_engine(options.engine),
@@ -113,6 +117,28 @@ def _job(options: OptimizeTextOptions) -> Optimization:
         },
         warnings=(*path_warnings(options.evaluator, append_path=False), *([overlap] if shared else [])),
     )
+
+
+def _design(
+    subject: str, seed: Arm, examples: Sequence[Task], valset: int, calls: int, options: OptimizeTextOptions
+) -> Design:
+    """One cap covers every rollout: the seed's, the search's and the valset's."""
+    seeds = int(bool(seed.snapshot.text))
+    each_text = len(examples) + valset
+    least = (seeds + 1) * each_text
+    if calls < least:
+        texts = "the seed and one candidate" if seeds else "one draft"
+        each = f" on each of {each_text:,} examples" if each_text > 1 else ""
+        raise InputError(f"--max-calls {calls} is too small to score {texts}{each}. The least is {least}.")
+    # Beyond the least, up to a third goes to more finalists.
+    finalists = min(_MOST_FINALISTS, 1 + (calls - least) // (3 * max(1, valset)))
+    claims: dict[Phase, Claim] = {
+        "baseline": Claim(needed=seeds * len(examples)),
+        "winner": Claim(needed=(seeds + finalists) * valset),
+        "search": Claim(wanted=calls),
+    }
+    design = plan_work(subject, {seed: examples}, claims, replace(options, max_rollouts=calls))
+    return design.showing(valset=valset, scale="open")
 
 
 def _read_seed(options: OptimizeTextOptions) -> FreeText:

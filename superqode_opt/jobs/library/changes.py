@@ -9,8 +9,7 @@ from typing import Any
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import skill_key
-from superqode_opt.jobs.inputs import usual_tasks
-from superqode_opt.jobs.layout import tasks_path
+from superqode_opt.jobs.layout import tasks_path, usual_tasks
 from superqode_opt.skill.answer_keys import holds_evals, is_eval_name
 from superqode_opt.skill.discovery import file_of, project_skills
 from superqode_opt.skill.git import History, is_skill_file

@@ -10,11 +10,10 @@ from pathlib import Path
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import skill_key
 from superqode_opt.core.text import listing, one_line
-from superqode_opt.harness.harness import Harness, build_harness
-from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec.loading import Spec
-from superqode_opt.jobs import layout
-from superqode_opt.jobs.inputs import usual_tasks
+from superqode_opt.experiment.options import RunOptions
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.jobs.layout import usual_tasks
+from superqode_opt.jobs.project import Project
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.loading import load_tasks
@@ -115,13 +114,15 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(word.removesuffix("s") for word in re.findall(r"[^\W_]+", text.casefold()))
 
 
-def usual_harness(skills: Iterable[Skill], root: Path) -> Path | None:
-    """The first that `init` wrote for one of them."""
-    return next(filter(Path.is_file, (layout.harness_path(skill, root) for skill in skills)), None)
-
-
-def choosing_harness(spec: Spec, options: HarnessOptions, tasks: Sequence[Task], *, bounded: bool) -> Harness:
-    """It has no skills of its own: a snapshot brings them all."""
+def choosing_project(options: RunOptions, spec_path: Path | None, tasks: Sequence[Task]) -> Project:
+    """For queries to a whole library. Its harness has no skills of its own, since a snapshot brings them all."""
+    spec = load_spec(spec_path)
     agents = tuple(agent.model_copy(update={"skills": ()}) for agent in spec.agents)
-    spec = spec.model_copy(update={"agents": agents, "flavor": "coding"})
-    return build_harness(spec, options, bounded=bounded, tasks=tasks, rivals=())
+    return Project(
+        options=options,
+        spec=spec.model_copy(update={"agents": agents, "flavor": "coding"}),
+        spec_path=spec_path,
+        task_file=TaskFile(options.root, tuple(tasks), ""),
+        tasks=tuple(tasks),
+        rivals=(),
+    )

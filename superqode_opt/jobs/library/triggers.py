@@ -15,14 +15,13 @@ from superqode_opt.core.progress import Monitor
 from superqode_opt.core.state import STATE_FOLDER, make_state_folder
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.core.usage import estimate_tokens
-from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.experiment import Experiment
-from superqode_opt.experiment.plan import design_comparison
-from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.jobs.layout import harness_flags, name_or_path
-from superqode_opt.jobs.library.queries import choosing_harness, read_queries, usual_harness
+from superqode_opt.jobs.layout import harness_flags, name_or_path, usual_harness
+from superqode_opt.jobs.library.queries import choosing_project, read_queries
+from superqode_opt.jobs.measuring import schedule
 from superqode_opt.jobs.options import DraftOptions, TriggersOptions
 from superqode_opt.jobs.running import open_experiment
+from superqode_opt.jobs.skills import skills_dir_of
 from superqode_opt.jobs.starting.draft import STOPPED, draft
 from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, plan_draft
 from superqode_opt.runs.run_folder import shown_path
@@ -41,7 +40,8 @@ _PAGE_MARK = b"<title>Triggers of "
 
 
 def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
-    root, skills_dir = options.root, load_spec(options.harness).context.skills_dir
+    root = options.root
+    skills_dir = skills_dir_of(options.harness)
     named = [load_skill(find_skill(name, root, skills_dir)) for name in options.skills]
     found = _with(named, project_skills(root, skills_dir, [each.path.parent for each in named if each.path]))
     if not found:
@@ -56,14 +56,13 @@ def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
 
     chosen = options.harness or options.model or options.runtime
     spec_path = options.harness if chosen else usual_harness([*owners, *library], root)
-    spec = load_spec(spec_path)
     queries = read_queries(owners, library, root)
     undrafted = queries.without if options.count else ()
     # Drafts are planned as queries of a description's length.
     stand_ins = [Task("", skill.description, (SkillChosen(skill.name),)) for skill in undrafted] * options.count
     tasks = [*queries.tasks, *stand_ins]
-    harness = choosing_harness(spec, options, tasks, bounded=options.max_cost is not None)
-    arm = Arm(harness, as_choices(library))
+    project = choosing_project(options, spec_path, tasks)
+    (arm,) = project.arms(as_choices(library))
     report = TriggersReport(
         skills=tuple(_loads(library, queries.tasks)),
         description_tokens=sum(map(_tokens, library)),
@@ -83,12 +82,13 @@ def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
     if undrafted:
         calls = len(undrafted) * math.ceil(options.count / BATCH)
         warnings.append(
-            f"{options.reflection_lm or harness.label} drafts {options.count} queries for each skill that has none, in "
+            f"{options.reflection_lm or arm.model} drafts {options.count} queries for each skill that has none, in "
             f"about {plural(calls, 'call')}, and they are saved under tasks/: {listing(report.without_queries)}."
         )
-    used = (shown_path(spec_path),) if spec_path and not chosen else ()
+    if spec_path and not chosen:
+        project = replace(project, found_files=(shown_path(spec_path),))
     subject = f"the triggers of {plural(len(library), 'skill')}"
-    design = design_comparison(subject, harness.label, [arm], tasks, options, warnings, found_files=used)
+    design = schedule(subject, options, [project], scored={arm: tasks}, warnings=warnings).design
     monitor.planned(design.plan)
     report = replace(report, plan=design.plan)
     if not options.live:

@@ -11,10 +11,11 @@ from superqode_opt.core.names import skill_key
 from superqode_opt.core.text import listing
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.jobs.inputs import read_harnesses, usual_tasks
-from superqode_opt.jobs.library.queries import at_risk, read_queries, usual_harness
+from superqode_opt.jobs.layout import usual_harness, usual_tasks
+from superqode_opt.jobs.library.queries import at_risk, read_queries
 from superqode_opt.jobs.options import OptimizeSkillOptions
-from superqode_opt.jobs.skills import read_skill
+from superqode_opt.jobs.project import Project
+from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.resuming import header_of
 from superqode_opt.runs.run_folder import RunFolder, shown_path
@@ -52,7 +53,8 @@ def joint_job(command: tuple[str, ...], options: Options, engine: Engine) -> tup
         raise InputError("Only descriptions are tuned together. Add --target description, or name one skill.")
     if options.tasks or options.edit:
         raise InputError("Several descriptions are tuned on their own trigger sets. Leave out --tasks and --edit.")
-    root, skills_dir = options.root, load_spec(options.harness).context.skills_dir
+    root = options.root
+    skills_dir = skills_dir_of(options.harness)
     skills = [
         read_skill(name, root, skills_dir, options.bounds) for name in (options.skill or "", *options.more_skills)
     ]
@@ -77,11 +79,20 @@ def joint_job(command: tuple[str, ...], options: Options, engine: Engine) -> tup
             f"No trigger set asks for these, so nothing keeps them loading: {listing([s.name for s in own.without])}."
         )
     tasks = (*own.tasks, *guards)
-    harness, *others = read_harnesses(spec, options, skills[0], tasks, [*skills[1:], *rivals])
+    project = Project(
+        options=options,
+        spec=spec,
+        spec_path=spec_path,
+        task_file=TaskFile(path, tasks, _fingerprint(tasks), warnings=own.warnings),
+        tasks=tasks,
+        versions=(skills[0],),
+        rivals=[*skills[1:], *rivals],
+    )
+    harness, *others = project.harnesses
     job = Optimization(
         command=command,
         artifact=artifact,
-        tasks=TaskFile(path, tasks, _fingerprint(tasks), warnings=own.warnings),
+        tasks=project.task_file,
         runner=harness,
         model=harness.label,
         engine=engine,

@@ -9,16 +9,14 @@ from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError, UsageError
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.plan import design_comparison
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.harness.obstacles import Obstacle
 from superqode_opt.harness.spec.loading import Spec, load_spec
-from superqode_opt.jobs.inputs import choose_files, read_harness, without_answers
 from superqode_opt.jobs.layout import harness_flags, name_or_path
 from superqode_opt.jobs.lift import measure_lift
+from superqode_opt.jobs.measuring import schedule
 from superqode_opt.jobs.options import AuditOptions
-from superqode_opt.jobs.running import open_experiment
+from superqode_opt.jobs.project import load_project
 from superqode_opt.jobs.skills import read_skill
 from superqode_opt.jobs.starting.audit_findings import Finding, is_about_loading, live_findings, static_findings
 from superqode_opt.jobs.starting.audit_judge import JudgeAgreement, judge_agreement
@@ -63,45 +61,43 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
     skill = _skill(load_spec(options.harness), options)
     if not options.tasks and not skill:
         raise InputError("Say what to audit: --skill SKILL for that skill's tasks, or --tasks FILE.")
-    files = choose_files(options.harness, options, skill)
-    spec_path, spec, file = files.spec_path, files.spec, files.read_tasks()
+    project = load_project(options, options.harness, *([skill] if skill else []))
+    file = project.task_file
+    spec_path = project.spec_path
     tasks = [task for task in file.tasks if task.checks and not is_placeholder(task)]
-    if skill:
-        (skill,) = without_answers(file, skill)
-    harness = read_harness(spec, options, skill, tasks)
-    report = replace(_static(file, harness.obstacles), judge_agreement=judge_agreement(options.root, file.tasks))
+    project = replace(project, tasks=tuple(tasks))
+    report = replace(
+        _static(file, project.harness.obstacles), judge_agreement=judge_agreement(options.root, file.tasks)
+    )
     if not tasks or not (options.live or spec_path or options.model or options.runtime):
         return report
 
-    arms = [Arm(harness, skill.snapshot if skill else Snapshot())]
+    arms = project.arms(project.snapshot)
     if skill and not all(map(is_about_loading, tasks)):
-        arms.append(Arm(harness, Snapshot()))
+        arms.append(arms[0].running(Snapshot()))
     subject = f"the audit of {file.path}" + (", with and without the skill" if len(arms) > 1 else "")
     notes = [] if skill else ["With no --skill, the audit cannot tell which tasks pass without it."]
     if options.repeats == 1:
         notes.append("With --repeats 1, the audit cannot tell which tasks are flaky.")
-    design = design_comparison(
-        subject, harness.label, arms, tasks, options, notes, ungated=len(arms) - 1, found_files=files.found
-    )
-    monitor.planned(design.plan)
+    planned = schedule(subject, options, [project], scored=dict.fromkeys(arms, tasks), warnings=notes)
+    monitor.planned(planned.plan)
     if not options.live:
-        return replace(report, plan=design.plan)
+        return replace(report, plan=planned.plan)
 
-    with open_experiment(design, options, monitor) as experiment:
-        experiment.announce("measure")
-        card, *bare = experiment.measure(arms, tasks)
+    measured = planned.run(monitor)
+    card, *bare = measured.cards.values()
     found = [*report.findings, *live_findings(tasks, card, bare[0] if bare else None)]
     ok = all(finding.severity != "fault" for finding in found)
     return replace(
         report,
         ok=ok,
         findings=tuple(sorted(found, key=lambda finding: finding.severity)),
-        plan=design.plan,
+        plan=planned.plan,
         live=True,
         score=card.score,
         lift=measure_lift(card, bare[0], tasks) if bare else None,
-        total_rollouts=experiment.journal.paid.total(),
-        usage=experiment.journal.task_usage + experiment.journal.judge_usage,
+        total_rollouts=measured.total.rollouts,
+        usage=measured.total.usage,
         next_command=_optimize_command(skill, spec_path, file, tasks, options) if ok and skill else None,
     )
 

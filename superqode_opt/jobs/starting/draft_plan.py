@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,7 @@ from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.routing import environment_choice
 from superqode_opt.harness.spec.loading import Spec, load_spec
-from superqode_opt.jobs.inputs import choose_files
-from superqode_opt.jobs.layout import tasks_path
+from superqode_opt.jobs.layout import tasks_path, usual_harness
 from superqode_opt.jobs.options import DraftOptions
 from superqode_opt.jobs.skills import read_skill
 from superqode_opt.jobs.starting.untested import untested_passages
@@ -76,9 +75,8 @@ class DraftPlan:
 def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> DraftPlan:
     skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir)
     output = _output(skill, options)
-    # The drafts' own file is the output, which is read below and may not hold a task yet.
-    files = choose_files(options.harness, replace(options, tasks=output), skill)
-    spec_path, spec = files.spec_path, files.spec
+    spec_path = options.harness or usual_harness([skill], options.root)
+    spec = load_spec(spec_path)
     harness = build_harness(spec, options, skill=skill, rivals=rivals)
     text = current_text(output)
     data = parse_yaml(text, output) or []

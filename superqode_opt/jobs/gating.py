@@ -1,0 +1,175 @@
+"""The live half of `skillopt check`: two versions of a skill, as a question for the gate and then as a report."""
+
+from collections.abc import Collection
+from dataclasses import fields, replace
+
+from superqode_opt.core.command_line import command_line
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.text import listing
+from superqode_opt.experiment.plan import confirm_pool
+from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.decision import Question
+from superqode_opt.gate.objective import Objective, fewer_tokens
+from superqode_opt.harness.harness import Harness
+from superqode_opt.jobs.measuring import Match, Measurements, on_each_model, schedule
+from superqode_opt.jobs.options import USUAL_MARGIN, CheckOptions
+from superqode_opt.jobs.project import Project, load_project
+from superqode_opt.runs.results import Fresh, split_totals, task_rows
+from superqode_opt.search.shrinking.cuts import untested_cuts
+from superqode_opt.skill.skill import Skill
+from superqode_opt.tasks.usable import require_checks
+from superqode_opt.views import sizes, wording
+from superqode_opt.views.advice import GoingOn, advise, on_untested_cuts
+from superqode_opt.views.documents import CheckReport
+
+
+def objective_of(project: Project, margin: float) -> Objective:
+    """A candidate that is shorter is better too where its loss is under the margin."""
+    baseline, candidate = project.versions
+    count = project.harness.token_count
+    if count.of(candidate.snapshot) < count.of(baseline.snapshot):
+        return fewer_tokens(margin, or_a_gain=True)
+    return Objective()
+
+
+def matches_of(project: Project, *, confirm: bool = False, examples: Collection[str] = ()) -> list[Match]:
+    """The project's second version against its first, on each model."""
+    require_checks(project.task_file, project.tasks)
+    baseline, candidate = project.versions
+    question = Question(
+        project.tasks,
+        objective_of(project, USUAL_MARGIN) if confirm else Objective(),
+        allow_regressions=project.options.allow_regressions,
+        examples=examples,
+        confirm=confirm,
+        reworded=True,
+    )
+    return on_each_model(project, baseline.snapshot, candidate.snapshot, question)
+
+
+def gate_one_skill(
+    report: CheckReport, baseline: Skill, candidate: Skill, options: CheckOptions, monitor: Monitor
+) -> CheckReport:
+    """With several models, it is the report of the one that did worst, and holds them all."""
+    project = load_project(options, options.harness, baseline, candidate, split=options.split)
+    matches = matches_of(project, confirm=True)
+    planned = schedule(f"skill {baseline.name}", options, [project], matches=matches)
+    monitor.planned(planned.plan)
+    report = replace(report, plan=planned.plan)
+    if not options.live:
+        return with_size(report, matches[0])
+
+    measured = planned.run(monitor)
+    results = [with_result(report, match, measured) for match in matches]
+    if results[0].exit_code == max(result.exit_code for result in results):
+        results[0] = _with_advice(results[0], matches[0], measured, options)
+    worst = max(results, key=lambda result: result.exit_code)
+    if len(results) == 1:
+        return worst
+
+    errors = []
+    for result in results:
+        errors += [f"On {result.model}: {error}" for error in result.errors]
+    return replace(
+        worst,
+        errors=tuple(errors),
+        total_rollouts=measured.total.rollouts,
+        usage=measured.total.usage,
+        cut_off=measured.total.cut_off,
+        results=tuple(results),
+    )
+
+
+def _with_advice(report: CheckReport, match: Match, measured: Measurements, options: CheckOptions) -> CheckReport:
+    assert report.plan
+    trial = measured.trials[match]
+    decision = trial.decision
+    more = GoingOn.doubled(confirm_pool(match.question.tasks, options))
+    going_on = GoingOn(
+        _again(options),
+        _again(options, confirm_rollouts=more, max_rollouts=None),
+        measured.total.rollouts + more,
+        report.plan,
+        report.skill,
+    )
+    reason, command = advise(decision, report.held_out, going_on)
+    advice = trial.advice
+    if advice in ("adopt", "trade") and not options.cut_untested:
+        gained = decision.gain is not None and decision.gain.standing == "shown"
+        if cuts := untested_cuts(
+            match.baseline.snapshot, match.candidate.snapshot, match.question.tasks, gained=gained
+        ):
+            advice = "measure"
+            reason, command = on_untested_cuts(cuts, going_on)
+    if decision.loss:
+        reason = f"{sizes.saving(report)} {reason}"
+    return replace(report, advice=advice, advice_reason=reason, advice_command=command)
+
+
+def _again(options: CheckOptions, **instead: object) -> str:
+    """This command, with the flags that were given."""
+    given = {}
+    for field in fields(options):
+        if (value := getattr(options, field.name)) != field.default:
+            given[field.name] = value
+    return command_line("skillopt", "check", **given | instead)
+
+
+def with_size(report: CheckReport, match: Match, comparison: Comparison | None = None) -> CheckReport:
+    """With the tokens as this harness takes them, and a warning of what the change drops unnoticed."""
+    harness = match.candidate.runner
+    if report.trigger_sets or not isinstance(harness, Harness):
+        return report
+    old = match.baseline.snapshot
+    new = match.candidate.snapshot
+    return replace(
+        report,
+        tokens_before=harness.token_count.of(old),
+        tokens_after=harness.token_count.of(new),
+        tokens_counted=sizes.counted(harness.token_count, comparison),
+        warnings=(*report.warnings, *sizes.dropped_untested(untested_cuts(old, new, match.question.tasks))),
+    )
+
+
+def with_result(report: CheckReport, match: Match, measured: Measurements) -> CheckReport:
+    trial = measured.trials[match]
+    decision = trial.decision
+    spent = measured.spent[match]
+    comparison = decision.comparison
+    held_in, held_out = split_totals(decision, match.question.tasks)
+    report = with_size(report, match, comparison)
+
+    if decision.loss and trial.may_be_staged:
+        summary = sizes.summary(report, held_in, held_out)
+    elif trial.verdict:
+        gain_held = decision.gain is not None and decision.gain.standing == "shown"
+        summary = wording.check_summary(trial.verdict, held_in, held_out, gain_held=gain_held)
+    else:
+        summary = unmeasured(comparison)
+    summary = wording.with_loading(summary, comparison.candidate)
+    passed = trial.exit_code == 0
+    return replace(
+        report,
+        ok=passed,
+        errors=() if passed else (summary,),
+        model=match.candidate.model,
+        live=True,
+        verdict=trial.verdict,
+        summary=summary,
+        fresh=Fresh.of(decision.on_these_tasks),
+        fragile=comparison.fragile,
+        regressions=comparison.broken,
+        fixed=comparison.fixed,
+        flaky=comparison.flaky,
+        total_rollouts=spent.rollouts,
+        usage=spent.usage,
+        cut_off=spent.cut_off,
+        held_in=held_in,
+        held_out=held_out,
+        tasks=task_rows(comparison, match.question.tasks),
+    )
+
+
+def unmeasured(comparison: Comparison) -> str:
+    reason = comparison.failures[comparison.errors[0]][1].reason
+    return f"The gate cannot pass, because {listing(comparison.errors)} could not be measured: {reason}"

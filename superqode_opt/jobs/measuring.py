@@ -1,0 +1,160 @@
+"""The one driver of the commands that search for nothing: it measures arms and gates some, under one budget."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.core.text import plural
+from superqode_opt.core.usage import Usage
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.budget import Phase
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.options import RunOptions
+from superqode_opt.experiment.plan import Claim, Design, Work, confirming, first_pass, most_reruns, plan_work
+from superqode_opt.experiment.trials import run_trial
+from superqode_opt.gate.decision import Question
+from superqode_opt.gate.trial import Trial
+from superqode_opt.jobs.project import Project
+from superqode_opt.jobs.running import open_experiment
+from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.tasks.task import Task
+
+_RERUNS_OF_A_SUSPECT = 10
+"""With fewer than this, a task that failed by chance may not be cleared."""
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """A question about two arms."""
+
+    baseline: Arm
+    candidate: Arm
+    question: Question
+
+
+def on_each_model(project: Project, old: Snapshot, new: Snapshot, question: Question) -> list[Match]:
+    """A gain is confirmed on the first model alone. The others are only searched for harm."""
+    matches = []
+    for baseline in project.arms(old):
+        matches.append(Match(baseline, baseline.running(new), question))
+        question = replace(question, confirm=False)
+    return matches
+
+
+@dataclass
+class Spent:
+    rollouts: int = 0
+    usage: Usage = field(default_factory=Usage)
+    cut_off: int = 0
+
+    @contextmanager
+    def counting(self, journal: Journal) -> Iterator[None]:
+        """Adds what the journal grows by within the block."""
+        rollouts = journal.paid.total()
+        usage = journal.task_usage + journal.judge_usage
+        cut_off = journal.cut_off
+        yield
+        self.rollouts += journal.paid.total() - rollouts
+        self.usage += (journal.task_usage + journal.judge_usage).since(usage)
+        self.cut_off += journal.cut_off - cut_off
+
+
+@dataclass(frozen=True)
+class Measurements:
+    cards: Mapping[Arm, Scorecard]
+    """The first pass of each arm that was to be scored."""
+    trials: Mapping[Match, Trial]
+    spent: Mapping[Match, Spent]
+    total: Spent
+    journal: Journal
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Arms to score and matches to decide, planned and not yet paid for."""
+
+    design: Design
+    scored: Work
+    matches: Sequence[Match]
+    options: RunOptions
+
+    @property
+    def plan(self) -> Plan:
+        return self.design.plan
+
+    def run(self, monitor: Monitor) -> Measurements:
+        total = Spent()
+        spent = {match: Spent() for match in self.matches}
+        with open_experiment(self.design, self.options, monitor) as experiment, total.counting(experiment.journal):
+            cards = self._score(experiment)
+            trials = self._decide(experiment, spent)
+        return Measurements(cards, trials, spent, total, experiment.journal)
+
+    def _score(self, experiment: Experiment) -> dict[Arm, Scorecard]:
+        """All the arms are started together, which keeps every worker busy."""
+        if not self.scored:
+            return {}
+        experiment.announce("measure")
+        rollouts = []
+        for arm, tasks in self.scored.items():
+            rollouts += experiment.first_pass(arm, tasks)
+        experiment.run(rollouts, "baseline")
+        return {arm: experiment.measure([arm], tasks)[0] for arm, tasks in self.scored.items()}
+
+    def _decide(self, experiment: Experiment, spent: Mapping[Match, Spent]) -> dict[Match, Trial]:
+        """The matches share one pool of re-runs, and one rate of false alarms."""
+        if not self.matches:
+            return {}
+        experiment.announce("gate")
+        for match in self.matches:  # Before any re-run, so that a cost cap cannot leave a skill unmeasured.
+            with spent[match].counting(experiment.journal):
+                experiment.measure([match.baseline, match.candidate], match.question.tasks)
+
+        # Each leaves what it does not need of the pool to the larger ones after it.
+        smallest_first = sorted(self.matches, key=lambda match: len(match.question.tasks))
+        trials = {}
+        for done, match in enumerate(smallest_first):
+            question = replace(match.question, comparisons=len(self.matches))
+            waiting = len(self.matches) - done
+            with spent[match].counting(experiment.journal):
+                trials[match] = run_trial(experiment, match.baseline, match.candidate, question, sharing=waiting)
+        return trials
+
+
+def schedule(
+    subject: str,
+    options: RunOptions,
+    projects: Sequence[Project],
+    *,
+    scored: Work | None = None,
+    matches: Sequence[Match] = (),
+    warnings: Sequence[str] = (),
+) -> Schedule:
+    """One plan for all of it. The plan names the files that were found for the `projects`, and their warnings."""
+    work: dict[Arm, Sequence[Task]] = dict(scored or {})
+    for match in matches:
+        work[match.baseline] = match.question.tasks
+        work[match.candidate] = match.question.tasks
+
+    first = first_pass(work, options)
+    reruns = Claim(wanted=sum(most_reruns(match.question.tasks) for match in matches), usual=first.needed // 10)
+    claims: dict[Phase, Claim] = {"baseline": first, "reruns": reruns}
+    for match in matches:
+        if match.question.confirm:
+            claims["confirm"] = confirming(match.question.tasks, options)
+    design = plan_work(subject, work, claims, options)
+
+    found: list[str] = []
+    for project in projects:
+        design = design.showing(*project.task_file.warnings)
+        found += project.found_files
+    design = design.showing(*warnings, found_files=tuple(dict.fromkeys(found)))
+    pool = design.allowance["reruns"]
+    if pool < min(reruns.wanted, _RERUNS_OF_A_SUSPECT * len(matches)):
+        design = design.showing(
+            f"--max-rollouts leaves {plural(pool, 're-run')}, so a task that fails by chance may block the change."
+        )
+    return Schedule(design, scored or {}, matches, options)

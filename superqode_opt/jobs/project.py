@@ -1,0 +1,152 @@
+"""What a command works on: a skill, its tasks and its harness, found, read and checked once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from superqode_opt.core.errors import InputError
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.options import RunOptions, SplitChoice
+from superqode_opt.harness.harness import Harness, build_harness
+from superqode_opt.harness.spec.loading import Spec, load_spec
+from superqode_opt.jobs.layout import usual_harness, usual_tasks
+from superqode_opt.models.base import AGENT_CLIS
+from superqode_opt.models.models import split_model
+from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.tasks.task import Task, TaskFile
+from superqode_opt.tasks.usable import tasks_in
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    """Nothing in here calls a model or needs a key."""
+
+    options: RunOptions
+    spec: Spec
+    spec_path: Path | None
+    task_file: TaskFile
+    tasks: tuple[Task, ...]
+    """Those of the file that the command runs."""
+    versions: tuple[Skill, ...] = ()
+    """The skill under test, and then any other version of it. None of them holds the tasks' answers."""
+    rivals: Sequence[Skill] | None = None
+    """Take the place of the project's other skills."""
+    found_files: tuple[str, ...] = ()
+    """The files that the user did not name, for the plan."""
+
+    @property
+    def skill(self) -> Skill:
+        return self.versions[0]
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """Of the skill under test. It is empty where there is none."""
+        if self.versions:
+            return self.skill.snapshot
+        return Snapshot()
+
+    @cached_property
+    def harnesses(self) -> tuple[Harness, ...]:
+        """The usual harness, and one for each `--also-model` that is not its own model."""
+        usual, *others = each_model(self.options)
+        first = self.harness_on(usual)
+        by_label = {first.label: first}
+        for flags in others:
+            harness = self.harness_on(flags, helpers_of=first)
+            by_label.setdefault(harness.label, harness)
+        return tuple(by_label.values())
+
+    @property
+    def harness(self) -> Harness:
+        return self.harnesses[0]
+
+    def harness_on(self, flags: RunOptions, helpers_of: Harness | None = None) -> Harness:
+        """Harnesses that are compared share one judge and one played user, those of `helpers_of`."""
+        return build_harness(
+            self.spec,
+            flags,
+            skill=self.skill if self.versions else None,
+            bounded=flags.max_cost is not None,
+            tasks=self.tasks,
+            judge=helpers_of.judge if helpers_of else None,
+            player=helpers_of.player if helpers_of else None,
+            rivals=self.rivals,
+        )
+
+    def arms(self, snapshot: Snapshot) -> list[Arm]:
+        """This snapshot on each model. The tasks of two files may share an id, so an arm is named for its file."""
+        file = shown_path(self.task_file.path)
+        return [Arm(each, snapshot, f"{file} on {each.label}", model=each.label) for each in self.harnesses]
+
+
+def load_project(
+    options: RunOptions,
+    spec_path: Path | None,
+    *versions: Skill,
+    split: SplitChoice = "all",
+    triggers: bool = False,
+    resumed: bool = False,
+) -> Project:
+    """Takes the files that the user named, else those that the project keeps for one of the versions.
+
+    A resumed run keeps the files that it started with, so nothing is looked for.
+    """
+    owners = () if resumed else versions
+    found = []
+    if spec_path is None and (spec_path := usual_harness(owners, options.root)):
+        found.append(shown_path(spec_path))
+    tasks_path = options.tasks
+    if tasks_path is None and (tasks_path := usual_tasks(owners, options.root, triggers=triggers)):
+        found.append(shown_path(tasks_path))
+
+    spec = load_spec(spec_path)
+    if tasks_path is None:
+        raise _no_tasks(of_a_skill=bool(owners), triggers=triggers)
+    task_file = load_tasks(tasks_path, heldout_fraction=spec.optimization.heldout_fraction)
+    return Project(
+        options=options,
+        spec=spec,
+        spec_path=spec_path,
+        task_file=task_file,
+        tasks=tasks_in(task_file, split),
+        versions=without_answers(task_file, versions),
+        found_files=tuple(found),
+    )
+
+
+def _no_tasks(*, of_a_skill: bool, triggers: bool) -> InputError:
+    if not of_a_skill:
+        ways = ""
+    elif triggers:
+        ways = ", write some with `tasks draft --triggers`, or put evals/trigger-evals.json beside the skill"
+    else:
+        ways = ", write some with `tasks draft`, or put evals/evals.json beside the skill"
+    return InputError(f"There are no tasks to run. Give --tasks FILE{ways}.")
+
+
+def without_answers(task_file: TaskFile, versions: Sequence[Skill]) -> tuple[Skill, ...]:
+    """A task file may lie in the skill's folder, and so may the files of its checks and its held-out tasks."""
+    withheld = task_file.tasks[0].withheld.from_projects
+    answers: set[str] = set()
+    for skill in versions:
+        answers |= skill.paths_of(withheld)
+    return tuple(skill.without(answers) for skill in versions)
+
+
+def each_model(options: RunOptions) -> list[RunOptions]:
+    """The flags as they were given, and then as they are for each `--also-model`."""
+    return [options, *(_on_model(options, name.strip()) for name in options.also_model)]
+
+
+def _on_model(options: RunOptions, name: str) -> RunOptions:
+    if not name:
+        raise InputError("--also-model is empty. Give provider/model, or an agent CLI.")
+    if name.lower() in AGENT_CLIS:
+        return replace(options, runtime=name.lower(), model=None, provider=None)
+    if split_model(name)[0]:
+        return replace(options, model=name, provider=None)
+    return replace(options, model=name, provider=options.provider or split_model(options.model or "")[0])
