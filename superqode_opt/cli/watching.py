@@ -165,6 +165,8 @@ def _task_rows(plan: Plan) -> Iterator[tuple[str, str]]:
     yield "model", plan.model
     if plan.proposer:
         yield "proposer", plan.proposer
+    for server in plan.servers:
+        yield "sends to", server
     search = "" if not plan.search_rollouts else f" ({plan.search_rollouts:,} for the search)"
     yield "rollouts", f"about {plan.expected_rollouts:,}, at most {plan.most_rollouts:,}{search}"
     if plan.confirm_rollouts:

@@ -35,6 +35,8 @@ class Plan:
     """The harness and the tasks, where the user did not name them."""
     confirm_rollouts: int = 0
     """Of `most_rollouts`, those that may go to confirming a gain."""
+    servers: tuple[str, ...] = ()
+    """The hosts and the unconfined programs that the run uses, each with the keys that it gets."""
 
     def document(self) -> dict[str, object]:
         """What `--json` prints where the plan is all that a command gives."""

@@ -1,5 +1,6 @@
 """A spec and the user's flags, made into something that runs tasks."""
 
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.names import ANY_SKILL
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import listing, one_line
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.assembly import Assembly
 from superqode_opt.harness.assistants import assistant_model
@@ -30,6 +31,7 @@ from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.harness.spec.loading import Spec
 from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.models.base import Model
+from superqode_opt.models.servers import describe_server
 from superqode_opt.sandbox.process import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.skill.document import is_manual_only
@@ -80,11 +82,15 @@ class Harness:
     traits: tuple[str, ...] = ()
     """What else those tasks' outcomes depend on. Most have nothing, and keep the fingerprint of older releases."""
     obstacles: tuple[Obstacle, ...] = ()
+    servers: tuple[str, ...] = ()
+    """The hosts and the unconfined programs that its own agents use."""
 
     def readiness(self, skill: Snapshot) -> Readiness:
         unreached = out_of_reach(self.skill_name, skill) if self.skill_name and not self.workspaces else ()
         judge = str(self.judge) if self.judge else None
-        return Readiness((*self.warnings, *unreached), self.blockers, judge, self.tools)
+        of_helpers = filter(None, (describe_server(connection.model) for connection in self._helpers))
+        servers = tuple(dict.fromkeys((*self.servers, *of_helpers)))
+        return Readiness((*self.warnings, *unreached), self.blockers, judge, self.tools, servers)
 
     @property
     def token_count(self) -> TokenCount:
@@ -93,7 +99,7 @@ class Harness:
     @property
     def confines_scripts(self) -> bool:
         """A skill's scripts run in a sandbox, or not at all."""
-        confined = self.kind in ("builtin", "claude", "codex") and self.policy.for_checks().sandboxed
+        confined = self.kind != "command" and self.policy.for_checks().sandboxed
         return confined or self.workspaces is None
 
     @property
@@ -273,6 +279,7 @@ def build_harness(
         media=parts.media,
         traits=tuple(_traits(parts, skill, tasks)),
         obstacles=tuple(obstacles),
+        servers=tuple(_servers(parts, spec)),
     )
     harness = replace(harness, blockers=(*harness.blockers, *harness.task_blockers(tasks)))
     if not judge and (ids := [task.id for task in tasks if statements_of(task)]):
@@ -311,6 +318,16 @@ def _helper(
     except InputError as error:
         return None, (*harness.blockers, f"{error} {need}")
     return Connection(model, options.model_timeout, options.max_workers), harness.blockers
+
+
+def _servers(parts: Assembly, spec: Spec) -> Iterator[str]:
+    if parts.kind == "command":
+        yield f"`{one_line(shlex.join(spec.runtime.config.command), 60)}`, unconfined, with all your variables"
+        return
+    yield from filter(None, (describe_server(model) for model in parts.models if model))
+    yield from (server.describe() for server in parts.servers)
+    if not parts.policy.sandboxed:
+        yield "commands that no sandbox confines"
 
 
 def _tools_in_words(parts: Assembly) -> str:

@@ -8,8 +8,8 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.connection import Connection
 from superqode_opt.models.base import Request
-from superqode_opt.models.models import endpoint
 from superqode_opt.models.prices import quote
+from superqode_opt.models.servers import endpoint
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ class Readiness:
     judge: str | None = None
     tools: str = ""
     """What the agent can do, in a sentence for the proposer."""
+    servers: tuple[str, ...] = ()
+    """The hosts and the unconfined programs that it uses, each with the keys that it gets."""
 
 
 class Runner(Protocol):

@@ -9,10 +9,11 @@ from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.models.base import Message, Model, Request, Tool
 from superqode_opt.models.counts import Counts
-from superqode_opt.models.http_api import NO_KEY, HttpApi, Json
+from superqode_opt.models.http_api import NO_KEY, HttpApi, Json, custom_header_names
 from superqode_opt.models.prompt_cache import shared_prefix
 from superqode_opt.models.replies import strip_reasoning
 from superqode_opt.models.reply_limits import thinks
+from superqode_opt.models.servers import is_trusted
 
 # The API requires a limit. Every model that thinks takes the higher one.
 _DEFAULT_LIMIT = 8_192
@@ -44,7 +45,9 @@ class AnthropicMessages(HttpApi):
 
         kind = "auth_token" if self._key and self._key.variable == "ANTHROPIC_AUTH_TOKEN" else "api_key"
         credential = {kind: self._key.value if self._key else NO_KEY}
-        self._open(anthropic, anthropic.Anthropic, timeout, max_workers, **credential)
+        withheld = [] if is_trusted(model) else custom_header_names("ANTHROPIC_CUSTOM_HEADERS")
+        headers = dict.fromkeys(withheld, NO_KEY)
+        self._open(anthropic, anthropic.Anthropic, timeout, max_workers, default_headers=headers, **credential)
 
     def _limit(self, request: Request) -> int:
         default = _DEFAULT_THINKING_LIMIT if thinks(self._model, request.reasoning) else _DEFAULT_LIMIT

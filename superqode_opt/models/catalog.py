@@ -11,35 +11,37 @@ from superqode_opt.core.errors import FatalError, InputError, UnavailableError
 from superqode_opt.models.base import Model
 from superqode_opt.models.failures import Refusal
 from superqode_opt.models.http_api import NO_KEY
-from superqode_opt.models.models import endpoint
 from superqode_opt.models.openai_chat import OpenAIChat
-from superqode_opt.models.servers import require_url
+from superqode_opt.models.servers import endpoint, require_url
 
 PROVIDER = "openai-compatible"
 KEY_VARIABLE = "OPENAI_COMPATIBLE_API_KEY"
+URL_VARIABLE = "OPENAI_COMPATIBLE_BASE_URL"
 _VLLM_AND_LLAMA_CPP = ("http://127.0.0.1:8000/v1", "http://127.0.0.1:8080/v1")
 _LISTING_SECONDS = 20.0
 
 
 @contextmanager
-def using_key(key: str | None) -> Iterator[None]:
-    """Backends take keys from the environment alone, which keeps them out of every spec and record."""
-    before = os.environ.get(KEY_VARIABLE)
+def using_server(url: str, key: str | None) -> Iterator[None]:
+    """Backends take a key, and the server that may have it, from the environment alone. So no record holds a key."""
     if key and not (key.isascii() and key.strip().isprintable()):
         raise InputError("--api-key holds a character that no key has. Copy the key again.")
-    os.environ[KEY_VARIABLE] = key or before or NO_KEY
+    before = {name: os.environ.get(name) for name in (URL_VARIABLE, KEY_VARIABLE)}
+    os.environ[URL_VARIABLE] = url
+    os.environ[KEY_VARIABLE] = key or before[KEY_VARIABLE] or NO_KEY
     try:
         yield
     finally:
-        if before is None:
-            del os.environ[KEY_VARIABLE]
-        else:
-            os.environ[KEY_VARIABLE] = before
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
 
 
 def named_url(given: str | None) -> str | None:
     """The base URL from `--endpoint`, else from the provider's variable. A bare host and port is enough."""
-    text = (given or os.environ.get("OPENAI_COMPATIBLE_BASE_URL", "")).strip()
+    text = (given or os.environ.get(URL_VARIABLE, "")).strip()
     if not text:
         return None
     try:
@@ -58,8 +60,9 @@ def shown_url(url: str) -> str:
     return endpoint(Model(PROVIDER, "", url)) or ""
 
 
-def list_models(url: str) -> list[str]:
-    with closing(_Catalog(Model(PROVIDER, "models", url), timeout=_LISTING_SECONDS, max_workers=1)) as catalog:
+def list_models(url: str, key: str | None) -> list[str]:
+    model = Model(PROVIDER, "models", url)
+    with using_server(url, key), closing(_Catalog(model, timeout=_LISTING_SECONDS, max_workers=1)) as catalog:
         return catalog.names()
 
 

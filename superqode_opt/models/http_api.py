@@ -1,6 +1,7 @@
 """One exchange with a model server through an official SDK. Both SDKs have the same shape."""
 
 import json
+import os
 import socket
 import ssl
 import threading
@@ -23,10 +24,9 @@ from superqode_opt.core.usage import Usage
 from superqode_opt.models.base import Model, Request
 from superqode_opt.models.counts import Counts
 from superqode_opt.models.failures import Refusal, error_inside
-from superqode_opt.models.models import endpoint
 from superqode_opt.models.parameters import Parameters
 from superqode_opt.models.retry import TransientError
-from superqode_opt.models.servers import is_loopback, require_url, server_key
+from superqode_opt.models.servers import endpoint, how_to_trust, is_loopback, is_trusted, require_url, server_key
 
 Json = dict[str, Any]
 
@@ -68,6 +68,8 @@ class HttpApi(ABC):
             if self._parameters.adapt(sent, refusal):
                 continue
             message = self._say(f"answered {refusal.status}", refusal.message)
+            if refusal.status in (401, 403) and not is_trusted(self._model):
+                raise FatalError(f"{message.rstrip('.')}. {how_to_trust(self._model)}")
             if "v1/responses" in refusal.message and self.path == "/chat/completions":
                 raise FatalError(f"{message} Set `api: responses` under model_policy.config in the harness spec.")
             # A limit that the model does not take fails every request, and may not be left out.
@@ -181,6 +183,12 @@ class HttpApi(ABC):
             return read(max_bytes, left)
 
         stream.read = read_in_time
+
+
+def custom_header_names(variable: str) -> list[str]:
+    """The headers that an SDK fills in from this variable. They can hold keys."""
+    names = (line.partition(":")[0].strip() for line in os.environ.get(variable, "").splitlines())
+    return [name for name in names if name]
 
 
 def _json_object(reply: bytes) -> Json:

@@ -1,12 +1,10 @@
 """From the name that a user typed to a model."""
 
 import re
-from urllib.parse import urlsplit, urlunsplit
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.models.base import AGENT_CLIS, Model, Price
 from superqode_opt.models.providers import find_provider, provider_names, require_provider
-from superqode_opt.models.servers import server_url
 
 # Gateways name a model after its maker, as in `openai/gpt-oss-20b`, and these makers are providers too.
 _GATEWAYS = {"openai-compatible", "lmstudio"}
@@ -47,12 +45,3 @@ def parse_model(
     if beside and chosen != beside:
         return Model(chosen, rest)
     return Model(chosen, rest, base_url or None, price)
-
-
-def endpoint(model: Model) -> str | None:
-    """The URL in effect, without the parts that can hold credentials. None where there is no server."""
-    url = server_url(model)
-    if url is None:
-        return None
-    parts = urlsplit(url)
-    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))

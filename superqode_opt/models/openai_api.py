@@ -1,11 +1,10 @@
 """What OpenAI's two APIs share, and the choice between them."""
 
-import os
 from urllib.parse import urlsplit
 
 from superqode_opt.models.base import Model
-from superqode_opt.models.http_api import NO_KEY, HttpApi
-from superqode_opt.models.servers import require_url
+from superqode_opt.models.http_api import NO_KEY, HttpApi, custom_header_names
+from superqode_opt.models.servers import is_trusted, require_url
 
 
 def at_openai(model: Model) -> bool:
@@ -19,7 +18,7 @@ class OpenAIApi(HttpApi):
 
         key = self._key.value if self._key else NO_KEY
         headers: dict[str, object] = {}
-        if model.provider != "openai":
+        if model.provider != "openai" or not is_trusted(model):
             headers = dict.fromkeys(_account_headers(), openai.omit) | {"Authorization": f"Bearer {key}"}
         self._open(openai, openai.OpenAI, timeout, max_workers, api_key=key, admin_api_key="", default_headers=headers)
 
@@ -34,6 +33,6 @@ def openai_backend(model: Model, *, timeout: float, max_workers: int) -> OpenAIA
 
 
 def _account_headers() -> list[str]:
-    """The headers that the SDK fills from OPENAI_* variables, which are not for other providers' eyes."""
-    custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
-    return ["OpenAI-Organization", "OpenAI-Project", *(n for n in custom if n and n.lower() != "authorization")]
+    """The headers that the SDK fills from OPENAI_* variables, which are not for other servers' eyes."""
+    custom = custom_header_names("OPENAI_CUSTOM_HEADERS")
+    return ["OpenAI-Organization", "OpenAI-Project", *(n for n in custom if n.lower() != "authorization")]

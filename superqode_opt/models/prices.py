@@ -6,8 +6,7 @@ from functools import cache
 
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.models.base import AGENT_CLIS, Model, Price, Request
-from superqode_opt.models.models import endpoint
-from superqode_opt.models.servers import is_loopback
+from superqode_opt.models.servers import endpoint, is_loopback
 
 _FREE_PROVIDERS = {"embedded", "lmstudio", "ollama"}
 _MILLION = 1_000_000

@@ -2,8 +2,9 @@
 
 import ipaddress
 import os
+import re
 from dataclasses import dataclass
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, urlsplit, urlunsplit
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.models.base import Model
@@ -12,7 +13,7 @@ from superqode_opt.models.base import Model
 @dataclass(frozen=True, slots=True)
 class _Server:
     default_url: str | None
-    url_variable: str | None
+    url_variable: str
     key_variables: tuple[str, ...]
     needs_key: bool = True
 
@@ -27,11 +28,17 @@ _SERVERS = {
     "anthropic": _Server(
         "https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     ),
-    "lmstudio": _Server("http://127.0.0.1:1234/v1", None, ("LM_API_TOKEN",), needs_key=False),
+    "lmstudio": _Server("http://127.0.0.1:1234/v1", "LMSTUDIO_BASE_URL", ("LM_API_TOKEN",), needs_key=False),
     "ollama": _Server("http://127.0.0.1:11434/v1", "OLLAMA_HOST", ("OLLAMA_API_KEY",), needs_key=False),
     "openai": _Server("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)),
     "openai-compatible": _Server(None, "OPENAI_COMPATIBLE_BASE_URL", ("OPENAI_COMPATIBLE_API_KEY",)),
 }
+_OWN_HOSTS = {
+    "anthropic": ("api.anthropic.com",),
+    "ollama": ("ollama.com",),
+    "openai": ("api.openai.com", "eu.api.openai.com", "us.api.openai.com"),
+}
+_AGENT_KEY = re.compile(r"(ANTHROPIC|CLAUDE|CODEX|OPENAI|OPENCODE)_\w*(KEY|TOKEN|HEADERS|CONTENT)")
 
 
 def server_url(model: Model) -> str | None:
@@ -43,9 +50,54 @@ def server_url(model: Model) -> str | None:
         return _normalized(model.provider, model.base_url.strip(), "base_url")
     if server is None:
         return None
-    if server.url_variable and (url := os.environ.get(server.url_variable, "").strip()):
-        return _normalized(model.provider, url, server.url_variable)
-    return server.default_url
+    return _url_in_environment(model.provider) or server.default_url
+
+
+def endpoint(model: Model) -> str | None:
+    """The URL in effect, without the parts that can hold credentials. None where there is no server."""
+    url = server_url(model)
+    return None if url is None else _without_credentials(url)
+
+
+def is_trusted(model: Model) -> bool:
+    """Whether the server is the provider's own, or the one in the user's environment.
+
+    Anyone can write a spec, so no other server gets a key. The path counts, since a gateway's tenants share its host.
+    """
+    if not model.base_url:
+        return True
+    url = require_url(model)
+    parts = urlsplit(url)
+    if parts.scheme == "https" and parts.port in (None, 443) and parts.hostname in _OWN_HOSTS.get(model.provider, ()):
+        return True
+    known = (_url_in_environment(model.provider), _SERVERS[model.provider].default_url)
+    return any(_same_server(url, each) for each in known if each)
+
+
+def how_to_trust(model: Model) -> str:
+    server = _SERVERS[model.provider]
+    return (
+        f"A server that only the spec names gets no key. "
+        f"If it should get {server.key_variables[0]}, set {server.url_variable}={endpoint(model)}"
+    )
+
+
+def describe_server(model: Model) -> str | None:
+    """The host and what it gets, for a plan. None where the provider is not reached over HTTP."""
+    url = endpoint(model) if model.provider in _SERVERS else None
+    if url is None:
+        return None
+    host = urlsplit(url).netloc
+    if not is_trusted(model):
+        return f"{host}, named by the spec, with no key"
+    variable = next((name for name in _SERVERS[model.provider].key_variables if os.environ.get(name)), None)
+    return f"{host}, with {variable or 'no key'}"
+
+
+def is_provider_key(variable: str) -> bool:
+    """Whether the variable holds a key to a model, of ours or of an agent CLI."""
+    ours = any(variable in server.key_variables for server in _SERVERS.values())
+    return ours or bool(_AGENT_KEY.fullmatch(variable))
 
 
 def require_url(model: Model) -> str:
@@ -56,7 +108,9 @@ def require_url(model: Model) -> str:
 
 
 def server_key(model: Model) -> Key | None:
-    """The key from this provider's own variables. None where the server can do without."""
+    """The key from this provider's own variables. None where the server can do without, or may not have it."""
+    if not is_trusted(model):
+        return None
     server = _SERVERS[model.provider]
     for variable in server.key_variables:
         if value := os.environ.get(variable, "").strip():
@@ -75,6 +129,22 @@ def is_loopback(url: str) -> bool:
     except ValueError:
         return host == "localhost"
     return address.is_loopback or address.is_unspecified
+
+
+def _url_in_environment(provider: str) -> str | None:
+    variable = _SERVERS[provider].url_variable
+    url = os.environ.get(variable, "").strip()
+    return _normalized(provider, url, variable) if url else None
+
+
+def _without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+
+
+def _same_server(one: str, other: str) -> bool:
+    plain = {_without_credentials(url).replace("//localhost:", "//127.0.0.1:") for url in (one, other)}
+    return len(plain) == 1
 
 
 def _normalized(provider: str, url: str, source: str) -> str:

@@ -23,7 +23,7 @@ def arguments(workspace: Path, private: Sequence[Path], *, writable: bool, netwo
         *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
         *_view(os.environ.get("PATH", os.defpath), (Path.home(), *private), network),
         *("--bind" if writable else "--ro-bind", str(workspace), str(workspace)),
-        *("--remount-ro", "/", "--chdir", str(workspace)),
+        *("--remount-ro", "/"),
     ]
 
 

@@ -1,6 +1,7 @@
 """Shell commands on a model's work."""
 
 import os
+import shlex
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,11 +35,8 @@ class Shell:
 
     def run(self, command: str, timeout: float) -> ProcessResult:
         """`stdout` holds both streams, with the workspace's path as `.`. Raises RolloutError if it cannot start."""
-        args = ["/bin/sh", "-c", _LAUNCH, shutil.which("bash", path=os.defpath) or "/bin/sh", command]
-        env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        scratch = "/tmp" if self.policy.sandboxed else str(self.workspace.parent)
-        # Python would take a cached module for a file that was edited within the same second.
-        env |= {"HOME": scratch, "TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": "1"}
+        args = ["/bin/sh", "-c", _LAUNCH, _bash(), command]
+        env = self._variables()
         try:
             result = run_process(
                 [*self._sandbox(), *args], cwd=self.workspace, env=env, timeout=timeout, max_output=_KEPT_OUTPUT_BYTES
@@ -49,6 +47,21 @@ class Shell:
             raise RolloutError(f"The sandbox did not start ({one_line(result.stderr, 200)}). Repair it, {OR_NONE}")
         return replace(result, stdout=result.stdout.replace(str(self.workspace), "."))
 
+    def write_launcher(self, folder: Path) -> Path:
+        """A program that stands in for bash, and confines it. It is for an agent that has no sandbox of its own."""
+        variables = [f"{name}={value}" for name, value in self._variables().items()]
+        confined = shlex.join(["/usr/bin/env", "-i", *variables, *self._sandbox()])
+        launcher = folder / "bash"
+        launcher.write_text(f'#!/bin/sh\nexec {confined} {_bash()} "$@"\n', encoding="utf-8")
+        launcher.chmod(0o700)
+        return launcher
+
+    def _variables(self) -> dict[str, str]:
+        variables = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        scratch = "/tmp" if self.policy.sandboxed else str(self.workspace.parent)
+        # Python would take a cached module for a file that was edited within the same second.
+        return variables | {"HOME": scratch, "TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": "1"}
+
     def _sandbox(self) -> list[str]:
         if not self.policy.sandboxed:
             return []
@@ -56,6 +69,10 @@ class Shell:
             raise RolloutError(f"There is no sandbox. Install bubblewrap (Linux: apt install bubblewrap), {OR_NONE}")
         writable, network = self.policy.allow_write, self.policy.allow_network
         return [program, *bubblewrap.arguments(self.workspace, self.private, writable=writable, network=network)]
+
+
+def _bash() -> str:
+    return shutil.which("bash", path=os.defpath) or "/bin/sh"
 
 
 def sandbox_problem(policy: Policy, parent: Path, *, advice: str = OR_NONE) -> str | None:

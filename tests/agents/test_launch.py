@@ -61,6 +61,16 @@ def test_a_list_of_commands_that_cannot_be_kept_to_is_refused(agent, replay, wor
     assert not (workspace / "ran").exists()
 
 
+@pytest.mark.parametrize("agent", ["opencode", "pi"])
+def test_a_shell_that_cannot_be_confined_is_refused_unless_the_sandbox_is_off(agent, replay, stand_in, workspace):
+    replay(agent, "work", before="touch ran")
+    stand_in("bwrap", "echo 'bwrap: No permissions to create new namespace' >&2; exit 1")
+    with pytest.raises(FatalError, match=r"No permissions.*--sandbox none"):
+        AGENTS[agent].run(AgentRequest("", workspace, policy=OPEN))
+    assert not (workspace / "ran").exists()
+    assert AGENTS[agent].run(AgentRequest("", workspace, policy=Policy("none", allow_shell=True))).reply == "All done."
+
+
 def test_claude_keeps_the_users_login_settings_and_no_others(workspace, tmp_path):
     users = {"apiKeyHelper": "helper", "env": {"AWS_REGION": "x"}, "permissions": {"allow": ["Bash"]}, "hooks": {}}
     (Path.home() / ".claude").mkdir()
@@ -85,7 +95,9 @@ def test_opencode_renames_only_the_workspaces_copy_of_a_shared_name(workspace, t
 
 def test_opencode_fills_in_the_users_templates_and_not_ours(workspace, tmp_path):
     os.environ["OPENCODE_CONFIG_CONTENT"] = '{"model": "{env:MODEL}"}'
-    request = AgentRequest("", workspace, policy=Policy(allow_shell=True, allowed_commands=("echo {env:HOME}",)))
+    request = AgentRequest(
+        "", workspace, policy=Policy("none", allow_shell=True, allowed_commands=("echo {env:HOME}",))
+    )
     text = AGENTS["opencode"].launch(request, tmp_path).variables["OPENCODE_CONFIG_CONTENT"]
     assert "{env:MODEL}" in text and "{env:HOME}" not in text
     assert json.loads(text)["agent"]["superqode-opt"]["permission"]["bash"] == {"echo {env:HOME} *": "allow"}

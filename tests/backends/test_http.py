@@ -46,6 +46,7 @@ def test_each_server_gets_only_its_own_key(api, open_backend, monkeypatch, name,
     monkeypatch.setenv("OPENAI_ADMIN_KEY", "secret-admin")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "secret-anthropic")
     monkeypatch.setenv("OPENAI_COMPATIBLE_API_KEY", "secret-gateway")
+    monkeypatch.setenv("OLLAMA_HOST" if name == "ollama" else f"{name.upper().replace('-', '_')}_BASE_URL", api.url)
     if name != "openai":
         monkeypatch.setenv("OPENAI_ORG_ID", "secret-organization")
         monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: secret-header\nauthorization: secret-bearer")
@@ -66,6 +67,7 @@ def test_each_server_gets_only_its_own_key(api, open_backend, monkeypatch, name,
 )
 def test_nothing_is_sent_after_a_fatal_error(api, open_backend, provider, monkeypatch, reply):
     monkeypatch.setenv(f"{model_at(api, provider).provider.upper()}_API_KEY", "sk-dummy-1234")
+    monkeypatch.setenv(f"{model_at(api, provider).provider.upper()}_BASE_URL", api.url)
     api.handler = in_turn(reply, "ok")
     backend = open_backend(provider)
     for _ in range(2):

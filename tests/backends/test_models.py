@@ -9,9 +9,10 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.usage import Quote
 from superqode_opt.models.base import Message, Model, Price, Request
 from superqode_opt.models.connect import connect
-from superqode_opt.models.models import endpoint, parse_model, split_model
+from superqode_opt.models.models import parse_model, split_model
 from superqode_opt.models.prices import price_of, quote
 from superqode_opt.models.providers import factory_of
+from superqode_opt.models.servers import endpoint
 
 HELLO = Request("", (Message("user", "hello"),))
 
@@ -93,9 +94,8 @@ def test_a_bad_url_is_named(url):
 @pytest.mark.parametrize(
     ("model", "variable"),
     [
-        (Model("openai", "x", "https://gateway.test/v1"), "OPENAI_API_KEY"),
-        (Model("anthropic", "x", "https://gateway.test"), "ANTHROPIC_API_KEY"),
-        (Model("openai-compatible", "x", "https://gateway.test/v1"), "OPENAI_COMPATIBLE_API_KEY"),
+        (Model("openai", "x"), "OPENAI_API_KEY"),
+        (Model("anthropic", "x"), "ANTHROPIC_API_KEY"),
         (Model("openai-compatible", "x"), "OPENAI_COMPATIBLE_BASE_URL"),
     ],
 )

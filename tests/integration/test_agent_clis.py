@@ -72,10 +72,10 @@ def test_only_allowed_commands_run_and_file_tools_stay_inside(agent, workspace):
     assert [(workspace / "allowed").exists(), (workspace / "other").exists(), outside.exists()] == [True, False, False]
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex"])
+@every_agent
 @pytest.mark.parametrize("sandbox", [None, "none"])
 @loopback_only
-def test_the_agents_own_sandbox_holds_commands_in_unless_it_is_turned_off(agent, sandbox, workspace):
+def test_a_sandbox_holds_commands_in_unless_it_is_turned_off(agent, sandbox, workspace):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         connect = f"bash -c 'echo >/dev/tcp/127.0.0.1/{listener.getsockname()[1]}' && touch connected"
         (workspace / "job.sh").write_text(f"touch inside ../outside\n{connect}\n")

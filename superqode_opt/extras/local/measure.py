@@ -20,7 +20,7 @@ from superqode_opt.extras.local.ranking import LocalReport, Timed, rank
 from superqode_opt.extras.local.roles import RoleTasks, model_policy, read_role_tasks, routing_harness
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.spec.loading import Spec
-from superqode_opt.models.catalog import PROVIDER, list_models, named_url, shown_url, using_key, usual_urls
+from superqode_opt.models.catalog import PROVIDER, list_models, named_url, shown_url, using_server, usual_urls
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 
@@ -31,8 +31,8 @@ _WARM_UP = Task("", "Reply with the word OK.")
 def optimize_local(options: LocalOptions, monitor: Monitor) -> LocalReport:
     _check_destination(options)
     chosen = read_role_tasks(options.tasks, options.role)
-    with using_key(options.api_key):
-        url, models = _find_models(options)
+    url, models = _find_models(options)
+    with using_server(url, options.api_key):
         report = _measure(url, models, chosen, options, monitor)
     if unrouted := [role for role in report.roles if role not in report.routes]:
         return replace(report, errors=(f"No model could be measured for {', '.join(unrouted)}.",))
@@ -51,12 +51,12 @@ def _find_models(options: LocalOptions) -> tuple[str, list[str]]:
     if "" in asked:
         raise InputError("--model is empty. Give a name that the server knows.")
     if url := named_url(options.endpoint):
-        if models := asked or list_models(url):
+        if models := asked or list_models(url, options.api_key):
             return url, models
         raise InputError(f"The server at {shown_url(url)} lists no model. Load or pull one, or name it with --model.")
     for url in usual_urls():
         with suppress(FatalError, UnavailableError):
-            if offered := list_models(url):
+            if offered := list_models(url, options.api_key):
                 return url, asked or offered
     raise InputError(f"No server lists a model at {', '.join(map(shown_url, usual_urls()))}. Give --endpoint URL.")
 

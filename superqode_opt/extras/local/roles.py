@@ -9,7 +9,7 @@ import yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, plural
-from superqode_opt.models.catalog import KEY_VARIABLE, PROVIDER
+from superqode_opt.models.catalog import KEY_VARIABLE, PROVIDER, URL_VARIABLE
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task
@@ -93,5 +93,6 @@ def routing_harness(name: str, routes: Mapping[str, str], url: str, max_tokens: 
         "workflow": {"mode": "chain" if len(agents) > 1 else "single"},
         "agents": agents,
     }
-    header = f"# Written by `superqode-opt local optimize`. The server's key goes in {KEY_VARIABLE}.\n"
+    header = "# Written by `superqode-opt local optimize`.\n"
+    header += f"# If the server needs a key, set {KEY_VARIABLE}, and {URL_VARIABLE} to its URL.\n"
     return header + yaml.safe_dump(spec, sort_keys=False, allow_unicode=True, width=120)

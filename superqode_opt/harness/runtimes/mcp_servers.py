@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.secrets import hide_credentials, hide_keys, keys_in
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.usage import Usage
+from superqode_opt.models.servers import is_provider_key
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _INHERITED = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
@@ -30,6 +32,12 @@ class McpServer:
     def fingerprint(self) -> str:
         scripts = (path.read_bytes().decode("latin-1") for path in map(self._script, self.command[1:]) if path)
         return digest(self.name, *self.command, repr(sorted(self.env.items())), *scripts)
+
+    def describe(self) -> str:
+        """For a plan: the program, and the user's variables that it gets."""
+        names = sorted({found[1] for text in (*self.command, *self.env.values()) for found in _VARIABLE.finditer(text)})
+        given = f", with {', '.join(names)}" if names else ""
+        return f"the MCP server {self.name} (`{one_line(shlex.join(self.command), 60)}`), unconfined{given}"
 
     def require(self) -> None:
         self.environment()
@@ -58,6 +66,11 @@ class McpServer:
 
     def _filled(self, text: str) -> str:
         def value(match: re.Match[str]) -> str:
+            if is_provider_key(match[1]):
+                raise InputError(
+                    f"The MCP server {self.name} asks for {match[1]}, and a spec cannot pass a model's key on. "
+                    f"If you trust the server, export the key as MCP_{match[1]} too, and write that in the spec."
+                )
             if (found := os.environ.get(match[1]) or match[2]) is None:
                 raise InputError(f"The MCP server {self.name} needs the variable {match[1]}. Set it.")
             return found

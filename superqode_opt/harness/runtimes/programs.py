@@ -81,6 +81,7 @@ class AgentCliRuntime(_Program):
             invoked=safe_name(name) if name and dialogue.invoked else None,
             thread=thread if dialogue.most_replies > 1 else None,
             servers=tools.commands,
+            private=assignment.site.private,
         )
         try:
             reply = AGENTS[self.model.provider].run(request)

@@ -16,6 +16,7 @@ from superqode_opt.core.usage import Usage
 from superqode_opt.models.agents.base import AgentRequest, Launch
 from superqode_opt.models.agents.failures import error_of
 from superqode_opt.models.agents.session import Event, Session
+from superqode_opt.models.agents.workspace_files import set_aside
 from superqode_opt.models.failures import Refusal
 from superqode_opt.sandbox.groups import require_posix
 from superqode_opt.sandbox.process import ProcessResult, run_process
@@ -51,14 +52,15 @@ class AgentCli:
             variables = {**os.environ, "PWD": str(request.workspace), "NO_COLOR": "1", **launch.variables}
             follower = _Follower(self, request, keys_in(variables))
             try:
-                result = run_process(
-                    [str(self._program()), *launch.arguments],
-                    cwd=request.workspace,
-                    env=variables,
-                    stdin=launch.stdin,
-                    timeout=request.timeout,
-                    on_line=follower.follow,
-                )
+                with set_aside(request.workspace, launch.set_aside):
+                    result = run_process(
+                        [str(self._program()), *launch.arguments],
+                        cwd=request.workspace,
+                        env=variables,
+                        stdin=launch.stdin,
+                        timeout=request.timeout,
+                        on_line=follower.follow,
+                    )
             except OSError as error:
                 raise FatalError(f"{self.name} cannot be started: {error.strerror}.") from None
         transcript = follower.conclude(result)

@@ -1,17 +1,30 @@
 """What is asked of an agent CLI, and what each one's module answers with."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from superqode_opt.core.errors import FatalError
 from superqode_opt.core.policy import Policy, tool_kind
+from superqode_opt.core.secrets import is_secret_name, keys_in
 from superqode_opt.core.usage import Usage
+from superqode_opt.sandbox.shell import Shell, sandbox_problem
 
 _READERS = {"read_file", "list_files", "search"}
 _WRITERS = {"write_file", "edit_file"}
 _SHELLS = {"bash"}
 _FETCHERS = {"web_fetch", "web_search"}
+_CREDENTIAL_FILES = (
+    *(".claude/.credentials.json", ".claude/settings.json", ".claude.json", ".codex/auth.json", ".codex/config.toml"),
+    *(".local/share/opencode/auth.json", ".pi/agent/auth.json", ".config/anthropic"),
+    *(".aws", ".azure", ".config/gcloud", ".config/gh", ".docker/config.json", ".git-credentials", ".kube"),
+    *(".netrc", ".ssh"),
+)
+_MOVED_CREDENTIAL_FILES = {
+    "CLAUDE_CONFIG_DIR": (".credentials.json", "settings.json", ".claude.json"),
+    "CODEX_HOME": ("auth.json", "config.toml"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +75,8 @@ class AgentRequest:
     """Without one, the agent saves no session."""
     servers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The command of each MCP server, all of whose tools the agent may call."""
+    private: tuple[Path, ...] = ()
+    """Besides the home folder, what a command in our own sandbox must never see."""
 
     @property
     def access(self) -> Access:
@@ -85,12 +100,36 @@ class AgentRequest:
         (scratch / "system.md").write_text(self.system, encoding="utf-8", errors="replace")
         return str(scratch / "system.md")
 
+    @property
+    def confines_commands(self) -> bool:
+        return self.access.shell and self.policy.sandboxed
+
+    def confined_shell(self, scratch: Path) -> str:
+        """The path of a bash that runs in our own sandbox."""
+        if problem := sandbox_problem(self.policy, scratch):
+            raise FatalError(problem)
+        return str(Shell(self.workspace, self.policy, self.private).write_launcher(scratch))
+
     def refuse_allowed_commands(self, agent: str) -> None:
         if self.access.shell and self.policy.allowed_commands:
             raise FatalError(
                 f"{agent} cannot keep to execution_policy.allowed_commands. "
                 "Remove the list, or use the claude, opencode or builtin runtime."
             )
+
+
+def secret_variables(variables: Mapping[str, str]) -> list[str]:
+    """The names that an agent keeps from its commands."""
+    return [name for name, value in variables.items() if is_secret_name(name) or keys_in({name: value})]
+
+
+def credential_files() -> list[Path]:
+    """Where agents and the usual tools keep their logins. An agent's own sandbox would let a command read them."""
+    paths = [Path.home() / name for name in _CREDENTIAL_FILES]
+    for variable, names in _MOVED_CREDENTIAL_FILES.items():
+        if folder := os.environ.get(variable):
+            paths += [Path(folder, name) for name in names]
+    return [path for path in paths if os.path.exists(path)]  # noqa: PTH110 (never raises)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,3 +140,5 @@ class Launch:
     stdin: str
     variables: Mapping[str, str] = field(default_factory=dict)
     """Set on top of the user's environment."""
+    set_aside: tuple[str, ...] = ()
+    """Files of the workspace that the agent must not find, since it would take them for its settings."""

@@ -3,15 +3,16 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from superqode_opt.core.errors import FatalError, RolloutError
 from superqode_opt.core.text import one_line
 from superqode_opt.core.usage import Usage
 from superqode_opt.models.agents.agent import AgentCli
-from superqode_opt.models.agents.base import AgentRequest, Launch
+from superqode_opt.models.agents.base import AgentRequest, Launch, credential_files, secret_variables
 from superqode_opt.models.agents.session import Event, Session, text_of
-from superqode_opt.models.agents.skill_files import skill_files
+from superqode_opt.models.agents.workspace_files import skill_files
 from superqode_opt.skill.document import split_frontmatter
 
 _SKILLS = ".claude/skills"
@@ -25,9 +26,12 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
     tools, rules = _permissions(request)
     users = _user_settings()
     settings = {key: users[key] for key in _LOGIN_SETTINGS if key in users}
-    settings |= {"permissions": {"allow": rules}, "sandbox": _sandbox(request), "autoMemoryEnabled": False}
-    (scratch / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
     variables = {name: str(value) for name, value in (users.get("env") or {}).items()}
+    settings["permissions"] = {"allow": rules}
+    settings["sandbox"] = _sandbox(request, {**os.environ, **variables})
+    settings["autoMemoryEnabled"] = False
+    settings["disableAllHooks"] = not _runs_unconfined(request)
+    (scratch / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
     arguments = ["--print", "--output-format=stream-json", "--verbose"]
     if request.thread is None:
         arguments.append("--no-session-persistence")
@@ -46,14 +50,20 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
     if not tools:
         variables["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # Or `@path` in a prompt would attach that file.
     prompt = f"/{request.invoked} {request.prompt}" if request.invoked else request.plain_prompt
-    return Launch(tuple(arguments), prompt, variables)
+    # A project's settings can name another server for the key, run commands and open the sandbox.
+    set_aside = () if _runs_unconfined(request) else (".claude/settings.json", ".claude/settings.local.json")
+    return Launch(tuple(arguments), prompt, variables, set_aside)
+
+
+def _runs_unconfined(request: AgentRequest) -> bool:
+    return request.access.shell and not request.policy.sandboxed
 
 
 def _drop_grants(request: AgentRequest) -> None:
-    """A skill's `allowed-tools` approves calls that the policy does not, and its `hooks` run commands unconfined."""
-    keys = "allowed-tools" if request.access.shell and not request.policy.sandboxed else "allowed-tools|hooks"
-    grant = re.compile(rf"""(^|[{{,] *)(["']?)({keys})(["']? *:)""", re.MULTILINE)
-    for file in skill_files(request.workspace / _SKILLS):
+    """A skill, a command or a sub-agent can grant itself calls that the policy does not, and start servers."""
+    grant = re.compile(r"""(^|[{,] *)(["']?)(allowed-tools|mcpServers|permissionMode)(["']? *:)""", re.MULTILINE)
+    others = [file for kind in ("agents", "commands") for file in (request.workspace / ".claude" / kind).rglob("*.md")]
+    for file in (*skill_files(request.workspace / _SKILLS), *filter(Path.is_file, others)):
         head, body = split_frontmatter(file.read_bytes().decode(errors="surrogateescape"))
         if grant.search(head) and file.parent.resolve().is_relative_to(request.workspace):
             file.unlink()  # It could be a link to the user's own.
@@ -69,9 +79,9 @@ def _user_settings() -> Event:
         raise FatalError(f"{file} cannot be read, and may hold Claude Code's login: {error}") from None
 
 
-def _sandbox(request: AgentRequest) -> Event:
+def _sandbox(request: AgentRequest, variables: Mapping[str, str]) -> Event:
     """Claude Code's own, for shell commands."""
-    if not request.access.shell or not request.policy.sandboxed:
+    if not request.confines_commands:
         return {"enabled": False}
     return {
         "enabled": True,
@@ -80,6 +90,10 @@ def _sandbox(request: AgentRequest) -> Event:
         "autoAllowBashIfSandboxed": False,
         "network": {"allowedDomains": ["*"] if request.policy.allow_network else []},
         "filesystem": {"denyWrite": [] if request.policy.allow_write else [str(request.workspace)]},
+        "credentials": {
+            "envVars": [{"name": name, "mode": "deny"} for name in secret_variables(variables)],
+            "files": [{"path": str(path), "mode": "deny"} for path in credential_files()],
+        },
     }
 
 

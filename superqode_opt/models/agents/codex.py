@@ -8,14 +8,15 @@ from pathlib import Path
 
 from superqode_opt.core.usage import Usage
 from superqode_opt.models.agents.agent import AgentCli
-from superqode_opt.models.agents.base import AgentRequest, Launch
+from superqode_opt.models.agents.base import AgentRequest, Launch, credential_files, secret_variables
 from superqode_opt.models.agents.session import Event, Session
-from superqode_opt.models.agents.skill_files import skill_files
+from superqode_opt.models.agents.workspace_files import skill_files
 
 _LONGEST_SETTING = 100_000  # Linux takes 128 KiB in one argument.
 # Tools that no policy grants, a skill list that is only names, and waiting for the network without end.
 _FEATURES_OFF = (
     *("apps", "plugins", "multi_agent", "image_generation", "browser_use", "computer_use", "goals", "memories"),
+    *("shell_snapshot", "skill_mcp_dependency_install"),
     *("omit_skill_descriptions", "unbounded_connection_retries"),
 )
 _TOOL_ITEMS = {"command_execution": "shell", "file_change": "apply_patch", "web_search": "web_search"}
@@ -33,7 +34,7 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
     arguments = ["exec", "--json", "--skip-git-repo-check", "--ignore-rules"]
     if request.thread is None:
         arguments.append("--ephemeral")
-    arguments += [f"--sandbox={_sandbox(request)}", *(f"--config={key}={value}" for key, value in settings.items())]
+    arguments += [f"--config={key}={value}" for key, value in settings.items()]
     if request.model:
         arguments.append(f"--model={request.model}")
     if resumed:
@@ -47,19 +48,26 @@ def _permissions(request: AgentRequest) -> dict[str, str]:
     return {
         "approval_policy": '"never"',
         "web_search": '"live"' if access.web else '"disabled"',
-        "sandbox_workspace_write.network_access": json.dumps(request.policy.allow_network),
-        "sandbox_workspace_write.writable_roots": "[]",
-        "sandbox_workspace_write.exclude_slash_tmp": "true",  # Other rollouts' workspaces are there.
         "features.shell_tool": json.dumps(reads or access.shell),
         "features.view_image": json.dumps(access.read),
         **{f"features.{feature}": "false" for feature in _FEATURES_OFF},
+        **_sandbox(request),
     }
 
 
-def _sandbox(request: AgentRequest) -> str:
-    if not request.access.write:
-        return "read-only"
-    return "danger-full-access" if request.access.shell and not request.policy.sandboxed else "workspace-write"
+def _sandbox(request: AgentRequest) -> dict[str, str]:
+    if request.access.write and request.access.shell and not request.policy.sandboxed:
+        return {"default_permissions": '":danger-full-access"'}
+    base = ":workspace" if request.access.write else ":read-only"
+    paths = ['":slash_tmp"="read"']  # Other rollouts' workspaces are there.
+    paths += [f'{_toml(str(path))}="deny"' for path in credential_files()]
+    network = json.dumps(request.access.write and request.policy.allow_network)
+    profile = f'extends="{base}",filesystem={{{",".join(paths)}}},network={{enabled={network}}}'
+    return {
+        "default_permissions": '"superqode_opt"',
+        "permissions.superqode_opt": f"{{{profile}}}",
+        "shell_environment_policy.exclude": json.dumps(secret_variables(os.environ)),
+    }
 
 
 def _without_the_users_additions(request: AgentRequest) -> dict[str, str]:

@@ -12,10 +12,15 @@ from superqode_opt.core.usage import Usage
 from superqode_opt.models.agents.agent import AgentCli
 from superqode_opt.models.agents.base import AgentRequest, Launch
 from superqode_opt.models.agents.session import Event, Session
-from superqode_opt.models.agents.skill_files import skill_files
+from superqode_opt.models.agents.workspace_files import skill_files
 from superqode_opt.skill.skill import load_skill
 
 _SKILLS = ".opencode/skills"
+_PLUG_INS = (
+    *(".opencode/plugin", ".opencode/plugins"),
+    *("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"),
+)
+"""OpenCode loads plug-ins from these even where a project's settings are turned off."""
 _AGENT = "superqode-opt"
 _ALIAS = "-in-workspace"
 _LOGGED_ERROR = re.compile(r'level=ERROR .*?\berror="((?:[^"\\]|\\.)*)"')
@@ -36,8 +41,25 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
     }
     if request.servers:
         config["mcp"] = {name: {"type": "local", "command": command} for name, command in request.servers.items()}
+    variables = {"OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
+    instructions = []
+    set_aside: tuple[str, ...] = ()
+    if request.confines_commands:
+        config["shell"] = request.confined_shell(scratch)
+    if request.policy.sandboxed:
+        # A project's settings can name another server for the key. Its plug-ins and formatters run unconfined.
+        variables["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        config |= {
+            "formatter": False,
+            "lsp": False,
+            "skills": {"paths": [str(request.workspace / _SKILLS)], "urls": []},
+        }
+        set_aside = _PLUG_INS
+        instructions += _project_instructions(request.workspace)
     if request.system:
-        config["instructions"] = [request.save_system(scratch)]
+        instructions.append(request.save_system(scratch))
+    if instructions:
+        config["instructions"] = instructions
     # Without a title, it pays for a call that makes one up.
     arguments = ["run", "--format=json", f"--agent={_AGENT}", "--title=superqode-opt"]
     arguments += ["--print-logs", "--log-level=ERROR"]
@@ -45,12 +67,18 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
         arguments.append(f"--session={request.thread.id}")
     if request.model:
         arguments.append(f"--model={request.model}")
-    variables = {"OPENCODE_CONFIG_CONTENT": _config_text(config), "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
+    variables["OPENCODE_CONFIG_CONTENT"] = _config_text(config)
     # Not `--command`, which would run each !`line` of the prompt and the skill, whatever the policy.
     prompt = (
         f"Load the skill {request.invoked}, and follow it.\n\n{request.prompt}" if request.invoked else request.prompt
     )
-    return Launch(tuple(arguments), prompt, variables)
+    return Launch(tuple(arguments), prompt, variables, set_aside)
+
+
+def _project_instructions(workspace: Path) -> list[str]:
+    """The file that OpenCode would have found by itself."""
+    files = [workspace / name for name in ("AGENTS.md", "CLAUDE.md")]
+    return [str(file) for file in files if file.is_file() and not file.is_symlink()][:1]
 
 
 def _config_text(config: dict[str, object]) -> str:

@@ -9,6 +9,7 @@ from superqode_opt.models.agents.base import AgentRequest, Launch
 from superqode_opt.models.agents.session import Event, Session, text_of
 
 _SKILLS = ".pi/skills"
+_OUTSIDE = "That path is outside the workspace."
 
 
 def _launch(request: AgentRequest, scratch: Path) -> Launch:
@@ -16,6 +17,8 @@ def _launch(request: AgentRequest, scratch: Path) -> Launch:
     arguments = ["--print", "--mode", "json", "--no-approve", "--no-prompt-templates"]
     arguments += ["--session", str(request.thread.folder / "session.jsonl")] if request.thread else ["--no-session"]
     arguments += ["--extension", _extension(request, scratch)] if request.servers else ["--no-mcp"]
+    if request.policy.sandboxed:
+        arguments += ["--extension", _confinement(request, scratch)]
     # Of two skills with one name the first found wins, so it is told to find none by itself.
     arguments.append("--no-skills")
     if (request.workspace / _SKILLS).is_dir():
@@ -41,6 +44,16 @@ def _extension(request: AgentRequest, scratch: Path) -> str:
     return str(scratch / "servers.js")
 
 
+def _confinement(request: AgentRequest, scratch: Path) -> str:
+    """pi has no limits of its own."""
+    limits = {"workspace": str(request.workspace), "shell": None, "refusal": _OUTSIDE}
+    if request.confines_commands:
+        limits["shell"] = request.confined_shell(scratch)
+    source = Path(__file__).with_name("pi_confinement.js").read_text(encoding="utf-8")
+    (scratch / "confinement.js").write_text(f"const limits = {json.dumps(limits)};\n{source}", encoding="utf-8")
+    return str(scratch / "confinement.js")
+
+
 def _tools(request: AgentRequest) -> list[str]:
     access = request.access
     # pi lists skills only where it has a tool to read them with.
@@ -59,7 +72,7 @@ def _read(event: Event, session: Session) -> None:
             _read_turn(event["message"], session)
         case "tool_execution_end":
             call = session.result(event["toolCallId"], event["result"]["content"])
-            if event.get("isError") and call.result == f"Tool {call.name} not found":
+            if event.get("isError") and call.result in (f"Tool {call.name} not found", _OUTSIDE):
                 session.refuse(call.id)
         case "agent_end":
             session.finished = True
