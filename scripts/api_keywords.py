@@ -25,6 +25,7 @@ FUNCTIONS = {
     "AdoptKeywords": (options.AdoptOptions, {"run", "live"}),
     "ReviseKeywords": (options.ReviseOptions, {"run", "candidate", "live"}),
     "OverruleKeywords": (options.OverruleOptions, {"run", "task", "side", "passed", "failed", "why"}),
+    "CommentKeywords": (options.CommentOptions, {"run", "task"}),
     "RollbackKeywords": (options.RollbackOptions, {"skill"}),
     "RootKeywords": (options.RunReference, {"run"}),
 }

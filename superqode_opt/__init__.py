@@ -9,6 +9,7 @@ __all__ = [
     "Adoption",
     "ChangesReport",
     "CheckReport",
+    "Commented",
     "CoverageReport",
     "EvalReport",
     "ImportReport",
@@ -22,6 +23,7 @@ __all__ = [
     "adopt",
     "check",
     "check_changed",
+    "comment",
     "coverage",
     "evaluate",
     "import_tasks",
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
         adopt,
         check,
         check_changed,
+        comment,
         coverage,
         evaluate,
         import_tasks,
@@ -53,6 +56,7 @@ if TYPE_CHECKING:
     from superqode_opt.core.errors import InputError, RefusedError, SuperqodeOptError
     from superqode_opt.core.progress import Plan, Progress
     from superqode_opt.extras.logs.job import ImportReport
+    from superqode_opt.jobs.comment import Commented
     from superqode_opt.runs.adoption import Adoption
     from superqode_opt.runs.record import RunRecord
     from superqode_opt.views.collisions import TriggersReport

@@ -9,12 +9,14 @@ from superqode_opt.core.errors import CancelledError
 from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.core.settings import from_keywords
 from superqode_opt.extras.logs.job import ImportReport
+from superqode_opt.jobs.comment import Commented
 from superqode_opt.jobs.options import RunReference
 from superqode_opt.jobs.starting.draft import STOPPED
 from superqode_opt.jobs.table import JOBS, load
 from superqode_opt.keywords import (
     AdoptKeywords,
     CheckKeywords,
+    CommentKeywords,
     CoverageKeywords,
     EvaluateKeywords,
     ImportKeywords,
@@ -221,6 +223,11 @@ def overrule(
     """
     ruling = {"task": task, "side": side, "passed": passed, "failed": not passed, "why": why}
     return cast(RunRecord, _run("skills overrule", None, flags, run=_reference(run), **ruling))
+
+
+def comment(run: RunRecord | StrPath, task: str | None = None, **flags: Unpack[CommentKeywords]) -> Commented:
+    """Add a person's remark to the task file as a judge check, as `skills comment --yes` does."""
+    return cast(Commented, _run("skills comment", None, {**flags, "task": task}, run=str(_reference(run))))
 
 
 def rollback(skill: StrPath, **flags: Unpack[RollbackKeywords]) -> Adoption:

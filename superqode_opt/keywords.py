@@ -173,6 +173,13 @@ class OverruleKeywords(TypedDict, total=False):
     root: StrPath | None
 
 
+class CommentKeywords(TypedDict, total=False):
+    say: str | None
+    all_tasks: bool | None
+    feedback: StrPath | None
+    root: StrPath | None
+
+
 class RollbackKeywords(TypedDict, total=False):
     force: bool | None
     root: StrPath | None

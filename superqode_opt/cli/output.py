@@ -31,12 +31,6 @@ from superqode_opt.views.blocks import (
     tone_of,
 )
 
-NOTHING_RAN = "Nothing ran. Add --live to run it."
-COLOURS = {
-    **dict.fromkeys(("improved", "adopt", "passed", "fixed"), "green"),
-    **dict.fromkeys(("inconclusive", "flaky", "fragile", "trade", "measure", "unsettled", "unfinished"), "yellow"),
-    **dict.fromkeys(("regressed", "failed", "broken", "error", "unreadable"), "red"),
-}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _COLOURS: dict[Tone, str] = {"good": "green", "doubtful": "yellow", "bad": "red"}
 

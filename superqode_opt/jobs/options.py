@@ -199,7 +199,7 @@ class RunReference(RootOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ReviewOptions(RunReference):
-    task: tuple[str, ...] = setting((), "Show this task's outputs, before and after.", metavar="ID")
+    task: tuple[str, ...] = setting((), "Show the work on this task, before and after.", metavar="ID")
     details: bool = setting(False, "Also show every score, the search, the spend and other ways to go on.")
     in_browser: bool = setting(False, "Open the report page in a browser.", flags=("--open",))
 
@@ -240,6 +240,17 @@ class OverruleOptions(RootOptions):
     passed: bool = setting(False, "The statement holds.", flags=("--pass",))
     failed: bool = setting(False, "The statement does not hold.", flags=("--fail",))
     why: str = setting(REQUIRED, "Your reason, for the report.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommentOptions(RootOptions):
+    run: str = like(RunReference, "run")
+    task: str | None = setting(None, argument=True)
+    say: str | None = setting(None, "Your remark: what the work should do, or what is wrong with it.", metavar="TEXT")
+    all_tasks: bool = setting(False, "Make it a check of every task.")
+    feedback: Path | None = setting(
+        None, "The feedback.json of a review page or of skill-creator.", flags=("--from", "--feedback")
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

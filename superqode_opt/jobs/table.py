@@ -128,6 +128,17 @@ _CORE = (
         heading="Improve a skill",
     ),
     Job(
+        "skills comment",
+        "Turn your remark on the work into a check of that task.",
+        options="jobs.options:CommentOptions",
+        work="jobs.comment:comment",
+        view="jobs.comment:comment_view",
+        details="RUN is a run's folder, its name, latest, or a task file. The remark is added to the task file as a "
+        "judge check, which the agent under test never sees. No model is called.",
+        heading="Improve a skill",
+        asks=True,
+    ),
+    Job(
         "skills overrule",
         "Put your ruling on one judge check in the place of the judge's.",
         options="jobs.options:OverruleOptions",

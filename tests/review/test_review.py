@@ -47,7 +47,7 @@ def test_the_terminal_and_markdown_explain_a_gain_that_fixed_less_broken_does_no
     (project.root / "new.md").write_text(project.skill.read_text() + "- Say RED.\n")
     flags = ("--baseline", "notes", "--candidate", "new.md", "--harness", "harness.yaml", "--tasks", "tasks.json")
     project("skillopt", "stage", *flags, "--live", "--max-workers", "1", "--output", "run")
-    for view in ((project.root / "run/report.md").read_text(),):
+    for view in (project("skills", "review", "run", "--details").stdout, (project.root / "run/report.md").read_text()):
         assert "Held-in: +2 now pass, -1 now fail (1 flaky), so +1 in all, of 3 tasks." in view
         assert "put down to chance" in view
     assert "In re-runs the " in project("skills", "review", "run", "--task", "greeting").stdout
