@@ -74,7 +74,8 @@ def _check(options: CheckOptions, monitor: Monitor) -> CheckReport:
     baseline, candidate = read_change(
         options.baseline, options.candidate, options.root, skills_dir_of(options.harness), options.bounds
     )
-    report = static_report(baseline, candidate, options)
+    # A commit's description is a person's or an adopted run's. Restoring it is no advice to give.
+    report = static_report(baseline, candidate, options, redescribing=options.baseline.startswith(git.PREFIX))
     if not _wants_gate(options):
         return replace(report, warnings=(*report.warnings, *_idle_flags(options)))
     if not report.ok:

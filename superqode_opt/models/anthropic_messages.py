@@ -18,7 +18,8 @@ from superqode_opt.models.servers import is_trusted
 # The API requires a limit. Every model that thinks takes the higher one.
 _DEFAULT_LIMIT = 8_192
 _DEFAULT_THINKING_LIMIT = 32_000
-_FINISHED = ("end_turn", "stop_sequence", "tool_use", "max_tokens")
+_FINISHED = ("end_turn", "stop_sequence", "tool_use", "max_tokens", "refusal")
+_REFUSED = "[The model refused to answer.]"
 
 
 class _Block(BaseModel):
@@ -54,9 +55,15 @@ class AnthropicMessages(HttpApi):
         return request.max_tokens or default
 
     def _optional(self, request: Request) -> Json:
+        # An effort alone does not make a model think, and `none` is no effort of Anthropic's.
+        reasoning: Json = {}
+        if request.reasoning == "none":
+            reasoning = {"thinking": {"type": "disabled"}}
+        elif request.reasoning:
+            reasoning = {"thinking": {"type": "adaptive"}, "output_config": {"effort": request.reasoning}}
         return {
             "temperature": request.temperature,
-            "output_config": {"effort": request.reasoning} if request.reasoning else None,
+            **reasoning,
             "cache_control": {"type": "ephemeral"} if shared_prefix(request) or _goes_on(request) else None,
         }
 
@@ -80,6 +87,8 @@ class AnthropicMessages(HttpApi):
         usage = counts.usage(request, text + "".join(call.arguments for call in calls))
         if reply.stop_reason not in _FINISHED and (reply.stop_reason or not (text or calls)):
             raise self._unfinished(reply.stop_reason, usage)
+        if reply.stop_reason == "refusal":  # It is the model's answer, and a task may want just that.
+            return Transcript(strip_reasoning(text) or _REFUSED, usage)
         # Thinking must come back where it stood among the other blocks, and blank text may not come back.
         blocks = [b.model_dump(exclude_unset=True) for b in reply.content if b.type != "text" or b.text.strip()]
         echo = json.dumps(blocks) if request.tools and any(b.type.endswith("thinking") for b in reply.content) else ""

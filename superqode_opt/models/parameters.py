@@ -15,6 +15,7 @@ _OPTIONAL = {
     "reasoning_effort": ("reasoning", "think"),
     "reasoning": ("reasoning.effort", "'reasoning'"),
     "output_config": ("output_config", "effort"),
+    "thinking": ("thinking.type", "adaptive", "support thinking", "thinking: "),
 }
 # The user did not ask for these, so they go without a warning.
 _HINTS = {

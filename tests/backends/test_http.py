@@ -97,7 +97,7 @@ def test_a_redirect_is_not_followed(api, open_backend, provider):
         Raw([]),
         Raw({"choices": [], "content": None}),
         Raw({"choices": [{"message": {"content": 7}}], "content": [7]}),
-        Raw({"choices": [{"message": {}, "finish_reason": "content_filter"}], "content": [], "stop_reason": "refusal"}),
+        Raw({"choices": [{"message": {}, "finish_reason": "content_filter"}], "content": [], "stop_reason": "aborted"}),
     ],
 )
 def test_one_bad_exchange_spoils_one_rollout(api, open_backend, provider, reply):
@@ -174,6 +174,23 @@ def test_a_gateway_names_the_upstream_cause(api, open_backend):
     api.handler = in_turn(Raw({"error": {"code": 502, "message": "Provider returned error", "metadata": cause}}, 502))
     with pytest.raises(RolloutError, match="prompt is too long"):
         open_backend().complete(HELLO)
+
+
+def test_anthropic_is_told_whether_to_think(api, open_backend):
+    api.handler = in_turn("ok", "ok", failure(400, "adaptive thinking is not supported on this model"), "ok")
+    for reasoning in ("high", "none", "low"):
+        open_backend("anthropic").complete(replace(HELLO, reasoning=reasoning))
+    assert [(call.body.get("thinking"), call.body.get("output_config")) for call in api.calls] == [
+        ({"type": "adaptive"}, {"effort": "high"}),
+        ({"type": "disabled"}, None),
+        ({"type": "adaptive"}, {"effort": "low"}),
+        (None, {"effort": "low"}),
+    ]
+
+
+def test_a_refusal_of_claude_s_is_a_reply_to_grade(api, open_backend):
+    api.handler = in_turn(Raw({"content": [], "stop_reason": "refusal"}))
+    assert "refused" in open_backend("anthropic").complete(replace(HELLO, max_tokens=9)).reply
 
 
 def test_anthropic_drops_a_refused_effort(api, open_backend):

@@ -73,7 +73,7 @@ def failures(call):
         spoilt = [{"status": status} for status in ("failed", "cancelled", "in_progress", "incomplete")]
         spoilt += [{"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}, {"output": [[]]}]
     else:
-        spoilt = [{"stop_reason": reason} for reason in ("refusal", "pause_turn", "model_context_window_exceeded")]
+        spoilt = [{"stop_reason": reason} for reason in ("pause_turn", "model_context_window_exceeded")]
         spoilt += [{"stop_reason": None, "content": []}, {"content": "wrong"}]
     return found + [body | change for change in spoilt]
 

@@ -40,12 +40,17 @@ def repository(project):
 
 
 def test_bounds_warn_unless_asked_for(repository):
-    repository.skill.write_text(SKILL.replace("Write notes", "Take notes") + LONG)
+    repository.skill.write_text(SKILL.replace("description:", "license: MIT\ndescription:") + LONG)
     result = check(repository)
     assert (result.code, len(result.json["exceeded"])) == (0, 2)
     assert "Warning: notes: The frontmatter changed" in result.stderr
     assert len(check(repository, "notes", "--max-changed-lines", "40").json["errors"]) == 1
     assert len(check(repository, "notes", "--strict").json["errors"]) == 2
+
+
+def test_a_strict_hook_lets_a_new_description_through(repository):
+    repository.skill.write_text(SKILL.replace("Write notes", "Take notes"))
+    assert check(repository, "notes", "--strict").code == 0
 
 
 def test_a_new_skill_passes_even_before_the_first_commit(project):

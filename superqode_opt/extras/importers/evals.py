@@ -127,7 +127,8 @@ class _Importer:
         if not (prompt := case.text(*_PROMPTS)):
             raise MisfitError((), f"has no prompt. Give it as text, under one of: {', '.join(_PROMPTS)}.")
         case.accept(*_IDS, "notes")
-        task = {"id": self._id(case.text(*_IDS), list_name), "prompt": prompt, "files": self._files(case, prompt)}
+        task: dict[str, Any] = {"id": self._id(case.text(*_IDS), list_name), "prompt": prompt}
+        task["files"] = self._files(case, prompt)
         task |= {key: case.take(key) for key in _OURS}
         task |= {key: case.take(key) for key in _OURS_IF_THEY_FIT if _fits(key, case.peek(key))}
         if "setup" in case.unused():

@@ -50,7 +50,7 @@ class Situations:
 
         A copy with anything else in between may mean "and now do it again".
         """
-        originals = {}
+        originals: dict[Passage, Passage] = {}
         for section in self._sections.values():
             left: list[Passage] = []
             said: list[str] = []
