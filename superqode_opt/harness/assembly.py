@@ -95,6 +95,8 @@ class Assembly:
 
     def warnings(self) -> list[str]:
         own = [f"Harness {self._spec.name}{text}" for text in self._without_effect()]
+        if self.workspaces:
+            own += self.workspaces.warnings()
         return [*self._spec.warnings, *(text for briefing in self._briefings for text in briefing.warnings), *own]
 
     def _member(self, agent: Agent, briefing: Briefing, model: Model | None) -> Runtime:

@@ -13,6 +13,7 @@ from superqode_opt.skill.answer_keys import is_eval_name
 from superqode_opt.skill.discovery import SkillNotFoundError, find_skill
 from superqode_opt.skill.lines import plain
 from superqode_opt.skill.links import linked_files
+from superqode_opt.skill.private import is_private_in_a_fixture
 from superqode_opt.skill.showing import MAX_SHOWN_BYTES, fenced, show_linked
 from superqode_opt.skill.skill import Skill, load_skill, skill_body, with_folder
 from superqode_opt.skill.snapshot import Snapshot, is_script
@@ -51,6 +52,8 @@ def read_briefing(agent: Agent, context: Context, root: Path, under_test: Skill 
     if inline:
         skills = [with_folder(skill, root) for skill in skills]
         warnings += [text for skill in skills for text in out_of_reach(skill.name, skill.snapshot)]
+    for skill in filter(None, (*skills, under_test)):
+        warnings += skill.private_warnings
     return Briefing(agent.system_prompt, tuple(instructions), tuple(skills), tuple(warnings))
 
 
@@ -137,7 +140,7 @@ def is_attached(path: Path, task: Task) -> bool:
     """Of what lies in a task's folder. Hidden files and links are where keys and unrelated files come from."""
     if path.name.startswith(".") or path.is_symlink() or is_eval_name(path.name):
         return False
-    return path.resolve() not in task.withheld.answers
+    return path.resolve() not in task.withheld.answers and not is_private_in_a_fixture(path)
 
 
 def _attachment(name: str, data: bytes) -> str:

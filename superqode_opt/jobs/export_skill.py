@@ -84,7 +84,7 @@ def export_skill(options: ExportOptions) -> Export:
         bounds=options.bounds,
         commands=commands,
         stage_command=_stage_command(options, tasks.path),
-        warnings=(*tasks.warnings, *_warnings(spec, options)),
+        warnings=(*skill.private_warnings, *tasks.warnings, *_warnings(spec, options)),
     )
 
 

@@ -26,8 +26,7 @@ from superqode_opt.runs.store import project_of
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.git import PREFIX
 from superqode_opt.skill.revising import revised
-from superqode_opt.skill.skill import SKILL_FILE, load_skill, with_folder
-from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.skill.skill import SKILL_FILE, Skill, load_skill, with_folder
 from superqode_opt.views.blocks import Blocks, Notice
 from superqode_opt.views.run import run_view
 
@@ -37,6 +36,7 @@ class _Source:
     """The run that is being revised."""
 
     folder: RunFolder
+    baseline: Skill
     candidate: Candidate
     """On the skill's whole folder."""
     command: Callable[[Any, Monitor], RunRecord | Plan]
@@ -83,6 +83,7 @@ def revise(options: ReviseOptions, monitor: Monitor) -> RunRecord | Plan:
         raise InputError("Give the revised skill with --from PATH.")
     source = _source(options)
     staged, skill = source.candidate, with_folder(load_skill(options.candidate), options.root)
+    skill = skill.without_private_of(source.baseline)
     version = skill.snapshot if skill.folder else staged.snapshot.with_text(skill.text)
     if version == staged.snapshot:
         raise InputError.at(options.candidate, None, "is the same as the staged change, so there is nothing to gate.")
@@ -144,6 +145,6 @@ def _source(given: ReviseOptions) -> _Source:
     changes = {"output": None, "force": False, "reflection_lm": "none", "max_metric_calls": 0} | changes
     if not getattr(options, "baseline", PREFIX).startswith(PREFIX):  # The file that was staged may be gone by now.
         changes["candidate"] = str(folder.path / Path(record.staged_skill_path).relative_to(record.output_dir))
-    baseline: Snapshot = baseline_of(record, project, options.bounds).snapshot
-    staged = replace(record.candidate, baseline=baseline)
-    return _Source(folder, staged, SKILL_COMMANDS[header.command][1], replace(options, **changes))
+    baseline = baseline_of(record, project, options.bounds)
+    staged = replace(record.candidate, baseline=baseline.snapshot)
+    return _Source(folder, baseline, staged, SKILL_COMMANDS[header.command][1], replace(options, **changes))

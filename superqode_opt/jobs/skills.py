@@ -45,7 +45,9 @@ def read_change(
             "To keep them, give it another name, such as new.md."
         )
         new = replace(new, warnings=(*new.warnings, alone))
-    return _completed(old, new, root), _completed(new, old, root)
+    baseline_side = _completed(old, new, root).without_private_of(new)
+    candidate_side = _completed(new, old, root).without_private_of(old)
+    return baseline_side, candidate_side
 
 
 def _run_of(skill: Skill) -> Path | None:

@@ -19,10 +19,11 @@ from superqode_opt.runs.adoption_history import (
     read_history,
     write_history,
 )
-from superqode_opt.runs.live_files import live_file, live_snapshot, live_text
+from superqode_opt.runs.live_files import live_file, live_modes, live_snapshot, live_text
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.diff import snapshot_diff
 from superqode_opt.skill.neighbours import is_neighbour
+from superqode_opt.skill.private import PrivateFiles
 from superqode_opt.skill.skill import parse_skill
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 
@@ -76,10 +77,14 @@ def check_adoptable(root: Path, live: Path, new: Snapshot, *, expected: Snapshot
     """What the live files hold, of those that would change. Raises where `adopt_snapshot` would refuse."""
     adoptions(root)  # So that a folder which a kill left half changed is whole again.
     others, folder = [path for path in expected.changed_paths(new) if path != MAIN], live.resolve().parent
+    private = PrivateFiles(folder)
     for path in others:
         beside = is_neighbour(path) and path in expected.files
         if (folder / path).resolve() != (Path(os.path.normpath(folder / path)) if beside else folder / path):
             raise InputError.at(folder / path, None, "is behind a link or outside the folder, so it is not written.")
+        if not beside and (folder / path).exists() and path in private:
+            problem = "is private, since git ignores it or it is named like a secret, so it is never changed."
+            raise InputError.at(folder / path, None, f"{problem} Stage the candidate again.")
     current = live_snapshot(live, others)
     differing = [path for path in (MAIN, *others) if current.file(path) != expected.file(path)]
     if live.exists() and all(current.file(path) == new.file(path) for path in (MAIN, *others)):
@@ -123,6 +128,7 @@ def adopt_snapshot(
             created=not live.exists(),
             edits=edits,
             files={each: FileAdoption(current.file(each), new.file(each)) for each in others},
+            modes=live_modes(path, others),
             new_folders=tuple(sorted(each for each in folders if not (path.parent / each).is_dir())),
         )
         _change(root, entry, [*history, replace(entry, state="adopting")], adopted=True)

@@ -22,7 +22,7 @@ from superqode_opt.runs.live_files import live_file, live_text, write_file
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot
 
 SCHEMA_VERSION = 2
-"""Adds the other files of a folder. A history with none is written as version 1."""
+"""Version 1 had no other files of a folder."""
 MAX_HISTORY_BYTES = 500 * MEGABYTE
 LOCK_SECONDS = 30
 
@@ -59,6 +59,8 @@ class Adoption:
     files: dict[str, FileAdoption] = field(default_factory=dict, hash=False)
     """The other files that changed, by their path beside the live file."""
     new_folders: tuple[str, ...] = ()
+    modes: dict[str, int] = field(default_factory=dict, hash=False)
+    """The permission bits of each file before the adoption."""
 
     @property
     def rolled_back(self) -> bool:
@@ -89,17 +91,19 @@ class Adoption:
     def write(self, paths: Sequence[str], *, adopted: bool) -> None:
         """Removals go first, since a folder may take the name of a file."""
         wanted, folder = self.snapshot(adopted=adopted), self.path.parent
+        modes = {} if adopted else self.modes
         for path in (path for path in paths if wanted.file(path) is None and (folder / path).is_file()):
             (folder / path).unlink()
         for name in () if adopted else sorted(self.new_folders, reverse=True):
             with suppress(OSError):
                 (folder / name).rmdir()
         for path in (path for path in paths if path in wanted.files):
-            write_file(folder / path, wanted.files[path])
+            write_file(folder / path, wanted.files[path], modes.get(path))
         if MAIN in paths and self.created and not adopted:
             self.path.unlink(missing_ok=True)
         elif MAIN in paths and live_text(self.path) != wanted.text:
-            write_atomically(self.path, wanted.text)
+            mode = None if self.path.exists() else modes.get(MAIN)
+            write_atomically(self.path, wanted.text, lambda usual: mode or usual)
 
 
 _ENTRIES = TypeAdapter(list[Adoption])
@@ -175,7 +179,7 @@ def write_history(root: Path, entries: Sequence[Adoption]) -> None:
         for entry in entries
     ]
     document = {
-        "schema_version": SCHEMA_VERSION if any(entry.files for entry in entries) else 1,
+        "schema_version": SCHEMA_VERSION,
         "adoptions": _ENTRIES.dump_python(stored, mode="json"),
     }
     write_atomically(history_path(root), json.dumps(document, indent=2, ensure_ascii=False) + "\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from superqode_opt.core.files import MEGABYTE, read_text, write_atomically
 from superqode_opt.skill.folder import read_file
-from superqode_opt.skill.snapshot import File, Snapshot
+from superqode_opt.skill.snapshot import MAIN, File, Snapshot
 
 MAX_LIVE_BYTES = 50 * MEGABYTE
 
@@ -24,9 +24,20 @@ def live_snapshot(main: Path, others: Iterable[str]) -> Snapshot:
     return Snapshot(live_text(main) or "", {path: file for path, file in files.items() if file})
 
 
-def write_file(path: Path, file: File) -> None:
+def live_modes(main: Path, others: Iterable[str]) -> dict[str, int]:
+    places = {MAIN: main} | {path: main.parent / path for path in others}
+    return {path: stat.S_IMODE(place.stat().st_mode) for path, place in places.items() if place.is_file()}
+
+
+def write_file(path: Path, file: File, earlier_mode: int | None = None) -> None:
+    """A file that is there keeps its mode, but for the run bits. One that is put back gets its `earlier_mode`."""
+    is_there = path.exists()
+
     def mode(old: int) -> int:
-        if bool(old & stat.S_IXUSR) == file.executable:
+        same_run_bit = bool(old & stat.S_IXUSR) == file.executable
+        if earlier_mode is not None and not (is_there and same_run_bit):
+            return earlier_mode
+        if same_run_bit:
             return old
         return old | (old & 0o444) >> 2 if file.executable else old & ~0o111
 

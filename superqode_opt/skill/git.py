@@ -13,14 +13,13 @@ from tempfile import TemporaryDirectory
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE
+from superqode_opt.core.git import run_git
 from superqode_opt.skill.folder import belongs, refuse_oversize, scope_of
 from superqode_opt.skill.skill import MAX_SKILL_BYTES, Skill, parse_skill
 from superqode_opt.skill.snapshot import File
 
 PREFIX = "git:"
 _EXECUTABLE, _LINK = "100755", "120000"
-_SET_FOR_HOOKS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-"""They hold only in the folder where git started the hook."""
 _UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
 
 
@@ -72,7 +71,7 @@ class History:
         if live.folder is None:
             return skill
         files = self._folder(posixpath.dirname(name), live, scope_of(text, live.folder, root))
-        return replace(skill, files=files, on_disk=live.on_disk)
+        return replace(skill, files=files, on_disk=live.on_disk, private=live.private).without_private_of(live)
 
     def text(self, name: str) -> str:
         main, place = self._file(name), f"{PREFIX}{self._ref}:{name}"
@@ -125,7 +124,7 @@ class History:
         return dict(zip(moves[2::3], moves[1::3], strict=True))
 
     def _folder(self, folder: str, live: Skill, scope: set[str] | None) -> dict[str, File]:
-        """What has not changed, and what git ignores, is taken from the live folder."""
+        """What has not changed is taken from the live folder."""
         assert live.folder and self._commit
         here = "/".join(live.folder.relative_to(self.top).parts)
         stored = {
@@ -135,8 +134,7 @@ class History:
         }
         refuse_oversize(f"{PREFIX}{self._ref}:{folder}", len(stored), sum(size for _, _, size in stored.values()))
         changed = dict(self._under(folder, "diff", "-z", "--name-only", "--no-renames", self._commit))
-        ignored = (posixpath.relpath(name, here or ".") for name in self._ignored(here))
-        files = {path: live.files[path] for path in ignored if path in live.files}
+        files: dict[str, File] = {}
         for path, (name, mode, _) in stored.items():
             if path in live.files and here == folder and name not in changed:
                 files[path] = live.files[path]
@@ -195,12 +193,8 @@ def _listed(top: Path, *arguments: str, given: bytes = b"", index: Path | None =
 def _git(
     folder: Path, *arguments: str, given: bytes = b"", index: Path | None = None
 ) -> subprocess.CompletedProcess[bytes]:
-    environment = {name: value for name, value in os.environ.items() if name not in _SET_FOR_HOOKS}
-    if index:
-        environment["GIT_INDEX_FILE"] = str(index)
-    command = ["git", "--literal-pathspecs", "-C", str(folder), *arguments]
     try:
-        return subprocess.run(command, input=given, capture_output=True, env=environment, check=False)
+        return run_git(folder, *arguments, given=given, index=index)
     except FileNotFoundError:
         raise InputError(f"--baseline {PREFIX}REF needs git. Install it, or give a baseline file.") from None
 

@@ -25,6 +25,7 @@ from superqode_opt.skill.editable import Editable
 from superqode_opt.skill.folder import read_folder, scope_of
 from superqode_opt.skill.lines import plain
 from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.private import private_warning
 from superqode_opt.skill.showing import show_folder
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 
@@ -41,6 +42,8 @@ class Skill(Artifact):
     editable: Editable = field(default_factory=Editable)
     on_disk: frozenset[str] = field(default=frozenset(), repr=False)
     """The files of the live folder that a snapshot stands in for."""
+    private: frozenset[str] = field(default=frozenset(), repr=False)
+    """The user's own files and folders in the live folder, which no snapshot holds."""
 
     kind: ClassVar[str] = "skill"
     takes_evidence: ClassVar[bool] = True
@@ -57,6 +60,15 @@ class Skill(Artifact):
     def folder(self) -> Path | None:
         """A skill that is a lone file has none."""
         return self.path.resolve().parent if self.path and self.path.name.lower() == SKILL_FILE.lower() else None
+
+    @property
+    def private_places(self) -> frozenset[Path]:
+        folder = self.folder
+        return frozenset(folder / path for path in self.private if folder)
+
+    @property
+    def private_warnings(self) -> tuple[str, ...]:
+        return (private_warning(self.folder, self.private),) if self.folder and self.private else ()
 
     @property
     def brief(self) -> str:
@@ -113,16 +125,23 @@ class Skill(Artifact):
     def without(self, paths: set[str]) -> "Skill":
         return replace(self, files={path: file for path, file in self.files.items() if path not in paths})
 
+    def without_private_of(self, other: "Skill") -> "Skill":
+        """A copy of a skill may lie where no rule ignores the files that are private in the original."""
+        folders = tuple(f"{path}/" for path in other.private)
+        return self.without({path for path in self.files if f"{path}/".startswith(folders)})
+
 
 def with_folder(skill: Skill, root: Path) -> Skill:
     """With the files beside its SKILL.md."""
     if skill.folder is None:
         return skill
-    files, leaving = read_folder(skill.folder, scope_of(skill.text, skill.folder, root))
-    warnings = skill.warnings
-    if leaving:
-        warnings += (f"{skill.folder}: links that lead out of the folder are not followed: {listing(leaving)}.",)
-    return replace(skill, files=files, on_disk=frozenset(files), warnings=warnings)
+    found = read_folder(skill.folder, scope_of(skill.text, skill.folder, root))
+    skill = replace(skill, files=found.files, on_disk=frozenset(found.files), private=frozenset(found.private))
+    warnings = [*skill.warnings, *skill.private_warnings]
+    if found.leaving:
+        links = listing(sorted(found.leaving))
+        warnings.append(f"{skill.folder}: links that lead out of the folder are not followed: {links}.")
+    return replace(skill, warnings=tuple(warnings))
 
 
 def load_skill(path: Path, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:

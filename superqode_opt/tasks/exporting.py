@@ -15,6 +15,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.models import fit
 from superqode_opt.core.scalars import fold
 from superqode_opt.skill.answer_keys import EXPORT_MANIFEST as MANIFEST
+from superqode_opt.skill.private import is_private_in_a_fixture
 from superqode_opt.tasks.formats import read_source
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.schema import TaskEntry, TaskFileEntry
@@ -73,13 +74,17 @@ def write_yaml(path: Path, value: object) -> None:
 
 
 def copy_input(source: Path, target: Path, *, without: Collection[Path]) -> None:
-    """In a folder, links, `.env` files and the paths in `without` stay behind."""
+    """In a folder, links, private files and the paths in `without` stay behind."""
     left_out = {path.resolve() for path in without}
     by_name = shutil.ignore_patterns(*_NEVER_COPIED)
 
     def ignored(folder: str, names: list[str]) -> set[str]:
-        paths = (Path(folder, name) for name in names)
-        return by_name(folder, names) | {p.name for p in paths if p.is_symlink() or p.resolve() in left_out}
+        found = by_name(folder, names)
+        for name in names:
+            path = Path(folder, name)
+            if path.is_symlink() or path.resolve() in left_out or is_private_in_a_fixture(path):
+                found.add(name)
+        return found
 
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir():

@@ -62,3 +62,14 @@ def test_a_stopped_run_advises_no_resume_that_the_cure_would_rule_out(project):
     assert "the harness spec or a model takes a new run" in " ".join(run.stderr.split())
     project.api.handler = behave
     assert project.follow(run.stderr).code == 0
+
+
+def test_force_spares_the_users_drafts(project):
+    out = project.root / "out"
+    project.optimize("--output", "out")
+    for number in (1, 2):
+        (out / "draft").mkdir()
+        (out / "draft/SKILL.md").write_text(f"My wording {number}.")
+        assert project.optimize("--output", "out", "--force").code == 0
+    assert [file.read_text() for file in sorted(out.glob("*draft*/*"))] == ["My wording 1.", "My wording 2."]
+    assert not (out / "draft").exists(), "the new run must not take it for a draft of its own"

@@ -86,7 +86,7 @@ class Packer:
         if workspaces not in self._workspaces:
             self._workspaces.append(workspaces)
         tested, withheld = workspaces.under_test, self._withheld
-        exclusions = Exclusions(tested, withheld.from_projects, project=True)
+        exclusions = workspaces.exclusions(workspaces.working_dir or workspaces.root, withheld)
         filtered_for = (tested, withheld.from_projects)
 
         def with_folder(skill: Skill) -> Skill:

@@ -19,6 +19,7 @@ from superqode_opt.sandbox.workspace import fresh_workspace
 from superqode_opt.skill.answer_keys import is_run
 from superqode_opt.skill.document import read_frontmatter
 from superqode_opt.skill.neighbours import is_neighbour, neighbours_in
+from superqode_opt.skill.private import PrivateFiles, private_warning
 from superqode_opt.skill.skill import SKILL_FILE, Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task, Withheld
@@ -47,7 +48,7 @@ class Workspaces:
         others = (*self.listed, *self.rivals)
         skills = (*others, *([self.under_test] if self.under_test else []))
         folders = [(each.folder, self.beside(each)) for each in skills]
-        folders.insert(0, (self.working_dir, self._exclusions()))
+        folders.insert(0, (self.working_dir, self.exclusions(self.working_dir or self.root)))
         try:
             contents = [copying.fingerprint(folder, left_out) if folder else "" for folder, left_out in folders]
         except OSError as error:
@@ -99,7 +100,7 @@ class Workspaces:
 
     def _copy_files(self, workspace: Path, task: Task) -> None:
         if self.working_dir:
-            copying.copy_into(workspace, ".", self.working_dir, self._exclusions(task.withheld))
+            copying.copy_into(workspace, ".", self.working_dir, self.exclusions(self.working_dir, task.withheld))
         exclusions = Exclusions(self.under_test, task.withheld.answers)
         # A folder comes before what is put into it.
         for name, source in sorted(task.files.items(), key=lambda item: Path(item[0]).parts):
@@ -120,7 +121,8 @@ class Workspaces:
 
     def beside(self, skill: Skill, withheld: Withheld = _UNKNOWN_TASKS) -> copying.LeaveOut:
         """Of a live folder, a workspace gets only what no snapshot stands in for, such as installed packages."""
-        excluded, folder = self._exclusions(withheld), skill.folder or Path()
+        folder = skill.folder or Path()
+        excluded = self.exclusions(folder, withheld)
         files = {str(folder / path) for path in skill.on_disk}
         folders = {str(folder / parent) for path in skill.on_disk for parent in Path(path).parents}
 
@@ -132,5 +134,21 @@ class Workspaces:
 
         return left_out
 
-    def _exclusions(self, withheld: Withheld = _UNKNOWN_TASKS) -> Exclusions:
-        return Exclusions(self.under_test, withheld.from_projects, project=True)
+    def exclusions(self, folder: Path, withheld: Withheld = _UNKNOWN_TASKS) -> Exclusions:
+        """What stays behind of the working folder, or of a skill's."""
+        private = self._private_files.setdefault(folder, PrivateFiles(folder.resolve()))
+        return Exclusions(self.under_test, withheld.from_projects, project=private)
+
+    @cached_property
+    def _private_files(self) -> dict[Path, PrivateFiles]:
+        """By folder, so that git is asked once and not for each rollout."""
+        return {}
+
+    def warnings(self) -> list[str]:
+        """Name the private files of the working folder and of the listed skills."""
+        warnings = []
+        for folder in filter(None, (self.working_dir, *(skill.folder for skill in self.listed))):
+            private = self.exclusions(folder).private_in(folder)
+            if private:
+                warnings.append(private_warning(folder, private))
+        return warnings
