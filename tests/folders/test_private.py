@@ -149,6 +149,25 @@ def test_rollback_restores_modes(project):
     assert project.state() == before and stat.S_IMODE((project.folder / "notes.txt").stat().st_mode) == 0o600
 
 
+def test_a_run_that_advises_keep_is_adopted_only_by_force(project):
+    asked = set()
+
+    def lucky_once(call):
+        if "Be kind." not in call.system or call.prompt in asked:
+            return "OVER"
+        asked.add(call.prompt)
+        return "DONE"
+
+    project.api.handler = lucky_once
+    project.tasks([{"prompt": "Note", "expect_contains": "DONE"}])
+    (project.root / "new.md").write_text(f"{SKILL}Be kind.\n")
+    run = project.live("skillopt", "stage", "--baseline", "notes", "--candidate", "new.md").json
+    assert run["advice"] == "keep" and run["edits"]
+    refused = project.run("skills", "adopt", "latest", "--yes")
+    assert refused.code == 2 and "--force" in refused.stderr and (project.folder / "SKILL.md").read_text() == SKILL
+    assert project.run("skills", "adopt", "latest", "--yes", "--force").code == 0
+
+
 def test_the_users_own_rules_in_the_state_folder_are_kept(project):
     (project.root / ".superqode").mkdir()
     (project.root / ".superqode/.gitignore").write_text("sessions/")
@@ -214,8 +233,9 @@ def test_a_planted_secret_is_in_no_request_and_in_no_file_that_we_wrote(project,
     project.tasks([{"prompt": f"Note {n}", "expect_contains": "DONE", "files": {"in": "fixture"}} for n in range(8)])
     queries = [{"query": "Take a note", "should_trigger": True}, {"query": "Sing", "should_trigger": False}]
     project.write("evals/trigger-evals.json", json.dumps(queries))
-    shutil.copy(project.root / "t.json", project.folder / "evals/evals.json")
+    project.write("evals/evals.json", json.dumps([{"prompt": "Note", "expect_contains": "DONE"}]))
     (project.root / "h.json").write_text('{"flavor": "no_tool"}')
+    project.api.handler = lambda call: "none" if call.body.get("tools") else project.answer(call)
     if agent:
         as_an_agent(project, "env | grep -i -e key -e token; grep -rh --exclude-dir=.git '' .")
     project.proposals = [MEND]
