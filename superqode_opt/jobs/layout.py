@@ -9,20 +9,29 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import safe_name
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.skill.discovery import find_skill
+from superqode_opt.skill.evals import ProjectEvals
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.paths import tasks_beside
 from superqode_opt.tasks.starter import is_placeholder
 
 SCHEMA_FILE = "task-file.schema.json"
 
 
 def harness_path(skill: Skill, root: Path) -> Path:
-    return root / "harness" / f"{safe_name(skill.name)}.yaml"
+    return _as_saved(root / "harness" / f"{safe_name(skill.name)}.yaml")
 
 
 def tasks_path(skill: Skill, root: Path, *, triggers: bool = False) -> Path:
-    return root / "tasks" / f"{safe_name(skill.name)}{'-triggers' if triggers else ''}.yaml"
+    ending = "-triggers.yaml" if triggers else ".yaml"
+    return _as_saved(root / "tasks" / f"{safe_name(skill.name)}{ending}")
+
+
+def _as_saved(path: Path) -> Path:
+    """A YAML file may have either ending."""
+    other = path.with_suffix(".yml")
+    if other.is_file() and not path.exists():
+        return other
+    return path
 
 
 def usual_harness(skills: Iterable[Skill], root: Path) -> Path | None:
@@ -30,10 +39,16 @@ def usual_harness(skills: Iterable[Skill], root: Path) -> Path | None:
     return _first_file(harness_path(skill, root) for skill in skills)
 
 
-def usual_tasks(skills: Sequence[Skill], root: Path, *, triggers: bool = False) -> Path | None:
-    """What `init` wrote for one of the skills, else the evals beside one."""
+def usual_tasks(
+    skills: Sequence[Skill], root: Path, *, triggers: bool = False, known: ProjectEvals | None = None
+) -> Path | None:
+    """What `init` wrote for one of the skills, else the project's evals for one.
+
+    A caller that asks about many skills passes the same `known` each time.
+    """
+    known = known or ProjectEvals(root)
     own = _first_file(tasks_path(skill, root, triggers=triggers) for skill in skills)
-    evals = _first_file(tasks_beside(skill.path, triggers=triggers) for skill in skills if skill.path)
+    evals = _first_file(known.of(skill, triggers=triggers) for skill in skills)
     if own and evals and all(map(is_placeholder, load_tasks(own).tasks)):
         return evals
     return own or evals

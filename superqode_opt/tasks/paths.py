@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-_TRIGGER_FILES = ("trigger-evals.json", "trigger-eval.json", "trigger_evals.json", "trigger_eval.json")
 
 
 def workspace_path(name: str) -> str:
@@ -23,10 +22,3 @@ def placed_file(name: str, source: str, folder: Path, earlier: Mapping[str, obje
     if not source.strip() or CONTROL.search(source):
         raise ValueError(f'"{name}" needs the path of a file or a folder, not contents.')
     return {target: folder / source.replace("\\", "/")}
-
-
-def tasks_beside(skill_file: Path, *, triggers: bool = False) -> Path | None:
-    """The evals, or the trigger set, in the skill's folder."""
-    names = _TRIGGER_FILES if triggers else ("evals.json", "test-prompts.json")
-    places = (skill_file.parent / folder / name for folder in ("evals", ".") for name in names)
-    return next((path for path in places if path.is_file()), None)

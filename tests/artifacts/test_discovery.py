@@ -1,9 +1,12 @@
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.skill.discovery import SKILL_FOLDERS, SkillNotFoundError, find_skill, list_skills
+from superqode_opt.skill.evals import ProjectEvals
+from superqode_opt.skill.skill import load_skill
 
 
 def write(folder, body="Body.", name=None, file="SKILL.md"):
@@ -70,3 +73,38 @@ def test_a_missing_skill_gets_advice(tmp_path, given, message):
     write(tmp_path / ".agents/skills/review")
     with pytest.raises(SkillNotFoundError, match=message):
         find_skill(given, tmp_path)
+
+
+@pytest.mark.parametrize("in_git", [False, True])
+def test_skills_are_found_anywhere_but_in_fixtures_packages_and_other_skills(tmp_path, in_git):
+    places = ("skills/a", "plugins/p/skills/b", "apps/web/.claude/skills/c", "skills/testing/d", "loose/e")
+    found = [write(tmp_path / place) for place in places]
+    for place in ("tests/skills/x", "eng/fixtures/y", "node_modules/z", "skills/a/assets/w", "ex/candidate"):
+        write(tmp_path / place)
+    (tmp_path / "ex/superqode-opt.json").write_text("{}")
+    write(tmp_path / "copy", "An edit.", name="a")
+    if in_git:
+        subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+        (tmp_path / ".gitignore").write_text("dist/")
+        write(tmp_path / "dist/skills/a", "A build.")
+    assert [skill.path for skill in list_skills(tmp_path)] == found
+    assert [find_skill(name, tmp_path) for name in "abcde"] == found
+
+
+def test_evals_go_to_the_nearest_skill_that_they_name(tmp_path):
+    files = {
+        "testing/a/evals/evals.json": "[]",
+        "testing/a/a-run-workspace/trigger-eval.json": "[]",
+        "qa/first/evals.json": '\ufeff{"skill_name": "b"}',
+        "one/tests/c/evals.json": "[]",
+        "two/tests/c/evals.json": "[]",
+        "d/tests/other/evals.json": "not JSON",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    a, b, c, d = (load_skill(write(tmp_path / p)) for p in ("skills/a", "skills/b", "two/skills/c", "d/skills/d"))
+    known = ProjectEvals(tmp_path)
+    found = [known.of(a), known.of(a, triggers=True), known.of(b), known.of(c)]
+    assert found == [tmp_path / list(files)[number] for number in (0, 1, 2, 4)]
+    assert known.of(d) is None

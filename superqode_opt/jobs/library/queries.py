@@ -15,6 +15,7 @@ from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.jobs.layout import usual_tasks
 from superqode_opt.jobs.project import Project
 from superqode_opt.skill.document import is_manual_only
+from superqode_opt.skill.evals import ProjectEvals
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task, TaskFile
@@ -39,10 +40,11 @@ def read_queries(
     names = {skill_key(skill.name): skill.name for skill in reversed(library) if not is_manual_only(skill.text)}
     tasks: list[Task] = []
     without, warnings = [], list[str]()
+    known = ProjectEvals(root)
     for skill in owners:
         if is_manual_only(skill.text):
             continue
-        if path := usual_tasks([skill], root, triggers=True):
+        if path := usual_tasks([skill], root, triggers=True, known=known):
             file = load_tasks(path, heldout_fraction=heldout_fraction)
             tasks += _named(file, skill, names)
             warnings += file.warnings

@@ -22,12 +22,12 @@ from superqode_opt.jobs.skills import read_skill
 from superqode_opt.jobs.starting.untested import untested_passages
 from superqode_opt.models.base import AGENT_CLIS, Model
 from superqode_opt.models.prices import price_of
+from superqode_opt.skill.evals import ProjectEvals
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.appending import section, with_tasks
 from superqode_opt.tasks.check_kinds import CheckBuilder
 from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.paths import tasks_beside
 from superqode_opt.tasks.schema import MAX_TASKS, TaskFileEntry
 from superqode_opt.tasks.source import MAX_BYTES, too_many_tasks
 from superqode_opt.tasks.starter import is_placeholder
@@ -87,7 +87,7 @@ def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> 
         raise too_many_tasks(output)
     if options.triggers and checks:
         raise InputError.at(output, "checks", "would apply to the trigger queries too. Give --output a new file.")
-    other = options.tasks or (skill.path and tasks_beside(skill.path, triggers=options.triggers))
+    other = options.tasks or ProjectEvals(options.root).of(skill, triggers=options.triggers)
     others = _tasks(other, spec) if other and other.resolve() != output.resolve() else ()
     answers = {path for task in (*own[:1], *others[:1]) for path in task.withheld.from_projects}
     hashed = any(task.split == "held-out" for task in own) and not _names_a_split(data)

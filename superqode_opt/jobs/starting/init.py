@@ -18,9 +18,9 @@ from superqode_opt.jobs.skills import read_skill
 from superqode_opt.models.base import AGENT_CLIS, Model
 from superqode_opt.models.connect import connect
 from superqode_opt.skill.editable import Editable
+from superqode_opt.skill.evals import ProjectEvals
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import is_script
-from superqode_opt.tasks.paths import tasks_beside
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.starter import PLACEHOLDER
 
@@ -77,7 +77,7 @@ def init(options: InitOptions) -> Initialized:
         with path.open("x", encoding="utf-8") as file:
             file.write(texts[path])
     draft = command_line("tasks", "draft", name_or_path(skill, root), root=root, live=True)
-    evals = tasks_beside(skill.path) if skill.path else None
+    evals = ProjectEvals(root).of(skill)
     audit = command_line("tasks", "audit", skill=name_or_path(skill, root), tasks=evals, root=root) if evals else None
     return Initialized(skill.name, harness, tasks, written, kept, tuple(warnings), draft, audit)
 
