@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.extras import require_extra
+from superqode_opt.core.plugins import load_plugin
 from superqode_opt.core.progress import Monitor
 from superqode_opt.experiment.budget import Budget, Caps
 from superqode_opt.experiment.cache import OutcomeCache
@@ -23,9 +24,9 @@ def executing(runners: Sequence[Runner], options: RunOptions) -> AbstractContext
             raise InputError("--scheduler is for a Dask cluster. Add --executor dask, or leave it out.")
         return on_threads(runners, options.max_workers)
     require_extra("dask", "--executor dask")
-    from superqode_opt.extras.dask.executor import dask_executor
-
-    return dask_executor(runners, options.scheduler, options.max_workers)
+    opened: AbstractContextManager[Executor]
+    opened = load_plugin("executors", options.executor)(runners, options.scheduler, options.max_workers)
+    return opened
 
 
 @contextmanager

@@ -4,16 +4,15 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from superqode_opt.core.documents import parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_plain
+from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.core.scalars import fold
-from superqode_opt.extras.importers import imported, unread
-from superqode_opt.extras.importers.plugin_eval import suite
-from superqode_opt.extras.importers.promptfoo import files as promptfoo_files
 from superqode_opt.tasks.schema import MAX_TASKS
 from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source, too_many_tasks
 from superqode_opt.tasks.tables import read_table
@@ -26,11 +25,17 @@ _FILLED_LINE = re.compile(r"\S.*")
 
 
 def read_source(path: Path) -> Source:
-    unread.refuse_by_files(path)
-    if suite.recognises(path):
-        return suite.read(path)
-    source = _parse(path)
-    return imported(source, _parse) or _without_nulls(source)
+    """A format plugs in as a function of the path and our parser, which gives None for a file that is not its own."""
+    parse_once = cache(_parse)
+
+    def parse(file: Path) -> Source:
+        return parse_once(file) if file == path else _parse(file)
+
+    for name in plugin_names("formats"):
+        source: Source | None = load_plugin("formats", name)(path, parse)
+        if source:
+            return source
+    return _without_nulls(parse(path))
 
 
 def _parse(path: Path) -> Source:
@@ -100,10 +105,6 @@ def _read_json_lines(text: str, path: Path) -> Source:
     return Source(path, tasks, origins=origins)
 
 
-def _read_csv(text: str, path: Path) -> Source:
-    return promptfoo_files.read_csv(text, path) if promptfoo_files.is_csv(text) else read_table(text, path)
-
-
 def _refuse_excess(matches: Iterator[re.Match[str]], limit: int, path: Path) -> None:
     if any(islice(matches, limit, None)):
         raise too_many_tasks(path)
@@ -113,6 +114,6 @@ _READERS: dict[str, Callable[[str, Path], Source]] = {
     ".json": _read_json,
     ".jsonl": _read_json_lines,
     ".ndjson": _read_json_lines,
-    ".csv": _read_csv,
-    ".tsv": _read_csv,
+    ".csv": read_table,
+    ".tsv": read_table,
 }

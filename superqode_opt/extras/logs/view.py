@@ -1,7 +1,10 @@
 """The views of `tasks import`."""
 
+from typing import cast
+
 from superqode_opt.core.text import plural
 from superqode_opt.extras.logs.job import ImportReport, as_sent
+from superqode_opt.jobs.starting.draft import Drafted
 from superqode_opt.jobs.starting.views import added_view
 from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Fields, Heading, Notice, Quote
 
@@ -24,7 +27,7 @@ def imported_view(report: ImportReport) -> Blocks:
     if not report.moments:
         yield Notice("The logs hold no use of the skill that is not a task yet. `tasks draft` needs no log.", "remark")
     elif report.live:
-        yield from added_view(report)
+        yield from added_view(cast(Drafted, report))  # It has the same fields on what was added.
     else:
         for moment in report.moments:
             heading, _, rest = as_sent(moment).partition("\n")

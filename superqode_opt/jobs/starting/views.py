@@ -8,7 +8,6 @@ from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Fields, Head
 from superqode_opt.views.spending import spent
 
 if TYPE_CHECKING:
-    from superqode_opt.extras.logs.job import ImportReport
     from superqode_opt.jobs.starting.audit import Audit
     from superqode_opt.jobs.starting.audit_findings import Finding
     from superqode_opt.jobs.starting.draft import Drafted
@@ -64,7 +63,7 @@ def drafted_view(result: "Drafted | DraftPlan") -> Blocks:
         yield Action(lead, result.next_command)
 
 
-def added_view(result: "Drafted | ImportReport") -> Blocks:
+def added_view(result: "Drafted") -> Blocks:
     """What a model's drafts added to a task file, and which of them were dropped."""
     lines = []
     for each in result.dropped:
