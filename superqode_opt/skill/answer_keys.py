@@ -7,6 +7,10 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 
 EXPORT_MANIFEST = "superqode-opt.json"
+RESULT_MARK = "<!-- superqode-opt result -->"
+"""Follows the title of each Markdown report, and the doctype of each page."""
+WORK_MARK = ".superqode-opt-work"
+"""Lies in the folder beside a page, which holds the files that agents made."""
 _DATA = r"\.(?:json|jsonl|ya?ml|csv|tsv)"
 _ANYWHERE = re.compile(
     rf"(?:evals|test[-_]prompts|trigger[-_](?:evals?|queries|tests)|eval[-_](?:set|queries|metadata)){_DATA}"
@@ -40,7 +44,7 @@ def is_eval_path(in_skill: PurePath) -> bool:
 
 def holds_evals(folder: Path) -> bool:
     """A run or an export of ours, skill-creator's results, or a Claude Code plugin's cases."""
-    if (folder / EXPORT_MANIFEST).is_file():
+    if (folder / EXPORT_MANIFEST).is_file() or (folder / WORK_MARK).is_file():
         return True
     if folder.name.endswith("-workspace"):
         return (folder / "iteration-1").is_dir()
@@ -60,5 +64,5 @@ def is_saved_result(path: str, status: os.stat_result) -> bool:
 @lru_cache(maxsize=100_000)
 def _opens_as_result(path: str, *_version: int) -> bool:
     with suppress(OSError), Path(path).open("rb") as file:
-        return bool(_RESULT_OPENING.match(file.read(400)))
+        return bool(_RESULT_OPENING.match(file.read(2000)))
     return False

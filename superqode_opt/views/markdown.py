@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from superqode_opt.core.text import one_line, printable, trim
+from superqode_opt.skill.answer_keys import RESULT_MARK
 from superqode_opt.views.blocks import (
     Action,
     Block,
@@ -41,6 +42,7 @@ def markdown(blocks: Iterable[Block], limit: int | None = None) -> str:
         parts.append(part)
     if parts and parts[0].startswith("### "):
         parts[0] = parts[0].removeprefix("#")
+    parts.insert(1, RESULT_MARK)
     return "\n\n".join(parts) + "\n"
 
 

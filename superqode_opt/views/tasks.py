@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import listing, one_line, trim
-from superqode_opt.runs.results import Side, TaskRow, Totals
+from superqode_opt.runs.results import Side, TaskChange, TaskRow, Totals
 from superqode_opt.views import wording
 from superqode_opt.views.blocks import Block, Blocks, Columns, Heading, Items, Quote, Table, Text, tone_of
 from superqode_opt.views.task_counts import MEANINGS, got_worse, loss_of, reruns_of, task_names
@@ -74,7 +74,7 @@ def scores_table(held_in: Totals | None, held_out: Totals | None, *, compared: b
 def changes(rows: Sequence[TaskRow], most: int = 20) -> Blocks:
     """A row for each task that the change moved, and a count of the others."""
     names = task_names(rows)
-    unmoved = ("still_passing", "still_failing", "same")
+    unmoved: tuple[TaskChange, ...] = ("still_passing", "still_failing", "same")
     moved = [row for row in wording.by_concern(rows) if row.change not in unmoved or got_worse(row)]
     table = [[wording.CHANGES[row.change], one_line(row.id, 100), names[row.id]] for row in moved]
     yield Table(["result", "id", "task"], table, states=0, most=most)

@@ -2,6 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from superqode_opt.skill.answer_keys import is_saved_result
 from tests.review.project import SKILL, results_in
 from tests.support.fake_api import failure
 from tests.support.shared import shared
@@ -78,3 +79,13 @@ def test_a_static_check_says_which_flags_did_nothing(cli, tmp_path):
     result = cli(*sides, "--model", "openai/m", "--split", "held-in", cwd=tmp_path)
     assert result.code == 0 and "--model, --split did nothing" in result.stderr
     assert "did nothing" not in cli(*sides, "--root", ".", cwd=tmp_path).stderr
+
+
+def test_every_summary_is_known_for_a_result_so_that_no_workspace_gets_it(project):
+    inputs = ("--harness", "harness.yaml", "--tasks", "tasks.json")
+    (project.root / "new.md").write_text(SKILL + "- Say RED.\n")
+    for command in ("check", "stage"):
+        for live in ((), ("--live",)):
+            sides = ("--baseline", "notes", "--candidate", "new.md")
+            assert project("skillopt", command, *sides, *inputs, *live, "--summary", "s.md").code == 0
+            assert is_saved_result(str(project.root / "s.md"), (project.root / "s.md").stat())

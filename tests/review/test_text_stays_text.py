@@ -11,7 +11,7 @@ from superqode_opt.views.markdown import inline
 from tests.review.project import HOSTILE, HOSTILE_AS_SHOWN, MARKUP, follow_rules
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-OUR_HTML = ("<details", "</details>")
+OUR_HTML = ("<details", "</details>", "<!-- superqode-opt result -->")
 
 
 def assert_text_in_markdown(path):
