@@ -12,7 +12,7 @@ from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import ProposalEntry
 from superqode_opt.models.base import Backend, Message, Model, Request
 from superqode_opt.models.prices import quote
-from superqode_opt.models.reply_limits import thinks
+from superqode_opt.models.replies import thinks
 
 _OUTPUT_LIMITS_UNDER_A_CAP = (16_384, 8_192, 4_096, 2_048, 1_024)
 _TOLERATED_REFUSALS = 2

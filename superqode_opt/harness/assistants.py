@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.routing import environment_choice
 from superqode_opt.models.base import AGENT_CLIS, Model
-from superqode_opt.models.models import parse_model, split_model
+from superqode_opt.models.providers import parse_model, split_model
 
 if TYPE_CHECKING:
     from superqode_opt.harness.harness import Harness

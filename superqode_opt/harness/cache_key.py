@@ -10,7 +10,7 @@ from superqode_opt.harness.across_models import AcrossModels
 from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.runner import Runner
 from superqode_opt.harness.spec.runner import SpecRunner
-from superqode_opt.models.reply_limits import PLAIN_LIMIT, THINKING_LIMIT
+from superqode_opt.models.replies import PLAIN_LIMIT, THINKING_LIMIT
 
 _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".bash", ".rb", ".go", ".rs", ".pl", ".php")
 

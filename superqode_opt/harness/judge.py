@@ -15,7 +15,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.helper import Helper
 from superqode_opt.models.base import Message, Request
-from superqode_opt.models.reply_limits import limit_under_a_cap
+from superqode_opt.models.replies import limit_under_a_cap
 from superqode_opt.tasks.grading import Unjudged, known_results, with_rulings
 from superqode_opt.tasks.judge_check import (
     INSTRUCTIONS,

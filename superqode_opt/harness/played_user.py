@@ -10,7 +10,7 @@ from superqode_opt.core.transcript import Utterance
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.helper import Helper
 from superqode_opt.models.base import Message, Request
-from superqode_opt.models.reply_limits import limit_under_a_cap
+from superqode_opt.models.replies import limit_under_a_cap
 from superqode_opt.tasks.conversation import PlayedUser
 
 MAX_MESSAGE_BYTES = 4_000

@@ -8,8 +8,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.schema import Agent, ModelPolicy, Spec
 from superqode_opt.models.base import Model, Price
-from superqode_opt.models.models import maker_of, parse_model, split_model
-from superqode_opt.models.providers import OPENAI_PROVIDERS
+from superqode_opt.models.providers import OPENAI_PROVIDERS, maker_of, parse_model, split_model
 
 Choice = tuple[str | None, str | None]
 """The provider and the model that one source names."""

@@ -12,7 +12,7 @@ from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.spec.loading import Spec, load_spec
 from superqode_opt.jobs.layout import usual_harness, usual_tasks
 from superqode_opt.models.base import AGENT_CLIS
-from superqode_opt.models.models import split_model
+from superqode_opt.models.providers import split_model
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot

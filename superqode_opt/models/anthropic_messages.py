@@ -11,8 +11,7 @@ from superqode_opt.models.base import Message, Model, Request, Tool
 from superqode_opt.models.counts import Counts
 from superqode_opt.models.http_api import NO_KEY, HttpApi, Json, custom_header_names
 from superqode_opt.models.prompt_cache import shared_prefix
-from superqode_opt.models.replies import strip_reasoning
-from superqode_opt.models.reply_limits import thinks
+from superqode_opt.models.replies import strip_reasoning, thinks
 from superqode_opt.models.servers import is_trusted
 
 # The API requires a limit. Every model that thinks takes the higher one.

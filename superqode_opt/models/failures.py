@@ -58,7 +58,8 @@ class Refusal:
         if status < 300:  # Gateways report an upstream failure inside a 200.
             known = next((number for code, number in _STATUS_OF_CODE.items() if code in labels), status)
             status = int(error["code"]) if re.fullmatch(r"[45]\d\d", str(error.get("code"))) else known
-        message, metadata = str(error.get("message") or body), error.get("metadata")
+        message = str(error.get("message") or body)
+        metadata = error.get("metadata")
         if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter's message is "Provider returned error".
             message += f": {metadata['raw']}"
         return cls(status, message, labels, wait)

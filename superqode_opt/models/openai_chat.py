@@ -11,10 +11,9 @@ from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.models.base import Message, Model, Request, Tool
 from superqode_opt.models.counts import Counts
-from superqode_opt.models.cut_prompts import cut_by_ollama, cut_to_a_context
 from superqode_opt.models.http_api import Json
 from superqode_opt.models.openai_api import OpenAIApi, at_openai
-from superqode_opt.models.replies import strip_reasoning
+from superqode_opt.models.replies import cut_by_ollama, cut_to_a_context, strip_reasoning
 
 _OLLAMA_PORT = 11434
 _CUT_OFF = ("length", "max_tokens", "model_length")
@@ -97,7 +96,8 @@ class OpenAIChat(OpenAIApi):
 
     def _read(self, request: Request, data: Json, counts: Counts) -> Transcript:
         choice = _Completion.model_validate(data).choices[0]
-        text, asked = choice.message.text, choice.message.tool_calls or []
+        text = choice.message.text
+        asked = choice.message.tool_calls or []
         calls = tuple(call.parsed(f"call_{len(request.messages)}_{index}") for index, call in enumerate(asked))
         usage = counts.usage(request, text + "".join(call.arguments for call in calls))
         ending = (choice.finish_reason or "").lower()

@@ -39,8 +39,10 @@ class Warming:
         if prefix is None:
             return self._backend.complete(request)
         with self._lock:
-            now, entry = time.monotonic(), self._entries.get(prefix)
-            if first := entry is None or now - entry.used_at > _LIFETIME_SECONDS:
+            now = time.monotonic()
+            entry = self._entries.get(prefix)
+            first = entry is None or now - entry.used_at > _LIFETIME_SECONDS
+            if first:
                 self._entries[prefix] = _Entry(now)
             entry = self._entries[prefix]
             entry.used_at = now

@@ -1,6 +1,5 @@
 """Retries, back-off and easing of concurrency, for every backend alike."""
 
-import random
 import threading
 from dataclasses import dataclass
 
@@ -36,20 +35,24 @@ class Retrying:
         self._slots = _Slots(max_workers)
 
     def complete(self, request: Request) -> Transcript:
-        tries = timeouts = 0
-        while True:
-            tries += 1
-            try:
-                return self._try(request)
-            except TransientError as error:
-                timeouts += error.timed_out
-                self._slots.sleep(self._pause(error, tries, timeouts))
+        import tenacity
+
+        failures: list[TransientError] = []
+
+        def pause(state: tenacity.RetryCallState) -> float:
+            back_off = tenacity.wait_exponential(self._patience.first_pause)(state)
+            return max(back_off, failures[-1].retry_after) + tenacity.wait_random(0, back_off / 4)(state)
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TransientError), wait=pause, sleep=self._slots.sleep
+        )
+        return retrying(self._try, request, failures)
 
     def close(self) -> None:
         self._slots.stop(CancelledError("The run was stopped."))
         self._backend.close()
 
-    def _try(self, request: Request) -> Transcript:
+    def _try(self, request: Request, failures: list[TransientError]) -> Transcript:
         ticket = self._slots.take()
         try:
             transcript = self._backend.complete(request)
@@ -59,6 +62,8 @@ class Retrying:
         except TransientError as error:
             self._slots.raise_if_stopped()
             self._slots.ease(ticket, gently=error.timed_out)
+            failures.append(error)
+            self._give_up_if_hopeless(failures)
             raise
         else:
             self._slots.recover()
@@ -66,22 +71,24 @@ class Retrying:
         finally:
             self._slots.give_back()
 
-    def _pause(self, error: TransientError, tries: int, timeouts: int) -> float:
+    def _give_up_if_hopeless(self, failures: list[TransientError]) -> None:
         patience = self._patience
+        error = failures[-1]
+        tries = len(failures)
+        timeouts = sum(failure.timed_out for failure in failures)
         if error.retry_after > patience.longest_retry_after:
             raise UnavailableError(f"{error} (it asks for a wait of {error.retry_after:,.0f} s)") from None
         if tries >= patience.tries or timeouts >= patience.timeouts:
             kind = TimedOutError if error.timed_out else UnavailableError
             raise kind(f"{error} (tried {tries} times)") from None
-        back_off = patience.first_pause * 2.0 ** (tries - 1)
-        return max(back_off, error.retry_after) + random.uniform(0, back_off / 4)
 
 
 class _Slots:
     """A limit on concurrent calls that halves under strain and grows by one with each answer."""
 
     def __init__(self, most: int) -> None:
-        self._most = self._limit = most
+        self._most = most
+        self._limit = most
         self._taken = 0
         self._easings = 0
         self._changed = threading.Condition()

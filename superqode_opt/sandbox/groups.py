@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import threading
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,7 +13,6 @@ from superqode_opt.core.errors import CancelledError, InputError
 
 Process = subprocess.Popen[bytes]
 
-_PROC = Path("/proc")
 _GRACE_SECONDS = 1
 # Its stdin closes when this program dies, so it covers SIGTERM and SIGKILL alike, from any thread, with no handler.
 _GUARD = f'read _; kill -s TERM -- "-$1" || exit; sleep {_GRACE_SECONDS}; kill -s KILL -- "-$1"'
@@ -102,27 +100,14 @@ def _signal(groups: set[int], number: int) -> None:
 
 def _groups_below(parents: list[int]) -> set[int]:
     """The groups of all descendants: agents give each of their commands its own."""
-    children: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    # macOS has no /proc, and a slim Linux image has no ps.
-    for pid, parent, group in _listed_in_proc() if (_PROC / "self/stat").exists() else _listed_by_ps():
-        children[parent].append((pid, group))
+    import psutil
+
+    descendants = []
+    for parent in parents:
+        with suppress(psutil.Error):
+            descendants += psutil.Process(parent).children(recursive=True)
     groups = set()
-    while parents:
-        for child, child_group in children.pop(parents.pop(), ()):
-            parents.append(child)
-            groups.add(child_group)
+    for descendant in descendants:
+        with suppress(ProcessLookupError, PermissionError):
+            groups.add(os.getpgid(descendant.pid))
     return groups - {0, os.getpgrp()}
-
-
-def _listed_in_proc() -> Iterator[tuple[int, ...]]:
-    for folder in _PROC.glob("[0-9]*"):
-        with suppress(OSError, ValueError):
-            _, parent, group = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:3]
-            yield int(folder.name), int(parent), int(group)
-
-
-def _listed_by_ps() -> Iterator[tuple[int, ...]]:
-    with suppress(OSError, ValueError, subprocess.SubprocessError):
-        command = ["ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid="]
-        for line in subprocess.check_output(command, env={"PATH": os.defpath}, timeout=10).splitlines():
-            yield tuple(map(int, line.split()))

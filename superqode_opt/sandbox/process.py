@@ -46,7 +46,9 @@ def run_process(
     the first and last `max_output / 2` bytes are kept. Raises OSError if the program cannot be started, and
     CancelledError if `end_all_processes` ended it.
     """
-    stdout, stderr, lines = _Kept(max_output), _Kept(max_output), _Lines(on_line)
+    stdout = _Kept(max_output)
+    stderr = _Kept(max_output)
+    lines = _Lines(on_line)
     deadline = time.monotonic() + timeout
     with process_group(args, cwd, env) as process, selectors.DefaultSelector() as selector:
         pipes = _Pipes(selector, process, stdin.encode(errors="replace"), (stdout.add, lines.add), (stderr.add,))
@@ -70,7 +72,9 @@ class _Pipes:
     def __init__(
         self, selector: selectors.BaseSelector, process: Process, stdin: bytes, stdout: _Readers, stderr: _Readers
     ) -> None:
-        self._selector, self._process, self._unsent = selector, process, memoryview(stdin)
+        self._selector = selector
+        self._process = process
+        self._unsent = memoryview(stdin)
         for pipe, readers in ((process.stdin, None), (process.stdout, stdout), (process.stderr, stderr)):
             if pipe:
                 os.set_blocking(pipe.fileno(), False)
@@ -105,7 +109,9 @@ class _Kept:
     """The head and the tail of a stream."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._data, self._cut = limit, bytearray(), 0
+        self._limit = limit
+        self._data = bytearray()
+        self._cut = 0
 
     def add(self, chunk: bytes) -> None:
         self._data += chunk
@@ -125,7 +131,8 @@ class _Kept:
 
 class _Lines:
     def __init__(self, on_line: Callable[[str], bool] | None) -> None:
-        self._on_line, self._line = on_line, bytearray()
+        self._on_line = on_line
+        self._line = bytearray()
         self.stopped = False
 
     def add(self, chunk: bytes) -> None:

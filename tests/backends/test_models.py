@@ -9,9 +9,8 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.usage import Quote
 from superqode_opt.models.base import Message, Model, Price, Request
 from superqode_opt.models.connect import connect
-from superqode_opt.models.models import parse_model, split_model
 from superqode_opt.models.prices import price_of, quote
-from superqode_opt.models.providers import factory_of
+from superqode_opt.models.providers import factory_of, parse_model, split_model
 from superqode_opt.models.servers import endpoint
 
 HELLO = Request("", (Message("user", "hello"),))

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.policy import Policy
-from superqode_opt.models.agents.backend import agent_backend
 from superqode_opt.models.agents.base import AgentRequest
-from superqode_opt.models.agents.registry import AGENTS
+from superqode_opt.models.agents.registry import AGENTS, agent_backend
 from superqode_opt.models.base import Message, Model, Request
 from tests.support.agent_clis import MODELS, loopback_only, other_processes, use_agent
 from tests.support.agent_mocks import AgentMock

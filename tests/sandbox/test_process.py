@@ -1,6 +1,5 @@
 import fcntl
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -60,12 +59,7 @@ def test_a_timeout_ends_a_process_that_ignores_sigterm(tmp_path):
     assert run("trap '' TERM; sleep 60", tmp_path, timeout=0.1).timed_out
 
 
-@pytest.mark.parametrize("has_proc", [True, False])
-def test_stopping_ends_descendants_in_other_groups(tmp_path, monkeypatch, has_proc):
-    if not has_proc:
-        if not shutil.which("ps"):
-            pytest.skip("needs ps")
-        monkeypatch.setattr("superqode_opt.sandbox.groups._PROC", tmp_path / "no-proc")
+def test_stopping_ends_descendants_in_other_groups(tmp_path):
     result = run(HOLD + "echo stop; wait", tmp_path, env={"DETACH": "1"}, on_line=lambda line: line == "stop")
     assert (result.stopped, result.timed_out) == (True, False)
     assert soon(lambda: has_ended(tmp_path))

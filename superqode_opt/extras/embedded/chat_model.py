@@ -56,7 +56,8 @@ class ChatModel:
                 f"The prompt has {len(tokens):,} tokens, and the model's context holds {self.context_length:,}. "
                 "Shorten it, or choose another model."
             )
-        job.tokens, job.prompt_length = tokens, len(tokens)
+        job.tokens = tokens
+        job.prompt_length = len(tokens)
         job.limit = min(request.max_tokens or DEFAULT_MAX_TOKENS, self.context_length - len(tokens))
 
     def finished(self, job: Job) -> Transcript | None:

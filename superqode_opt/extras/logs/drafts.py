@@ -47,9 +47,11 @@ class LogDrafts(Drafts):
 
     def entries(self, heldout_fraction: float | None) -> list[dict[str, Any]]:
         """The tasks of one conversation share a side, with those of earlier imports too."""
-        sides, entries = self._sides_by_conversation(), []
+        sides = self._sides_by_conversation()
+        entries = []
         for draft in self.kept:
-            moment, side = self._moments[draft.task.id], sides[conversation_of(draft.task.id)]
+            moment = self._moments[draft.task.id]
+            side = sides[conversation_of(draft.task.id)]
             entry: dict[str, Any] = {"id": moment.id, "split": side}
             if heldout_fraction is None:  # The file splits by id, so the id is chosen to fall on that side.
                 ids = (f"{moment.id}-{number}" for number in count(1))
@@ -91,7 +93,9 @@ class LogDrafts(Drafts):
         return "corrected" if moment.kind == "accepted" else moment.kind
 
     def _sides_by_conversation(self) -> dict[str | None, Split]:
-        sides, total, held_out = dict(self._sides), 0, 0
+        sides = dict(self._sides)
+        total = 0
+        held_out = 0
         for conversation, size in Counter(conversation_of(draft.task.id) for draft in self.kept).items():
             total += size
             has_room = held_out + size <= round(total * self._fraction) and total > size

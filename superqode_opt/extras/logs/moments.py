@@ -72,7 +72,8 @@ def shortlist(
     Failures come first. Good outcomes get at least a quarter of the room, and at most half.
     """
     seen = {task_id[: len("log-123456-123456")] for task_id in task_ids}
-    failures, guards = deque[Moment](maxlen=count), deque[Moment](maxlen=max(1, count // 2))
+    failures = deque[Moment](maxlen=count)
+    guards = deque[Moment](maxlen=max(1, count // 2))
     found: Counter[str] = Counter()
     subject = _Subject(skill)
     for agent, events in conversations:
@@ -138,9 +139,7 @@ def _moments(stream: Iterable[Exchange], agent: str, subject: _Subject) -> Itera
 def _kind(this: Exchange, answer: Exchange, earlier: deque[Exchange], subject: _Subject) -> Kind | None:
     if this.ending is Signal.FAILED:
         return None
-    failure: Kind | None = None
-    if answer.prompt and answer.prompt != this.prompt:  # Only the user's next words say what was wrong.
-        failure = "interrupted" if this.interrupted else "corrected" if _objects(answer) else None
+    failure = _failure(this, answer)
     # A second try has the correction in its history, so any skill would pass it.
     second_try = bool(earlier) and (earlier[-1].interrupted or _objects(this))
     if subject.loaded_in(this):
@@ -150,6 +149,14 @@ def _kind(this: Exchange, answer: Exchange, earlier: deque[Exchange], subject: _
         return failure
     signs = (failure, subject.loaded_in(answer), subject.fits(this.prompt))
     return "missed" if sum(map(bool, signs)) >= 2 else None
+
+
+def _failure(this: Exchange, answer: Exchange) -> Kind | None:
+    if not answer.prompt or answer.prompt == this.prompt:  # Only the user's next words say what was wrong.
+        return None
+    if this.interrupted:
+        return "interrupted"
+    return "corrected" if _objects(answer) else None
 
 
 def _objects(exchange: Exchange) -> bool:

@@ -56,7 +56,8 @@ def exported(file: Path) -> Iterator[Event]:
 
 
 def _read(message: Record) -> Iterator[Event]:
-    info, parts = message["info"], [part for part in message["parts"] if not part.get("synthetic")]
+    info = message["info"]
+    parts = [part for part in message["parts"] if not part.get("synthetic")]
     if info["role"] == "user":
         if text := "\n".join(part["text"] for part in parts if part["type"] == "text"):
             yield Said(text)
@@ -65,7 +66,8 @@ def _read(message: Record) -> Iterator[Event]:
         if part["type"] == "text":
             yield Replied(part["text"])
         elif part["type"] == "tool":
-            yield Called(part["tool"], arguments := part["state"].get("input") or {})
+            arguments = part["state"].get("input") or {}
+            yield Called(part["tool"], arguments)
             if part["tool"] == "skill" and "name" in arguments:
                 yield Loaded(arguments["name"])
     if error := info.get("error"):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import filetype
+
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import plural
 from superqode_opt.extras.logs import opencode
@@ -15,7 +17,6 @@ from superqode_opt.extras.logs.pi import PI
 
 _LINE_FORMATS = {"claude": CLAUDE, "codex": CODEX, "pi": PI}
 _EXPORT = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:info|messages)":')
-_ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 Conversation = Iterable[Event]
 
@@ -24,7 +25,9 @@ class Logs:
     """Gives each conversation as a stream of events, the oldest first, and counts what it has read."""
 
     def __init__(self, given: Sequence[Path], agent: str | None, project: Path) -> None:
-        self._given, self._agent, self._project = given, agent, project.resolve()
+        self._given = given
+        self._agent = agent
+        self._project = project.resolve()
         self.conversations: dict[str, int] = {}
         """By agent."""
         self.unknown_lines = 0
@@ -64,11 +67,13 @@ class Logs:
         for path in dict.fromkeys(self._given):
             if not path.exists():
                 raise InputError.at(path, None, "does not exist. Give a log, or a folder of them.")
-            inner = (file for pattern in ("*.jsonl", "opencode.db") for file in path.rglob(pattern) if file.is_file())
-            agents = {file: _agent_of(file) for file in (_by_age(inner) if path.is_dir() else [path])}
-            if not path.is_dir():
-                agents[path] = agents[path] or self._agent  # One whose start is lost says nothing of itself.
-            if not (known := {file: agent for file, agent in agents.items() if agent and self._agent in (None, agent)}):
+            if path.is_dir():
+                files = filter(Path.is_file, (*path.rglob("*.jsonl"), *path.rglob("opencode.db")))
+                agents = {file: _agent_of(file) for file in _by_age(files)}
+            else:
+                agents = {path: _agent_of(path) or self._agent}  # One whose start is lost says nothing of itself.
+            known = {file: agent for file, agent in agents.items() if agent and self._agent in (None, agent)}
+            if not known:
                 agents_meant = self._agent or "Claude Code, Codex, OpenCode or pi"
                 raise InputError.at(path, None, f"holds no log of {agents_meant}. Check the path, and --from.")
             for file, agent in known.items():
@@ -78,7 +83,7 @@ class Logs:
 def _conversations(file: Path, agent: str) -> Iterator[Conversation]:
     if agent in _LINE_FORMATS:
         yield _LINE_FORMATS[agent].events(file)
-    elif _opening(file).startswith(b"SQLite"):
+    elif filetype.guess_extension(_opening(file)) == "sqlite":
         yield from opencode.stored(file, None)
     else:
         yield opencode.exported(file)
@@ -86,9 +91,10 @@ def _conversations(file: Path, agent: str) -> Iterator[Conversation]:
 
 def _agent_of(file: Path) -> str | None:
     opening = _opening(file)
-    if opening.startswith(_ZSTANDARD):
+    kind = filetype.guess_extension(opening)
+    if kind == "zst":
         raise InputError.at(file, None, "is compressed. Unpack it with `zstd -d`.")
-    if opening.startswith(b"SQLite") or _EXPORT.match(opening):
+    if kind == "sqlite" or _EXPORT.match(opening):
         return "opencode"
     return next((agent for agent, form in _LINE_FORMATS.items() if form.folder(file) is not None), None)
 

@@ -15,7 +15,7 @@ from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.harness.runtimes.tools import Offered, Toolbox, stub_tool
 from superqode_opt.models.base import Message, Price, Request, Tool
 from superqode_opt.models.prices import cost_of, dearest, price_of, quote
-from superqode_opt.models.reply_limits import PLAIN_LIMIT, gradable, limit_under_a_cap
+from superqode_opt.models.replies import PLAIN_LIMIT, gradable, limit_under_a_cap
 from superqode_opt.models.servers import endpoint
 
 DEFAULT_ITERATIONS = 20

@@ -21,7 +21,7 @@ from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.models.agents.base import AgentRequest, Thread
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model
-from superqode_opt.models.reply_limits import gradable
+from superqode_opt.models.replies import gradable
 from superqode_opt.sandbox.process import run_process
 
 
