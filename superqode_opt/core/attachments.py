@@ -8,13 +8,7 @@ from typing import Literal
 Medium = Literal["image", "pdf"]
 
 _PDF = "application/pdf"
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"RIFF....WEBP",
-    _PDF: rb"%PDF-",
-}
+_TAKEN = ("image/png", "image/jpeg", "image/gif", "image/webp", _PDF)
 _PAGE = re.compile(rb"/Type\s*/Page\b")
 _TYPICAL_PAGE_TOKENS = 1_600
 _MOST_PAGE_TOKENS = 50_000  # gpt-4o-mini counts up to 48,000 for one picture.
@@ -23,7 +17,10 @@ _BYTES_OF_A_PAGE = 10_000
 
 def media_type_of(start: bytes) -> str | None:
     """By the file's first bytes, since providers refuse a type that its name gets wrong."""
-    return next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start, re.DOTALL)), None)
+    import filetype
+
+    media_type: str | None = filetype.guess_mime(start)
+    return media_type if media_type in _TAKEN else None
 
 
 def medium_of(media_type: str) -> Medium:

@@ -223,16 +223,19 @@ def _distinct_tasks(work: Work) -> list[Task]:
 
 
 def _with_readiness(design: Design, work: Work, repeats: int) -> Design:
-    """Adds the harnesses' warnings, blockers and judge."""
+    """Adds the harnesses' warnings, blockers, servers and judge."""
     notes: list[str] = []
     judges = []
+    servers: list[str] = []
     unjudged = 0
     for arm, tasks in work.items():
         readiness = arm.runner.readiness(arm.snapshot)
         notes += (*readiness.warnings, *readiness.blockers)
+        servers += readiness.servers
         if readiness.judge:
             judges.append(readiness.judge)
         unjudged += sum(not statements_of(task) for task in tasks) * repeats
+    design = design.showing(servers=tuple(dict.fromkeys(servers)))
     if not judges:
         return design.showing(*notes)
     judge = ", ".join(dict.fromkeys(judges))

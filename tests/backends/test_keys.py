@@ -39,7 +39,11 @@ def test_a_401_from_a_specs_server_names_the_variable_that_then_mends_it(api, ev
     run = evaluate("openai-compatible")
     assert run.code == 1 and f"set OPENAI_COMPATIBLE_BASE_URL={api.url}" in " ".join(run.stderr.split())
     monkeypatch.setenv("OPENAI_COMPATIBLE_BASE_URL", api.url)
-    assert evaluate("openai-compatible").code == 0
+    mended = evaluate("openai-compatible")
+    assert mended.code == 0
+    host = api.url.split("/")[2]
+    assert f"{host}, named by the spec, with no key" in run.stdout
+    assert f"{host}, with OPENAI_COMPATIBLE_API_KEY" in mended.stdout
 
 
 @pytest.mark.parametrize(

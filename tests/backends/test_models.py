@@ -145,8 +145,8 @@ def test_the_ceiling_covers_a_token_for_each_byte():
 
 def test_planning_for_a_local_server_imports_nothing_heavy():
     code = (
-        "import sys; from superqode_opt.models import connect, models, prices\n"
-        "prices.price_of(models.parse_model('openai/x', base_url='http://127.0.0.1:1/v1'))\n"
+        "import sys; from superqode_opt.models import connect, providers, prices\n"
+        "prices.price_of(providers.parse_model('openai/x', base_url='http://127.0.0.1:1/v1'))\n"
         "print({'openai', 'anthropic', 'genai_prices', 'torch', 'pydantic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
