@@ -33,10 +33,6 @@ def run_and_show(job: Job, options: object, *, as_json: bool, yes: bool) -> int:
         _print_exactly(shown)
     if as_json:
         _print_document(result)
-    if type(result).__name__ == "RunRecord" and not hasattr(result, "exit_code"):
-        if job.name in ("skillopt stage", "skills revise"):
-            return int(load("jobs.stage_skill:exit_code")(result))
-        return 2 if result.verdict == "regressed" else 0
     return _exit_code(result)
 
 

@@ -1,6 +1,6 @@
 """One side of a comparison, and one attempt of it at a task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from superqode_opt.experiment.journal import RolloutKey
 from superqode_opt.gate.samples import Draw
 from superqode_opt.harness.runner import Runner
 from superqode_opt.skill.rewording import reworded
-from superqode_opt.skill.snapshot import File, Snapshot
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 
 
@@ -25,13 +25,12 @@ class Arm:
     """What answers its tasks, as plans and reports name it."""
     rewords: str = ""
     """The key of the arm of which this is a harmless rewording. Its samples are filed under that one."""
-    unkeyed: Mapping[str, File] | None = None
-    """A snapshot with just these files is filed by its text alone, as in a journal of the first release."""
 
     @cached_property
     def key(self) -> str:
-        version = Snapshot(self.snapshot.text) if self.snapshot.files == self.unkeyed else self.snapshot
-        return self.rewords or (digest(self.name, version.digest) if self.name else version.digest)
+        if self.rewords:
+            return self.rewords
+        return digest(self.name, self.snapshot.digest) if self.name else self.snapshot.digest
 
     def running(self, snapshot: Snapshot) -> "Arm":
         return replace(self, snapshot=snapshot)

@@ -4,8 +4,8 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeVar
 
@@ -35,6 +35,17 @@ _MOST_TIMEOUTS = 32
 _MOST_LOSSES = 3
 """Of one rollout, which may be what ends its workers."""
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where an experiment stood. From here a later one makes the same choices, without retracing what came before."""
+
+    asked: tuple[RolloutKey, ...]
+    taken: Mapping[Phase, int]
+    cost: float = 0.0
+    money: float | None = None
+    """What the proposals so far had left of the cost cap."""
 
 
 class Experiment:
@@ -67,6 +78,18 @@ class Experiment:
     def known(self, rollout: Order) -> Outcome | None:
         """Its outcome, if the run has asked for it before."""
         return self._seen.get(rollout.key)
+
+    def checkpoint(self) -> Checkpoint:
+        budget = self.budget
+        return Checkpoint(tuple(self._seen), dict(budget.taken), budget.cost, budget.max_cost)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        outcomes = self.journal.outcomes
+        self._seen |= {key: outcomes[key] for key in checkpoint.asked if key in outcomes}
+        self.budget.taken = Counter(checkpoint.taken)
+        self.budget.cost = checkpoint.cost
+        if checkpoint.money is not None:
+            self.budget.max_cost = checkpoint.money
 
     def needed(self, rollouts: Sequence[Order]) -> int:
         """How many of these the budget would be charged for."""

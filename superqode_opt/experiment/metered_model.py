@@ -39,7 +39,6 @@ class MeteredModel:
         self._model, self._backend, self._experiment, self._max_cost = model, backend, experiment, max_cost
         self._role = role
         self._asked: Counter[str] = Counter()
-        self._unused = dict.fromkeys(experiment.journal.proposals)
         self._refusals = 0
 
     def ask(self, prompt: str) -> Transcript:
@@ -47,10 +46,6 @@ class MeteredModel:
         journal, name = self._experiment.journal, digest(prompt)
         key = f"{name}-{self._asked[name]}"
         self._asked[name] += 1
-        if key not in journal.proposals and self._unused:
-            # Another release worded its prompts otherwise. Its replies are paid for, and so are their rollouts.
-            key = next(iter(self._unused))
-        self._unused.pop(key, None)
         if key not in journal.proposals:
             journal.add(ProposalEntry(key, self._complete(self._request(prompt))))
         transcript = journal.proposals[key]

@@ -1,7 +1,5 @@
 """Going through a run again with nothing but its journal."""
 
-from typing import NoReturn
-
 from superqode_opt.core.errors import SuperqodeOptError
 from superqode_opt.experiment.executor import Done
 
@@ -11,15 +9,12 @@ class NotInJournalError(SuperqodeOptError):
 
 
 class NoCalls:
-    """Stands in for the executor and for the proposer's backend, so a replay needs no key and cannot spend."""
+    """Stands in for the executor, so a replay needs no key and cannot spend."""
 
     slots = 1
 
     def submit(self, arm: object, task: object, done: Done) -> None:
         done(NotInJournalError("The run does not have all the samples that it needs."))
-
-    def complete(self, request: object) -> NoReturn:
-        raise NotInJournalError("The run does not have all the proposals that it needs.")
 
     def close(self) -> None:
         pass

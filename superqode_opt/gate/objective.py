@@ -1,9 +1,9 @@
-"""What counts as better."""
+"""What counts as better. An objective scores a pair of outcomes, and ranks candidates."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
-from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.scale import Scale
 from superqode_opt.gate.comparison import Comparison
 
@@ -16,11 +16,16 @@ class Objective:
     gated: ClassVar[bool] = True
     """Tasks pass or fail, so one can break, and an error is no result."""
     seeks_gain: bool = True
+    """False where the aim is a saving. An edit that changes no grade is then what is wanted."""
     margin: float | None = None
-    """For a candidate that takes fewer tokens: it is better too where its loss is shown to be under this share."""
+    """For a candidate that saves something: it is better too where its loss is shown to be under this share."""
 
     def score(self, card: Scorecard) -> float | None:
         return card.score
+
+    def difference(self, old: Outcome, new: Outcome) -> float:
+        """How much better the new outcome is, from -1 to 1: half for passing the task, and half for its checks."""
+        return (new.passed - old.passed + new.score - old.score) / 2
 
     def gains(self, comparison: Comparison) -> bool:
         return comparison.net_gain
@@ -32,7 +37,7 @@ class Objective:
 
 @dataclass(frozen=True)
 class OpenScore(Objective):
-    """A higher mean, on whatever scale a script prints."""
+    """A higher mean, on whatever scale a script prints. No task passes or breaks, so a text may be rewritten whole."""
 
     scale: ClassVar[Scale] = "open"
     gated: ClassVar[bool] = False

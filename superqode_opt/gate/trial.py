@@ -9,6 +9,7 @@ from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Decision, Question
 from superqode_opt.gate.totals import Gain
 from superqode_opt.skill.candidate import Candidate, Edit
+from superqode_opt.skill.passages import Passage
 
 Verdict = Literal["improved", "inconclusive", "unchanged", "regressed", "not checked"]
 Advice = Literal["adopt", "trade", "measure", "keep"]
@@ -68,6 +69,10 @@ class Trial:
     """What the samples showed. Its comparison holds every sample that may count."""
     seen: bool = True
     """False where no rollout saw the change."""
+    led_at_the_gate: bool = False
+    """It was ahead on the samples that chose it."""
+    untested_cuts: tuple[Passage, ...] = ()
+    """Passages that it drops and that no task tests. While there are any, no gain is settled."""
     gain_of_edit: Mapping[Edit, Gain] = field(default_factory=dict)
     """What each edit adds, on fresh samples with it and without it."""
 
@@ -98,16 +103,15 @@ class Trial:
         saves_by_breaking = decision.loss and self.comparison.broken
         if tested is None or tested.standing == "none" or saves_by_breaking or self.comparison.errors:
             return "unproved" if self._leads else "nothing"
-        if tested.standing != "shown":
+        if tested.standing != "shown" or self.untested_cuts:
             return "unsettled"
         return "new tasks" if tested is decision.on_new_tasks else "own tasks"
 
     @property
     def _leads(self) -> bool:
-        """A candidate that is being proved led when it was chosen."""
-        question = self.question
-        shorter_and_whole = question.objective.margin is not None and not self.comparison.regressed
-        return question.proof or shorter_and_whole or question.objective.gains(self.comparison)
+        objective = self.question.objective
+        saves_without_harm = objective.margin is not None and not self.comparison.regressed
+        return self.led_at_the_gate or saves_without_harm or objective.gains(self.comparison)
 
     @property
     def _may_gain_once_measured(self) -> bool:

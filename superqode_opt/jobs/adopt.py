@@ -24,7 +24,6 @@ from superqode_opt.runs.adoption import (
 from superqode_opt.runs.drift import drift_warning
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.rulings import OUT_OF_DATE
 from superqode_opt.runs.run_folder import find_run, shown_path
 from superqode_opt.runs.store import project_of, read_record
 from superqode_opt.skill.candidate import Candidate
@@ -152,8 +151,8 @@ def _live_path(record: RunRecord, *, force: bool, trading: bool) -> str:
     anyway = "Use --force to adopt it all the same."
     if force:
         return record.live_path
-    if record.advice_reason == OUT_OF_DATE:
-        raise InputError(f"Run {record.name}: {OUT_OF_DATE} {anyway} To draw them:\n  {record.advice_command}")
+    if record.outdated:
+        raise InputError(f"Run {record.name}: {record.advice_reason} {anyway} To draw them:\n  {record.advice_command}")
     if (record.verdict == "regressed" and not trading) or (record.held_out and record.held_out.worse):
         raise RefusedError(f"Run {record.name} regressed. {record.summary}{trade or f' {anyway}'}")
     if errors := [task_id for totals in (record.held_in, record.held_out) if totals for task_id in totals.errors]:

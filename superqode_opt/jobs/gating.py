@@ -14,12 +14,13 @@ from superqode_opt.harness.harness import Harness
 from superqode_opt.jobs.measuring import Match, Measurements, on_each_model, schedule
 from superqode_opt.jobs.options import USUAL_MARGIN, CheckOptions
 from superqode_opt.jobs.project import Project, load_project
+from superqode_opt.jobs.proving import with_untested_cuts
 from superqode_opt.runs.results import Fresh, split_totals, task_rows
 from superqode_opt.search.shrinking.cuts import untested_cuts
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.usable import require_checks
 from superqode_opt.views import sizes, wording
-from superqode_opt.views.advice import GoingOn, advise, on_untested_cuts
+from superqode_opt.views.advice import GoingOn, advise
 from superqode_opt.views.documents import CheckReport
 
 
@@ -83,7 +84,8 @@ def gate_one_skill(
 def _with_advice(report: CheckReport, match: Match, measured: Measurements, options: CheckOptions) -> CheckReport:
     assert report.plan
     trial = measured.trials[match]
-    decision = trial.decision
+    if not options.cut_untested:
+        trial = with_untested_cuts(trial, match.baseline.snapshot)
     more = GoingOn.doubled(confirm_pool(match.question.tasks, options))
     going_on = GoingOn(
         _again(options),
@@ -92,18 +94,10 @@ def _with_advice(report: CheckReport, match: Match, measured: Measurements, opti
         report.plan,
         report.skill,
     )
-    reason, command = advise(decision, report.held_out, going_on)
-    advice = trial.advice
-    if advice in ("adopt", "trade") and not options.cut_untested:
-        gained = decision.gain is not None and decision.gain.standing == "shown"
-        if cuts := untested_cuts(
-            match.baseline.snapshot, match.candidate.snapshot, match.question.tasks, gained=gained
-        ):
-            advice = "measure"
-            reason, command = on_untested_cuts(cuts, going_on)
-    if decision.loss:
+    reason, command = advise(trial, report.held_out, going_on)
+    if trial.decision.loss:
         reason = f"{sizes.saving(report)} {reason}"
-    return replace(report, advice=advice, advice_reason=reason, advice_command=command)
+    return replace(report, verdict=trial.verdict, advice=trial.advice, advice_reason=reason, advice_command=command)
 
 
 def _again(options: CheckOptions, **instead: object) -> str:
@@ -157,6 +151,7 @@ def with_result(report: CheckReport, match: Match, measured: Measurements) -> Ch
         verdict=trial.verdict,
         summary=summary,
         fresh=Fresh.of(decision.on_these_tasks),
+        skill_never_loaded=comparison.candidate.skill_never_loaded,
         fragile=comparison.fragile,
         regressions=comparison.broken,
         fixed=comparison.fixed,

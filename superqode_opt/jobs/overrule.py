@@ -1,4 +1,4 @@
-"""`skills overrule`: store a person's ruling, and replay the run from its journal with nothing spent."""
+"""`skills overrule`: store a person's ruling, and put the run's finalists through the gate again with nothing spent."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -21,8 +21,9 @@ from superqode_opt.jobs.options import OverruleOptions
 from superqode_opt.jobs.review import review, tasks_named
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import header_of
-from superqode_opt.runs.rulings import NOTE_START, OUT_OF_DATE, note_on, read_rulings, write_rulings
+from superqode_opt.runs.rulings import note_on, read_rulings, write_rulings
 from superqode_opt.runs.run_folder import RunFolder, find_run, reference_to, resume_words
+from superqode_opt.runs.shortlist import recover_shortlist
 from superqode_opt.tasks.grading import results_by_place
 from superqode_opt.tasks.judge_check import Judged
 from superqode_opt.tasks.loading import load_tasks
@@ -50,6 +51,7 @@ def overrule(options: OverruleOptions) -> RunRecord:
         tasks_named(record, [options.task])
     with folder.held():
         rulings = _with_ruling(folder, record, tasks[options.task], options)
+        recover_shortlist(folder)
         write_rulings(folder, rulings)
         # Until the replay has ended, no view may offer the old verdict as current.
         resume = command_line(*resume_words(header.command, reference_to(folder, options.root)))
@@ -63,12 +65,22 @@ def overrule(options: OverruleOptions) -> RunRecord:
 
 
 def _out_of_date(record: RunRecord, rulings: list[Ruling], resume: str) -> RunRecord:
-    earlier = record.summary.rpartition(" Before it: ")[2]
-    notes = [note for note in record.notes if not note.startswith(NOTE_START)]
-    summary = f"{OUT_OF_DATE} Run `{resume}`. Before it: {earlier}"
-    record = replace(record, advice="measure", advice_reason=OUT_OF_DATE, advice_command=resume)
-    record = replace(record, adopt_command=None, trade=None, trade_skill_path=None)
-    return replace(record, summary=summary, notes=(*map(note_on, rulings), *notes))
+    reason = "Out of date, because a person's ruling calls for more samples."
+    summary = record.summary if record.outdated else f"{reason} Run `{resume}`. Before it: {record.summary}"
+    notes = (*map(note_on, rulings), *record.notes[len(record.rulings) :])
+    return replace(
+        record,
+        outdated=True,
+        summary=summary,
+        advice="measure",
+        advice_reason=reason,
+        advice_command=resume,
+        adopt_command=None,
+        trade=None,
+        trade_skill_path=None,
+        rulings=tuple(rulings),
+        notes=tuple(dict.fromkeys(notes)),
+    )
 
 
 def _with_ruling(folder: RunFolder, record: RunRecord, task: Task, options: OverruleOptions) -> list[Ruling]:

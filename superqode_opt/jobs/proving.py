@@ -1,71 +1,94 @@
 """What follows the choice of a winner: confirming its gain, and each edit's, on samples that did not choose it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.replay import NotInJournalError
-from superqode_opt.gate.decision import Decision, Question
+from superqode_opt.experiment.trials import run_trial
 from superqode_opt.gate.totals import Gain
-from superqode_opt.search.selection import Judged, Selection
-from superqode_opt.skill.candidate import Candidate, Edit
+from superqode_opt.gate.trial import Trial
+from superqode_opt.search.shrinking.cuts import untested_cuts
+from superqode_opt.skill.candidate import Edit
+from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.tasks.task import Task
 
 _TASKS_PER_EDIT = 6
 _ROLLOUTS_PER_EDIT = 36
 
 
+def with_untested_cuts(trial: Trial, baseline: Snapshot) -> Trial:
+    """A candidate that drops a passage which no task tests is not advised, whatever the tasks say."""
+    if trial.advice not in ("adopt", "trade"):
+        return trial
+    gain = trial.decision.gain
+    gained = gain is not None and gain.standing == "shown"
+    cuts = untested_cuts(baseline, trial.candidate.snapshot, trial.question.tasks, gained=gained)
+    return replace(trial, untested_cuts=tuple(cuts))
+
+
 @dataclass(frozen=True)
-class Proof:
-    candidate: Candidate
-    question: Question
-    decision: Decision
-    evidence: Mapping[Edit, Gain] = field(default_factory=dict)
+class Prover:
+    experiment: Experiment
+    baseline: Arm
+    tasks: Sequence[Task]
+    """Those of both splits."""
+    credit: Mapping[Edit, tuple[str, ...]]
+    """The tasks that the search saw each edit fix."""
+    guards_cuts: bool
 
+    def prove_both(self, winner: Trial | None, trade: Trial | None) -> tuple[Trial | None, Trial | None]:
+        """The held-out tasks see only one of the two, so that they choose nothing."""
+        if winner is None:
+            return None, self.prove(trade) if trade else None
+        winner = self.prove(winner)
+        if trade is None or winner.advice in ("adopt", "trade"):
+            return winner, trade
+        held_in = [task for task in self.tasks if task.split == "held-in"]
+        return winner, replace(self, tasks=held_in).prove(trade)
 
-def prove(
-    experiment: Experiment, baseline: Arm, question: Question, selection: Selection
-) -> tuple[Proof | None, Proof | None]:
-    """Of the winner and of the trade. The held-out tasks see only one of them, so that they choose nothing."""
-    experiment.budget.close("search", "winner")
-    winner = _proved(experiment, baseline, question, selection.winner, selection) if selection.winner else None
-    if selection.trade is None:
-        return winner, None
-    if winner:
-        question = replace(question, tasks=[task for task in question.tasks if task.split == "held-in"])
-        if winner.decision.advice in ("adopt", "trade"):
-            return winner, Proof(selection.trade.candidate, question, selection.trade.decision)
-    return winner, _proved(experiment, baseline, question, selection.trade, selection)
+    def prove(self, gated: Trial) -> Trial:
+        experiment = self.experiment
+        experiment.announce("prove")
+        experiment.budget.close("search", "winner")
+        pool: Phase = "reruns"
+        if any(task.split == "held-out" for task in self.tasks):
+            experiment.budget.close("reruns")
+            pool = "proof_reruns"
+        question = replace(gated.question, tasks=self.tasks, proof=True)
+        trial = run_trial(experiment, self.baseline, gated.candidate, question, ("proof",), pool)
+        trial = replace(trial, led_at_the_gate=gated.gained != "nothing")
+        trial = replace(trial, gain_of_edit=self._weigh_edits(trial, gated))
+        if self.guards_cuts:
+            return with_untested_cuts(trial, self.baseline.snapshot)
+        return trial
 
+    def _weigh_edits(self, trial: Trial, gated: Trial) -> dict[Edit, Gain]:
+        candidate = trial.candidate
+        decision = trial.decision
+        if len(candidate.edits) == 1 and decision.on_these_tasks:  # Without its one edit it is the baseline.
+            return {candidate.edits[0]: decision.on_these_tasks}
+        if trial.advice == "keep" or decision.loss or trial.comparison.errors:
+            return {}
 
-def _proved(experiment: Experiment, baseline: Arm, question: Question, judged: Judged, selection: Selection) -> Proof:
-    experiment.announce("prove")
-    candidate, pool = judged.candidate, _pool(experiment, question)
-    arm, question = baseline.running(candidate.snapshot), replace(question, examples=candidate.examples)
-    decision = experiment.compare(baseline, arm, question, ("proof",), pool)
-    proof = Proof(candidate, question, decision)
-    if len(candidate.edits) == 1 and decision.on_these_tasks:  # Without its one edit the candidate is the baseline.
-        return replace(proof, evidence={candidate.edits[0]: decision.on_these_tasks})
-    if decision.advice == "keep" or decision.loss or decision.comparison.errors:
-        return proof
-
-    evidence = {}
-    for edit in candidate.edits:
-        # The search's credit rests on the samples that chose the edit, so it only says where to look.
-        leads = set(selection.evidence[edit].fixes if edit in selection.evidence else ()) - set(candidate.examples)
-        leads = leads or {task_id for task_id, gain in judged.comparison.gains.items() if gain > 0}
-        if tasks := [task for task in question.tasks if task.id in leads][:_TASKS_PER_EDIT]:
-            without = baseline.running(candidate.without([edit]).snapshot)
+        gains = {}
+        with_it = self.baseline.running(candidate.snapshot)
+        for edit in candidate.edits:
+            tasks = self._where_to_look(edit, gated)
+            if not tasks:
+                continue
+            without = self.baseline.running(candidate.without([edit]).snapshot)
             with suppress(NotInJournalError):  # A replay spends nothing, and its verdict stands without this.
-                most, reworded = _ROLLOUTS_PER_EDIT, question.reworded
-                evidence[edit] = experiment.weigh_edit(without, arm, tasks, most, reworded=reworded)
-    return replace(proof, evidence=evidence)
+                reworded = trial.question.reworded
+                gains[edit] = self.experiment.weigh_edit(without, with_it, tasks, _ROLLOUTS_PER_EDIT, reworded=reworded)
+        return gains
 
-
-def _pool(experiment: Experiment, question: Question) -> Phase:
-    if any(task.split == "held-out" for task in question.tasks):
-        experiment.budget.close("reruns")
-        return "proof_reruns"
-    return "reruns"
+    def _where_to_look(self, edit: Edit, gated: Trial) -> list[Task]:
+        """The search's credit rests on the samples that chose the edit, so it is a lead and no evidence."""
+        leads = set(self.credit.get(edit, ())) - gated.candidate.examples
+        if not leads or len(gated.candidate.edits) == 1:
+            leads = {task_id for task_id, gain in gated.comparison.gains.items() if gain > 0}
+        return [task for task in self.tasks if task.id in leads][:_TASKS_PER_EDIT]

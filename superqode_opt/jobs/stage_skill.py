@@ -35,7 +35,7 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         if isinstance(result, Plan):
             files.write_unrun(result.subject)
         else:
-            files.write_staged(result, exit_code(result))
+            files.write_staged(result, result.exit_code)
     return result
 
 
@@ -97,11 +97,3 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         baseline_at = options.baseline
     stored = replace(options, harness=project.spec_path, tasks=tasks.path, baseline=baseline_at, candidate=candidate_at)
     return run_pipeline(job, stored, monitor)
-
-
-def exit_code(run: RunRecord) -> int:
-    """As `skillopt check`: 2 for harm, 1 where the candidate could not be measured, and 0 for a harmless one."""
-    objections = {entry.objection for entry in run.candidates if entry.fate == "blocked"}
-    if "error" in objections:
-        return 1
-    return 2 if run.verdict == "regressed" or objections - {"no_gain"} else 0

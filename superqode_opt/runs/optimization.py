@@ -7,10 +7,12 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.journal import RolloutKey
 from superqode_opt.experiment.plan import Design
+from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.objective import Objective
 from superqode_opt.harness.across_models import AcrossModels
 from superqode_opt.harness.runner import Runner
 from superqode_opt.models.base import Model
+from superqode_opt.runs.shortlist import Shortlist
 from superqode_opt.search.engine import Engine
 from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.tokens import TokenCount
@@ -42,10 +44,12 @@ class Optimization:
     """Besides those of the tasks and of the harness, which the plan gathers."""
     other_proposer: str | None = None
     """What proposes where that is not a model of ours, for the plan."""
-    keyed_by_text: bool = False
-    """Its journal files the rollouts of a folder by SKILL.md alone."""
     known: Mapping[RolloutKey, Outcome] = field(default_factory=dict)
     """Samples of the baseline that an earlier run paid for."""
+    shortlist: Shortlist | None = None
+    """Takes the place of the search."""
+    rulings: tuple[Ruling, ...] = ()
+    """Those that a new run takes over from an earlier one."""
     token_count: TokenCount | None = None
     """Where the report gives the tokens of each use."""
     guards_cuts: bool = False
@@ -71,4 +75,4 @@ class Optimization:
 
     @property
     def baseline(self) -> Arm:
-        return Arm(self.runner, self.artifact.snapshot, unkeyed=self.artifact.files if self.keyed_by_text else None)
+        return Arm(self.runner, self.artifact.snapshot)

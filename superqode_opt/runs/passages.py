@@ -1,12 +1,12 @@
 """A skill's passages in a record: what each is worth, and what became of it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.search.shrinking.worth import Status, Worth
-from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.lines import plain
 from superqode_opt.skill.passages import Passage
 from superqode_opt.skill.skill import SKILL_FILE
@@ -34,20 +34,35 @@ class PassageRow:
         return f"{self.file}:{first}" + (f"-{last}" if last > first else "")
 
 
-def passage_rows(worths: Mapping[Passage, Worth], candidate: Candidate | None = None) -> tuple[PassageRow, ...]:
-    edits = candidate.edits if candidate else ()
-    edit_at = {(edit.file, line): edit for edit in edits for line in range(edit.start, edit.end)}
-    created = "".join(edit.text for edit in edits if edit.start == edit.end)
-    rows = []
-    for passage, worth in worths.items():
-        edit, new_text = edit_at.get((passage.file, passage.start)), ""
-        fate: Fate = "cut" if edit else "kept"
-        if edit and plain(edit.text).strip():
-            if (edit.start, edit.end) == (passage.start, passage.end):
-                fate, new_text = "reworded", plain(edit.text).rstrip()
-            elif passage.text.rstrip() in created:
-                fate = "moved"
-        place = passage.file or SKILL_FILE, (passage.start + 1, passage.end)
-        text, tokens = plain(passage.text).rstrip(), estimate_tokens(passage.text)
-        rows.append(PassageRow(*place, worth.status, worth.tasks, worth.why, text, tokens, fate, new_text))
-    return tuple(rows)
+def passage_rows(worths: Mapping[Passage, Worth]) -> tuple[PassageRow, ...]:
+    return tuple(
+        PassageRow(
+            file=passage.file or SKILL_FILE,
+            lines=(passage.start + 1, passage.end),
+            status=worth.status,
+            tasks=worth.tasks,
+            why=worth.why,
+            text=plain(passage.text).rstrip(),
+            tokens=estimate_tokens(passage.text),
+        )
+        for passage, worth in worths.items()
+    )
+
+
+def with_fates(rows: Sequence[PassageRow], candidate: Candidate) -> tuple[PassageRow, ...]:
+    """The rows, each with what this candidate does to it."""
+    edit_at = {}
+    for edit in candidate.edits:
+        for line in range(edit.start + 1, edit.end + 1):
+            edit_at[edit.file or SKILL_FILE, line] = edit
+    added = plain("".join(edit.text for edit in candidate.edits if edit.start == edit.end))
+    return tuple(_with_fate(row, edit_at.get((row.file, row.lines[0])), added) for row in rows)
+
+
+def _with_fate(row: PassageRow, edit: Edit | None, added: str) -> PassageRow:
+    if edit is None:
+        return replace(row, fate="kept", new_text="")
+    new_text = plain(edit.text).rstrip()
+    if new_text and (edit.start + 1, edit.end) == row.lines:
+        return replace(row, fate="reworded", new_text=new_text)
+    return replace(row, fate="moved" if new_text and row.text in added else "cut", new_text="")

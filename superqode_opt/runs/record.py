@@ -1,28 +1,28 @@
-"""The run record, `report.json`: the one source for every report and view of a run."""
+"""The run record, `report.json`: the stored projection of a run, which every report and view reads."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from pathlib import PurePath
 
 from superqode_opt.core.scale import Scale
+from superqode_opt.core.stored import as_json
 from superqode_opt.core.usage import Usage
-from superqode_opt.gate.comparison import Verdict
-from superqode_opt.gate.decision import Advice
+from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.loss import Loss
+from superqode_opt.gate.trial import Advice, Verdict
 from superqode_opt.runs.open_results import ScoreTotals
 from superqode_opt.runs.options import OUTSIDE
 from superqode_opt.runs.passages import PassageRow
-from superqode_opt.runs.results import Fresh, TaskRow, Totals, Trial
+from superqode_opt.runs.results import Fresh, TaskRow, Totals, WithAndWithout
 from superqode_opt.runs.triggering import TriggeringChange
 from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.skill.candidate import Candidate, Edit, Origin
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot
 
-SCHEMA_VERSION = 2
-"""Adds edits to other files. A run with none is written as version 1, which the first release can read."""
+SCHEMA_VERSION = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class EditRecord:
     number: int
     """From 1, in the order of the text. `skills adopt --edits` takes these."""
@@ -34,15 +34,15 @@ class EditRecord:
     why: str
     origin: Origin
     example_of: str | None
-    fixes: tuple[str, ...]
+    fixes: tuple[str, ...] = ()
     """Tasks that do worse without it, on samples that did not choose it. None unless the gain held as a whole."""
-    tested: int
+    tested: int = 0
     """Tasks that were run without it. In older records, with none, `fixes` is the search's own credit."""
     tokens: int
     """About how many it adds to each prompt."""
     expected_phrases: tuple[str, ...]
     """Texts that a check looks for and that the edit spells out."""
-    file: str = ""
+    file: str
     """Its path in the skill's folder."""
     beside: bool = False
     """That is not the main file."""
@@ -52,7 +52,7 @@ class EditRecord:
     """The file is one that may be run."""
     fresh: Fresh | None = None
     """Without it and with it."""
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[WithAndWithout, ...] = ()
     """The outputs for the first few of `fixes`."""
 
     @property
@@ -72,27 +72,6 @@ class BoundsCheck:
 
 
 @dataclass(frozen=True)
-class BlockedGain:
-    """A candidate that scored higher than what is staged, but that the gate stopped."""
-
-    held_in: Totals
-    diff: str
-    command: str
-    """Stages it, without a new search."""
-
-
-@dataclass(frozen=True)
-class Trade(BlockedGain):
-    """The same candidate, staged under `trade/`. Its `command` adopts it."""
-
-    edits: tuple[EditRecord, ...]
-    held_out: Totals | None
-    """None where the winner took the held-out tasks, which see one candidate."""
-    fresh: Fresh | None
-    tasks: tuple[TaskRow, ...]
-
-
-@dataclass(frozen=True)
 class Spend:
     rollouts: dict[str, int]
     """By phase."""
@@ -109,21 +88,21 @@ class Spend:
     """Replies that were graded though the spec's `max_tokens` cut them off."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class HeldOutGate:
-    ran: bool
-    passed: bool
-    task_count: int
-    baseline_score: float | None
-    candidate_score: float | None
-    regressions: tuple[str, ...]
-    fingerprint: str
-    earlier_runs: int
-    """That were proved on the same tasks. Each one makes them less unseen."""
-    more_tasks_needed: int | None
-    """To settle an inconclusive gain, if it is real."""
-    accepted: bool | None = None
+    ran: bool = False
+    passed: bool = False
+    accepted: bool = False
     """`passed`, under SuperQode's name."""
+    task_count: int
+    baseline_score: float | None = None
+    candidate_score: float | None = None
+    regressions: tuple[str, ...] = ()
+    fingerprint: str
+    earlier_runs: int = 0
+    """That were proved on the same tasks. Each one makes them less unseen."""
+    more_tasks_needed: int | None = None
+    """To settle an inconclusive gain, if it is real."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +120,7 @@ class Metadata:
 
 
 @dataclass(frozen=True, slots=True)
-class ModelResult:
+class ModelTotals:
     model: str
     held_in: Totals
     held_out: Totals | None
@@ -152,8 +131,54 @@ class ModelResult:
         return f"On {self.model}, {split} tasks went from {totals.baseline_score:.0%} to {totals.best_score:.0%}."
 
 
-@dataclass(frozen=True)
-class RunRecord:
+@dataclass(frozen=True, kw_only=True)
+class CandidateRecord:
+    """Every figure that depends on which candidate is meant."""
+
+    baseline_score: float
+    best_score: float
+    """Both on the held-in tasks or, on an open scale, on the examples that chose the winner."""
+    held_in: Totals | None = None
+    """None on an open scale."""
+    held_out: Totals | None = None
+    """None where another candidate took the held-out tasks, which see only one."""
+    fresh: Fresh | None = None
+    """The gain on the user's own tasks, where the held-out ones were too few."""
+    loss: Loss | None = None
+    """Of a candidate that saves something, where the advice rests on that."""
+    scores: tuple[ScoreTotals, ...] = ()
+    """Only on an open scale: for each set of examples. The last chose the winner."""
+    models: tuple[ModelTotals, ...] = ()
+    """With `--also-model`, the result on each. The other scores are then over all the models."""
+    triggering: tuple[TriggeringChange, ...] = ()
+    """For each split that was run and that asks whether the skill is loaded."""
+    skill_never_loaded: bool = False
+    """The agent loaded the skill in no rollout, so the figures say nothing of its instructions."""
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    """On each use of the skill. Only `skills shrink` and `skillopt stage` count them."""
+    tokens_counted: str = ""
+    """How."""
+    edits: tuple[EditRecord, ...] = ()
+    check: BoundsCheck
+    diff: str
+    passages: tuple[PassageRow, ...] = ()
+    """Of the baseline, after a shrink."""
+    tasks: tuple[TaskRow, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trade(CandidateRecord):
+    """A candidate that scored higher than what is staged, but that the gate stopped."""
+
+    command: str
+    """Takes it, breaks and all."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Heading:
+    """What a record starts with. Its first two keys are how a run's report.json is told from any other."""
+
     schema_version: int
     name: str
     created: datetime
@@ -161,107 +186,85 @@ class RunRecord:
     kind: str
     skill_name: str
     """The artifact's name, whatever its kind."""
+    verdict: Verdict
+    exit_code: int
+    summary: str = ""
+    """The verdict in one sentence."""
+    advice: Advice | None = None
+    """None on an open scale, where no sample is fresh, and in the first release's records."""
+    advice_reason: str = ""
+    advice_command: str | None = None
+    outdated: bool = False
+    """A person's ruling calls for samples that the run has yet to draw."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord(CandidateRecord, _Heading):
+    """Its own figures are those of what is staged, or of a given candidate that the gate blocked."""
+
     live_path: str | None
     """Relative to the root, where it lies inside it."""
     output_dir: str
     baseline_skill_path: str
     staged_skill_path: str
-    verdict: Verdict
-    summary: str
-    """The verdict in one sentence."""
-    stop_reason: str
-    baseline_score: float
-    best_score: float
-    """Both on the held-in tasks or, on an open scale, on the examples that chose the winner."""
-    total_metric_calls: int
-    total_rollouts: int
-    held_in: Totals | None
-    """None on an open scale."""
-    held_out: Totals | None
-    edits: tuple[EditRecord, ...]
-    check: BoundsCheck
-    notes: tuple[str, ...]
-    """What a reviewer should know besides."""
-    adopt_command: str | None
-    blocked_gain: BlockedGain | None
-    spend: Spend
-    metadata: Metadata
-    diff: str
-    candidates: tuple[LedgerEntry, ...]
-    tasks: tuple[TaskRow, ...]
-    baseline_text: str
-    scores: tuple[ScoreTotals, ...] = ()
-    """Only on an open scale: for each set of examples. The last chose the winner."""
-    triggering: tuple[TriggeringChange, ...] = ()
-    """For each split that was run and that asks whether the skill is loaded."""
-    model_graded: tuple[str, ...] = ()
-    """The tasks that have a judge check."""
-    allow_command: str | None = None
-    """For a regressed run: stages it all the same, where allowing its breaks would change the verdict."""
     report_json_path: str | None = None
     report_md_path: str | None = None
+    stop_reason: str
+    diagnosis: str = ""
+    """What the proposer says is wrong, where no edit would help."""
+    total_metric_calls: int
+    total_rollouts: int
+    notes: tuple[str, ...] = ()
+    """What a reviewer should know besides. There is one for each ruling first."""
+    rulings: tuple[Ruling, ...] = ()
+    adopt_command: str | None = None
+    allow_command: str | None = None
+    """For a regressed run: stages it all the same, where allowing its breaks would change the verdict."""
+    revise_command: str | None = None
+    revised_from: str | None = None
+    """The name of the run whose change a person revised into this one."""
+    spend: Spend
+    metadata: Metadata
+    candidates: tuple[LedgerEntry, ...]
+    model_graded: tuple[str, ...] = ()
+    """The tasks that have a judge check."""
+    trade: Trade | None = None
+    trade_skill_path: str | None = None
+    """Holds `trade` or, where that is None, the winner that broke a held-out task. The first release staged neither."""
+    baseline_text: str
     baseline_files: dict[str, File] = field(default_factory=dict)
     """Of the other files that an edit or the trade changes, those that the baseline has."""
     file_digests: dict[str, str | None] | None = None
     """Of each file beside the baseline's SKILL.md; None for one that was withheld, and in older records."""
-    diagnosis: str = ""
-    """What the proposer says is wrong, where no edit would help."""
     baseline_key: str | None = None
     staged_key: str | None = None
     """What the journal files each side's rollouts under."""
-    advice: Advice | None = None
-    """None on an open scale, where no sample is fresh, and in older records."""
-    advice_reason: str = ""
-    advice_command: str | None = None
-    fresh: Fresh | None = None
-    """The staged gain on the user's own tasks, where the held-out ones were too few."""
-    trade: Trade | None = None
-    trade_skill_path: str | None = None
-    """Holds `trade` or, where that is None, the winner that broke a held-out task."""
-    models: tuple[ModelResult, ...] = ()
-    """With `--also-model`, the result on each. The other scores are then over all the models."""
-    tokens_before: int | None = None
-    tokens_after: int | None = None
-    """On each use of the skill. Only `skills shrink` and `skillopt stage` count them."""
-    tokens_counted: str = ""
-    """How."""
-    loss: Loss | None = None
-    """Of a shorter candidate, where the advice rests on that."""
-    passages: tuple[PassageRow, ...] = ()
-    """Of the baseline, after a shrink."""
-    revise_command: str | None = None
-    revised_from: str | None = None
-    """The name of the run whose change a person revised into this one."""
-
-    @property
-    def offer(self) -> BlockedGain | None:
-        """The net gain that the gate blocked. Older records did not stage it."""
-        return self.trade or self.blocked_gain
 
     def document(self) -> str:
-        from superqode_opt.runs.store import record_json  # That module imports this one.
-
-        return record_json(self)
+        return as_json(self)
 
     def traded(self) -> "RunRecord":
         """As if the trade were what is staged."""
-        if self.trade_skill_path is None:
-            return self
-        record = replace(self, staged_skill_path=self.trade_skill_path, trade=None, blocked_gain=None)
-        if trade := self.trade:
-            results = {"held_in": trade.held_in, "held_out": trade.held_out, "fresh": trade.fresh, "tasks": trade.tasks}
-            record = replace(record, edits=trade.edits, diff=trade.diff, **results)  # type: ignore[arg-type]
-        return record
+        record = replace(self, staged_skill_path=self.trade_skill_path or self.staged_skill_path, trade=None)
+        if self.trade is None:
+            return record
+        return replace(record, **{each.name: getattr(self.trade, each.name) for each in fields(CandidateRecord)})
+
+    @property
+    def _advises_on_the_trade(self) -> bool:
+        return self.trade_skill_path is not None and (self.advice == "trade" or not self.edits)
 
     def advised(self) -> "RunRecord":
         """With the candidate that the advice is about in the place of what is staged."""
-        return self.traded() if self.advice == "trade" or not self.edits else self
+        return self.traded() if self._advises_on_the_trade else self
 
     def unadvised(self) -> "RunRecord | None":
-        """Where the run staged both a winner and a trade, with the other of the two."""
-        if not (self.edits and self.trade):
+        """Where the run has a second candidate to show, with that one."""
+        if self.trade is None:
             return None
-        return self if self.advice == "trade" else self.traded()
+        if self._advises_on_the_trade:
+            return self if self.edits else None
+        return self.traded()
 
     @property
     def searched(self) -> bool:

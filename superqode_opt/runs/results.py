@@ -1,11 +1,12 @@
 """A comparison as it is stored and shown: totals for a set of tasks, and a row for each task."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
 
-from superqode_opt.core.outcome import Outcome, Scorecard, Status
+from superqode_opt.core.outcome import CheckResult, Outcome, Scorecard, Status
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Utterance
 from superqode_opt.gate.comparison import Comparison
@@ -120,13 +121,30 @@ class Fresh:
     best_score: float
     """The mean share of checks passed, over those tasks."""
     p_value: float
+    gain_interval: Interval | None = None
+    """95%, for the difference of the two scores on these very tasks. None in older records."""
 
     @classmethod
     def of(cls, gain: Gain | None) -> "Fresh | None":
-        if gain is None or not (samples := gain.baseline.samples):
+        if gain is None or not gain.baseline.samples:
             return None
-        before, after = (fmean(map(card.mean_score, samples)) for card in (gain.baseline, gain.candidate))
-        return cls(gain.standing == "shown", len(samples), sum(map(len, samples.values())), before, after, gain.p_value)
+        task_ids = list(gain.baseline.samples)
+        before = fmean(map(gain.baseline.mean_score, task_ids))
+        after = fmean(map(gain.candidate.mean_score, task_ids))
+        old_samples = sum(map(len, gain.baseline.samples.values()))
+        new_samples = sum(map(len, gain.candidate.samples.values()))
+        interval = _interval_of_two_shares(before, old_samples, after, new_samples)
+        return cls(gain.standing == "shown", len(task_ids), old_samples, before, after, gain.p_value, interval)
+
+
+def _interval_of_two_shares(before: float, old_samples: int, after: float, new_samples: int) -> Interval:
+    """Agresti and Caffo's, which adds one pass and one failure to each side."""
+    old = (before * old_samples + 1) / (old_samples + 2)
+    new = (after * new_samples + 1) / (new_samples + 2)
+    half = 1.96 * math.sqrt(old * (1 - old) / (old_samples + 2) + new * (1 - new) / (new_samples + 2))
+    low = min(new - old - half, after - before)
+    high = max(new - old + half, after - before)
+    return max(-1.0, low), min(1.0, high)
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +160,12 @@ class Side:
     """On an open scale, where no status but `error` means anything: the score, or that there was no seed."""
     conversation: tuple[Utterance, ...] = ()
     """The messages of `output` one by one, where there are more than a prompt and its reply."""
+    samples: int = 1
+    """How many `score` and `pass_rate` are taken over. The words are those of one."""
+    rollout: str = field(default="", compare=False)
+    """The store's name for that one."""
+    checks: tuple[CheckResult, ...] = ()
+    """Its grades."""
 
     @property
     def last_words(self) -> str:
@@ -157,11 +181,38 @@ class Side:
         reason, output = trim(outcome.reason, STORED_CHARACTERS), trim(outcome.shown, STORED_CHARACTERS)
         share = max(_STORED_OF_A_RERUN, STORED_CHARACTERS // max(1, len(outcome.conversation)))
         said = tuple(replace(each, content=trim(each.content, share)) for each in outcome.conversation)
-        return cls(outcome.status, card.mean_score(task_id), card.pass_rate(task_id), reason, output, conversation=said)
+        return cls(
+            outcome.status,
+            card.mean_score(task_id),
+            card.pass_rate(task_id),
+            reason,
+            output,
+            conversation=said,
+            samples=len(card.samples[task_id]),
+            rollout=outcome.rollout,
+            checks=tuple(map(_trimmed, outcome.checks)),
+        )
+
+
+def _trimmed(check: CheckResult) -> CheckResult:
+    reason = trim(check.reason, _STORED_OF_A_RERUN)
+    return replace(check, reason=reason, detail=trim(check.detail, _STORED_OF_A_RERUN), key="")
+
+
+def _clearest_pair(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[Outcome | None, Outcome | None]:
+    """A sample of each side that shows which way the task moved. None where it did not move, or had an error."""
+    if any(outcome.status == "error" for outcome in (*old, *new)):
+        return None, None
+    change = round(fmean(map(worth, new)) - fmean(map(worth, old)), 9)
+    if change > 0:
+        return min(old, key=worth), max(new, key=worth)
+    if change < 0:
+        return max(old, key=worth), min(new, key=worth)
+    return None, None
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class WithAndWithout:
     """One task without an edit and with it. Each side's rates are of all its samples."""
 
     task: str
@@ -169,10 +220,8 @@ class Trial:
     with_it: Side
 
     @classmethod
-    def of(cls, gain: Gain, task_id: str) -> "Trial":
-        """The outputs are those of the pair of samples that differs most in the edit's favour."""
-        pairs = zip(gain.baseline.samples[task_id], gain.candidate.samples[task_id], strict=True)
-        old, new = max(pairs, key=lambda pair: worth(pair[1]) - worth(pair[0]))
+    def of(cls, gain: Gain, task_id: str) -> "WithAndWithout":
+        old, new = _clearest_pair(gain.baseline.samples[task_id], gain.candidate.samples[task_id])
         return cls(task_id, Side.of(gain.baseline, task_id, old), Side.of(gain.candidate, task_id, new))
 
 
@@ -184,6 +233,8 @@ class CheckRow:
     after: float | None
     """The share of samples that passed it. None where none could be graded."""
     lost: bool
+    statement: str = ""
+    """All the words of a judge check."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,10 +281,15 @@ def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, .
     changes |= dict.fromkeys(comparison.errors, "error")
     rows = []
     for task in tasks:
-        before, after = Side.of(comparison.baseline, task.id), Side.of(comparison.candidate, task.id)
-        change = changes.get(task.id, "still_passing" if after.status == "passed" else "still_failing")
-        ids, prompt = check_ids(task), trim(task.prompt, STORED_CHARACTERS)
-        checks, reruns = _check_rows(comparison, task, ids), _reruns(comparison, task.id, ids)
+        old, new = _clearest_pair(comparison.baseline.samples[task.id], comparison.candidate.samples[task.id])
+        before = Side.of(comparison.baseline, task.id, old)
+        after = Side.of(comparison.candidate, task.id, new)
+        passes = comparison.candidate.status(task.id) == "passed"
+        change = changes.get(task.id, "still_passing" if passes else "still_failing")
+        ids = check_ids(task)
+        prompt = trim(task.prompt, STORED_CHARACTERS)
+        checks = _check_rows(comparison, task, ids)
+        reruns = _reruns(comparison, task.id, ids)
         rows.append(TaskRow(task.id, task.split, prompt, change, before, after, checks, reruns, task.model))
     return tuple(rows)
 
@@ -244,11 +300,16 @@ def _check_rows(comparison: Comparison, task: Task, ids: Sequence[str]) -> tuple
         return sum(results) / len(results) if results else None
 
     reruns = comparison.reruns.get(task.id)
-    lost = (reruns.lost_checks or (ids if len(ids) == 1 else ())) if reruns and reruns.standing == "broken" else ()
-    return tuple(
-        CheckRow(name, mark.weight, rate(comparison.baseline, place), rate(comparison.candidate, place), name in lost)
-        for place, (name, (_, mark)) in enumerate(zip(ids, task.marked_checks, strict=True))
-    )
+    lost: Sequence[str] = ()
+    if reruns and reruns.standing == "broken":
+        lost = ids if len(ids) == 1 else reruns.lost_checks
+    rows = []
+    for place, (name, (check, mark)) in enumerate(zip(ids, task.marked_checks, strict=True)):
+        before = rate(comparison.baseline, place)
+        after = rate(comparison.candidate, place)
+        statement = trim(getattr(check, "statement", ""), STORED_CHARACTERS)
+        rows.append(CheckRow(name, mark.weight, before, after, name in lost, statement))
+    return tuple(rows)
 
 
 def _reruns(comparison: Comparison, task_id: str, ids: Sequence[str]) -> tuple[Rerun, ...]:

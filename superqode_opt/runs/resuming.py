@@ -12,12 +12,10 @@ from pydantic import TypeAdapter, ValidationError
 from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.experiment.journal import Journal, read_header
-from superqode_opt.harness.harness import Harness
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.replacing import replacing, set_aside
 from superqode_opt.runs.run_folder import RunFolder, check_output, find_run, make_folder, reference_to, resume_words
-from superqode_opt.skill.showing import show_linked
 
 Options = TypeVar("Options", bound=PipelineOptions)
 
@@ -119,24 +117,12 @@ def check_run(job: Optimization, options: PipelineOptions) -> Header | None:
         return None
     folder = RunFolder(Path(options.resume))
     header = header_of(folder)
-    if changed := [name for name, now in as_recorded(job, header).inputs.items() if header.inputs.get(name) != now]:
+    # The first release did not record a skill's other files. Its rollouts apply only where there are none.
+    recorded = {FOLDER_INPUT: job.inputs.get(FOLDER_INPUT), **header.inputs}
+    if changed := [name for name, now in job.inputs.items() if recorded.get(name) != now]:
         problem = f"cannot be resumed: the {' and the '.join(changed)} changed. Undo that, or start a new run."
         raise InputError.at(folder.path, None, problem)
     return header
-
-
-def as_recorded(job: Optimization, header: Header | None) -> Optimization:
-    """The first release knew a skill by its text, and counted the rest of its folder as part of an agent's harness."""
-    harness = job.runner
-    if header is None or FOLDER_INPUT in header.inputs or FOLDER_INPUT not in job.inputs:
-        return job
-    inputs = {name: value for name, value in job.inputs.items() if name != FOLDER_INPUT}
-    if isinstance(harness, Harness) and (workspaces := harness.workspaces) and workspaces.under_test:
-        whole = replace(workspaces, under_test=replace(workspaces.under_test, on_disk=frozenset()))
-        inputs["harness spec"] = replace(harness, workspaces=whole).fingerprint
-        return replace(job, inputs=inputs, keyed_by_text=True)
-    # It showed no linked file to a model without tools, so where there is one its rollouts do not apply.
-    return replace(job, inputs=inputs, keyed_by_text=not show_linked(job.artifact.snapshot).text)
 
 
 @contextmanager

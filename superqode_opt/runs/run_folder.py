@@ -51,6 +51,10 @@ class RunFolder:
         return self.path / "rulings.json"
 
     @property
+    def shortlist(self) -> Path:
+        return self.path / "finalists.json"
+
+    @property
     def baseline(self) -> Path:
         return self.path / "baseline"
 
@@ -76,7 +80,7 @@ class RunFolder:
     def parts(self) -> tuple[Path, ...]:
         """All that a run writes."""
         folders = self.baseline, self.staged, self.trade, self.draft
-        return self.record, self.markdown, self.page, self.rulings, *folders, self.journal
+        return self.record, self.markdown, self.page, self.rulings, self.shortlist, *folders, self.journal
 
     @property
     def holds_a_run(self) -> bool:

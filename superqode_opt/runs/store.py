@@ -1,40 +1,23 @@
-"""The record as JSON, and reading it back."""
+"""Reading a run's record back."""
 
-import json
-from dataclasses import replace
-from functools import cache
 from pathlib import Path
-
-from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.stored import read_versioned
+from superqode_opt.runs.migration import migrated
 from superqode_opt.runs.record import SCHEMA_VERSION, RunRecord
 from superqode_opt.runs.run_folder import RUNS, RunFolder, resume_words, shown_path
-
-
-@cache
-def _codec() -> TypeAdapter[RunRecord]:
-    return TypeAdapter(RunRecord)
-
-
-def record_json(record: RunRecord) -> str:
-    return _codec().dump_json(record, indent=2).decode()
 
 
 def read_record(folder: RunFolder) -> RunRecord:
     if not folder.record.exists():
         raise InputError.at(folder.path, None, f"did not finish. {_remedy(folder, 'To go on')}")
-    data = folder.record.read_bytes()
-    try:
-        version = json.loads(data)["schema_version"]
-        if version > SCHEMA_VERSION:
-            problem = f"has schema version {version}, which needs a newer superqode-opt. Upgrade."
-            raise InputError.at(folder.record, None, problem)
-        record = _codec().validate_json(data)
-        return replace(record, edits=tuple(replace(e, file=e.file or record.file_name) for e in record.edits))
-    except (ValidationError, ValueError, KeyError, TypeError):
-        raise InputError.at(folder.record, None, f"is damaged. {_remedy(folder, 'To write it anew')}") from None
+    remedy = _remedy(folder, "To write it anew")
+    record: RunRecord = read_versioned(
+        folder.record, RunRecord, SCHEMA_VERSION, remedy, key="schema_version", migrate=migrated
+    )
+    return record
 
 
 def _remedy(folder: RunFolder, purpose: str) -> str:

@@ -10,6 +10,7 @@ from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.experiment.budget import Budget
 from superqode_opt.experiment.journal import Journal, ProposalEntry
+from superqode_opt.gate.objective import Objective
 from superqode_opt.search.ledger import Fate, Ledger
 from superqode_opt.search.options import SearchOptions
 from superqode_opt.search.proposer import Proposer
@@ -59,6 +60,7 @@ class Problem:
     ledger: Ledger
     allow_regressions: bool = False
     memory: Memory = field(default_factory=Memory)
+    objective: Objective = field(default_factory=Objective)
 
     def score(self, text: str, task_ids: Iterable[str] | None = None, *, parent: str | None = None) -> Scorecard:
         """Run a text, by default on every held-in task, and list it in the report under `parent` or the baseline.
@@ -102,8 +104,6 @@ class SearchResult:
     """The most promising first. Each still faces the bounds and the gate."""
     stop_reason: str
     """Ends the sentence "The search stopped because"."""
-    trade: Mapping[Edit, tuple[str, ...]] = field(default_factory=dict)
-    """Edits that improve the tasks given but break others. Added to the leader, they may still be a net gain."""
     diagnosis: str = ""
     """What the proposer says is wrong, where no edit would help."""
     passages: Mapping[Passage, Worth] = field(default_factory=dict)

@@ -38,7 +38,8 @@ State = GEPAState[Outcome, int]
 
 class GepaEngine:
     def search(self, problem: Problem) -> SearchResult:
-        strategy, options = (Rewriting if problem.artifact.open_scale else Editing)(problem), problem.options
+        strategy = Editing(problem) if problem.objective.gated else Rewriting(problem)
+        options = problem.options
         hooks: Any = _Hooks(problem, strategy)
         turns = _TURNS_PER_PROPOSAL * (options.max_candidate_proposals + 1) + options.max_merge_invocations
         try:

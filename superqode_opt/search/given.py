@@ -1,27 +1,23 @@
 """A candidate that a person made, in the place of a search."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
-from superqode_opt.search.shrinking.worth import Worth
 from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.candidate import Candidate, Edit
-from superqode_opt.skill.passages import Passage
 from superqode_opt.tasks.task import TaskFile
+
+WAS_GIVEN = "the candidate was given"
 
 
 @dataclass(frozen=True)
 class GivenCandidate:
     candidate: Candidate
-    passages: Mapping[Passage, Worth] = field(default_factory=dict)
-    """What an earlier run found the baseline's passages to be worth."""
-    leads: Mapping[Edit, tuple[str, ...]] = field(default_factory=dict)
-    """The tasks on which to look for each edit's evidence."""
 
     def search(self, problem: Problem) -> SearchResult:
-        return SearchResult([Finalist(self.candidate, self.leads)], "the candidate was given", passages=self.passages)
+        return SearchResult([Finalist(self.candidate)], WAS_GIVEN)
 
 
 def objections(artifact: Artifact, candidate: Candidate, written: Sequence[Edit], tasks: TaskFile) -> list[str]:

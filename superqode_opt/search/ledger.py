@@ -1,18 +1,18 @@
 """Every candidate that a run considered, and what became of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from superqode_opt.core.text import one_line
 from superqode_opt.experiment.experiment import Experiment
-from superqode_opt.gate.decision import Objection
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.diff import file_changes
 from superqode_opt.skill.snapshot import Snapshot
 
 Fate = Literal["baseline", "accepted", "dropped", "rejected", "blocked", "staged"]
 """`dropped` never ran, `rejected` lost in the search, and `blocked` failed the gate."""
+Objection = Literal["regression", "error", "no_gain"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +37,15 @@ class LedgerEntry:
 class Ledger:
     def __init__(self, experiment: Experiment, baseline: Snapshot, score: float | None) -> None:
         self._experiment = experiment
-        self._ids = {baseline: 0}
+        self.ids = {baseline.digest: 0}
+        """The place of each version among the entries, by its digest."""
         self.entries = [LedgerEntry(0, (), "", "baseline", score=score, rollouts=experiment.budget.taken.total())]
         experiment.announce(best_score=score)
+
+    def restore(self, entries: Sequence[LedgerEntry], ids: Mapping[str, int]) -> None:
+        """Takes up a search that has ended."""
+        self.entries = list(entries)
+        self.ids = dict(ids)
 
     def record(
         self,
@@ -54,12 +60,12 @@ class Ledger:
         estimated: bool = False,
     ) -> None:
         """Add the candidate, or give a later fate to one that is already here."""
-        known = self._ids.get(candidate.snapshot)
+        known = self.ids.get(candidate.snapshot.digest)
         if known == 0:
             return
         if known is None:
             parents = parents or [Candidate(candidate.baseline)]
-            known = self._ids[candidate.snapshot] = len(self.entries)
+            known = self.ids[candidate.snapshot.digest] = len(self.entries)
             self._add(parents, describe_change(parents[0], candidate), fate)
         old = self.entries[known]
         self.entries[known] = replace(
@@ -79,7 +85,9 @@ class Ledger:
 
     def amend(self, candidate: Candidate, fate: Fate, remark: str = "") -> None:
         """Say more of a candidate, which keeps its place in time."""
-        old = self.entries[self._ids[candidate.snapshot]]
+        if candidate.snapshot.digest not in self.ids:
+            self.record(candidate, fate)
+        old = self.entries[self.ids[candidate.snapshot.digest]]
         self.entries[old.id] = replace(old, fate=fate, reason="; ".join(filter(None, (old.reason, remark))))
 
     def drop(self, parent: Candidate, change: str, reason: str) -> None:
@@ -87,7 +95,7 @@ class Ledger:
         self._add([parent], change, "dropped", reason)
 
     def _add(self, parents: Sequence[Candidate], change: str, fate: Fate, reason: str = "") -> None:
-        parent_ids = tuple(self._ids.get(parent.snapshot, 0) for parent in parents)
+        parent_ids = tuple(self.ids.get(parent.snapshot.digest, 0) for parent in parents)
         spent = self._experiment.budget.taken.total()
         self.entries.append(LedgerEntry(len(self.entries), parent_ids, change, fate, reason, rollouts=spent))
 

@@ -1,215 +1,211 @@
-"""From an engine's finalists to the one candidate that may be staged."""
+"""From an engine's finalists to the one candidate that may be staged.
 
-from collections.abc import Collection, Mapping, Sequence
+One rule picks the winner: the finalists face the gate in order, and of those that pass, the objective's highest wins.
+"""
+
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.core.errors import BudgetError
-from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.scale import format_score
+from superqode_opt.core.text import listing
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.experiment import Experiment
-from superqode_opt.gate.comparison import Comparison
-from superqode_opt.gate.decision import Decision, Question
-from superqode_opt.search.engine import Problem, SearchResult
+from superqode_opt.experiment.trials import run_trial
+from superqode_opt.gate.decision import Question
+from superqode_opt.gate.trial import Trial
+from superqode_opt.search.engine import Finalist, Problem
 from superqode_opt.search.leaks import LeakGuard
-from superqode_opt.search.pruning import Evidence, prune
+from superqode_opt.search.ledger import Fate, Objection
+from superqode_opt.search.pruning import prune
 from superqode_opt.search.results import Results
 from superqode_opt.search.scorer import Scorer
-from superqode_opt.skill.candidate import Candidate, Edit
+from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.snapshot import Snapshot
 
 
-@dataclass(frozen=True)
-class Judged:
-    candidate: Candidate
-    decision: Decision
-
-    @property
-    def comparison(self) -> Comparison:
-        return self.decision.comparison
-
-
-@dataclass(frozen=True)
-class Selection:
-    winner: Judged | None = None
-    evidence: Mapping[Edit, Evidence] = field(default_factory=dict)
-    trade: Judged | None = None
-    """A candidate that scored higher than what is staged, and that `--allow-regressions` would stage."""
-
-
-@dataclass(frozen=True)
-class Gate:
-    """Compares finalists with the baseline, on the tasks that choose among them."""
-
-    experiment: Experiment
-    baseline: Arm
-    question: Question
-
-    def affords(self, candidate: Candidate, scorer_left: int, only: Collection[str] | None = None) -> bool:
-        experiment, wanted = self.experiment, None if only is None else set(only)
-        tasks = [task for task in self.question.tasks if wanted is None or task.id in wanted]
-        needed = experiment.needed(experiment.first_pass(self.baseline.running(candidate.snapshot), tasks))
-        return needed <= experiment.budget.left("winner") + scorer_left
-
-    def judge(self, candidate: Candidate, question: Question | None = None) -> Judged:
-        asked, arm = (
-            replace(question or self.question, examples=candidate.examples),
-            self.baseline.running(candidate.snapshot),
-        )
-        return Judged(candidate, self.experiment.compare(self.baseline, arm, asked, ("winner", "search")))
-
-
-def select(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
-    objective = gate.question.objective
-    if not objective.seeks_gain:
-        return _shortest_to_pass(problem, result, gate)
-    return (_first_to_pass if objective.gated else _highest)(problem, result, gate)
-
-
-def _shortest_to_pass(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
-    """An edit that changes no outcome is the aim here, so nothing is pruned."""
-    gate.experiment.announce("gate")
-    contest, guard = _Contest(problem, gate), LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
-    for finalist in result.finalists:
-        if not contest.winner and _admissible(problem, guard, finalist.candidate):
-            contest.enter(finalist.candidate, stop_early=False)
-    return Selection(contest.winner)
-
-
-def _highest(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
-    """Where nothing can break, every finalist is compared."""
-    gate.experiment.announce("choose")
-    objective, entered = gate.question.objective, []
-    for candidate in (finalist.candidate for finalist in result.finalists):
-        if not gate.affords(candidate, problem.scorer.remaining):
-            problem.ledger.amend(candidate, "accepted", "no budget was left to run it on the valset")
-            continue
-        entered.append(judged := gate.judge(candidate))
-        if gate.question.tasks != problem.tasks:
-            score = format_score(objective.score(judged.comparison.candidate), objective.scale)
-            problem.ledger.amend(candidate, "accepted", f"on the valset: {score}")
-    better = (judged for judged in entered if not judged.decision.objection)
-    if best := max(better, key=lambda judged: objective.rank(judged.comparison), default=None):
-        problem.ledger.amend(best.candidate, "staged")
-    return Selection(best)
-
-
-def _first_to_pass(problem: Problem, result: SearchResult, gate: Gate) -> Selection:
-    """Prune the leader and gate it. When it fails, try it without the guilty edit, and then the next finalists."""
-    scorer, guard = problem.scorer, LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
-    finalists = [finalist for finalist in result.finalists if _admissible(problem, guard, finalist.candidate)]
-    credited = [result.trade, *(finalist.credit for finalist in reversed(finalists))]
-    evidence = {edit: Evidence(tasks) for credit in credited for edit, tasks in credit.items()}
-    candidates, leader = [finalist.candidate for finalist in finalists], Candidate(problem.artifact.snapshot)
-    if finalists:
-        gate.experiment.announce("prune")
-        leader = candidates[0]
+def screen(problem: Problem, finalists: Sequence[Finalist], experiment: Experiment) -> list[Finalist]:
+    """Those that are within bounds and copy no task, led by the first without its idle edits."""
+    if not problem.objective.gated:
+        return list(finalists)
+    guard = LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
+    admitted = [finalist for finalist in finalists if _is_admissible(problem, guard, finalist.candidate)]
+    if admitted and problem.objective.seeks_gain:
+        experiment.announce("prune")
+        keep = _cost_of_fallback(problem.scorer, [finalist.candidate for finalist in admitted])
         with suppress(BudgetError):  # A resumed run may have paid for rollouts that this search never asked for.
-            leader, found = prune(problem, finalists[0], keep=_cost_of_fallback(scorer, candidates))
-            evidence |= found
-
-    gate.experiment.announce("gate")
-    contest = _Contest(problem, gate)
-    queue = list(dict.fromkeys([leader, *candidates]))
-    while queue and not contest.winner:
-        candidate = queue.pop(0)
-        fallback = _cost_of_fallback(scorer, queue)
-        if contest.tried and not gate.affords(candidate, scorer.remaining - fallback, scorer.breakable):
-            continue
-        judged = contest.enter(candidate, stop_early=bool(fallback or contest.tried))
-        if judged and not contest.winner and (repaired := _without_guilty_edit(problem, judged, keep=fallback)):
-            queue.insert(0, repaired)
-    # What is left goes to the higher scorers that were passed over or stopped early. One may be a trade.
-    for candidate in dict.fromkeys([leader, *candidates]):
-        margin = 1 if candidate != leader and candidate in candidates[:1] else 0  # Noise must not undo the pruning.
-        if scorer.lead(candidate.snapshot, contest.best or scorer.baseline) > margin:
-            contest.enter(candidate, stop_early=False)
-    if result.trade and _admissible(problem, guard, trade := leader.plus(result.trade)):
-        contest.enter(trade, stop_early=False)
-    if contest.winner and len(contest.winner.candidate.edits) == 1:
-        # Without its one edit the winner is the baseline, so the gate has already left it out on every task.
-        evidence[contest.winner.candidate.edits[0]] = Evidence(contest.winner.comparison.fixed, len(problem.tasks))
-    return Selection(contest.winner, evidence, contest.trade)
+            admitted.insert(0, prune(problem, admitted[0], keep=keep))
+    return admitted
 
 
-@dataclass
-class _Contest:
-    problem: Problem
-    gate: Gate
-    tried: dict[Snapshot, bool] = field(default_factory=dict)
-    """Whether each has been judged on all the tasks."""
-    winner: Judged | None = None
-    _blocked: Judged | None = None
-
-    @property
-    def trade(self) -> Judged | None:
-        return self._blocked if self._blocked and _outscores(self._blocked, self.winner) else None
-
-    @property
-    def best(self) -> Scorecard | None:
-        judged = self.trade or self.winner
-        return judged.comparison.candidate if judged else None
-
-    def enter(self, candidate: Candidate, *, stop_early: bool) -> Judged | None:
-        """Gate the candidate, if it is new and the budget allows. `stop_early` ends that at a break."""
-        problem, ledger = self.problem, self.problem.ledger
-        affordable = self.gate.affords(candidate, problem.scorer.remaining)
-        if self.tried.get(candidate.snapshot) or not candidate.edits or not affordable:
-            return None
-        judged = _judge(problem, self.gate, candidate, stop_early=stop_early)
-        comparison, decision = judged.comparison, judged.decision
-        whole = self.tried[candidate.snapshot] = len(comparison.candidate.samples) == len(problem.tasks)
-        score = comparison.candidate_score if whole else None
-        if kind := decision.objection:
-            ledger.record(candidate, "blocked", decision.reason, score=score, broke=comparison.broken, objection=kind)
-            if decision.tradable and whole and _outscores(judged, self._blocked):
-                self._blocked = judged
-        elif _outscores(judged, self.winner):
-            if self.winner:
-                ledger.record(self.winner.candidate, "accepted", "it passed the gate, but another scored higher")
-            ledger.record(candidate, "staged", score=score, broke=comparison.broken)
-            self.winner = judged
-        else:
-            ledger.record(candidate, "rejected", "it scored no higher than the staged candidate", score=score)
-        return judged
-
-
-def _outscores(judged: Judged, rival: Judged | None) -> bool:
-    return rival is None or judged.comparison.candidate_score > rival.comparison.candidate_score
-
-
-def _cost_of_fallback(scorer: Scorer, candidates: Sequence[Candidate]) -> int:
-    """What it takes to gate the first that has already run every task that it could break."""
-    checked = (each.snapshot for each in candidates if all(scorer.samples(each.snapshot, t) for t in scorer.breakable))
-    return next(map(scorer.unmeasured, checked), 0)
-
-
-def _admissible(problem: Problem, guard: LeakGuard, candidate: Candidate) -> bool:
+def _is_admissible(problem: Problem, guard: LeakGuard, candidate: Candidate) -> bool:
     """No engine is taken on trust."""
-    leaks = (guard.leak(edit.text) for edit in candidate.edits if edit.origin != "example")
-    objection = next(iter(problem.artifact.violations(candidate.snapshot)), None) or next(filter(None, leaks), None)
+    leaks = [guard.leak(edit.text) for edit in candidate.edits if edit.origin != "example"]
+    objection = next(filter(None, (*problem.artifact.violations(candidate.snapshot), *leaks)), None)
     if objection:
         problem.ledger.record(candidate, "dropped", objection)
     return not objection
 
 
-def _judge(problem: Problem, gate: Gate, candidate: Candidate, *, stop_early: bool) -> Judged:
-    breakable = set(problem.scorer.breakable)
-    if stop_early and 0 < len(breakable) < len(problem.tasks) and not gate.question.allow_regressions:
-        tasks = [task for task in problem.tasks if task.id in breakable]
-        so_far = gate.judge(candidate, replace(gate.question, tasks=tasks, totals=False))
-        if so_far.comparison.broken or so_far.comparison.unsettled:
-            return so_far
-    return gate.judge(candidate)
+@dataclass
+class Contest:
+    """Puts finalists on trial against the baseline, on the tasks that choose among them."""
 
+    problem: Problem
+    experiment: Experiment
+    baseline: Arm
+    question: Question
+    winner: Trial | None = None
+    latest: Trial | None = None
+    _best_blocked: Trial | None = None
+    _fully_tried: set[Snapshot] = field(default_factory=set)
+    _passed_over: set[Snapshot] = field(default_factory=set)
 
-def _without_guilty_edit(problem: Problem, judged: Judged, *, keep: int) -> Candidate | None:
-    candidate, broken = judged.candidate, judged.comparison.broken
-    if not broken or problem.scorer.remaining - keep <= len(problem.tasks) // 2:
+    @property
+    def trade(self) -> Trial | None:
+        """A candidate that outranks the winner, and that `--allow-regressions` would stage."""
+        if self._best_blocked and self._outranks(self._best_blocked, self.winner):
+            return self._best_blocked
         return None
-    results = Results(problem)
-    before = judged.comparison.baseline.samples[broken[0]]
-    if cure := results.first_to_keep(before, results.subsets(candidate, broken[0]), results.root):
-        problem.ledger.record(cure, "accepted", "the guilty edit taken out", parents=[candidate])
-    return cure
+
+    def run(self, finalists: Sequence[Candidate]) -> None:
+        self.experiment.announce("gate" if self.question.objective.gated else "choose")
+        self._find_one_that_passes(list(finalists))
+        # What is left goes to those that were passed over or stopped early. One may be a trade.
+        for candidate in finalists:
+            if self._may_outrank_the_best(candidate, leader=finalists[0]):
+                self._enter(candidate, stop_early=False)
+
+    def settle(self, trial: Trial) -> None:
+        """Gives the candidate its place, and its fate in the ledger."""
+        self.latest = trial
+        if not trial.may_be_staged:
+            if trial.tradable and self._is_whole(trial) and self._outranks(trial, self._best_blocked):
+                self._best_blocked = trial
+            objection, reason = _objection(trial)
+            self._note(trial, "blocked", reason, objection)
+        elif self._outranks(trial, self.winner):
+            if self.winner:
+                self._note(self.winner, "accepted", "it passed the gate, but another scored higher")
+            self._note(trial, "staged")
+            self.winner = trial
+        else:
+            self._note(trial, "rejected", "it scored no higher than the staged candidate")
+
+    def _find_one_that_passes(self, queue: list[Candidate]) -> None:
+        """One that breaks a task is tried again without the guilty edit, before the next has its turn."""
+        scorer = self.problem.scorer
+        while queue and not self.winner:
+            candidate = queue.pop(0)
+            fallback = _cost_of_fallback(scorer, queue)
+            if self.latest and not self._affords(candidate, scorer.remaining - fallback, scorer.breakable):
+                continue
+            trial = self._enter(candidate, stop_early=bool(fallback or self.latest))
+            if trial and not self.winner and (repaired := self._without_guilty_edit(trial, keep=fallback)):
+                queue.insert(0, repaired)
+
+    def _may_outrank_the_best(self, candidate: Candidate, leader: Candidate) -> bool:
+        if self.question.tasks != self.problem.tasks:  # The search's samples say nothing of a valset.
+            return True
+        if not self.question.objective.seeks_gain:  # They come in the order of their savings.
+            return self.winner is None
+        best = self.trade or self.winner
+        rival = best.comparison.candidate if best else self.problem.scorer.baseline
+        # Noise must not undo the pruning.
+        is_unpruned = set(candidate.edits) > set(leader.edits)
+        return self.problem.scorer.lead(candidate.snapshot, rival) > (1 if is_unpruned else 0)
+
+    def _enter(self, candidate: Candidate, *, stop_early: bool) -> Trial | None:
+        """Tries the candidate, if it is new and the budget allows. `stop_early` ends that at a break."""
+        if candidate.snapshot in self._fully_tried or not candidate.edits:
+            return None
+        if not self._affords(candidate, self.problem.scorer.remaining):
+            if self.question.tasks != self.problem.tasks and candidate.snapshot not in self._passed_over:
+                self._passed_over.add(candidate.snapshot)
+                self.problem.ledger.amend(candidate, "accepted", "no budget was left to run it on the valset")
+            return None
+        trial = self._early_break(candidate) if stop_early else None
+        if trial is None:
+            trial = self._trial(candidate, self.question)
+            self._fully_tried.add(candidate.snapshot)
+        self.settle(trial)
+        return trial
+
+    def _early_break(self, candidate: Candidate) -> Trial | None:
+        """A trial on only the tasks that it could break, if it does break one."""
+        breakable = set(self.problem.scorer.breakable)
+        tasks = [task for task in self.question.tasks if task.id in breakable]
+        saves_rollouts = 0 < len(tasks) < len(self.question.tasks)
+        if not saves_rollouts or self.question.allow_regressions or not self.question.objective.gated:
+            return None
+        trial = self._trial(candidate, replace(self.question, tasks=tasks, totals=False))
+        return trial if trial.harm in ("break", "doubt") else None
+
+    def _trial(self, candidate: Candidate, question: Question) -> Trial:
+        return run_trial(self.experiment, self.baseline, candidate, question, ("winner", "search"))
+
+    def _affords(self, candidate: Candidate, scorer_left: int, only: Collection[str] | None = None) -> bool:
+        experiment = self.experiment
+        tasks = self.question.tasks
+        if only is not None:
+            wanted = set(only)
+            tasks = [task for task in tasks if task.id in wanted]
+        needed = experiment.needed(experiment.first_pass(self.baseline.running(candidate.snapshot), tasks))
+        return needed <= experiment.budget.left("winner") + scorer_left
+
+    def _without_guilty_edit(self, trial: Trial, *, keep: int) -> Candidate | None:
+        problem = self.problem
+        broken = trial.comparison.broken
+        if not broken or problem.scorer.remaining - keep <= len(problem.tasks) // 2:
+            return None
+        results = Results(problem)
+        before = [outcome for outcome in trial.comparison.baseline.samples[broken[0]] if outcome.status != "error"]
+        cure = results.first_to_keep(before, results.subsets(trial.candidate, broken[0]), results.root)
+        if cure:
+            problem.ledger.record(cure, "accepted", "the guilty edit taken out", parents=[trial.candidate])
+        return cure
+
+    def _is_whole(self, trial: Trial) -> bool:
+        return len(trial.question.tasks) >= len(self.question.tasks)
+
+    def _outranks(self, trial: Trial, rival: Trial | None) -> bool:
+        rank = self.question.objective.rank
+        return rival is None or rank(trial.comparison) > rank(rival.comparison)
+
+    def _note(self, trial: Trial, fate: Fate, reason: str = "", objection: Objection | None = None) -> None:
+        ledger = self.problem.ledger
+        objective = self.question.objective
+        if not objective.gated:  # Nothing blocks on an open scale, and the search has already given its score.
+            remark = ""
+            if self.question.tasks != self.problem.tasks and trial is self.latest:
+                remark = f"on the valset: {format_score(objective.score(trial.comparison.candidate), objective.scale)}"
+            ledger.amend(trial.candidate, "staged" if fate == "staged" else "accepted", remark)
+            return
+        score = None
+        if self._is_whole(trial):
+            score = trial.comparison.only([task.id for task in self.question.tasks]).candidate_score
+        ledger.record(trial.candidate, fate, reason, score=score, broke=trial.comparison.broken, objection=objection)
+
+
+def _objection(trial: Trial) -> tuple[Objection, str]:
+    """Why it may not be staged, also as the end of a sentence that ends in "because"."""
+    comparison = trial.comparison
+    if trial.exit_code == 0:
+        return "no_gain", "it did not beat the baseline"
+    if trial.harm == "error":
+        return "error", f"it could not be measured on {listing(comparison.errors)}"
+    if comparison.broken:
+        return "regression", f"it broke {listing(comparison.broken)}"
+    if trial.harm == "doubt":
+        doubted = listing(comparison.unsettled)
+        return "regression", f"it failed {doubted}, and no re-runs were left to tell a break from noise"
+    return "regression", "its total was significantly worse"
+
+
+def _cost_of_fallback(scorer: Scorer, candidates: Sequence[Candidate]) -> int:
+    """What it takes to gate the first that has already run every task that it could break."""
+    for candidate in candidates:
+        if all(scorer.samples(candidate.snapshot, task_id) for task_id in scorer.breakable):
+            return scorer.unmeasured(candidate.snapshot)
+    return 0

@@ -26,8 +26,6 @@ class Artifact:
     kind: ClassVar[str] = "text"
     takes_evidence: ClassVar[bool] = False
     """Hints and references can be written into it as prose."""
-    open_scale: ClassVar[bool] = False
-    """A script scores it on any scale, so no task passes or breaks, and it may be rewritten whole."""
 
     @cached_property
     def snapshot(self) -> Snapshot:

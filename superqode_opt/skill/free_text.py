@@ -1,7 +1,6 @@
 """Any text that an evaluator script scores."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from superqode_opt.core.files import MEGABYTE
 from superqode_opt.skill.artifact import Artifact
@@ -14,8 +13,6 @@ MAX_TEXT_BYTES = 5 * MEGABYTE
 class FreeText(Artifact):
     objective: str = ""
     background: str = ""
-
-    open_scale: ClassVar[bool] = True
 
     @property
     def brief(self) -> str:

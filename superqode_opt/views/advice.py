@@ -8,6 +8,7 @@ from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import dollars, listing, one_line, plural
 from superqode_opt.gate.decision import Decision
 from superqode_opt.gate.loss import Loss, fewest_tasks
+from superqode_opt.gate.trial import Trial
 from superqode_opt.runs.results import Fresh, Totals
 from superqode_opt.skill.passages import Passage
 from superqode_opt.views import wording
@@ -32,17 +33,21 @@ class GoingOn:
         return max(2 * confirm_rollouts, 100)
 
 
-def advise(decision: Decision, held_out: Totals | None, going_on: GoingOn) -> tuple[str, str | None]:
+def advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[str, str | None]:
     """The reason, and for `measure` the command."""
-    comparison, gain = decision.comparison, decision.gain
+    decision = trial.decision
+    comparison = trial.comparison
+    gain = decision.gain
+    if trial.untested_cuts:
+        return _on_untested_cuts(trial.untested_cuts, going_on)
     if decision.loss and not (comparison.errors or comparison.regressed):
         return _on_a_loss(decision.loss, going_on)
-    if decision.advice == "adopt":
+    if trial.advice == "adopt":
         return f"Nothing is broken, and the gain held {_where(decision, held_out)}.{_untested(decision)}", None
-    if decision.advice == "trade":
+    if trial.advice == "trade":
         harm = wording.objection([Totals.of(comparison)])
         return f"The gain held {_where(decision, held_out)}, but the edit {harm}.{_untested(decision)}", None
-    if decision.advice == "keep":
+    if trial.advice == "keep":
         return _why_keep(decision, held_out), None
     if comparison.errors:
         errors = listing(comparison.errors)
@@ -63,7 +68,7 @@ def advise(decision: Decision, held_out: Totals | None, going_on: GoingOn) -> tu
     return reason, going_on.further
 
 
-def on_untested_cuts(cuts: Sequence[Passage], going_on: GoingOn) -> tuple[str, str | None]:
+def _on_untested_cuts(cuts: Sequence[Passage], going_on: GoingOn) -> tuple[str, str | None]:
     """The reason and the command of `measure`, for a candidate that would be advised but for these cuts."""
     named = listing([f'"{one_line(each.text, 80)}"' for each in cuts], 3)
     reason = (

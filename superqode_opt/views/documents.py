@@ -10,8 +10,7 @@ from superqode_opt.runs.triggering import Triggering
 from superqode_opt.views import sizes
 
 if TYPE_CHECKING:
-    from superqode_opt.gate.decision import Advice
-    from superqode_opt.gate.trial import Verdict
+    from superqode_opt.gate.trial import Advice, Verdict
     from superqode_opt.runs.results import Fresh, Interval, TaskRow, Totals
 
 EvalStatus = Literal["passed", "failed", "error", "skipped"]
@@ -169,6 +168,7 @@ class CheckReport:
     held_in: "Totals | None" = None
     held_out: "Totals | None" = None
     tasks: "tuple[TaskRow, ...]" = ()
+    skill_never_loaded: bool = False
     advice: "Advice | None" = None
     advice_reason: str = ""
     advice_command: str | None = None

@@ -7,7 +7,6 @@ from superqode_opt.core.files import write_atomically
 from superqode_opt.runs.live_files import write_file
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import RunFolder
-from superqode_opt.runs.store import record_json
 from superqode_opt.skill.neighbours import kept_at
 from superqode_opt.views.markdown import markdown
 from superqode_opt.views.page import render_page
@@ -25,7 +24,7 @@ def stage(folder: RunFolder, record: RunRecord) -> None:
         _write_candidate(record.traded())
     write_atomically(folder.markdown, markdown(report_view(record)))
     write_page(folder, record)
-    write_atomically(folder.record, record_json(record) + "\n")
+    write_atomically(folder.record, record.document() + "\n")
 
 
 def _write_candidate(record: RunRecord) -> None:

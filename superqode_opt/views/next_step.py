@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from superqode_opt.core.command_line import command_line
-from superqode_opt.gate.decision import Advice
+from superqode_opt.gate.trial import Advice
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.views.blocks import Action
 
@@ -97,6 +97,6 @@ def _taking_the_trade(record: RunRecord, advice: Advice | None, reference: Seque
     command = record.advice_command if advice == "trade" else None
     if record.trade:
         command = record.trade.command
-    if command and reference:
+    if command and reference and record.trade_skill_path:
         command = command_line("skills", "adopt", *reference, allow_regressions=True)
     return Action(label, command, _WRITES) if command else None

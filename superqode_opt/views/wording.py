@@ -15,7 +15,7 @@ from superqode_opt.views.spending import cut_off, tokens_and_cost
 
 if TYPE_CHECKING:
     from superqode_opt.core.outcome import Scorecard
-    from superqode_opt.runs.record import BlockedGain, EditRecord, RunRecord
+    from superqode_opt.runs.record import EditRecord, RunRecord, Trade
     from superqode_opt.search.ledger import LedgerEntry
     from superqode_opt.views.documents import CheckReport, EvalReport, VariantResult
 
@@ -222,8 +222,7 @@ def beside_scores(run: "RunRecord") -> list[str]:
     """What else was measured, and how."""
     graded = [model_graded(run.metadata.judge, run.model_graded)] if run.model_graded else []
     tokens = [sizes.tokens(run)] if run.tokens_before and run.edits else []
-    first = ["The held-in scores are of the first pass, and the advice rests on fresh samples."] if run.fresh else []
-    return [*first, *tokens, *(change.summary for change in run.triggering), *graded]
+    return [*tokens, *(change.summary for change in run.triggering), *graded]
 
 
 def never_loaded() -> str:
@@ -277,15 +276,17 @@ def reason_for(edit: "EditRecord") -> str:
     return edit.why or "No reason was given."
 
 
-def trade(blocked: "BlockedGain") -> str:
-    totals, held_out = blocked.held_in, getattr(blocked, "held_out", None)
+def trade(blocked: "Trade") -> str:
+    totals = blocked.held_in
+    held_out = blocked.held_out
+    assert totals
     found = (
         f"A candidate reached {percent(totals.best_score)} on the held-in tasks and fixed {len(totals.fixed)}, "
         f"but it {objection([totals, held_out] if held_out else [totals])}."
     )
     if held_out:
         found += f" Held-out tasks {_went(held_out)} ({p_value(held_out.p_value)})."
-    if own := getattr(blocked, "fresh", None):
+    if own := blocked.fresh:
         found += f" On fresh samples it went from {fresh(own)}."
     return found
 

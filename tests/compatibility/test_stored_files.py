@@ -38,6 +38,7 @@ def holds(whole, part):
 
 def test_a_run_opens_whole(cli, project, run):
     stored = json.loads((run / "report.json").read_text())
+    assert (stored.pop("schema_version"), stored.pop("blocked_gain")) == (1, None)
     assert holds(cli("skills", "review", "latest", "--json", cwd=project).json, stored)
     assert stored["summary"] in cli("skills", "review", "latest", cwd=project).stdout
     assert load_run(run).candidate.text == (run / "staged/best_skill.md").read_text()
@@ -76,3 +77,14 @@ def test_a_loop_goes_on(cli, project):
     cli("loop", "eval", *state, "--evaluator", "sh score.sh", cwd=project)
     status = cli("loop", "status", *state, "--json", cwd=project).json
     assert [candidate["score"] for candidate in status["candidates"]] == [1, 2, 3]
+
+
+def test_a_blocked_gain_of_the_first_release_opens_as_a_trade(cli, tmp_path):
+    project = shutil.copytree(Path(__file__).parent / "0.1.0", tmp_path / "project")
+    (path,) = project.rglob("report.json")
+    stored = json.loads(path.read_text())
+    blocked = {"held_in": stored["held_in"] | {"broken": ["t1"]}, "diff": "+A bold line.\n", "command": "stage it"}
+    path.write_text(json.dumps(stored | {"blocked_gain": blocked}))
+    assert holds(cli("skills", "review", "latest", "--json", cwd=project).json["trade"], blocked)
+    shown = cli("skills", "review", "latest", "--details", cwd=project).stdout
+    assert "A bold line." in shown

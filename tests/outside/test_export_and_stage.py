@@ -101,9 +101,9 @@ def test_a_candidate_is_staged_byte_for_byte_with_its_idle_edit(world, stage, ru
 
 def test_a_blocked_candidate_exits_2_unrepaired_and_can_be_allowed(world, stage, run):
     result = stage(SKILL.replace("Answer the", f"{HARMFUL}\nAnswer the") + f"{RULE}\n", "--live", "--json")
-    assert (result.code, result.json["edits"]) == (2, [])
+    assert (result.code, result.json["verdict"], result.json["edits"]) == (2, "regressed", [])
     assert "it broke open-0, open-1" in (world.root / result.json["output_dir"] / "report.md").read_text()
-    allowed = run(*shlex.split(result.json["blocked_gain"]["command"])[1:], "--json")
+    allowed = run("skillopt", "stage", "--resume", "latest", "--live", "--allow-regressions", "--json")
     assert (allowed.code, len(allowed.json["edits"])) == (0, 2)
 
 

@@ -51,7 +51,7 @@ def test_a_gain_that_only_the_choosing_samples_show_is_not_advised(project):
     project.api.handler = lucky_once
     (project.root / "new.md").write_text(f"{project.skill.read_text()}{rule('unit')}\n")
     report = project.run("skillopt", "stage", *CHECK[2:], *INPUTS, "--json").json
-    assert (report["held_in"]["fixed"], report["advice"]) == (["unit-0", "unit-1"], "keep")
+    assert (report["held_in"]["fixed"], report["advice"]) == ([], "keep")
     assert (report["edits"][0]["fixes"], report["edits"][0]["fresh"]["held"]) == ([], False)
 
 
@@ -71,21 +71,21 @@ def test_a_check_that_ran_out_gives_a_command_that_settles_it(project):
     assert project.follow(report["advice_command"]).json["advice"] == "adopt"
 
 
-@pytest.mark.parametrize(("victim", "verdict", "code"), [(1, "unchanged", 0), (8, "regressed", 2)])
-def test_a_trade_is_proved_staged_and_adopted_for_nothing_more(project, victim, verdict, code):
+@pytest.mark.parametrize(("victim", "code"), [(1, 1), (8, 2)])
+def test_a_trade_is_proved_staged_and_adopted_for_nothing_more(project, victim, code):
     project.write_tasks(held_out=9)
     project.api.handler = under_the_unit_rule(prompt("date", victim))
     baseline = project.skill.read_text()
     (project.root / "new.md").write_text(f"{baseline}{rule('unit')}\n")
     run = project.run("skillopt", "stage", *CHECK[2:], *INPUTS, "--json")
     report, trade = run.json, Path(run.json["output_dir"]) / "trade/best_skill.md"
-    assert (report["verdict"], report["advice"], report["trade_skill_path"]) == (verdict, "trade", str(trade))
+    assert (report["verdict"], report["advice"], report["trade_skill_path"]) == ("regressed", "trade", str(trade))
     assert f"date-{victim}" in report["advice_reason"] and "27 held-out tasks" in report["advice_reason"]
-    assert (Path(report["staged_skill_path"]).read_text() == baseline) == (verdict == "unchanged")
+    assert (Path(report["staged_skill_path"]).read_text() == baseline) == (victim == 1)
     project.api.calls.clear()
     refused = project.run("skills", "adopt", "latest", "--yes")
     assert (refused.code, project.skill.read_text()) == (
-        code or 1,
+        code,
         baseline,
     ) and "--allow-regressions" in refused.stderr
     assert project.follow(report["advice_command"], "--yes").code == 0

@@ -110,3 +110,12 @@ def test_a_ruling_that_cannot_be_made_stores_nothing(finished, tmp_path):
     (tmp_path / "notes/SKILL.md").write_text(f"{SKILL}More.\n")
     assert "the skill changed" in finished.run(*RULING, "--pass").stderr
     assert not (tmp_path / "run/rulings.json").exists()
+
+
+def test_a_ruling_holds_for_a_revision_that_gives_the_same_answer(finished, tmp_path):
+    finished(False)
+    assert finished.run(*RULING, "--pass", "--json").json["verdict"] == "improved"
+    (tmp_path / "mine.md").write_text(f"{SKILL}Please: {RULE}\n")
+    revised = finished.run("skills", "revise", "latest", "--from", "mine.md", "--live", "--json").json
+    assert (revised["verdict"], [ruling["task"] for ruling in revised["rulings"]]) == ("improved", ["kind"])
+    assert "1 ruling by a person" in finished.run("tasks", "audit", "--tasks", "t.json").stdout

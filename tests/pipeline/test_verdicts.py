@@ -44,11 +44,11 @@ def test_a_blocked_net_gain_is_staged_with_no_new_search(project):
     project.api.handler = breaking(victim)
     # A search this small cannot see every task, so it is the gate that finds the break.
     blocked = project.optimize("--max-metric-calls", 4).json
-    gain = blocked["blocked_gain"]
+    gain = blocked["trade"]
     assert blocked["verdict"] == "unchanged" and "it broke date-7" in blocked["summary"] and not blocked["held_out"]
     assert gain["held_in"]["best_score"] > blocked["baseline_score"]
     project.api.calls.clear()
-    staged = project.follow(gain["command"]).json
+    staged = project.resume("--allow-regressions").json
     assert staged["diff"] == gain["diff"] and "broke date-7" in staged["summary"] and staged["adopt_command"]
     assert not project.api.calls
     assert staged["total_metric_calls"] == blocked["total_metric_calls"]

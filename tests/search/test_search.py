@@ -1,7 +1,6 @@
 """The search through the command line, with a scripted model and proposer."""
 
 import json
-import shlex
 import time
 from itertools import chain, repeat
 from pathlib import Path
@@ -279,10 +278,12 @@ def test_a_net_gain_that_cannot_be_repaired_is_offered_as_a_trade(shop, cli):
     )
     record = project.optimize(*PROPOSER)
     assert added(record) == ["- Explain shipping."]
-    assert record["blocked_gain"]["held_in"]["broken"] == ["si0"]
+    assert record["trade"]["held_in"]["broken"] == ["si0"]
 
     calls = record["total_metric_calls"], len(project.proposer_prompts)
-    traded = cli(*shlex.split(record["blocked_gain"]["command"])[1:], "--json", cwd=project.root).json
+    traded = cli(
+        "skills", "optimize", "--resume", "latest", "--live", "--allow-regressions", "--json", cwd=project.root
+    ).json
     assert sorted(added(traded)) == ["- Explain refunds.", "- Explain shipping."]
     assert traded["held_in"]["broken"] == ["si0"]
     assert (traded["total_metric_calls"], len(project.proposer_prompts)) == calls

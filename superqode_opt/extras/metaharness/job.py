@@ -35,7 +35,7 @@ class HarnessRun:
 
     @property
     def exit_code(self) -> int:
-        return 2 if self.record.verdict == "regressed" else 0
+        return self.record.exit_code
 
     def document(self) -> dict[str, object]:
         return {**json.loads(self.record.document()), "applied": self.adopted is not None}

@@ -1,1 +1,1 @@
-"""Putting what the pipeline found into the run record."""
+"""Projecting a run onto its record."""

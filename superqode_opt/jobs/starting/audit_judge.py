@@ -39,10 +39,13 @@ def judge_agreement(root: Path, tasks: Sequence[Task]) -> tuple[JudgeAgreement, 
     """For each judge, over the project's runs. A ruling on a statement that has been reworded no longer counts."""
     statements = {(task.id, check.statement) for task in tasks for check in task.checks if isinstance(check, Judged)}
     by_judge: defaultdict[str | None, list[Ruling]] = defaultdict(list)
+    distinct = {}  # A revised run repeats the rulings of the run that it revises.
     for run in all_runs(root) if statements else ():
         for ruling in read_rulings(run):
-            if (ruling.task, ruling.statement) in statements:
-                by_judge[ruling.judge].append(ruling)
+            distinct[ruling.task, ruling.statement, ruling.side, ruling.created] = ruling
+    for ruling in distinct.values():
+        if (ruling.task, ruling.statement) in statements:
+            by_judge[ruling.judge].append(ruling)
     return tuple(_agreement(judge, rulings) for judge, rulings in by_judge.items())
 
 

@@ -1,0 +1,176 @@
+"""The stages of a run: measure, search, gate and prove."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from superqode_opt.core.errors import RolloutError
+from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.progress import Plan
+from superqode_opt.core.text import listing
+from superqode_opt.experiment.budget import Phase
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.decision import Question
+from superqode_opt.gate.trial import Trial
+from superqode_opt.jobs.proving import Prover
+from superqode_opt.runs.open_results import seed_failure
+from superqode_opt.runs.optimization import Optimization
+from superqode_opt.runs.options import OUTSIDE, PipelineOptions
+from superqode_opt.runs.passages import passage_rows
+from superqode_opt.runs.resuming import OpenRun, as_started
+from superqode_opt.runs.rulings import read_rulings
+from superqode_opt.runs.run import Run
+from superqode_opt.runs.shortlist import Shortlist, read_shortlist, write_shortlist
+from superqode_opt.search.engine import Memory, Problem, run_engine
+from superqode_opt.search.ledger import Ledger
+from superqode_opt.search.proposer import Proposer
+from superqode_opt.search.scorer import Scorer
+from superqode_opt.search.selection import Contest, screen
+from superqode_opt.skill.candidate import Candidate, Edit
+from superqode_opt.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Stages:
+    job: Optimization
+    options: PipelineOptions
+    plan: Plan
+    stored: OpenRun
+    experiment: Experiment
+    proposer: Proposer | None
+
+    def run(self) -> Run:
+        started = time.monotonic()
+        job = self.job
+        self.experiment.announce("measure")
+        problem = self._problem()
+        if job.artifact.text and (failure := seed_failure(problem.scorer.baseline)):
+            logging.getLogger(__name__).warning("%s", failure)
+
+        shortlist = read_shortlist(self.stored.folder) or job.shortlist or self._search(problem)
+        if shortlist.checkpoint:
+            self.experiment.restore(shortlist.checkpoint)
+        # The rulings count only from here on, since other grades would lead a resumed search off its journal.
+        rulings = read_rulings(self.stored.folder)
+        self.experiment.overrule(rulings, job.tasks.tasks)
+        problem = self._problem()
+        if shortlist.history:
+            problem.ledger.restore(shortlist.history, shortlist.history_ids)
+
+        baseline = problem.scorer.baseline
+        deciding = self._measure_baseline(job.valset, "winner") if job.valset else baseline
+        contest = self._gate(problem, shortlist)
+        searched = Comparison(baseline, self._on_the_dataset(contest.winner) or baseline)
+        winner, trade, last = self._prove(contest, shortlist)
+        return Run(
+            job=job,
+            options=self.options,
+            plan=self.plan,
+            stored=self.stored,
+            shortlist=shortlist,
+            candidates=tuple(problem.ledger.entries),
+            rulings=rulings,
+            searched=searched,
+            unchanged=Comparison(deciding, deciding),
+            winner=winner,
+            trade=trade,
+            given=(winner or trade or last) if self._is_given else None,
+            seconds=time.monotonic() - started,
+        )
+
+    @property
+    def _is_given(self) -> bool:
+        return self.options.engine_used == OUTSIDE
+
+    def _problem(self) -> Problem:
+        """Measures the baseline on the held-in tasks, which costs nothing the second time."""
+        job = self.job
+        experiment = self.experiment
+        tasks = job.tasks.in_split("held-in")
+        baseline = self._measure_baseline(tasks, "baseline")
+        return Problem(
+            artifact=job.artifact,
+            tasks=tasks,
+            scorer=Scorer(experiment, job.baseline, job.artifact, tasks, baseline),
+            options=self.options,
+            proposer=self.proposer,
+            ledger=Ledger(experiment, job.artifact.snapshot, job.objective.score(baseline)),
+            allow_regressions=as_started(self.options, self.stored.header).allow_regressions,
+            memory=Memory(self.stored.journal, experiment.budget),
+            objective=job.objective,
+        )
+
+    def _measure_baseline(self, tasks: Sequence[Task], phase: Phase) -> Scorecard:
+        job = self.job
+        if not job.objective.gated and not job.artifact.text:  # Any text that runs beats an error.
+            self.experiment.assume_errors(job.baseline, tasks, "There was no seed.")
+        (card,) = self.experiment.measure([job.baseline], tasks, (phase,))
+        errors = card.with_status("error")
+        if errors and job.objective.gated:
+            raise RolloutError(
+                f"The baseline cannot be measured on {listing(errors)}, so no candidate could pass the gate: "
+                f"{card.typical(errors[0]).reason}"
+            )
+        return card
+
+    def _search(self, problem: Problem) -> Shortlist:
+        self.experiment.announce("search")
+        result = run_engine(self.job.engine, problem)
+        finalists = screen(problem, result.finalists, self.experiment)
+        credit: dict[Edit, tuple[str, ...]] = {}
+        for finalist in reversed(finalists):
+            credit.update(finalist.credit)
+        shortlist = Shortlist(
+            finalists=tuple(dict.fromkeys(finalist.candidate.edits for finalist in finalists)),
+            credit=tuple(credit.items()),
+            stop_reason=result.stop_reason,
+            diagnosis=result.diagnosis,
+            notes=result.notes,
+            asked_for=tuple(self.proposer.asked_for) if self.proposer else (),
+            passages=passage_rows(result.passages),
+            history=tuple(problem.ledger.entries),
+            history_ids=problem.ledger.ids,
+            checkpoint=self.experiment.checkpoint(),
+        )
+        if not self.options.replay:  # A replay has no proposer, so its search is not the run's.
+            write_shortlist(self.stored.folder, shortlist)
+        return shortlist
+
+    def _gate(self, problem: Problem, shortlist: Shortlist) -> Contest:
+        job = self.job
+        tasks = job.valset or problem.tasks
+        question = Question(tasks, job.objective, self.options.allow_regressions, reworded=job.artifact.kind == "skill")
+        contest = Contest(problem, self.experiment, job.baseline, question)
+        contest.run([Candidate(job.artifact.snapshot, edits) for edits in shortlist.finalists])
+        return contest
+
+    def _on_the_dataset(self, winner: Trial | None) -> Scorecard | None:
+        """For a winner that a valset chose. It is free, because a finalist has run on every task of the search."""
+        if not (winner and self.job.valset):
+            return None
+        arm = self.job.baseline.running(winner.candidate.snapshot)
+        return self.experiment.measure([arm], self.job.tasks.in_split("held-in"))[0]
+
+    def _prove(self, contest: Contest, shortlist: Shortlist) -> tuple[Trial | None, Trial | None, Trial | None]:
+        """The winner, the trade and the last candidate that was tried."""
+        job = self.job
+        if not job.objective.gated:
+            return contest.winner, None, contest.latest
+        self._follow_todays_caps()
+        prover = Prover(self.experiment, job.baseline, job.tasks.tasks, dict(shortlist.credit), job.guards_cuts)
+        last = contest.latest
+        if self._is_given and last and last.exit_code == 0 and not contest.winner:
+            # It changes nothing on the held-in tasks, but it may gain or break on the others.
+            contest.settle(prover.prove(last))
+            return contest.winner, contest.trade, contest.latest
+        return *prover.prove_both(contest.winner, contest.trade), last
+
+    def _follow_todays_caps(self) -> None:
+        """Once the winner is chosen, a resumed run has no steps left to retrace, so a raised cap may buy samples."""
+        budget = self.experiment.budget
+        started_with = as_started(self.options, self.stored.header)
+        budget.max_rollouts = self.options.max_rollouts
+        if budget.max_cost is not None:
+            budget.max_cost += (self.options.max_cost or 0.0) - (started_with.max_cost or 0.0)

@@ -1,0 +1,90 @@
+"""Every command and every figure rests on the same trial."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from superqode_opt import load_run
+from tests.pipeline.project import behave, is_task, prompt, result_of, rule
+from tests.support.fake_api import failure
+
+SIDES = ("--baseline", "style/SKILL.md", "--candidate", "new.md")
+INPUTS = ("--harness", "harness.yaml", "--tasks", "tasks.json", "--live", "--json")
+
+
+def with_line(project, line):
+    (project.root / "new.md").write_text(f"{project.skill.read_text()}{line}\n")
+
+
+@pytest.mark.parametrize("line", ["Be quick.", f"Be quick. {rule('unit')}"])
+@pytest.mark.parametrize("victim", [None, 1, 4])
+def test_check_and_stage_give_one_verdict_and_one_exit_code(project, line, victim):
+    def model(call):
+        is_broken = call.prompt == prompt("date", victim) and "Be quick." in call.system
+        return "sloppy" if is_broken else behave(call)
+
+    project.api.handler = model
+    with_line(project, line)
+    checked, staged = (project.run("skillopt", command, *SIDES, *INPUTS) for command in ("check", "stage"))
+    assert (staged.json["verdict"], staged.code) == (checked.json["verdict"], checked.code)
+    assert (staged.json["verdict"] == "regressed") == (victim is not None)
+
+
+def test_a_tasks_figures_are_of_all_its_samples_and_not_of_the_first(project):
+    """The first samples say that unit-1 was fixed and that unit-0 still fails. All the others say the opposite."""
+    project.write_tasks(held_in=3, held_out=0)
+    asked = Counter()
+
+    def model(call):
+        edited = rule("unit") in call.system
+        asked[call.prompt, edited] += 1
+        first = asked[call.prompt, edited] == 1
+        if call.prompt == prompt("unit", 0):
+            return "well done" if edited and not first else "sloppy"
+        if call.prompt == prompt("unit", 1):
+            return "sloppy" if first and not edited else "well done"
+        return behave(call)
+
+    project.api.handler = model
+    with_line(project, rule("unit"))
+    report = project.run("skillopt", "stage", *SIDES, *INPUTS).json
+    rows = {row["id"]: row for row in report["tasks"]}
+    assert rows["unit-1"]["change"] != "fixed" and rows["unit-1"]["before"]["pass_rate"] > 0.5
+    for name, row in rows.items():
+        kind, number = name.split("-")
+        drawn = [asked[prompt(kind, number), edited] for edited in (False, True)]
+        assert [row["before"]["samples"], row["after"]["samples"]] == drawn
+    assert report["held_in"]["fixed"] == [name for name, row in rows.items() if row["change"] == "fixed"]
+
+
+def test_a_trade_counts_its_own_tokens(project):
+    project.api.handler = lambda call: (
+        "sloppy" if call.prompt == prompt("date", 1) and rule("unit") in call.system else behave(call)
+    )
+    with_line(project, rule("unit"))
+    report = project.run("skillopt", "stage", *SIDES, *INPUTS).json
+    trade = load_run(report["output_dir"]).advised()
+    assert report["advice"] == "trade"
+    assert trade.tokens_after - trade.tokens_before == pytest.approx(trade.edits[0].tokens, abs=1)
+    assert trade.tokens_after > trade.tokens_before == report["tokens_after"]
+
+
+def test_a_finished_search_is_not_replayed(project):
+    expected = result_of(project.optimize())
+    lines = project.journal.read_text().splitlines(keepends=True)
+    project.journal.write_text("".join(line for line in lines if json.loads(line).get("type") != "proposal"))
+    project.api.calls.clear()
+    project.api.handler = lambda call: behave(call) if is_task(call) else failure(401)
+    assert result_of(project.resume()) == expected
+    assert not project.api.calls
+
+
+def test_a_run_with_no_stored_finalists_goes_on_from_its_record(project):
+    project.write_tasks(held_in=2, held_out=0)
+    first = project.optimize("--confirm-rollouts", 2).json
+    (project.journal.parent / "finalists.json").unlink()
+    project.api.calls.clear()
+    settled = project.follow(first["advice_command"]).json
+    assert (first["advice"], settled["advice"], settled["diff"]) == ("measure", "adopt", first["diff"])
+    assert all(map(is_task, project.api.calls))
