@@ -25,7 +25,8 @@ _IN_A_SKILL = re.compile(
 _RESULT_OPENING = re.compile(
     rb'\s*\{\s*"schema_version": \d+,\s*(?:"name": ".*",\s*)?"(?:tasks_file|ok|live|results|created)":'  # --json
     rb'|<\?xml[^>]*>\s*<testsuites [^>]*name="(?:harness eval|skillopt \w+)"'  # --junit
-    rb"|## (?:harness eval|Changed skills|Advice): "  # --summary, and below it report.md too
+    rb"|.*\n\n?" + RESULT_MARK.encode() + rb"\n"  # --summary, --page and a run's reports
+    rb"|## (?:harness eval|Changed skills): "  # The same, as earlier releases wrote them
     rb"|## .+: (?:passed \()?(?:improved|inconclusive|unchanged|regressed|error)\)?\n"
     rb"|## .+: (?:within bounds|out of bounds|accepted with warnings)\n"
     rb'|\s*\{\s*"evalId":'  # promptfoo's --output
