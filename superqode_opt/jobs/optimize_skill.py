@@ -12,7 +12,6 @@ from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness
-from superqode_opt.jobs.library.tuning import joint_job, with_neighbours
 from superqode_opt.jobs.options import OptimizeSkillOptions
 from superqode_opt.jobs.pipeline import run_pipeline
 from superqode_opt.jobs.project import load_project
@@ -46,6 +45,8 @@ def skill_job(
     if options.skill is None:
         raise InputError(f"Name the skill to {command[-1]}, or give --resume RUN. `skills list` shows the skills.")
     if options.more_skills:
+        from superqode_opt.jobs.library.tuning import joint_job
+
         return joint_job(command, options, engine(options))
     skill = read_skill(options.skill, options.root, skills_dir_of(options.harness), options.bounds)
     triggers = options.target == "description"
@@ -74,6 +75,8 @@ def skill_job(
         also_on={other.label: other for other in others},
     )
     if isinstance(job.artifact, Description):
+        from superqode_opt.jobs.library.tuning import with_neighbours
+
         job = with_neighbours(job, job.artifact, options)
     found_at = str(skill.path.absolute()) if skill.path else options.skill
     return job, replace(options, skill=found_at, harness=project.spec_path, tasks=tasks.path)

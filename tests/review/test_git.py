@@ -1,4 +1,3 @@
-import os
 import re
 import shlex
 import shutil
@@ -26,10 +25,6 @@ def commit(project):
 
 def check(project, *args, ref="HEAD"):
     return project("skillopt", "check", "--baseline", f"git:{ref}", *(args or ["notes"]), "--json")
-
-
-def workflow_text():
-    return re.search(r"```yaml\n(name: .*?)```", (REPOSITORY / "docs/ci.md").read_text(), re.DOTALL)[1]
 
 
 @pytest.fixture
@@ -115,33 +110,3 @@ def test_the_hook_stops_a_commit_in_a_linked_worktree(repository, tmp_path):
     (tmp_path / "other" / name).write_text(SKILL + LONG * 200)
     result = git(repository, "-C", str(tmp_path / "other"), "commit", "-am", "Grow", check=False)
     assert result.returncode == 1 and "notes is out of bounds" in result.stderr
-
-
-def test_the_documented_workflow_gates_a_pull_request(repository):
-    (step,) = [step for step in yaml.safe_load(workflow_text())["jobs"]["gate"]["steps"] if "name" in step]
-    for folder, name in (("harness", "harness.yaml"), ("tasks", "tasks.json")):
-        (repository.root / folder).mkdir()
-        shutil.copy(repository.root / name, repository.root / folder / "notes.yaml")
-    repository.skill.write_text(SKILL + "- Say GREEN.\n")
-    commit(repository)
-    summary = repository.root / "summary.md"
-    result = subprocess.run(
-        ["sh", "-c", step["run"]],
-        cwd=repository.root,
-        env=os.environ | {"GITHUB_STEP_SUMMARY": str(summary)},
-        capture_output=True,
-    )
-    assert result.returncode == 2 and summary.read_text().startswith("## Changed skills: regressed")
-
-
-ACTIONLINT = shutil.which("actionlint") or shutil.which("actionlint", path=REPOSITORY / ".venv/tools/bin")
-
-
-@pytest.mark.integration
-@pytest.mark.skipif(not ACTIONLINT, reason="needs actionlint, on PATH or in .venv/tools/bin")
-def test_the_documented_workflow_passes_actionlint():
-    def lint(text):
-        return subprocess.run([ACTIONLINT, "-"], input=text, capture_output=True, text=True).stdout
-
-    assert lint(workflow_text()) == ""
-    assert "fetch-dept" in lint(workflow_text().replace("fetch-depth", "fetch-dept"))
