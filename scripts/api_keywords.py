@@ -21,6 +21,7 @@ FUNCTIONS = {
     "CoverageKeywords": (options.CoverageOptions, {"skill", "live"}),
     "CheckKeywords": (options.CheckOptions, {"baseline", "candidate", "live"}),
     "TriggersKeywords": (options.TriggersOptions, {"skills", "live"}),
+    "DraftKeywords": (options.DraftOptions, {"skill", "live"}),
     "ImportKeywords": (options.ImportOptions, {"skill", "live"}),
     "AdoptKeywords": (options.AdoptOptions, {"run", "live"}),
     "ReviseKeywords": (options.ReviseOptions, {"run", "candidate", "live"}),

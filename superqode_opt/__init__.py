@@ -11,6 +11,7 @@ __all__ = [
     "CheckReport",
     "Commented",
     "CoverageReport",
+    "Drafted",
     "EvalReport",
     "ImportReport",
     "InputError",
@@ -25,6 +26,7 @@ __all__ = [
     "check_changed",
     "comment",
     "coverage",
+    "draft_tasks",
     "evaluate",
     "import_tasks",
     "load_run",
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
         check_changed,
         comment,
         coverage,
+        draft_tasks,
         evaluate,
         import_tasks,
         load_run,
@@ -57,6 +60,7 @@ if TYPE_CHECKING:
     from superqode_opt.core.progress import Plan, Progress
     from superqode_opt.extras.logs.job import ImportReport
     from superqode_opt.jobs.comment import Commented
+    from superqode_opt.jobs.starting.draft import Drafted
     from superqode_opt.runs.adoption import Adoption
     from superqode_opt.runs.record import RunRecord
     from superqode_opt.views.collisions import TriggersReport

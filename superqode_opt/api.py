@@ -11,13 +11,15 @@ from superqode_opt.core.settings import from_keywords
 from superqode_opt.extras.logs.job import ImportReport
 from superqode_opt.jobs.comment import Commented
 from superqode_opt.jobs.options import RunReference
-from superqode_opt.jobs.starting.draft import STOPPED
+from superqode_opt.jobs.starting.draft import STOPPED, Drafted
+from superqode_opt.jobs.starting.draft_plan import DraftPlan
 from superqode_opt.jobs.table import JOBS, load
 from superqode_opt.keywords import (
     AdoptKeywords,
     CheckKeywords,
     CommentKeywords,
     CoverageKeywords,
+    DraftKeywords,
     EvaluateKeywords,
     ImportKeywords,
     OptimizeSkillKeywords,
@@ -149,6 +151,16 @@ def triggers(
 ) -> TriggersReport:
     """Find which skills take each other's queries, as `skills triggers` does. With none named, all are tested."""
     return cast(TriggersReport, _run("skills triggers", on_progress, {**flags, "live": live}, skills=skills))
+
+
+def draft_tasks(
+    skill: StrPath, *, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[DraftKeywords]
+) -> Drafted | DraftPlan | Plan:
+    """Have a model add tasks to the skill's task file, as `tasks draft` does. Without `live`, it gives the plan."""
+    result: Drafted | DraftPlan | Plan = _run("tasks draft", on_progress, {**flags, "live": live}, skill=skill)
+    if isinstance(result, Drafted) and STOPPED in result.errors:
+        raise KeyboardInterrupt(STOPPED)
+    return result
 
 
 def import_tasks(skill: StrPath, *, live: bool = False, **flags: Unpack[ImportKeywords]) -> ImportReport:

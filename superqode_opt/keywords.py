@@ -135,6 +135,22 @@ class TriggersKeywords(_Agent, _Spending, _Cluster, total=False):
     cache_evaluation: bool | None
 
 
+class DraftKeywords(_Agent, total=False):
+    count: int | None
+    harder: bool | None
+    tries: int | None
+    focus: str | None
+    untested: bool | None
+    triggers: bool | None
+    tasks: StrPath | None
+    output: StrPath | None
+    harness: StrPath | None
+    reflection_lm: str | None
+    max_cost: float | None
+    max_rollouts: int | None
+    judge_lm: str | None
+
+
 class ImportKeywords(TypedDict, total=False):
     logs: StrPath | Sequence[StrPath] | None
     agent: Literal["claude", "codex", "opencode", "pi"] | None

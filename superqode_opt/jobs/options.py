@@ -12,6 +12,7 @@ from superqode_opt.search.options import SearchOptions
 from superqode_opt.skill.options import BoundsOptions
 
 USUAL_MARGIN = 5.0
+USUAL_TRIES = 40
 
 
 def _split_named(text: str) -> str:
@@ -153,10 +154,12 @@ class InitOptions(RootOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class DraftOptions(RunOptions):
-    TAKES: ClassVar[tuple[object, ...]] = ("live", "max_cost", ModelOptions)
+    TAKES: ClassVar[tuple[object, ...]] = ("live", "max_cost", "max_rollouts", "judge_lm", AgentOptions)
 
     skill: str = setting(REQUIRED, argument=True)
-    count: int = setting(30, "How many tasks to add.", least=1, most=1000)
+    count: int | None = setting(None, "How many tasks to add.", least=1, most=1000, shown="30, or 8 with --harder")
+    harder: bool = setting(False, "Run each draft, and keep only the fair ones that the skill fails twice.")
+    tries: int | None = setting(None, "With --harder, the most drafts to run.", least=1, most=1000, shown=USUAL_TRIES)
     focus: str | None = setting(None, "What to test, such as a rule that the skill does not state yet.")
     untested: bool = setting(False, "Draft tasks for the passages that `skills coverage` found untested.")
     triggers: bool = setting(False, "Draft queries that should load the skill, and near misses that should not.")
@@ -168,17 +171,21 @@ class DraftOptions(RunOptions):
     reflection_lm: str | None = like(SearchOptions, "reflection_lm", help="The model or agent that drafts.")
     timeout: float | None = like(HarnessOptions, "timeout", help="For one model call.", shown=600)
 
+    @property
+    def most_tries(self) -> int:
+        return self.tries or USUAL_TRIES
+
 
 @dataclass(frozen=True, kw_only=True)
 class ImportOptions(DraftOptions):
-    TAKES = (*DraftOptions.TAKES, "tasks", "output", "harness", "reflection_lm", "timeout")
+    TAKES = ("live", "max_cost", ModelOptions, "tasks", "output", "harness", "reflection_lm", "timeout")
 
     skill: str = setting(REQUIRED, argument=True)
     logs: tuple[str, ...] = setting((), argument=True, metavar="[LOG]...")
     agent: Literal["claude", "codex", "opencode", "pi"] | None = setting(
         None, "Read only this agent's logs.", flags=("--from", "--agent")
     )
-    count: int = like(DraftOptions, "count", help="The most moments to draft tasks from.")
+    count: int = setting(30, "The most moments to draft tasks from.", least=1, most=1000)
 
 
 @dataclass(frozen=True, kw_only=True)

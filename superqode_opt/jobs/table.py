@@ -83,7 +83,8 @@ _CORE = (
         work="jobs.starting.draft:draft_tasks",
         view="jobs.starting.views:drafted_view",
         preview="jobs.starting.views:draft_plan_view",
-        details="Invalid, weak and duplicate drafts are dropped. What the file already holds stays as it is.",
+        details="Invalid, weak and duplicate drafts are dropped. What the file already holds stays as it is. "
+        "With --harder, each draft is run, and only fair ones that the skill fails are added.",
         heading="Improve a skill",
     ),
     Job(

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from superqode_opt.core.command_line import command_line
-from superqode_opt.core.errors import InputError, SuperqodeOptError
+from superqode_opt.core.command_line import command_line, flag_of
+from superqode_opt.core.errors import InputError, SuperqodeOptError, UsageError
 from superqode_opt.core.files import digest, write_atomically
-from superqode_opt.core.progress import Monitor
+from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import one_line
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.budget import Budget
@@ -22,6 +23,7 @@ from superqode_opt.jobs.layout import SCHEMA_FILE, harness_flags, name_or_path
 from superqode_opt.jobs.options import DraftOptions
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, current_text, plan_draft, shown_tasks
+from superqode_opt.jobs.starting.hunting import Try
 from superqode_opt.models.connect import connect
 from superqode_opt.skill.lines import plain
 from superqode_opt.skill.showing import show_folder
@@ -37,7 +39,7 @@ _ANGLES = (
     "cases where the obvious answer is the wrong one",
     "long, realistic input in which several rules meet",
 )
-_BATCH_TIMEOUT = 600
+BATCH_TIMEOUT = 600
 _SHOWN_EXISTING = 20
 _SHOWN_DRAFTS = 60
 _SHOWN_MISTAKES = 5
@@ -61,17 +63,38 @@ class Drafted:
         return int(bool(self.errors))
 
 
-def draft_tasks(options: DraftOptions, monitor: Monitor) -> Drafted | DraftPlan:
+@dataclass(frozen=True, slots=True)
+class HarderDrafts(Drafted):
+    tries: tuple[Try, ...]
+    """Each draft that was run to an end."""
+    total_rollouts: int
+    stop_reason: str
+
+
+def draft_tasks(options: DraftOptions, monitor: Monitor) -> Drafted | DraftPlan | Plan:
+    _refuse_idle_flags(options)
     plan = plan_draft(options)
+    if options.harder:
+        from superqode_opt.jobs.starting.harder import draft_harder
+
+        return draft_harder(plan, monitor)
     monitor.previewed(plan)
     if not options.live:
         return plan
-    return draft(plan, lambda count: monitor.noted(f"drafting: {count} of {options.count} so far"))
+    return draft(plan, lambda count: monitor.noted(f"drafting: {count} of {plan.count} so far"))
+
+
+def _refuse_idle_flags(options: DraftOptions) -> None:
+    if options.harder and (options.triggers or options.untested):
+        raise UsageError("--harder tries the untested passages by itself, and drafts no queries. Give it alone.")
+    for name in ("tries", "max_rollouts", "max_workers", "judge_lm", "sandbox", "working_dir"):
+        if not options.harder and getattr(options, name) != getattr(DraftOptions, name):
+            raise UsageError(f"{flag_of(name)} is for running the drafts. Add --harder, or leave it out.")
 
 
 def draft(plan: DraftPlan, progressed: Callable[[int], None], payer: Experiment | None = None) -> Drafted:
     """`progressed` is told how many tasks there are before each call. `payer` is a budget to draft under."""
-    drafts = Drafts(plan.options.count, plan.existing, plan.file_checks, plan.kinds)
+    drafts = Drafts(plan.count, plan.existing, plan.file_checks, plan.kinds)
 
     def prompts() -> Iterator[str]:
         for number in range(plan.most_calls):
@@ -89,9 +112,10 @@ def draft_from(
     payer: Experiment | None = None,
 ) -> Drafted:
     """Ask each prompt under the caps, give its reply to `drafts`, and write what they keep."""
-    options, errors = plan.options, []
+    options = plan.options
+    errors = []
     experiment = payer or Experiment(ThreadExecutor(0), Budget({}, options.max_cost), Journal(), Monitor())
-    with closing(connect(plan.model, timeout=options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend:
+    with closing(connect(plan.model, timeout=options.timeout or BATCH_TIMEOUT, max_workers=1)) as backend:
         model = MeteredModel(plan.model, backend, experiment, role="drafting model")
         try:
             for prompt in prompts:
@@ -101,19 +125,16 @@ def draft_from(
             errors.append(str(error) or STOPPED)
     if not drafts.kept and not errors:
         errors.append(f"{plan.model} drafted no sound task. Give --reflection-lm a stronger model, or an agent CLI.")
-    try:
-        held_out = _write(plan, drafts) if drafts.kept else 0
-    except InputError as error:  # The file was edited meanwhile. The drafts are paid for, so they go beside it.
-        spare = plan.output.with_stem(f"{plan.output.stem}-drafts-{time.strftime('%Y%m%d-%H%M%S')}")
-        errors.append(f"{error} The drafts are in {spare}.")
-        plan = replace(plan, output=spare, splits_by_hash=False)
-        held_out = _write(plan, drafts)
+    entries = drafts.entries(None if plan.splits_by_hash else plan.heldout_fraction)
+    if entries:
+        plan = add_entries(plan, entries, errors)
+    splits = [entry.get("split") or hashed_split(entry["id"], plan.heldout_fraction) for entry in entries]
     return Drafted(
         output=plan.output,
         model=str(plan.model),
-        asked=options.count,
+        asked=plan.count,
         added=tuple(each.task.id for each in drafts.kept),
-        held_out=held_out,
+        held_out=splits.count("held-out"),
         dropped=tuple(drafts.dropped),
         usage=experiment.journal.proposer_usage,
         errors=tuple(errors),
@@ -149,15 +170,24 @@ def _in_turn(passages: tuple[str, ...], call: int) -> list[str]:
     return [passages[(call * BATCH + at) % len(passages)] for at in range(min(BATCH, len(passages)))]
 
 
-def _write(plan: DraftPlan, drafts: Drafts) -> int:
-    """Gives the number held out. The file is read anew, since its owner may have edited it meanwhile."""
-    entries = drafts.entries(None if plan.splits_by_hash else plan.heldout_fraction)
+def add_entries(plan: DraftPlan, entries: list[dict[str, Any]], errors: list[str]) -> DraftPlan:
+    """Gives the plan with the file that they went into."""
+    try:
+        _write(plan, entries)
+    except InputError as error:  # The file was edited meanwhile. The drafts are paid for, so they go beside it.
+        spare = plan.output.with_stem(f"{plan.output.stem}-drafts-{time.strftime('%Y%m%d-%H%M%S')}")
+        errors.append(f"{error} The drafts are in {spare}.")
+        plan = replace(plan, output=spare)
+        _write(plan, entries)
+    return plan
+
+
+def _write(plan: DraftPlan, entries: list[dict[str, Any]]) -> None:
+    """The file is read anew, since its owner may have edited it meanwhile."""
     note = f"# Model-written by {one_line(str(plan.model))}. Read each task, and mend or delete the unfair ones.\n"
     schema = f"# yaml-language-server: $schema={SCHEMA_FILE}\n" if plan.output.with_name(SCHEMA_FILE).exists() else ""
     items = note + "\n".join(as_yaml([entry]) for entry in entries)
     write_atomically(plan.output, with_tasks(current_text(plan.output) or schema, plan.output, items))
-    splits = (entry.get("split") or hashed_split(entry["id"], plan.heldout_fraction) for entry in entries)
-    return sum(split == "held-out" for split in splits)
 
 
 def _audit_command(plan: DraftPlan) -> str:

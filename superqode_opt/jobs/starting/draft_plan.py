@@ -40,6 +40,7 @@ _YAML = (".yaml", ".yml")
 @dataclass(frozen=True, slots=True)
 class DraftPlan:
     options: DraftOptions
+    count: int
     skill: Skill
     spec_path: Path | None
     model: Model
@@ -60,7 +61,7 @@ class DraftPlan:
 
     @property
     def expected_calls(self) -> int:
-        return math.ceil(self.options.count / BATCH)
+        return math.ceil(self.count / BATCH)
 
     @property
     def most_calls(self) -> int:
@@ -68,13 +69,14 @@ class DraftPlan:
 
     def document(self) -> dict[str, object]:
         calls = {"expected_calls": self.expected_calls, "most_calls": self.most_calls}
-        plan = {"count": self.options.count, "output": self.output, "model": str(self.model), **calls}
+        plan = {"count": self.count, "output": self.output, "model": str(self.model), **calls}
         return {"live": False, "status": "skipped", "plan": plan}
 
 
 def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> DraftPlan:
     skill = read_skill(options.skill, options.root, load_spec(options.harness).context.skills_dir)
     output = _output(skill, options)
+    count = options.count or (8 if options.harder else 30)
     spec_path = options.harness or usual_harness([skill], options.root)
     spec = load_spec(spec_path)
     harness = build_harness(spec, options, skill=skill, rivals=rivals)
@@ -83,7 +85,7 @@ def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> 
     own = _tasks(output, spec) if section(data, "tasks") else ()
     checks = _file_checks(data, output, text)
     with_tasks(text, output, "- prompt: a trial\n")
-    if len(own) + options.count > MAX_TASKS:
+    if len(own) + count > MAX_TASKS:
         raise too_many_tasks(output)
     if options.triggers and checks:
         raise InputError.at(output, "checks", "would apply to the trigger queries too. Give --output a new file.")
@@ -103,6 +105,7 @@ def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> 
         warnings += notes
     return DraftPlan(
         options=options,
+        count=count,
         skill=skill.without(skill.paths_of(answers)),
         spec_path=spec_path,
         model=_drafter(options, harness),

@@ -1,5 +1,6 @@
 """Views of `init`, `tasks draft` and `tasks audit`."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from superqode_opt.core.text import dollars, listing, one_line, plural
@@ -8,11 +9,22 @@ from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Fields, Head
 from superqode_opt.views.spending import spent
 
 if TYPE_CHECKING:
+    from superqode_opt.core.progress import Plan
     from superqode_opt.jobs.starting.audit import Audit
     from superqode_opt.jobs.starting.audit_findings import Finding
-    from superqode_opt.jobs.starting.draft import Drafted
+    from superqode_opt.jobs.starting.draft import Drafted, HarderDrafts
     from superqode_opt.jobs.starting.draft_plan import DraftPlan
+    from superqode_opt.jobs.starting.hunting import Fate
     from superqode_opt.jobs.starting.init import Initialized
+
+_NOT_KEPT: dict["Fate", str] = {
+    "passed": "passed",
+    "flaky": "did not fail alike twice",
+    "unfair": "judged unfair",
+    "alike": "too many of a kind",
+    "unloaded": "did not load the skill",
+    "error": "could not be measured",
+}
 
 
 def init_view(result: "Initialized") -> Blocks:
@@ -30,7 +42,7 @@ def init_view(result: "Initialized") -> Blocks:
 
 def draft_plan_view(plan: "DraftPlan") -> Blocks:
     options = plan.options
-    what = f"{options.count} trigger queries" if options.triggers else plural(options.count, "task")
+    what = f"{plan.count} trigger queries" if options.triggers else plural(plan.count, "task")
     yield Heading(f"Plan for drafting {what} for skill {plan.skill.name}")
     calls = f"about {plan.expected_calls}, at most {plan.most_calls}"
     if options.max_cost is not None:
@@ -47,11 +59,14 @@ def draft_plan_view(plan: "DraftPlan") -> Blocks:
         yield Notice(warning)
 
 
-def drafted_view(result: "Drafted | DraftPlan") -> Blocks:
-    from superqode_opt.jobs.starting.draft_plan import DraftPlan
+def drafted_view(result: "Drafted | DraftPlan | Plan") -> Blocks:
+    from superqode_opt.jobs.starting.draft import Drafted, HarderDrafts
 
-    if isinstance(result, DraftPlan):
+    if not isinstance(result, Drafted):
         yield NOTHING_RAN
+        return
+    if isinstance(result, HarderDrafts):
+        yield from _harder_view(result)
         return
     yield from added_view(result)
     if 0 < len(result.added) < result.asked:
@@ -61,6 +76,36 @@ def drafted_view(result: "Drafted | DraftPlan") -> Blocks:
     if result.next_command:
         lead = "A model wrote these tasks, and the skill will be bent to fit them. Read them, then audit them"
         yield Action(lead, result.next_command)
+
+
+def _harder_view(result: "HarderDrafts") -> Blocks:
+    fates = Counter(each.fate for each in result.tries)
+    measured = len(result.tries) - fates["error"]
+    tries = "1 try" if measured == 1 else f"{measured:,} tries"
+    kept = [each for each in result.tries if each.fate == "kept"]
+    if kept:
+        yield Heading(f"In {tries}, the skill failed {plural(len(kept), 'fair task')} twice:")
+        yield Items([f'"{one_line(each.prompt, 70)}": {one_line(each.reason, 160)}' for each in kept])
+        splits = f"{len(kept) - result.held_out} held-in, {result.held_out} held-out"
+        yield Text(f"Added to {result.output}: {splits}.")
+    elif measured and measured == fates["passed"]:
+        yield Heading(f"Nothing failed in {tries}.", "good")
+    elif measured:
+        yield Heading(f"No fair task failed twice in {tries}.")
+    others = [f"{fates[fate]} {words}" for fate, words in _NOT_KEPT.items() if fates[fate]]
+    if result.dropped:
+        others.append(f"{len(result.dropped)} unsound and never run")
+    yield Text(", ".join(others), "Not kept")
+    yield Text(f"It stopped because {result.stop_reason}.")
+    yield spent(plural(result.total_rollouts, "rollout"), result.usage)
+    for error in result.errors:
+        yield Notice(error, "error")
+    if result.next_command and kept:
+        yield Action(
+            "A model wrote these tasks. Read them and their grounds, then search for edits", result.next_command
+        )
+    elif result.next_command:
+        yield Action("To look elsewhere, run this again with --focus. Otherwise, go on with", result.next_command)
 
 
 def added_view(result: "Drafted") -> Blocks:
