@@ -20,6 +20,7 @@ from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.source import JSON_SUFFIXES
 from superqode_opt.tasks.task import TaskFile
 
+REMARK = "The work heeds this remark of a person on an earlier attempt:"
 Additions = Mapping[str, Sequence[Judged]]
 """For each task's id, the checks to add."""
 _Splice = tuple[int, int, str]
@@ -32,7 +33,7 @@ class _NoPlaceError(Exception):
 
 def check_for(remark: str) -> Judged:
     """A remark often names a fault, as "the chart has no labels" does, so it cannot be the statement itself."""
-    return Judged(f'The work heeds this remark of a person on an earlier attempt: "{" ".join(remark.split())}"')
+    return Judged(f'{REMARK} "{" ".join(remark.split())}"')
 
 
 def with_checks(tasks: TaskFile, text: str, additions: Additions, *, at_the_top: bool) -> str:

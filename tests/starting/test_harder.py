@@ -7,6 +7,7 @@ import pytest
 
 import superqode_opt
 from superqode_opt.tasks.loading import load_tasks
+from tests.support.fake_api import Answer
 
 RULES = [f"Always name the {thing} in a subject." for thing in ("ticket", "module", "author", "branch")]
 WORDS = iter(range(10**6))
@@ -148,14 +149,14 @@ def test_a_cost_cap_covers_the_drafter_the_rollouts_and_the_reading(world):
 
     def answer(call):
         if "hard but fair" in call.prompt:
-            return json.dumps({"tasks": [task("t", pushy=False) for _ in range(10)]})
+            return Answer(json.dumps({"tasks": [task("t", pushy=False)]}), input_tokens=len(call.prompt))
         return "NAMED"
 
     world.api.handler = answer
-    flags = ("--harness", "h.json", "--tries", "1000", "--max-cost", "1.5", "--live", "--json")
+    flags = ("--harness", "h.json", "--tries", "1000", "--max-cost", "12", "--live", "--json")
     result = world.run("tasks", "draft", "commit-subject", "--harder", *flags)
     assert result.code == 0, result.stderr
-    assert 0.1 < result.json["usage"]["cost"] <= 1.5 and "cap" in result.json["stop_reason"]
+    assert 5 < result.json["usage"]["cost"] <= 12 and "cap" in result.json["stop_reason"]
 
 
 def test_the_python_function_does_the_same(world):

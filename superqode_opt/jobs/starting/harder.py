@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +34,7 @@ from superqode_opt.jobs.starting.untested import untested_passages
 from superqode_opt.models.connect import connect
 from superqode_opt.search.shrinking.cuts import rules_of
 from superqode_opt.skill.passages import Outline
+from superqode_opt.tasks.commenting import REMARK
 from superqode_opt.tasks.drafts import TAG
 from superqode_opt.tasks.hard_drafts import Ground, HardDraft, HardDrafts, write_inputs
 from superqode_opt.tasks.judge_check import Judged
@@ -152,11 +153,10 @@ def _remarks(plan: DraftPlan) -> list[Ground]:
     for rule in rules_of(Task("", "", plan.file_checks)):
         places.setdefault(rule, "a check of every task")
     for task in shown_tasks(plan):
-        if TAG in task.tags and "from-log" not in task.tags:
-            commented = [check for check, mark in task.marked_checks if mark.id.startswith("comment")]
-            task = replace(task, checks=tuple(commented), marks=())
+        drafted = TAG in task.tags and "from-log" not in task.tags
         for rule in rules_of(task):
-            places.setdefault(rule, f"task {task.id}")
+            if not drafted or rule.startswith(REMARK):
+                places.setdefault(rule, f"task {task.id}")
     return [Ground(place, text) for text, place in places.items()][:_MOST_REMARKS]
 
 
