@@ -150,6 +150,8 @@ class InitOptions(RootOptions):
         None, "An agent CLI to run the skill in. It needs no key of its own."
     )
     base_url: str | None = setting(None, "The model's server, if it is not the provider's usual one.", metavar="URL")
+    new: bool = setting(False, "Start a skill that does not exist yet, named SKILL.")
+    description: str | None = setting(None, "With --new: what the skill does, and when to use it.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.git import project_files
 from superqode_opt.core.text import listing
 from superqode_opt.skill.answer_keys import holds_evals
-from superqode_opt.skill.skill import SKILL_FILE, Skill, load_skill, name_by_place, skill_file
+from superqode_opt.skill.skill import INSTRUCTION_FILES, SKILL_FILE, Skill, load_skill, name_by_place, skill_file
 
 _OWNERS = (".superqode", ".agents", ".claude", ".codex", ".opencode", ".pi", ".gemini", ".github", ".cursor")
 SKILL_FOLDERS = tuple(f"{owner}/skills" for owner in _OWNERS)
@@ -68,6 +68,15 @@ def project_skills(root: Path, skills_dir: Path | None = None, beside: Iterable[
     return _distinct([installed + neighbours, *others])
 
 
+def instruction_files(root: Path) -> list[Path]:
+    """AGENTS.md and its like, at the top of the project. Of two names for one file, the first counts."""
+    by_place: dict[Path, Path] = {}
+    for name in INSTRUCTION_FILES:
+        if (root / name).is_file():
+            by_place.setdefault((root / name).resolve(), root / name)
+    return list(by_place.values())
+
+
 def may_be_a_skill(folder: Path, root: Path) -> bool:
     """Whether a SKILL.md in this folder is the project's own, and no fixture or copy in a run or an export."""
     above = folder.relative_to(root).parts[:-1]
@@ -89,6 +98,7 @@ def file_of(path: Path) -> Path | None:
 
 def _all_ranks(root: Path, skills_dir: Path | None) -> Iterator[list[_Found]]:
     yield from _project_ranks(root, skills_dir)
+    yield [_read(file) for file in instruction_files(root)]
     yield _in_folders(Path.home() / folder for folder in (*SKILL_FOLDERS, *_HOME_ONLY_FOLDERS))
 
 

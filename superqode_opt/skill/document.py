@@ -66,7 +66,7 @@ def frontmatter_oddities(text: str, front: Frontmatter, folder: str | None) -> I
         yield 'has a description that YAML cuts off at " #", taking the rest for a comment. Put it in quotes'
     if len(front.name) > MAX_NAME:
         yield f"has a name of over {MAX_NAME} characters, which some agents refuse"
-    elif front.name and not (_PORTABLE_NAME.fullmatch(front.name) and front.name == front.name.lower()):
+    elif front.name and not is_portable_name(front.name):
         yield "has a name that is not lower-case letters and digits with single hyphens, which some agents refuse"
     elif front.name and folder and front.name != folder:
         yield f"has a name other than its folder's, {folder}, which some agents refuse"
@@ -74,6 +74,10 @@ def frontmatter_oddities(text: str, front: Frontmatter, folder: str | None) -> I
         yield f"has a description of over {MAX_DESCRIPTION:,} characters, which some agents cut"
     if has_angle_bracket(front.description):
         yield "has < or > in its description, which Claude's upload refuses"
+
+
+def is_portable_name(name: str) -> bool:
+    return len(name) <= MAX_NAME and name == name.lower() and bool(_PORTABLE_NAME.fullmatch(name))
 
 
 def has_angle_bracket(description: str) -> bool:

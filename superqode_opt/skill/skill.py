@@ -30,6 +30,7 @@ from superqode_opt.skill.showing import show_folder
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 
 SKILL_FILE = "SKILL.md"
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 MAX_SKILL_BYTES = MEGABYTE
 DEFAULT_BOUNDS = Bounds()
 
@@ -40,6 +41,8 @@ class Skill(Artifact):
     bounds: Bounds = DEFAULT_BOUNDS
     warnings: tuple[str, ...] = ()
     editable: Editable = field(default_factory=Editable)
+    always_in_prompt: bool = False
+    """It is an instruction file such as AGENTS.md, which an agent is given with every task and never loads."""
     on_disk: frozenset[str] = field(default=frozenset(), repr=False)
     """The files of the live folder that a snapshot stands in for."""
     private: frozenset[str] = field(default=frozenset(), repr=False)
@@ -73,8 +76,11 @@ class Skill(Artifact):
     @property
     def brief(self) -> str:
         bounds = self.bounds
+        what = "an agent skill: Markdown instructions that a model reads before it does a task"
+        if self.always_in_prompt:
+            what = "a project's instruction file: Markdown that an agent is given with every task, whatever it is about"
         return (
-            "an agent skill: Markdown instructions that a model reads before it does a task. "
+            f"{what}. "
             "Its frontmatter may not change, nor may text between skillopt:keep markers. "
             f"All edits together may touch {bounds.max_edits} places, add or remove {bounds.max_changed_lines} lines, "
             f"add {bounds.max_growth:,} bytes and remove {bounds.max_removed_share:.0%} of the body, at most."
@@ -151,6 +157,8 @@ def load_skill(path: Path, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
 
 
 def parse_skill(text: str, path: Path | None, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
+    if path and path.name.lower() in map(str.lower, INSTRUCTION_FILES):
+        return Skill(path.stem, path, text, bounds=bounds, always_in_prompt=True)
     front = read_frontmatter(text)
     warnings = tuple(f"{path or SKILL_FILE}: {oddity}." for oddity in _oddities(text, front, path))
     name = one_line(front.name, 200) or (name_by_place(path) if path else "") or "skill"

@@ -43,7 +43,7 @@ def test_logs_become_tasks_that_the_old_skill_fails_and_the_mended_one_passes(ru
     assert not api.calls and not (project / "t.yaml").exists()
 
     result = run("--live")
-    assert "Added 4 tasks to t.yaml: 3 held-in, 1 held-out." in result.stdout
+    assert "Added 4 tasks to t.yaml: 4 held-in, 0 held-out." in result.stdout
     assert [call.prompt for call in api.calls] == planned["requests"]
     tasks = {task.tags[-1]: task for task in load_tasks(project / "t.yaml").tasks}
     assert {role: task.prompt for role, task in tasks.items()} == {
@@ -161,7 +161,8 @@ def test_a_conversation_stays_on_one_side_over_several_imports(run, project, exi
         assert run("logs", "--live").code == 0
     tasks = load_tasks(project / "t.yaml").tasks
     sides = {(task.id.split("-")[1], task.split) for task in tasks[existing:]}
-    assert (len(tasks) - existing, len(sides), sum(side == "held-out" for _, side in sides)) == (21, 7, 2)
+    held_out = 2 if existing else 0  # A first import of seven tasks is too few to hold any out.
+    assert (len(tasks) - existing, len(sides), sum(side == "held-out" for _, side in sides)) == (21, 7, held_out)
     assert tasks[:existing] == before
 
 
@@ -237,3 +238,16 @@ FILE = ".agents/skills/commit-subject/SKILL.md"
 def test_a_moment_is_labelled_by_what_happened(run, project, entries, entrypoint, found):
     log = claude_log(project / "a.jsonl", *entries, entrypoint=entrypoint)
     assert run(log, "--json").json["found"] == found
+
+
+@pytest.mark.parametrize(("skill", "found"), [("commit-subject", {"missed": 1}), ("AGENTS.md", {"corrected": 2})])
+def test_corrections_are_found_though_the_skill_was_never_loaded(cli, project, skill, found):
+    (project / "AGENTS.md").write_text("Be brief.")
+    said = {
+        "a": ["Save my work", "Saved as 'stuff'.", "No, a commit starts with [VT-n]."],
+        "b": ["Name a city", "Lima", "No, in Chile."],
+    }
+    for name, messages in said.items():
+        log = pi_log(project / f"logs/{name}.jsonl", *messages)
+        log.write_text(log.read_text().replace('<skill name=\\"commit-subject\\"></skill>', ""))
+    assert cli("tasks", "import", skill, "logs", "--model", "openai/m", "--json", cwd=project).json["found"] == found

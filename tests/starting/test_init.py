@@ -1,4 +1,5 @@
 import json
+import re
 
 import jsonschema
 import pytest
@@ -105,3 +106,49 @@ def test_the_skills_own_evals_are_pointed_out_and_drafted_around(cli, project, a
     assert cli(*made["evals_command"].split()[1:], "--json", cwd=project).json["split_counts"]["all"] == 1
     assert cli(*made["next_command"].split()[1:], cwd=project).code == 0
     assert "An old case" in api.calls[0].prompt
+
+
+@pytest.mark.parametrize(
+    ("head", "body", "shell"),
+    [
+        ("", "Run:\n```Bash\nmake\n```", True),
+        ("allowed-tools: Read, Bash(git:*)\n", "Go.", True),
+        ("allowed-tools:\n  - Read\n", "Go.", False),
+    ],
+)
+def test_a_skill_that_needs_tools_gets_them(cli, tmp_path, head, body, shell):
+    (tmp_path / "SKILL.md").write_text(f"---\nname: s\ndescription: d\n{head}---\n{body}\n")
+    assert cli("init", "s", "--model", "openai/m", cwd=tmp_path).code == 0
+    spec = load_spec(tmp_path / "harness/s.yaml")
+    assert (spec.flavor, spec.execution_policy.allow_shell) == ("coding", shell)
+
+
+@pytest.mark.parametrize("flags", [("--model", "openai/m"), ("--runtime", "claude")])
+def test_a_plugins_server_is_offered_but_not_started_and_its_secrets_stay(cli, tmp_path, flags):
+    (tmp_path / "p/skills/db").mkdir(parents=True)
+    (tmp_path / "p/skills/db/SKILL.md").write_text("---\nname: db\nallowed-tools: mcp__db__*\n---\nAsk.\n")
+    server = {"command": "serve", "args": ["postgres://me:hunter2pass@h/d"], "env": {"DB_TOKEN": "hunter3"}}
+    (tmp_path / "p/.mcp.json").write_text(json.dumps({"mcpServers": {"db": server}}))
+    assert "uses MCP tools" in cli("init", "db", *flags, cwd=tmp_path).stderr
+    harness = tmp_path / "harness/db.yaml"
+    assert not load_spec(harness).runtime.config.stdio_servers and "hunter" not in harness.read_text()
+
+    harness.write_text(
+        re.sub(
+            r'(?m)# (?=runtime:|  config:\n#     mcp|config:\n  #   mcp| *mcp_servers| *"db")', "", harness.read_text()
+        )
+    )
+    assert load_spec(harness).runtime.config.stdio_servers["db"].env == {"DB_TOKEN": "${DB_TOKEN}"}
+
+
+def test_a_new_skill_goes_where_the_others_are_and_overwrites_nothing(cli, tmp_path):
+    new = ("--new", "--model", "openai/m")
+    assert cli("init", "first", "--new", "--runtime", "claude", cwd=tmp_path).code == 0
+    result = cli("init", "release-notes", *new, "--description", "Notes: for a #release", cwd=tmp_path)
+    assert "tasks import release-notes" in result.stdout and not result.stderr
+    listed = cli("skills", "list", "--json", cwd=tmp_path).json["skills"][1]
+    assert (listed["path"], listed["description"]) == (".claude/skills/release-notes/SKILL.md", "Notes: for a #release")
+    before = files(tmp_path)
+    for name, problem in (("first", "already"), ("../up", "no name"), ("My Skill", "no name")):
+        assert problem in cli("init", name, *new, cwd=tmp_path).stderr
+    assert cli("init", "third", "--new", cwd=tmp_path).code == 1 and files(tmp_path) == before

@@ -32,3 +32,18 @@ def test_each_step_prints_a_next_command_that_works(cli, tmp_path, api):
 
     assert cli(*words, "--yes", cwd=tmp_path).code == 0
     assert "[VT-" in skill.read_text()
+
+
+def test_a_skill_that_starts_from_nothing_learns_from_the_logs(cli, tmp_path, api):
+    root = tmp_path / "empty"
+    root.mkdir()
+    install_logs("claude", root)
+    for line in (
+        "init commit-subject --new --model openai/small",
+        "tasks import commit-subject --live",
+        "skills optimize commit-subject --live",
+        "skills adopt latest --yes",
+    ):
+        result = cli(*line.split(), cwd=root)
+        assert result.code == 0, result.stdout + result.stderr
+    assert "[VT-" in (root / ".agents/skills/commit-subject/SKILL.md").read_text()

@@ -13,7 +13,7 @@ from superqode_opt.core.transcript import Transcript
 from superqode_opt.extras.logs.exchanges import CUT
 from superqode_opt.extras.logs.moments import Moment, conversation_of
 from superqode_opt.tasks.drafts import REPLY_CHECKS, TAG, Draft, Drafts, Dropped
-from superqode_opt.tasks.splits import hashed_split
+from superqode_opt.tasks.splits import MIN_TASKS_TO_SPLIT, hashed_split
 from superqode_opt.tasks.task import Attempt, Check, Split, Task
 
 _ON_THE_TEXT = set(REPLY_CHECKS) - {"judge"}
@@ -32,6 +32,7 @@ class LogDrafts(Drafts):
         self._moments = {moment.id: moment for moment in moments}
         self._answers: dict[str, dict[str, Any]] = {}
         self._fraction = heldout_fraction
+        self._earlier_tasks = len(existing)
         self._sides = {conversation_of(task.id): task.split for task in existing}
 
     @property
@@ -93,12 +94,14 @@ class LogDrafts(Drafts):
         return "corrected" if moment.kind == "accepted" else moment.kind
 
     def _sides_by_conversation(self) -> dict[str | None, Split]:
+        """Of a few tasks none is held out: it would prove little, and its correction could teach the search nothing."""
+        are_enough = self._earlier_tasks + len(self.kept) >= MIN_TASKS_TO_SPLIT
         sides = dict(self._sides)
         total = 0
         held_out = 0
         for conversation, size in Counter(conversation_of(draft.task.id) for draft in self.kept).items():
             total += size
-            has_room = held_out + size <= round(total * self._fraction) and total > size
+            has_room = are_enough and total > size and held_out + size <= round(total * self._fraction)
             if sides.setdefault(conversation, "held-out" if has_room else "held-in") == "held-out":
                 held_out += size
         return sides

@@ -29,6 +29,7 @@ _WORD = re.compile(r"[^\W\d_]{4,}")
 _COMMON = "about after also asks before does from have into skill that their them then this used user what when with"
 _STEM = 5
 _SHARED_WORDS = 2
+_SHARED_WITH_THE_BODY = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,13 +94,25 @@ class _Subject:
     def __init__(self, skill: Skill) -> None:
         self._names = {skill.name, name_by_place(skill.path) if skill.path else skill.name}
         self._stems = _stems(f"{skill.name} {skill.description}") - _stems(_COMMON)
+        self._name_stems = _stems(skill.name) - _stems(_COMMON)
+        self._body_stems = _stems(skill.text) - _stems(_COMMON)
+        self._always_loaded = skill.always_in_prompt
         self._mention = re.compile(rf"^(?:\$|/|/skill:){re.escape(skill.name)}\s+", re.IGNORECASE)
 
     def loaded_in(self, exchange: Exchange) -> bool:
+        if self._always_loaded:
+            return True
         return any(same_skill(loaded, name) for loaded in exchange.skills for name in self._names)
 
     def fits(self, prompt: str) -> bool:
         return len(self._stems & _stems(prompt)) >= _SHARED_WORDS
+
+    def bears_on(self, prompt: str, correction: str) -> bool:
+        """A missed request seldom has the description's words, so the correction counts too."""
+        said = _stems(f"{prompt} {correction}")
+        if said & self._name_stems or len(said & self._stems) >= _SHARED_WORDS:
+            return True
+        return len(said & self._body_stems) >= _SHARED_WITH_THE_BODY
 
     def request(self, prompt: str) -> str:
         """Without the one agent's way of calling for the skill."""
@@ -147,8 +160,11 @@ def _kind(this: Exchange, answer: Exchange, earlier: deque[Exchange], subject: _
         return failure or (None if this.interrupted or second_try or unread else "accepted")
     if any(map(subject.loaded_in, earlier)):
         return failure
-    signs = (failure, subject.loaded_in(answer), subject.fits(this.prompt))
-    return "missed" if sum(map(bool, signs)) >= 2 else None
+    if failure:
+        is_missed = subject.loaded_in(answer) or subject.bears_on(this.prompt, answer.prompt)
+    else:
+        is_missed = subject.loaded_in(answer) and subject.fits(this.prompt)
+    return "missed" if is_missed else None
 
 
 def _failure(this: Exchange, answer: Exchange) -> Kind | None:

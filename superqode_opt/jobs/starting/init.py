@@ -2,12 +2,16 @@
 
 import json
 import os
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.secrets import scrub
+from superqode_opt.harness.needs import default_spec_for
 from superqode_opt.harness.options import MODEL_CALL_TIMEOUT, HarnessOptions
 from superqode_opt.harness.routing import choose_agent_model, choose_model, environment_choice
 from superqode_opt.harness.spec.loading import Spec, parse_spec
@@ -15,18 +19,26 @@ from superqode_opt.jobs.layout import SCHEMA_FILE, harness_path, name_or_path, t
 from superqode_opt.jobs.options import InitOptions
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.skills import read_skill
+from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import AGENT_CLIS, Model
 from superqode_opt.models.connect import connect
+from superqode_opt.skill.discovery import SkillNotFoundError, find_skill, project_skills
+from superqode_opt.skill.document import is_portable_name
 from superqode_opt.skill.editable import Editable
 from superqode_opt.skill.evals import ProjectEvals
-from superqode_opt.skill.skill import Skill
-from superqode_opt.skill.snapshot import is_script
+from superqode_opt.skill.needs import SkillNeeds, needs_of, servers_beside
+from superqode_opt.skill.skill import SKILL_FILE, Skill, parse_skill
+from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.starter import PLACEHOLDER
 
 _NO_MODEL = (
     "Say what will run the skill: --model provider/model (such as openai/gpt-5-mini or ollama/qwen3.5:9b), "
     f"or --runtime with an agent that you are logged in to ({', '.join(AGENT_CLIS)})."
+)
+_NO_SERVER_YET = (
+    "The skill uses MCP tools, and every rollout would call their server for real. Point it at test data, and then "
+    "take the # off `mcp_servers` in {harness}. Or give the tasks stubs under `tools`."
 )
 
 
@@ -42,6 +54,8 @@ class Initialized:
     next_command: str
     evals_command: str | None
     """Audits the evals that the skill has already."""
+    import_command: str | None
+    """Finds the corrections from which a new skill can learn."""
 
 
 def schema_text() -> str:
@@ -50,36 +64,96 @@ def schema_text() -> str:
 
 def init(options: InitOptions) -> Initialized:
     root = options.root
-    skill = read_skill(options.skill, root)
-    harness, tasks = harness_path(skill, root), tasks_path(skill, root)
+    skill = _new_skill(options) if options.new else _existing_skill(options)
+    evals = ProjectEvals(root).of(skill)
+    harness = harness_path(skill, root)
+    tasks = tasks_path(skill, root)
     texts = {
         harness: "",
         tasks: render("tasks.yaml.j2", schema=SCHEMA_FILE, placeholder=PLACEHOLDER),
         tasks.with_name(SCHEMA_FILE): schema_text(),
     }
     kept = tuple(filter(os.path.lexists, texts))
+    name = skill.name if options.new else name_or_path(skill, root)
     warnings = list(skill.warnings)
     if harness not in kept:
         model = _model(options)
-        texts[harness] = _harness(skill, model, root)
+        needs = _needs(skill, evals, model)
+        texts[harness] = _harness(skill, name, model, needs, root)
         parse_spec(texts[harness], harness)
         warnings += _unready(model)
+        if needs.mcp:
+            warnings.append(_NO_SERVER_YET.format(harness=harness))
         if options.model and environment_choice()[1] not in ("", options.model):
             warnings.append("SUPERQODE_MODEL is set, and outranks the harness. Unset it to use the harness's model.")
     elif options.model or options.provider or options.runtime or options.base_url:
         warnings.append(f"{harness} keeps the model that it names. To change that, edit the file or delete it.")
-    written = tuple(path for path in texts if path not in kept)
-    for folder in {path.parent for path in written}:
-        if os.path.lexists(folder) and not folder.is_dir():
+
+    new_files = {path: text for path, text in texts.items() if path not in kept}
+    if options.new and skill.path:
+        new_files = {skill.path: skill.text} | new_files
+    _write(new_files)
+    draft = command_line("tasks", "draft", name, root=root, live=True)
+    audit = command_line("tasks", "audit", skill=name, tasks=evals, root=root) if evals else None
+    from_logs = command_line("tasks", "import", name, root=root) if options.new else None
+    return Initialized(skill.name, harness, tasks, tuple(new_files), kept, tuple(warnings), draft, audit, from_logs)
+
+
+def _existing_skill(options: InitOptions) -> Skill:
+    if options.description:
+        raise InputError("--description is for a skill that does not exist yet. Add --new, or leave it out.")
+    return read_skill(options.skill, options.root)
+
+
+def _new_skill(options: InitOptions) -> Skill:
+    name = options.skill.strip()
+    if not is_portable_name(name):
+        raise InputError(f'"{name}" is no name for a skill. Use lower-case words with hyphens, as in release-notes.')
+    with suppress(SkillNotFoundError):
+        found = find_skill(name, options.root)
+        raise InputError.at(found, None, "is a skill of that name already. Leave --new out, or give another name.")
+    words = name.replace("-", " ")
+    description = " ".join((options.description or f"Use for any request about {words}.").split())
+    text = render("skill.md.j2", name=name, description=description, title=words.capitalize())
+    return parse_skill(text, _home_of_skills(options) / name / SKILL_FILE)
+
+
+def _home_of_skills(options: InitOptions) -> Path:
+    """Where most of the project's skills are, else where the chosen agent looks."""
+    homes = Counter(skill.path.parent.parent for skill in project_skills(options.root) if skill.path)
+    for home, _ in homes.most_common():
+        if home.name == "skills" and home.is_relative_to(options.root):
+            return home
+    agent = AGENTS.get(options.runtime or (options.model or "").lower())
+    return options.root / (agent.skills_folder if agent else ".agents/skills")
+
+
+def _write(files: dict[Path, str]) -> None:
+    for path in files:
+        folder = next(filter(os.path.lexists, path.absolute().parents))
+        if not folder.is_dir():
             raise InputError.at(folder, None, "is a file, where init needs a folder. Move it, or give --root.")
-    for path in written:
-        path.parent.mkdir(exist_ok=True)
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
-            file.write(texts[path])
-    draft = command_line("tasks", "draft", name_or_path(skill, root), root=root, live=True)
-    evals = ProjectEvals(root).of(skill)
-    audit = command_line("tasks", "audit", skill=name_or_path(skill, root), tasks=evals, root=root) if evals else None
-    return Initialized(skill.name, harness, tasks, written, kept, tuple(warnings), draft, audit)
+            file.write(text)
+
+
+def _needs(skill: Skill, evals: Path | None, model: Model) -> SkillNeeds:
+    """The skill's evals may show a need that its text does not."""
+    if model.provider == "embedded":  # It calls no tools.
+        return SkillNeeds(None)
+    needs = needs_of(skill)
+    if evals is None:
+        return needs
+    try:
+        spec, _ = default_spec_for(load_tasks(evals).tasks, Spec(), HarnessOptions())
+    except InputError:
+        return needs  # The command that runs them says what is wrong.
+    if spec.flavor != "coding":
+        return needs
+    shell = needs.shell or spec.execution_policy.allow_shell
+    return SkillNeeds(needs.reason or "The skill's evals check an agent's work", shell, needs.mcp)
 
 
 def _model(options: InitOptions) -> Model:
@@ -112,16 +186,18 @@ def _checked_url(url: str, model: Model) -> str:
     return url
 
 
-def _harness(skill: Skill, model: Model, root: Path) -> str:
+def _harness(skill: Skill, name: str, model: Model, needs: SkillNeeds, root: Path) -> str:
     agent = model.provider if model.provider in AGENT_CLIS else None
     markdown = [path for path in skill.files if path.lower().endswith(".md")]
     editable = [path for path in markdown if not Editable((path,)).refusal(path, skill.files[path], skill.folder)]
+    servers = servers_beside(skill, root) or {"NAME": {"command": "PROGRAM", "args": []}}
     return render(
         "harness.yaml.j2",
-        scripts=model.provider != "embedded" and any(is_script(*each) for each in skill.files.items()),
+        needs=needs,
+        servers=[scrub(f"{json.dumps(key)}: {json.dumps(server)}") for key, server in servers.items()],
         editable=editable,
         name=skill.name,
-        skill=name_or_path(skill, root),
+        skill=name,
         agent=agent,
         model=model.name if agent else str(model),
         base_url=model.base_url,

@@ -36,6 +36,8 @@ def init_view(result: "Initialized") -> Blocks:
         yield Notice(warning)
     focus = "If the skill gets something wrong today, add --focus 'what a good answer looks like'."
     yield Action(f"Next, write tasks in {result.tasks}, or have the model draft 30", result.next_command, focus)
+    if result.import_command:
+        yield Action("Or turn the times that you corrected your agent into tasks", result.import_command)
     if result.evals_command:
         yield Action("The skill has evals of its own, which work as tasks too. To audit them", result.evals_command)
 
