@@ -13,6 +13,7 @@ from superqode_opt.skill.document import has_open_keep_region, split_frontmatter
 _NOUNS = ("guidance", "guide", "advice", "briefing", "material", "text", "section", "document")
 _OPENINGS = ("The {} follows.", "Here is the {}.", "The {} starts here.", "This is the {}.")
 _CLOSINGS = ("That is the {}.", "End of the {}.", "The {} ends here.", "That was the {}.")
+EMPTY_SENTENCES = tuple(template.format(noun) for noun, template in product(_NOUNS, (*_OPENINGS, *_CLOSINGS)))
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
 _STRIDE = 13
 """Shares no factor with the number of lines, so a series goes through them all before it repeats."""

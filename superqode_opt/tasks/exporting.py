@@ -3,11 +3,11 @@
 import json
 import os
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
@@ -17,9 +17,8 @@ from superqode_opt.core.scalars import fold
 from superqode_opt.skill.answer_keys import EXPORT_MANIFEST as MANIFEST
 from superqode_opt.skill.private import is_private_in_a_fixture
 from superqode_opt.tasks.formats import read_source
-from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.schema import TaskEntry, TaskFileEntry
-from superqode_opt.tasks.task import TaskFile
+from superqode_opt.tasks.task import Split, TaskFile
 
 MANIFEST_VERSION = 1
 TASKS = "eval-tasks.yaml"
@@ -94,9 +93,6 @@ def copy_input(source: Path, target: Path, *, without: Collection[Path]) -> None
 
 
 def export_held_in(file: TaskFile, draft: Path, destination: Path) -> None:
-    """Each task as it was written, with its split spelt out so that a smaller file is not split again."""
-    data = read_source(file.path).data
-    document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
     withheld = {destination, *file.tasks[0].withheld.from_projects}
     copies: dict[Path, str] = {}
 
@@ -107,25 +103,38 @@ def export_held_in(file: TaskFile, draft: Path, destination: Path) -> None:
             copy_input(real, draft / copies[real], without=(withheld - {real}) | {file.path})
         return copies[real]
 
-    def with_copies(check: dict[str, Any]) -> dict[str, Any]:
+    checks, entries = as_entries(file, "held-in", copied)
+    shared = {"checks": checks} if checks else {}
+    write_yaml(draft / TASKS, shared | {"tasks": entries})
+
+
+def as_entries(
+    file: TaskFile, split: Split | Literal["all"], placed: Callable[[Path], str]
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The top-level checks and the tasks, for another task file. `placed` gives each named file's path there.
+
+    Each task is as it was written, with its split spelt out so that the other file does not split it again.
+    """
+    data = read_source(file.path).data
+    document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
+
+    def moved(check: dict[str, Any]) -> dict[str, Any]:
         """A `command` check may bring files of its own, and a schema may be a file."""
         keys = {fold(key): key for key in check}
         if isinstance(schema := check.get(keys.get("json_schema", "")), str) and (file.path.parent / schema).is_file():
-            return check | {keys["json_schema"]: copied(file.path.parent / schema)}
+            return check | {keys["json_schema"]: placed(file.path.parent / schema)}
         if "command" not in keys or not check.get(keys.get("files", "")):
             return check
         sources = {name: file.path.parent / source.replace("\\", "/") for name, source in check[keys["files"]].items()}
-        return check | {keys["files"]: {name: copied(source) for name, source in sources.items()}}
+        return check | {keys["files"]: {name: placed(source) for name, source in sources.items()}}
 
     entries = []
     for task, written in zip(file.tasks, filter(None, document.tasks), strict=True):
-        if task.split == "held-in":
+        if split in ("all", task.split):
             entry: dict[str, Any] = {"id": task.id, "split": task.split}
             entry |= fit(TaskEntry, written).model_dump(exclude={"id", "split"})
-            entry["files"] = {name: copied(source) for name, source in task.files.items()}
-            entry["checks"] = [with_copies(check) for check in entry["checks"]]
-            entry["turns"] = [turn | {"expect": list(map(with_copies, turn["expect"]))} for turn in entry["turns"]]
+            entry["files"] = {name: placed(source) for name, source in task.files.items()}
+            entry["checks"] = list(map(moved, entry["checks"]))
+            entry["turns"] = [turn | {"expect": list(map(moved, turn["expect"]))} for turn in entry["turns"]]
             entries.append({key: value for key, value in entry.items() if value})
-    shared = {"checks": [with_copies(check) for check in document.checks]} if document.checks else {}
-    write_yaml(draft / TASKS, shared | {"tasks": entries})
-    load_tasks(draft / TASKS)
+    return list(map(moved, document.checks)), entries

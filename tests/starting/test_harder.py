@@ -164,3 +164,16 @@ def test_the_python_function_does_the_same(world):
     models = {"model": "openai/agent", "reflection_lm": "openai/drafter", "judge_lm": "openai/judge"}
     result = superqode_opt.draft_tasks("commit-subject", harder=True, count=1, root=world.root, live=True, **models)
     assert result.added == ("hard",)
+
+
+def test_a_new_task_file_keeps_guarding_the_skill_s_evals(world):
+    evals = world.skill.parent / "evals"
+    evals.mkdir()
+    (evals / "a.txt").write_text("input")
+    (evals / "evals.json").write_text(
+        json.dumps([{"id": 1, "prompt": "Old", "files": ["a.txt"], "assertions": ["Ok"]}])
+    )
+    world.rounds = [[task("hard")]]
+    assert world.harder("--live", "--json").json["added"] == ["hard"]
+    assert list(world.tasks) == ["1", "hard"]
+    assert (world.tasks["1"].checks[0].statement, world.tasks["1"].files["a.txt"].read_text()) == ("Ok", "input")

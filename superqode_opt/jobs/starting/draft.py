@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -170,23 +170,27 @@ def _in_turn(passages: tuple[str, ...], call: int) -> list[str]:
     return [passages[(call * BATCH + at) % len(passages)] for at in range(min(BATCH, len(passages)))]
 
 
-def add_entries(plan: DraftPlan, entries: list[dict[str, Any]], errors: list[str]) -> DraftPlan:
-    """Gives the plan with the file that they went into."""
+def add_entries(
+    plan: DraftPlan, entries: list[dict[str, Any]], errors: list[str], copies: Sequence[dict[str, Any]] = ()
+) -> DraftPlan:
+    """`copies` are existing tasks that go in before the drafts. Gives the plan with the file that they went into."""
     try:
-        _write(plan, entries)
+        _write(plan, entries, copies)
     except InputError as error:  # The file was edited meanwhile. The drafts are paid for, so they go beside it.
         spare = plan.output.with_stem(f"{plan.output.stem}-drafts-{time.strftime('%Y%m%d-%H%M%S')}")
         errors.append(f"{error} The drafts are in {spare}.")
         plan = replace(plan, output=spare)
-        _write(plan, entries)
+        _write(plan, entries, copies)
     return plan
 
 
-def _write(plan: DraftPlan, entries: list[dict[str, Any]]) -> None:
+def _write(plan: DraftPlan, entries: list[dict[str, Any]], copies: Sequence[dict[str, Any]]) -> None:
     """The file is read anew, since its owner may have edited it meanwhile."""
     note = f"# Model-written by {one_line(str(plan.model))}. Read each task, and mend or delete the unfair ones.\n"
     schema = f"# yaml-language-server: $schema={SCHEMA_FILE}\n" if plan.output.with_name(SCHEMA_FILE).exists() else ""
     items = note + "\n".join(as_yaml([entry]) for entry in entries)
+    if copies:
+        items = f"# Copied from {one_line(str(plan.only_tasks), 200)}.\n{as_yaml(copies)}\n{items}"
     write_atomically(plan.output, with_tasks(current_text(plan.output) or schema, plan.output, items))
 
 

@@ -58,6 +58,8 @@ class DraftPlan:
     warnings: tuple[str, ...]
     untested: tuple[str, ...] = ()
     """The passages to write tasks for."""
+    only_tasks: Path | None = None
+    """Where the skill's tasks are, if the output has none yet."""
 
     @property
     def expected_calls(self) -> int:
@@ -118,6 +120,7 @@ def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> 
         splits_by_hash=hashed,
         needs_agent=needs_agent,
         untested=untested,
+        only_tasks=other if others and all(map(is_placeholder, own)) else None,
         warnings=(*skill.warnings, *warnings),
     )
 

@@ -1,5 +1,6 @@
 """`tasks draft --harder`: finds fair tasks that the skill fails, and adds them to its task file."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -36,8 +37,10 @@ from superqode_opt.search.shrinking.cuts import rules_of
 from superqode_opt.skill.passages import Outline
 from superqode_opt.tasks.commenting import REMARK
 from superqode_opt.tasks.drafts import TAG
+from superqode_opt.tasks.exporting import as_entries
 from superqode_opt.tasks.hard_drafts import Ground, HardDraft, HardDrafts, write_inputs
 from superqode_opt.tasks.judge_check import Judged
+from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.splits import hashed_split
 from superqode_opt.tasks.task import Task
 
@@ -61,6 +64,7 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
     tasks = (*plan.existing, _TYPICAL_DRAFT)
     bounded = options.max_cost is not None
     harness = build_harness(load_spec(plan.spec_path), options, skill=plan.skill, bounded=bounded, tasks=tasks)
+    copies = _copies(plan)
     design = _design(plan, harness)
     monitor.planned(design.plan)
     if not options.live:
@@ -99,7 +103,7 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
     _remember(plan, [*earlier, *(each for each in hunt.shown_tries if each.fate in ("passed", "flaky", "unfair"))])
     entries = [_entry(draft, plan) for draft in hunt.kept]
     if entries:
-        plan = add_entries(plan, entries, errors)
+        plan = add_entries(plan, entries, errors, copies)
     journal = experiment.journal
     return HarderDrafts(
         output=plan.output,
@@ -125,14 +129,26 @@ def _design(plan: DraftPlan, harness: Harness) -> Design:
     arm = Arm(harness, plan.skill.snapshot, model=harness.label)
     design = plan_work(subject, {arm: [_TYPICAL_DRAFT]}, {"search": claim}, plan.options, "one try")
     held_out = sum(task.split == "held-out" for task in plan.existing)
+    warnings = list(plan.warnings)
+    if plan.only_tasks:
+        warnings.append(f"{plan.output} will get a copy of the tasks of {plan.only_tasks} too, for the gate to guard.")
     return design.showing(
-        *plan.warnings,
+        *warnings,
         proposer=str(plan.model),
         held_in=len(shown_tasks(plan)),
         held_out=held_out,
         search_rollouts=None,
         found_files=(str(plan.output),),
     )
+
+
+def _copies(plan: DraftPlan) -> list[dict[str, Any]]:
+    """A command runs one task file. So a new one gets the skill's tasks too, or no gate would guard them any more."""
+    if plan.only_tasks is None:
+        return []
+    file = load_tasks(plan.only_tasks, heldout_fraction=plan.heldout_fraction)
+    checks, entries = as_entries(file, "all", lambda path: Path(os.path.relpath(path, plan.output.parent)).as_posix())
+    return [entry | {"checks": [*checks, *entry.get("checks", ())]} for entry in entries]
 
 
 def _passages(plan: DraftPlan) -> Iterator[Ground]:
