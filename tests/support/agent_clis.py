@@ -59,12 +59,15 @@ def _command_line(file):
         return ""
 
 
-def use_agent(name, mock):
+def use_agent(name, mock, *, plugins=False):
     """Puts the agents on PATH and points this one at the mock, as its user would, in the test's home."""
     assert is_isolated(), "A real agent runs only in a test that is marked @loopback_only."
     folders = [str(INSTALLED / "node_modules/.bin"), str(INSTALLED / "node/bin")]
     os.environ["PATH"] = os.pathsep.join(dict.fromkeys(folders + os.environ["PATH"].split(os.pathsep)))
     _SETUPS[name](Path.home(), mock.url)
+    if plugins and name == "codex":
+        settings = Path.home() / ".codex/config.toml"
+        settings.write_text(settings.read_text().replace("plugins = false\n", ""))
 
 
 def _write(path, content):

@@ -8,6 +8,7 @@ block leaves it out. A `text` block right after an `sh` block is its output: `as
 
 import os
 import re
+import shutil
 import subprocess
 import textwrap
 from itertools import pairwise
@@ -77,3 +78,16 @@ def assert_shown(page, result, section=None):
     assert shown, f"{page} shows no output"
     for output in shown:
         assert output in result.stdout, f"{page} shows\n{output}\nbut the examples printed\n{result.stdout}"
+
+
+def as_repository(copy):
+    """The working tree, as the one commit of a new repository, for the pages that install from a git URL."""
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")[:-1]:
+        if os.path.lexists(ROOT / name):
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name, follow_symlinks=False)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "--all"], ["commit", "--message=Snapshot"]):
+        subprocess.run([*git, *command], cwd=copy, check=True, capture_output=True)
+    return copy
