@@ -15,10 +15,12 @@ from statistics import fmean
 
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
+from superqode_opt.core.rollout import Rollout
+from superqode_opt.core.transcript import Transcript
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.gate.decision import Question
-from superqode_opt.harness.runner import Readiness
+from superqode_opt.harness.runner import Runner
 from superqode_opt.jobs.measuring import Match, schedule
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
@@ -29,7 +31,7 @@ MODELS = (("tau2-search", "cand_0007"), ("tau-gpt-4o", None))
 
 
 @dataclass(frozen=True, eq=False)
-class Replay:
+class Replay(Runner):
     """Passes each task at its rate, whatever the wording, but for the one that the candidate breaks."""
 
     rates: Mapping[str, float]
@@ -37,19 +39,14 @@ class Replay:
     broken: str | None
     fingerprint = "replay"
 
-    def run(self, snapshot: Snapshot, task: Task) -> Outcome:
+    def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
         passed = self.luck.random() < self.rates[task.id] and not (task.id == self.broken and "new" in snapshot.text)
-        return Outcome(task.id, "passed" if passed else "failed", float(passed), output=str(passed))
+        return Rollout(Transcript(str(passed)), score=float(passed))
 
-    def readiness(self, snapshot: Snapshot) -> Readiness:
-        return Readiness()
-
-    def quote(self, snapshot: Snapshot, task: Task) -> None:
-        return None
-
-    def open(self) -> None: ...
-
-    def close(self) -> None: ...
+    def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
+        if rollout.score:
+            return Outcome(task.id, "passed", 1.0, output=rollout.transcript.reply)
+        return Outcome(task.id, "failed", 0.0, output=rollout.transcript.reply)
 
 
 def recorded_rates(data: Path) -> list[list[float]]:

@@ -12,6 +12,8 @@ from superqode_opt.skill.rewording import reworded
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 
+_RETRY = "retry"
+
 
 @dataclass(frozen=True, eq=False)
 class Arm:
@@ -55,6 +57,13 @@ class Order:
     def key(self) -> RolloutKey:
         return self.arm.key, self.task.id, f"{self.series}{self.sample}"
 
+    def retry(self) -> "Order":
+        """The one further try that a sample gets after an error."""
+        return replace(self, series=self.series + _RETRY)
+
+    def first_try(self) -> "Order":
+        return replace(self, series=self.series.removesuffix(_RETRY))
+
 
 class Sides:
     """Turns a decision's draws into rollouts."""
@@ -62,7 +71,8 @@ class Sides:
     def __init__(self, baseline: Arm, candidate: Arm, tasks: Sequence[Task], reword: bool) -> None:
         self.baseline = baseline
         self._arms = {"baseline": baseline, "candidate": candidate}
-        self._tasks, self._reword = {task.id: task for task in tasks}, reword
+        self._tasks = {task.id: task for task in tasks}
+        self._reword = reword
 
     def rollout(self, draw: Draw) -> Order:
         arm = self._arms[draw.side]
@@ -71,4 +81,7 @@ class Sides:
             number = 2 * draw.number + (draw.series == "confirm")
             text = reworded(arm.snapshot.text, draw.task_id, number)
             arm = replace(arm, snapshot=arm.snapshot.with_text(text), rewords=arm.key)
-        return Order(arm, self._tasks[draw.task_id], draw.number, f"{draw.series}retry" if draw.retry else draw.series)
+        order = Order(arm, self._tasks[draw.task_id], draw.number, draw.series)
+        if draw.retry:
+            return order.retry()
+        return order

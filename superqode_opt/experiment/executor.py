@@ -1,22 +1,66 @@
-"""Where rollouts run."""
+"""Where rollouts run, and keeping the workers busy without ever passing a cap."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from queue import SimpleQueue
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Protocol
 
-from superqode_opt.core.errors import SuperqodeOptError
+from superqode_opt.core.errors import CancelledError, SuperqodeOptError, UnavailableError
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.experiment.arm import Arm
+from superqode_opt.core.rollout import Rollout
+from superqode_opt.core.usage import Usage
+from superqode_opt.experiment.arm import Arm, Order
+from superqode_opt.experiment.budget import CapError, Phase
+from superqode_opt.experiment.journal import RolloutKey
 from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.task import Task
 
-Done = Callable[[Outcome | BaseException], None]
+_GRACE_SECONDS = 10.0
+"""How long a failing run waits for the rollouts in flight, which are already paid for."""
 
 
 class LostError(SuperqodeOptError):
     """A rollout was started, and its worker was lost before it gave an outcome."""
+
+
+class Site:
+    """Where an arm's runner does its work. This one is our own process."""
+
+    def roll_out(self, arm: Arm, task: Task) -> Rollout:
+        return arm.runner.roll_out(arm.snapshot, task)
+
+    def grade(self, arm: Arm, task: Task, rollout: Rollout) -> Outcome:
+        return arm.runner.grade(arm.snapshot, task, rollout)
+
+
+Work = Callable[[Site], Outcome]
+Done = Callable[[Outcome | BaseException], None]
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    """An order on its way to an outcome."""
+
+    order: Order
+    phase: Phase | None
+    """What pays for its rollout. None where an earlier command did."""
+    ceiling: float = 0.0
+    """The most that it can cost."""
+    slot: str = ""
+    """What the store files its rollout under."""
+    rollout: str = ""
+    """The name of its rollout in the store, once there is one."""
+    usage: Usage = field(default_factory=Usage)
+    """What that rollout cost."""
+
+    @property
+    def key(self) -> RolloutKey:
+        return self.order.key
 
 
 class Executor(Protocol):
@@ -24,40 +68,36 @@ class Executor(Protocol):
     def slots(self) -> int:
         """How many rollouts to keep in flight."""
 
-    def submit(self, arm: Arm, task: Task, done: Done) -> None:
-        """Start a rollout. `done` is called once, on any thread, with its outcome or with what it raised."""
-
-
-def _run_here(arm: Arm, task: Task) -> Outcome:
-    return arm.runner.run(arm.snapshot, task)
+    def submit(self, work: Work, done: Done) -> None:
+        """Start it. `done` is called once, on any thread, with its outcome or with what it raised."""
 
 
 class ThreadExecutor:
     """Daemon threads: unlike the standard pool's, they do not hold Ctrl-C up until a stuck request times out."""
 
-    def __init__(self, slots: int, run: Callable[[Arm, Task], Outcome] = _run_here) -> None:
-        self._run = run
+    def __init__(self, slots: int, site: Site | None = None) -> None:
         self.slots = slots
-        self._jobs: SimpleQueue[tuple[Arm, Task, Done] | None] = SimpleQueue()
+        self._site = site or Site()
+        self._jobs: SimpleQueue[tuple[Work, Done] | None] = SimpleQueue()
         self._threads = 0
 
-    def submit(self, arm: Arm, task: Task, done: Done) -> None:
-        self._jobs.put((arm, task, done))
+    def submit(self, work: Work, done: Done) -> None:
+        self._jobs.put((work, done))
         if self._threads < self.slots:
             self._threads += 1
-            threading.Thread(target=self._work, daemon=True).start()
+            threading.Thread(target=self._serve, daemon=True).start()
 
     def close(self) -> None:
         for _ in range(self._threads):
             self._jobs.put(None)
         self._threads = 0
 
-    def _work(self) -> None:
+    def _serve(self) -> None:
         while job := self._jobs.get():
-            arm, task, done = job
+            work, done = job
             result: Outcome | BaseException
             try:
-                result = self._run(arm, task)
+                result = work(self._site)
             except BaseException as error:
                 result = error
             done(result)
@@ -70,3 +110,76 @@ def on_threads(runners: Sequence[Runner], slots: int) -> Iterator[Executor]:
         for runner in runners:
             stack.enter_context(closing(runner)).open()
         yield stack.enter_context(closing(ThreadExecutor(slots)))
+
+
+def dispatch(
+    jobs: Iterable[Job],
+    executor: Executor,
+    *,
+    work: Callable[[Job, Site], Outcome],
+    money_left: Callable[[], float],
+    finished: Callable[[Job, Outcome], None],
+    unfinished: Callable[[Job, BaseException], None],
+    unavailable: Callable[[Job, UnavailableError], None],
+) -> list[Job]:
+    """Run the jobs, calling back on this thread, and give those that were lost with a worker.
+
+    A slot is refilled only once its result has been handed to `finished` or `unfinished`.
+    """
+    lost = []
+    waiting = deque(jobs)
+    results: SimpleQueue[tuple[Job, Outcome | BaseException]] = SimpleQueue()
+    flying: dict[Job, float] = {}
+
+    def done(job: Job, result: Outcome | BaseException) -> None:
+        results.put((job, result))
+
+    def hand_over(job: Job, result: Outcome | BaseException) -> None:
+        if isinstance(result, Outcome):
+            finished(job, result)
+        else:
+            unfinished(job, result)
+
+    def affordable(job: Job) -> bool:
+        return not job.ceiling or job.ceiling + sum(flying.values()) <= money_left()
+
+    try:
+        while waiting or flying:
+            while waiting and len(flying) < executor.slots and affordable(waiting[0]):
+                job = waiting.popleft()
+                flying[job] = job.ceiling
+                executor.submit(partial(work, job), partial(done, job))
+            if not flying:
+                raise CapError(f"The next rollout could cost ${waiting[0].ceiling:.4f}, past --max-cost. Raise it.")
+            job, result = results.get()
+            del flying[job]
+            hand_over(job, result)
+            if isinstance(result, UnavailableError):
+                unavailable(job, result)
+            elif isinstance(result, LostError):
+                lost.append(job)
+            elif isinstance(result, BaseException):
+                raise result
+    except BaseException as error:
+        seconds = 0.0
+        if isinstance(error, Exception) and not isinstance(error, CancelledError):
+            seconds = _GRACE_SECONDS
+        _collect(results, len(flying), hand_over, seconds)
+        raise
+    return lost
+
+
+def _collect(
+    results: SimpleQueue[tuple[Job, Outcome | BaseException]],
+    count: int,
+    hand_over: Callable[[Job, Outcome | BaseException], None],
+    seconds: float,
+) -> None:
+    deadline = time.monotonic() + seconds
+    for _ in range(count):
+        try:
+            job, result = results.get(timeout=max(0.0, deadline - time.monotonic()))
+        except Empty:
+            return
+        with suppress(CancelledError, OSError):  # The run is already stopping, and its first reason stands.
+            hand_over(job, result)

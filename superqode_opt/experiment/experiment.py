@@ -12,24 +12,23 @@ from typing import TypeVar
 from superqode_opt.core.errors import BudgetError, CallError, TimedOutError, UnavailableError
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.progress import Monitor, Progress
-from superqode_opt.core.text import plural, trim
+from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order, Sides
 from superqode_opt.experiment.budget import Budget, CapError, Caps, Phase
-from superqode_opt.experiment.cache import OutcomeCache
-from superqode_opt.experiment.dispatch import Pending, dispatch
-from superqode_opt.experiment.executor import Executor, LostError
+from superqode_opt.experiment.executor import Executor, Job, LostError, dispatch
 from superqode_opt.experiment.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
+from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.experiment.rulings import Ruling, under_rulings
 from superqode_opt.gate.decision import Decision, Question, decide, weigh_edit
 from superqode_opt.gate.samples import Draw, Pool, Sample, Samples, Wanted
 from superqode_opt.gate.totals import Gain
 from superqode_opt.tasks.duplicates import twins
+from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task
 
 Answer = TypeVar("Answer")
 
-KEPT_OUTPUT_CHARACTERS = 20_000
 _MOST_TIMEOUTS = 32
 """In a row. Past that it is an outage, and waiting for a whole pass to time out would take hours."""
 _MOST_LOSSES = 3
@@ -58,26 +57,32 @@ class Experiment:
         *,
         repeats: int = 1,
         caps: Caps | None = None,
-        cache: OutcomeCache | None = None,
+        keeper: Keeper | None = None,
         tolerated_outages: int = 0,
     ) -> None:
         """Up to `tolerated_outages` unanswered rollouts in a row become errors; one more stops the run."""
-        self.budget, self.journal, self.repeats = budget, journal, repeats
-        self._executor, self._monitor, self._cache = executor, monitor, cache
+        self.budget = budget
+        self.journal = journal
+        self.repeats = repeats
+        self.keeper = keeper or Keeper(None, journal)
+        self._executor = executor
+        self._monitor = monitor
         self._caps = caps or Caps(cost=budget.max_cost)
-        self._tolerated_outages, self._outages = tolerated_outages, 0
+        self._tolerated_outages = tolerated_outages
+        self._outages = 0
         self._seen: dict[RolloutKey, Outcome] = {}
         self.rulings: Sequence[Ruling] = ()
         self._timeouts = 0
         self._phase = ""
         self._best_score: float | None = None
-        self._started, self._paid_at_start = time.monotonic(), journal.paid.total()
+        self._started = time.monotonic()
+        self._paid_at_start = journal.paid.total()
         planned = sum(budget.allowance.values()) + sum(budget.extra.values())
         self._most = min(planned, self._caps.rollouts or budget.max_rollouts or planned) - journal.cached
 
-    def known(self, rollout: Order) -> Outcome | None:
+    def known(self, order: Order) -> Outcome | None:
         """Its outcome, if the run has asked for it before."""
-        return self._seen.get(rollout.key)
+        return self._seen.get(order.key)
 
     def checkpoint(self) -> Checkpoint:
         budget = self.budget
@@ -91,65 +96,84 @@ class Experiment:
         if checkpoint.money is not None:
             self.budget.max_cost = checkpoint.money
 
-    def needed(self, rollouts: Sequence[Order]) -> int:
+    def needed(self, orders: Sequence[Order]) -> int:
         """How many of these the budget would be charged for."""
-        return len({rollout.key for rollout in rollouts if rollout.key not in self._seen})
+        return len({order.key for order in orders if order.key not in self._seen})
 
-    def run(self, rollouts: Sequence[Order], *phases: Phase, control: Arm | None = None) -> list[Outcome]:
+    def run(self, orders: Sequence[Order], *phases: Phase, control: Arm | None = None) -> list[Outcome]:
         """Raises BudgetError, with nothing run, where the phases cannot pay for all of them.
 
         A rollout that times out while `control` still gets an answer is its own arm's error, and no outage.
         """
-        keys = [rollout.key for rollout in rollouts]
-        new = {key: rollout for key, rollout in zip(keys, rollouts, strict=True) if key not in self._seen}
+        new = {order.key: order for order in orders if order.key not in self._seen}
         payers = self.budget.take(len(new), phases)
-        jobs = [
-            Pending(key, rollout, phase, self.ceiling(rollout))
-            for (key, rollout), phase in zip(new.items(), payers, strict=True)
-            if not self._recall(key, rollout)
-        ]
+        jobs = [self._job_for(order, phase) for order, phase in zip(new.values(), payers, strict=True)]
+        self._carry_out([job for job in jobs if job], control)
+        searched = (key for key, phase in zip(new, payers, strict=True) if phase == "search")
+        self.budget.forfeit(sum(self.journal.lost[key] for key in searched), "search")
+        self.budget.cost += sum(self._seen[key].cost for key in new)
+        for key, order in new.items():
+            self._seen[key] = under_rulings(self.rulings, order.arm.key, order.task, self._seen[key])
+        return [self._seen[order.key] for order in orders]
 
-        def finished(job: Pending, outcome: Outcome) -> None:
+    def _job_for(self, order: Order, phase: Phase) -> Job | None:
+        """None where the journal or the store already has all that the outcome needs."""
+        if outcome := self.journal.outcomes.get(order.key):
+            self._seen[order.key] = outcome
+            return None
+        job = Job(order, phase)
+        outcome = self.keeper.recall(job, self.known(order.first_try()))
+        if outcome:
             self._keep(job, outcome)
-            if self._cache and self._cache.keeps(job.rollout) and outcome.status != "error":
-                self._cache.put(job.rollout, self._seen[job.key])
+            return None
+        if not job.rollout or statements_of(order.task):
+            job.ceiling = self.ceiling(order)
+        return job
+
+    def _carry_out(self, jobs: list[Job], control: Arm | None) -> None:
+        slow: dict[Job, TimedOutError] = {}
+        losses: Counter[RolloutKey] = Counter()
+
+        def finished(job: Job, outcome: Outcome) -> None:
+            self._keep(job, outcome)
             self.announce()
 
-        slow: dict[RolloutKey, tuple[Pending, TimedOutError]] = {}
-
-        def unavailable(job: Pending, error: UnavailableError) -> None:
-            if control and job.rollout.arm is not control and isinstance(error, TimedOutError):
-                slow[job.key] = (job, error)
+        def unavailable(job: Job, error: UnavailableError) -> None:
+            if control and job.order.arm is not control and isinstance(error, TimedOutError):
+                slow[job] = error
                 self._timeouts += 1
                 if self._timeouts > _MOST_TIMEOUTS:
                     raise error
             else:
                 self._unanswered(job, error)
 
-        losses: Counter[RolloutKey] = Counter()
-        while jobs := self._without_unaffordable_repeats(jobs):
-            self._hold_caps(jobs)
-            lost = dispatch(
-                jobs,
-                self._executor,
-                money_left=self.money_left,
-                finished=finished,
-                unfinished=self._count_unfinished,
-                unavailable=unavailable,
-            )
-            jobs = self._to_redo(lost, losses)
+        waiting = jobs
+        while waiting := self._without_unaffordable_repeats(waiting):
+            self._hold_caps([job for job in waiting if not job.rollout])
+            waiting = self._to_redo(self._dispatch(waiting, finished, unavailable), losses)
         if control and slow:
-            self._blame_timeouts([slow[key] for key in new if key in slow], control)
-        searched = (key for key, phase in zip(new, payers, strict=True) if phase == "search")
-        self.budget.forfeit(sum(self.journal.lost[key] for key in searched), "search")
-        self.budget.cost += sum(self._seen[key].cost for key in new)
-        for key, rollout in new.items():
-            self._seen[key] = under_rulings(self.rulings, key[0], rollout.task, self._seen[key])
-        return [self._seen[key] for key in keys]
+            self._blame_timeouts([(job, slow[job]) for job in jobs if job in slow], control)
+
+    def _dispatch(
+        self,
+        jobs: Sequence[Job],
+        finished: Callable[[Job, Outcome], None],
+        unavailable: Callable[[Job, UnavailableError], None],
+    ) -> list[Job]:
+        return dispatch(
+            jobs,
+            self._executor,
+            work=self.keeper.work,
+            money_left=self.money_left,
+            finished=finished,
+            unfinished=self._count_unfinished,
+            unavailable=unavailable,
+        )
 
     def overrule(self, rulings: Sequence[Ruling], tasks: Sequence[Task]) -> None:
         """From now on these outrank the judge, in the outcomes so far and in later ones."""
-        self.rulings, by_id = rulings, {task.id: task for task in tasks}
+        self.rulings = rulings
+        by_id = {task.id: task for task in tasks}
         for key, outcome in self._seen.items():
             if key[1] in by_id:
                 self._seen[key] = under_rulings(rulings, key[0], by_id[key[1]], outcome)
@@ -176,7 +200,7 @@ class Experiment:
         for rollouts in passes:
             outcomes = [self._seen[rollout.key] for rollout in rollouts]
             failed = [at for at, outcome in enumerate(outcomes) if outcome.status == "error"]
-            retries = [replace(rollouts[at], series="retry") for at in failed]
+            retries = [rollouts[at].retry() for at in failed]
             if self.needed(retries) <= self.budget.left(pool):
                 for at, outcome in zip(failed, self.run(retries, pool, control=control), strict=True):
                     outcomes[at] = outcome
@@ -254,16 +278,20 @@ class Experiment:
 
     def announce(self, phase: str | None = None, *, best_score: float | None = None) -> None:
         self._phase = phase or self._phase
-        self._best_score = self._best_score if best_score is None else best_score
-        spent, set_aside = self.journal.paid.total(), sum(self.budget.allowance.values())
-        timed = spent - self._paid_at_start
-        seconds_left = (time.monotonic() - self._started) / timed * max(0, set_aside - spent) if timed else None
+        if best_score is not None:
+            self._best_score = best_score
+        spent = self.journal.paid.total()
+        set_aside = sum(self.budget.allowance.values())
+        seconds_left = None
+        if timed := spent - self._paid_at_start:
+            seconds_left = (time.monotonic() - self._started) / timed * max(0, set_aside - spent)
         self._monitor.progressed(Progress(self._phase, spent, max(spent, self._most), self._best_score, seconds_left))
 
-    def _hold_caps(self, jobs: Sequence[Pending]) -> None:
+    def _hold_caps(self, jobs: Sequence[Job]) -> None:
         """The journal may hold rollouts that a resumed run no longer asks for. They were paid for all the same."""
-        paid, cap = self.journal.paid, self._caps.rollouts
-        if cap is not None and (total := paid.total() + len(jobs)) > cap:
+        paid = self.journal.paid
+        cap = self._caps.rollouts
+        if jobs and cap is not None and (total := paid.total() + len(jobs)) > cap:
             enough = total + self.budget.left(*self.budget.allowance)
             raise CapError(
                 f"The next step passes --max-rollouts {cap}. Raise it: {enough} is sure to be enough.", "max_rollouts"
@@ -273,68 +301,68 @@ class Experiment:
             self.budget.taken["search"] = self.budget.allowance["search"]
             raise BudgetError("Going on would pass --max-metric-calls.")
 
-    def _recall(self, key: RolloutKey, rollout: Order) -> bool:
-        outcome = self.journal.outcomes.get(key)
-        if outcome is None and self._cache and self._cache.keeps(rollout) and (outcome := self._cache.get(rollout)):
-            self.journal.add(RolloutEntry(key, outcome, None))
-        if outcome:
-            self._seen[key] = outcome
-        return outcome is not None
-
-    def _keep(self, job: Pending, outcome: Outcome) -> None:
-        if len(outcome.output) > KEPT_OUTPUT_CHARACTERS:
-            outcome = replace(outcome, output=trim(outcome.output, KEPT_OUTPUT_CHARACTERS))
-        self.journal.add(RolloutEntry(job.key, outcome, job.phase))
+    def _keep(self, job: Job, outcome: Outcome) -> None:
+        self.journal.add(RolloutEntry(job.key, outcome, job.phase, regraded=job.phase is None))
         self._seen[job.key] = self.journal.outcomes[job.key]
-        self._outages = self._timeouts = 0
+        self._outages = 0
+        self._timeouts = 0
 
-    def _count_unfinished(self, job: Pending, error: BaseException) -> None:
+    def _give_up(self, job: Job, reason: str) -> None:
+        """The error is not journaled, so a resumed run tries again."""
+        self._seen[job.key] = Outcome(job.order.task.id, "error", 0.0, reason)
+
+    def _count_unfinished(self, job: Job, error: BaseException) -> None:
+        entry = UnfinishedEntry(job.key, Usage())
+        if isinstance(error, CallError):
+            entry = replace(entry, usage=error.usage)
         if isinstance(error, LostError):
-            self.journal.add(UnfinishedEntry(job.key, Usage(), job.phase, job.ceiling))
-        elif isinstance(error, CallError) and error.usage != Usage():
-            self.journal.add(UnfinishedEntry(job.key, error.usage))
+            entry = replace(entry, unseen_cost=job.ceiling)
+        if job.phase and not self.journal.counts(job.rollout):
+            entry = replace(entry, usage=entry.usage + job.usage)
+            if job.rollout or isinstance(error, LostError):
+                entry = replace(entry, phase=job.phase, rollout=job.rollout)
+        if entry != UnfinishedEntry(job.key, Usage()):
+            self.journal.add(entry)
 
-    def _without_unaffordable_repeats(self, jobs: list[Pending]) -> list[Pending]:
+    def _without_unaffordable_repeats(self, jobs: list[Job]) -> list[Job]:
         """A lost rollout of the search that its cap cannot pay for again is an error, and the run goes on."""
-        searching = [job for job in jobs if job.phase == "search"]
+        searching = [job for job in jobs if job.phase == "search" and not job.rollout]
         excess = self.journal.paid["search"] + len(searching) - self.budget.allowance.get("search", 0)
         for job in [job for job in searching if self.journal.lost[job.key]][: max(0, excess)]:
-            reason = "Its worker was lost, and --max-metric-calls has no room to run it again."
-            self._seen[job.key] = Outcome(job.rollout.task.id, "error", 0.0, reason)
+            self._give_up(job, "Its worker was lost, and --max-metric-calls has no room to run it again.")
         return [job for job in jobs if job.key not in self._seen]
 
-    def _to_redo(self, lost: Sequence[Pending], losses: Counter[RolloutKey]) -> list[Pending]:
+    def _to_redo(self, lost: Sequence[Job], losses: Counter[RolloutKey]) -> list[Job]:
         if lost:
             _log.warning("A worker was lost with %s, counted as spent.", plural(len(lost), "rollout"))
         losses.update(job.key for job in lost)
         for job in lost:
             if losses[job.key] >= _MOST_LOSSES:
-                reason = f"Its worker was lost {_MOST_LOSSES} times. See the workers' logs: it may use up their memory."
-                self._seen[job.key] = Outcome(job.rollout.task.id, "error", 0.0, reason)
+                fix = "See the workers' logs: it may use up their memory."
+                self._give_up(job, f"Its worker was lost {_MOST_LOSSES} times. {fix}")
         return [job for job in lost if job.key not in self._seen]
 
-    def _blame_timeouts(self, slow: Sequence[tuple[Pending, TimedOutError]], control: Arm) -> None:
+    def _blame_timeouts(self, slow: Sequence[tuple[Job, TimedOutError]], control: Arm) -> None:
         """The control runs in the place of the first, which was never paid for."""
-        (first, outage), answers = slow[0], []
-        rollout = Order(control, first.rollout.task)
-        dispatch(
-            [Pending(first.key, rollout, first.phase, self.ceiling(rollout))],
-            self._executor,
-            money_left=self.money_left,
+        first, outage = slow[0]
+        order = Order(control, first.order.task, series="control")
+        answers: list[Outcome] = []
+        self._dispatch(
+            [Job(order, first.phase, self.ceiling(order))],
             finished=lambda _, outcome: answers.append(outcome),
-            unfinished=self._count_unfinished,
             unavailable=lambda *_: None,
         )
         if not answers:
             raise outage
         for job, error in slow:
-            outcome = Outcome(job.rollout.task.id, "error", 0.0, f"{error}, though the baseline got an answer")
+            outcome = Outcome(job.order.task.id, "error", 0.0, f"{error}, though the baseline got an answer")
             if job is first:
                 outcome = replace(outcome, usage=answers[0].usage, judge_usage=answers[0].judge_usage)
             self._keep(job, outcome)
 
-    def _unanswered(self, job: Pending, error: UnavailableError) -> None:
+    def _unanswered(self, job: Job, error: UnavailableError) -> None:
         self._outages += 1
         if self._outages > self._tolerated_outages:
             raise error
-        self._seen[job.key] = Outcome(job.rollout.task.id, "error", 0.0, str(error))
+        self.keeper.note_outage()
+        self._give_up(job, str(error))

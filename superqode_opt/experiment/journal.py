@@ -2,23 +2,26 @@
 
 import json
 import os
+import uuid
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Literal
+from typing import Annotated, Any, BinaryIO, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import write_atomically
+from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.budget import Phase
 
-JOURNAL_VERSION = 1
+JOURNAL_VERSION = 2
+"""A line of version 1 reads as one of version 2 whose rollout is no longer in the store."""
 
+Value = TypeVar("Value")
 _StoredPhase = Annotated[Phase | None, Field(alias="pot")]
 RolloutKey = tuple[str, str, str]
 """The arm's key, the task's id and the sample's name."""
@@ -29,7 +32,9 @@ class RolloutEntry:
     key: RolloutKey
     outcome: Outcome
     phase: _StoredPhase
-    """What paid for it. None where it came from an earlier run's cache."""
+    """What paid for it. None where an earlier command did."""
+    regraded: bool = False
+    """An earlier command paid for the rollout, and this one for the judge."""
     type: Literal["rollout"] = "rollout"
 
 
@@ -48,9 +53,11 @@ class UnfinishedEntry:
     usage: Usage
     """The calls that were answered before an outage."""
     phase: _StoredPhase = None
-    """Where it was lost with a worker, and so counts as a rollout."""
+    """Where it counts as a rollout: it was lost with a worker, or it waits for its grades."""
     unseen_cost: float = 0.0
     """The most that a lost one can have cost."""
+    rollout: str = ""
+    """Its name in the store, where only its grading failed."""
     type: Literal["unfinished"] = "unfinished"
 
 
@@ -61,26 +68,33 @@ _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="t
 class Journal:
     """With no file, it remembers for this process alone."""
 
-    def __init__(self, file: BinaryIO | None = None) -> None:
-        self._file = file
+    def __init__(self) -> None:
+        self._file: BinaryIO | None = None
+        self.name = ""
+        """What the store knows its run by. Empty with no file."""
+        self._counted: set[str] = set()
         self.outcomes: dict[RolloutKey, Outcome] = {}
         self.proposals: dict[str, Transcript] = {}
         self.paid: Counter[Phase] = Counter()
-        self.cached = self.cut_off = 0
+        self.cached = 0
+        self.cut_off = 0
         self.lost: Counter[RolloutKey] = Counter()
         self.unseen_cost = 0.0
-        self._payers_of_errors: dict[RolloutKey, Phase] = {}
-        self.task_usage = self.judge_usage = self.proposer_usage = Usage()
+        self._payers_of_errors: dict[RolloutKey, Phase | None] = {}
+        self.task_usage = Usage()
+        self.judge_usage = Usage()
+        self.proposer_usage = Usage()
 
     @classmethod
     def create(cls, path: Path, header: Mapping[str, Any]) -> "Journal":
-        write_atomically(path, json.dumps({"journal_version": JOURNAL_VERSION, **header}) + "\n")
-        return cls(path.open("ab", buffering=0))
+        first_line = {"journal_version": JOURNAL_VERSION, **header, "id": uuid.uuid4().hex}
+        write_atomically(path, json.dumps(first_line) + "\n")
+        return cls.reopen(path)
 
     @classmethod
     def reopen(cls, path: Path) -> "Journal":
-        read_header(path)
         journal = cls()
+        journal.name = digest(json.dumps(read_header(path)))
         with path.open("r+b") as file:
             whole = len(file.readline())
             for number, line in enumerate(file, start=2):
@@ -96,10 +110,8 @@ class Journal:
         return journal
 
     def add(self, entry: Entry) -> None:
-        try:
-            line = _ENTRY.dump_json(entry, by_alias=True)
-        except ValueError:  # Half a surrogate pair, which no file or report can hold.
-            line = json.dumps(_ENTRY.dump_python(entry, by_alias=True), ensure_ascii=False).encode(errors="replace")
+        line = to_json(_ENTRY, entry)
+        if b"?" in line:  # It may stand for what could not be written, and a resume must see the same.
             entry = _ENTRY.validate_json(line)
         if self._file:
             _append(self._file, line + b"\n")
@@ -124,29 +136,54 @@ class Journal:
         if self._file:
             self._file.close()
 
+    def counts(self, rollout: str) -> bool:
+        """Whether the rollout of this name is already among what was spent."""
+        return rollout in self._counted
+
     def _absorb(self, entry: Entry) -> None:
         if isinstance(entry, ProposalEntry):
             self.proposals[entry.key] = entry.transcript
             self.proposer_usage += entry.transcript.usage
-            return
-        if isinstance(entry, UnfinishedEntry):
-            self.task_usage += entry.usage
-            self.unseen_cost += entry.unseen_cost
-            if entry.phase:
-                self.paid[entry.phase] += 1
-                self.lost[entry.key] += 1
-            return
-        self.outcomes[entry.key] = entry.outcome
-        self.cut_off += entry.outcome.cut_off
+        elif isinstance(entry, UnfinishedEntry):
+            self._absorb_unfinished(entry)
+        else:
+            self._absorb_outcome(entry)
+
+    def _absorb_unfinished(self, entry: UnfinishedEntry) -> None:
+        self.task_usage += entry.usage
+        self.unseen_cost += entry.unseen_cost
         if entry.phase is None:
-            self.cached += 1
             return
         self.paid[entry.phase] += 1
-        if entry.outcome.status == "error":
+        if entry.rollout:
+            self._counted.add(entry.rollout)
+        else:
+            self.lost[entry.key] += 1
+
+    def _absorb_outcome(self, entry: RolloutEntry) -> None:
+        outcome = entry.outcome
+        self.outcomes[entry.key] = outcome
+        if outcome.judge_usage and (entry.phase or entry.regraded):
+            self.judge_usage += outcome.judge_usage
+        if outcome.status == "error":
             self._payers_of_errors[entry.key] = entry.phase
-        self.task_usage += entry.outcome.usage
-        if entry.outcome.judge_usage:
-            self.judge_usage += entry.outcome.judge_usage
+        if self.counts(outcome.rollout):
+            return
+        if outcome.rollout:
+            self._counted.add(outcome.rollout)
+        self.cut_off += outcome.cut_off
+        if entry.phase is None:
+            self.cached += 1
+        else:
+            self.paid[entry.phase] += 1
+            self.task_usage += outcome.usage
+
+
+def to_json(codec: TypeAdapter[Value], value: Value) -> bytes:
+    try:
+        return codec.dump_json(value, by_alias=True)
+    except ValueError:  # Half a surrogate pair, which no file or report can hold.
+        return json.dumps(codec.dump_python(value, by_alias=True), ensure_ascii=False).encode(errors="replace")
 
 
 def _append(file: BinaryIO, line: bytes) -> None:

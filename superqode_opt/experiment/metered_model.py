@@ -14,7 +14,8 @@ from superqode_opt.models.base import Backend, Message, Model, Request
 from superqode_opt.models.prices import quote
 from superqode_opt.models.replies import thinks
 
-_OUTPUT_LIMITS_UNDER_A_CAP = (16_384, 8_192, 4_096, 2_048, 1_024)
+_THINKING_LIMIT = 16_384
+_OUTPUT_LIMITS_UNDER_A_CAP: tuple[int, ...] = (8_192, 4_096, 2_048, 1_024)
 _TOLERATED_REFUSALS = 2
 """In a row. One prompt that a filter refuses should not end a run that could never be resumed past it."""
 
@@ -36,18 +37,24 @@ class MeteredModel:
         role: str = "proposer",
     ) -> None:
         """`role` is what messages call the model."""
-        self._model, self._backend, self._experiment, self._max_cost = model, backend, experiment, max_cost
+        self._model = model
+        self._backend = backend
+        self._experiment = experiment
+        self._max_cost = max_cost
         self._role = role
         self._asked: Counter[str] = Counter()
         self._refusals = 0
 
     def ask(self, prompt: str) -> Transcript:
         """The same prompt asked again is a new sample; a resumed run gets the same samples in the same order."""
-        journal, name = self._experiment.journal, digest(prompt)
+        journal = self._experiment.journal
+        name = digest(prompt)
         key = f"{name}-{self._asked[name]}"
         self._asked[name] += 1
         if key not in journal.proposals:
-            journal.add(ProposalEntry(key, self._complete(self._request(prompt))))
+            slot = digest(str(self._model), key)
+            reply = self._experiment.keeper.reply(slot, lambda: self._complete(self._request(prompt)))
+            journal.add(ProposalEntry(key, reply))
         transcript = journal.proposals[key]
         self._experiment.budget.pay_for_a_proposal(transcript.usage.cost)
         return transcript
@@ -62,7 +69,10 @@ class MeteredModel:
         if spare == math.inf:
             return Request("", messages)
         next_call = f"The next call to the {self._role}"
-        for limit in _OUTPUT_LIMITS_UNDER_A_CAP[0 if thinks(self._model) else 1 :]:
+        limits = _OUTPUT_LIMITS_UNDER_A_CAP
+        if thinks(self._model):
+            limits = (_THINKING_LIMIT, *limits)
+        for limit in limits:
             request = Request("", messages, max_tokens=limit)
             if (price := quote(self._model, request)) and price.ceiling <= max(0.0, spare):
                 if price.ceiling > self._experiment.money_left():

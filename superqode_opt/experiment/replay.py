@@ -13,7 +13,7 @@ class NoCalls:
 
     slots = 1
 
-    def submit(self, arm: object, task: object, done: Done) -> None:
+    def submit(self, work: object, done: Done) -> None:
         done(NotInJournalError("The run does not have all the samples that it needs."))
 
     def close(self) -> None:

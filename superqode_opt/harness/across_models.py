@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import Quote
-from superqode_opt.harness.runner import Readiness, Runner
+from superqode_opt.harness.runner import Lack, Readiness, Runner
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 
 
 @dataclass(frozen=True, eq=False)
-class AcrossModels:
+class AcrossModels(Runner):
     runners: Mapping[str, Runner]
     """By a task's `model`, which is empty for the first."""
 
@@ -30,9 +31,22 @@ class AcrossModels:
         for runner in self.runners.values():
             runner.open()
 
-    def run(self, snapshot: Snapshot, task: Task) -> Outcome:
+    @property
+    def runs_project_code(self) -> bool:
+        return any(runner.runs_project_code for runner in self.runners.values())
+
+    def rollout_key(self, snapshot: Snapshot, task: Task) -> str:
+        return self.runners[task.model].rollout_key(snapshot, task)
+
+    def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
+        return self.runners[task.model].roll_out(snapshot, task)
+
+    def lacks(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Lack:
+        return self.runners[task.model].lacks(snapshot, task, rollout)
+
+    def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
         """A reason names the model, or the proposer would see one prompt both pass and fail."""
-        outcome = self.runners[task.model].run(snapshot, task)
+        outcome = self.runners[task.model].grade(snapshot, task, rollout)
         return (
             replace(outcome, reason=f"on {task.model}: {outcome.reason}") if task.model and outcome.reason else outcome
         )

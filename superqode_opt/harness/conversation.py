@@ -1,74 +1,131 @@
 """One rollout, from the prompt to the last reply. A task of one prompt is a conversation of one reply."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.errors import CallError, RolloutError
-from superqode_opt.core.outcome import CheckResult
+from superqode_opt.core.outcome import CheckResult, Sight
+from superqode_opt.core.rollout import Rollout, WorkFile
 from superqode_opt.core.transcript import Transcript, Utterance
 from superqode_opt.harness.played_user import MAX_MESSAGE_BYTES, UserPlayer
 from superqode_opt.harness.runtimes.base import Assignment, Runtime
 from superqode_opt.harness.runtimes.dialogue import Dialogue
-from superqode_opt.sandbox.changes import changes_since, snapshot
-from superqode_opt.tasks.grading import Unjudged, check_turn, grade_all_but_statements
+from superqode_opt.harness.sight import Lookout, seen_in_the_prompt
+from superqode_opt.sandbox.changes import Watch
+from superqode_opt.tasks.grading import KeyedCheck, keyed_checks, run_checks
 from superqode_opt.tasks.task import Attempt, Task
 
 
 def dialogue_of(task: Task, attachments: tuple[Attachment, ...]) -> Dialogue:
-    sizes = (len(turn.encode(errors="replace")) for turn in task.turns)
-    longest = max(sizes, default=MAX_MESSAGE_BYTES if task.user else 0)
+    sizes = [len(turn.encode(errors="replace")) for turn in task.turns]
+    if task.user:
+        sizes.append(MAX_MESSAGE_BYTES)
+    longest = max(sizes, default=0)
     return Dialogue(task.history, task.tools, attachments, most_replies=task.most_replies, longest_message=longest)
 
 
-def watching(assignment: Assignment) -> Callable[[Transcript], Attempt]:
-    """Notes the workspace's files now, and gives a function that adds what has changed to a transcript."""
-    shell, before = assignment.site, snapshot(assignment.site.workspace)
-    # An agent CLI's copy of a skill may be adjusted for it. That is not its work, and no judge may see a skill.
-    skills = {each.file for each in assignment.skills}
+class Observer:
+    """Tells what the agent has done to its workspace, and seen of the skill. It is made before the agent starts."""
 
-    def attempt_of(transcript: Transcript) -> Attempt:
-        changes = (each for each in changes_since(before, shell.workspace) if shell.workspace / each.path not in skills)
-        return Attempt(transcript, shell.workspace, shell.for_checks(), tuple(changes), assignment.skill_name)
+    def __init__(self, assignment: Assignment, sources: dict[str, Path], *, reports_steps: bool = True) -> None:
+        """`sources` are what was copied into the workspace. A user's own command reports no steps."""
+        self._assignment = assignment
+        self._reports_steps = reports_steps
+        self._watch: Watch | None = None
+        self._lookout: Lookout | None = None
+        self._skill_files: set[Path] = set()
+        if assignment.shell is None:
+            return
+        self._watch = Watch(assignment.shell.workspace, sources)
+        for each in assignment.skills:
+            self._skill_files |= {each.file, *(each.file.parent / path for path in each.skill.files)}
+            if each.skill.name == assignment.skill_name and assignment.skill.text:
+                self._lookout = Lookout(each, assignment.shell.workspace)
 
-    return attempt_of
+    def rollout(self, transcript: Transcript) -> Rollout:
+        """As it stands now, with no grades."""
+        seen = self._seen(transcript)  # First, since all that follows reads files too.
+        if self._watch is None:
+            return Rollout(transcript, seen=seen)
+        # A skill's own files are not the agent's work, and no judge may see them.
+        workspace = self._assignment.site.workspace
+        files, unkept = self._watch.changes(lambda name: workspace / name in self._skill_files)
+        if self._lookout is None:
+            return Rollout(transcript, files, seen, unkept=unkept)
+        return Rollout(transcript, files, seen, self._lookout.mended(), unkept=unkept)
+
+    def attempt(self, transcript: Transcript, files: tuple[WorkFile, ...]) -> Attempt:
+        shell = self._assignment.shell
+        if shell is None:
+            return Attempt(transcript, skill=self._assignment.skill_name)
+        return Attempt(transcript, shell.workspace, shell.for_checks(), files, self._assignment.skill_name)
+
+    def files(self) -> tuple[WorkFile, ...]:
+        if self._watch is None:
+            return ()
+        workspace = self._assignment.site.workspace
+        return self._watch.changes(lambda name: workspace / name in self._skill_files)[0]
+
+    def _seen(self, transcript: Transcript) -> dict[str, Sight] | None:
+        if self._assignment.skill_name is None:
+            return None
+        if self._watch is None:
+            return seen_in_the_prompt(self._assignment.skill)
+        if self._lookout is None:
+            return {}
+        if self._reports_steps:
+            return self._lookout.seen_by_an_agent(transcript)
+        return self._lookout.seen_by_a_command()
 
 
 class Conversation:
-    def __init__(self, task: Task, player: UserPlayer | None, attempt_of: Callable[[Transcript], Attempt]) -> None:
-        """`attempt_of` adds the workspace, as it is at that moment."""
-        self._task, self._player, self._attempt_of = task, player, attempt_of
+    def __init__(self, task: Task, player: UserPlayer | None, observer: Observer) -> None:
+        self._task = task
+        self._player = player
+        self._observer = observer
         self._said = [*(replace(each, given=True) for each in task.history), Utterance("user", task.prompt)]
         self._so_far = Transcript("")
-        self._results: dict[int, CheckResult] = {}
+        self._checks = keyed_checks(task)
+        self._grades: dict[str, CheckResult] = {}
+        self._faults: dict[str, str] = {}
 
-    @property
-    def skills_used(self) -> tuple[str, ...]:
-        return self._so_far.skills_used
-
-    def hold(self, runtime: Runtime, assignment: Assignment, dialogue: Dialogue) -> Unjudged:
-        """A failure is raised with all that the conversation has cost."""
+    def hold(self, runtime: Runtime, assignment: Assignment, dialogue: Dialogue) -> Rollout:
+        """All checks but the judge's run here, on the workspace itself. A failure is raised with all that it cost."""
+        started = time.monotonic()
         try:
             with dialogue.kept:
                 self._talk(runtime, assignment, dialogue)
-            return grade_all_but_statements(self._task, self._attempt_of(self._so_far), self._results)
+            seconds = round(time.monotonic() - started, 3)
+            rollout = self._observer.rollout(self._so_far)
+            self._check([each for each in self._checks if each.key not in self._grades], rollout.files)
         except CallError as error:
             error.usage += self._so_far.usage
             raise
         except OSError as error:
-            raise RolloutError(
-                f"The workspace failed at {error.filename} ({error.strerror}).", self._so_far.usage
-            ) from None
+            problem = f"The workspace failed at {error.filename} ({error.strerror})."
+            raise RolloutError(problem, self._so_far.usage) from None
+        return replace(rollout, seconds=seconds, grades=self._grades, faults=self._faults)
+
+    def _check(self, checks: Sequence[KeyedCheck], files: tuple[WorkFile, ...]) -> None:
+        if not self._faults:
+            grades, self._faults = run_checks(checks, self._observer.attempt(self._so_far, files))
+            self._grades |= grades
 
     def _talk(self, runtime: Runtime, assignment: Assignment, dialogue: Dialogue) -> None:
         """A failed `expect` does not end it, so that each later check still says something of its own."""
         for turn in range(self._task.most_replies):
             self._note(runtime.run(assignment, dialogue))
-            if any(mark.turn == turn for mark in self._task.marks):
-                self._results |= check_turn(self._task, turn, self._attempt_of(self._so_far))
+            if due := [each for each in self._checks if each.mark.turn == turn]:
+                self._check(due, self._observer.files())
             if turn + 1 == self._task.most_replies or self._so_far.out_of_turns:
                 return
-            if (message := self._next_message(turn)) is None:
+            if self._faults:
+                raise RolloutError(" ".join(self._faults.values()))
+            message = self._next_message(turn)
+            if message is None:
                 return
             assignment = replace(assignment, prompt=message)
             dialogue = replace(dialogue, history=tuple(self._said), attachments=(), invoked=False)
@@ -83,8 +140,9 @@ class Conversation:
             truncated=earlier.truncated or reply.truncated,
             tool_calls=(*earlier.tool_calls, *reply.tool_calls),
             skills_used=tuple(dict.fromkeys((*earlier.skills_used, *reply.skills_used))),
-            conversation=tuple(self._said) if self._task.history or self._task.most_replies > 1 else (),
         )
+        if self._task.history or self._task.most_replies > 1:
+            self._so_far = replace(self._so_far, conversation=tuple(self._said))
 
     def _next_message(self, turn: int) -> str | None:
         if self._task.user is None:

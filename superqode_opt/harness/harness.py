@@ -3,52 +3,57 @@
 import shlex
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from superqode_opt.core.attachments import Medium
-from superqode_opt.core.errors import CallError, InputError, RolloutError, SuperqodeOptError
+from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.names import ANY_SKILL
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import listing, one_line
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.assembly import Assembly
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.attaching import attachments_of, files_without_text
 from superqode_opt.harness.connection import Connection
-from superqode_opt.harness.conversation import Conversation, dialogue_of, watching
+from superqode_opt.harness.conversation import Conversation, Observer, dialogue_of
 from superqode_opt.harness.invoking import forbids_loading, invocation, only_asks_what_loads
-from superqode_opt.harness.judge import Judge, WaitingAnswers
+from superqode_opt.harness.judge import Judge
 from superqode_opt.harness.needs import default_spec_for, unmet_needs
 from superqode_opt.harness.obstacles import Obstacle, as_warnings
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.played_user import UserPlayer
 from superqode_opt.harness.prompts import out_of_reach, user_message
-from superqode_opt.harness.runner import Readiness
+from superqode_opt.harness.runner import Lack, Readiness, Runner
 from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime
 from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.harness.spec.loading import Spec
 from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.models.base import Model
 from superqode_opt.models.servers import describe_server
+from superqode_opt.sandbox.changes import apply_changes
 from superqode_opt.sandbox.process import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.skill.tokens import TokenCount
-from superqode_opt.tasks.grading import Unjudged
-from superqode_opt.tasks.judge_check import statements_of
+from superqode_opt.tasks.commands import covers
+from superqode_opt.tasks.grading import KeyedCheck, keyed_checks, outcome_of, run_checks
+from superqode_opt.tasks.judge_check import Judged, statements_of
 from superqode_opt.tasks.task import Attempt, Task, task_fingerprint
-from superqode_opt.tasks.workspace_checks import Command, SkillChosen, SkillUsed, same_skill
+from superqode_opt.tasks.workspace_checks import Command, FileContains, FileExists, SkillChosen, SkillUsed, same_skill
 
 _in_flight: list["Harness"] = []
 """Each harness, once for every rollout that it is running."""
 
 
 @dataclass(frozen=True, eq=False)
-class Harness:
+class Harness(Runner):
     """A Runner whose snapshot is the skill under test; an empty one runs without that skill."""
 
     name: str
@@ -70,7 +75,6 @@ class Harness:
     steps: tuple[Command, ...]
     """The spec's own checks."""
     rollout_timeout: float
-    waiting: WaitingAnswers
     judge: Judge | None = None
     """None unless one of the tasks that it was built for has a judge check."""
     tools: str = ""
@@ -80,13 +84,13 @@ class Harness:
     media: frozenset[Medium] = frozenset()
     """What its models take besides text."""
     traits: tuple[str, ...] = ()
-    """What else those tasks' outcomes depend on. Most have nothing, and keep the fingerprint of older releases."""
+    """What else those tasks' outcomes depend on."""
     obstacles: tuple[Obstacle, ...] = ()
     servers: tuple[str, ...] = ()
     """The hosts and the unconfined programs that its own agents use."""
 
-    def readiness(self, skill: Snapshot) -> Readiness:
-        unreached = out_of_reach(self.skill_name, skill) if self.skill_name and not self.workspaces else ()
+    def readiness(self, snapshot: Snapshot) -> Readiness:
+        unreached = out_of_reach(self.skill_name, snapshot) if self.skill_name and not self.workspaces else ()
         judge = str(self.judge) if self.judge else None
         of_helpers = filter(None, (describe_server(connection.model) for connection in self._helpers))
         servers = tuple(dict.fromkeys((*self.servers, *of_helpers)))
@@ -104,13 +108,29 @@ class Harness:
 
     @property
     def fingerprint(self) -> str:
-        return digest(self._of_answers, self.judge.fingerprint) if self.judge else self._of_answers
+        if self.judge:
+            return digest(self._of_rollouts, self.judge.fingerprint)
+        return self._of_rollouts
+
+    @cached_property
+    def _of_rollouts(self) -> str:
+        parts = [self.kind]
+        for part in (self.runtime, self.workspaces):
+            parts.append(part.fingerprint if part else "")
+        parts += [repr(self.steps), str(self.skill_name is not None)]
+        if self.player:
+            parts.append(self.player.fingerprint)
+        return digest(*parts, *self.traits)
+
+    def rollout_key(self, snapshot: Snapshot, task: Task) -> str:
+        """A check on which skill is loaded brings the rivals in, and may end the rollout early."""
+        shaping = tuple(check for check in task.checks if isinstance(check, SkillUsed))
+        asked = task_fingerprint(replace(task, checks=shaping, marks=()))
+        return digest(self._of_rollouts, snapshot.digest, asked, str(only_asks_what_loads(task)))
 
     @property
-    def _of_answers(self) -> str:
-        parts = (part.fingerprint if part else "" for part in (self.runtime, self.workspaces))
-        player = [self.player.fingerprint] if self.player else []
-        return digest(self.kind, *parts, repr(self.steps), str(self.skill_name is not None), *player, *self.traits)
+    def runs_project_code(self) -> bool:
+        return self.kind == "command"
 
     @property
     def _helpers(self) -> list[Connection]:
@@ -139,67 +159,104 @@ class Harness:
         if self in _in_flight:  # Closing an idle harness must not end the rollouts of another.
             end_all_processes()
 
-    def run(self, skill: Snapshot, task: Task) -> Outcome:
+    def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
+        try:
+            with self._at_work():
+                rollout = self._converse(snapshot, self._with_steps(task))
+        except RolloutError as error:
+            return Rollout.failed(error)
+        return rollout.without_secrets(keep=f"{task!r} {task.prompt} {snapshot.text}")
+
+    def lacks(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Lack:
+        checks = self._keyed_checks(task)
+        lacking = _without_a_grade(checks, rollout)
+        if not lacking:
+            return "nothing"
+        if all(_can_be_graded_later(each, checks, rollout) for each in lacking):
+            return "grades"
+        return "a rollout"
+
+    def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
+        checks = self._keyed_checks(task)
+        judge_usage = None
+        if any(not isinstance(each.check, Judged) for each in _without_a_grade(checks, rollout)):
+            rollout = self._with_new_checks(snapshot, task, checks, rollout)
+        if statements_of(task) and not rollout.error and not rollout.faults:
+            rollout, judge_usage = self._with_rulings(task, _without_a_grade(checks, rollout), rollout)
+        outcome = outcome_of(self._with_steps(task), rollout, checks)
+        return replace(outcome, judge_usage=judge_usage, skill_loaded=self._skill_loaded(snapshot, task, rollout))
+
+    def _keyed_checks(self, task: Task) -> list[KeyedCheck]:
+        if self.judge and statements_of(task):
+            return keyed_checks(self._with_steps(task), self.judge.fingerprint)
+        return keyed_checks(self._with_steps(task))
+
+    def _with_new_checks(self, skill: Snapshot, task: Task, checks: Sequence[KeyedCheck], rollout: Rollout) -> Rollout:
+        lacking = _without_a_grade(checks, rollout)
+        attempt = Attempt(rollout.transcript, changes=rollout.files, skill=self.skill_name)
+        if self.workspaces and any(each.needs_the_workspace for each in lacking):
+            # The commands run again, since one may build what a new check reads.
+            due = [each for each in checks if each in lacking or (each.needs_the_workspace and each.mark.turn is None)]
+            try:
+                with self._at_work(), self.workspaces.furnished(skill, task) as (shell, _):
+                    apply_changes(shell.workspace, rollout.files)
+                    grades, faults = run_checks(
+                        due, replace(attempt, workspace=shell.workspace, shell=shell.for_checks())
+                    )
+            except RolloutError as error:
+                return replace(rollout, error=str(error))
+        else:
+            grades, faults = run_checks(lacking, attempt)
+        regraded = replace(rollout, grades=grades, faults=faults).without_secrets(keep=f"{task!r} {task.prompt}")
+        return replace(rollout, grades={**regraded.grades, **rollout.grades}, faults=faults)
+
+    def _with_rulings(self, task: Task, lacking: Sequence[KeyedCheck], rollout: Rollout) -> tuple[Rollout, Usage]:
+        if not lacking:
+            return rollout, Usage()
+        if self.judge is None:
+            return replace(rollout, error="a judge check needs a judge. Give --judge-lm."), Usage()
+        with self._at_work():
+            return self.judge.rule(task, lacking, rollout, self.skill_name)
+
+    def _skill_loaded(self, skill: Snapshot, task: Task, rollout: Rollout) -> bool | None:
+        """None where the agent had no choice, was not meant to load it, or does not say."""
+        if not (self.skill_name and skill.text and self.workspaces) or self.kind == "command" or rollout.error:
+            return None
+        may_be_anothers = any(isinstance(check, SkillChosen) for check in task.checks)
+        if may_be_anothers or forbids_loading(task, self.skill_name):
+            return None
+        return any(same_skill(self.skill_name, name) for name in rollout.transcript.skills_used)
+
+    @contextmanager
+    def _at_work(self) -> Iterator[None]:
         _in_flight.append(self)
         try:
-            task = self._with_steps(task)
-            return self._judged(skill, task) if statements_of(task) else self._answer(skill, task).outcome
-        except RolloutError as error:
-            return Outcome(task.id, "error", 0.0, str(error), usage=error.usage)
+            yield
         finally:
             _in_flight.remove(self)
 
-    def quote(self, skill: Snapshot, task: Task) -> Quote | None:
+    def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
         try:
-            answer = self.runtime.quote(*self._opening(skill, task)) if self.runtime else None
+            answer = self.runtime.quote(*self._opening(snapshot, task)) if self.runtime else None
         except RolloutError:
             return Quote()  # That rollout ends as an error before any call.
         ruling = self.judge.quote(task) if self.judge and statements_of(task) else Quote()
         played = self.player.quote(task.user) if self.player and task.user else Quote()
         return answer + ruling + played if answer and ruling and played else None
 
-    def _judged(self, skill: Snapshot, task: Task) -> Outcome:
-        """An answer that the judge fails on is kept for the retry, so that it is not paid for again."""
-        if self.judge is None:
-            raise RolloutError("a judge check needs a judge. Give --judge-lm.")
-
-        def key() -> str:
-            return digest(self._of_answers, skill.digest, task.id, task_fingerprint(task))
-
-        kept = self.waiting.take(key()) if self.waiting else None
-        answer = kept or self._answer(skill, task)
-        if answer.outcome.status == "error":
-            return answer.outcome
-        counted = replace(answer, outcome=replace(answer.outcome, usage=Usage()))
-        try:
-            outcome = self.judge.rule(task, answer)
-        except SuperqodeOptError as error:
-            self.waiting.keep(key(), counted if isinstance(error, CallError) else answer)
-            raise
-        if outcome.status == "error" and not kept:  # Only once: the answer itself may be what the judge fails on.
-            self.waiting.keep(key(), counted)
-        return outcome
-
-    def _answer(self, skill: Snapshot, task: Task) -> Unjudged:
-        if self.workspaces:
-            return self._run_in_workspace(self.workspaces, skill, task)
-        conversation = Conversation(task, self.player, lambda transcript: Attempt(transcript, skill=self.skill_name))
-        return conversation.hold(self._runtime(), *self._opening(skill, task))
-
-    def _run_in_workspace(self, workspaces: Workspaces, skill: Snapshot, task: Task) -> Unjudged:
+    def _converse(self, skill: Snapshot, task: Task) -> Rollout:
         runtime = self._runtime()
-        with workspaces.furnished(skill, task) as (shell, skills):
+        if self.workspaces is None:
+            assignment, dialogue = self._opening(skill, task)
+            return Conversation(task, self.player, Observer(assignment, {})).hold(runtime, assignment, dialogue)
+        sources = dict(task.files)
+        if self.workspaces.working_dir:
+            sources.setdefault(".", self.workspaces.working_dir)
+        with self.workspaces.furnished(skill, task) as (shell, skills):
             assignment, dialogue = self._opening(skill, task, skills)
             assignment = replace(assignment, shell=shell, deadline=time.monotonic() + self.rollout_timeout)
-            conversation = Conversation(task, self.player, watching(assignment))
-            answer = conversation.hold(runtime, assignment, dialogue)
-        answer = replace(answer, outcome=replace(answer.outcome, loaded=conversation.skills_used))
-        if self.kind == "command" or not (self.skill_name and skill.text) or forbids_loading(task, self.skill_name):
-            return answer
-        if assignment.stop_when_used == ANY_SKILL:  # The query may well be another skill's.
-            return answer
-        loaded = any(same_skill(self.skill_name, name) for name in conversation.skills_used)
-        return replace(answer, outcome=replace(answer.outcome, skill_loaded=loaded))
+            observer = Observer(assignment, sources, reports_steps=self.kind != "command")
+            return Conversation(task, self.player, observer).hold(runtime, assignment, dialogue)
 
     def _opening(
         self, skill: Snapshot, task: Task, skills: tuple[Installed, ...] | None = None
@@ -238,6 +295,34 @@ class Harness:
         return self.runtime
 
 
+def _without_a_grade(checks: Sequence[KeyedCheck], rollout: Rollout) -> list[KeyedCheck]:
+    """Nothing more is asked of a rollout that already ends in an error."""
+    if rollout.error or rollout.faults:
+        return []
+    return [each for each in checks if each.key not in rollout.grades]
+
+
+def _can_be_graded_later(keyed: KeyedCheck, checks: Sequence[KeyedCheck], rollout: Rollout) -> bool:
+    """Whether this check would find in the kept rollout what it would have found at the time."""
+    if isinstance(keyed.check, Judged):
+        return True
+    if rollout.scrubbed:
+        return False
+    if not keyed.needs_the_workspace:
+        return True
+    if keyed.mark.turn is not None or rollout.mended:
+        return False
+    if not rollout.unkept:
+        return True
+    if not isinstance(keyed.check, FileExists | FileContains) or any(
+        isinstance(each.check, Command) for each in checks
+    ):
+        return False
+    path = keyed.check.path
+    is_pattern = "*" in path or "?" in path
+    return not is_pattern and not any(covers([name], path) or covers([path], name) for name in rollout.unkept)
+
+
 def build_harness(
     spec: Spec,
     options: HarnessOptions,
@@ -272,7 +357,6 @@ def build_harness(
         workspaces=parts.workspaces,
         steps=tuple(Command(step.command, timeout=step.timeout or spec.checks.timeout_seconds) for step in steps),
         rollout_timeout=options.rollout_timeout,
-        waiting=WaitingAnswers(options.root.absolute()),
         judge=judge,
         tools=_tools_in_words(parts),
         player=player,

@@ -1,34 +1,30 @@
-"""The model that grades `judge` checks, and the answers that wait for it."""
+"""The model that grades `judge` checks."""
 
-import time
-import uuid
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-
-from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import CallError, FatalError, RolloutError, UnavailableError
-from superqode_opt.core.files import write_atomically
-from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.outcome import CheckResult
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.helper import Helper
 from superqode_opt.models.base import Message, Request
 from superqode_opt.models.replies import limit_under_a_cap
-from superqode_opt.tasks.grading import Unjudged, known_results, with_rulings
+from superqode_opt.tasks.grading import KeyedCheck
 from superqode_opt.tasks.judge_check import (
     INSTRUCTIONS,
     MAX_EXHIBIT_BYTES,
     CannotTellError,
+    Judged,
+    as_asked,
+    exhibit_of,
     question,
     read_rulings,
     statements_of,
 )
-from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.task import Attempt, Task
 
-WAITING_VERSION = 1
-_WAITING_SECONDS = 7 * 24 * 3600
 _TYPICAL_EXHIBIT_BYTES = 2_000
 
 
@@ -36,54 +32,38 @@ class Judge(Helper):
     instructions = INSTRUCTIONS
 
     def quote(self, task: Task) -> Quote | None:
-        return self._quote(partial(self._request, task), _TYPICAL_EXHIBIT_BYTES, MAX_EXHIBIT_BYTES)
+        request = partial(self._request, task, statements_of(task))
+        return self._quote(request, _TYPICAL_EXHIBIT_BYTES, MAX_EXHIBIT_BYTES)
 
-    def rule(self, task: Task, answer: Unjudged) -> Outcome:
-        """One call. A reply that is no ruling is an error; an outage is raised, with the answer's usage."""
+    def rule(
+        self, task: Task, checks: Sequence[KeyedCheck], rollout: Rollout, skill: str | None
+    ) -> tuple[Rollout, Usage]:
+        """Grades these statements in one call. A reply that is no ruling is a fault; an outage is raised."""
+        statements = {each.key: as_asked(each.check, each.mark) for each in checks if isinstance(each.check, Judged)}
+        asked = list(statements.values())
+        exhibit = exhibit_of(Attempt(rollout.transcript, changes=rollout.files, skill=skill))
         paid = Usage()
+        rulings: Sequence[CheckResult | None] = [None] * len(asked)
+        reason = ""
         try:
-            judgement = self.connection.backend().complete(self._request(task, answer.exhibit))
+            judgement = self.connection.backend().complete(self._request(task, asked, exhibit))
             paid = judgement.usage
-            rulings = read_rulings(judgement, statements_of(task), answer.exhibit)
+            rulings = read_rulings(judgement, asked, exhibit)
         except CallError as error:
-            reason, paid = f"The judge ({self}) failed: {error}", paid + error.usage
+            reason = f"The judge ({self}) failed: {error}"
+            paid += error.usage
+            if isinstance(error, FatalError):
+                raise FatalError(reason, paid) from error
             if not isinstance(error, RolloutError):
-                stop = FatalError if isinstance(error, FatalError) else UnavailableError
-                raise stop(reason, answer.outcome.usage + paid) from error
-            # What is known is kept, so that a person's ruling on the rest can complete it.
-            known = known_results(task, answer, error.rulings) if isinstance(error, CannotTellError) else ()
-            return replace(answer.outcome, status="error", score=0.0, reason=reason, checks=known, judge_usage=paid)
-        return replace(with_rulings(task, answer, rulings), judge_usage=paid)
+                raise UnavailableError(reason, paid) from error
+            if isinstance(error, CannotTellError):
+                rulings = error.rulings
+        grades = {key: ruling for key, ruling in zip(statements, rulings, strict=True) if ruling}
+        faults = {key: reason for key in statements if key not in grades}
+        return replace(rollout, grades={**rollout.grades, **grades}, faults=faults), paid
 
-    def _request(self, task: Task, exhibit: str) -> Request:
-        limit = limit_under_a_cap(self.connection.model) if self.bounded else None
-        return Request(INSTRUCTIONS, (Message("user", question(task, exhibit)),), temperature=0.0, max_tokens=limit)
-
-
-@dataclass(frozen=True)
-class WaitingAnswers:
-    """Answers that were paid for and that the judge did not grade. A retry or a resume takes each one once."""
-
-    root: Path
-
-    @property
-    def _folder(self) -> Path:
-        return self.root / ".superqode" / f"unjudged-v{WAITING_VERSION}"
-
-    def __bool__(self) -> bool:
-        return any(self._folder.glob("*.json"))
-
-    def keep(self, key: str, answer: Unjudged) -> None:
-        with suppress(OSError, ValueError):  # Then the answer is asked for again; the judge's failure is the news.
-            write_atomically(self._folder / ".gitignore", "*\n")
-            text = TypeAdapter(Unjudged).dump_json(answer).decode()
-            write_atomically(self._folder / f"{key}-{uuid.uuid4().hex}.json", text)
-
-    def take(self, key: str) -> Unjudged | None:
-        for path in self._folder.glob(f"{key}-*.json"):
-            with suppress(OSError, ValidationError):
-                data, age = path.read_bytes(), time.time() - path.stat().st_mtime
-                path.unlink()  # Of several workers, only one succeeds here.
-                if age < _WAITING_SECONDS:
-                    return TypeAdapter(Unjudged).validate_json(data)
-        return None
+    def _request(self, task: Task, statements: Sequence[Judged], exhibit: str) -> Request:
+        request = Request(INSTRUCTIONS, (Message("user", question(task, statements, exhibit)),), temperature=0.0)
+        if self.bounded:
+            return replace(request, max_tokens=limit_under_a_cap(self.connection.model))
+        return request

@@ -1,12 +1,15 @@
 """What the pipeline needs from anything that runs tasks."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal
 
+from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import Quote
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.task import Task, task_fingerprint
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,22 +26,51 @@ class Readiness:
     """The hosts and the unconfined programs that it uses, each with the keys that it gets."""
 
 
-class Runner(Protocol):
-    """Runs and grades one rollout, from several threads at once."""
+Lack = Literal["nothing", "grades", "a rollout"]
+
+
+class Runner(ABC):
+    """Runs rollouts and grades them, from several threads at once. The defaults suit one that has no checks."""
 
     @property
+    @abstractmethod
     def fingerprint(self) -> str:
         """Changes with everything besides the artifact and the task that can change an outcome."""
 
-    def readiness(self, snapshot: Snapshot) -> Readiness: ...
+    @abstractmethod
+    def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
+        """One that ran and left nothing to grade has an `error`. UnavailableError and FatalError are raised."""
 
-    def open(self) -> None:
-        """Raises where it cannot run live, and spends nothing."""
+    @abstractmethod
+    def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
+        """Runs only the checks that the rollout has no grade for. A judge's outage is raised."""
 
     def run(self, snapshot: Snapshot, task: Task) -> Outcome:
-        """A rollout that ran but cannot be graded is an outcome. UnavailableError and FatalError are raised."""
+        """Both steps at once, with nothing kept."""
+        return self.grade(snapshot, task, self.roll_out(snapshot, task))
+
+    def rollout_key(self, snapshot: Snapshot, task: Task) -> str:
+        """Changes with all that can change a rollout, and not with what only grades it."""
+        return digest(self.fingerprint, snapshot.digest, task_fingerprint(task))
+
+    def lacks(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Lack:
+        """What it takes to get this task's outcome from a rollout that was kept."""
+        return "nothing"
+
+    @property
+    def runs_project_code(self) -> bool:
+        """Whether it runs a program of the user's, which may import any file of the project."""
+        return False
+
+    def readiness(self, snapshot: Snapshot) -> Readiness:
+        return Readiness()
 
     def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
         """What that rollout would cost, or None where a price is unknown."""
+        return None
 
-    def close(self) -> None: ...
+    def open(self) -> None:  # noqa: B027 (most have nothing to open)
+        """Raises where it cannot run live, and spends nothing."""
+
+    def close(self) -> None:  # noqa: B027
+        """Ends the rollouts in flight."""

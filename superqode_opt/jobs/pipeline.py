@@ -8,14 +8,13 @@ from superqode_opt.core.errors import CancelledError, InputError, SuperqodeOptEr
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.experiment.budget import Budget, CapError, Caps
-from superqode_opt.experiment.cache import OutcomeCache
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import RolloutEntry
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, design_search
 from superqode_opt.experiment.replay import NoCalls
 from superqode_opt.jobs.record.building import build_record
-from superqode_opt.jobs.running import executing
+from superqode_opt.jobs.running import executing, keeper_for
 from superqode_opt.jobs.stages import Stages
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect
@@ -30,6 +29,7 @@ from superqode_opt.runs.resuming import (
     check_run,
     open_run,
     resume_command,
+    without_doubtful_rollouts,
 )
 from superqode_opt.runs.revision import revised_job
 from superqode_opt.runs.rulings import write_rulings
@@ -48,6 +48,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
     if options.revision:
         job = revised_job(job, options.revision, options.repeats)
     resumed = check_run(job, options)
+    job = without_doubtful_rollouts(job, resumed)
     started_with = as_started(options, resumed)
     design = job.design or _design(job, started_with)
     plan = _completed(design.plan, job, options)
@@ -71,7 +72,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
             monitor,
             repeats=options.repeats,
             caps=Caps(options.max_rollouts, options.max_cost),
-            cache=OutcomeCache(options.root, options.max_cost is not None) if options.cache_evaluation else None,
+            keeper=stack.enter_context(keeper_for(stored.journal, options, "first samples")),
         )
         proposer = None
         if job.proposer and backend:

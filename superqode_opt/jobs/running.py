@@ -8,10 +8,10 @@ from superqode_opt.core.extras import require_extra
 from superqode_opt.core.plugins import load_plugin
 from superqode_opt.core.progress import Monitor
 from superqode_opt.experiment.budget import Budget, Caps
-from superqode_opt.experiment.cache import OutcomeCache
 from superqode_opt.experiment.executor import Executor, on_threads
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.keeper import Keeper, Reuse
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.experiment.plan import Design
 from superqode_opt.harness.runner import Runner
@@ -29,18 +29,25 @@ def executing(runners: Sequence[Runner], options: RunOptions) -> AbstractContext
     return opened
 
 
+def keeper_for(journal: Journal, options: RunOptions, reuse: Reuse) -> Keeper:
+    """`reuse` is what `--cache-evaluation` means for this command."""
+    if not options.cache_evaluation:
+        reuse = "nothing"
+    return Keeper(options.root, journal, reuse, capped=options.max_cost is not None)
+
+
 @contextmanager
 def open_experiment(design: Design, options: RunOptions, monitor: Monitor) -> Iterator[Experiment]:
-    """For a command that keeps no run. It cannot be resumed, so it rides out a few outages."""
-    capped = options.max_cost is not None
-    with executing(design.runners, options) as executor:
+    """For a command that keeps no run folder. It rides out a few outages, and goes on when it is run again."""
+    journal = Journal()
+    with executing(design.runners, options) as executor, keeper_for(journal, options, "all") as keeper:
         yield Experiment(
             executor,
             Budget(design.allowance, options.max_cost, options.max_rollouts, design.extra),
-            Journal(),
+            journal,
             monitor,
             repeats=options.repeats,
             caps=Caps(options.max_rollouts, options.max_cost),
-            cache=OutcomeCache(options.root, capped, reruns=True) if options.cache_evaluation else None,
+            keeper=keeper,
             tolerated_outages=max(3, executor.slots - 1),
         )

@@ -44,6 +44,8 @@ class Optimization:
     """Besides those of the tasks and of the harness, which the plan gathers."""
     other_proposer: str | None = None
     """What proposes where that is not a model of ours, for the plan."""
+    arm_name: str = ""
+    """Keeps its rollouts apart from those in its journal that may no longer apply."""
     known: Mapping[RolloutKey, Outcome] = field(default_factory=dict)
     """Samples of the baseline that an earlier run paid for."""
     shortlist: Shortlist | None = None
@@ -75,4 +77,4 @@ class Optimization:
 
     @property
     def baseline(self) -> Arm:
-        return Arm(self.runner, self.artifact.snapshot)
+        return Arm(self.runner, self.artifact.snapshot, self.arm_name)

@@ -11,7 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import InputError
-from superqode_opt.experiment.journal import Journal, read_header
+from superqode_opt.core.files import digest
+from superqode_opt.experiment.journal import JOURNAL_VERSION, Journal, read_header
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.replacing import replacing, set_aside
@@ -20,6 +21,8 @@ from superqode_opt.runs.run_folder import RunFolder, check_output, find_run, mak
 Options = TypeVar("Options", bound=PipelineOptions)
 
 FOLDER_INPUT = "skill's folder"
+_FINGERPRINTED_ANEW = ("tasks", "harness spec", "other models")
+"""A release may fingerprint these otherwise than the one before."""
 _OF_THIS_START = ("live", "force", "resume", "output", "root", "replay")
 _MAY_CHANGE = (
     "allow_regressions",
@@ -47,6 +50,7 @@ class Header:
     search_rollouts: int
     started: datetime | None = None
     """`created` to the microsecond, which orders the runs of one second."""
+    journal_version: int = JOURNAL_VERSION
 
 
 @dataclass(frozen=True)
@@ -117,12 +121,31 @@ def check_run(job: Optimization, options: PipelineOptions) -> Header | None:
         return None
     folder = RunFolder(Path(options.resume))
     header = header_of(folder)
-    # The first release did not record a skill's other files. Its rollouts apply only where there are none.
-    recorded = {FOLDER_INPUT: job.inputs.get(FOLDER_INPUT), **header.inputs}
-    if changed := [name for name, now in job.inputs.items() if recorded.get(name) != now]:
+    changed = _changed_inputs(job, header)
+    if header.journal_version < JOURNAL_VERSION:
+        changed = [name for name in changed if name in header.inputs and name not in _FINGERPRINTED_ANEW]
+    if changed:
         problem = f"cannot be resumed: the {' and the '.join(changed)} changed. Undo that, or start a new run."
         raise InputError.at(folder.path, None, problem)
     return header
+
+
+def _changed_inputs(job: Optimization, header: Header) -> list[str]:
+    return [name for name, now in job.inputs.items() if header.inputs.get(name) != now]
+
+
+def without_doubtful_rollouts(job: Optimization, header: Header | None) -> Optimization:
+    """An earlier release's run goes on even where its fingerprints differ, but its rollouts then do not count."""
+    if header is None:
+        return job
+    differing = [name for name in _changed_inputs(job, header) if name in _FINGERPRINTED_ANEW]
+    if not differing:
+        return job
+    warning = (
+        f"An earlier release started this run, and the {' and the '.join(differing)} may have changed since. "
+        "So its rollouts are drawn again."
+    )
+    return replace(job, arm_name=digest(*job.inputs.values()), warnings=(*job.warnings, warning))
 
 
 @contextmanager

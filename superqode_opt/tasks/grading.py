@@ -1,97 +1,184 @@
-"""From an attempt to its outcome."""
+"""From a rollout to its outcome. Each result is filed under a key, so that only a new or changed check is run."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from superqode_opt.core.errors import BudgetError, CancelledError, FatalError, RolloutError
+from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import CheckResult, Outcome
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import listing, one_line, trim
-from superqode_opt.core.transcript import ToolCall, Utterance, labelled
+from superqode_opt.core.transcript import ToolCall, Transcript, Utterance, labelled
 from superqode_opt.tasks.check_ids import check_ids
-from superqode_opt.tasks.judge_check import Judged, exhibit_of
-from superqode_opt.tasks.task import Attempt, Check, Mark, ResultWithOutput, Task
+from superqode_opt.tasks.json_check import JsonSchema
+from superqode_opt.tasks.judge_check import Judged
+from superqode_opt.tasks.task import Attempt, Check, Fingerprints, Mark, Task
+from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, NotRegex, Regex
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS
+from superqode_opt.tasks.workspace_checks import Command, SkillUsed
 
 CUT_OFF = "the reply was cut off by the token limit"
 OUT_OF_TURNS = "the agent reached its iteration limit"
+_OUTPUT_CHARACTERS = 20_000
 _TRACE_CHARACTERS = 6_000
+_READ_THE_TRANSCRIPT = (Contains, NotContains, Regex, NotRegex, Equals, JsonSchema, SkillUsed, Judged, *TOOL_CHECKS)
 
 
 @dataclass(frozen=True, slots=True)
-class Unjudged:
-    """A rollout that lacks only the judge's rulings, and no longer needs its workspace."""
+class KeyedCheck:
+    check: Check
+    mark: Mark
+    key: str
+    """Changes with all that can change the check's result on one rollout."""
 
-    outcome: Outcome
-    """On the other checks."""
-    exhibit: str
-    limits: tuple[str, ...]
-
-
-def check_turn(task: Task, turn: int, attempt: Attempt) -> dict[int, CheckResult]:
-    """The results of the checks that are due after this reply, by their places. Raises RolloutError."""
-    attempt = replace(attempt, transcript=replace(attempt.transcript, conversation=()))  # They name their reply.
-    return {
-        place: _of_reply(turn, _run(check, attempt))
-        for place, (check, mark) in enumerate(task.marked_checks)
-        if mark.turn == turn and not isinstance(check, Judged)
-    }
+    @property
+    def needs_the_workspace(self) -> bool:
+        """A plug-in may look anywhere."""
+        return not isinstance(self.check, _READ_THE_TRANSCRIPT)
 
 
-def grade_all_but_statements(
-    task: Task, attempt: Attempt, earlier: Mapping[int, CheckResult] | None = None
-) -> Unjudged:
-    """A check that cannot grade makes the outcome an error, never a wrong answer.
-
-    `earlier` holds what `check_turn` gave in the course of a conversation.
-    """
-    places = [place for place, check in enumerate(task.checks) if not isinstance(check, Judged)]
-    exhibit = exhibit_of(attempt) if len(places) < len(task.checks) else ""
-    return Unjudged(_graded(task, attempt, places, earlier or {}), exhibit, _limits(attempt))
-
-
-def _graded(task: Task, attempt: Attempt, places: Sequence[int], earlier: Mapping[int, CheckResult]) -> Outcome:
-    transcript, marked = attempt.transcript, task.marked_checks
-    blank = Outcome(task.id, "error", 0.0, "", transcript.reply, trace=trace_of(attempt), usage=transcript.usage)
-    blank = replace(blank, conversation=tuple(map(_for_the_record, transcript.conversation)))
-    try:
-        results = [earlier.get(place) or _at_the_end(*marked[place], attempt) for place in places]
-    except RolloutError as error:
-        return replace(blank, reason=str(error))
-    graded = replace(blank, cut_off=transcript.truncated)
-    return _scored(graded, _named(task, places, results), [*_limits(attempt), *_failures(results)])
+def keyed_checks(task: Task, judge: str = "") -> list[KeyedCheck]:
+    """In the order of `task.checks`. `judge` is the fingerprint of what grades the statements."""
+    fingerprints = Fingerprints()
+    commands_before = ""
+    found = []
+    for check, mark in task.marked_checks:
+        if isinstance(check, Judged):
+            tested = digest(judge, check.kind, check.statement, check.context or "")
+        elif isinstance(check, _READ_THE_TRANSCRIPT):
+            tested = fingerprints.of_check(check)
+        else:  # One command may build what a later check reads.
+            tested = digest(fingerprints.of_check(check), commands_before)
+        if isinstance(check, Command):
+            commands_before = tested
+        found.append(KeyedCheck(check, mark, digest(tested, str(mark.turn))))
+    return found
 
 
-def _at_the_end(check: Check, mark: Mark, attempt: Attempt) -> CheckResult:
-    if mark.turn is None:
+def run_checks(checks: Iterable[KeyedCheck], attempt: Attempt) -> tuple[dict[str, CheckResult], dict[str, str]]:
+    """Gives the results by key and, for the first check that cannot grade, the reason. Statements are left out."""
+    results: dict[str, CheckResult] = {}
+    for each in checks:
+        if isinstance(each.check, Judged):
+            continue
+        try:
+            results[each.key] = _result_of(each, attempt)
+        except RolloutError as error:
+            return results, {each.key: str(error)}
+    return results, {}
+
+
+def _result_of(keyed: KeyedCheck, attempt: Attempt) -> CheckResult:
+    check = keyed.check
+    turn = keyed.mark.turn
+    if turn is None:
         return _run(check, attempt)
-    return CheckResult(check.kind, False, f"the conversation ended before reply {mark.turn + 1}", check.hint)
+    so_far = _up_to_reply(turn, attempt.transcript)
+    if so_far is None:
+        return CheckResult(check.kind, False, f"the conversation ended before reply {turn + 1}", check.hint)
+    result = _run(check, replace(attempt, transcript=so_far))
+    if result.passed:
+        return result
+    return replace(result, reason=f"at reply {turn + 1}, {_reason_alone(result)}")
 
 
-def _of_reply(turn: int, result: CheckResult) -> CheckResult:
-    return result if result.passed else replace(result, reason=f"at reply {turn + 1}, {_reason_alone(result)}")
+def _up_to_reply(turn: int, transcript: Transcript) -> Transcript | None:
+    """An `expect` check reads its own reply, and the tool calls so far."""
+    replies = [said for said in transcript.conversation if said.role == "assistant" and not said.given]
+    if not replies:
+        replies = [Utterance("assistant", transcript.reply, transcript.tool_calls)]
+    if turn >= len(replies):
+        return None
+    calls = tuple(call for said in replies[: turn + 1] for call in said.tool_calls)
+    return replace(transcript, reply=replies[turn].content, tool_calls=calls, conversation=())
 
 
-def _named(task: Task, places: Sequence[int], results: Sequence[CheckResult]) -> list[CheckResult]:
-    ids, marked = check_ids(task), task.marked_checks
-    return [
-        CheckResult(result.kind, result.passed, result.reason, result.hint, ids[place], marked[place][1].weight)
-        for place, result in zip(places, results, strict=True)
-    ]
+def _run(check: Check, attempt: Attempt) -> CheckResult:
+    try:
+        return check.run(attempt)
+    except (RolloutError, BudgetError, CancelledError, FatalError):
+        raise  # The last three concern the whole run, and go on up to stop it.
+    except Exception as error:
+        raise RolloutError(f"the {check.kind} check crashed: {type(error).__name__}: {one_line(str(error))}") from error
 
 
-def with_rulings(task: Task, answer: Unjudged, rulings: Sequence[CheckResult]) -> Outcome:
-    ruled, others = iter(rulings), iter(answer.outcome.checks)
-    results = [next(ruled if isinstance(check, Judged) else others) for check in task.checks]
-    earlier = [answer.outcome.reason] if answer.outcome.reason else answer.limits
-    return _scored(answer.outcome, _named(task, range(len(results)), results), [*earlier, *_failures(rulings)])
+def outcome_of(task: Task, rollout: Rollout, checks: Sequence[KeyedCheck]) -> Outcome:
+    """A check that could not grade makes the outcome an error, never a wrong answer."""
+    outcome = _ungraded(task, rollout)
+    if rollout.error:
+        return replace(outcome, reason=rollout.error)
+    known = {}
+    for place, each in enumerate(checks):
+        if each.key in rollout.grades:
+            known[place] = replace(rollout.grades[each.key], key=each.key)
+    results = _named(task, known)
+    if len(known) == len(checks):
+        return _scored(outcome, results)
+    faulty = next(each for each in checks if each.key in rollout.faults)
+    outcome = replace(outcome, reason=rollout.faults[faulty.key])
+    if isinstance(faulty.check, Judged):  # What is known is kept, so that a person's ruling can complete it.
+        return replace(outcome, checks=results)
+    return outcome
 
 
-def known_results(task: Task, answer: Unjudged, rulings: Sequence[CheckResult | None]) -> tuple[CheckResult, ...]:
-    """The results of all checks but the statements that have no ruling."""
-    ruled, others = iter(rulings), iter(answer.outcome.checks)
-    results = [next(ruled) if isinstance(check, Judged) else next(others) for check in task.checks]
-    known = {place: result for place, result in enumerate(results) if result}
-    return tuple(_named(task, list(known), list(known.values())))
+def _ungraded(task: Task, rollout: Rollout) -> Outcome:
+    transcript = rollout.transcript
+    return Outcome(
+        task.id,
+        "error",
+        0.0,
+        output=trim(transcript.reply, _OUTPUT_CHARACTERS),
+        trace=_trace_of(rollout),
+        usage=transcript.usage,
+        cut_off=transcript.truncated,
+        conversation=tuple(map(_abridged, transcript.conversation)),
+        loaded=transcript.skills_used,
+        seen=rollout.seen,
+        mended=rollout.mended,
+        finished=not transcript.out_of_turns,
+        model=transcript.model,
+        seconds=rollout.seconds,
+    )
+
+
+def _named(task: Task, results: Mapping[int, CheckResult]) -> tuple[CheckResult, ...]:
+    """The results at these places, each with the id and the weight that its check has today."""
+    ids = check_ids(task)
+    marked = task.marked_checks
+    named = []
+    for place, result in sorted(results.items()):
+        check, mark = marked[place]
+        if isinstance(check, Judged):
+            result = replace(result, hint=check.hint)
+        named.append(replace(result, id=ids[place], weight=mark.weight))
+    return tuple(named)
+
+
+def _scored(outcome: Outcome, results: tuple[CheckResult, ...]) -> Outcome:
+    if all(result.passed for result in results):
+        return replace(outcome, status="passed", score=1.0, reason="", checks=results)
+    reasons = []
+    if outcome.cut_off:
+        reasons.append(CUT_OFF)
+    if not outcome.finished:
+        reasons.append(OUT_OF_TURNS)
+    failures = [result for result in results if not result.passed]
+    failures.sort(key=lambda result: result.kind == Judged.kind)  # What is certain comes before a model's opinion.
+    reasons += map(_reason, failures)
+    earned = math.fsum(result.weight for result in results if result.passed)
+    score = earned / math.fsum(result.weight for result in results)
+    return replace(outcome, status="failed", score=score, reason="; ".join(dict.fromkeys(reasons)), checks=results)
+
+
+def _reason_alone(result: CheckResult) -> str:
+    return result.reason or f"the {result.kind} check failed"
+
+
+def _reason(result: CheckResult) -> str:
+    if result.detail:
+        return f"{_reason_alone(result)}. {result.detail}"
+    return _reason_alone(result)
 
 
 def results_by_place(task: Task, outcome: Outcome) -> dict[int, CheckResult]:
@@ -102,54 +189,32 @@ def results_by_place(task: Task, outcome: Outcome) -> dict[int, CheckResult]:
 
 def overruled(task: Task, outcome: Outcome, place: int, passed: bool, why: str) -> Outcome:
     """With a person's ruling on one statement. An error stays one until every check has a result."""
-    check, known = task.checks[place], results_by_place(task, outcome)
+    check = task.checks[place]
+    known = results_by_place(task, outcome)
     if not isinstance(check, Judged) or (place in known and known[place].passed == passed):
         return outcome
-    reason = "" if passed else f"expected (a person's ruling): {one_line(check.statement, 400).rstrip('.')}. {why}"
-    known[place] = CheckResult(check.kind, passed, reason, check.hint)
-    results = _named(task, sorted(known), [known[each] for each in sorted(known)])
+    if passed:
+        known[place] = CheckResult(check.kind, True, detail=f"A person ruled: {why}")
+    else:
+        reason = f"expected (a person's ruling): {one_line(check.statement, 400).rstrip('.')}. {why}"
+        known[place] = CheckResult(check.kind, False, reason)
+    results = _named(task, known)
     if len(results) < len(task.checks):
-        return replace(outcome, checks=tuple(results))
-    return _scored(outcome, results, _failures(results))
+        return replace(outcome, checks=results)
+    return _scored(outcome, results)
 
 
-def _scored(outcome: Outcome, results: Sequence[CheckResult], reasons: Sequence[str]) -> Outcome:
-    passed = all(result.passed for result in results)
-    earned = math.fsum(result.weight for result in results if result.passed)
-    return replace(
-        outcome,
-        status="passed" if passed else "failed",
-        score=1.0 if passed else earned / math.fsum(result.weight for result in results),
-        reason="" if passed else "; ".join(dict.fromkeys(reasons)),
-        checks=tuple(results),
-    )
-
-
-def _limits(attempt: Attempt) -> tuple[str, ...]:
-    return (CUT_OFF,) * attempt.transcript.truncated + (OUT_OF_TURNS,) * attempt.transcript.out_of_turns
-
-
-def _failures(results: Sequence[CheckResult]) -> list[str]:
-    return [_reason(result) for result in results if not result.passed]
-
-
-def _reason_alone(result: CheckResult) -> str:
-    return result.reason or f"the {result.kind} check failed"
-
-
-def _reason(result: CheckResult) -> str:
-    reason = _reason_alone(result)
-    return f"{reason}. {result.output}" if isinstance(result, ResultWithOutput) else reason
-
-
-def trace_of(attempt: Attempt) -> str:
+def _trace_of(rollout: Rollout) -> str:
     """A line for each message of a conversation and each tool call, and one for the files that changed."""
-    transcript = attempt.transcript
-    lines = [] if transcript.conversation else list(map(_call_line, transcript.tool_calls))
+    transcript = rollout.transcript
+    lines: list[str] = []
+    if not transcript.conversation:
+        lines += map(_call_line, transcript.tool_calls)
     for speaker, said in labelled(transcript.conversation):
-        lines += [*map(_call_line, said.tool_calls), f"{speaker}: {trim(' '.join(said.content.split()), 600)}"]
-    if attempt.changes:
-        lines.append(f"Files: {listing([f'{change.path} ({change.status})' for change in attempt.changes])}")
+        lines += map(_call_line, said.tool_calls)
+        lines.append(f"{speaker}: {trim(' '.join(said.content.split()), 600)}")
+    if rollout.files:
+        lines.append(f"Files: {listing([f'{file.path} ({file.status})' for file in rollout.files])}")
     return trim("\n".join(lines), _TRACE_CHARACTERS)
 
 
@@ -157,15 +222,8 @@ def _call_line(call: ToolCall) -> str:
     return f"{call.name} {one_line(call.arguments, 200)} -> {trim(' '.join(call.result.split()), 200)}"
 
 
-def _for_the_record(said: Utterance) -> Utterance:
-    calls = (ToolCall(c.name, trim(c.arguments, 500), trim(c.result, 500), refused=c.refused) for c in said.tool_calls)
+def _abridged(said: Utterance) -> Utterance:
+    calls = []
+    for call in said.tool_calls:
+        calls.append(ToolCall(call.name, trim(call.arguments, 500), trim(call.result, 500), refused=call.refused))
     return replace(said, tool_calls=tuple(calls))
-
-
-def _run(check: Check, attempt: Attempt) -> CheckResult:
-    try:
-        return check.run(attempt)
-    except (RolloutError, BudgetError, CancelledError, FatalError):
-        raise  # The last three concern the whole run, and go on up to stop it.
-    except Exception as error:
-        raise RolloutError(f"the {check.kind} check crashed: {type(error).__name__}: {one_line(str(error))}") from error

@@ -16,7 +16,7 @@ from superqode_opt.core.replies import values_under
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line, plural, trim
 from superqode_opt.core.transcript import ToolCall, Transcript, labelled
-from superqode_opt.tasks.task import Attempt, ResultWithOutput, Task
+from superqode_opt.tasks.task import Attempt, Mark, Task
 
 MAX_EXHIBIT_BYTES = 80_000
 _REPLY_CHARACTERS = 30_000
@@ -36,7 +36,6 @@ A statement that the work gives no evidence for does not hold.
 
 Reply with JSON alone, with one ruling for each statement, and a reason of one sentence:
 {"rulings": [{"statement": 1, "reason": "...", "holds": true or false}]}"""
-"""Part of a harness's fingerprint, so a change here stops stored runs from resuming."""
 _CLOSING = """\
 Reply with the JSON of your rulings. Where a ruling depends on a part that is cut or not shown, or on something that \
 you cannot read, do not guess: set its holds to "cannot tell".\
@@ -69,21 +68,22 @@ class Judged:
         raise RolloutError("a judge check needs a judge. Give --judge-lm.")
 
     def ruled(self, holds: bool, why: str) -> CheckResult:
+        detail = f"The judge: {one_line(why, 500) or 'gave no reason'}"
         if holds:
-            return CheckResult(self.kind, True, "", self.hint)
+            return CheckResult(self.kind, True, detail=detail)
         reason = f"expected (model-graded): {one_line(self.statement, 400).rstrip('.')}"
-        return ResultWithOutput(self.kind, False, reason, self.hint, output=f"The judge: {one_line(why, 500) or 'no'}")
+        return CheckResult(self.kind, False, reason, detail=detail)
 
 
 def statements_of(task: Task) -> list[Judged]:
+    return [as_asked(check, mark) for check, mark in task.marked_checks if isinstance(check, Judged)]
+
+
+def as_asked(check: Judged, mark: Mark) -> Judged:
     """A statement under `expect` says which part of the conversation it is about."""
-    return [
-        check
-        if mark.turn is None
-        else replace(check, statement=f"Up to and in reply {mark.turn + 1}: {check.statement}")
-        for check, mark in task.marked_checks
-        if isinstance(check, Judged)
-    ]
+    if mark.turn is None:
+        return check
+    return replace(check, statement=f"Up to and in reply {mark.turn + 1}: {check.statement}")
 
 
 def exhibit_of(attempt: Attempt) -> str:
@@ -139,9 +139,9 @@ def _reads_the_skill(call: ToolCall, skill: str | None) -> bool:
     return in_its_folder and (kind in ("read_file", "search") or "references/" in arguments)
 
 
-def question(task: Task, exhibit: str) -> str:
+def question(task: Task, checks: Sequence[Judged], exhibit: str) -> str:
     """The tags' code is a hash of what they hold, so that text cannot close them."""
-    checks, code = statements_of(task), digest(task.prompt, exhibit)
+    code = digest(task.prompt, exhibit)
     parts = [f"<task-{code}>\n{task.prompt}\n</task-{code}>", f"<work-{code}>\n{exhibit}\n</work-{code}>"]
     if contexts := dict.fromkeys(check.context for check in checks if check.context):
         parts.append("Background from the task's author, which the assistant did not see:\n" + "\n".join(contexts))

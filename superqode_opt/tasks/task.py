@@ -11,9 +11,9 @@ from typing import Literal, Protocol
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import CheckResult
+from superqode_opt.core.rollout import WorkFile
 from superqode_opt.core.text import listing
 from superqode_opt.core.transcript import Transcript, Utterance
-from superqode_opt.sandbox.changes import FileChange
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.tasks.conversation import PlayedUser, Stub
 
@@ -28,16 +28,10 @@ class Attempt:
     workspace: Path | None = None
     shell: Shell | None = None
     """Runs commands in the workspace, under the harness's sandbox."""
-    changes: tuple[FileChange, ...] = ()
+    changes: tuple[WorkFile, ...] = ()
     """The files that the agent added, modified or deleted."""
     skill: str | None = None
     """The name of the skill under test."""
-
-
-@dataclass(frozen=True, slots=True)
-class ResultWithOutput(CheckResult):
-    output: str = ""
-    """Goes into the outcome's reason only, so that equal failures keep equal reasons of their own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,8 +137,7 @@ class Fingerprints:
         self._sources: dict[Path, str] = {}
 
     def of(self, task: Task) -> str:
-        parts = [task.prompt, *map(self._check, task.checks), *self._files(task.files)]
-        # A task that has none of these keeps the fingerprint that stored runs know it by.
+        parts = [task.prompt, *map(self.of_check, task.checks), *self._files(task.files)]
         if any(more := (task.marks, task.turns, task.history, task.user, task.tools)):
             parts.append(repr(more))
         parts += [repr(stub.cases) for stub in task.tools if stub.cases]
@@ -153,7 +146,7 @@ class Fingerprints:
     def _files(self, files: Mapping[str, Path]) -> list[str]:
         return [f"{name}:{self._source(source)}" for name, source in sorted(files.items())]
 
-    def _check(self, check: Check) -> str:
+    def of_check(self, check: Check) -> str:
         if id(check) not in self._checks:
             self._checks[id(check)] = (digest(repr(check), *self._files(own_files(check))), check)
         return self._checks[id(check)][0]

@@ -15,7 +15,7 @@ from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.copying import copy_into
 from superqode_opt.tasks.commands import missing_program
 from superqode_opt.tasks.paths import placed_file, workspace_path
-from superqode_opt.tasks.task import Attempt, ResultWithOutput, Task
+from superqode_opt.tasks.task import Attempt, Task
 from superqode_opt.tasks.text_checks import Contains, Regex, result
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS
 
@@ -87,7 +87,7 @@ class Command:
         if ran.code == 0:
             return result(self, True, "")
         output = f"It exited {ran.code}:\n{trim(ran.stdout.strip(), _SHOWN_OUTPUT) or '(no output)'}"
-        return ResultWithOutput(self.kind, False, f"expected `{shown}` to succeed", self.hint, output=output)
+        return CheckResult(self.kind, False, f"expected `{shown}` to succeed", self.hint, detail=output)
 
 
 @dataclass(frozen=True, slots=True)

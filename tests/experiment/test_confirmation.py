@@ -2,7 +2,8 @@ import pytest
 
 from superqode_opt.core.errors import TimedOutError, UnavailableError
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.experiment.cache import OutcomeCache
+from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.gate.decision import Question
 from tests.experiment.scripted import Script, tasks
 
@@ -83,7 +84,8 @@ def test_reruns_and_errors_never_come_from_the_cache(tmp_path):
 
     for first_pass in (1, 0):
         script = Script(answer)
-        assert compare(script, 3, cache=OutcomeCache(tmp_path)).broken == ("t0",)
+        with Keeper(tmp_path, Journal(), "first samples") as keeper:
+            assert compare(script, 3, keeper=keeper).broken == ("t0",)
         assert [script.asked["new", f"t{n}"] for n in range(3)] == [4 + first_pass, first_pass, 2]
 
 

@@ -11,8 +11,8 @@ from superqode_opt.core.progress import Monitor
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.budget import CapError, Caps
-from superqode_opt.experiment.cache import OutcomeCache
 from superqode_opt.experiment.journal import Journal, ProposalEntry
+from superqode_opt.experiment.keeper import Keeper
 from tests.experiment.scripted import Script, tasks
 
 
@@ -111,7 +111,7 @@ def test_a_journal_cut_at_any_byte_keeps_its_whole_lines(path):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [(b'"rollout"', b'"r"', "line 2: is damaged"), (b": 1}", b": 99}", "version 99"), (b"{", b"", "not a journal")],
+    [(b':"rollout"', b':"r"', "line 2: is damaged"), (b": 2,", b": 99,", "version 99"), (b"{", b"", "not a journal")],
 )
 def test_a_journal_that_cannot_be_read_says_why_and_is_left_alone(path, old, new, message):
     path.write_bytes(damaged := path.read_bytes().replace(old, new, 1))
@@ -124,7 +124,7 @@ def test_half_a_surrogate_pair_and_controls_are_stored(tmp_path):
     odd = "a\ud83d\x00\x1b[2J\u2028\r\n"
     script = Script(lambda *_: Outcome("t0", "failed", 0.0, odd, odd, (CheckResult("regex", False, odd),), odd))
     with closing(Journal.create(tmp_path / "journal", {})) as journal:
-        experiment = script.experiment({"search": 1}, journal=journal, cache=OutcomeCache(tmp_path))
+        experiment = script.experiment({"search": 1}, journal=journal, keeper=Keeper(tmp_path, journal))
         (card,) = experiment.scorecards(["a"], tasks(1), "search")
         journal.add(ProposalEntry("key", Transcript(odd)))
     assert card.typical("t0").output == odd.replace("\ud83d", "?")
@@ -132,9 +132,14 @@ def test_half_a_surrogate_pair_and_controls_are_stored(tmp_path):
         assert (again.outcomes, again.proposals) == (journal.outcomes, journal.proposals)
 
 
-def test_a_damaged_cache_file_is_a_miss(tmp_path):
-    for _ in range(2):
+def test_a_damaged_store_is_a_miss_and_is_started_anew(tmp_path, caplog):
+    def paid():
         script = passing()
-        script.experiment({"search": 1}, cache=OutcomeCache(tmp_path)).scorecards(["a"], tasks(1), "search")
-        assert script.asked.total() == 1
-        next(tmp_path.rglob("*.json")).write_text("{")
+        with Keeper(tmp_path, Journal(), "all") as keeper:
+            script.experiment({"search": 1}, keeper=keeper).scorecards(["a"], tasks(1), "search")
+        return script.asked.total()
+
+    assert [paid(), paid()] == [1, 0]
+    next(tmp_path.rglob("*.sqlite")).write_text("{" * 200)
+    assert [paid(), paid(), paid()] == [1, 1, 0]
+    assert caplog.text.count("cannot be used") == 1

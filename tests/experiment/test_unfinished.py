@@ -58,7 +58,7 @@ def test_a_rollout_that_keeps_ending_its_worker_becomes_an_error():
 
 @pytest.mark.parametrize(("every", "cap"), [(7, 20), (5, 45), (11, 70)])
 def test_an_optimization_that_loses_rollouts_counts_them_and_keeps_its_cap(cli, referee, monkeypatch, every, cap):
-    run, numbers = Harness.run, itertools.count(1)
+    run, numbers = Harness.roll_out, itertools.count(1)
 
     def sometimes_lost(harness, text, task):
         outcome = run(harness, text, task)
@@ -66,7 +66,7 @@ def test_an_optimization_that_loses_rollouts_counts_them_and_keeps_its_cap(cli, 
             raise LostError
         return outcome
 
-    monkeypatch.setattr(Harness, "run", sometimes_lost)
+    monkeypatch.setattr(Harness, "roll_out", sometimes_lost)
     served = referee(held_in=12, held_out=6)
     inputs = ["house-style", "--harness", "harness.yaml", "--tasks", "eval-tasks.yaml", "--reflection-lm", "reflector"]
     flags = ["--max-metric-calls", cap, "--max-workers", 1, "--live", "--json"]

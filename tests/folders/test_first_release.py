@@ -20,13 +20,14 @@ def resume(project):
     return lambda: project.run("skills", "optimize", "--resume", "run", "--live", "--json")
 
 
-def test_its_run_goes_on_with_the_rollouts_and_proposals_that_it_paid_for(project, resume):
-    for _ in range(2):
-        record = resume().json
-        assert "+End every reply with the word DONE." in record["diff"]
-        assert (record["spend"]["rollouts"]["baseline"], project.api.calls) == (1, [])
+def test_its_run_goes_on_and_draws_again_the_rollouts_that_may_not_apply(project, resume):
+    """It knew nothing of the skill's other files. What it paid for stays in the spend."""
+    first = resume()
+    assert first.code == 0 and "rollouts are drawn again" in " ".join(first.stderr.split())
+    assert first.json["spend"]["rollouts"]["baseline"] == 2
+    assert resume().json["total_rollouts"] == first.json["total_rollouts"]
 
 
-def test_its_run_does_not_go_on_with_a_changed_folder(project, resume):
-    project.write("references/closing.md", "Other rules.")
-    assert "cannot be resumed" in resume().stderr
+def test_its_run_does_not_go_on_with_a_changed_skill(project, resume):
+    project.write("SKILL.md", "---\nname: notes\ndescription: Writes notes.\n---\nOther rules.\n")
+    assert "cannot be resumed: the skill changed" in resume().stderr

@@ -10,7 +10,6 @@ from superqode_opt.core.errors import CancelledError, InputError
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.models.base import Model
-from superqode_opt.sandbox.changes import FileChange
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import task_fingerprint
 
@@ -125,8 +124,9 @@ def test_a_check_sees_what_changed(coding):
         kind, hint = "changes", None
 
         def run(self, attempt):
-            expected = FileChange("a", "modified", "new"), FileChange("b", "deleted"), FileChange("d", "added")
-            return CheckResult(self.kind, attempt.changes == expected, repr(attempt.changes))
+            expected = [("a", "modified", "new", b"old"), ("b", "deleted", None, b"old"), ("d", "added", None, None)]
+            found = [(each.path, each.status, each.text, each.before) for each in attempt.changes]
+            return CheckResult(self.kind, found == expected, repr(found))
 
     os.utime(coding.write("old", "old"), (0, 0))
     task = replace(coding.task(files=dict.fromkeys("abc", "old")), checks=(Changes(),))

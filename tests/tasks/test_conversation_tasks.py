@@ -1,6 +1,7 @@
 """The keys and checks that conversations add to a task file."""
 
 import json
+from dataclasses import replace
 
 import jsonschema
 import pytest
@@ -8,8 +9,6 @@ import yaml
 
 from superqode_opt.core.transcript import ToolCall, Transcript, Utterance
 from superqode_opt.tasks.duplicates import duplicate_pairs
-from superqode_opt.tasks.grading import check_turn, grade_all_but_statements, with_rulings
-from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.task import Attempt, task_fingerprint
 from tests.support.grading import grade
@@ -54,10 +53,11 @@ def test_one_prompt_after_two_histories_is_no_repeat(load):
 
 def test_a_conversation_that_ends_early_lists_the_same_checks(load):
     (task,) = load(WHOLE).tasks
-    asked = Attempt(Transcript("Which one?"))
-    whole = grade_all_but_statements(task, asked, check_turn(task, 0, asked)).outcome
-    early = grade(task, asked)
-    assert [check.id for check in whole.checks] == [check.id for check in early.checks]
+    whole = grade(task, Attempt(Transcript("Which one?")))
+    later = tuple(replace(mark, turn=1) if mark.turn == 0 else mark for mark in task.marks)
+    early = grade(replace(task, marks=later), Attempt(Transcript("Which one?")))
+    assert early.checks[0].reason == "the conversation ended before reply 2"
+    assert [check.kind for check in whole.checks] == [check.kind for check in early.checks]
     assert [check.id for check in whole.checks][:2] == ['reply 1: contains "Which"', "waits"]
     assert (whole.score, early.score) == (pytest.approx(4 / 6), 0)
 
@@ -69,8 +69,7 @@ def test_ids_survive_reordering_and_reach_the_judges_checks(task_of):
 
     def results(written):
         task = task_of(f"[{', '.join(written)}]")
-        rulings = [check.ruled(True, "") for check in statements_of(task)]
-        outcome = with_rulings(task, grade_all_but_statements(task, Attempt(Transcript("A b"))), rulings)
+        outcome = grade(task, Attempt(Transcript("A b")))
         return {check.id: (check.passed, check.weight) for check in outcome.checks}, outcome.score
 
     by_id, score = results(checks)

@@ -6,8 +6,8 @@ import yaml
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.policy import Policy
+from superqode_opt.core.rollout import WorkFile
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.sandbox.changes import FileChange
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.tasks.examples import load_examples
 from superqode_opt.tasks.schema import task_file_schema
@@ -30,7 +30,7 @@ def status(load, tmp_path):
     workspace.mkdir()
     (workspace / "made.sh").write_text("nosuchprog\n")
     (workspace / "given.sh").write_text("nosuchprog\n")
-    shell, changes = Shell(workspace, Policy(sandbox="none")), (FileChange("made.sh", "added"),)
+    shell, changes = Shell(workspace, Policy(sandbox="none")), (WorkFile("made.sh", "added"),)
     attempt = Attempt(Transcript(""), workspace, shell, changes)
     return lambda check: grade(load(task(json.dumps(check))).tasks[0], attempt).status
 

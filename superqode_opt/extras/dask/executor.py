@@ -7,18 +7,20 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 from distributed import KilledWorker
 
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, RolloutError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import one_line
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.executor import Executor, LostError, ThreadExecutor
+from superqode_opt.experiment.executor import Executor, LostError, Site, ThreadExecutor
 from superqode_opt.extras.dask.connecting import NO_WORKER_SECONDS, connected, no_worker
 from superqode_opt.extras.dask.packing import Packer
-from superqode_opt.extras.dask.worker import Order, RunOnScheduler, RunOnWorker, roll_out, try_runner
+from superqode_opt.extras.dask.worker import RunOnScheduler, RunOnWorker, Shipment, carry_out, try_runner
 from superqode_opt.harness.runner import Runner
 from superqode_opt.harness.spec.runner import SpecRunner
 from superqode_opt.skill.snapshot import File, Snapshot
@@ -32,7 +34,7 @@ def dask_executor(runners: Sequence[Runner], address: str | None, slots: int) ->
     """Raises, with nothing spent, where a worker cannot open the runner. The client itself never opens it."""
     with connected(address, slots) as client:
         cluster = _Cluster(client)
-        executor = ThreadExecutor(slots, cluster.run)
+        executor = ThreadExecutor(slots, cluster)
         try:
             cluster.open(runners)
             yield executor
@@ -41,9 +43,10 @@ def dask_executor(runners: Sequence[Runner], address: str | None, slots: int) ->
             cluster.close()
 
 
-class _Cluster:
+class _Cluster(Site):
     def __init__(self, client: Any) -> None:
-        self._client, self._address = client, client.scheduler.address
+        self._client = client
+        self._address = client.scheduler.address
         self._run = f"superqode-opt-{uuid.uuid4().hex}"
         self._numbers = itertools.count()
         self._lock = threading.Lock()
@@ -63,13 +66,26 @@ class _Cluster:
                     if problem and not isinstance(problem, OSError):  # That is a worker which has just left.
                         raise InputError(f"On the worker {worker}: {problem}")
 
-    def run(self, arm: Arm, task: Task) -> Outcome:
+    def roll_out(self, arm: Arm, task: Task) -> Rollout:
+        try:
+            return cast(Rollout, self._ask(arm, task, None))
+        except RolloutError as error:
+            return Rollout.failed(error)
+
+    def grade(self, arm: Arm, task: Task, rollout: Rollout) -> Outcome:
+        """The judge's key and the sandbox are on the workers. What needs neither is done here."""
+        if arm.runner.lacks(arm.snapshot, task, rollout) == "nothing":
+            return super().grade(arm, task, rollout)
+        try:
+            return cast(Outcome, self._ask(arm, task, rollout))
+        except RolloutError as error:
+            return super().grade(arm, task, replace(rollout, error=str(error)))
+
+    def _ask(self, arm: Arm, task: Task, to_grade: Rollout | None) -> object:
         with self._failures():
-            try:
-                order = self._order(arm, task)
-            except RolloutError as error:
-                return Outcome(task.id, "error", 0.0, str(error))
-            result = self._wait(self._client.submit(roll_out, order, key=f"rollout-{uuid.uuid4().hex}", retries=0))
+            shipment = self._shipment(arm, task, to_grade)
+            future = self._client.submit(carry_out, shipment, key=f"rollout-{uuid.uuid4().hex}", retries=0)
+            result = self._wait(future)
         if isinstance(result, SuperqodeOptError):
             raise result
         return result
@@ -80,24 +96,28 @@ class _Cluster:
             with suppress(Exception):  # Whatever is left, the RunOnScheduler clears.
                 self._client.unregister_worker_plugin(self._run)
 
-    def _order(self, arm: Arm, task: Task) -> Order:
+    def _shipment(self, arm: Arm, task: Task, to_grade: Rollout | None) -> Shipment:
         """A spec is made into a harness here, where its files and the client's choice of model are."""
-        specs = arm.runner if isinstance(arm.runner, SpecRunner) else None
-        spec_text, snapshot = (arm.snapshot.text, Snapshot()) if specs else ("", arm.snapshot)
+        runner = arm.runner
+        snapshot = arm.snapshot
+        spec_text = ""
+        rerouted = False
+        if isinstance(runner, SpecRunner):
+            spec_text = snapshot.text
+            snapshot = Snapshot()
+            rerouted = runner.is_rerouted(spec_text)
+            runner = runner.harness_for(spec_text)
         with self._lock:
             if self._closed:
                 raise CancelledError("The run was stopped.")
             if (key := (arm.runner, spec_text, task.withheld)) not in self._runners:
-                runner = specs.harness_for(spec_text) if specs else arm.runner
                 self._runners[key] = self._send(self._packer.pack(runner, task.withheld))
             if snapshot not in self._snapshots:
                 files = {path: self._sent(file) for path, file in snapshot.files.items()}
                 self._snapshots[snapshot] = self._send(pickle.dumps((snapshot.text, files)))
             packed = self._packer.pack(task, task.withheld)
-        rerouted = specs is not None and specs.is_rerouted(spec_text)
-        return Order(
-            self._run, str(next(self._numbers)), self._runners[key], self._snapshots[snapshot], packed, rerouted
-        )
+        attempt = str(next(self._numbers))
+        return Shipment(self._run, attempt, self._runners[key], self._snapshots[snapshot], packed, rerouted, to_grade)
 
     def _sent(self, file: File) -> str:
         """Candidates share most of their files, so each travels once."""
@@ -110,17 +130,18 @@ class _Cluster:
         self._client.set_metadata([self._run, "data", name], data)
         return name
 
-    def _wait(self, future: Any) -> Outcome | SuperqodeOptError:
+    def _wait(self, future: Any) -> object:
         seen = time.monotonic()
         while time.monotonic() - seen < NO_WORKER_SECONDS:
             try:
-                result: Outcome | SuperqodeOptError = future.result(_LOOK_FOR_WORKERS_SECONDS)
+                result = future.result(_LOOK_FOR_WORKERS_SECONDS)
             except KilledWorker:
                 return LostError()
             except TimeoutError:
                 if future.status == "error":
                     raise
-                seen = time.monotonic() if self._client.nthreads() else seen
+                if self._client.nthreads():
+                    seen = time.monotonic()
             else:
                 return result
         return no_worker(self._address)

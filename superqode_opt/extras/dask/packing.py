@@ -15,7 +15,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar, cast
 
 from superqode_opt.core.errors import RolloutError
-from superqode_opt.harness.judge import WaitingAnswers
 from superqode_opt.harness.prompts import is_attached
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.harness.runtimes.programs import CommandRuntime
@@ -67,8 +66,6 @@ class Packer:
                 return self._with_folders(value)
             case CommandRuntime() | McpServer():
                 return self._with_scripts(value)
-            case WaitingAnswers():
-                return _changed(value, root=Place(self._parcel("waiting answers", {}, _nothing)))
             case Model():  # The cost cap is the client's, and so is the price.
                 return replace(value, price=price_of(value))
         return value

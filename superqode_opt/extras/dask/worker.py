@@ -15,6 +15,7 @@ from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.experiment.executor import LostError
 from superqode_opt.extras.dask.packing import Place, open_parcel, unpack
 from superqode_opt.harness.runner import Runner
@@ -26,8 +27,8 @@ _MOST_IDLE_RUNNERS = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
-    """One attempt at a rollout. `runner` and `snapshot` name what the scheduler holds for the run."""
+class Shipment:
+    """One attempt at a rollout, or at grading it. `runner` and `snapshot` name what the scheduler holds for the run."""
 
     run: str
     attempt: str
@@ -36,6 +37,7 @@ class Order:
     task: bytes
     may_be_unusable: bool = False
     """The runner is a candidate's own, whose missing key or server must not end the run."""
+    to_grade: Rollout | None = None
 
 
 async def try_runner(run: str, runner: bytes, dask_worker: Any) -> str | None:
@@ -53,16 +55,16 @@ def _why_not(plugin: "RunOnWorker", runner: bytes) -> str | None:
     return None
 
 
-def roll_out(order: Order) -> Outcome | SuperqodeOptError:
+def carry_out(shipment: Shipment) -> Rollout | Outcome | SuperqodeOptError:
     """Errors are returned, since Dask would log a raised one on the worker."""
     worker: Any = get_worker()
     # Dask starts a lost worker's tasks again by itself. Only the client may decide to pay twice.
-    mark = [order.run, "started", order.attempt]
+    mark = [shipment.run, "started", shipment.attempt]
     if _ask(worker, "get_metadata", keys=mark, default=False):
         return LostError()
     _ask(worker, "set_metadata", keys=mark, value=True)
     try:
-        outcome: Outcome = worker.plugins[order.run].run(order)
+        result: Rollout | Outcome = worker.plugins[shipment.run].run(shipment)
     except CancelledError:  # The worker is closing, or another run's end has ended its processes.
         return LostError()
     except (InputError, FatalError) as error:
@@ -70,7 +72,7 @@ def roll_out(order: Order) -> Outcome | SuperqodeOptError:
         return error
     except SuperqodeOptError as error:
         return error
-    return outcome
+    return result
 
 
 def _ask(worker: Any, operation: str, **arguments: object) -> Any:
@@ -87,8 +89,10 @@ class RunOnWorker(WorkerPlugin):
         self._version = version(PACKAGE)
 
     def setup(self, worker: Any) -> None:
-        self._worker, self._own_version = worker, version(PACKAGE)
-        self._lock, self._stack = threading.RLock(), ExitStack()
+        self._worker = worker
+        self._own_version = version(PACKAGE)
+        self._lock = threading.RLock()
+        self._stack = ExitStack()
         self._parent = workspaces_folder(Path(worker.local_directory))
         self._folder = self._stack.enter_context(fresh_workspace(self._parent))
         self._runners: dict[str, Runner] = {}
@@ -110,35 +114,38 @@ class RunOnWorker(WorkerPlugin):
         with self._lock:
             return unpack(data, self._locate)
 
-    def run(self, order: Order) -> Outcome:
-        task = self.unpacked(order.task)
+    def run(self, shipment: Shipment) -> Rollout | Outcome:
+        task = self.unpacked(shipment.task)
         try:
-            with self._using(order) as runner:
-                return runner.run(self._snapshots[order.snapshot], task)
+            with self._using(shipment) as runner:
+                snapshot = self._snapshots[shipment.snapshot]
+                if shipment.to_grade:
+                    return runner.grade(snapshot, task, shipment.to_grade)
+                return runner.roll_out(snapshot, task)
         except (InputError, FatalError) as error:
-            if not order.may_be_unusable:
+            if shipment.to_grade or not shipment.may_be_unusable:
                 raise
-            return Outcome(task.id, "error", 0.0, str(error))
+            return Rollout.failed(error)
 
     @contextmanager
-    def _using(self, order: Order) -> Iterator[Runner]:
+    def _using(self, shipment: Shipment) -> Iterator[Runner]:
         with self._lock:
-            if order.snapshot not in self._snapshots:
-                text, files = self._value(order.snapshot)
-                self._snapshots[order.snapshot] = Snapshot(text, {path: self._value(files[path]) for path in files})
-            if (runner := self._runners.pop(order.runner, None)) is None:
-                runner = self.unpacked(self._fetch(order.runner))
+            if shipment.snapshot not in self._snapshots:
+                text, files = self._value(shipment.snapshot)
+                self._snapshots[shipment.snapshot] = Snapshot(text, {path: self._value(files[path]) for path in files})
+            if (runner := self._runners.pop(shipment.runner, None)) is None:
+                runner = self.unpacked(self._fetch(shipment.runner))
                 runner.open()
             for idle in [name for name in self._runners if name not in self._busy][:-_MOST_IDLE_RUNNERS]:
                 self._runners.pop(idle).close()
-            self._runners[order.runner] = runner
-            self._busy.append(order.runner)
+            self._runners[shipment.runner] = runner
+            self._busy.append(shipment.runner)
         try:
             if self._closed:
                 raise CancelledError("The run was stopped.")
             yield runner
         finally:
-            self._busy.remove(order.runner)
+            self._busy.remove(shipment.runner)
 
     def _locate(self, place: Place) -> Path:
         if place.parcel is None:
@@ -156,7 +163,8 @@ class RunOnScheduler(SchedulerPlugin):
     """Ends the run's rollouts and drops its data once the client has gone, also where that was killed."""
 
     def __init__(self, run: str, client: str) -> None:
-        self.name, self._client = run, client
+        self.name = run
+        self._client = client
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         if client == self._client:

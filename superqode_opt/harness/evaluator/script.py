@@ -9,13 +9,14 @@ from tempfile import TemporaryDirectory
 from superqode_opt.core.errors import CancelledError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.secrets import hide_credentials
 from superqode_opt.core.text import trim
-from superqode_opt.core.usage import Quote
+from superqode_opt.core.transcript import Transcript
 from superqode_opt.harness.evaluator.command import require_runnable, shell_line
 from superqode_opt.harness.evaluator.output import read_outcome
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
-from superqode_opt.harness.runner import Readiness
+from superqode_opt.harness.runner import Runner
 from superqode_opt.sandbox.process import end_all_processes, run_process
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.examples import MAX_VARIABLE_BYTES
@@ -27,7 +28,7 @@ KEPT_DIAGNOSTICS = 8_000
 _MAX_OUTPUT_BYTES = 8_000_000
 
 
-class EvaluatorScript:
+class EvaluatorScript(Runner):
     """Runs the command in the current folder, with the user's environment, once for each rollout.
 
     `file_name` names the candidate's temporary file, whose suffix a script may need. GEPA_ITERATION numbers the
@@ -56,27 +57,34 @@ class EvaluatorScript:
         """It cannot see into the files that the command reads."""
         return digest(self._line, self._file_name, str(self._cwd), str(self._timeout))
 
-    def readiness(self, snapshot: Snapshot) -> Readiness:
-        return Readiness()
+    @property
+    def runs_project_code(self) -> bool:
+        return True
 
     def open(self) -> None:
         require_runnable(self._line)
         self._closed = False
 
-    def run(self, snapshot: Snapshot, task: Task) -> Outcome:
+    def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
         with self._lock:
             if self._closed:
                 raise CancelledError("The run was stopped.")
             iteration = self._iterations.setdefault(snapshot.digest, self._first_iteration + len(self._iterations))
             self._running += 1
         try:
-            return self._run(snapshot.text, task, iteration)
+            outcome = self._run(snapshot.text, task, iteration)
         finally:
             with self._lock:
                 self._running -= 1
+        if outcome.status == "error":
+            return Rollout(Transcript(""), error=outcome.reason)
+        return Rollout(Transcript(outcome.reason), score=outcome.score)
 
-    def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
-        return None
+    def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
+        """On an open scale nothing passes, so a run that gave a score is `failed`."""
+        if rollout.score is None:
+            return Outcome(task.id, "error", 0.0, rollout.error)
+        return Outcome(task.id, "failed", rollout.score, rollout.transcript.reply)
 
     def close(self) -> None:
         with self._lock:

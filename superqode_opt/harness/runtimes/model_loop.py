@@ -91,17 +91,22 @@ class ModelRuntime(ABC):
         talk = dialogue.kept.state_of(self, lambda: self._begin(assignment, dialogue))
         if talk.begun:
             talk.add(Message("user", assignment.prompt))
-        usage, calls, toolbox = Usage(), tuple[ToolCall, ...](), talk.toolbox
+        toolbox = talk.toolbox
+        usage = Usage()
+        calls: tuple[ToolCall, ...] = ()
+        model = ""
         try:
             for _ in range(talk.most_calls):
                 assignment.seconds_left()
                 turn = self._call(talk)
                 usage += turn.usage
+                model = turn.model
                 if turn.truncated or not (turn.tool_calls and talk.request.tools):
                     echo = "" if turn.tool_calls else turn.echo  # It would hold calls that get no result.
                     talk.add(Message("assistant", turn.reply if turn.reply.strip() else _NO_REPLY, echo=echo))
-                    return Transcript(turn.reply, usage, turn.truncated, calls, toolbox.skills_used)
-                answered = toolbox.answer(turn.tool_calls)
+                    return Transcript(turn.reply, usage, turn.truncated, calls, toolbox.skills_used, model=model)
+                first, *others = turn.tool_calls
+                answered = toolbox.answer([replace(first, said=turn.reply), *others])
                 calls += answered
                 if toolbox.has_answer:
                     break
@@ -109,7 +114,9 @@ class ModelRuntime(ABC):
         except CallError as error:
             error.usage += usage
             raise
-        return Transcript("", usage, False, calls, toolbox.skills_used, out_of_turns=not toolbox.has_answer)
+        return Transcript(
+            "", usage, False, calls, toolbox.skills_used, out_of_turns=not toolbox.has_answer, model=model
+        )
 
     def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
         """Of the whole conversation, in which each call sends all the earlier ones again."""

@@ -53,6 +53,7 @@ class Workflow:
             tool_calls=tuple(call for each in done for call in each.tool_calls),
             skills_used=tuple(dict.fromkeys(name for each in done for name in each.skills_used)),
             out_of_turns=any(each.out_of_turns for each in done),
+            model=", ".join(dict.fromkeys(each.model for each in done if each.model)),
         )
 
     def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:

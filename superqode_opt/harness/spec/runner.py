@@ -10,10 +10,11 @@ from pathlib import Path
 from superqode_opt.core.errors import CancelledError, FatalError, InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.runner import Readiness
+from superqode_opt.harness.runner import Lack, Readiness, Runner
 from superqode_opt.harness.spec.changes import running_agents
 from superqode_opt.harness.spec.loading import parse_spec
 from superqode_opt.harness.spec.schema import Workflow
@@ -24,7 +25,7 @@ _MOST_IDLE = 4
 """Each open harness holds sockets."""
 
 
-class SpecRunner:
+class SpecRunner(Runner):
     """A Runner whose snapshot is a whole spec. `path` is where the spec's `inherits` starts from."""
 
     def __init__(
@@ -63,16 +64,29 @@ class SpecRunner:
         with self._using(self._baseline_text):
             pass
 
-    def run(self, snapshot: Snapshot, task: Task) -> Outcome:
+    def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
         text = snapshot.text
         try:
             with self._using(text) as harness:
-                return harness.run(Snapshot(), task)
+                return harness.roll_out(Snapshot(), task)
         except (InputError, FatalError) as error:
             # A model that only this candidate uses may lack its key or its server. That must not end the run.
             if not self.is_rerouted(text):
                 raise
-            return Outcome(task.id, "error", 0.0, str(error))
+            return Rollout.failed(error)
+
+    def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
+        return self.harness_for(snapshot.text).grade(Snapshot(), task, rollout)
+
+    def lacks(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Lack:
+        return self.harness_for(snapshot.text).lacks(Snapshot(), task, rollout)
+
+    def rollout_key(self, snapshot: Snapshot, task: Task) -> str:
+        return self.harness_for(snapshot.text).rollout_key(Snapshot(), task)
+
+    @property
+    def runs_project_code(self) -> bool:
+        return self.baseline.runs_project_code
 
     def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
         return self.harness_for(snapshot.text).quote(Snapshot(), task)

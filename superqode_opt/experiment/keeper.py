@@ -1,0 +1,170 @@
+"""One command's use of the store: which kept rollouts it may take, and keeping each new one before it is graded."""
+
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from types import TracebackType
+from typing import Literal, Self
+
+from superqode_opt.core.files import digest
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.rollout import Rollout
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Usage
+from superqode_opt.experiment.arm import Order
+from superqode_opt.experiment.executor import Job, Site
+from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.store import DAY, Store, Stored
+
+Reuse = Literal["nothing", "first samples", "all"]
+"""Of the rollouts of commands that have finished. A search may not take re-runs, since it chooses by the gate."""
+
+_ANY_COMMAND = "unfinished"
+"""The owner of what a command without a run folder has paid for, until it has finished."""
+_UNFINISHED_SECONDS = 7 * DAY
+_SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".bash", ".rb", ".go", ".rs", ".pl", ".php")
+_CLEARED = "Its rollout was cleared from the store before it was graded."
+_log = logging.getLogger(__name__)
+
+
+class Keeper:
+    """A context around the command. Unless it ends well, the next one takes up the rollouts that it paid for."""
+
+    def __init__(self, root: Path | None, journal: Journal, reuse: Reuse = "nothing", *, capped: bool = False) -> None:
+        """With no `root` it keeps nothing. `capped` says that a cost cap limits the replies."""
+        self.store = Store(root)
+        self._root = root
+        self._journal = journal
+        self._reuse = reuse
+        self._capped = capped
+        self._owner = journal.name or _ANY_COMMAND
+        self._started = time.time()
+        self._done_with: set[str] = set()
+        self._met_an_outage = False
+        self._goes_on = False
+
+    def __enter__(self) -> Self:
+        self.store.clear_old()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if error is None and not self._met_an_outage and self._owner == _ANY_COMMAND:
+            self.store.disown(self._done_with)
+        self.store.close()
+
+    def note_outage(self) -> None:
+        """The command rides it out, but has not finished."""
+        self._met_an_outage = True
+
+    def recall(self, job: Job, first_try: Outcome | None) -> Outcome | None:
+        """Gives the job a kept rollout, where one applies. Gives its outcome too, where that needs no further work."""
+        if self._root is None:
+            return None
+        order = job.order
+        job.slot = self._slot_of(order)
+        if first_try and first_try.rollout and first_try.judge_usage is not None:
+            job.rollout = first_try.rollout  # Only the judge failed, so only the judge is asked again.
+            return None
+        for stored in self.store.in_slot(job.slot):
+            if not self._may_take(stored, order) or (rollout := self._to_grade(stored.name, contents=False)) is None:
+                continue
+            lack = order.arm.runner.lacks(order.arm.snapshot, order.task, rollout)
+            if lack == "a rollout":
+                continue
+            self._take(stored)
+            job.rollout = stored.name
+            if stored.owner != self._journal.name:  # Otherwise this run paid for it, and was killed before it knew.
+                job.phase = None
+            if lack == "nothing":
+                return replace(order.arm.runner.grade(order.arm.snapshot, order.task, rollout), rollout=stored.name)
+            break
+        return None
+
+    def work(self, job: Job, site: Site) -> Outcome:
+        """Runs on a worker's thread."""
+        arm = job.order.arm
+        task = job.order.task
+        is_new = not job.rollout
+        if is_new:
+            rollout = site.roll_out(arm, task)
+            if not rollout.error:
+                job.rollout = self.store.keep(job.slot, self._owner, rollout)
+        else:
+            rollout = self._to_grade(job.rollout, contents=True) or Rollout(Transcript(""), error=_CLEARED)
+        job.usage = rollout.transcript.usage
+        outcome = site.grade(arm, task, rollout)
+        grades = {result.key: result for result in outcome.checks if result.key and result.key not in rollout.grades}
+        if grades:
+            self.store.add_grades(job.rollout, grades)
+        judge_failed = outcome.status == "error" and outcome.judge_usage is not None
+        if not judge_failed:
+            self._done_with.add(job.rollout)
+        elif not is_new:  # The work itself may be what the judge fails on.
+            self.store.set_aside(job.rollout)
+        return replace(outcome, rollout=job.rollout)
+
+    def reply(self, slot: str, ask: Callable[[], Transcript]) -> Transcript:
+        """A helping model's reply, which an unfinished command may have paid for. A run has its journal for that."""
+        if self._owner != _ANY_COMMAND:
+            return ask()
+        for stored in filter(self._is_unfinished, self.store.in_slot(slot)):
+            if rollout := self.store.rollout(stored.name):
+                self._take(stored)
+                return replace(rollout.transcript, usage=Usage())
+        transcript = ask()
+        self._done_with.add(self.store.keep(slot, self._owner, Rollout(transcript)))
+        return transcript
+
+    def _may_take(self, stored: Stored, order: Order) -> bool:
+        if self._is_unfinished(stored):
+            return True
+        if stored.created >= self._started:
+            return False
+        return self._reuse == "all" or (self._reuse == "first samples" and order.cacheable)
+
+    def _is_unfinished(self, stored: Stored) -> bool:
+        if stored.owner != self._owner or stored.created >= self._started:
+            return False
+        return self._owner != _ANY_COMMAND or stored.created > self._started - _UNFINISHED_SECONDS
+
+    def _take(self, stored: Stored) -> None:
+        if stored.owner != _ANY_COMMAND:
+            return
+        self._done_with.add(stored.name)
+        if not self._goes_on and self._reuse == "nothing":
+            _log.warning("Going on with what an unfinished command has paid for.")
+        self._goes_on = True
+
+    def _to_grade(self, name: str, *, contents: bool) -> Rollout | None:
+        """A check that could not grade gets another try: what it lacked may be there now."""
+        rollout = self.store.rollout(name, with_contents=contents)
+        return rollout and replace(rollout, faults={})
+
+    def _slot_of(self, order: Order) -> str:
+        runner = order.arm.runner
+        parts = [runner.rollout_key(order.arm.snapshot, order.task), *order.key[1:], str(self._capped)]
+        is_shared = self._reuse != "nothing" or self._owner == _ANY_COMMAND
+        if runner.runs_project_code and is_shared:
+            parts.append(self._sources)
+        return digest(*parts)
+
+    @cached_property
+    def _sources(self) -> str:
+        """All of the project's code: following imports would miss dynamic ones, and those of other languages."""
+        root = self._root or Path()
+        found = []
+        for folder, folders, names in os.walk(root):
+            folders[:] = [name for name in folders if name[0] != "." and name != "node_modules"]
+            if "pyvenv.cfg" in names:
+                folders.clear()
+            for file in (Path(folder, name) for name in names if name.endswith(_SOURCE_SUFFIXES)):
+                with suppress(OSError):  # The command could not read it either.
+                    if file.is_file():
+                        found.append(f"{file.relative_to(root)} {hashlib.sha256(file.read_bytes()).hexdigest()}")
+        return digest(*sorted(found))

@@ -1,0 +1,184 @@
+"""The project's rollouts, kept whole, with their files by content. Commands share it, and anyone may delete it."""
+
+import hashlib
+import logging
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from superqode_opt.core.files import MEGABYTE
+from superqode_opt.core.outcome import CheckResult
+from superqode_opt.core.rollout import Rollout
+from superqode_opt.core.state import STATE_FOLDER, make_ignored_folder
+from superqode_opt.experiment.journal import to_json
+
+FOLDER = Path(STATE_FOLDER, "cache-v1")
+"""CI workflows save and restore this folder by its name."""
+FILE = "rollouts-v1.sqlite"
+DAY = 24 * 3600
+KEPT_SECONDS = 90 * DAY
+MAX_STORE_BYTES = 2_000 * MEGABYTE
+"""A command first clears the rollouts that are too old, and then the oldest ones until the rest fit."""
+
+_Statement = tuple[str, tuple[object, ...]]
+
+_BUSY_SECONDS = 30
+_CLEARED_AT_ONCE = 20
+_SCHEMA = """
+PRAGMA auto_vacuum = FULL;
+PRAGMA journal_mode = TRUNCATE;
+PRAGMA synchronous = OFF;
+PRAGMA foreign_keys = ON;
+CREATE TABLE IF NOT EXISTS rollouts (name TEXT PRIMARY KEY, slot TEXT, owner TEXT, created REAL, json BLOB);
+CREATE INDEX IF NOT EXISTS by_slot ON rollouts (slot);
+CREATE INDEX IF NOT EXISTS by_age ON rollouts (created);
+CREATE TABLE IF NOT EXISTS contents (digest TEXT PRIMARY KEY, data BLOB);
+CREATE TABLE IF NOT EXISTS files (
+    rollout TEXT REFERENCES rollouts ON DELETE CASCADE, place INTEGER, part TEXT, digest TEXT,
+    PRIMARY KEY (rollout, place, part)
+);
+"""
+_log = logging.getLogger(__name__)
+
+
+class Stored(NamedTuple):
+    name: str
+    owner: str | None
+    """The command that paid for it, until that has finished."""
+    created: float
+
+
+@cache
+def _codec() -> TypeAdapter[Rollout]:
+    return TypeAdapter(Rollout)
+
+
+class Store:
+    """For several threads and processes at once. One that cannot be used says so once, and then holds nothing."""
+
+    def __init__(self, root: Path | None) -> None:
+        self._path = root and root.absolute() / FOLDER / FILE
+        self._lock = threading.Lock()
+        self._database: sqlite3.Connection | None = None
+
+    def keep(self, slot: str, owner: str, rollout: Rollout) -> str:
+        """Gives the name that it is kept under, or nothing. `slot` says what was asked for."""
+        if self._path is None:
+            return ""
+        name = uuid.uuid4().hex[:20]
+        bare = replace(rollout, files=tuple(replace(file, data=None, before=None) for file in rollout.files))
+        row = (name, slot, owner, time.time(), to_json(_codec(), bare))
+        statements: list[_Statement] = [("INSERT INTO rollouts VALUES (?, ?, ?, ?, ?)", row)]
+        for place, part, data in _contents(rollout):
+            digest = hashlib.sha256(data).hexdigest()
+            statements.append(("INSERT OR IGNORE INTO contents VALUES (?, ?)", (digest, data)))
+            statements.append(("INSERT INTO files VALUES (?, ?, ?, ?)", (name, place, part, digest)))
+        if self._execute(statements, create=True) is None:
+            return ""
+        return name
+
+    def in_slot(self, slot: str) -> list[Stored]:
+        """The latest first."""
+        rows = self._rows("SELECT name, owner, created FROM rollouts WHERE slot = ? ORDER BY created DESC", slot)
+        return [Stored(*row) for row in rows]
+
+    def rollout(self, name: str, *, with_contents: bool = True) -> Rollout | None:
+        """None once it has been cleared."""
+        try:
+            rollout = _codec().validate_json(self._rows("SELECT json FROM rollouts WHERE name = ?", name)[0][0])
+        except (IndexError, ValidationError):
+            return None
+        if not (with_contents and rollout.files):
+            return rollout
+        files = list(rollout.files)
+        query = "SELECT place, part, data FROM files JOIN contents USING (digest) WHERE rollout = ?"
+        for place, part, data in self._rows(query, name):
+            files[place] = replace(files[place], **{part: data})
+        return replace(rollout, files=tuple(files))
+
+    def add_grades(self, name: str, grades: Mapping[str, CheckResult]) -> None:
+        if rollout := self.rollout(name, with_contents=False):
+            graded = replace(rollout, grades={**rollout.grades, **grades})
+            self._rows("UPDATE rollouts SET json = ? WHERE name = ?", to_json(_codec(), graded), name)
+
+    def disown(self, names: Collection[str]) -> None:
+        """Their command has finished."""
+        self._execute(("UPDATE rollouts SET owner = NULL WHERE name = ?", (name,)) for name in names)
+
+    def set_aside(self, name: str) -> None:
+        """It can still be shown, and no command takes it again."""
+        self._rows("UPDATE rollouts SET slot = NULL WHERE name = ?", name)
+
+    def clear_old(self) -> None:
+        self._clear("created < ?", time.time() - KEPT_SECONDS)
+        while self._path and self._path.exists() and self._path.stat().st_size > MAX_STORE_BYTES:
+            if not self._clear("name IN (SELECT name FROM rollouts ORDER BY created LIMIT ?)", _CLEARED_AT_ONCE):
+                return
+
+    def _clear(self, condition: str, value: float) -> bool:
+        if not self._rows(f"SELECT 1 FROM rollouts WHERE {condition} LIMIT 1", value):
+            return False
+        self._rows(f"DELETE FROM rollouts WHERE {condition}", value)
+        self._rows("DELETE FROM contents WHERE digest NOT IN (SELECT digest FROM files)")
+        return True
+
+    def close(self) -> None:
+        with self._lock:
+            self._give_up()
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        return self._execute([(query, values)]) or []
+
+    def _execute(self, statements: Iterable[_Statement], *, create: bool = False) -> list[Any] | None:
+        """All or none, and gives the last one's rows. A failure gives None: a command can go on without the store."""
+        with self._lock:
+            if self._path is None:
+                return None
+            try:
+                if self._database is None and not create and not self._path.exists():
+                    return None
+                rows = []
+                with self._connected(self._path) as database:
+                    for query, values in statements:
+                        rows = database.execute(query, values).fetchall()
+            except (OSError, sqlite3.Error) as error:
+                self._fail(self._path, error)
+                return None
+            return rows
+
+    def _connected(self, path: Path) -> sqlite3.Connection:
+        if self._database is None:
+            make_ignored_folder(path.parent)
+            self._database = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
+            self._database.executescript(_SCHEMA)
+        return self._database
+
+    def _fail(self, path: Path, error: Exception) -> None:
+        self._give_up()
+        if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            with suppress(OSError):  # The next command starts a new one.
+                path.unlink()
+        _log.warning("%s cannot be used (%s), so this command keeps no more rollouts there.", path, error)
+
+    def _give_up(self) -> None:
+        if self._database is not None:
+            self._database.close()
+        self._database = None
+        self._path = None
+
+
+def _contents(rollout: Rollout) -> Iterator[tuple[int, str, bytes]]:
+    for place, file in enumerate(rollout.files):
+        if file.data is not None:
+            yield place, "data", file.data
+        if file.before is not None:
+            yield place, "before", file.before
