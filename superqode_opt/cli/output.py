@@ -14,6 +14,7 @@ import click
 from superqode_opt.core.text import printable
 from superqode_opt.views.blocks import (
     Action,
+    Attachment,
     Block,
     Columns,
     Details,
@@ -53,7 +54,7 @@ def _in_a_row(blocks: Iterable[Block]) -> Iterator[Block]:
         if isinstance(block, Columns):
             for column in block.columns:
                 yield from _in_a_row(column)
-        elif not is_empty(block) and not isinstance(block, Details):
+        elif not is_empty(block) and not isinstance(block, (Details, Attachment)):
             yield block
 
 
@@ -101,7 +102,7 @@ def _show_block(block: Block, *, err: bool) -> None:
                 say(f"  | {line}", err=err)
         case Action():
             prose(f"{block.label}:", err=err)
-            say(f"  {block.command}", bold=True, err=err)
+            say(f"  {block.pattern}", bold=True, err=err)
             prose(block.effect, indent="  ", err=err)
 
 

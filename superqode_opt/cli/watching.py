@@ -157,14 +157,18 @@ def _open_scale_rows(plan: Plan) -> Iterator[tuple[str, str]]:
 def _task_rows(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.found_files:
         yield "using", listing(plan.found_files)
-    yield "tasks", f"{plan.held_in:,} held-in, {plan.held_out:,} held-out"
+    aside = " (set aside, to test the result)" if plan.held_out else ""
+    yield "tasks", f"{plan.held_in:,} held-in, {plan.held_out:,} held-out{aside}"
     yield "model", plan.model
     if plan.proposer:
         yield "proposer", plan.proposer
     for server in plan.servers:
         yield "sends to", server
     search = "" if not plan.search_rollouts else f" ({plan.search_rollouts:,} for the search)"
-    yield "rollouts", f"about {plan.expected_rollouts:,}, at most {plan.most_rollouts:,}{search}"
+    yield (
+        "rollouts",
+        f"about {plan.expected_rollouts:,}, at most {plan.most_rollouts:,}{search}; each is one try of one task",
+    )
     if plan.confirm_rollouts:
         yield "confirm", f"up to {plan.confirm_rollouts:,} of those, until the result is settled"
     yield "judge", f"{plan.judge}, at most {plan.judge_calls:,} calls" if plan.judge_calls else "no calls"

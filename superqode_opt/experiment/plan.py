@@ -167,9 +167,9 @@ def design_search(
         warnings.append("--max-cost may not stretch to the whole search. It stops in time to pay for the gate.")
     if for_a_gain and plan.held_out < FEWEST_TASKS_FOR_A_GAIN:
         warnings.append(
-            f"With {plural(plan.held_out, 'held-out task')} no gain can be shown on new tasks, so the best verdict is "
-            f"inconclusive. That takes at least {FEWEST_TASKS_FOR_A_GAIN}, and usually {ENOUGH_HELD_OUT} or more. "
-            "The advice will rest on fresh samples of the held-in tasks."
+            f"With {plural(plan.held_out, 'task')} set aside no gain can be shown on new tasks: that takes at least "
+            f"{FEWEST_TASKS_FOR_A_GAIN}, and usually {ENOUGH_HELD_OUT} or more. So a gain is tested by trying your "
+            "other tasks again."
         )
     return design.showing(*warnings, model=model)
 

@@ -11,6 +11,7 @@ from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.objective import Objective, fewer_tokens
 from superqode_opt.harness.harness import Harness
+from superqode_opt.jobs.layout import draft_command
 from superqode_opt.jobs.measuring import Match, Measurements, on_each_model, schedule
 from superqode_opt.jobs.options import USUAL_MARGIN, CheckOptions
 from superqode_opt.jobs.project import Project, load_project
@@ -63,7 +64,7 @@ def gate_one_skill(
     measured = planned.run(monitor)
     results = [with_result(report, match, measured) for match in matches]
     if results[0].exit_code == max(result.exit_code for result in results):
-        results[0] = _with_advice(results[0], matches[0], measured, options)
+        results[0] = _with_advice(results[0], matches[0], measured, options, draft_command(candidate, options))
     worst = max(results, key=lambda result: result.exit_code)
     if len(results) == 1:
         return worst
@@ -81,7 +82,9 @@ def gate_one_skill(
     )
 
 
-def _with_advice(report: CheckReport, match: Match, measured: Measurements, options: CheckOptions) -> CheckReport:
+def _with_advice(
+    report: CheckReport, match: Match, measured: Measurements, options: CheckOptions, draft: str | None
+) -> CheckReport:
     assert report.plan
     trial = measured.trials[match]
     if not options.cut_untested:
@@ -92,7 +95,7 @@ def _with_advice(report: CheckReport, match: Match, measured: Measurements, opti
         _again(options, confirm_rollouts=more, max_rollouts=None),
         measured.total.rollouts + more,
         report.plan,
-        report.skill,
+        draft,
     )
     reason, command = advise(trial, report.held_out, going_on)
     if trial.decision.loss:

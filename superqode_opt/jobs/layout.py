@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import safe_name
-from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.options import HarnessOptions, ModelOptions
 from superqode_opt.skill.discovery import find_skill
 from superqode_opt.skill.evals import ProjectEvals
 from superqode_opt.skill.skill import Skill
@@ -75,3 +76,14 @@ def name_or_path(skill: Skill, root: Path) -> str:
         if find_skill(skill.name, root).samefile(skill.path):
             return skill.name
     return os.path.join(os.curdir, os.path.relpath(skill.path, root))  # noqa: PTH118 (Path drops the dot)
+
+
+def draft_command(skill: Skill, options: ModelOptions) -> str | None:
+    """The command that drafts more tasks for the skill, with the harness, the tasks and the models of this job."""
+    if skill.path is None:
+        return None
+    names = ("harness", "tasks", "model", "provider", "runtime", "reflection_lm", "root")
+    flags = {name: getattr(options, name, None) for name in names}
+    if str(flags["reflection_lm"]).lower() == "none":
+        del flags["reflection_lm"]
+    return command_line("tasks", "draft", name_or_path(skill, options.root), **flags)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import listing, one_line
 from superqode_opt.jobs.options import ReviewOptions
@@ -16,13 +17,14 @@ from superqode_opt.runs.drift import drift_warning
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import TaskRow
-from superqode_opt.runs.run_folder import RunFolder, find_run, reference_to, shown_path
+from superqode_opt.runs.run_folder import find_run, reference_to, shown_path
 from superqode_opt.runs.store import project_of, read_record
 from superqode_opt.views import run as run_views
 from superqode_opt.views import tasks
-from superqode_opt.views.blocks import Blocks, Heading, Notice, Text
-from superqode_opt.views.files import write_page
+from superqode_opt.views.blocks import Action, Blocks, Heading, Notice, Text, tone_of
 from superqode_opt.views.next_step import NextStep, next_step
+from superqode_opt.views.wording import CHANGES
+from superqode_opt.views.work import Reviewing, reviewing_of, task_view
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Review:
     """The live file no longer holds the baseline."""
     drift: str | None
     """A warning, where the skill's other files have changed."""
+    reviewing: Reviewing
     details: bool = False
     """The reader asked for every score, and for the search."""
 
@@ -47,6 +50,10 @@ class Review:
 @dataclass(frozen=True)
 class ChosenTasks:
     tasks: Sequence[TaskRow]
+    reviewing: Reviewing
+
+    def document(self) -> dict[str, object]:
+        return {"tasks": self.tasks}
 
 
 def review_run(options: ReviewOptions) -> Review | ChosenTasks:
@@ -54,7 +61,7 @@ def review_run(options: ReviewOptions) -> Review | ChosenTasks:
     if options.in_browser:
         open_page(found)
     if options.task:
-        return ChosenTasks(tasks_named(found.record, options.task))
+        return ChosenTasks(tasks_named(found.record.advised(), options.task), found.reviewing)
     return found
 
 
@@ -73,6 +80,7 @@ def review(run: str | Path, *, root: Path, details: bool = False) -> Review:
         standing[-1] if standing else None,
         changed,
         drift_warning(record, project),
+        reviewing_of(record, reference, project),
         details,
     )
 
@@ -91,7 +99,9 @@ def open_page(review: Review) -> None:
     import webbrowser
 
     if not review.page.exists():
-        write_page(RunFolder(review.page.parent), review.record)
+        from superqode_opt.views.page import write_run_page
+
+        write_run_page(review.page, review.record, review.reviewing)
     # With no desktop, `webbrowser` would start a text browser, which waits for keys.
     desktop = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
     if not (desktop and webbrowser.open(review.page.resolve().as_uri())):
@@ -101,7 +111,7 @@ def open_page(review: Review) -> None:
 def review_view(review: Review | ChosenTasks) -> Blocks:
     """Each edit with its evidence, the tasks that moved, and last, where it stays in sight, the advice."""
     if isinstance(review, ChosenTasks):
-        yield from tasks.tasks_view(review.tasks)
+        yield from _work(review)
         return
     record = review.record
     run = record.advised()
@@ -118,11 +128,21 @@ def review_view(review: Review | ChosenTasks) -> Blocks:
     if review.details:
         yield from run_views.details(record, step)
     yield from run_views.advice(record, step)
+    yield from run_views.cautions(record)
     yield from _way_on(review, step)
     if review.page.exists():
         yield Text(shown_path(review.page), "Page")
     if not review.details:
         yield Text("Add --details for every score, the search, the spend and other ways to go on.", tone="quiet")
+
+
+def _work(chosen: ChosenTasks) -> Blocks:
+    for row in chosen.tasks:
+        yield Heading(f"{one_line(row.id, 200)} ({row.split}): {CHANGES[row.change]}", tone_of(row.change))
+        yield from task_view(row, chosen.reviewing)
+        if chosen.reviewing.overrule_on and any(check.statement for check in row.checks):
+            command = command_line("skills", "overrule", *chosen.reviewing.overrule_on, row.id)
+            yield Action("To disagree with the judge", f"{command} --check N --side candidate --pass", blank="--why")
 
 
 def _way_on(review: Review, step: NextStep) -> Blocks:

@@ -79,7 +79,7 @@ class RunFolder:
     @property
     def parts(self) -> tuple[Path, ...]:
         """All that a run writes."""
-        folders = self.baseline, self.staged, self.trade, self.draft
+        folders = self.baseline, self.staged, self.trade, self.draft, self.page.with_suffix(".files")
         return self.record, self.markdown, self.page, self.rulings, self.shortlist, *folders, self.journal
 
     @property

@@ -11,8 +11,13 @@ def with_copies(file: TaskFile, models: Iterable[str]) -> TaskFile:
     return replace(file, tasks=(*file.tasks, *copies))
 
 
+def original_id(task_id: str, model: str) -> str:
+    """Of the task in the file, for the id of its copy on that model."""
+    return task_id.removesuffix(_id_on("", model)) if model else task_id
+
+
 def and_their_copies(task_ids: Collection[str], tasks: Sequence[Task]) -> tuple[str, ...]:
-    originals = {task.id: task.id.removesuffix(_id_on("", task.model)) if task.model else task.id for task in tasks}
+    originals = {task.id: original_id(task.id, task.model) for task in tasks}
     shown = {originals.get(task_id, task_id) for task_id in task_ids}
     return tuple(dict.fromkeys((*task_ids, *(each for each, original in originals.items() if original in shown))))
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import dollars, listing, one_line, plural
+from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Decision
 from superqode_opt.gate.loss import Loss, fewest_tasks
 from superqode_opt.gate.trial import Trial
-from superqode_opt.runs.results import Fresh, Totals
+from superqode_opt.runs.results import Totals
 from superqode_opt.skill.passages import Passage
 from superqode_opt.views import wording
 
@@ -25,8 +25,11 @@ class GoingOn:
     most_rollouts: int
     """What that can take."""
     plan: Plan
-    skill: str | None
-    """For drafting more tasks."""
+    draft: str | None
+    """The one that drafts more tasks, for a skill."""
+
+    def drafting(self, *flags: str) -> str | None:
+        return " ".join((self.draft, *flags)) if self.draft else None
 
     @staticmethod
     def doubled(confirm_rollouts: int) -> int:
@@ -43,26 +46,24 @@ def advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[st
     if decision.loss and not (comparison.errors or comparison.regressed):
         return _on_a_loss(decision.loss, going_on)
     if trial.advice == "adopt":
-        return f"Nothing is broken, and the gain held {_where(decision, held_out)}.{_untested(decision)}", None
+        return f"Nothing is broken, and the gain held {_where(decision)}.{_untested(decision)}", None
     if trial.advice == "trade":
-        harm = wording.objection([Totals.of(comparison)])
-        return f"The gain held {_where(decision, held_out)}, but the edit {harm}.{_untested(decision)}", None
+        return f"The gain held {_where(decision)}, but the change {_harm(comparison)}.{_untested(decision)}", None
     if trial.advice == "keep":
-        return _why_keep(decision, held_out), None
+        return _why_keep(decision), None
     if comparison.errors:
-        errors = listing(comparison.errors)
+        errors = plural(len(comparison.errors), "task")
         return f"It looks better, but {errors} could not be measured. Mend that, and run again.", going_on.again
     if gain and gain.standing == "wants_tasks":
         more = wording.more_tasks_needed(held_out) or len(gain.baseline.samples)
         reason = (
-            f"It looks better {_where(decision, held_out)}, but only more tasks can settle that: "
-            f"about {more:,} more held out, which adds {_cost(2 * more, going_on)} to a run."
+            f"It looks better, but only more tasks can settle that: about {more:,} more with `split: held-out`, "
+            f"which adds {_cost(2 * more, going_on)} to a run."
         )
-        return reason, command_line("tasks", "draft", going_on.skill) if going_on.skill else None
+        return reason, going_on.drafting()
+    open_question = "whether that is more than chance"
     if comparison.unsettled and not comparison.broken:
-        open_question = f"whether it broke {listing(comparison.unsettled)}"
-    else:
-        open_question = f"whether that holds {_where(decision, held_out)}"
+        open_question = f"whether it breaks {plural(len(comparison.unsettled), 'task')}"
     cost = _cost(going_on.most_rollouts, going_on)
     reason = f"It looks better, and the budget did not settle {open_question}. Going on takes at most {cost}."
     return reason, going_on.further
@@ -75,9 +76,7 @@ def _on_untested_cuts(cuts: Sequence[Passage], going_on: GoingOn) -> tuple[str, 
         f"It drops {plural(len(cuts), 'passage')} that no task tests: {named}. "
         "Put that back, test it, or add --cut-untested if it is meant to go."
     )
-    if going_on.skill is None:
-        return reason, None
-    return reason, command_line("tasks", "draft", going_on.skill, untested=True)
+    return reason, going_on.drafting("--untested")
 
 
 def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
@@ -89,7 +88,7 @@ def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
             f"That takes at least {fewest:,}."
         )
         count = min(1000, fewest - loss.tasks)
-        return reason, command_line("tasks", "draft", going_on.skill, count=count) if going_on.skill else None
+        return reason, going_on.drafting("--count", str(count))
     going = f"Going on takes at most {_cost(going_on.most_rollouts, going_on)}."
     if loss.size is None or loss.at_most is None:
         return f"Nothing is broken, but the budget left no room to measure the loss. {going}", going_on.further
@@ -110,34 +109,40 @@ def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
     return f"Nothing is broken, and {found}, which is not yet under {margin}. {going}", going_on.further
 
 
-def _where(decision: Decision, held_out: Totals | None) -> str:
-    if decision.on_these_tasks is None and held_out:
-        return f"on {plural(held_out.tasks, 'held-out task')} ({wording.p_value(held_out.p_value)})"
-    fresh = Fresh.of(decision.on_these_tasks)
-    return "on fresh samples of your own tasks" + (f" ({wording.fresh(fresh)})" if fresh else "")
+def _where(decision: Decision) -> str:
+    if decision.on_these_tasks is None and decision.on_new_tasks:
+        return "on tasks that had no part in choosing the change"
+    return "when your tasks were tried again"
 
 
 def _untested(decision: Decision) -> str:
     if decision.on_new_tasks and decision.on_these_tasks:
-        return " The held-out tasks are too few to tell, so it is untested on new tasks."
+        return " Too few tasks were set aside to test it, so it is untested on new tasks."
     return " It is untested on new tasks." if decision.on_these_tasks else ""
 
 
-def _why_keep(decision: Decision, held_out: Totals | None) -> str:
+def _harm(comparison: Comparison) -> str:
+    """It gives a count, since every view lists the tasks under it by their prompts."""
+    if comparison.broken:
+        return f"breaks {plural(len(comparison.broken), 'task')}"
+    if comparison.unsettled:
+        return f"may break {plural(len(comparison.unsettled), 'task')}, which the budget left no room to try again"
+    return "does worse in total than chance explains, though no single task is confirmed broken"
+
+
+def _why_keep(decision: Decision) -> str:
     comparison = decision.comparison
     if comparison.regressed:
-        harm = (
-            f"broke {listing(comparison.broken, 3)}"
-            if comparison.broken
-            else wording.objection([Totals.of(comparison)])
-        )
-        return f"The edit {harm}, and showed no gain that would pay for that."
+        reason = f"The change {_harm(comparison)}, and showed no gain that would pay for that."
+        if comparison.unsettled and not comparison.broken:
+            reason += " If you gave --max-rollouts, raise it or leave it out."
+        return reason
     if comparison.errors:
         sides = {side for side, _ in comparison.failures.values()}
-        who = "The candidate alone" if sides == {"candidate"} else "It"
-        return f"{who} could not be measured on {listing(comparison.errors)}, so nothing is proved."
+        who = "The new version alone" if sides == {"candidate"} else "The change"
+        return f"{who} could not be measured on {plural(len(comparison.errors), 'task')}, so nothing is proved."
     if decision.gain and (comparison.net_gain or decision.gain.size):
-        return f"Nothing is broken, but no gain held {_where(decision, held_out)}."
+        return f"Nothing is broken, but no gain held {_where(decision)}."
     return "Nothing is broken, and nothing is gained."
 
 

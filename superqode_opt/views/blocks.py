@@ -1,6 +1,6 @@
 """What a result looks like, wherever it is shown.
 
-A view is a function from a result to blocks. The terminal, Markdown and the TUI each have one renderer for them.
+A view is a function from a result to blocks. The terminal, Markdown, HTML and the TUI each have one renderer for them.
 Every string in a block is plain text, and no renderer reads it as markup.
 """
 
@@ -47,6 +47,8 @@ class Items:
     items: Sequence[str]
     tone: Tone = ""
     most: int = 25
+    about: Sequence[str] = ()
+    """For each item, the id of the task that it is about. A page links to that task's work."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,22 @@ class Action:
     command: str
     effect: str = ""
     """Whether it spends, and whether it can be undone."""
+    blank: str = ""
+    """A last flag, whose value the reader is to write."""
+
+    @property
+    def pattern(self) -> str:
+        return f'{self.command} {self.blank} "..."' if self.blank else self.command
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file that an agent made. Only a page can show it, as a picture, a preview or a link."""
+
+    path: str
+    data: bytes
+    styles: str = ""
+    """For a web page, the style sheets that go with it."""
 
 
 @dataclass(frozen=True)
@@ -108,13 +126,13 @@ class Columns:
 
 @dataclass(frozen=True)
 class Details:
-    """What is one click away in Markdown, and one flag away on the terminal."""
+    """What is one click away. The terminal leaves it out, and a flag such as `--details` gives it there."""
 
     title: str
     blocks: "Sequence[Block]"
 
 
-Block = Heading | Text | Items | Fields | Table | Diff | Quote | Action | Notice | Columns | Details
+Block = Heading | Text | Items | Fields | Table | Diff | Quote | Action | Attachment | Notice | Columns | Details
 Blocks = Iterator[Block]
 
 NOTHING_RAN = Notice("Nothing ran. Add --live to run it.", "remark")

@@ -42,12 +42,13 @@ def check_view(report: CheckReport) -> Blocks:
     else:
         yield from _gate(report, report.candidate_name)
     yield Text(report.files)
-    yield Text(report.tokens)
+    if report.tokens_before != report.tokens_after:
+        yield Text(f"about {report.tokens_before:,} before and {report.tokens_after:,} after.", "Tokens on each use")
     for warning in report.warnings:
         yield Notice(warning)
     for bound in report.exceeded:
         yield Notice(f"{report.candidate_name}: {bound}")
-    yield Details("The change", [Diff(report.diff)])
+    yield Details("The change", [Diff(report.diff), Text(report.tokens)])
     if report.plan and not report.live:
         yield NOTHING_RAN
 
@@ -55,17 +56,29 @@ def check_view(report: CheckReport) -> Blocks:
 def _gate(report: CheckReport, title: str) -> Blocks:
     yield Heading(f"{title}: {report.result}", "good" if report.ok else "bad")
     if report.advice:
-        yield Text(f"{_ADVICE[report.advice]}. {report.advice_reason}", "Advice", tone_of(report.advice))
-    yield Text(report.summary)
+        yield Text(f"{_advice(report)}. {report.advice_reason}", "Advice", tone_of(report.advice))
+    else:
+        yield Text(report.summary)
+    if report.advice and report.skill_never_loaded:
+        yield Text(wording.never_loaded(), tone="bad")
+    if report.advice and report.verdict not in (None, "not checked"):
+        yield tasks.gain(report.fresh, report.held_out, report.held_in)
     yield from tasks.harm(report.tasks, 10)
     yield from tasks.excused(report.tasks)
     if report.advice == "measure" and report.advice_command:
         yield measuring(report.advice_command)
-    yield from tasks.scores_table(report.held_in, report.held_out)
-    yield Details("The tasks", list(tasks.changes(report.tasks, 50)))
+    yield Details(
+        "The scores", [*tasks.scores_table(report.held_in, report.held_out), *tasks.changes(report.tasks, 50)]
+    )
     if report.plan and report.plan.judge:
         yield Text(f"The judge checks are model-graded, by {report.plan.judge}.")
     yield Text(wording.check_spend(report), "Spent")
+
+
+def _advice(report: CheckReport) -> str:
+    if report.advice == "keep" and report.ok:
+        return "keep the old version, unless you want the change for another reason"
+    return _ADVICE[report.advice or "keep"]
 
 
 def changes_view(report: ChangesReport) -> Blocks:
@@ -77,8 +90,7 @@ def changes_view(report: ChangesReport) -> Blocks:
     for result in report.worst_first:
         if not result.ok:
             yield Heading(result.title)
-            yield Text(" ".join(result.errors), tone="bad")
-            yield from tasks.harm(result.tasks)
+            yield from list(tasks.harm(result.tasks)) or [Text(" ".join(result.errors), tone="bad")]
             yield Text(result.files)
     if report.exit_code == 1 and all(result.ok for result in report.results):
         yield Text("With --strict, weakened tasks fail the check.", tone="bad")

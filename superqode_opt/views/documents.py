@@ -211,7 +211,7 @@ class CheckReport:
     @property
     def result(self) -> str:
         """Of the gate, for a heading."""
-        return f"passed ({self.verdict})" if self.ok else self.verdict or "error"
+        return "passed" if self.ok else self.verdict or "error"
 
     @property
     def standing(self) -> str:

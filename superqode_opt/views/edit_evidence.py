@@ -10,12 +10,13 @@ from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.skill.lines import split_lines
 from superqode_opt.views import wording
 
-Strength = Literal["proved", "weak", "unproved", "untested", "redundant", "unvouched", "shorter"]
+Strength = Literal["proved", "weak", "unproved", "untested", "harmful", "redundant", "unvouched", "shorter"]
 _LABELS: dict[Strength, str] = {
     "proved": "proved",
     "weak": "seen in the search only",
     "unproved": "no effect shown",
     "untested": "no evidence of its own",
+    "harmful": "does harm",
     "redundant": "redundant",
     "unvouched": "changes untested text",
     "shorter": "tested with the whole",
@@ -47,6 +48,9 @@ class Evidence:
 
 
 def evidence_for(run: RunRecord, edit: EditRecord) -> Evidence:
+    if broken := _broken_by(run, edit):
+        helps = (f"It also helps {plural(len(edit.fixes), 'task')}.",) if edit.fixes else ()
+        return Evidence("harmful", f"It breaks {plural(len(broken), 'task')}", broken, helps)
     if run.passages:
         return _of_a_cut(run, edit)
     tried = f"{plural(edit.tested, 'task')} tried"
@@ -62,12 +66,18 @@ def evidence_for(run: RunRecord, edit: EditRecord) -> Evidence:
     elif edit.tested:
         strength, finding = "unproved", f"Without it, none of {tried} did worse"
     else:
-        strength, finding = "untested", "Not tested on its own"
+        strength, finding = "untested", "It was not tested apart from the rest"
     cautions = [repeated] if (repeated := _repeated(run, edit)) else []
     if edit.expected_phrases and edit.example_of is None:
         cautions.append(f"It spells out what a check looks for: {listing(list(map(repr, edit.expected_phrases)))}.")
     tasks = tuple(dict.fromkeys((*(trial.task for trial in edit.trials), *edit.fixes)))
     return Evidence(strength, finding, tasks, tuple(cautions))
+
+
+def _broken_by(run: RunRecord, edit: EditRecord) -> tuple[str, ...]:
+    if len(run.edits) == 1:
+        return tuple(row.id for row in run.tasks if row.change == "broken")
+    return ()
 
 
 def _of_a_cut(run: RunRecord, edit: EditRecord) -> Evidence:

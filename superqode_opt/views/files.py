@@ -6,11 +6,12 @@ from pathlib import Path
 from superqode_opt.core.files import write_atomically
 from superqode_opt.runs.live_files import write_file
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.run_folder import RunFolder
+from superqode_opt.runs.run_folder import RunFolder, reference_to
 from superqode_opt.skill.neighbours import kept_at
 from superqode_opt.views.markdown import markdown
-from superqode_opt.views.page import render_page
+from superqode_opt.views.page import write_run_page
 from superqode_opt.views.run import report_view
+from superqode_opt.views.work import reviewing_of
 
 
 def stage(folder: RunFolder, record: RunRecord) -> None:
@@ -23,7 +24,8 @@ def stage(folder: RunFolder, record: RunRecord) -> None:
     if record.trade_skill_path:
         _write_candidate(record.traded())
     write_atomically(folder.markdown, markdown(report_view(record)))
-    write_page(folder, record)
+    root = Path(record.metadata.root)
+    write_run_page(folder.page, record, reviewing_of(record, reference_to(folder, root), root))
     write_atomically(folder.record, record.document() + "\n")
 
 
@@ -33,7 +35,3 @@ def _write_candidate(record: RunRecord) -> None:
     for path in candidate.baseline.changed_paths(candidate.snapshot):
         if file := candidate.snapshot.files.get(path):
             write_file(main.parent / kept_at(path), file)
-
-
-def write_page(folder: RunFolder, record: RunRecord) -> None:
-    write_atomically(folder.page, render_page(record))

@@ -7,6 +7,7 @@ from superqode_opt.core.text import one_line, printable, trim
 from superqode_opt.skill.answer_keys import RESULT_MARK
 from superqode_opt.views.blocks import (
     Action,
+    Attachment,
     Block,
     Columns,
     Details,
@@ -79,7 +80,9 @@ def _paragraphs(block: Block, limit: int | None) -> list[str]:
         case Quote():
             return [inline(block.title), _fenced(block.text)]
         case Action():
-            return [inline(f"{block.label}:"), _fenced(block.command, "sh"), inline(block.effect)]
+            return [inline(f"{block.label}:"), _fenced(block.pattern, "sh"), inline(block.effect)]
+        case Attachment():
+            return []
         case Columns():
             return [part for column in block.columns for part in _parts(column, limit)]
         case Details():

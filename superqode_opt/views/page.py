@@ -1,65 +1,157 @@
-"""`report.html`: one file that loads nothing, and runs no script or style but its own."""
+"""The pages. Each is one file that makes no request and runs no script but its own, with large files beside it."""
 
 import hashlib
+import shutil
 from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from superqode_opt.core.files import digest
+from superqode_opt.core.files import MEGABYTE, digest, write_atomically
 from superqode_opt.core.text import listing, one_line, plural, printable
-from superqode_opt.runs.record import RunRecord
-from superqode_opt.views import charts, task_counts, wording
+from superqode_opt.runs.record import EditRecord, RunRecord
+from superqode_opt.runs.results import TaskRow
+from superqode_opt.skill.answer_keys import RESULT_MARK, WORK_MARK
+from superqode_opt.tasks.models import original_id
+from superqode_opt.views import charts, task_counts, tasks, wording
+from superqode_opt.views import run as run_views
+from superqode_opt.views.blocks import Block, Text
 from superqode_opt.views.collisions import TriggersReport
 from superqode_opt.views.coverage import CoverageReport
 from superqode_opt.views.edit_context import diff_files, edits_by_file
 from superqode_opt.views.edit_evidence import evidence_for
+from superqode_opt.views.html import HtmlRenderer, tag
 from superqode_opt.views.next_step import next_step
-from superqode_opt.views.page_data import tasks_data
+from superqode_opt.views.work import Reviewing, saving_remarks, task_view, work_view
+
+MAX_WORK_CHARACTERS = 10 * MEGABYTE
+"""Once a page holds this much, its remaining tasks get only their replies and their grades."""
 
 
-def render_page(record: RunRecord) -> str:
-    style, script = _asset("report.css") + _asset("passages.css"), _asset("report.js")
-    template = _environment().get_template("report.html.j2")
-    run, other = record.advised(), record.unadvised()
-    at_stake = [row for row in other.tasks if row.change not in ("still_passing", "still_failing")] if other else []
-    return template.render(
+def write_run_page(path: Path, record: RunRecord, reviewing: Reviewing) -> None:
+    run = record.advised()
+    other = record.unadvised()
+    page = _TaskPage(path)
+    harmed = [row for row in other.tasks if row.change in ("broken", "unsettled", "error")] if other else []
+    page.write(
+        "report.html.j2",
+        reviewing,
         record=record,
         run=run,
         other=other,
         step=next_step(record),
-        style=Markup(style),
-        script=Markup(script),
-        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
-        "base-uri 'none'; form-action 'none'",
+        key=digest(record.name, record.created.isoformat(), run.diff),
         files=() if run.scores else edits_by_file(run),
         evidence={edit.number: evidence_for(run, edit) for edit in run.edits if not run.scores},
         names=task_counts.task_names([*(other.tasks if other else ()), *run.tasks]),
-        data={
-            "key": digest(record.name, record.created.isoformat(), run.diff),
-            "labels": wording.CHANGES,
-            "meanings": task_counts.MEANINGS,
-            "task": tasks_data(run.tasks, run.edits),
-            "other": tasks_data(at_stake),
-        },
+        rows=run.tasks,
+        shown_rows=page.rows(run.tasks, reviewing, run.edits),
+        other_rows=page.rows(harmed, replace(reviewing, titles=("Before", "With the other change"), overrule_on=())),
+    )
+
+
+def write_result_page(
+    path: Path, title: str, view: Iterable[Block], rows: Sequence[TaskRow], reviewing: Reviewing
+) -> None:
+    """For a result that is no run: its view, and under that the work on each task."""
+    page = _TaskPage(path)
+    page.write(
+        "result.html.j2",
+        reviewing,
+        title=title,
+        view=view,
+        key=digest(title, *(row.after.rollout or row.id for row in rows)),
+        rows=rows,
+        shown_rows=page.rows(rows, reviewing),
+        other_rows=(),
     )
 
 
 def render_coverage(report: CoverageReport) -> str:
-    style = _asset("report.css") + _asset("passages.css")
-    policy = f"default-src 'none'; style-src {_hash(style)}; img-src data:; base-uri 'none'; form-action 'none'"
-    template = _environment().get_template("coverage.html.j2")
-    return template.render(report=report, passages=report.passages, say=wording, style=Markup(style), policy=policy)
+    return _render("coverage.html.j2", report=report, passages=report.passages)
 
 
 def render_matrix(report: TriggersReport) -> str:
-    """The page of `skills triggers`, which has no script."""
-    style = _asset("report.css") + _asset("triggers.css")
-    policy = f"default-src 'none'; style-src {_hash(style)}; img-src data:; base-uri 'none'; form-action 'none'"
-    template = _environment().get_template("triggers.html.j2")
-    return template.render(report=report, style=Markup(style), policy=policy, listing=listing, one_line=one_line)
+    return _render("triggers.html.j2", report=report)
+
+
+class _TaskPage:
+    """A page with a list of tasks. It holds one task's files in memory at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        beside = path.with_suffix(".files")
+        if (beside / WORK_MARK).is_file():
+            shutil.rmtree(beside)
+        self._html = HtmlRenderer(beside)
+        self._characters = 0
+
+    def write(self, template: str, reviewing: Reviewing, **values: object) -> None:
+        page = _render(template, html=self._html, reviewing=reviewing, saving=saving_remarks(reviewing), **values)
+        write_atomically(self._path, page)
+
+    def rows(self, rows: Sequence[TaskRow], reviewing: Reviewing, edits: Sequence[EditRecord] = ()) -> Iterator[Markup]:
+        """What most concerns a reviewer comes first. The page's script draws only the rows that are on show."""
+        names = task_counts.task_names(rows)
+        pairs = defaultdict(list)
+        for edit in edits:
+            for pair in edit.trials:
+                pairs[pair.task].append((edit.number, pair))
+        for row in wording.by_concern(rows):
+            parts = [tag("template", self._work(row, reviewing), data_edit="")]
+            for number, pair in pairs[row.id] if self._has_room else ():
+                titles = (f"Without edit {number}", f"With edit {number}")
+                view = work_view(row, (pair.without, pair.with_it), Reviewing(titles, reviewing.rollouts))
+                parts.append(
+                    tag("template", self._html([Text(one_line(row.prompt, 600), "Prompt"), *view]), data_edit=number)
+                )
+            self._characters += sum(map(len, parts))
+            yield _row(row, names[row.id], parts, is_compared=len(reviewing.titles) > 1)
+
+    @property
+    def _has_room(self) -> bool:
+        return self._characters < MAX_WORK_CHARACTERS
+
+    def _work(self, row: TaskRow, reviewing: Reviewing) -> Markup:
+        if self._has_room:
+            return self._html(task_view(row, reviewing))
+        no_room = Text("This page has no room for the files and the steps of more tasks.", tone="quiet")
+        return self._html([*task_view(row, Reviewing(reviewing.titles)), no_room])
+
+
+def _row(row: TaskRow, name: str, parts: Sequence[Markup], *, is_compared: bool) -> Markup:
+    kinds: list[str] = [row.change]
+    if task_counts.got_better(row):
+        kinds.append("better")
+    if task_counts.got_worse(row):
+        kinds.append("worse")
+    label = wording.CHANGES[row.change]
+    summary = tag(
+        "summary",
+        tag("span", name, class_="prompt"),
+        tag("span", row.id, class_="id"),
+        tag("span", row.split, class_="side"),
+        tag("span", label if is_compared else label.removeprefix("still "), class_=f"state {row.change}"),
+        class_="row",
+    )
+    return tag(
+        "details",
+        summary,
+        *parts,
+        class_="task",
+        data_kinds=" ".join(kinds),
+        data_original=original_id(row.id, row.model),
+    )
+
+
+def _render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
 
 
 @cache
@@ -72,19 +164,35 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"plural": plural, "one_line": one_line}
-    environment.globals |= {"say": wording, "counts": task_counts, "charts": charts, "diff_files": diff_files}
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    script = _asset("report.js")
+    script_hash = b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    # A preview of an agent's page inherits this policy, and has styles of its own.
+    policy = (
+        f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'; "
+        "img-src data: file: 'self'; font-src data:; base-uri 'none'; form-action 'none'"
+    )
+    environment.filters |= {"plural": plural, "one_line": one_line, "listing": listing}
+    environment.tests |= {"better": task_counts.got_better, "worse": task_counts.got_worse}
+    environment.globals |= {
+        "say": wording,
+        "counts": task_counts,
+        "charts": charts,
+        "views": run_views,
+        "harm": tasks.harm,
+        "diff_files": diff_files,
+        "asset": _asset,
+        "policy": policy,
+        "mark": Markup(RESULT_MARK),
+    }
     return environment
 
 
 def _shown(value: object) -> object:
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return printable(value)
+    return value
 
 
-def _asset(name: str) -> str:
-    return (files(__package__) / "templates" / "page" / name).read_text(encoding="utf-8")
-
-
-def _hash(source: str) -> str:
-    return f"'sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+@cache
+def _asset(name: str) -> Markup:
+    return Markup((files(__package__) / "templates" / "page" / name).read_text(encoding="utf-8"))

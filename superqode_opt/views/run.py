@@ -20,6 +20,7 @@ from superqode_opt.views.blocks import (
     Diff,
     Heading,
     Items,
+    Quote,
     Table,
     Text,
     tone_of,
@@ -28,9 +29,9 @@ from superqode_opt.views.edit_context import edit_lines
 from superqode_opt.views.edit_evidence import evidence_for
 from superqode_opt.views.next_step import NextStep, next_step
 from superqode_opt.views.sizes import touched_untested
-from superqode_opt.views.task_counts import TradeSheet, explanations, task_names
+from superqode_opt.views.task_counts import meanings, task_names
 
-_SAMPLE_CHARACTERS = 300
+_SAMPLE_CHARACTERS = 200
 
 
 def run_view(result: RunRecord | Plan) -> Blocks:
@@ -44,12 +45,13 @@ def run_view(result: RunRecord | Plan) -> Blocks:
         yield Heading("The change")
         yield Diff(wording.diff_excerpt(run))
     yield from advice(result, step)
+    yield from cautions(result)
     if step.advised:
         yield step.advised
     folder = RunFolder(Path(run.output_dir))
     review = command_line("skills", "review", *reference_to(folder, Path(run.metadata.root)))
-    yield Text(wording.spend(run), "Spent")
-    yield Text(f"open {shown_path(folder.page)}, or run `{review}`", "For the evidence")
+    yield Text(wording.spend_in_short(run), "Spent")
+    yield Text(f"open {shown_path(folder.page)}, or run `{review}`", "The evidence")
 
 
 def report_view(record: RunRecord) -> Blocks:
@@ -57,6 +59,7 @@ def report_view(record: RunRecord) -> Blocks:
     run = record.advised()
     step = next_step(record)
     yield from advice(record, step)
+    yield from cautions(record)
     if step.advised:
         yield step.advised
     if run.edits:
@@ -70,17 +73,33 @@ def report_view(record: RunRecord) -> Blocks:
 
 
 def advice(record: RunRecord, step: NextStep) -> Blocks:
-    """What to do, and why."""
+    """What to do, why, and the one figure that this rests on."""
     run = record.advised()
     yield Heading(step.title, tone_of(step.advice or ""))
     yield Text(step.reason)
-    if step.reason != record.summary:
+    if run.skill_never_loaded:
+        yield Text(wording.never_loaded(), tone="bad")
+    if run.advice is None or run.outdated or run.loss:  # The reason has the figures.
+        return
+    if run.edits or not run.searched:
+        yield tasks.gain(run.fresh, run.held_out, run.held_in)
+    elif run.passages:
         yield Text(record.summary)
-    if step.advice == "trade":
-        sheet = TradeSheet.of(run)
-        yield Text(f"{sheet.won_heading}. {sheet.scores}", "Won", "good")
-    if run.edits and not run.scores:
+    elif run.held_in:
+        today = f"It passes {wording.percent(run.held_in.baseline_score)} of {plural(run.held_in.tasks, 'task')}."
+        yield Text(f"{today} {wording.why_it_stopped(run)}")
+
+
+def cautions(record: RunRecord) -> Blocks:
+    """What the reader should know before they follow the advice."""
+    run = record.advised()
+    if record.advice == "trade":
+        yield from tasks.helped(run.tasks)
+    if not run.scores:
         yield from tasks.harm(run.tasks)
+    if run.edits:
+        for each in run.models:
+            yield Text(each.summary)
     yield from untested_changes(run.passages)
     for note in run.notes:
         yield Text(note, "Note", "doubtful")
@@ -119,23 +138,32 @@ def edit_view(run: RunRecord, edit: EditRecord) -> Blocks:
     yield Text(wording.reason_for(edit), "Why")
     finding = f"{found.label.capitalize()}. {found.sentence(task_names(run.tasks), 3)}"
     yield Text(finding, "Evidence", "good" if found.reassuring else "doubtful")
-    for trial in edit.trials[:1]:
-        without = tasks.side_view("Without this edit", trial.without, _SAMPLE_CHARACTERS)
-        yield Columns([without, tasks.side_view("With it", trial.with_it, _SAMPLE_CHARACTERS)])
+    yield from example(edit)
+
+
+def example(edit: EditRecord) -> Blocks:
+    """The clearest pair of replies without the edit and with it."""
+    for pair in edit.trials[:1]:
+        sides = {"Without this edit": pair.without, "With it": pair.with_it}
+        replies = tasks.excerpts(pair.without.last_words, pair.with_it.last_words, _SAMPLE_CHARACTERS)
+        columns = []
+        for (title, side), reply in zip(sides.items(), replies, strict=True):
+            quote = Quote(f"{title}: {side.status}", reply, tone_of(side.status))
+            columns.append([quote, Text(one_line(side.reason, _SAMPLE_CHARACTERS), "Reason")])
+        yield Columns(columns)
 
 
 def other_candidate(record: RunRecord, step: NextStep) -> Blocks:
     """Where the run has two, the one that the advice is not about."""
     other = record.unadvised()
-    if other and record.advice == "trade":
-        yield Heading("The change that breaks nothing")
-        yield Diff(other.diff)
-    elif other and record.trade:
-        yield Heading("A net gain that the gate blocked")
-        yield Diff(record.trade.diff)
-        yield Text(wording.trade(record.trade))
-    else:
+    if other is None:
         return
+    if record.advice == "trade":
+        yield Heading("A smaller change that breaks nothing")
+    else:
+        yield Heading("Another change, which gains more but breaks something")
+    yield Diff(other.diff)
+    yield from tasks.harm(other.tasks)
     if step.other_adoption:
         yield step.other_adoption
 
@@ -145,7 +173,7 @@ def scores(run: RunRecord) -> Blocks:
         yield Table(HEADINGS, [totals.cells for totals in run.scores])
     else:
         yield from tasks.scores_table(run.held_in, run.held_out, compared=bool(run.edits))
-    for line in explanations(run.tasks):
+    for line in meanings(run.tasks):
         yield Text(line, tone="quiet")
 
 
@@ -156,7 +184,7 @@ def details(record: RunRecord, step: NextStep) -> Blocks:
     yield from scores(run)
     for line in wording.beside_scores(run):
         yield Text(line)
-    yield Text(record.verdict, "Verdict, for scripts")
+    yield Text(f"{record.verdict}. {record.summary}", "Verdict")
     yield from _turned_down(run)
     yield Heading("The run")
     yield Text(wording.why_it_stopped(run))

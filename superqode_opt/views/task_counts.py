@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from itertools import takewhile
 from statistics import fmean
 
-from superqode_opt.core.text import listing, one_line, plural
+from superqode_opt.core.text import listing, one_line
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import TaskChange, TaskRow
-from superqode_opt.views.wording import CHANGES, by_concern, percent
 
 MEANINGS: dict[TaskChange, str] = {
-    "broken": "The baseline passes it, or one of its checks, and re-runs confirmed that the candidate does not.",
+    "broken": "The old version passes it, or one of its checks, and more tries confirmed that the new one does not.",
     "unsettled": "It looked broken, and no re-runs were left to tell a break from noise.",
     "flaky": "The same text both passed and failed it, so a failure is put down to chance and blocks nothing.",
     "fragile": "A harmless rewording of the baseline tips it too, so it blocks nothing.",
@@ -37,63 +36,6 @@ def _step(row: TaskRow) -> float:
 
 def got_better(row: TaskRow) -> bool:
     return _step(row) > 0
-
-
-@dataclass(frozen=True)
-class Tally:
-    """The sum behind a gain in points. With --repeats, a task adds only the share of its samples that moved."""
-
-    tasks: int
-    better: int
-    gained: float
-    fell: Counter[TaskChange]
-    lost: float
-    also_worse: int
-    """They lost a check or failed their re-runs, which moves no score."""
-
-    @classmethod
-    def of(cls, rows: Sequence[TaskRow], split: str) -> "Tally":
-        steps = [(row, _step(row)) for row in rows if row.split == split and row.change != "error"]
-        gains, losses = [step for _, step in steps if step > 0], [-step for _, step in steps if step < 0]
-        fell = Counter(row.change for row, step in steps if step < 0)
-        also_worse = sum(got_worse(row) and step >= 0 for row, step in steps)
-        return cls(len(steps), len(gains), sum(gains), fell, sum(losses), also_worse)
-
-    @property
-    def up(self) -> tuple[str, str]:
-        whole = self.gained == self.better
-        return f"+{_amount(self.gained)}", "now pass" if whole else f"from {self.better:,} that pass more often"
-
-    @property
-    def down(self) -> tuple[str, str]:
-        count = self.fell.total()
-        what = "now fail" if self.lost == count else f"from {count:,} that pass less often"
-        kinds = ", ".join(f"{self.fell[change]:,} {label}" for change, label in CHANGES.items() if self.fell[change])
-        more = f"; {self.also_worse:,} lost only a check or its re-runs (not counted)" if self.also_worse else ""
-        return f"-{_amount(self.lost)}" if count else "0", what + (f" ({kinds})" if kinds else "") + more
-
-    @property
-    def net(self) -> tuple[str, str]:
-        net = round(self.gained - self.lost, 1)
-        return ("-" if net < 0 else "+") + _amount(abs(net)), f"in all, of {plural(self.tasks, 'task')}"
-
-    def __str__(self) -> str:
-        return f"{' '.join(self.up)}, {' '.join(self.down)}, so {' '.join(self.net)}."
-
-
-def _amount(tasks: float) -> str:
-    return f"{tasks:,.1f}".removesuffix(".0")
-
-
-def explanations(rows: Sequence[TaskRow]) -> list[str]:
-    """Of the sums that "fixed less broken" does not give, and of the words in them."""
-    tallies = {split: Tally.of(rows, split) for split in ("held-in", "held-out")}
-    found = [
-        f"{split.capitalize()}: {tally}"
-        for split, tally in tallies.items()
-        if tally.fell.keys() - {"broken"} or tally.also_worse or tally.gained != tally.better
-    ]
-    return found + meanings(rows)
 
 
 @dataclass(frozen=True)
@@ -128,51 +70,25 @@ def meanings(rows: Sequence[TaskRow]) -> list[str]:
     ]
 
 
-@dataclass(frozen=True)
-class TradeSheet:
-    """What a candidate wins, beside what it loses."""
-
-    scores: str
-    won: list[TaskRow]
-    lost: list[TaskRow]
-
-    @classmethod
-    def of(cls, run: RunRecord) -> "TradeSheet":
-        splits = (("Held-out", run.held_out), ("Held-in", run.held_in))
-        scores = [
-            f"{name} {percent(each.baseline_score)} to {percent(each.best_score)}." for name, each in splits if each
-        ]
-        rows = by_concern(run.tasks)
-        won = [row for row in rows if got_better(row) or row.change == "more_checks"]
-        return cls(" ".join(scores), won, [row for row in rows if row.change in ("broken", "unsettled")])
-
-    @property
-    def won_heading(self) -> str:
-        return f"{plural(len(self.won), 'task')} got better"
-
-    @property
-    def lost_heading(self) -> str:
-        changes = Counter(row.change for row in self.lost)
-        return ", ".join(f"{plural(count, 'task')} {change}" for change, count in changes.items()) or "no one task"
-
-
 def loss_of(row: TaskRow) -> str:
-    """What a broken task now gets wrong, and how sure that is."""
-    lost = [check.id for check in row.checks if check.lost] if len(row.checks) > 1 else []
-    reasons = (row.after.reason, *(run.reason for run in row.reruns if run.side == "candidate"))
-    what = f"Lost {listing(lost, 3)}" if lost else one_line(next(filter(None, reasons), "It fails"), 160)
-    return f"{what[0].upper()}{what[1:].rstrip('.')}. {reruns_of(row)}".strip()
+    """What a broken task now gets wrong."""
+    lost = {check.id for check in row.checks if check.lost}
+    reasons = [check.reason for check in row.after.checks if check.id in lost and not check.passed]
+    if len(row.checks) > 1 and lost and not reasons:
+        return f"lost {listing(sorted(lost), 3)}"
+    reasons = ["; ".join(reasons), row.after.reason, *(run.reason for run in row.reruns if run.side == "candidate")]
+    return next(filter(None, reasons), "it fails")
 
 
 def reruns_of(row: TaskRow) -> str:
     """Empty for a task that never looked broken."""
     lost = {check.id for check in row.checks if check.lost} if len(row.checks) > 1 else set()
     said = []
-    for side in ("baseline", "candidate"):
+    for side, version in (("baseline", "the old version"), ("candidate", "the new one")):
         if runs := [run for run in row.reruns if run.side == side and run.status != "error"]:
             passes = sum(lost.isdisjoint(run.failed_checks) if lost else run.status == "passed" for run in runs)
-            said.append(f"the {side} passed {passes} of {len(runs)}")
-    return f"In re-runs{' of what was lost' if lost else ''} {', and '.join(said)}." if said else ""
+            said.append(f"{version} passed {passes} of {len(runs)}")
+    return f"Tried again, {' and '.join(said)}." if said else ""
 
 
 def task_names(rows: Sequence[TaskRow]) -> dict[str, str]:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from os.path import commonprefix
 
-from superqode_opt.core.scale import format_score
-from superqode_opt.core.text import listing, one_line, trim
-from superqode_opt.runs.results import Side, TaskChange, TaskRow, Totals
+from superqode_opt.core.text import listing, one_line, plural
+from superqode_opt.runs.results import Fresh, TaskChange, TaskRow, Totals
 from superqode_opt.views import wording
-from superqode_opt.views.blocks import Block, Blocks, Columns, Heading, Items, Quote, Table, Text, tone_of
-from superqode_opt.views.task_counts import MEANINGS, got_worse, loss_of, reruns_of, task_names
+from superqode_opt.views.blocks import Blocks, Items, Table, Text, tone_of
+from superqode_opt.views.task_counts import got_better, got_worse, loss_of, reruns_of, task_names
 
 _GENERATED_ID = re.compile(r"task-[0-9a-f]{12}")
 
@@ -25,20 +25,26 @@ def named(task_id: str, prompt: str) -> str:
 
 def failure(name: str, reason: str, reply: str) -> str:
     """One line on a task that went wrong, with what came back."""
-    line = f"{name}: {one_line(reason, 400).rstrip('.')}."
+    line = f"{name}: {one_line(reason, 500).rstrip('.')}."
     if reply.strip():
-        line += f' The reply was "{one_line(reply, 160)}"'
+        line += f' The reply was "{one_line(reply, 170)}"'
     return line
 
 
 def harm(rows: Sequence[TaskRow], most: int = 8) -> Blocks:
     """The tasks that a change breaks, may break or could not be measured on."""
     names = task_names(rows)
-    leads = {"broken": "It breaks", "unsettled": "It may break", "error": "Not measured"}
+    leads = {"broken": "It breaks", "unsettled": "It may break", "error": "It could not be measured on"}
     for change, lead in leads.items():
-        if lines := [_what_went_wrong(row, names) for row in rows if row.change == change]:
+        if harmed := [row for row in rows if row.change == change]:
             yield Text(f"{lead}:", tone=tone_of(change))
-            yield Items(lines, most=most)
+            yield Items([_what_went_wrong(row, names) for row in harmed], most=most, about=[row.id for row in harmed])
+
+
+def helped(rows: Sequence[TaskRow]) -> Blocks:
+    names = task_names(rows)
+    better = [named(row.id, names[row.id]) for row in rows if got_better(row) or row.change == "more_checks"]
+    yield Text(listing(better, 3), f"It does better on {plural(len(better), 'task')}", "good")
 
 
 def excused(rows: Sequence[TaskRow]) -> Blocks:
@@ -53,7 +59,8 @@ def _what_went_wrong(row: TaskRow, names: Mapping[str, str]) -> str:
     name = named(row.id, names[row.id])
     if row.change == "error":
         return failure(name, row.after.reason if row.after.status == "error" else row.before.reason, "")
-    return failure(name, loss_of(row), row.after.last_words)
+    _, reply = excerpts(row.before.last_words, row.after.last_words, 160)
+    return failure(name, f"{loss_of(row).rstrip('.')}. {reruns_of(row)}", reply)
 
 
 def scores_table(held_in: Totals | None, held_out: Totals | None, *, compared: bool = True) -> Blocks:
@@ -83,30 +90,34 @@ def changes(rows: Sequence[TaskRow], most: int = 20) -> Blocks:
         yield Text(listing(task_ids, 6), wording.CHANGES[change].capitalize())
 
 
-def tasks_view(rows: Sequence[TaskRow]) -> Blocks:
-    for row in rows:
-        yield Heading(f"{one_line(row.id, 200)} ({row.split}): {wording.CHANGES[row.change]}", tone_of(row.change))
-        yield from task_view(row)
+def gain(fresh: Fresh | None, held_out: Totals | None, held_in: Totals | None) -> Text:
+    """The one gain that the advice rests on, with its interval."""
+    if fresh:
+        before, after = fresh.baseline_score, fresh.best_score
+        interval = fresh.gain_interval
+        measured = f"of checks passed on the {plural(fresh.tasks, 'task')} that it may affect"
+        measured += f", in {fresh.samples:,} new tries with each version"
+    elif totals := held_out or held_in:
+        before, after = totals.baseline_score, totals.best_score
+        interval = totals.gain_interval
+        measured = f"of your {plural(totals.tasks, 'task')} passed"
+        if held_out:
+            measured = f"passed, of the {plural(totals.tasks, 'task')} set aside to test it"
+        if before == after and totals.baseline_checks != totals.best_checks:
+            measured += f". Their single checks went from {wording.checks(totals)}"
+    else:
+        return Text("")
+    label = "Gain" if after > before else "Effect"
+    size = f"{wording.points(after - before)} points"
+    if interval:
+        size += f" (95% interval {wording.points(interval[0])} to {wording.points(interval[1])})"
+    return Text(f"{size}, from {wording.percent(before)} to {wording.percent(after)} {measured}.", label)
 
 
-def task_view(row: TaskRow) -> Blocks:
-    if row.prompt:
-        yield Quote("Prompt", row.prompt)
-    yield Columns([side_view("Before", row.before), side_view("After", row.after)])
-    if len(row.checks) > 1:
-        rates = [
-            [check.id, format_score(check.before), format_score(check.after), "lost" if check.lost else ""]
-            for check in row.checks
-        ]
-        yield Table(["check", "before", "after", ""], rates, states=3)
-    yield Text(f"{MEANINGS.get(row.change, '')} {reruns_of(row)}".strip())
-
-
-def side_view(title: str, side: Side, limit: int | None = None) -> list[Block]:
-    """What one version of the skill did with a task."""
-    title = f"{title}: {side.standing}"
-    if 0 < side.pass_rate < 1:
-        title += f", and passes {side.pass_rate:.0%} of the time"
-    output = trim(side.last_words, limit) if limit else side.output
-    reason = trim(side.reason, limit) if limit else side.reason
-    return [Quote(title, output, tone_of(side.standing)), Text(reason, "Reason")]
+def excerpts(old: str, new: str, limit: int) -> tuple[str, str]:
+    """A short piece of each text, from just before the place where they first differ."""
+    same = len(commonprefix([old, new]))  # noqa: RUF071 (by character is what is meant)
+    if old == new or same < limit // 2:
+        return one_line(old, limit), one_line(new, limit)
+    start = same - limit // 4
+    return "..." + one_line(old[start:], limit), "..." + one_line(new[start:], limit)

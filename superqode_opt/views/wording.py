@@ -6,7 +6,7 @@ from posixpath import normpath
 from typing import TYPE_CHECKING
 
 from superqode_opt.core.scale import format_score
-from superqode_opt.core.text import duration, listing, plural, trim
+from superqode_opt.core.text import dollars, duration, listing, plural, trim
 from superqode_opt.gate.statistics import tasks_to_show
 from superqode_opt.gate.trial import Verdict
 from superqode_opt.runs.results import Fresh, Interval, TaskChange, TaskRow, Totals
@@ -15,12 +15,11 @@ from superqode_opt.views.spending import cut_off, tokens_and_cost
 
 if TYPE_CHECKING:
     from superqode_opt.core.outcome import Scorecard
-    from superqode_opt.runs.record import EditRecord, RunRecord, Trade
+    from superqode_opt.runs.record import EditRecord, RunRecord
     from superqode_opt.search.ledger import LedgerEntry
     from superqode_opt.views.documents import CheckReport, EvalReport, VariantResult
 
 _DIFF_LINES, _DIFF_LINE_CHARACTERS = 300, 1000
-OF_THE_TRADE = "The scores and the change below are those of the trade."
 
 CHANGES: dict[TaskChange, str] = {
     "broken": "broken",
@@ -89,8 +88,7 @@ def p_value(p: float) -> str:
 
 def fresh(found: Fresh) -> str:
     scores = f"{percent(found.baseline_score)} to {percent(found.best_score)} of checks passed"
-    runs = f"{plural(found.samples, 'run')} a side spread over {plural(found.tasks, 'task')}"
-    return f"{scores}, in {runs}, {p_value(found.p_value)}"
+    return f"{scores}, in {found.samples:,} tries with each version"
 
 
 def checks(totals: Totals) -> str:
@@ -164,12 +162,14 @@ def check_summary(verdict: Verdict, held_in: Totals | None, held_out: Totals | N
 
 
 def standing(run: "RunRecord") -> str:
-    advice = f"Advice: {run.advice}. {run.advice_reason}\n" if run.advice else ""
-    return f"{advice}{run.verdict}: {run.summary}"
+    """What a person is told before an adoption."""
+    return f"Advice: {run.advice}. {run.advice_reason}" if run.advice else run.summary
 
 
 def standing_of_trade(run: "RunRecord") -> str:
-    return f"Advice: {run.advice}. {run.advice_reason}" + (f"\n{trade(run.trade)}" if run.trade else "")
+    traded = run.traded()
+    harm = objection([totals for totals in (traded.held_in, traded.held_out) if totals])
+    return f"{standing(run)}\nThis change {harm}."
 
 
 def given_and_not_staged(candidates: Sequence["LedgerEntry"]) -> str:
@@ -276,21 +276,6 @@ def reason_for(edit: "EditRecord") -> str:
     return edit.why or "No reason was given."
 
 
-def trade(blocked: "Trade") -> str:
-    totals = blocked.held_in
-    held_out = blocked.held_out
-    assert totals
-    found = (
-        f"A candidate reached {percent(totals.best_score)} on the held-in tasks and fixed {len(totals.fixed)}, "
-        f"but it {objection([totals, held_out] if held_out else [totals])}."
-    )
-    if held_out:
-        found += f" Held-out tasks {_went(held_out)} ({p_value(held_out.p_value)})."
-    if own := blocked.fresh:
-        found += f" On fresh samples it went from {fresh(own)}."
-    return found
-
-
 def unmeasured_note(variant: "VariantResult") -> str:
     if not (measured := variant.passed + variant.failed):
         return f"{variant.harness} has no score, since every task ended in an error."
@@ -312,6 +297,14 @@ def spend(run: "RunRecord") -> str:
         parts.append(plural(spent.judge.calls, "judge call"))
     parts += [tokens_and_cost(usage, spent.cost), duration(spent.seconds)]
     return ", ".join(parts) + "." + cut_off(spent.cut_off)
+
+
+def spend_in_short(run: "RunRecord") -> str:
+    spent = run.spend
+    line = f"{plural(run.total_rollouts, 'rollout')} in {duration(spent.seconds)}, {dollars(spent.cost)}"
+    if spent.cached_rollouts:
+        line += f"; {spent.cached_rollouts:,} more reused from earlier runs"
+    return f"{line}.{cut_off(spent.cut_off)}"
 
 
 def eval_spend(report: "EvalReport") -> str:

@@ -108,7 +108,7 @@ def test_a_description_that_steals_is_refused_and_the_thief_is_named(library, th
     library.skill(thief, f"For {thief} and beta.")
     result = library.changed("--live")
     assert (result.code, "frontmatter" in result.stderr) == (2, False)
-    assert re.search(f'"beta 0".*: Expected the agent to load the skill beta, and it loaded {thief}', result.stdout)
+    assert re.search(f'"beta 0".*: expected the agent to load the skill beta, and it loaded {thief}', result.stdout)
 
 
 def test_a_body_runs_no_trigger_set_and_a_skill_outside_the_usual_folders_is_found(library):

@@ -42,7 +42,7 @@ def test_a_higher_mean_that_breaks_one_task(project, extra, code, broken):
     cases = results_in(project.root / "j.xml")["notes"]
     assert (cases["greeting"], cases["green-0"], cases["red-0"]) == (broken, "passed", "skipped")
     assert ElementTree.parse(project.root / "j.xml").getroot().get("failures") == ("2" if code else "0")
-    assert '- "hi" (greeting): Expected to contain "HELLO".' in (project.root / "s.md").read_text()
+    assert '- "hi" (greeting): expected to contain "HELLO".' in (project.root / "s.md").read_text()
 
 
 def test_held_out_alone(project):

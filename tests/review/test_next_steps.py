@@ -43,7 +43,10 @@ def test_a_subset_gate_says_that_a_prompt_has_changed(project):
 
 
 def test_an_empty_pool_says_how_to_get_more_reruns(project):
-    assert "raise it or leave it out" in project.gate("- Say GREEN.\n", "--max-rollouts", "26").stdout
+    shown = project.gate("- Say GREEN.\n", "--max-rollouts", "26").stdout
+    (command,) = (line for line in shown.splitlines() if line.startswith("  superqode-opt "))
+    assert "It may break:" in shown
+    assert "It breaks:" in project(*shlex.split(command)[1:]).stdout
 
 
 def test_idle_flags_warn(project):

@@ -14,6 +14,7 @@ from tests.review.runs import Runs
 
 pytestmark = pytest.mark.integration
 CHROMIUM = shutil.which("chromium")
+REASON = "#advice > h2 + p"
 DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
 
 
@@ -69,6 +70,16 @@ def follow(page, link):
     return page.locator("dialog")
 
 
+def replies(task):
+    """Of each side, in the task's first row of columns."""
+    return task.locator(".sides").first.locator("pre").all_inner_texts()
+
+
+def unfolded(page):
+    page.click("#details > summary")
+    return page
+
+
 def copy_of(record, tmp_path):
     """The run's project, for a test that changes it. Its spec still names the run's model."""
     root = Path(record["metadata"]["root"])
@@ -85,30 +96,31 @@ def with_page_of(record, cli, root):
 
 
 @pytest.mark.parametrize(
-    ("kind", "verdict", "advice", "effect"),
+    ("kind", "advice", "effect"),
     [
-        ("improved", "improved", "adopt", "spends nothing"),
-        ("inconclusive", "inconclusive", "measure", "calls the model"),
-        ("trade", "blocked", "trade", "spends nothing"),
-        ("regressed", "regressed", "keep", None),
-        ("unchanged", "unchanged", "keep", None),
-        ("shrink", "inconclusive", "adopt", "spends nothing"),
-        ("folder", "inconclusive", "adopt", "spends nothing"),
+        ("improved", "adopt", "spends nothing"),
+        ("inconclusive", "measure", "calls the model"),
+        ("trade", "trade", "spends nothing"),
+        ("regressed", "keep", None),
+        ("unchanged", "keep", None),
+        ("shrink", "adopt", "spends nothing"),
+        ("folder", "adopt", "spends nothing"),
     ],
 )
-def test_the_advice_and_its_command_are_on_the_first_screen(runs, visit, kind, verdict, advice, effect):
+def test_the_advice_and_its_command_are_on_the_first_screen(runs, visit, kind, advice, effect):
     record = runs(kind)
     page = visit(record)
-    assert (page.inner_text("#advice .pill"), page.inner_text(".verdict")) == (advice, verdict)
-    assert page.inner_text(".lead").startswith(record["advice_reason"][:14])
+    assert advice in page.inner_text("#advice h2")
+    assert record["verdict"] not in page.inner_text("main")
+    assert page.inner_text(REASON).startswith(record["advice_reason"][:14])
     if effect:
-        assert page.text_content("#advised") == record["advice_command"]
-        assert effect in page.inner_text("#advice > .action")
+        assert page.text_content("#advised code") == record["advice_command"]
+        assert effect in page.inner_text("#advised")
     else:
         assert not page.locator("#advice .command:visible").count()
     for size in (DESKTOP, PHONE):
         page.set_viewport_size(size)
-        box = page.locator("#advised" if effect else ".lead").bounding_box()
+        box = page.locator("#advised code" if effect else REASON).bounding_box()
         assert box["y"] + box["height"] < size["height"]
         page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
         page.wait_for_selector(".task .outputs")
@@ -118,32 +130,33 @@ def test_the_advice_and_its_command_are_on_the_first_screen(runs, visit, kind, v
 def test_a_trade_sets_its_gain_beside_its_loss_and_its_command_takes_it(runs, visit, cli, tmp_path):
     root, record = copy_of(runs("trade"), tmp_path)
     page = visit(record)
-    assert page.inner_text(".won h3") == "Won: 8 tasks got better"
-    assert re.search(r"baseline passed (\d+) of \1, and the candidate passed 0 of", page.inner_text(".given-up"))
-    assert page.locator(".won").bounding_box()["y"] == page.locator(".given-up").bounding_box()["y"]
-    task = follow(page, ".lead a")
-    assert task.locator("h2").inner_text().startswith("greeting")
-    task.locator(".reruns summary").click()
-    assert task.locator(".rerun .state").all_inner_texts() == ["passed", "failed"]
-    assert cli(*shlex.split(page.text_content("#advised"))[1:], "--yes", cwd=root).code == 0
+    assert "It does better on 8 tasks" in page.inner_text("#cautions")
+    assert re.search(r"old version passed (\d+) of \1 and the new one passed 0 of", page.inner_text("#cautions"))
+    assert page.inner_text("#advice").count("greeting") == 1
+    assert page.locator(".edit .pill").all_inner_texts() == ["does harm"]
+    task = follow(page, "#cautions li a")
+    assert task.locator("#opened-title").inner_text().startswith("hi")
+    task.get_by_text("The re-runs").click()
+    assert [title.split()[-1] for title in task.locator(".more h3").all_inner_texts()] == ["passed", "failed"]
+    assert cli(*shlex.split(page.text_content("#advised code"))[1:], "--yes", cwd=root).code == 0
     assert (root / record["live_path"]).read_text() == SKILL + "- Say RED.\n- Say GREEN.\n"
 
 
 def test_a_blocked_gain_beside_the_winner_links_to_its_own_outputs(runs, visit):
     record = runs("winner_and_trade")
     page = visit(record)
-    assert page.text_content("#advised") == record["adopt_command"]
-    assert page.text_content("#other-command") == record["trade"]["command"]
+    assert page.text_content("#advised code") == record["adopt_command"]
+    assert page.text_content("#other code") == record["trade"]["command"]
     assert "GREEN" in page.inner_text("#other .changed") and "GREEN" not in page.inner_text("#change .changed")
-    assert follow(page, "#other .given-up a").locator(".after .state").inner_text() == "failed"
+    assert "With the other change: failed" in follow(page, "#other li a").inner_text()
 
 
 def test_the_command_for_measuring_more_settles_the_run(runs, visit, cli, tmp_path):
     root, record = copy_of(runs("inconclusive"), tmp_path)
     page = visit(record)
-    assert cli(*shlex.split(page.text_content("#advised"))[1:], cwd=root).code == 0
+    assert cli(*shlex.split(page.text_content("#advised code"))[1:], cwd=root).code == 0
     page.reload()
-    assert page.inner_text("#advice .pill") == "adopt"
+    assert "adopt" in page.inner_text("#advice h2")
 
 
 def test_ticks_survive_a_reload_and_give_a_command_that_says_it_spends(runs, visit, cli, tmp_path):
@@ -153,15 +166,15 @@ def test_ticks_survive_a_reload_and_give_a_command_that_says_it_spends(runs, vis
     page.focus(f"#edit-{red} input")
     page.keyboard.press("Space")
     page.reload()
-    command = page.text_content("#advised")
-    assert not page.is_checked(f"#edit-{red} input") and command == page.text_content("#adopt")
+    command = page.text_content("#advised code")
+    assert not page.is_checked(f"#edit-{red} input") and command == page.text_content("#adopt code")
     assert "This spends about 14 rollouts" in page.inner_text("#advice")
     adopted = cli(*shlex.split(command)[1:], "--yes", cwd=root)
     assert "passed the subset in 14 rollouts" in adopted.stdout
     assert set(re.findall("RED|GREEN|BLUE", (root / record["live_path"]).read_text())) == {"GREEN", "BLUE"}
     assert visit(runs("folder")).locator("input[name=edit]:not(:checked)").count() == 0
     page.check(f"#edit-{red} input")
-    assert page.text_content("#advised") == record["adopt_command"]
+    assert page.text_content("#advised code") == record["adopt_command"]
 
 
 @pytest.mark.parametrize("size", [DESKTOP, PHONE])
@@ -177,8 +190,7 @@ def test_evidence_links_to_the_outputs_without_and_with_that_edit(runs, visit, s
     page.fill("#search", "nothing like it")
     for _ in range(2):  # A link works again once it is closed, and whatever the list shows.
         task = follow(page, f"#edit-{red} a:text('note 01')")
-        outputs = [task.locator(f".{side} pre").inner_text() for side in ("without", "with", "before")]
-        assert outputs == ["GREEN BLUE HELLO note 01", "RED GREEN BLUE HELLO note 01", "HELLO note 01"]
+        assert replies(task) == ["GREEN BLUE HELLO note 01", "RED GREEN BLUE HELLO note 01"]
         page.keyboard.press("Escape")
         page.wait_for_function("() => !location.hash")
 
@@ -193,31 +205,31 @@ def test_a_folder_shows_each_file_marks_code_and_tells_weak_edits_apart(runs, vi
     names = page.locator("#edit-2 a").all_inner_texts()
     assert sorted(name.rpartition("Write up ")[2] for name in names) == ["meeting 0.", "meeting 1.", "meeting 2."]
     talk = follow(page, "#edit-2 a:text('meeting 2')")
-    assert talk.locator(".with .turn b").all_inner_texts() == ["User", "Reply 1", "User", "Reply 2"]
-    assert talk.locator(".checks tbody tr").count() == 2
+    assert talk.locator(".quote h3").all_inner_texts() == ["User", "Reply 1", "User", "Reply 2"] * 2
+    assert "Check 2: contains" in talk.inner_text()
 
 
 def test_a_shrink_shows_its_saving_its_loss_and_what_no_task_vouches_for(runs, visit, cli, tmp_path):
     root, record = copy_of(runs("shrink"), tmp_path)
-    page = visit(record)
-    assert "Never delete an apple" in page.inner_text("#advice .unvouched")
+    page = unfolded(visit(record))
+    assert "Never delete an apple" in page.inner_text("#cautions")
     assert page.inner_text("#tokens .big") == f"{record['tokens_before']} → {record['tokens_after']}"
     assert page.inner_text("#loss .big") == f"at most {100 * record['loss']['at_most']:.1f}"
     assert page.locator(".edit .pill").all_inner_texts() == ["changes untested text", "redundant"]
     assert page.locator(".passage:visible").count() < 8 < page.locator(".passage").count()
-    assert follow(page, ".needed a").locator(".after pre").inner_text()
+    assert all(replies(follow(page, ".needed a")))
     page.keyboard.press("Escape")
     page.uncheck("#edit-1 input")
-    words = shlex.split(page.text_content("#advised"))[1:]
+    words = shlex.split(page.text_content("#advised code"))[1:]
     adopted = cli(*words, "--yes", cwd=root, env={"OPENAI_BASE_URL": record["url"]})
     assert (root / record["live_path"]).read_text().endswith("asking.\n- Say APPLE.\n- Say PEAR.\n"), adopted.stderr
 
 
 def test_each_model_has_its_row_and_a_break_names_its_model(runs, visit):
-    page = visit(runs("models"))
+    page = unfolded(visit(runs("models")))
     rows = [" ".join(row.split()) for row in page.locator(".models tr").all_inner_texts()]
     assert rows == ["Model Held-in Broken", "openai/old 25% → 100% 0", "openai/new 25% → 75% 1"]
-    assert page.inner_text(".given-up a") == "On openai/new: Write the t0 note."
+    assert "On openai/new: Write the t0 note." in page.inner_text("#cautions li")
     assert re.match("Above the baseline: #1 at 88%. Blocked, because it broke", page.inner_text(".leader"))
     page.set_viewport_size(PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
@@ -239,17 +251,17 @@ def test_collisions_lead_to_descriptions_that_are_tuned_together(runs, visit):
 
 def test_the_counts_add_up_on_a_noisy_run(runs, visit):
     record = runs("noisy")
-    page = visit(record)
+    page = unfolded(visit(record))
     assert "put down to chance" in page.inner_text("#result")
     assert record["held_in"]["flaky"] or record["held_out"]["flaky"]
     for card, split in zip(page.locator(".score").all(), ("held-out", "held-in"), strict=True):
-        totals, rows = record[split.replace("-", "_")], [row for row in record["tasks"] if row["split"] == split]
-        up, down, net = map(int, card.locator(".tally b").all_inner_texts())
-        assert up + down == net == round(totals["tasks"] * (totals["best_score"] - totals["baseline_score"]))
+        rows = [row for row in record["tasks"] if row["split"] == split]
+        up, down = (int(text.split()[0]) for text in card.locator(".tally a").all_inner_texts())
+        assert up == sum(row["after"]["pass_rate"] > row["before"]["pass_rate"] for row in rows)
         card.locator("[data-filter=worse]").click()
-        worse = {row["id"] for row in rows if (row["before"]["status"], row["after"]["status"]) == ("passed", "failed")}
-        assert set(ids(page)) == worse and len(worse) == -down
-        assert counts(page).items() >= {"": 40, "better": up, "worse": -down}.items()
+        worse = {row["id"] for row in rows if row["after"]["pass_rate"] < row["before"]["pass_rate"]}
+        assert set(ids(page)) == worse and len(worse) == down
+        assert counts(page).items() >= {"": 40, "better": up, "worse": down}.items()
     assert "no held-in failure was left" not in page.inner_text("#searched")
 
 
@@ -259,7 +271,7 @@ def test_the_plot_labels_each_mark_and_keeps_estimates_apart(runs, visit, cli, t
     leader = next(entry for entry in scored if entry["estimated"])
     leader["score"], record["best_score"] = 0.99, 0.62
     next(entry for entry in scored if entry["fate"] == "staged")["score"] = 0.62
-    page = visit(with_page_of(record, cli, root))
+    page = unfolded(visit(with_page_of(record, cli, root)))
     labels = {
         mark.locator("b").inner_text(): mark.locator("text").text_content() for mark in page.locator(".mark").all()
     }
@@ -284,7 +296,7 @@ def test_search_takes_words_in_any_order_and_says_what_the_filters_hide(runs, vi
     page.click("#unfilter")
     page.focus(".task summary")
     page.keyboard.press("Enter")
-    assert page.inner_text(".before pre") == "HELLO note 03"
+    assert page.inner_text(".task .sides pre") == "HELLO note 03"
 
 
 def test_a_record_of_the_first_release_still_leads_to_a_decision(visit, cli, tmp_path):
@@ -292,9 +304,11 @@ def test_a_record_of_the_first_release_still_leads_to_a_decision(visit, cli, tmp
     stored = next(root.glob(".superqode/*/*/report.json"))
     record = json.loads(stored.read_text()) | {"output_dir": str(stored.parent)}
     page = visit(with_page_of(record, cli, root))
-    assert page.text_content("#advised") == record["adopt_command"] and page.inner_text(".lead") == record["summary"]
+    assert (
+        page.text_content("#advised code") == record["adopt_command"] and page.inner_text(REASON) == record["summary"]
+    )
     assert "proved" not in page.locator(".edit .pill").all_inner_texts()
-    assert follow(page, ".edit a").locator(".after pre").inner_text()
+    assert all(replies(follow(page, ".edit a")))
 
 
 def test_markup_stays_text_and_fits_a_phone_in_both_schemes(project, visit):
@@ -302,9 +316,9 @@ def test_markup_stays_text_and_fits_a_phone_in_both_schemes(project, visit):
     page = visit(project.optimize())
     page.click(".task summary")
     assert MARKUP in page.text_content(".task .id") and MARKUP[:40] in page.text_content(".evidence a")
-    for selector in (".asked pre", ".after pre", "ins", ".delta .ins", ".trial pre"):
+    for selector in (".outputs > .quote pre", ".outputs .sides pre", "ins", ".delta .ins", ".trial pre"):
         assert HOSTILE_AS_SHOWN in page.text_content(selector), selector
-    assert MARKUP in follow(page, ".evidence a").locator("h2").inner_text()
+    assert MARKUP[:40] in follow(page, ".evidence a").locator("#opened-title").inner_text()
     assert page.locator("img").count() == 0
     page.set_viewport_size(PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]

@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 def test_review_shows_each_edit_with_three_lines_of_context_and_its_evidence(project):
     record = project.optimize()
     shown = project("skills", "review", "latest").stdout
-    assert record["summary"] in shown and record["adopt_command"] in shown
+    assert record["advice_reason"] in shown and "improved" not in shown and record["adopt_command"] in shown
     assert "tokens\n - Be kind.\n - Be clear.\n - Be exact.\n+- Say GREEN.\n\nWhy:" in shown
     assert 'did worse on fresh samples: "note 10", "note 11".' in shown
     assert "Without this edit: failed\n  | RED BLUE HELLO note 10\n" in shown
@@ -31,11 +32,11 @@ def test_a_blocked_gain_shows_in_every_view(project):
     views = [(folder / name).read_text() for name in ("report.md", "report.html")]
     for view in (*views, project("skills", "review", "latest").stdout):
         assert record["trade"]["command"] in view and "Say GREEN" in view
-        assert view.index("Won: ") < view.index("the candidate passed 0 of")
+        assert view.index("It does better on") < view.index("the new one passed 0 of")
     assert "staged no change" in project("skills", "adopt", "latest", "--yes").stderr
 
 
-def test_the_terminal_and_markdown_explain_a_gain_that_fixed_less_broken_does_not_give(project):
+def test_the_terminal_and_markdown_explain_a_task_that_failed_by_chance(project):
     answer, asked = project.api.handler, []
 
     def forgets_once(call):
@@ -48,9 +49,9 @@ def test_the_terminal_and_markdown_explain_a_gain_that_fixed_less_broken_does_no
     flags = ("--baseline", "notes", "--candidate", "new.md", "--harness", "harness.yaml", "--tasks", "tasks.json")
     project("skillopt", "stage", *flags, "--live", "--max-workers", "1", "--output", "run")
     for view in (project("skills", "review", "run", "--details").stdout, (project.root / "run/report.md").read_text()):
-        assert "Held-in: +2 now pass, -1 now fail (1 flaky), so +1 in all, of 3 tasks." in view
+        assert re.search(r"flaky\W+greeting", view)
         assert "put down to chance" in view
-    assert "In re-runs the " in project("skills", "review", "run", "--task", "greeting").stdout
+    assert "Tried again, the " in project("skills", "review", "run", "--task", "greeting").stdout
 
 
 def test_report_md_is_ready_for_a_pull_request(project):

@@ -27,7 +27,7 @@ async def test_markup_and_escapes_are_shown_as_text(project):
         record["candidates"][1] |= {"fate": "rejected", "change": f"change {ODD}", "reason": f"fate {ODD}"}
         task = record["tasks"][0]
         task |= {"id": f"id {ODD}", "prompt": f"prompt {ODD}", "change": "broken"}
-        task["after"] |= {"output": f"output {ODD}", "reason": f"reason {ODD}"}
+        task["after"] |= {"output": f"output {ODD}", "reason": f"reason {ODD}", "checks": [], "rollout": ""}
     next(project.glob(".superqode/*/*/staged/*")).unlink()
 
     async with driving(project, (160, 50)) as tui:
@@ -58,7 +58,10 @@ async def test_two_thousand_tasks_can_be_browsed_and_filtered(project):
     with changing_record(project) as record:
         row = record["tasks"][0] | {"change": "still_passing"}
         record["tasks"] = [row | {"id": f"task-{number}"} for number in range(2000)]
-        record["tasks"][1500] |= {"change": "broken", "after": row["after"] | {"output": "A wrong reply"}}
+        record["tasks"][1500] |= {
+            "change": "broken",
+            "after": row["after"] | {"output": "A wrong reply", "rollout": ""},
+        }
         record["edits"][0] |= {"fixes": ["task-7", "task-1999"], "trials": []}
     async with driving(project) as tui:
         await tui.press("enter")
@@ -96,10 +99,10 @@ async def test_a_trade_is_weighed_reworded_in_the_editor_and_gated(tmp_path, mon
         first = Runs(tmp_path, stack)("trade")
         async with driving(first["metadata"]["root"], (160, 50)) as tui:
             await tui.press("enter")
-            await tui.sees("Advice: weigh a trade", "Won  8 tasks got better", '"hi" (greeting)')
-            await tui.sees("[proved]", "Without this edit", "HELLO note 00")
+            await tui.sees("Advice: weigh a trade", "It does better on 8 tasks", '"hi" (greeting)')
+            await tui.sees("[does harm]", "Without this edit", "HELLO note 00")
             await tui.press("right", "f")
-            await tui.sees("got worse: 1 task", "In re-runs the baseline passed")
+            await tui.sees("got worse: 1 task", "Tried again, the old version passed")
             await tui.press("a")
             await tui.sees("y  Adopt", "+ - Say GREEN.")
             await tui.press("n")

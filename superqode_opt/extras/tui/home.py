@@ -28,7 +28,7 @@ from superqode_opt.runs.store import read_record
 from superqode_opt.views import wording
 from superqode_opt.views.blocks import Diff, Heading
 from superqode_opt.views.next_step import next_step
-from superqode_opt.views.run import advice
+from superqode_opt.views.run import advice, cautions
 
 Item = TypeVar("Item")
 
@@ -119,7 +119,8 @@ class Home(Container):
 
 def _glance_at(record: RunRecord) -> RenderableType:
     run = record.advised()
-    return rendered([*advice(record, next_step(record)), Heading("The change"), Diff(wording.diff_excerpt(run))])
+    change = [Heading("The change"), Diff(wording.diff_excerpt(run))] if run.diff else []
+    return rendered([*advice(record, next_step(record)), *cautions(record), *change])
 
 
 def _unfinished(row: RunRow) -> Text:

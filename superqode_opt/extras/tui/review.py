@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from rich.console import Group
@@ -26,9 +27,9 @@ from superqode_opt.views import wording
 from superqode_opt.views.blocks import Blocks
 from superqode_opt.views.edit_evidence import evidence_for
 from superqode_opt.views.next_step import next_step
-from superqode_opt.views.run import advice, details, edit_view, other_candidate, scores
+from superqode_opt.views.run import advice, cautions, details, edit_view, other_candidate, scores
 from superqode_opt.views.task_counts import got_worse, task_names
-from superqode_opt.views.tasks import task_view
+from superqode_opt.views.work import reviewing_of, task_view
 
 _GOT_WORSE = "got worse"
 
@@ -65,6 +66,7 @@ class Review(Vertical):
         self._record = record
         self._reference = reference
         self._step = next_step(record, [reference])
+        self._reviewing = reviewing_of(record, [reference], Path.cwd())
         self._names = task_names(run.tasks)
         self._evidence = {edit.number: evidence_for(run, edit) for edit in run.edits if not run.scores}
         self.ticked = {edit.number for edit in run.edits}
@@ -78,7 +80,7 @@ class Review(Vertical):
         self._tab = "edits" if run.edits else "summary"
 
     def compose(self) -> ComposeResult:
-        yield Static(rendered(advice(self._record, self._step)), id="verdict")
+        yield Static(rendered([*advice(self._record, self._step), *cautions(self._record)]), id="verdict")
         titles = {"edits": f"Edits {len(self.run.edits)}", "tasks": f"Tasks {len(self._tasks):,}", "summary": "Summary"}
         tabs = Tabs(*(Tab(title, id=name) for name, title in titles.items()), active=self._tab)
         tabs.can_focus = False
@@ -97,6 +99,7 @@ class Review(Vertical):
     def _summary(self) -> Blocks:
         """The advice again, since the head of the screen has room for only its start."""
         yield from advice(self._record, self._step)
+        yield from cautions(self._record)
         if self._step.advised:
             yield self._step.advised
         yield from other_candidate(self._record, self._step)
@@ -215,7 +218,7 @@ class Review(Vertical):
         elif message.rows is self.task_list and (task := self.task_list.current):
             detail.border_title = plain(" ".join(f"{task.id}, {task.split}".split()))
             detail.border_subtitle = "tab: scroll here"
-            body.update(rendered(task_view(task)))
+            body.update(rendered(task_view(task, self._reviewing)))
         else:
             detail.border_title = detail.border_subtitle = None
             body.update("")

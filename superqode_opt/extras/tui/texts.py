@@ -95,11 +95,11 @@ def _parts(block: blocks.Block) -> Iterator[RenderableType]:
             yield plain(block.title, f"bold {_STYLES[block.tone] or ACCENT}")
             yield plain(block.text.rstrip()) if block.text else plain("(empty)", "dim")
         case blocks.Action():
-            yield lines(f"{block.label}:", plain(f"  {block.command}", "bold"), plain(f"  {block.effect}", "dim"))
+            yield lines(f"{block.label}:", plain(f"  {block.pattern}", "bold"), plain(f"  {block.effect}", "dim"))
         case blocks.Columns():
             yield _side_by_side(block)
         case blocks.Details():
-            yield rendered([blocks.Heading(block.title), *block.blocks])
+            yield rendered([blocks.Text(block.title, tone="quiet"), *block.blocks])
 
 
 def _table(block: blocks.Table) -> Table:

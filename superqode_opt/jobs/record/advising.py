@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from superqode_opt.core.text import listing, plural
 from superqode_opt.experiment.plan import confirm_pool
+from superqode_opt.jobs.layout import draft_command
 from superqode_opt.runs.open_results import open_summary, seed_failure
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import resume_command
 from superqode_opt.runs.rulings import note_on
 from superqode_opt.runs.run import Run
+from superqode_opt.skill.skill import Skill
 from superqode_opt.views import sizes, wording
 from superqode_opt.views.advice import GoingOn, advise
 
@@ -41,8 +43,8 @@ def summary_of(run: Run, record: RunRecord) -> str:
 def with_advice(record: RunRecord, run: Run, adopt_trade: str) -> RunRecord:
     trial = run.advised
     if trial is None:
-        wanted = "candidate both gained and" if run.job.objective.seeks_gain else "shorter version"
-        return replace(record, advice="keep", advice_reason=f"No {wanted} passed the gate.")
+        wanted = "edit that helps" if run.job.objective.seeks_gain else "shorter version that does as well"
+        return replace(record, advice="keep", advice_reason=f"The search found no {wanted} and breaks nothing.")
     is_a_trade = trial is run.trade or run.winner_is_a_trade
     figures = record.traded() if is_a_trade else record
     reason, command = advise(trial, figures.held_out, _way_on(run))
@@ -66,7 +68,8 @@ def _way_on(run: Run) -> GoingOn:
         caps["max_cost"] = f"{options.max_cost + more * plan.expected_cost / plan.expected_rollouts + 0.005:.2f}"
     again = resume_command(job, options, run.stored)
     further = resume_command(job, options, run.stored, **caps)
-    return GoingOn(again, further, more, plan, job.artifact.name if job.artifact.kind == "skill" else None)
+    draft = draft_command(job.artifact, options) if isinstance(job.artifact, Skill) else None
+    return GoingOn(again, further, more, plan, draft)
 
 
 def notes_on(run: Run, record: RunRecord) -> Iterator[str]:

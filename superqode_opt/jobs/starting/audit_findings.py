@@ -44,7 +44,7 @@ _KINDS: dict[str, tuple[Severity, str, str]] = {
     "no_held_in": ("fault", "No task is held in, so there is nothing to search with", "Give most `split: held-in`."),
     "few_held_out": (
         "note",
-        "Too few held-out tasks to show any gain, so the best verdict is inconclusive",
+        "Too few held-out tasks to show any gain on new tasks",
         f"Give at least {FEWEST} tasks `split: held-out`, and better 20. `tasks draft` adds some.",
     ),
     "error": ("fault", "Could not be measured", "Mend the cause and audit again: an error lets no gate pass."),
@@ -70,7 +70,7 @@ _KINDS: dict[str, tuple[Severity, str, str]] = {
     ),
     "little_room": (
         "note",
-        "Too few held-out tasks fail to show any gain, so the best verdict is inconclusive",
+        "Too few held-out tasks fail to show any gain on new tasks",
         f"Add harder held-out tasks, until at least {FEWEST} fail.",
     ),
 }

@@ -1,79 +1,79 @@
 "use strict";
-// Text from tasks and models only ever goes into text nodes.
+// The tasks wait in templates, already escaped, and are drawn only when they are on show.
 const FIRST_ROWS = 10;
 const MORE_ROWS = 100;
 const byId = (id) => document.getElementById(id);
-const copyOf = (id) => byId(id).content.firstElementChild.cloneNode(true);
 const counted = (number) => number.toLocaleString("en");
-const data = JSON.parse(byId("data").textContent);
+const cell = (task, name) => task.firstElementChild.querySelector(`.${name}`);
+const tasksOf = (list) => [...byId(`${list}-rows`).content.children];
+const tasks = tasksOf("task");
 const filters = [...byId("changes").children];
+const pageKey = `superqode-opt ${document.querySelector("main").dataset.key}`;
 let filter = "";
 let matching = [];
 
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null; // A browser may refuse storage to a file. Ticks and remarks then last until a reload.
+  }
 }
 
 // One task
 
-function turnOf({ role, speaker, calls, text }) {
-  const made = calls.map((call) => element("p", "call", call));
-  return element("div", `turn ${role}`, element("b", "", speaker), ...made, element("pre", "", text));
+const remarks = new Map(JSON.parse(withStorage((storage) => storage.getItem(`${pageKey} remarks`)) ?? "[]"));
+const quoted = (text) => `'${text.trim().replace(/\s+/g, " ").replaceAll("'", `'"'"'`)}'`;
+
+function workOf(task, edit = "") {
+  const templates = [...task.querySelectorAll("template")];
+  const template = templates.find((each) => each.dataset.edit === edit) ?? templates[0];
+  const work = document.createElement("div");
+  work.className = "outputs blocks";
+  work.append(template.content.cloneNode(true));
+  for (const box of work.querySelectorAll("textarea")) watchBox(box, task.dataset.original);
+  return work;
 }
 
-function sideOf(title, side, className) {
-  const heading = element("h3", "", `${title} `, element("span", `state ${side.status}`, side.label ?? side.status));
-  const said = side.turns ? side.turns.map(turnOf) : [element("pre", "", side.output)];
-  return element("div", className, heading, ...said, element("p", "reason", side.reason));
+// What the reader types becomes the last value of the command under it.
+function watchBox(box, taskId) {
+  const code = box.parentElement.querySelector("code");
+  const start = code.textContent;
+  const isRemark = box.dataset.flag === "--say";
+  const show = () => (code.textContent = `${start} ${box.dataset.flag} ${quoted(box.value)}`);
+  if (isRemark) box.value = remarks.get(taskId) ?? "";
+  box.addEventListener("input", () => {
+    show();
+    if (!isRemark) return;
+    if (box.value.trim()) remarks.set(taskId, box.value);
+    else remarks.delete(taskId);
+    withStorage((storage) => storage.setItem(`${pageKey} remarks`, JSON.stringify([...remarks])));
+    offerRemarks();
+  });
+  show();
 }
 
-function rerunsOf(task, side) {
-  const alike = new Map();
-  for (const run of task.reruns.filter((each) => each.side === side)) {
-    const key = JSON.stringify(run);
-    alike.set(key, [run, (alike.get(key)?.[1] ?? 0) + 1]);
-  }
-  const title = (count) => `The ${side}, ${count === 1 ? "once" : `${count} times`}`;
-  return element("div", "", ...[...alike.values()].map(([run, count]) => sideOf(title(count), run, "rerun")));
+function offerRemarks() {
+  byId("remarks").hidden = !remarks.size;
+  byId("save")?.replaceChildren(`Save ${remarks.size === 1 ? "your remark" : `your ${remarks.size} remarks`} as feedback.json`);
 }
 
-function outputsOf(task, edit) {
-  const outputs = copyOf("outputs");
-  const part = (selector) => outputs.querySelector(selector);
-  const [before, after] = outputs.dataset.sides.split(",");
-  const trial = task.trials?.find((each) => each.edit === edit);
-  part(".meaning").append(data.meanings[task.change] ?? "");
-  part(".asked pre").append(task.prompt);
-  part(".asked").hidden = !task.prompt || Boolean(task.before.turns);
-  part(".sides").append(sideOf(trial ? "Before any edit" : before, task.before, "before"));
-  if (after) part(".sides").append(sideOf(trial ? "After all of them" : after, task.after, "after"));
-  if (trial) {
-    const pair = [sideOf(`Without edit ${edit}`, trial.before, "without"), sideOf(`With edit ${edit}`, trial.after, "with")];
-    part(".asked").after(element("div", "sides", ...pair));
-  }
-  part(".checks").hidden = !task.checks;
-  for (const cells of task.checks ?? []) {
-    part("tbody").append(element("tr", "", ...cells.map((cell) => element("td", "", cell))));
-  }
-  part(".reruns").hidden = !task.reruns;
-  if (task.reruns) {
-    part(".reruns summary").append(task.retold || "Re-runs");
-    part(".reruns .sides").append(rerunsOf(task, "baseline"), rerunsOf(task, "candidate"));
-  }
-  return outputs;
+function saveRemarks() {
+  const reviews = [...remarks].map(([id, feedback]) => ({ run_id: id, feedback }));
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([JSON.stringify({ reviews }, null, 2)], { type: "application/json" }));
+  link.download = "feedback.json";
+  link.click();
 }
 
 // A link to a task opens it over the page, so that the reader keeps their place.
 function followLink() {
   const wanted = new URLSearchParams(location.hash.slice(1));
-  const [task] = ["task", "other"].flatMap((list) => data[list].filter((each) => each.id === wanted.get(list)));
+  const named = (list) => tasksOf(list).filter((each) => cell(each, "id").textContent === wanted.get(list));
+  const [task] = ["task", "other"].flatMap(named);
   if (!task) return byId("opened").close();
-  const state = element("span", `state ${task.change}`, data.labels[task.change]);
-  byId("opened-title").replaceChildren(`${task.id}, ${task.split}`, state);
-  byId("opened-task").replaceChildren(outputsOf(task, Number(wanted.get("edit"))));
+  byId("opened-title").replaceChildren(cell(task, "prompt").textContent, cell(task, "state").cloneNode(true));
+  byId("opened-task").replaceChildren(workOf(task, wanted.get("edit") ?? ""));
   if (!byId("opened").open) byId("opened").showModal();
 }
 
@@ -91,11 +91,9 @@ function watchLinks() {
 // The list of tasks
 
 function rowOf(task) {
-  const row = copyOf("task");
-  const cells = { prompt: task.name, id: task.id, side: task.split, state: data.labels[task.change] };
-  for (const [name, text] of Object.entries(cells)) row.querySelector(`.${name}`).append(text);
-  row.querySelector(".state").classList.add(task.change);
-  row.addEventListener("toggle", () => row.append(outputsOf(task)), { once: true });
+  const row = task.cloneNode(false);
+  row.append(task.firstElementChild.cloneNode(true));
+  row.addEventListener("toggle", () => row.append(workOf(task)), { once: true });
   return row;
 }
 
@@ -111,18 +109,18 @@ function showMore(count) {
 const folded = (text) => text.toLowerCase().replace(/\s+/g, " ");
 
 function mentions(task, terms) {
-  const { id, prompt, before, after } = task;
-  task.text ??= folded([id, prompt, before.output, before.reason, after.output, after.reason].join("\n"));
-  return terms.every((term) => task.text.includes(term));
+  const said = () => task.querySelector("template").content.querySelectorAll("pre, p.bad");
+  task.words ??= folded([cell(task, "id"), ...said()].map((each) => each.textContent).join("\n"));
+  return terms.every((term) => task.words.includes(term));
 }
 
-const passes = (task, name) => !name || task.change === name || task[name] === true;
+const passes = (task, name) => !name || task.dataset.kinds.split(" ").includes(name);
 
 function filterTasks() {
   const split = byId("split").value;
   const terms = [...folded(byId("search").value).matchAll(/"([^"]+)"|[^ "]+/g)].map(([word, phrase]) => phrase ?? word);
-  const found = terms.length ? data.task.filter((task) => mentions(task, terms)) : data.task;
-  const inSplit = found.filter((task) => !split || task.split === split);
+  const found = terms.length ? tasks.filter((task) => mentions(task, terms)) : tasks;
+  const inSplit = found.filter((task) => !split || cell(task, "side").textContent === split);
   for (const button of filters) {
     const count = inSplit.filter((task) => passes(task, button.value)).length;
     button.lastElementChild.textContent = counted(count);
@@ -159,18 +157,9 @@ function watchFilters() {
 
 // Edits and commands
 
-function withStorage(use) {
-  try {
-    return use(localStorage);
-  } catch {
-    return null; // A browser may refuse storage to a file. The ticks then last until a reload.
-  }
-}
-
 function watchEdits() {
   const boxes = [...document.getElementsByName("edit")];
   if (!boxes.length) return;
-  const key = `superqode-opt ${data.key}`;
   const subset = byId("subset");
   const actions = [...document.querySelectorAll("[data-takes-edits]")].map((action) => {
     const parts = [".label", "code", ".caption"].map((selector) => action.querySelector(selector));
@@ -187,17 +176,17 @@ function watchEdits() {
       parts.forEach((part, at) => (part.textContent = (all ? whole : some)[at]));
       action.classList.toggle("spends", !all);
     }
-    withStorage((storage) => (all ? storage.removeItem(key) : storage.setItem(key, kept)));
+    withStorage((storage) => (all ? storage.removeItem(pageKey) : storage.setItem(pageKey, kept)));
   }
 
-  const stored = withStorage((storage) => storage.getItem(key));
+  const stored = withStorage((storage) => storage.getItem(pageKey));
   if (stored) for (const box of boxes) box.checked = stored.split(",").includes(box.value);
   byId("change").addEventListener("change", show);
   show();
 }
 
 async function copy(button) {
-  const source = byId(button.dataset.copies);
+  const source = button.previousElementSibling;
   try {
     await navigator.clipboard.writeText(source.textContent);
     button.textContent = "Copied";
@@ -208,8 +197,12 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-for (const button of document.querySelectorAll("[data-copies]")) button.addEventListener("click", () => copy(button));
-for (const plot of document.querySelectorAll(".plot")) plot.scrollLeft = plot.scrollWidth; // The result is at its end.
+addEventListener("click", (event) => event.target.matches(".command button") && copy(event.target));
+byId("save")?.addEventListener("click", saveRemarks);
+byId("details")?.addEventListener("toggle", () => {
+  for (const plot of document.querySelectorAll(".plot")) plot.scrollLeft = plot.scrollWidth; // The result is at its end.
+});
+offerRemarks();
 watchFilters();
 watchEdits();
 watchLinks();

@@ -1,0 +1,279 @@
+"""The work on one task: its checks with their reasons, the replies, the files and the steps, side by side."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from superqode_opt.core.command_line import command_line
+from superqode_opt.core.outcome import CheckResult
+from superqode_opt.core.rollout import Rollout, WorkFile
+from superqode_opt.core.text import listing, one_line, plural, trim
+from superqode_opt.core.transcript import ToolCall, labelled
+from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.results import CheckRow, Side, TaskRow
+from superqode_opt.skill.diff import unified_diff
+from superqode_opt.tasks.models import original_id
+from superqode_opt.views.blocks import (
+    Action,
+    Attachment,
+    Block,
+    Blocks,
+    Columns,
+    Details,
+    Diff,
+    Heading,
+    Items,
+    Quote,
+    Text,
+    tone_of,
+)
+from superqode_opt.views.task_counts import MEANINGS, reruns_of
+
+SHOWN_CHARACTERS = 20_000
+"""Of one reply, one file or one diff. The page has the whole of a longer file beside it."""
+_SHOWN_FILES = 30
+_SHOWN_STEPS = 100
+_STEP_CHARACTERS = 2_000
+_READ_AT_A_GLANCE = 400
+"""Two replies that are longer get a diff, since nobody would find where they differ."""
+
+
+@dataclass(frozen=True)
+class Reviewing:
+    """What a task's view needs to know besides the task."""
+
+    titles: Sequence[str] = ("Before", "After")
+    """Of the baseline's side and the candidate's. With one title, there is only the baseline."""
+    rollouts: Callable[[str], Rollout | None] | None = None
+    """Finds a kept rollout by its name."""
+    comment_on: Sequence[str] = ()
+    """The arguments that name the run, or the task file, to `skills comment`."""
+    overrule_on: Sequence[str] = ()
+    """Those that name the run to `skills overrule`, where that would rule on these sides."""
+
+
+def reviewing_of(record: RunRecord, reference: Sequence[str], project: Path) -> Reviewing:
+    """For the tasks of the candidate that the advice is about. `reference` names the run in a command."""
+    run = record.advised()
+    titles = ("Before", "After") if run.edits or not run.searched else ("As it is",)
+    if run.scores or run.kind == "descriptions":
+        return Reviewing(titles, kept_rollouts(project))
+    # A ruling is on the staged candidate, which a trade beside a winner is not.
+    takes_rulings = run.kind == "skill" and (run.diff == record.diff or not record.edits)
+    return Reviewing(titles, kept_rollouts(project), reference, reference if takes_rulings else ())
+
+
+def kept_rollouts(project: Path) -> Callable[[str], Rollout | None]:
+    return lambda _name: None
+
+
+@dataclass(frozen=True)
+class _Version:
+    """What one version of the skill did."""
+
+    title: str
+    side: Side
+    rollout: Rollout | None
+
+    def file(self, path: str) -> WorkFile | None:
+        files = self.rollout.files if self.rollout else ()
+        return next((file for file in files if file.path == path), None)
+
+
+def task_view(row: TaskRow, reviewing: Reviewing) -> Blocks:
+    yield Text(f"{MEANINGS.get(row.change, '')} {reruns_of(row)}".strip(), tone=tone_of(row.change))
+    if row.prompt and not row.before.conversation:
+        yield Quote("Prompt", row.prompt)
+    yield from work_view(row, (row.before, row.after), reviewing)
+    yield Details("The re-runs", list(_reruns(row)))
+    if reviewing.comment_on:
+        command = command_line("skills", "comment", *reviewing.comment_on, original_id(row.id, row.model))
+        effect = "This spends nothing. It shows the new line of the task file, and asks."
+        yield Action("To turn a remark on this work into a check", command, effect, blank="--say")
+
+
+def saving_remarks(reviewing: Reviewing) -> Action | None:
+    """For a page, which gathers the remarks on its tasks into one file."""
+    if not reviewing.comment_on:
+        return None
+    command = command_line("skills", "comment", *reviewing.comment_on, "--from", "feedback.json")
+    return Action("Then turn them all into checks", command, "Give --from the place where your browser saved the file.")
+
+
+def work_view(row: TaskRow, sides: Sequence[Side], reviewing: Reviewing) -> Blocks:
+    versions = []
+    for title, side in zip(reviewing.titles, sides, strict=False):
+        rollout = reviewing.rollouts(side.rollout) if reviewing.rollouts and side.rollout else None
+        versions.append(_Version(title, side, rollout))
+    yield from _replies(versions)
+    yield from _files(versions)
+    yield from _checks(row, versions, reviewing)
+    yield from _steps(versions)
+    if reviewing.rollouts and any(each.side.rollout and not each.rollout for each in versions):
+        yield Text("The steps and the files of this work are no longer kept.", tone="quiet")
+
+
+def _replies(versions: Sequence[_Version]) -> Blocks:
+    yield Columns([list(_said(version)) for version in versions])
+    replies = [_reply(version) for version in versions]
+    if len(set(replies)) == 2 and min(map(len, replies)) > _READ_AT_A_GLANCE:
+        yield from _difference("Where the replies differ", *replies)
+
+
+def _reply(version: _Version) -> str:
+    return version.rollout.transcript.reply if version.rollout else version.side.last_words
+
+
+def _said(version: _Version) -> Blocks:
+    side = version.side
+    title = f"{version.title}: {side.standing}"
+    if 0 < side.pass_rate < 1:
+        title += f" here, and passed {round(side.pass_rate * side.samples):,} of {side.samples:,} tries"
+    if side.conversation:
+        yield Text(title, tone=tone_of(side.standing))
+        for speaker, said in labelled(side.conversation):
+            yield Quote(speaker, said.content)
+    else:
+        yield Quote(title, trim(_reply(version), SHOWN_CHARACTERS), tone_of(side.standing))
+    if side.status == "error" or not side.checks:
+        yield Text(side.reason, "Reason")
+
+
+def _difference(title: str, old: str, new: str) -> Blocks:
+    # Without its two lines of file names.
+    hunks = unified_diff(old.rstrip("\n") + "\n", new.rstrip("\n") + "\n", "").split("\n", 2)[-1]
+    if hunks:
+        yield Text(f"{title}:")
+        yield Diff(trim(hunks, SHOWN_CHARACTERS))
+
+
+def _files(versions: Sequence[_Version]) -> Blocks:
+    paths = sorted({file.path for each in versions if each.rollout for file in each.rollout.files})
+    for path in paths[:_SHOWN_FILES]:
+        yield Heading(f"File {path}")
+        yield from _file(path, versions)
+    yield Text(listing(paths[_SHOWN_FILES:], 50), "More files")
+
+
+def _file(path: str, versions: Sequence[_Version]) -> Blocks:
+    files = [version.file(path) for version in versions]
+    yield Columns([list(_made(file, version)) for file, version in zip(files, versions, strict=True)])
+    texts = [_text_of(file) for file in files]
+    readable = [(version.title, text) for version, text in zip(versions, texts, strict=True) if text is not None]
+    if not readable:
+        return
+    whole = Columns([[Quote(title, trim(text, SHOWN_CHARACTERS))] for title, text in readable])
+    start = next((file.before for file in files if file and file.before), None)
+    if len(readable) == 2 and texts[0] != texts[1]:
+        yield from _difference("Where the two differ", readable[0][1], readable[1][1])
+    elif start is not None and (old := _text_of(WorkFile(path, "added", len(start), start))) is not None:
+        yield from _difference("What the agent changed", old, readable[0][1])
+    else:
+        yield Quote(
+            "The same in both" if len(readable) == 2 else readable[0][0], trim(readable[0][1], SHOWN_CHARACTERS)
+        )
+        return
+    yield Details("The whole file", [whole])
+
+
+def _text_of(file: WorkFile | None) -> str | None:
+    return file.text if file else None
+
+
+def _made(file: WorkFile | None, version: _Version) -> Blocks:
+    if file is None:
+        yield Text("not written", version.title, "quiet")
+    elif file.status == "deleted":
+        yield Text("deleted", version.title)
+    elif file.data is None:
+        yield Text(f"{file.status}, {plural(file.size, 'byte')}, and not kept", version.title)
+    else:
+        yield Text(f"{file.status}, {plural(file.size, 'byte')}", version.title)
+        yield Attachment(file.path, file.data, _style_sheets(file, version))
+
+
+def _style_sheets(page: WorkFile, version: _Version) -> str:
+    """Those that the agent wrote and that its page names, since a preview can load nothing."""
+    if not version.rollout or not page.path.lower().endswith((".html", ".htm")):
+        return ""
+    sheets = [file for file in version.rollout.files if file.path.lower().endswith(".css")]
+    markup = page.text or ""
+    return "\n".join(sheet.text or "" for sheet in sheets if PurePosixPath(sheet.path).name in markup)
+
+
+def _checks(row: TaskRow, versions: Sequence[_Version], reviewing: Reviewing) -> Blocks:
+    if row.checks:
+        yield Heading("Checks")
+    for number, check in enumerate(row.checks, start=1):
+        words = f"the judge: {check.statement}" if check.statement else check.id
+        yield Text(words + " (lost)" * check.lost, f"Check {number}", "bad" if check.lost else "")
+        columns = []
+        for name, version in zip(("baseline", "candidate"), versions, strict=False):
+            result = next((each for each in version.side.checks if each.id == check.id), None)
+            column: list[Block] = [_grade(version.title, result, check, name)]
+            if result and check.statement and reviewing.overrule_on:
+                column.append(_disagreeing(reviewing, row, number, name, passed=result.passed))
+            columns.append(column)
+        yield Columns(columns)
+
+
+def _grade(title: str, result: CheckResult | None, check: CheckRow, side: str) -> Text:
+    if result is None:  # An older record, which has only each check's share of passes.
+        share = check.before if side == "baseline" else check.after
+        return Text("not graded" if share is None else f"passed in {share:.0%} of tries", title, "quiet")
+    status = "passed" if result.passed else "failed"
+    reasons = [result.detail] if check.statement and result.detail else [result.reason, result.detail]
+    return Text(". ".join(filter(None, (status, *reasons))), title, tone_of(status))
+
+
+def _disagreeing(reviewing: Reviewing, row: TaskRow, number: int, side: str, *, passed: bool) -> Details:
+    ruling = {"check": number, "side": side, "fail" if passed else "pass": True}
+    command = command_line("skills", "overrule", *reviewing.overrule_on, row.id, **ruling)
+    label = f"To rule that it {'fails' if passed else 'passes'}, say why"
+    return Details(
+        "Disagree", [Action(label, command, "This spends nothing, and works the advice out again.", "--why")]
+    )
+
+
+def _steps(versions: Sequence[_Version]) -> Blocks:
+    calls = [_calls(version) for version in versions]
+    if not any(calls):
+        return
+    yield Heading("Steps")
+    columns = []
+    for version, made in zip(versions, calls, strict=True):
+        lines = [_step_line(call) for call in made]
+        whole = [block for number, call in enumerate(made[:_SHOWN_STEPS], start=1) for block in _step(number, call)]
+        count = Text(plural(len(made), "tool call"), version.title)
+        columns.append([count, Items(lines, most=_SHOWN_STEPS), Details("Each step in full", whole)])
+    yield Columns(columns)
+
+
+def _calls(version: _Version) -> Sequence[ToolCall]:
+    if version.rollout:
+        return version.rollout.transcript.tool_calls
+    return [call for said in version.side.conversation for call in said.tool_calls]
+
+
+def _step_line(call: ToolCall) -> str:
+    said = f'"{one_line(call.said, 120)}" Then ' if call.said.strip() else ""
+    return f"{said}{call.name} {one_line(call.arguments, 120)} -> {one_line(call.result, 120)}"
+
+
+def _step(number: int, call: ToolCall) -> Blocks:
+    yield Text(trim(call.said, _STEP_CHARACTERS))
+    yield Quote(f"{number}. {call.name}", trim(call.arguments, _STEP_CHARACTERS))
+    yield Quote("Refused" if call.refused else "Its result", trim(call.result, _STEP_CHARACTERS))
+
+
+def _reruns(row: TaskRow) -> Blocks:
+    columns = []
+    for side in ("baseline", "candidate"):
+        runs = [run for run in row.reruns if run.side == side]
+        column: list[Block] = []
+        for run in dict.fromkeys(runs):
+            title = f"The {side}, {plural(runs.count(run), 'time')}: {run.status}"
+            column += [Quote(title, run.output, tone_of(run.status)), Text(run.reason, "Reason")]
+        columns.append(column)
+    if row.reruns:
+        yield Columns(columns)
