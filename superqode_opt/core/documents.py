@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import M, MisfitError, Steps, fit
+from superqode_opt.core.fitting import M, MisfitError, Steps, fit
 from superqode_opt.core.scalars import TOO_DEEP, Bare, TypedKeys, same_key, settle
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.yaml_events import find_line, parse_yaml

@@ -1,11 +1,13 @@
 """The seams at which other packages plug in, through the entry-point group `superqode_opt.SEAM`.
 
-Our own extras use the same seams, so the core imports none of them.
+Our own extras use the same seams, so the core imports none of them. Some need packages that are optional.
 """
 
+import shlex
 import sys
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint, entry_points, requires
+from importlib.util import find_spec
 from typing import Any, Literal
 
 from superqode_opt.core.errors import InputError
@@ -18,6 +20,15 @@ _OUR_EXTRAS: dict[Seam, dict[str, str]] = {
     "executors": {"dask": "superqode_opt.extras.dask.executor:dask_executor"},
 }
 """They are listed here, and not in the package's metadata, so that using one needs no scan of what is installed."""
+
+Extra = Literal["dask", "embedded", "mcp", "metaharness"]
+
+_MODULES: dict[Extra, tuple[str, ...]] = {
+    "dask": ("distributed",),
+    "embedded": ("torch", "transformers"),
+    "mcp": ("mcp",),
+    "metaharness": ("metaharness",),
+}
 
 
 def plugin_names(seam: Seam) -> list[str]:
@@ -40,3 +51,21 @@ def load_plugin(seam: Seam, name: str) -> Any:
         except Exception as error:
             raise InputError(f"The plug-in {name} ({entry.value}) failed to load: {error}") from error
     return None
+
+
+def has_extra(extra: Extra) -> bool:
+    return all(map(find_spec, _MODULES[extra]))
+
+
+def require_extra(extra: Extra, needed_by: str) -> None:
+    if not has_extra(extra):
+        raise InputError(f"{needed_by} needs the `{extra}` extra. Install it:\n  {install_command(extra)}")
+
+
+def install_command(extra: Extra) -> str:
+    """It names the extra's own packages and this Python, so it is right for a wheel, a git URL and a checkout."""
+    requirements = (line.partition(";") for line in requires("superqode-opt") or ())
+    packages = [package.strip() for package, _, marker in requirements if f"'{extra}'" in marker]
+    if find_spec("pip"):
+        return shlex.join([sys.executable, "-m", "pip", "install", *packages])
+    return shlex.join(["uv", "pip", "install", "--python", sys.executable, *packages])  # uv's environments have no pip.

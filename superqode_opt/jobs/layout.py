@@ -13,7 +13,7 @@ from superqode_opt.skill.discovery import find_skill
 from superqode_opt.skill.evals import ProjectEvals
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.starter import is_placeholder
+from superqode_opt.tasks.usable import is_placeholder
 
 SCHEMA_FILE = "task-file.schema.json"
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.extras import require_extra
-from superqode_opt.core.plugins import load_plugin
+from superqode_opt.core.plugins import load_plugin, require_extra
 from superqode_opt.core.progress import Monitor
 from superqode_opt.experiment.budget import Budget, Caps
 from superqode_opt.experiment.executor import Executor, on_threads

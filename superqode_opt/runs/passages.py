@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from superqode_opt.core.usage import estimate_tokens
-from superqode_opt.search.shrinking.worth import Status, Worth
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.lines import plain
-from superqode_opt.skill.passages import Passage
+from superqode_opt.skill.passages import Passage, Status, Worth
 from superqode_opt.skill.skill import SKILL_FILE
 
 Fate = Literal["kept", "cut", "reworded", "moved"]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, pairwise
+from typing import Literal
 
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.document import kept_lines, split_frontmatter
@@ -16,6 +17,8 @@ _MARKDOWN = (".md", ".mdx", ".markdown")
 _INTRODUCED = ("fence", "code_block", "table", "blockquote")
 _LEAD_IN = 7
 """The level of a line that introduces a list, which is below that of any heading."""
+
+Status = Literal["needed", "redundant", "untested"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,3 +190,11 @@ def _blocks(text: str, lines: Sequence[str]) -> Iterator[tuple[str, int, int]]:
             while end > start + 1 and not "".join(lines[end - 1 : end]).strip():
                 end -= 1
             yield token.tag if kind == "heading" else kind, start, end
+
+
+@dataclass(frozen=True)
+class Worth:
+    status: Status
+    why: str
+    tasks: tuple[str, ...] = ()
+    """Those that need it, or that exercise it."""

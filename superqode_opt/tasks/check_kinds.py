@@ -13,7 +13,7 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import MisfitError, fit, unknown_key
+from superqode_opt.core.fitting import MisfitError, fit, unknown_key
 from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.core.scalars import fold
 from superqode_opt.tasks.check_ids import label_of

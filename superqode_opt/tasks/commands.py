@@ -28,18 +28,28 @@ def missing_program(command: str, ran: ProcessResult, made: Collection[str], bro
         return tool[1]
     if ran.code not in _CANNOT_RUN:
         # `!`, a pipe and `;` hide the exit code. With `||`, the author has planned for a missing program.
+        if "||" in command:
+            return None
         unknown = (c["name"] for c in complaints if c["why"] == "command not found" and c["by"].endswith("/bash"))
-        return None if "||" in command else next((name for name in unknown if name in words), None)
-    if not complaints:
-        silent = any(word.startswith("./") and not covers(brought, word) for word in words)
-        return None if silent else "a program that it calls"
-    by, name, why = complaints[-1].groups()
+        return next((name for name in unknown if name in words), None)
+    if complaints:
+        return _not_the_agent_s(complaints[-1], made, brought)
+    if any(word.startswith("./") and not covers(brought, word) for word in words):
+        return None
+    return "a program that it calls"
+
+
+def _not_the_agent_s(complaint: re.Match[str], made: Collection[str], brought: Collection[str]) -> str | None:
+    """The program that a shell could not run, unless the agent's own script named it or the agent was to write it."""
+    by, name, why = complaint.groups()
     if _file_name(by) in set(map(_file_name, made)) and not covers(brought, by):
         return None
-    quoted = _QUOTED.search(name)  # as `env` and `timeout` report a program
-    name = quoted[1] if quoted else name
+    if quoted := _QUOTED.search(name):  # As `env` and `timeout` report a program.
+        name = quoted[1]
     is_path = "/" in name or not (quoted or why.endswith("not found"))
-    return None if is_path and not name.startswith(("/", "../")) and not covers(brought, name) else name
+    if is_path and not name.startswith(("/", "../")) and not covers(brought, name):
+        return None
+    return name
 
 
 def files_beside(command: str, folder: Path) -> Iterator[str]:

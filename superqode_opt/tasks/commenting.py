@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import Steps
+from superqode_opt.core.fitting import Steps
 from superqode_opt.core.scalars import fold
 from superqode_opt.tasks.appending import section
 from superqode_opt.tasks.formats import read_source

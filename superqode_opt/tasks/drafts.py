@@ -10,7 +10,7 @@ from typing import Any
 
 from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import MisfitError, fit
+from superqode_opt.core.fitting import MisfitError, fit
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.replies import objects_with, text_of
 from superqode_opt.core.scalars import fold

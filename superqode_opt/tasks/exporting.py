@@ -12,7 +12,7 @@ from typing import Any, Literal
 import yaml
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import fit
+from superqode_opt.core.fitting import fit
 from superqode_opt.core.scalars import fold
 from superqode_opt.skill.answer_keys import EXPORT_MANIFEST as MANIFEST
 from superqode_opt.skill.private import is_private_in_a_fixture

@@ -9,10 +9,10 @@ from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.text import listing, one_line
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.tasks.json_check import JsonSchema
-from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Attempt, Check, Task
 from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, Regex
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS
+from superqode_opt.tasks.usable import is_placeholder
 from superqode_opt.tasks.workspace_checks import FileExists
 
 FlawKind = Literal[

@@ -9,8 +9,7 @@ from superqode_opt.core.replies import text_of
 from superqode_opt.core.text import one_line
 from superqode_opt.skill.meaning import terms, words
 from superqode_opt.tasks.drafts import Draft, Drafts
-from superqode_opt.tasks.paths import workspace_path
-from superqode_opt.tasks.task import Check, Task
+from superqode_opt.tasks.task import Check, Task, workspace_path
 
 MOST_FILES = 5
 MOST_FILE_CHARACTERS = 20_000

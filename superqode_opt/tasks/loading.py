@@ -10,7 +10,7 @@ from typing import Any
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
-from superqode_opt.core.models import MisfitError, Steps, fit
+from superqode_opt.core.fitting import MisfitError, Steps, fit
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, plural, printable
 from superqode_opt.core.transcript import Utterance
@@ -19,11 +19,11 @@ from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, CheckBuilder, kind_n
 from superqode_opt.tasks.commands import covers, files_beside
 from superqode_opt.tasks.conversation import PlayedUser, Stub, StubEntry
 from superqode_opt.tasks.formats import read_source
-from superqode_opt.tasks.paths import CONTROL, placed_file
 from superqode_opt.tasks.schema import MAX_TASKS, EvaluatorEntry, TaskEntry, TaskFileEntry
 from superqode_opt.tasks.source import Source, too_many_tasks
 from superqode_opt.tasks.spellings import bracket_warnings
 from superqode_opt.tasks.task import (
+    CONTROL,
     Check,
     Fingerprints,
     Mark,
@@ -33,6 +33,7 @@ from superqode_opt.tasks.task import (
     Withheld,
     missing_inputs,
     own_files,
+    placed_file,
 )
 from superqode_opt.tasks.text_checks import Contains, Regex
 from superqode_opt.tasks.workspace_checks import Command

@@ -7,7 +7,7 @@ from pathlib import Path
 from superqode_opt.core.documents import locate
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE
-from superqode_opt.core.models import MisfitError, Steps
+from superqode_opt.core.fitting import MisfitError, Steps
 from superqode_opt.core.yaml_events import find_line
 from superqode_opt.tasks.schema import MAX_TASKS
 

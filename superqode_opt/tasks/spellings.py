@@ -9,7 +9,7 @@ from typing import Any
 from superqode_opt.core.documents import parse_json
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_plain
-from superqode_opt.core.models import MisfitError
+from superqode_opt.core.fitting import MisfitError
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, one_line
 

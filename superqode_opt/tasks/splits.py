@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from superqode_opt.core.files import digest
-from superqode_opt.core.models import suggestion
+from superqode_opt.core.fitting import suggestion
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line
 from superqode_opt.tasks.task import Split, Task

@@ -12,7 +12,7 @@ from typing import Any
 
 from superqode_opt.core.documents import parse_json
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import suggestion
+from superqode_opt.core.fitting import suggestion
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, one_line, printable
 from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, kind_names

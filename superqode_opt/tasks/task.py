@@ -1,11 +1,12 @@
-"""Tasks, and the check seam."""
+"""Tasks, the paths that they name, and the check seam."""
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, repeat
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Literal, Protocol
 
 from superqode_opt.core.errors import InputError
@@ -18,6 +19,8 @@ from superqode_opt.sandbox.shell import Shell
 from superqode_opt.tasks.conversation import PlayedUser, Stub
 
 Split = Literal["held-in", "held-out"]
+
+CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,3 +176,21 @@ def missing_inputs(tasks: Iterable[Task]) -> Iterator[str]:
     sources = dict.fromkeys(source for task in tasks for source in task.sources)
     if missing := [str(source) for source in sources if not os.path.exists(source)]:  # noqa: PTH110 (never raises)
         yield f"Missing input files: {listing(missing)}. Paths under `files` start at the task file's folder."
+
+
+def workspace_path(name: str) -> str:
+    """Raises ValueError with a message for the user."""
+    target = PurePosixPath(name.replace("\\", "/"))
+    if PureWindowsPath(name).anchor or ".." in target.parts or CONTROL.search(name):
+        raise ValueError(f'"{name}" is not in the workspace. Use a relative path without `..`.')
+    return str(target)
+
+
+def placed_file(name: str, source: str, folder: Path, earlier: Mapping[str, object]) -> dict[str, Path]:
+    """One entry of `files`."""
+    target = workspace_path(name)
+    if target in earlier:
+        raise ValueError(f'"{name}" is the same path as an earlier one. Keep one of the two.')
+    if not source.strip() or CONTROL.search(source):
+        raise ValueError(f'"{name}" needs the path of a file or a folder, not contents.')
+    return {target: folder / source.replace("\\", "/")}

@@ -14,8 +14,7 @@ from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.copying import copy_into
 from superqode_opt.tasks.commands import missing_program
-from superqode_opt.tasks.paths import placed_file, workspace_path
-from superqode_opt.tasks.task import Attempt, Task
+from superqode_opt.tasks.task import Attempt, Task, placed_file, workspace_path
 from superqode_opt.tasks.text_checks import Contains, Regex, result
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS
 

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Protocol, get_args
 
 from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import listing, one_line, plural
-from superqode_opt.search.shrinking.worth import Status
 from superqode_opt.skill.meaning import is_firm
-from superqode_opt.skill.passages import Passage
+from superqode_opt.skill.passages import Passage, Status
 from superqode_opt.skill.skill import SKILL_FILE
 from superqode_opt.skill.tokens import TokenCount
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from superqode_opt.core.extras import install_command
+from superqode_opt.core.plugins import install_command
 from tests.outside.world import HARMFUL, RULE, everything_in
 from tests.support.agent_clis import loopback_only, use_agent
 from tests.support.agent_mocks import AgentMock, Use

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.extras import require_extra
+from superqode_opt.core.plugins import require_extra
 from tests.support.docs import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -79,6 +79,7 @@ def test_a_passage_that_a_check_states_word_for_word_is_redundant(project):
         (LIMIT, "- Greet people by name, and thank them at length for their patience.\n", True),
         (LIMIT, "- Over the limit, refunds: finance manager.\n", False),
         ("- Always reply in French.\n", "- Always reply in English.\n", False),
+        ("# Colours\n", "# Colours\n\nSay RED.\n", False),
         (LIMIT * 2, LIMIT, False),
         (f"## Old\n\n{LIMIT}", f"## New\n\n{LIMIT}", False),
     ],

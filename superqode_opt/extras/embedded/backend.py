@@ -9,7 +9,7 @@ import time
 from typing import TYPE_CHECKING
 
 from superqode_opt.core.errors import CancelledError, FatalError, RolloutError
-from superqode_opt.core.extras import require_extra
+from superqode_opt.core.plugins import require_extra
 from superqode_opt.core.text import one_line
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.extras.embedded.job import Job

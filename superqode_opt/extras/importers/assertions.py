@@ -3,7 +3,7 @@
 import json
 import re
 
-from superqode_opt.core.models import MisfitError
+from superqode_opt.core.fitting import MisfitError
 from superqode_opt.extras.importers.checks import CheckEntry, text_check, tool_check, weighted
 from superqode_opt.extras.importers.reading import BY_THE_JUDGE, Entry, Reading, snake_case, truth
 from superqode_opt.tasks.patterns import compile_pattern
@@ -97,9 +97,9 @@ def _on_a_file(kind: str, entry: Entry) -> CheckEntry | None:
 def _on_a_tool(entry: Entry, negate: bool) -> CheckEntry | None:
     if not _is_name(entry.peek(*_VALUES)):
         return None
-    exactly = entry.text(*_EXACTLY)
-    least = entry.text(*_LEAST) or exactly
-    most = entry.text(*_MOST) or exactly
+    exactly, least, most = (entry.text(*keys).removesuffix(".0") for keys in (_EXACTLY, _LEAST, _MOST))
+    least = least or exactly
+    most = most or exactly
     if negate and (least or most not in ("", "0")):
         return None
     if negate:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import MisfitError, Steps, fit
+from superqode_opt.core.fitting import MisfitError, Steps, fit
 from superqode_opt.core.text import one_line
 from superqode_opt.extras.importers.assertions import checks_of
 from superqode_opt.extras.importers.checks import CheckEntry

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import MisfitError
+from superqode_opt.core.fitting import MisfitError
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, one_line, printable
 from superqode_opt.tasks.schema import MAX_TASKS

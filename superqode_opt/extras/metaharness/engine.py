@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from superqode_opt.core.errors import BudgetError, FatalError, InputError
-from superqode_opt.core.extras import require_extra
 from superqode_opt.core.files import read_text
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.plugins import require_extra
 from superqode_opt.core.text import one_line, plural, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.extras.metaharness.costs import agent_price, session_usage

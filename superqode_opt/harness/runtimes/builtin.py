@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from superqode_opt.core.extras import require_extra
 from superqode_opt.core.files import digest
+from superqode_opt.core.plugins import require_extra
 from superqode_opt.core.text import one_line
 from superqode_opt.harness.runtimes.base import Assignment
 from superqode_opt.harness.runtimes.dialogue import Dialogue

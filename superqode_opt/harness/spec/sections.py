@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from superqode_opt.core.models import unknown_key
+from superqode_opt.core.fitting import unknown_key
 from superqode_opt.core.scalars import fold
 
 

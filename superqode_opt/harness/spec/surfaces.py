@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.models import suggestion
+from superqode_opt.core.fitting import suggestion
 from superqode_opt.core.scalars import fold
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.routing import choose_model, environment_choice

@@ -16,8 +16,8 @@ from superqode_opt.skill.git import History, is_skill_file
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.skill import Skill, load_skill, parse_skill, with_folder
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.usable import is_placeholder
 from superqode_opt.views.documents import Weakening
 
 _NO_HOME_OF_A_SKILL = {"evals", "node_modules", "skill-optimizations"}

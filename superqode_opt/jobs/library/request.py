@@ -21,7 +21,7 @@ from superqode_opt.skill import git
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.neighbours import as_choices
 from superqode_opt.skill.skill import Skill
-from superqode_opt.tasks.starter import is_placeholder
+from superqode_opt.tasks.usable import is_placeholder
 from superqode_opt.tasks.workspace_checks import SkillUsed
 from superqode_opt.views.ci_files import ci_files
 from superqode_opt.views.documents import ChangesReport, CheckReport

@@ -23,8 +23,8 @@ from superqode_opt.jobs.starting.audit_judge import JudgeAgreement, judge_agreem
 from superqode_opt.skill.discovery import SkillNotFoundError
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Task, TaskFile
+from superqode_opt.tasks.usable import is_placeholder
 from superqode_opt.views.documents import Lift
 
 

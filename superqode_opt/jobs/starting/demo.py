@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.extras import has_extra, install_command
 from superqode_opt.core.files import MEGABYTE, read_text, write_atomically
+from superqode_opt.core.plugins import has_extra, install_command
 from superqode_opt.jobs.options import DemoOptions
 from superqode_opt.views.blocks import Action, Blocks, Items, Text
 

@@ -10,7 +10,7 @@ from typing import Any
 from superqode_opt.core.documents import locate, parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
-from superqode_opt.core.models import MisfitError, fit
+from superqode_opt.core.fitting import MisfitError, fit
 from superqode_opt.core.scalars import fold
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
@@ -30,8 +30,8 @@ from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.schema import MAX_TASKS, TaskFileEntry
 from superqode_opt.tasks.source import MAX_BYTES, too_many_tasks
-from superqode_opt.tasks.starter import is_placeholder
 from superqode_opt.tasks.task import Check, Task
+from superqode_opt.tasks.usable import is_placeholder
 
 BATCH = 10
 _YAML = (".yaml", ".yml")

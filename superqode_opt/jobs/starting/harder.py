@@ -138,7 +138,7 @@ def _design(plan: DraftPlan, harness: Harness) -> Design:
         held_in=len(shown_tasks(plan)),
         held_out=held_out,
         search_rollouts=None,
-        found_files=(str(plan.output),),
+        found_files=tuple(str(path) for path in (plan.spec_path, plan.output) if path and path.exists()),
     )
 
 

@@ -30,7 +30,7 @@ from superqode_opt.skill.needs import SkillNeeds, needs_of, servers_beside
 from superqode_opt.skill.skill import SKILL_FILE, Skill, parse_skill
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.schema import task_file_schema
-from superqode_opt.tasks.starter import PLACEHOLDER
+from superqode_opt.tasks.usable import PLACEHOLDER
 
 _NO_MODEL = (
     "Say what will run the skill: --model provider/model (such as openai/gpt-5-mini or ollama/qwen3.5:9b), "

@@ -105,7 +105,10 @@ def untested_cuts(
     outline = Outline(baseline)
     after = Outline(candidate).passages
     pasted = Situations(outline).pasted_twice()
-    gone = _unmatched([each for each in outline.passages if each not in pasted], after)
+    # A bare heading is a passage, and stops being one when it gets a body.
+    headings = {gist(heading.text) for each in after for heading in each.headings}
+    before = [each for each in outline.passages if each not in pasted and gist(each.text) not in headings]
+    gone = _unmatched(before, after)
     new = _unmatched(after, outline.passages)
     if gained and len(gone) == 1 and not new and len(baseline.changed_paths(candidate)) == 1:
         return []

@@ -10,11 +10,9 @@ from superqode_opt.search.scorer import OutOfBoundsError
 from superqode_opt.search.shrinking.coverage import UNTESTED, Coverage
 from superqode_opt.search.shrinking.cuts import Situations
 from superqode_opt.search.shrinking.editor import Editor
-from superqode_opt.search.shrinking.moving import moves
-from superqode_opt.search.shrinking.savings import shorter_wordings, with_those_that_hold
-from superqode_opt.search.shrinking.worth import Worth
+from superqode_opt.search.shrinking.savings import moves, shorter_wordings, with_those_that_hold
 from superqode_opt.skill.candidate import Candidate
-from superqode_opt.skill.passages import Outline, Passage
+from superqode_opt.skill.passages import Outline, Passage, Worth
 from superqode_opt.skill.shrinkable import Shrinkable
 from superqode_opt.skill.skill import skill_body
 from superqode_opt.skill.snapshot import MAIN

@@ -8,7 +8,7 @@ from typing import Any
 from superqode_opt.core.documents import locate
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_plain
-from superqode_opt.core.models import MisfitError
+from superqode_opt.core.fitting import MisfitError
 from superqode_opt.core.text import printable
 from superqode_opt.extras.importers.checks import CheckEntry
 from superqode_opt.extras.importers.plugin_eval.files import children, mapping_in, read_markdown, read_session

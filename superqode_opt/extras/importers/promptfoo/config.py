@@ -11,7 +11,7 @@ from typing import Any
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest, read_plain
-from superqode_opt.core.models import MisfitError
+from superqode_opt.core.fitting import MisfitError
 from superqode_opt.core.scalars import fold
 from superqode_opt.extras.importers.promptfoo import files
 from superqode_opt.extras.importers.promptfoo.assertions import checks_of

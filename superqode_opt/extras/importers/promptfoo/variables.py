@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from superqode_opt.core.models import MisfitError
+from superqode_opt.core.fitting import MisfitError
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line
 from superqode_opt.extras.importers.reading import Reading, UnsupportedError
