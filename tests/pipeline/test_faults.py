@@ -74,6 +74,8 @@ def test_the_referees_faults_stop_the_proposer_too(cli, referee, kind):
     assert cli(*command("optimize", served), "--output", "clean", cwd=served.root).code == 0
     journal = served.root / "clean/journal.jsonl"
     journal.write_text("".join(takewhile(lambda line: '"proposal"' not in line, journal.read_text().splitlines(True))))
+    (served.root / "clean/finalists.json").unlink()
+    (served.root / "clean/report.json").unlink()
     served.faults(kind=kind, retry_after=0)
     run = cli("skills", "optimize", "--resume", "clean", "--live", *timeout_for(kind), cwd=served.root)
     assert run.code == 1 and "The proposer (openai/reflector) failed" in run.stderr
