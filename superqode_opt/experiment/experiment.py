@@ -232,6 +232,14 @@ class Experiment:
         ask = partial(weigh_edit, [task.id for task in tasks], room)
         return self._answer(ask, Sides(without, with_it, tasks, reworded), "confirm")
 
+    def run_if_spare(self, orders: Sequence[Order], control: Arm) -> list[Outcome]:
+        """Pays from the rollouts that confirm a gain. Runs nothing where those, or the caps, cannot spare them all."""
+        needed = self.needed(orders)
+        if needed and needed > self._room("confirm", self.ceiling(orders[0]))["gain"]:
+            return []
+        self.budget.make_room(needed, "confirm")
+        return self.run(orders, "confirm", control=control)
+
     def _control(self, baseline: Arm) -> Arm | None:
         """Where outages are ridden out, a timeout is already an error and no end."""
         return None if self._tolerated_outages else baseline

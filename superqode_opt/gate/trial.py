@@ -75,6 +75,8 @@ class Trial:
     """Passages that it drops and that no task tests. While there are any, no gain is settled."""
     gain_of_edit: Mapping[Edit, Gain] = field(default_factory=dict)
     """What each edit adds, on fresh samples with it and without it."""
+    breaks_of_edit: Mapping[Edit, tuple[str, ...]] = field(default_factory=dict)
+    """The broken tasks that come back when an edit is left out."""
 
     @property
     def comparison(self) -> Comparison:

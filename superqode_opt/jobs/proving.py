@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.budget import Phase
@@ -11,7 +12,9 @@ from superqode_opt.experiment.replay import NotInJournalError
 from superqode_opt.experiment.trials import run_trial
 from superqode_opt.gate.totals import Gain
 from superqode_opt.gate.trial import Trial
+from superqode_opt.search.blame import Blame
 from superqode_opt.search.shrinking.cuts import untested_cuts
+from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.candidate import Edit
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
@@ -33,6 +36,7 @@ def with_untested_cuts(trial: Trial, baseline: Snapshot) -> Trial:
 @dataclass(frozen=True)
 class Prover:
     experiment: Experiment
+    artifact: Artifact
     baseline: Arm
     tasks: Sequence[Task]
     """Those of both splits."""
@@ -46,7 +50,7 @@ class Prover:
             return None, self.prove(trade) if trade else None
         winner = self.prove(winner)
         if trade is None or winner.advice in ("adopt", "trade"):
-            return winner, trade
+            return winner, self._with_blame(trade) if trade else None
         held_in = [task for task in self.tasks if task.split == "held-in"]
         return winner, replace(self, tasks=held_in).prove(trade)
 
@@ -61,9 +65,16 @@ class Prover:
         question = replace(gated.question, tasks=self.tasks, proof=True)
         trial = run_trial(experiment, self.baseline, gated.candidate, question, ("proof",), pool)
         trial = replace(trial, led_at_the_gate=gated.gained != "nothing")
+        trial = self._with_blame(trial)
         trial = replace(trial, gain_of_edit=self._weigh_edits(trial, gated))
         if self.guards_cuts:
             return with_untested_cuts(trial, self.baseline.snapshot)
+        return trial
+
+    def _with_blame(self, trial: Trial) -> Trial:
+        blame = Blame(self.artifact, self.baseline, partial(self.experiment.run_if_spare, control=self.baseline))
+        with suppress(NotInJournalError):
+            return replace(trial, breaks_of_edit=blame.guilty_edits(trial))
         return trial
 
     def _weigh_edits(self, trial: Trial, gated: Trial) -> dict[Edit, Gain]:

@@ -142,7 +142,7 @@ class Stages:
         job = self.job
         tasks = job.valset or problem.tasks
         question = Question(tasks, job.objective, self.options.allow_regressions, reworded=job.artifact.kind == "skill")
-        contest = Contest(problem, self.experiment, job.baseline, question)
+        contest = Contest(problem, self.experiment, job.baseline, question, repairs=not self._is_given)
         contest.run([Candidate(job.artifact.snapshot, edits) for edits in shortlist.finalists])
         return contest
 
@@ -159,13 +159,18 @@ class Stages:
         if not job.objective.gated:
             return contest.winner, None, contest.latest
         self._follow_todays_caps()
-        prover = Prover(self.experiment, job.baseline, job.tasks.tasks, dict(shortlist.credit), job.guards_cuts)
+        credit = dict(shortlist.credit)
+        prover = Prover(self.experiment, job.artifact, job.baseline, job.tasks.tasks, credit, job.guards_cuts)
         last = contest.latest
         if self._is_given and last and last.exit_code == 0 and not contest.winner:
             # It changes nothing on the held-in tasks, but it may gain or break on the others.
             contest.settle(prover.prove(last))
             return contest.winner, contest.trade, contest.latest
-        return *prover.prove_both(contest.winner, contest.trade), last
+        winner, trade = prover.prove_both(contest.winner, contest.trade)
+        if trade and trade.may_be_staged and not winner:  # More samples cleared what the gate could not settle.
+            contest.settle(trade)
+            return trade, None, last
+        return winner, trade, last
 
     def _follow_todays_caps(self) -> None:
         """Once the winner is chosen, a resumed run has no steps left to retrace, so a raised cap may buy samples."""

@@ -54,6 +54,8 @@ class EditRecord:
     """Without it and with it."""
     trials: tuple[WithAndWithout, ...] = ()
     """The outputs for the first few of `fixes`."""
+    breaks: tuple[str, ...] = ()
+    """The broken tasks that come back without it."""
 
     @property
     def edit(self) -> Edit:

@@ -8,18 +8,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.core.errors import BudgetError
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import listing
-from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.trials import run_trial
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
+from superqode_opt.search.blame import FEW_BREAKS, Blame
 from superqode_opt.search.engine import Finalist, Problem
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import Fate, Objection
 from superqode_opt.search.pruning import prune
-from superqode_opt.search.results import Results
 from superqode_opt.search.scorer import Scorer
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.snapshot import Snapshot
@@ -56,6 +57,8 @@ class Contest:
     experiment: Experiment
     baseline: Arm
     question: Question
+    repairs: bool = True
+    """False for a person's candidate, which stands or falls whole."""
     winner: Trial | None = None
     latest: Trial | None = None
     _best_blocked: Trial | None = None
@@ -76,6 +79,9 @@ class Contest:
         for candidate in finalists:
             if self._may_outrank_the_best(candidate, leader=finalists[0]):
                 self._enter(candidate, stop_early=False)
+        # A repair costs a pass over the tasks, and confirming a trade costs several.
+        if self.trade and (repaired := self._without_guilty_edits(self.trade, keep=0)):
+            self._enter(repaired, stop_early=False)
 
     def settle(self, trial: Trial) -> None:
         """Gives the candidate its place, and its fate in the ledger."""
@@ -102,7 +108,7 @@ class Contest:
             if self.latest and not self._affords(candidate, scorer.remaining - fallback, scorer.breakable):
                 continue
             trial = self._enter(candidate, stop_early=bool(fallback or self.latest))
-            if trial and not self.winner and (repaired := self._without_guilty_edit(trial, keep=fallback)):
+            if trial and not self.winner and (repaired := self._without_guilty_edits(trial, keep=fallback)):
                 queue.insert(0, repaired)
 
     def _may_outrank_the_best(self, candidate: Candidate, leader: Candidate) -> bool:
@@ -154,16 +160,26 @@ class Contest:
         needed = experiment.needed(experiment.first_pass(self.baseline.running(candidate.snapshot), tasks))
         return needed <= experiment.budget.left("winner") + scorer_left
 
-    def _without_guilty_edit(self, trial: Trial, *, keep: int) -> Candidate | None:
-        problem = self.problem
-        broken = trial.comparison.broken
-        if not broken or problem.scorer.remaining - keep <= len(problem.tasks) // 2:
+    def _without_guilty_edits(self, trial: Trial, *, keep: int) -> Candidate | None:
+        """The search's leftover pays, less `keep`. For a few breaks, so do the rollouts that confirm a gain."""
+        if not self.repairs:
             return None
-        results = Results(problem)
-        before = [outcome for outcome in trial.comparison.baseline.samples[broken[0]] if outcome.status != "error"]
-        cure = results.first_to_keep(before, results.subsets(trial.candidate, broken[0]), results.root)
-        if cure:
-            problem.ledger.record(cure, "accepted", "the guilty edit taken out", parents=[trial.candidate])
+        experiment = self.experiment
+        is_worth_more = len(trial.comparison.broken) <= FEW_BREAKS
+
+        def run(orders: Sequence[Order]) -> list[Outcome]:
+            if experiment.needed(orders) <= max(0, self.problem.scorer.remaining - keep):
+                return experiment.run(orders, "search", control=self.baseline)
+            return experiment.run_if_spare(orders, self.baseline) if is_worth_more else []
+
+        guilty = Blame(self.problem.artifact, self.baseline, run).guilty_edits(trial)
+        cure = trial.candidate.without(guilty)
+        is_new = cure.snapshot not in self._fully_tried
+        if not (guilty and cure.edits and is_new and self.problem.scorer.admits(cure.snapshot)):
+            return None
+        self.problem.ledger.record(cure, "accepted", "the guilty edit taken out", parents=[trial.candidate])
+        if not self._affords(cure, self.problem.scorer.remaining - keep):
+            run(experiment.first_pass(self.baseline.running(cure.snapshot), self.question.tasks))
         return cure
 
     def _is_whole(self, trial: Trial) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from superqode_opt import load_run
+from superqode_opt.views.edit_evidence import evidence_for
 from tests.pipeline.project import behave, is_task, prompt, result_of, rule
 from tests.support.fake_api import failure
 
@@ -88,3 +89,31 @@ def test_a_run_with_no_stored_finalists_goes_on_from_its_record(project):
     settled = project.follow(first["advice_command"]).json
     assert (first["advice"], settled["advice"], settled["diff"]) == ("measure", "adopt", first["diff"])
     assert all(map(is_task, project.api.calls))
+
+
+def unit_rule_breaks(victim):
+    return lambda call: "sloppy" if call.prompt == victim and rule("unit") in call.system else behave(call)
+
+
+@pytest.mark.parametrize("victim", [1, 4])
+def test_the_edit_that_breaks_a_task_is_named_and_never_called_proved(project, victim):
+    project.write_tasks(held_out=6)
+    project.api.handler = unit_rule_breaks(prompt("date", victim))
+    text = project.skill.read_text().replace("# Style\n", f"# Style\n{rule('link')}\n")
+    (project.root / "new.md").write_text(f"{text}{rule('unit')}\n")
+    report = project.run("skillopt", "stage", *SIDES, *INPUTS).json
+    run = load_run(report["output_dir"]).advised()
+    assert [edit.breaks for edit in run.edits] == [(), (f"date-{victim}",)]
+    assert [evidence_for(run, edit).strength for edit in run.edits] == ["proved", "harmful"]
+
+
+def test_a_lone_break_is_repaired_before_a_trade_is_confirmed(project):
+    """The search has no rollouts left for a repair, and the gate is the first to see the break."""
+    project.write_tasks(held_in=6, held_out=0)
+    both = {"edits": [{"op": "append", "text": rule(kind), "why": kind} for kind in ("unit", "link")]}
+    model = unit_rule_breaks(prompt("date", 4))
+    project.api.handler = lambda call: model(call) if is_task(call) else json.dumps(both)
+    report = project.optimize("--max-metric-calls", 4).json
+    assert (report["advice"], [edit["why"] for edit in report["edits"]]) == ("adopt", ["link"])
+    assert report["total_metric_calls"] <= 4
+    assert (report["trade"]["fresh"], report["trade"]["edits"][0]["breaks"]) == (None, ["date-4"])

@@ -134,6 +134,7 @@ def _edit_records(run: Run, candidate: Candidate, trial: Trial | None) -> Iterat
 
 
 def _with_evidence(record: EditRecord, trial: Trial) -> EditRecord:
+    record = replace(record, breaks=trial.breaks_of_edit.get(record.edit, ()))
     gain = trial.gain_of_edit.get(record.edit)
     if gain is None:
         return record
