@@ -124,6 +124,7 @@ class Stages:
             credit.update(finalist.credit)
         shortlist = Shortlist(
             finalists=tuple(dict.fromkeys(finalist.candidate.edits for finalist in finalists)),
+            pruned=bool(finalists) and finalists[0].candidate not in [each.candidate for each in result.finalists],
             credit=tuple(credit.items()),
             stop_reason=result.stop_reason,
             diagnosis=result.diagnosis,
@@ -143,7 +144,7 @@ class Stages:
         tasks = job.valset or problem.tasks
         question = Question(tasks, job.objective, self.options.allow_regressions, reworded=job.artifact.kind == "skill")
         contest = Contest(problem, self.experiment, job.baseline, question, repairs=not self._is_given)
-        contest.run([Candidate(job.artifact.snapshot, edits) for edits in shortlist.finalists])
+        contest.run([Candidate(job.artifact.snapshot, edits) for edits in shortlist.finalists], pruned=shortlist.pruned)
         return contest
 
     def _on_the_dataset(self, winner: Trial | None) -> Scorecard | None:

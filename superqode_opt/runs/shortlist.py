@@ -23,6 +23,8 @@ class Shortlist:
     version: int = SHORTLIST_VERSION
     finalists: tuple[tuple[Edit, ...], ...]
     """The edits of each, with the most promising first."""
+    pruned: bool = False
+    """The first finalist is the second without its idle edits."""
     credit: tuple[tuple[Edit, tuple[str, ...]], ...] = ()
     """Edits with the tasks that the search saw them fix. It only says where to look for their evidence."""
     stop_reason: str

@@ -72,12 +72,14 @@ class Contest:
             return self._best_blocked
         return None
 
-    def run(self, finalists: Sequence[Candidate]) -> None:
+    def run(self, finalists: Sequence[Candidate], *, pruned: bool) -> None:
+        """With `pruned`, the first is the second without its idle edits."""
         self.experiment.announce("gate" if self.question.objective.gated else "choose")
         self._find_one_that_passes(list(finalists))
         # What is left goes to those that were passed over or stopped early. One may be a trade.
-        for candidate in finalists:
-            if self._may_outrank_the_best(candidate, leader=finalists[0]):
+        for place, candidate in enumerate(finalists):
+            margin = 1 if pruned and place == 1 else 0  # Noise must not undo the pruning.
+            if self._may_outrank_the_best(candidate, margin):
                 self._enter(candidate, stop_early=False)
         # A repair costs a pass over the tasks, and confirming a trade costs several.
         if self.trade and (repaired := self._without_guilty_edits(self.trade, keep=0)):
@@ -111,16 +113,14 @@ class Contest:
             if trial and not self.winner and (repaired := self._without_guilty_edits(trial, keep=fallback)):
                 queue.insert(0, repaired)
 
-    def _may_outrank_the_best(self, candidate: Candidate, leader: Candidate) -> bool:
+    def _may_outrank_the_best(self, candidate: Candidate, margin: int) -> bool:
         if self.question.tasks != self.problem.tasks:  # The search's samples say nothing of a valset.
             return True
         if not self.question.objective.seeks_gain:  # They come in the order of their savings.
             return self.winner is None
         best = self.trade or self.winner
         rival = best.comparison.candidate if best else self.problem.scorer.baseline
-        # Noise must not undo the pruning.
-        is_unpruned = set(candidate.edits) > set(leader.edits)
-        return self.problem.scorer.lead(candidate.snapshot, rival) > (1 if is_unpruned else 0)
+        return self.problem.scorer.lead(candidate.snapshot, rival) > margin
 
     def _enter(self, candidate: Candidate, *, stop_early: bool) -> Trial | None:
         """Tries the candidate, if it is new and the budget allows. `stop_early` ends that at a break."""

@@ -75,9 +75,9 @@ def evidence_for(run: RunRecord, edit: EditRecord) -> Evidence:
 
 
 def _broken_by(run: RunRecord, edit: EditRecord) -> tuple[str, ...]:
-    if len(run.edits) == 1:
+    if len(run.edits) == 1:  # Older records name no guilty edit.
         return tuple(row.id for row in run.tasks if row.change == "broken")
-    return ()
+    return edit.breaks
 
 
 def _of_a_cut(run: RunRecord, edit: EditRecord) -> Evidence:
