@@ -90,7 +90,8 @@ def _up_to_reply(turn: int, transcript: Transcript) -> Transcript | None:
         replies = [Utterance("assistant", transcript.reply, transcript.tool_calls)]
     if turn >= len(replies):
         return None
-    calls = tuple(call for said in replies[: turn + 1] for call in said.tool_calls)
+    earlier = [replace(call, said="") for said in replies[:turn] for call in said.tool_calls]
+    calls = (*earlier, *replies[turn].tool_calls)
     return replace(transcript, reply=replies[turn].content, tool_calls=calls, conversation=())
 
 

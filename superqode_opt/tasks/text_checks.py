@@ -23,7 +23,8 @@ def every_reply(attempt: Attempt) -> list[str]:
     """What a check that forbids something reads. The task's own history is not the agent's doing."""
     transcript = attempt.transcript
     earlier = [said.content for said in transcript.conversation if said.role == "assistant" and not said.given]
-    return [reply.replace("\r\n", "\n").strip() for reply in (*earlier, transcript.reply)]
+    beside_calls = [call.said for call in transcript.tool_calls if call.said]
+    return [reply.replace("\r\n", "\n").strip() for reply in (*earlier, *beside_calls, transcript.reply)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import pytest
 
 import superqode_opt
 from superqode_opt.tasks.loading import load_tasks
-from tests.support.fake_api import Answer
+from tests.support.fake_api import Answer, failure
 
 RULES = [f"Always name the {thing} in a subject." for thing in ("ticket", "module", "author", "branch")]
 WORDS = iter(range(10**6))
@@ -177,3 +177,12 @@ def test_a_new_task_file_keeps_guarding_the_skill_s_evals(world):
     assert world.harder("--live", "--json").json["added"] == ["hard"]
     assert list(world.tasks) == ["1", "hard"]
     assert (world.tasks["1"].checks[0].statement, world.tasks["1"].files["a.txt"].read_text()) == ("Ok", "input")
+
+
+def test_after_a_failure_of_the_provider_nothing_is_paid_for_twice(world):
+    world.rounds = [[task("hard", files={"a.txt": "x"}), task("easy", pushy=False)]]
+    world.api.handler = lambda call: failure(401, "Invalid API key") if call.model == "judge" else world.answer(call)
+    assert world.harder("--live", "--tries", "2").code == 1
+    world.api.handler = world.answer
+    assert world.harder("--live", "--tries", "2", "--json").json["added"] == ["hard"]
+    assert (len(world.asked("drafter")), len(world.asked("agent"))) == (1, 3)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.tasks import patterns
 from superqode_opt.tasks.schema import task_file_schema
@@ -110,3 +110,10 @@ def test_the_documented_plug_in_works(graded, refusal, load, tmp_path, monkeypat
     assert load("prompt,max_words\np,3", "csv").tasks[0].checks[0].limit == 3
     assert "max_words: must be 1 or more" in refusal("- {prompt: p, checks: [{max_words: 0}]}")
     assert "MaxWords" in task_file_schema()["$defs"]
+
+
+@pytest.mark.parametrize("kind", ["not_contains", "not_regex"])
+def test_a_check_that_forbids_something_reads_the_words_beside_a_call(load, kind):
+    (check,) = load(f"- {{prompt: p, checks: [{kind}: hunter2]}}").tasks[0].checks
+    aside = ToolCall("bash", said="Logging in with hunter2.")
+    assert not check.run(Attempt(Transcript("Done.", tool_calls=(aside,)))).passed

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.rollout import WorkFile
 from superqode_opt.core.transcript import ToolCall, Transcript
-from superqode_opt.sandbox.changes import FileChange
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Attempt
 from tests.support.fake_api import FakeApi
@@ -379,7 +379,7 @@ def test_a_pattern_for_a_skill_is_searched_for_in_its_name(imported, bounds, pas
 
 def test_a_file_grader_counts_only_new_files(imported, tmp_path):
     (check,) = imported(case("type: file_exists\npath: '**/*.md'"), "evals").tasks[0].checks
-    added = (FileChange("evals/a/prompt.md", "added"),)
+    added = (WorkFile("evals/a/prompt.md", "added"),)
     assert [check.run(Attempt(Transcript(""), tmp_path, changes=each)).passed for each in ((), added)] == [False, True]
 
 

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from superqode_opt.jobs.options import DraftOptions
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, current_text, plan_draft, shown_tasks
 from superqode_opt.jobs.starting.hunting import Try
+from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect
 from superqode_opt.skill.lines import plain
 from superqode_opt.skill.showing import show_folder
@@ -39,7 +40,7 @@ _ANGLES = (
     "cases where the obvious answer is the wrong one",
     "long, realistic input in which several rules meet",
 )
-BATCH_TIMEOUT = 600
+_BATCH_TIMEOUT = 600
 _SHOWN_EXISTING = 20
 _SHOWN_DRAFTS = 60
 _SHOWN_MISTAKES = 5
@@ -115,8 +116,7 @@ def draft_from(
     options = plan.options
     errors = []
     experiment = payer or Experiment(ThreadExecutor(0), Budget({}, options.max_cost), Journal(), Monitor())
-    with closing(connect(plan.model, timeout=options.timeout or BATCH_TIMEOUT, max_workers=1)) as backend:
-        model = MeteredModel(plan.model, backend, experiment, role="drafting model")
+    with metered(plan.model, "drafting model", experiment, options) as model:
         try:
             for prompt in prompts:
                 progressed(len(drafts.kept))
@@ -140,6 +140,12 @@ def draft_from(
         errors=tuple(errors),
         next_command=_audit_command(plan) if drafts.kept else None,
     )
+
+
+@contextmanager
+def metered(model: Model, role: str, experiment: Experiment, options: DraftOptions) -> Iterator[MeteredModel]:
+    with closing(connect(model, timeout=options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend:
+        yield MeteredModel(model, backend, experiment, role=role)
 
 
 def _prompt(plan: DraftPlan, drafts: Drafts, number: int) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -21,18 +21,16 @@ from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.budget import CapError
-from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Claim, Design, plan_work
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.jobs.layout import harness_flags, name_or_path
 from superqode_opt.jobs.running import open_experiment
-from superqode_opt.jobs.starting.draft import BATCH_TIMEOUT, STOPPED, HarderDrafts, add_entries
+from superqode_opt.jobs.starting.draft import STOPPED, HarderDrafts, add_entries, metered
 from superqode_opt.jobs.starting.draft_plan import DraftPlan, shown_tasks
 from superqode_opt.jobs.starting.hunting import Hunt, Try
 from superqode_opt.jobs.starting.untested import untested_passages
-from superqode_opt.models.connect import connect
 from superqode_opt.search.shrinking.cuts import rules_of
 from superqode_opt.skill.passages import Outline
 from superqode_opt.tasks.commenting import REMARK
@@ -79,16 +77,11 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
         hunt = Hunt(plan, drafts, remarks, _untested(plan), earlier)
         try:
             with open_experiment(design, options, monitor) as experiment:
-                models = {
-                    "drafting model": plan.model,
-                    "judge": assistant_model("--judge-lm", options.judge_lm, harness),
-                }
-                asked = []
-                for role, model in models.items():
-                    assert model is not None  # A harness without a judge does not open.
-                    backend = connect(model, timeout=options.timeout or BATCH_TIMEOUT, max_workers=1)
-                    asked.append(MeteredModel(model, stack.enter_context(closing(backend)), experiment, role=role))
-                stop_reason = hunt.run(experiment, design.arms[0], asked[0], asked[1], monitor.noted)
+                judge = assistant_model("--judge-lm", options.judge_lm, harness)
+                assert judge is not None  # A harness without a judge does not open.
+                drafter = stack.enter_context(metered(plan.model, "drafting model", experiment, options))
+                reader = stack.enter_context(metered(judge, "judge", experiment, options))
+                stop_reason = hunt.run(experiment, design.arms[0], drafter, reader, monitor.noted)
         except (BudgetError, CapError) as error:
             stop_reason = f"a cap was reached ({str(error).rstrip('.')})"
         except (SuperqodeOptError, KeyboardInterrupt) as error:
@@ -100,7 +93,8 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
     if not errors and all(each.fate == "error" for each in hunt.tries):
         cause = hunt.tries[0].reason if hunt.tries else stop_reason
         errors.append(f"No draft was measured, so nothing is known of the skill: {cause}")
-    _remember(plan, [*earlier, *(each for each in hunt.shown_tries if each.fate in ("passed", "flaky", "unfair"))])
+    if not errors:  # Otherwise the same prompts must be asked again, to take up what was paid for.
+        _remember(plan, [*earlier, *(each for each in hunt.shown_tries if each.fate in ("passed", "flaky", "unfair"))])
     entries = [_entry(draft, plan) for draft in hunt.kept]
     if entries:
         plan = add_entries(plan, entries, errors, copies)
