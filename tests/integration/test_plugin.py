@@ -6,6 +6,7 @@ import re
 import subprocess
 import tomllib
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
@@ -93,6 +94,11 @@ def test_the_agent_installs_the_plugin_and_its_skill_does_the_whole_job(agent, t
                 run(line.replace("URL", f"{git.url}/superqode-opt.git").split(), project)
         assert "superqode-opt@superqode-opt" in run([agent, "plugin", "list"], project)
         run(UNATTENDED[agent], project)
+
+    # The skill has the agent install the program from the plugin's folder.
+    (skill,) = Path.home().glob(f".{agent}/plugins/cache/**/data/skills/superqode-opt")
+    needed = [ROOT / "pyproject.toml", ROOT / "README.md", *(ROOT / "superqode_opt/data/demo").iterdir()]
+    assert [file for file in needed if not (skill.parents[3] / file.relative_to(ROOT)).is_file()] == []
 
     turns = [turn for turn in mock.turns if REQUEST in turn.text]
     assert "## The whole job" not in turns[0].text and "## The whole job" in turns[-1].text

@@ -1,4 +1,4 @@
-"""A wheel and a git URL, each installed into a new environment and used from another folder."""
+"""Each way to install, into a new environment, and used from another folder."""
 
 import json
 import os
@@ -9,15 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.docs import ROOT
+from tests.support.docs import ROOT, as_repository
+from tests.support.github import run_action
 
 pytestmark = pytest.mark.integration
 
-# Read before the fixtures clear the environment: pip needs the user's index, proxy and cache.
-PIP_SETTINGS = {
+# Read before the fixtures clear the environment: an installer needs the user's index, proxy and cache.
+INSTALLER_SETTINGS = {
     name: value
     for name, value in os.environ.items()
-    if name == "HOME" or name.startswith(("PIP_", "XDG_")) or name.lower().endswith("_proxy")
+    if name == "HOME" or name.startswith(("PIP_", "UV_", "XDG_")) or name.lower().endswith("_proxy")
 }
 OPEN_THE_TUI = """
 import asyncio
@@ -38,47 +39,64 @@ def run(*command, cwd=None, env=None):
     return done.stdout
 
 
-def pip(*arguments):
-    run(sys.executable, "-m", "pip", *arguments, "--quiet", env=PIP_SETTINGS)
+def with_wheel(repository, home):
+    """It is built from the source archive, as for a release."""
+    run("uv", "build", "--python", sys.executable, repository, env=INSTALLER_SETTINGS)
+    (wheel,) = (repository / "dist").glob("*.whl")
+    run("uv", "venv", "--python", sys.executable, home / "venv")
+    run("uv", "pip", "install", "--python", home / "venv", wheel, env=INSTALLER_SETTINGS)
+    return home / "venv/bin"
 
 
-@pytest.fixture
-def repository(tmp_path):
-    """The working tree, as a commit of a new repository."""
-    copy = tmp_path / "repository"
-    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0")[:-1]:
-        if os.path.lexists(ROOT / name):
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, copy / name, follow_symlinks=False)
-    for command in (["init"], ["add", "--all"], ["commit", "--message=Snapshot"]):
-        run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *command, cwd=copy)
-    return copy
+def with_uvx(repository, home):
+    uvx = ("uvx", "--python", sys.executable, "--from", f"git+{repository.as_uri()}")
+    assert "version" in run(*uvx, "superqode-opt", "--version", env=INSTALLER_SETTINGS)
+    python = run(*uvx, "python", "-I", "-c", "import sys; print(sys.executable)", env=INSTALLER_SETTINGS)
+    return Path(python.strip()).parent
 
 
-def wheel(repository):
-    pip("wheel", "--no-deps", "--wheel-dir", repository / "dist", repository)
-    (file,) = (repository / "dist").glob("*.whl")
-    return file
+def with_pipx(repository, home):
+    places = {name: str(home / name) for name in ("PIPX_HOME", "PIPX_BIN_DIR", "PIPX_MAN_DIR")}
+    run("pipx", "install", f"git+{repository.as_uri()}", env=INSTALLER_SETTINGS | places)
+    return (home / "PIPX_BIN_DIR/superqode-opt").resolve().parent
 
 
-def git_url(repository):
-    return f"git+{repository.as_uri()}"
+def with_the_action(repository, home):
+    """It uses pip, on a folder. Here the checkout is the repository too, and a push to it changes no skill."""
+    head = run("git", "rev-parse", "HEAD", cwd=repository).strip()
+    push = {"ref": "refs/heads/main", "before": head, "repository": {"default_branch": "main"}}
+    env = {"GITHUB_ACTION_PATH": repository, "GITHUB_EVENT_NAME": "push", **INSTALLER_SETTINGS}
+    job = run_action(repository, home, {}, push, env)
+    assert (job.code, job.outputs["exit-code"]) == (0, "0"), job.log
+    return home / "superqode-opt/venv/bin"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_install_does_the_main_job_from_another_folder(source, repository, referee, tmp_path):
-    venv, world = tmp_path / "venv", referee(held_in=30, held_out=30)
-    run(sys.executable, "-m", "venv", "--without-pip", venv)
-    pip("--python", venv / "bin/python", "install", "--no-compile", source(repository))
-
-    (installed,) = venv.glob("lib/*/site-packages/superqode_opt")
+def installed_by(install, tmp_path_factory):
+    """The folder of its programs. It holds each file of the package, and the repository is gone."""
+    home = tmp_path_factory.mktemp("install")
+    repository = as_repository(home / "repository")
+    programs = install(repository, home)
+    (installed,) = programs.parent.glob("lib/*/site-packages/superqode_opt")
     package = repository / "superqode_opt"
     for file in filter(Path.is_file, package.rglob("*")):
         assert (installed / file.relative_to(package)).read_bytes() == file.read_bytes()
     shutil.rmtree(repository)
+    return programs
+
+
+@pytest.mark.parametrize("install", [with_pipx, with_the_action])
+def test_an_install_is_whole_and_starts(install, tmp_path, tmp_path_factory):
+    programs = installed_by(install, tmp_path_factory)
+    assert "version" in run(programs / "superqode-opt", "--version", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("install", [with_wheel, with_uvx])
+def test_an_install_does_the_main_job_from_another_folder(install, referee, tmp_path_factory):
+    world = referee(held_in=30, held_out=30)
+    programs = installed_by(install, tmp_path_factory)
 
     def program(*arguments):
-        return run(venv / "bin/superqode-opt", *arguments, cwd=world.root)
+        return run(programs / "superqode-opt", *arguments, cwd=world.root)
 
     inputs = ("--harness", "harness.yaml", "--tasks", "eval-tasks.yaml", "--reflection-lm", "reflector")
     record = json.loads(program("skills", "optimize", "house-style", *inputs, "--live", "--json"))
@@ -92,4 +110,4 @@ def test_an_install_does_the_main_job_from_another_folder(source, repository, re
     assert (world.root / ".agents/skills/superqode-opt/SKILL.md").is_file()
     assert "torch>=" in program("demo", "demo"), "the base install must not hold torch"
     assert (world.root / "demo/harness/demo.yaml").read_bytes() == (ROOT / "harness/demo.yaml").read_bytes()
-    run(venv / "bin/python", "-c", OPEN_THE_TUI, cwd=world.root)
+    run(programs / "python", "-c", OPEN_THE_TUI, cwd=world.root)

@@ -12,7 +12,7 @@ from superqode_opt.jobs.options import DemoOptions
 from superqode_opt.views.blocks import Action, Blocks, Items, Text
 
 _SOURCE = Path(__file__).parents[2] / "data" / "demo"
-"""In a checkout, links to the examples at its top. A wheel holds their contents."""
+"""Copies of the examples at the top of a checkout. Links would be lost on Windows, and in Codex's copy of a plugin."""
 _HARNESS, _TASKS = "harness/demo.yaml", "tasks/commit-subject.yaml"
 _FILES = {".superqode/skills/commit-subject/SKILL.md": "SKILL.md", _HARNESS: "harness.yaml", _TASKS: "tasks.yaml"}
 _OPTIMIZE = (
