@@ -4,10 +4,11 @@ import argparse
 import time
 from collections.abc import Iterator
 
-from benchmarks.gate import optimizations, rates, referee
+from benchmarks.gate import few_tasks, optimizations, rates, referee
 from benchmarks.gate.table import Table
 
 PARTS = {
+    "few-tasks": few_tasks.tables,
     "recorded": rates.recorded,
     "wording": rates.wording,
     "optimizations": optimizations.tables,

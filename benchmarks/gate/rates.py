@@ -7,7 +7,7 @@ from random import Random
 from statistics import fmean
 
 from benchmarks.gate.recorded import OUTCOMES, Recorded, with_one_broken
-from benchmarks.gate.simulation import Goal, Trial, noisy, run, wording_sensitive
+from benchmarks.gate.simulation import Goal, Result, noisy, run, wording_sensitive
 from benchmarks.gate.table import Table
 
 
@@ -20,12 +20,12 @@ class Cell:
     rollouts: float
 
 
-def measure(trial: Callable[[Random], Trial], trials: int, seeds: str) -> Cell:
+def measure(trial: Callable[[Random], Result], trials: int, seeds: str) -> Cell:
     def figures(number: int) -> tuple[float, ...]:
         found = trial(Random(f"{seeds} {number}"))
-        decision = found.decision
-        flags = decision.verdict == "regressed", bool(decision.comparison.broken), decision.verdict == "improved"
-        return *flags, decision.advice == "adopt", found.rollouts
+        verdict = found.trial.verdict
+        broken = bool(found.trial.comparison.broken)
+        return verdict == "regressed", broken, verdict == "improved", found.trial.advice == "adopt", found.rollouts
 
     return Cell(*map(fmean, zip(*map(figures, range(trials)), strict=True)))
 
@@ -39,7 +39,7 @@ def recorded(trials: int, seeds: str) -> Iterator[Table]:
 
 
 def _breaks(data: Recorded, trials: int, seeds: str) -> Table:
-    def trial(tasks: int, checks: int, goal: Goal, broken: bool, rng: Random) -> Trial:
+    def trial(tasks: int, checks: int, goal: Goal, broken: bool, rng: Random) -> Result:
         seed, _ = data.seed_and_winner(tasks, rng, checks)
         return run(noisy(seed, with_one_broken(seed, rng) if broken else seed, rng), tasks, goal, checks=checks)
 
@@ -61,7 +61,7 @@ def _breaks(data: Recorded, trials: int, seeds: str) -> Table:
 
 
 def _gains(data: Recorded, trials: int, seeds: str) -> Table:
-    def trial(tasks: int, held_out: bool, goal: Goal, better: bool, rng: Random) -> Trial:
+    def trial(tasks: int, held_out: bool, goal: Goal, better: bool, rng: Random) -> Result:
         seed, winner = data.seed_and_winner(tasks, rng)
         return run(noisy(seed, winner if better else seed, rng), tasks, goal, held_out=held_out)
 
@@ -91,7 +91,7 @@ def _gains(data: Recorded, trials: int, seeds: str) -> Table:
 def wording(trials: int, seeds: str) -> Iterator[Table]:
     tasks, solved = 50, 31
 
-    def trial(broken: bool, rng: Random) -> Trial:
+    def trial(broken: bool, rng: Random) -> Result:
         return run(wording_sensitive(solved, 0.07, rng.randrange(solved) if broken else None, rng), tasks, "check")
 
     harmless, one = (measure(partial(trial, broken), trials, f"{seeds} wording") for broken in (False, True))
@@ -101,6 +101,6 @@ def wording(trials: int, seeds: str) -> Iterator[Table]:
     )
     cost = ", ".join(f"{cell.rollouts / (2 * tasks):.2f}" for cell in (harmless, one))
     table.rows.append((f"{1 - harmless.rejected:.1%}", f"{one.broken:.1%}", cost))
-    table.expect("the share of harmless edits that pass", 1 - harmless.rejected, least=0.9)
+    table.expect("the share of harmless edits that pass", 1 - harmless.rejected, least=0.95)
     table.expect("the share of breaks caught under rewording", one.broken, least=0.95)
     yield table

@@ -7,7 +7,8 @@ from random import Random
 
 from benchmarks.gate.simulation import Rates
 
-OUTCOMES = Path(__file__).parents[3] / "shared" / "data" / "recorded-outcomes" / "outcomes.csv"
+DATA = Path(__file__).parents[3] / "shared" / "data"
+OUTCOMES = DATA / "recorded-outcomes" / "outcomes.csv"
 _RUN, _SEED, _WINNER = "tau2-search", "seed", "cand_0007"
 
 

@@ -5,7 +5,7 @@ from functools import cache, partial
 from random import Random
 
 from benchmarks.gate.rates import measure
-from benchmarks.gate.simulation import Goal, Rates, Trial, noisy, run
+from benchmarks.gate.simulation import Goal, Rates, Result, noisy, run
 from benchmarks.gate.table import Table
 from benchmarks.referee.world import World, _read
 
@@ -19,7 +19,7 @@ def _world(number: int, tasks: int, noise: float) -> World:
     return World(number, noise, held_in=tasks, held_out=0)
 
 
-def _trial(tasks: int, noise: float, edit: str, goal: Goal, rng: Random) -> Trial:
+def _trial(tasks: int, noise: float, edit: str, goal: Goal, rng: Random) -> Result:
     world = _world(rng.randrange(_WORLDS), tasks, noise)
 
     def rates(text: str) -> Rates:

@@ -219,18 +219,21 @@ class Experiment:
         sharing: int = 1,
     ) -> Decision:
         """Draws what the decision asks for. `sharing` comparisons, this one among them, have a claim on the pool."""
-        self.measure([baseline, candidate], question.tasks, phases, pool, self._control(baseline))
+        self.measure([candidate], question.tasks, phases, pool, self._control(baseline))
         repeated = twins(question.tasks) if question.confirm or question.proof else {}
         room = self._room(pool, self.ceiling(Order(candidate, question.tasks[0])) if question.tasks else 0.0)
         room["reruns"] = -(-room["reruns"] // sharing)
         asked = replace(question, repeats=self.repeats, twins=repeated, room=room)
-        return self._answer(partial(decide, asked), Sides(baseline, candidate, question.tasks, question.reworded), pool)
+        sides = Sides(baseline, candidate, question.tasks, question.reworded)
+        return self._answer(
+            partial(decide, asked), sides, {"first pass": phases, "reruns": [pool], "gain": ["confirm"]}
+        )
 
     def weigh_edit(self, without: Arm, with_it: Arm, tasks: Sequence[Task], most: int, *, reworded: bool) -> Gain:
         """What one edit adds on these tasks, from at most `most` fresh samples."""
         room = min(most, self._room("confirm", self.ceiling(Order(with_it, tasks[0])))["gain"])
         ask = partial(weigh_edit, [task.id for task in tasks], room)
-        return self._answer(ask, Sides(without, with_it, tasks, reworded), "confirm")
+        return self._answer(ask, Sides(without, with_it, tasks, reworded), {"gain": ["confirm"]})
 
     def run_if_spare(self, orders: Sequence[Order], control: Arm) -> list[Outcome]:
         """Pays from the rollouts that confirm a gain. Runs nothing where those, or the caps, cannot spare them all."""
@@ -252,7 +255,9 @@ class Experiment:
         reruns = int(min(for_reruns, max(spare / 4, spare - for_a_gain)))
         return {"reruns": budget.left(pool) + reruns, "gain": int(min(for_a_gain, spare - reruns))}
 
-    def _answer(self, ask: Callable[[Samples], Answer | Wanted], sides: Sides, pool: Phase) -> Answer:
+    def _answer(
+        self, ask: Callable[[Samples], Answer | Wanted], sides: Sides, payers: Mapping[Pool, Sequence[Phase]]
+    ) -> Answer:
         paid_now: set[RolloutKey] = set()
 
         @cache
@@ -266,10 +271,10 @@ class Experiment:
 
         while isinstance(answer := ask(sample), Wanted):
             rollouts, keys = zip(*map(rollout, answer.draws), strict=True)
-            payer: Phase = "confirm" if answer.pool == "gain" else pool
+            phases = payers[answer.pool]
             paid_now.update(keys)
-            self.budget.make_room(len(keys), payer)
-            self.run(rollouts, payer, control=self._control(sides.baseline))
+            self.budget.make_room(len(keys), phases[0])
+            self.run(rollouts, *phases, control=self._control(sides.baseline))
         return answer
 
     def ceiling(self, rollout: Order) -> float:

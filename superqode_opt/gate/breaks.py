@@ -1,134 +1,145 @@
-"""Is a task broken? A sequential likelihood ratio for each task, and for each of its checks.
+"""Is a task broken? Each task, and each of its checks, is a claim that the baseline passes it and the candidate not.
 
-Between equal sides the ratio is a fair bet, so the chance that it ever reaches a bar is at most one in that bar,
-however often it is looked at. That holds on average over the prior of pass rates; the bar is set by measurement.
+One pass by the candidate all but refutes that. So the candidate goes first, and only what it failed is run again.
 """
 
-import math
 from collections.abc import Sequence
-from functools import cache
 
+from superqode_opt.gate.odds import BREAK_BAR, CLEARED, GAIN_BAR, SUSPECT, break_odds
 from superqode_opt.gate.samples import SIDES, WHOLE_TASK, Need, Sampler, Side
 
-_SOLVED, _LOST, _ALIKE = (5.0, 0.7), (0.3, 10.0), (0.5, 0.5)
-"""Beta priors of a pass rate: the baseline's and the candidate's where it is broken, and both sides' where not."""
-_BAR_PER_CHECK = 60
-_FEWEST_CHECKS = 15
-"""So that even on a small file a lone break takes 5 passes against 5 failures."""
-_LOWEST_BAR = 500
-_CLEARED = 0.2
-_SUSPECT = 2.0
-_LIKELY = 20.0
-MOST_RERUNS = 12
-
-
-@cache
-def break_odds(old_passes: int, old_runs: int, new_passes: int, new_runs: int) -> float:
-    """How much likelier these results are if the candidate broke it than if the two sides are alike."""
-    broken = _log_chance(old_passes, old_runs, _SOLVED) + _log_chance(new_passes, new_runs, _LOST)
-    return math.exp(min(700.0, broken - _log_chance(old_passes + new_passes, old_runs + new_runs, _ALIKE)))
-
-
-def _log_chance(passes: int, runs: int, prior: tuple[float, float]) -> float:
-    return _log_beta(prior[0] + passes, prior[1] + runs - passes) - _log_beta(*prior)
-
-
-def _log_beta(a: float, b: float) -> float:
-    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+MOST_RERUNS = 14
+EXACT_REPEATS = 2
+"""The candidate's first re-runs keep its exact wording, which is what would be adopted."""
+_FEW_FAILURES = 7
+"""Where both sides failed no more tasks than this, a second try of each costs little."""
+_PRICE_OF_A_BREAK = 12
+"""Each task that is run holds this much room, so a pool that is too small for them all still settles some."""
 
 
 class Breaks:
-    """The search for breaks among tasks whose first pass is drawn. They share one rate of false alarms."""
+    """The search for breaks among some tasks, which share one rate of false alarms.
+
+    The candidate's first pass must be drawn, and the baseline's wherever the candidate failed.
+    """
 
     def __init__(self, sampler: Sampler, task_ids: Sequence[str], comparisons: int) -> None:
-        self._sampler, self.task_ids = sampler, task_ids
-        checks = sum(max(1, len(sampler.read("baseline", task_id, "")[0].checks)) for task_id in task_ids)
-        self._bar = _BAR_PER_CHECK * max(_FEWEST_CHECKS, checks) * comparisons
-        self.suspects = tuple(
-            task_id for task_id in task_ids if task_id not in sampler.errors and self._highest(task_id) >= _SUSPECT
-        )
-        """Those that the first pass speaks against."""
+        self._sampler = sampler
+        self.task_ids = task_ids
+        self._bar = BREAK_BAR * comparisons * sum(map(self._claims, task_ids))
+        self.suspects = [task_id for task_id in self._testable() if self._highest(task_id) >= SUSPECT]
+        """The tasks that the first pass speaks against."""
         self.broken: set[str] = set()
         self.unsettled: set[str] = set()
+        self.unexcused: set[str] = set()
+        """Tasks that the candidate's wording loses, where the room ran out before the baseline's had lost as much."""
 
-    def settle_suspects(self) -> None:
-        self.unsettled = {task_id for task_id in self._settle(self.suspects) if self._highest(task_id) >= _SUSPECT}
+    def settle(self) -> None:
+        self.unsettled = self._pursue(self._testable())
+        self.unsettled |= self.unexcused - self.broken
 
-    def settle_all(self) -> None:
-        """On a noisy model a break can hide behind a baseline that failed by chance.
+    def look_behind_failures(self) -> None:
+        """A break can hide behind a baseline that failed by chance, unless the model always repeats itself."""
+        hidden = [task_id for task_id in self._testable() if self._both_failed_once(task_id)]
+        if len(hidden) <= _FEW_FAILURES or self._sampler.saw_noise:
+            second_tries = [[self._sampler.next_one("baseline", task_id, "rerun")] for task_id in hidden]
+            # Half of the pool stays for what these turn up.
+            self._sampler.take(self._sampler.affordable(second_tries, self._sampler.left["reruns"] // 2), "reruns")
+            self.unsettled |= self._pursue(hidden)
 
-        The first pass holds nothing against such a task, so if the room runs out it blocks only when it looks broken.
-        """
-        still_open = self._settle(self.task_ids)
-        self.unsettled = {each for each in still_open if each in self.unsettled or self._highest(each) >= _LIKELY}
+    def _pursue(self, task_ids: Sequence[str]) -> set[str]:
+        """Draws until each is broken or cleared. Gives the suspects that the room did not stretch to."""
+        while True:
+            odds = {task_id: self._highest(task_id) for task_id in task_ids if task_id not in self._sampler.errors}
+            self._convict(odds)
+            task_ids = [task_id for task_id in odds if odds[task_id] > CLEARED and self._may_run(task_id)]
+            wave = self._next_wave(sorted(task_ids, key=odds.__getitem__, reverse=True))
+            if not wave:
+                return {task_id for task_id in task_ids if odds[task_id] >= SUSPECT}
+            self._sampler.take(wave, "reruns")
 
     def lost_checks(self, task_id: str) -> list[int]:
         """Their places in a broken or unsettled task. None are named where it has only one check."""
         odds = self._odds(task_id)
-        enough = min(_LIKELY, max(odds.values()))
+        enough = min(GAIN_BAR, max(odds.values()))
         return sorted(place for place in odds if place != WHOLE_TASK and odds[place] >= enough)
 
     def wins_a_check(self) -> bool:
-        """Whether a task that loses one check clearly gains another: the same ratio, with the sides swapped."""
+        """Whether a task that loses one check clearly gains another: the same odds, with the sides swapped."""
         lost = self.broken | self.unsettled
-        return any(max(self._odds(task_id, SIDES[::-1]).values()) >= _LIKELY for task_id in lost)
+        return any(max(self._odds(task_id, SIDES[::-1]).values()) >= GAIN_BAR for task_id in lost)
+
+    def _claims(self, task_id: str) -> int:
+        checks = len(self._sampler.read("candidate", task_id, "")[0].checks)
+        return checks + 1 if checks > 1 else 1
+
+    def _testable(self) -> list[str]:
+        """A failure that no changed file had a part in is not the candidate's."""
+        sampler = self._sampler
+        found = []
+        for task_id in self.task_ids:
+            if task_id in sampler.errors or not sampler.tallies["baseline", task_id].runs:
+                continue
+            failures = (outcome for outcome in sampler.everything("candidate", task_id) if not outcome.passed)
+            if any(map(sampler.saw_change, failures)):
+                found.append(task_id)
+        return found
 
     def _odds(self, task_id: str, sides: Sequence[Side] = SIDES) -> dict[int, float]:
-        old, new = (self._sampler.tallies[side, task_id] for side in sides)
-        return {
-            place: break_odds(old.passes[place], old.runs, new.passes[place], new.runs)
-            for place in (WHOLE_TASK, *old.passes)
-        }
+        old = self._sampler.tallies[sides[0], task_id]
+        new = self._sampler.tallies[sides[1], task_id]
+        places = (WHOLE_TASK, *old.passes)
+        return {place: break_odds(old.passes[place], old.runs, new.passes[place], new.runs) for place in places}
 
     def _highest(self, task_id: str) -> float:
         return max(self._odds(task_id).values())
 
-    def _settle(self, task_ids: Sequence[str]) -> list[str]:
-        """Gives those that the room did not stretch to."""
-        while True:
-            odds = {each: self._highest(each) for each in task_ids if each not in self._sampler.errors}
-            self._convict(odds)
-            task_ids = [
-                task_id
-                for task_id in sorted(odds, key=odds.__getitem__, reverse=True)
-                if task_id not in self.broken
-                and odds[task_id] > _CLEARED
-                and min(self._reruns(side, task_id) for side in SIDES) < MOST_RERUNS
-            ]
-            if not (wave := self._next_wave(task_ids)):
-                return task_ids
-            self._sampler.take(wave, "reruns")
-
     def _convict(self, odds: dict[str, float]) -> None:
-        """Where k tasks reach a kth of the bar, all k are broken (Wang and Ramdas's e-BH), so many breaks cost less."""
-        likely = [task_id for task_id in odds if task_id not in self.broken and odds[task_id] >= _LOWEST_BAR]
-        likely.sort(key=odds.__getitem__, reverse=True)
+        """Several breaks share the bar between them (Wang and Ramdas's e-BH), so each of many costs less."""
+        likely = sorted(odds.keys() - self.broken, key=odds.__getitem__, reverse=True)
         while likely and odds[likely[-1]] * (len(self.broken) + len(likely)) < self._bar:
             likely.pop()
         self.broken.update(likely)
 
-    def _reruns(self, side: Side, task_id: str) -> int:
-        return len(self._sampler.read(side, task_id, "rerun"))
+    def _both_failed_once(self, task_id: str) -> bool:
+        old = self._sampler.tallies["baseline", task_id]
+        new = self._sampler.tallies["candidate", task_id]
+        passed = old.passes.keys() | new.passes.keys()
+        return old.runs == 1 and len(passed) < self._claims(task_id) and WHOLE_TASK not in passed
+
+    def _may_run(self, task_id: str) -> bool:
+        if task_id in self.broken:
+            return False
+        return all(len(self._sampler.read(side, task_id, "rerun")) < MOST_RERUNS for side in SIDES)
 
     def _next_wave(self, likeliest_first: Sequence[str]) -> list[Need]:
-        """Each task holds room for its next steps too, so a pool too small for them all still settles some."""
         left = self._sampler.left["reruns"]
         wave: list[Need] = []
         for task_id in likeliest_first:
-            needs = [Need(side, task_id, "rerun", self._reruns(side, task_id) + 1) for side in self._to_run(task_id)]
+            needs = [self._next_sample(side, task_id) for side in self._sides_to_run(task_id)]
             cost = self._sampler.cost(needs)
             if cost <= max(0, left):
                 wave += needs
-                left -= 6 * cost
+                left -= _PRICE_OF_A_BREAK if cost else 0
         return wave
 
-    def _to_run(self, task_id: str) -> Sequence[Side]:
+    def _sides_to_run(self, task_id: str) -> Sequence[Side]:
         """The side that is likelier to clear it; or both, to save a wait, once it will probably need both."""
         odds = self._odds(task_id)
         place = max(odds, key=odds.__getitem__)
-        old, new = (self._sampler.tallies[side, task_id] for side in SIDES)
-        if old.runs != new.runs:
-            return ("baseline",) if old.runs < new.runs else ("candidate",)
-        if odds[place] >= _LIKELY:
+        old = self._sampler.tallies["baseline", task_id]
+        new = self._sampler.tallies["candidate", task_id]
+        if old.runs < new.runs:
+            return ("baseline",)
+        if old.runs > new.runs and old.passes[place]:
+            return ("candidate",)
+        if odds[place] >= GAIN_BAR:
             return SIDES
-        return ("baseline",) if 2 * old.passes[place] <= old.runs else ("candidate",)
+        if 2 * old.passes[place] <= old.runs:
+            return ("baseline",)
+        return ("candidate",)
+
+    def _next_sample(self, side: Side, task_id: str) -> Need:
+        if side == "candidate" and len(self._sampler.read(side, task_id, "repeat")) < EXACT_REPEATS:
+            return self._sampler.next_one(side, task_id, "repeat")
+        return self._sampler.next_one(side, task_id, "rerun")

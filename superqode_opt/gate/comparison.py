@@ -30,6 +30,7 @@ class Reruns:
 @dataclass(frozen=True)
 class Comparison:
     baseline: Scorecard
+    """It may lack tasks that the candidate passed, where only harm was looked for."""
     candidate: Scorecard
     reruns: Mapping[str, Reruns] = field(default_factory=dict)
     failures: Mapping[str, tuple[Side, Outcome]] = field(default_factory=dict)
@@ -70,31 +71,33 @@ class Comparison:
 
     @cached_property
     def errors(self) -> tuple[str, ...]:
-        return tuple(
-            task_id
-            for task_id in self.candidate.samples
-            if task_id in self.failures or "error" in (self.baseline.status(task_id), self.candidate.status(task_id))
-        )
+        failed = {*self.failures, *self.baseline.with_status("error"), *self.candidate.with_status("error")}
+        return tuple(task_id for task_id in self.candidate.samples if task_id in failed)
+
+    @property
+    def whole(self) -> bool:
+        """Whether the baseline ran every task. If not, its score says nothing."""
+        return len(self.baseline.samples) == len(self.candidate.samples)
 
     @cached_property
     def measured(self) -> tuple[str, ...]:
         """The tasks that both scorecards have a result for."""
         return tuple(
             task_id
-            for task_id in self.candidate.samples
+            for task_id in self.baseline.samples
             if "error" not in (self.baseline.status(task_id), self.candidate.status(task_id))
         )
 
     @property
     def fixed(self) -> tuple[str, ...]:
-        turned = (task_id for task_id in self.candidate.with_status("passed") if task_id not in self.examples)
-        return tuple(task_id for task_id in turned if self.baseline.status(task_id) == "failed")
+        failed = set(self.baseline.with_status("failed")).difference(self.examples)
+        return tuple(task_id for task_id in self.candidate.with_status("passed") if task_id in failed)
 
     @cached_property
     def credited(self) -> Scorecard:
         """The candidate's, with no credit for its worked examples."""
         samples = dict(self.candidate.samples)
-        for task_id in samples.keys() & set(self.examples):
+        for task_id in self.baseline.samples.keys() & set(self.examples):
             samples[task_id] = min(samples[task_id], self.baseline.samples[task_id], key=_mean_worth)
         return Scorecard(samples)
 
@@ -111,7 +114,9 @@ class Comparison:
 
     @property
     def net_gain(self) -> bool:
-        return sum(self.gains.values()) > 1e-9
+        """A failure that the re-runs put down to chance takes nothing away."""
+        cleared = {*self.flaky, *self.fragile}
+        return sum(gain for task_id, gain in self.gains.items() if gain > 0 or task_id not in cleared) > 1e-9
 
     @property
     def pure_loss(self) -> bool:
@@ -144,7 +149,7 @@ class Comparison:
 
     def only(self, task_ids: Sequence[str]) -> "Comparison":
         baseline, candidate = (
-            Scorecard({task_id: card.samples[task_id] for task_id in task_ids})
+            Scorecard({task_id: card.samples[task_id] for task_id in task_ids if task_id in card.samples})
             for card in (self.baseline, self.candidate)
         )
         return replace(self, baseline=baseline, candidate=candidate)

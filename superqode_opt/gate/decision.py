@@ -1,29 +1,27 @@
-"""The one decision: samples in; out comes a verdict with its advice, or the samples that it wants next.
+"""The one decision: samples in; out comes what they show, or the samples that it wants next.
 
 It is straight-line code. Where it reads a sample that is not drawn it stops, and it starts again once that is there.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from superqode_opt.core.outcome import Outcome, Scorecard
-from superqode_opt.core.text import listing
 from superqode_opt.gate.breaks import Breaks
-from superqode_opt.gate.comparison import Comparison, Reruns, Standing, Verdict
+from superqode_opt.gate.comparison import Comparison, Reruns, Standing
 from superqode_opt.gate.loss import Loss, loss_within
 from superqode_opt.gate.objective import Objective
-from superqode_opt.gate.samples import SIDES, Need, Pool, Sampler, Samples, Side, Wanted
+from superqode_opt.gate.odds import SUSPECT
+from superqode_opt.gate.samples import Need, Pool, Sampler, Samples, Series, Side, Wanted
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
-from superqode_opt.gate.totals import Gain, gain_on_new_tasks, gain_on_these_tasks, gains_more_than_luck, is_worse
+from superqode_opt.gate.totals import Claim, Gain, Pairs, gain_on_new_tasks, is_worse, loss_odds
+from superqode_opt.gate.wording import is_excused, repeats_itself, tipped_tasks
 from superqode_opt.tasks.models import and_their_copies, by_model, twins_among
 from superqode_opt.tasks.task import Task
 
-Advice = Literal["adopt", "trade", "measure", "keep"]
-Objection = Literal["regression", "error", "no_gain"]
 
-_EXACT_REPEATS: tuple[tuple[Side, int], ...] = (("candidate", 1), ("baseline", 1), ("candidate", 2))
-"""Of a task that one side failed and the other passed. Luck seldom repeats both, whatever the task's pass rate."""
+def _always(_: Outcome) -> bool:
+    return True
 
 
 @dataclass(frozen=True)
@@ -39,12 +37,16 @@ class Question:
     """Also sample until a gain is settled. Without that, the advice means nothing."""
     proof: bool = False
     """Confirm a candidate that has been through the gate, and that its held-in samples chose."""
+    whole_baseline: bool = True
+    """False where a pass needs no score of the baseline, which then runs only where the candidate has failed."""
     totals: bool = True
     """False where the tasks were picked by their outcomes, which makes their totals meaningless."""
     reworded: bool = False
     """Re-runs get a harmless rewording. Only a skill has one."""
     comparisons: int = 1
     """How many comparisons share one rate of false alarms."""
+    saw_change: Callable[[Outcome], bool] = _always
+    """Whether a rollout met anything in which the two sides differ."""
     twins: Mapping[str, str] = field(default_factory=dict)
     """For a task that asks what another does, that other; a held-in one, if there is one."""
     repeats: int = 1
@@ -54,16 +56,9 @@ class Question:
 
 @dataclass(frozen=True)
 class Decision:
+    """What the samples showed. A `Trial` turns that into a verdict and advice."""
+
     comparison: Comparison
-    verdict: Verdict | None
-    """None where a task could not be measured, and nothing else speaks against the candidate."""
-    objection: Objection | None = None
-    """Why the candidate may not be staged."""
-    reason: str = ""
-    """The objection, as the end of a sentence that ends in "because"."""
-    tradable: bool = False
-    """Its breaks alone stand in the way, and `allow_regressions` would let it through."""
-    advice: Advice = "keep"
     spent: int = 0
     """Samples beyond the first pass that it paid for."""
     on_new_tasks: Gain | None = None
@@ -79,98 +74,170 @@ class Decision:
 
 
 def decide(question: Question, samples: Samples) -> Decision | Wanted:
-    """The first pass of both sides must be drawn."""
     try:
-        return _Inquiry(question, Sampler(samples, question.room)).decision()
+        return _Inquiry(question, Sampler(samples, question.room, question.saw_change)).decision()
     except Wanted as wanted:
         return wanted
 
 
 def weigh_edit(task_ids: Sequence[str], room: int, samples: Samples) -> Gain | Wanted:
     """What one edit adds on some tasks, from fresh samples alone. The baseline is the candidate without it."""
+    pairs = Pairs(Sampler(samples, {"gain": room}), task_ids, Objective().difference, "confirm")
     try:
-        return gain_on_these_tasks(Sampler(samples, {"gain": room}), task_ids, chose=True)
+        return Claim(pairs, "gain", chosen=True).settle()
     except Wanted as wanted:
         return wanted
 
 
 class _Inquiry:
     def __init__(self, question: Question, sampler: Sampler) -> None:
-        self._question, self._sampler = question, sampler
-        self._task_ids = task_ids = [task.id for task in question.tasks]
-        sampler.take([Need(side, task_id, "", question.repeats) for side in SIDES for task_id in task_ids], "reruns")
-        self._held_in = [task.id for task in question.tasks if task.split == "held-in"]
-        self._held_out = [task.id for task in question.tasks if task.split == "held-out"]
-        # The held-in tasks of a proof are gated as the search gated them, which costs nothing the second time.
-        splits = (self._held_out, self._held_in) if question.proof else (task_ids,)
-        # Each model is gated on its own, so that a gain on one cannot hide a loss on another.
-        models = [{task.id for task in tasks} for tasks in by_model(question.tasks).values()]
-        groups = [[task_id for task_id in split if task_id in model] for split in splits for model in models]
         self._question = question = replace(
             question,
-            comparisons=question.comparisons * max(1, len(models)),
+            comparisons=question.comparisons * max(1, len(by_model(question.tasks))),
             examples=and_their_copies(question.examples, question.tasks),
         )
-        self._breaks = [
-            Breaks(sampler, group, question.comparisons) for group in groups if group and question.objective.gated
-        ]
+        self._sampler = sampler
+        self._task_ids = [task.id for task in question.tasks]
+        self._held_in = [task.id for task in question.tasks if task.split == "held-in"]
+        self._held_out = [task.id for task in question.tasks if task.split == "held-out"]
+        self._breaks: list[Breaks] = []
         self._worse = False
 
     def decision(self) -> Decision:
-        question, sampler = self._question, self._sampler
+        question = self._question
+        self._first_pass()
         if not question.objective.gated:
-            return _judged(question, self._comparison(), None)
-        confirm = question.confirm or question.proof
-        weighs_a_trade = confirm or question.allow_regressions
+            return Decision(self._comparison())
+
+        self._breaks = [Breaks(self._sampler, group, question.comparisons) for group in self._groups()]
         for breaks in self._breaks:
-            breaks.settle_suspects()
-            if question.totals:
-                undecided = weighs_a_trade or not (breaks.broken or breaks.unsettled)
-                self._worse |= is_worse(sampler, breaks.task_ids, question.comparisons, draw=undecided)
-
-        so_far = self._comparison()
-        hopeless = so_far.worse or so_far.errors or (so_far.broken and not question.objective.gains(so_far))
-        settling = confirm and not hopeless
-        new, own = self._gains() if settling and (question.objective.seeks_gain or so_far.broken) else (None, None)
-        loss = self._loss(own or new) if settling and not so_far.broken else None
-        if sampler.saw_noise and not hopeless and (weighs_a_trade or not so_far.regressed):
+            self._find_harm(breaks)
+        decision = Decision(self._comparison())
+        if (question.confirm or question.proof) and not self._is_hopeless(decision.comparison):
+            decision = self._prove(decision)
+        # This comes last because the fresh pairs have often paid for it.
+        if not decision.comparison.regressed or self._may_trade(decision):
             for breaks in self._breaks:
-                breaks.settle_all()
+                breaks.settle()
+                breaks.look_behind_failures()
+            decision = replace(decision, comparison=self._comparison())
+        if decision.comparison.regressed:
+            # A rejection says what the change gains as well.
+            self._run("baseline", self._task_ids)
+            decision = replace(decision, comparison=self._comparison())
+            if question.allow_regressions and not question.proof and not decision.comparison.pure_loss:
+                decision = replace(decision, comparison=self._weighed_as_a_trade(decision))
+        spent = sum(question.room.values()) - sum(self._sampler.left.values())
+        return replace(decision, spent=spent)
 
-        comparison = self._comparison(new, own, self._standing_of_noise())
-        if question.allow_regressions and not question.proof and comparison.regressed and not comparison.pure_loss:
-            comparison = replace(comparison, lucky=not self._pays_for_its_breaks(own or new))
-        return replace(
-            _judged(question, comparison, new),
-            advice=_advice(comparison, loss or own or new),
-            loss=loss,
-            spent=sum(question.room.values()) - sum(sampler.left.values()),
-            on_new_tasks=new,
-            on_these_tasks=own,
-        )
+    def _first_pass(self) -> None:
+        """The candidate goes first: what it has passed is not broken, and what did not see it needs no second run."""
+        question = self._question
+        self._run("candidate", self._task_ids)
+        if question.whole_baseline or question.confirm or question.proof:
+            self._run("baseline", self._task_ids)
+            return
+        failed = [each for each in self._task_ids if not all(one.passed for one in self._first("candidate", each))]
+        self._run("baseline", failed)
+        # The tasks that the candidate passed can only speak for it, so they matter only if the rest speak against it.
+        if loss_odds(self._pairs(failed).all()) >= SUSPECT:
+            self._run("baseline", self._task_ids)
 
-    def _gains(self) -> tuple[Gain | None, Gain | None]:
+    def _run(self, side: Side, task_ids: Sequence[str]) -> None:
+        self._sampler.take([Need(side, task_id, "", self._question.repeats) for task_id in task_ids], "first pass")
+
+    def _first(self, side: Side, task_id: str) -> Sequence[Outcome]:
+        return self._sampler.read(side, task_id, "")
+
+    def _pairs(self, task_ids: Sequence[str], series: Series = "rerun") -> Pairs:
+        return Pairs(self._sampler, task_ids, self._question.objective.difference, series)
+
+    def _groups(self) -> list[list[str]]:
+        # The held-in tasks of a proof are gated as the search gated them, which costs nothing the second time.
+        splits = (self._held_out, self._held_in) if self._question.proof else (self._task_ids,)
+        # Each model is gated on its own, so that a gain on one cannot hide a loss on another.
+        models = [{task.id for task in tasks} for tasks in by_model(self._question.tasks).values()]
+        groups = [[task_id for task_id in split if task_id in model] for split in splits for model in models]
+        return [group for group in groups if group]
+
+    def _find_harm(self, breaks: Breaks) -> None:
         question, sampler = self._question, self._sampler
-        held_in, examples = set(self._held_in), set(question.examples)
-        unseen = [each for each in self._held_out if each not in examples and question.twins.get(each) not in held_in]
-        distinct = len({question.twins.get(task_id, task_id) for task_id in unseen})
-        new = None
-        if distinct >= FEWEST_TASKS_FOR_A_GAIN:
-            keep = sampler.left["gain"] // 2 if distinct < ENOUGH_HELD_OUT else 0
-            new = gain_on_new_tasks(sampler, unseen, question.twins, keep=keep)
-            failing = sum(new.baseline.pass_rate(task_id) < 1 for task_id in new.baseline.samples)
-            too_few = failing < FEWEST_TASKS_FOR_A_GAIN or (distinct < ENOUGH_HELD_OUT and new.size > 0)
-            if new.standing == "shown" or not too_few or sampler.errors:
-                return new, None
-        if own_tasks := [task_id for task_id in self._held_in or self._held_out if task_id not in examples]:
-            return new, gain_on_these_tasks(sampler, own_tasks, chose=question.proof)
-        return new, None
+        breaks.settle()
+        standing = [task_id for task_id in breaks.task_ids if task_id not in breaks.broken | breaks.unsettled]
+        tipped = tipped_tasks(sampler, standing) if question.reworded else []
+        if question.totals:
+            pairs = self._pairs([task_id for task_id in breaks.task_ids if task_id not in tipped])
+            # More samples change nothing for a candidate that has a break and nothing to trade for it.
+            matters = not breaks.broken or sum(pairs.all()) > 0
+            self._worse |= is_worse(pairs, question.comparisons, draw=matters)
+        if tipped and not self._worse:
+            excused = is_excused(sampler, breaks.task_ids, tipped)
+            if excused is None:
+                breaks.unexcused.update(tipped)
+                breaks.unsettled.update(tipped)
+            elif not excused:
+                breaks.broken.update(tipped)
 
-    def _pays_for_its_breaks(self, gain: Gain | None) -> bool:
-        if (gain and gain.standing == "shown") or any(breaks.wins_a_check() for breaks in self._breaks):
+    def _is_hopeless(self, comparison: Comparison) -> bool:
+        if comparison.worse or comparison.errors:
             return True
-        aside = set(self._question.examples).union(*(breaks.broken | breaks.unsettled for breaks in self._breaks))
-        return gains_more_than_luck(self._sampler, [task_id for task_id in self._task_ids if task_id not in aside])
+        return bool(comparison.broken) and not self._question.objective.gains(comparison)
+
+    def _may_trade(self, decision: Decision) -> bool:
+        """A trade must name all that it breaks."""
+        if decision.comparison.worse:
+            return False
+        return self._question.allow_regressions or (decision.gain is not None and decision.gain.standing != "none")
+
+    def _prove(self, decision: Decision) -> Decision:
+        broken = decision.comparison.broken
+        new = own = loss = None
+        if self._question.objective.seeks_gain or broken:
+            new = self._gain_on_new_tasks()
+            own = self._gain_on_these_tasks() if self._too_few_held_out(new) else None
+        if not broken:
+            loss = self._loss(own or new)
+        return Decision(self._comparison(), on_new_tasks=new, on_these_tasks=own, loss=loss)
+
+    def _unseen(self) -> list[str]:
+        """The held-out tasks that neither the candidate nor a held-in task gives away."""
+        question = self._question
+        given_away = {*question.examples, *self._held_in}
+        return [each for each in self._held_out if given_away.isdisjoint((each, question.twins.get(each)))]
+
+    def _distinct_unseen(self) -> int:
+        return len({self._question.twins.get(task_id, task_id) for task_id in self._unseen()})
+
+    def _gain_on_new_tasks(self) -> Gain | None:
+        distinct = self._distinct_unseen()
+        if distinct < FEWEST_TASKS_FOR_A_GAIN:
+            return None
+        keep = self._sampler.left["gain"] // 2 if distinct < ENOUGH_HELD_OUT else 0
+        return gain_on_new_tasks(self._pairs(self._unseen()), self._question.twins, keep=keep)
+
+    def _too_few_held_out(self, gain: Gain | None) -> bool:
+        if gain is None:
+            return True
+        if gain.standing == "shown" or self._sampler.errors:
+            return False
+        failing = sum(gain.baseline.pass_rate(task_id) < 1 for task_id in gain.baseline.samples)
+        return failing < FEWEST_TASKS_FOR_A_GAIN or (self._distinct_unseen() < ENOUGH_HELD_OUT and gain.size > 0)
+
+    def _gain_on_these_tasks(self) -> Gain | None:
+        question = self._question
+        own = [task_id for task_id in self._held_in or self._held_out if task_id not in question.examples]
+        return Claim(self._pairs(own, "confirm"), "gain", chosen=question.proof).settle() if own else None
+
+    def _weighed_as_a_trade(self, decision: Decision) -> Comparison:
+        """A break is let through only beside a gain that is more than luck."""
+        comparison = decision.comparison
+        shown = decision.gain is not None and decision.gain.standing == "shown"
+        if shown or any(breaks.wins_a_check() for breaks in self._breaks):
+            return comparison
+        aside = {*self._question.examples, *comparison.broken, *comparison.unsettled}
+        others = self._pairs([task_id for task_id in self._task_ids if task_id not in aside])
+        gain = Claim(others, "reruns", chosen=False).settle()
+        return replace(self._comparison(), lucky=gain.standing == "none")
 
     def _loss(self, gain: Gain | None) -> Loss | None:
         question, margin = self._question, self._question.objective.margin
@@ -185,96 +252,28 @@ class _Inquiry:
         loss = max(losses, key=lambda each: (each.standing != "shown", each.at_most or 0.0))
         return None if loss.standing != "shown" and gain and gain.standing != "none" else loss
 
-    def _standing_of_noise(self) -> Standing:
-        """Re-runs change the wording as well as the luck. A few exact repeats tell which of the two cleared a task."""
-        sampler = self._sampler
-        cleared = [
-            task_id
-            for breaks in self._breaks
-            for task_id in breaks.suspects
-            if task_id not in breaks.broken | breaks.unsettled and task_id not in sampler.errors
-        ]
-        if not cleared or not self._question.reworded:
-            return "flaky"
-        task_id = cleared[0]
-        for side, number in _EXACT_REPEATS:
-            need = Need(side, task_id, "repeat", number)
-            if sampler.cost([need]) > sampler.left["reruns"]:
-                return "flaky"
-            if self._question.repeats == 1:
-                sampler.take([need], "reruns")
-            alike = (*sampler.read(side, task_id, ""), *sampler.read(side, task_id, "repeat"))
-            if len({(outcome.output, outcome.score) for outcome in alike}) > 1:
-                return "flaky"
-        return "fragile"
-
-    def _comparison(self, new: Gain | None = None, own: Gain | None = None, noise: Standing = "flaky") -> Comparison:
-        """The scorecards hold the first pass and, where that counted as evidence, the pairs that were added to it."""
+    def _comparison(self) -> Comparison:
+        """The scorecards hold every sample. The baseline's leaves out the tasks that it did not have to run."""
         question, sampler = self._question, self._sampler
-        old, now = ({each: tuple(sampler.read(side, each, "")) for each in self._task_ids} for side in SIDES)
-        for gain in (None if question.proof else own, new):
-            if gain and not sampler.errors:
-                old, now = old | dict(gain.baseline.samples), now | dict(gain.candidate.samples)
-        reruns = {
-            task_id: self._reruns(breaks, task_id, noise)
-            for breaks in self._breaks
-            for task_id in (*breaks.suspects, *breaks.broken, *breaks.unsettled)
-            if task_id in breaks.broken or task_id not in sampler.errors
-        }
-        cards = Scorecard(old), Scorecard(now)
-        return Comparison(*cards, reruns, dict(sampler.errors), self._worse, question.examples, noise)
+        old = {each: sampler.everything("baseline", each) for each in self._task_ids if self._first("baseline", each)}
+        new = {each: sampler.everything("candidate", each) for each in self._task_ids}
+        noise: Standing = "flaky"
+        if question.reworded and repeats_itself(sampler, self._task_ids):
+            noise = "fragile"
+        reruns = {}
+        for breaks in self._breaks:
+            for task_id in (*breaks.suspects, *breaks.broken, *breaks.unsettled):
+                if task_id in breaks.broken or task_id not in sampler.errors:
+                    reruns[task_id] = self._reruns(breaks, task_id, noise)
+        errors = dict(sampler.errors)
+        return Comparison(Scorecard(old), Scorecard(new), reruns, errors, self._worse, question.examples, noise)
 
     def _reruns(self, breaks: Breaks, task_id: str, noise: Standing) -> Reruns:
-        read = self._sampler.read
-        old, new = ((*read(side, task_id, "rerun"), *read(side, task_id, "confirm")) for side in SIDES)
-        if task_id not in breaks.broken and task_id not in breaks.unsettled:
-            return Reruns(noise, old, new)
-        samples = (*old, *new, *read("baseline", task_id, ""))
-        lost = tuple(_check_name(samples, place) for place in breaks.lost_checks(task_id))
-        return Reruns("broken" if task_id in breaks.broken else "unsettled", old, new, lost)
-
-
-def _judged(question: Question, comparison: Comparison, on_new_tasks: Gain | None) -> Decision:
-    gains, allowed, proof = question.objective.gains(comparison), question.allow_regressions, question.proof
-    if question.objective.gated:
-        # In a proof the candidate has passed the gate, so only harm that is confirmed takes that back.
-        harmed = comparison.broken or comparison.worse or (comparison.unsettled and not proof)
-        if harmed and (comparison.pure_loss or not allowed):
-            tradable = (gains or proof) and not (comparison.pure_loss or comparison.errors)
-            return Decision(comparison, "regressed", "regression", _harm(comparison), tradable)
-        if comparison.errors:
-            reason = f"it could not be measured on {listing(comparison.errors)}"
-            return Decision(comparison, "inconclusive" if proof else None, "error", reason)
-        if on_new_tasks and on_new_tasks.standing == "shown" and comparison.passes(allow_regressions=allowed):
-            return Decision(comparison, "improved")
-    if gains or proof or (question.objective.margin is not None and not comparison.regressed):
-        return Decision(comparison, "inconclusive")
-    verdict: Verdict = "inconclusive" if comparison.regressed else "unchanged"
-    return Decision(comparison, verdict, "no_gain", "it did not beat the baseline")
-
-
-def _harm(comparison: Comparison) -> str:
-    if comparison.broken:
-        return f"it broke {listing(comparison.broken)}"
-    if comparison.unsettled and not comparison.worse:
-        return f"it failed {listing(comparison.unsettled)}, and no re-runs were left to tell a break from noise"
-    return "its total was significantly worse"
-
-
-def _advice(comparison: Comparison, gain: Gain | Loss | None) -> Advice:
-    if comparison.worse or (comparison.broken and isinstance(gain, Loss)):
-        return "keep"
-    if comparison.errors:
-        own_fault = all(side == "candidate" for side, _ in comparison.failures.values())
-        return "measure" if (comparison.net_gain or isinstance(gain, Loss)) and not own_fault else "keep"
-    if gain is None or gain.standing == "none":
-        return "keep"
-    if gain.standing != "shown" or (comparison.unsettled and not comparison.broken):
-        return "measure"
-    return "trade" if comparison.broken else "adopt"
-
-
-def _check_name(samples: Sequence[Outcome], place: int) -> str:
-    """Older journals have no ids."""
-    checks = [outcome.checks[place] for outcome in samples if place < len(outcome.checks)]
-    return next((check.id for check in checks if check.id), f"check {place + 1} ({checks[0].kind})")
+        repeats = self._question.repeats
+        old = self._sampler.everything("baseline", task_id)
+        new = self._sampler.everything("candidate", task_id)
+        if task_id not in breaks.broken | breaks.unsettled:
+            return Reruns(noise, old[repeats:], new[repeats:])
+        lost = tuple(old[0].checks[place].id for place in breaks.lost_checks(task_id))
+        standing: Standing = "broken" if task_id in breaks.broken else "unsettled"
+        return Reruns(standing, old[repeats:], new[repeats:], lost)

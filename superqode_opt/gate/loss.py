@@ -11,7 +11,7 @@ from statistics import NormalDist
 
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.gate.samples import SIDES, WHOLE_TASK, Need, Sampler, Series, Side
-from superqode_opt.gate.totals import Standing
+from superqode_opt.gate.totals import GainStanding
 from superqode_opt.tasks.task import Task
 
 _Z = NormalDist().inv_cdf(1 - 0.016)
@@ -28,7 +28,7 @@ Pair = tuple[Outcome, Outcome]
 class Loss:
     """Shares of the tasks, or of their checks where that is worse. A gain is a negative loss."""
 
-    standing: Standing
+    standing: GainStanding
     margin: float
     tasks: int
     held_out: bool
@@ -88,7 +88,7 @@ def loss_within(
             key=lambda found: found[1],
         )
         too_large = size >= margin * (1 if passes > least else 2) and passes >= least
-        standing: Standing = "shown" if at_most < margin else "none" if too_large else "wants_samples"
+        standing: GainStanding = "shown" if at_most < margin else "none" if too_large else "wants_samples"
         loss = replace(loss, standing=standing, samples=len(pairs), size=size, at_most=at_most)
         if standing != "wants_samples" or sampler.errors:
             break

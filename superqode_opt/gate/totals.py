@@ -1,42 +1,50 @@
-"""Is the candidate better or worse in total? Paired samples, drawn in rounds until a sign-flip test settles it.
+"""Is the candidate better, or worse in total? Each pair of samples is a win, a loss or a tie.
 
-Which tasks get another pair never depends on which side did better, so between equal sides every sign stays a coin's.
+Earlier samples say where to draw, and never which side won a pair that counts. So between equal sides each is a coin.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
+from operator import itemgetter
 from statistics import fmean
 from typing import Literal
 
 from superqode_opt.core.outcome import Outcome, Scorecard
-from superqode_opt.gate.samples import SIDES, Need, Pool, Sampler, Series
-from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN, sign_flip_p
+from superqode_opt.gate.odds import CLEARED, GAIN_BAR, LOSS_BAR, SUSPECT, lead_odds
+from superqode_opt.gate.samples import Need, Pair, Pool, Sampler, Series, pair_needs
+from superqode_opt.gate.statistics import sign_flip_p
 
-_EARLY_LEVEL, _LAST_LEVEL = 0.01, 0.032
-"""For each look at a gain but the last, and for the last. Together they stay under `GAIN_LEVEL`."""
-_LOSS_LEVEL = 0.002
-_LOOKS_AT_A_LOSS = 3
-_WORTH_A_LOOK_AT_A_LOSS = 0.1
+_TIE = 1e-9
+_DEAREST_OFFER = 3
+"""A task waits while its next pair would bring it to this many times the money of the cheapest."""
+_LOOKS_AT_LOSSES = 3
+"""How often the tasks that trail are run again before they outweigh a proved gain."""
+
+_PAIRS_AT_LOOK = (1, 2, 4, 9)
+_LEVELS = (0.01, 0.01, 0.01, 0.032)
+"""Of the looks at the held-out tasks. Their sum bounds the error rate. A look that must be the last has the last."""
 _PROMISING = 0.15
 _LOOKS_BETTER = 0.3
-_FEW_TASKS, _VERY_FEW_TASKS = 24, 12
-"""On so few, any lead is worth following; and on very few, the first two looks say too little to give up on."""
-_STEADY_PAIRS = 3
-"""A task on which this many pairs all gave one result is not run again."""
+_FEW_TASKS = 24
+"""On so few tasks another look is cheap, so a weaker lead is followed."""
 
-Standing = Literal["shown", "wants_samples", "wants_tasks", "none"]
+GainStanding = Literal["shown", "wants_samples", "wants_tasks", "none"]
+Difference = Callable[[Outcome, Outcome], float]
+"""How much better the candidate's outcome is than the baseline's."""
+Wish = tuple[str, int]
+"""A task, and the number of fresh pairs that it should have."""
 
 
 @dataclass(frozen=True)
 class Gain:
     """What samples that did not choose the candidate say of its gain."""
 
-    standing: Standing
+    standing: GainStanding
     p_value: float
     size: float
-    """The mean over tasks, by `worth`."""
+    """The mean difference over the tasks."""
     baseline: Scorecard
     candidate: Scorecard
 
@@ -47,158 +55,226 @@ def worth(outcome: Outcome) -> float:
 
 
 class Pairs:
-    """Paired samples of some tasks. Where their first pass chose the candidate, it only says which to run."""
+    """The differences that some tasks' pairs make: in the first pass, and in the pairs that were then asked for.
 
-    def __init__(self, sampler: Sampler, task_ids: Sequence[str], *, chose: bool = False) -> None:
-        self._sampler = sampler
-        self._series: Series = "confirm" if chose else "rerun"
+    Other samples of the series do not count, since the search for breaks drew them where the candidate had failed.
+    """
+
+    def __init__(self, sampler: Sampler, task_ids: Sequence[str], difference: Difference, series: Series) -> None:
+        self.sampler = sampler
+        self._difference = difference
+        self._series = series
         self._drawn = dict.fromkeys(task_ids, 0)
-        self._first = {task_id: self._read(task_id, "") for task_id in task_ids}
-        self.counted = {task_id: [] if chose else list(self._first[task_id]) for task_id in task_ids}
-        self._worths = {task_id: set(map(_worths, pairs)) for task_id, pairs in self._first.items()}
+        self.first = {task_id: list(map(self._score, sampler.pairs(task_id, ""))) for task_id in task_ids}
+        self.fresh: dict[str, list[float]] = {task_id: [] for task_id in task_ids}
 
     @property
-    def noisy(self) -> bool:
-        return any(len(worths) > 1 for worths in self._worths.values())
+    def usable(self) -> list[str]:
+        return [task_id for task_id in self.first if task_id not in self.sampler.errors]
 
-    def by_pair(self) -> list[float]:
-        return [worth(new) - worth(old) for pairs in self.counted.values() for old, new in pairs]
+    def of(self, task_id: str) -> list[float]:
+        return self.first[task_id] + self.fresh[task_id]
 
-    def by_task(self, twins: Mapping[str, str]) -> list[float]:
-        """Tasks that ask the same thing count as one."""
-        groups: defaultdict[str, list[float]] = defaultdict(list)
-        for task_id, pairs in self.counted.items():
+    def all(self) -> list[float]:
+        return _joined(self.first) + _joined(self.fresh)
+
+    def affordable(self, wanted: Iterable[Wish], room: int) -> list[Need]:
+        return self.sampler.affordable((pair_needs(task_id, self._series, total) for task_id, total in wanted), room)
+
+    def draw(self, wanted: Iterable[Wish], pool: Pool, keep: int = 0) -> bool:
+        """Takes as many as the pool pays for, and says whether that was any."""
+        needs = self.affordable(wanted, self.sampler.left[pool] - keep)
+        self.sampler.take(needs, pool)
+        for task_id, total in {need.task_id: need.total for need in needs}.items():
+            self._drawn[task_id] = max(total, self._drawn[task_id])
+            self.fresh[task_id] = list(map(self._score, self._fresh_pairs(task_id)))
+        return bool(needs)
+
+    def gain(self, standing: GainStanding, p_value: float, size: float, *, with_first: bool) -> Gain:
+        old: dict[str, tuple[Outcome, ...]] = {}
+        new: dict[str, tuple[Outcome, ...]] = {}
+        for task_id in self.first:
+            pairs = self.sampler.pairs(task_id, "") if with_first else []
+            pairs += self._fresh_pairs(task_id)
             if pairs:
-                groups[twins.get(task_id, task_id)].append(fmean([worth(new) - worth(old) for old, new in pairs]))
-        return [fmean(differences) for differences in groups.values()]
+                old[task_id], new[task_id] = zip(*pairs, strict=True)
+        return Gain(standing, p_value, size, Scorecard(old), Scorecard(new))
 
-    def chance_of_repeating(self) -> float:
-        """That between equal sides each task's pairs would all fall the same way, as they do where there is no noise.
+    def _fresh_pairs(self, task_id: str) -> list[Pair]:
+        return self.sampler.pairs(task_id, self._series)[: self._drawn[task_id]]
 
-        A sign-flip test takes a steady loss on one task for noise, and would pay to see it many times over.
+    def _score(self, pair: Pair) -> float:
+        # If only one side's unchanged rollouts were ties, the other's would pass for an effect of the change.
+        if not all(map(self.sampler.saw_change, pair)):
+            return 0.0
+        return self._difference(*pair)
+
+
+def _joined(by_task: Mapping[str, Sequence[float]]) -> list[float]:
+    return [difference for differences in by_task.values() for difference in differences]
+
+
+def _wins_and_losses(differences: Sequence[float]) -> tuple[int, int]:
+    wins = sum(difference > _TIE for difference in differences)
+    losses = sum(difference < -_TIE for difference in differences)
+    return wins, losses
+
+
+def loss_odds(differences: Sequence[float]) -> float:
+    """The odds that the baseline leads. Many small losses are none beside a few gains that outweigh them."""
+    if sum(differences) >= -_TIE:
+        return 0.0
+    wins, losses = _wins_and_losses(differences)
+    return lead_odds(losses, wins)
+
+
+def is_worse(pairs: Pairs, comparisons: int, *, draw: bool) -> bool:
+    """Whether the candidate is a little worse everywhere. Whole rounds are drawn for as long as the odds grow."""
+    rounds = 0
+    while (odds := loss_odds(pairs.all())) < LOSS_BAR * comparisons:
+        rounds += 1
+        if not draw or odds < SUSPECT * rounds:
+            return False
+        wanted = [(task_id, rounds) for task_id in pairs.usable if _passed_anything(pairs.sampler, task_id)]
+        if not pairs.draw(wanted, "reruns"):
+            return False
+    return True
+
+
+def _passed_anything(sampler: Sampler, task_id: str) -> bool:
+    return any(old.score or new.score for old, new in sampler.pairs(task_id, ""))
+
+
+class Claim:
+    """That the candidate does better on the tasks where it has led so far. Only fresh pairs of those are bought."""
+
+    def __init__(self, pairs: Pairs, pool: Pool, *, chosen: bool) -> None:
+        """A first pass that has `chosen` the candidate names the claim, and is no evidence for it."""
+        self._pairs = pairs
+        self._pool = pool
+        self._chosen = chosen
+        self._head_start = 1.0
+        if not chosen:
+            # Half of the stake rides on the first pass, so that its noise on other tasks costs at most that half.
+            self._head_start = (1 + lead_odds(*_wins_and_losses(pairs.all()))) / 2
+
+    def settle(self) -> Gain:
+        while CLEARED < self._odds() < GAIN_BAR:
+            wanted = self._worth_buying()[: self._wins_needed()]
+            if not wanted:
+                break
+            if not self._pairs.draw(wanted, self._pool):
+                return self._gain("wants_samples" if self._odds() >= self._head_start else "none")
+        return self._gain(self._against_losses() if self._odds() >= GAIN_BAR else "none")
+
+    def _odds(self, more_wins: int = 0) -> float:
+        wins, losses = _wins_and_losses(_joined(self._pairs.fresh))
+        return self._head_start * lead_odds(wins + more_wins, losses)
+
+    def _wins_needed(self) -> int:
+        return next(more for more in count(1) if self._odds(more) >= GAIN_BAR)
+
+    def _worth_buying(self) -> list[Wish]:
+        """The next pairs of the tasks that lead, in an order that gives each task the same money."""
+        pairs = self._pairs
+        smallest = self._smallest_lead()
+        offers = []
+        for task_id in pairs.usable:
+            # A task with no first pass is one that the caller claims.
+            history = (pairs.first[task_id] or [1.0]) + pairs.fresh[task_id]
+            wins, losses = _wins_and_losses(history)
+            lead = wins - losses
+            drawn = len(pairs.fresh[task_id])
+            if lead > smallest * len(history):
+                for total in range(drawn + 1, drawn + lead + 1):
+                    offers.append((self._price(task_id) * total, (task_id, total)))
+        offers.sort(key=itemgetter(0))
+        return [wish for money, wish in offers if money <= _DEAREST_OFFER * offers[0][0]]
+
+    def _smallest_lead(self) -> float:
+        """A task leaves the claim when its lead falls to this share of its pairs.
+
+        While the tasks together show no lead, most that lead do so by chance, and the more so among many.
         """
-        differing = (pairs for pairs in self.counted.values() if pairs and worth(pairs[0][0]) != worth(pairs[0][1]))
-        return 0.5 ** sum(len(pairs) - 1 for pairs in differing)
+        if lead_odds(*_wins_and_losses(self._pairs.all())) >= SUSPECT:
+            return 0.125
+        return 0.25 if len(self._pairs.first) <= _FEW_TASKS else 0.5
 
-    def next_round(self, room: int, *, everywhere: bool) -> list[Need]:
-        """Doubles the pairs of each task whose results have differed, or adds as many as the room allows.
+    def _price(self, task_id: str) -> float:
+        """One rollout prices a task well. Where no price is known, all cost the same."""
+        first = self._pairs.sampler.read("candidate", task_id, "")
+        return sum(outcome.cost for outcome in first) or 1.0
 
-        With `everywhere`, the other tasks get one more pair, once the model has shown that one pair may mislead.
-        """
-        differed = [task_id for task_id, worths in self._worths.items() if _differ(worths)]
-        others: list[Need] = []
-        if everywhere and self.noisy:
-            for task_id, worths in self._worths.items():
-                if not _differ(worths) and len(self._first[task_id]) + self._drawn[task_id] < _STEADY_PAIRS:
-                    others += self._needs(task_id, 1)
-        if not differed:
-            return []
-        most = max(len(self.counted[task_id]) for task_id in differed)
-        enough_for_a_test = -(-FEWEST_TASKS_FOR_A_GAIN // len(differed))
-        for extra in (others, []):
-            for goal in range(max(2 * most, enough_for_a_test), most, -1):
-                needs = [need for each in differed for need in self._needs(each, goal - len(self.counted[each]))]
-                if self._sampler.cost(needs + extra) <= room:
-                    return needs + extra
+    def _mean(self, task_id: str) -> float:
+        return fmean(self._pairs.fresh[task_id] or self._pairs.first[task_id] or [0.0])
+
+    def _net(self) -> float:
+        return sum(map(self._mean, self._pairs.first))
+
+    def _against_losses(self) -> GainStanding:
+        """The claim holds, but the other tasks may have lost more. One sample of those never decides that."""
+        pairs = self._pairs
+        for _ in range(_LOOKS_AT_LOSSES):
+            if self._net() > _TIE:
+                break
+            trailing = [task_id for task_id in pairs.usable if self._mean(task_id) < -_TIE]
+            if not pairs.draw([(task_id, len(pairs.fresh[task_id]) + 1) for task_id in trailing], self._pool):
+                return "wants_samples"
+        return "shown" if self._net() > _TIE else "none"
+
+    def _gain(self, standing: GainStanding) -> Gain:
+        p_value = 1 / max(1.0, self._odds())
+        size = self._net() / max(1, len(self._pairs.first))
+        return self._pairs.gain(standing, p_value, size, with_first=not self._chosen)
+
+
+def gain_on_new_tasks(pairs: Pairs, twins: Mapping[str, str], *, keep: int) -> Gain:
+    """Would tasks like these gain? Each task is one toss, however often it ran. `keep` of the pool stays unspent.
+
+    The tosses are few and cannot be added to, so this is an exact sign-flip test, with a few looks.
+    """
+    for look, level in enumerate(_LEVELS):
+        means = _means_by_question(pairs, twins)
+        p_value = sign_flip_p(means)
+        size = fmean(means or [0.0])
+        wanted = _next_look(pairs, look)
+        can_go_on = bool(pairs.affordable(wanted, pairs.sampler.left["gain"] - keep))
+        if p_value <= (level if can_go_on else _LEVELS[-1]):
+            return pairs.gain("shown", p_value, size, with_first=True)
+        follows_any_lead = look == 0 or len(means) <= _FEW_TASKS
+        worth_a_look = p_value <= _PROMISING or (size > _TIE and follows_any_lead)
+        if not (worth_a_look and pairs.draw(wanted, "gain", keep)):
+            break
+    standing: GainStanding = "none"
+    if wanted and worth_a_look and p_value <= _LOOKS_BETTER:
+        standing = "wants_samples"
+    elif size > _TIE and (p_value <= _LOOKS_BETTER or not _varied(pairs)):
+        standing = "wants_tasks"
+    return pairs.gain(standing, p_value, size, with_first=True)
+
+
+def _means_by_question(pairs: Pairs, twins: Mapping[str, str]) -> list[float]:
+    """Tasks that ask the same thing count as one."""
+    groups: defaultdict[str, list[float]] = defaultdict(list)
+    for task_id in pairs.first:
+        if differences := pairs.of(task_id):
+            groups[twins.get(task_id, task_id)].append(fmean(differences))
+    return [fmean(means) for means in groups.values()]
+
+
+def _varied(pairs: Pairs) -> bool:
+    return any(len(set(pairs.of(task_id))) > 1 for task_id in pairs.first)
+
+
+def _next_look(pairs: Pairs, look: int) -> list[Wish]:
+    """More pairs of the tasks whose sides have differed. If those prove noisy, the others get one more too."""
+    # Where every task only repeats itself, more pairs cannot change the test.
+    if look + 1 == len(_PAIRS_AT_LOOK) or (look > 0 and not _varied(pairs)):
         return []
-
-    def take(self, needs: Sequence[Need], pool: Pool) -> None:
-        self._sampler.take(needs, pool)
-        for task_id, drawn in {need.task_id: need.total for need in needs}.items():
-            pairs = self._read(task_id, self._series, slice(self._drawn[task_id], drawn))
-            self.counted[task_id] += pairs
-            self._worths[task_id].update(map(_worths, pairs))
-            self._drawn[task_id] = drawn
-
-    def gain(self, standing: Standing, p_value: float) -> Gain:
-        old, new = (
-            Scorecard({each: tuple(pair[at] for pair in pairs) for each, pairs in self.counted.items() if pairs})
-            for at in (0, 1)
-        )
-        return Gain(standing, p_value, sum(self.by_task({})) / max(1, len(self.counted)), old, new)
-
-    def _needs(self, task_id: str, more: int) -> list[Need]:
-        if task_id in self._sampler.errors:
-            return []
-        return [Need(side, task_id, self._series, self._drawn[task_id] + more) for side in SIDES]
-
-    def _read(self, task_id: str, series: Series, part: slice = slice(None)) -> list[tuple[Outcome, Outcome]]:
-        pairs = zip(*(self._sampler.read(side, task_id, series)[part] for side in SIDES), strict=True)
-        return [(old, new) for old, new in pairs if "error" not in (old.status, new.status)]
-
-
-def _worths(pair: tuple[Outcome, Outcome]) -> tuple[float, float]:
-    return worth(pair[0]), worth(pair[1])
-
-
-def _differ(worths: set[tuple[float, float]]) -> bool:
-    """A task with no pair yet is one that the caller wants run."""
-    return len(worths) != 1 or any(old != new for old, new in worths)
-
-
-def is_worse(sampler: Sampler, task_ids: Sequence[str], comparisons: int, *, draw: bool) -> bool:
-    """A little worse everywhere: the total is lower than noise explains."""
-    pairs = Pairs(sampler, task_ids)
-    for look in range(1, _LOOKS_AT_A_LOSS + 1):
-        p_value = sign_flip_p(-difference for difference in pairs.by_pair())
-        if p_value <= _LOSS_LEVEL / comparisons:
-            return True
-        if not draw or p_value > _WORTH_A_LOOK_AT_A_LOSS or look == _LOOKS_AT_A_LOSS:
-            break
-        pairs.take(pairs.next_round(sampler.left["reruns"], everywhere=False), "reruns")
-    return False
-
-
-def gains_more_than_luck(sampler: Sampler, task_ids: Sequence[str]) -> bool:
-    """For letting a break through. Where the re-runs give out while the candidate is ahead, it gets the benefit."""
-    pairs = Pairs(sampler, task_ids)
-    for look in range(1, _LOOKS_AT_A_LOSS + 1):
-        differences = pairs.by_pair()
-        if sign_flip_p(differences) <= _LAST_LEVEL:
-            return True
-        if sum(differences) <= 1e-9 or look == _LOOKS_AT_A_LOSS:
-            break
-        if not (needs := pairs.next_round(sampler.left["reruns"], everywhere=False)):
-            return True
-        pairs.take(needs, "reruns")
-    return False
-
-
-def gain_on_new_tasks(sampler: Sampler, task_ids: Sequence[str], twins: Mapping[str, str], *, keep: int) -> Gain:
-    """Would tasks like these gain? Each task is one toss, however often it ran. `keep` of the room stays unspent."""
-    return _settle_gain(sampler, Pairs(sampler, task_ids), twins, keep)
-
-
-def gain_on_these_tasks(sampler: Sampler, task_ids: Sequence[str], *, chose: bool) -> Gain:
-    """Do these very tasks gain? Each pair is a toss, so even one task can show it."""
-    pairs = Pairs(sampler, task_ids, chose=chose)
-    if chose:
-        if not (first_round := pairs.next_round(sampler.left["gain"], everywhere=True)):
-            return pairs.gain("wants_samples", 1.0)
-        pairs.take(first_round, "gain")
-    return _settle_gain(sampler, pairs, None, 0)
-
-
-def _settle_gain(sampler: Sampler, pairs: Pairs, twins: Mapping[str, str] | None, keep: int) -> Gain:
-    few, very_few = len(pairs.counted) <= _FEW_TASKS, len(pairs.counted) <= _VERY_FEW_TASKS
-    for look in count():
-        differences = pairs.by_pair() if twins is None else pairs.by_task(twins)
-        p_value, ahead = sign_flip_p(differences), sum(differences) > 1e-9
-        if twins is None and ahead and not pairs.noisy:
-            p_value = min(p_value, pairs.chance_of_repeating())
-        # A task is one toss, so where every task only repeats itself, more pairs cannot change the test.
-        pointless = twins is not None and look > 0 and not pairs.noisy
-        needs = [] if pointless else pairs.next_round(sampler.left["gain"] - keep, everywhere=True)
-        unanimous = min(differences, default=0.0) >= 0 and (look == 0 or not pairs.noisy)
-        if p_value <= (_LAST_LEVEL if unanimous or not needs else _EARLY_LEVEL):
-            return pairs.gain("shown", p_value)
-        promising = p_value <= _PROMISING or (ahead and not pairs.noisy)
-        too_early_to_tell = (few and ahead) or (very_few and look < 2 and sampler.saw_noise)
-        if not needs or not (promising or too_early_to_tell):
-            break
-        pairs.take(needs, "gain")
-    cut_short = twins is None and look < 2 and not needs and ahead and p_value <= _LOOKS_BETTER
-    if (promising and not pointless) or cut_short:
-        return pairs.gain("wants_samples", p_value)
-    more_tasks_may_tell = twins is not None and ahead and (promising or p_value <= _LOOKS_BETTER)
-    return pairs.gain("wants_tasks" if more_tasks_may_tell else "none", p_value)
+    differed = [task_id for task_id in pairs.usable if any(pairs.of(task_id))]
+    wanted = []
+    if look > 0:
+        wanted = [(task_id, look) for task_id in pairs.usable]
+    for total in range(1, _PAIRS_AT_LOOK[look + 1]):
+        wanted += [(task_id, total) for task_id in differed]
+    return wanted

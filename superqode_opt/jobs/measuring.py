@@ -111,7 +111,7 @@ class Schedule:
         experiment.announce("gate")
         for match in self.matches:  # Before any re-run, so that a cost cap cannot leave a skill unmeasured.
             with spent[match].counting(experiment.journal):
-                experiment.measure([match.baseline, match.candidate], match.question.tasks)
+                experiment.measure([match.candidate], match.question.tasks)
 
         # Each leaves what it does not need of the pool to the larger ones after it.
         smallest_first = sorted(self.matches, key=lambda match: len(match.question.tasks))

@@ -1,13 +1,19 @@
 """The decision on scripted samples, drawn the way that an experiment draws them."""
 
 from collections import Counter
+from dataclasses import replace
+from functools import cache
 from random import Random
 
 import pytest
 
 from superqode_opt.core.outcome import CheckResult, Outcome
+from superqode_opt.core.usage import Usage
 from superqode_opt.gate.decision import Question, decide, weigh_edit
-from superqode_opt.gate.samples import SIDES, Draw, Sample, Wanted
+from superqode_opt.gate.samples import SIDES, Sample, Wanted
+from superqode_opt.gate.trial import Trial
+from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 
 ROOM = {"reruns": 160, "gain": 240}
@@ -30,20 +36,19 @@ def answer(ask, model, drawn):
 
 
 def run(tasks, goal="check", held_out=(), room=ROOM, **question):
-    """`tasks` gives each side's marks, or a function of the draw. Gives the decision and the later draws."""
+    """`tasks` gives each side's marks, or a function of the draw. Gives the trial and the later draws."""
 
     def model(draw):
         marks = tasks[draw.task_id][SIDES.index(draw.side)]
         return marks(draw) if callable(marks) else marks
 
-    first = [Draw(side, task_id, "", 0) for side in SIDES for task_id in tasks]
-    drawn = {draw: Sample(outcome(draw.task_id, model(draw)), free=True) for draw in first}
+    drawn = {}
     listed = [Task(task_id, task_id, split="held-out" if task_id in held_out else "held-in") for task_id in tasks]
     asked = Question(listed, confirm=goal == "check", proof=goal == "proof", reworded=True, room=room, **question)
     decision = answer(lambda samples: decide(asked, samples), model, drawn)
-    later = [draw for draw in drawn if draw not in first]
+    later = [draw for draw in drawn if draw.series or draw.retry]
     assert decision.spent == len(later)
-    return decision, later
+    return Trial(Candidate(Snapshot("")), asked, decision), later
 
 
 def many(prefix, count, baseline, candidate):
@@ -62,65 +67,137 @@ def chance(rate, rng):
     return lambda draw: "+" if rng.random() < rate else "-"
 
 
-def test_equal_results_cost_nothing_more():
-    decision, later = run(many("ok", 5, "+", "+") | many("bad", 5, "-", "-"))
-    assert (decision.verdict, decision.advice, later) == ("unchanged", "keep", [])
+@pytest.mark.parametrize(("failing", "second_tries"), [(0, 0), (2, 2), (20, 0)])
+def test_equal_results_cost_only_a_second_try_of_a_few_failures(failing, second_tries):
+    trial, later = run(many("ok", 5, "+", "+") | many("bad", failing, "-", "-"))
+    assert (trial.verdict, trial.advice) == ("unchanged", "keep")
+    assert [draw.side for draw in later] == ["baseline"] * second_tries
 
 
-def test_a_break_is_confirmed_without_one_exact_repeat():
-    decision, later = run(many("ok", 6, "+", "+") | {"lost": ("+", "-")})
-    assert (decision.verdict, decision.advice, decision.comparison.broken) == ("regressed", "keep", ("lost",))
-    assert len(later) == 8
-    assert all(draw.reworded and draw.task_id == "lost" for draw in later)
+def test_the_baseline_runs_only_where_the_candidate_failed():
+    tasks = many("ok", 6, "+", "+") | {"unlucky": ("+", at_first("-", "+"))}
+    trial, later = run(tasks, "gate", whole_baseline=False)
+    assert (trial.exit_code, list(trial.comparison.baseline.samples), len(later)) == (0, ["unlucky"], 1)
+
+
+def test_a_rejection_has_the_whole_baseline():
+    trial, _ = run({"up": ("-", "+"), "lost": ("+", "-")}, "gate", whole_baseline=False)
+    assert (trial.comparison.broken, trial.comparison.fixed) == (("lost",), ("up",))
+
+
+def test_a_fall_everywhere_is_caught_though_the_candidate_goes_first():
+    trial, _ = run(many("t", 24, "+", chance(0.8, Random(1))), "gate", whole_baseline=False)
+    assert (trial.harm, trial.comparison.broken) == ("worse", ())
+
+
+def test_a_rollout_that_saw_no_change_serves_both_sides():
+    def never_asked(draw):
+        raise AssertionError(draw)
+
+    tasks = {"blind": (never_asked, "-"), "seen": ("++", "++")}
+    trial, later = run(tasks, saw_change=lambda outcome: outcome.task_id == "seen")
+    assert (trial.verdict, trial.comparison.baseline.status("blind"), later) == ("unchanged", "failed", [])
+
+
+def test_a_gain_on_rollouts_that_saw_no_change_is_none():
+    trial, _ = run(many("t", 7, "-", "+"), saw_change=lambda outcome: outcome.passed)
+    assert trial.advice == "keep"
+
+
+def test_a_reply_that_is_repeated_word_for_word_confirms_no_break():
+    trial, later = run(many("ok", 6, "+", "+") | {"lost": ("+", "-")})
+    assert (trial.verdict, trial.advice, trial.comparison.broken) == ("regressed", "keep", ("lost",))
+    assert Counter((draw.task_id, draw.reworded) for draw in later) == {("lost", True): 8, ("lost", False): 2}
 
 
 def test_a_lost_check_is_a_break_in_a_task_that_fails_anyway():
-    decision, _ = run({"t": ("++--", "-++-")})
-    assert decision.verdict == "regressed"
-    assert decision.comparison.reruns["t"].lost_checks == ("c0",)
+    trial, _ = run({"t": ("++--", "-++-")})
+    assert trial.verdict == "regressed"
+    assert trial.comparison.reruns["t"].lost_checks == ("c0",)
 
 
 def test_a_gain_in_checks_alone_is_a_gain():
-    tasks = many("t", 6, "--", "+-")
-    decision, later = run(tasks, held_out=list(tasks))
-    assert (decision.verdict, decision.advice, later) == ("improved", "adopt", [])
+    tasks = many("t", 8, "--", "+-")
+    trial, later = run(tasks, held_out=list(tasks))
+    assert (trial.verdict, trial.advice, later) == ("improved", "adopt", [])
 
 
 @pytest.mark.parametrize(
     ("sides", "standing"),
     [
         (("+", at_first("-", "+")), "flaky"),
-        ((at_first("+", "-"), "-"), "flaky"),
-        (("+", at_its_wording("-", "+")), "fragile"),
         ((at_its_wording("+", "-"), "-"), "fragile"),
     ],
 )
 def test_luck_and_wording_are_named_and_do_not_block(sides, standing):
-    decision, _ = run(many("ok", 20, "+", "+") | {"t": sides})
-    assert decision.comparison.passes()
-    assert getattr(decision.comparison, standing) == ("t",)
+    trial, _ = run(many("ok", 20, "+", "+") | {"t": sides})
+    assert trial.comparison.passes()
+    assert getattr(trial.comparison, standing) == ("t",)
+
+
+@pytest.mark.parametrize(("baseline_tips", "harm"), [(False, "break"), (True, "none")])
+def test_wording_excuses_a_loss_only_as_far_as_it_loses_the_baseline_as_much(baseline_tips, harm):
+    tasks = many("ok", 7, "+", "+") | many("lost", 2, "+", at_its_wording("-", "+"))
+    tasks["other"] = (at_its_wording("+", "-") if baseline_tips else "+", "+")
+    trial, _ = run(tasks, "gate")
+    assert trial.harm == harm
+    assert set(trial.comparison.broken or trial.comparison.fragile) >= {"lost0", "lost1"}
+
+
+def test_wording_is_no_excuse_where_the_room_runs_out():
+    tasks = many("ok", 9, "+", "+") | {"lost": ("+", at_its_wording("-", "+"))}
+    assert run(tasks, "gate", room={"reruns": 12, "gain": 0})[0].harm == "doubt"
+
+
+def test_a_chance_failure_beside_a_fix_drops_no_candidate():
+    tasks = {"fixed": ("-", "+")} | many("unlucky", 3, "+", at_first("-", "+"))
+    assert run(tasks, "gate")[0].may_be_staged
+    assert run(tasks, "proof")[0].advice == "adopt"
+
+
+def test_a_proved_fix_is_not_advised_where_other_tasks_lose_more():
+    def mostly_fails(draw):
+        return "+" if draw.series == "repeat" else "-"
+
+    tasks = {"fixed": ("-", "+")} | many("worse", 2, "+", mostly_fails) | many("ok", 4, "+", "+")
+    assert run(tasks, "proof")[0].advice == "keep"
+
+
+def test_the_cheaper_task_proves_the_claim():
+    prices = {"cheap": 0.15, "dear": 1.66}
+    drawn = Counter()
+
+    @cache
+    def sample(draw):
+        drawn[draw.task_id] += bool(draw.series)
+        found = outcome(draw.task_id, "+" if draw.side == "candidate" else "-")
+        return Sample(replace(found, usage=Usage(cost=prices[draw.task_id])))
+
+    decision = decide(Question([Task(name, name) for name in prices], proof=True, room=ROOM), sample)
+    assert decision.gain.standing == "shown"
+    assert drawn["cheap"] > 2 * drawn["dear"]
 
 
 def test_on_a_noisy_model_a_break_behind_an_unlucky_baseline_is_found():
-    decision, _ = run({"noisy": ("+", at_first("-", "+")), "hidden": (at_first("-", "+"), "-")}, goal="gate")
-    assert decision.comparison.broken == ("hidden",)
+    trial, _ = run({"noisy": ("+", at_first("-", "+")), "hidden": (at_first("-", "+"), "-")}, goal="gate")
+    assert trial.comparison.broken == ("hidden",)
 
 
 def test_a_small_pool_settles_some_suspects_and_blocks_on_the_rest():
-    decision, later = run(many("t", 8, "+", "-") | many("up", 8, "-", "+"), goal="gate", room={"reruns": 20, "gain": 0})
+    trial, later = run(many("t", 8, "+", "-") | many("up", 8, "-", "+"), goal="gate", room={"reruns": 20, "gain": 0})
     assert len(later) <= 20
-    assert decision.comparison.broken
-    assert len(decision.comparison.broken + decision.comparison.unsettled) == 8
+    assert trial.comparison.broken
+    assert len(trial.comparison.broken + trial.comparison.unsettled) == 8
 
 
 def test_an_empty_pool_never_passes_a_suspect():
-    decision, _ = run({"t": ("+", at_first("-", "+"))}, room={"reruns": 0, "gain": 0})
-    assert (decision.verdict, decision.comparison.unsettled) == ("regressed", ("t",))
+    trial, _ = run({"t": ("+", at_first("-", "+"))}, room={"reruns": 0, "gain": 0})
+    assert (trial.verdict, trial.comparison.unsettled) == ("regressed", ("t",))
 
 
 def test_a_loss_everywhere_is_caught_though_no_task_is_broken():
-    decision, _ = run(many("t", 60, "+", chance(0.75, Random(1))), allow_regressions=True)
-    assert (decision.verdict, decision.comparison.worse) == ("regressed", True)
+    trial, _ = run(many("t", 60, "+", chance(0.75, Random(1))), allow_regressions=True)
+    assert (trial.verdict, trial.comparison.worse) == ("regressed", True)
 
 
 def test_more_comparisons_raise_the_bar():
@@ -129,8 +206,8 @@ def test_more_comparisons_raise_the_bar():
 
 
 def test_the_gate_alone_pays_nothing_to_confirm_a_gain():
-    decision, later = run(many("t", 2, "-", "+"), goal="gate")
-    assert (decision.comparison.net_gain, decision.gain, later) == (True, None, [])
+    trial, later = run(many("t", 2, "-", "+"), goal="gate")
+    assert (trial.comparison.net_gain, trial.decision.gain, later) == (True, None, [])
 
 
 def test_the_samples_that_chose_a_candidate_confirm_nothing():
@@ -140,20 +217,20 @@ def test_the_samples_that_chose_a_candidate_confirm_nothing():
 
 
 def test_one_fixed_task_is_adopted_on_fresh_samples_and_is_not_improved():
-    decision, later = run(many("ok", 6, "+", "+") | {"t": ("-", "+")}, goal="proof")
-    assert (decision.verdict, decision.advice) == ("inconclusive", "adopt")
-    assert Counter((draw.task_id, draw.series) for draw in later) == {("t", "confirm"): 10}
+    trial, later = run(many("ok", 6, "+", "+") | {"t": ("-", "+")}, goal="proof")
+    assert (trial.verdict, trial.advice) == ("inconclusive", "adopt")
+    assert Counter((draw.task_id, draw.series) for draw in later) == {("t", "confirm"): 12}
 
 
 def test_a_steady_trade_is_not_paid_for_over_and_over():
-    decision, later = run(many("up", 4, "-", "+") | many("lost", 3, "+", "-"), goal="proof")
-    assert decision.advice == "trade"
-    assert sum(draw.series == "confirm" for draw in later) == 28
+    trial, later = run(many("up", 4, "-", "+") | many("lost", 3, "+", "-"), goal="proof")
+    assert trial.advice == "trade"
+    assert sum(draw.series == "confirm" for draw in later) == 12
 
 
 def test_with_no_room_to_confirm_the_advice_is_to_measure():
-    decision, _ = run(many("t", 7, "-", "+"), goal="proof", room={"reruns": 32, "gain": 0})
-    assert (decision.advice, decision.gain.standing) == ("measure", "wants_samples")
+    trial, _ = run(many("t", 7, "-", "+"), goal="proof", room={"reruns": 32, "gain": 0})
+    assert (trial.advice, trial.decision.gain.standing) == ("measure", "wants_samples")
 
 
 @pytest.mark.parametrize(
@@ -162,17 +239,17 @@ def test_with_no_room_to_confirm_the_advice_is_to_measure():
 )
 def test_own_tasks_stand_in_only_where_the_held_out_ones_are_too_few(fixed, failing, advice):
     held_out = many("out", failing, "-", "-") | many("out", fixed, "-", "+")
-    decision, _ = run(many("in", 7, "-", "+") | held_out, goal="proof", held_out=list(held_out))
-    assert decision.advice == advice
-    assert decision.verdict == ("improved" if fixed == 5 else "inconclusive")
+    trial, _ = run(many("in", 7, "-", "+") | held_out, goal="proof", held_out=list(held_out))
+    assert trial.advice == advice
+    assert trial.verdict == ("improved" if fixed == 5 else "inconclusive")
 
 
 @pytest.mark.parametrize(("allowed", "verdict"), [(False, "regressed"), (True, "improved")])
 def test_a_held_out_break_under_a_clear_gain_is_a_trade(allowed, verdict):
     held_out = many("out", 12, "-", "+") | {"lost": ("+", "-")}
     tasks = {"in": ("-", "+")} | held_out
-    decision, _ = run(tasks, goal="proof", held_out=list(held_out), allow_regressions=allowed)
-    assert (decision.verdict, decision.advice) == (verdict, "trade")
+    trial, _ = run(tasks, goal="proof", held_out=list(held_out), allow_regressions=allowed)
+    assert (trial.verdict, trial.advice) == (verdict, "trade")
 
 
 def test_allowing_regressions_allows_no_pure_loss():
@@ -195,22 +272,22 @@ def test_a_chance_failure_on_a_model_that_mostly_passes_is_not_called_fragile():
     def seldom_fails(draw):
         return "-" if draw.series == "rerun" and draw.number == 0 else "+"
 
-    decision, _ = run({"t": (seldom_fails, at_first("-", "+"))}, "gate")
-    assert (decision.comparison.flaky, decision.comparison.fragile) == (("t",), ())
+    trial, _ = run({"t": (seldom_fails, at_first("-", "+"))}, "gate")
+    assert (trial.comparison.flaky, trial.comparison.fragile) == (("t",), ())
 
 
 def test_a_lead_that_the_budget_cut_short_is_advised_more_samples():
     tasks = many("up", 4, "-", "+") | {"noisy": (at_first("-", "+"), at_first("+", "-"))}
-    decision, _ = run(tasks, "proof", room={"reruns": 0, "gain": 10})
-    assert (decision.gain.p_value, decision.advice) == (pytest.approx(6 / 32), "measure")
+    trial, _ = run(tasks, "proof", room={"reruns": 0, "gain": 10})
+    assert (trial.decision.gain.standing, trial.advice) == ("wants_samples", "measure")
 
 
 @pytest.mark.parametrize("first", ["out0", "in"])
 def test_one_prompt_under_several_ids_is_not_improved(first):
     held_out = many("out", 8, "-", "+")
     twins = {task_id: first for task_id in held_out if task_id != first}
-    decision, _ = run({"in": ("-", "+")} | held_out, held_out=list(held_out), twins=twins)
-    assert decision.verdict == "inconclusive"
+    trial, _ = run({"in": ("-", "+")} | held_out, held_out=list(held_out), twins=twins)
+    assert trial.verdict == "inconclusive"
 
 
 def test_a_worked_example_counts_against_a_candidate_and_never_for_it():
@@ -223,8 +300,8 @@ def test_an_error_gets_a_second_try_and_then_never_passes_for_proof():
     passing = run(fixed | {"t": ("+", lambda draw: "+" if draw.retry else "E")}, held_out=list(fixed))[0]
     assert passing.verdict == "improved"
     for sides, advice in ((("+", "E"), "keep"), (("E", "+"), "measure"), (("+", at_first("-", "E")), "keep")):
-        decision, _ = run(fixed | {"t": sides}, held_out=list(fixed))
-        assert (decision.verdict, decision.advice, decision.comparison.errors) == (None, advice, ("t",))
+        trial, _ = run(fixed | {"t": sides}, held_out=list(fixed))
+        assert (trial.verdict, trial.advice, trial.comparison.errors) == (None, advice, ("t",))
 
 
 @pytest.mark.parametrize("seed", range(25))

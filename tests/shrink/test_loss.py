@@ -9,8 +9,8 @@ SHORTER = fewer_tokens(5, or_a_gain=False)
 
 
 def test_too_few_tasks_give_no_claim_and_cost_nothing():
-    decision, later = run(many("t", 19, "+", "+"), "proof", objective=SHORTER)
-    assert (decision.advice, decision.loss.standing, decision.loss.at_most, later) == (
+    trial, later = run(many("t", 19, "+", "+"), "proof", objective=SHORTER)
+    assert (trial.advice, trial.decision.loss.standing, trial.decision.loss.at_most, later) == (
         "measure",
         "wants_tasks",
         None,
@@ -21,42 +21,44 @@ def test_too_few_tasks_give_no_claim_and_cost_nothing():
 def test_ties_show_it_only_when_there_are_enough_of_them():
     tasks = many("t", 20, "+", "+")
     assert run(tasks, "proof", objective=SHORTER, room={"reruns": 160, "gain": 120})[0].advice == "measure"
-    decision, later = run(tasks, "proof", objective=SHORTER)
-    assert (decision.advice, decision.loss.samples, len(later)) == ("adopt", 100, 200)
-    assert 0.04 < decision.loss.at_most < 0.05
+    trial, later = run(tasks, "proof", objective=SHORTER)
+    assert (trial.advice, trial.decision.loss.samples, len(later)) == ("adopt", 100, 200)
+    assert 0.04 < trial.decision.loss.at_most < 0.05
 
 
 def test_the_samples_that_chose_the_candidate_do_not_count():
     tasks = many("lucky", 3, at_first("-", "+"), at_first("+", "-")) | many("t", 30, "+", "+")
-    decision, _ = run(tasks, "proof", objective=SHORTER)
-    assert decision.advice == "keep"
-    assert decision.loss.size > 0.05
+    trial, _ = run(tasks, "proof", objective=SHORTER)
+    assert trial.advice == "keep"
+    assert trial.decision.loss.size > 0.05
 
 
 def test_enough_held_out_tasks_decide_alone_so_that_the_others_cannot_hide_a_loss():
     unseen = many("new", 100, "+", "+")
-    decision, later = run(many("t", 50, "+", "+") | unseen, "proof", held_out=unseen, objective=SHORTER)
-    assert (decision.advice, decision.loss.held_out, decision.loss.tasks, later) == ("adopt", True, 100, [])
+    trial, later = run(many("t", 50, "+", "+") | unseen, "proof", held_out=unseen, objective=SHORTER)
+    assert (trial.advice, trial.decision.loss.held_out, trial.decision.loss.tasks, later) == ("adopt", True, 100, [])
 
 
 def test_a_gain_in_total_does_not_hide_a_task_that_the_baseline_failed_by_chance():
     unlucky = lambda draw: "+" if draw.series == "confirm" and draw.number % 2 else "-"  # noqa: E731
     tasks = many("t", 40, chance(0.6, Random(1)), "+") | {"lost": (unlucky, "-"), "hard": ("-", "-")}
-    decision, _ = run(tasks, "proof", held_out=tasks, objective=SHORTER)
-    assert decision.loss.at_most < 0
-    assert (decision.loss.doubts, decision.advice) == (("lost",), "measure")
+    trial, _ = run(tasks, "proof", held_out=tasks, objective=SHORTER)
+    assert trial.decision.loss.at_most < 0
+    assert (trial.decision.loss.doubts, trial.advice) == (("lost",), "measure")
 
 
 def test_a_break_is_refused_however_small_the_total_loss():
-    decision, _ = run(many("t", 200, "+", "+") | {"rare": ("++", "+-")}, "proof", objective=SHORTER)
-    assert (decision.verdict, decision.advice) == ("regressed", "keep")
+    trial, _ = run(many("t", 200, "+", "+") | {"rare": ("++", "+-")}, "proof", objective=SHORTER)
+    assert (trial.verdict, trial.advice) == ("regressed", "keep")
 
 
 def test_a_loss_at_the_margin_is_seldom_advised_and_no_loss_mostly_is():
     def advised(after):
         rng, room = Random(0), {"reruns": 0, "gain": 800}
         tasks = many("t", 50, chance(0.98, rng), chance(after, rng))
-        return sum(run(tasks, "proof", objective=SHORTER, room=room)[0].loss.standing == "shown" for _ in range(20))
+        return sum(
+            run(tasks, "proof", objective=SHORTER, room=room)[0].decision.loss.standing == "shown" for _ in range(20)
+        )
 
     assert advised(0.93) <= 2
     assert advised(0.98) >= 16
