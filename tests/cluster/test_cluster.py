@@ -10,6 +10,7 @@ import time
 import pytest
 
 from tests.cluster.project import agent, scorecard, write_project
+from tests.pipeline.project import without_rollout_names
 from tests.support.fake_api import HANG, FakeApi
 
 distributed = pytest.importorskip("distributed")
@@ -117,7 +118,9 @@ def test_a_judge_runs_on_the_workers(cli, tmp_path, api, on_cluster):
     flags = ["--tasks", "tasks.yaml", "--model", "openai/m", "--judge-lm", "judge", "--live", "--json"]
     (task,) = scorecard(cli("harness", "eval", *flags, *on_cluster, cwd=tmp_path).json)
     assert task["status"] == "error" and "The judge (openai/judge) failed" in task["reason"]
-    assert not (tmp_path / ".superqode").exists()
+    api.handler = lambda call: '{"rulings": [{"statement": 1, "holds": true}]}'
+    (task,) = scorecard(cli("harness", "eval", *flags, *on_cluster, cwd=tmp_path).json)
+    assert (task["status"], [call.model for call in api.calls]) == ("passed", ["m", "judge", "judge"])
 
 
 def test_an_optimization_gives_the_same_result_within_max_workers(cli, referee, on_cluster):
@@ -127,6 +130,7 @@ def test_an_optimization_gives_the_same_result_within_max_workers(cli, referee, 
     remote = cli(*command, *on_cluster, cwd=served.root).json
     assert served.stats()["rollouts"] == remote["total_rollouts"] and served.stats()["peak_concurrency"] <= 3
     local = cli(*command, cwd=referee(held_in=12, held_out=6).root).json
+    remote, local = without_rollout_names([remote, local])
     assert remote["edits"] and all(remote[key] == local[key] for key in ("edits", "best_score", "total_rollouts"))
 
 

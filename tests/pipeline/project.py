@@ -84,4 +84,11 @@ def result_of(run):
     """What must not depend on how the run was interrupted."""
     assert run.code == 0, run.stderr
     keys = ("verdict", "summary", "diff", "edits", "held_in", "held_out", "total_rollouts", "candidates", "stop_reason")
-    return {key: run.json[key] for key in keys}
+    return without_rollout_names({key: run.json[key] for key in keys})
+
+
+def without_rollout_names(value):
+    """The store gives each rollout a random name."""
+    if isinstance(value, dict):
+        return {key: without_rollout_names(each) for key, each in value.items() if key != "rollout"}
+    return [without_rollout_names(each) for each in value] if isinstance(value, list) else value

@@ -147,6 +147,6 @@ def test_keys_never_reach_the_run_folder(project):
     echo = failure(400, f"cannot serve {key} {password}")
     project.api.handler = lambda call: echo if call.prompt == prompt("date", 5) else behave(call)
     run = project.optimize("--cache-evaluation", env={"OPENAI_API_KEY": key})
-    written = "".join(path.read_text() for path in (project.root / ".superqode").rglob("*") if path.is_file())
+    written = "".join(path.read_text("latin-1") for path in (project.root / ".superqode").rglob("*") if path.is_file())
     assert "cannot serve" in written
     assert not [secret for secret in (key, password) if secret in written + run.stdout + run.stderr]

@@ -63,12 +63,12 @@ def test_a_kill_at_twenty_points_loses_only_the_calls_in_flight(project, fork):
         assert total <= len(project.api.calls) <= total + WORKERS
 
 
-def test_a_torn_last_line_costs_one_call(project):
+def test_a_torn_last_line_is_made_again_from_the_store(project):
     expected = result_of(project.optimize())
     project.journal.write_bytes(project.journal.read_bytes()[:-9])
     mend(project)
-    assert result_of(project.resume()) == expected and len(project.api.calls) == 1
-    assert result_of(project.resume()) == expected and len(project.api.calls) == 1
+    for _ in range(2):
+        assert result_of(project.resume()) == expected and not project.api.calls
 
 
 def test_a_noisy_run_is_retraced_with_no_new_call(cli, referee):
