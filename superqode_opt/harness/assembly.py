@@ -6,6 +6,7 @@ from pathlib import Path
 
 from superqode_opt.core.attachments import Medium
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.git import repository_of
 from superqode_opt.core.names import skill_key
 from superqode_opt.core.policy import Policy, tool_kind
 from superqode_opt.core.text import listing
@@ -163,6 +164,8 @@ class Assembly:
             under_test=_anchored(self._skill) if self._skill else None,
             listed=tuple(map(_anchored, listed.values())),
             rivals=tuple(rivals.values()),
+            lists_skills_itself=self.kind == "builtin",
+            is_repository=bool(working_dir and repository_of(working_dir.resolve())),
         )
 
     def _unsupported(self) -> list[str]:

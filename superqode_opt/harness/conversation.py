@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from superqode_opt.core.attachments import Attachment
@@ -36,12 +37,10 @@ class Observer:
         self._reports_steps = reports_steps
         self._watch: Watch | None = None
         self._lookout: Lookout | None = None
-        self._skill_files: set[Path] = set()
         if assignment.shell is None:
             return
         self._watch = Watch(assignment.shell.workspace, sources)
         for each in assignment.skills:
-            self._skill_files |= {each.file, *(each.file.parent / path for path in each.skill.files)}
             if each.skill.name == assignment.skill_name and assignment.skill.text:
                 self._lookout = Lookout(each, assignment.shell.workspace)
 
@@ -50,9 +49,7 @@ class Observer:
         seen = self._seen(transcript)  # First, since all that follows reads files too.
         if self._watch is None:
             return Rollout(transcript, seen=seen)
-        # A skill's own files are not the agent's work, and no judge may see them.
-        workspace = self._assignment.site.workspace
-        files, unkept = self._watch.changes(lambda name: workspace / name in self._skill_files)
+        files, unkept = self._watch.changes(self._is_of_a_skill)
         if self._lookout is None:
             return Rollout(transcript, files, seen, unkept=unkept)
         return Rollout(transcript, files, seen, self._lookout.mended(), unkept=unkept)
@@ -66,13 +63,24 @@ class Observer:
     def files(self) -> tuple[WorkFile, ...]:
         if self._watch is None:
             return ()
-        workspace = self._assignment.site.workspace
-        return self._watch.changes(lambda name: workspace / name in self._skill_files)[0]
+        return self._watch.changes(self._is_of_a_skill)[0]
+
+    def _is_of_a_skill(self, name: str) -> bool:
+        """A skill's own files are not the agent's work, and no judge may see them."""
+        return self._assignment.site.workspace / name in self._skill_files
+
+    @cached_property
+    def _skill_files(self) -> set[Path]:
+        files = set()
+        for each in self._assignment.skills:
+            files.add(each.file)
+            files.update(each.file.parent / path for path in each.skill.files)
+        return files
 
     def _seen(self, transcript: Transcript) -> dict[str, Sight] | None:
         if self._assignment.skill_name is None:
             return None
-        if self._watch is None:
+        if self._watch is None or self._assignment.instructions:
             return seen_in_the_prompt(self._assignment.skill)
         if self._lookout is None:
             return {}

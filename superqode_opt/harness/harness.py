@@ -33,13 +33,14 @@ from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime
 from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.harness.spec.loading import Spec
 from superqode_opt.harness.workspace.furnishing import Workspaces
+from superqode_opt.harness.workspace.preparing import PREPARED
 from superqode_opt.models.base import Model
 from superqode_opt.models.servers import describe_server
 from superqode_opt.sandbox.changes import apply_changes
 from superqode_opt.sandbox.process import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.skill.document import is_manual_only
-from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.skill import Skill, skill_body
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.skill.tokens import TokenCount
 from superqode_opt.tasks.commands import covers
@@ -133,6 +134,10 @@ class Harness(Runner):
         return self.kind == "command"
 
     @property
+    def _tests_instructions(self) -> bool:
+        return bool(self.workspaces and self.workspaces.under_test and self.workspaces.under_test.always_in_prompt)
+
+    @property
     def _helpers(self) -> list[Connection]:
         return [helper.connection for helper in (self.judge, self.player) if helper]
 
@@ -158,6 +163,8 @@ class Harness(Runner):
             connection.close()
         if self in _in_flight:  # Closing an idle harness must not end the rollouts of another.
             end_all_processes()
+        if not _in_flight:
+            PREPARED.discard()
 
     def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
         try:
@@ -222,6 +229,8 @@ class Harness(Runner):
         """None where the agent had no choice, was not meant to load it, or does not say."""
         if not (self.skill_name and skill.text and self.workspaces) or self.kind == "command" or rollout.error:
             return None
+        if self._tests_instructions:
+            return None
         may_be_anothers = any(isinstance(check, SkillChosen) for check in task.checks)
         if may_be_anothers or forbids_loading(task, self.skill_name):
             return None
@@ -270,6 +279,8 @@ class Harness(Runner):
         assignment = Assignment(
             task.prompt, self.skill_name, skill, skills, stop_when_used=self._decisive(task, skills)
         )
+        if self._tests_instructions:
+            return replace(assignment, instructions=skill_body(skill.text)), dialogue
         name = self.skill_name if skill.text and self.kind != "command" else None
         if name and (words := invocation(task, name, skill.text)):
             return replace(assignment, prompt=words, stop_when_used=None), replace(dialogue, invoked=True)

@@ -29,9 +29,9 @@ def default_spec_for(tasks: Sequence[Task], spec: Spec, options: HarnessOptions)
             return spec.model_copy(update={"flavor": "coding"}), (note,)
         return spec, ()
     checks = [check for task in tasks for check in task.checks if _needs_a_workspace(check, task)]
-    if not checks:
+    if not checks and not any(task.setup for task in tasks):
         return spec, ()
-    shell = any(isinstance(check, (Command, *TOOL_CHECKS)) for check in checks)
+    shell = any(task.setup for task in tasks) or any(isinstance(check, (Command, *TOOL_CHECKS)) for check in checks)
     agent = Spec.model_validate({"flavor": "coding", "execution_policy": {"allow_write": True, "allow_shell": shell}})
     tools = "file tools and a shell" if shell else "file tools"
     return agent, (f"The tasks check an agent's work, so the built-in agent runs them, with {tools}.",)
@@ -49,7 +49,10 @@ def unmet_needs(
     calls_no_tools = kind == "command" or (kind == "builtin" and model and model.provider in ("embedded", *AGENTS))
     if calls_no_tools and (ids := listing([task.id for task in tasks if task.tools])):
         yield f"Harness {name} cannot offer the stub tools of these tasks: {ids}. Use a served model or an agent CLI."
+    set_up = listing([task.id for task in tasks if task.setup])
     if workspaces is None:
+        if set_up:
+            yield f"Harness {name} is no_tool, with no workspace to set up for {set_up}. Use `flavor: coding`."
         if ids := listing([task.id for task in tasks if any(_needs_a_workspace(c, task) for c in task.checks)]):
             yield (
                 f"Harness {name} is no_tool, and these tasks check an agent's work: {ids}. "
@@ -65,9 +68,8 @@ def unmet_needs(
     if not workspaces.under_test and (ids := having(lambda c: isinstance(c, SkillUsed) and not c.subject(None))):
         yield f"These tasks ask whether the skill under test is loaded, and there is none: {ids}. Give --skill."
     advice = OR_AGENT_ALONE if kind in AGENTS else OR_NONE
-    if having(lambda check: isinstance(check, Command)) and (
-        problem := sandbox_problem(workspaces.policy.for_checks(), workspaces.parent, advice=advice)
-    ):
+    runs_commands = set_up or having(lambda check: isinstance(check, Command))
+    if runs_commands and (problem := sandbox_problem(workspaces.policy.for_checks(), workspaces.parent, advice=advice)):
         yield problem
 
 

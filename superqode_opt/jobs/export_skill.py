@@ -23,7 +23,6 @@ from superqode_opt.tasks import exporting
 from superqode_opt.tasks.usable import require_checks
 
 _HARNESS = "harness.yaml"
-_BASELINE, _CANDIDATE = f"baseline/{SKILL_FILE}", f"candidate/{SKILL_FILE}"
 
 
 @dataclass(frozen=True)
@@ -59,48 +58,54 @@ def export_skill(options: ExportOptions) -> Export:
     given = [path for path in (skill.path, tasks.path, options.harness) if path]
     exporting.check_export_folder(options.project, "--project", force=options.force, inputs=given)
 
-    commands, left_out = _commands(options), [tasks.path, options.project]
+    name = skill.path.name if skill.path and skill.always_in_prompt else SKILL_FILE  # The name is what makes it one.
+    baseline = f"baseline/{name}"
+    candidate = f"candidate/{name}"
+    commands = _commands(options, baseline, candidate)
+    left_out = [tasks.path, options.project]
     left_out += held_in[0].withheld.from_projects
     manifest = {"kind": "skill", "skill": skill.name, "bounds": asdict(options.bounds), "commands": commands}
     with exporting.exporting(options.project, manifest) as draft:
-        for place in (_BASELINE, _CANDIDATE):
+        for place in (baseline, candidate):
             _copy_skill(skill, draft / place, left_out)
         exporting.export_held_in(tasks, draft, options.project)
         if options.harness:
             exporting.write_yaml(draft / _HARNESS, _standalone(spec, skill, options.root, draft, left_out))
         editable = spec.optimization.edit if skill.folder else ()
-        guide = render("workspace.md.j2", editable=editable, tasks=len(held_in), commands=commands, options=options)
+        guide = render(
+            "workspace.md.j2", file=name, editable=editable, tasks=len(held_in), commands=commands, options=options
+        )
         (draft / "AGENTS.md").write_text(guide, encoding="utf-8")
 
     project = options.project.absolute()
     return Export(
         skill_name=skill.name,
         project_dir=str(project),
-        baseline_skill_path=str(project / _BASELINE),
-        candidate_skill_path=str(project / _CANDIDATE),
+        baseline_skill_path=str(project / baseline),
+        candidate_skill_path=str(project / candidate),
         tasks_path=str(project / exporting.TASKS),
         held_in=len(held_in),
         withheld=len(tasks.tasks) - len(held_in),
         bounds=options.bounds,
         commands=commands,
-        stage_command=_stage_command(options, tasks.path),
+        stage_command=_stage_command(options, candidate, tasks.path),
         warnings=(*skill.private_warnings, *tasks.warnings, *_warnings(spec, options)),
     )
 
 
-def _commands(options: ExportOptions) -> dict[str, str]:
+def _commands(options: ExportOptions, baseline: str, candidate: str) -> dict[str, str]:
     harness = _HARNESS if options.harness else None
-    check = {"baseline": _BASELINE, "candidate": _CANDIDATE, **options.given_bounds}
+    check = {"baseline": baseline, "candidate": candidate, **options.given_bounds}
     run = {"tasks": exporting.TASKS, "live": options.live_eval}
     return {
         "check": command_line("skillopt", "check", **check),
-        "score": command_line("harness", "eval", spec=harness, skill=_CANDIDATE, **run),
+        "score": command_line("harness", "eval", spec=harness, skill=candidate, **run),
         "gate": command_line("skillopt", "check", **check, harness=harness, **run),
     }
 
 
-def _stage_command(options: ExportOptions, tasks: Path) -> str:
-    sides = {"baseline": options.skill, "candidate": shown_path(options.project / _CANDIDATE)}
+def _stage_command(options: ExportOptions, candidate: str, tasks: Path) -> str:
+    sides = {"baseline": options.skill, "candidate": shown_path(options.project / candidate)}
     inputs = {"tasks": tasks, "harness": options.harness, "root": options.root}
     return command_line("skillopt", "stage", **sides, **inputs, **options.given_bounds, live=True)
 

@@ -17,6 +17,13 @@ from superqode_opt.sandbox.workspace import fresh_workspace
 MAX_COMMAND_BYTES = 100_000
 _KEPT_OUTPUT_BYTES = 100_000
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "TZ", "VIRTUAL_ENV")
+GIT_IDENTITY = {
+    "GIT_AUTHOR_NAME": "Developer",
+    "GIT_AUTHOR_EMAIL": "developer@example.com",
+    "GIT_COMMITTER_NAME": "Developer",
+    "GIT_COMMITTER_EMAIL": "developer@example.com",
+}
+"""git makes no commit without one, and the user's own stays out of sight."""
 OR_NONE = "or give --sandbox none to run a model's commands unconfined."
 OR_AGENT_ALONE = "or give --sandbox agent to run the checks unconfined and keep any sandbox that the agent has."
 # The command gets a shell of its own, since process 1 ignores signals. All that is left on stderr is the sandbox's.
@@ -60,7 +67,7 @@ class Shell:
         variables = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         scratch = "/tmp" if self.policy.sandboxed else str(self.workspace.parent)
         # Python would take a cached module for a file that was edited within the same second.
-        return variables | {"HOME": scratch, "TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": "1"}
+        return variables | GIT_IDENTITY | {"HOME": scratch, "TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": "1"}
 
     def _sandbox(self) -> list[str]:
         if not self.policy.sandboxed:

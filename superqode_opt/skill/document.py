@@ -50,6 +50,7 @@ def read_frontmatter(text: str) -> Frontmatter:
     return Frontmatter(fields.get("name", "").strip(), fields.get("description", "").strip(), problem)
 
 
+@lru_cache(maxsize=2_048)
 def is_manual_only(text: str) -> bool:
     """Whether only a user may load the skill, by its name."""
     entry = find_entry(split_frontmatter(text)[0], "disable-model-invocation")

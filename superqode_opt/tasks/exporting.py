@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -134,6 +135,7 @@ def as_entries(
             entry: dict[str, Any] = {"id": task.id, "split": task.split}
             entry |= fit(TaskEntry, written).model_dump(exclude={"id", "split"})
             entry["files"] = {name: placed(source) for name, source in task.files.items()}
+            entry["setup"] = list(map(asdict, task.setup))
             entry["checks"] = list(map(moved, entry["checks"]))
             entry["turns"] = [turn | {"expect": list(map(moved, turn["expect"]))} for turn in entry["turns"]]
             entries.append({key: value for key, value in entry.items() if value})

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -19,7 +19,7 @@ from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, CheckBuilder, kind_n
 from superqode_opt.tasks.commands import covers, files_beside
 from superqode_opt.tasks.conversation import PlayedUser, Stub, StubEntry
 from superqode_opt.tasks.formats import read_source
-from superqode_opt.tasks.schema import MAX_TASKS, EvaluatorEntry, TaskEntry, TaskFileEntry
+from superqode_opt.tasks.schema import MAX_TASKS, EvaluatorEntry, SetupEntry, TaskEntry, TaskFileEntry
 from superqode_opt.tasks.source import Source, too_many_tasks
 from superqode_opt.tasks.spellings import bracket_warnings
 from superqode_opt.tasks.task import (
@@ -27,6 +27,7 @@ from superqode_opt.tasks.task import (
     Check,
     Fingerprints,
     Mark,
+    SetupStep,
     Split,
     Task,
     TaskFile,
@@ -58,7 +59,7 @@ def _task_file(source: Source, heldout_fraction: float) -> TaskFile:
     document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
     if len(document.tasks) > MAX_TASKS:
         raise too_many_tasks(source.path)
-    builder = _TaskBuilder(source.path.parent, document.checks)
+    builder = _TaskBuilder(source.path.parent, document.checks, document.setup)
     tasks = builder.build_all(document.tasks)
     if not tasks:
         raise InputError.at(source.path, None, "has no tasks. Add one, with a prompt and a check.")
@@ -106,7 +107,8 @@ def _real(paths: set[Path]) -> frozenset[Path]:
 
 
 class _TaskBuilder:
-    def __init__(self, folder: Path, file_checks: list[dict[str, Any]]) -> None:
+    def __init__(self, folder: Path, file_checks: list[dict[str, Any]], setup: Sequence[SetupEntry] = ()) -> None:
+        self._file_setup = _setup(setup)
         self._folder = folder.absolute()
         self._check_builder = CheckBuilder(self._folder)
         self._file_checks = self._checks(file_checks)
@@ -160,6 +162,7 @@ class _TaskBuilder:
             history=tuple(Utterance(message.role, message.content) for message in entry.history),
             user=PlayedUser(entry.user.goal, entry.user.max_turns) if entry.user else None,
             tools=_stubs(entry.tools),
+            setup=(*self._file_setup, *_setup(entry.setup)),
         )
 
     def _turn_checks(self, entry: TaskEntry) -> Iterator[tuple[Check, Mark]]:
@@ -204,6 +207,10 @@ class _TaskBuilder:
             except ValueError as error:
                 raise MisfitError(("files",), str(error), name) from None
         return files
+
+
+def _setup(entries: Sequence[SetupEntry]) -> tuple[SetupStep, ...]:
+    return tuple(SetupStep(entry.command, entry.network, float(entry.timeout)) for entry in entries)
 
 
 def _marks(marks: list[Mark]) -> tuple[Mark, ...]:

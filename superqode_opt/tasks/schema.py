@@ -1,8 +1,8 @@
 """What a task file may hold."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from superqode_opt.tasks.check_kinds import MarkEntry, entry_model, kind_names
 from superqode_opt.tasks.conversation import MAX_STUBS, MAX_TURNS, HistoryEntry, StubEntry, TurnEntry, UserEntry
@@ -11,6 +11,7 @@ from superqode_opt.tasks.splits import SPLIT_NAMES
 
 MAX_TASKS = 100_000
 MAX_FILE_CHECKS = 100
+SETUP_SECONDS = 600
 
 
 class _Entry(BaseModel):
@@ -23,6 +24,28 @@ class EvaluatorEntry(_Entry):
     type: str | None = Field(None, examples=["contains", "non_empty"])
     expected: Any = Field(None, description="For `contains`, the text that the reply must hold: one or a list.")
     rubric: Any = Field(None, description="Not supported. Write a `judge` check.")
+
+
+class SetupEntry(_Entry):
+    """A command that prepares the workspace before the agent starts."""
+
+    command: str = Field(description="A shell line. It runs in the sandbox, once for each distinct set of files.")
+    network: bool = Field(False, description="Whether it may use the network, as to install packages.")
+    timeout: float = Field(SETUP_SECONDS, gt=0, description="In seconds.")
+
+
+def _as_steps(setup: object) -> object:
+    """A bare shell line stands for `{command: LINE}`, and one step for a list of one."""
+    if isinstance(setup, str):
+        return [{"command": setup}] if setup.strip() else []
+    if isinstance(setup, dict):
+        return [setup]
+    return setup
+
+
+_Setup = Annotated[
+    list[SetupEntry], BeforeValidator(_as_steps, json_schema_input_type=str | SetupEntry | list[SetupEntry])
+]
 
 
 class TaskEntry(_Entry):
@@ -42,6 +65,9 @@ class TaskEntry(_Entry):
     tags: list[str] | str = Field(default_factory=list, description="Labels of your own.")
     files: dict[str, str] = Field(
         default_factory=dict, description="For each workspace path, a file or folder relative to the task file."
+    )
+    setup: _Setup = Field(
+        default_factory=list, description="A command that prepares the workspace before the agent starts."
     )
     history: list[HistoryEntry] = Field(default_factory=list, description="The messages before the prompt.")
     turns: list[TurnEntry] = Field(default_factory=list, max_length=MAX_TURNS, description="The user's later messages.")
@@ -67,6 +93,9 @@ class TaskFileEntry(_Entry):
     tasks: list[Any] = Field(default_factory=list, description="The tasks.")
     checks: list[dict[str, Any]] = Field(
         default_factory=list, max_length=MAX_FILE_CHECKS, description="Checks for every task."
+    )
+    setup: _Setup = Field(
+        default_factory=list, description="A command that prepares every workspace, before the task's own."
     )
     variants: list[VariantEntry] = Field(default_factory=list, description="Harnesses for `harness eval` to compare.")
     metadata: Any = Field(None, description="Free-form data of your own.")

@@ -73,6 +73,15 @@ class Mark:
 
 
 @dataclass(frozen=True, slots=True)
+class SetupStep:
+    """A command that prepares the workspace before the agent starts."""
+
+    command: str
+    network: bool
+    timeout: float
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     id: str
     prompt: str
@@ -92,6 +101,8 @@ class Task:
     history: tuple[Utterance, ...] = ()
     user: PlayedUser | None = None
     tools: tuple[Stub, ...] = ()
+    setup: tuple[SetupStep, ...] = ()
+    """The task file's, and then its own."""
     model: str = field(default="", repr=False)
     """For a copy of a task that runs on an `--also-model`, that model."""
 
@@ -144,6 +155,7 @@ class Fingerprints:
         if any(more := (task.marks, task.turns, task.history, task.user, task.tools)):
             parts.append(repr(more))
         parts += [repr(stub.cases) for stub in task.tools if stub.cases]
+        parts += map(repr, task.setup)
         return digest(*parts)
 
     def _files(self, files: Mapping[str, Path]) -> list[str]:

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Protocol
 
 from superqode_opt.core.errors import RolloutError
+from superqode_opt.core.names import safe_name
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.sandbox.shell import Shell
-from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.skill import SKILL_FILE, Skill
 from superqode_opt.skill.snapshot import Snapshot
 
 
@@ -20,7 +21,11 @@ class Installed:
     """A skill in a workspace."""
 
     skill: Skill
-    file: Path
+    skills_folder: Path
+
+    @property
+    def file(self) -> Path:
+        return self.skills_folder / safe_name(self.skill.name) / SKILL_FILE
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +43,12 @@ class Assignment:
     stop_when_used: str | None = None
     deadline: float = math.inf
     """On the monotonic clock."""
+    instructions: str = ""
+    """The version under test, where that is an instruction file, which an agent gets with its system prompt."""
+
+    def after(self, system: str) -> str:
+        """The harness's system prompt, followed by those instructions."""
+        return "\n\n".join(filter(None, (system, self.instructions)))
 
     @property
     def site(self) -> Shell:

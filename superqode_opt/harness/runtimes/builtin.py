@@ -44,7 +44,7 @@ class BuiltInAgent(ModelRuntime):
     def _setup(self, assignment: Assignment, dialogue: Dialogue) -> Setup:
         listed = [each.skill for each in assignment.skills if not is_manual_only(each.skill.text)]
         skills = [f"- {skill.name}: {one_line(skill.description, 1024)}" for skill in listed]
-        parts = [self.briefing.instructions_message(), _ROLE]
+        parts = [assignment.after(self.briefing.instructions_message()), _ROLE]
         if self.allowed_commands and "bash" in self.tools:
             parts.append(f"A command must start with one of: {', '.join(self.allowed_commands)}.")
         if skills:

@@ -70,7 +70,7 @@ class AgentCliRuntime(_Program):
         request = AgentRequest(
             prompt=assignment.prompt if thread.usage.calls else dialogue.quoting_history(assignment.prompt),
             workspace=assignment.site.workspace,
-            system=self.system,
+            system=assignment.after(self.system),
             model=self.model.name or None,
             policy=Policy(policy.sandbox) if self.tools == () else policy,
             tools=self.tools or (),
@@ -144,7 +144,7 @@ class CommandRuntime(_Program):
     def _environment(self, assignment: Assignment) -> dict[str, str]:
         workspace = assignment.site.workspace
         system_file = workspace.with_name("system.md")
-        system_file.write_text(self.system, encoding="utf-8", errors="replace")
+        system_file.write_text(assignment.after(self.system), encoding="utf-8", errors="replace")
         name = assignment.skill_name or self.listed_skill
         skill = next((str(each.file) for each in assignment.skills if each.skill.name == name), "")
         own = {"PWD": str(workspace), "SUPERQODE_SKILL_FILE": skill, "SUPERQODE_SYSTEM_FILE": str(system_file)}

@@ -1,17 +1,19 @@
 """Furnishing each rollout's workspace with the task's files and the skills."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
-from superqode_opt.core.names import safe_name, skill_key
+from superqode_opt.core.names import skill_key
 from superqode_opt.core.policy import Policy
+from superqode_opt.harness.invoking import only_asks_what_loads
 from superqode_opt.harness.runtimes.base import Installed
+from superqode_opt.harness.workspace.preparing import PREPARED, run_setup, start_repository
 from superqode_opt.harness.workspace.withheld import Exclusions
 from superqode_opt.sandbox import copying
 from superqode_opt.sandbox.shell import Shell
@@ -20,15 +22,15 @@ from superqode_opt.skill.answer_keys import is_run
 from superqode_opt.skill.document import read_frontmatter
 from superqode_opt.skill.neighbours import is_neighbour, neighbours_in
 from superqode_opt.skill.private import PrivateFiles, private_warning
-from superqode_opt.skill.skill import SKILL_FILE, Skill
+from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.task import Task, Withheld
+from superqode_opt.tasks.task import Task, Withheld, task_fingerprint
 from superqode_opt.tasks.workspace_checks import SkillUsed
 
 _UNKNOWN_TASKS = Withheld()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Workspaces:
     parent: Path
     """The folder that they are made in."""
@@ -41,6 +43,10 @@ class Workspaces:
     listed: tuple[Skill, ...]
     rivals: tuple[Skill, ...]
     """The project's other skills, which are there when a task asks which skill is loaded."""
+    is_repository: bool = False
+    """The working folder is in a git repository, so its copy becomes one."""
+    lists_skills_itself: bool = False
+    """The agent is the built-in one, which is handed the skills and does not look for them in the workspace."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -56,23 +62,30 @@ class Workspaces:
         except RolloutError as error:
             raise InputError(str(error)) from None
         names = (skill.name for skill in skills)
+        if self.is_repository:
+            contents.append("git")
         return digest(repr(self.policy), str(len(self.listed)), *names, *(skill.text for skill in others), *contents)
 
     def skills(self, version: Snapshot, task: Task, workspace: Path = Path()) -> tuple[Installed, ...]:
         """By name, so that the place of the one under test gives nothing away."""
-        rivals = self.rivals if any(isinstance(check, SkillUsed) for check in task.checks) else ()
-        skills = {skill_key(skill.name): skill for skill in (*self.listed, *rivals)}
-        for each in neighbours_in(version):
-            live = skills.get(key := skill_key(each.name))
-            skills[key] = replace(live, text=each.text, description=each.description) if live else each
-        if self.under_test and version.text:
+        with_rivals = any(isinstance(check, SkillUsed) for check in task.checks)
+        folder = workspace / self.skills_folder
+        return tuple(Installed(skill, folder) for skill in self._skills_of(version, with_rivals))
+
+    @lru_cache(maxsize=8)  # noqa: B019 (it holds on to no more than eight)
+    def _skills_of(self, version: Snapshot, with_rivals: bool) -> list[Skill]:
+        skills = {skill_key(skill.name): skill for skill in self.listed}
+        if with_rivals:
+            skills |= {skill_key(skill.name): skill for skill in self.rivals}
+        for neighbour in neighbours_in(version):
+            key = skill_key(neighbour.name)
+            skills[key] = replace(skills.get(key, neighbour), text=neighbour.text, description=neighbour.description)
+        if self.under_test and version.text and not self.under_test.always_in_prompt:
             files = {path: file for path, file in version.files.items() if not is_neighbour(path)}
             description = read_frontmatter(version.text).description
             tested = replace(self.under_test, text=version.text, files=files, description=description)
             skills[skill_key(tested.name)] = tested
-        folder = workspace / self.skills_folder
-        by_name = sorted(skills.values(), key=lambda skill: skill.name.casefold())
-        return tuple(Installed(skill, folder.joinpath(safe_name(skill.name), SKILL_FILE)) for skill in by_name)
+        return sorted(skills.values(), key=lambda skill: skill.name.casefold())
 
     def forbids(self, source: Path, task: Task) -> bool:
         """Whether a source that a task names is itself something that no workspace may hold."""
@@ -89,24 +102,50 @@ class Workspaces:
         """An OSError, in here or in the caller's block, becomes a RolloutError."""
         try:
             with fresh_workspace(self.parent) as workspace:
-                self._copy_files(workspace, task)
+                self._fill(workspace, task)
                 skills = self.skills(version, task, workspace)
-                for each in skills:
+                for each in self._needed_on_disk(skills, task):
                     self._install(workspace, each, task)
-                private = (self.root, self.working_dir, task.withheld.task_file)
-                yield Shell(workspace, self.policy, tuple(filter(None, private))), skills
+                yield self._shell(workspace, task), skills
         except OSError as error:
             raise RolloutError(f"The workspace failed at {error.filename} ({error.strerror}).") from None
+
+    def _needed_on_disk(self, skills: tuple[Installed, ...], task: Task) -> Iterable[Installed]:
+        """A query to the built-in agent ends at its choice, so a large library need not be written out for each."""
+        if not (self.lists_skills_itself and only_asks_what_loads(task)):
+            return skills
+        return [each for each in skills if self.under_test and each.skill.name == self.under_test.name]
+
+    def _shell(self, workspace: Path, task: Task) -> Shell:
+        private = (self.root, self.working_dir, task.withheld.task_file)
+        return Shell(workspace, self.policy, tuple(filter(None, private)))
+
+    def _fill(self, workspace: Path, task: Task) -> None:
+        if not task.setup:
+            self._copy_files(workspace, task)
+            return
+
+        def prepare(folder: Path) -> None:
+            self._copy_files(folder, task)
+            run_setup(task.setup, self._shell(folder, task))
+
+        fixture = task_fingerprint(Task("", "", files=task.files, setup=task.setup))
+        PREPARED.copy_into(workspace, (self.fingerprint, fixture, task.withheld), prepare)
 
     def _copy_files(self, workspace: Path, task: Task) -> None:
         if self.working_dir:
             copying.copy_into(workspace, ".", self.working_dir, self.exclusions(self.working_dir, task.withheld))
+            if self.is_repository:
+                start_repository(workspace, self.skills_folder)
         exclusions = Exclusions(self.under_test, task.withheld.answers)
         # A folder comes before what is put into it.
         for name, source in sorted(task.files.items(), key=lambda item: Path(item[0]).parts):
             if self.forbids(source, task):
                 raise RolloutError(f"{source} may not go into a workspace.")
             copying.copy_into(workspace, name, source, exclusions)
+            lost_its_history = (source / ".git").exists() and not (workspace / name / ".git").exists()
+            if lost_its_history:
+                start_repository(workspace / name, self.skills_folder)
 
     def _install(self, workspace: Path, each: Installed, task: Task) -> None:
         file = each.file.relative_to(workspace)
