@@ -55,6 +55,8 @@ class Outcome:
     """Whether the agent loaded the skill under test. None where it had no choice, was not meant to, or does not say."""
     loaded: tuple[str, ...] = ()
     """Every skill that the agent loaded, in order."""
+    undescribed: tuple[str, ...] = ()
+    """The skills that the agent listed for its model by their names alone."""
     seen: Mapping[str, Sight] | None = field(default=None, hash=False)
     """The files of the skill under test that reached the model, by their paths in its snapshot. None if unknown.
 

@@ -51,6 +51,10 @@ class Transcript:
     """Every message, where there are more than a prompt and its reply."""
     model: str = ""
     """The version that the provider said had answered, such as `gpt-5-2025-08-07`."""
+    undescribed: tuple[str, ...] = ()
+    """The skills that an agent CLI listed for its model by their names alone."""
+    service_tier: str = ""
+    """The one that the provider said it had used, which sets the price."""
 
 
 def labelled(conversation: Sequence[Utterance]) -> Iterator[tuple[str, Utterance]]:

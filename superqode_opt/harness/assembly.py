@@ -108,7 +108,15 @@ class Assembly:
             listed = next((skill.name for skill in briefing.skills), None)
             return CommandRuntime(briefing.instructions_message(), command, options.root.absolute(), model, listed)
         if self.kind in AGENTS:
-            return AgentCliRuntime(briefing.instructions_message(), model, agent.tools, iterations, self.servers)
+            return AgentCliRuntime(
+                briefing.instructions_message(),
+                model,
+                agent.tools,
+                iterations,
+                self.servers,
+                self._bounded,
+                settings.config.max_rollout_cost,
+            )
         connection = Connection(model, options.model_timeout, options.max_workers)
         sampling = Request("", (), settings.temperature, settings.config.max_tokens, settings.reasoning)
         if self.workspaces is None:
@@ -208,6 +216,8 @@ class Assembly:
             found.append(f" does not start these MCP servers: {listing(idle)}. {need}")
         if self.policy.sandbox not in (None, "none", "agent", "bubblewrap", "bwrap"):
             found.append(f": bubblewrap takes the place of the {self.policy.sandbox} sandbox.")
+        if spec.model_policy.config.max_rollout_cost and self.kind not in AGENTS:
+            found.append(": only an agent CLI uses max_rollout_cost.")
         if self.workspaces and (given := _given(self._not_passed_on())):
             found.append(f": the {self.kind} runtime does not use {given}.")
         if self.workspaces and self.kind != "command":
@@ -227,9 +237,10 @@ class Assembly:
                 for agent in agents
                 for name in agent.tools or ()
             }
-        own = {key: getattr(settings.config, key) for key in ("base_url", "max_tokens", "price", "inputs")}
+        own = {key: getattr(settings.config, key) for key in ("base_url", "max_tokens", "inputs")}
         own |= {"temperature": settings.temperature is not None, "reasoning": settings.reasoning}
         if self.kind == "command":
+            own["price"] = settings.config.price
             own["agents.tools"] = any(agent.tools for agent in agents)
             own["max_iterations"] = settings.config.max_iterations or any(agent.max_iterations for agent in agents)
         return own

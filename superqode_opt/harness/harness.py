@@ -34,6 +34,7 @@ from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.harness.spec.loading import Spec
 from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.harness.workspace.preparing import PREPARED
+from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model
 from superqode_opt.models.servers import describe_server
 from superqode_opt.sandbox.changes import apply_changes
@@ -140,6 +141,11 @@ class Harness(Runner):
     @property
     def _helpers(self) -> list[Connection]:
         return [helper.connection for helper in (self.judge, self.player) if helper]
+
+    def require_descriptions(self) -> None:
+        """Raises where tuning a description could change nothing."""
+        if self.kind in AGENTS and (cause := AGENTS[self.kind].why_no_descriptions()):
+            raise InputError(cause)
 
     def task_blockers(self, tasks: Sequence[Task]) -> tuple[str, ...]:
         """Why these tasks cannot run live on it, besides its own `blockers`."""
@@ -282,7 +288,8 @@ class Harness(Runner):
         if self._tests_instructions:
             return replace(assignment, instructions=skill_body(skill.text)), dialogue
         name = self.skill_name if skill.text and self.kind != "command" else None
-        if name and (words := invocation(task, name, skill.text)):
+        manual_only = self.kind in AGENTS and AGENTS[self.kind].is_manual_only(skill)
+        if name and (words := invocation(task, name, skill.text, manual_only=manual_only)):
             return replace(assignment, prompt=words, stop_when_used=None), replace(dialogue, invoked=True)
         return assignment, dialogue
 

@@ -10,11 +10,12 @@ _CALL = re.compile(r"\s*(?:/skill:|[/$])([\w.-]+)(?:\s+|\Z)")
 _NO_WORDS = "Go ahead."
 
 
-def invocation(task: Task, name: str, skill_text: str) -> str | None:
+def invocation(task: Task, name: str, skill_text: str, *, manual_only: bool = False) -> str | None:
     """What the user writes after the skill's name, or None where loading it is left to the agent."""
     if (call := _CALL.match(task.prompt)) and same_skill(call[1], name):
         return task.prompt[call.end() :] or _NO_WORDS
-    if not is_manual_only(skill_text) or only_asks_what_loads(task) or forbids_loading(task, name):
+    manual_only = manual_only or is_manual_only(skill_text)
+    if not manual_only or only_asks_what_loads(task) or forbids_loading(task, name):
         return None
     return task.prompt
 

@@ -29,6 +29,8 @@ _WRITES = re.compile(
     rf"|(?:creates|writes|saves) (?:a |the )?file {_FILE})",
     re.IGNORECASE,
 )
+_NOT_OFFERED = {"claude": ("askuserquestion",), "codex": ("spawn_agent", "agent")}
+"""No person is there to be asked, and the work of Codex's sub-agents cannot be seen."""
 _GIVE_TOOLS = "Give the task stubs under `tools`, or name a server under runtime.config.mcp_servers."
 
 
@@ -88,7 +90,9 @@ class Abilities:
 
     def _absent(self, name: str, asker: str, policy: Policy, task: Task) -> Iterator[str]:
         tool = tool_kind(name)
-        if tool.startswith("mcp__"):
+        if tool in _NOT_OFFERED.get(self.runtime, ()):
+            yield f"{asker} names {name}, which {self.runtime} does not have in a rollout. Check its result instead."
+        elif tool.startswith("mcp__"):
             if not any(tool.startswith(f"mcp__{server.lower()}__") for server in self.servers):
                 yield f"{asker} names {name}, and the spec has no such server. {_GIVE_TOOLS}"
         elif self.servers:

@@ -46,10 +46,17 @@ def choose_agent_model(runtime: str, spec: Spec, agent: Agent, options: HarnessO
         choices.append((policy.config.provider, agent.model or policy.primary))
     name = next((name.strip() for _, name in choices if name), "")
     prefix, rest = split_model(name)
+    own_name = agent.model or policy.primary or ""
+    is_the_specs = not own_name or (spec.runtime.backend == runtime and name == own_name.strip())
+    price = _price(policy) if is_the_specs else None
     if runtime in _ONE_PROVIDER_AGENTS or not name:
-        return Model(runtime, rest)
+        return Model(runtime, rest, price=price)
     provider = prefix or (None if "/" in name else _first_provider(choices))
-    return Model(runtime, f"{provider}/{rest}" if provider else rest)
+    return Model(runtime, f"{provider}/{rest}" if provider else rest, price=price)
+
+
+def _price(policy: ModelPolicy) -> Price | None:
+    return Price(**policy.config.price.model_dump()) if policy.config.price else None
 
 
 def _prefix(name: str | None) -> str | None:
@@ -75,7 +82,7 @@ def _first_provider(choices: Sequence[Choice]) -> str | None:
 def _with_spec_settings(model: Model, policy: ModelPolicy, spec_model: str | None) -> Model:
     """The spec's URL is its provider's, so another provider's key never goes there. Its price is its model's."""
     config = policy.config
-    price = Price(**config.price.model_dump()) if config.price else None
+    price = _price(policy)
     # Beside a bare gpt-... name, the URL is not for a claude-... model.
     implied = maker_of(spec_model) if spec_model and maker_of(model.name) == model.provider else None
     provider = config.provider or _prefix(spec_model) or implied or model.provider

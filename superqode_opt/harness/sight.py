@@ -54,7 +54,7 @@ class Lookout:
         loaded = any(same_skill(self._skill.name, name) for name in transcript.skills_used)
         if loaded:
             seen[MAIN] = "load"
-        elif not is_manual_only(self._skill.text):
+        elif not is_manual_only(self._skill.text) and self._folder.name not in transcript.undescribed:
             seen[MAIN] = "listed"
         calls = [call for call in transcript.tool_calls if not call.refused]
         for path, file in self._skill.files.items():

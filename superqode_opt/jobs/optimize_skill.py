@@ -99,6 +99,7 @@ def _with_editable(
     if options.target == "description":
         if options.edit:
             raise InputError("With --target description only the description changes. Leave --edit out.")
+        harnesses[0].require_descriptions()
         return skill
     confined = all(harness.confines_scripts for harness in harnesses)
     editable, warnings = Editable(options.edit or of_spec, code=confined), list(skill.warnings)

@@ -30,6 +30,9 @@ class Model:
     """The spec's own price, which outranks the price table."""
     api: str | None = field(default=None, repr=False)
     """The spec's choice of `responses` or `chat`. Fingerprints of stored runs hold the repr, so it is left out."""
+    service_tier: str | None = field(default=None, repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """The spec's own, with each `${NAME}` still in them."""
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.name}" if self.name else self.provider

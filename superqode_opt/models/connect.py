@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from superqode_opt.core.errors import CallError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.base import Backend, Model, Price, Request
-from superqode_opt.models.prices import price_of, priced, quote
+from superqode_opt.models.base import AGENT_CLIS, Backend, Model, Request
+from superqode_opt.models.prices import price_of, quote, with_cost
 from superqode_opt.models.prompt_cache import Warming
 from superqode_opt.models.providers import factory_of
 from superqode_opt.models.retry import Retrying
@@ -20,17 +20,18 @@ def connect(model: Model, *, timeout: float, max_workers: int) -> Backend:
     """A backend that retries and prices its calls. A missing key or extra is an InputError here; nothing is sent."""
     price = price_of(model)
     backend = factory_of(model.provider)(model, timeout=timeout, max_workers=max_workers)
+    if model.provider in AGENT_CLIS:  # It prices its own calls.
+        return Retrying(backend, max_workers)
     cheaper_from_cache = price is not None and price.cache_read is not None and price.cache_read < price.input
     if cheaper_from_cache or model.provider == "anthropic":
         backend = Warming(backend)
-    return Retrying(backend if price is None else _Priced(backend, model, price), max_workers)
+    return Retrying(backend if price is None else _Priced(backend, model), max_workers)
 
 
 @dataclass(slots=True)
 class _Priced:
     backend: Backend
     model: Model
-    price: Price
     warned: bool = False
 
     def complete(self, request: Request) -> Transcript:
@@ -40,14 +41,14 @@ class _Priced:
             if error.usage.calls:
                 error.usage = self._priced(request, error.usage)
             raise
-        return replace(transcript, usage=self._priced(request, transcript.usage))
+        return replace(transcript, usage=self._priced(request, transcript.usage, transcript.service_tier))
 
-    def _priced(self, request: Request, usage: Usage) -> Usage:
+    def _priced(self, request: Request, usage: Usage, tier: str = "") -> Usage:
         """With no counts, nothing shows how long the model thought. Only the highest cost then keeps a cap true."""
-        counted = usage.input_tokens and not usage.estimated_calls
-        most = None if counted else quote(self.model, request)
+        known = usage.cost is not None or (usage.input_tokens and not usage.estimated_calls)
+        most = None if known else quote(self.model, request)
         if most is None or most.ceiling in (0, math.inf):
-            return priced(self.price, usage)
+            return with_cost(self.model, usage, tier)
         if not self.warned:
             self.warned = True
             logger.warning("%s gave no token counts. Each such call counts at its highest possible cost.", self.model)

@@ -10,6 +10,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -146,7 +147,8 @@ class HttpApi(ABC):
             kind = FatalError if isinstance(refusal.error(message), FatalError) else RolloutError
             raise kind(message, counts.usage(request, ""))
         with suppress(ValidationError):
-            return self._read(request, data, counts)
+            transcript = self._read(request, data, counts)
+            return replace(transcript, model=_text(data, "model"), service_tier=_text(data, "service_tier"))
         refusal = Refusal.read(200, reply.decode(errors="replace"), {})
         if refusal.status != 200:
             raise _RefusedError(refusal)
@@ -202,6 +204,11 @@ def _json_object(reply: bytes) -> Json:
         except (ValueError, RecursionError):
             return {}
     return data if isinstance(data, dict) else {}
+
+
+def _text(data: Json, key: str) -> str:
+    value = data.get(key)
+    return value if isinstance(value, str) else ""
 
 
 def _has_output(data: Json) -> bool:

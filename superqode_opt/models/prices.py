@@ -2,29 +2,69 @@
 
 import math
 from dataclasses import replace
+from decimal import Decimal
 from functools import cache
+from typing import Any
 
 from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.models.agents.user_settings import full_model_name
 from superqode_opt.models.base import AGENT_CLIS, Model, Price, Request
-from superqode_opt.models.servers import endpoint, is_loopback
+from superqode_opt.models.servers import endpoint, is_loopback, price_list_of
 
 _FREE_PROVIDERS = {"embedded", "lmstudio", "ollama"}
 _MILLION = 1_000_000
 _TYPICAL_REPLY_TOKENS = 400
+_TIER_STEP = 1_000
+"""Long-context prices start at a multiple of this many input tokens."""
 # A chat template adds a preamble to the request and markers around each message.
 _MOST_PREAMBLE_TOKENS = 128
 _MOST_MARKER_TOKENS = 16
 _MOST_TOOL_PREAMBLE_TOKENS = 1_024
+# An agent CLI adds its own instructions and tools, and takes no limit on a reply.
+_AGENT_PREAMBLE_TOKENS = 15_000
+_AGENT_REPLY_TOKENS = 32_000
+_TYPICAL_AGENT_ROLLOUT = Usage(12, 400_000, 7_000, cached_tokens=360_000, cache_write_tokens=40_000)
+"""On Opus 4.7 this comes to $0.61, the mean of public records of skills' tasks."""
+_DEAREST_AGENT_ROLLOUT = 6
+"""Times the typical one. The dearest task in those records cost under three times the mean."""
 
 
-def price_of(model: Model) -> Price | None:
-    """The spec's price, else the bundled table's. None where it is not known."""
+def price_of(model: Model, input_tokens: float = 0, tier: str = "") -> Price | None:
+    """The spec's price, else the table's for a call of that size and service tier. None where it is not known."""
     if model.price is not None:
-        return _with_anthropic_cache_rates(model.price) if model.provider == "anthropic" else model.price
+        return _with_anthropic_cache_rates(model.price) if model.provider in ("anthropic", "claude") else model.price
     if model.provider in _FREE_PROVIDERS:
         return Price(0.0, 0.0)
-    url = None if model.provider in AGENT_CLIS else endpoint(model)
-    return None if url is None or is_loopback(url) else _listed_price(url, model.name)
+    size = max(1, math.ceil(input_tokens / _TIER_STEP)) * _TIER_STEP
+    if model.provider in AGENT_CLIS:
+        name = full_model_name(model.provider, model.name)
+        if name.partition("/")[0] in _FREE_PROVIDERS:
+            return Price(0.0, 0.0)
+        return _listed_price(name.rpartition("/")[2], size, tier)
+    tier = tier or model.service_tier or ""
+    if price_list := price_list_of(model):
+        return _listed_price(model.name, size, tier, provider_id=price_list)
+    url = endpoint(model)
+    if url is None or is_loopback(url):
+        return None
+    return _listed_price(model.name, size, tier, provider_api_url=url)
+
+
+def with_cost(model: Model, usage: Usage, tier: str = "") -> Usage:
+    """A cost that the provider billed stands. Any other is worked out from the tokens, if the price is known."""
+    price = price_of(model, usage.input_tokens / max(1, usage.calls), tier)
+    if price is None:
+        return usage
+    worked_out = priced(price, usage)
+    return worked_out if usage.cost is None else replace(worked_out, cost=usage.cost)
+
+
+def priced(price: Price, usage: Usage) -> Usage:
+    saving = 0.0
+    for tokens, rate in ((usage.cached_tokens, price.cache_read), (usage.cache_write_tokens, price.cache_write)):
+        if rate is not None:
+            saving += tokens * (price.input - rate) / _MILLION
+    return replace(usage, cost=cost_of(price, usage.input_tokens, usage.output_tokens) - saving, cache_saving=saving)
 
 
 def cost_of(price: Price, input_tokens: float, output_tokens: float) -> float:
@@ -38,51 +78,76 @@ def dearest(price: Price) -> Price:
     return replace(price, input=max(price.input, price.cache_read or 0.0, price.cache_write or 0.0))
 
 
-def priced(price: Price, usage: Usage) -> Usage:
-    cached = ((usage.cached_tokens, price.cache_read), (usage.cache_write_tokens, price.cache_write))
-    saving = sum(tokens * (price.input - rate) for tokens, rate in cached if rate is not None) / _MILLION
-    return replace(usage, cost=cost_of(price, usage.input_tokens, usage.output_tokens) - saving, cache_saving=saving)
+def most_input_tokens(request: Request) -> int:
+    """No token is under a byte."""
+    texts = request.texts
+    most = _size(texts) + _MOST_PREAMBLE_TOKENS + _MOST_MARKER_TOKENS * len(texts)
+    for message in request.messages:
+        most += len(message.echo) + sum(each.most_tokens for each in message.attachments)
+    if request.tools:
+        most += _MOST_TOOL_PREAMBLE_TOKENS
+    return most
 
 
 def quote(model: Model, request: Request) -> Quote | None:
     """The likely and the highest cost of one request. None where the price is not known."""
-    price = price_of(model)
+    texts = request.texts
+    usual_input = _size(texts) / 4 + 4 * len(texts)
+    for message in request.messages:
+        usual_input += sum(each.typical_tokens for each in message.attachments)
+    most_input = most_input_tokens(request)
+    most_output = request.max_tokens or math.inf
+    if model.provider in AGENT_CLIS:
+        usual_input += _AGENT_PREAMBLE_TOKENS
+        most_input += 2 * _AGENT_PREAMBLE_TOKENS
+        most_output = _AGENT_REPLY_TOKENS
+    price = price_of(model, usual_input)
     if price is None:
         return None
-    texts = request.texts
-    size = sum(len(text.encode(errors="surrogatepass")) for text in texts)
-    most_input = size + _MOST_PREAMBLE_TOKENS + _MOST_MARKER_TOKENS * len(texts)  # No token is under a byte.
-    most_input += sum(len(turn.echo) for turn in request.messages)
-    if request.tools:
-        most_input += _MOST_TOOL_PREAMBLE_TOKENS
-    attachments = [each for message in request.messages for each in message.attachments]
-    usual_input = size / 4 + 4 * len(texts) + sum(each.typical_tokens for each in attachments)
-    most_input += sum(each.most_tokens for each in attachments)
-    most_output = math.inf if request.max_tokens is None else request.max_tokens
-    return Quote(
-        expected=cost_of(price, usual_input, min(most_output, _TYPICAL_REPLY_TOKENS)),
-        ceiling=cost_of(dearest(price), most_input, most_output),
-    )
+    expected = cost_of(price, usual_input, min(most_output, _TYPICAL_REPLY_TOKENS))
+    return Quote(expected, cost_of(dearest(price_of(model, most_input) or price), most_input, most_output))
+
+
+def quote_agent_rollout(model: Model) -> Quote | None:
+    """Nothing bounds an agent's work beforehand, so it is stopped when it reaches this ceiling."""
+    expected = with_cost(model, _TYPICAL_AGENT_ROLLOUT).cost
+    if expected is None:
+        return None
+    return Quote(expected, expected * _DEAREST_AGENT_ROLLOUT)
+
+
+def _size(texts: list[str]) -> int:
+    return sum(len(text.encode(errors="surrogatepass")) for text in texts)
 
 
 def _with_anthropic_cache_rates(price: Price) -> Price:
-    read = 0.1 * price.input if price.cache_read is None else price.cache_read
-    write = 1.25 * price.input if price.cache_write is None else price.cache_write
-    return replace(price, cache_read=read, cache_write=write)
+    if price.cache_read is None:
+        price = replace(price, cache_read=0.1 * price.input)
+    if price.cache_write is None:
+        price = replace(price, cache_write=1.25 * price.input)
+    return price
 
 
 @cache
-def _listed_price(url: str, name: str) -> Price | None:
+def _listed_price(
+    name: str, size: int, tier: str, provider_id: str | None = None, provider_api_url: str | None = None
+) -> Price | None:
+    """The table prices whole calls, so each rate is read from a call of `size` input tokens."""
     import genai_prices
 
-    tokens = 1_000  # Few enough to stay in the first tier of a tiered price.
+    where: dict[str, Any] = {"provider_id": provider_id, "provider_api_url": provider_api_url}
+    if tier:
+        where["price_context"] = {"service_tier": tier}
 
-    def rate(*kinds: str) -> float:
-        usage = genai_prices.Usage(**dict.fromkeys(kinds, tokens))
-        return float(genai_prices.calc_price(usage, name, provider_api_url=url).total_price * _MILLION / tokens)
+    def total(**tokens: int) -> Decimal:
+        usage = genai_prices.Usage(input_tokens=size, **tokens)
+        return genai_prices.calc_price(usage, name, **where).total_price * _MILLION / size
 
     try:
-        cached = (rate("input_tokens", kind) for kind in ("cache_read_tokens", "cache_write_tokens"))
-        return Price(rate("input_tokens"), rate("output_tokens"), *cached)
+        plain = total()
+        output = total(output_tokens=size) - plain
+        read = total(cache_read_tokens=size)
+        written = total(cache_write_tokens=size)
     except LookupError:
         return None
+    return Price(float(plain), float(output), float(read), float(written))

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from urllib.parse import SplitResult, urlsplit, urlunsplit
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.models.base import Model
+from superqode_opt.models.agents.user_settings import billing_of
+from superqode_opt.models.base import AGENT_CLIS, Model
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,9 @@ def how_to_trust(model: Model) -> str:
 
 
 def describe_server(model: Model) -> str | None:
-    """The host and what it gets, for a plan. None where the provider is not reached over HTTP."""
+    """The host and what it gets, for a plan. None for a plug-in and for a model in this process."""
+    if model.provider in AGENT_CLIS:
+        return f"{model.provider}, which {billing_of(model.provider)}"
     url = endpoint(model) if model.provider in _SERVERS else None
     if url is None:
         return None
@@ -92,6 +95,12 @@ def describe_server(model: Model) -> str | None:
         return f"{host}, named by the spec, with no key"
     variable = next((name for name in _SERVERS[model.provider].key_variables if os.environ.get(name)), None)
     return f"{host}, with {variable or 'no key'}"
+
+
+def price_list_of(model: Model) -> str | None:
+    """The price table's name for this server's provider, where the URL alone would not find it."""
+    at_openai = urlsplit(endpoint(model) or "").hostname in _OWN_HOSTS["openai"]
+    return "openai" if at_openai else None
 
 
 def is_provider_key(variable: str) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from superqode_opt.sandbox.groups import Process, end_all_processes, end_group, process_group
 
-__all__ = ["MAX_LINE_BYTES", "ProcessResult", "end_all_processes", "run_process"]
+__all__ = ["MAX_LINE_BYTES", "ProcessResult", "end_all_processes", "error_of_program", "run_process"]
 
 MAX_LINE_BYTES = 16_000_000
 """`on_line` sees only this much of a longer line."""
@@ -38,31 +38,47 @@ def run_process(
     stdin: str = "",
     timeout: float,
     on_line: Callable[[str], bool] | None = None,
+    on_error_line: Callable[[str], bool] | None = None,
     max_output: int = 1_000_000,
 ) -> ProcessResult:
     """Run a program in its own process group, which is always ended afterwards.
 
-    `on_line` sees each line of stdout without its line end, and stops the process by returning True. Of each stream,
-    the first and last `max_output / 2` bytes are kept. Raises OSError if the program cannot be started, and
-    CancelledError if `end_all_processes` ended it.
+    `on_line` sees each line of stdout without its line end, and stops the process by returning True.
+    `on_error_line` does so for stderr. Of each stream, the first and last `max_output / 2` bytes are kept.
+    Raises OSError if the program cannot be started, and CancelledError if `end_all_processes` ended it.
     """
     stdout = _Kept(max_output)
     stderr = _Kept(max_output)
     lines = _Lines(on_line)
+    error_lines = _Lines(on_error_line)
+
+    def stopped() -> bool:
+        return lines.stopped or error_lines.stopped
+
     deadline = time.monotonic() + timeout
     with process_group(args, cwd, env) as process, selectors.DefaultSelector() as selector:
-        pipes = _Pipes(selector, process, stdin.encode(errors="replace"), (stdout.add, lines.add), (stderr.add,))
-        while process.poll() is None and not lines.stopped and time.monotonic() < deadline:
+        pipes = _Pipes(
+            selector, process, stdin.encode(errors="replace"), (stdout.add, lines.add), (stderr.add, error_lines.add)
+        )
+        while process.poll() is None and not stopped() and time.monotonic() < deadline:
             if not pipes.move(_POLL_SECONDS) and not selector.get_map():
                 time.sleep(0.001)
-        timed_out = process.returncode is None and not lines.stopped
+        timed_out = process.returncode is None and not stopped()
         end_group(process)
         # A process that left the group may hold a pipe open, so take what is there and wait for no end.
         deadline = time.monotonic() + _DRAIN_SECONDS
         while pipes.move(0) and time.monotonic() < deadline:
             pass
         lines.finish()
-    return ProcessResult(process.returncode, stdout.text(), stderr.text(), timed_out, lines.stopped)
+    return ProcessResult(process.returncode, stdout.text(), stderr.text(), timed_out, stopped())
+
+
+def error_of_program(args: Sequence[str]) -> str:
+    """The last words of a quick program that fails, and nothing for one that succeeds."""
+    result = run_process(args, cwd=Path("/"), env=os.environ, timeout=60)
+    if not result.code:
+        return ""
+    return result.stderr.strip().rpartition("\n")[2] or f"exit code {result.code}"
 
 
 _Readers = Sequence[Callable[[bytes], None]]

@@ -135,6 +135,7 @@ def _ungraded(task: Task, rollout: Rollout) -> Outcome:
         cut_off=transcript.truncated,
         conversation=tuple(map(_abridged, transcript.conversation)),
         loaded=transcript.skills_used,
+        undescribed=transcript.undescribed,
         seen=rollout.seen,
         mended=rollout.mended,
         finished=not transcript.out_of_turns,

@@ -85,6 +85,9 @@ class TriggersReport:
     false_loads: tuple[Mixup, ...] = ()
     errors: dict[str, str] = field(default_factory=dict)
     """For each query that could not be measured, the reason."""
+    undescribed: tuple[str, ...] = ()
+    """The skills whose descriptions the agent never showed to its model."""
+    undescribed_because: str = ""
     total_rollouts: int = 0
     usage: Usage = Usage()  # noqa: RUF009 (frozen)
     page: str | None = None
@@ -101,6 +104,13 @@ class TriggersReport:
         return (
             f"{self.right:,} of {plural(self.right + stolen + missed + false, 'choice')} were right: {stolen:,} went "
             f"to another skill, {missed:,} to none, and {false:,} loaded a skill on its near miss."
+        )
+
+    @property
+    def unseen(self) -> str:
+        return (
+            f"The model never saw the descriptions of {listing(self.undescribed)}, so their wording is not at fault. "
+            f"{self.undescribed_because}"
         )
 
     @property
@@ -165,6 +175,8 @@ def _choices(report: TriggersReport) -> Blocks:
     if len(mixups) > _LISTED_PAIRS:
         yield Text(f"... and {plural(len(mixups) - _LISTED_PAIRS, 'more pair')}.")
     yield Text(report.summary)
+    if report.undescribed:
+        yield Notice(report.unseen)
     if report.errors:
         reason = one_line(next(iter(report.errors.values())), 400)
         yield Text(f"{listing(list(report.errors))}: {reason}", "not measured", "bad")

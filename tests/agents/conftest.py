@@ -20,7 +20,7 @@ def stand_in(tmp_path):
     os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
     def install(agent, script):
-        (folder / agent).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / agent).write_text(f"#!/bin/sh\ncase $1 in sandbox|features) exit;; esac\n{script}\n")
         (folder / agent).chmod(0o755)
 
     return install

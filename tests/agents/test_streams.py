@@ -34,7 +34,7 @@ def test_a_finished_run_gives_reply_tools_skills_and_usage(agent, replay, worksp
     assert transcript.tool_calls[-1].result.strip() == "hi"
     usage = transcript.usage
     assert (usage.calls, usage.input_tokens, usage.output_tokens) == (4, 4 * INPUT_TOKENS, 4 * OUTPUT_TOKENS)
-    assert (usage.cost is not None) == (agent == "claude")
+    assert (usage.cost is not None) == (agent in ("claude", "codex"))  # The others ran on a model with no price.
 
 
 @every_agent
@@ -142,3 +142,31 @@ def test_a_missing_sandbox_stops_the_run_and_names_the_way_out(stand_in, workspa
     stand_in("claude", f"echo '{json.dumps(event)}'; exit 1")
     with pytest.raises(FatalError, match=r"socat not installed\. Or choose `--sandbox none`"):
         run("claude", workspace)
+
+
+def test_a_command_that_the_agents_sandbox_could_not_start_stops_the_run(replay, workspace):
+    replay("codex", "refused", before='cat() { sed "s/ls: cannot/bwrap: cannot/" "$1"; }')
+    with pytest.raises(FatalError, match="sandbox of codex cannot start"):
+        run("codex", workspace)
+
+
+@pytest.mark.parametrize(
+    ("words", "kind"),
+    [
+        ("Your apiKeyHelper script is failing", FatalError),
+        ("No route to host", UnavailableError),
+        ("Connection to establish proxy tunnel ended unexpectedly", UnavailableError),
+    ],
+)
+def test_a_failure_that_no_rollout_can_get_past_is_not_one_rollouts_error(words, kind, stand_in, workspace):
+    stand_in("claude", f"echo '{json.dumps({'type': 'result', 'is_error': True, 'result': words})}'; exit 1")
+    with pytest.raises(kind):
+        run("claude", workspace)
+
+
+def test_a_run_that_ends_early_or_fails_still_has_its_cost(replay, workspace):
+    replay("claude", "work", after="sleep 60")
+    assert run("claude", workspace, stop_when_used="greet").usage.cost > 0
+    with pytest.raises(RolloutError, match="max_rollout_cost") as stopped:
+        run("claude", workspace, most_cost=0.0005)
+    assert (stopped.value.usage.calls, stopped.value.usage.cost >= 0.0005) == (2, True)

@@ -22,7 +22,7 @@ def test_a_reply_with_its_usage_and_cost(api, provider):
     api.handler = in_turn(Answer("<think>hm</think>\nhi", truncated=True, input_tokens=100, output_tokens=10))
     with closing(connect(model_at(api, provider, Price(1e4, 1e5)), timeout=10, max_workers=1)) as backend:
         transcript = backend.complete(replace(HELLO, temperature=0.0, max_tokens=10))
-    assert transcript == Transcript("hi", Usage(1, 100, 10, 2.0), truncated=True)
+    assert transcript == Transcript("hi", Usage(1, 100, 10, 2.0), truncated=True, model="m")
     [call] = api.calls
     assert (call.model, call.system, call.prompt) == ("m", "Be brief.", "héllo")
     assert (call.body["temperature"], call.body["max_output_tokens" if provider == "responses" else "max_tokens"]) == (

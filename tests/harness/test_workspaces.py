@@ -200,11 +200,11 @@ def test_fingerprints_follow_all_that_reaches_a_workspace(coding):
         ("pi", "openai:small", "pi/openai/small"),
     ],
 )
-def test_an_agent_cli_is_its_own_assistant_and_has_no_price(coding, runtime, model, label):
+def test_an_agent_cli_is_its_own_assistant_and_has_a_price_where_its_model_is_known(coding, runtime, model, label):
     harness = coding.harness(options={"runtime": runtime, "model": model})
     assert (harness.label, str(assistant_model("--judge-lm", None, harness))) == (label, label)
     assert assistant_model("--judge-lm", "Codex", harness) == Model("codex", "")
-    assert pickle.loads(pickle.dumps(harness)).quote(Snapshot(), coding.task()) is None
+    assert (pickle.loads(pickle.dumps(harness)).quote(Snapshot(), coding.task()) is not None) == (runtime == "claude")
     with pytest.raises(InputError, match="not on PATH"):
         harness.open()
 

@@ -59,12 +59,18 @@ def _command_line(file):
         return ""
 
 
-def use_agent(name, mock, *, plugins=False):
-    """Puts the agents on PATH and points this one at the mock, as its user would, in the test's home."""
+def use_agent(name, mock, *, plugins=False, stock=False):
+    """Puts the agents on PATH and points this one at the mock, as its user would, in the test's home.
+
+    A `stock` Codex keeps its default model, and hides skills' descriptions.
+    """
     assert is_isolated(), "A real agent runs only in a test that is marked @loopback_only."
     folders = [str(INSTALLED / "node_modules/.bin"), str(INSTALLED / "node/bin")]
     os.environ["PATH"] = os.pathsep.join(dict.fromkeys(folders + os.environ["PATH"].split(os.pathsep)))
-    _SETUPS[name](Path.home(), mock.url)
+    if name == "codex":
+        _codex(Path.home(), mock.url, stock)
+    else:
+        _SETUPS[name](Path.home(), mock.url)
     if plugins and name == "codex":
         settings = Path.home() / ".codex/config.toml"
         settings.write_text(settings.read_text().replace("plugins = false\n", ""))
@@ -80,12 +86,16 @@ def _claude(home, url):
     os.environ.update(CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1", CLAUDE_CODE_MAX_RETRIES="1")
 
 
-def _codex(home, url):
+def _codex(home, url, stock=False):
     os.environ["MOCK_API_KEY"] = KEY
     provider = f'name = "mock"\nbase_url = "{url}"\nenv_key = "MOCK_API_KEY"\nwire_api = "responses"\n'
     retries = "request_max_retries = 0\nstream_max_retries = 1\n"
     quiet = "[analytics]\nenabled = false\n[features]\nplugins = false\n"
     top = f'model = "{MODELS["codex"]}"\nmodel_provider = "mock"\n'
+    if not stock:
+        quiet += "omit_skill_descriptions = false\n"
+    else:
+        top = 'model_provider = "mock"\n'
     _write(home / ".codex/config.toml", f"{top}{quiet}[model_providers.mock]\n{provider}{retries}")
 
 
@@ -104,4 +114,4 @@ def _pi(home, url):
     _write(home / ".pi/agent/settings.json", settings)
 
 
-_SETUPS = {"claude": _claude, "codex": _codex, "opencode": _opencode, "pi": _pi}
+_SETUPS = {"claude": _claude, "opencode": _opencode, "pi": _pi}

@@ -72,6 +72,7 @@ class Answer:
         if call.path.endswith("/responses"):
             said = [{"type": "output_text", "text": self.text, "annotations": []}]
             return {
+                "model": call.model,
                 "status": "incomplete" if self.truncated else "completed",
                 "incomplete_details": {"reason": "max_output_tokens"} if self.truncated else None,
                 "error": None,

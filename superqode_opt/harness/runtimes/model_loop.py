@@ -14,7 +14,7 @@ from superqode_opt.harness.runtimes.base import Assignment
 from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.harness.runtimes.tools import Offered, Toolbox, stub_tool
 from superqode_opt.models.base import Message, Price, Request, Tool
-from superqode_opt.models.prices import cost_of, dearest, price_of, quote
+from superqode_opt.models.prices import cost_of, dearest, most_input_tokens, price_of, quote
 from superqode_opt.models.replies import PLAIN_LIMIT, gradable, limit_under_a_cap
 from superqode_opt.models.servers import endpoint
 
@@ -122,7 +122,8 @@ class ModelRuntime(ABC):
         """Of the whole conversation, in which each call sends all the earlier ones again."""
         setup, price = self._setup(assignment, dialogue), price_of(self.connection.model)
         tools = Toolbox(assignment, setup.tools, map(stub_tool, dialogue.stubs)).tools
-        call = quote(self.connection.model, self._first_request(setup, dialogue, tools))
+        request = self._first_request(setup, dialogue, tools)
+        call = quote(self.connection.model, request)
         if price is None or call is None:
             return None
 
@@ -136,9 +137,11 @@ class ModelRuntime(ABC):
         growth = dialogue.longest_message + (usual + _RESULT_TOKENS if tools else usual * _BYTES_OF_A_TOKEN)
         typical = setup.typical_calls * dialogue.most_replies
         most = setup.most_calls + setup.typical_calls * (dialogue.most_replies - 1)
+        longest = most_input_tokens(request) + growth * most + setup.unknown_bytes
+        highest = dearest(price_of(self.connection.model, longest) or price)  # A long context can cost more.
         return Quote(
             expected=total(call.expected, price, typical, _TYPICAL_CALL_GROWTH, setup.unknown_bytes / 16),
-            ceiling=room + total(call.ceiling - room, dearest(price), most, growth, setup.unknown_bytes),
+            ceiling=room + total(call.ceiling - room, highest, most, growth, setup.unknown_bytes),
         )
 
     def _begin(self, assignment: Assignment, dialogue: Dialogue) -> _Talk:

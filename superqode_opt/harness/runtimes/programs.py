@@ -1,4 +1,4 @@
-"""Agents that are programs of their own: the agent CLIs, and any command. Neither has a known price."""
+"""Agents that are programs of their own: the agent CLIs, and any command."""
 
 import os
 import shutil
@@ -20,7 +20,8 @@ from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.models.agents.base import AgentRequest, Thread
 from superqode_opt.models.agents.registry import AGENTS
-from superqode_opt.models.base import Model
+from superqode_opt.models.base import Model, Request
+from superqode_opt.models.prices import quote, quote_agent_rollout
 from superqode_opt.models.replies import gradable
 from superqode_opt.sandbox.process import run_process
 
@@ -52,6 +53,9 @@ class AgentCliRuntime(_Program):
     tools: tuple[str, ...] | None
     max_iterations: int | None
     servers: tuple[McpServer, ...] = field(default=(), repr=False)
+    bounded: bool = field(default=False, repr=False)
+    """A cost cap is in force, so each rollout needs a limit."""
+    max_rollout_cost: float | None = field(default=None, repr=False)
 
     @property
     def fingerprint(self) -> str:
@@ -63,9 +67,26 @@ class AgentCliRuntime(_Program):
         for server in self.servers:
             server.require()
 
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
+        whole = quote_agent_rollout(self.model)
+        if whole is None:
+            return None
+        expected = whole.expected
+        if assignment.stop_when_used and (one_call := quote(self.model, Request(self.system, ()))):
+            expected = one_call.expected
+        ceiling = self.max_rollout_cost or whole.ceiling
+        return Quote(min(expected, ceiling), ceiling)
+
+    def _most_cost(self, assignment: Assignment, dialogue: Dialogue) -> float | None:
+        if not self.bounded:
+            return self.max_rollout_cost
+        quoted = self.quote(assignment, dialogue)
+        return quoted.ceiling if quoted and quoted.ceiling else self.max_rollout_cost
+
     def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
         self._require_open()
-        policy, name = assignment.site.policy, assignment.skill_name
+        policy = assignment.site.policy
+        name = assignment.skill_name
         thread, tools = dialogue.kept.state_of(self, lambda: self._begin(assignment, dialogue))
         request = AgentRequest(
             prompt=assignment.prompt if thread.usage.calls else dialogue.quoting_history(assignment.prompt),
@@ -82,6 +103,8 @@ class AgentCliRuntime(_Program):
             thread=thread if dialogue.most_replies > 1 else None,
             servers=tools.commands,
             private=assignment.site.private,
+            price=self.model.price,
+            most_cost=self._most_cost(assignment, dialogue),
         )
         try:
             reply = AGENTS[self.model.provider].run(request)
@@ -119,7 +142,8 @@ class CommandRuntime(_Program):
 
     def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
         self._require_open()
-        workspace, program = assignment.site.workspace, self.command[0]
+        workspace = assignment.site.workspace
+        program = self.command[0]
         args = [str(self.root / program) if os.sep in program else program]
         args += [
             word if os.path.lexists(workspace / word) else str(self._in_project(word) or word)

@@ -88,6 +88,7 @@ class ModelConfig(OpenSection):
     max_tokens: PositiveInt | None = None
     price: PriceSpec | None = None
     max_iterations: PositiveInt | None = None
+    max_rollout_cost: PositiveFloat | None = Field(default=None, exclude_if=_not_given)
 
     @field_validator("base_url")
     @classmethod

@@ -24,6 +24,7 @@ from superqode_opt.jobs.running import open_experiment
 from superqode_opt.jobs.skills import skills_dir_of
 from superqode_opt.jobs.starting.draft import STOPPED, draft
 from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, plan_draft
+from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.discovery import find_skill, project_skills
 from superqode_opt.skill.document import is_manual_only
@@ -111,6 +112,8 @@ def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
         total_rollouts=journal.paid.total(),
         usage=journal.task_usage + journal.proposer_usage,
     )
+    if report.undescribed:
+        report = replace(report, undescribed_because=AGENTS[project.harnesses[0].kind].why_undescribed())
     return _with_page(replace(report, next_command=_tuning_command(report, library, spec_path, options)), page)
 
 
@@ -158,8 +161,10 @@ def _tallied(
     wrong: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
     right: Counter[str | None] = Counter()
     errors = {}
+    undescribed: set[str] = set()
     for task in tasks:
         for outcome in card.samples[task.id]:
+            undescribed.update(map(skill_key, outcome.undescribed))
             if outcome.status == "error":
                 errors[task.id] = outcome.reason
             elif outcome.passed:
@@ -183,14 +188,17 @@ def _tallied(
         misses=tuple(each for each in mixups if not each.loaded),
         false_loads=tuple(each for each in mixups if each.loaded and not each.wanted),
         errors=errors,
+        undescribed=tuple(name for key, name in names.items() if key in undescribed),
     )
 
 
 def _tuning_command(
     report: TriggersReport, library: Sequence[Skill], spec_path: Path | None, options: TriggersOptions
 ) -> str | None:
-    skills = {skill.name: skill for skill in library}
-    names = dict.fromkeys(name for each in report.mixups for name in (each.wanted, each.loaded) if name in skills)
+    skills = {skill.name: skill for skill in library if skill.name not in report.undescribed}
+    # No wording can win a query back for a description that the model never sees.
+    mixups = [each for each in report.mixups if each.wanted not in report.undescribed]
+    names = dict.fromkeys(name for each in mixups for name in (each.wanted, each.loaded) if name in skills)
     worst = [name_or_path(skills[name], options.root) for name in list(names)[:_TUNED_AT_ONCE]]
     flags = harness_flags(spec_path, options)
     return command_line("skills", "optimize", *worst, target="description", **flags, live=True) if worst else None

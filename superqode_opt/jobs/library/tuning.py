@@ -89,6 +89,7 @@ def joint_job(command: tuple[str, ...], options: Options, engine: Engine) -> tup
         rivals=[*skills[1:], *rivals],
     )
     harness, *others = project.harnesses
+    harness.require_descriptions()
     job = Optimization(
         command=command,
         artifact=artifact,

@@ -9,6 +9,7 @@ from superqode_opt.core.errors import FatalError
 from superqode_opt.core.policy import Policy, tool_kind
 from superqode_opt.core.secrets import is_secret_name, keys_in
 from superqode_opt.core.usage import Usage
+from superqode_opt.models.base import Price
 from superqode_opt.sandbox.shell import Shell, sandbox_problem
 
 _READERS = {"read_file", "list_files", "search"}
@@ -77,6 +78,10 @@ class AgentRequest:
     """The command of each MCP server, all of whose tools the agent may call."""
     private: tuple[Path, ...] = ()
     """Besides the home folder, what a command in our own sandbox must never see."""
+    price: Price | None = None
+    """The spec's own."""
+    most_cost: float | None = None
+    """US dollars for the whole conversation. The agent is stopped after the call that reaches it."""
 
     @property
     def access(self) -> Access:

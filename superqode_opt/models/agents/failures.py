@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from superqode_opt.core.errors import FatalError, SuperqodeOptError, UnavailableError
+from superqode_opt.core.errors import CallError, FatalError, UnavailableError
 from superqode_opt.core.secrets import hide_credentials
 from superqode_opt.core.text import one_line
 from superqode_opt.models.failures import Refusal, asked_wait
@@ -13,7 +13,8 @@ _NO_CALL_CAN_SUCCEED = re.compile(
     r"usage[ _]limit|hit your [\w -]{0,30}limit|quota exceeded|exceeded your current quota|out of (extra usage|credits)"
     r"|not logged in|/login|log ?in again|sign in again|no api key|missing environment variable"
     r"|ProviderAuthError|ModelNotFound|no models? available|unknown option|unexpected argument"
-    r"|spend cap|OAuth (token|session) (has )?(expired|revoked)|login expired|organization has (been )?disabled",
+    r"|spend cap|OAuth (token|session) (has )?(expired|revoked)|login expired|organization has (been )?disabled"
+    r"|apiKeyHelper",
     re.IGNORECASE,
 )
 _THROTTLED = re.compile(r"not your usage limit|temporarily limiting|per ?minute", re.IGNORECASE)
@@ -24,12 +25,23 @@ _NO_SANDBOX = re.compile("sandbox (is )?(required|unavailable)", re.IGNORECASE)
 _OUTAGE = re.compile(
     r"connection (error|refused|failed|reset)|(unable to|cannot) connect|ECONN|ENOTFOUND|fetch failed|timed out"
     r"|stream disconnected|error sending request|waiting for network|overloaded|high demand|at capacity"
-    r"|connection lost|mid-response|response (stalled|stopped arriving)",
+    r"|connection lost|mid-response|response (stalled|stopped arriving)|no (internet )?route|EHOSTUNREACH|ENETUNREACH"
+    r"|proxy.{0,40}tunnel|can.t reach the API",
     re.IGNORECASE,
 )
 
 
-def error_of(agent: str, refusal: Refusal) -> SuperqodeOptError:
+def sandbox_failure(agent: str, words: str) -> FatalError:
+    """Each command would fail alike on both sides of a comparison, which would then look like no change."""
+    return FatalError(
+        f"The sandbox of {agent} cannot start here, so it could run no command ({one_line(words, 200)}). It needs user "
+        "namespaces. On Ubuntu and on GitHub's runners, allow them with "
+        "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. In a container that you can throw away, give "
+        "`--sandbox none` with a policy that allows writing and a shell."
+    )
+
+
+def error_of(agent: str, refusal: Refusal) -> CallError:
     if not refusal.status and (found := _STATUS.search(refusal.message)):
         refusal = replace(refusal, status=int(found[1]))
     status = f" ({refusal.status})" if refusal.status else ""

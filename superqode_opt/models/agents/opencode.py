@@ -29,50 +29,78 @@ _REFUSALS = ("Model tried to call unavailable tool", "The user has specified a r
 _renaming = threading.Lock()  # The agents of a parallel workflow may share a workspace.
 
 
-def _launch(request: AgentRequest, scratch: Path) -> Launch:
-    config: dict[str, object] = {
-        "agent": {
-            _AGENT: {"mode": "primary", "permission": _permissions(request, _distinct_skills(request.workspace))}
-        },
-        "skills": {"paths": [], "urls": []},
-        "share": "disabled",
-        "snapshot": False,
-        "autoupdate": False,
-    }
-    if request.servers:
-        config["mcp"] = {name: {"type": "local", "command": command} for name, command in request.servers.items()}
-    variables = {"OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
-    instructions = []
-    set_aside: tuple[str, ...] = ()
-    if request.confines_commands:
-        config["shell"] = request.confined_shell(scratch)
-    if request.policy.sandboxed:
-        # A project's settings can name another server for the key. Its plug-ins and formatters run unconfined.
-        variables["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
-        config |= {
-            "formatter": False,
-            "lsp": False,
-            "skills": {"paths": [str(request.workspace / _SKILLS)], "urls": []},
+class OpenCode(AgentCli):
+    name = "opencode"
+    package = "opencode-ai"
+    skills_folder = _SKILLS
+    loads_when_invoked = False
+
+    def launch(self, request: AgentRequest, scratch: Path) -> Launch:
+        config: dict[str, object] = {
+            "agent": {
+                _AGENT: {"mode": "primary", "permission": _permissions(request, _distinct_skills(request.workspace))}
+            },
+            "skills": {"paths": [], "urls": []},
+            "share": "disabled",
+            "snapshot": False,
+            "autoupdate": False,
         }
-        set_aside = _PLUG_INS
-        instructions += _project_instructions(request.workspace)
-    if request.system:
-        instructions.append(request.save_system(scratch))
-    if instructions:
-        config["instructions"] = instructions
-    # Without a title, it pays for a call that makes one up.
-    arguments = ["run", "--format=json", f"--agent={_AGENT}", "--title=superqode-opt"]
-    arguments += ["--print-logs", "--log-level=ERROR"]
-    if request.thread and request.thread.id:
-        arguments.append(f"--session={request.thread.id}")
-    if request.model:
-        arguments.append(f"--model={request.model}")
-    variables["OPENCODE_CONFIG_CONTENT"] = _config_text(config)
-    # Not `--command`, which would run each !`line` of the prompt and the skill, whatever the policy.
-    prompt = (
-        f"Load the skill {request.invoked}, and follow it.\n\n{request.prompt}" if request.invoked else request.prompt
-    )
-    return Launch(tuple(arguments), prompt, variables, set_aside)
+        if request.servers:
+            config["mcp"] = {name: {"type": "local", "command": command} for name, command in request.servers.items()}
+        variables = {"OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
+        instructions = []
+        set_aside: tuple[str, ...] = ()
+        if request.confines_commands:
+            config["shell"] = request.confined_shell(scratch)
+        if request.policy.sandboxed:
+            # A project's settings can name another server for the key. Its plug-ins and formatters run unconfined.
+            variables["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+            config |= {
+                "formatter": False,
+                "lsp": False,
+                "skills": {"paths": [str(request.workspace / _SKILLS)], "urls": []},
+            }
+            set_aside = _PLUG_INS
+            instructions += _project_instructions(request.workspace)
+        if request.system:
+            instructions.append(request.save_system(scratch))
+        if instructions:
+            config["instructions"] = instructions
+        # Without a title, it pays for a call that makes one up.
+        arguments = ["run", "--format=json", f"--agent={_AGENT}", "--title=superqode-opt"]
+        arguments += ["--print-logs", "--log-level=ERROR"]
+        if request.thread and request.thread.id:
+            arguments.append(f"--session={request.thread.id}")
+        if request.model:
+            arguments.append(f"--model={request.model}")
+        variables["OPENCODE_CONFIG_CONTENT"] = _config_text(config)
+        # Not `--command`, which would run each !`line` of the prompt and the skill, whatever the policy.
+        prompt = (
+            f"Load the skill {request.invoked}, and follow it.\n\n{request.prompt}"
+            if request.invoked
+            else request.prompt
+        )
+        return Launch(tuple(arguments), prompt, variables, set_aside)
+
+    def read(self, event: Event, session: Session) -> None:
+        match event.get("type"):
+            case "step_start":
+                session.reply = ""
+                session.finished = False
+                session.id = event["sessionID"]
+            case "text":
+                session.reply += event["part"]["text"]
+            case "tool_use":
+                _read_tool(event["part"], session)
+            case "step_finish":
+                _read_step(event["part"], session)
+            case "error":
+                data = event["error"].get("data", {})
+                session.fail(f"{event['error']['name']}: {data.get('message', '')}", data.get("statusCode"))
+
+    def logged_error(self, stderr: str) -> str:
+        """Its events say nothing while it retries, and call an unknown model an unexpected error."""
+        return str(["", *_LOGGED_ERROR.findall(stderr)][-1])
 
 
 def _project_instructions(workspace: Path) -> list[str]:
@@ -127,7 +155,8 @@ def _rename(file: Path, name: str) -> None:
 
 def _permissions(request: AgentRequest, skills: list[str]) -> dict[str, object]:
     """The last rule that matches wins."""
-    access, commands = request.access, request.policy.allowed_commands
+    access = request.access
+    commands = request.policy.allowed_commands
     kinds = {"read glob grep list": access.read, "edit": access.write, "webfetch websearch": access.web}
     rules: dict[str, object] = {"*": "deny"}
     rules |= {tool: "allow" for tools, allowed in kinds.items() if allowed for tool in tools.split()}
@@ -136,21 +165,6 @@ def _permissions(request: AgentRequest, skills: list[str]) -> dict[str, object]:
     if skills:
         rules["skill"] = dict.fromkeys(skills, "allow")
     return rules | {f"{name}_*": "allow" for name in request.servers}
-
-
-def _read(event: Event, session: Session) -> None:
-    match event.get("type"):
-        case "step_start":
-            session.reply, session.finished, session.id = "", False, event["sessionID"]
-        case "text":
-            session.reply += event["part"]["text"]
-        case "tool_use":
-            _read_tool(event["part"], session)
-        case "step_finish":
-            _read_step(event["part"], session)
-        case "error":
-            data = event["error"].get("data", {})
-            session.fail(f"{event['error']['name']}: {data.get('message', '')}", data.get("statusCode"))
 
 
 def _read_tool(part: Event, session: Session) -> None:
@@ -165,15 +179,11 @@ def _read_tool(part: Event, session: Session) -> None:
 
 def _read_step(part: Event, session: Session) -> None:
     tokens = part["tokens"]
-    sent, received = tokens["input"] + sum(tokens["cache"].values()), tokens["output"] + tokens["reasoning"]
-    session.usage += Usage(1, sent, received, part.get("cost") or None)  # 0 is also what an unknown price gives.
+    read = tokens["cache"]["read"]
+    written = tokens["cache"]["write"]
+    cost = part.get("cost") or None  # 0 is also what an unknown price gives.
+    session.count(
+        Usage(1, tokens["input"] + read + written, tokens["output"] + tokens["reasoning"], cost, read, written)
+    )
     session.finished = part["reason"] != "tool-calls"
     session.truncated = part["reason"] == "length"
-
-
-def _logged_error(stderr: str) -> str:
-    """Its events say nothing while it retries, and call an unknown model an unexpected error."""
-    return str(["", *_LOGGED_ERROR.findall(stderr)][-1])
-
-
-OPENCODE = AgentCli("opencode", "opencode-ai", _SKILLS, _launch, _read, _logged_error, loads_when_invoked=False)

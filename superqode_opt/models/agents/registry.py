@@ -8,27 +8,27 @@ from tempfile import TemporaryDirectory
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.models.agents.agent import AgentCli
 from superqode_opt.models.agents.base import AgentRequest
-from superqode_opt.models.agents.claude import CLAUDE
-from superqode_opt.models.agents.codex import CODEX
-from superqode_opt.models.agents.opencode import OPENCODE
-from superqode_opt.models.agents.pi import PI
+from superqode_opt.models.agents.claude import Claude
+from superqode_opt.models.agents.codex import Codex
+from superqode_opt.models.agents.opencode import OpenCode
+from superqode_opt.models.agents.pi import Pi
 from superqode_opt.models.base import Backend, Message, Model, Request
 from superqode_opt.sandbox.process import end_all_processes
 
-AGENTS: Mapping[str, AgentCli] = {agent.name: agent for agent in (CLAUDE, CODEX, OPENCODE, PI)}
+AGENTS: Mapping[str, AgentCli] = {agent.name: agent for agent in (Claude(), Codex(), OpenCode(), Pi())}
 
 
 def agent_backend(model: Model, *, timeout: float, max_workers: int) -> Backend:
     """The provider is the agent, and an empty name is its default model. `connect` keeps to `max_workers`."""
     agent = AGENTS[model.provider]
     agent.require()
-    return _AgentBackend(agent, model.name or None, timeout)
+    return _AgentBackend(agent, model, timeout)
 
 
 @dataclass(frozen=True, slots=True)
 class _AgentBackend:
     agent: AgentCli
-    model: str | None
+    model: Model
     timeout: float
     busy: set[str] = field(default_factory=set)
     """The folders of the calls that are running."""
@@ -36,7 +36,12 @@ class _AgentBackend:
     def complete(self, request: Request) -> Transcript:
         with TemporaryDirectory(prefix="superqode-opt-agent-") as folder:
             ask = AgentRequest(
-                _as_prompt(request.messages), Path(folder), request.system, self.model, timeout=self.timeout
+                _as_prompt(request.messages),
+                Path(folder),
+                request.system,
+                self.model.name or None,
+                timeout=self.timeout,
+                price=self.model.price,
             )
             self.busy.add(folder)
             try:
