@@ -119,6 +119,8 @@ class CheckKeywords(_Agent, _Spending, _Gate, _Cluster, _Bounds, total=False):
     split: Literal["all", "held-in", "held-out"] | None
     also_model: str | Sequence[str] | None
     cut_untested: bool | None
+    allow_untested: bool | None
+    accept_task_changes: bool | None
     cache_evaluation: bool | None
     tasks: StrPath | None
     judge_lm: str | None

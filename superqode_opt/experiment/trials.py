@@ -8,6 +8,7 @@ from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
+from superqode_opt.gate.witness import met_the_skill, only_loading_shows, witness_of
 from superqode_opt.skill.candidate import Candidate
 
 
@@ -29,5 +30,10 @@ def run_trial(
     else:
         candidate = Candidate(challenger.snapshot)
         arm = challenger
-    decision = experiment.compare(baseline, arm, question, phases, pool, sharing=sharing)
-    return Trial(candidate, question, decision)
+    is_of_a_skill = question.reworded
+    if is_of_a_skill and arm.runner is baseline.runner and only_loading_shows(baseline.snapshot, arm.snapshot):
+        question = replace(question, saw_change=met_the_skill)
+    trial = Trial(candidate, question, experiment.compare(baseline, arm, question, phases, pool, sharing=sharing))
+    if is_of_a_skill:
+        return replace(trial, witness=witness_of(baseline.snapshot, arm.snapshot, trial.comparison, question.tasks))
+    return trial

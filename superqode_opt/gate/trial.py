@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Decision, Question
 from superqode_opt.gate.totals import Gain
+from superqode_opt.gate.witness import Witness
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.passages import Passage
 
@@ -67,8 +68,8 @@ class Trial:
     question: Question
     decision: Decision
     """What the samples showed. Its comparison holds every sample that may count."""
-    seen: bool = True
-    """False where no rollout saw the change."""
+    witness: Witness = field(default_factory=Witness)
+    """What the rollouts saw of the change."""
     led_at_the_gate: bool = False
     """It was ahead on the samples that chose it."""
     untested_cuts: tuple[Passage, ...] = ()
@@ -94,7 +95,7 @@ class Trial:
             return "error"
         if comparison.regressed:
             return "allowed break" if comparison.broken else "allowed doubt"
-        return "none" if self.seen else "not checked"
+        return "not checked" if self.witness.tested_nothing else "none"
 
     @cached_property
     def gained(self) -> Gained:

@@ -174,6 +174,7 @@ class Assembly:
             rivals=tuple(rivals.values()),
             lists_skills_itself=self.kind == "builtin",
             is_repository=bool(working_dir and repository_of(working_dir.resolve())),
+            fills_in_variables=self.kind in ("builtin", "claude"),
         )
 
     def _unsupported(self) -> list[str]:

@@ -1,5 +1,6 @@
 """One rollout, from the prompt to the last reply. A task of one prompt is a conversation of one reply."""
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from superqode_opt.harness.runtimes.base import Assignment, Runtime
 from superqode_opt.harness.runtimes.dialogue import Dialogue
 from superqode_opt.harness.sight import Lookout, seen_in_the_prompt
 from superqode_opt.sandbox.changes import Watch
+from superqode_opt.skill.borrowed import is_of_the_project
 from superqode_opt.tasks.grading import KeyedCheck, keyed_checks, run_checks
 from superqode_opt.tasks.task import Attempt, Task
 
@@ -74,7 +76,8 @@ class Observer:
         files = set()
         for each in self._assignment.skills:
             files.add(each.file)
-            files.update(each.file.parent / path for path in each.skill.files)
+            own = [path for path in each.skill.files if not is_of_the_project(path)]
+            files.update(Path(os.path.normpath(each.file.parent / path)) for path in own)
         return files
 
     def _seen(self, transcript: Transcript) -> dict[str, Sight] | None:

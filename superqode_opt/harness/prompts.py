@@ -52,6 +52,8 @@ def read_briefing(agent: Agent, context: Context, root: Path, under_test: Skill 
     if inline:
         skills = [with_folder(skill, root) for skill in skills]
         warnings += [text for skill in skills for text in out_of_reach(skill.name, skill.snapshot)]
+    else:  # A workspace takes a listed skill's own files from its folder.
+        skills = [skill.borrowing(with_folder(skill, root).borrowed_files) for skill in skills]
     for skill in filter(None, (*skills, under_test)):
         warnings += skill.private_warnings
     return Briefing(agent.system_prompt, tuple(instructions), tuple(skills), tuple(warnings))

@@ -4,13 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from posixpath import normpath
 
 from superqode_opt.core.outcome import Sight
 from superqode_opt.core.policy import tool_kind
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.harness.runtimes.base import Installed
+from superqode_opt.skill.borrowed import is_of_the_project
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.links import linked_files
+from superqode_opt.skill.neighbours import is_neighbour
 from superqode_opt.skill.showing import show_linked
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot, is_code
 from superqode_opt.tasks.workspace_checks import same_skill
@@ -70,14 +73,19 @@ class Lookout:
         folder = f"{self._folder.parent.name}/{self._folder.name}"
         for call in calls:
             kind = tool_kind(call.name)
-            in_its_folder = f"{folder}/{path}" in call.arguments
+            in_its_folder = any(each in call.arguments for each in (f"{folder}/{path}", normpath(f"{folder}/{path}")))
             from_its_folder = loaded and folder in call.arguments and f" {path}" in call.arguments.replace("./", "")
             if kind in ("read_file", "bash") and (in_its_folder or from_its_folder):
                 yield kind
 
     def mended(self) -> tuple[str, ...]:
         """An agent CLI's copy of SKILL.md may be adjusted for it, so only the other files can tell."""
-        return tuple(path for path, file in self._skill.files.items() if not _holds(self._places[path], file))
+        own = {
+            path: file
+            for path, file in self._skill.files.items()
+            if not (is_neighbour(path) or is_of_the_project(path))
+        }
+        return tuple(path for path, file in own.items() if not _holds(self._places[path], file))
 
 
 def _forget_reads(file: Path) -> None:

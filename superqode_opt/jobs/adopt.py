@@ -112,7 +112,7 @@ def adopt(
                 "add --live to gate it, or --force to adopt it untested."
             )
         _ask(confirm, diff, f"Gate this and, if it passes, adopt it into {target}?")
-        gated(gate_subset(gate, monitor))
+        gated(gate_subset(gate, record.skill_name, monitor))
     else:
         standing = "No gate has seen this subset." if subset else standing
         drift = drift_warning(record, project)

@@ -135,6 +135,7 @@ def static_report(
         tokens_counted=sizes.counted(TokenCount()),
         candidate_name=candidate.name,
         skill=candidate.name,
+        main_file=candidate.path.name if candidate.always_in_prompt and candidate.path else candidate.file_name,
         diff=snapshot_diff(old, candidate.snapshot, candidate.file_name),
         changed_files=tuple(path or candidate.file_name for path in changed),
     )

@@ -113,7 +113,8 @@ def _stage_command(options: ExportOptions, candidate: str, tasks: Path) -> str:
 def _copy_skill(skill: Skill, target: Path, left_out: list[Path]) -> None:
     """The very snapshot that would be measured, so that staging the copy finds only what was edited."""
     for path, file in skill.without(skill.paths_of(path.resolve() for path in left_out)).files.items():
-        write_file(target.parent / path, file)
+        if not path.startswith("../"):  # Staging takes those from the project again.
+            write_file(target.parent / path, file)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_bytes(skill.text.encode())
 

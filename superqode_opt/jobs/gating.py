@@ -10,6 +10,7 @@ from superqode_opt.experiment.plan import confirm_pool
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.objective import Objective, fewer_tokens
+from superqode_opt.gate.witness import Witness
 from superqode_opt.harness.harness import Harness
 from superqode_opt.jobs.layout import draft_command
 from superqode_opt.jobs.measuring import Match, Measurements, on_each_model, schedule
@@ -23,6 +24,7 @@ from superqode_opt.tasks.usable import require_checks
 from superqode_opt.views import sizes, wording
 from superqode_opt.views.advice import GoingOn, advise
 from superqode_opt.views.documents import CheckReport
+from superqode_opt.views.untested import NOTHING_TESTED, untested_in, with_causes
 
 
 def objective_of(project: Project, margin: float) -> Objective:
@@ -34,10 +36,11 @@ def objective_of(project: Project, margin: float) -> Objective:
     return Objective()
 
 
-def matches_of(project: Project, *, confirm: bool = False, examples: Collection[str] = ()) -> list[Match]:
-    """The project's second version against its first, on each model."""
+def matches_of(
+    project: Project, baseline: Skill, candidate: Skill, *, confirm: bool = False, examples: Collection[str] = ()
+) -> list[Match]:
+    """One for each model."""
     require_checks(project.task_file, project.tasks)
-    baseline, candidate = project.versions
     question = Question(
         project.tasks,
         objective_of(project, USUAL_MARGIN) if confirm else Objective(),
@@ -54,7 +57,7 @@ def gate_one_skill(
 ) -> CheckReport:
     """With several models, it is the report of the one that did worst, and holds them all."""
     project = load_project(options, options.harness, baseline, candidate, split=options.split)
-    matches = matches_of(project, confirm=True)
+    matches = matches_of(project, *project.versions, confirm=True)
     planned = schedule(f"skill {baseline.name}", options, [project], matches=matches)
     monitor.planned(planned.plan)
     report = replace(report, plan=planned.plan)
@@ -62,7 +65,7 @@ def gate_one_skill(
         return with_size(report, matches[0])
 
     measured = planned.run(monitor)
-    results = [with_result(report, match, measured) for match in matches]
+    results = [with_result(report, match, measured, options) for match in matches]
     if results[0].exit_code == max(result.exit_code for result in results):
         results[0] = _with_advice(results[0], matches[0], measured, options, draft_command(candidate, options))
     worst = max(results, key=lambda result: result.exit_code)
@@ -75,6 +78,7 @@ def gate_one_skill(
     return replace(
         worst,
         errors=tuple(errors),
+        untested=tuple(dict.fromkeys(each for result in results for each in result.untested)),
         total_rollouts=measured.total.rollouts,
         usage=measured.total.usage,
         cut_off=measured.total.cut_off,
@@ -97,6 +101,8 @@ def _with_advice(
         report.plan,
         draft,
     )
+    if trial.verdict == "not checked":
+        return report
     reason, command = advise(trial, report.held_out, going_on)
     if trial.decision.loss:
         reason = f"{sizes.saving(report)} {reason}"
@@ -128,27 +134,36 @@ def with_size(report: CheckReport, match: Match, comparison: Comparison | None =
     )
 
 
-def with_result(report: CheckReport, match: Match, measured: Measurements) -> CheckReport:
+def with_result(
+    report: CheckReport, match: Match, measured: Measurements, options: CheckOptions, witness: Witness | None = None
+) -> CheckReport:
+    """`witness` takes the place of the trial's own, where other gates saw more."""
     trial = measured.trials[match]
+    trial = replace(trial, witness=witness or trial.witness)
+    untested = untested_in(trial.witness, report.skill, report.main_file)
+    if trial.harm == "error":  # Nothing can be said of what it would have seen.
+        untested = ()
     decision = trial.decision
     spent = measured.spent[match]
     comparison = decision.comparison
     held_in, held_out = split_totals(decision, match.question.tasks)
     report = with_size(report, match, comparison)
 
-    if decision.loss and trial.may_be_staged:
+    if trial.verdict == "not checked":
+        summary = NOTHING_TESTED
+    elif decision.loss and trial.may_be_staged:
         summary = sizes.summary(report, held_in, held_out)
     elif trial.verdict:
         gain_held = decision.gain is not None and decision.gain.standing == "shown"
         summary = wording.check_summary(trial.verdict, held_in, held_out, gain_held=gain_held)
     else:
         summary = unmeasured(comparison)
-    summary = wording.with_loading(summary, comparison.candidate)
-    passed = trial.exit_code == 0
+    passed = trial.exit_code == 0 or (trial.verdict == "not checked" and options.allow_untested)
     return replace(
         report,
         ok=passed,
-        errors=() if passed else (summary,),
+        errors=() if passed else (with_causes(summary, trial.verdict, untested),),
+        untested=untested,
         model=match.candidate.model,
         live=True,
         verdict=trial.verdict,

@@ -37,7 +37,7 @@ def _as_saved(path: Path) -> Path:
 
 def usual_harness(skills: Iterable[Skill], root: Path) -> Path | None:
     """The first that `init` wrote for one of them."""
-    return _first_file(harness_path(skill, root) for skill in skills)
+    return _first_file(harness_path(skill, home) for skill in skills for home in _homes(skill, root))
 
 
 def usual_tasks(
@@ -48,11 +48,19 @@ def usual_tasks(
     A caller that asks about many skills passes the same `known` each time.
     """
     known = known or ProjectEvals(root)
-    own = _first_file(tasks_path(skill, root, triggers=triggers) for skill in skills)
+    own = _first_file(tasks_path(skill, home, triggers=triggers) for skill in skills for home in _homes(skill, root))
     evals = _first_file(known.of(skill, triggers=triggers) for skill in skills)
     if own and evals and all(map(is_placeholder, load_tasks(own).tasks)):
         return evals
     return own or evals
+
+
+def _homes(skill: Skill, root: Path) -> list[Path]:
+    """Where its `tasks/` and `harness/` may be, the nearest first: a package of a monorepo may have its own."""
+    place = skill.path.resolve().parent if skill.path else None
+    if place is None or not place.is_relative_to(root.resolve()):
+        return [root]
+    return [root / above for above in place.relative_to(root.resolve()).parents] or [root]
 
 
 def _first_file(paths: Iterable[Path | None]) -> Path | None:

@@ -99,6 +99,8 @@ class CheckOptions(RunOptions, BoundsOptions, CiOptions):
     split: SplitChoice = like(EvalOptions, "split")
     also_model: tuple[str, ...] = like(OptimizeSkillOptions, "also_model")
     cut_untested: bool = like(ShrinkOptions, "cut_untested", help="Advise even a cut that no task tests.")
+    allow_untested: bool = setting(False, "Let a change through that no rollout tested; it is still named.")
+    accept_task_changes: bool = setting(False, "With --changed, run only today's tasks and settings, not the base's.")
     cache_evaluation: bool = like(PipelineOptions, "cache_evaluation", section="Caps")
 
 

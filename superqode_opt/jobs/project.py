@@ -35,6 +35,8 @@ class Project:
     """The skill under test, and then any other version of it. None of them holds the tasks' answers."""
     rivals: Sequence[Skill] | None = None
     """Take the place of the project's other skills."""
+    helpers_of: Harness | None = None
+    """Of another project, whose judge and played user this one shares."""
     found_files: tuple[str, ...] = ()
     """The files that the user did not name, for the plan."""
 
@@ -53,7 +55,7 @@ class Project:
     def harnesses(self) -> tuple[Harness, ...]:
         """The usual harness, and one for each `--also-model` that is not its own model."""
         usual, *others = each_model(self.options)
-        first = self.harness_on(usual)
+        first = self.harness_on(usual, self.helpers_of)
         by_label = {first.label: first}
         for flags in others:
             harness = self.harness_on(flags, helpers_of=first)

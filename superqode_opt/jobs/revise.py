@@ -99,7 +99,8 @@ def write_draft(options: ReviseOptions) -> tuple[Path, list[Path]]:
     source.run(staged, draft, Monitor(), live=False)  # Whatever would refuse the run does so before any typing.
     if not (draft / SKILL_FILE).exists():
         for path, file in staged.snapshot.files.items():
-            write_file(draft / path, file)
+            if not path.startswith("../"):
+                write_file(draft / path, file)
         write_atomically(draft / SKILL_FILE, staged.text)
     texts = [path for path in staged.baseline.changed_paths(staged.snapshot) if staged.snapshot.text_of(path)]
     return Path(shown_path(draft)), [draft / (path or SKILL_FILE) for path in texts] or [draft / SKILL_FILE]

@@ -37,17 +37,23 @@ def read_change(
     """The baseline is None for a skill that its commit does not have. A lone file takes the other side's folder."""
     new = read_skill(candidate, root, skills_dir, bounds)
     if baseline.startswith(git.PREFIX):
-        return git.skill_at(baseline.removeprefix(git.PREFIX), new, root), new
+        return git.change_since(baseline.removeprefix(git.PREFIX), new, root)
     old = read_skill(baseline, root, skills_dir, bounds)
-    if new.folder and old.files and not new.files and not is_run(new.folder.parent):
+    own = old.files.keys() - old.borrowed
+    if new.folder and own and new.files.keys() <= new.borrowed and not is_run(new.folder.parent):
         alone = (
-            f"{new.path} is alone in its folder, so the candidate removes {listing(list(old.files))}. "
+            f"{new.path} is alone in its folder, so the candidate removes {listing(sorted(own))}. "
             "To keep them, give it another name, such as new.md."
         )
         new = replace(new, warnings=(*new.warnings, alone))
     baseline_side = _completed(old, new, root).without_private_of(new)
     candidate_side = _completed(new, old, root).without_private_of(old)
-    return baseline_side, candidate_side
+    # A copy lies elsewhere, so it borrows what the original's place offers. That is no change to those files.
+    if old.folder and new.folder != old.folder:
+        in_place = with_folder(replace(old, text=candidate_side.text), root)
+        candidate_side = candidate_side.borrowing(in_place.borrowed_files)
+        baseline_side = baseline_side.borrowing(in_place.borrowed_files)
+    return baseline_side.borrowing(new.borrowed_files), candidate_side.borrowing(old.borrowed_files)
 
 
 def _run_of(skill: Skill) -> Path | None:

@@ -19,6 +19,7 @@ from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.shrinkable import Shrinkable
 from superqode_opt.skill.tokens import TokenCount
 from superqode_opt.views import wording
+from superqode_opt.views.untested import NOTHING_TESTED, untested_in, with_causes
 
 _UNTESTED = "Use --force without --live to adopt it untested."
 
@@ -43,11 +44,11 @@ def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, root: P
     elif project.task_file.fingerprint != header_of(folder).inputs.get("tasks"):
         warnings.append("The task file has changed since the run. The gate uses it as it is now.")
     subject = f"{len(subset.edits)} of {plural(len(record.edits), 'edit')} to skill {baseline.name}"
-    matches = matches_of(project, examples=subset.examples)
+    matches = matches_of(project, *project.versions, examples=subset.examples)
     return schedule(subject, options, [project], matches=matches, warnings=warnings)
 
 
-def gate_subset(gate: Schedule, monitor: Monitor) -> str:
+def gate_subset(gate: Schedule, skill: str, monitor: Monitor) -> str:
     """What the gate found, in a sentence. Raises unless the subset passes."""
     measured = gate.run(monitor)
     for match in gate.matches:
@@ -56,6 +57,9 @@ def gate_subset(gate: Schedule, monitor: Monitor) -> str:
             where = f" on {match.candidate.model}" if len(gate.matches) > 1 else ""
             harm = wording.objection([Totals.of(trial.comparison)])
             raise RefusedError(f"The gate refused this subset{where}: it {harm}. Nothing changed.")
+        if trial.verdict == "not checked":
+            causes = with_causes(NOTHING_TESTED, trial.verdict, untested_in(trial.witness, skill))
+            raise RolloutError(f"{causes}\nNothing changed. {_UNTESTED}")
         if trial.verdict is None:
             raise RolloutError(f"{unmeasured(trial.comparison)}\nNothing changed.")
     totals = Totals.of(measured.trials[gate.matches[0]].comparison)

@@ -209,6 +209,8 @@ def _objection(trial: Trial) -> tuple[Objection, str]:
     comparison = trial.comparison
     if trial.exit_code == 0:
         return "no_gain", "it did not beat the baseline"
+    if trial.harm == "not checked":
+        return "no_gain", "no rollout that passed anything saw its change"
     if trial.harm == "error":
         return "error", f"it could not be measured on {listing(comparison.errors)}"
     if comparison.broken:

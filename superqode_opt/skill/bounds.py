@@ -65,7 +65,8 @@ def _filled(lines: list[str]) -> int:
 
 
 def _bytes(snapshot: Snapshot) -> int:
-    return len(snapshot.text.encode()) + sum(file.size for file in snapshot.files.values())
+    own = (file.size for path, file in snapshot.files.items() if not path.startswith("../"))
+    return len(snapshot.text.encode()) + sum(own)
 
 
 def check_bounds(

@@ -57,6 +57,22 @@ def is_manual_only(text: str) -> bool:
     return bool(entry and re.match(r"""\s*["']?(true|yes|on)\b""", entry[1], re.IGNORECASE))
 
 
+def pitch_of(text: str) -> tuple[str, str] | None:
+    """What an agent is told of the skill before it loads it. None for one that only a user may call."""
+    if is_manual_only(text):
+        return None
+    front = read_frontmatter(text)
+    return front.name, " ".join(front.description.split())
+
+
+def without_pitch(text: str) -> str:
+    head, body = split_frontmatter(plain(text))
+    for key in ("name", "description", "disable-model-invocation"):
+        if entry := find_entry(head, key):
+            head = head[: entry.start()] + head[entry.end() :]
+    return head + body
+
+
 def frontmatter_oddities(text: str, front: Frontmatter, folder: str | None) -> Iterator[str]:
     """What some agent or validator would refuse or misread. `folder` is the name that the skill is installed under."""
     if front.problem:

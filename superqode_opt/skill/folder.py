@@ -16,7 +16,7 @@ from superqode_opt.skill.snapshot import File
 MAX_FILES = 2_000
 MAX_BYTES = 50 * MEGABYTE
 USUAL_FOLDERS = frozenset({"references", "scripts", "assets"})
-_CLUTTER = {".git", ".superqode", "__pycache__", "node_modules", ".ds_store"}
+CLUTTER = {".git", ".superqode", "__pycache__", "node_modules", ".ds_store"}
 _LICENCES = ("licence", "license", "copying", "notice")
 
 
@@ -26,7 +26,7 @@ class FolderContents:
     private: list[str] = field(default_factory=list)
     """The user's own files and folders, which were not read."""
     leaving: list[str] = field(default_factory=list)
-    """Links that lead out of the folder, which are never followed."""
+    """Links that lead out of the folder."""
 
 
 def is_licence(path: str) -> bool:
@@ -40,7 +40,7 @@ def belongs(path: str, scope: Collection[str] | None = None) -> bool:
 
 def _is_in_scope(path: str, scope: Collection[str] | None) -> bool:
     parts = PurePosixPath(path.lower()).parts
-    if parts == ("skill.md",) or is_eval_path(PurePosixPath(path)) or not _CLUTTER.isdisjoint(parts):
+    if parts == ("skill.md",) or is_eval_path(PurePosixPath(path)) or not CLUTTER.isdisjoint(parts):
         return False
     return scope is None or path.partition("/")[0] in scope
 

@@ -1,11 +1,12 @@
-"""`--baseline git:REF`: a skill's folder as it was at a commit, and the files that have changed since."""
+"""`--baseline git:REF`: the repository as it was at a commit, and the files that have changed since."""
 
 import os
 import posixpath
+import shutil
 import subprocess
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,159 +15,248 @@ from tempfile import TemporaryDirectory
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.git import run_git
-from superqode_opt.skill.folder import belongs, refuse_oversize, scope_of
-from superqode_opt.skill.skill import MAX_SKILL_BYTES, Skill, parse_skill
-from superqode_opt.skill.snapshot import File
+from superqode_opt.skill.skill import Skill, load_skill, with_borrowed, with_folder
 
 PREFIX = "git:"
-_EXECUTABLE, _LINK = "100755", "120000"
+_LINK = "120000"
+_SUBMODULE = "160000"
 _UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
+_LARGE_FILE = MEGABYTE
+"""One that has not changed is linked and not copied."""
 
 
-def skill_at(ref: str, live: Skill, root: Path) -> Skill | None:
-    """As a checkout would write it, line ends included, and from before any move. None where the skill is new."""
+def change_since(ref: str, live: Skill, root: Path) -> tuple[Skill | None, Skill]:
+    """The skill at the commit, from before any move, and the skill now. The first is None where the skill is new."""
     assert live.path
-    history = History(ref, live.path.resolve())
-    name = history.name_of(live)
-    return history.skill(name, live, root) if name else None
+    with checkout_of(ref, live.path.resolve()) as base:
+        file = base.file_of(live)
+        if file is None:
+            return None, live
+        return base.both_versions(file, live, root)
 
 
-class History:
-    """One commit of the repository that holds `place`. Names are POSIX paths from the repository's top."""
+@contextmanager
+def checkout_of(ref: str, place: Path, *, merge_base: bool = False) -> Iterator["Checkout"]:
+    """Of the repository that holds `place`. With `merge_base`, of the commit at which HEAD left `ref`."""
+    found = _git(place if place.is_dir() else place.parent, "rev-parse", "--show-toplevel")
+    if found.returncode:
+        fix = "Commit it first, or check one skill against a file."
+        raise InputError.at(place, None, f"has no history to compare with ({_complaint(found)}). {fix}")
+    top = Path(os.fsdecode(found.stdout.rstrip(b"\r\n"))).resolve()
+    commit = _commit(top, ref)
+    if commit and merge_base:
+        # A shallow clone may not reach the merge base. The commit itself then blames too much, and hides nothing.
+        commit = _git(top, "merge-base", commit, "HEAD").stdout.decode().strip() or commit
+    with TemporaryDirectory(prefix="superqode-opt-git-") as temporary:
+        checkout = Checkout(top, commit, Path(temporary).resolve() / top.name)
+        try:
+            yield checkout
+        except InputError as error:
+            error.args = (str(error).replace(f"{checkout.folder}{os.sep}", f"{PREFIX}{ref}:"),)
+            raise
 
-    def __init__(self, ref: str, place: Path, *, many: bool = False) -> None:
-        """With `many` skills to read, git lists a folder of skills once, and not each skill's."""
-        found = _git(place if place.is_dir() else place.parent, "rev-parse", "--show-toplevel")
-        if found.returncode:
-            fix = "Commit it first, or check one skill against a file."
-            problem = f"has no history to compare with ({_complaint(found)}). {fix}"
-            raise InputError.at(place, None, problem)
-        self.top = Path(os.fsdecode(found.stdout.rstrip(b"\r\n"))).resolve()
-        self._ref, self._commit, self._many = ref, _commit(self.top, ref), many
-        self._listings: dict[tuple[str, ...], list[tuple[str, str]]] = {}
 
-    def changed(self, folder: Path) -> list[str]:
-        """What differs from the commit under this folder: edited, added, deleted, or not yet tracked."""
-        where = folder.relative_to(self.top).as_posix()
-        tracked = ("diff", "-z", "--name-only", "--no-renames", self._commit) if self._commit else ("ls-files", "-z")
-        return sorted({*_listed(self.top, *tracked, "--", where), *_listed(self.top, *_UNTRACKED, "--", where)})
+class Checkout:
+    """A temporary copy of one commit, which is filled on demand. The repository's own index is left alone.
 
-    def name_of(self, live: Skill) -> str | None:
-        """Where the commit has this skill's file."""
+    It holds the files as git would write them, line ends included. Names are POSIX paths from the repository's top.
+    """
+
+    def __init__(self, top: Path, commit: str | None, folder: Path) -> None:
+        self.top = top
+        self.folder = folder
+        self._commit = commit
+        self._brought: set[str] = set()
+        self._submodules: dict[str, Checkout] = {}
+        rows = _listed(top, "ls-tree", "-r", "-z", commit) if commit else []
+        self._entries: dict[str, tuple[str, str]] = {}
+        for row in rows:
+            facts, name = row.split("\t", 1)
+            mode, _, object_id = facts.split()
+            self._entries[name] = (mode, object_id)
+        self._names = sorted(self._entries)
+        # With an index of its own, git tells what is tracked in here just as it does in the repository.
+        folder.mkdir(parents=True, exist_ok=True)
+        long_ids = ["--object-format=sha256"] if len(commit or "") == 64 else []
+        _listed(folder, "init", "--quiet", "--template=", *long_ids)
+        _listed(folder, "update-index", "-z", "--index-info", given=os.fsencode("".join(f"{row}\0" for row in rows)))
+
+    def then(self, place: Path) -> Path:
+        """Where the checkout has a real path of the repository. One that lies elsewhere has no history."""
+        return self.folder / place.relative_to(self.top) if place.is_relative_to(self.top) else place
+
+    def now(self, place: Path) -> Path:
+        return self.top / place.relative_to(self.folder) if place.is_relative_to(self.folder) else place
+
+    @cached_property
+    def changed(self) -> set[Path]:
+        """What differs from the commit, in submodules too: edited, added, deleted, or not yet tracked."""
+        changed = {self.top / name for name in (*self._differing, *_listed(self.top, *_UNTRACKED))}
+        for name, (mode, _) in self._entries.items():
+            if mode == _SUBMODULE and self.top / name in changed and (inner := self._submodule(name)):
+                changed |= inner.changed
+        return changed
+
+    def stored(self) -> Iterator[Path]:
+        """Every file of the commit, by its path in the repository."""
+        for name, (mode, _) in self._entries.items():
+            if mode != _SUBMODULE:
+                yield self.top / name
+            elif inner := self._submodule(name):
+                yield from inner.stored()
+
+    def empty_submodules(self) -> list[str]:
+        """Those that have changed and are not checked out, so that nobody can tell how."""
+        changed = (name for name in sorted(self._differing) if self._entries.get(name, ("", ""))[0] == _SUBMODULE)
+        return [name for name in changed if (self.top / name).is_dir() and self._submodule(name) is None]
+
+    @cached_property
+    def moves(self) -> dict[Path, Path]:
+        """For each file that git takes to be moved, where it was."""
+        if not self._commit:
+            return {}
+        rows = _listed(self.top, "diff", "-z", "--name-status", "--find-renames", "--diff-filter=R", self._commit, "--")
+        return {self.top / new: self.top / old for old, new in zip(rows[1::3], rows[2::3], strict=True)}
+
+    def bring(self, place: Path) -> None:
+        """Fills in a file or a folder of the checkout, and whatever the links in it and above it lead to."""
+        if not place.is_relative_to(self.folder):
+            return
+        inside = place.relative_to(self.folder)
+        above = [each.as_posix() for each in (inside, *inside.parents) if each.as_posix() in self._entries]
+        names = [name for name in (*above, *self._under(inside.as_posix())) if name not in self._brought]
+        self._brought.update(names)
+        self._write([name for name in names if self._entries[name][0] != _SUBMODULE])
+        for name in names:
+            mode = self._entries[name][0]
+            if mode == _SUBMODULE and (inner := self._submodule(name)):
+                inner.bring(inner.folder)
+            elif mode == _LINK and (link := self.folder / name).is_symlink():
+                self._follow(link)
+
+    def bring_ignored(self, place: Path) -> None:
+        """What git ignores has no history, so a fixture that was generated is the same on both sides."""
+        if not place.is_relative_to(self.folder):
+            return
+        live = self.now(place)
+        for ignored in self._ignored:
+            if not (ignored.is_relative_to(live) or live.is_relative_to(ignored)):
+                continue
+            source = max(ignored, live, key=lambda path: len(path.parts))
+            target = self.then(source)
+            if source.is_dir() and not target.exists():
+                shutil.copytree(source, target, symlinks=True, copy_function=_copy)
+            elif source.is_file() and not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                _copy(source, target)
+
+    def file_of(self, live: Skill) -> Path | None:
+        """Where the checkout has this skill's file."""
         assert live.path
         file = live.path.resolve()
-        current = file.relative_to(self.top).as_posix()
-        folder = posixpath.dirname(current)
-        if current in self._stored(folder):
-            return current
-        if current in self._moves:
-            return self._moves[current]
-        if current in self._ignored(folder):  # Or it would be new, and pass, every time.
+        old = self.then(self.moves.get(file, file) if not self._has(file) else file)
+        self.bring(old)
+        if old.is_file():
+            return old
+        if any(file.is_relative_to(ignored) for ignored in self._ignored):  # Or it would be new, and pass, every time.
             raise InputError.at(file, None, "has no history, since git ignores it. Commit it, or give a baseline file.")
         return self._namesake(live)
 
-    def skill(self, name: str, live: Skill, root: Path) -> Skill:
-        text = self.text(name)
-        skill = parse_skill(text, live.path, live.bounds)
-        if live.folder is None:
-            return skill
-        files = self._folder(posixpath.dirname(name), live, scope_of(text, live.folder, root))
-        return replace(skill, files=files, on_disk=live.on_disk, private=live.private).without_private_of(live)
+    def both_versions(self, file: Path, live: Skill, root: Path) -> tuple[Skill, Skill]:
+        """The skill whose file this is in the checkout, as an earlier version of `live`, and `live` to match it.
 
-    def text(self, name: str) -> str:
-        main, place = self._file(name), f"{PREFIX}{self._ref}:{name}"
-        if main.size > MAX_SKILL_BYTES:
-            raise InputError.at(place, None, f"is over the limit of {MAX_SKILL_BYTES / MEGABYTE:g} MB.")
-        if main.binary:
-            raise InputError.at(place, None, "is not UTF-8. Give a UTF-8 copy as --baseline.")
-        return main.text
+        A borrowed file that only one version points to has not changed for that, so both get it.
+        """
+        old = load_skill(file, live.bounds)
+        if live.folder and old.folder:
+            old_root = self.then(root.resolve())
+            old = with_folder(old, old_root, self.bring)
+            old = with_borrowed(old, live.borrowed, old_root, self.bring)
+            live = with_borrowed(live, old.borrowed, root)
+        old = replace(old, path=live.path, warnings=(), on_disk=live.on_disk, private=live.private)
+        return old.without_private_of(live), live
 
-    @contextmanager
-    def checkout(self, folders: Iterable[str]) -> Iterator[Path]:
-        """A temporary top with these folders as the commit has them. The repository's own index is left alone."""
-        names = dict.fromkeys(name for folder in dict.fromkeys(folders) for name in self._stored(folder))
-        with TemporaryDirectory(prefix="superqode-opt-git-") as temporary:
-            top, index = Path(temporary, "top"), Path(temporary, "index")
-            if self._commit and names:
-                wanted = os.fsencode("\0".join(names))
-                _listed(self.top, "-c", "core.sparseCheckout=false", "read-tree", self._commit, index=index)
-                _listed(self.top, "checkout-index", "-z", "--stdin", f"--prefix={top}/", given=wanted, index=index)
-            yield top
-
-    def _under(self, folder: str, *arguments: str) -> list[tuple[str, str]]:
-        """The names that a git command lists under the folder, each with the facts that it gives before it."""
-        command = (*arguments, "--", (posixpath.dirname(folder) if self._many else folder) or ".")
-        if command not in self._listings:
-            rows = _listed(self.top, *command)
-            parts = (row.split("\t", 1) if arguments[0] == "ls-tree" else ["", row] for row in rows)
-            self._listings[command] = sorted((name, facts) for facts, name in parts)
-        listed = self._listings[command]
-        if not folder:
-            return listed
-        return listed[bisect_left(listed, (f"{folder}/",)) : bisect_left(listed, (f"{folder}0",))]  # 0 follows /
-
-    def _stored(self, folder: str) -> dict[str, tuple[str, int]]:
-        """Each file's mode and size."""
-        rows = self._under(folder, "ls-tree", "-r", "-l", "-z", self._commit) if self._commit else []
-        split = ((name, *facts.split()) for name, facts in rows)
-        return {name: (mode, int(size)) for name, mode, kind, _, size in split if kind == "blob"}
-
-    def _ignored(self, folder: str) -> list[str]:
-        return [name for name, _ in self._under(folder, *_UNTRACKED, "--ignored")]
+    def _has(self, file: Path) -> bool:
+        return file.relative_to(self.top).as_posix() in self._entries
 
     @cached_property
-    def _moves(self) -> dict[str, str]:
+    def _differing(self) -> set[str]:
         if not self._commit:
-            return {}
-        moves = _listed(
-            self.top, "diff", "-z", "--name-status", "--find-renames", "--diff-filter=R", self._commit, "--"
-        )
-        return dict(zip(moves[2::3], moves[1::3], strict=True))
+            return set(_listed(self.top, "ls-files", "-z"))
+        flags = ("-z", "--name-only", "--no-renames", "--ignore-submodules=none")
+        return set(_listed(self.top, "diff", *flags, self._commit, "--"))
 
-    def _folder(self, folder: str, live: Skill, scope: set[str] | None) -> dict[str, File]:
-        """What has not changed is taken from the live folder."""
-        assert live.folder and self._commit
-        here = "/".join(live.folder.relative_to(self.top).parts)
-        stored = {
-            path: (name, mode, size)
-            for name, (mode, size) in self._stored(folder).items()
-            if belongs(path := posixpath.relpath(name, folder or "."), scope)
-        }
-        refuse_oversize(f"{PREFIX}{self._ref}:{folder}", len(stored), sum(size for _, _, size in stored.values()))
-        changed = dict(self._under(folder, "diff", "-z", "--name-only", "--no-renames", self._commit))
-        files: dict[str, File] = {}
-        for path, (name, mode, _) in stored.items():
-            if path in live.files and here == folder and name not in changed:
-                files[path] = live.files[path]
-            elif mode != _LINK:
-                files[path] = self._file(name, executable=mode == _EXECUTABLE)
-        for path, (name, mode, _) in stored.items():
-            if mode == _LINK:
-                target = posixpath.normpath(posixpath.join(posixpath.dirname(path), self._file(name).text))
-                if target in files:
-                    files[path] = files[target]
-        return dict(sorted(files.items()))
+    @cached_property
+    def _ignored(self) -> list[Path]:
+        return [self.top / name for name in _listed(self.top, *_UNTRACKED, "--ignored", "--directory")]
 
-    def _file(self, name: str, *, executable: bool = False) -> File:
-        shown = _git(self.top, "cat-file", "--filters", f"{self._commit}:{name}")
-        if shown.returncode:
-            raise InputError.at(f"{PREFIX}{self._ref}:{name}", None, f"cannot be read ({_complaint(shown)}).")
-        return File.of(shown.stdout, executable=executable)
+    def _under(self, folder: str) -> list[str]:
+        if folder == ".":
+            return self._names
+        first = bisect_left(self._names, f"{folder}/")
+        return self._names[first : bisect_left(self._names, f"{folder}0")]  # 0 follows /
 
-    def _namesake(self, live: Skill) -> str | None:
+    def _write(self, names: list[str]) -> None:
+        """What has not changed is copied, which spares a download where git keeps large files elsewhere."""
+        from_git = []
+        for name in dict.fromkeys(names):
+            if name in self._differing or self._entries[name][0] == _LINK:
+                from_git.append(name)
+            elif (self.top / name).is_file():
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                _copy(self.top / name, self.folder / name)
+        if from_git:
+            wanted = os.fsencode("\0".join(from_git))
+            flags = ("-z", "--stdin", f"--prefix={self.folder}/")
+            _listed(self.top, "checkout-index", *flags, given=wanted, index=self._index)
+
+    @cached_property
+    def _index(self) -> Path:
+        assert self._commit
+        index = self.folder / ".git" / "index-of-the-commit"
+        _listed(self.top, "-c", "core.sparseCheckout=false", "read-tree", self._commit, index=index)
+        return index
+
+    def _follow(self, link: Path) -> None:
+        """An absolute link into the repository would lead to today's file."""
+        target = Path(os.path.normpath(link.parent / link.readlink()))
+        if target.is_relative_to(self.top):
+            target = self.then(target)
+            link.unlink()
+            link.symlink_to(target)
+        self.bring(target)
+
+    def _submodule(self, name: str) -> "Checkout | None":
+        """None for one that is not checked out."""
+        top = self.top / name
+        if name not in self._submodules and (top / ".git").exists():
+            commit = self._entries[name][1]
+            if _git(top, "cat-file", "-e", commit).returncode:
+                fix = f"Fetch it: git -C {name} fetch origin {commit}"
+                raise InputError.at(top, None, f"is a submodule that lacks the commit to compare with. {fix}")
+            self._submodules[name] = Checkout(top, commit, self.folder / name)
+        return self._submodules.get(name)
+
+    def _namesake(self, live: Skill) -> Path | None:
         """A copy of a skill, or one that was moved behind git's back, is no new skill: it has the old one's name."""
-        if not self._commit:
-            return None
-        found = _git(self.top, "grep", "-z", "-l", "-F", "-e", live.name, self._commit, "--")
-        names = (row.removeprefix(f"{self._commit}:") for row in os.fsdecode(found.stdout).split("\0"))
-        for name in filter(is_skill_file, names):
-            if parse_skill(self._file(name).text, self.top / name).name == live.name:
-                return name
+        for name in filter(is_skill_file, self._names):
+            self.bring(self.folder / name)
+            with suppress(InputError):
+                if load_skill(self.folder / name).name == live.name:
+                    return self.folder / name
         return None
 
 
 def is_skill_file(name: str) -> bool:
     return posixpath.basename(name).lower() == "skill.md"
+
+
+def _copy(source: Path | str, target: Path | str) -> None:
+    with suppress(OSError):
+        if Path(source).stat().st_size > _LARGE_FILE:
+            os.link(source, target)
+            return
+    shutil.copy(source, target)
 
 
 def _commit(top: Path, ref: str) -> str | None:

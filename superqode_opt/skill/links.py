@@ -4,12 +4,14 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from superqode_opt.skill.snapshot import MAIN, Snapshot, is_code
 
 _URL = re.compile(r"\b[a-zA-Z]{2,10}://\S+")
 _WORD = re.compile(r"[\w.%+@~/\\-]+")
+_IMPORT = re.compile(r"^.*\b(?:import|require|require_relative|source|from)\b.*", re.MULTILINE)
 _MARKDOWN_LINK = re.compile(r"\]\(<?([^()<>#:\n]{1,300}?)>?(?:#[^()\s]*)?\)")
 
 
@@ -32,6 +34,34 @@ def linked_files(snapshot: Snapshot) -> list[str]:
                 seen.update(new)
                 found += new
     return found[1:]
+
+
+def reachable_files(snapshot: Snapshot, start: str = MAIN) -> list[str]:
+    """Those that this file points to, directly or not. Unlike `linked_files` it follows code too, and its imports."""
+    found = [start]
+    known = {start}
+    index = _index(snapshot)
+    for source in found:
+        text = snapshot.text_of(source)
+        targets = [path for mention in mentions(text) for path in _targets(mention, source, index)]
+        if is_code(source, snapshot.file(source)):
+            names = module_names(text)
+            targets += [path for path in snapshot.files if _is_imported(path, names)]
+        new = [path for path in dict.fromkeys(targets) if path not in known]
+        known.update(new)
+        found += new
+    return found[1:]
+
+
+def module_names(code: str) -> set[str]:
+    """The words of the lines that import something."""
+    return set(re.findall(r"[\w-]+", " ".join(_IMPORT.findall(code))))
+
+
+def _is_imported(path: str, names: set[str]) -> bool:
+    file = PurePosixPath(path)
+    name = file.parent.name if file.stem in ("__init__", "index") else file.stem
+    return name in names and is_code(path, None)
 
 
 def points_to_a_file(text: str, source: str, snapshot: Snapshot) -> bool:
@@ -69,7 +99,10 @@ def _index(snapshot: Snapshot) -> dict[str, list[str]]:
         folder, name = posixpath.split(path)
         if folder:
             index.setdefault(f"{folder}/", []).append(path)
-            index.setdefault(name, []).append(path)
+            if name.lower() != "skill.md":  # That is what the skill calls its own file.
+                index.setdefault(name, []).append(path)
+        if path.startswith("../") and "/" in (in_its_plugin := path.lstrip("./")):
+            index.setdefault(in_its_plugin, []).append(path)
     return index | {path: [path] for path in snapshot.files}
 
 

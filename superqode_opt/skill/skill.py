@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
@@ -11,6 +11,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.text import listing, one_line
 from superqode_opt.skill.artifact import Artifact
+from superqode_opt.skill.borrowed import MAX_BORROWED_BYTES, MAX_BORROWED_FILES, Borrower
 from superqode_opt.skill.bounds import check_bounds, measure
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import AnchorError, Change
@@ -27,7 +28,7 @@ from superqode_opt.skill.lines import plain
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.private import private_warning
 from superqode_opt.skill.showing import show_folder
-from superqode_opt.skill.snapshot import MAIN, Snapshot
+from superqode_opt.skill.snapshot import MAIN, File, Snapshot
 
 SKILL_FILE = "SKILL.md"
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
@@ -47,6 +48,9 @@ class Skill(Artifact):
     """The files of the live folder that a snapshot stands in for."""
     private: frozenset[str] = field(default=frozenset(), repr=False)
     """The user's own files and folders in the live folder, which no snapshot holds."""
+
+    borrowed: frozenset[str] = field(default=frozenset(), repr=False)
+    """Those of its files that its folder does not hold as its own. No edit may touch them."""
 
     kind: ClassVar[str] = "skill"
     takes_evidence: ClassVar[bool] = True
@@ -124,9 +128,26 @@ class Skill(Artifact):
         folder, places = self.folder, set(places)
         if folder is None or not places:
             return set()
-        real = {path: (folder / path).resolve() for path in self.files}
-        inside = {place for place in places if place.is_relative_to(folder) and place != folder}
-        return {path for path, file in real.items() if not inside.isdisjoint((file, *file.parents))}
+        real = {path: self.place_of(path) for path in self.files}
+        apart = {place for place in places if not folder.is_relative_to(place)}
+        return {path for path, file in real.items() if not apart.isdisjoint((file, *file.parents))}
+
+    def place_of(self, path: str) -> Path:
+        """The real path of one of its files."""
+        assert self.path
+        file = self.path.resolve()
+        return file if path == MAIN else Path(os.path.realpath(file.parent / path))
+
+    def borrowing(self, files: Mapping[str, File]) -> "Skill":
+        """With those of these files that it lacks."""
+        new = {path: file for path, file in files.items() if path not in self.files}
+        if not new:
+            return self
+        return replace(self, files=dict(sorted({**self.files, **new}.items())), borrowed=self.borrowed | new.keys())
+
+    @property
+    def borrowed_files(self) -> dict[str, File]:
+        return {path: file for path, file in self.files.items() if path in self.borrowed}
 
     def without(self, paths: set[str]) -> "Skill":
         return replace(self, files={path: file for path, file in self.files.items() if path not in paths})
@@ -137,17 +158,43 @@ class Skill(Artifact):
         return self.without({path for path in self.files if f"{path}/".startswith(folders)})
 
 
-def with_folder(skill: Skill, root: Path) -> Skill:
-    """With the files beside its SKILL.md."""
-    if skill.folder is None:
+def with_folder(skill: Skill, root: Path, prepare: Callable[[Path], None] | None = None) -> Skill:
+    """With the files beside its SKILL.md, and those that it borrows. `prepare` is as for a Borrower."""
+    folder = skill.folder
+    if folder is None:
         return skill
-    found = read_folder(skill.folder, scope_of(skill.text, skill.folder, root))
+    scope = scope_of(skill.text, folder, root)
+    if prepare:
+        for place in [folder] if scope is None else [folder / name for name in scope - {"", ".", ".."}]:
+            prepare(place)
+    found = read_folder(folder, scope)
     skill = replace(skill, files=found.files, on_disk=frozenset(found.files), private=frozenset(found.private))
     warnings = [*skill.warnings, *skill.private_warnings]
-    if found.leaving:
-        links = listing(sorted(found.leaving))
-        warnings.append(f"{skill.folder}: links that lead out of the folder are not followed: {links}.")
-    return replace(skill, warnings=tuple(warnings))
+
+    borrower = Borrower(folder, root, prepare)
+    unfollowed = [link for link in sorted(found.leaving) if not borrower.take([link])]
+    borrower.follow(skill.snapshot)
+    if unfollowed:
+        warnings.append(
+            f"{folder}: links that lead out of the project, or to private files, are not followed: "
+            f"{listing(unfollowed)}."
+        )
+    if borrower.over_the_limit:
+        limits = f"{MAX_BORROWED_FILES} files and {MAX_BORROWED_BYTES // MEGABYTE} MB"
+        warnings.append(f"{folder}: it points to more than {limits} outside its folder, and the rest are left out.")
+    return replace(skill, warnings=tuple(warnings)).borrowing(borrower.files)
+
+
+def with_borrowed(
+    skill: Skill, paths: Iterable[str], root: Path, prepare: Callable[[Path], None] | None = None
+) -> Skill:
+    """With those of these files too that it lacks and that can be found from its folder."""
+    lacking = sorted(set(paths) - skill.files.keys())
+    if skill.folder is None or not lacking:
+        return skill
+    borrower = Borrower(skill.folder, root, prepare)
+    borrower.take(lacking)
+    return skill.borrowing(borrower.files)
 
 
 def load_skill(path: Path, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:

@@ -59,8 +59,8 @@ def _gate(report: CheckReport, title: str) -> Blocks:
         yield Text(f"{_advice(report)}. {report.advice_reason}", "Advice", tone_of(report.advice))
     else:
         yield Text(report.summary)
-    if report.advice and report.skill_never_loaded:
-        yield Text(wording.never_loaded(), tone="bad")
+    for untested in report.untested:
+        yield Text(untested.summary, tone="bad")
     if report.advice and report.verdict not in (None, "not checked"):
         yield tasks.gain(report.fresh, report.held_out, report.held_in)
     yield from tasks.harm(report.tasks, 10)
@@ -88,10 +88,12 @@ def changes_view(report: ChangesReport) -> Blocks:
     for note in report.notes:
         yield Notice(note)
     for result in report.worst_first:
-        if not result.ok:
+        if not result.ok and result.verdict != "not checked":  # The notes have said why.
             yield Heading(result.title)
             yield from list(tasks.harm(result.tasks)) or [Text(" ".join(result.errors), tone="bad")]
             yield Text(result.files)
+    if report.result == "not checked":
+        yield Text("To let an untested change through, add --allow-untested.")
     if report.exit_code == 1 and all(result.ok for result in report.results):
         yield Text("With --strict, weakened tasks fail the check.", tone="bad")
     if report.live:

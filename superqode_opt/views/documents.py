@@ -8,6 +8,7 @@ from superqode_opt.core.text import listing, plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.runs.triggering import Triggering
 from superqode_opt.views import sizes
+from superqode_opt.views.untested import Untested
 
 if TYPE_CHECKING:
     from superqode_opt.gate.trial import Advice, Verdict
@@ -176,6 +177,9 @@ class CheckReport:
     """The gain on the user's own tasks, where the held-out ones were too few."""
     fragile: tuple[str, ...] = ()
     skill: str = ""
+    main_file: str = "SKILL.md"
+    untested: tuple[Untested, ...] = ()
+    """The parts of the change that no rollout saw. With all of it here, the verdict is `not checked`."""
     model: str | None = None
     """None where no gate was planned."""
     trigger_sets: bool = False
@@ -211,7 +215,9 @@ class CheckReport:
     @property
     def result(self) -> str:
         """Of the gate, for a heading."""
-        return "passed" if self.ok else self.verdict or "error"
+        if self.ok and self.verdict != "not checked":
+            return "passed"
+        return self.verdict or "error"
 
     @property
     def standing(self) -> str:
@@ -271,6 +277,7 @@ class ChangesReport:
     without_tasks: tuple[str, ...]
     deleted: tuple[str, ...]
     weakened: tuple[Weakening, ...]
+    untested: tuple[Untested, ...] = ()
     total_rollouts: int = 0
     cached_rollouts: int = 0
     usage: Usage = Usage()  # noqa: RUF009 (frozen)
@@ -281,13 +288,20 @@ class ChangesReport:
 
     @property
     def result(self) -> str:
-        return ("planned" if self.plan and not self.live else "passed", "error", "regressed")[self.exit_code]
+        verdicts = {row.verdict for row in self.results if not row.ok}
+        if self.exit_code == 2:
+            return "regressed"
+        if self.exit_code == 1:
+            return "not checked" if verdicts == {"not checked"} else "error"
+        return "planned" if self.plan and not self.live else "passed"
 
     @property
     def summary(self) -> str:
         skills = plural(len({row.skill for row in self.results if not row.trigger_sets}) + len(self.deleted), "skill")
         if failed := [row.title for row in self.worst_first if not row.ok]:
             return f"{skills} changed since {self.baseline}. These did not pass: {listing(failed)}."
+        if self.live and self.untested:
+            return f"{skills} changed since {self.baseline}. Nothing that was tested is broken, but not all was tested."
         if self.live:
             return f"{skills} changed since {self.baseline}, and every gate passed."
         return f"{skills} changed since {self.baseline}, and no gate ran."
@@ -303,8 +317,12 @@ class ChangesReport:
     def notes(self) -> list[str]:
         """What a reviewer should know, though no gate objects to it."""
         notes = [each.summary for each in self.weakened]
-        if self.without_tasks:
-            notes.append(f"No tasks, so the instructions are not gated: {listing(self.without_tasks, 20)}.")
+        if self.weakened and self.exit_code == 2:
+            notes.append("The base's tasks run too. Where they are meant to change, add --accept-task-changes.")
+        notes += [each.summary for each in self.untested]
+        named = {each.skill for each in self.untested}
+        if without_tasks := [name for name in self.without_tasks if name not in named]:
+            notes.append(f"No tasks, so the instructions are not gated: {listing(without_tasks, 20)}.")
         if self.deleted:
             notes.append(f"Deleted: {listing(self.deleted, 20)}.")
         bounds = dict.fromkeys(f"{row.skill}: {bound}" for row in self.results for bound in row.exceeded)
@@ -323,6 +341,8 @@ class ChangesReport:
         ]
 
     def _standing(self, row: CheckReport) -> str:
+        if row.verdict == "not checked":
+            return row.verdict
         if row.live:
             splits = [totals for totals in (row.held_in, row.held_out) if totals]
             confirmed = row.verdict != "regressed" or any(totals.broken or totals.worse for totals in splits)

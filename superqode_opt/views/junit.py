@@ -44,7 +44,7 @@ def check_suites(reports: Iterable[CheckReport]) -> Iterator[Suite]:
 def changes_suites(report: ChangesReport) -> Iterator[Suite]:
     for each in report.results:
         cases = _check_cases(each)[each.trigger_sets :]  # Those have no bounds.
-        if each.skill in report.without_tasks and each.ok and not each.trigger_sets:
+        if each.skill in report.without_tasks and each.ok and not (each.trigger_sets or each.untested):
             cases.append(Case("gate", "skipped", "The skill has no tasks."))
         yield Suite(each.title, cases)
     for name in report.deleted:
@@ -55,7 +55,7 @@ def changes_suites(report: ChangesReport) -> Iterator[Suite]:
 
 
 def _check_cases(report: CheckReport) -> list[Case]:
-    if report.errors and not report.live:
+    if report.errors and not (report.live or report.verdict):
         return [Case("bounds", "failure", "\n".join(report.errors), report.diff)]
     cases = [Case("bounds", output="\n".join(report.exceeded))]
     if report.live:
@@ -64,6 +64,11 @@ def _check_cases(report: CheckReport) -> list[Case]:
         cases += [_row_case(row, refused=refused) for row in report.tasks]
     elif report.plan or report.model:
         cases.append(Case("gate", "skipped", _NOT_LIVE))
+    for untested in report.untested:
+        is_the_cause = report.verdict == "not checked" and not report.ok
+        cases.append(
+            Case(f"tested: {', '.join(untested.files)}", "error" if is_the_cause else "skipped", untested.summary)
+        )
     return cases
 
 

@@ -14,7 +14,6 @@ from superqode_opt.views import sizes
 from superqode_opt.views.spending import cut_off, tokens_and_cost
 
 if TYPE_CHECKING:
-    from superqode_opt.core.outcome import Scorecard
     from superqode_opt.runs.record import EditRecord, RunRecord
     from superqode_opt.search.ledger import LedgerEntry
     from superqode_opt.views.documents import CheckReport, EvalReport, VariantResult
@@ -230,11 +229,6 @@ def never_loaded() -> str:
         "WARNING: the agent never loaded the skill, in any rollout, so these results say nothing about its "
         "instructions. Mend its description (`--target description`), or start each prompt with /NAME."
     )
-
-
-def with_loading(summary: str, card: "Scorecard") -> str:
-    """With no skill loaded, any edit passes the gate, so the warning goes wherever the summary does."""
-    return f"{summary} {never_loaded()}" if card.skill_never_loaded else summary
 
 
 def model_graded(judge: str | None, task_ids: Sequence[str]) -> str:

@@ -6,12 +6,15 @@ import pytest
 
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
+from superqode_opt.gate.witness import Witness
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.snapshot import Snapshot
 from tests.gate.test_decision import many, run
 
 SIX_FIXED = many("up", 6, "-", "+")
 LOST = {"lost": ("+", "-")}
+
+UNSEEN = Witness(changed=("references/rules.md",))
 
 
 def trial(tasks, held_out=(), allow_regressions=False, **flags):
@@ -39,5 +42,5 @@ def test_verdict_advice_and_exit_code_follow_from_harm_and_gain(tasks, flags, ex
 
 
 def test_a_change_that_no_rollout_saw_never_passes_and_hides_no_break():
-    assert replace(trial(SIX_FIXED), seen=False).conclusion == ("not checked", "keep", 1)
-    assert replace(trial(LOST), seen=False).verdict == "regressed"
+    assert replace(trial(SIX_FIXED), witness=UNSEEN).conclusion == ("not checked", "keep", 1)
+    assert replace(trial(LOST), witness=UNSEEN).verdict == "regressed"

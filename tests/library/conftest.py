@@ -55,12 +55,15 @@ class Library:
     def rules(self, name, text):
         self.write(f".agents/skills/{name}/references/rules.md", text)
 
+    def harness(self, name, **sections):
+        self.write(f"harness/{name}.yaml", {"flavor": "no_tool", "model_policy": {"primary": "openai/old"}, **sections})
+
     def tested(self, *names, count=3):
         """Every skill's tasks have the same ids."""
         for name in names:
             self.skill(name)
             self.rules(name, f"Say {name}.\n")
-            self.write(f"harness/{name}.yaml", {"flavor": "no_tool", "model_policy": {"primary": "openai/old"}})
+            self.harness(name)
             tasks = [{"id": f"t{n}", "prompt": f"Question {n}", "expect_contains": name} for n in range(count)]
             self.write(f"tasks/{name}.yaml", tasks)
 

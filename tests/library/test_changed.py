@@ -90,7 +90,7 @@ def test_it_names_what_no_gate_can_see(library):
     library.write(".agents/skills/beside/evals/evals.json", [{"id": 1, "prompt": "p1", "assertions": ["Is kind"]}])
     status = library.git("status", "--porcelain")
 
-    result = library.changed("--live", "--json", "--summary", ".git/out.md")
+    result = library.changed("--live", "--json", "--allow-untested", "--summary", ".git/out.md")
     assert (result.code, result.json["without_tasks"], result.json["deleted"]) == (0, ["bare"], ["gone"])
     assert [row["skill"] for row in result.json["results"]] == ["bare"]
     losses = {each["skill"]: (each["removed"], each["altered"]) for each in result.json["weakened"]}

@@ -109,4 +109,4 @@ def test_the_hook_stops_a_commit_in_a_linked_worktree(repository, tmp_path):
     git(repository, "worktree", "add", str(tmp_path / "other"))
     (tmp_path / "other" / name).write_text(SKILL + LONG * 200)
     result = git(repository, "-C", str(tmp_path / "other"), "commit", "-am", "Grow", check=False)
-    assert result.returncode == 1 and "notes is out of bounds" in result.stderr
+    assert result.returncode == 1 and "notes: out of bounds" in result.stderr

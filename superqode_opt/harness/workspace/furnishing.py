@@ -1,6 +1,7 @@
 """Furnishing each rollout's workspace with the task's files and the skills."""
 
 import os
+import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
-from superqode_opt.core.names import skill_key
+from superqode_opt.core.names import safe_name, skill_key
 from superqode_opt.core.policy import Policy
 from superqode_opt.harness.invoking import only_asks_what_loads
 from superqode_opt.harness.runtimes.base import Installed
@@ -19,6 +20,7 @@ from superqode_opt.sandbox import copying
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.sandbox.workspace import fresh_workspace
 from superqode_opt.skill.answer_keys import is_run
+from superqode_opt.skill.borrowed import PLUGIN_ROOT, SKILL_DIR, plugin_root_from
 from superqode_opt.skill.document import read_frontmatter
 from superqode_opt.skill.neighbours import is_neighbour, neighbours_in
 from superqode_opt.skill.private import PrivateFiles, private_warning
@@ -47,6 +49,8 @@ class Workspaces:
     """The working folder is in a git repository, so its copy becomes one."""
     lists_skills_itself: bool = False
     """The agent is the built-in one, which is handed the skills and does not look for them in the workspace."""
+    fills_in_variables: bool = False
+    """As Claude Code does, with the folders of a skill and of its plugin."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -64,13 +68,30 @@ class Workspaces:
         names = (skill.name for skill in skills)
         if self.is_repository:
             contents.append("git")
+        contents += [skill.snapshot.digest for skill in self.listed if skill.files]
         return digest(repr(self.policy), str(len(self.listed)), *names, *(skill.text for skill in others), *contents)
 
     def skills(self, version: Snapshot, task: Task, workspace: Path = Path()) -> tuple[Installed, ...]:
         """By name, so that the place of the one under test gives nothing away."""
         with_rivals = any(isinstance(check, SkillUsed) for check in task.checks)
         folder = workspace / self.skills_folder
-        return tuple(Installed(skill, folder) for skill in self._skills_of(version, with_rivals))
+        return tuple(self._placed(skill, folder, task) for skill in self._skills_of(version, with_rivals))
+
+    def _placed(self, skill: Skill, skills_folder: Path, task: Task) -> Installed:
+        """What a skill borrows keeps its place beside it, unless that is above the workspace or is a task's file."""
+        homeless = set()
+        for path in (path for path in skill.files if path.startswith("../")):
+            place = posixpath.normpath(f"{self.skills_folder}/{safe_name(skill.name)}/{path}")
+            if place.startswith("../") or _is_given(place, task):
+                homeless.add(path)
+        if homeless:
+            skill = skill.without(homeless)
+        if self.fills_in_variables and "CLAUDE_" in skill.text:
+            folder = skills_folder / safe_name(skill.name)
+            plugin = os.path.normpath(folder / plugin_root_from(skill.folder or folder))
+            text = PLUGIN_ROOT.sub(lambda _: plugin, SKILL_DIR.sub(lambda _: str(folder), skill.text))
+            skill = replace(skill, text=text)
+        return Installed(skill, skills_folder)
 
     @lru_cache(maxsize=8)  # noqa: B019 (it holds on to no more than eight)
     def _skills_of(self, version: Snapshot, with_rivals: bool) -> list[Skill]:
@@ -81,7 +102,8 @@ class Workspaces:
             key = skill_key(neighbour.name)
             skills[key] = replace(skills.get(key, neighbour), text=neighbour.text, description=neighbour.description)
         if self.under_test and version.text and not self.under_test.always_in_prompt:
-            files = {path: file for path, file in version.files.items() if not is_neighbour(path)}
+            borrowed = self.under_test.borrowed
+            files = {path: file for path, file in version.files.items() if path in borrowed or not is_neighbour(path)}
             description = read_frontmatter(version.text).description
             tested = replace(self.under_test, text=version.text, files=files, description=description)
             skills[skill_key(tested.name)] = tested
@@ -104,7 +126,8 @@ class Workspaces:
             with fresh_workspace(self.parent) as workspace:
                 self._fill(workspace, task)
                 skills = self.skills(version, task, workspace)
-                for each in self._needed_on_disk(skills, task):
+                # The one under test comes last, so that its version of a sibling's file stands.
+                for each in sorted(self._needed_on_disk(skills, task), key=self._is_under_test):
                     self._install(workspace, each, task)
                 yield self._shell(workspace, task), skills
         except OSError as error:
@@ -114,7 +137,10 @@ class Workspaces:
         """A query to the built-in agent ends at its choice, so a large library need not be written out for each."""
         if not (self.lists_skills_itself and only_asks_what_loads(task)):
             return skills
-        return [each for each in skills if self.under_test and each.skill.name == self.under_test.name]
+        return filter(self._is_under_test, skills)
+
+    def _is_under_test(self, each: Installed) -> bool:
+        return self.under_test is not None and each.skill.name == self.under_test.name
 
     def _shell(self, workspace: Path, task: Task) -> Shell:
         private = (self.root, self.working_dir, task.withheld.task_file)
@@ -152,7 +178,7 @@ class Workspaces:
         if folder := each.skill.folder:
             copying.copy_into(workspace, str(file.parent), folder, self.beside(each.skill, task.withheld))
         for path, other in each.skill.files.items():
-            target = copying.clear_way(workspace, str(file.parent / path))
+            target = copying.clear_way(workspace, os.path.normpath(file.parent / path))
             target.write_bytes(other.data)
             if other.executable:
                 target.chmod(0o755)
@@ -191,3 +217,12 @@ class Workspaces:
             if private:
                 warnings.append(private_warning(folder, private))
         return warnings
+
+
+def _is_given(place: str, task: Task) -> bool:
+    """Whether one of the task's own files goes to this path of the workspace."""
+    return any(
+        os.path.lexists(source / Path(place).relative_to(name))
+        for name, source in task.files.items()
+        if Path(place).is_relative_to(name)
+    )

@@ -1,160 +1,187 @@
-"""What has changed in a project's skills since a commit: their files, their number, and their tasks."""
+"""What a pull request does to a project's skills: each skill now, beside its old self and what that ran on."""
 
-import posixpath
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, is_dataclass, replace
-from functools import cache
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import skill_key
 from superqode_opt.jobs.layout import tasks_path, usual_tasks
-from superqode_opt.skill.answer_keys import holds_evals, is_eval_name
-from superqode_opt.skill.discovery import file_of, project_skills
-from superqode_opt.skill.git import History, is_skill_file
+from superqode_opt.skill.discovery import instruction_files, may_be_a_skill, project_skills
+from superqode_opt.skill.evals import ProjectEvals
+from superqode_opt.skill.git import Checkout, is_skill_file
 from superqode_opt.skill.options import Bounds
-from superqode_opt.skill.skill import Skill, load_skill, parse_skill, with_folder
+from superqode_opt.skill.skill import Skill, load_skill, with_folder
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.usable import is_placeholder
-from superqode_opt.views.documents import Weakening
-
-_NO_HOME_OF_A_SKILL = {"evals", "node_modules", "skill-optimizations"}
 
 
-@dataclass(frozen=True)
-class Changed:
-    old: Skill | None
-    """None for a new skill."""
+@dataclass(frozen=True, eq=False)
+class Lineage:
+    """One skill, then and now."""
+
     new: Skill
+    old: Skill | None
+    """An earlier version of `new`, in its place. None for a new skill."""
+    at_base: Skill | None
+    """The old SKILL.md where the base's checkout has it, which is what finds the base's tasks and harness."""
+
+    @cached_property
+    def is_edited(self) -> bool:
+        return self.old is None or self.old.snapshot != self.new.snapshot
 
 
-@dataclass(frozen=True)
 class Changes:
-    skills: tuple[Changed, ...]
-    deleted: tuple[Skill, ...]
-    weakened: tuple[Weakening, ...]
-    library: tuple[Skill, ...]
-    """Every skill as it is now, the changed ones first."""
+    """Reads both sides. The base's files are there only as long as its checkout is."""
 
-    @property
-    def old_library(self) -> list[Skill]:
-        changed = {skill_key(each.new.name) for each in self.skills}
-        kept = [skill for skill in self.library if skill_key(skill.name) not in changed]
-        return [*(each.old for each in self.skills if each.old), *kept, *self.deleted]
+    def __init__(self, base: Checkout, root: Path, skills_dir: Path | None, bounds: Bounds) -> None:
+        self.base = base
+        self.root = root.resolve()
+        self.base_root = base.then(self.root)
+        self._skills_dir = skills_dir
+        self._bounds = bounds
+        self._evals = {self.root: ProjectEvals(self.root), self.base_root: ProjectEvals(self.base_root)}
+        self._changed_folders = {folder for file in base.changed for folder in file.parents}
+        self.skills: list[Lineage] = []
+        self.deleted: list[Skill] = []
+        if base.changed:
+            base.bring(base.folder)
+            self._pair()
 
+    @cached_property
+    def library(self) -> list[Skill]:
+        """Every skill that an agent chooses among now, the edited ones first."""
+        edited = [each.new for each in self.skills if each.is_edited and not each.new.always_in_prompt]
+        beside = [skill.folder for skill in edited if skill.folder]
+        return [*edited, *project_skills(self.root, self._skills_dir, beside)]
 
-def changes_since(ref: str, root: Path, skills_dir: Path | None, bounds: Bounds) -> Changes:
-    root = root.resolve()
-    history = History(ref, root, many=True)
-    names = history.changed(root)
-    files = [history.top / name for name in names]
-    touched: list[tuple[str | None, Changed]] = []
-    for file in _owners(files, root):
-        new = with_folder(load_skill(file, bounds), root)
-        name = history.name_of(new)
-        touched.append((name, Changed(history.skill(name, new, root) if name else None, new)))
-    # Copies of one skill, for several agents, are one change.
-    distinct = {
-        (each.old and each.old.snapshot, each.new.snapshot, each.new.name): each
-        for _, each in touched
-        if each.old is None or each.old.snapshot != each.new.snapshot
-    }
-    beside = [each.new.folder for _, each in touched if each.new.folder]
-    library = (*(each.new for each in distinct.values()), *project_skills(root, skills_dir, beside))
+    @cached_property
+    def by_base_file(self) -> dict[Path, Lineage]:
+        return {each.at_base.path.resolve(): each for each in self.skills if each.at_base and each.at_base.path}
 
-    moved, living = {name for name, _ in touched}, {(skill.name, skill.text) for skill in library}
-    gone = (name for name in names if is_skill_file(name) and name not in moved and _is_gone(history.top / name, root))
-    deleted = [parse_skill(history.text(name), history.top / name) for name in gone]
+    def tasks_now(self, skill: Lineage, *, triggers: bool = False) -> Path | None:
+        """A skill that was renamed keeps the file that has its old name."""
+        versions = [version for version in (skill.new, skill.old) if version]
+        return usual_tasks(versions, self.root, triggers=triggers, known=self._evals[self.root])
 
-    owners = {each.new.name: (name, each) for name, each in touched if name}
-    edited = set(files)
-    for skill in library:
-        if skill.name not in owners and any(tasks_path(skill, root, triggers=kind) in edited for kind in (False, True)):
-            assert skill.path
-            owners[skill.name] = (posixpath.relpath(skill.path, history.top), Changed(skill, skill))
-    return Changes(
-        tuple(sorted(distinct.values(), key=lambda each: each.new.name.casefold())),
-        tuple(skill for skill in deleted if (skill.name, skill.text) not in living),
-        tuple(_weakened(history, root, list(owners.values()), edited)),
-        library,
-    )
-
-
-def _owners(files: Sequence[Path], root: Path) -> list[Path]:
-    """The SKILL.md that is nearest above each of these files."""
-
-    @cache
-    def owner(folder: Path) -> Path | None:
-        if not folder.is_relative_to(root):
+    def tasks_then(self, skill: Lineage, *, triggers: bool = False) -> Path | None:
+        if skill.at_base is None:
             return None
-        file = file_of(folder) if folder.is_dir() and _may_be_a_skill(folder, root) else None
-        return file or (owner(folder.parent) if folder != root else None)
+        return usual_tasks([skill.at_base], self.base_root, triggers=triggers, known=self._evals[self.base_root])
 
-    return list(dict.fromkeys(filter(None, (owner(file.parent) for file in files))))
+    def _pair(self) -> None:
+        stored = list(self.base.stored())
+        now = self._skills_among([*stored, *self.base.changed], self.root)
+        then = self._skills_among([self.base.then(file) for file in stored], self.base_root)
+        then = {self.base.now(place): skill for place, skill in then.items()}
+        gone = {place: skill for place, skill in then.items() if place not in now}
+        newcomers = [skill for place, skill in now.items() if place not in then]
+        for place, skill in now.items():
+            at_base = then.get(place) or self._old_self(skill, gone, then, alone=len(newcomers) == 1)
+            lineage = self._lineage(skill, at_base)
+            # An instruction file is gated as a skill only where somebody has written tasks for it.
+            if not skill.always_in_prompt or self.tasks_now(lineage) or self.tasks_then(lineage):
+                self.skills.append(lineage)
+        self.skills.sort(key=lambda each: each.new.name.casefold())
+        carried_on = {each.at_base.name for each in self.skills if each.at_base}
+        self.deleted = [skill for skill in gone.values() if skill.name not in carried_on and not skill.always_in_prompt]
+
+    def _skills_among(self, files: Sequence[Path], root: Path) -> dict[Path, Skill]:
+        """By real path. Copies that another hides count too, since each is some agent's."""
+        known = set(files)
+        found = [skill.path for skill in project_skills(root, self._skills_dir) if skill.path]
+        own = [file for file in sorted(known) if is_skill_file(file.name) and file.is_relative_to(root)]
+        own = [file for file in own if file.is_file() and may_be_a_skill(file.parent, root)]
+        holders = {file.parent for file in own} - {root}
+        found += [file for file in own if holders.isdisjoint(file.parent.parents)]  # The others are examples.
+
+        skills: dict[Path, Skill] = {}
+        for file in (*found, *instruction_files(root)):
+            place = file.resolve()
+            if place in known and place not in skills:
+                with self._unless_unchanged(place):
+                    skills[place] = load_skill(file, self._bounds)
+        return skills
+
+    def _unless_unchanged(self, place: Path) -> AbstractContextManager[None]:
+        """A skill that cannot be read stops the gate only if the request has touched it."""
+        if place.parent in self._changed_folders:
+            return nullcontext()
+        return suppress(InputError)
+
+    def _lineage(self, skill: Skill, at_base: Skill | None) -> Lineage:
+        assert skill.path
+        with self._unless_unchanged(skill.path.resolve()):
+            new = with_folder(skill, self.root)
+            if at_base is None:
+                return Lineage(new, None, None)
+            assert at_base.path
+            if self._may_differ(new, at_base):
+                old, new = self.base.both_versions(at_base.path, new, self.root)
+                if old.snapshot != new.snapshot:
+                    return Lineage(new, old, at_base)
+        return Lineage(skill, skill, at_base)  # Its other files are not kept, since a library may be large.
+
+    def _may_differ(self, new: Skill, at_base: Skill) -> bool:
+        """Most skills of a library are untouched, and that can be told without reading their old selves."""
+        if new.text != at_base.text or new.folder in self._changed_folders or self._moves_the_ground:
+            return True
+        return any(new.place_of(path) in self.base.changed for path in new.borrowed)
+
+    @cached_property
+    def _moves_the_ground(self) -> bool:
+        """A file that is gone, or a link that leads elsewhere now, may have been borrowed by any skill."""
+        changed = self.base.changed
+        return any(not file.exists() or file.is_symlink() or self.base.then(file).is_symlink() for file in changed)
+
+    def _old_self(self, skill: Skill, gone: dict[Path, Skill], then: dict[Path, Skill], *, alone: bool) -> Skill | None:
+        """Of a skill in a place where the base has none. `alone` says that there is no other such skill."""
+        assert skill.path
+        for candidates in (gone, then):
+            for old in candidates.values():
+                if skill_key(old.name) == skill_key(skill.name):
+                    return old
+        moved_from = self._moved_into[skill.path.resolve().parent]
+        prompts = self._prompts(self.tasks_now(Lineage(skill, None, None)))
+        for place, old in gone.items():
+            if place.parent in moved_from or prompts & self._prompts(self.tasks_then(Lineage(old, old, old))):
+                return old
+        # It may have been renamed and rewritten at once, which leaves its tasks behind.
+        left_tasks = [old for old in gone.values() if tasks_path(old, self.root).is_file()]
+        if alone and not prompts and len(left_tasks) == 1:
+            return left_tasks[0]
+        return None
+
+    @cached_property
+    def _moved_into(self) -> defaultdict[Path, set[Path]]:
+        """For each folder, those from which a file has moved to the same path in it. A licence shows nothing."""
+        sources = defaultdict(set)
+        for new, old in self.base.moves.items():
+            if not new.name.lower().startswith("licen"):
+                for here, there in _same_steps_up(new, old):
+                    sources[here].add(there)
+        return sources
+
+    def _prompts(self, file: Path | None) -> set[str]:
+        with suppress(InputError):
+            if file:
+                return {task.prompt for task in load_tasks(file).tasks if not is_placeholder(task)}
+        return set()
 
 
-def _may_be_a_skill(folder: Path, root: Path) -> bool:
-    """A run keeps copies of a skill, and an eval's fixture may be one."""
-    parts = folder.relative_to(root).parts
-    if not _NO_HOME_OF_A_SKILL.isdisjoint(parts[:-1]) or any(
-        is_eval_name(part) for part in parts[1:-1] if part[0] != "."
-    ):
-        return False
-    return not any(holds_evals(above) for above in folder.parents[: len(parts) - 1])
+def _same_steps_up(one: Path, other: Path) -> Iterator[tuple[Path, Path]]:
+    while one.name == other.name and one != other:
+        one = one.parent
+        other = other.parent
+        yield one, other
 
 
-def _is_gone(file: Path, root: Path) -> bool:
-    return not file.exists() and _may_be_a_skill(file.parent, root)
-
-
-def _weakened(
-    history: History, root: Path, owners: Sequence[tuple[str, Changed]], edited: set[Path]
-) -> Iterator[Weakening]:
-    """The gate runs the tasks as they are now, so a change that drops one also drops the means to catch it."""
-    own = (root / "tasks").relative_to(history.top).as_posix()
-    data = {file for file in edited if file.suffix.lower() in (".json", ".yaml")}
-    folders = {above for file in data for above in file.parents[:2]}
-    suspects = [
-        (name, each)
-        for name, each in owners
-        if (history.top / name).parent in folders
-        or each.new.folder in folders
-        or any(tasks_path(s, root, triggers=t) in data for s in (each.old, each.new) if s for t in (False, True))
-    ]
-    if not suspects:
-        return
-    with history.checkout([own, *(posixpath.dirname(name) for name, _ in suspects)]) as top:
-        old_root = top / root.relative_to(history.top)
-        for name, each in suspects:
-            old = replace(each.old or each.new, path=top / name)
-            for triggers in (False, True):
-                try:
-                    before = _tasks(usual_tasks([old], old_root, triggers=triggers))
-                except InputError:
-                    continue  # Tasks that could not be read gated nothing.
-                if losses := _losses(before, _tasks(usual_tasks([each.new], root, triggers=triggers))):
-                    yield Weakening(each.new.name, "trigger set" if triggers else "tasks", *losses)
-
-
-def _tasks(path: Path | None) -> list[Task]:
-    return [task for task in load_tasks(path).tasks if not is_placeholder(task)] if path else []
-
-
-def _losses(before: Sequence[Task], after: Sequence[Task]) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
-    """The tasks that are gone, and those whose prompt or whose checks are no longer all there."""
-    by_id, by_prompt = {task.id: task for task in after}, dict[str, list[Task]]()
-    for task in after:
-        by_prompt.setdefault(task.prompt, []).append(task)
-    removed, altered = list[str](), list[str]()
-    for task in before:
-        if not any(_demands(task) <= _demands(now) for now in by_prompt.get(task.prompt, ())):
-            (altered if task.id in by_id or task.prompt in by_prompt else removed).append(task.id)
-    return (tuple(removed), tuple(altered)) if removed or altered else None
-
-
-def _demands(task: Task) -> set[str]:
-    """A hint tests nothing."""
-    checks: Sequence[Any] = task.checks
-    return {repr(replace(check, hint=None) if check.hint and is_dataclass(type(check)) else check) for check in checks}
+def renamed_as(old: Skill, new: Skill) -> Skill:
+    """So that a query for the new name can be answered by the old description."""
+    if old.name == new.name:
+        return old
+    return replace(old, name=new.name, text=re.sub(r"(?m)^name:.*", lambda _: f"name: {new.name}", old.text, count=1))

@@ -37,9 +37,10 @@ def read_queries(
     owners: Iterable[Skill], library: Sequence[Skill], root: Path, heldout_fraction: float | None = None
 ) -> Queries:
     """Each query once. A skill that only a user may call is never chosen, so it has none."""
-    names = {skill_key(skill.name): skill.name for skill in reversed(library) if not is_manual_only(skill.text)}
+    names = _choices(library)
     tasks: list[Task] = []
-    without, warnings = [], list[str]()
+    without = []
+    warnings: list[str] = []
     known = ProjectEvals(root)
     for skill in owners:
         if is_manual_only(skill.text):
@@ -54,6 +55,14 @@ def read_queries(
     if disputed:
         warnings.append(f"Two skills want the same query, which counts for the first: {listing(disputed, 3)}.")
     return Queries(distinct, tuple(without), tuple(warnings))
+
+
+def _choices(library: Sequence[Skill]) -> dict[str, str]:
+    return {skill_key(skill.name): skill.name for skill in reversed(library) if not is_manual_only(skill.text)}
+
+
+def named_queries(file: TaskFile, owner: Skill, library: Sequence[Skill]) -> Iterator[Task]:
+    return _named(file, owner, _choices(library))
 
 
 def _named(file: TaskFile, owner: Skill, names: dict[str, str]) -> Iterator[Task]:

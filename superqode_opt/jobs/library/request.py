@@ -1,30 +1,38 @@
-"""`skillopt check --changed`: one gate for every skill that a pull request changes."""
+"""`skillopt check --changed`: one gate for every skill that a pull request can reach."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import skill_key
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural
 from superqode_opt.gate.decision import Question
+from superqode_opt.gate.witness import Witness, parts_to_test
 from superqode_opt.jobs.check import static_report
 from superqode_opt.jobs.gating import matches_of, with_result
-from superqode_opt.jobs.layout import usual_harness, usual_tasks
-from superqode_opt.jobs.library.changes import Changed, Changes, changes_since
-from superqode_opt.jobs.library.queries import at_risk, choosing_project, read_queries
-from superqode_opt.jobs.measuring import Match, on_each_model, schedule
+from superqode_opt.jobs.layout import usual_harness
+from superqode_opt.jobs.library.base import HarnessChange, beside, harness_change, lost_tasks, tasks_at_base, weakening
+from superqode_opt.jobs.library.changes import Changes, Lineage, renamed_as
+from superqode_opt.jobs.library.queries import at_risk, choosing_project, named_queries, read_queries
+from superqode_opt.jobs.library.sightings import Gate, Sightings
+from superqode_opt.jobs.measuring import Match, Measurements, on_each_model, schedule
 from superqode_opt.jobs.options import CheckOptions
-from superqode_opt.jobs.project import Project, load_project
+from superqode_opt.jobs.project import Project, without_answers
 from superqode_opt.jobs.skills import skills_dir_of
+from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill import git
-from superqode_opt.skill.document import is_manual_only
+from superqode_opt.skill.document import pitch_of
 from superqode_opt.skill.neighbours import as_choices
-from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.skill import Skill, with_folder
+from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.tasks.task import Task, TaskFile
 from superqode_opt.tasks.usable import is_placeholder
 from superqode_opt.tasks.workspace_checks import SkillUsed
 from superqode_opt.views.ci_files import ci_files
-from superqode_opt.views.documents import ChangesReport, CheckReport
+from superqode_opt.views.documents import ChangesReport, CheckReport, Weakening
+from superqode_opt.views.untested import NOTHING_TESTED, with_causes, without_tasks
 
 
 def check_changed(options: CheckOptions, monitor: Monitor) -> ChangesReport:
@@ -33,7 +41,15 @@ def check_changed(options: CheckOptions, monitor: Monitor) -> ChangesReport:
             raise InputError("--changed compares with a commit. Give --baseline git:REF, such as git:origin/main.")
         if options.candidate or options.tasks:
             raise InputError("--changed finds each skill and its own tasks. Leave out --candidate, FILES and --tasks.")
-        report = _check(options, monitor)
+        ref = options.baseline.removeprefix(git.PREFIX)
+        with git.checkout_of(ref, options.root.resolve(), merge_base=True) as base:
+            if empty := base.empty_submodules():
+                raise InputError(
+                    f"The request changes {listing(empty)}, a submodule that is not checked out. "
+                    "Run `git submodule update --init` (actions/checkout takes `submodules: true`)."
+                )
+            request = _Request(Changes(base, options.root, skills_dir_of(options.harness), options.bounds), options)
+            report = request.check(monitor)
         files.write_changes(report)
     return report
 
@@ -44,62 +60,143 @@ class _Request:
 
     changes: Changes
     options: CheckOptions
-    rows: list[tuple[CheckReport, Match | None]] = field(default_factory=list)
+    gates: list[Gate] = field(default_factory=list)
     projects: list[Project] = field(default_factory=list)
     without_tasks: list[str] = field(default_factory=list)
+    weakened: list[Weakening] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     plan_warnings: list[str] = field(default_factory=list)
 
-    def gate_own_tasks(self, change: Changed) -> None:
-        static = static_report(change.old, change.new, self.options, redescribing=True)  # The trigger sets gate that.
-        project = self._project_of(change)
-        if project is None:
-            self.without_tasks.append(change.new.name)
-        if project is None or change.old is None or not static.ok:
-            self.rows.append((static, None))
+    def check(self, monitor: Monitor) -> ChangesReport:
+        copies = set()
+        for skill in self.changes.skills:
+            # Copies of one skill, for several agents, are one change.
+            change = (skill.new.name, skill.old and skill.old.snapshot, skill.new.snapshot)
+            if change not in copies:
+                copies.add(change)
+                self._gather(skill)
+        self._gather_trigger_sets()
+
+        report = self._run(monitor)
+        errors = []
+        for row in report.results:
+            errors += [f"{row.title}: {error}" for error in row.errors]
+        if self.options.strict:
+            errors += [each.summary for each in self.weakened]
+        return replace(report, ok=not errors, errors=tuple(errors))
+
+    def _gather(self, skill: Lineage) -> None:
+        """Files that cannot be read stop the gate only where the request has touched them or their skill."""
+        file = self.changes.tasks_now(skill)
+        try:
+            harness = harness_change(skill, self.changes, self.options.harness)
+            fraction = harness.new.optimization.heldout_fraction
+            now = _written_tasks(file, fraction)
+            queries = _written_tasks(self.changes.tasks_now(skill, triggers=True), None)
+        except InputError as error:
+            if skill.is_edited or any(file.name in str(error) for file in self.changes.base.changed):
+                raise
             return
-        self.projects.append(project)
-        for match in matches_of(project):
-            self.rows.append((replace(static, model=match.candidate.model), match))
+        base = self.changes.base
+        then = tasks_at_base(self.changes.tasks_then(skill), base, fraction)
+        queries_then = tasks_at_base(self.changes.tasks_then(skill, triggers=True), base)
+        lost = lost_tasks(_tasks(then), _tasks(now))
+        if lost:
+            self.weakened.append(weakening(skill.new.name, "tasks", lost, _tasks(now)))
+        if lost_queries := lost_tasks(_tasks(queries_then), _tasks(queries)):
+            self.weakened.append(weakening(skill.new.name, "trigger set", lost_queries, _tasks(queries)))
+        if self.options.accept_task_changes:
+            then = None
 
-    def _project_of(self, change: Changed) -> Project | None:
-        """None where the skill has no tasks."""
-        options = self.options
-        versions = [skill for skill in (change.new, change.old) if skill]
-        if usual_tasks(versions, options.root) is None:
-            return None
-        project = load_project(options, options.harness, *versions, split=options.split)
-        if all(map(is_placeholder, project.task_file.tasks)):
-            return None
-        # Rivals that no workspace gets would still be in the cache's key, so an edit to one would cost all the others.
-        contested = any(isinstance(check, SkillUsed) for task in project.tasks for check in task.checks)
-        return replace(project, versions=project.versions[::-1], rivals=self.changes.library if contested else ())
+        if skill.is_edited or (harness.old_briefing and (now or then)):
+            self._gather_gates(skill, harness, now, then)
+        elif harness.settings_differ and now:
+            self.notes.append(
+                f"The harness of {skill.new.name} has other settings now, and no gate compares them. "
+                "`harness eval --variant` does."
+            )
 
-    def gate_trigger_sets(self) -> None:
+    def _gather_gates(
+        self, skill: Lineage, harness: HarnessChange, now: TaskFile | None, then: TaskFile | None
+    ) -> None:
+        if not skill.is_edited:
+            whole = with_folder(skill.new, self.changes.root)
+            skill = replace(skill, new=whole, old=whole)
+        static = static_report(skill.old, skill.new, self.options, redescribing=True)  # The trigger sets gate that.
+        if not (now or then):
+            self.without_tasks.append(skill.new.name)
+        runs = self._runs(harness, now, then) if skill.old and static.ok else []
+        for remark, project in runs:
+            assert skill.old
+            contested = any(isinstance(check, SkillUsed) for task in project.tasks for check in task.checks)
+            # Rivals that no workspace gets would still be in the store's key, so an edit to one would cost them all.
+            project = replace(
+                project,
+                versions=without_answers(project.task_file, [skill.new, skill.old]),
+                rivals=self.changes.library if contested else (),
+            )
+            self.projects.append(project)
+            for match in _matches(project, harness, f"{len(self.projects)}"):
+                self.gates.append(Gate(replace(static, model=match.candidate.model + remark), match, skill, harness))
+        if not runs:
+            self.gates.append(Gate(static, None, skill))
+
+    def _runs(self, harness: HarnessChange, now: TaskFile | None, then: TaskFile | None) -> list[tuple[str, Project]]:
+        """Today's tasks on today's settings, and the base's on the base's. Each has a remark for its model's name."""
+        apart = harness.settings_differ and not self.options.accept_task_changes
+        runs = []
+        if apart:
+            runs.append(("", harness.new, now, _tasks(now)))
+            runs.append((", as the base sets it", harness.base_settings, then or now, _tasks(then or now)))
+        else:
+            runs.append(("", harness.new, now or then, beside(_tasks(now), lost_tasks(_tasks(then), _tasks(now)))))
+
+        projects = []
+        for remark, spec, file, tasks in runs:
+            chosen = tuple(task for task in tasks if self.options.split in ("all", task.split))
+            if file and chosen:
+                found = [file.path, *([] if self.options.harness else filter(None, [harness.path]))]
+                project = Project(
+                    options=self.options,
+                    spec=spec,
+                    spec_path=harness.path,
+                    task_file=file,
+                    tasks=chosen,
+                    found_files=tuple(map(shown_path, reversed(found))),
+                )
+                projects.append((remark, project))
+        return projects
+
+    def _gather_trigger_sets(self) -> None:
         """The library as it was against the library as it is, since one description can take another's queries."""
         options = self.options
-        redescribed = [each.new for each in self.changes.skills if _pitch(each.old) != _pitch(each.new)]
+        redescribed = [each for each in self.changes.skills if _is_redescribed(each)]
         if not redescribed:
             return
-        names = listing([skill.name for skill in redescribed])
-        keys = {skill_key(skill.name) for skill in redescribed}
+        names = listing(list(dict.fromkeys(each.new.name for each in redescribed)))
         library = _once_each(self.changes.library)
-        own = read_queries(redescribed, library, options.root).tasks
-        others = read_queries([skill for skill in library if skill_key(skill.name) not in keys], library, options.root)
-        near, cut = at_risk(others.tasks, redescribed, own)
+        olds = [renamed_as(each.old, each.new) for each in redescribed if each.old]
+        keys = {skill_key(each.new.name) for each in redescribed}
+        kept = [skill for skill in library if skill_key(skill.name) not in keys]
+        old_library = [*olds, *kept, *self.changes.deleted]
+
+        own = self._queries(redescribed, library, old_library)
+        neighbours = [each for each in self.changes.skills if skill_key(each.new.name) not in keys]
+        near, cut = at_risk(self._queries(neighbours, library, old_library), [each.new for each in redescribed], own)
         tasks = [task for task in (*own, *near) if options.split in ("all", task.split)]
         if not tasks:
-            self.notes.append(
-                f"The description of {names} changed, and no trigger set tests that. `skills triggers` drafts them."
-            )
+            if not options.live or any(each.old is None for each in redescribed):
+                self.notes.append(
+                    f"The description of {names} changed, and no trigger set tests that. `skills triggers` drafts them."
+                )
             return
         if cut:
             self.plan_warnings.append(cut)
 
-        spec_path = options.harness or usual_harness([*redescribed, *library], options.root)
+        spec_path = options.harness or usual_harness([*(each.new for each in redescribed), *library], options.root)
         project = choosing_project(options, spec_path, tasks)
         question = Question(tasks, allow_regressions=options.allow_regressions)
-        matches = on_each_model(project, as_choices(self.changes.old_library), as_choices(library), question)
+        matches = on_each_model(project, as_choices(old_library), as_choices(library), question)
         static = CheckReport.of_trigger_sets(names, options.bounds.max_edits)
         for harness, match in zip(project.harnesses, matches, strict=True):
             if harness.kind == "command" or (harness.model and harness.model.provider == "embedded"):
@@ -107,59 +204,114 @@ class _Request:
                     f"The description of {names} changed, and {harness.label} cannot run the trigger sets."
                 )
             else:
-                self.rows.append((replace(static, model=harness.label), match))
+                self.gates.append(Gate(replace(static, model=harness.label), match))
+
+    def _queries(self, owners: Sequence[Lineage], library: list[Skill], old_library: list[Skill]) -> tuple[Task, ...]:
+        """Today's, and those of the base that they lack. A skill that is now for users alone has only the latter."""
+        now = read_queries([each.new for each in owners], library, self.options.root).tasks
+        if self.options.accept_task_changes:
+            return now
+        asked = {task.prompt for task in now}
+        lost: dict[str, Task] = {}
+        for owner in owners:
+            file = tasks_at_base(self.changes.tasks_then(owner, triggers=True), self.changes.base)
+            if file and owner.old and pitch_of(owner.old.text):
+                today = _written_tasks(self.changes.tasks_now(owner, triggers=True), None)
+                dropped = {task.prompt for task in lost_tasks(file.tasks, _tasks(today))}
+                for task in named_queries(file, owner.new, old_library):
+                    if task.prompt in dropped or task.prompt not in asked:
+                        lost.setdefault(task.id, task)
+        return beside(now, list(lost.values()))
+
+    def _run(self, monitor: Monitor) -> ChangesReport:
+        report = ChangesReport(
+            baseline=self.options.baseline,
+            results=tuple(gate.report for gate in self.gates),
+            without_tasks=tuple(self.without_tasks),
+            deleted=tuple(skill.name for skill in self.changes.deleted),
+            weakened=tuple(self.weakened),
+            warnings=tuple(self.notes),
+        )
+        measured = None
+        if matches := [gate.match for gate in self.gates if gate.match]:
+            subject = plural(len({gate.skill for gate in self.gates if gate.skill}), "changed skill")
+            planned = schedule(subject, self.options, self.projects, matches=matches, warnings=self.plan_warnings)
+            monitor.planned(planned.plan)
+            report = replace(report, plan=planned.plan)
+            if self.options.live:
+                measured = planned.run(monitor)
+                report = replace(
+                    report,
+                    live=True,
+                    total_rollouts=measured.total.rollouts,
+                    cached_rollouts=measured.journal.cached,
+                    usage=measured.total.usage,
+                )
+        if not self.options.live:
+            return report
+        sightings = Sightings(self.gates, measured)
+        results = tuple(self._result(gate, measured, sightings) for gate in self.gates)
+        untested = dict.fromkeys(each for result in results for each in result.untested)
+        return replace(report, results=results, untested=tuple(untested))
+
+    def _result(self, gate: Gate, measured: Measurements | None, sightings: Sightings) -> CheckReport:
+        report = gate.report
+        if gate.match and measured:
+            witness = sightings.credited(gate, measured.trials[gate.match].witness)
+            return with_result(report, gate.match, measured, self.options, witness)
+        assert gate.skill
+        if gate.skill.old is None or not report.ok:
+            return report
+        witness = sightings.credited(gate, Witness(parts_to_test(gate.skill.old.snapshot, gate.skill.new.snapshot)))
+        if not witness.untested:
+            return report
+        report = replace(report, untested=(without_tasks(report.skill, witness.untested, report.main_file),))
+        if not witness.tested_nothing:
+            return report
+        report = replace(report, verdict="not checked", summary=NOTHING_TESTED)
+        if self.options.allow_untested:
+            return report
+        return replace(report, ok=False, errors=(with_causes(NOTHING_TESTED, report.verdict, report.untested),))
 
 
-def _check(options: CheckOptions, monitor: Monitor) -> ChangesReport:
-    ref = options.baseline.removeprefix(git.PREFIX)
-    changes = changes_since(ref, options.root, skills_dir_of(options.harness), options.bounds)
-    request = _Request(changes, options)
-    for change in changes.skills:
-        request.gate_own_tasks(change)
-    request.gate_trigger_sets()
-
-    report = ChangesReport(
-        baseline=options.baseline,
-        results=tuple(row for row, _ in request.rows),
-        without_tasks=tuple(request.without_tasks),
-        deleted=tuple(skill.name for skill in changes.deleted),
-        weakened=changes.weakened,
-        warnings=tuple(request.notes),
-    )
-    report = _gated(report, request, monitor)
-    errors = []
-    for row in report.results:
-        errors += [f"{row.title}: {error}" for error in row.errors]
-    if options.strict:
-        errors += [each.summary for each in changes.weakened]
-    return replace(report, ok=not errors, errors=tuple(errors))
+def _matches(project: Project, harness: HarnessChange, name: str) -> list[Match]:
+    """The project's second version, told what the base told it, against its first."""
+    matches = []
+    for match in matches_of(project, *reversed(project.versions)):
+        candidate = replace(match.candidate, name=f"{name} {match.candidate.name}")
+        matches.append(Match(candidate.running(match.baseline.snapshot), candidate, match.question))
+    if harness.old_briefing is None:
+        return matches
+    then = replace(project, spec=project.spec.model_copy(update=harness.old_briefing), helpers_of=project.harness)
+    briefed = []
+    # Where the change itself names another model, the two sides may not have as many harnesses.
+    for place, match in enumerate(matches):
+        runner = then.harnesses[min(place, len(then.harnesses) - 1)]
+        baseline = replace(match.baseline, runner=runner, name=f"{match.baseline.name} at the base")
+        briefed.append(replace(match, baseline=baseline))
+    return briefed
 
 
-def _gated(report: ChangesReport, request: _Request, monitor: Monitor) -> ChangesReport:
-    matches = [match for _, match in request.rows if match]
-    if not matches:
-        return report
-    subject = plural(len(request.changes.skills), "changed skill")
-    planned = schedule(subject, request.options, request.projects, matches=matches, warnings=request.plan_warnings)
-    monitor.planned(planned.plan)
-    report = replace(report, plan=planned.plan)
-    if not request.options.live:
-        return report
-    measured = planned.run(monitor)
-    return replace(
-        report,
-        live=True,
-        results=tuple(with_result(row, match, measured) if match else row for row, match in request.rows),
-        total_rollouts=measured.total.rollouts,
-        cached_rollouts=measured.journal.cached,
-        usage=measured.total.usage,
-    )
+def _written_tasks(path: Path | None, heldout_fraction: float | None) -> TaskFile | None:
+    """None where there is no file, or only the starter task of `init`."""
+    if path is None:
+        return None
+    file = load_tasks(Path(shown_path(path)), heldout_fraction=heldout_fraction)
+    return None if all(map(is_placeholder, file.tasks)) else file
 
 
-def _pitch(skill: Skill | None) -> tuple[str, str] | None:
-    """What the agent is told of it."""
-    return (skill.name, " ".join(skill.description.split())) if skill and not is_manual_only(skill.text) else None
+def _tasks(file: TaskFile | None) -> tuple[Task, ...]:
+    return file.tasks if file else ()
+
+
+def _is_redescribed(skill: Lineage) -> bool:
+    if skill.new.always_in_prompt:
+        return False
+    return pitch_of(skill.new.text) != (pitch_of(skill.old.text) if skill.old else None)
 
 
 def _once_each(skills: Sequence[Skill]) -> list[Skill]:
-    return list({skill_key(skill.name): skill for skill in reversed(skills)}.values())[::-1]
+    by_name: dict[str, Skill] = {}
+    for skill in skills:
+        by_name.setdefault(skill_key(skill.name), skill)
+    return list(by_name.values())

@@ -14,6 +14,7 @@ from superqode_opt.runs.run import Run
 from superqode_opt.skill.skill import Skill
 from superqode_opt.views import sizes, wording
 from superqode_opt.views.advice import GoingOn, advise
+from superqode_opt.views.untested import NOTHING_TESTED, untested_in, with_causes
 
 
 def summary_of(run: Run, record: RunRecord) -> str:
@@ -23,7 +24,9 @@ def summary_of(run: Run, record: RunRecord) -> str:
         return open_summary(record.scores[-1], record.stop_reason, won=run.winner is not None, seeded=seeded)
 
     none_was_blocked = all(each.fate != "blocked" for each in record.candidates)
-    if run.given and not run.winner:
+    if record.verdict == "not checked":
+        summary = NOTHING_TESTED
+    elif run.given and not run.winner:
         summary = wording.given_and_not_staged(record.candidates)
     elif run.winner and record.loss and run.winner.may_be_staged:
         summary = sizes.summary(record, record.held_in, record.held_out)
@@ -45,6 +48,9 @@ def with_advice(record: RunRecord, run: Run, adopt_trade: str) -> RunRecord:
     if trial is None:
         wanted = "edit that helps" if run.job.objective.seeks_gain else "shorter version that does as well"
         return replace(record, advice="keep", advice_reason=f"The search found no {wanted} and breaks nothing.")
+    untested = untested_in(trial.witness, record.skill_name)
+    if trial.verdict == "not checked":
+        return replace(record, advice=trial.advice, advice_reason=with_causes(NOTHING_TESTED, trial.verdict, untested))
     is_a_trade = trial is run.trade or run.winner_is_a_trade
     figures = record.traded() if is_a_trade else record
     reason, command = advise(trial, figures.held_out, _way_on(run))
@@ -52,6 +58,8 @@ def with_advice(record: RunRecord, run: Run, adopt_trade: str) -> RunRecord:
         command = adopt_trade if is_a_trade and run.job.artifact.path else record.adopt_command
     if trial.decision.loss:
         reason = f"{sizes.saving(figures)} {reason}"
+    if trial.advice in ("adopt", "trade"):
+        reason = " ".join([reason, *(each.summary for each in untested)])
     return replace(record, advice=trial.advice, advice_reason=reason, advice_command=command)
 
 
