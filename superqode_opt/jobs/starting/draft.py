@@ -88,6 +88,8 @@ def draft_tasks(options: DraftOptions, monitor: Monitor) -> Drafted | DraftPlan 
 def _refuse_idle_flags(options: DraftOptions) -> None:
     if options.harder and (options.triggers or options.untested):
         raise UsageError("--harder tries the untested passages by itself, and drafts no queries. Give it alone.")
+    if options.triggers and options.untested:
+        raise InputError("--untested drafts tasks for the body, and --triggers for the description. Give one.")
     for name in ("tries", "max_rollouts", "max_workers", "judge_lm", "sandbox", "working_dir"):
         if not options.harder and getattr(options, name) != getattr(DraftOptions, name):
             raise UsageError(f"{flag_of(name)} is for running the drafts. Add --harder, or leave it out.")

@@ -86,29 +86,24 @@ def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> 
     data = parse_yaml(text, output) or []
     own = _tasks(output, spec) if section(data, "tasks") else ()
     checks = _file_checks(data, output, text)
-    with_tasks(text, output, "- prompt: a trial\n")
-    if len(own) + count > MAX_TASKS:
-        raise too_many_tasks(output)
+    _require_room(output, text, len(own) + count)
     if options.triggers and checks:
         raise InputError.at(output, "checks", "would apply to the trigger queries too. Give --output a new file.")
     other = options.tasks or ProjectEvals(options.root).of(skill, triggers=options.triggers)
     others = _tasks(other, spec) if other and other.resolve() != output.resolve() else ()
-    answers = {path for task in (*own[:1], *others[:1]) for path in task.withheld.from_projects}
-    hashed = any(task.split == "held-out" for task in own) and not _names_a_split(data)
-    needs_agent = options.triggers and (harness.model is None or harness.model.provider == "embedded")
+    skill = _without_answers(skill, own, others)
+    needs_agent = options.triggers and not _can_load_skills(harness)
     warnings = []
     if needs_agent and not harness.workspaces:
         warnings.append("Only an agent loads skills, so to run these queries give --runtime or a served model.")
     untested: tuple[str, ...] = ()
     if options.untested:
-        if options.triggers:
-            raise InputError("--untested drafts tasks for the body, and --triggers for the description. Give one.")
-        untested, notes = untested_passages(skill.without(skill.paths_of(answers)), (*own, *others), options.root)
+        untested, notes = untested_passages(skill, (*own, *others), options.root)
         warnings += notes
     return DraftPlan(
         options=options,
         count=count,
-        skill=skill.without(skill.paths_of(answers)),
+        skill=skill,
         spec_path=spec_path,
         model=_drafter(options, harness),
         output=output,
@@ -117,12 +112,34 @@ def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> 
         file_checks=checks,
         kinds=("skill_used",) if options.triggers else _kinds(harness),
         heldout_fraction=spec.optimization.heldout_fraction,
-        splits_by_hash=hashed,
+        splits_by_hash=_splits_by_hash(own, data),
         needs_agent=needs_agent,
         untested=untested,
         only_tasks=other if others and all(map(is_placeholder, own)) else None,
         warnings=(*skill.warnings, *warnings),
     )
+
+
+def _require_room(output: Path, text: str, tasks: int) -> None:
+    """Finds out now, before anything is paid for, whether the drafts could be added to this file."""
+    with_tasks(text, output, "- prompt: a trial\n")
+    if tasks > MAX_TASKS:
+        raise too_many_tasks(output)
+
+
+def _without_answers(skill: Skill, *files: Sequence[Task]) -> Skill:
+    answers: set[Path] = set()
+    for tasks in filter(None, files):
+        answers |= tasks[0].withheld.from_projects
+    return skill.without(skill.paths_of(answers))
+
+
+def _can_load_skills(harness: Harness) -> bool:
+    return harness.model is not None and harness.model.provider != "embedded"
+
+
+def _splits_by_hash(tasks: Sequence[Task], data: object) -> bool:
+    return any(task.split == "held-out" for task in tasks) and not _names_a_split(data)
 
 
 def _kinds(harness: Harness) -> tuple[str, ...]:

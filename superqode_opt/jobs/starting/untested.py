@@ -24,7 +24,9 @@ class _StoredMap:
 
 def untested_passages(skill: Skill, tasks: Sequence[Task], root: Path) -> tuple[tuple[str, ...], list[str]]:
     """Firm rules first, and a warning where `skills coverage` has not run. A passage edited since then is untested."""
-    path, warnings, tested = coverage_path(skill, root), [], set()
+    path = coverage_path(skill, root)
+    warnings = []
+    tested = set()
     if path.is_file():
         try:
             rows = TypeAdapter(_StoredMap).validate_json(path.read_bytes()).passages
