@@ -41,9 +41,9 @@ from superqode_opt.sandbox.changes import apply_changes
 from superqode_opt.sandbox.process import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.skill.document import is_manual_only
+from superqode_opt.skill.showing import TokenCount
 from superqode_opt.skill.skill import Skill, skill_body
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.skill.tokens import TokenCount
 from superqode_opt.tasks.commands import covers
 from superqode_opt.tasks.grading import KeyedCheck, keyed_checks, outcome_of, run_checks
 from superqode_opt.tasks.judge_check import Judged, statements_of

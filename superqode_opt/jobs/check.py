@@ -12,9 +12,9 @@ from superqode_opt.jobs.skills import read_change, skills_dir_of
 from superqode_opt.skill import git
 from superqode_opt.skill.bounds import check_bounds, measure
 from superqode_opt.skill.diff import snapshot_diff
+from superqode_opt.skill.showing import TokenCount
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import MAIN, Snapshot
-from superqode_opt.skill.tokens import TokenCount
 from superqode_opt.views import sizes
 from superqode_opt.views.blocks import Blocks
 from superqode_opt.views.check import changes_view, check_view, checks_view

@@ -37,7 +37,10 @@ def adoptions(root: Path) -> tuple[Adoption, ...]:
 
 def last_adoption(root: Path, name_or_path: str) -> Adoption | None:
     """The newest adoption that is not rolled back, for a name, a file or a skill's folder."""
-    standing = [each for entry in read_history(root) if entry.state == "adopted" for each in _skills_of(entry)]
+    standing = []
+    for entry in read_history(root):
+        if entry.state == "adopted":
+            standing += _skills_of(entry)
     wanted = name_or_path.casefold()
     found = [each for each in standing if wanted in (each.name.casefold(), each.adoption.name.casefold())]
     if not found:
@@ -76,28 +79,37 @@ def _name_on_disk(file: Path) -> str:
 def check_adoptable(root: Path, live: Path, new: Snapshot, *, expected: Snapshot, force: bool) -> Snapshot:
     """What the live files hold, of those that would change. Raises where `adopt_snapshot` would refuse."""
     adoptions(root)  # So that a folder which a kill left half changed is whole again.
-    others, folder = [path for path in expected.changed_paths(new) if path != MAIN], live.resolve().parent
-    private = PrivateFiles(folder)
-    for path in others:
-        beside = is_neighbour(path) and path in expected.files
-        if (folder / path).resolve() != (Path(os.path.normpath(folder / path)) if beside else folder / path):
-            raise InputError.at(folder / path, None, "is behind a link or outside the folder, so it is not written.")
-        if not beside and (folder / path).exists() and path in private:
-            problem = "is private, since git ignores it or it is named like a secret, so it is never changed."
-            raise InputError.at(folder / path, None, f"{problem} Stage the candidate again.")
+    others = [path for path in expected.changed_paths(new) if path != MAIN]
+    folder = live.resolve().parent
+    _refuse_what_is_not_the_skills(folder, others, expected)
     current = live_snapshot(live, others)
     differing = [path for path in (MAIN, *others) if current.file(path) != expected.file(path)]
     if live.exists() and all(current.file(path) == new.file(path) for path in (MAIN, *others)):
         raise InputError.at(live, None, "already holds this text, so it is already adopted. Nothing changed.")
     if force or not differing:
         return current
-    if not (file := folder / differing[0] if differing[0] else live).exists():
+    file = live if differing[0] == MAIN else folder / differing[0]
+    if not file.exists():
         raise InputError.at(file, None, "is missing. Restore it, or use --force to write it anew.")
+    remedy = "Optimize it again"
     last = last_adoption(root, str(live.absolute()))
-    undoable = last and last.replaced == expected.text and last.is_whole(adopted=True)
-    remedy = f"Roll back the adoption of {last.run}" if last and undoable else "Optimize it again"
+    if last and last.replaced == expected.text and last.is_whole(adopted=True):
+        remedy = f"Roll back the adoption of {last.run}"
     problem = f"changed since the baseline was taken. {remedy}, or use --force to replace those changes."
     raise InputError.at(file, None, problem)
+
+
+def _refuse_what_is_not_the_skills(folder: Path, paths: Sequence[str], expected: Snapshot) -> None:
+    private = PrivateFiles(folder)
+    for path in paths:
+        place = folder / path
+        beside = is_neighbour(path) and path in expected.files
+        meant = Path(os.path.normpath(place)) if beside else place
+        if place.resolve() != meant:
+            raise InputError.at(place, None, "is behind a link or outside the folder, so it is not written.")
+        if not beside and place.exists() and path in private:
+            problem = "is private, since git ignores it or it is named like a secret, so it is never changed."
+            raise InputError.at(place, None, f"{problem} Stage the candidate again.")
 
 
 def adopt_snapshot(
@@ -114,9 +126,12 @@ def adopt_snapshot(
     """Write the files in which `new` differs from the baseline. Unless forced, they must still be as `expected`."""
     with locked(root):
         history = read_history(root)
-        current, path = check_adoptable(root, live, new, expected=expected, force=force), live.resolve()
+        current = check_adoptable(root, live, new, expected=expected, force=force)
+        path = live.resolve()
         others = [each for each in expected.changed_paths(new) if each != MAIN]
-        folders = {parent.as_posix() for each in others for parent in Path(each).parents}
+        folders: set[str] = set()
+        for each in others:
+            folders.update(parent.as_posix() for parent in Path(each).parents)
         entry = Adoption(
             id=uuid.uuid4().hex,
             name=name,

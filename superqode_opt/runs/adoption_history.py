@@ -82,23 +82,30 @@ class Adoption:
     def holding(self, *, adopted: bool) -> list[str]:
         """The paths whose live file is as it was adopted, or as it was before."""
         wanted = self.snapshot(adopted=adopted)
-        main = [MAIN] if live_text(self.path) == (self.adopted if adopted else self.before) else []
-        return main + [path for path in self.files if live_file(self.path.parent / path) == wanted.file(path)]
+        paths = [path for path in self.files if live_file(self.path.parent / path) == wanted.file(path)]
+        text = self.adopted if adopted else self.before
+        if live_text(self.path) == text:
+            return [MAIN, *paths]
+        return paths
 
     def is_whole(self, *, adopted: bool) -> bool:
         return len(self.holding(adopted=adopted)) == 1 + len(self.files)
 
     def write(self, paths: Sequence[str], *, adopted: bool) -> None:
         """Removals go first, since a folder may take the name of a file."""
-        wanted, folder = self.snapshot(adopted=adopted), self.path.parent
+        wanted = self.snapshot(adopted=adopted)
+        folder = self.path.parent
         modes = {} if adopted else self.modes
-        for path in (path for path in paths if wanted.file(path) is None and (folder / path).is_file()):
-            (folder / path).unlink()
-        for name in () if adopted else sorted(self.new_folders, reverse=True):
-            with suppress(OSError):
-                (folder / name).rmdir()
-        for path in (path for path in paths if path in wanted.files):
-            write_file(folder / path, wanted.files[path], modes.get(path))
+        for path in paths:
+            if wanted.file(path) is None and (folder / path).is_file():
+                (folder / path).unlink()
+        if not adopted:
+            for name in sorted(self.new_folders, reverse=True):
+                with suppress(OSError):
+                    (folder / name).rmdir()
+        for path in paths:
+            if path in wanted.files:
+                write_file(folder / path, wanted.files[path], modes.get(path))
         if MAIN in paths and self.created and not adopted:
             self.path.unlink(missing_ok=True)
         elif MAIN in paths and live_text(self.path) != wanted.text:
@@ -144,10 +151,16 @@ def recover(root: Path) -> None:
             for path in (entry.path.name, *entry.files):
                 remove_drafts(entry.path.parent / path)
             if not entry.is_whole(adopted=True):
-                saved = [p for p, each in entry.files.items() if live_file(entry.path.parent / p) in each.overwritten]
-                saved += [MAIN] if live_text(entry.path) in entry.overwritten else []
-                entry.write([*entry.holding(adopted=True), *saved], adopted=False)
+                entry.write([*entry.holding(adopted=True), *_saved_elsewhere(entry)], adopted=False)
         write_history(root, [entry for entry in map(_settle, _stored(root)) if entry])
+
+
+def _saved_elsewhere(entry: Adoption) -> list[str]:
+    """The live files of which a forced rollback has kept a copy, so that they may be overwritten."""
+    paths = [path for path, each in entry.files.items() if live_file(entry.path.parent / path) in each.overwritten]
+    if live_text(entry.path) in entry.overwritten:
+        paths.append(MAIN)
+    return paths
 
 
 def _is_unfinished(entry: Adoption) -> bool:

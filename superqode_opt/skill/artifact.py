@@ -6,10 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
+from superqode_opt.core.files import MEGABYTE
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import Change, apply_change
 from superqode_opt.skill.lines import plain
 from superqode_opt.skill.snapshot import File, Snapshot
+
+MAX_TEXT_BYTES = 5 * MEGABYTE
 
 
 @dataclass(frozen=True)
@@ -72,3 +75,20 @@ class Artifact:
     def violations(self, version: Snapshot | str) -> tuple[str, ...]:
         """Why this version may not even run. Empty where it is within bounds."""
         return ()
+
+
+@dataclass(frozen=True)
+class FreeText(Artifact):
+    """Any text that an evaluator script scores."""
+
+    objective: str = ""
+    background: str = ""
+
+    @property
+    def brief(self) -> str:
+        goal = f"The objective: {self.objective}" if self.objective else "The objective is a higher score."
+        return f"{goal}\n\nBackground: {self.background}" if self.background else goal
+
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
+        too_large = len(self.version(version).text.encode()) > MAX_TEXT_BYTES
+        return (f"The candidate is over the limit of {MAX_TEXT_BYTES // MEGABYTE} MB.",) if too_large else ()

@@ -52,15 +52,7 @@ class Candidate:
     def between(cls, baseline: Snapshot, new: Snapshot, why: str = "") -> "Candidate":
         edits: list[Edit] = []
         for path in baseline.changed_paths(new):
-            before, after = baseline.file(path) or File(""), new.file(path)
-            old, text = split_lines(before.text), new.text_of(path)
-            in_lines = after and after != before and not (before.binary or after.binary)
-            if after and in_lines and after.executable == before.executable:
-                edits += [Edit(*change, why, "outside", file=path) for change in line_changes(old, split_lines(text))]
-            else:
-                edits.append(
-                    Edit(0, len(old), text, why, "outside", file=path, whole=after, removes_file=after is None)
-                )
+            edits += _edits_between(baseline, new, path, why)
         return cls(baseline, tuple(edits))
 
     def newline(self, path: str = MAIN) -> str:
@@ -83,13 +75,22 @@ class Candidate:
         return self.snapshot.text
 
     def _edited(self, path: str) -> str:
-        lines, pieces, at = split_lines(self.baseline.text_of(path)), [], 0
+        lines = split_lines(self.baseline.text_of(path))
+        pieces = []
+        at = 0
         for edit in self.edits:
             if edit.file == path:
                 pieces += ["".join(lines[at : edit.start]), edit.text]
                 at = edit.end
-        texts, newline = [text for text in (*pieces, "".join(lines[at:])) if text], self.newline(path)
-        return "".join([text if text.endswith("\n") else text + newline for text in texts[:-1]] + texts[-1:])
+        pieces.append("".join(lines[at:]))
+
+        newline = self.newline(path)
+        joined: list[str] = []
+        for piece in filter(None, pieces):
+            if joined and not joined[-1].endswith("\n"):
+                joined.append(newline)
+            joined.append(piece)
+        return "".join(joined)
 
     @property
     def examples(self) -> frozenset[str]:
@@ -114,12 +115,14 @@ class Candidate:
         before: list[Edit] = []
         after: list[Edit] = []
         touched: list[Edit] = []
-        first, last = change.start, change.end
+        first = change.start
+        last = change.end
         # How far this text's line numbers run ahead of the baseline's.
         shift = shift_at_first = shift_at_last = 0
         for edit in self.edits:
             if edit.file != change.file:
-                (before if edit.file < change.file else after).append(edit)
+                side = before if edit.file < change.file else after
+                side.append(edit)
                 continue
             top = edit.start + shift
             bottom = top + len(split_lines(edit.text))
@@ -131,16 +134,33 @@ class Candidate:
                 after.append(edit)
             else:
                 touched.append(edit)
-                first, last, shift_at_last = min(first, top), max(last, bottom), shift
+                first = min(first, top)
+                last = max(last, bottom)
+                shift_at_last = shift
         text = "".join(lines[first : change.start]) + change.text + "".join(lines[change.end : last])
-        start, end = first - shift_at_first, last - shift_at_last
+        start = first - shift_at_first
+        end = last - shift_at_last
         example_of = next((edit.example_of for edit in (change, *touched) if edit.example_of is not None), None)
         why = " ".join(dict.fromkeys(edit.why for edit in (*touched, change) if edit.why))
         folded = replace(change, start=start, end=end, text=text, why=why, example_of=example_of)
         undone = text == "".join(split_lines(self.baseline.text_of(change.file))[start:end])
-        return Candidate(self.baseline, (*before, *([] if undone else [folded]), *after))
+        if undone:
+            return Candidate(self.baseline, (*before, *after))
+        return Candidate(self.baseline, (*before, folded, *after))
 
 
 def _in_order(edits: Iterable[Edit]) -> tuple[Edit, ...]:
     # Among additions at one place, rules read best before the examples.
     return tuple(sorted(edits, key=lambda edit: (edit.file, edit.start, edit.end, edit.origin == "example")))
+
+
+def _edits_between(baseline: Snapshot, new: Snapshot, path: str, why: str) -> list[Edit]:
+    before = baseline.file(path) or File("")
+    after = new.file(path)
+    old_lines = split_lines(before.text)
+    if after is None:
+        return [Edit(0, len(old_lines), "", why, "outside", file=path, removes_file=True)]
+    is_new_and_empty = after == before
+    if is_new_and_empty or before.binary or after.binary or after.executable != before.executable:
+        return [Edit(0, len(old_lines), after.text, why, "outside", file=path, whole=after)]
+    return [Edit(*change, why, "outside", file=path) for change in line_changes(old_lines, split_lines(after.text))]

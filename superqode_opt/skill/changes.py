@@ -40,19 +40,33 @@ def apply_change(candidate: Candidate, change: Change, *, markdown: bool = False
         raise AnchorError("its text is not valid Unicode")
     if change.line is None and change.op in ("append", "insert_after", "create") and not change.text.strip():
         raise AnchorError(f"{change.op} needs a text")
-    exists, newline = candidate.snapshot.file(change.file) is not None, candidate.newline(change.file)
-    if exists == (change.op == "create"):
-        raise AnchorError("that file exists already" if exists else f"there is no file {change.file}")
+    exists = candidate.snapshot.file(change.file) is not None
+    if exists and change.op == "create":
+        raise AnchorError("that file exists already")
+    if not exists and change.op != "create":
+        raise AnchorError(f"there is no file {change.file}")
     if change.line is None and change.op in ("append", "create"):
-        original, added = split_lines(candidate.baseline.text_of(change.file)), _added(change)
-        if markdown:  # It must sit well after the baseline's last line too, since the edits between may be taken out.
-            added = spaced(original, spaced(split_lines(candidate.snapshot.text_of(change.file)), added))
-        return candidate.plus([_edit(change, len(original), len(original), (added + "\n").replace("\n", newline))])
+        return _appended(candidate, change, markdown=markdown)
+    return _spliced(candidate, change, markdown=markdown)
 
+
+def _appended(candidate: Candidate, change: Change, *, markdown: bool) -> Candidate:
+    original = split_lines(candidate.baseline.text_of(change.file))
+    added = _added(change)
+    if markdown:  # It must sit well after the baseline's last line too, since the edits between may be taken out.
+        added = spaced(original, spaced(split_lines(candidate.snapshot.text_of(change.file)), added))
+    text = f"{added}\n".replace("\n", candidate.newline(change.file))
+    return candidate.plus([_edit(change, len(original), len(original), text)])
+
+
+def _spliced(candidate: Candidate, change: Change, *, markdown: bool) -> Candidate:
+    newline = candidate.newline(change.file)
     text = candidate.snapshot.text_of(change.file)
     lines = split_lines(text.removeprefix(BOM))
     splice = _at_its_line(lines, change, newline) or _at_its_anchor(lines, change, newline, markdown=markdown)
-    edit = _edit(change, *(_behind_bom(lines, *splice) if text.startswith(BOM) else splice))
+    if text.startswith(BOM):
+        splice = _behind_bom(lines, *splice)
+    edit = _edit(change, *splice)
     if change.line is None and edit.start == edit.end and any(edit.key == other.key for other in candidate.edits):
         return candidate
     revised = candidate.revise(edit)
@@ -65,7 +79,8 @@ def apply_change(candidate: Candidate, change: Change, *, markdown: bool = False
 
 def changes_between(shown: str, rewritten: str, why: str) -> list[Change]:
     """The changes that a whole rewrite makes, last first so that each leaves the others' lines in place."""
-    old, new = _bare_lines(shown), _bare_lines(rewritten)
+    old = _bare_lines(shown)
+    new = _bare_lines(rewritten)
     spans = changed_spans(old, new)
     if len(spans) > _MOST_CHANGES:  # Each change takes a pass over the text, and nobody reviews so many one by one.
         spans = [(spans[0][0], spans[-1][1], spans[0][2], spans[-1][3])]
@@ -94,7 +109,10 @@ def _bare_lines(text: str) -> list[str]:
 
 
 def _line_end(line: str) -> str:
-    return "\r\n" if line.endswith("\r\n") else "\n" if line.endswith("\n") else ""
+    for ending in ("\r\n", "\n"):
+        if line.endswith(ending):
+            return ending
+    return ""
 
 
 def _behind_bom(lines: list[str], first: int, last: int, text: str) -> _Splice:
@@ -103,7 +121,8 @@ def _behind_bom(lines: list[str], first: int, last: int, text: str) -> _Splice:
         return (first, last, text)
     if not last or not text:
         following = lines[last : last + 1]
-        last, text = last + len(following), text + "".join(following)
+        last = last + len(following)
+        text = text + "".join(following)
     return (0, max(last, 1), BOM + text)
 
 
@@ -126,9 +145,11 @@ def _at_its_line(lines: list[str], change: Change, newline: str) -> _Splice | No
 
 
 def _at_its_anchor(lines: list[str], change: Change, newline: str, *, markdown: bool) -> _Splice:
-    text, added = "".join(lines), _added(change)
+    text = "".join(lines)
+    added = _added(change)
     start, end = _locate(text, change.anchor, after=len("".join(lines[: change.line or 0])))
-    first, last = text.count("\n", 0, start), text.count("\n", 0, end) + 1
+    first = text.count("\n", 0, start)
+    last = text.count("\n", 0, end) + 1
     head = text[text.rfind("\n", 0, start) + 1 : start]
     tail = "".join(lines[first:last])[len(head) + end - start :]
     newline = _line_end(tail) or newline

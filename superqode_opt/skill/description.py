@@ -32,15 +32,12 @@ class Description(Skill):
 
     @classmethod
     def of(cls, skill: Skill, rivals: tuple[Skill, ...] = ()) -> "Description":
-        artifact, probe = (
-            cls(**{each.name: getattr(skill, each.name) for each in fields(Skill)}, rivals=rivals),
-            "A description.",
-        )
+        probe = "A description."
         has_frontmatter = split_frontmatter(skill.text)[0].rstrip().endswith("---")
         if not has_frontmatter or read_frontmatter(with_description(skill.text, probe)).description != probe:
             problem = "has no description that can be edited. Start it with ---, name:, description: on one line, ---."
             raise InputError.at(skill.path or skill.name, None, problem)
-        return artifact
+        return cls(**{each.name: getattr(skill, each.name) for each in fields(Skill)}, rivals=rivals)
 
     @property
     def brief(self) -> str:
@@ -74,11 +71,13 @@ class Description(Skill):
         if adds and change.text.strip() and " ".join(change.text.split()) in " ".join(shown.split()):
             return candidate
         if change.op == "append" and shown[-2:-1].isalnum():
-            shown, change = f"{shown[:-1]}.\n", replace(change, line=None)
+            shown = f"{shown[:-1]}.\n"
+            change = replace(change, line=None)
         wording = " ".join(apply_change(Candidate(Snapshot(shown)), change).text.split())
         if wording == " ".join(self.description.split()):
             return Candidate(self.snapshot)
-        old, new = split_lines(self.text), split_lines(with_description(self.text, wording))
+        old = split_lines(self.text)
+        new = split_lines(with_description(self.text, wording))
         spans = changed_spans(old, new)
         why = " ".join(dict.fromkeys(filter(None, [*(edit.why for edit in candidate.edits), change.why])))
         text = "".join(new[spans[0][2] : spans[-1][3]])
@@ -106,7 +105,8 @@ def as_context(parts: Sequence[str]) -> str:
 
 def with_description(text: str, description: str) -> str:
     """The value is replaced by one quoted line, and every other byte is kept."""
-    head, quoted = split_frontmatter(text)[0], json.dumps(description, ensure_ascii=False)
+    head = split_frontmatter(text)[0]
+    quoted = json.dumps(description, ensure_ascii=False)
     entry = find_entry(head, "description")
     if entry is None:
         at = head.rindex("---")
@@ -123,7 +123,9 @@ def _value_span(written: str) -> tuple[int, int]:
     try:
         entry: Any = yaml.compose(key + written, yaml.BaseLoader)
         node = entry.value[0][1]
-        start, end = node.start_mark.index - len(key), node.end_mark.index - len(key)
+        start = node.start_mark.index - len(key)
+        end = node.end_mark.index - len(key)
     except (yaml.YAMLError, TypeError, IndexError, ValueError, RecursionError):
-        start, end = len(written) - len(written.lstrip()), len(written)
+        start = len(written) - len(written.lstrip())
+        end = len(written)
     return start, start + len(written[start:end].rstrip())

@@ -33,7 +33,8 @@ class Descriptions(Artifact):
 
     @classmethod
     def of(cls, skills: Sequence[Skill], rivals: Sequence[Skill]) -> "Descriptions":
-        first, members = skills[0], dict[str, Description]()
+        first = skills[0]
+        members: dict[str, Description] = {}
         for skill in skills:
             if not (skill.path and skill.folder and first.folder):
                 problem = "is a lone file. To tune it with others, give it a folder and name it SKILL.md."
@@ -85,7 +86,8 @@ class Descriptions(Artifact):
     def apply(self, candidate: Candidate, change: Change) -> Candidate:
         """The changes to one description fold into one edit, so a candidate has an edit for each skill."""
         path = self._path_of(change.file)
-        member, own = self.members[path], [edit for edit in candidate.edits if edit.file == path]
+        member = self.members[path]
+        own = [edit for edit in candidate.edits if edit.file == path]
         alone = Candidate(member.snapshot, tuple(replace(edit, file=MAIN) for edit in own))
         edits = member.apply(alone, replace(change, file=MAIN)).edits
         return candidate.without(own).plus(replace(edit, file=path) for edit in edits)

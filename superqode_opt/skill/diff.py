@@ -40,11 +40,17 @@ def _renames(gone: dict[str, File], added: dict[str, File]) -> dict[str, str]:
     by_content = {file.content: path for path, file in gone.items()}
     found = {path: by_content.pop(file.content) for path, file in added.items() if file.content in by_content}
     left = {path: set(split_lines(gone[path].text)) for path in by_content.values()}
-    for path in added if len(left) * len(added) <= _MOST_PAIRS_TO_COMPARE else ():
-        lines = set() if path in found else set(split_lines(added[path].text))
-        if source := next((old for old in left if 2 * len(left[old] & lines) > max(len(left[old]), len(lines))), None):
-            found[path] = source
-            del left[source]
+    if len(left) * len(added) > _MOST_PAIRS_TO_COMPARE:
+        return found
+    for path, file in added.items():
+        if path in found:
+            continue
+        lines = set(split_lines(file.text))
+        for source, old_lines in left.items():
+            if 2 * len(old_lines & lines) > max(len(old_lines), len(lines)):
+                found[path] = source
+                del left[source]
+                break
     return found
 
 
@@ -52,9 +58,9 @@ def snapshot_diff(old: Snapshot, new: Snapshot, main_name: str) -> str:
     """The other files are named from the main file's folder."""
 
     def name(path: str) -> str:
-        return _shown(
-            main_name if path == MAIN else posixpath.normpath(posixpath.join(posixpath.dirname(main_name), path))
-        )
+        if path == MAIN:
+            return _shown(main_name)
+        return _shown(posixpath.normpath(posixpath.join(posixpath.dirname(main_name), path)))
 
     changes = file_changes(old, new)
     if [change.new_path for change in changes] in ([], [MAIN]):
@@ -63,7 +69,8 @@ def snapshot_diff(old: Snapshot, new: Snapshot, main_name: str) -> str:
 
 
 def _git_diff(change: FileChange, old_name: str, new_name: str) -> str:
-    old_mode, new_mode = ("100755" if file and file.executable else "100644" for file in (change.old, change.new))
+    old_mode = _mode(change.old)
+    new_mode = _mode(change.new)
     header = f"diff --git a/{old_name} b/{new_name}\n"
     if change.old is None:
         header += f"new file mode {new_mode}\n"
@@ -73,12 +80,17 @@ def _git_diff(change: FileChange, old_name: str, new_name: str) -> str:
         header += f"old mode {old_mode}\nnew mode {new_mode}\n"
     if old_name != new_name:
         header += f"rename from {old_name}\nrename to {new_name}\n"
-    source, target = f"a/{old_name}" if change.old else "/dev/null", f"b/{new_name}" if change.new else "/dev/null"
+    source = f"a/{old_name}" if change.old else "/dev/null"
+    target = f"b/{new_name}" if change.new else "/dev/null"
     if any(file and file.binary for file in (change.old, change.new)):
         same = change.old and change.new and change.old.content == change.new.content
         index = f"index {_blob(change.old)}..{_blob(change.new)}\n"
         return header if same else f"{header}{index}Binary files {source} and {target} differ\n"
     return header + _lines_diff(*change.lines, source, target)
+
+
+def _mode(file: File | None) -> str:
+    return "100755" if file and file.executable else "100644"
 
 
 def _blob(file: File | None) -> str:
@@ -104,14 +116,23 @@ def _lines_diff(before: list[str], after: list[str], source: str, target: str, c
             groups.append([span])
     if not groups:
         return ""
-    source, target = (f"{name}\t" if " " in name else name for name in (source, target))  # As git ends such a name.
-    lines = (line for group in groups for line in _hunk(before, after, group, context))
-    body = "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)
-    return f"--- {source}\n+++ {target}\n{body}"
+    lines = [f"--- {_ended(source)}\n", f"+++ {_ended(target)}\n"]
+    for group in groups:
+        for line in _hunk(before, after, group, context):
+            lines.append(line)
+            if not line.endswith("\n"):
+                lines.append("\n\\ No newline at end of file\n")
+    return "".join(lines)
+
+
+def _ended(name: str) -> str:
+    """git ends a name that has a space with a tab."""
+    return f"{name}\t" if " " in name else name
 
 
 def _hunk(old: list[str], new: list[str], spans: list[Span], context: int) -> Iterator[str]:
-    lead, trail = min(context, spans[0][0]), min(context, len(old) - spans[-1][1])
+    lead = min(context, spans[0][0])
+    trail = min(context, len(old) - spans[-1][1])
     at = spans[0][0] - lead
     yield f"@@ -{_range(at, spans[-1][1] + trail)} +{_range(spans[0][2] - lead, spans[-1][3] + trail)} @@\n"
     for start, end, first, last in spans:

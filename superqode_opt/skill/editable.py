@@ -1,14 +1,19 @@
 """Which of a skill's files a proposer may edit."""
 
-import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import TYPE_CHECKING
 
 from superqode_opt.skill.answer_keys import is_eval_path
 from superqode_opt.skill.folder import belongs, is_licence
+from superqode_opt.skill.private import PrivateFiles
 from superqode_opt.skill.snapshot import MAIN, File, is_code
 
-_GLOB_PARTS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_LONGEST_PATH = 200
 
 
 def folder_path(name: str) -> str:
@@ -25,25 +30,14 @@ class Editable:
 
     def names(self, path: str) -> bool:
         """A glob that names a folder takes all that is in it."""
-        return any(re.fullmatch(f"{_pattern(folder_path(glob))}(?:/.*)?", path) for glob in self.globs)
+        if not self.globs:
+            return False
+        return _compiled(self.globs).match_file(path or "SKILL.md")
 
     def refusal(self, path: str, file: File | None, folder: Path | None) -> str | None:
         """Why no flag allows an edit there. It ends a sentence that starts with the path."""
-        parts = PurePosixPath(path).parts
-        if folder is None or PureWindowsPath(path).anchor or ".." in parts or not path.isprintable():
-            return "is outside the skill's folder"
-        if len(path.encode()) > 200:
-            return "is too long a path"
-        places = [folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
-        if any(place.is_symlink() for place in places):
-            return "is behind a link, which may lead out of the skill's folder"
-        if is_eval_path(PurePosixPath(path)):
-            return "is an eval file"
-        if is_licence(path):
-            return "is a licence"
-        in_the_way = file is None and (places[-1].exists() or any(place.is_file() for place in places))
-        if in_the_way or not belongs(path):
-            return "is not one of the skill's files"
+        if problem := _problem_of_place(path, folder, is_new=file is None):
+            return problem
         if file and file.binary:
             return "is not text"
         if is_code(path, file) and not self.code and self.names(path):
@@ -51,5 +45,30 @@ class Editable:
         return None
 
 
-def _pattern(glob: str) -> str:
-    return re.sub(r"\*\*/?|.", lambda part: _GLOB_PARTS.get(part[0], re.escape(part[0])), glob)
+def _problem_of_place(path: str, folder: Path | None, *, is_new: bool) -> str | None:
+    parts = PurePosixPath(path).parts
+    if folder is None or PureWindowsPath(path).anchor or ".." in parts or not path.isprintable():
+        return "is outside the skill's folder"
+    if len(path.encode()) > _LONGEST_PATH:
+        return "is too long a path"
+    places = [folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
+    if any(map(Path.is_symlink, places)):
+        return "is behind a link, which may lead out of the skill's folder"
+    if is_eval_path(PurePosixPath(path)):
+        return "is an eval file"
+    if is_licence(path):
+        return "is a licence"
+    if not belongs(path):
+        return "is not one of the skill's files"
+    if is_new and (places[-1].exists() or any(map(Path.is_file, places)) or path in PrivateFiles(folder)):
+        return "is not one of the skill's files"
+    return None
+
+
+@lru_cache(maxsize=256)
+def _compiled(globs: tuple[str, ...]) -> "GitIgnoreSpec":
+    """Each glob starts at the skill's folder. A bracket is part of a name, as in `pages/[id].md`."""
+    from pathspec import GitIgnoreSpec
+
+    paths = (folder_path(glob) or "SKILL.md" for glob in globs)
+    return GitIgnoreSpec.from_lines("/" + path.replace("[", "\\[") for path in paths)

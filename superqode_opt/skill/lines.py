@@ -37,7 +37,8 @@ def changed_spans(old: Sequence[str], new: Sequence[str]) -> list[Span]:
     start = first = 0
     for end, last in (*_anchors(old, new), (len(old), len(new))):
         anchored += _walk(old, new, start, end, first, last)
-        start, first = end + 1, last + 1
+        start = end + 1
+        first = last + 1
     # Anchors mislead where a unique line has moved past many repeated ones.
     return min(anchored, list(_walk(old, new, 0, len(old), 0, len(new))), key=_size)
 
@@ -48,7 +49,8 @@ def _size(spans: list[Span]) -> int:
 
 def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
     """The longest run, in order, of lines that each side has exactly once (patience diff)."""
-    in_old, in_new = Counter(old), Counter(new)
+    in_old = Counter(old)
+    in_new = Counter(new)
     places = {line: at for at, line in enumerate(new) if in_new[line] == in_old[line] == 1}
     pairs = [(at, places[line]) for at, line in enumerate(old) if line in places]
     tops: list[int] = []
@@ -67,16 +69,20 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
 def _walk(old: Sequence[str], new: Sequence[str], start: int, end: int, first: int, last: int) -> Iterator[Span]:
     """Step through both ranges. At each difference, skip to the nearest line that they share."""
     while start < end and first < last and old[start] == new[first]:
-        start, first = start + 1, first + 1
+        start = start + 1
+        first = first + 1
     while start < end and first < last and old[end - 1] == new[last - 1]:
-        end, last = end - 1, last - 1
+        end = end - 1
+        last = last - 1
     while start < end or first < last:
         if start < end and first < last and old[start] == new[first]:
-            start, first = start + 1, first + 1
+            start = start + 1
+            first = first + 1
         else:
             old_at, new_at = _next_shared(old, new, start, end, first, last)
             yield start, old_at, first, new_at
-            start, first = old_at, new_at
+            start = old_at
+            first = new_at
 
 
 def _next_shared(

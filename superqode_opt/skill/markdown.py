@@ -30,8 +30,14 @@ def end_of_block(lines: Sequence[str], at: int, added: str) -> int:
     """Where text that is meant to go before line `at` can go without splitting a table or a list item."""
     if not at or _in_fence(lines[:at]):
         return at
-    kind, above = _kind(added.lstrip("\n")), _kind(lines[at - 1])
-    inside = "row" if above == "row" != kind else "indented" if above == "item" and not added[0].isspace() else None
+    kind = _kind(added.lstrip("\n"))
+    above = _kind(lines[at - 1])
+    if above == "row" and kind != "row":
+        inside = "row"
+    elif above == "item" and not added[0].isspace():
+        inside = "indented"
+    else:
+        return at
     while at < len(lines) and _kind(lines[at]) == inside:
         at += 1
     return at
@@ -42,9 +48,15 @@ def spaced(above: Sequence[str], added: str, below: Sequence[str] = ()) -> str:
     if _in_fence(above):
         return added
     lines = added.split("\n")
-    before = "\n" if above and _kind(lines[0]) in _SWALLOWS.get(_kind(above[-1]), ()) else ""
-    after = "\n" if below and _kind(below[0]) in _SWALLOWS.get(_kind(lines[-1]), ()) else ""
-    return before + added + after
+    if above and _swallows(above[-1], lines[0]):
+        added = f"\n{added}"
+    if below and _swallows(lines[-1], below[0]):
+        added = f"{added}\n"
+    return added
+
+
+def _swallows(line: str, following: str) -> bool:
+    return _kind(following) in _SWALLOWS.get(_kind(line), ())
 
 
 def _kind(line: str) -> str:

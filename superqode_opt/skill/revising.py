@@ -42,7 +42,9 @@ def _by_line(old: Sequence[str], start: int, end: int, text: str) -> Iterator[tu
     if end - start == len(new):
         yield from ((start + at, start + at + 1, line) for at, line in enumerate(new))
         return
-    likeness, at, to = 0.0, 0, 0
+    likeness = 0.0
+    at = 0
+    to = 0
     if new and 0 < (end - start) * len(new) <= _MOST_PAIRS:
         likeness, at, to = max(
             (SequenceMatcher(None, old[at].split(), line.split()).ratio(), at, to)

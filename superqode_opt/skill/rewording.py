@@ -29,5 +29,6 @@ def reworded(text: str, seed: str, number: int) -> str:
     rounds, at = divmod(number, len(lines))
     noun, template = lines[(zlib.crc32(seed.encode(errors="replace")) + at * _STRIDE) % len(lines)]
     end = "\r\n" if "\r\n" in text else "\n"
-    line, gap = template.format(noun), end * (2 + rounds)
+    line = template.format(noun)
+    gap = end * (2 + rounds)
     return f"{head}{line}{gap}{body}" if template in _OPENINGS else f"{text}{gap}{line}{end}"

@@ -1,4 +1,4 @@
-"""A skill's other files, as a model without tools is shown them."""
+"""A skill's other files, as a model without tools is shown them, and what a skill costs on each use."""
 
 import re
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from superqode_opt.core.text import listing
+from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.skill.lines import plain
 from superqode_opt.skill.links import linked_files
 from superqode_opt.skill.snapshot import Snapshot, is_code
@@ -29,7 +30,9 @@ def fenced(name: str, text: str) -> str:
 
 def show_files(snapshot: Snapshot, paths: Iterable[str]) -> Shown:
     """Each whole or not at all."""
-    parts, left_out, room = [], [], MAX_SHOWN_BYTES
+    parts = []
+    left_out = []
+    room = MAX_SHOWN_BYTES
     for path in dict.fromkeys(paths):
         file = snapshot.files[path]
         if file.binary or file.size > room:
@@ -53,3 +56,17 @@ def show_folder(snapshot: Snapshot, first: Iterable[str] = ()) -> str:
     sizes = [f"{path} ({file.size:,} bytes)" for path, file in snapshot.files.items()]
     shown = show_files(snapshot, (*first, *linked_files(snapshot)))
     return f"The files beside SKILL.md: {listing(sizes, _LISTED_FILES)}.\n\n{shown.text}".rstrip()
+
+
+@dataclass(frozen=True)
+class TokenCount:
+    with_linked_files: bool = True
+    """A model without tools is sent them every time. An agent reads one only when it wants to."""
+
+    def of(self, version: Snapshot) -> int:
+        return estimate_tokens(version.text + (show_linked(version).text if self.with_linked_files else ""))
+
+    @property
+    def method(self) -> str:
+        linked = " and the files that it points to" if self.with_linked_files else ""
+        return f"SKILL.md{linked}, at four bytes a token"

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from superqode_opt.skill.bounds import lasting_violations
+from superqode_opt.skill.showing import TokenCount
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.skill.tokens import TokenCount
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -19,7 +19,7 @@ from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, CheckBuilder, kind_n
 from superqode_opt.tasks.commands import covers, files_beside
 from superqode_opt.tasks.conversation import PlayedUser, Stub, StubEntry
 from superqode_opt.tasks.formats import read_source
-from superqode_opt.tasks.schema import MAX_TASKS, EvaluatorEntry, SetupEntry, TaskEntry, TaskFileEntry
+from superqode_opt.tasks.schema import MAX_TASKS, EvaluatorEntry, Setup, SetupEntry, TaskEntry, TaskFileEntry
 from superqode_opt.tasks.source import Source, too_many_tasks
 from superqode_opt.tasks.spellings import bracket_warnings
 from superqode_opt.tasks.task import (
@@ -107,7 +107,7 @@ def _real(paths: set[Path]) -> frozenset[Path]:
 
 
 class _TaskBuilder:
-    def __init__(self, folder: Path, file_checks: list[dict[str, Any]], setup: Sequence[SetupEntry] = ()) -> None:
+    def __init__(self, folder: Path, file_checks: list[dict[str, Any]], setup: Setup = "") -> None:
         self._file_setup = _setup(setup)
         self._folder = folder.absolute()
         self._check_builder = CheckBuilder(self._folder)
@@ -209,8 +209,12 @@ class _TaskBuilder:
         return files
 
 
-def _setup(entries: Sequence[SetupEntry]) -> tuple[SetupStep, ...]:
-    return tuple(SetupStep(entry.command, entry.network, float(entry.timeout)) for entry in entries)
+def _setup(written: Setup) -> tuple[SetupStep, ...]:
+    if isinstance(written, str):
+        written = [fit(SetupEntry, {"command": written})] if written.strip() else []
+    elif isinstance(written, SetupEntry):
+        written = [written]
+    return tuple(SetupStep(entry.command, entry.network, float(entry.timeout)) for entry in written)
 
 
 def _marks(marks: list[Mark]) -> tuple[Mark, ...]:

@@ -1,8 +1,8 @@
 """What a task file may hold."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from superqode_opt.tasks.check_kinds import MarkEntry, entry_model, kind_names
 from superqode_opt.tasks.conversation import MAX_STUBS, MAX_TURNS, HistoryEntry, StubEntry, TurnEntry, UserEntry
@@ -34,18 +34,7 @@ class SetupEntry(_Entry):
     timeout: float = Field(SETUP_SECONDS, gt=0, description="In seconds.")
 
 
-def _as_steps(setup: object) -> object:
-    """A bare shell line stands for `{command: LINE}`, and one step for a list of one."""
-    if isinstance(setup, str):
-        return [{"command": setup}] if setup.strip() else []
-    if isinstance(setup, dict):
-        return [setup]
-    return setup
-
-
-_Setup = Annotated[
-    list[SetupEntry], BeforeValidator(_as_steps, json_schema_input_type=str | SetupEntry | list[SetupEntry])
-]
+Setup = str | SetupEntry | list[SetupEntry]
 
 
 class TaskEntry(_Entry):
@@ -66,7 +55,7 @@ class TaskEntry(_Entry):
     files: dict[str, str] = Field(
         default_factory=dict, description="For each workspace path, a file or folder relative to the task file."
     )
-    setup: _Setup = Field(
+    setup: Setup = Field(
         default_factory=list, description="A command that prepares the workspace before the agent starts."
     )
     history: list[HistoryEntry] = Field(default_factory=list, description="The messages before the prompt.")
@@ -94,7 +83,7 @@ class TaskFileEntry(_Entry):
     checks: list[dict[str, Any]] = Field(
         default_factory=list, max_length=MAX_FILE_CHECKS, description="Checks for every task."
     )
-    setup: _Setup = Field(
+    setup: Setup = Field(
         default_factory=list, description="A command that prepares every workspace, before the task's own."
     )
     variants: list[VariantEntry] = Field(default_factory=list, description="Harnesses for `harness eval` to compare.")

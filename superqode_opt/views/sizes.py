@@ -10,8 +10,8 @@ from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.skill.meaning import is_firm
 from superqode_opt.skill.passages import Passage, Status
+from superqode_opt.skill.showing import TokenCount
 from superqode_opt.skill.skill import SKILL_FILE
-from superqode_opt.skill.tokens import TokenCount
 
 if TYPE_CHECKING:
     from superqode_opt.gate.comparison import Comparison

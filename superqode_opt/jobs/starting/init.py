@@ -162,7 +162,8 @@ def _model(options: InitOptions) -> Model:
     agent: str | None = options.runtime
     if name.lower() in AGENT_CLIS and not agent:
         name, agent = "", name.lower()
-    spec, flags = Spec(), HarnessOptions(model=name or None, provider=options.provider)
+    spec = Spec()
+    flags = HarnessOptions(model=name or None, provider=options.provider)
     if agent in AGENT_CLIS:
         model = choose_agent_model(agent, spec, spec.lead_agent, flags)
     elif name or environment_choice()[1]:
