@@ -6,10 +6,10 @@ branding:
 
 inputs:
   max-cost:
-    description: The most that one run may spend, in dollars. Leave it empty for a model that has no price.
-    default: "10"
+    description: The most that one run may spend, in dollars. With neither cap given, it is 10.
+    default: ""
   max-rollouts:
-    description: The most rollouts of one run. It is needed where max-cost is empty.
+    description: The most rollouts of one run. It is the cap for a model that has no price.
     default: ""
   agent:
     description: The agent CLI that your harnesses use, to be installed. claude, codex, opencode or pi, or NAME@VERSION.
@@ -98,6 +98,6 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         COMMENT_TOKEN: ${{ inputs.github-token }}
-        FOLDER: ${{ inputs.working-directory }}
+        VARIANT: ${{ inputs.working-directory }} ${{ inputs.agent }} ${{ inputs.args }}
         EXIT_CODE: ${{ steps.gate.outputs.exit-code }}
         CHANGED: ${{ steps.gate.outputs.changed }}

@@ -24,6 +24,8 @@ COMMAND = WORK / "command.json"
 SUMMARY = WORK / "summary.md"
 JUNIT = WORK / "junit.xml"
 
+USUAL_DOLLARS = 10
+"""The cap where the workflow gives none."""
 AGENTS = {
     "claude": ("@anthropic-ai/claude-code", "2.1.358"),
     "codex": ("@openai/codex", "0.177.3"),
@@ -69,7 +71,7 @@ def plan() -> None:
     caps = {"--max-cost": os.environ["MAX_COST"].strip(), "--max-rollouts": os.environ["MAX_ROLLOUTS"].strip()}
     flags = [f"{flag}={value}" for flag, value in caps.items() if value]
     if not flags:
-        raise StepError("Every run has a cap. Give max-cost or max-rollouts.")
+        flags.append(f"--max-cost={USUAL_DOLLARS}")
     try:
         flags += shlex.split(os.environ["ARGS"])
     except ValueError as error:
@@ -180,8 +182,8 @@ def report() -> None:
 
 
 def comment_on(number: int, commit: str) -> None:
-    """One comment for each job, which later pushes rewrite. A request that changes no skill gets none."""
-    job = "\n".join(os.environ[name] for name in ("GITHUB_WORKFLOW", "GITHUB_JOB", "FOLDER"))
+    """One for each job, or leg of a matrix, which later pushes rewrite. A request that changes no skill gets none."""
+    job = "\n".join(os.environ[name] for name in ("GITHUB_WORKFLOW", "GITHUB_JOB", "VARIANT"))
     mark = f"<!-- superqode-opt {hashlib.sha256(job.encode()).hexdigest()[:12]} -->"
     body = f"{mark}\n{SUMMARY.read_text(encoding='utf-8').rstrip()}\n\nThis is the result for {commit}."
     issues = f"/repos/{os.environ['GITHUB_REPOSITORY']}/issues"

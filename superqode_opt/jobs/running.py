@@ -1,6 +1,6 @@
 """Opening the experiment that runs a command's rollouts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from superqode_opt.core.errors import InputError
@@ -23,9 +23,8 @@ def executing(runners: Sequence[Runner], options: RunOptions) -> AbstractContext
             raise InputError("--scheduler is for a Dask cluster. Add --executor dask, or leave it out.")
         return on_threads(runners, options.max_workers)
     require_extra("dask", "--executor dask")
-    opened: AbstractContextManager[Executor]
-    opened = load_plugin("executors", options.executor)(runners, options.scheduler, options.max_workers)
-    return opened
+    cluster: Callable[..., AbstractContextManager[Executor]] = load_plugin("executors", options.executor)
+    return cluster(runners, options.scheduler, options.max_workers)
 
 
 def keeper_for(journal: Journal, options: RunOptions, reuse: Reuse) -> Keeper:

@@ -238,11 +238,12 @@ _CORE = (
     ),
     Job(
         "harness eval",
-        "Score a skill or a harness on tasks, and gate any variants.",
+        "Score a skill or a harness on tasks.",
         options="jobs.options:EvalOptions",
         work="jobs.evaluate:evaluate",
         view="views.scorecards:eval_view",
-        details="Exits 2 if a variant breaks a task that the baseline solves, and 1 if a task could not be measured.",
+        details="Variants are gated. Exits 2 if one breaks a task that the baseline solves, "
+        "and 1 if a task could not be measured.",
         heading="Look after a library",
     ),
     Job(
@@ -293,7 +294,7 @@ _EXTRAS = (
     ),
     Job(
         "harness optimize",
-        "Search for small edits to a harness spec, and stage the winner.",
+        "Improve a harness spec, and stage the winner.",
         options="extras.metaharness.options:OptimizeHarnessOptions",
         work="extras.metaharness.job:optimize_and_apply",
         view="extras.metaharness.view:harness_run_view",
@@ -326,7 +327,7 @@ _EXTRAS = (
     ),
     Job(
         "optimize",
-        "Improve any text against an evaluator script, and stage the best.",
+        "Improve any text against an evaluator script.",
         options="extras.text.options:OptimizeTextOptions",
         work="extras.text.job:optimize_text",
         view="extras.text.view:text_view",
@@ -335,7 +336,7 @@ _EXTRAS = (
     ),
     Job(
         "loop init",
-        "Start a loop, in which a coding agent proposes. The seed is candidate 0.",
+        "Start a loop in which a coding agent proposes the edits.",
         options="extras.loop.options:StartOptions",
         work="extras.loop.steps:init",
         view="extras.loop.view:started_view",
@@ -387,11 +388,12 @@ _EXTRAS = (
     ),
     Job(
         "local optimize",
-        "Rank a local server's models for each role, by score and then speed.",
+        "Rank a local server's models for each role.",
         options="extras.local.options:LocalOptions",
         work="extras.local.measure:optimize_local",
         view="extras.local.view:local_view",
-        details="A model that cannot chat is skipped. Exits 1 if a role is left with no model.",
+        details="By score, and then speed. A model that cannot chat is skipped. "
+        "Exits 1 if a role is left with no model.",
         heading="Less often",
     ),
 )

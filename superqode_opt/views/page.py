@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -22,13 +23,15 @@ from superqode_opt.tasks.models import original_id
 from superqode_opt.views import charts, task_counts, tasks, wording
 from superqode_opt.views import run as run_views
 from superqode_opt.views.blocks import Block, Text
-from superqode_opt.views.collisions import TriggersReport
-from superqode_opt.views.coverage import CoverageReport
 from superqode_opt.views.edit_context import diff_files, edits_by_file
 from superqode_opt.views.edit_evidence import evidence_for
 from superqode_opt.views.html import HtmlRenderer, tag
 from superqode_opt.views.next_step import next_step
 from superqode_opt.views.work import Reviewing, saving_remarks, task_view, work_view
+
+if TYPE_CHECKING:
+    from superqode_opt.views.collisions import TriggersReport
+    from superqode_opt.views.coverage import CoverageReport
 
 MAX_WORK_CHARACTERS = 10 * MEGABYTE
 """Once a page holds this much, its remaining tasks get only their replies and their grades."""
@@ -73,11 +76,11 @@ def write_result_page(
     )
 
 
-def render_coverage(report: CoverageReport) -> str:
+def render_coverage(report: "CoverageReport") -> str:
     return _render("coverage.html.j2", report=report, passages=report.passages)
 
 
-def render_matrix(report: TriggersReport) -> str:
+def render_matrix(report: "TriggersReport") -> str:
     return _render("triggers.html.j2", report=report)
 
 

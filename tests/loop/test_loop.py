@@ -243,7 +243,7 @@ def test_the_staged_workflow_of_the_skill_runs(tmp_path):
     with FakeApi(lambda call: call.system) as api:
         policy = {"primary": "openai-compatible/any", "config": {"base_url": api.url}}
         (tmp_path / "harness.yaml").write_text(json.dumps({"model_policy": policy}))
-        assert "inconclusive" in run_page(AGENT_SKILL, tmp_path, section="The staged workflow").stdout
+        assert "Advice: adopt" in run_page(AGENT_SKILL, tmp_path, section="The staged workflow").stdout
     assert (tmp_path / "SKILL.md").read_text() == skill
 
 

@@ -84,7 +84,7 @@ def test_a_break_fails_and_its_one_comment_is_rewritten_by_the_next_push(pull):
     assert (job.code, job.outputs["exit-code"]) == (2, "2"), job.log
     assert "greeting" in job.summary and job.summary.rstrip() in pull.comments.all[100]["body"]
     assert [cases["greeting"] for cases in results_in(job.outputs["junit"]).values()] == ["failure"]
-    assert "actions/cache/save@v5" in job.steps
+    assert "actions/cache/save@v5" in job.steps and "at most $10" in job.log
 
     forged = pull.comments.all[0]["body"] = pull.comments.all[100]["body"]
     pull.push(HARMLESS)
@@ -140,7 +140,7 @@ def test_a_merge_queue_is_gated_against_its_base(pull):
     [
         ({}, {"GITHUB_EVENT_NAME": "pull_request_target"}, "does not run on pull_request_target"),
         ({}, {"GITHUB_BASE_REF": "unfetched"}, "fetch-depth: 0"),
-        ({"max-cost": ""}, {}, "Every run has a cap"),
+        ({"max-cost": "ten"}, {}, "--max-cost"),
         ({"max-rollouts": "0"}, {}, "--max-rollouts"),
         ({"args": "--strict '"}, {}, "not quoted as in a shell"),
         ({"args": "--strikt"}, {}, "No such option"),
@@ -180,6 +180,18 @@ def test_the_agents_have_the_versions_that_the_integration_tests_use():
     assert ["@".join(each) for each in offered] == tested.split()
 
 
+def test_the_examples_cap_suits_the_examples_agent(pull):
+    inputs = yaml.safe_load(EXAMPLE)["jobs"]["gate"]["steps"][-1]["with"]
+    caps = [f"--{name}={value}" for name, value in inputs.items() if name.startswith("max-")]
+    (pull.project.root / "harness/notes.yaml").write_text(f"runtime: {{backend: {inputs['agent']}}}")
+    tasks = "".join(f"- {{prompt: note {number}, expect_contains: note}}\n" for number in range(7))
+    (pull.project.root / "tasks/notes.yaml").write_text(tasks)
+    pull.push(SKILL)
+    pull.push(HARMLESS)
+    planned = pull.project("skillopt", "check", "--baseline=git:HEAD^", "--changed", "--json", *caps)
+    assert caps and planned.code == 0 and planned.json["plan"], planned.stderr
+
+
 def test_the_example_always_reports_so_that_it_can_be_a_required_check():
     workflow = yaml.load(EXAMPLE, yaml.BaseLoader)
     assert workflow["on"] == ["pull_request", "merge_group"]
@@ -199,7 +211,7 @@ def test_actionlint_accepts_the_example_and_the_steps(tmp_path):
     assert lint(EXAMPLE) == ""
     with_our_inputs = re.sub(r"\S+/superqode-opt@\S+", "./", EXAMPLE)
     assert lint(with_our_inputs) == ""
-    assert "max-cots" in lint(with_our_inputs.replace("max-cost", "max-cots"))
+    assert "max-rolouts" in lint(with_our_inputs.replace("max-rollouts", "max-rolouts"))
 
     # actionlint reads no action's steps, so they are given to it as those of a workflow.
     inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
