@@ -19,6 +19,7 @@ need chromium chromium
 need git git
 need ip iproute2
 need rg ripgrep  # OpenCode would download it.
+need soffice "libreoffice-calc libreoffice-impress libreoffice-writer"  # For pictures of documents.
 need socat socat  # For Claude Code's sandbox.
 
 if [ -n "$missing" ]; then

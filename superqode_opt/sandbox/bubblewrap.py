@@ -14,14 +14,20 @@ _NETWORK_SETTINGS = "resolv.conf nsswitch.conf ssl/certs ssl/cert.pem pki/tls/ce
 _TOOLCHAIN_PARTS = ("bin", "lib", "lib64", "libexec", "pyvenv.cfg")
 
 
-def arguments(workspace: Path, private: Sequence[Path], *, writable: bool, network: bool) -> list[str]:
-    """For `bwrap`. The `private` paths stay out of sight even where they lie in a folder that is shown."""
+def arguments(
+    workspace: Path, private: Sequence[Path], *, writable: bool, network: bool, also: Sequence[Path] = ()
+) -> list[str]:
+    """For `bwrap`. The `private` paths stay out of sight even where they lie in a folder that is shown.
+
+    `also` is what a program of ours needs to read.
+    """
     return [
         # As process 1, the command takes all its children with it before bwrap returns.
         *("--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"),
         *(["--share-net"] if network else []),
         *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
         *_view(os.environ.get("PATH", os.defpath), (Path.home(), *private), network),
+        *(word for path in also if path.exists() for word in _shown(path)),
         *("--bind" if writable else "--ro-bind", str(workspace), str(workspace)),
         *("--remount-ro", "/"),
     ]

@@ -1,7 +1,7 @@
 """Checks on what an agent did: to its files, and with its skills."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ from superqode_opt.core.text import listing, one_line, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.copying import copy_into
+from superqode_opt.sandbox.viewing import UnreadableError, text_of
 from superqode_opt.tasks.commands import missing_program
 from superqode_opt.tasks.task import Attempt, Task, placed_file, workspace_path
 from superqode_opt.tasks.text_checks import Contains, Regex, result
@@ -28,6 +29,29 @@ def _required(text: str) -> str:
     if not text.strip():
         raise ValueError("is empty, so the check tests nothing. Give it a value, or remove it.")
     return text.strip()
+
+
+def _path_or_glob(text: str) -> str:
+    path = workspace_path(_required(text))
+    if any("**" in part and part != "**" for part in path.split("/")):
+        raise ValueError("has `**` inside a name. Write it as in `**/*.txt`.")
+    return path
+
+
+def _matching(workspace: Path, pattern: str) -> Iterator[Path]:
+    """What is there of that name, or matches that glob. A glob is not about the installed skills, unless it says so."""
+    names = [workspace / pattern]
+    if "*" in pattern or "?" in pattern:
+        found = sorted(workspace.glob(pattern))
+        names += [path for path in found if "skills" in pattern or not _is_installed(path.relative_to(workspace))]
+    for name in names:
+        path = inside(workspace, str(name))
+        if path and path.exists():
+            yield path
+
+
+def _is_installed(path: Path) -> bool:
+    return path.parts[1:2] == ("skills",) and path.parts[0].startswith(".")
 
 
 def _workspace(attempt: Attempt) -> Path:
@@ -98,15 +122,11 @@ class FileExists:
     hint: str | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "path", workspace_path(_required(self.path)))
-        if any("**" in part and part != "**" for part in self.path.split("/")):
-            raise ValueError("has `**` inside a name. Write it as in `**/*.txt`.")
+        object.__setattr__(self, "path", _path_or_glob(self.path))
 
     def run(self, attempt: Attempt) -> CheckResult:
-        workspace = _workspace(attempt)
-        matches = workspace.glob(self.path) if "*" in self.path or "?" in self.path else ()
-        paths = (inside(workspace, str(name)) for name in chain([self.path], matches))
-        return result(self, any(path and path.exists() for path in paths), f"expected {self.path} to exist")
+        found = any(True for _ in _matching(_workspace(attempt), self.path))
+        return result(self, found, f"expected {self.path} to exist")
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +144,7 @@ class FileCreated(FileExists):
 
 @dataclass(frozen=True, slots=True)
 class FileContains:
-    """This file of the workspace holds `text`."""
+    """This file of the workspace, or one that matches this glob, holds `text`. A document is read as text."""
 
     kind: ClassVar[str] = "file_contains"
     path: str
@@ -137,19 +157,27 @@ class FileContains:
         _required(self.text)
         if self.regex:
             Regex(self.text, self.ignore_case)
-        object.__setattr__(self, "path", workspace_path(_required(self.path)))
+        object.__setattr__(self, "path", _path_or_glob(self.path))
 
     @property
     def expected_phrases(self) -> tuple[str, ...]:
         return () if self.regex else (self.text,)
 
     def run(self, attempt: Attempt) -> CheckResult:
-        path = inside(_workspace(attempt), self.path)
-        if path is None or not path.is_file():
-            return result(self, False, f"expected {self.path} to exist")
+        found = result(self, False, f"expected {self.path} to exist")
+        for path in _matching(_workspace(attempt), self.path):
+            if path.is_file() and (found := self._in_file(path)).passed:
+                break
+        return found
+
+    def _in_file(self, path: Path) -> CheckResult:
         if path.stat().st_size > MAX_CHECKED_BYTES:
             raise RolloutError(f"{self.path} is over the limit of {MAX_CHECKED_BYTES // MEGABYTE} MB for a check.")
-        text = path.read_bytes().decode(errors="replace")
+        data = path.read_bytes()
+        try:
+            text = text_of(path.name, data) or data.decode(errors="replace")
+        except UnreadableError as error:
+            return CheckResult(self.kind, False, f"expected {self.path} to open", self.hint, detail=str(error))
         if self.regex:
             found = Regex(self.text, self.ignore_case).run(Attempt(Transcript(text)))
         else:  # The marks keep the file's outer whitespace, which is dropped from a reply.
