@@ -186,3 +186,10 @@ def test_after_a_failure_of_the_provider_nothing_is_paid_for_twice(world):
     world.api.handler = world.answer
     assert world.harder("--live", "--tries", "2", "--json").json["added"] == ["hard"]
     assert (len(world.asked("drafter")), len(world.asked("agent"))) == (1, 3)
+
+
+def test_a_draft_is_tried_after_the_setup_that_its_file_will_give_it(world):
+    (world.root / "t.yaml").write_text("setup: exit 3\ntasks: []\n")
+    world.rounds = [[task("hard")]]
+    result = world.harder("--live", "--json", "--tries", "1", "--sandbox", "none")
+    assert result.code == 1 and "exit 3" in result.stdout and not world.asked("agent")

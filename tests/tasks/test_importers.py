@@ -324,11 +324,13 @@ def test_keys_may_be_in_camel_case(imported):
 
 def test_a_case_may_have_any_key_of_a_task(imported):
     ours = {"history": [{"role": "user", "content": "Hi"}], "turns": [{"say": "Go on"}], "tools": [{"name": "drop"}]}
+    ours["setup"] = "make"
     cases = [{"prompt": "p", "assertions": ["x"], **ours}, {"prompt": "q", "assertions": ["x"], "tools": ["Read"]}]
-    file = imported({"evals.json": {"checks": [{"not_contains": "z"}], "evals": cases}})
+    file = imported({"evals.json": {"checks": [{"not_contains": "z"}], "setup": "npm ci", "evals": cases}})
     task = file.tasks[0]
     assert (task.history[0].content, task.turns, task.tools[0].name) == ("Hi", ("Go on",), "drop")
     assert [check.kind for check in task.checks] == ["not_contains", "judge"]
+    assert [step.command for step in task.setup] == ["npm ci", "make"]
     assert said(file).endswith(": tools.")
 
 

@@ -21,7 +21,7 @@ from superqode_opt.extras.importers.reading import (
     snake_case,
     truth,
 )
-from superqode_opt.tasks.schema import TaskEntry, TaskFileEntry
+from superqode_opt.tasks.schema import TaskEntry
 from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source
 from superqode_opt.tasks.workspace_checks import same_skill
 
@@ -73,7 +73,9 @@ def read(source: Source) -> Source:
         top = reading.top(source.data)
         top.accept("name", "description", "version", "metadata")
         skill = top.text(*_SKILL)
-        shared = {key: top.take(key) for key in ("checks", "setup") if key in TaskFileEntry.model_fields}
+        shared = {"checks": top.take("checks")}
+        if _fits("setup", top.peek("setup")):
+            shared["setup"] = top.take("setup")
         lists = list(_case_lists(top, reading))
         if not lists:
             raise InputError.at(source.path, None, f"has no list of cases. Put it under one of: {', '.join(_LISTS)}.")
@@ -133,8 +135,8 @@ class _Importer:
         task |= {key: case.take(key) for key in _OURS_IF_THEY_FIT if _fits(key, case.peek(key))}
         if "setup" in case.unused():
             task["files"] |= self._files_of_setup(case)
-        elif not task.get("setup"):
-            task["setup"] = self._shared.get("setup")
+        steps = [*listed(self._shared.get("setup")), *listed(task.get("setup"))]
+        task["setup"] = [{"command": step} if isinstance(step, str) else step for step in steps]
         own = listed(case.take("checks"))
         wanted, triggers = self._triggers(case, list_name)
         graded = wanted or bool(own or task["expect_contains"])

@@ -30,7 +30,7 @@ from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.schema import MAX_TASKS, TaskFileEntry
 from superqode_opt.tasks.source import MAX_BYTES, too_many_tasks
-from superqode_opt.tasks.task import Check, Task
+from superqode_opt.tasks.task import Check, SetupStep, Task
 from superqode_opt.tasks.usable import is_placeholder
 
 BATCH = 10
@@ -58,6 +58,8 @@ class DraftPlan:
     warnings: tuple[str, ...]
     untested: tuple[str, ...] = ()
     """The passages to write tasks for."""
+    setup: tuple[SetupStep, ...] = ()
+    """What the output runs before every task."""
     only_tasks: Path | None = None
     """Where the skill's tasks are, if the output has none yet."""
 
@@ -115,6 +117,7 @@ def plan_draft(options: DraftOptions, rivals: Sequence[Skill] | None = None) -> 
         splits_by_hash=_splits_by_hash(own, data),
         needs_agent=needs_agent,
         untested=untested,
+        setup=_file_setup(data),
         only_tasks=other if others and all(map(is_placeholder, own)) else None,
         warnings=(*skill.warnings, *warnings),
     )
@@ -178,6 +181,12 @@ def _file_checks(data: object, path: Path, text: str) -> tuple[Check, ...]:
         return tuple(check for entry in document.checks if entry for check in builder.build_all(entry))
     except MisfitError as misfit:
         raise locate(MisfitError((), misfit.problem), data, path, text) from None
+
+
+def _file_setup(data: object) -> tuple[SetupStep, ...]:
+    if not isinstance(data, dict):
+        return ()
+    return tuple(SetupStep(**vars(step)) for step in fit(TaskFileEntry, data).setup)
 
 
 def _names_a_split(data: object) -> bool:

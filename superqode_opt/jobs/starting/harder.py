@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -59,7 +59,7 @@ class _Memory:
 
 def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
     options = plan.options
-    tasks = (*plan.existing, _TYPICAL_DRAFT)
+    tasks = (*plan.existing, replace(_TYPICAL_DRAFT, setup=plan.setup))
     bounded = options.max_cost is not None
     harness = build_harness(load_spec(plan.spec_path), options, skill=plan.skill, bounded=bounded, tasks=tasks)
     copies = _copies(plan)
@@ -119,7 +119,8 @@ def _design(plan: DraftPlan, harness: Harness) -> Design:
     """Each try takes one rollout, and a second if it fails."""
     tries = plan.options.most_tries
     claim = Claim(needed=2, wanted=2 * tries - 2, usual=tries + min(tries, plan.count))
-    subject = f"finding {plural(plan.count, 'task')} that skill {plan.skill.name} fails, in at most {tries:,} tries"
+    wanted = f"{plural(plan.count, 'task')} that skill {plan.skill.name} fails"
+    subject = f"finding {wanted}, among {plural(tries, 'draft')} at most"
     arm = Arm(harness, plan.skill.snapshot, model=harness.label)
     design = plan_work(subject, {arm: [_TYPICAL_DRAFT]}, {"search": claim}, plan.options, "one try")
     held_out = sum(task.split == "held-out" for task in plan.existing)

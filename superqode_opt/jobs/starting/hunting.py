@@ -91,7 +91,8 @@ class Hunt:
         """Gives the reason why it stopped. What it has found by then stays, whatever is raised."""
 
         def failures(drafts: Sequence[HardDraft], sample: int) -> list[_Failure]:
-            tasks = withholding([*self._plan.existing, *(draft.task for draft in drafts)], self._plan.output)
+            new = [replace(draft.task, setup=self._plan.setup) for draft in drafts]
+            tasks = withholding([*self._plan.existing, *new], self._plan.output)
             orders = [Order(arm, task, sample, SERIES) for task in tasks[len(self._plan.existing) :]]
             outcomes = experiment.run(orders, "search")
             found = [self._failure(draft, outcome, sample) for draft, outcome in zip(drafts, outcomes, strict=True)]
