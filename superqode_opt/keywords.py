@@ -61,6 +61,8 @@ class OptimizeSkillKeywords(_Agent, _Spending, _Gate, _Cluster, _Bounds, total=F
     more_skills: StrPath | Sequence[StrPath] | None
     harness: StrPath | None
     target: Literal["body", "description"] | None
+    goal: Literal["score", "cost", "time"] | None
+    cut_untested: bool | None
     edit: str | Sequence[str] | None
     also_model: str | Sequence[str] | None
     cache_evaluation: bool | None

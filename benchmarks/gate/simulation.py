@@ -9,6 +9,7 @@ from typing import Literal
 from superqode_opt.core.outcome import CheckResult, Outcome
 from superqode_opt.experiment.budget import gain_pool, rerun_pool
 from superqode_opt.gate.decision import Decision, Question, decide
+from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.samples import SIDES, Draw, Sample
 from superqode_opt.gate.trial import Trial
 from superqode_opt.skill.candidate import Candidate
@@ -66,9 +67,12 @@ def _tasks(count: int, held_out: bool) -> list[Task]:
     return [Task(str(number), "", split="held-out" if held_out else "held-in") for number in range(count)]
 
 
-def run(model: Model, tasks: int, goal: Goal, *, held_out: bool = False, checks: int = 1) -> Result:
+def run(
+    model: Model, tasks: int, goal: Goal, *, held_out: bool = False, checks: int = 1, objective: Objective | None = None
+) -> Result:
     question = Question(
         _tasks(tasks, held_out),
+        objective or Objective(),
         confirm=goal == "check",
         proof=goal == "proof",
         whole_baseline=goal != "pull request",

@@ -94,6 +94,11 @@ class Budget:
         self.allowance = {**self.allowance, phase: self.allowance.get(phase, 0) + lacking}
         self.extra = {**self.extra, phase: self.extra.get(phase, 0) - lacking}
 
+    def share_extra(self, giver: Phase, taker: Phase) -> None:
+        """Moves half of what one phase may still have to another."""
+        half = self.extra.get(giver, 0) // 2
+        self.extra = {**self.extra, giver: self.extra.get(giver, 0) - half, taker: self.extra.get(taker, 0) + half}
+
     def close(self, *phases: Phase) -> None:
         """What they did not spend is no longer set aside."""
         self.allowance = {**self.allowance, **{phase: self.taken[phase] for phase in phases}}

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field, replace
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.gate.breaks import Breaks
 from superqode_opt.gate.comparison import Comparison, Reruns, Standing
-from superqode_opt.gate.loss import Loss, loss_within
+from superqode_opt.gate.loss import Loss, fewest_tasks, loss_within
 from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.odds import SUSPECT
+from superqode_opt.gate.passes import Passes
 from superqode_opt.gate.samples import Need, Pool, Sampler, Samples, Series, Side, Wanted
+from superqode_opt.gate.saving import Saving, prove_saving
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.gate.totals import Claim, Gain, Pairs, gain_on_new_tasks, is_worse, loss_odds
 from superqode_opt.gate.wording import is_excused, repeats_itself, tipped_tasks
@@ -65,7 +67,9 @@ class Decision:
     on_these_tasks: Gain | None = None
     """Asked only where the held-out tasks are too few to tell."""
     loss: Loss | None = None
-    """Of a shorter candidate, where the advice rests on that and not on a gain."""
+    """Of a candidate that saves something, where the advice rests on that and not on a gain."""
+    saving: Saving | None = None
+    """Where the objective is to save money or time."""
 
     @property
     def gain(self) -> Gain | None:
@@ -191,13 +195,13 @@ class _Inquiry:
 
     def _prove(self, decision: Decision) -> Decision:
         broken = decision.comparison.broken
-        new = own = loss = None
+        new = own = loss = saving = None
         if self._question.objective.seeks_gain or broken:
             new = self._gain_on_new_tasks()
             own = self._gain_on_these_tasks() if self._too_few_held_out(new) else None
         if not broken:
-            loss = self._loss(own or new)
-        return Decision(self._comparison(), on_new_tasks=new, on_these_tasks=own, loss=loss)
+            saving, loss = self._saving_and_loss(own or new)
+        return Decision(self._comparison(), on_new_tasks=new, on_these_tasks=own, loss=loss, saving=saving)
 
     def _unseen(self) -> list[str]:
         """The held-out tasks that neither the candidate nor a held-in task gives away."""
@@ -239,18 +243,31 @@ class _Inquiry:
         gain = Claim(others, "reruns", chosen=False).settle()
         return replace(self._comparison(), lucky=gain.standing == "none")
 
-    def _loss(self, gain: Gain | None) -> Loss | None:
-        question, margin = self._question, self._question.objective.margin
+    def _saving_and_loss(self, gain: Gain | None) -> tuple[Saving | None, Loss | None]:
+        """The saving is the first model's, and is cheap to refute. The loss must be small on each model."""
+        question = self._question
+        margin = question.objective.margin
         if margin is None or (gain and gain.standing == "shown"):
-            return None
-        losses = []
-        for tasks in by_model(question.tasks).values():  # It must be shown on each.
+            return None, None
+        each_model = []
+        for tasks in by_model(question.tasks).values():
             twins = twins_among(tasks, question.twins)
-            losses.append(loss_within(self._sampler, tasks, twins, margin, chosen=question.proof))
+            enough = max(ENOUGH_HELD_OUT, fewest_tasks(margin))
+            each_model.append(Passes(self._sampler, tasks, twins, enough=enough, chosen=question.proof))
+        saving = None
+        if question.objective.saves:
+            saving = prove_saving(each_model[0], question.objective.saves)
+            if saving.standing != "shown":
+                return saving, None
+        losses = []
+        for passes in each_model:
+            losses.append(loss_within(passes, margin))
             if losses[-1].standing != "shown":
                 break
         loss = max(losses, key=lambda each: (each.standing != "shown", each.at_most or 0.0))
-        return None if loss.standing != "shown" and gain and gain.standing != "none" else loss
+        if loss.standing != "shown" and gain and gain.standing != "none":
+            return saving, None
+        return saving, loss
 
     def _comparison(self) -> Comparison:
         """The scorecards hold every sample. The baseline's leaves out the tasks that it did not have to run."""

@@ -1,27 +1,36 @@
-"""Is the candidate worse by less than a margin? Whole passes over the tasks, on samples that chose nothing.
+"""Does a candidate that saves something lose little? Whole passes over the tasks, on samples that chose nothing.
 
 To find no difference is not to show that there is none. So the burden is on the candidate: an upper bound on its loss
-must come under the margin.
+must come under the margin. A few tasks cannot give so tight a bound at a price that anyone would pay. There the loss
+that was measured must be small, no check may be in doubt, and the bound is stated for what it is.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
+from statistics import NormalDist, fmean, stdev
 
-from superqode_opt.core.outcome import Outcome
-from superqode_opt.gate.samples import SIDES, WHOLE_TASK, Need, Sampler, Series, Side
+from superqode_opt.gate.passes import Passes
+from superqode_opt.gate.samples import SIDES, WHOLE_TASK, Need, Pair, Sampler
+from superqode_opt.gate.statistics import ENOUGH_HELD_OUT
 from superqode_opt.gate.totals import GainStanding
-from superqode_opt.tasks.task import Task
 
 _Z = NormalDist().inv_cdf(1 - 0.016)
 """For each of four looks. They share their samples, so together they stay under 5%."""
 
-_MISSED = 0.02
-"""The chance that a task which the baseline solves goes unseen, because it failed each time."""
-_MOST_RUNS = 8
+_FEWEST_PAIRS = 20
+_FEWEST_PASSES = 2
+_LOOKS_ON_FEW_TASKS = (1, 1.5, 2, 3, 4)
+"""As multiples of the fewest passes."""
+_MOST_MEASURED_LOSS = 0.05
+"""On few tasks, however wide the margin is."""
 
-Pair = tuple[Outcome, Outcome]
+_MISSED = 0.02
+"""The chance that something which the baseline passes goes unseen, because it failed each time."""
+_MOST_RUNS_TO_SEE_A_PASS = 8
+_PASSES_THAT_CONVICT = 5
+"""Of the baseline, against none of the candidate. Equal sides give that in under 3%, whatever their pass rate."""
+_MOST_RUNS = 16
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,12 @@ class Loss:
     at_most: float | None = None
     """With 95% confidence, on these tasks."""
     doubts: tuple[str, ...] = ()
-    """Tasks that the candidate has never passed, and that the baseline may solve. A total can hide their loss."""
+    """Tasks in which the candidate has never passed what the baseline may pass. A total can hide their loss."""
+
+    @property
+    def on_few_tasks(self) -> bool:
+        """The figures are then shares of the checks, and `at_most` may be above the margin."""
+        return self.tasks < ENOUGH_HELD_OUT
 
 
 def fewest_tasks(margin: float) -> int:
@@ -49,87 +63,119 @@ def fewest_tasks(margin: float) -> int:
 
 def least_passes(tasks: int, margin: float) -> int:
     """That could show it, if every pair were a tie."""
-    return math.ceil(_Z**2 * (1 - margin) / margin / tasks)
+    for_the_bound = math.ceil(_Z**2 * (1 - margin) / margin / tasks)
+    if tasks >= ENOUGH_HELD_OUT:
+        return for_the_bound
+    return min(for_the_bound, max(_FEWEST_PASSES, math.ceil(_FEWEST_PAIRS / tasks)))
 
 
-def loss_within(
-    sampler: Sampler, tasks: Sequence[Task], twins: Mapping[str, str], margin: float, *, chosen: bool
-) -> Loss:
-    """If the candidate was `chosen`, the first pass of the held-in tasks did that, and does not count."""
-    held_in = {task.id for task in tasks if task.split == "held-in"}
-    distinct = [task.id for task in tasks if twins.get(task.id, task.id) == task.id]
-    unseen = [task_id for task_id in distinct if task_id not in held_in]
-    task_ids = unseen if len(unseen) >= fewest_tasks(margin) else distinct
-    loss = Loss("wants_tasks", margin, len(task_ids), task_ids == unseen)
-    if len(task_ids) < fewest_tasks(margin):
-        return loss
-    first = {each: [] if chosen and each in held_in else _pairs(sampler, each, "") for each in task_ids}
-
-    def needs(passes: int) -> list[Need]:
-        return [Need(side, each, "confirm", passes - len(first[each])) for each in task_ids for side in SIDES]
-
-    def affordable(done: int, wanted: float) -> int:
-        while done < wanted and sampler.cost(needs(done + 1)) <= sampler.left["gain"]:
-            done += 1
-        return done
-
-    least = max(least_passes(len(task_ids), margin), *map(len, first.values()))
-    done, loss = 0, replace(loss, standing="wants_samples")
-    for wanted in (min(map(len, first.values())), least, 2 * least, 16 * least):
-        if (passes := affordable(done, wanted)) == done:
-            continue
-        sampler.take(needs(done := passes), "gain")
-        pairs = [pair for each in task_ids for pair in (*first[each], *_pairs(sampler, each, "confirm"))[:passes]]
-        size, at_most = max(
-            (
-                _bounded([old.passed - new.passed for old, new in pairs]),
-                _bounded([old.score - new.score for old, new in pairs]),
-            ),
-            key=lambda found: found[1],
-        )
-        too_large = size >= margin * (1 if passes > least else 2) and passes >= least
-        standing: GainStanding = "shown" if at_most < margin else "none" if too_large else "wants_samples"
-        loss = replace(loss, standing=standing, samples=len(pairs), size=size, at_most=at_most)
-        if standing != "wants_samples" or sampler.errors:
+def loss_within(passes: Passes, margin: float) -> Loss:
+    """It starts from the passes that are drawn already."""
+    loss = Loss("wants_samples", margin, len(passes.task_ids), passes.held_out)
+    if not loss.on_few_tasks and loss.tasks < fewest_tasks(margin):
+        return replace(loss, standing="wants_tasks")
+    least = max(least_passes(loss.tasks, margin), passes.free)
+    looks = [passes.free, least, 2 * least, 16 * least]
+    if loss.on_few_tasks:
+        looks = [math.ceil(times * least) for times in _LOOKS_ON_FEW_TASKS]
+    for wanted in looks:
+        passes.draw_up_to(wanted)
+        if passes.sampler.errors:
             break
-    if loss.standing == "shown" and (doubts := _doubts(sampler, task_ids)):
-        return replace(loss, standing="wants_samples", doubts=doubts)
+        if not passes.done:
+            continue
+        if loss.on_few_tasks:
+            loss = _look_at_few(loss, passes.pairs, enough=passes.done >= least, last=passes.done >= looks[-1])
+        else:
+            loss = _look(loss, passes.pairs, passes.done / least)
+        if loss.standing != "wants_samples":
+            break
+    if loss.standing != "shown":
+        return loss
+    return _with_doubts(loss, passes.sampler, passes.task_ids)
+
+
+def _look(loss: Loss, pairs: Sequence[Pair], times_the_least: float) -> Loss:
+    in_tasks = _bounded([old.passed - new.passed for old, new in pairs])
+    in_checks = _bounded([old.score - new.score for old, new in pairs])
+    size, at_most = max(in_tasks, in_checks, key=lambda found: found[1])
+    loss = replace(loss, samples=len(pairs), size=size, at_most=at_most)
+    if at_most < loss.margin:
+        return replace(loss, standing="shown")
+    too_large = loss.margin if times_the_least > 1 else 2 * loss.margin
+    if size >= too_large and times_the_least >= 1:
+        return replace(loss, standing="none")
     return loss
 
 
-def _doubts(sampler: Sampler, task_ids: Sequence[str]) -> tuple[str, ...]:
+def _look_at_few(loss: Loss, pairs: Sequence[Pair], *, enough: bool, last: bool) -> Loss:
+    losses = [old.score - new.score for old, new in pairs]
+    size, at_most = _bounded(losses)
+    loss = replace(loss, samples=len(pairs), size=size, at_most=at_most)
+    if not enough:
+        return loss
+    allowed = min(loss.margin, _MOST_MEASURED_LOSS)
+    # Each further look is another chance to be lucky, so only the last gets all that is allowed.
+    if size < (allowed if last else allowed / 2) or at_most < loss.margin:
+        return replace(loss, standing="shown")
+    is_clearly_more = size - allowed > _Z * stdev(losses) / math.sqrt(len(losses))
+    if last or is_clearly_more:
+        return replace(loss, standing="none")
+    return loss
+
+
+def _with_doubts(loss: Loss, sampler: Sampler, task_ids: Sequence[str]) -> Loss:
     """The gate clears a task unless it is shown to be broken. Here it must be shown not to be lost."""
-
-    def passes(side: Side, task_id: str) -> int:
-        return sampler.tallies[side, task_id].passes[WHOLE_TASK]
-
-    def runs(side: Side, task_id: str) -> int:
-        return sampler.tallies[side, task_id].runs
-
-    solved = [each for each in task_ids if passes("candidate", each)]
-    failures = sum(runs("baseline", each) - passes("baseline", each) for each in solved)
-    bad_luck = failures / (1 + sum(runs("baseline", each) for each in solved))
-    enough = next((count for count in range(1, _MOST_RUNS) if bad_luck**count <= _MISSED), _MOST_RUNS)
+    enough = _runs_to_see_a_pass(sampler, task_ids)
     while True:
-        failed = [each for each in task_ids if not passes("candidate", each) and each not in sampler.errors]
-        wanted: list[tuple[Side, str]] = [
-            (side, each)
-            for each in failed
-            for side in SIDES
-            if runs(side, each) < (_MOST_RUNS if passes("baseline", each) else enough if side == "baseline" else 0)
-        ]
-        needs = [Need(side, each, "confirm", len(sampler.read(side, each, "confirm")) + 1) for side, each in wanted]
+        leads = {each: _lead_of_the_baseline(sampler, each, checks_too=loss.on_few_tasks) for each in task_ids}
+        needs = {each: _next_samples(sampler, each, lead, enough) for each, lead in leads.items() if lead is not None}
+        if lost := [each for each in needs if (leads[each] or 0) >= _PASSES_THAT_CONVICT and not needs[each]]:
+            return replace(loss, standing="none", doubts=tuple(lost))
+        doubts = tuple(task_id for task_id in needs if needs[task_id])
+        if not doubts:
+            return loss
         pool = max(sampler.left, key=sampler.left.__getitem__)
-        while sampler.cost(needs) > sampler.left[pool]:
-            needs.pop()
-        if not needs:
-            unsettled = {each for _, each in wanted}
-            return tuple(each for each in failed if each in unsettled or passes("baseline", each) > 1)
-        sampler.take(needs, pool)
+        affordable = sampler.affordable((needs[task_id] for task_id in doubts), sampler.left[pool])
+        if not affordable:
+            return replace(loss, standing="wants_samples", doubts=doubts)
+        sampler.take(affordable, pool)
 
 
-def _pairs(sampler: Sampler, task_id: str, series: Series) -> list[Pair]:
-    return list(zip(*(sampler.read(side, task_id, series) for side in SIDES), strict=False))
+def _runs_to_see_a_pass(sampler: Sampler, task_ids: Sequence[str]) -> int:
+    """Going by how often the baseline fails the tasks that can be solved."""
+    solvable = [each for each in task_ids if sampler.tallies["candidate", each].passes[WHOLE_TASK]]
+    tallies = [sampler.tallies["baseline", each] for each in solvable]
+    failures = sum(tally.runs - tally.passes[WHOLE_TASK] for tally in tallies)
+    bad_luck = failures / (1 + sum(tally.runs for tally in tallies))
+    for runs in range(1, _MOST_RUNS_TO_SEE_A_PASS):
+        if bad_luck**runs <= _MISSED:
+            return runs
+    return _MOST_RUNS_TO_SEE_A_PASS
+
+
+def _lead_of_the_baseline(sampler: Sampler, task_id: str, *, checks_too: bool) -> int | None:
+    """Its most passes of something that the candidate has never passed. None where there is no such thing."""
+    old = sampler.tallies["baseline", task_id].passes
+    new = sampler.tallies["candidate", task_id].passes
+    if new[WHOLE_TASK] or task_id in sampler.errors:
+        return None
+    places = [WHOLE_TASK, *old] if checks_too else [WHOLE_TASK]
+    return max(old[place] for place in places if not new[place])
+
+
+def _next_samples(sampler: Sampler, task_id: str, lead: int, enough: int) -> list[Need]:
+    """None once the task is settled, one way or the other."""
+    old_runs = sampler.tallies["baseline", task_id].runs
+    new_runs = sampler.tallies["candidate", task_id].runs
+    if lead == 0:
+        return [sampler.next_one("baseline", task_id, "confirm")] if old_runs < enough else []
+    if new_runs < old_runs:
+        return [sampler.next_one("candidate", task_id, "confirm")]
+    most = _MOST_RUNS if lead > 1 else _MOST_RUNS_TO_SEE_A_PASS
+    if lead >= _PASSES_THAT_CONVICT or old_runs >= most:
+        return []
+    return [sampler.next_one(side, task_id, "confirm") for side in SIDES]
 
 
 def _bounded(losses: Sequence[float]) -> tuple[float, float]:
@@ -137,13 +183,19 @@ def _bounded(losses: Sequence[float]) -> tuple[float, float]:
 
     A part of a loss counts as that part of a whole one, which can only widen the bound.
     """
-    count, lost, won = len(losses), sum(max(0, each) for each in losses), sum(max(0, -each) for each in losses)
-    low, high = (mean := (lost - won) / count), 1.0
+    count = len(losses)
+    lost = sum(max(0, each) for each in losses)
+    won = sum(max(0, -each) for each in losses)
+    mean = fmean(losses)
+    low = mean
+    high = 1.0
     for _ in range(40):
         bound = (low + high) / 2
         linear = (2 * count - lost + won) * bound - lost - won
         winning = (math.sqrt(max(0, linear**2 + 8 * count * won * bound * (1 - bound))) - linear) / (4 * count)
         variance = count * (2 * winning + bound * (1 - bound))
-        ruled_out = count * (bound - mean) > _Z * math.sqrt(max(0, variance))
-        low, high = (low, bound) if ruled_out else (bound, high)
+        if count * (bound - mean) > _Z * math.sqrt(max(0, variance)):
+            high = bound
+        else:
+            low = bound
     return mean, high

@@ -1,11 +1,15 @@
 """What counts as better. An objective scores a pair of outcomes, and ranks candidates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import ClassVar
 
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.scale import Scale
 from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.samples import Pair
+from superqode_opt.gate.saving import Resource, amounts, share_saved
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Objective:
     """False where the aim is a saving. An edit that changes no grade is then what is wanted."""
     margin: float | None = None
     """For a candidate that saves something: it is better too where its loss is shown to be under this share."""
+    saves: Resource | None = None
+    """What a candidate must be shown to take less of."""
 
     def score(self, card: Scorecard) -> float | None:
         return card.score
@@ -26,6 +32,12 @@ class Objective:
     def difference(self, old: Outcome, new: Outcome) -> float:
         """How much better the new outcome is, from -1 to 1: half for passing the task, and half for its checks."""
         return (new.passed - old.passed + new.score - old.score) / 2
+
+    def lead(self, pairs: Sequence[Pair]) -> float:
+        """How much better the new outcomes are in all: the share that they save, or their mean difference."""
+        if self.saves:
+            return share_saved(amounts(self.saves, pairs))
+        return fmean([self.difference(old, new) for old, new in pairs] or [0.0])
 
     def gains(self, comparison: Comparison) -> bool:
         return comparison.net_gain

@@ -102,8 +102,8 @@ class Trial:
         decision = self.decision
         if self.comparison.errors and self._may_gain_once_measured:
             return "unsettled"
-        tested = decision.loss or decision.gain
-        saves_by_breaking = decision.loss and self.comparison.broken
+        tested = decision.loss or decision.saving or decision.gain
+        saves_by_breaking = tested is not decision.gain and self.comparison.broken
         if tested is None or tested.standing == "none" or saves_by_breaking or self.comparison.errors:
             return "unproved" if self._leads else "nothing"
         if tested.standing != "shown" or self.untested_cuts:
@@ -121,7 +121,7 @@ class Trial:
         """Errors that only the candidate has are its own fault, and another try will not mend them."""
         comparison = self.comparison
         own_fault = all(side == "candidate" for side, _ in comparison.failures.values())
-        looks_better = comparison.net_gain or self.decision.loss is not None
+        looks_better = comparison.net_gain or bool(self.decision.loss or self.decision.saving)
         return self.question.objective.gated and looks_better and not own_fault
 
     @property

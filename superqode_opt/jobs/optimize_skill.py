@@ -10,12 +10,17 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
+from superqode_opt.gate.loss import fewest_tasks, least_passes
+from superqode_opt.gate.objective import Objective
+from superqode_opt.gate.saving import Resource
+from superqode_opt.gate.statistics import ENOUGH_HELD_OUT
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness
-from superqode_opt.jobs.options import OptimizeSkillOptions
+from superqode_opt.jobs.options import USUAL_MARGIN, OptimizeSkillOptions
 from superqode_opt.jobs.pipeline import run_pipeline
 from superqode_opt.jobs.project import load_project
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
+from superqode_opt.jobs.stages import NO_PRICE
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
@@ -28,13 +33,43 @@ from superqode_opt.tasks.task import TaskFile
 from superqode_opt.tasks.workspace_checks import SkillUsed
 
 COMMAND = ("skills", "optimize")
+_ROOM_FOR_NOISE = 5
+"""A bound on the loss may take this many times the rollouts that it needs on a model with no noise."""
 
 
 Options = TypeVar("Options", bound=OptimizeSkillOptions)
 
 
 def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord | Plan:
-    return run_pipeline(*skill_job(COMMAND, given, lambda options: load_engine(options.engine)), monitor)
+    job, options = skill_job(COMMAND, given, lambda options: load_engine(options.engine))
+    if options.goal != "score":
+        job = _saving(job, options, options.goal)
+        options = with_room_for_a_bound(options, job, USUAL_MARGIN)
+    elif options.cut_untested:
+        raise InputError("--cut-untested goes with --goal cost or time. To cut passages, use `skills shrink`.")
+    return run_pipeline(job, options, monitor)
+
+
+def _saving(job: Optimization, options: OptimizeSkillOptions, goal: Resource) -> Optimization:
+    if options.target == "description":
+        raise InputError(f"--goal {goal} edits the body. Leave --target description out.")
+    if job.proposer is None and options.engine == OptimizeSkillOptions.engine:
+        raise InputError(f"--goal {goal} needs a proposer, since no hint says what to save. Give --reflection-lm.")
+    assert isinstance(job.runner, Harness)
+    has_a_price = job.runner.quote(job.artifact.snapshot, job.tasks.tasks[0]) is not None
+    if goal == "cost" and job.runner.kind == "builtin" and not has_a_price:
+        raise InputError(NO_PRICE)
+    objective = Objective(seeks_gain=False, margin=USUAL_MARGIN / 100, saves=goal)
+    return replace(job, objective=objective, guards_cuts=not options.cut_untested)
+
+
+def with_room_for_a_bound(options: Options, job: Optimization, points: float) -> Options:
+    """Enough tasks can bound a loss by the margin, which takes more rollouts than a gain does."""
+    tasks = len(job.tasks.tasks)
+    if options.confirm_rollouts is not None or tasks < max(ENOUGH_HELD_OUT, fewest_tasks(points / 100)):
+        return options
+    passes = (1 + len(job.also_on)) * least_passes(tasks, points / 100)
+    return replace(options, confirm_rollouts=_ROOM_FOR_NOISE * 2 * tasks * passes)
 
 
 def skill_job(

@@ -30,6 +30,10 @@ class OptimizeSkillOptions(PipelineOptions, BoundsOptions):
     target: Literal["body", "description"] = setting(
         "body", "What to edit. A description is measured on a trigger set."
     )
+    goal: Literal["score", "cost", "time"] = setting(
+        "score", "What to improve: the checks passed, or a whole rollout's cost or time with no check lost."
+    )
+    cut_untested: bool = setting(False, "With --goal cost or time, advise even a cut that no task tests.")
     edit: tuple[str, ...] = setting((), "Files of the skill that may be edited beside SKILL.md.", metavar="GLOB")
     also_model: tuple[str, ...] = setting(
         (), "Another model, or an agent CLI, on which the gate must pass too.", metavar="MODEL", section="Model"
@@ -44,7 +48,11 @@ class ShrinkOptions(OptimizeSkillOptions):
     )
 
     margin: float = setting(
-        USUAL_MARGIN, "The loss must be shown to be under this.", metavar="POINTS", least=0.1, most=50
+        USUAL_MARGIN,
+        "The loss must be shown to be under this; on under 20 tasks, measured to be.",
+        metavar="POINTS",
+        least=0.1,
+        most=50,
     )
     cut_untested: bool = setting(False, "Also cut the passages that no task bears on.")
     max_metric_calls: int | None = like(SearchOptions, "max_metric_calls", shown="by the tasks and the passages")

@@ -64,6 +64,10 @@ class Prover:
             pool = "proof_reruns"
         question = replace(gated.question, tasks=self.tasks, proof=True)
         trial = run_trial(experiment, self.baseline, gated.candidate, question, ("proof",), pool)
+        if trial.comparison.unsettled and not trial.comparison.broken:
+            # The advice hangs on the re-runs. So they get more, and a higher --confirm-rollouts can settle it.
+            experiment.budget.share_extra("confirm", pool)
+            trial = run_trial(experiment, self.baseline, gated.candidate, question, ("proof",), pool)
         trial = replace(trial, led_at_the_gate=gated.gained != "nothing")
         trial = self._with_blame(trial)
         trial = replace(trial, gain_of_edit=self._weigh_edits(trial, gated))
@@ -82,7 +86,7 @@ class Prover:
         decision = trial.decision
         if len(candidate.edits) == 1 and decision.on_these_tasks:  # Without its one edit it is the baseline.
             return {candidate.edits[0]: decision.on_these_tasks}
-        if trial.advice == "keep" or decision.loss or trial.comparison.errors:
+        if trial.advice == "keep" or decision.loss or decision.saving or trial.comparison.errors:
             return {}
 
         gains = {}

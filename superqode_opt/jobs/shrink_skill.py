@@ -6,10 +6,11 @@ from dataclasses import replace
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
-from superqode_opt.gate.loss import fewest_tasks, least_passes
+from superqode_opt.gate.loss import fewest_tasks
 from superqode_opt.gate.objective import fewer_tokens
+from superqode_opt.gate.statistics import ENOUGH_HELD_OUT
 from superqode_opt.harness.harness import Harness
-from superqode_opt.jobs.optimize_skill import skill_job
+from superqode_opt.jobs.optimize_skill import skill_job, with_room_for_a_bound
 from superqode_opt.jobs.options import ShrinkOptions
 from superqode_opt.jobs.pipeline import run_pipeline
 from superqode_opt.runs.record import RunRecord
@@ -21,8 +22,6 @@ from superqode_opt.skill.skill import Skill
 
 COMMAND = ("skills", "shrink")
 MAX_PASSAGES = 5000
-_ROOM_FOR_NOISE = 5
-"""The proof may take this many times the rollouts that it needs on a model with no noise."""
 
 
 def shrink_skill(given: ShrinkOptions, monitor: Monitor) -> RunRecord | Plan:
@@ -41,14 +40,12 @@ def shrink_skill(given: ShrinkOptions, monitor: Monitor) -> RunRecord | Plan:
         warnings=(*job.warnings, *_limits(skill, outline, tasks, options.margin)),
     )
     searching = usual if options.max_metric_calls is None else options.max_metric_calls
-    if options.confirm_rollouts is None and tasks >= fewest_tasks(options.margin / 100):
-        passes = models * least_passes(tasks, options.margin / 100)
-        options = replace(options, confirm_rollouts=_ROOM_FOR_NOISE * 2 * tasks * passes)
+    options = with_room_for_a_bound(options, job, options.margin)
     return run_pipeline(job, replace(options, max_metric_calls=searching), monitor)
 
 
 def _limits(skill: Shrinkable, outline: Outline, tasks: int, points: float) -> Iterator[str]:
-    if tasks < (fewest := fewest_tasks(points / 100)):
+    if ENOUGH_HELD_OUT <= tasks < (fewest := fewest_tasks(points / 100)):
         yield f"It takes {fewest:,} tasks to show a loss under {points:g} points, so the best advice is `measure`."
     if locked := [path for path in outline.files[1:] if skill.flag_to_edit(path)]:
         yield f"Only --edit lets {listing(locked)} be shortened too."

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from superqode_opt.core.errors import RolloutError
+from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing
@@ -30,6 +30,11 @@ from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.selection import Contest, screen
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.tasks.task import Task
+
+NO_PRICE = (
+    "--goal cost needs to know what a rollout costs, and this model has no price. Put dollars a million tokens in the "
+    "spec, as `model_policy.config.price: {input: 1.0, output: 4.0}`, or use --goal time."
+)
 
 
 @dataclass(frozen=True)
@@ -113,6 +118,9 @@ class Stages:
                 f"The baseline cannot be measured on {listing(errors)}, so no candidate could pass the gate: "
                 f"{card.typical(errors[0]).reason}"
             )
+        # Only its first bill tells whether an agent reports one.
+        if job.objective.saves == "cost" and not any(card.typical(task.id).usage.cost for task in tasks):
+            raise InputError(NO_PRICE)
         return card
 
     def _search(self, problem: Problem) -> Shortlist:

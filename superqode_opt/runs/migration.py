@@ -11,7 +11,7 @@ _OUTDATED = "Out of date, because a person's ruling calls for more samples."
 
 def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     """From version 1 or 2. Keys that they lack and that have a default are left to it."""
-    record = stored | {"schema_version": SCHEMA_VERSION}
+    record: dict[str, Any] = stored | {"schema_version": SCHEMA_VERSION}
     record["outdated"] = stored.get("advice_reason") == _OUTDATED
     record["exit_code"] = 2 if stored["verdict"] == "regressed" else 0
     gate = record["metadata"]["heldout_gate"]

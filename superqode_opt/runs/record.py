@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from pathlib import PurePath
+from typing import Literal
 
 from superqode_opt.core.scale import Scale
 from superqode_opt.core.stored import as_json
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.loss import Loss
+from superqode_opt.gate.saving import Saving
 from superqode_opt.gate.trial import Advice, Verdict
 from superqode_opt.runs.open_results import ScoreTotals
 from superqode_opt.runs.options import OUTSIDE
@@ -133,6 +135,12 @@ class ModelTotals:
         return f"On {self.model}, {split} tasks went from {totals.baseline_score:.0%} to {totals.best_score:.0%}."
 
 
+@dataclass(frozen=True, slots=True)
+class NextJob:
+    kind: Literal["harder", "cost", "shrink"]
+    command: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class CandidateRecord:
     """Every figure that depends on which candidate is meant."""
@@ -148,6 +156,14 @@ class CandidateRecord:
     """The gain on the user's own tasks, where the held-out ones were too few."""
     loss: Loss | None = None
     """Of a candidate that saves something, where the advice rests on that."""
+    saving: Saving | None = None
+    """With `--goal cost` or `time`, on fresh pairs."""
+    cost_before: float | None = None
+    cost_after: float | None = None
+    """US dollars for one rollout, without its checks, and at one rate of cache hits. None with no known price."""
+    seconds_before: float | None = None
+    seconds_after: float | None = None
+    """For one rollout. All four are of the saving's fresh pairs where there are any, and else of every sample."""
     scores: tuple[ScoreTotals, ...] = ()
     """Only on an open scale: for each set of examples. The last chose the winner."""
     models: tuple[ModelTotals, ...] = ()
@@ -188,6 +204,7 @@ class _Heading:
     kind: str
     skill_name: str
     """The artifact's name, whatever its kind."""
+    goal: Literal["score", "cost", "time"] = "score"
     verdict: Verdict
     exit_code: int
     summary: str = ""
@@ -196,6 +213,8 @@ class _Heading:
     """None on an open scale, where no sample is fresh, and in the first release's records."""
     advice_reason: str = ""
     advice_command: str | None = None
+    next_jobs: tuple[NextJob, ...] = ()
+    """Where a search found nothing to advise, what else is worth running. The first is `advice_command`."""
     outdated: bool = False
     """A person's ruling calls for samples that the run has yet to draw."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import trim
@@ -10,7 +11,7 @@ from superqode_opt.tasks.task import Task
 SHOWN_CHARACTERS = 30_000
 _FEWEST_FAILURES = 3
 """They are cut to fit. Any other case is shown whole or not at all."""
-_PARTS = ("prompt", "output", "reason", "trace", "expected")
+_PARTS = ("prompt", "output", "reason", "trace", "expected", "bill")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,8 @@ class Case:
     """The original text did better on it."""
     tools: tuple[str, ...] = ()
     """Those that the task itself offers."""
+    bill: str = ""
+    """Where its money and its time went, if the aim is to save one of them."""
 
     @classmethod
     def of(cls, task: Task, outcome: Outcome, *, broken: bool = False) -> "Case":
@@ -70,6 +73,8 @@ class Briefing:
     """Only the broken tasks matter now."""
     limit: int = SHOWN_CHARACTERS
     """The longest that a part of a case is."""
+    aim: Literal["score", "cost", "time", "preference"] = "score"
+    """With any but the first, the `failures` are work that may pass, and that is to be bettered."""
 
     def fitted(self) -> "Briefing":
         """Failures get up to two thirds of the room. Next come the last rejected edit's losses, and then passes."""
@@ -86,8 +91,14 @@ class Briefing:
             rejections[-1], room = replace(rejections[-1], lost=lost), room - _size(lost)
         count = len(self.failures)
         passes = _first_that_fit(self.passes, room)
-        return Briefing(
-            failures[:count], failures[count:], passes, rejections, self.accepted[-12:], self.repairing, limit
+        return replace(
+            self,
+            failures=failures[:count],
+            more_failures=failures[count:],
+            passes=passes,
+            rejections=rejections,
+            accepted=self.accepted[-12:],
+            limit=limit,
         )
 
 

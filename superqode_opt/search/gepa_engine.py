@@ -20,6 +20,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.metered_model import ModelBudgetError
 from superqode_opt.search.editing import Editing
 from superqode_opt.search.engine import Problem, SearchResult
+from superqode_opt.search.refining import Refining
 from superqode_opt.search.rewriting import Rewriting
 from superqode_opt.search.steps import Step, Strategy
 from superqode_opt.skill.candidate import Candidate
@@ -38,7 +39,13 @@ State = GEPAState[Outcome, int]
 
 class GepaEngine:
     def search(self, problem: Problem) -> SearchResult:
-        strategy = Editing(problem) if problem.objective.gated else Rewriting(problem)
+        if not problem.objective.gated:
+            return self._run(problem, Rewriting(problem))
+        if problem.objective.saves:
+            return self._run(problem, Refining(problem))
+        return self._run(problem, Editing(problem))
+
+    def _run(self, problem: Problem, strategy: Strategy) -> SearchResult:
         options = problem.options
         hooks: Any = _Hooks(problem, strategy)
         turns = _TURNS_PER_PROPOSAL * (options.max_candidate_proposals + 1) + options.max_merge_invocations

@@ -5,6 +5,7 @@ from itertools import count, islice, takewhile
 
 from superqode_opt.core.errors import BudgetError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome, Scorecard
+from superqode_opt.core.transcript import Transcript
 from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.skill.artifact import Artifact
@@ -85,6 +86,11 @@ class Scorer:
 
     def _arm(self, version: Snapshot) -> Arm:
         return self._checked.get(version) or self._baseline_arm.running(version)
+
+    def transcript(self, outcome: Outcome) -> Transcript | None:
+        """All that was said and done. None where the store no longer has it."""
+        rollout = self._experiment.keeper.store.rollout(outcome.rollout, with_contents=False)
+        return rollout.transcript if rollout else None
 
     def admits(self, version: Snapshot) -> bool:
         return version in self._checked or not self._artifact.violations(version)

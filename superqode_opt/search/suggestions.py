@@ -55,8 +55,12 @@ class Suggester:
         return f"{_UNUSABLE_IN_A_ROW} proposals in a row were dropped ({self._rejections[-1].reason})"
 
     def from_proposer(self, parent: Candidate, task_ids: Sequence[str], *, repairing: bool) -> Suggested | None:
+        return self.ask(parent, self._briefing(parent, task_ids, repairing=repairing), task_ids)
+
+    def ask(self, parent: Candidate, briefing: Briefing, task_ids: Sequence[str]) -> Suggested | None:
+        """The briefing's cases are of `task_ids`, in order. What became of earlier edits is added to it."""
         assert self._problem.proposer
-        briefing = self._briefing(parent, task_ids, repairing=repairing)
+        briefing = replace(briefing, rejections=self._rejections, accepted=self._accepted).fitted()
         shown = task_ids[: len(briefing.failures) + len(briefing.more_failures)]
         self._rejections = [replace(attempt, lost=()) for attempt in self._rejections]
         try:
@@ -101,15 +105,21 @@ class Suggester:
 
     def note(self, race: Race, *, accepted: bool) -> str:
         """Keep the race's result for the proposer, and give it in words."""
-        self._races[race.child.snapshot] += 1
         own = self._results.own(race.child)
         reason = f"better on {len(race.fixed)} and worse on {len(race.lost)} of {plural(len(race.ran), 'task')} tried"
         if errors := [own[t][0] for t in race.ran if all(outcome.status == "error" for outcome in own[t])]:
             reason += f"; {len(errors)} could not be graded: {one_line(errors[0].reason, 200)}"
-        lost = tuple(self._case(task_id, own[task_id]) for task_id in race.lost)
-        attempt = Attempt(describe_change(race.parent, race.child), reason, lost)
-        (self._accepted if accepted else self._rejections).append(attempt)
+        self.remember(race.parent, race.child, reason, race.lost, accepted=accepted)
         return reason
+
+    def remember(
+        self, parent: Candidate, child: Candidate, reason: str, lost: Sequence[str], *, accepted: bool
+    ) -> None:
+        self._races[child.snapshot] += 1
+        own = self._results.own(child)
+        cases = tuple(self._case(task_id, own[task_id]) for task_id in lost)
+        attempt = Attempt(describe_change(parent, child), reason, cases)
+        (self._accepted if accepted else self._rejections).append(attempt)
 
     def _evidence(self, parent: Candidate, task_ids: Sequence[str]) -> Iterator[list[Change]]:
         known = self._results.expected(parent)
@@ -127,7 +137,7 @@ class Suggester:
         failures = [self._case(task_id, known[task_id], broken=task_id in breaks) for task_id in task_ids]
         passing = results.by_risk(t for t, samples in known.items() if all(outcome.passed for outcome in samples))
         passes = [self._case(task_id, known[task_id]) for task_id in passing[:_MOST_PASSES]]
-        return Briefing(failures[:size], failures[size:], passes, self._rejections, self._accepted, repairing).fitted()
+        return Briefing(failures[:size], failures[size:], passes, repairing=repairing)
 
     def _case(self, task_id: str, samples: Samples, *, broken: bool = False) -> Case:
         return Case.of(self._tasks[task_id], _worst(samples), broken=broken)

@@ -1,6 +1,6 @@
 """The advice in words: why it is what it is, and what to run next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from superqode_opt.core.progress import Plan
@@ -8,6 +8,7 @@ from superqode_opt.core.text import dollars, listing, one_line, plural
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Decision
 from superqode_opt.gate.loss import Loss, fewest_tasks
+from superqode_opt.gate.saving import Saving
 from superqode_opt.gate.trial import Trial
 from superqode_opt.runs.results import Totals
 from superqode_opt.skill.passages import Passage
@@ -37,7 +38,39 @@ class GoingOn:
 
 
 def advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[str, str | None]:
-    """The reason, and for `measure` the command."""
+    """The reason, and for `measure` the command. A saving leads."""
+    reason, command = _advise(trial, held_out, going_on)
+    saving = trial.decision.saving
+    if saving and saving.standing == "shown":
+        reason = f"{saved(saving)} {reason}"
+    return reason, command
+
+
+def saved(saving: Saving) -> str:
+    """What each use takes with the change and without it."""
+    bills = saving.bills
+    if bills is None or saving.share is None or saving.interval is None:
+        return f"The budget left no room to measure its {saving.of}."
+    amount: Callable[[float], str] = _seconds
+    before = bills.seconds_before
+    after = bills.seconds_after
+    if saving.of == "cost":
+        amount = dollars
+        before = bills.cost_before or 0.0
+        after = bills.cost_after or 0.0
+    low, high = saving.interval
+    went = f"from {amount(before)} to {amount(after)}"
+    share = f"{saving.share:.0%}, with a 95% interval of {low:.0%} to {high:.0%}"
+    if saving.standing == "shown":
+        return f"It saves {amount(before - after)} on each use, {went} ({share})."
+    return f"Each use went {went}, which shows no saving ({share})."
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:,.0f} s" if abs(seconds) >= 10 else f"{seconds:.2g} s"
+
+
+def _advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[str, str | None]:
     decision = trial.decision
     comparison = trial.comparison
     gain = decision.gain
@@ -45,6 +78,11 @@ def advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[st
         return _on_untested_cuts(trial.untested_cuts, going_on)
     if decision.loss and not (comparison.errors or comparison.regressed):
         return _on_a_loss(decision.loss, going_on)
+    if decision.saving and not (comparison.errors or comparison.regressed):
+        if trial.advice == "keep":
+            return f"Nothing is broken. {saved(decision.saving)}", None
+        going = f"Going on takes at most {_cost(going_on.most_rollouts, going_on)}."
+        return f"Nothing is broken, but the budget did not settle the saving. {going}", going_on.further
     if trial.advice == "adopt":
         return f"Nothing is broken, and the gain held {_where(decision)}.{_untested(decision)}", None
     if trial.advice == "trade":
@@ -92,21 +130,25 @@ def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
     going = f"Going on takes at most {_cost(going_on.most_rollouts, going_on)}."
     if loss.size is None or loss.at_most is None:
         return f"Nothing is broken, but the budget left no room to measure the loss. {going}", going_on.further
-    where = f"{loss.tasks:,} held-out tasks" if loss.held_out else f"your {loss.tasks:,} tasks"
+    where = plural(loss.tasks, "held-out task") if loss.held_out else f"your {plural(loss.tasks, 'task')}"
     found = (
         f"in {plural(loss.samples, 'run')} a side that chose nothing, the score on {where} changed "
         f"by {0 - 100 * loss.size:+.1f} points. With 95% confidence the loss is at most "
-        f"{100 * max(0, loss.at_most):.1f}"
+        f"{100 * max(0, loss.at_most):.1f} points"
     )
-    if loss.standing == "shown":
-        untested = "" if loss.held_out else " The held-out tasks are too few to tell the same of new tasks."
-        return f"Nothing is broken, and {found}, under {margin}.{untested}", None
     if loss.doubts:
-        doubt = f"But it has never passed {listing(loss.doubts)}, which the baseline may solve."
-        return f"Nothing is shown to be broken, and {found}. {doubt} {going}", going_on.further
+        doubt = f"But it has never passed a check of {plural(len(loss.doubts), 'task')} that the old version"
+        if loss.standing == "none":
+            return f"The total holds: {found}. {doubt} often passes.", None
+        return f"Nothing is shown to be broken, and {found}. {doubt} may pass. {going}", going_on.further
     if loss.standing == "none":
-        return f"No single task is broken, but {found}, past {margin}.", None
-    return f"Nothing is broken, and {found}, which is not yet under {margin}. {going}", going_on.further
+        return f"No single task is broken, but {found}, which is too much.", None
+    if loss.standing != "shown":
+        return f"Nothing is broken, and {found}, which is not settled yet. {going}", going_on.further
+    if loss.on_few_tasks:
+        return f"No check is broken, and {found} on these tasks. It is untested on new tasks.", None
+    untested = "" if loss.held_out else " The held-out tasks are too few to tell the same of new tasks."
+    return f"Nothing is broken, and {found}, under {margin}.{untested}", None
 
 
 def _where(decision: Decision) -> str:

@@ -53,6 +53,8 @@ def evidence_for(run: RunRecord, edit: EditRecord) -> Evidence:
         return Evidence("harmful", f"It breaks {plural(len(broken), 'task')}", broken, helps)
     if run.passages:
         return _of_a_cut(run, edit)
+    if run.saving:
+        return Evidence("shorter", "The saving was measured on all the edits together", (), ())
     tried = f"{plural(edit.tested, 'task')} tried"
     strength: Strength
     if edit.fixes and edit.fresh:

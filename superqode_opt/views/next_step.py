@@ -10,6 +10,12 @@ from superqode_opt.views.blocks import Action
 
 _WRITES = "This spends nothing, and can be rolled back."
 _REUSES = "This reuses the run's rollouts, and pays for any that are still needed."
+_PLANS = "This prints a plan, and spends only with --live."
+_NEXT_JOBS = {
+    "harder": "To find tasks that it fails",
+    "cost": "To make each use cheaper",
+    "shrink": "To make it shorter",
+}
 _OPENS_EDITOR = "This opens your editor. Add --live to test your version, which spends."
 
 
@@ -40,7 +46,9 @@ def next_step(record: RunRecord, reference: Sequence[str] = ()) -> NextStep:
         advised = adoption
     elif advice == "measure" and record.advice_command:
         advised = measuring(record.advice_command)
-    others = [winner, trade]
+    elsewhere = [Action(_NEXT_JOBS[job.kind], job.command, _PLANS) for job in record.next_jobs]
+    advised = advised or next(iter(elsewhere), None)
+    others = [*elsewhere, winner, trade]
     if record.allow_command and advice != "trade":
         others.append(Action("To accept what it breaks, and stage it all the same", record.allow_command, _REUSES))
     if record.revise_command:
@@ -54,7 +62,7 @@ def next_step(record: RunRecord, reference: Sequence[str] = ()) -> NextStep:
 def measuring(command: str) -> Action:
     """The command of the advice `measure` either draws more samples or drafts more tasks."""
     if command.startswith(command_line("tasks", "draft")):
-        return Action("To draft more tasks", command, "This prints a plan, and spends only with --live.")
+        return Action("To draft more tasks", command, _PLANS)
     return Action("To go on measuring", command, "This calls the model, and pays for no finished rollout again.")
 
 

@@ -79,7 +79,7 @@ def advice(record: RunRecord, step: NextStep) -> Blocks:
     yield Text(step.reason)
     if run.skill_never_loaded:
         yield Text(wording.never_loaded(), tone="bad")
-    if run.advice is None or run.outdated or run.loss:  # The reason has the figures.
+    if run.advice is None or run.outdated or run.loss or run.saving:  # The reason has the figures.
         return
     if run.edits or not run.searched:
         yield tasks.gain(run.fresh, run.held_out, run.held_in)

@@ -2,10 +2,12 @@
 
 import json
 from collections import Counter
+from random import Random
 
 import pytest
 
 from superqode_opt import load_run
+from superqode_opt.experiment import plan
 from superqode_opt.views.edit_evidence import evidence_for
 from tests.pipeline.project import behave, is_task, prompt, result_of, rule
 from tests.support.fake_api import failure
@@ -117,3 +119,32 @@ def test_a_lone_break_is_repaired_before_a_trade_is_confirmed(project):
     assert (report["advice"], [edit["why"] for edit in report["edits"]]) == ("adopt", ["link"])
     assert report["total_metric_calls"] <= 4
     assert (report["trade"]["fresh"], report["trade"]["edits"][0]["breaks"]) == (None, ["date-4"])
+
+
+@pytest.mark.parametrize(
+    ("noise", "flags"),
+    [(0.0, ("--confirm-rollouts", 0)), (0.15, ("--confirm-rollouts", 6)), (0.0, ("--max-rollouts", 46))],
+)
+def test_the_command_of_measure_always_draws_something(project, noise, flags):
+    project.write_tasks(held_in=2, held_out=0)
+    rng = Random(1)
+    project.api.handler = lambda call: "sloppy" if rng.random() < noise else behave(call)
+    with_line(project, rule("unit"))
+    report = project.run("skillopt", "stage", *SIDES, *INPUTS, "--max-workers", 1, *flags).json
+    assert report["advice"] == "measure"
+    while report["advice"] == "measure":
+        spent = project.rollouts
+        report = project.follow(report["advice_command"]).json
+        assert project.rollouts > spent
+
+
+def test_a_doubt_that_used_up_the_reruns_is_settled_by_measuring(project, monkeypatch):
+    monkeypatch.setattr(plan, "rerun_pool", lambda tasks, checks: 2)
+    monkeypatch.setattr(plan, "_FEWEST_RERUNS", 2)
+    project.write_tasks(held_in=3, held_out=0)
+    project.api.handler = unit_rule_breaks(prompt("date", 1))
+    with_line(project, rule("unit"))
+    report = project.run("skillopt", "stage", *SIDES, *INPUTS, "--confirm-rollouts", 0).json
+    assert (report["advice"], report["held_in"]["unsettled"]) == ("measure", ["date-1"])
+    settled = project.follow(report["advice_command"]).json
+    assert (settled["advice"], settled["held_in"]["broken"]) == ("trade", ["date-1"])

@@ -8,14 +8,30 @@ from tests.gate.test_decision import at_first, chance, many, run
 SHORTER = fewer_tokens(5, or_a_gain=False)
 
 
-def test_too_few_tasks_give_no_claim_and_cost_nothing():
-    trial, later = run(many("t", 19, "+", "+"), "proof", objective=SHORTER)
-    assert (trial.advice, trial.decision.loss.standing, trial.decision.loss.at_most, later) == (
-        "measure",
-        "wants_tasks",
-        None,
-        [],
-    )
+def test_a_few_tasks_give_the_bound_that_they_can_on_fresh_samples():
+    trial, later = run(many("t", 7, "++", "++"), "proof", objective=SHORTER)
+    loss = trial.decision.loss
+    assert (trial.advice, loss.samples, len(later), loss.on_few_tasks) == ("adopt", 21, 42, True)
+    assert 0.17 < loss.at_most < 0.19
+
+
+def test_on_a_few_tasks_a_loss_that_breaks_no_check_is_seldom_advised():
+    rng = Random(0)
+    tasks = many("t", 7, "+", chance(0.8, rng))
+    assert sum(run(tasks, "proof", objective=SHORTER)[0].advice == "adopt" for _ in range(20)) <= 1
+
+
+def test_on_a_few_tasks_a_check_that_the_baseline_passes_half_of_the_time_may_not_be_lost():
+    def every_other(draw):
+        return "+" * 7 + ("+" if draw.number % 2 else "-")
+
+    trial, _ = run(many("t", 6, "+", "+") | {"lost": (every_other, "+" * 7 + "-")}, "proof", objective=SHORTER)
+    assert (trial.advice, trial.decision.loss.doubts) == ("keep", ("lost",))
+
+
+def test_a_margin_that_is_less_than_one_of_many_tasks_asks_for_more_tasks():
+    trial, later = run(many("t", 30, "+", "+"), "proof", objective=fewer_tokens(1, or_a_gain=False))
+    assert (trial.advice, trial.decision.loss.standing, later) == ("measure", "wants_tasks", [])
 
 
 def test_ties_show_it_only_when_there_are_enough_of_them():
@@ -44,7 +60,7 @@ def test_a_gain_in_total_does_not_hide_a_task_that_the_baseline_failed_by_chance
     tasks = many("t", 40, chance(0.6, Random(1)), "+") | {"lost": (unlucky, "-"), "hard": ("-", "-")}
     trial, _ = run(tasks, "proof", held_out=tasks, objective=SHORTER)
     assert trial.decision.loss.at_most < 0
-    assert (trial.decision.loss.doubts, trial.advice) == (("lost",), "measure")
+    assert (trial.decision.loss.doubts, trial.advice) == (("lost",), "keep")
 
 
 def test_a_break_is_refused_however_small_the_total_loss():

@@ -43,8 +43,8 @@ def test_a_cut_of_untested_passages_is_listed_and_keeps_the_bytes_that_must_stay
     assert "SKILL.md:68, cut: - Never delete an apple" in result.stdout
     report = json.loads((project.root / "run/report.json").read_text())
     assert project.staged(report) == as_saved(f"{HEAD}- Say PEAR.\n{KEPT}")
-    assert (report["advice"], report["loss"]["at_most"]) == ("measure", None)
-    assert "| SKILL.md:68 | cut |" in (project.root / "run/report.md").read_text()
+    assert report["advice"] == "adopt" and "untested on new tasks" in report["advice_reason"]
+    assert "SKILL.md:68, cut" in (project.root / "run/report.md").read_text()
     assert "untested, cut" in (project.root / "run/report.html").read_text()
 
 

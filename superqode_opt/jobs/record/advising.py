@@ -6,6 +6,7 @@ from dataclasses import replace
 from superqode_opt.core.text import listing, plural
 from superqode_opt.experiment.plan import confirm_pool
 from superqode_opt.jobs.layout import draft_command
+from superqode_opt.jobs.record.dead_ends import next_jobs
 from superqode_opt.runs.open_results import open_summary, seed_failure
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import resume_command
@@ -13,7 +14,7 @@ from superqode_opt.runs.rulings import note_on
 from superqode_opt.runs.run import Run
 from superqode_opt.skill.skill import Skill
 from superqode_opt.views import sizes, wording
-from superqode_opt.views.advice import GoingOn, advise
+from superqode_opt.views.advice import GoingOn, advise, saved
 from superqode_opt.views.untested import NOTHING_TESTED, untested_in, with_causes
 
 
@@ -28,9 +29,11 @@ def summary_of(run: Run, record: RunRecord) -> str:
         summary = NOTHING_TESTED
     elif run.given and not run.winner:
         summary = wording.given_and_not_staged(record.candidates)
+    elif run.winner and record.saving and run.winner.may_be_staged:
+        summary = saved(record.saving)
     elif run.winner and record.loss and run.winner.may_be_staged:
         summary = sizes.summary(record, record.held_in, record.held_out)
-    elif not (run.winner or job.objective.seeks_gain) and none_was_blocked:
+    elif not (run.winner or job.objective.seeks_gain or job.objective.saves) and none_was_blocked:
         summary = sizes.nothing_to_cut(record)
     else:
         summary = wording.summary(
@@ -44,9 +47,20 @@ def summary_of(run: Run, record: RunRecord) -> str:
 
 
 def with_advice(record: RunRecord, run: Run, adopt_trade: str) -> RunRecord:
+    record = _advised(record, run, adopt_trade)
+    jobs = next_jobs(run, record) if record.advice == "keep" else ()
+    if not jobs:
+        return record
+    return replace(record, next_jobs=jobs, advice_command=jobs[0].command)
+
+
+def _advised(record: RunRecord, run: Run, adopt_trade: str) -> RunRecord:
     trial = run.advised
     if trial is None:
-        wanted = "edit that helps" if run.job.objective.seeks_gain else "shorter version that does as well"
+        objective = run.job.objective
+        wanted = "edit that helps" if objective.seeks_gain else "shorter version that does as well"
+        if objective.saves:
+            wanted = f"edit that lowers the {objective.saves}"
         return replace(record, advice="keep", advice_reason=f"The search found no {wanted} and breaks nothing.")
     untested = untested_in(trial.witness, record.skill_name)
     if trial.verdict == "not checked":
@@ -56,7 +70,7 @@ def with_advice(record: RunRecord, run: Run, adopt_trade: str) -> RunRecord:
     reason, command = advise(trial, figures.held_out, _way_on(run))
     if trial.advice in ("adopt", "trade"):
         command = adopt_trade if is_a_trade and run.job.artifact.path else record.adopt_command
-    if trial.decision.loss:
+    if trial.decision.loss and not trial.decision.saving:
         reason = f"{sizes.saving(figures)} {reason}"
     if trial.advice in ("adopt", "trade"):
         reason = " ".join([reason, *(each.summary for each in untested)])
@@ -88,7 +102,7 @@ def notes_on(run: Run, record: RunRecord) -> Iterator[str]:
         failures = [seed_failure(each.baseline) for each in (run.searched, run.unchanged)]
         yield from dict.fromkeys(filter(None, failures))
     yield from run.shortlist.notes
-    if record.diagnosis:
+    if record.diagnosis and not record.saving:  # Beside a saving it only says that no more is to be had.
         yield f"The proposer's diagnosis: {record.diagnosis}"
     yield from run.plan.warnings
     gate = record.metadata.heldout_gate

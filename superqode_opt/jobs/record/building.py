@@ -56,6 +56,7 @@ def build_record(run: Run) -> RunRecord:
         staged_skill_path=str(folder.staged / artifact.staged_name),
         report_json_path=str(folder.record),
         report_md_path=str(folder.markdown),
+        goal=job.objective.saves or "score",
         verdict=run.conclusion.verdict or "inconclusive",
         exit_code=run.conclusion.exit_code,
         stop_reason=run.shortlist.stop_reason,

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.saving import Bills, Saving
 from superqode_opt.gate.trial import Trial
 from superqode_opt.runs.open_results import Measured, ScoreTotals, example_rows
 from superqode_opt.runs.passages import with_fates
@@ -62,6 +63,7 @@ def candidate_record(run: Run, candidate: Candidate, trial: Trial | None, shown_
         skill_never_loaded=comparison.candidate.skill_never_loaded and not isinstance(job.artifact, Description),
         passages=with_fates(run.shortlist.passages, candidate),
     )
+    record = _with_bills(record, comparison, trial.decision.saving if trial else None)
     if job.token_count is None:
         return record
     return replace(
@@ -70,6 +72,13 @@ def candidate_record(run: Run, candidate: Candidate, trial: Trial | None, shown_
         tokens_after=job.token_count.of(candidate.snapshot),
         tokens_counted=sizes.counted(job.token_count, comparison if candidate.edits else None),
     )
+
+
+def _with_bills(record: CandidateRecord, comparison: Comparison, saving: Saving | None) -> CandidateRecord:
+    bills = saving.bills if saving and saving.bills else Bills.of_every_sample(comparison)
+    if bills is None:
+        return record
+    return replace(record, saving=saving, **vars(bills))
 
 
 def _on_an_open_scale(record: CandidateRecord, run: Run, deciding: Comparison) -> CandidateRecord:

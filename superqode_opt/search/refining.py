@@ -1,0 +1,140 @@
+"""The strategy for work that passes and could still be better: cheaper, faster, or preferred by a judge.
+
+No grade tells two such outcomes apart, so a child meets its parent task by task, and the objective scores the pairs.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.text import listing, plural
+from superqode_opt.gate.samples import Pair
+from superqode_opt.gate.saving import amounts
+from superqode_opt.search.bills import bill_of
+from superqode_opt.search.briefing import Briefing, Case
+from superqode_opt.search.engine import Finalist, Problem, SearchResult
+from superqode_opt.search.results import Results, loses_a_check
+from superqode_opt.search.steps import SelectParent, Step, Strategy
+from superqode_opt.search.suggestions import Suggester
+from superqode_opt.skill.candidate import Candidate
+
+_MOST_TASKS = 12
+"""A child meets its parent on no more than these. The gate runs the others."""
+_CLEAR_LEAD = 0.2
+_SMALLEST_LEAD = 0.03
+"""A lead between the two gets a second sample of each task, and must then still be above this."""
+_MISSES_IN_A_ROW = 3
+
+
+class Refining(Strategy):
+    def __init__(self, problem: Problem, start: Candidate | None = None) -> None:
+        """It goes on from `start`, which another strategy has found."""
+        super().__init__(problem)
+        self._objective = problem.objective
+        self._tasks = {task.id: task for task in problem.tasks}
+        self._results = Results(problem)
+        self._suggester = Suggester(problem, self._results)
+        self.root = start or self.root
+        self._results.add(self.root, self._results.root)
+        self._line = [self.root]
+        """Each is the child of the one before."""
+        self._compared = list(self._results.baseline)[:_MOST_TASKS]
+        self._misses = 0
+
+    def plan(self, select_parent: SelectParent) -> Step | None:
+        leader = self._line[-1]
+        self._results.run(leader, self._compared)
+        if reason := self._why_not_go_on():
+            self.stop(reason)
+            return None
+        return Step(leader, tuple(self._compared), lambda: self._child_of(leader))
+
+    def outcomes(self, candidate: Candidate) -> Mapping[str, Outcome]:
+        return {task_id: samples[-1] for task_id, samples in self._results.expected(candidate).items()}
+
+    def judge(self, step: Step, child: Candidate, *, wins_minibatch: bool) -> bool:
+        """A step gives no child that has not beaten its parent."""
+        return True
+
+    def result(self) -> SearchResult:
+        finalists = [Finalist(each, self._results.credit) for each in reversed(self._line[1:])]
+        return SearchResult(finalists, self._why_stopped, diagnosis=self._suggester.diagnosis)
+
+    def _why_not_go_on(self) -> str | None:
+        if self._problem.proposer is None:
+            return "only a proposer can better work that passes, and there is none (--reflection-lm none)"
+        if self._suggester.diagnosis:
+            return "the proposer said that no edit would help"
+        if self._misses >= _MISSES_IN_A_ROW:
+            return f"{_MISSES_IN_A_ROW} proposals in a row gained nothing"
+        if self._scorer.remaining < len(self._compared):
+            return self.out_of_budget
+        return self._out_of_proposals
+
+    def _child_of(self, parent: Candidate) -> Candidate | None:
+        self._proposals += 1
+        self._misses += 1
+        task_ids, briefing = self._briefing(parent)
+        found = self._suggester.ask(parent, briefing, task_ids)
+        if found is None or found.child in self._line:
+            return None
+        child = found.child
+        self._results.add(child, parent)
+        lost = self._lost_by(child, parent)
+        if not lost and 0 < self._lead(child, parent) < _CLEAR_LEAD:
+            self._results.resample(child, self._compared_on(child, parent), up_to=2)
+        accepted = not lost and self._lead(child, parent) > _SMALLEST_LEAD
+
+        reason = f"it lost a check of {listing(lost)}" if lost else self._account(child, parent)
+        self._suggester.remember(parent, child, reason, lost, accepted=accepted)
+        broke = [task_id for task_id in lost if task_id in self._results.breaks(child)]
+        self._problem.ledger.record(
+            child, "accepted" if accepted else "rejected", reason, parents=[parent], broke=broke
+        )
+        if not accepted:
+            return None
+        self._misses = 0
+        self._line.append(child)
+        return child
+
+    def _briefing(self, parent: Candidate) -> tuple[list[str], Briefing]:
+        """The dearest rollouts come first. Only those that the parent itself made are shown."""
+        resource = self._objective.saves
+        assert resource
+        latest = [samples[-1] for samples in self._results.own(parent).values()]
+        taken = amounts(resource, [(outcome, outcome) for outcome in latest])
+        by_amount = sorted(zip(taken, latest, strict=True), key=lambda each: each[0], reverse=True)
+        dearest = [outcome for _, outcome in by_amount[: self._options.minibatch_size]]
+        cases = []
+        for outcome in dearest:
+            bill = bill_of(outcome, self._scorer.transcript(outcome))
+            cases.append(replace(Case.of(self._tasks[outcome.task_id], outcome), bill=bill))
+        return [outcome.task_id for outcome in dearest], Briefing(cases, aim=resource)
+
+    def _lost_by(self, child: Candidate, parent: Candidate) -> list[str]:
+        """The parent's pass may have been luck, so it is run again before the child is blamed."""
+        results = self._results
+        ran = results.run(child, [task_id for task_id in self._compared if task_id in results.own(parent)])
+        lost = results.confirm_losses(child, results.own(parent), ran)
+        results.resample(parent, lost, up_to=2)
+        return [each for each in lost if loses_a_check(results.own(parent)[each], results.own(child)[each])]
+
+    def _compared_on(self, child: Candidate, parent: Candidate) -> list[str]:
+        return [task_id for task_id in self._results.own(child) if task_id in self._results.own(parent)]
+
+    def _pairs(self, child: Candidate, parent: Candidate) -> Sequence[Pair]:
+        """Each of the child's samples meets one of the parent's. An error is cheap and quick, and is no gain."""
+        pairs = []
+        for task_id in self._compared_on(child, parent):
+            old = self._results.own(parent)[task_id]
+            for number, new in enumerate(self._results.own(child)[task_id]):
+                pairs.append((old[number % len(old)], new))
+        return [(old, new) for old, new in pairs if "error" not in (old.status, new.status)]
+
+    def _lead(self, child: Candidate, parent: Candidate) -> float:
+        return self._objective.lead(self._pairs(child, parent))
+
+    def _account(self, child: Candidate, parent: Candidate) -> str:
+        lead = self._lead(child, parent)
+        tried = plural(len(self._compared_on(child, parent)), "task")
+        return f"its {self._objective.saves} was {abs(lead):.0%} {'lower' if lead > 0 else 'higher'} on {tried}"
