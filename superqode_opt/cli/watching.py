@@ -171,7 +171,7 @@ def _task_rows(plan: Plan) -> Iterator[tuple[str, str]]:
     )
     if plan.confirm_rollouts:
         yield "confirm", f"up to {plan.confirm_rollouts:,} of those, until the result is settled"
-    yield "judge", f"{plan.judge}, at most {plan.judge_calls:,} calls" if plan.judge_calls else "no calls"
+    yield "judge", f"{plan.judge}, at most {plan.judge_calls:,} rollouts to grade" if plan.judge_calls else "no calls"
     cap = "" if plan.max_cost is None else f", at most {dollars(plan.max_cost)}"
     known = "none" if plan.expected_cost == 0 else f"about {dollars(plan.expected_cost)} for the rollouts"
     yield "cost", ("price unknown" if plan.expected_cost is None else known) + cap

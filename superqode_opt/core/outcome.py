@@ -28,6 +28,10 @@ class CheckResult:
     weight: float = 1.0
     detail: str = field(default="", compare=False)
     """The judge's own words, for a pass too, or what a command printed. Equal failures may differ in it."""
+    unsure: bool = False
+    """The judge could not tell, so the check did not pass."""
+    votes: int = field(default=1, compare=False)
+    """More than one where the ruling would have decided a break, and the judge was asked again."""
     key: str = field(default="", compare=False, repr=False)
     """Changes with all that the check tests, and with its judge. The store files the result under it."""
 
@@ -72,6 +76,8 @@ class Outcome:
     """What the rollout took, without its checks."""
     rollout: str = field(default="", compare=False)
     """The name under which the store keeps the whole rollout. Empty where it keeps none."""
+    work: str = field(default="", compare=False)
+    """The same for two rollouts of one task that a judge cannot tell apart."""
 
     @property
     def passed(self) -> bool:
@@ -89,6 +95,22 @@ class Outcome:
     @property
     def cost(self) -> float:
         return (self.usage.cost or 0.0) + ((self.judge_usage.cost or 0.0) if self.judge_usage else 0.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Preference:
+    """Which of two rollouts a judge prefers, blind and in both orders, over all of a task's `prefer` checks."""
+
+    score: int = 0
+    """1 for the candidate's, -1 for the baseline's, and 0 for a tie."""
+    reason: str = ""
+    longer: int = 0
+    """Whose reply and files are clearly longer, in the same terms."""
+    error: str = ""
+    """Why the two could not be compared. That is no tie."""
+    usage: Usage = field(default_factory=Usage, compare=False)
+    pair: str = field(default="", compare=False)
+    """The same for the same two works. Those always get the same answer, so a repeat is no new evidence."""
 
 
 class Merit(NamedTuple):

@@ -63,6 +63,10 @@ class Rollout:
     """The results that are known so far, each under the key of all that its check tests."""
     faults: Mapping[str, str] = field(default_factory=dict)
     """Why a check could not grade, under the same keys."""
+    work: str = ""
+    """As in an Outcome."""
+    disputed: bool = False
+    """It goes to the judge for another vote."""
     score: float | None = None
     """What an evaluator script printed. Such a rollout has no checks."""
 

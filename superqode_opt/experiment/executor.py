@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from superqode_opt.core.errors import CancelledError, SuperqodeOptError, UnavailableError
-from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order
@@ -37,9 +37,13 @@ class Site:
     def grade(self, arm: Arm, task: Task, rollout: Rollout) -> Outcome:
         return arm.runner.grade(arm.snapshot, task, rollout)
 
+    def compare(self, arm: Arm, task: Task, old: Rollout, new: Rollout) -> Preference:
+        return arm.runner.compare(arm.snapshot, task, old, new)
 
-Work = Callable[[Site], Outcome]
-Done = Callable[[Outcome | BaseException], None]
+
+Result = TypeVar("Result")
+Work = Callable[[Site], Any]
+Done = Callable[[Any], None]
 
 
 @dataclass(eq=False, slots=True)
@@ -69,7 +73,7 @@ class Executor(Protocol):
         """How many rollouts to keep in flight."""
 
     def submit(self, work: Work, done: Done) -> None:
-        """Start it. `done` is called once, on any thread, with its outcome or with what it raised."""
+        """Start it. `done` is called once, on any thread, with its result or with what it raised."""
 
 
 class ThreadExecutor:
@@ -95,7 +99,6 @@ class ThreadExecutor:
     def _serve(self) -> None:
         while job := self._jobs.get():
             work, done = job
-            result: Outcome | BaseException
             try:
                 result = work(self._site)
             except BaseException as error:
@@ -116,9 +119,9 @@ def dispatch(
     jobs: Iterable[Job],
     executor: Executor,
     *,
-    work: Callable[[Job, Site], Outcome],
+    work: Callable[[Job, Site], Result],
     money_left: Callable[[], float],
-    finished: Callable[[Job, Outcome], None],
+    finished: Callable[[Job, Result], None],
     unfinished: Callable[[Job, BaseException], None],
     unavailable: Callable[[Job, UnavailableError], None],
 ) -> list[Job]:
@@ -128,17 +131,17 @@ def dispatch(
     """
     lost = []
     waiting = deque(jobs)
-    results: SimpleQueue[tuple[Job, Outcome | BaseException]] = SimpleQueue()
+    results: SimpleQueue[tuple[Job, Result | BaseException]] = SimpleQueue()
     flying: dict[Job, float] = {}
 
-    def done(job: Job, result: Outcome | BaseException) -> None:
+    def done(job: Job, result: Result | BaseException) -> None:
         results.put((job, result))
 
-    def hand_over(job: Job, result: Outcome | BaseException) -> None:
-        if isinstance(result, Outcome):
-            finished(job, result)
-        else:
+    def hand_over(job: Job, result: Result | BaseException) -> None:
+        if isinstance(result, BaseException):
             unfinished(job, result)
+        else:
+            finished(job, result)
 
     def affordable(job: Job) -> bool:
         return not job.ceiling or job.ceiling + sum(flying.values()) <= money_left()
@@ -170,9 +173,9 @@ def dispatch(
 
 
 def _collect(
-    results: SimpleQueue[tuple[Job, Outcome | BaseException]],
+    results: SimpleQueue[tuple[Job, Result | BaseException]],
     count: int,
-    hand_over: Callable[[Job, Outcome | BaseException], None],
+    hand_over: Callable[[Job, Result | BaseException], None],
     seconds: float,
 ) -> None:
     deadline = time.monotonic() + seconds

@@ -3,28 +3,30 @@
 import logging
 import math
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeVar
 
 from superqode_opt.core.errors import BudgetError, CallError, TimedOutError, UnavailableError
-from superqode_opt.core.outcome import Outcome, Scorecard
+from superqode_opt.core.outcome import Outcome, Preference, Scorecard
 from superqode_opt.core.progress import Monitor, Progress
-from superqode_opt.core.text import plural
+from superqode_opt.core.rollout import Rollout
+from superqode_opt.core.text import plural, printable
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order, Sides
 from superqode_opt.experiment.budget import Budget, CapError, Caps, Phase
 from superqode_opt.experiment.executor import Executor, Job, LostError, dispatch
 from superqode_opt.experiment.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
+from superqode_opt.experiment.judging import Judging, Pair, disputed_statements
 from superqode_opt.experiment.keeper import Keeper
+from superqode_opt.experiment.replay import NotInJournalError
 from superqode_opt.experiment.rulings import Ruling, under_rulings
 from superqode_opt.gate.decision import Decision, Question, decide, weigh_edit
 from superqode_opt.gate.samples import Draw, Pool, Sample, Samples, Wanted
 from superqode_opt.gate.totals import Gain
 from superqode_opt.tasks.duplicates import twins
-from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task
 
 Answer = TypeVar("Answer")
@@ -33,6 +35,7 @@ _MOST_TIMEOUTS = 32
 """In a row. Past that it is an outage, and waiting for a whole pass to time out would take hours."""
 _MOST_LOSSES = 3
 """Of one rollout, which may be what ends its workers."""
+_PROBE = Task("version", "Reply with the word OK, and do nothing else.")
 _log = logging.getLogger(__name__)
 
 
@@ -65,6 +68,7 @@ class Experiment:
         self.journal = journal
         self.repeats = repeats
         self.keeper = keeper or Keeper(None, journal)
+        self.judging = Judging(executor, journal, self.keeper, self.money_left)
         self._executor = executor
         self._monitor = monitor
         self._caps = caps or Caps(cost=budget.max_cost)
@@ -72,6 +76,8 @@ class Experiment:
         self._outages = 0
         self._seen: dict[RolloutKey, Outcome] = {}
         self.rulings: Sequence[Ruling] = ()
+        self._voted: set[tuple[RolloutKey, str]] = set()
+        self._current: dict[tuple[str, str], bool] = {}
         self._timeouts = 0
         self._phase = ""
         self._best_score: float | None = None
@@ -122,13 +128,37 @@ class Experiment:
             self._seen[order.key] = outcome
             return None
         job = Job(order, phase)
-        outcome = self.keeper.recall(job, self.known(order.first_try()))
+        outcome = self.keeper.recall(job, self.known(order.first_try()), self._is_current)
         if outcome:
             self._keep(job, outcome)
             return None
-        if not job.rollout or statements_of(order.task):
+        if job.rollout:
+            job.ceiling = self.judging.ceiling(order)
+        else:
             job.ceiling = self.ceiling(order)
         return job
+
+    def _is_current(self, order: Order, version: str) -> bool:
+        """A provider may change the model behind a name. One short reply says which it is today."""
+        key = (order.arm.model, version)
+        if version and key not in self._current:
+            answers: list[Rollout] = []
+            probe = Order(order.arm, replace(_PROBE, model=order.task.model))
+            dispatch(
+                [Job(probe, None, self.ceiling(probe))],
+                self._executor,
+                work=lambda job, site: site.roll_out(probe.arm, probe.task),
+                money_left=self.money_left,
+                finished=lambda job, rollout: answers.append(rollout),
+                unfinished=self._count_unfinished,
+                unavailable=_stop,
+            )
+            for answer in answers:
+                self.journal.add(UnfinishedEntry(probe.key, answer.transcript.usage))
+            self._current[key] = any(answer.transcript.model == version for answer in answers)
+            if not self._current[key]:
+                _log.warning("The stored rollouts of %s are drawn again: it did not answer today.", printable(version))
+        return self._current.get(key, True)
 
     def _carry_out(self, jobs: list[Job], control: Arm | None) -> None:
         slow: dict[Job, TimedOutError] = {}
@@ -235,6 +265,10 @@ class Experiment:
         ask = partial(weigh_edit, [task.id for task in tasks], room)
         return self._answer(ask, Sides(without, with_it, tasks, reworded), {"gain": ["confirm"]})
 
+    def prefer(self, arm: Arm, pairs: Sequence[Pair]) -> list[Preference]:
+        """What the arm's judge makes of each pair of outcomes, by their task's `prefer` checks. It costs no rollout."""
+        return self.judging.preferences(arm, pairs)
+
     def run_if_spare(self, orders: Sequence[Order], control: Arm) -> list[Outcome]:
         """Pays from the rollouts that confirm a gain. Runs nothing where those, or the caps, cannot spare them all."""
         needed = self.needed(orders)
@@ -259,6 +293,7 @@ class Experiment:
         self, ask: Callable[[Samples], Answer | Wanted], sides: Sides, payers: Mapping[Pool, Sequence[Phase]]
     ) -> Answer:
         paid_now: set[RolloutKey] = set()
+        judged: defaultdict[str, defaultdict[str, dict[RolloutKey, Order]]] = defaultdict(lambda: defaultdict(dict))
 
         @cache
         def rollout(draw: Draw) -> tuple[Order, RolloutKey]:
@@ -266,16 +301,50 @@ class Experiment:
             return found, found.key
 
         def sample(draw: Draw) -> Sample | None:
-            key = rollout(draw)[1]
-            return Sample(self._seen[key], free=key not in paid_now) if key in self._seen else None
+            order, key = rollout(draw)
+            if key not in self._seen:
+                return None
+            if draw.series != "confirm" and self._seen[key].judge_usage is not None:
+                judged[draw.task_id][draw.side][key] = order
+            return Sample(self._seen[key], free=key not in paid_now)
 
-        while isinstance(answer := ask(sample), Wanted):
+        while True:
+            answer = ask(sample)
+            if "reruns" in payers and self._vote_again(judged.values()):
+                continue
+            if not isinstance(answer, Wanted):
+                return answer
             rollouts, keys = zip(*map(rollout, answer.draws), strict=True)
             phases = payers[answer.pool]
             paid_now.update(keys)
             self.budget.make_room(len(keys), phases[0])
             self.run(rollouts, *phases, control=self._control(sides.baseline))
-        return answer
+
+    def _vote_again(self, tasks: Iterable[Mapping[str, Mapping[RolloutKey, Order]]]) -> bool:
+        """Before a rollout is bought to settle a break, the rulings behind it are. Says whether one has changed.
+
+        All rulings on that statement are voted on, on both sides, so that neither side gains by it.
+        """
+        disputed = []
+        for sides in tasks:
+            old, new = ([self._seen[key] for key in sides[side]] for side in ("baseline", "candidate"))
+            statements = disputed_statements(old, new)
+            for key, order in {**sides["baseline"], **sides["candidate"]}.items():
+                once = {result.key for result in self._seen[key].checks if result.votes == 1} & statements
+                if due := {statement for statement in once if (key, statement) not in self._voted}:
+                    self._voted |= {(key, statement) for statement in due}
+                    disputed.append((order, self._seen[key], due))
+        try:
+            outcomes = self.judging.vote_again(disputed)
+        except (CapError, NotInJournalError):  # The first votes stand.
+            return False
+        changed = False
+        for (order, before, _), outcome in zip(disputed, outcomes, strict=True):
+            if outcome:
+                self.journal.add(RolloutEntry(order.key, outcome, None))
+                self._seen[order.key] = under_rulings(self.rulings, order.arm.key, order.task, outcome)
+                changed |= self._seen[order.key].checks != before.checks
+        return changed
 
     def ceiling(self, rollout: Order) -> float:
         """What a cost cap must set aside for it."""
@@ -379,3 +448,7 @@ class Experiment:
             raise error
         self.keeper.note_outage()
         self._give_up(job, str(error))
+
+
+def _stop(job: Job, error: UnavailableError) -> None:
+    raise error

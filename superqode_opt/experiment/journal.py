@@ -13,7 +13,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest, write_atomically
-from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.budget import Phase
@@ -61,7 +61,17 @@ class UnfinishedEntry:
     type: Literal["unfinished"] = "unfinished"
 
 
-Entry = RolloutEntry | ProposalEntry | UnfinishedEntry
+@dataclass(frozen=True, slots=True)
+class JudgeEntry:
+    """Calls of the judge that belong to no one rollout."""
+
+    usage: Usage
+    pair: str = ""
+    preference: Preference | None = None
+    type: Literal["judge"] = "judge"
+
+
+Entry = RolloutEntry | ProposalEntry | UnfinishedEntry | JudgeEntry
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 
 
@@ -75,6 +85,7 @@ class Journal:
         self._counted: set[str] = set()
         self.outcomes: dict[RolloutKey, Outcome] = {}
         self.proposals: dict[str, Transcript] = {}
+        self.preferences: dict[str, Preference] = {}
         self.paid: Counter[Phase] = Counter()
         self.cached = 0
         self.cut_off = 0
@@ -144,6 +155,10 @@ class Journal:
         if isinstance(entry, ProposalEntry):
             self.proposals[entry.key] = entry.transcript
             self.proposer_usage += entry.transcript.usage
+        elif isinstance(entry, JudgeEntry):
+            self.judge_usage += entry.usage
+            if entry.preference:
+                self.preferences[entry.pair] = entry.preference
         elif isinstance(entry, UnfinishedEntry):
             self._absorb_unfinished(entry)
         else:

@@ -3,17 +3,19 @@
 import hashlib
 import logging
 import os
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self
+from weakref import WeakValueDictionary
 
 from superqode_opt.core.files import digest
-from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.outcome import CheckResult, Outcome
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
@@ -21,9 +23,18 @@ from superqode_opt.experiment.arm import Order
 from superqode_opt.experiment.executor import Job, Site
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.store import DAY, Store, Stored
+from superqode_opt.harness.runner import Lack
+from superqode_opt.tasks.judge_check import Judged, statements_of
+from superqode_opt.tasks.task import Fingerprints, Task
 
-Reuse = Literal["nothing", "first samples", "all"]
-"""Of the rollouts of commands that have finished. A search may not take re-runs, since it chooses by the gate."""
+Reuse = Literal["nothing", "first samples", "all", "the latest"]
+"""Of the rollouts of commands that have finished. A search may not take re-runs, since it chooses by the gate.
+
+`the latest` is for grading kept work again, so it does not ask whether the model would still do the same.
+"""
+
+IsCurrent = Callable[[Order, str], bool]
+"""Whether the provider still answers this order with the model of that version."""
 
 _ANY_COMMAND = "unfinished"
 """The owner of what a command without a run folder has paid for, until it has finished."""
@@ -48,6 +59,9 @@ class Keeper:
         self._done_with: set[str] = set()
         self._met_an_outage = False
         self._goes_on = False
+        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._lock = threading.Lock()
+        self._fingerprints = Fingerprints()
 
     def __enter__(self) -> Self:
         self.store.clear_old()
@@ -62,45 +76,60 @@ class Keeper:
         """The command rides it out, but has not finished."""
         self._met_an_outage = True
 
-    def recall(self, job: Job, first_try: Outcome | None) -> Outcome | None:
+    def recall(self, job: Job, first_try: Outcome | None, is_current: IsCurrent) -> Outcome | None:
         """Gives the job a kept rollout, where one applies. Gives its outcome too, where that needs no further work."""
         if self._root is None:
             return None
         order = job.order
-        job.slot = self._slot_of(order)
+        job.slot = self._slot_of(order, self._capped)
         if first_try and first_try.rollout and first_try.judge_usage is not None:
             job.rollout = first_try.rollout  # Only the judge failed, so only the judge is asked again.
             return None
-        for stored in self.store.in_slot(job.slot):
-            if not self._may_take(stored, order) or (rollout := self._to_grade(stored.name, contents=False)) is None:
-                continue
-            lack = order.arm.runner.lacks(order.arm.snapshot, order.task, rollout)
-            if lack == "a rollout":
-                continue
-            self._take(stored)
-            job.rollout = stored.name
-            if stored.owner != self._journal.name:  # Otherwise this run paid for it, and was killed before it knew.
-                job.phase = None
-            if lack == "nothing":
-                return replace(order.arm.runner.grade(order.arm.snapshot, order.task, rollout), rollout=stored.name)
-            break
+        found = self._find(order, job.slot)
+        if found is None:
+            return None
+        stored, rollout, lack = found
+        must_be_current = self._reuse != "the latest" and not self._is_unfinished(stored)
+        if must_be_current and not is_current(order, rollout.transcript.model):
+            return None
+        self._take(stored)
+        job.rollout = stored.name
+        if stored.owner != self._journal.name:  # Otherwise this run paid for it, and was killed before it knew.
+            job.phase = None
+        if lack == "nothing":
+            return replace(order.arm.runner.grade(order.arm.snapshot, order.task, rollout), rollout=stored.name)
+        return None
+
+    def has(self, order: Order) -> bool:
+        """For a plan: whether this order would cost no rollout."""
+        return self._find(order, self._slot_of(order, self._capped)) is not None
+
+    def _find(self, order: Order, slot: str) -> tuple[Stored, Rollout, Lack] | None:
+        kept = self.store.in_slot(slot)
+        if self._reuse == "the latest":
+            kept += self.store.in_slot(self._slot_of(order, not self._capped))
+            kept.sort(key=lambda stored: -stored.created)
+        for stored in kept:
+            if self._may_take(stored, order) and (rollout := self._to_grade(stored.name, contents=False)):
+                rollout = self.with_rulings(order.task, rollout)
+                lack = order.arm.runner.lacks(order.arm.snapshot, order.task, rollout)
+                if lack != "a rollout":
+                    return stored, rollout, lack
         return None
 
     def work(self, job: Job, site: Site) -> Outcome:
         """Runs on a worker's thread."""
-        arm = job.order.arm
-        task = job.order.task
         is_new = not job.rollout
         if is_new:
-            rollout = site.roll_out(arm, task)
+            rollout = site.roll_out(job.order.arm, job.order.task)
             if not rollout.error:
                 job.rollout = self.store.keep(job.slot, self._owner, rollout)
         else:
             rollout = self._to_grade(job.rollout, contents=True) or Rollout(Transcript(""), error=_CLEARED)
         job.usage = rollout.transcript.usage
-        outcome = site.grade(arm, task, rollout)
-        grades = {result.key: result for result in outcome.checks if result.key and result.key not in rollout.grades}
-        if grades:
+        outcome = self.grade(job.order, rollout, site)
+        new = [result for result in outcome.checks if result.key and result.key not in rollout.grades]
+        if grades := {result.key: result for result in new if result.kind != Judged.kind}:
             self.store.add_grades(job.rollout, grades)
         judge_failed = outcome.status == "error" and outcome.judge_usage is not None
         if not judge_failed:
@@ -108,6 +137,37 @@ class Keeper:
         elif not is_new:  # The work itself may be what the judge fails on.
             self.store.set_aside(job.rollout)
         return replace(outcome, rollout=job.rollout)
+
+    def grade(self, order: Order, rollout: Rollout, site: Site) -> Outcome:
+        """The same work always gets the same rulings, and the judge is asked for them once."""
+        task = order.task
+        if not (rollout.work and statements_of(task)):
+            return site.grade(order.arm, task, rollout)
+        with self.grading(task, rollout.work):
+            rollout = self.with_rulings(task, rollout)
+            outcome = site.grade(order.arm, task, rollout)
+            self.keep_rulings(task, rollout, [result for result in outcome.checks if result.key not in rollout.grades])
+        return outcome
+
+    def grading(self, task: Task, work: str) -> threading.Lock:
+        """Whoever holds it is the only one to ask the judge about this work."""
+        with self._lock:
+            return self._locks.setdefault(digest(task.prompt, work), threading.Lock())
+
+    def with_rulings(self, task: Task, rollout: Rollout) -> Rollout:
+        if not (rollout.work and statements_of(task)):
+            return rollout
+        rulings = self.store.rulings(digest(self.inputs_of(task), rollout.work))
+        return replace(rollout, grades={**rollout.grades, **rulings})
+
+    def keep_rulings(self, task: Task, rollout: Rollout, results: Iterable[CheckResult]) -> None:
+        for result in results:
+            if result.kind == Judged.kind:
+                self.store.keep_ruling(digest(self.inputs_of(task), rollout.work), result)
+
+    def inputs_of(self, task: Task) -> str:
+        """The fingerprint of all that the agent was given."""
+        return self._fingerprints.of(replace(task, checks=(), marks=()))
 
     def reply(self, slot: str, ask: Callable[[], Transcript]) -> Transcript:
         """A helping model's reply, which an unfinished command may have paid for. A run has its journal for that."""
@@ -126,7 +186,7 @@ class Keeper:
             return True
         if stored.created >= self._started:
             return False
-        return self._reuse == "all" or (self._reuse == "first samples" and order.cacheable)
+        return self._reuse in ("all", "the latest") or (self._reuse == "first samples" and order.cacheable)
 
     def _is_unfinished(self, stored: Stored) -> bool:
         if stored.owner != self._owner or stored.created >= self._started:
@@ -146,9 +206,9 @@ class Keeper:
         rollout = self.store.rollout(name, with_contents=contents)
         return rollout and replace(rollout, faults={})
 
-    def _slot_of(self, order: Order) -> str:
+    def _slot_of(self, order: Order, capped: bool) -> str:
         runner = order.arm.runner
-        parts = [runner.rollout_key(order.arm.snapshot, order.task), *order.key[1:], str(self._capped)]
+        parts = [runner.rollout_key(order.arm.snapshot, order.task), *order.key[1:], str(capped)]
         is_shared = self._reuse != "nothing" or self._owner == _ANY_COMMAND
         if runner.runs_project_code and is_shared:
             parts.append(self._sources)

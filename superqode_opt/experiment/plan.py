@@ -17,7 +17,7 @@ from superqode_opt.experiment.options import RunOptions
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.harness.runner import Runner
 from superqode_opt.skill.neighbours import neighbours_in
-from superqode_opt.tasks.judge_check import statements_of
+from superqode_opt.tasks.judge_check import needs_a_judge
 from superqode_opt.tasks.task import Task
 
 _QUOTED_TASKS = 200
@@ -234,7 +234,7 @@ def _with_readiness(design: Design, work: Work, repeats: int) -> Design:
         servers += readiness.servers
         if readiness.judge:
             judges.append(readiness.judge)
-        unjudged += sum(not statements_of(task) for task in tasks) * repeats
+        unjudged += sum(not needs_a_judge(task) for task in tasks) * repeats
     design = design.showing(servers=tuple(dict.fromkeys(servers)))
     if not judges:
         return design.showing(*notes)

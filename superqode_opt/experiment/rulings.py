@@ -34,11 +34,19 @@ class Ruling:
     def covers(self, arm: str, outcome: Outcome) -> bool:
         if outcome.task_id != self.task or not was_judged(outcome):
             return False
-        answer = answer_of(outcome)
-        return answer in self.answers and (arm == self.arm or answer not in self.shared)
+        for answer in (answer_of(outcome), _words_of(outcome)):
+            if answer in self.answers:
+                return arm == self.arm or answer not in self.shared
+        return False
 
 
 def answer_of(outcome: Outcome) -> str:
+    """Two rollouts may say the same and write different files."""
+    return outcome.work or _words_of(outcome)
+
+
+def _words_of(outcome: Outcome) -> str:
+    """All that is known of the work in an earlier release's journal."""
     return digest(outcome.output, outcome.trace)
 
 

@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.files import MEGABYTE
-from superqode_opt.core.outcome import CheckResult
+from superqode_opt.core.outcome import CheckResult, Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.state import STATE_FOLDER, make_ignored_folder
+from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.journal import to_json
 
 FOLDER = Path(STATE_FOLDER, "cache-v1")
@@ -41,6 +42,7 @@ PRAGMA foreign_keys = ON;
 CREATE TABLE IF NOT EXISTS rollouts (name TEXT PRIMARY KEY, slot TEXT, owner TEXT, created REAL, json BLOB);
 CREATE INDEX IF NOT EXISTS by_slot ON rollouts (slot);
 CREATE INDEX IF NOT EXISTS by_age ON rollouts (created);
+CREATE TABLE IF NOT EXISTS rulings (work TEXT, asked TEXT, created REAL, json BLOB, PRIMARY KEY (work, asked));
 CREATE TABLE IF NOT EXISTS contents (digest TEXT PRIMARY KEY, data BLOB);
 CREATE TABLE IF NOT EXISTS files (
     rollout TEXT REFERENCES rollouts ON DELETE CASCADE, place INTEGER, part TEXT, digest TEXT,
@@ -58,8 +60,8 @@ class Stored(NamedTuple):
 
 
 @cache
-def _codec() -> TypeAdapter[Rollout]:
-    return TypeAdapter(Rollout)
+def _codec(kind: type = Rollout) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 class Store:
@@ -94,7 +96,8 @@ class Store:
     def rollout(self, name: str, *, with_contents: bool = True) -> Rollout | None:
         """None once it has been cleared."""
         try:
-            rollout = _codec().validate_json(self._rows("SELECT json FROM rollouts WHERE name = ?", name)[0][0])
+            text = self._rows("SELECT json FROM rollouts WHERE name = ?", name)[0][0]
+            rollout: Rollout = _codec().validate_json(text)
         except (IndexError, ValidationError):
             return None
         if not (with_contents and rollout.files):
@@ -110,6 +113,31 @@ class Store:
             graded = replace(rollout, grades={**rollout.grades, **grades})
             self._rows("UPDATE rollouts SET json = ? WHERE name = ?", to_json(_codec(), graded), name)
 
+    def rulings(self, work: str) -> dict[str, CheckResult]:
+        """All that judges have said of this work, by the keys of their statements."""
+        return self._judged(CheckResult, work)
+
+    def keep_ruling(self, work: str, result: CheckResult) -> None:
+        self._keep_judged(work, result.key, result)
+
+    def preference(self, pair: str) -> Preference | None:
+        return self._judged(Preference, pair).get("")
+
+    def keep_preference(self, pair: str, preference: Preference) -> None:
+        self._keep_judged(pair, "", replace(preference, usage=Usage()))
+
+    def _judged(self, kind: type, work: str) -> dict[str, Any]:
+        found = {}
+        for asked, text in self._rows("SELECT asked, json FROM rulings WHERE work = ?", work):
+            with suppress(ValidationError):
+                found[asked] = _codec(kind).validate_json(text)
+        return found
+
+    def _keep_judged(self, work: str, asked: str, answer: object) -> None:
+        kind: type = type(answer)
+        row = (work, asked, time.time(), to_json(_codec(kind), answer))
+        self._execute([("INSERT OR REPLACE INTO rulings VALUES (?, ?, ?, ?)", row)], create=True)
+
     def disown(self, names: Collection[str]) -> None:
         """Their command has finished."""
         self._execute(("UPDATE rollouts SET owner = NULL WHERE name = ?", (name,)) for name in names)
@@ -119,7 +147,9 @@ class Store:
         self._rows("UPDATE rollouts SET slot = NULL WHERE name = ?", name)
 
     def clear_old(self) -> None:
-        self._clear("created < ?", time.time() - KEPT_SECONDS)
+        oldest = time.time() - KEPT_SECONDS
+        if self._clear("created < ?", oldest):
+            self._rows("DELETE FROM rulings WHERE created < ?", oldest)
         while self._path and self._path.exists() and self._path.stat().st_size > MAX_STORE_BYTES:
             if not self._clear("name IN (SELECT name FROM rollouts ORDER BY created LIMIT ?)", _CLEARED_AT_ONCE):
                 return

@@ -11,16 +11,17 @@ from superqode_opt.core.attachments import Medium
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.names import ANY_SKILL
-from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import listing, one_line
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.assembly import Assembly
 from superqode_opt.harness.assistants import assistant_model
-from superqode_opt.harness.attaching import attachments_of, files_without_text
+from superqode_opt.harness.attaching import attachments_of, files_without_text, media_taken
 from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.conversation import Conversation, Observer, dialogue_of
+from superqode_opt.harness.exhibit import work_digest
 from superqode_opt.harness.invoking import forbids_loading, invocation, only_asks_what_loads
 from superqode_opt.harness.judge import Judge
 from superqode_opt.harness.needs import default_spec_for, unmet_needs
@@ -46,7 +47,7 @@ from superqode_opt.skill.skill import Skill, skill_body
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.commands import covers
 from superqode_opt.tasks.grading import KeyedCheck, keyed_checks, outcome_of, run_checks
-from superqode_opt.tasks.judge_check import Judged, statements_of
+from superqode_opt.tasks.judge_check import Judged, needs_a_judge, statements_of
 from superqode_opt.tasks.task import Attempt, Task, task_fingerprint
 from superqode_opt.tasks.workspace_checks import Command, FileContains, FileExists, SkillChosen, SkillUsed, same_skill
 
@@ -178,10 +179,11 @@ class Harness(Runner):
                 rollout = self._converse(snapshot, self._with_steps(task))
         except RolloutError as error:
             return Rollout.failed(error)
-        return rollout.without_secrets(keep=f"{task!r} {task.prompt} {snapshot.text}")
+        rollout = rollout.without_secrets(keep=f"{task!r} {task.prompt} {snapshot.text}")
+        return replace(rollout, work=work_digest(rollout, self.skill_name))
 
     def lacks(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Lack:
-        checks = self._keyed_checks(task)
+        checks = self.keyed_checks(task)
         lacking = _without_a_grade(checks, rollout)
         if not lacking:
             return "nothing"
@@ -190,7 +192,7 @@ class Harness(Runner):
         return "a rollout"
 
     def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
-        checks = self._keyed_checks(task)
+        checks = self.keyed_checks(task)
         judge_usage = None
         if any(not isinstance(each.check, Judged) for each in _without_a_grade(checks, rollout)):
             rollout = self._with_new_checks(snapshot, task, checks, rollout)
@@ -199,10 +201,25 @@ class Harness(Runner):
         outcome = outcome_of(self._with_steps(task), rollout, checks)
         return replace(outcome, judge_usage=judge_usage, skill_loaded=self._skill_loaded(snapshot, task, rollout))
 
-    def _keyed_checks(self, task: Task) -> list[KeyedCheck]:
-        if self.judge and statements_of(task):
-            return keyed_checks(self._with_steps(task), self.judge.fingerprint)
-        return keyed_checks(self._with_steps(task))
+    def compare(self, snapshot: Snapshot, task: Task, old: Rollout, new: Rollout) -> Preference:
+        if self.judge is None:
+            return Preference(error="A `prefer` check needs a judge. Give --judge-lm.")
+        with self._at_work():
+            return self.judge.compare(task, old, new, self.skill_name)
+
+    def keyed_checks(self, task: Task) -> list[KeyedCheck]:
+        return keyed_checks(self._with_steps(task), self.judge_key)
+
+    @property
+    def judge_key(self) -> str:
+        if self.judge is None:
+            return ""
+        return self.judge.grading_key
+
+    def judge_quote(self, task: Task) -> Quote | None:
+        if self.judge is None:
+            return Quote()
+        return self.judge.quote(task, has_files=bool(self.workspaces or task.files))
 
     def _with_new_checks(self, skill: Snapshot, task: Task, checks: Sequence[KeyedCheck], rollout: Rollout) -> Rollout:
         lacking = _without_a_grade(checks, rollout)
@@ -255,7 +272,7 @@ class Harness(Runner):
             answer = self.runtime.quote(*self._opening(snapshot, task)) if self.runtime else None
         except RolloutError:
             return Quote()  # That rollout ends as an error before any call.
-        ruling = self.judge.quote(task) if self.judge and statements_of(task) else Quote()
+        ruling = self.judge_quote(task)
         played = self.player.quote(task.user) if self.player and task.user else Quote()
         return answer + ruling + played if answer and ruling and played else None
 
@@ -384,11 +401,13 @@ def build_harness(
         servers=tuple(_servers(parts, spec)),
     )
     harness = replace(harness, blockers=(*harness.blockers, *harness.task_blockers(tasks)))
-    if not judge and (ids := [task.id for task in tasks if statements_of(task)]):
+    if not judge and (ids := [task.id for task in tasks if needs_a_judge(task)]):
         connection, blockers = _helper(
             harness, "--judge-lm", options.judge_lm, options, f"A judge must grade {listing(ids)}."
         )
-        harness = replace(harness, judge=Judge(connection, bounded) if connection else None, blockers=blockers)
+        harness = replace(harness, blockers=blockers)
+        if connection:
+            harness = replace(harness, judge=_judge_on(connection, harness, bounded))
     if not player and (ids := [task.id for task in tasks if task.user]):
         connection, blockers = _helper(
             harness, "--user-lm", options.user_lm, options, f"It must play the user of {listing(ids)}."
@@ -397,6 +416,14 @@ def build_harness(
     if harness.player:
         harness = replace(harness, label=f"{harness.label} (the user is played by {harness.player})")
     return harness
+
+
+def _judge_on(connection: Connection, harness: Harness, bounded: bool) -> Judge:
+    """What the spec says that its own model takes holds for that model as the judge too."""
+    media = harness.media
+    if connection.model != harness.model:
+        media = media_taken(connection.model, None)
+    return Judge(connection, bounded, "image" in media, harness.policy.for_checks().sandboxed)
 
 
 def _traits(parts: Assembly, skill: Skill | None, tasks: Sequence[Task]) -> Iterator[str]:

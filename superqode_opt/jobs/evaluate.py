@@ -22,7 +22,7 @@ from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.runs.results import Side, Totals
 from superqode_opt.runs.triggering import Triggering
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.judge_check import statements_of
+from superqode_opt.tasks.judge_check import needs_a_judge
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.usable import require_checks, starter_warnings
 from superqode_opt.views.ci_files import ci_files
@@ -148,7 +148,7 @@ def _unrun(projects: Sequence[Project], grid: Grid, planned: Schedule, options: 
         status="skipped",
         baseline=grid[0][0].name,
         allow_regressions=options.allow_regressions,
-        model_graded=tuple(task.id for task in tasks if statements_of(task)),
+        model_graded=tuple(task.id for task in tasks if needs_a_judge(task)),
         plan=planned.plan,
         variants=tuple(variants),
     )

@@ -100,7 +100,7 @@ def _with_ruling(folder: RunFolder, record: RunRecord, task: Task, options: Over
     others = {answer_of(outcome) for key, outcome in outcomes.items() if key[0] in arms.values()}
     answers = tuple(dict.fromkeys(map(answer_of, own)))
     results = (results_by_place(task, outcome).get(number - 1) for outcome in own)
-    said = Counter(result.passed if result else None for result in results)
+    said = Counter(result.passed if result and not result.unsure else None for result in results)
     ruling = Ruling(
         task=task.id,
         check=number,

@@ -27,7 +27,7 @@ from superqode_opt.sandbox.workspace import fresh_workspace, workspaces_folder
 
 MOST_PAGES = 4
 WINDOW = (1280, 1600)
-_SECONDS = 120
+_SECONDS = 90
 _MOST_TEXT_BYTES = 24 * MEGABYTE
 _DOCUMENT_STARTS = (b"PK\x03\x04", b"%PDF-", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 _TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -57,6 +57,12 @@ class Pictures:
 
 def is_document(name: str, data: bytes) -> bool:
     return data.startswith(_DOCUMENT_STARTS) or (name.lower().endswith(_TAR_SUFFIXES) and b"\0" in data)
+
+
+def can_be_drawn(name: str, data: bytes) -> bool:
+    if media_type_of(data[:8_192]) or name.lower().endswith(_PAGE_SUFFIXES):
+        return True
+    return name.lower().endswith(_OFFICE_SUFFIXES) and is_document(name, data)
 
 
 def text_of(name: str, data: bytes) -> str | None:
@@ -193,7 +199,7 @@ def _run(command: Sequence[str], folder: Path, shown: Sequence[Path], libraries:
     variables = {"PATH": os.defpath, "HOME": str(folder), "LANG": "C.UTF-8"}
     variables["PYTHONPATH"] = os.pathsep.join(map(str, libraries))
     if _has_a_sandbox():
-        sandbox = bubblewrap.arguments(folder, (), writable=True, network=False, also=shown)
+        sandbox = bubblewrap.arguments(folder, [Path.cwd()], writable=True, network=False, also=shown)
         command = [shutil.which("bwrap") or "bwrap", *sandbox, *command]
     return run_process(command, cwd=folder, env=variables, timeout=_SECONDS, max_output=_MOST_TEXT_BYTES)
 
@@ -211,7 +217,12 @@ def _folder(files: Mapping[str, bytes]) -> Iterator[Path]:
 
 
 def _find(program: str) -> str | None:
-    return next(filter(None, map(shutil.which, _PROGRAMS[program])), None)
+    return _on_path(program, os.environ.get("PATH"))
+
+
+@cache
+def _on_path(program: str, path: str | None) -> str | None:
+    return next(filter(None, (shutil.which(name, path=path) for name in _PROGRAMS[program])), None)
 
 
 @cache

@@ -18,7 +18,7 @@ from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.core.scalars import fold
 from superqode_opt.tasks.check_ids import label_of
 from superqode_opt.tasks.json_check import JsonSchema
-from superqode_opt.tasks.judge_check import Judged
+from superqode_opt.tasks.judge_check import Judged, Prefer
 from superqode_opt.tasks.spellings import plain_entries
 from superqode_opt.tasks.task import Check, Mark
 from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, NotRegex, Regex
@@ -26,7 +26,7 @@ from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command
 
 BUILT_IN: dict[str, type[Check]] = {
     check.kind: check
-    for check in (Contains, NotContains, Regex, NotRegex, Equals, JsonSchema, Judged, *WORKSPACE_CHECKS)
+    for check in (Contains, NotContains, Regex, NotRegex, Equals, JsonSchema, Judged, Prefer, *WORKSPACE_CHECKS)
 }
 
 COMMON_OPTIONS = {

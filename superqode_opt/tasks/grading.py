@@ -12,7 +12,7 @@ from superqode_opt.core.text import listing, one_line, trim
 from superqode_opt.core.transcript import ToolCall, Transcript, Utterance, labelled
 from superqode_opt.tasks.check_ids import check_ids
 from superqode_opt.tasks.json_check import JsonSchema
-from superqode_opt.tasks.judge_check import Judged
+from superqode_opt.tasks.judge_check import Judged, Prefer
 from superqode_opt.tasks.task import Attempt, Check, Fingerprints, Mark, Task
 from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, NotRegex, Regex
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS
@@ -22,7 +22,18 @@ CUT_OFF = "the reply was cut off by the token limit"
 OUT_OF_TURNS = "the agent reached its iteration limit"
 _OUTPUT_CHARACTERS = 20_000
 _TRACE_CHARACTERS = 6_000
-_READ_THE_TRANSCRIPT = (Contains, NotContains, Regex, NotRegex, Equals, JsonSchema, SkillUsed, Judged, *TOOL_CHECKS)
+_READ_THE_TRANSCRIPT = (
+    Contains,
+    NotContains,
+    Regex,
+    NotRegex,
+    Equals,
+    JsonSchema,
+    SkillUsed,
+    Judged,
+    Prefer,
+    *TOOL_CHECKS,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +152,7 @@ def _ungraded(task: Task, rollout: Rollout) -> Outcome:
         finished=not transcript.out_of_turns,
         model=transcript.model,
         seconds=rollout.seconds,
+        work=rollout.work,
     )
 
 
@@ -168,8 +180,9 @@ def _scored(outcome: Outcome, results: tuple[CheckResult, ...]) -> Outcome:
     failures = [result for result in results if not result.passed]
     failures.sort(key=lambda result: result.kind == Judged.kind)  # What is certain comes before a model's opinion.
     reasons += map(_reason, failures)
-    earned = math.fsum(result.weight for result in results if result.passed)
-    score = earned / math.fsum(result.weight for result in results)
+    counted = [result for result in results if result.kind != Prefer.kind]
+    earned = math.fsum(result.weight for result in counted if result.passed)
+    score = earned / math.fsum(result.weight for result in counted)
     return replace(outcome, status="failed", score=score, reason="; ".join(dict.fromkeys(reasons)), checks=results)
 
 
@@ -193,8 +206,11 @@ def overruled(task: Task, outcome: Outcome, place: int, passed: bool, why: str) 
     """With a person's ruling on one statement. An error stays one until every check has a result."""
     check = task.checks[place]
     known = results_by_place(task, outcome)
-    if not isinstance(check, Judged) or (place in known and known[place].passed == passed):
+    if not isinstance(check, Judged):
         return outcome
+    if place in known and known[place].passed == passed and not known[place].unsure:
+        known[place] = replace(known[place], key="")  # The judge is not asked again about what a person has settled.
+        return replace(outcome, checks=_named(task, known))
     if passed:
         known[place] = CheckResult(check.kind, True, detail=f"A person ruled: {why}")
     else:

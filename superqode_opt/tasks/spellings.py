@@ -23,6 +23,7 @@ LISTABLE = (
     "tool_not_used",
     "skill_not_used",
     "judge",
+    "prefer",
 )
 _TEXT = ("text", "value")
 VALUE_KEYS = {

@@ -1,5 +1,6 @@
 """Checks on what an agent did: to its files, and with its skills."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from superqode_opt.core.text import listing, one_line, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.copying import copy_into
-from superqode_opt.sandbox.viewing import UnreadableError, text_of
+from superqode_opt.sandbox.viewing import UnreadableError, is_document, text_of
 from superqode_opt.tasks.commands import missing_program
 from superqode_opt.tasks.task import Attempt, Task, placed_file, workspace_path
 from superqode_opt.tasks.text_checks import Contains, Regex, result
@@ -21,6 +22,7 @@ from superqode_opt.tasks.tool_checks import TOOL_CHECKS
 
 MAX_CHECKED_BYTES = 20 * MEGABYTE
 _USUAL_TIMEOUT = 300
+_MARKUP = re.compile(r"\\(\W|_)|\*+")
 _SHOWN_OUTPUT = 1_500
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -178,6 +180,8 @@ class FileContains:
             text = text_of(path.name, data) or data.decode(errors="replace")
         except UnreadableError as error:
             return CheckResult(self.kind, False, f"expected {self.path} to open", self.hint, detail=str(error))
+        if is_document(path.name, data):  # Bold words and escapes in its text would break a phrase up.
+            text += "\n" + _MARKUP.sub(r"\1", text)
         if self.regex:
             found = Regex(self.text, self.ignore_case).run(Attempt(Transcript(text)))
         else:  # The marks keep the file's outer whitespace, which is dropped from a reply.

@@ -106,7 +106,7 @@ def test_each_agent_of_a_chain_remembers_its_own_part(evaluate, api):
     assert "A reply 1" in said(api.calls[2]) and "B reply" not in said(api.calls[2])
 
 
-@pytest.mark.parametrize(("later", "calls"), [("Thanks! [END]", 4), ("And 2019 again.", 5)])
+@pytest.mark.parametrize(("later", "calls"), [("[END]", 4), ("Thanks! [END]", 5), (" ", 4), ("And 2019 again.", 5)])
 def test_a_played_user_goes_on_until_it_ends_or_reaches_its_limit(evaluate, api, later, calls):
     def handler(call):
         if call.model == "user":

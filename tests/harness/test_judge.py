@@ -6,16 +6,17 @@ import re
 
 import pytest
 
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.experiment.options import RunOptions
+from superqode_opt.harness.exhibit import MAX_EXHIBIT_BYTES, exhibit_of
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.harness.spec.runner import SpecRunner
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.judge_check import MAX_EXHIBIT_BYTES, exhibit_of
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import Attempt
+from superqode_opt.tasks.task import Task
 from tests.support.fake_api import Answer, failure
 from tests.support.tool_model import steps, use
 
@@ -65,18 +66,19 @@ def test_the_judge_sees_whole_tool_results_and_only_the_longest_is_cut():
         ToolCall("Read", '{"file_path": ".claude/skills/fix/references/rules.md"}', "the candidate's rule"),
         ToolCall("bash", result="x" * 500_000),
     ]
-    exhibit = exhibit_of(Attempt(Transcript("Done.", tool_calls=tuple(made)), skill="fix"))
+    (exhibit,) = exhibit_of(Task("t", "p"), [Rollout(Transcript("Done.", tool_calls=tuple(made)))], "fix").works
     assert (table in exhibit, "rule" in exhibit.replace("rules.md", "")) == (True, False)
     assert exhibit.count("characters cut") == 1
     assert MAX_EXHIBIT_BYTES - 200 < len(exhibit) <= MAX_EXHIBIT_BYTES
 
 
-def test_a_judge_that_cannot_tell_gives_an_error_with_its_reason(coding, run):
+def test_a_judge_that_cannot_tell_costs_that_check_alone(coding, run):
     serve(coding, lambda call: rulings("cannot tell", reason="the log is cut"))
-    (task,) = run("--live", "--json").json["variants"][0]["tasks"]
+    result = run("--live", "--json")
+    (task,) = result.json["variants"][0]["tasks"]
     assert '"cannot tell"' in calls(coding, "judge")[0].prompt
-    assert task["status"] == "error"
-    assert 'cannot tell whether "It is polite." holds (the log is cut)' in task["reason"]
+    assert (result.code, task["status"], task["score"]) == (0, "failed", 0.5)
+    assert task["reason"] == "the judge cannot tell whether this holds: It is polite. The judge: the log is cut"
 
 
 def test_graded_text_cannot_close_its_fence_or_supply_the_rulings(coding, run):
@@ -184,8 +186,9 @@ def test_a_run_resumes_after_a_judge_outage_and_pays_for_each_answer_once(coding
     record = cli("skills", "optimize", "--resume", "latest", "--live", "--json", cwd=coding.root).json
     answers, spend = [call for call in coding.api.calls if '"rulings"' not in call.system], record["spend"]
     assert (record["best_score"], len(record["model_graded"])) == (1, 1)
-    assert len(answers) == record["total_rollouts"] == spend["tasks"]["calls"] == spend["judge"]["calls"]
-    assert spend["cost"] == pytest.approx(2 * len(answers) * 15e-6)
+    assert len(answers) == record["total_rollouts"] == spend["tasks"]["calls"]
+    assert spend["judge"]["calls"] == 2  # One for each of the two answers that are ever given.
+    assert spend["cost"] == pytest.approx((len(answers) + 2) * 15e-6)
     assert "Model-graded by openai/m" in cli("skills", "review", "latest", cwd=coding.root).stdout
 
 

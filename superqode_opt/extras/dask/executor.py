@@ -13,7 +13,7 @@ from typing import Any, cast
 from distributed import KilledWorker
 
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, RolloutError, SuperqodeOptError
-from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import one_line
 from superqode_opt.experiment.arm import Arm
@@ -68,7 +68,7 @@ class _Cluster(Site):
 
     def roll_out(self, arm: Arm, task: Task) -> Rollout:
         try:
-            return cast(Rollout, self._ask(arm, task, None))
+            return cast(Rollout, self._ask(arm, task))
         except RolloutError as error:
             return Rollout.failed(error)
 
@@ -81,9 +81,15 @@ class _Cluster(Site):
         except RolloutError as error:
             return super().grade(arm, task, replace(rollout, error=str(error)))
 
-    def _ask(self, arm: Arm, task: Task, to_grade: Rollout | None) -> object:
+    def compare(self, arm: Arm, task: Task, old: Rollout, new: Rollout) -> Preference:
+        try:
+            return cast(Preference, self._ask(arm, task, old, new))
+        except RolloutError as error:
+            return Preference(error=str(error))
+
+    def _ask(self, arm: Arm, task: Task, *rollouts: Rollout) -> object:
         with self._failures():
-            shipment = self._shipment(arm, task, to_grade)
+            shipment = self._shipment(arm, task, rollouts)
             future = self._client.submit(carry_out, shipment, key=f"rollout-{uuid.uuid4().hex}", retries=0)
             result = self._wait(future)
         if isinstance(result, SuperqodeOptError):
@@ -96,7 +102,7 @@ class _Cluster(Site):
             with suppress(Exception):  # Whatever is left, the RunOnScheduler clears.
                 self._client.unregister_worker_plugin(self._run)
 
-    def _shipment(self, arm: Arm, task: Task, to_grade: Rollout | None) -> Shipment:
+    def _shipment(self, arm: Arm, task: Task, rollouts: tuple[Rollout, ...]) -> Shipment:
         """A spec is made into a harness here, where its files and the client's choice of model are."""
         runner = arm.runner
         snapshot = arm.snapshot
@@ -117,7 +123,7 @@ class _Cluster(Site):
                 self._snapshots[snapshot] = self._send(pickle.dumps((snapshot.text, files)))
             packed = self._packer.pack(task, task.withheld)
         attempt = str(next(self._numbers))
-        return Shipment(self._run, attempt, self._runners[key], self._snapshots[snapshot], packed, rerouted, to_grade)
+        return Shipment(self._run, attempt, self._runners[key], self._snapshots[snapshot], packed, rerouted, rollouts)
 
     def _sent(self, file: File) -> str:
         """Candidates share most of their files, so each travels once."""

@@ -14,7 +14,7 @@ from typing import Any
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, SuperqodeOptError
-from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.experiment.executor import LostError
 from superqode_opt.extras.dask.packing import Place, open_parcel, unpack
@@ -37,7 +37,8 @@ class Shipment:
     task: bytes
     may_be_unusable: bool = False
     """The runner is a candidate's own, whose missing key or server must not end the run."""
-    to_grade: Rollout | None = None
+    rollouts: tuple[Rollout, ...] = ()
+    """None asks for a rollout, one for its grades, and two for a comparison."""
 
 
 async def try_runner(run: str, runner: bytes, dask_worker: Any) -> str | None:
@@ -55,7 +56,7 @@ def _why_not(plugin: "RunOnWorker", runner: bytes) -> str | None:
     return None
 
 
-def carry_out(shipment: Shipment) -> Rollout | Outcome | SuperqodeOptError:
+def carry_out(shipment: Shipment) -> Rollout | Outcome | Preference | SuperqodeOptError:
     """Errors are returned, since Dask would log a raised one on the worker."""
     worker: Any = get_worker()
     # Dask starts a lost worker's tasks again by itself. Only the client may decide to pay twice.
@@ -64,7 +65,7 @@ def carry_out(shipment: Shipment) -> Rollout | Outcome | SuperqodeOptError:
         return LostError()
     _ask(worker, "set_metadata", keys=mark, value=True)
     try:
-        result: Rollout | Outcome = worker.plugins[shipment.run].run(shipment)
+        result: Rollout | Outcome | Preference = worker.plugins[shipment.run].run(shipment)
     except CancelledError:  # The worker is closing, or another run's end has ended its processes.
         return LostError()
     except (InputError, FatalError) as error:
@@ -114,16 +115,19 @@ class RunOnWorker(WorkerPlugin):
         with self._lock:
             return unpack(data, self._locate)
 
-    def run(self, shipment: Shipment) -> Rollout | Outcome:
+    def run(self, shipment: Shipment) -> Rollout | Outcome | Preference:
         task = self.unpacked(shipment.task)
         try:
             with self._using(shipment) as runner:
                 snapshot = self._snapshots[shipment.snapshot]
-                if shipment.to_grade:
-                    return runner.grade(snapshot, task, shipment.to_grade)
+                match shipment.rollouts:
+                    case (rollout,):
+                        return runner.grade(snapshot, task, rollout)
+                    case (old, new):
+                        return runner.compare(snapshot, task, old, new)
                 return runner.roll_out(snapshot, task)
         except (InputError, FatalError) as error:
-            if shipment.to_grade or not shipment.may_be_unusable:
+            if shipment.rollouts or not shipment.may_be_unusable:
                 raise
             return Rollout.failed(error)
 

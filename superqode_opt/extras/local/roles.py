@@ -10,7 +10,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, plural
 from superqode_opt.models.catalog import KEY_VARIABLE, PROVIDER, URL_VARIABLE
-from superqode_opt.tasks.judge_check import statements_of
+from superqode_opt.tasks.judge_check import needs_a_judge
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.usable import require_checks, tasks_in
@@ -60,7 +60,7 @@ def read_role_tasks(path: Path | None, asked: Sequence[str]) -> RoleTasks:
         warnings.append(f"Left out, to test the result with `harness eval`: {plural(held_out, 'held-out task')}.")
     chosen = RoleTasks({role: found for role, found in by_role.items() if found}, tuple(warnings))
     require_checks(file, chosen.tasks)
-    if judged := [task.id for task in chosen.tasks if statements_of(task)]:
+    if judged := [task.id for task in chosen.tasks if needs_a_judge(task)]:
         problem = (
             "has a judge check, and no model that is being ranked can judge fairly. Use `harness eval --judge-lm`."
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import CancelledError, FatalError, InputError
 from superqode_opt.core.files import digest
-from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import Quote
 from superqode_opt.harness.harness import Harness, build_harness
@@ -19,6 +19,7 @@ from superqode_opt.harness.spec.changes import running_agents
 from superqode_opt.harness.spec.loading import parse_spec
 from superqode_opt.harness.spec.schema import Workflow
 from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.tasks.grading import KeyedCheck
 from superqode_opt.tasks.task import Task
 
 _MOST_IDLE = 4
@@ -83,6 +84,19 @@ class SpecRunner(Runner):
 
     def rollout_key(self, snapshot: Snapshot, task: Task) -> str:
         return self.harness_for(snapshot.text).rollout_key(Snapshot(), task)
+
+    def compare(self, snapshot: Snapshot, task: Task, old: Rollout, new: Rollout) -> Preference:
+        return self.baseline.compare(snapshot, task, old, new)
+
+    def keyed_checks(self, task: Task) -> list[KeyedCheck]:
+        return self.baseline.keyed_checks(task)
+
+    @property
+    def judge_key(self) -> str:
+        return self.baseline.judge_key
+
+    def judge_quote(self, task: Task) -> Quote | None:
+        return self.baseline.judge_quote(task)
 
     @property
     def runs_project_code(self) -> bool:

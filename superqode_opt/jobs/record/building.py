@@ -21,7 +21,7 @@ from superqode_opt.runs.store import read_record
 from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.snapshot import MAIN, File
-from superqode_opt.tasks.judge_check import statements_of
+from superqode_opt.tasks.judge_check import needs_a_judge
 from superqode_opt.views import wording
 
 
@@ -67,7 +67,7 @@ def build_record(run: Run) -> RunRecord:
         metadata=_metadata(run, held_out),
         candidates=_history(run),
         rulings=run.rulings,
-        model_graded=tuple(task.id for task in job.tasks.tasks if statements_of(task)),
+        model_graded=tuple(task.id for task in job.tasks.tasks if needs_a_judge(task)),
         baseline_text=artifact.text,
         baseline_files=_changed_files(run),
         file_digests=file_digests(artifact),

@@ -1,0 +1,209 @@
+"""Asking the judge about work that is already paid for. A grade costs a small part of what a rollout does."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from superqode_opt.core.errors import CallError, UnavailableError
+from superqode_opt.core.files import digest
+from superqode_opt.core.outcome import CheckResult, Outcome, Preference
+from superqode_opt.core.rollout import Rollout
+from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Usage
+from superqode_opt.experiment.arm import Arm, Order
+from superqode_opt.experiment.executor import Executor, Job, Site, dispatch
+from superqode_opt.experiment.journal import Journal, JudgeEntry
+from superqode_opt.experiment.keeper import Keeper
+from superqode_opt.tasks.judge_check import Judged, criteria_of
+from superqode_opt.tasks.task import Task
+
+Result = TypeVar("Result")
+Pair = tuple[Task, Outcome, Outcome]
+"""A task, with an outcome of the baseline and one of the candidate."""
+
+_CLEARED = "The store no longer holds both rollouts, so they cannot be compared."
+
+
+class Judging:
+    """Each call is journaled, and held to the cost cap."""
+
+    def __init__(self, executor: Executor, journal: Journal, keeper: Keeper, money_left: Callable[[], float]) -> None:
+        self._executor = executor
+        self._journal = journal
+        self._keeper = keeper
+        self._store = keeper.store
+        self._money_left = money_left
+
+    def preferences(self, arm: Arm, pairs: Sequence[Pair]) -> list[Preference]:
+        """`arm` brings the judge. The same two works are compared once, whichever side each is on."""
+        keys = [self._key_of(arm, pair) for pair in pairs]
+        known: dict[str, Preference] = {}
+        asked: dict[Job, tuple[str, Pair]] = {}
+        for key, pair in dict(zip(keys, pairs, strict=True)).items():
+            if found := self._without_asking(key, pair):
+                known[key] = found
+            else:
+                asked[self._job(Order(arm, pair[0]), 2)] = (key, pair)
+
+        def compare(job: Job, site: Site) -> Preference:
+            task, *outcomes = asked[job][1]
+            first, second = (self._store.rollout(each.rollout) for each in sorted(outcomes, key=lambda each: each.work))
+            if first is None or second is None:
+                return Preference(error=_CLEARED)
+            return site.compare(arm, task, first, second)
+
+        def finished(job: Job, preference: Preference) -> None:
+            key = asked[job][0]
+            known[key] = preference
+            if preference.error:
+                self._journal.add(JudgeEntry(preference.usage))
+            else:
+                self._journal.add(JudgeEntry(preference.usage, key, preference))
+                self._store.keep_preference(key, preference)
+
+        self._ask(list(asked), compare, finished)
+        return [_as_given(known[key], key, pair) for key, pair in zip(keys, pairs, strict=True)]
+
+    def _key_of(self, arm: Arm, pair: Pair) -> str:
+        task, old, new = pair
+        works = sorted((old.work, new.work))
+        return digest(arm.runner.judge_key, self._keeper.inputs_of(task), repr(criteria_of(task)), *works)
+
+    def _without_asking(self, key: str, pair: Pair) -> Preference | None:
+        task, old, new = pair
+        if not criteria_of(task):
+            return Preference(reason="The task has no `prefer` check.")
+        if "error" in (old.status, new.status):
+            return Preference(error="A rollout ended in an error, so there is nothing to compare.")
+        if not (old.work and new.work):
+            return Preference(error=_CLEARED)
+        if old.work == new.work:
+            return Preference(reason="The two did the same work.")
+        if key not in self._journal.preferences and (stored := self._store.preference(key)):
+            self._journal.add(JudgeEntry(Usage(), key, stored))
+        return self._journal.preferences.get(key)
+
+    def vote_again(self, disputed: Sequence[tuple[Order, Outcome, Collection[str]]]) -> list[Outcome | None]:
+        """Each outcome with the majority of three votes on the statements of those keys. None where that failed."""
+        results: dict[Job, Outcome | None] = {}
+        asked = {self._job(order, 2): (outcome, keys) for order, outcome, keys in disputed}
+
+        def vote(job: Job, site: Site) -> tuple[Outcome | None, Usage]:
+            outcome, keys = asked[job]
+            with self._keeper.grading(job.order.task, outcome.work):
+                return self._majority(job.order, outcome, keys, site)
+
+        def finished(job: Job, result: tuple[Outcome | None, Usage]) -> None:
+            results[job] = result[0]
+            self._journal.add(JudgeEntry(result[1]))
+
+        self._ask(list(asked), vote, finished, patient=True)
+        return [results.get(job) for job in asked]
+
+    def _majority(
+        self, order: Order, outcome: Outcome, keys: Collection[str], site: Site
+    ) -> tuple[Outcome | None, Usage]:
+        """A third vote is asked for only where the first two differ."""
+        rollout = self._store.rollout(outcome.rollout)
+        if rollout is None:
+            return None, Usage()
+        # Another sample with the same work may have been voted on by now.
+        first = {result.key: result for result in outcome.checks if result.key}
+        grades = {**first, **self._keeper.with_rulings(order.task, rollout).grades}
+        undecided = {key for key in keys if grades[key].votes == 1}
+        paid = Usage()
+        for votes in (2, 3):
+            if not undecided:
+                break
+            others = {key: result for key, result in grades.items() if key not in undecided}
+            again = site.grade(order.arm, order.task, replace(rollout, grades=others, disputed=True))
+            paid += again.judge_usage or Usage()
+            if again.status == "error":
+                return None, paid
+            for result in (result for result in again.checks if result.key in undecided):
+                if votes == 3 or result.passed == grades[result.key].passed:
+                    grades[result.key] = replace(result, votes=votes)
+                    undecided.discard(result.key)
+        self._keeper.keep_rulings(order.task, rollout, [grades[key] for key in keys])
+        settled = site.grade(order.arm, order.task, replace(rollout, grades=grades))
+        return replace(settled, rollout=outcome.rollout, judge_usage=outcome.judge_usage), paid
+
+    def rulings_on(self, arm: Arm, tasks: Sequence[Task], reply: str) -> list[Outcome]:
+        """What the judge makes of a bare reply to each task. Only the statements count."""
+        jobs = [self._job(Order(arm, task), 1) for task in tasks]
+        outcomes: dict[Job, Outcome] = {}
+
+        def grade(job: Job, site: Site) -> Outcome:
+            task = job.order.task
+            others = arm.runner.keyed_checks(task)
+            grades = {
+                each.key: CheckResult(each.check.kind, True) for each in others if not isinstance(each.check, Judged)
+            }
+            return self._keeper.grade(job.order, Rollout(Transcript(reply), grades=grades, work=digest(reply)), site)
+
+        def finished(job: Job, outcome: Outcome) -> None:
+            outcomes[job] = outcome
+            self._journal.add(JudgeEntry(outcome.judge_usage or Usage()))
+
+        self._ask(jobs, grade, finished)
+        return [outcomes[job] for job in jobs]
+
+    def _job(self, order: Order, calls: int) -> Job:
+        return Job(order, None, calls * self.ceiling(order))
+
+    def ceiling(self, order: Order) -> float:
+        """What a cost cap must set aside for the judge of one rollout."""
+        if math.isinf(self._money_left()):
+            return 0.0
+        quote = order.arm.runner.judge_quote(order.task)
+        return quote.ceiling if quote else math.inf
+
+    def _ask(
+        self,
+        jobs: Sequence[Job],
+        work: Callable[[Job, Site], Result],
+        finished: Callable[[Job, Result], None],
+        *,
+        patient: bool = False,
+    ) -> None:
+        """An outage is raised, unless the caller is `patient` and can do without some of the answers."""
+
+        def unfinished(job: Job, error: BaseException) -> None:
+            if isinstance(error, CallError) and error.usage != Usage():
+                self._journal.add(JudgeEntry(error.usage))
+
+        def unavailable(job: Job, error: UnavailableError) -> None:
+            if not patient:
+                raise error
+
+        lost = dispatch(
+            jobs,
+            self._executor,
+            work=work,
+            money_left=self._money_left,
+            finished=finished,
+            unfinished=unfinished,
+            unavailable=unavailable,
+        )
+        if lost and not patient:
+            raise UnavailableError("A worker was lost while the judge was being asked.")
+
+
+def _as_given(preference: Preference, key: str, pair: Pair) -> Preference:
+    """The judge is asked, and its answer is filed, with the two works in the order of their digests."""
+    _, old, new = pair
+    preference = replace(preference, pair=key)
+    if old.work <= new.work:
+        return preference
+    return replace(preference, score=-preference.score, longer=-preference.longer)
+
+
+def disputed_statements(old: Sequence[Outcome], new: Sequence[Outcome]) -> set[str]:
+    """The keys of a task's statements that the baseline has passed and the candidate has failed."""
+
+    def keys(outcomes: Sequence[Outcome], passed: bool) -> set[str]:
+        results = (result for outcome in outcomes for result in outcome.checks if result.kind == Judged.kind)
+        return {result.key for result in results if result.key and result.passed == passed}
+
+    return keys(old, True) & keys(new, False)
