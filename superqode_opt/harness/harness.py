@@ -398,7 +398,7 @@ def build_harness(
         media=parts.media,
         traits=tuple(_traits(parts, skill, tasks)),
         obstacles=tuple(obstacles),
-        servers=tuple(_servers(parts, spec)),
+        servers=(*_servers(parts, spec), *_setups_with_network(tasks)),
     )
     harness = replace(harness, blockers=(*harness.blockers, *harness.task_blockers(tasks)))
     if not judge and (ids := [task.id for task in tasks if needs_a_judge(task)]):
@@ -457,6 +457,12 @@ def _servers(parts: Assembly, spec: Spec) -> Iterator[str]:
     yield from (server.describe() for server in parts.servers)
     if not parts.policy.sandboxed:
         yield "commands that no sandbox confines"
+
+
+def _setups_with_network(tasks: Sequence[Task]) -> Iterator[str]:
+    commands = {step.command: None for task in tasks for step in task.setup if step.network}
+    if commands:
+        yield f"any host, in the setup {listing([f'`{one_line(command, 40)}`' for command in commands], 3)}"
 
 
 def _tools_in_words(parts: Assembly) -> str:

@@ -17,7 +17,7 @@ from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import Task, TaskFile
+from superqode_opt.tasks.task import Task, TaskFile, Withheld
 from superqode_opt.tasks.usable import tasks_in
 
 
@@ -109,6 +109,7 @@ def load_project(
     if tasks_path is None:
         raise _no_tasks(of_a_skill=bool(owners), triggers=triggers)
     task_file = load_tasks(tasks_path, heldout_fraction=spec.optimization.heldout_fraction)
+    task_file = _withholding_private_files(task_file, versions)
     return Project(
         options=options,
         spec=spec,
@@ -128,6 +129,19 @@ def _no_tasks(*, of_a_skill: bool, triggers: bool) -> InputError:
     else:
         ways = ", write some with `tasks draft`, or put evals/evals.json beside the skill"
     return InputError(f"There are no tasks to run. Give --tasks FILE{ways}.")
+
+
+def _withholding_private_files(task_file: TaskFile, versions: Sequence[Skill]) -> TaskFile:
+    """A task may list a folder that is part of the skill, or that holds it."""
+    private: set[Path] = set()
+    for skill in versions:
+        private |= skill.private_places
+    if not private:
+        return task_file
+    wider = {}
+    for withheld in {task.withheld for task in task_file.tasks}:
+        wider[withheld] = Withheld(withheld.task_file, withheld.answers | private, withheld.from_projects | private)
+    return replace(task_file, tasks=tuple(replace(task, withheld=wider[task.withheld]) for task in task_file.tasks))
 
 
 def without_answers(task_file: TaskFile, versions: Sequence[Skill]) -> tuple[Skill, ...]:

@@ -42,3 +42,13 @@ def test_an_export_keeps_it_an_instruction_file(project):
     export = project.run("skillopt", "export", "AGENTS.md", "--tasks", "t.json", "--project", "out", "--json").json
     assert export["candidate_skill_path"].endswith("candidate/AGENTS.md")
     assert "--skill candidate/AGENTS.md" in export["commands"]["score"]
+
+
+def test_a_pull_request_that_edits_it_is_gated(project):
+    (project.root / "AGENTS.md").write_text(RIGHT)
+    (project.root / "tasks").mkdir()
+    project.tasks([{"prompt": "Note", "expect_contains": "DONE"}], "tasks/AGENTS.yml")
+    project.commit()
+    (project.root / "AGENTS.md").write_text(WRONG)
+    result = project.run("skillopt", "check", "--baseline", "git:HEAD", "--changed", "--model", "openai/m", "--live")
+    assert result.code == 2, result.stdout + result.stderr

@@ -90,6 +90,20 @@ def test_an_agent_gets_packages_and_a_file_that_its_task_lists(project):
     assert "config.json" not in listed and "prod.env" not in listed
 
 
+@pytest.mark.parametrize("flavor", ["no_tool", "coding"])
+def test_a_task_that_lists_a_folder_of_the_skill_gets_none_of_its_private_files(project, flavor):
+    with_token(project)
+    project.write("references/config.json", TOKEN)
+    project.commit()
+    project.tasks([{"prompt": "Go", "expect_contains": "x", "files": {"in": ".agents/skills/notes/references"}}])
+    if flavor == "coding":
+        as_an_agent(project, "cat in/*")
+    evaluate(project, *(["--spec", "h.json"] if flavor == "coding" else []))
+    assert RIGHT in sent(project) and TOKEN not in sent(project)
+    project.run("skillopt", "export", "notes", "--tasks", "t.json", "--project", "out")
+    assert [file.name for file in project.root.glob("out/task-files/*/references/*")] == ["closing.md"]
+
+
 def test_a_candidate_from_another_checkout_neither_shows_nor_deletes_a_private_file(project):
     with_token(project)
     project.write("references/closing.md", WRONG)

@@ -85,10 +85,14 @@ def test_a_copied_repository_has_one_commit_and_no_answers(coding, as_working_di
 
 
 def test_setup_needs_no_spec_and_is_exported(coding, cli):
-    tasks = {"setup": "echo a > f", "tasks": [{"prompt": "p", "setup": "echo b >> f", "expect_contains": "x"}]}
+    tasks = {
+        "setup": {"command": "npm ci", "network": True},
+        "tasks": [{"prompt": "p", "setup": "echo b >> f", "expect_contains": "x"}],
+    }
     file = coding.write("tasks.json", json.dumps(tasks))
     words = ("--tasks", "tasks.json", "--model", "openai/m")
-    assert "built-in agent" in cli("harness", "eval", *words, cwd=coding.root).stderr
+    planned = cli("harness", "eval", *words, cwd=coding.root)
+    assert "built-in agent" in planned.stderr and "in the setup `npm ci`" in planned.stdout + planned.stderr
     assert cli("skillopt", "export", "fix", *words[:2], "--project", "out", cwd=coding.root).code == 0
     exported = load_tasks(coding.root / "out/eval-tasks.yaml").tasks[0]
     assert exported.setup == load_tasks(file).tasks[0].setup and len(exported.setup) == 2

@@ -26,7 +26,7 @@ class Exclusions:
         self._skill = skill
         self._project = project
         self._live = frozenset([skill.path.resolve()] if skill and skill.path else [])
-        self._paths, self._holders, self._inodes = _index(paths, self._live, skill.private_places if skill else ())
+        self._paths, self._holders, self._inodes = _index(paths, self._live)
 
     def __call__(self, entry: Entry) -> bool:
         return self._is_withheld(entry) or self._is_private(entry)
