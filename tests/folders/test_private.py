@@ -6,6 +6,7 @@ import shutil
 import stat
 import string
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -52,7 +53,9 @@ def as_an_agent(project, command):
     def answer(call):
         if not call.body.get("tools"):
             return project.answer(call)
-        return results(call)[0] if results(call) else use("bash", command=command)
+        steps = [use("load_skill", name="notes"), use("bash", command=command)]
+        done = results(call)
+        return steps[len(done)] if len(done) < len(steps) else done[-1]
 
     project.api.handler = answer
 
@@ -85,7 +88,7 @@ def test_an_agent_gets_packages_and_a_file_that_its_task_lists(project):
     project.tasks([{"prompt": "Go", "expect_contains": "x", "files": {"given": ".agents/skills/notes/prod.env"}}])
     as_an_agent(project, "find . -type f")
     evaluate(project, "--spec", "h.json")
-    listed = results(project.api.calls[-1])[0]
+    listed = results(project.api.calls[-1])[-1]
     assert all(name in listed for name in ("test.pem", "b.php", "c.py", "./given"))
     assert "config.json" not in listed and "prod.env" not in listed
 
@@ -206,7 +209,7 @@ def every_command(harness):
         ("tasks", "draft", "notes", "--reflection-lm", "openai/writer", "--output", "drafted.yaml", *model),
         ("tasks", "import", "notes", "log.jsonl", "--reflection-lm", "openai/writer", "--output", "logs.yaml", *model),
         ("skills", "coverage", "notes", *skill),
-        ("skills", "triggers", "notes", "--harness", harness, *model),
+        ("skills", "triggers", "notes", *model),
         ("skills", "shrink", "notes", *skill, "--reflection-lm", "proposer"),
         ("skillopt", "export", "notes", "--tasks", "t.json", "--harness", harness, "--project", "export"),
         ("skillopt", "check", *sides, *skill, "--summary", "summary.md"),
@@ -230,8 +233,8 @@ def write_log(path, secret):
     path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
 
 
-@pytest.mark.parametrize(("seed", "agent"), [(1, False), (2, True)])
-def test_a_planted_secret_is_in_no_request_and_in_no_file_that_we_wrote(project, monkeypatch, seed, agent):
+@pytest.mark.parametrize(("seed", "runtime"), [(1, "no tools"), (2, "an agent"), (3, "a command")])
+def test_a_planted_secret_is_in_no_request_and_in_no_file_that_we_wrote(project, monkeypatch, seed, runtime):
     chance = random.Random(seed)
     places = ("skill", "workspace", "fixture", "log", "environment", "key")
     secrets = {place: "".join(chance.choices(string.ascii_lowercase, k=24)) for place in places}
@@ -250,8 +253,13 @@ def test_a_planted_secret_is_in_no_request_and_in_no_file_that_we_wrote(project,
     project.write("evals/evals.json", json.dumps([{"prompt": "Note", "expect_contains": "DONE"}]))
     (project.root / "h.json").write_text('{"flavor": "no_tool"}')
     project.api.handler = lambda call: "none" if call.body.get("tools") else project.answer(call)
-    if agent:
-        as_an_agent(project, "env | grep -i -e key -e token; grep -rh --exclude-dir=.git '' .")
+    everything = "env | grep -i -e key -e token; git log -p; grep -rh --exclude-dir=.git '' ."
+    tells_all = f'seen=$({everything}); echo "$seen" | tee seen.txt'
+    if runtime == "an agent":
+        as_an_agent(project, tells_all)
+    elif runtime == "a command":  # It has the user's whole environment.
+        spec = {"runtime": {"backend": "command", "config": {"command": ["sh", "-c", tells_all]}}}
+        (project.root / "h.json").write_text(json.dumps(spec))
     project.proposals = [MEND]
     project.commit()
     write_log(project.root / "log.jsonl", secrets["log"])
@@ -265,12 +273,14 @@ def test_a_planted_secret_is_in_no_request_and_in_no_file_that_we_wrote(project,
         result = project.run(*command)
         printed += result.stdout + result.stderr
         assert result.code == 0 or command[1] in ("draft", "import"), result.stderr  # The writer drafts nothing.
-        assert len(project.api.calls) > calls or "--live" not in command, command
+        assert len(project.api.calls) > calls or "--live" not in command or runtime == "a command", command
         if command[1] == "export":
             (project.root / "export/candidate/references/closing.md").write_text(f"Please: {RIGHT}\n")
 
-    written = [path for path in project.root.rglob("*") if path.is_file() and path not in planted]
+    everywhere = (*project.root.rglob("*"), *Path.home().rglob("*"))
+    written = [path for path in everywhere if path.is_file() and path not in planted]
     assert WRONG in sent(project) and project.root / "out/report.html" in written
+    assert any(path.suffix == ".sqlite" for path in written), "the store of rollouts is among them"
     for place, secret in secrets.items():
         assert secret not in sent(project) and secret not in printed, place
         assert [path for path in written if secret.encode() in path.read_bytes()] == [], place

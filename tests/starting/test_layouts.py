@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from superqode_opt.tasks.loading import load_tasks
 from tests.starting.pupil import RULE, subject_task
 from tests.starting.test_readme import Model
 from tests.support.fake_api import FakeApi
@@ -51,6 +52,10 @@ def test_the_jobs_find_the_skill_and_its_evals(cli, tmp_path, monkeypatch, layou
         assert RULE in (tmp_path / skill).read_text()
         run("skillopt check --baseline git:main --changed --live")
         assert run("skills triggers --count 0 --live")["right"] == 1
+
+        run("tasks draft subject --count 3 --live")
+        assert len(load_tasks(tmp_path / "tasks/subject.yaml").tasks) == 8, "the new file must not hide the evals"
+        assert run("skillopt check --baseline git:main --changed --live")["weakened"] == []
 
         commit()
         (tmp_path / skill).write_text(files[skill])

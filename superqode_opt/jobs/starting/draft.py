@@ -1,6 +1,7 @@
 """`tasks draft`: a model writes tasks in batches, and the sound ones are added to a task file."""
 
 import json
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -19,7 +20,7 @@ from superqode_opt.experiment.executor import ThreadExecutor
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.metered_model import MeteredModel
-from superqode_opt.jobs.layout import SCHEMA_FILE, harness_flags, name_or_path
+from superqode_opt.jobs.layout import SCHEMA_FILE, harness_flags, name_or_path, tasks_path
 from superqode_opt.jobs.options import DraftOptions
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, current_text, plan_draft, shown_tasks
@@ -30,6 +31,8 @@ from superqode_opt.skill.lines import plain
 from superqode_opt.skill.showing import show_folder
 from superqode_opt.tasks.appending import as_yaml, with_tasks
 from superqode_opt.tasks.drafts import Drafts, Dropped
+from superqode_opt.tasks.exporting import as_entries
+from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.splits import hashed_split
 
 STOPPED = "Stopped."
@@ -117,6 +120,10 @@ def draft_from(
     """Ask each prompt under the caps, give its reply to `drafts`, and write what they keep."""
     options = plan.options
     errors = []
+    hides_the_evals = not options.tasks and plan.output == tasks_path(
+        plan.skill, options.root, triggers=options.triggers
+    )
+    copies = copies_for(plan) if hides_the_evals else []
     experiment = payer or Experiment(ThreadExecutor(0), Budget({}, options.max_cost), Journal(), Monitor())
     with metered(plan.model, "drafting model", experiment, options) as model:
         try:
@@ -129,7 +136,7 @@ def draft_from(
         errors.append(f"{plan.model} drafted no sound task. Give --reflection-lm a stronger model, or an agent CLI.")
     entries = drafts.entries(None if plan.splits_by_hash else plan.heldout_fraction)
     if entries:
-        plan = add_entries(plan, entries, errors)
+        plan = add_entries(plan, entries, errors, copies)
     splits = [entry.get("split") or hashed_split(entry["id"], plan.heldout_fraction) for entry in entries]
     return Drafted(
         output=plan.output,
@@ -176,6 +183,15 @@ def _prompt(plan: DraftPlan, drafts: Drafts, number: int) -> str:
 def _in_turn(passages: tuple[str, ...], call: int) -> list[str]:
     """Each call takes up the next few."""
     return [passages[(call * BATCH + at) % len(passages)] for at in range(min(BATCH, len(passages)))]
+
+
+def copies_for(plan: DraftPlan) -> list[dict[str, Any]]:
+    """A command runs one task file. So a new one gets the skill's tasks too, or no gate would guard them any more."""
+    if plan.only_tasks is None:
+        return []
+    file = load_tasks(plan.only_tasks, heldout_fraction=plan.heldout_fraction)
+    checks, entries = as_entries(file, "all", lambda path: Path(os.path.relpath(path, plan.output.parent)).as_posix())
+    return [entry | {"checks": [*checks, *entry.get("checks", ())]} for entry in entries]
 
 
 def add_entries(
