@@ -108,7 +108,7 @@ def _real(paths: set[Path]) -> frozenset[Path]:
 
 class _TaskBuilder:
     def __init__(self, folder: Path, file_checks: list[dict[str, Any]], setup: Setup = "") -> None:
-        self._file_setup = _setup(setup)
+        self._file_setup = setup_steps(setup)
         self._folder = folder.absolute()
         self._check_builder = CheckBuilder(self._folder)
         self._file_checks = self._checks(file_checks)
@@ -162,7 +162,7 @@ class _TaskBuilder:
             history=tuple(Utterance(message.role, message.content) for message in entry.history),
             user=PlayedUser(entry.user.goal, entry.user.max_turns) if entry.user else None,
             tools=_stubs(entry.tools),
-            setup=(*self._file_setup, *_setup(entry.setup)),
+            setup=(*self._file_setup, *setup_steps(entry.setup)),
         )
 
     def _turn_checks(self, entry: TaskEntry) -> Iterator[tuple[Check, Mark]]:
@@ -209,7 +209,7 @@ class _TaskBuilder:
         return files
 
 
-def _setup(written: Setup) -> tuple[SetupStep, ...]:
+def setup_steps(written: Setup) -> tuple[SetupStep, ...]:
     if isinstance(written, str):
         written = [fit(SetupEntry, {"command": written})] if written.strip() else []
     elif isinstance(written, SetupEntry):

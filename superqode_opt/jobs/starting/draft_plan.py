@@ -27,7 +27,7 @@ from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.appending import section, with_tasks
 from superqode_opt.tasks.check_kinds import CheckBuilder
 from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS
-from superqode_opt.tasks.loading import load_tasks
+from superqode_opt.tasks.loading import load_tasks, setup_steps
 from superqode_opt.tasks.schema import MAX_TASKS, TaskFileEntry
 from superqode_opt.tasks.source import MAX_BYTES, too_many_tasks
 from superqode_opt.tasks.task import Check, SetupStep, Task
@@ -186,7 +186,7 @@ def _file_checks(data: object, path: Path, text: str) -> tuple[Check, ...]:
 def _file_setup(data: object) -> tuple[SetupStep, ...]:
     if not isinstance(data, dict):
         return ()
-    return tuple(SetupStep(**vars(step)) for step in fit(TaskFileEntry, data).setup)
+    return setup_steps(fit(TaskFileEntry, data).setup)
 
 
 def _names_a_split(data: object) -> bool:
