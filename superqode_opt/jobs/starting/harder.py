@@ -1,6 +1,5 @@
 """`tasks draft --harder`: finds fair tasks that the skill fails, and adds them to its task file."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -27,7 +26,7 @@ from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.jobs.layout import harness_flags, name_or_path
 from superqode_opt.jobs.running import open_experiment
-from superqode_opt.jobs.starting.draft import STOPPED, HarderDrafts, add_entries, metered
+from superqode_opt.jobs.starting.draft import STOPPED, HarderDrafts, add_entries, copies_for, metered
 from superqode_opt.jobs.starting.draft_plan import DraftPlan, shown_tasks
 from superqode_opt.jobs.starting.hunting import Hunt, Try
 from superqode_opt.jobs.starting.untested import untested_passages
@@ -35,10 +34,8 @@ from superqode_opt.search.shrinking.cuts import rules_of
 from superqode_opt.skill.passages import Outline
 from superqode_opt.tasks.commenting import REMARK
 from superqode_opt.tasks.drafts import TAG
-from superqode_opt.tasks.exporting import as_entries
 from superqode_opt.tasks.hard_drafts import Ground, HardDraft, HardDrafts, write_inputs
 from superqode_opt.tasks.judge_check import Judged
-from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.splits import hashed_split
 from superqode_opt.tasks.task import Task
 
@@ -62,7 +59,7 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
     tasks = (*plan.existing, replace(_TYPICAL_DRAFT, setup=plan.setup))
     bounded = options.max_cost is not None
     harness = build_harness(load_spec(plan.spec_path), options, skill=plan.skill, bounded=bounded, tasks=tasks)
-    copies = _copies(plan)
+    copies = copies_for(plan)
     design = _design(plan, harness)
     monitor.planned(design.plan)
     if not options.live:
@@ -135,15 +132,6 @@ def _design(plan: DraftPlan, harness: Harness) -> Design:
         search_rollouts=None,
         found_files=tuple(str(path) for path in (plan.spec_path, plan.output) if path and path.exists()),
     )
-
-
-def _copies(plan: DraftPlan) -> list[dict[str, Any]]:
-    """A command runs one task file. So a new one gets the skill's tasks too, or no gate would guard them any more."""
-    if plan.only_tasks is None:
-        return []
-    file = load_tasks(plan.only_tasks, heldout_fraction=plan.heldout_fraction)
-    checks, entries = as_entries(file, "all", lambda path: Path(os.path.relpath(path, plan.output.parent)).as_posix())
-    return [entry | {"checks": [*checks, *entry.get("checks", ())]} for entry in entries]
 
 
 def _passages(plan: DraftPlan) -> Iterator[Ground]:
