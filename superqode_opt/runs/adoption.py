@@ -24,7 +24,7 @@ from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.diff import snapshot_diff
 from superqode_opt.skill.neighbours import is_neighbour
 from superqode_opt.skill.private import PrivateFiles
-from superqode_opt.skill.skill import parse_skill
+from superqode_opt.skill.skill import name_by_place, parse_skill
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 
 __all__ = ["Adoption", "adopt_snapshot", "adoptions", "check_adoptable", "history_path", "last_adoption", "roll_back"]
@@ -48,7 +48,7 @@ def last_adoption(root: Path, name_or_path: str) -> Adoption | None:
         places |= {(place / "SKILL.md").resolve() for place in places}
         found = [each for each in standing if each.path in places]
     if not found:
-        found = [each for each in standing if _name_on_disk(each.path).casefold() == wanted]
+        found = [each for each in standing if name_by_place(each.path).casefold() == wanted]
     first_of_each = {each.adoption.id: str(each.path) for each in reversed(found)}
     if len(paths := sorted(set(first_of_each.values()))) > 1:
         raise InputError(f"{name_or_path} was adopted in several files: {', '.join(paths)}. Give the path of one.")
@@ -69,11 +69,6 @@ def _skills_of(entry: Adoption) -> list[_Adopted]:
         return [_Adopted(entry.name, entry.path, entry)]
     texts = {entry.path: entry.adopted, **texts}
     return [_Adopted(parse_skill(text, path).name, path, entry) for path, text in texts.items()]
-
-
-def _name_on_disk(file: Path) -> str:
-    """A skill also goes by this, which need not be the name in its frontmatter."""
-    return file.parent.name if file.name.casefold() == "skill.md" else file.stem
 
 
 def check_adoptable(root: Path, live: Path, new: Snapshot, *, expected: Snapshot, force: bool) -> Snapshot:

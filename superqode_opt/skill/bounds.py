@@ -14,7 +14,7 @@ from superqode_opt.skill.document import (
     read_frontmatter,
     split_frontmatter,
 )
-from superqode_opt.skill.lines import BOM, changed_spans, plain, split_lines, usual_newline
+from superqode_opt.skill.lines import BOM, changed_spans, plain, split_lines
 from superqode_opt.skill.links import broken_links
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.snapshot import MAIN, Snapshot
@@ -48,7 +48,8 @@ def measure(baseline: Snapshot, candidate: Snapshot) -> ChangeSize:
     removed: dict[str, int] = {}
     for change in file_changes(baseline, candidate):
         old, new = change.lines
-        spans, first = changed_spans(old, new), head.count("\n") if change.old_path == MAIN else 0
+        spans = changed_spans(old, new)
+        first = head.count("\n") if change.old_path == MAIN else 0
         hunks += max(1, len(spans))
         changed += sum(end - start + last - top for start, end, top, last in spans)
         removed[change.old_path] = sum(_filled(old[max(start, first) : end]) for start, end, _, _ in spans)
@@ -91,7 +92,8 @@ def _violations(old: Snapshot, new: Snapshot, bounds: Bounds, editable_descripti
 
 def lasting_violations(old: Snapshot, new: Snapshot, editable_description: bool = False) -> Iterator[Violation]:
     """Of the rules that hold for a change of any size."""
-    old_head, new_head = split_frontmatter(old.text)[0], split_frontmatter(new.text)[0]
+    old_head = split_frontmatter(old.text)[0]
+    new_head = split_frontmatter(new.text)[0]
     if problem := _frontmatter_problem(old_head, new_head, editable_description):
         yield Violation("frontmatter", problem)
     for change in file_changes(old, new):
@@ -129,7 +131,8 @@ def _frontmatter_problem(old: str, new: str, editable_description: bool) -> str 
         return "The frontmatter changed. Restore it byte for byte."
     if _without_description(old) != _without_description(new):
         return "The frontmatter changed outside its description. Restore the rest byte for byte."
-    before, after = read_frontmatter(old), read_frontmatter(new)
+    before = read_frontmatter(old)
+    after = read_frontmatter(new)
     if after.problem and not before.problem:
         return "The description is not valid YAML. Put it in quotes."
     if before.description and not after.description:
@@ -158,18 +161,21 @@ def _lost_region(baseline: str, candidate: str) -> str | None:
 
 def _resaved(baseline: str, candidate: str) -> str | None:
     """What an editor changed on saving, which a person cannot see in the text."""
-    old, new = _line_ends(baseline), _line_ends(candidate)
+    old = _line_ends(baseline)
+    new = _line_ends(candidate)
     causes = []
     if old and new and old != new:
         causes.append(f"with {new} line ends where the baseline has {old}")
-    if baseline.startswith(BOM) != candidate.startswith(BOM):
-        causes.append(
-            "with a BOM that the baseline lacks" if candidate.startswith(BOM) else "without the baseline's BOM"
-        )
+    if candidate.startswith(BOM) and not baseline.startswith(BOM):
+        causes.append("with a BOM that the baseline lacks")
+    if baseline.startswith(BOM) and not candidate.startswith(BOM):
+        causes.append("without the baseline's BOM")
     return f"The candidate was saved {', and '.join(causes)}: save it as the baseline is." if causes else None
 
 
 def _line_ends(text: str) -> str:
     if 0 < text.count("\r\n") < text.count("\n"):
         return "mixed"
-    return "" if "\n" not in text else "CRLF" if usual_newline(text) == "\r\n" else "LF"
+    if "\n" not in text:
+        return ""
+    return "CRLF" if "\r\n" in text else "LF"

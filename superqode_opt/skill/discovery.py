@@ -12,7 +12,14 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.git import project_files
 from superqode_opt.core.text import listing
 from superqode_opt.skill.answer_keys import holds_evals
-from superqode_opt.skill.skill import INSTRUCTION_FILES, SKILL_FILE, Skill, load_skill, name_by_place, skill_file
+from superqode_opt.skill.skill import (
+    INSTRUCTION_FILES,
+    Skill,
+    is_skill_file,
+    load_skill,
+    name_by_place,
+    skill_file,
+)
 
 _OWNERS = (".superqode", ".agents", ".claude", ".codex", ".opencode", ".pi", ".gemini", ".github", ".cursor")
 SKILL_FOLDERS = tuple(f"{owner}/skills" for owner in _OWNERS)
@@ -113,7 +120,7 @@ def _project_ranks(root: Path, skills_dir: Path | None) -> Iterator[list[_Found]
 def _skill_files_of_project(root: Path) -> list[Path]:
     """A SKILL.md inside another skill's folder is an example or a template of that skill."""
     by_folder: dict[Path, Path] = {}
-    for file in project_files(root, lambda name: name.lower() == SKILL_FILE.lower()):
+    for file in project_files(root, is_skill_file):
         if may_be_a_skill(file.parent, root):
             by_folder.setdefault(file.parent, file)
     holders = by_folder.keys() - {root}

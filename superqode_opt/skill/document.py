@@ -43,7 +43,8 @@ def read_frontmatter(text: str) -> Frontmatter:
     if not match:
         return Frontmatter(problem="has no frontmatter between two --- lines")
     source = plain(match[1])
-    fields, problem = _as_yaml(source), None
+    fields = _as_yaml(source)
+    problem = None
     if fields is None:
         fields = {key: _loose_value(source, key) for key in ("name", "description")}
         problem = "has frontmatter that is not a small, valid YAML mapping (quote a value that holds a colon)"
@@ -111,7 +112,8 @@ def kept_lines(text: str) -> set[int]:
     found: set[int] = set()
     line = at = 0
     for match in _KEEP.finditer(text):
-        line, at = line + text.count("\n", at, match.start()), match.start()
+        line = line + text.count("\n", at, match.start())
+        at = match.start()
         found.update(range(line, line + match[0].count("\n") + 1))
     return found
 

@@ -33,9 +33,9 @@ def is_licence(path: str) -> bool:
     return PurePosixPath(path.lower()).name.startswith(_LICENCES)
 
 
-def belongs(path: str, scope: Collection[str] | None = None) -> bool:
-    """Whether a file of this name can be part of the skill. `scope` names the top-level entries that are."""
-    return _is_in_scope(path, scope) and not is_named_like_a_secret(path)
+def belongs(path: str) -> bool:
+    """Whether a file of this name can be part of a skill."""
+    return _is_in_scope(path, None) and not is_named_like_a_secret(path)
 
 
 def _is_in_scope(path: str, scope: Collection[str] | None) -> bool:
@@ -69,12 +69,6 @@ def read_file(path: Path) -> File:
     return File.of(path.read_bytes(), executable=bool(path.stat().st_mode & stat.S_IXUSR))
 
 
-def refuse_oversize(folder: Path | str, files: int, size: int) -> None:
-    if files > MAX_FILES or size > MAX_BYTES:
-        limits = f"{MAX_FILES:,} files and {MAX_BYTES // MEGABYTE} MB"
-        raise InputError.at(folder, None, f"is over a skill's limits of {limits}. Move the large files out of it.")
-
-
 def _list_files(folder: Path, scope: Collection[str] | None, contents: FolderContents) -> list[str]:
     """The paths to read. What is passed over, and worth a word, is noted in `contents`."""
     private = PrivateFiles(folder)
@@ -96,7 +90,9 @@ def _list_files(folder: Path, scope: Collection[str] | None, contents: FolderCon
         elif place.is_file() and not is_saved_result(str(place), place.stat()):
             paths.append(path)
             size += place.stat().st_size
-            refuse_oversize(folder, len(paths), size)
+            if len(paths) > MAX_FILES or size > MAX_BYTES:
+                limits = f"{MAX_FILES:,} files and {MAX_BYTES // MEGABYTE} MB"
+                raise InputError.at(folder, None, f"is over a skill's limits of {limits}. Move the large files out.")
     return paths
 
 

@@ -1,7 +1,6 @@
 """`--baseline git:REF`: the repository as it was at a commit, and the files that have changed since."""
 
 import os
-import posixpath
 import shutil
 import subprocess
 from bisect import bisect_left
@@ -15,7 +14,7 @@ from tempfile import TemporaryDirectory
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.git import run_git
-from superqode_opt.skill.skill import Skill, load_skill, with_borrowed, with_folder
+from superqode_opt.skill.skill import Skill, is_skill_file, load_skill, with_borrowed, with_folder
 
 PREFIX = "git:"
 _LINK = "120000"
@@ -245,10 +244,6 @@ class Checkout:
                 if load_skill(self.folder / name).name == live.name:
                     return self.folder / name
         return None
-
-
-def is_skill_file(name: str) -> bool:
-    return posixpath.basename(name).lower() == "skill.md"
 
 
 def _copy(source: Path | str, target: Path | str) -> None:

@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from superqode_opt.core.names import safe_name
 from superqode_opt.skill.document import split_frontmatter
-from superqode_opt.skill.skill import SKILL_FILE, Skill, parse_skill
+from superqode_opt.skill.skill import SKILL_FILE, Skill, is_skill_file, parse_skill
 from superqode_opt.skill.snapshot import File, Snapshot
 
 _ANY_BODY = "Do what the user asks.\n"
 
 
 def is_neighbour(path: str) -> bool:
-    return path.startswith("../") and PurePosixPath(path).name.lower() == SKILL_FILE.lower()
+    return path.startswith("../") and is_skill_file(path)
 
 
 def kept_at(path: str) -> str:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, fields
 
-from superqode_opt.core.command_line import flag_of
-from superqode_opt.core.errors import InputError
 from superqode_opt.core.settings import setting
 
 
@@ -14,13 +12,6 @@ class Bounds:
     max_growth: int = 4000
     max_bytes: int = 50_000
     max_removed_share: float = 0.5
-
-    def __post_init__(self) -> None:
-        for rule, limit in vars(self).items():
-            if not limit >= 0:
-                raise InputError(f"{flag_of(rule)} is {limit}. Give 0 or more.")
-        if self.max_removed_share > 1:
-            raise InputError(f"--max-removed-share is {self.max_removed_share:g}. Give a share from 0 to 1.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import ClassVar
 
 from superqode_opt.core.errors import InputError
@@ -48,7 +48,6 @@ class Skill(Artifact):
     """The files of the live folder that a snapshot stands in for."""
     private: frozenset[str] = field(default=frozenset(), repr=False)
     """The user's own files and folders in the live folder, which no snapshot holds."""
-
     borrowed: frozenset[str] = field(default=frozenset(), repr=False)
     """Those of its files that its folder does not hold as its own. No edit may touch them."""
 
@@ -66,7 +65,7 @@ class Skill(Artifact):
     @property
     def folder(self) -> Path | None:
         """A skill that is a lone file has none."""
-        return self.path.resolve().parent if self.path and self.path.name.lower() == SKILL_FILE.lower() else None
+        return self.path.resolve().parent if self.path and is_skill_file(self.path) else None
 
     @property
     def private_places(self) -> frozenset[Path]:
@@ -91,8 +90,10 @@ class Skill(Artifact):
         )
 
     def room_left(self, version: Snapshot) -> str:
-        used, bounds = measure(self.snapshot, version), self.bounds
-        lines, added = bounds.max_changed_lines - used.changed_lines, bounds.max_growth - used.growth
+        used = measure(self.snapshot, version)
+        bounds = self.bounds
+        lines = bounds.max_changed_lines - used.changed_lines
+        added = bounds.max_growth - used.growth
         left = f"The edits so far leave {lines} of those lines and {added:,} of those bytes"
         return f" {left}. Rewording a line that they added takes no further line." if used.hunks else ""
 
@@ -125,7 +126,8 @@ class Skill(Artifact):
 
     def paths_of(self, places: Iterable[Path]) -> set[str]:
         """Its files that are one of these real paths, or under one."""
-        folder, places = self.folder, set(places)
+        folder = self.folder
+        places = set(places)
         if folder is None or not places:
             return set()
         real = {path: self.place_of(path) for path in self.files}
@@ -222,7 +224,7 @@ def skill_file(path: Path) -> Path:
     try:
         if not path.is_dir():
             return path
-        files = [file for file in path.iterdir() if file.name.lower() == SKILL_FILE.lower()]
+        files = list(filter(is_skill_file, path.iterdir()))
     except OSError as error:
         raise InputError.at(path, None, f"cannot be read ({error.strerror}). Check the path.") from None
     if not files:
@@ -232,14 +234,20 @@ def skill_file(path: Path) -> Path:
 
 def name_by_place(path: Path) -> str:
     """The folder's name, or the file's own where it is not a SKILL.md."""
-    return Path(os.path.normpath(path.absolute())).parent.name if path.name.lower() == SKILL_FILE.lower() else path.stem
+    if is_skill_file(path):
+        return Path(os.path.normpath(path.absolute())).parent.name
+    return path.stem
+
+
+def is_skill_file(path: Path | str) -> bool:
+    return PurePath(path).name.lower() == SKILL_FILE.lower()
 
 
 def _oddities(text: str, front: Frontmatter, path: Path | None) -> Iterator[str]:
     if "\r" in text and "\n" not in text:
         yield "has CR line ends, so it reads as one line. Save it with LF or CRLF"
     else:
-        installed = path and path.name.lower() == SKILL_FILE.lower() and path.absolute().parent.parent.name == "skills"
+        installed = path and is_skill_file(path) and path.absolute().parent.parent.name == "skills"
         yield from frontmatter_oddities(text, front, name_by_place(path) if path and installed else None)
     if has_open_keep_region(text):
         yield "has no <!-- /skillopt:keep --> after its last keep marker, so all that follows the marker is kept"

@@ -70,7 +70,6 @@ class Snapshot:
 
     @cached_property
     def digest(self) -> str:
-        """That of the text alone where there is no other file, which is what older journals hold."""
         return digest(self.text, *(f"{path}:{file.digest}" for path, file in sorted(self.files.items())))
 
     def __eq__(self, other: object) -> bool:

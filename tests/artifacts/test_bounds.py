@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+import superqode_opt
 from superqode_opt.core.errors import InputError
 from superqode_opt.skill.bounds import ChangeSize, check_bounds, measure
 from superqode_opt.skill.options import Bounds
@@ -118,8 +119,8 @@ def test_a_resaved_candidate_is_told_the_cause(baseline, candidate, cause):
 
 @pytest.mark.parametrize("limits", [{"max_edits": -1}, {"max_removed_share": 50}, {"max_removed_share": float("nan")}])
 def test_a_senseless_limit_is_refused(limits):
-    with pytest.raises(InputError, match="--max-"):
-        Bounds(**limits)
+    with pytest.raises(InputError, match=r"max.(edits|removed)"):
+        superqode_opt.check(baseline="a", candidate="b", **limits)
 
 
 def test_parsers_are_imported_on_use():

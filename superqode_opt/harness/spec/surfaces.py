@@ -17,7 +17,7 @@ from superqode_opt.harness.spec.schema import Agent, Spec
 from superqode_opt.harness.spec.sections import Section
 from superqode_opt.models.base import Model
 from superqode_opt.skill.answer_keys import is_run
-from superqode_opt.skill.discovery import find_skill
+from superqode_opt.skill.discovery import SKILL_FOLDERS, find_skill
 
 _ALIASES = {
     "sandbox": "execution_policy.sandbox",
@@ -30,7 +30,6 @@ _ALIASES = {
 _NEVER = ("optimization", "inherits", "extends", "name", "version", "metadata", "model_policy.config.price")
 _ENDPOINT_KEYS = ("model_policy.config.base_url", "model_policy.config.provider")
 _PATH_KEYS = ("context.instruction_files", "context.skills_dir", "agents.skills")
-_SKILL_FOLDERS = (".agents", ".claude", ".codex", ".cursor", ".gemini", ".github", ".opencode", ".pi", ".superqode")
 
 
 @dataclass(frozen=True)
@@ -162,7 +161,7 @@ class Surfaces:
             if any(map(is_run, path.parents)):  # Its report lists the held-out tasks.
                 return False
         parts = path.relative_to(root).parts
-        if parts[1:2] == ("skills",) and parts[0] in _SKILL_FOLDERS:
+        if "/".join(parts[:2]) in SKILL_FOLDERS:
             parts = parts[2:]
         return not any(part.startswith(".") or part == "evals" for part in parts)
 

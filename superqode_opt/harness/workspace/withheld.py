@@ -10,8 +10,9 @@ from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.sandbox.copying import Entry, listed
 from superqode_opt.sandbox.workspace import PREFIX
 from superqode_opt.skill.answer_keys import holds_evals, is_eval_name, is_eval_path, is_saved_result
+from superqode_opt.skill.discovery import file_of
 from superqode_opt.skill.private import PrivateFiles, is_private_in_a_fixture
-from superqode_opt.skill.skill import SKILL_FILE, Skill, load_skill, name_by_place, skill_file
+from superqode_opt.skill.skill import Skill, is_skill_file, load_skill, name_by_place
 from superqode_opt.tasks.workspace_checks import same_skill
 
 _CACHES = {"node_modules", ".DS_Store", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
@@ -60,7 +61,7 @@ class Exclusions:
             return True
         if entry.path in self._paths or is_eval_name(entry.name):
             return True
-        if is_eval_path(PurePath(entry.name)) and _skill_in(place.parent):
+        if is_eval_path(PurePath(entry.name)) and file_of(place.parent):
             return True
         if entry.name == ".git":  # History holds all that is withheld, and a `.git` file leads to the real repository.
             return self._project is not None or not is_folder or str(place.parent) in self._holders
@@ -71,11 +72,11 @@ class Exclusions:
     def _withholds_folder(self, folder: Path) -> bool:
         if (folder / "pyvenv.cfg").exists() or holds_evals(folder):
             return True
-        file = _skill_in(folder)
+        file = file_of(folder)
         return file is not None and self._is_under_test(file)
 
     def _withholds_file(self, entry: Entry) -> bool:
-        if entry.name.lower() == SKILL_FILE.lower():
+        if is_skill_file(entry.name):
             return self._is_under_test(Path(entry.path))
         status = entry.stat(follow_symlinks=False)
         if self._project and entry.is_file(follow_symlinks=False) and is_saved_result(entry.path, status):
@@ -89,12 +90,6 @@ class Exclusions:
         with suppress(InputError):
             names.append(load_skill(file).name)
         return file.resolve() in self._live or any(same_skill(name, self._skill.name) for name in names)
-
-
-def _skill_in(folder: Path) -> Path | None:
-    with suppress(InputError):
-        return skill_file(folder)
-    return None
 
 
 @lru_cache(maxsize=16)

@@ -13,9 +13,9 @@ from superqode_opt.core.names import skill_key
 from superqode_opt.jobs.layout import tasks_path, usual_tasks
 from superqode_opt.skill.discovery import instruction_files, may_be_a_skill, project_skills
 from superqode_opt.skill.evals import ProjectEvals
-from superqode_opt.skill.git import Checkout, is_skill_file
+from superqode_opt.skill.git import Checkout
 from superqode_opt.skill.options import Bounds
-from superqode_opt.skill.skill import Skill, load_skill, with_folder
+from superqode_opt.skill.skill import Skill, is_skill_file, load_skill, with_folder
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.usable import is_placeholder
 
