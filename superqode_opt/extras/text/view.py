@@ -6,8 +6,9 @@ from pathlib import Path
 from superqode_opt.core.text import one_line
 from superqode_opt.extras.text.job import TextResult
 from superqode_opt.jobs.views import rollback_command
+from superqode_opt.runs.open_results import HEADINGS
 from superqode_opt.runs.run_folder import shown_path
-from superqode_opt.views.blocks import Action, Blocks, Notice, Text
+from superqode_opt.views.blocks import Action, Blocks, Notice, Table, Text
 from superqode_opt.views.run import run_view
 
 
@@ -15,6 +16,7 @@ def text_view(result: TextResult) -> Blocks:
     run = result.shown
     if result.delivery and result.delivery.adopted:
         run = replace(run, adopt_command=None)
+    yield Table(HEADINGS, [totals.cells for totals in run.scores])
     yield from run_view(run)
     if run.candidate.text and (result.delivery or not result.crashed):
         yield from _where_it_is(result)
