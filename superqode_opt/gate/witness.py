@@ -74,6 +74,7 @@ def witness_of(old: Snapshot, new: Snapshot, comparison: Comparison, tasks: Sequ
     if not telling:
         return Witness(changed, failure=_first_failure(comparison, tasks))
 
+    name = parse_skill(new.text, None).name
     seen: set[str] = set()
     sights: set[str] = set()
     for task in telling:
@@ -83,11 +84,12 @@ def witness_of(old: Snapshot, new: Snapshot, comparison: Comparison, tasks: Sequ
             return Witness(changed, frozenset(changed))  # This harness cannot say what it read.
         of_main = {(outcome.seen or {}).get(MAIN, "") for outcome in (*before, *after)}
         sights |= of_main
-        if only_asks_what_loads(task) or not of_main.isdisjoint(("load", "read")):
+        chose_by_it = only_asks_what_loads(task) or not of_main.isdisjoint(("load", "read"))
+        if chose_by_it and not any(same_skill(name, each) for outcome in after for each in outcome.undescribed):
             seen.add(PITCH)
         if not only_asks_what_loads(task):  # Such a rollout ends before the skill's text has any effect.
             seen |= _seen_in(after, new)
-            seen |= _seen_in(before, old) & _no_longer_used(old, new)
+            seen |= _seen_in(before, old) & no_longer_used(old, new)
     loaded = not sights <= {"", "listed"}
     return Witness(changed, frozenset(seen), loaded=loaded, has_tools="prompt" not in sights)
 
@@ -133,6 +135,6 @@ def _seen_in(outcomes: Collection[Outcome], version: Snapshot) -> set[str]:
     return seen
 
 
-def _no_longer_used(old: Snapshot, new: Snapshot) -> set[str]:
+def no_longer_used(old: Snapshot, new: Snapshot) -> set[str]:
     """The tasks did without these, which tests their going if the baseline read them."""
     return old.files.keys() - set(reachable_files(new))

@@ -32,6 +32,7 @@ from superqode_opt.models.providers import require_provider
 from superqode_opt.sandbox.shell import sandbox_problem
 from superqode_opt.sandbox.workspace import workspaces_folder
 from superqode_opt.skill.discovery import project_skills
+from superqode_opt.skill.links import linked_scripts
 from superqode_opt.skill.skill import Skill
 
 AGENT_RUNTIMES = (*AGENTS, "command")
@@ -211,6 +212,9 @@ class Assembly:
         }
         if self._flavor == "no_tool" and (given := _given(need_a_workspace)):
             found.append(f" is no_tool and has no workspace, so it does not use {given}.")
+        scripts = linked_scripts(self._skill.snapshot) if self._skill else []
+        if scripts and self.workspaces and self.kind != "command" and not self.policy.allow_shell:
+            found.append(f" has no shell to run {listing(scripts)}. Set `allow_shell: true` under execution_policy.")
         started = {server.name for server in self.servers}
         if idle := [name for name in spec.runtime.config.mcp_servers or () if name not in started]:
             need = "A server needs a `command`, `flavor: coding` and a runtime other than `command`."

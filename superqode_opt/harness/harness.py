@@ -374,7 +374,7 @@ def build_harness(
     What the `tasks` need and do not get is among its blockers. Harnesses that are compared share the first's `judge`
     and `player`. `rivals` take the place of the project's other skills.
     """
-    spec, notes = default_spec_for(tasks, spec, options)
+    spec, notes = default_spec_for(tasks, spec, options, skill)
     parts = Assembly(spec, options, skill, bounded, rivals)
     models = ", ".join(dict.fromkeys(str(model or "no model") for model in parts.models))
     steps = spec.checks.active_steps if parts.workspaces else ()

@@ -1,5 +1,6 @@
 """What tasks need of a harness, checked before anything is spent."""
 
+import posixpath
 from collections.abc import Callable, Iterator, Sequence
 
 from superqode_opt.core.text import listing
@@ -10,6 +11,9 @@ from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model
 from superqode_opt.sandbox.shell import OR_AGENT_ALONE, OR_NONE, sandbox_problem
+from superqode_opt.skill.links import linked_scripts
+from superqode_opt.skill.skill import Skill
+from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Check, Task, missing_inputs
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS, same_tool
 from superqode_opt.tasks.workspace_checks import (
@@ -19,7 +23,9 @@ from superqode_opt.tasks.workspace_checks import (
 )
 
 
-def default_spec_for(tasks: Sequence[Task], spec: Spec, options: HarnessOptions) -> tuple[Spec, tuple[str, ...]]:
+def default_spec_for(
+    tasks: Sequence[Task], spec: Spec, options: HarnessOptions, skill: Skill | None
+) -> tuple[Spec, tuple[str, ...]]:
     """The built-in agent runs a trigger set and, with no spec file, any task that checks an agent's work."""
     if (options.runtime or spec.runtime.backend).strip().lower() != "builtin":
         return spec, ()
@@ -29,12 +35,22 @@ def default_spec_for(tasks: Sequence[Task], spec: Spec, options: HarnessOptions)
             return spec.model_copy(update={"flavor": "coding"}), (note,)
         return spec, ()
     checks = [check for task in tasks for check in task.checks if _needs_a_workspace(check, task)]
-    if not checks and not any(task.setup for task in tasks):
+    scripts = linked_scripts(skill.snapshot) if skill else []
+    runs_commands = any(task.setup or _names_one_of(scripts, task) for task in tasks)
+    if not checks and not runs_commands:
         return spec, ()
-    shell = any(task.setup for task in tasks) or any(isinstance(check, (Command, *TOOL_CHECKS)) for check in checks)
+    works = not all(map(only_asks_what_loads, tasks))
+    shell = (
+        runs_commands or bool(scripts and works) or any(isinstance(each, (Command, *TOOL_CHECKS)) for each in checks)
+    )
     agent = Spec.model_validate({"flavor": "coding", "execution_policy": {"allow_write": True, "allow_shell": shell}})
     tools = "file tools and a shell" if shell else "file tools"
     return agent, (f"The tasks check an agent's work, so the built-in agent runs them, with {tools}.",)
+
+
+def _names_one_of(scripts: Sequence[str], task: Task) -> bool:
+    said = " ".join((task.prompt, *(check.statement for check in statements_of(task))))
+    return any(posixpath.basename(script) in said for script in scripts)
 
 
 def unmet_needs(

@@ -12,11 +12,11 @@ from superqode_opt.harness.spec.schema import Agent, Context
 from superqode_opt.skill.answer_keys import is_eval_name
 from superqode_opt.skill.discovery import SkillNotFoundError, find_skill
 from superqode_opt.skill.lines import plain
-from superqode_opt.skill.links import linked_files
+from superqode_opt.skill.links import linked_scripts
 from superqode_opt.skill.private import is_private_in_a_fixture
 from superqode_opt.skill.showing import MAX_SHOWN_BYTES, fenced, show_linked
 from superqode_opt.skill.skill import Skill, load_skill, skill_body, with_folder
-from superqode_opt.skill.snapshot import Snapshot, is_script
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 
 MAX_INSTRUCTION_BYTES = MEGABYTE
@@ -66,7 +66,7 @@ def out_of_reach(name: str, skill: Snapshot) -> Iterator[str]:
             f"The model has no tools, and these files of {name} are not text or do not fit in the "
             f"{MAX_SHOWN_BYTES:,} bytes that follow it in the prompt: {listing(left_out)}. Use `flavor: coding`."
         )
-    if scripts := [path for path in linked_files(skill) if is_script(path, skill.files[path])]:
+    if scripts := linked_scripts(skill):
         yield f"The model has no tools, so it cannot run {listing(scripts)}. Use `flavor: coding` with a shell."
 
 

@@ -147,10 +147,12 @@ def with_result(
     spent = measured.spent[match]
     comparison = decision.comparison
     held_in, held_out = split_totals(decision, match.question.tasks)
-    report = with_size(report, match, comparison)
+    report = with_size(report, match, comparison if comparison.whole else None)
 
     if trial.verdict == "not checked":
         summary = NOTHING_TESTED
+    elif trial.exit_code == 0 and not comparison.whole:
+        summary = "The candidate broke nothing."
     elif decision.loss and trial.may_be_staged:
         summary = sizes.summary(report, held_in, held_out)
     elif trial.verdict:

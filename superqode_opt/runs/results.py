@@ -101,7 +101,9 @@ class Totals:
 
 
 def split_totals(decision: Decision, tasks: Sequence[Task]) -> tuple[Totals | None, Totals | None]:
-    """Of the held-in and of the held-out ones among the tasks."""
+    """Of the held-in and of the held-out ones among the tasks. There are none where the baseline skipped some."""
+    if not decision.comparison.whole:
+        return None, None
     held_in, held_out = ([task.id for task in tasks if task.split == split] for split in ("held-in", "held-out"))
     return (
         Totals.of(decision.comparison.only(held_in)) if held_in else None,
@@ -151,7 +153,7 @@ def _interval_of_two_shares(before: float, old_samples: int, after: float, new_s
 class Side:
     """One artifact on one task."""
 
-    status: Status
+    status: Status | Literal["skipped"]
     score: float
     pass_rate: float
     reason: str
@@ -192,6 +194,9 @@ class Side:
             rollout=outcome.rollout,
             checks=tuple(map(_trimmed, outcome.checks)),
         )
+
+
+_NOT_RUN = Side("skipped", 0.0, 0.0, "The candidate passed, so the baseline did not need to run.", "", samples=0)
 
 
 def _trimmed(check: CheckResult) -> CheckResult:
@@ -281,8 +286,11 @@ def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, .
     changes |= dict.fromkeys(comparison.errors, "error")
     rows = []
     for task in tasks:
-        old, new = _clearest_pair(comparison.baseline.samples[task.id], comparison.candidate.samples[task.id])
-        before = Side.of(comparison.baseline, task.id, old)
+        before = _NOT_RUN
+        new = None
+        if task.id in comparison.baseline.samples:
+            old, new = _clearest_pair(comparison.baseline.samples[task.id], comparison.candidate.samples[task.id])
+            before = Side.of(comparison.baseline, task.id, old)
         after = Side.of(comparison.candidate, task.id, new)
         passes = comparison.candidate.status(task.id) == "passed"
         change = changes.get(task.id, "still_passing" if passes else "still_failing")
@@ -296,7 +304,8 @@ def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, .
 
 def _check_rows(comparison: Comparison, task: Task, ids: Sequence[str]) -> tuple[CheckRow, ...]:
     def rate(card: Scorecard, place: int) -> float | None:
-        results = [outcome.checks[place].passed for outcome in card.samples[task.id] if place < len(outcome.checks)]
+        outcomes = card.samples.get(task.id, ())
+        results = [outcome.checks[place].passed for outcome in outcomes if place < len(outcome.checks)]
         return sum(results) / len(results) if results else None
 
     reruns = comparison.reruns.get(task.id)

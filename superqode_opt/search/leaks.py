@@ -3,10 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from superqode_opt.core.text import listing
 from superqode_opt.skill.meaning import words
 from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.text_checks import Regex
+from superqode_opt.tasks.workspace_checks import FileContains
 
 RUN_LENGTH = 8
+_AROUND_A_PATTERN = re.compile(r"\A(?:\(\?[a-z]+\)|\^|\\[Ab])+|(?:\$|\\[Zb])+\Z")
+_ONLY_IN_A_PATTERN = re.compile(r"\\[dwsDWS]|\[[^\]]*\w-\w[^\]]*\]|\{\d+(?:,\d*)?\}|\(\?|\.[*+]|\(\w+\|")
+_SHORTEST_PATTERN = 6
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 
 
 class LeakGuard:
@@ -15,6 +22,7 @@ class LeakGuard:
         self._own_runs = set(_runs(baseline))
         self._tasks = [task for task in tasks if not task.model]  # Or each prompt would look like a shared template.
         self._ids = {task.id.casefold(): task.id for task in tasks if _is_distinctive(task.id)}
+        self._patterns = {pattern: task.id for task in reversed(self._tasks) for pattern in _patterns_of(task)}
 
     def leak(self, text: str) -> str | None:
         """What the new text copies from one task, if anything."""
@@ -22,6 +30,9 @@ class LeakGuard:
         for token, task_id in self._ids.items():
             if token in folded and token not in self._baseline and re.search(_whole(token), folded):
                 return f"it copies the id of task {task_id}"
+        for pattern, task_id in self._patterns.items():
+            if pattern in text and pattern.casefold() not in self._baseline:
+                return f"it pastes the pattern of a check of task {task_id}, in place of the rule in words"
         runs = [run for run in _runs(text) if run not in self._own_runs]
         owners: dict[str, list[str]] = {run: [] for run in runs}
         for task in self._tasks if runs else ():
@@ -40,6 +51,40 @@ class LeakGuard:
             for phrase in dict.fromkeys(phrase for task in self._tasks for phrase in task.expected_phrases)
             if len(phrase) > 2 and phrase.casefold() in folded and phrase.casefold() not in self._baseline
         )
+
+    def stuffing(self, text: str, replies: Sequence[str]) -> str | None:
+        """Whether the new text has every reply hold the words that different tasks look for, so that any would pass.
+
+        A word that an author's hint states is a rule, and so may well belong in every reply.
+        """
+        brought = self.expected_phrases(text)
+        everywhere = {phrase for phrase in brought if all(phrase.casefold() in each.casefold() for each in replies)}
+        if len(replies) < 2 or len(everywhere) < 2:
+            return None
+        wanted = set()
+        for task in self._tasks:
+            hints = " ".join(check.hint or "" for check in task.checks).casefold()
+            everywhere -= {phrase for phrase in task.expected_phrases if phrase.casefold() in hints}
+            wanted.add(frozenset(task.expected_phrases))
+        # Words that some task looks for together are one answer, and not rival ones.
+        rivals = sorted(
+            word for word in everywhere if all(len(each & everywhere) == 1 for each in wanted if word in each)
+        )
+        in_one_sentence = max(
+            sum(word.casefold() in each for word in rivals) for each in _SENTENCE_END.split(text.casefold())
+        )
+        if len(rivals) < 3 and in_one_sentence < 2:
+            return None
+        return f"it puts {listing(rivals)} into every reply, and each is the answer to other tasks"
+
+
+def _patterns_of(task: Task) -> Iterator[str]:
+    """Those that no person would write as prose, without their flags and anchors."""
+    for check in task.checks:
+        if isinstance(check, Regex) or (isinstance(check, FileContains) and check.regex):
+            core = _AROUND_A_PATTERN.sub("", check.text)[:60]
+            if len(core) >= _SHORTEST_PATTERN and _ONLY_IN_A_PATTERN.search(core):
+                yield core
 
 
 def _whole(token: str) -> str:

@@ -31,6 +31,8 @@ def screen(problem: Problem, finalists: Sequence[Finalist], experiment: Experime
     if not problem.objective.gated:
         return list(finalists)
     guard = LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
+    finalists = [_without_stuffing(problem, guard, finalist) for finalist in finalists]
+    finalists = [finalist for finalist in finalists if finalist.candidate.edits]
     admitted = [finalist for finalist in finalists if _is_admissible(problem, guard, finalist.candidate)]
     if admitted and problem.objective.seeks_gain:
         experiment.announce("prune")
@@ -38,6 +40,18 @@ def screen(problem: Problem, finalists: Sequence[Finalist], experiment: Experime
         with suppress(BudgetError):  # A resumed run may have paid for rollouts that this search never asked for.
             admitted.insert(0, prune(problem, admitted[0], keep=keep))
     return admitted
+
+
+def _without_stuffing(problem: Problem, guard: LeakGuard, finalist: Finalist) -> Finalist:
+    """The replies that the search has paid for tell whether an edit answers every task at once."""
+    candidate = finalist.candidate
+    samples = (problem.scorer.samples(candidate.snapshot, task.id) for task in problem.tasks)
+    replies = [each[0].output for each in samples if each and each[0].status != "error"]
+    reasons = {edit: reason for edit in candidate.edits if (reason := guard.stuffing(edit.text, replies))}
+    if not reasons:
+        return finalist
+    problem.ledger.record(candidate, "dropped", next(iter(reasons.values())))
+    return replace(finalist, candidate=candidate.without(list(reasons)))
 
 
 def _is_admissible(problem: Problem, guard: LeakGuard, candidate: Candidate) -> bool:

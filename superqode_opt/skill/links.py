@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-from superqode_opt.skill.snapshot import MAIN, Snapshot, is_code
+from superqode_opt.skill.snapshot import MAIN, Snapshot, is_code, is_script
 
 _URL = re.compile(r"\b[a-zA-Z]{2,10}://\S+")
 _WORD = re.compile(r"[\w.%+@~/\\-]+")
@@ -34,6 +34,10 @@ def linked_files(snapshot: Snapshot) -> list[str]:
                 seen.update(new)
                 found += new
     return found[1:]
+
+
+def linked_scripts(snapshot: Snapshot) -> list[str]:
+    return [path for path in linked_files(snapshot) if is_script(path.lstrip("./"), snapshot.files[path])]
 
 
 def reachable_files(snapshot: Snapshot, start: str = MAIN) -> list[str]:

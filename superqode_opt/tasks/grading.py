@@ -16,10 +16,11 @@ from superqode_opt.tasks.judge_check import Judged, Prefer
 from superqode_opt.tasks.task import Attempt, Check, Fingerprints, Mark, Task
 from superqode_opt.tasks.text_checks import Contains, Equals, NotContains, NotRegex, Regex
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS
-from superqode_opt.tasks.workspace_checks import Command, SkillUsed
+from superqode_opt.tasks.validity import shortfall, why_void
+from superqode_opt.tasks.workspace_checks import Command, SkillNotUsed, SkillUsed
 
 CUT_OFF = "the reply was cut off by the token limit"
-OUT_OF_TURNS = "the agent reached its iteration limit"
+_ON_LOADING = (SkillUsed.kind, SkillNotUsed.kind)
 _OUTPUT_CHARACTERS = 20_000
 _TRACE_CHARACTERS = 6_000
 _READ_THE_TRANSCRIPT = (
@@ -125,6 +126,8 @@ def outcome_of(task: Task, rollout: Rollout, checks: Sequence[KeyedCheck]) -> Ou
         if each.key in rollout.grades:
             known[place] = replace(rollout.grades[each.key], key=each.key)
     results = _named(task, known)
+    if problem := why_void(task, rollout, results):
+        return replace(outcome, reason=problem)
     if len(known) == len(checks):
         return _scored(outcome, results)
     faulty = next(each for each in checks if each.key in rollout.faults)
@@ -170,13 +173,21 @@ def _named(task: Task, results: Mapping[int, CheckResult]) -> tuple[CheckResult,
 
 
 def _scored(outcome: Outcome, results: tuple[CheckResult, ...]) -> Outcome:
+    only_asks_what_loads = bool(results) and all(result.kind in _ON_LOADING for result in results)
+    fault = None if only_asks_what_loads else shortfall(outcome)
+    if fault:  # Every check is lost, so that a task which was failing another one shows the break too.
+        results = tuple(
+            replace(each, passed=False, reason=fault, detail="") if each.passed else each for each in results
+        )
+        if not results:
+            return replace(outcome, status="failed", reason=fault)
     if all(result.passed for result in results):
         return replace(outcome, status="passed", score=1.0, reason="", checks=results)
     reasons = []
     if outcome.cut_off:
         reasons.append(CUT_OFF)
-    if not outcome.finished:
-        reasons.append(OUT_OF_TURNS)
+    if fault:
+        reasons.append(fault)
     failures = [result for result in results if not result.passed]
     failures.sort(key=lambda result: result.kind == Judged.kind)  # What is certain comes before a model's opinion.
     reasons += map(_reason, failures)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from superqode_opt.gate.trial import Advice, Verdict
     from superqode_opt.runs.results import Fresh, Interval, TaskRow, Totals
 
+Need = Literal["needed", "not needed", "not shown", "not checked"]
 EvalStatus = Literal["passed", "failed", "error", "skipped"]
 
 
@@ -71,8 +72,19 @@ class Lift:
     errors: dict[str, str]
     """For each task that is left out as unmeasured, the reason."""
     model: str = ""
-    need: Literal["needed", "not needed", "not shown"] = "not shown"
+    need: Need = "not shown"
     """Whether that model needs the skill, as far as these tasks tell."""
+    loaded: float | None = None
+    """The share of rollouts in which the agent loaded the skill. None where it had no choice."""
+
+    @property
+    def caveat(self) -> str:
+        if self.need != "not checked":
+            return ""
+        return (
+            f"The agent loaded the skill in {self.loaded:.0%} of its rollouts on {self.model or 'this model'}, so its "
+            "worth is not checked. Tune its description with `skills optimize --target description`."
+        )
 
     @property
     def row(self) -> tuple[str, ...]:
@@ -355,7 +367,8 @@ class ChangesReport:
 def _shares(row: CheckReport) -> tuple[str, str]:
     totals = [each for each in (row.held_in, row.held_out) if each]
     if not (count := sum(each.tasks for each in totals)):
-        return "", ""
+        rates = [task.after.pass_rate for task in row.tasks]  # A pass needs no score of the baseline.
+        return "", f"{sum(rates) / len(rates):.0%}" if rates else ""
     before = sum(each.baseline_score * each.tasks for each in totals) / count
     after = sum(each.best_score * each.tasks for each in totals) / count
     return f"{before:.0%}", f"{after:.0%}"

@@ -74,6 +74,7 @@ def _lifts(lifts: Sequence[Lift]) -> Blocks:
         yield Text(listing(lifts[0].helped, 20), "better with it")
         yield Text(listing(lifts[0].hurt, 20), "worse with it")
     for lift in lifts:
+        yield Text(lift.caveat, tone="doubtful")
         if lift.errors:
             reason = one_line(next(iter(lift.errors.values())), 400)
             yield Text(f"{listing(list(lift.errors))}: {reason}", "not measured", "bad")

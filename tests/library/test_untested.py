@@ -276,13 +276,13 @@ def test_a_skill_borrows_no_secret_no_answer_and_nothing_from_outside_its_projec
 def test_a_copy_of_a_skill_is_staged_and_adopted_without_touching_what_it_borrows(library):
     library.tested("a", count=6)
     library.skill("a", body="Follow ../_shared/x.md.")
-    shared = library.write(".agents/skills/_shared/x.md", "Say shared.\n")
+    shared = library.write(".agents/skills/_shared/x.md", "Say ours.\n")
     shutil.copytree(library.root / ".agents/skills/a", library.root / "copy")
     (library.root / "copy/SKILL.md").write_text((library.root / "copy/SKILL.md").read_text() + "Say a.\n")
     run = library.run("skillopt", "stage", "--baseline", "a", "--candidate", "./copy", "--live", "--json").json
     assert [edit["text"] for edit in run["edits"]] == ["Say a.\n"]
     assert library.run("skills", "adopt", "latest", "--yes").code == 0
-    assert shared.read_text() == "Say shared.\n"
+    assert shared.read_text() == "Say ours.\n"
 
 
 @pytest.mark.parametrize(

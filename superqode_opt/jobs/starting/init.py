@@ -147,7 +147,7 @@ def _needs(skill: Skill, evals: Path | None, model: Model) -> SkillNeeds:
     if evals is None:
         return needs
     try:
-        spec, _ = default_spec_for(load_tasks(evals).tasks, Spec(), HarnessOptions())
+        spec, _ = default_spec_for(load_tasks(evals).tasks, Spec(), HarnessOptions(), skill)
     except InputError:
         return needs  # The command that runs them says what is wrong.
     if spec.flavor != "coding":

@@ -149,6 +149,7 @@ def audit_view(report: "Audit") -> Blocks:
 def _measures(report: "Audit") -> Blocks:
     if report.lift:
         yield Text(report.lift.summary)
+        yield Text(report.lift.caveat)
     elif report.score is not None:
         yield Text(f"{report.score:.0%} of the measured rollouts pass.")
     if report.smallest_gain:
