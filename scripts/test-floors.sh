@@ -22,6 +22,7 @@ fi
     tests/artifacts/test_bounds.py \
     tests/backends/test_http.py \
     tests/backends/test_models.py \
+    tests/backends/test_providers.py \
     tests/harness/test_spec.py \
     tests/release/test_completion.py \
     tests/runs/test_adoption.py \

@@ -21,13 +21,16 @@ _OUR_EXTRAS: dict[Seam, dict[str, str]] = {
 }
 """They are listed here, and not in the package's metadata, so that using one needs no scan of what is installed."""
 
-Extra = Literal["dask", "embedded", "mcp", "metaharness"]
+Extra = Literal["azure", "bedrock", "dask", "embedded", "mcp", "metaharness", "vertex"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
+    "azure": ("azure", "azure.identity"),
+    "bedrock": ("boto3",),
     "dask": ("distributed",),
     "embedded": ("torch", "transformers"),
     "mcp": ("mcp",),
     "metaharness": ("metaharness",),
+    "vertex": ("google", "google.auth", "requests"),
 }
 
 

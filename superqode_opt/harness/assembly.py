@@ -242,7 +242,10 @@ class Assembly:
                 for agent in agents
                 for name in agent.tools or ()
             }
-        own = {key: getattr(settings.config, key) for key in ("base_url", "max_tokens", "inputs")}
+        own = {
+            key: getattr(settings.config, key)
+            for key in ("base_url", "headers", "service_tier", "max_tokens", "inputs")
+        }
         own |= {"temperature": settings.temperature is not None, "reasoning": settings.reasoning}
         if self.kind == "command":
             own["price"] = settings.config.price

@@ -33,7 +33,7 @@ def assistant_model(flag: str, value: str | None, harness: "Harness | None") -> 
     model = _parse(flag, name, None if split_model(name)[0] else own.provider)
     if model.provider != own.provider:
         return model
-    return own if model.name == own.name else replace(model, base_url=own.base_url, api=own.api)
+    return own if model.name == own.name else replace(model, base_url=own.base_url, api=own.api, headers=own.headers)
 
 
 def _from_environment(flag: str, name: str) -> Model:

@@ -10,6 +10,7 @@ from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE
 from superqode_opt.harness.prompts import task_files
 from superqode_opt.models.base import Model
+from superqode_opt.models.servers import SERVERS
 from superqode_opt.tasks.task import Task
 
 MAX_MEDIA_BYTES = 20 * MEGABYTE
@@ -21,7 +22,7 @@ _TAKES_BOTH = re.compile(r"(^|[/.])(claude-|gemini-|gpt-(4o|4\.[15]|[5-9])|o[13]
 def media_taken(model: Model | None, declared: Collection[str] | None) -> frozenset[Medium]:
     """`declared` is the spec's `model_policy.config.inputs`."""
     both: tuple[Medium, ...] = ("image", "pdf")
-    if model is None or model.provider not in ("anthropic", "openai", "openai-compatible", "ollama", "lmstudio"):
+    if model is None or model.provider not in SERVERS:
         return frozenset()
     if declared is not None:
         return frozenset(medium for medium in both if medium in declared)

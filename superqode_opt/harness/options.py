@@ -19,7 +19,7 @@ class RootOptions:
 class ModelOptions(RootOptions):
     model: str | None = setting(None, "provider/model, in place of the spec's.", metavar="MODEL", section="Model")
     provider: str | None = setting(
-        None, "openai, openai-compatible, anthropic, ollama, lmstudio or embedded.", metavar="NAME", section="Model"
+        None, "Such as openai, anthropic, azure, bedrock, vertex or ollama.", metavar="NAME", section="Model"
     )
     runtime: str | None = setting(
         None, "builtin, claude, codex, opencode, pi or command.", metavar="NAME", section="Model"

@@ -7,8 +7,9 @@ from dataclasses import replace
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.schema import Agent, ModelPolicy, Spec
-from superqode_opt.models.base import Model, Price
-from superqode_opt.models.providers import OPENAI_PROVIDERS, maker_of, parse_model, split_model
+from superqode_opt.models.base import AGENT_CLIS, Model, Price
+from superqode_opt.models.providers import maker_of, parse_model, split_model
+from superqode_opt.models.servers import SERVERS
 
 Choice = tuple[str | None, str | None]
 """The provider and the model that one source names."""
@@ -92,6 +93,15 @@ def _with_spec_settings(model: Model, policy: ModelPolicy, spec_model: str | Non
         return model
     if own.provider != model.provider:
         return model
-    if config.api and model.provider not in OPENAI_PROVIDERS:
+    if config.api and (model.provider not in SERVERS or model.provider in ("anthropic", "bedrock")):
         raise InputError(f"model_policy.config.api is for OpenAI's APIs, which {model} does not use. Remove it.")
-    return replace(model, base_url=own.base_url, api=config.api, price=own.price if own.name == model.name else None)
+    if (config.headers or config.service_tier) and model.provider in ("embedded", *AGENT_CLIS):
+        raise InputError(f"model_policy.config.headers and service_tier are for a server, which {model} is not.")
+    return replace(
+        model,
+        base_url=own.base_url,
+        api=config.api,
+        price=own.price if own.name == model.name else None,
+        service_tier=config.service_tier,
+        headers=tuple((config.headers or {}).items()),
+    )

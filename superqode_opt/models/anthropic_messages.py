@@ -7,12 +7,11 @@ from pydantic import BaseModel, ConfigDict
 
 from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.transcript import ToolCall, Transcript
-from superqode_opt.models.base import Message, Model, Request, Tool
+from superqode_opt.models.base import Message, Request, Tool
 from superqode_opt.models.counts import Counts
-from superqode_opt.models.http_api import NO_KEY, HttpApi, Json, custom_header_names
-from superqode_opt.models.prompt_cache import shared_prefix
+from superqode_opt.models.http_api import HttpApi, Json
+from superqode_opt.models.prompt_cache import goes_on, marked, shared_prefix
 from superqode_opt.models.replies import strip_reasoning, thinks
-from superqode_opt.models.servers import is_trusted
 
 # The API requires a limit. Every model that thinks takes the higher one.
 _DEFAULT_LIMIT = 8_192
@@ -39,15 +38,8 @@ class _Message(BaseModel):
 class AnthropicMessages(HttpApi):
     path = "/v1/messages"
 
-    def __init__(self, model: Model, *, timeout: float, max_workers: int) -> None:
-        super().__init__(model, ("max_tokens",))
-        import anthropic
-
-        kind = "auth_token" if self._key and self._key.variable == "ANTHROPIC_AUTH_TOKEN" else "api_key"
-        credential = {kind: self._key.value if self._key else NO_KEY}
-        withheld = [] if is_trusted(model) else custom_header_names("ANTHROPIC_CUSTOM_HEADERS")
-        headers = dict.fromkeys(withheld, NO_KEY)
-        self._open(anthropic, anthropic.Anthropic, timeout, max_workers, default_headers=headers, **credential)
+    def _limit_names(self) -> tuple[str, ...]:
+        return ("max_tokens",)
 
     def _limit(self, request: Request) -> int:
         default = _DEFAULT_THINKING_LIMIT if thinks(self._model, request.reasoning) else _DEFAULT_LIMIT
@@ -63,7 +55,7 @@ class AnthropicMessages(HttpApi):
         return {
             "temperature": request.temperature,
             **reasoning,
-            "cache_control": {"type": "ephemeral"} if shared_prefix(request) or _goes_on(request) else None,
+            "cache_control": {"type": "ephemeral"} if shared_prefix(request) or goes_on(request) else None,
         }
 
     def _body(self, request: Request, parameters: Json) -> Json:
@@ -71,9 +63,9 @@ class AnthropicMessages(HttpApi):
         body = {"model": self._model.name, "messages": messages, **parameters}
         mark = body.pop("cache_control", None)  # It goes on blocks, since Bedrock refuses it at the top.
         if request.system:
-            body["system"] = _marked(request.system, mark) if mark else request.system
-        if mark and _goes_on(request):
-            messages[-1]["content"] = _marked(messages[-1]["content"], mark)
+            body["system"] = marked(request.system, mark) if mark else request.system
+        if mark and goes_on(request):
+            messages[-1]["content"] = marked(messages[-1]["content"], mark)
         if request.tools:
             body["tools"] = list(map(_offered, request.tools))
         return body
@@ -92,16 +84,6 @@ class AnthropicMessages(HttpApi):
         blocks = [b.model_dump(exclude_unset=True) for b in reply.content if b.type != "text" or b.text.strip()]
         echo = json.dumps(blocks) if request.tools and any(b.type.endswith("thinking") for b in reply.content) else ""
         return Transcript(strip_reasoning(text), usage, reply.stop_reason == "max_tokens", calls, echo=echo)
-
-
-def _goes_on(request: Request) -> bool:
-    """Whether a next call is likely to send this whole conversation again."""
-    return bool(request.messages[-1].tool_calls)
-
-
-def _marked(content: str | list[Json], mark: Json) -> list[Json]:
-    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    return [*blocks[:-1], {**blocks[-1], "cache_control": mark}]
 
 
 def _offered(tool: Tool) -> Json:

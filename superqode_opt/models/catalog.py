@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from superqode_opt.core.errors import FatalError, InputError, UnavailableError
 from superqode_opt.models.base import Model
+from superqode_opt.models.clients import NO_KEY
 from superqode_opt.models.failures import Refusal
-from superqode_opt.models.http_api import NO_KEY
 from superqode_opt.models.openai_chat import OpenAIChat
 from superqode_opt.models.servers import endpoint, require_url
 

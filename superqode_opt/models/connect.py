@@ -23,9 +23,9 @@ def connect(model: Model, *, timeout: float, max_workers: int) -> Backend:
     if model.provider in AGENT_CLIS:  # It prices its own calls.
         return Retrying(backend, max_workers)
     cheaper_from_cache = price is not None and price.cache_read is not None and price.cache_read < price.input
-    if cheaper_from_cache or model.provider == "anthropic":
+    if cheaper_from_cache or model.provider in ("anthropic", "bedrock"):
         backend = Warming(backend)
-    return Retrying(backend if price is None else _Priced(backend, model), max_workers)
+    return Retrying(_Priced(backend, model), max_workers)
 
 
 @dataclass(slots=True)
@@ -41,7 +41,10 @@ class _Priced:
             if error.usage.calls:
                 error.usage = self._priced(request, error.usage)
             raise
-        return replace(transcript, usage=self._priced(request, transcript.usage, transcript.service_tier))
+        usage = transcript.usage
+        if self.model.provider == "azure" and transcript.model and not usage.estimated_calls:
+            usage = with_cost(replace(self.model, name=transcript.model), usage)  # A deployment can have any name.
+        return replace(transcript, usage=self._priced(request, usage, transcript.service_tier))
 
     def _priced(self, request: Request, usage: Usage, tier: str = "") -> Usage:
         """With no counts, nothing shows how long the model thought. Only the highest cost then keeps a cap true."""

@@ -21,6 +21,7 @@ _PROMPT_REFUSED = re.compile(
 _NO_CALL_CAN_SUCCEED = re.compile(
     r"insufficient_quota|billing_hard_limit|credit balance|api usage limits|spend(ing)?[ _]limit"
     r"|(invalid|incorrect)[ _]api[ _]key|api key not valid|model_not_found|(invalid|unknown) model|not a valid model"
+    r"|model identifier is invalid"
     r"|\bmodel( \S+)? (not found|does not exist)|organization has been disabled|PerDay",
     re.IGNORECASE,
 )

@@ -1,7 +1,6 @@
 """One exchange with a model server through an official SDK. Both SDKs have the same shape."""
 
 import json
-import os
 import socket
 import ssl
 import threading
@@ -23,6 +22,7 @@ from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.models.base import Model, Request
+from superqode_opt.models.clients import client_for, login_failure
 from superqode_opt.models.counts import Counts
 from superqode_opt.models.failures import Refusal, error_inside
 from superqode_opt.models.parameters import Parameters
@@ -30,9 +30,6 @@ from superqode_opt.models.retry import TransientError
 from superqode_opt.models.servers import endpoint, how_to_trust, is_loopback, is_trusted, require_url, server_key
 
 Json = dict[str, Any]
-
-NO_KEY = "none"
-"""Sent where a server needs no key. Given nothing, an SDK would look for credentials of its own."""
 
 
 class _RefusedError(Exception):
@@ -45,25 +42,34 @@ class _LateError(Exception):
 
 
 class HttpApi(ABC):
-    """The base of the HTTP backends. A subclass calls `_open` with its SDK, and words requests and reads replies."""
+    """The base of the HTTP backends. A subclass words one API's requests, and reads its replies."""
 
     path: str
 
-    def __init__(self, model: Model, limit_names: tuple[str, ...]) -> None:
+    def __init__(self, model: Model, *, timeout: float, max_workers: int) -> None:
         self._model = model
+        self._timeout = timeout
         self._url = require_url(model)
         self._key = server_key(model)
-        self._parameters = Parameters(model, limit_names)
+        self._parameters = Parameters(model, self._limit_names())
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._sockets_lock = threading.Lock()
         self._closed = False
         self._this_call = threading.local()
+        client = client_for(model)
+        self._sdk = client.sdk
+        self._token = client.token
+        http_client = self._http_client(max_workers)
+        self._client = client.make(timeout=timeout, max_retries=0, http_client=http_client, **client.options)
 
     def complete(self, request: Request) -> Transcript:
         while True:
             sent = self._parameters.accepted(self._optional(request), self._limit(request))
+            body = self._body(request, sent)
+            if self._model.service_tier and self._model.provider != "bedrock":  # That one takes it as a header.
+                body["service_tier"] = self._model.service_tier
             try:
-                return self._parse(request, self._post(self._body(request, sent)))
+                return self._parse(request, self._post(body))
             except _RefusedError as refused:
                 refusal = refused.refusal
             if self._parameters.adapt(sent, refusal):
@@ -74,7 +80,11 @@ class HttpApi(ABC):
             if "v1/responses" in refusal.message and self.path == "/chat/completions":
                 raise FatalError(f"{message} Set `api: responses` under model_policy.config in the harness spec.")
             # A limit that the model does not take fails every request, and may not be left out.
-            raise FatalError(message) if refusal.blames(*sent) else refusal.error(message)
+            raise FatalError(message) if refusal.blames(*sent, "service_tier") else refusal.error(message)
+
+    @abstractmethod
+    def _limit_names(self) -> tuple[str, ...]:
+        """What the limit on a reply may be called, the likeliest name first."""
 
     @abstractmethod
     def _optional(self, request: Request) -> Json:
@@ -98,10 +108,11 @@ class HttpApi(ABC):
                     connection.shutdown(socket.SHUT_RDWR)
         self._client.close()
 
-    def _open(self, sdk: Any, client_class: Any, timeout: float, max_workers: int, **options: object) -> None:
+    def _http_client(self, max_workers: int) -> Any:
+        sdk = self._sdk
         limits = type(sdk.DEFAULT_CONNECTION_LIMITS)(max_connections=None, max_keepalive_connections=max_workers)
         plain_loopback = self._url.startswith("http:") and is_loopback(self._url)
-        http_client = sdk.DefaultHttpxClient(
+        return sdk.DefaultHttpxClient(
             limits=limits,
             follow_redirects=False,  # A redirect would carry the key and the prompt to another host.
             trust_env=not plain_loopback,  # No proxy for loopback.
@@ -109,17 +120,13 @@ class HttpApi(ABC):
             verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain_loopback else True,
             event_hooks={"request": [lambda request: request.extensions.update(trace=self._watch)]},
         )
-        self._sdk = sdk
-        self._timeout = timeout
-        self._client = client_class(
-            base_url=self._url, timeout=timeout, max_retries=0, http_client=http_client, **options
-        )
 
     def _post(self, body: Json) -> bytes:
+        options = {"headers": {"Authorization": f"Bearer {self._token()}"}} if self._token else {}
         self._this_call.deadline = time.monotonic() + self._timeout
         # The SDKs' plain `post` skips their typed methods' imports and their walk over every request and reply.
         try:
-            reply: bytes = self._client.post(self.path, body=body, cast_to=bytes)
+            reply: bytes = self._client.post(self.path, body=body, cast_to=bytes, options=options)
         except self._sdk.APIStatusError as error:
             raise _RefusedError(Refusal.read(error.status_code, error.response.text, error.response.headers)) from None
         except (self._sdk.APIConnectionError, _LateError) as error:
@@ -129,10 +136,14 @@ class HttpApi(ABC):
             raise TransientError(self._say("could not be reached", str(error.__cause__ or error))) from None
         except UnicodeEncodeError:
             raise RolloutError("The prompt holds a lone surrogate, which is not text. Remove it.") from None
-        except RuntimeError:
-            if not self._closed:
-                raise
-            raise TransientError(self._say("was not asked", "the connection is closed")) from None
+        except FatalError:
+            raise
+        except Exception as error:
+            if self._closed:
+                raise TransientError(self._say("was not asked", "the connection is closed")) from None
+            if self._model.provider == "bedrock" and self._key is None:  # Its client logs in as it signs a request.
+                raise login_failure(error, "Run `aws sso login`, or set AWS_PROFILE.") from None
+            raise
         return reply
 
     def _parse(self, request: Request, reply: bytes) -> Transcript:
@@ -185,12 +196,6 @@ class HttpApi(ABC):
             return read(max_bytes, left)
 
         stream.read = read_in_time
-
-
-def custom_header_names(variable: str) -> list[str]:
-    """The headers that an SDK fills in from this variable. They can hold keys."""
-    names = (line.partition(":")[0].strip() for line in os.environ.get(variable, "").splitlines())
-    return [name for name in names if name]
 
 
 def _json_object(reply: bytes) -> Json:

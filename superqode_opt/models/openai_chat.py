@@ -9,11 +9,12 @@ from pydantic import BaseModel, Field
 from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.transcript import ToolCall, Transcript
-from superqode_opt.models.base import Message, Model, Request, Tool
+from superqode_opt.models.base import Message, Request, Tool
 from superqode_opt.models.counts import Counts
-from superqode_opt.models.http_api import Json
-from superqode_opt.models.openai_api import OpenAIApi, at_openai
+from superqode_opt.models.http_api import HttpApi, Json
+from superqode_opt.models.prompt_cache import goes_on, marked, shared_prefix
 from superqode_opt.models.replies import cut_by_ollama, cut_to_a_context, strip_reasoning
+from superqode_opt.models.servers import at_openai
 
 _OLLAMA_PORT = 11434
 _CUT_OFF = ("length", "max_tokens", "model_length")
@@ -77,22 +78,37 @@ class _Echo(BaseModel):
     prompt_tokens: int = 0
 
 
-class OpenAIChat(OpenAIApi):
+class OpenAIChat(HttpApi):
     path = "/chat/completions"
 
-    def __init__(self, model: Model, *, timeout: float, max_workers: int) -> None:
-        # Other servers may ignore the newer name without a word, which would lose the limit.
-        names = ("max_tokens", "max_completion_tokens")
-        super().__init__(model, names[::-1] if at_openai(model) else names, timeout, max_workers)
+    def _limit_names(self) -> tuple[str, ...]:
+        if at_openai(self._model) or self._model.provider == "azure":
+            return ("max_completion_tokens", "max_tokens")
+        return ("max_tokens", "max_completion_tokens")  # Others may ignore the newer name, and so lose the limit.
 
     def _optional(self, request: Request) -> Json:
-        return {"temperature": request.temperature, "reasoning_effort": request.reasoning}
+        optional: Json = {"temperature": request.temperature, "reasoning_effort": request.reasoning}
+        caches_on_request = self._model.provider == "openrouter" and self._model.name.startswith("anthropic/")
+        if caches_on_request and (shared_prefix(request) or goes_on(request)):
+            optional["cache_control"] = {"type": "ephemeral"}
+        return optional
 
     def _body(self, request: Request, parameters: Json) -> Json:
+        name = self._model.name
+        if self._model.provider == "vertex" and "/" not in name:
+            name = f"google/{name}"
         messages: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
-        messages += [sent for message in request.messages for sent in _sent(message)]
-        tools = {"tools": list(map(_offered, request.tools))} if request.tools else {}
-        return {"model": self._model.name, "messages": messages, **tools, **parameters}
+        for message in request.messages:
+            messages += _sent(message)
+        body = {"model": name, "messages": messages, **parameters}
+        mark = body.pop("cache_control", None)
+        if mark and request.system:
+            messages[0]["content"] = marked(request.system, mark)
+        if mark and goes_on(request) and messages[-1]["content"]:
+            messages[-1]["content"] = marked(messages[-1]["content"], mark)
+        if request.tools:
+            body["tools"] = list(map(_offered, request.tools))
+        return body
 
     def _read(self, request: Request, data: Json, counts: Counts) -> Transcript:
         choice = _Completion.model_validate(data).choices[0]

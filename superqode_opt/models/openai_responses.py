@@ -7,10 +7,9 @@ from pydantic import BaseModel, ConfigDict
 
 from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.transcript import ToolCall, Transcript
-from superqode_opt.models.base import Message, Model, Request, Tool
+from superqode_opt.models.base import Message, Request, Tool
 from superqode_opt.models.counts import Counts
-from superqode_opt.models.http_api import Json
-from superqode_opt.models.openai_api import OpenAIApi
+from superqode_opt.models.http_api import HttpApi, Json
 from superqode_opt.models.prompt_cache import shared_prefix
 from superqode_opt.models.replies import strip_reasoning
 
@@ -44,11 +43,11 @@ class _Response(BaseModel):
     incomplete_details: _Incomplete | None = None
 
 
-class OpenAIResponses(OpenAIApi):
+class OpenAIResponses(HttpApi):
     path = "/responses"
 
-    def __init__(self, model: Model, *, timeout: float, max_workers: int) -> None:
-        super().__init__(model, ("max_output_tokens",), timeout, max_workers)
+    def _limit_names(self) -> tuple[str, ...]:
+        return ("max_output_tokens",)
 
     def _optional(self, request: Request) -> Json:
         prefix = shared_prefix(request)

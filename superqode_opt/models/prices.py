@@ -43,7 +43,8 @@ def price_of(model: Model, input_tokens: float = 0, tier: str = "") -> Price | N
         return _listed_price(name.rpartition("/")[2], size, tier)
     tier = tier or model.service_tier or ""
     if price_list := price_list_of(model):
-        return _listed_price(model.name, size, tier, provider_id=price_list)
+        name = model.name.removeprefix("google/") if model.provider == "vertex" else model.name
+        return _listed_price(name, size, tier, provider_id=price_list)
     url = endpoint(model)
     if url is None or is_loopback(url):
         return None

@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 from superqode_opt.core.files import digest
 from superqode_opt.core.transcript import Transcript
@@ -18,6 +19,17 @@ def shared_prefix(request: Request) -> str | None:
     texts = [request.system, *(tool.name + tool.description + tool.parameters for tool in request.tools)]
     data = "\n".join(texts).encode(errors="replace")
     return digest(data.decode()) if len(data) >= _LEAST_BYTES else None
+
+
+def goes_on(request: Request) -> bool:
+    """Whether a next call is likely to send this whole conversation again."""
+    return bool(request.messages[-1].tool_calls)
+
+
+def marked(content: str | list[dict[str, Any]], mark: object) -> list[dict[str, Any]]:
+    """A message's content, with Anthropic's mark for the end of what is to be cached."""
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [*blocks[:-1], {**blocks[-1], "cache_control": mark}]
 
 
 @dataclass(slots=True)

@@ -7,11 +7,15 @@ from typing import Protocol, cast
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.models.base import AGENT_CLIS, Backend, Model, Price
+from superqode_opt.models.servers import SERVERS
 
 # Gateways name a model after its maker, as in `openai/gpt-oss-20b`, and these makers are providers too.
-_GATEWAYS = {"openai-compatible", "lmstudio"}
+_GATEWAYS = {"openai-compatible", "lmstudio", "openrouter"}
 _MAKER_PREFIXES = tuple(f"{maker}/" for maker in ("openai", "anthropic", *AGENT_CLIS))
-_FAMILIES = {"openai": r"(chat)?gpt-|o[134](-|$)", "anthropic": r"claude-"}
+# Others name a model after its cloud, as in `azure/gpt-5`, and are reached as any server of OpenAI's API is.
+_CLOUDS = ("azure", "bedrock", "gemini", "openrouter", "vertex")
+_OPENAI_SERVERS = ("lmstudio", "ollama", "openai", "openai-compatible")
+_FAMILIES = {"openai": r"(chat)?gpt-|o[134](-|$)", "anthropic": r"claude-", "gemini": r"gemini-"}
 
 
 class BackendFactory(Protocol):
@@ -20,11 +24,9 @@ class BackendFactory(Protocol):
     def __call__(self, model: Model, *, timeout: float, max_workers: int) -> Backend: ...
 
 
-OPENAI_PROVIDERS = ("lmstudio", "ollama", "openai", "openai-compatible")
 _BUILT_IN = {
-    "anthropic": "superqode_opt.models.anthropic_messages:AnthropicMessages",
+    **dict.fromkeys(SERVERS, "superqode_opt.models.providers:http_backend"),
     "embedded": "superqode_opt.extras.embedded.backend:EmbeddedBackend",
-    **dict.fromkeys(OPENAI_PROVIDERS, "superqode_opt.models.openai_api:openai_backend"),
     **dict.fromkeys(AGENT_CLIS, "superqode_opt.models.agents.registry:agent_backend"),
 }
 
@@ -54,6 +56,20 @@ def factory_of(provider: str) -> BackendFactory:
     return cast(BackendFactory, load_plugin("backends", name))
 
 
+def http_backend(model: Model, *, timeout: float, max_workers: int) -> Backend:
+    from superqode_opt.models.anthropic_messages import AnthropicMessages
+    from superqode_opt.models.clients import api_of
+    from superqode_opt.models.openai_chat import OpenAIChat
+    from superqode_opt.models.openai_responses import OpenAIResponses
+
+    backends: dict[str, BackendFactory] = {
+        "messages": AnthropicMessages,
+        "responses": OpenAIResponses,
+        "chat": OpenAIChat,
+    }
+    return backends[api_of(model)](model, timeout=timeout, max_workers=max_workers)
+
+
 def split_model(name: str) -> tuple[str | None, str]:
     """The known provider that the name starts with, or None, and the rest of the name."""
     name = name.strip()
@@ -74,7 +90,9 @@ def parse_model(
     name = name.strip()
     beside = require_provider(provider) if provider else None
     prefix, rest = split_model(name)
-    if beside in _GATEWAYS and name.startswith(_MAKER_PREFIXES):
+    names_its_maker = beside in _GATEWAYS and name.startswith(_MAKER_PREFIXES)
+    names_its_cloud = beside in _OPENAI_SERVERS and prefix in _CLOUDS
+    if names_its_maker or names_its_cloud:
         prefix = None
         rest = name
     chosen = prefix or beside or maker_of(name)

@@ -47,7 +47,7 @@ def test_url_and_price_stay_with_their_provider():
 @pytest.mark.parametrize(("name", "beside"), [("qwen3.5:9b", None), ("opnai/x", None), ("x", "opnai"), ("", None)])
 def test_no_known_provider_lists_the_known(name, beside):
     assert split_model(name) == (None, name)
-    with pytest.raises(InputError, match=r"anthropic, .*embedded, lmstudio"):
+    with pytest.raises(InputError, match=r"anthropic, .*embedded, gemini, lmstudio"):
         parse_model(name, beside)
 
 

@@ -39,8 +39,6 @@ def test_the_providers_bill_outranks_any_price(api, evaluate, usage, price, each
 
 def test_a_long_context_is_booked_and_set_aside_at_its_own_price():
     model = Model("anthropic", "claude-haiku-5-5")
-    if price_of(model) is None:
-        pytest.skip("needs a price table that knows this model")
     short, long = (with_cost(model, Usage(1, tokens)).cost / tokens for tokens in (100_000, 100_001))
     assert long == pytest.approx(5 * short)
     request = Request("", (Message("user", "x" * 200_000),), max_tokens=1)

@@ -33,7 +33,7 @@ class Call:
 
     @property
     def model(self):
-        return self.body["model"]
+        return self.body.get("model", "")
 
     @property
     def system(self):
@@ -60,7 +60,7 @@ class Answer:
     output_tokens: int = 5
 
     def body(self, call):
-        if call.path.endswith("/messages"):
+        if urlsplit(call.path).path.endswith(("/messages", "/invoke", ":rawPredict")):
             return {
                 "type": "message",
                 "role": "assistant",
@@ -69,7 +69,7 @@ class Answer:
                 "stop_reason": "max_tokens" if self.truncated else "end_turn",
                 "usage": {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens},
             }
-        if call.path.endswith("/responses"):
+        if urlsplit(call.path).path.endswith("/responses"):
             said = [{"type": "output_text", "text": self.text, "annotations": []}]
             return {
                 "model": call.model,
@@ -111,8 +111,9 @@ def in_turn(*replies):
 class FakeApi(LoopbackServer):
     request_queue_size = 256
 
-    def __init__(self, handler=lambda call: "ok"):
+    def __init__(self, handler=lambda call: "ok", *, any_path=False):
         super().__init__(_Connection)
+        self.any_path = any_path
         self.handler = handler
         self.calls = []
         self._lock = threading.Lock()
@@ -135,7 +136,7 @@ class _Connection(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         call = self.server.record(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         known = urlsplit(self.path).path in ("/v1/chat/completions", "/v1/responses", "/v1/messages")
-        reply = self.server.handler(call) if known else failure(404, f"no route {self.path}")
+        reply = self.server.handler(call) if known or self.server.any_path else failure(404, f"no route {self.path}")
         if reply is HANG:
             self.server.stopping.wait()
         if reply is HANG or reply is DROP:

@@ -22,6 +22,8 @@ from superqode_opt.harness.spec.sections import (
 Flavor = Literal["no_tool", "coding", "decision"]
 _Input = Annotated[Literal["text", "image", "pdf"], BeforeValidator(folded)]
 Mode = Literal["single", "chain", "parallel", "router", "orchestrator", "evaluator_optimizer"]
+_OWN_HEADER = re.compile(r"authorization|(x-)?api-key|host|content-.*|transfer-encoding", re.IGNORECASE)
+_ROUTING_HEADER = re.compile(r"host|url|base|target|config", re.IGNORECASE)
 
 
 def _not_given(value: object) -> bool:
@@ -89,6 +91,22 @@ class ModelConfig(OpenSection):
     price: PriceSpec | None = None
     max_iterations: PositiveInt | None = None
     max_rollout_cost: PositiveFloat | None = Field(default=None, exclude_if=_not_given)
+    service_tier: Lowercase | None = Field(default=None, exclude_if=_not_given)
+    headers: dict[str, str] | None = Field(default=None, exclude_if=_not_given)
+
+    @field_validator("headers")
+    @classmethod
+    def _lead_nowhere_else(cls, headers: dict[str, str] | None) -> dict[str, str] | None:
+        """Some gateways pass a request, with its key, on to whichever server a header names."""
+        for name, value in (headers or {}).items():
+            if not (re.fullmatch(r"[A-Za-z0-9_-]+", name) and value.isascii() and value.isprintable()):
+                raise ValueError(f"has {name!r}, which is no HTTP header. Use plain ASCII, on one line.")
+            if _OWN_HEADER.fullmatch(name):
+                raise ValueError(f"may not set {name}. The key and the server come from the provider's variables.")
+            names_a_server = "://" in value or _ROUTING_HEADER.search(name)
+            if names_a_server and not re.fullmatch(r"\$\{\w+\}", value):
+                raise ValueError(f"may not name a server in {name}. Put it in a variable, and write ${{NAME}}.")
+        return headers and {name: value.strip() for name, value in headers.items()}
 
     @field_validator("base_url")
     @classmethod
