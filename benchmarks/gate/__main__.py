@@ -4,13 +4,14 @@ import argparse
 import time
 from collections.abc import Iterator
 
-from benchmarks.gate import few_tasks, optimizations, rates, referee, savings
+from benchmarks.gate import few_tasks, optimizations, preferences, rates, referee, savings
 from benchmarks.gate.table import Table
 
 PARTS = {
     "few-tasks": few_tasks.tables,
     "recorded": rates.recorded,
     "savings": savings.tables,
+    "preferences": preferences.tables,
     "wording": rates.wording,
     "optimizations": optimizations.tables,
     "referee": referee.tables,

@@ -259,11 +259,12 @@ class Experiment:
             partial(decide, asked), sides, {"first pass": phases, "reruns": [pool], "gain": ["confirm"]}
         )
 
-    def weigh_edit(self, without: Arm, with_it: Arm, tasks: Sequence[Task], most: int, *, reworded: bool) -> Gain:
-        """What one edit adds on these tasks, from at most `most` fresh samples."""
+    def weigh_edit(self, without: Arm, with_it: Arm, question: Question, most: int) -> Gain:
+        """What one edit adds on the question's tasks, from at most `most` fresh samples."""
+        tasks = question.tasks
         room = min(most, self._room("confirm", self.ceiling(Order(with_it, tasks[0])))["gain"])
-        ask = partial(weigh_edit, [task.id for task in tasks], room)
-        return self._answer(ask, Sides(without, with_it, tasks, reworded), {"gain": ["confirm"]})
+        ask = partial(weigh_edit, [task.id for task in tasks], room, question.objective)
+        return self._answer(ask, Sides(without, with_it, tasks, question.reworded), {"gain": ["confirm"]})
 
     def prefer(self, arm: Arm, pairs: Sequence[Pair]) -> list[Preference]:
         """What the arm's judge makes of each pair of outcomes, by their task's `prefer` checks. It costs no rollout."""

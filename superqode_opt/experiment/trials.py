@@ -6,6 +6,7 @@ from dataclasses import replace
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.preferring import preferring
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
 from superqode_opt.gate.witness import met_the_skill, only_loading_shows, witness_of
@@ -30,6 +31,9 @@ def run_trial(
     else:
         candidate = Candidate(challenger.snapshot)
         arm = challenger
+    question = replace(question, objective=preferring(question.objective, experiment, (baseline, arm), question.tasks))
+    if question.objective.prefer:  # Work that passes can still be the worse of the two.
+        question = replace(question, whole_baseline=True)
     is_of_a_skill = question.reworded
     if is_of_a_skill and arm.runner is baseline.runner and only_loading_shows(baseline.snapshot, arm.snapshot):
         question = replace(question, saw_change=met_the_skill)

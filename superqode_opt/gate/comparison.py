@@ -1,12 +1,13 @@
 """Two scorecards side by side, with what the re-runs found."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
-from superqode_opt.core.outcome import Outcome, Scorecard
+from superqode_opt.core.outcome import Outcome, Preference, Scorecard
 from superqode_opt.gate.samples import Side
 from superqode_opt.gate.statistics import sign_flip_p
 from superqode_opt.gate.totals import worth
@@ -14,6 +15,37 @@ from superqode_opt.gate.totals import worth
 Verdict = Literal["improved", "inconclusive", "unchanged", "regressed"]
 Standing = Literal["broken", "unsettled", "flaky", "fragile"]
 """Unsettled: the room for re-runs ran out. Flaky: it failed by chance. Fragile: any change of wording may tip it."""
+
+WORTH_OF_A_PREFERENCE = 0.5
+"""Beside 1 for a task that passes in the place of failing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Preferred:
+    """How some pairs fared before a judge."""
+
+    wins: int
+    losses: int
+    ties: int
+    longer_won: int
+    """Of the wins and the losses, those in which the preferred work was clearly the longer."""
+    reason: str
+    """The judge's, for one pair that went the way that most did."""
+
+    @classmethod
+    def of(cls, preferences: Sequence[Preference]) -> "Preferred | None":
+        if not preferences:
+            return None
+        scores = Counter(each.score for each in preferences)
+        longer_won = sum(each.score != 0 and each.score == each.longer for each in preferences)
+        typical = max(preferences, key=lambda each: (each.score != 0, scores[each.score]))
+        return cls(scores[1], scores[-1], scores[0], longer_won, typical.reason)
+
+    @property
+    def goes_by_length(self) -> bool:
+        """Judges are known to favour the longer answer, whatever they are asked."""
+        decided = self.wins + self.losses
+        return decided >= 3 and self.longer_won >= 0.8 * decided
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +75,16 @@ class Comparison:
     """For a task that one side both passed and failed."""
     lucky: bool = False
     """What it seems to gain beside its breaks did not last through re-runs."""
+    preferences: Mapping[str, Sequence[Preference]] = field(default_factory=dict)
+    """For each task with a `prefer` check, what the judge made of its pairs."""
+
+    @property
+    def preferred(self) -> Preferred | None:
+        return Preferred.of([each for task_id in self.measured for each in self.preferences.get(task_id, ())])
+
+    def preference_for(self, task_id: str) -> float:
+        """From -1, where the judge always preferred the baseline's work, to 1."""
+        return fmean([each.score for each in self.preferences.get(task_id, ())] or [0.0])
 
     def _standing(self, standing: Standing) -> tuple[str, ...]:
         varied = {*self.baseline.flaky, *self.candidate.flaky} if standing == self.standing_of_noise else set()
@@ -108,9 +150,12 @@ class Comparison:
 
     @cached_property
     def gains(self) -> Mapping[str, float]:
-        """The same, counting checks as well as whole tasks."""
-        old, new = self.baseline.samples, self.credited.samples
-        return {task_id: _mean_worth(new[task_id]) - _mean_worth(old[task_id]) for task_id in self.measured}
+        """The same, counting checks and preferences as well as whole tasks."""
+        gains = {}
+        for task_id in self.measured:
+            in_checks = _mean_worth(self.credited.samples[task_id]) - _mean_worth(self.baseline.samples[task_id])
+            gains[task_id] = in_checks or WORTH_OF_A_PREFERENCE * self.preference_for(task_id)
+        return gains
 
     @property
     def net_gain(self) -> bool:

@@ -6,7 +6,7 @@ It is straight-line code. Where it reads a sample that is not drawn it stops, an
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from superqode_opt.core.outcome import Outcome, Scorecard
+from superqode_opt.core.outcome import Outcome, Preference, Scorecard
 from superqode_opt.gate.breaks import Breaks
 from superqode_opt.gate.comparison import Comparison, Reruns, Standing
 from superqode_opt.gate.loss import Loss, fewest_tasks, loss_within
@@ -84,9 +84,9 @@ def decide(question: Question, samples: Samples) -> Decision | Wanted:
         return wanted
 
 
-def weigh_edit(task_ids: Sequence[str], room: int, samples: Samples) -> Gain | Wanted:
+def weigh_edit(task_ids: Sequence[str], room: int, objective: Objective, samples: Samples) -> Gain | Wanted:
     """What one edit adds on some tasks, from fresh samples alone. The baseline is the candidate without it."""
-    pairs = Pairs(Sampler(samples, {"gain": room}), task_ids, Objective().difference, "confirm")
+    pairs = Pairs(Sampler(samples, {"gain": room}), task_ids, objective.difference, "confirm")
     try:
         return Claim(pairs, "gain", chosen=True).settle()
     except Wanted as wanted:
@@ -261,7 +261,7 @@ class _Inquiry:
                 return saving, None
         losses = []
         for passes in each_model:
-            losses.append(loss_within(passes, margin))
+            losses.append(loss_within(passes, margin, question.objective.loss))
             if losses[-1].standing != "shown":
                 break
         loss = max(losses, key=lambda each: (each.standing != "shown", each.at_most or 0.0))
@@ -283,7 +283,23 @@ class _Inquiry:
                 if task_id in breaks.broken or task_id not in sampler.errors:
                     reruns[task_id] = self._reruns(breaks, task_id, noise)
         errors = dict(sampler.errors)
-        return Comparison(Scorecard(old), Scorecard(new), reruns, errors, self._worse, question.examples, noise)
+        preferences = self._preferences()
+        for task_id, found in preferences.items():
+            if reason := next((each.error for each in found if each.error), None):
+                errors.setdefault(task_id, ("baseline", Outcome(task_id, "error", 0.0, reason)))
+        cards = Scorecard(old), Scorecard(new)
+        return Comparison(*cards, reruns, errors, self._worse, question.examples, noise, preferences=preferences)
+
+    def _preferences(self) -> dict[str, list[Preference]]:
+        prefer = self._question.objective.prefer
+        if prefer is None:
+            return {}
+        preferences = {}
+        for task_id in self._task_ids:
+            pairs = self._sampler.pairs(task_id, "") + self._sampler.pairs(task_id, "confirm")
+            if found := [preference for pair in pairs if (preference := prefer(*pair))]:
+                preferences[task_id] = found
+        return preferences
 
     def _reruns(self, breaks: Breaks, task_id: str, noise: Standing) -> Reruns:
         repeats = self._question.repeats

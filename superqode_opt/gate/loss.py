@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, stdev
 
 from superqode_opt.gate.passes import Passes
-from superqode_opt.gate.samples import SIDES, WHOLE_TASK, Need, Pair, Sampler
+from superqode_opt.gate.samples import SIDES, WHOLE_TASK, Need, Sampler
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT
-from superqode_opt.gate.totals import GainStanding
+from superqode_opt.gate.totals import Difference, GainStanding
 
 _Z = NormalDist().inv_cdf(1 - 0.016)
 """For each of four looks. They share their samples, so together they stay under 5%."""
@@ -69,7 +69,7 @@ def least_passes(tasks: int, margin: float) -> int:
     return min(for_the_bound, max(_FEWEST_PASSES, math.ceil(_FEWEST_PAIRS / tasks)))
 
 
-def loss_within(passes: Passes, margin: float) -> Loss:
+def loss_within(passes: Passes, margin: float, loss_of: Difference) -> Loss:
     """It starts from the passes that are drawn already."""
     loss = Loss("wants_samples", margin, len(passes.task_ids), passes.held_out)
     if not loss.on_few_tasks and loss.tasks < fewest_tasks(margin):
@@ -84,10 +84,12 @@ def loss_within(passes: Passes, margin: float) -> Loss:
             break
         if not passes.done:
             continue
+        in_checks = [loss_of(old, new) for old, new in passes.pairs]
         if loss.on_few_tasks:
-            loss = _look_at_few(loss, passes.pairs, enough=passes.done >= least, last=passes.done >= looks[-1])
+            loss = _look_at_few(loss, in_checks, enough=passes.done >= least, last=passes.done >= looks[-1])
         else:
-            loss = _look(loss, passes.pairs, passes.done / least)
+            in_tasks = [old.passed - new.passed for old, new in passes.pairs]
+            loss = _look(loss, in_tasks, in_checks, passes.done / least)
         if loss.standing != "wants_samples":
             break
     if loss.standing != "shown":
@@ -95,11 +97,9 @@ def loss_within(passes: Passes, margin: float) -> Loss:
     return _with_doubts(loss, passes.sampler, passes.task_ids)
 
 
-def _look(loss: Loss, pairs: Sequence[Pair], times_the_least: float) -> Loss:
-    in_tasks = _bounded([old.passed - new.passed for old, new in pairs])
-    in_checks = _bounded([old.score - new.score for old, new in pairs])
-    size, at_most = max(in_tasks, in_checks, key=lambda found: found[1])
-    loss = replace(loss, samples=len(pairs), size=size, at_most=at_most)
+def _look(loss: Loss, in_tasks: Sequence[float], in_checks: Sequence[float], times_the_least: float) -> Loss:
+    size, at_most = max(_bounded(in_tasks), _bounded(in_checks), key=lambda found: found[1])
+    loss = replace(loss, samples=len(in_tasks), size=size, at_most=at_most)
     if at_most < loss.margin:
         return replace(loss, standing="shown")
     too_large = loss.margin if times_the_least > 1 else 2 * loss.margin
@@ -108,10 +108,9 @@ def _look(loss: Loss, pairs: Sequence[Pair], times_the_least: float) -> Loss:
     return loss
 
 
-def _look_at_few(loss: Loss, pairs: Sequence[Pair], *, enough: bool, last: bool) -> Loss:
-    losses = [old.score - new.score for old, new in pairs]
+def _look_at_few(loss: Loss, losses: Sequence[float], *, enough: bool, last: bool) -> Loss:
     size, at_most = _bounded(losses)
-    loss = replace(loss, samples=len(pairs), size=size, at_most=at_most)
+    loss = replace(loss, samples=len(losses), size=size, at_most=at_most)
     if not enough:
         return loss
     allowed = min(loss.margin, _MOST_MEASURED_LOSS)

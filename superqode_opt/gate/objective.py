@@ -1,15 +1,13 @@
 """What counts as better. An objective scores a pair of outcomes, and ranks candidates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import fmean
 from typing import ClassVar
 
-from superqode_opt.core.outcome import Outcome, Scorecard
+from superqode_opt.core.outcome import Outcome, Preference, Scorecard
 from superqode_opt.core.scale import Scale
-from superqode_opt.gate.comparison import Comparison
-from superqode_opt.gate.samples import Pair
-from superqode_opt.gate.saving import Resource, amounts, share_saved
+from superqode_opt.gate.comparison import WORTH_OF_A_PREFERENCE, Comparison
+from superqode_opt.gate.saving import Resource
 
 
 @dataclass(frozen=True)
@@ -25,26 +23,33 @@ class Objective:
     """For a candidate that saves something: it is better too where its loss is shown to be under this share."""
     saves: Resource | None = None
     """What a candidate must be shown to take less of."""
+    prefer: Callable[[Outcome, Outcome], Preference | None] | None = None
+    """What a judge makes of a pair, where tasks have `prefer` checks. A trial sets it."""
 
     def score(self, card: Scorecard) -> float | None:
         return card.score
 
     def difference(self, old: Outcome, new: Outcome) -> float:
-        """How much better the new outcome is, from -1 to 1: half for passing the task, and half for its checks."""
-        return (new.passed - old.passed + new.score - old.score) / 2
+        """How much better the new outcome is, from -1 to 1: half for passing the task, and half for its checks.
 
-    def lead(self, pairs: Sequence[Pair]) -> float:
-        """How much better the new outcomes are in all: the share that they save, or their mean difference."""
-        if self.saves:
-            return share_saved(amounts(self.saves, pairs))
-        return fmean([self.difference(old, new) for old, new in pairs] or [0.0])
+        A preference counts only between outcomes whose checks tie, so no plain check is traded for one.
+        """
+        return (new.passed - old.passed + new.score - old.score) / 2 or self._preference(old, new)
+
+    def loss(self, old: Outcome, new: Outcome) -> float:
+        """The same the other way round, in checks alone."""
+        return old.score - new.score or -self._preference(old, new)
+
+    def _preference(self, old: Outcome, new: Outcome) -> float:
+        preference = self.prefer(old, new) if self.prefer else None
+        return WORTH_OF_A_PREFERENCE * preference.score if preference else 0.0
 
     def gains(self, comparison: Comparison) -> bool:
         return comparison.net_gain
 
     def rank(self, comparison: Comparison) -> tuple[float, ...]:
         """Orders candidates that were compared on the same tasks."""
-        return (comparison.candidate_score,)
+        return comparison.candidate_score, sum(map(comparison.preference_for, comparison.preferences))
 
 
 @dataclass(frozen=True)

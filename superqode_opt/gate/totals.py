@@ -47,6 +47,8 @@ class Gain:
     """The mean difference over the tasks."""
     baseline: Scorecard
     candidate: Scorecard
+    differences: Mapping[str, float]
+    """For each of their tasks, the mean of its pairs."""
 
 
 def worth(outcome: Outcome) -> float:
@@ -93,12 +95,14 @@ class Pairs:
     def gain(self, standing: GainStanding, p_value: float, size: float, *, with_first: bool) -> Gain:
         old: dict[str, tuple[Outcome, ...]] = {}
         new: dict[str, tuple[Outcome, ...]] = {}
+        differences = {}
         for task_id in self.first:
             pairs = self.sampler.pairs(task_id, "") if with_first else []
             pairs += self._fresh_pairs(task_id)
             if pairs:
                 old[task_id], new[task_id] = zip(*pairs, strict=True)
-        return Gain(standing, p_value, size, Scorecard(old), Scorecard(new))
+                differences[task_id] = fmean(map(self._score, pairs))
+        return Gain(standing, p_value, size, Scorecard(old), Scorecard(new), differences)
 
     def _fresh_pairs(self, task_id: str) -> list[Pair]:
         return self.sampler.pairs(task_id, self._series)[: self._drawn[task_id]]

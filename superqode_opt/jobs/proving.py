@@ -8,6 +8,7 @@ from functools import partial
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.preferring import preferring
 from superqode_opt.experiment.replay import NotInJournalError
 from superqode_opt.experiment.trials import run_trial
 from superqode_opt.gate.totals import Gain
@@ -96,9 +97,10 @@ class Prover:
             if not tasks:
                 continue
             without = self.baseline.running(candidate.without([edit]).snapshot)
+            objective = preferring(trial.question.objective, self.experiment, (without, with_it), tasks)
+            question = replace(trial.question, tasks=tasks, objective=objective)
             with suppress(NotInJournalError):  # A replay spends nothing, and its verdict stands without this.
-                reworded = trial.question.reworded
-                gains[edit] = self.experiment.weigh_edit(without, with_it, tasks, _ROLLOUTS_PER_EDIT, reworded=reworded)
+                gains[edit] = self.experiment.weigh_edit(without, with_it, question, _ROLLOUTS_PER_EDIT)
         return gains
 
     def _where_to_look(self, edit: Edit, gated: Trial) -> list[Task]:

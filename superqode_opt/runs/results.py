@@ -9,7 +9,7 @@ from typing import Literal
 from superqode_opt.core.outcome import CheckResult, Outcome, Scorecard, Status
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Utterance
-from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.comparison import WORTH_OF_A_PREFERENCE, Comparison, Preferred
 from superqode_opt.gate.decision import Decision
 from superqode_opt.gate.statistics import difference_interval, wilson_interval
 from superqode_opt.gate.totals import Gain, worth
@@ -66,6 +66,8 @@ class Totals:
     """The mean share of a task's checks that passed. None where no task has several."""
     lost_checks: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For each broken or unsettled task that has several checks, the ids of those that were lost."""
+    preference: Preferred | None = None
+    """Over every pair of the tasks that have a `prefer` check."""
 
     @classmethod
     def of(cls, comparison: Comparison, gain: Gain | None = None) -> "Totals":
@@ -96,6 +98,7 @@ class Totals:
             fragile=comparison.fragile,
             baseline_checks=old_checks,
             best_checks=new_checks,
+            preference=comparison.preferred,
             lost_checks={task_id: checks for task_id, checks in lost.items() if checks},
         )
 
@@ -271,12 +274,18 @@ class TaskRow:
     reruns: tuple[Rerun, ...] = ()
     model: str = ""
     """Where it is a task's copy for an `--also-model`."""
+    preference: Preferred | None = None
 
 
 def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, ...]:
     changes: dict[str, TaskChange] = {}
     # Later entries outrank earlier ones.
-    changes |= {task_id: "more_checks" for task_id, gain in comparison.gains.items() if gain > 0}
+    for task_id, gain in comparison.gains.items():
+        by_preference = gain == WORTH_OF_A_PREFERENCE * comparison.preference_for(task_id)
+        if gain and by_preference:
+            changes[task_id] = "higher" if gain > 0 else "lower"
+        elif gain > 0:
+            changes[task_id] = "more_checks"
     changes |= dict.fromkeys(comparison.flaky, "flaky")
     changes |= dict.fromkeys(comparison.fragile, "fragile")
     changes |= dict.fromkeys(comparison.fixed, "fixed")
@@ -298,7 +307,8 @@ def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, .
         prompt = trim(task.prompt, STORED_CHARACTERS)
         checks = _check_rows(comparison, task, ids)
         reruns = _reruns(comparison, task.id, ids)
-        rows.append(TaskRow(task.id, task.split, prompt, change, before, after, checks, reruns, task.model))
+        preference = Preferred.of(comparison.preferences.get(task.id, ()))
+        rows.append(TaskRow(task.id, task.split, prompt, change, before, after, checks, reruns, task.model, preference))
     return tuple(rows)
 
 

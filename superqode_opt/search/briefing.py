@@ -11,7 +11,7 @@ from superqode_opt.tasks.task import Task
 SHOWN_CHARACTERS = 30_000
 _FEWEST_FAILURES = 3
 """They are cut to fit. Any other case is shown whole or not at all."""
-_PARTS = ("prompt", "output", "reason", "trace", "expected", "bill")
+_PARTS = ("prompt", "output", "reason", "trace", "expected", "bill", "work")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,10 @@ class Case:
     """Those that the task itself offers."""
     bill: str = ""
     """Where its money and its time went, if the aim is to save one of them."""
+    work: str = ""
+    """The files that it made, if the aim is a preference."""
+    criteria: tuple[str, ...] = ()
+    """What the task's `prefer` checks ask."""
 
     @classmethod
     def of(cls, task: Task, outcome: Outcome, *, broken: bool = False) -> "Case":

@@ -19,6 +19,7 @@ from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.passages import Passage, Worth
 from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.tasks.judge_check import criteria_of
 from superqode_opt.tasks.task import Task
 
 
@@ -60,6 +61,11 @@ class Problem:
     allow_regressions: bool = False
     memory: Memory = field(default_factory=Memory)
     objective: Objective = field(default_factory=Objective)
+
+    @property
+    def prefers(self) -> bool:
+        """Whether a task has a `prefer` check, so that work which passes can still be bettered."""
+        return any(map(criteria_of, self.tasks))
 
     def score(self, text: str, task_ids: Iterable[str] | None = None, *, parent: str | None = None) -> Scorecard:
         """Run a text, by default on every held-in task, and list it in the report under `parent` or the baseline.

@@ -43,7 +43,13 @@ class GepaEngine:
             return self._run(problem, Rewriting(problem))
         if problem.objective.saves:
             return self._run(problem, Refining(problem))
-        return self._run(problem, Editing(problem))
+        mended = self._run(problem, Editing(problem))
+        if not problem.prefers:
+            return mended
+        leader = mended.finalists[0].candidate if mended.finalists else None
+        refined = self._run(problem, Refining(problem, leader))
+        finalists = [*refined.finalists, *mended.finalists]
+        return SearchResult(finalists, refined.stop_reason, diagnosis=refined.diagnosis or mended.diagnosis)
 
     def _run(self, problem: Problem, strategy: Strategy) -> SearchResult:
         options = problem.options

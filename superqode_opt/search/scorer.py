@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, islice, takewhile
 
 from superqode_opt.core.errors import BudgetError, SuperqodeOptError
-from superqode_opt.core.outcome import Outcome, Scorecard
-from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.outcome import Outcome, Preference, Scorecard
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.gate.samples import Pair
 from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.rewording import reworded
 from superqode_opt.skill.skill import Skill
@@ -87,10 +88,13 @@ class Scorer:
     def _arm(self, version: Snapshot) -> Arm:
         return self._checked.get(version) or self._baseline_arm.running(version)
 
-    def transcript(self, outcome: Outcome) -> Transcript | None:
-        """All that was said and done. None where the store no longer has it."""
-        rollout = self._experiment.keeper.store.rollout(outcome.rollout, with_contents=False)
-        return rollout.transcript if rollout else None
+    def rollout_of(self, outcome: Outcome) -> Rollout | None:
+        """All that was said and made. None where the store no longer has it."""
+        return self._experiment.keeper.store.rollout(outcome.rollout)
+
+    def prefer(self, pairs: Sequence[Pair]) -> list[Preference]:
+        """What the judge makes of each pair. It costs no rollout."""
+        return self._experiment.prefer(self._baseline_arm, [(self._tasks[new.task_id], old, new) for old, new in pairs])
 
     def admits(self, version: Snapshot) -> bool:
         return version in self._checked or not self._artifact.violations(version)

@@ -34,7 +34,8 @@ def screen(problem: Problem, finalists: Sequence[Finalist], experiment: Experime
     finalists = [_without_stuffing(problem, guard, finalist) for finalist in finalists]
     finalists = [finalist for finalist in finalists if finalist.candidate.edits]
     admitted = [finalist for finalist in finalists if _is_admissible(problem, guard, finalist.candidate)]
-    if admitted and problem.objective.seeks_gain:
+    # An edit is idle if no check needs it, which says nothing of one that saves something or pleases a judge.
+    if admitted and problem.objective.seeks_gain and not problem.prefers:
         experiment.announce("prune")
         keep = _cost_of_fallback(problem.scorer, [finalist.candidate for finalist in admitted])
         with suppress(BudgetError):  # A resumed run may have paid for rollouts that this search never asked for.

@@ -43,6 +43,13 @@ def advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[st
     saving = trial.decision.saving
     if saving and saving.standing == "shown":
         reason = f"{saved(saving)} {reason}"
+    preferred = trial.comparison.preferred
+    if preferred and preferred.goes_by_length:
+        decided = preferred.wins + preferred.losses
+        reason += (
+            f" The judge may only like length: it chose the longer work in {preferred.longer_won:,} of its "
+            f"{decided:,} choices. Read a few before you rely on it."
+        )
     return reason, command
 
 

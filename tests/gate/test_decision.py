@@ -10,6 +10,7 @@ import pytest
 from superqode_opt.core.outcome import CheckResult, Outcome
 from superqode_opt.core.usage import Usage
 from superqode_opt.gate.decision import Question, decide, weigh_edit
+from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.samples import SIDES, Sample, Wanted
 from superqode_opt.gate.trial import Trial
 from superqode_opt.skill.candidate import Candidate
@@ -318,5 +319,5 @@ def test_no_decision_passes_its_room(seed):
 def test_an_edit_is_weighed_on_fresh_samples_alone(with_it, standing):
     drawn = {}
     model = lambda draw: with_it if draw.side == "candidate" else "-"  # noqa: E731
-    assert answer(lambda samples: weigh_edit(["a", "b"], 24, samples), model, drawn).standing == standing
+    assert answer(lambda samples: weigh_edit(["a", "b"], 24, Objective(), samples), model, drawn).standing == standing
     assert {draw.series for draw in drawn} == {"confirm"}

@@ -147,7 +147,7 @@ def _with_evidence(record: EditRecord, trial: Trial) -> EditRecord:
     gain = trial.gain_of_edit.get(record.edit)
     if gain is None:
         return record
-    gains = Comparison(gain.baseline, gain.candidate).gains
+    gains = gain.differences
     fixes = []
     if gain.standing == "shown":
         fixes = [task_id for task_id in gains if gains[task_id] > 0]

@@ -11,6 +11,7 @@ from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN as FEWEST
 from superqode_opt.harness.obstacles import Obstacle
 from superqode_opt.tasks.duplicates import duplicate_pairs
 from superqode_opt.tasks.flaws import flaws_of
+from superqode_opt.tasks.judge_check import criteria_of
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.workspace_checks import SkillUsed
 
@@ -113,7 +114,7 @@ def live_findings(tasks: Sequence[Task], card: Scorecard, without: Scorecard | N
     for task in tasks:
         for kind, detail in _measured(task, card, without):
             found[kind][task.id] = one_line(detail, 400)
-    unsolved = [task.split for task in tasks if card.pass_rate(task.id) < 1]
+    unsolved = [task.split for task in tasks if card.pass_rate(task.id) < 1 or criteria_of(task)]
     splits = [task.split for task in tasks]
     if "held-in" in splits and "held-in" not in unsolved:
         found["nothing_to_fix"] = {}
