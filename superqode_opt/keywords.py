@@ -55,6 +55,7 @@ class EvaluateKeywords(_Agent, _Spending, _Gate, _Cluster, total=False):
     user_lm: str | None
     junit: StrPath | None
     summary: StrPath | None
+    page: StrPath | None
 
 
 class OptimizeSkillKeywords(_Agent, _Spending, _Gate, _Cluster, _Bounds, total=False):
@@ -129,6 +130,7 @@ class CheckKeywords(_Agent, _Spending, _Gate, _Cluster, _Bounds, total=False):
     user_lm: str | None
     junit: StrPath | None
     summary: StrPath | None
+    page: StrPath | None
 
 
 class TriggersKeywords(_Agent, _Spending, _Cluster, total=False):

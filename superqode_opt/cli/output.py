@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -14,7 +14,6 @@ import click
 from superqode_opt.core.text import printable
 from superqode_opt.views.blocks import (
     Action,
-    Attachment,
     Block,
     Columns,
     Details,
@@ -22,6 +21,7 @@ from superqode_opt.views.blocks import (
     Fields,
     Heading,
     Items,
+    Made,
     Notice,
     Quote,
     Table,
@@ -54,7 +54,7 @@ def _in_a_row(blocks: Iterable[Block]) -> Iterator[Block]:
         if isinstance(block, Columns):
             for column in block.columns:
                 yield from _in_a_row(column)
-        elif not is_empty(block) and not isinstance(block, (Details, Attachment)):
+        elif not is_empty(block) and not isinstance(block, (Details, Made)):
             yield block
 
 
@@ -92,7 +92,7 @@ def _show_block(block: Block, *, err: bool) -> None:
         case Fields():
             print_rows(block.rows, err=err)
         case Table():
-            print_table(block.headings, block.rows[: block.most], coloured=block.states, err=err)
+            _print_table(block, err=err)
             prose(left_out(len(block.rows), block.most), err=err)
         case Diff():
             print_diff(block.text, err=err)
@@ -146,20 +146,18 @@ def print_diff(diff: str, *, err: bool = False) -> None:
         say(line, colour=_DIFF_COLOURS.get(line[:1]), err=err)
 
 
-def print_table(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], *, coloured: int | None = None, err: bool = False
-) -> None:
+def _print_table(block: Table, *, err: bool) -> None:
     import rich.console
     import rich.table
     import rich.text
 
     table = rich.table.Table(box=None, pad_edge=False, header_style="bold")
-    for place, heading in enumerate(headings, start=1):
-        table.add_column(rich.text.Text(printable(heading)), no_wrap=place < len(headings), overflow="fold")
-    for row in rows:
+    for place, heading in enumerate(block.headings, start=1):
+        table.add_column(rich.text.Text(printable(heading)), no_wrap=place < len(block.headings), overflow="fold")
+    for row in block.rows[: block.most]:
         cells = [rich.text.Text(printable(cell)) for cell in row]
-        if coloured is not None:
-            cells[coloured].stylize(_COLOURS.get(tone_of(row[coloured]), ""))
+        if block.states is not None:
+            cells[block.states].stylize(_COLOURS.get(tone_of(row[block.states]), ""))
         table.add_row(*cells)
     console = rich.console.Console(stderr=err)
     if os.environ.get("NO_COLOR"):

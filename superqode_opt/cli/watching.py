@@ -28,6 +28,8 @@ def run_and_show(job: Job, options: object, *, as_json: bool, yes: bool) -> int:
         result = job.run(options, monitor)
     shown = load(job.view)(result)
     if not isinstance(shown, str):
+        if monitor.phase and not as_json:  # Sets the result apart from the plan and the progress.
+            say()
         show(shown, as_json=as_json)
     elif not as_json:
         _print_exactly(shown)
@@ -78,7 +80,7 @@ class _TerminalMonitor(Monitor):
         self._plan_to_stderr = as_json
         self._yes = yes
         self._bar: ProgressBar | None = None
-        self._phase = ""
+        self.phase = ""
         self._on_terminal = can_draw_on(sys.stderr)
 
     def previewed(self, preview: object) -> None:
@@ -108,6 +110,8 @@ class _TerminalMonitor(Monitor):
             warn(warning)
 
     def progressed(self, progress: Progress) -> None:
+        is_new_phase = progress.phase != self.phase
+        self.phase = progress.phase
         if link.is_attached():
             link.send(progress)
         elif self._on_terminal:
@@ -115,8 +119,7 @@ class _TerminalMonitor(Monitor):
 
             self._bar = self._bar or ProgressBar()
             self._bar.show(progress)
-        elif progress.phase != self._phase:
-            self._phase = progress.phase
+        elif is_new_phase:
             say(f"{progress.phase}: {progress.spent:,} of at most {progress.budget:,} rollouts spent", err=True)
 
     def warned(self, text: str) -> None:

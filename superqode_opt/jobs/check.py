@@ -60,7 +60,7 @@ def checked_view(result: CheckReport | SeveralChecks | ChangesReport) -> Blocks:
 
 def check_each(candidates: Sequence[str], options: CheckOptions, monitor: Monitor) -> list[CheckReport]:
     """A report for each candidate, in place of the options' own. A commit hook names several."""
-    with ci_files("skillopt check", options.junit, options.summary) as files:
+    with ci_files("skillopt check", options.root, options.junit, options.summary, options.page) as files:
         if len(candidates) > 1 and (_wants_gate(options) or not options.baseline.startswith(git.PREFIX)):
             raise InputError(
                 "Several candidates take --baseline git:REF, and no tasks. To gate them all, use --changed."

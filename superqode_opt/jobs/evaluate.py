@@ -10,6 +10,7 @@ from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm
+from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.statistics import wilson_interval
 from superqode_opt.gate.trial import Trial
@@ -19,7 +20,7 @@ from superqode_opt.jobs.measuring import Match, Measurements, Schedule, schedule
 from superqode_opt.jobs.options import EvalOptions
 from superqode_opt.jobs.project import Project, each_model, load_project, without_answers
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
-from superqode_opt.runs.results import Side, Totals
+from superqode_opt.runs.results import Side, TaskRow, Totals, task_rows
 from superqode_opt.runs.triggering import Triggering
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import needs_a_judge
@@ -34,7 +35,7 @@ Grid = Sequence[Sequence[Arm]]
 
 def evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
     started = time.monotonic()
-    with ci_files("harness eval", options.junit, options.summary) as files:
+    with ci_files("harness eval", options.root, options.junit, options.summary, options.page) as files:
         projects = _one_for_each_spec(options)
         grid = _arms(projects, options)
         bare = {}
@@ -44,8 +45,11 @@ def evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
         monitor.planned(planned.plan)
 
         report = _unrun(projects, grid, planned, options)
+        rows = {}
         if options.live:
             measured = planned.run(monitor)
+            if options.page:
+                rows = _rows_for_the_page(grid, measured, projects[0].tasks)
             report = _with_results(report, projects[0], grid, measured)
             lifts = tuple(
                 measure_lift(measured.cards[arm], measured.cards[without], projects[0].tasks, arm.model)
@@ -54,8 +58,16 @@ def evaluate(options: EvalOptions, monitor: Monitor) -> EvalReport:
             report = replace(
                 report, lift=next(iter(lifts), None), lifts=lifts, duration_seconds=time.monotonic() - started
             )
-        files.write_eval(report)
+        files.write_eval(report, rows)
     return report
+
+
+def _rows_for_the_page(grid: Grid, measured: Measurements, tasks: Sequence[Task]) -> dict[str, Sequence[TaskRow]]:
+    """Each variant against its baseline or, where there is none, each harness against itself."""
+    comparisons = {match.candidate: trial.comparison for match, trial in measured.trials.items()}
+    if not comparisons:
+        comparisons = {arm: Comparison(measured.cards[arm], measured.cards[arm]) for arm, *_ in grid}
+    return {arm.name: task_rows(comparison, tasks) for arm, comparison in comparisons.items()}
 
 
 def _one_for_each_spec(options: EvalOptions) -> list[Project]:

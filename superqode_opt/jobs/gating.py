@@ -60,7 +60,7 @@ def gate_one_skill(
     matches = matches_of(project, *project.versions, confirm=True)
     planned = schedule(f"skill {baseline.name}", options, [project], matches=matches)
     monitor.planned(planned.plan)
-    report = replace(report, plan=planned.plan)
+    report = replace(report, plan=planned.plan, tasks_file=str(project.task_file.path))
     if not options.live:
         return with_size(report, matches[0])
 

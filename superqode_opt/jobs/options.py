@@ -66,6 +66,7 @@ class ShrinkOptions(OptimizeSkillOptions):
 class CiOptions:
     junit: Path | None = setting(None, "Write the result as JUnit XML.", section="CI")
     summary: Path | None = setting(None, "Write the result as Markdown, such as to $GITHUB_STEP_SUMMARY.", section="CI")
+    page: Path | None = setting(None, "Write the result as a web page, with the work on each task.", section="CI")
 
 
 @dataclass(frozen=True, kw_only=True)

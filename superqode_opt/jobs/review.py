@@ -70,7 +70,8 @@ def review(run: str | Path, *, root: Path, details: bool = False) -> Review:
     record = read_record(folder)
     project = project_of(folder, record, root)
     standing = [each for each in adoptions(project) if each.stands_for(record.name, record.created)]
-    baseline, others = record.candidate.baseline, [edit.file for edit in record.edits if edit.beside]
+    baseline = record.candidate.baseline
+    others = [edit.file for edit in record.edits if edit.beside]
     changed = record.live_path is not None and live_snapshot(project / record.live_path, others) != baseline
     reference = tuple(reference_to(folder, root))
     return Review(
@@ -142,7 +143,9 @@ def _work(chosen: ChosenTasks) -> Blocks:
         yield from task_view(row, chosen.reviewing)
         if chosen.reviewing.overrule_on and any(check.statement for check in row.checks):
             command = command_line("skills", "overrule", *chosen.reviewing.overrule_on, row.id)
-            yield Action("To disagree with the judge", f"{command} --check N --side candidate --pass", blank="--why")
+            side = "candidate" if len(chosen.reviewing.titles) > 1 else "baseline"
+            how = "Give the number of the check, and --fail in place of --pass to rule the other way."
+            yield Action("To disagree with the judge", f"{command} --check N --side {side} --pass", how, "--why")
 
 
 def _way_on(review: Review, step: NextStep) -> Blocks:

@@ -30,7 +30,7 @@ ANY_CUT = Bounds(max_edits=sys.maxsize, max_changed_lines=sys.maxsize, max_remov
 
 
 def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
-    with ci_files(" ".join(COMMAND), given.junit, given.summary) as files:
+    with ci_files(" ".join(COMMAND), given.root, given.junit, given.summary, given.page) as files:
         result = _stage(replace(given, junit=None, summary=None), monitor)
         if isinstance(result, Plan):
             files.write_unrun(result.subject)

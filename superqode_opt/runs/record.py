@@ -237,6 +237,8 @@ class RunRecord(CandidateRecord, _Heading):
     total_rollouts: int
     notes: tuple[str, ...] = ()
     """What a reviewer should know besides. There is one for each ruling first."""
+    plan_warnings: tuple[str, ...] = ()
+    """Those of the notes that came with the plan."""
     rulings: tuple[Ruling, ...] = ()
     adopt_command: str | None = None
     allow_command: str | None = None

@@ -7,13 +7,13 @@ from superqode_opt.tasks.task import Task, TaskFile
 
 
 def with_copies(file: TaskFile, models: Iterable[str]) -> TaskFile:
-    copies = (replace(task, id=_id_on(task.id, model), model=model) for model in models for task in file.tasks)
+    copies = (replace(task, id=id_on(task.id, model), model=model) for model in models for task in file.tasks)
     return replace(file, tasks=(*file.tasks, *copies))
 
 
 def original_id(task_id: str, model: str) -> str:
     """Of the task in the file, for the id of its copy on that model."""
-    return task_id.removesuffix(_id_on("", model)) if model else task_id
+    return task_id.removesuffix(id_on("", model)) if model else task_id
 
 
 def and_their_copies(task_ids: Collection[str], tasks: Sequence[Task]) -> tuple[str, ...]:
@@ -38,5 +38,5 @@ def twins_among(tasks: Sequence[Task], twins: Mapping[str, str]) -> dict[str, st
     return {task_id: first for task_id, first in found.items() if first != task_id}
 
 
-def _id_on(task_id: str, model: str) -> str:
+def id_on(task_id: str, model: str) -> str:
     return f"{task_id} on {model}"

@@ -81,6 +81,8 @@ def _advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[s
     decision = trial.decision
     comparison = trial.comparison
     gain = decision.gain
+    if trial.verdict == "not checked":
+        return "No task tested this change, so nothing is known about it.", None
     if trial.untested_cuts:
         return _on_untested_cuts(trial.untested_cuts, going_on)
     if decision.loss and not (comparison.errors or comparison.regressed):
@@ -137,9 +139,9 @@ def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
     going = f"Going on takes at most {_cost(going_on.most_rollouts, going_on)}."
     if loss.size is None or loss.at_most is None:
         return f"Nothing is broken, but the budget left no room to measure the loss. {going}", going_on.further
-    where = plural(loss.tasks, "held-out task") if loss.held_out else f"your {plural(loss.tasks, 'task')}"
+    where = plural(loss.tasks, "new task") if loss.held_out else f"your {plural(loss.tasks, 'task')}"
     found = (
-        f"in {plural(loss.samples, 'run')} a side that chose nothing, the score on {where} changed "
+        f"in {loss.samples:,} new tries with each version, the score on {where} changed "
         f"by {0 - 100 * loss.size:+.1f} points. With 95% confidence the loss is at most "
         f"{100 * max(0, loss.at_most):.1f} points"
     )
@@ -154,7 +156,7 @@ def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
         return f"Nothing is broken, and {found}, which is not settled yet. {going}", going_on.further
     if loss.on_few_tasks:
         return f"No check is broken, and {found} on these tasks. It is untested on new tasks.", None
-    untested = "" if loss.held_out else " The held-out tasks are too few to tell the same of new tasks."
+    untested = "" if loss.held_out else " Too few tasks were set aside to tell the same of new tasks."
     return f"Nothing is broken, and {found}, under {margin}.{untested}", None
 
 

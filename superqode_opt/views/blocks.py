@@ -4,7 +4,7 @@ A view is a function from a result to blocks. The terminal, Markdown, HTML and t
 Every string in a block is plain text, and no renderer reads it as markup.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -100,13 +100,12 @@ class Action:
 
 
 @dataclass(frozen=True)
-class Attachment:
+class Made:
     """A file that an agent made. Only a page can show it, as a picture, a preview or a link."""
 
     path: str
-    data: bytes
-    styles: str = ""
-    """For a web page, the style sheets that go with it."""
+    files: Mapping[str, bytes]
+    """By their paths, it and the other files of its rollout, which a web page may use."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +131,7 @@ class Details:
     blocks: "Sequence[Block]"
 
 
-Block = Heading | Text | Items | Fields | Table | Diff | Quote | Action | Attachment | Notice | Columns | Details
+Block = Heading | Text | Items | Fields | Table | Diff | Quote | Action | Made | Notice | Columns | Details
 Blocks = Iterator[Block]
 
 NOTHING_RAN = Notice("Nothing ran. Add --live to run it.", "remark")

@@ -24,6 +24,7 @@ _ADVICE = {
     "measure": "measure more before you decide",
     "keep": "keep the old version",
 }
+_LET_THROUGH = Text("To let an untested change through, add --allow-untested.")
 
 
 def checks_view(reports: Sequence[CheckReport]) -> Blocks:
@@ -54,13 +55,15 @@ def check_view(report: CheckReport) -> Blocks:
 
 
 def _gate(report: CheckReport, title: str) -> Blocks:
-    yield Heading(f"{title}: {report.result}", "good" if report.ok else "bad")
+    yield Heading(f"{title}: {report.result}", tone_of(report.result))
     if report.advice:
         yield Text(f"{_advice(report)}. {report.advice_reason}", "Advice", tone_of(report.advice))
     else:
         yield Text(report.summary)
     for untested in report.untested:
         yield Text(untested.summary, tone="bad")
+    if report.verdict == "not checked" and not report.ok:
+        yield _LET_THROUGH
     if report.advice and report.verdict not in (None, "not checked"):
         yield tasks.gain(report.fresh, report.held_out, report.held_in)
     yield from tasks.harm(report.tasks, 10)
@@ -76,6 +79,8 @@ def _gate(report: CheckReport, title: str) -> Blocks:
 
 
 def _advice(report: CheckReport) -> str:
+    if report.verdict == "not checked":
+        return "keep the old version until a task tests the change"
     if report.advice == "keep" and report.ok:
         return "keep the old version, unless you want the change for another reason"
     return _ADVICE[report.advice or "keep"]
@@ -93,7 +98,7 @@ def changes_view(report: ChangesReport) -> Blocks:
             yield from list(tasks.harm(result.tasks)) or [Text(" ".join(result.errors), tone="bad")]
             yield Text(result.files)
     if report.result == "not checked":
-        yield Text("To let an untested change through, add --allow-untested.")
+        yield _LET_THROUGH
     if report.exit_code == 1 and all(result.ok for result in report.results):
         yield Text("With --strict, weakened tasks fail the check.", tone="bad")
     if report.live:

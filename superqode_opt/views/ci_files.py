@@ -1,7 +1,7 @@
-"""The files that `--junit` and `--summary` name."""
+"""The files that `--junit`, `--summary` and `--page` name."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,49 +27,81 @@ from superqode_opt.views.scorecards import eval_view
 
 if TYPE_CHECKING:
     from superqode_opt.runs.record import RunRecord
+    from superqode_opt.runs.results import TaskRow
 
 
 @dataclass(frozen=True)
 class CiFiles:
     command: str
+    root: Path
     junit: Path | None
     summary: Path | None
+    page: Path | None
 
     def write_checks(self, reports: Sequence[CheckReport]) -> None:
-        self._write(check_suites(reports), checks_view(reports))
+        results = [result for report in reports for result in report.results or [report]]
+        self._write(check_suites(reports), checks_view(reports), _rows_of(results), reports[0].tasks_file)
 
     def write_changes(self, report: ChangesReport) -> None:
-        self._write(changes_suites(report), changes_view(report))
+        self._write(changes_suites(report), changes_view(report), _rows_of(report.worst_first))
 
-    def write_eval(self, report: EvalReport) -> None:
-        self._write(eval_suites(report), eval_view(report))
+    def write_eval(self, report: EvalReport, rows: "Mapping[str, Sequence[TaskRow]]") -> None:
+        """`rows` has each variant against the baseline or, where there is no variant, each harness against itself."""
+        is_compared = any(variant.comparison for variant in report.variants)
+        titles = ("The baseline", "The variant") if is_compared else ("The result",)
+        self._write(eval_suites(report), eval_view(report), rows, report.tasks_file, titles)
 
     def write_staged(self, run: "RunRecord", exit_code: int) -> None:
+        from superqode_opt.runs.run_folder import shown_path
         from superqode_opt.views.run import report_view
 
-        self._write([stage_suite(run, exit_code)], report_view(run))
+        rows = {run.skill_name: run.advised().tasks}
+        tasks_file = shown_path(self.root / run.metadata.tasks_file)
+        self._write([stage_suite(run, exit_code)], report_view(run), rows, tasks_file)
 
     def write_unrun(self, subject: str) -> None:
-        self._write([unrun_suite(subject)], [Heading(f"{subject}: within bounds"), NOTHING_RAN])
+        self._write([unrun_suite(subject)], [Heading(f"{subject}: within bounds"), NOTHING_RAN], {})
 
     def write_failure(self, message: str) -> None:
         suites = [Suite(self.command, [Case(self.command, "error", message)])]
-        self._write(suites, [Heading(f"{self.command}: error"), Quote("It stopped with this message:", message)])
+        self._write(suites, [Heading(f"{self.command}: error"), Quote("It stopped with this message:", message)], {})
 
-    def _write(self, suites: Iterable[Suite], blocks: Iterable[Block]) -> None:
+    def _write(
+        self,
+        suites: Iterable[Suite],
+        view: Iterable[Block],
+        rows: "Mapping[str, Sequence[TaskRow]]",
+        tasks_file: str = "",
+        titles: Sequence[str] = ("Before", "After"),
+    ) -> None:
         # In place, not by a rename: the path may be a pipe, or a file that CI has mounted.
         if self.junit:
             self.junit.write_bytes(render(self.command, suites))
+        blocks = list(view) if self.summary or self.page else []
         if self.summary:
             self.summary.write_bytes(markdown(blocks, COMMENT_CHARACTERS).encode())
+        if self.page:
+            from superqode_opt.views.page import write_result_page
+            from superqode_opt.views.work import Reviewing
+
+            reviewing = Reviewing(titles, self.root, comment_on=[tasks_file] if tasks_file else [])
+            write_result_page(self.page, self.command, blocks, rows, reviewing)
+
+
+def _rows_of(results: Iterable[CheckReport]) -> "dict[str, Sequence[TaskRow]]":
+    return {result.title: result.tasks for result in results if result.tasks}
 
 
 @contextmanager
-def ci_files(command: str, junit_file: Path | None, summary: Path | None) -> Iterator[CiFiles]:
-    """Finds a bad path before anything is spent, and leaves no earlier result standing after a failure."""
-    if junit_file and summary and junit_file.resolve() == summary.resolve():
-        raise InputError.at(summary, None, "is given as both --junit and --summary. Give two files.")
-    for path in filter(None, (junit_file, summary)):
+def ci_files(command: str, root: Path, *paths: Path | None) -> Iterator[CiFiles]:
+    """Finds a bad path before anything is spent, and leaves no earlier result standing after a failure.
+
+    `paths` are those of `--junit`, `--summary` and `--page`.
+    """
+    given = [path for path in paths if path]
+    if len({path.resolve() for path in given}) < len(given):
+        raise InputError("One file is given to two of --junit, --summary and --page. Give each its own.")
+    for path in given:
         if _may_be_an_input(path):
             problem = "holds something other than an earlier result, and would be replaced. Give another path."
             raise InputError.at(path, None, problem)
@@ -78,7 +110,7 @@ def ci_files(command: str, junit_file: Path | None, summary: Path | None) -> Ite
             path.open("ab").close()
         except OSError as error:
             raise InputError.at(path, None, f"cannot be written ({error.strerror}). Give another path.") from None
-    files = CiFiles(command, junit_file, summary)
+    files = CiFiles(command, root, *paths)
     try:
         yield files
     except (SuperqodeOptError, OSError, KeyboardInterrupt) as error:

@@ -194,6 +194,8 @@ class CheckReport:
     """The parts of the change that no rollout saw. With all of it here, the verdict is `not checked`."""
     model: str | None = None
     """None where no gate was planned."""
+    tasks_file: str = ""
+    """Where one skill was gated alone."""
     trigger_sets: bool = False
     """It gates the library's trigger sets, and `skill` lists those whose description changed."""
     results: "tuple[CheckReport, ...]" = ()

@@ -41,7 +41,8 @@ def edits_by_file(run: RunRecord) -> list[list[tuple[EditRecord, list[DiffLine]]
     """For each file, its edits. A line of context is shown once, and never where another edit has changed it."""
     files: list[list[tuple[EditRecord, list[DiffLine]]]] = []
     for _, group in groupby(run.edits, key=lambda edit: edit.file):
-        edits, shown_up_to = list(group), 0
+        edits = list(group)
+        shown_up_to = 0
         files.append([])
         for edit, limit in zip(edits, (*(later.start for later in edits[1:]), inf), strict=True):
             lines = [
@@ -50,21 +51,3 @@ def edits_by_file(run: RunRecord) -> list[list[tuple[EditRecord, list[DiffLine]]
             shown_up_to = max([edit.end, *(line.number or 0 for line in lines)])
             files[-1].append((edit, lines))
     return files
-
-
-def diff_files(diff: str) -> list[tuple[str, list[list[DiffLine]]]]:
-    """Each file of a unified diff, with its hunks."""
-    from unidiff.patch import Hunk, PatchSet
-
-    def lines(hunk: Hunk) -> list[DiffLine]:
-        return [
-            DiffLine(
-                "+" if line.is_added else "-" if line.is_removed else " ",
-                line.source_line_no,
-                line.value.rstrip("\r\n"),
-            )
-            for line in hunk
-            if line.is_added or line.is_removed or line.is_context
-        ]
-
-    return [(file.path, list(map(lines, file))) for file in PatchSet(diff)]

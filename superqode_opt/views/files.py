@@ -30,7 +30,8 @@ def stage(folder: RunFolder, record: RunRecord) -> None:
 
 
 def _write_candidate(record: RunRecord) -> None:
-    main, candidate = Path(record.staged_skill_path), record.candidate
+    main = Path(record.staged_skill_path)
+    candidate = record.candidate
     write_atomically(main, candidate.text)
     for path in candidate.baseline.changed_paths(candidate.snapshot):
         if file := candidate.snapshot.files.get(path):

@@ -2,8 +2,10 @@
 
 import hashlib
 import re
+import time
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from html import escape
 from itertools import groupby, zip_longest
 from os.path import commonprefix
@@ -13,14 +15,15 @@ from urllib.parse import quote, urlencode
 import filetype
 from markupsafe import Markup
 
+from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import printable
+from superqode_opt.sandbox.viewing import pictures_of
 from superqode_opt.skill.answer_keys import WORK_MARK
 from superqode_opt.views.blocks import (
     Action,
-    Attachment,
     Block,
     Columns,
     Details,
@@ -28,6 +31,7 @@ from superqode_opt.views.blocks import (
     Fields,
     Heading,
     Items,
+    Made,
     Notice,
     Quote,
     Table,
@@ -41,21 +45,11 @@ from superqode_opt.views.work import SHOWN_CHARACTERS
 MAX_INLINE_BYTES = 300_000
 """A larger picture lies beside the page, and a larger web page gets no preview."""
 MAX_BESIDE_BYTES = 200 * MEGABYTE
+DRAWING_SECONDS = 45
+"""A document takes seconds to draw, so those that come later on the page get only their text."""
+_NO_ROOM = Markup('<p class="quiet">There is no room for it beside this page.</p>')
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_HARMLESS_SUFFIXES = {
-    ".pdf",
-    ".docx",
-    ".xlsx",
-    ".pptx",
-    ".zip",
-    ".csv",
-    ".json",
-    ".txt",
-    ".png",
-    ".jpg",
-    ".gif",
-    ".webp",
-}
+_HARMLESS_SUFFIXES = (".pdf", ".docx", ".xlsx", ".pptx", ".zip", ".csv", ".json", ".txt")
 """A browser runs none of these. Any other file gets `.txt` or `.bin` after its name."""
 _PREVIEW_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; font-src data:"
 # A policy does not stop the look-up of a linked host. So links are renamed, and so are frames, which could hold one.
@@ -81,6 +75,8 @@ class HtmlRenderer:
     def __init__(self, beside: Path) -> None:
         self._beside = beside
         self._bytes_beside = 0
+        self._drawings: dict[bytes, list[Markup]] = {}
+        self._drawing_ends = time.monotonic() + DRAWING_SECONDS
 
     def __call__(self, blocks: Iterable[Block], tasks: str = "task") -> Markup:
         """`tasks` names the page's list of tasks that links lead into."""
@@ -111,32 +107,50 @@ class HtmlRenderer:
                 yield tag("div", *(tag("div", self(column, tasks)) for column in block.columns), class_="sides")
             case Details():
                 yield tag("details", tag("summary", block.title), tag("div", self(block.blocks, tasks)), class_="more")
-            case Attachment():
-                yield from self._attachment(block)
+            case Made():
+                yield from self._made(block)
 
-    def _attachment(self, file: Attachment) -> Iterator[Markup]:
-        name = PurePosixPath(file.path).name
-        suffix = PurePosixPath(name).suffix.lower()
-        kind = "image/svg+xml" if suffix == ".svg" else filetype.guess_mime(file.data)
-        is_small = len(file.data) <= MAX_INLINE_BYTES
-        if is_small and (kind in _PICTURES or suffix == ".svg"):  # As a picture, an SVG runs and loads nothing.
-            yield tag("img", src=f"data:{kind};base64,{b64encode(file.data).decode()}", alt=name)
+    def _made(self, made: Made) -> Iterator[Markup]:
+        path = PurePosixPath(made.path)
+        data = made.files[made.path]
+        suffix = path.suffix.lower()
+        kind = "image/svg+xml" if suffix == ".svg" else filetype.guess_mime(data)
+        is_small = len(data) <= MAX_INLINE_BYTES
+        if kind in _PICTURES or (is_small and suffix == ".svg"):  # As a picture, an SVG runs and loads nothing.
+            yield self._picture(path.name, kind, data)
             return
-        if is_small and suffix in (".html", ".htm"):
-            preview = _inert(f"{file.data.decode(errors='replace')}<style>{file.styles}</style>")
-            yield tag("iframe", sandbox="", srcdoc=preview, title=f"A preview of {name}")
+        is_web_page = suffix in (".html", ".htm")
+        if is_web_page and is_small:
+            yield tag("iframe", sandbox="", srcdoc=_preview(made), title=f"A preview of {path.name}")
             yield tag("p", "A preview, with no script and nothing loaded.", class_="quiet")
-        is_binary = kind is not None or b"\0" in file.data
-        if not is_binary and len(file.data) <= SHOWN_CHARACTERS:
-            return
-        if suffix not in _HARMLESS_SUFFIXES:
-            name += ".bin" if is_binary else ".txt"
-        if (address := self._put_beside(name, file.data)) is None:
-            yield tag("p", "There is no room for it beside this page.", class_="quiet")
-        elif kind in _PICTURES:
-            yield tag("a", tag("img", src=address, alt=name), href=address, target="_blank")
-        else:
-            yield tag("p", tag("a", f"Open {name}", href=address, target="_blank"))
+        if not is_web_page or not is_small or b"<script" in data.lower():
+            yield from self._drawn(made)
+        is_binary = kind is not None or b"\0" in data
+        if is_binary or len(data) > SHOWN_CHARACTERS:
+            name = path.name
+            if suffix not in _HARMLESS_SUFFIXES:
+                name += ".bin" if is_binary else ".txt"
+            address = self._put_beside(name, data)
+            yield tag("p", tag("a", f"Open {name}", href=address, target="_blank")) if address else _NO_ROOM
+
+    def _drawn(self, made: Made) -> Iterator[Markup]:
+        """A document's pages, or a web page once its scripts have run, as the sandbox drew them."""
+        key = hashlib.sha256(b"".join([made.path.encode(errors="replace"), *made.files.values()])).digest()
+        if key not in self._drawings and time.monotonic() < self._drawing_ends:
+            with suppress(RolloutError):
+                pictures = pictures_of(made.path, made.files)
+                shown = [self._picture(f"{each.name}.png", each.media_type, each.data) for each in pictures.images]
+                note = [tag("p", f"As a picture: {pictures.note}.", class_="quiet")] if pictures.note else []
+                self._drawings[key] = shown + note
+        yield from self._drawings.get(key, ())
+
+    def _picture(self, name: str, kind: str, data: bytes) -> Markup:
+        if len(data) <= MAX_INLINE_BYTES:
+            return tag(
+                "div", tag("img", src=f"data:{kind};base64,{b64encode(data).decode()}", alt=name), class_="picture"
+            )
+        address = self._put_beside(f"{PurePosixPath(name).stem}.{kind.removeprefix('image/')}", data)
+        return tag("div", tag("img", src=address, alt=name), class_="picture") if address else _NO_ROOM
 
     def _put_beside(self, name: str, data: bytes) -> str | None:
         written = PurePosixPath(name)
@@ -151,7 +165,12 @@ class HtmlRenderer:
         return quote(f"{self._beside.name}/{path.name}")
 
 
-def _inert(markup: str) -> str:
+def _preview(page: Made) -> str:
+    """With the style sheets that the agent wrote for it, since it can load nothing."""
+    markup = page.files[page.path].decode(errors="replace")
+    for path, data in page.files.items():
+        if path.lower().endswith(".css") and PurePosixPath(path).name in markup:
+            markup += f"<style>{data.decode(errors='replace')}</style>"
     markup = _LINK_TARGET.sub("data-href", _LINKING_TAG.sub(r"<\1inert-", markup))
     return f'<meta http-equiv="Content-Security-Policy" content="{_PREVIEW_POLICY}">{markup}'
 

@@ -7,7 +7,6 @@ from superqode_opt.core.text import one_line, printable, trim
 from superqode_opt.skill.answer_keys import RESULT_MARK
 from superqode_opt.views.blocks import (
     Action,
-    Attachment,
     Block,
     Columns,
     Details,
@@ -15,6 +14,7 @@ from superqode_opt.views.blocks import (
     Fields,
     Heading,
     Items,
+    Made,
     Notice,
     Quote,
     Table,
@@ -81,7 +81,7 @@ def _paragraphs(block: Block, limit: int | None) -> list[str]:
             return [inline(block.title), _fenced(block.text)]
         case Action():
             return [inline(f"{block.label}:"), _fenced(block.pattern, "sh"), inline(block.effect)]
-        case Attachment():
+        case Made():
             return []
         case Columns():
             return [part for column in block.columns for part in _parts(column, limit)]

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from superqode_opt.core.command_line import command_line
 from superqode_opt.gate.trial import Advice
 from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.run_folder import RunFolder, reference_to
 from superqode_opt.views.blocks import Action
 
-_WRITES = "This spends nothing, and can be rolled back."
+_WRITES = "Until you run that, nothing is changed. It spends nothing, and can be rolled back."
 _REUSES = "This reuses the run's rollouts, and pays for any that are still needed."
 _PLANS = "This prints a plan, and spends only with --live."
 _NEXT_JOBS = {
@@ -38,15 +40,17 @@ def next_step(record: RunRecord, reference: Sequence[str] = ()) -> NextStep:
     run = record.advised()
     winner = _adopting_the_winner(record, advice, reference)
     trade = _taking_the_trade(record, advice, reference)
-    adoption, other_adoption = winner, trade
-    if run.staged_skill_path == run.trade_skill_path:
-        adoption, other_adoption = trade, winner
+    is_on_the_trade = run.staged_skill_path == run.trade_skill_path
+    adoption = trade if is_on_the_trade else winner
+    other_adoption = winner if is_on_the_trade else trade
     advised = None
     if advice in ("adopt", "trade", None):
         advised = adoption
     elif advice == "measure" and record.advice_command:
         advised = measuring(record.advice_command)
     elsewhere = [Action(_NEXT_JOBS[job.kind], job.command, _PLANS) for job in record.next_jobs]
+    if elsewhere and (failing := [row.id for row in run.tasks if row.before.pass_rate == 0]):
+        elsewhere.insert(0, _looking_at(failing[0], record, reference))
     advised = advised or next(iter(elsewhere), None)
     others = [*elsewhere, winner, trade]
     if record.allow_command and advice != "trade":
@@ -64,6 +68,12 @@ def measuring(command: str) -> Action:
     if command.startswith(command_line("tasks", "draft")):
         return Action("To draft more tasks", command, _PLANS)
     return Action("To go on measuring", command, "This calls the model, and pays for no finished rollout again.")
+
+
+def _looking_at(task_id: str, record: RunRecord, reference: Sequence[str]) -> Action:
+    run = reference or reference_to(RunFolder(Path(record.output_dir)), Path(record.metadata.root))
+    command = command_line("skills", "review", *run, task=task_id)
+    return Action("To see what goes wrong, and to say what the work should do", command, "This spends nothing.")
 
 
 def _title(run: RunRecord, advice: Advice | None) -> str:
@@ -101,7 +111,11 @@ def _adopting_the_winner(record: RunRecord, advice: Advice | None, reference: Se
 
 
 def _taking_the_trade(record: RunRecord, advice: Advice | None, reference: Sequence[str]) -> Action | None:
-    label = "To take the trade" if advice == "trade" else "To take the blocked gain, with what it breaks"
+    label = (
+        "If the gain is worth what it breaks, take the trade"
+        if advice == "trade"
+        else "To take the blocked gain, with what it breaks"
+    )
     command = record.advice_command if advice == "trade" else None
     if record.trade:
         command = record.trade.command

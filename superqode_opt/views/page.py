@@ -2,9 +2,10 @@
 
 import hashlib
 import shutil
+import time
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -19,11 +20,11 @@ from superqode_opt.core.text import listing, one_line, plural, printable
 from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.runs.results import TaskRow
 from superqode_opt.skill.answer_keys import RESULT_MARK, WORK_MARK
-from superqode_opt.tasks.models import original_id
-from superqode_opt.views import charts, task_counts, tasks, wording
+from superqode_opt.tasks.models import id_on, original_id
+from superqode_opt.views import charts, task_counts, wording
 from superqode_opt.views import run as run_views
 from superqode_opt.views.blocks import Block, Text
-from superqode_opt.views.edit_context import diff_files, edits_by_file
+from superqode_opt.views.edit_context import edits_by_file
 from superqode_opt.views.edit_evidence import evidence_for
 from superqode_opt.views.html import HtmlRenderer, tag
 from superqode_opt.views.next_step import next_step
@@ -34,7 +35,8 @@ if TYPE_CHECKING:
     from superqode_opt.views.coverage import CoverageReport
 
 MAX_WORK_CHARACTERS = 10 * MEGABYTE
-"""Once a page holds this much, its remaining tasks get only their replies and their grades."""
+MAX_WORK_SECONDS = 120
+"""Once a page holds this much or has taken this long, its remaining tasks get only their replies and their grades."""
 
 
 def write_run_page(path: Path, record: RunRecord, reviewing: Reviewing) -> None:
@@ -60,18 +62,24 @@ def write_run_page(path: Path, record: RunRecord, reviewing: Reviewing) -> None:
 
 
 def write_result_page(
-    path: Path, title: str, view: Iterable[Block], rows: Sequence[TaskRow], reviewing: Reviewing
+    path: Path, title: str, view: Iterable[Block], groups: Mapping[str, Sequence[TaskRow]], reviewing: Reviewing
 ) -> None:
-    """For a result that is no run: its view, and under that the work on each task."""
+    """For a result that is no run: its view, and under that the work on each task of each skill, model or variant."""
+    rows: dict[str, TaskRow] = {}
+    for name, group in groups.items():
+        for row in group:
+            model = name if len(groups) > 1 else ""
+            task_id = id_on(row.id, model) if row.id in rows else row.id
+            rows[task_id] = replace(row, id=task_id, model=model)
     page = _TaskPage(path)
     page.write(
         "result.html.j2",
         reviewing,
         title=title,
         view=view,
-        key=digest(title, *(row.after.rollout or row.id for row in rows)),
-        rows=rows,
-        shown_rows=page.rows(rows, reviewing),
+        key=digest(title, *(row.after.rollout or row.id for row in rows.values())),
+        rows=rows.values(),
+        shown_rows=page.rows(list(rows.values()), reviewing),
         other_rows=(),
     )
 
@@ -94,6 +102,7 @@ class _TaskPage:
             shutil.rmtree(beside)
         self._html = HtmlRenderer(beside)
         self._characters = 0
+        self._ends = time.monotonic() + MAX_WORK_SECONDS
 
     def write(self, template: str, reviewing: Reviewing, **values: object) -> None:
         page = _render(template, html=self._html, reviewing=reviewing, saving=saving_remarks(reviewing), **values)
@@ -110,7 +119,7 @@ class _TaskPage:
             parts = [tag("template", self._work(row, reviewing), data_edit="")]
             for number, pair in pairs[row.id] if self._has_room else ():
                 titles = (f"Without edit {number}", f"With edit {number}")
-                view = work_view(row, (pair.without, pair.with_it), Reviewing(titles, reviewing.rollouts))
+                view = work_view(row, (pair.without, pair.with_it), Reviewing(titles, reviewing.project))
                 parts.append(
                     tag("template", self._html([Text(one_line(row.prompt, 600), "Prompt"), *view]), data_edit=number)
                 )
@@ -119,7 +128,7 @@ class _TaskPage:
 
     @property
     def _has_room(self) -> bool:
-        return self._characters < MAX_WORK_CHARACTERS
+        return self._characters < MAX_WORK_CHARACTERS and time.monotonic() < self._ends
 
     def _work(self, row: TaskRow, reviewing: Reviewing) -> Markup:
         if self._has_room:
@@ -175,14 +184,10 @@ def _environment() -> Environment:
         "img-src data: file: 'self'; font-src data:; base-uri 'none'; form-action 'none'"
     )
     environment.filters |= {"plural": plural, "one_line": one_line, "listing": listing}
-    environment.tests |= {"better": task_counts.got_better, "worse": task_counts.got_worse}
     environment.globals |= {
         "say": wording,
-        "counts": task_counts,
         "charts": charts,
         "views": run_views,
-        "harm": tasks.harm,
-        "diff_files": diff_files,
         "asset": _asset,
         "policy": policy,
         "mark": Markup(RESULT_MARK),

@@ -1,7 +1,7 @@
 """Views of a run. Each is made of the same few parts: the advice, the edits, the tasks and the details."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from superqode_opt.core.command_line import command_line
@@ -45,7 +45,7 @@ def run_view(result: RunRecord | Plan) -> Blocks:
         yield Heading("The change")
         yield Diff(wording.diff_excerpt(run))
     yield from advice(result, step)
-    yield from cautions(result)
+    yield from cautions(result, said=result.plan_warnings)
     if step.advised:
         yield step.advised
     folder = RunFolder(Path(run.output_dir))
@@ -79,6 +79,8 @@ def advice(record: RunRecord, step: NextStep) -> Blocks:
     yield Text(step.reason)
     if run.skill_never_loaded:
         yield Text(wording.never_loaded(), tone="bad")
+    if run.scores:
+        yield from scores(run)
     if run.advice is None or run.outdated or run.loss or run.saving:  # The reason has the figures.
         return
     if run.edits or not run.searched:
@@ -90,19 +92,22 @@ def advice(record: RunRecord, step: NextStep) -> Blocks:
         yield Text(f"{today} {wording.why_it_stopped(run)}")
 
 
-def cautions(record: RunRecord) -> Blocks:
-    """What the reader should know before they follow the advice."""
+def cautions(record: RunRecord, said: Collection[str] = ()) -> Blocks:
+    """What the reader should know before they follow the advice. `said` are notes that they have just read."""
     run = record.advised()
     if record.advice == "trade":
         yield from tasks.helped(run.tasks)
     if not run.scores:
         yield from tasks.harm(run.tasks)
+    if run.searched and not (run.edits or run.scores or run.passages):
+        yield from tasks.failing(run.tasks)
     if run.edits:
         for each in run.models:
             yield Text(each.summary)
     yield from untested_changes(run.passages)
     for note in run.notes:
-        yield Text(note, "Note", "doubtful")
+        if note not in said:
+            yield Text(note, "Note", "doubtful")
 
 
 def untested_changes(rows: Sequence[PassageRow]) -> Blocks:
@@ -172,28 +177,37 @@ def scores(run: RunRecord) -> Blocks:
     if run.scores:
         yield Table(HEADINGS, [totals.cells for totals in run.scores])
     else:
-        yield from tasks.scores_table(run.held_in, run.held_out, compared=bool(run.edits))
+        yield from tasks.scores_table(run.held_in, run.held_out, compared=bool(run.edits) or not run.searched)
     for line in meanings(run.tasks):
         yield Text(line, tone="quiet")
 
 
 def details(record: RunRecord, step: NextStep) -> Blocks:
-    """What the advice leaves out: every score, the search, the spend, and the other ways to go on."""
-    run = record.advised()
-    yield Heading("The scores of the trade" if run.diff != record.diff else "The scores")
-    yield from scores(run)
-    for line in wording.beside_scores(run):
-        yield Text(line)
-    yield Text(f"{record.verdict}. {record.summary}", "Verdict")
-    yield from _turned_down(run)
-    yield Heading("The run")
-    yield Text(wording.why_it_stopped(run))
-    yield Text(run.metadata.model, "Evaluator" if run.scores else "Model")
-    yield Text(run.metadata.proposer or "", "Proposer")
-    yield Text(wording.spend(run), "Spent")
+    """What the advice leaves out: every score, the spend, the search, and the other ways to go on."""
+    yield from figures(record)
+    yield from _turned_down(record)
     if step.others:
         yield Heading("Other ways to go on")
         yield from step.others
+
+
+def figures(record: RunRecord) -> Blocks:
+    run = record.advised()
+    about = run.metadata
+    yield Heading("The scores of the trade" if run.diff != record.diff else "The scores")
+    yield from scores(run)
+    if run.searched and run.edits and run.held_in and not run.passages:
+        yield Text("The search saw the held-in tasks, so their gain flatters.", tone="quiet")
+    for line in wording.beside_scores(run):
+        yield Text(line)
+    yield Text(f"{record.verdict}. {record.summary}", "Verdict")
+    yield Heading("The run")
+    yield Text(wording.why_it_stopped(run))
+    yield Text(about.model, "Evaluator" if run.scores else "Model")
+    yield Text(about.proposer or "", "Proposer")
+    yield Text(about.tasks_file, "Tasks")
+    yield Text(run.revised_from or "", "Revised from")
+    yield Text(wording.spend(run), "Spent")
 
 
 def _turned_down(run: RunRecord) -> Blocks:

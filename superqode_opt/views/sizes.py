@@ -30,7 +30,8 @@ class Counted(Protocol):
 
 
 def saving(result: Counted) -> str:
-    before, after = result.tokens_before or 1, result.tokens_after or 0
+    before = result.tokens_before or 1
+    after = result.tokens_after or 0
     return f"It saves about {plural(before - after, 'token')} on each use ({1 - after / before:.0%})."
 
 
@@ -77,7 +78,8 @@ def dropped_untested(passages: Sequence[Passage]) -> tuple[str, ...]:
 
 def shares(rows: Sequence["PassageRow"]) -> list[tuple[Status, int, float]]:
     """For each status, its passages and its share of their tokens."""
-    counts, total = Counter(row.status for row in rows), max(1, sum(row.tokens for row in rows))
+    counts = Counter(row.status for row in rows)
+    total = max(1, sum(row.tokens for row in rows))
     return [
         (status, counts[status], sum(row.tokens for row in rows if row.status == status) / total)
         for status in get_args(Status)

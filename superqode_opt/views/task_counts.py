@@ -2,13 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import takewhile
-from statistics import fmean
 
 from superqode_opt.core.text import listing, one_line
-from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.results import TaskChange, TaskRow
+from superqode_opt.runs.results import Side, TaskChange, TaskRow
 
 MEANINGS: dict[TaskChange, str] = {
     "broken": "The old version passes it, or one of its checks, and more tries confirmed that the new one does not.",
@@ -28,37 +25,9 @@ def got_worse(row: TaskRow) -> bool:
     return fell or row.change in ("broken", "unsettled", "lower")
 
 
-def _step(row: TaskRow) -> float:
-    """What the task adds to the number passed."""
-    step = 0.0 if row.change == "error" else row.after.pass_rate - row.before.pass_rate
-    return min(step, 0.0) if row.change == "example" else step
-
-
 def got_better(row: TaskRow) -> bool:
-    return _step(row) > 0
-
-
-@dataclass(frozen=True)
-class OnModel:
-    model: str
-    scores: dict[str, tuple[float, float]]
-    """By split, the share passed before and after."""
-    broken: list[str]
-
-
-def on_each_model(run: RunRecord) -> list[OnModel]:
-    """Empty for one model. It counts the rows, which a trade has too."""
-    found = []
-    for model in dict.fromkeys(("", *(row.model for row in run.tasks))):
-        rows = [row for row in run.tasks if row.model == model and row.change != "error"]
-        scores = {}
-        for split in ("held-out", "held-in"):
-            if own := [row for row in rows if row.split == split]:
-                before = fmean(row.before.pass_rate for row in own)
-                scores[split] = before, before + fmean(map(_step, own))
-        name = model or run.metadata.model.partition(", ")[0]
-        found.append(OnModel(name, scores, [row.id for row in rows if row.change == "broken"]))
-    return found if found[1:] else []
+    """A worked example never counts in the change's favour."""
+    return row.change not in ("error", "example") and row.after.pass_rate > row.before.pass_rate
 
 
 def meanings(rows: Sequence[TaskRow]) -> list[str]:
@@ -70,14 +39,22 @@ def meanings(rows: Sequence[TaskRow]) -> list[str]:
     ]
 
 
-def loss_of(row: TaskRow) -> str:
-    """What a broken task now gets wrong."""
+def why_it_failed(row: TaskRow, side: Side) -> str:
+    """Of a broken task, only the checks that were lost."""
+    statements = {check.id: check.statement for check in row.checks}
     lost = {check.id for check in row.checks if check.lost}
-    reasons = [check.reason for check in row.after.checks if check.id in lost and not check.passed]
-    if len(row.checks) > 1 and lost and not reasons:
+    reasons = []
+    for check in side.checks:
+        if check.passed or (lost and check.id not in lost):
+            continue
+        if statement := statements.get(check.id):
+            reasons.append(f'it fails the check "{one_line(statement, 200)}" {check.detail}'.strip().rstrip("."))
+        else:
+            reasons.append(check.reason)
+    if not reasons and len(row.checks) > 1 and lost:
         return f"lost {listing(sorted(lost), 3)}"
-    reasons = ["; ".join(reasons), row.after.reason, *(run.reason for run in row.reruns if run.side == "candidate")]
-    return next(filter(None, reasons), "it fails")
+    of_reruns = (run.reason for run in row.reruns if run.side == "candidate")
+    return next(filter(None, ("; ".join(reasons), side.reason, *of_reruns)), "it fails")
 
 
 def reruns_of(row: TaskRow) -> str:

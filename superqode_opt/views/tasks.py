@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from os.path import commonprefix
 
 from superqode_opt.core.text import listing, one_line, plural
-from superqode_opt.runs.results import Fresh, TaskChange, TaskRow, Totals
+from superqode_opt.runs.results import Fresh, TaskRow, Totals
 from superqode_opt.views import wording
 from superqode_opt.views.blocks import Blocks, Items, Table, Text, tone_of
-from superqode_opt.views.task_counts import got_better, got_worse, loss_of, reruns_of, task_names
+from superqode_opt.views.task_counts import got_better, reruns_of, task_names, why_it_failed
 
 _GENERATED_ID = re.compile(r"task-[0-9a-f]{12}")
 
@@ -44,7 +44,7 @@ def harm(rows: Sequence[TaskRow], most: int = 8) -> Blocks:
 def helped(rows: Sequence[TaskRow]) -> Blocks:
     names = task_names(rows)
     better = [named(row.id, names[row.id]) for row in rows if got_better(row) or row.change == "more_checks"]
-    yield Text(listing(better, 3), f"It does better on {plural(len(better), 'task')}", "good")
+    yield Text(f"It does better on {plural(len(better), 'task')}: {listing(better, 3)}", tone="good")
 
 
 def excused(rows: Sequence[TaskRow]) -> Blocks:
@@ -52,7 +52,8 @@ def excused(rows: Sequence[TaskRow]) -> Blocks:
     names = task_names(rows)
     leads = {"flaky": "Failed by chance, as re-runs showed", "fragile": "Tipped by any change of wording"}
     for change, lead in leads.items():
-        yield Text(listing([named(row.id, names[row.id]) for row in rows if row.change == change], 5), lead, "doubtful")
+        if listed := listing([named(row.id, names[row.id]) for row in rows if row.change == change], 5):
+            yield Text(f"{lead}: {listed}", tone="doubtful")
 
 
 def _what_went_wrong(row: TaskRow, names: Mapping[str, str]) -> str:
@@ -60,7 +61,7 @@ def _what_went_wrong(row: TaskRow, names: Mapping[str, str]) -> str:
     if row.change == "error":
         return failure(name, row.after.reason if row.after.status == "error" else row.before.reason, "")
     _, reply = excerpts(row.before.last_words, row.after.last_words, 160)
-    return failure(name, f"{loss_of(row).rstrip('.')}. {reruns_of(row)}", reply)
+    return failure(name, f"{why_it_failed(row, row.after).rstrip('.')}. {reruns_of(row)}", reply)
 
 
 def scores_table(held_in: Totals | None, held_out: Totals | None, *, compared: bool = True) -> Blocks:
@@ -79,26 +80,35 @@ def scores_table(held_in: Totals | None, held_out: Totals | None, *, compared: b
 
 
 def changes(rows: Sequence[TaskRow], most: int = 20) -> Blocks:
-    """A row for each task that the change moved, and a count of the others."""
+    """A row for each task. What most concerns a reviewer comes first."""
     names = task_names(rows)
-    unmoved: tuple[TaskChange, ...] = ("still_passing", "still_failing", "same")
-    moved = [row for row in wording.by_concern(rows) if row.change not in unmoved or got_worse(row)]
-    table = [[wording.CHANGES[row.change], one_line(row.id, 100), names[row.id]] for row in moved]
+    table = [[wording.CHANGES[row.change], one_line(row.id, 100), names[row.id]] for row in wording.by_concern(rows)]
     yield Table(["result", "id", "task"], table, states=0, most=most)
-    for change in unmoved:
-        task_ids = [one_line(row.id, 60) for row in rows if row.change == change and not got_worse(row)]
-        yield Text(listing(task_ids, 6), wording.CHANGES[change].capitalize())
+
+
+def failing(rows: Sequence[TaskRow]) -> Blocks:
+    """The tasks that the skill fails as it is."""
+    names = task_names(rows)
+    if failed := [row for row in rows if row.before.status == "failed"]:
+        lines = []
+        for row in failed:
+            lines.append(failure(named(row.id, names[row.id]), why_it_failed(row, row.before), row.before.last_words))
+        yield Text("It fails:")
+        yield Items(lines, most=3, about=[row.id for row in failed])
 
 
 def gain(fresh: Fresh | None, held_out: Totals | None, held_in: Totals | None) -> Text:
     """The one gain that the advice rests on, with its interval."""
-    if fresh:
-        before, after = fresh.baseline_score, fresh.best_score
+    if fresh and fresh.best_score != fresh.baseline_score:
+        before = fresh.baseline_score
+        after = fresh.best_score
         interval = fresh.gain_interval
-        measured = f"of checks passed on the {plural(fresh.tasks, 'task')} that it may affect"
-        measured += f", in {fresh.samples:,} new tries with each version"
+        measured = f"of checks passed, in {fresh.samples:,} new tries with each version"
+        if held_in and fresh.tasks < held_in.tasks:
+            measured += f". That counts only the {fresh.tasks:,} of {held_in.tasks:,} tasks where it looked different"
     elif totals := held_out or held_in:
-        before, after = totals.baseline_score, totals.best_score
+        before = totals.baseline_score
+        after = totals.best_score
         interval = totals.gain_interval
         measured = f"of your {plural(totals.tasks, 'task')} passed"
         if held_out:

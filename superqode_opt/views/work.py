@@ -1,21 +1,24 @@
 """The work on one task: its checks with their reasons, the replies, the files and the steps, side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from superqode_opt.core.command_line import command_line
+from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.rollout import Rollout, WorkFile
 from superqode_opt.core.text import listing, one_line, plural, trim
 from superqode_opt.core.transcript import ToolCall, labelled
+from superqode_opt.experiment.store import Store
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import CheckRow, Side, TaskRow
+from superqode_opt.sandbox.viewing import UnreadableError, text_of
 from superqode_opt.skill.diff import unified_diff
 from superqode_opt.tasks.models import original_id
 from superqode_opt.views.blocks import (
     Action,
-    Attachment,
     Block,
     Blocks,
     Columns,
@@ -23,6 +26,7 @@ from superqode_opt.views.blocks import (
     Diff,
     Heading,
     Items,
+    Made,
     Quote,
     Text,
     tone_of,
@@ -44,8 +48,8 @@ class Reviewing:
 
     titles: Sequence[str] = ("Before", "After")
     """Of the baseline's side and the candidate's. With one title, there is only the baseline."""
-    rollouts: Callable[[str], Rollout | None] | None = None
-    """Finds a kept rollout by its name."""
+    project: Path | None = None
+    """The folder whose store has the rollouts. Without it, only the replies and the grades are shown."""
     comment_on: Sequence[str] = ()
     """The arguments that name the run, or the task file, to `skills comment`."""
     overrule_on: Sequence[str] = ()
@@ -57,14 +61,10 @@ def reviewing_of(record: RunRecord, reference: Sequence[str], project: Path) -> 
     run = record.advised()
     titles = ("Before", "After") if run.edits or not run.searched else ("As it is",)
     if run.scores or run.kind == "descriptions":
-        return Reviewing(titles, kept_rollouts(project))
+        return Reviewing(titles, project)
     # A ruling is on the staged candidate, which a trade beside a winner is not.
     takes_rulings = run.kind == "skill" and (run.diff == record.diff or not record.edits)
-    return Reviewing(titles, kept_rollouts(project), reference, reference if takes_rulings else ())
-
-
-def kept_rollouts(project: Path) -> Callable[[str], Rollout | None]:
-    return lambda _name: None
+    return Reviewing(titles, project, reference, reference if takes_rulings else ())
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,10 @@ class _Version:
 
 
 def task_view(row: TaskRow, reviewing: Reviewing) -> Blocks:
-    yield Text(f"{MEANINGS.get(row.change, '')} {reruns_of(row)}".strip(), tone=tone_of(row.change))
     if row.prompt and not row.before.conversation:
         yield Quote("Prompt", row.prompt)
     yield from work_view(row, (row.before, row.after), reviewing)
+    yield Text(f"{MEANINGS.get(row.change, '')} {reruns_of(row)}".strip(), tone=tone_of(row.change))
     yield Details("The re-runs", list(_reruns(row)))
     if reviewing.comment_on:
         command = command_line("skills", "comment", *reviewing.comment_on, original_id(row.id, row.model))
@@ -103,14 +103,20 @@ def saving_remarks(reviewing: Reviewing) -> Action | None:
 def work_view(row: TaskRow, sides: Sequence[Side], reviewing: Reviewing) -> Blocks:
     versions = []
     for title, side in zip(reviewing.titles, sides, strict=False):
-        rollout = reviewing.rollouts(side.rollout) if reviewing.rollouts and side.rollout else None
-        versions.append(_Version(title, side, rollout))
+        versions.append(_Version(title, side, _kept(side, reviewing.project)))
     yield from _replies(versions)
     yield from _files(versions)
     yield from _checks(row, versions, reviewing)
     yield from _steps(versions)
-    if reviewing.rollouts and any(each.side.rollout and not each.rollout for each in versions):
+    if reviewing.project and any(each.side.rollout and not each.rollout for each in versions):
         yield Text("The steps and the files of this work are no longer kept.", tone="quiet")
+
+
+def _kept(side: Side, project: Path | None) -> Rollout | None:
+    if not (project and side.rollout):
+        return None
+    with closing(Store(project)) as store:
+        return store.rollout(side.rollout)
 
 
 def _replies(versions: Sequence[_Version]) -> Blocks:
@@ -156,31 +162,39 @@ def _files(versions: Sequence[_Version]) -> Blocks:
 
 
 def _file(path: str, versions: Sequence[_Version]) -> Blocks:
-    files = [version.file(path) for version in versions]
-    yield Columns([list(_made(file, version)) for file, version in zip(files, versions, strict=True)])
-    texts = [_text_of(file) for file in files]
-    readable = [(version.title, text) for version, text in zip(versions, texts, strict=True) if text is not None]
-    if not readable:
+    yield Columns([list(_made(path, version)) for version in versions])
+    texts = {}
+    start = None
+    for version in versions:
+        if (file := version.file(path)) and (text := _text(path, file.data)) is not None:
+            texts[version.title] = text
+            start = file.before
+    if not texts:
         return
-    whole = Columns([[Quote(title, trim(text, SHOWN_CHARACTERS))] for title, text in readable])
-    start = next((file.before for file in files if file and file.before), None)
-    if len(readable) == 2 and texts[0] != texts[1]:
-        yield from _difference("Where the two differ", readable[0][1], readable[1][1])
-    elif start is not None and (old := _text_of(WorkFile(path, "added", len(start), start))) is not None:
-        yield from _difference("What the agent changed", old, readable[0][1])
+    first, *others = texts.values()
+    if others and others[0] != first:
+        yield from _difference("Where the two differ", first, others[0])
+    elif (old := _text(path, start)) is not None:
+        yield from _difference("What the agent changed", old, first)
     else:
-        yield Quote(
-            "The same in both" if len(readable) == 2 else readable[0][0], trim(readable[0][1], SHOWN_CHARACTERS)
-        )
+        yield Quote(" and ".join(texts), trim(first, SHOWN_CHARACTERS))
         return
-    yield Details("The whole file", [whole])
+    whole = [[Quote(title, trim(text, SHOWN_CHARACTERS))] for title, text in texts.items()]
+    yield Details("The whole file", [Columns(whole)])
 
 
-def _text_of(file: WorkFile | None) -> str | None:
-    return file.text if file else None
+def _text(path: str, data: bytes | None) -> str | None:
+    """A document is read as the judge reads it."""
+    try:
+        return None if data is None else text_of(path, data)
+    except (UnreadableError, RolloutError) as error:
+        return f"(It cannot be read: {error})"
 
 
-def _made(file: WorkFile | None, version: _Version) -> Blocks:
+def _made(path: str, version: _Version) -> Blocks:
+    file = version.file(path)
+    if version.rollout is None:
+        return
     if file is None:
         yield Text("not written", version.title, "quiet")
     elif file.status == "deleted":
@@ -189,23 +203,14 @@ def _made(file: WorkFile | None, version: _Version) -> Blocks:
         yield Text(f"{file.status}, {plural(file.size, 'byte')}, and not kept", version.title)
     else:
         yield Text(f"{file.status}, {plural(file.size, 'byte')}", version.title)
-        yield Attachment(file.path, file.data, _style_sheets(file, version))
-
-
-def _style_sheets(page: WorkFile, version: _Version) -> str:
-    """Those that the agent wrote and that its page names, since a preview can load nothing."""
-    if not version.rollout or not page.path.lower().endswith((".html", ".htm")):
-        return ""
-    sheets = [file for file in version.rollout.files if file.path.lower().endswith(".css")]
-    markup = page.text or ""
-    return "\n".join(sheet.text or "" for sheet in sheets if PurePosixPath(sheet.path).name in markup)
+        yield Made(path, {each.path: each.data for each in version.rollout.files if each.data is not None})
 
 
 def _checks(row: TaskRow, versions: Sequence[_Version], reviewing: Reviewing) -> Blocks:
     if row.checks:
         yield Heading("Checks")
     for number, check in enumerate(row.checks, start=1):
-        words = f"the judge: {check.statement}" if check.statement else check.id
+        words = check.statement or check.id
         yield Text(words + " (lost)" * check.lost, f"Check {number}", "bad" if check.lost else "")
         columns = []
         for name, version in zip(("baseline", "candidate"), versions, strict=False):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.library.conftest import Library
 from tests.review.project import SKILL, Project, follow_rules
+from tests.review.studio import Sheets, Sites
 from tests.shrink.conftest import SAFETY
 from tests.shrink.conftest import Project as ShrinkProject
 from tests.support.cli import run_cli
@@ -43,6 +44,13 @@ class Runs:
         project.write_tasks("RED")
         return self._stage(project, "- Say RED.\n", "--confirm-rollouts", "0")
 
+    def _cut(self):
+        """It gains, and drops a rule that no task tests."""
+        project = self._project("cut")
+        project.write_tasks("RED")
+        (project.root / "new.md").write_text(SKILL.replace("- Be kind.\n", "") + "- Say RED.\n")
+        return project("skillopt", "stage", "--baseline", "notes", "--candidate", "new.md", *GATE).json
+
     def _trade(self):
         project = self._project("trade")
         project.write_tasks("RED", "GREEN")
@@ -71,6 +79,15 @@ class Runs:
         project = ShrinkProject(self._root / "shrink", self._stack.enter_context(FakeApi()), run_cli)
         project.skill(f"{SAFETY}- Say APPLE.\n- Say PEAR.\n" + "- Say APPLE.\n- Say PEAR.\n" * 12)
         return project.shrink("--cut-untested", "--json").json | {"url": project.api.url}
+
+    def _studio(self, kind):
+        return kind(self._root / kind.NAME, self._stack.enter_context(FakeApi()), run_cli)
+
+    def _sheet(self):
+        return self._studio(Sheets).optimize()
+
+    def _site(self):
+        return self._studio(Sites).optimize()
 
     def _library(self, name):
         (root := self._root / name).mkdir()

@@ -4,12 +4,14 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from tests.review.project import HOSTILE, HOSTILE_AS_SHOWN, MARKUP, SKILL
+from superqode_opt.sandbox.viewing import viewers
+from tests.review.project import HOSTILE, HOSTILE_AS_SHOWN, MARKUP, SKILL, editor_that_replaces
 from tests.review.runs import Runs
 
 pytestmark = pytest.mark.integration
@@ -147,7 +149,7 @@ def test_a_blocked_gain_beside_the_winner_links_to_its_own_outputs(runs, visit):
     page = visit(record)
     assert page.text_content("#advised code") == record["adopt_command"]
     assert page.text_content("#other code") == record["trade"]["command"]
-    assert "GREEN" in page.inner_text("#other .changed") and "GREEN" not in page.inner_text("#change .changed")
+    assert "GREEN" in page.inner_text("#other .compared") and "GREEN" not in page.inner_text("#change .changed")
     assert "With the other change: failed" in follow(page, "#other li a").inner_text()
 
 
@@ -213,8 +215,8 @@ def test_a_shrink_shows_its_saving_its_loss_and_what_no_task_vouches_for(runs, v
     root, record = copy_of(runs("shrink"), tmp_path)
     page = unfolded(visit(record))
     assert "Never delete an apple" in page.inner_text("#cautions")
-    assert page.inner_text("#tokens .big") == f"{record['tokens_before']} → {record['tokens_after']}"
-    assert page.inner_text("#loss .big") == f"at most {100 * record['loss']['at_most']:.1f}"
+    assert f"saves about {record['tokens_before'] - record['tokens_after']} tokens" in page.inner_text(REASON)
+    assert f"at most {100 * record['loss']['at_most']:.1f}" in page.inner_text(REASON)
     assert page.locator(".edit .pill").all_inner_texts() == ["changes untested text", "redundant"]
     assert page.locator(".passage:visible").count() < 8 < page.locator(".passage").count()
     assert all(replies(follow(page, ".needed a")))
@@ -225,10 +227,10 @@ def test_a_shrink_shows_its_saving_its_loss_and_what_no_task_vouches_for(runs, v
     assert (root / record["live_path"]).read_text().endswith("asking.\n- Say APPLE.\n- Say PEAR.\n"), adopted.stderr
 
 
-def test_each_model_has_its_row_and_a_break_names_its_model(runs, visit):
+def test_each_model_has_its_line_and_a_break_names_its_model(runs, visit):
     page = unfolded(visit(runs("models")))
-    rows = [" ".join(row.split()) for row in page.locator(".models tr").all_inner_texts()]
-    assert rows == ["Model Held-in Broken", "openai/old 25% → 100% 0", "openai/new 25% → 75% 1"]
+    assert "On openai/old, held-in tasks went from 25% to 100%." in page.inner_text("#cautions")
+    assert "On openai/new, held-in tasks went from 25% to 75%." in page.inner_text("#cautions")
     assert "On openai/new: Write the t0 note." in page.inner_text("#cautions li")
     assert re.match("Above the baseline: #1 at 88%. Blocked, because it broke", page.inner_text(".leader"))
     page.set_viewport_size(PHONE)
@@ -254,15 +256,16 @@ def test_the_counts_add_up_on_a_noisy_run(runs, visit):
     page = unfolded(visit(record))
     assert "put down to chance" in page.inner_text("#result")
     assert record["held_in"]["flaky"] or record["held_out"]["flaky"]
-    for card, split in zip(page.locator(".score").all(), ("held-out", "held-in"), strict=True):
+    for split in ("held-out", "held-in"):
         rows = [row for row in record["tasks"] if row["split"] == split]
-        up, down = (int(text.split()[0]) for text in card.locator(".tally a").all_inner_texts())
-        assert up == sum(row["after"]["pass_rate"] > row["before"]["pass_rate"] for row in rows)
-        card.locator("[data-filter=worse]").click()
+        up = sum(row["after"]["pass_rate"] > row["before"]["pass_rate"] for row in rows)
         worse = {row["id"] for row in rows if row["after"]["pass_rate"] < row["before"]["pass_rate"]}
-        assert set(ids(page)) == worse and len(worse) == down
+        down = len(worse)
+        page.select_option("#split", split)
+        page.locator("button[value=worse]").dispatch_event("click")
+        assert set(ids(page)) == worse
         assert counts(page).items() >= {"": 40, "better": up, "worse": down}.items()
-    assert "no held-in failure was left" not in page.inner_text("#searched")
+    assert "no held-in failure was left" not in page.inner_text("#result")
 
 
 def test_the_plot_labels_each_mark_and_keeps_estimates_apart(runs, visit, cli, tmp_path):
@@ -339,3 +342,113 @@ def test_2000_tasks_are_drawn_on_demand(runs, visit, cli, tmp_path):
     assert len(ids(page)) == 110
     page.fill("#search", "task-1999")
     assert ids(page) == ["task-1999"]
+
+
+def test_an_agents_page_is_shown_and_can_run_no_script_and_make_no_request(runs, browser):
+    record = runs("site")
+    folder = Path(record["output_dir"])
+    page, answered = browser.new_page(), []
+    page.on("response", lambda response: answered.append(response.url))
+    page.goto((folder / "report.html").as_uri())
+    page.click(".task summary")
+    before, after = (page.frame_locator(f"iframe >> nth={at}") for at in range(2))
+    assert after.locator("h1").inner_text() == "Fresh bread" and not before.locator("h1").count()
+    assert after.locator("h1").evaluate("(heading) => getComputedStyle(heading).color") == "rgb(160, 80, 0)"
+    after.get_by_text("Map").click()
+    assert after.locator("#note").inner_text() == "Open daily. Map"
+    assert not after.locator("link, iframe, [href]").count()
+    assert page.locator(".compared ins mark").all_inner_texts() == ["h1>Fresh bread</h1"]
+    assert page.locator("img[alt='dot.png'], img[alt='logo.svg']").evaluate_all(
+        "(all) => all.map((each) => each.naturalWidth)"
+    ) == [1, 1, 40, 40]
+    assert page.locator("img[alt^='index.html']").count() == 2 * ("Chromium" in viewers())
+    assert "write_file" in page.inner_text(".outputs")
+    assert "Before: failed. The judge: The file lacks it." in page.inner_text(".outputs")
+    assert "After: passed. The judge: The file has it." in page.inner_text(".outputs")
+
+    with page.expect_popup() as opened:
+        page.get_by_text("Open menu.html.txt").first.click()
+    assert opened.value.inner_text("body").rstrip().endswith("<script>alert(1)</script>")
+    assert answered == [(folder / "report.html").as_uri()]
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page.context.close()
+
+
+REMARK = 'It\'s "plain"; $(touch pwned) `x`'
+
+
+def commands_on(page):
+    """With everything unfolded, and a remark typed into each box of the first task."""
+    page.click(".task summary")
+    page.wait_for_selector(".task .outputs")
+    page.evaluate("document.querySelectorAll('details:not(.task)').forEach((each) => (each.open = true))")
+    for box in page.locator(".task textarea").all():
+        box.fill(REMARK)
+    commands = page.locator(".command code").all_inner_texts()
+    if page.locator("input[name=edit]").count():
+        page.locator("input[name=edit]").last.uncheck()
+        commands.append(page.inner_text("#adopt code"))
+    with page.expect_download() as saved:
+        page.click("#save")
+    return list(dict.fromkeys(commands)), saved.value.path()
+
+
+def run_each(page, root, cli, tmp_path):
+    """Each in its own copy of the project, split into words by a real shell. Gives the commands' names."""
+    commands, feedback = commands_on(page)
+    for number, command in enumerate(commands):
+        copy = shutil.copytree(root, tmp_path / f"copy-{number}")
+        shutil.copy(feedback, copy / "feedback.json")
+        split = subprocess.run(["sh", "-c", f"printf '%s\\0' {command}"], cwd=copy, capture_output=True, text=True)
+        words = split.stdout.split("\0")[1:-1]
+        asks = ["--yes"] if words[1] in ("adopt", "comment") else []
+        result = cli(*words, *asks, cwd=copy, env={"EDITOR": editor_that_replaces("---\n\n", "---\n\nBe calm.\n")})
+        wants_samples = words[1] == "overrule" and "The ruling is stored" in result.stderr
+        assert result.code == 0 or wants_samples, f"{command}\n{result.stdout}\n{result.stderr}"
+        assert not (copy / "pwned").exists()
+        if words[1] == "comment":
+            assert "$(touch pwned)" in result.stdout
+    return {" ".join(command.split()[1:3]) for command in commands}
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("improved", {"skills adopt", "skills revise"}),
+        ("inconclusive", {"skillopt stage"}),
+        ("winner_and_trade", {"skills adopt"}),
+        ("regressed", {"skills revise"}),
+        ("unchanged", set()),
+        ("cut", {"tasks draft"}),
+        ("sheet", {"skills overrule"}),
+    ],
+)
+def test_every_command_that_a_page_gives_runs(runs, visit, cli, tmp_path, kind, expected):
+    record = runs(kind)
+    assert run_each(visit(record), record["metadata"]["root"], cli, tmp_path) >= {"skills comment", *expected}
+
+
+@pytest.mark.parametrize("command", ["eval", "check"])
+def test_eval_and_check_write_the_same_page(project, visit, cli, tmp_path, command):
+    if command == "eval":
+        project.evaluate("--live", "--page", "out/page.html")
+    else:
+        project.gate("- Say GREEN.\n", "--page", "out/page.html")
+    page = visit(None, project.root / "out/page.html")
+    if command == "check":
+        assert replies(follow(page, "#advice li a")) == ["HELLO hi", "GREEN  hi"]
+        page.keyboard.press("Escape")
+    assert counts(page)[""] == 13
+    assert run_each(page, project.root, cli, tmp_path) == {"skills comment"}
+    assert 'failed. expected to contain "' in page.inner_text(".outputs")
+
+
+def test_long_replies_that_differ_late_are_told_apart(project, visit):
+    answer = project.api.handler
+    project.api.handler = lambda call: "Dear all, " * 900 + answer(call) + " and so on" * 300
+    project.write_tasks("RED")
+    page = visit(project.optimize())
+    without, with_it = page.locator(".trial pre").all_inner_texts()
+    assert "RED" in with_it and "RED" not in without
+    assert follow(page, ".evidence a").locator("ins mark").inner_text().strip() == "RED"

@@ -76,7 +76,9 @@ class ProgressPanel(Vertical):
         yield ScoreChart()
 
     def reset(self) -> None:
-        self.latest, self._phases, self._steps = None, [], []
+        self.latest = None
+        self._phases = []
+        self._steps = []
         self.display = False
 
     def advance(self, events: Iterable[Progress]) -> None:

@@ -52,10 +52,12 @@ class Tui(App[None]):
 
     def __init__(self, group: click.Group) -> None:
         super().__init__()
-        self.group, self.root = group, Path.cwd()
+        self.group = group
+        self.root = Path.cwd()
         self.child: Child | None = None
         self.review: Review | None = None
-        self.home, self.completions = Home(), Completions()
+        self.home = Home()
+        self.completions = Completions()
         self.entry = CommandInput(self._complete, self.completions)
         self._heading = Static(id="title")
         self._names: dict[str, dict[str, str]] = {"RUN": {}, "SKILL": {}}
@@ -184,7 +186,8 @@ class Tui(App[None]):
         self.home.output.add(*parts)
 
     def action_help(self, *topic: str) -> None:
-        named, line = commands.named_by(topic, self.group), shlex.join(["help", *topic])
+        named = commands.named_by(topic, self.group)
+        line = shlex.join(["help", *topic])
         self._leave_the_line()
         if named.rest:
             self._answer(line, plain(f"Error: There is no command `{' '.join(topic)}`. `:help` lists them.", BAD))
@@ -197,7 +200,8 @@ class Tui(App[None]):
     async def _run_command(self, words: list[str]) -> None:
         if self._refuse_if_busy():
             return
-        line, named = shlex.join(words), commands.named_by(words, self.group)
+        line = shlex.join(words)
+        named = commands.named_by(words, self.group)
         try:
             change = await revision(named, self.suspend) or await to_thread(live_change, named)
         except FAILURES as error:

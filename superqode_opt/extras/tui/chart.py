@@ -28,7 +28,9 @@ class ScoreChart(Widget):
 
     def show(self, steps: Sequence[tuple[int, float]], rollouts: int, scale: Scale = "share") -> None:
         """`steps` holds the rollouts spent and the score, each time that the score changed."""
-        self.steps, self._rollouts, self._scale = steps, rollouts, scale
+        self.steps = steps
+        self._rollouts = rollouts
+        self._scale = scale
         self.display = bool(steps)
         self.refresh()
 
@@ -36,13 +38,17 @@ class ScoreChart(Widget):
         axis = Axis.over((score for _, score in self.steps), self._scale)
         top, bottom = (format_score(score, self._scale) for score in (axis.high, axis.low))
         margin = max(4, len(top), len(bottom))
-        width, height = self.size.width - margin - 2, self.size.height - 1
+        width = self.size.width - margin - 2
+        height = self.size.height - 1
         scores = (self._score_at((column + 1) * self._rollouts / width) for column in range(width))
         least = 1 / 8 if self._scale == "open" else 0  # The lowest score is no zero, so it is drawn too.
         columns = [max(least, axis.height(score) * height if axis.low < axis.high else height) for score in scores]
         rows = []
+        labels = {height - 1: top}
+        if bottom != top:
+            labels.setdefault(0, bottom)
         for level in reversed(range(height)):
-            label = top if level == height - 1 else bottom if level == 0 and bottom != top else ""
+            label = labels.get(level, "")
             blocks = (_EIGHTHS[max(0, min(8, round(8 * (column - level))))] for column in columns)
             row = Text.assemble((f"{label:>{margin}} │", "dim"), ("".join(blocks), _FILL))
             row.highlight_regex("█+", f"on {_FILL}")  # Many fonts leave seams between full blocks.

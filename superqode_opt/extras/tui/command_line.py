@@ -121,7 +121,8 @@ class CommandInput(Input):
         """As far as all the completions agree, and from then on each in turn."""
         if self._offered_for != self.value:
             self.offer()
-        offers, at = self._completions.items, self._completions.cursor
+        offers = self._completions.items
+        at = self._completions.cursor
         if not offers:
             return
         shared = commonprefix([offer.line for offer in offers])  # noqa: RUF071 (by character is what is meant)

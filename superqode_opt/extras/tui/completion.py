@@ -41,7 +41,8 @@ def complete(line: str, group: click.Group, folder: Path, names: Names) -> list[
         named = named_by(words, group)
         if partial.startswith("--") and "=" in partial:
             flag, _, partial = partial.partition("=")
-            start, named = f"{start}{flag}=", named_by([*words, flag], group)
+            start = f"{start}{flag}="
+            named = named_by([*words, flag], group)
         offers = _commands(named) or _parameters(named, partial, folder, names)
         offers |= {} if words else OWN_COMMANDS
     usable = (word for word in offers if word.startswith(partial) and printable(word) == word and "\n" not in word)
@@ -50,7 +51,9 @@ def complete(line: str, group: click.Group, folder: Path, names: Names) -> list[
 
 def _split_last_word(line: str) -> tuple[str, str]:
     """The line before the word that is being typed, and that word without its quotes."""
-    begins, quote, escaped = 0, "", False
+    begins = 0
+    quote = ""
+    escaped = False
     for at, character in enumerate(line):
         if escaped:
             escaped = False

@@ -68,7 +68,8 @@ class Help(ModalScreen[None]):
 
     def __init__(self, title: str, *parts: RenderableType) -> None:
         super().__init__()
-        self._heading, self._body = title, Group(*parts)
+        self._heading = title
+        self._body = Group(*parts)
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(id="help") as page:

@@ -56,7 +56,9 @@ class Home(Container):
 
     def __init__(self) -> None:
         super().__init__()
-        self.runs, self.progress, self.output = RunList(), ProgressPanel(), Output()
+        self.runs = RunList()
+        self.progress = ProgressPanel()
+        self.output = Output()
         self.glance = Static()
 
     def compose(self) -> ComposeResult:
@@ -96,7 +98,8 @@ class Home(Container):
     @on(Highlighted, "#runs")
     @work(exclusive=True, group="glance")
     async def _glance(self) -> None:
-        row, glance = self.runs.current, self.glance
+        row = self.runs.current
+        glance = self.glance
         try:
             if row is None or row.verdict == "unfinished":
                 glance.update(_unfinished(row) if row else "")

@@ -57,7 +57,8 @@ class _Rehearsal(Monitor):
 
 def _adoption(rest: Sequence[str], given: dict[str, Any], root: Path) -> LiveChange | None:
     # Pinned, or `latest` could be another run by the time of the answer.
-    run, rehearsal = shown_path(find_run(root, given["run"]).path), _Rehearsal()
+    run = shown_path(find_run(root, given["run"]).path)
+    rehearsal = _Rehearsal()
     flags = {name: given[name] for name in ("force", "edits", "live", "allow_regressions")}
     with suppress(CancelledError):
         adopt(run, root=root, confirm=rehearsal.confirm, monitor=rehearsal, **flags)

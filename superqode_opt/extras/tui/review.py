@@ -225,7 +225,9 @@ class Review(Vertical):
         detail.scroll_home(animate=False)
 
     def _edit_row(self, edit: EditRecord, width: int) -> Text:
-        tick = "" if self.row.adopted else "[x] " if edit.number in self.ticked else "[ ] "
+        tick = "[x] " if edit.number in self.ticked else "[ ] "
+        if self.row.adopted:
+            tick = ""
         start = plain(f"{tick}{edit.number} ", "bold")
         if edit.beside:
             start += plain(f"{one_line(edit.file, 24)}{' (code)' if edit.code else ''} ", BAD if edit.code else "dim")

@@ -77,7 +77,8 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
         self.scroll_to_region(Region(0, self.cursor or 0, 1, 1), animate=False, force=True, immediate=True)
 
     def render_line(self, y: int) -> Strip:
-        at, width = y + self.scroll_offset.y, self.scrollable_content_region.width
+        at = y + self.scroll_offset.y
+        width = self.scrollable_content_region.width
         style = self.rich_style + (self.get_component_rich_style("rows--cursor") if at == self.cursor else None)
         if at < len(self.items):
             text = Text("▸ " if at == self.cursor else "  ") + self._draw(self.items[at], width - 2)

@@ -10,7 +10,10 @@ from superqode_opt.core.text import printable
 from superqode_opt.skill.lines import split_lines
 from superqode_opt.views import blocks
 
-GOOD, DOUBTFUL, BAD, ACCENT = "#7ec97e", "#e5c07b", "#f27d84", "#6cb6ff"
+GOOD = "#7ec97e"
+DOUBTFUL = "#e5c07b"
+BAD = "#f27d84"
+ACCENT = "#6cb6ff"
 _STYLES: dict[blocks.Tone, str] = {"": "", "good": GOOD, "doubtful": DOUBTFUL, "bad": BAD, "quiet": "dim"}
 DIFF_COLOURS = {"+": GOOD, "-": BAD, "@": ACCENT}
 

@@ -36,7 +36,7 @@ from superqode_opt.views.untested import NOTHING_TESTED, with_causes, without_ta
 
 
 def check_changed(options: CheckOptions, monitor: Monitor) -> ChangesReport:
-    with ci_files("skillopt check", options.junit, options.summary) as files:
+    with ci_files("skillopt check", options.root, options.junit, options.summary, options.page) as files:
         if not options.baseline.startswith(git.PREFIX):
             raise InputError("--changed compares with a commit. Give --baseline git:REF, such as git:origin/main.")
         if options.candidate or options.tasks:

@@ -66,6 +66,7 @@ def build_record(run: Run) -> RunRecord:
         spend=_spend(run),
         metadata=_metadata(run, held_out),
         candidates=_history(run),
+        plan_warnings=run.plan.warnings,
         rulings=run.rulings,
         model_graded=tuple(task.id for task in job.tasks.tasks if needs_a_judge(task)),
         baseline_text=artifact.text,

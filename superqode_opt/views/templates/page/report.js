@@ -136,18 +136,14 @@ function filterTasks() {
   showMore(FIRST_ROWS);
 }
 
-function choose(name, split = byId("split").value, words = byId("search").value) {
+function choose(name, split = byId("split").value) {
   filter = name;
   byId("split").value = split;
-  byId("search").value = words;
   filterTasks();
 }
 
 function watchFilters() {
   for (const button of filters) button.addEventListener("click", () => choose(button.value));
-  for (const link of document.querySelectorAll("[data-filter]")) {
-    link.addEventListener("click", () => choose(link.dataset.filter, link.dataset.split, ""));
-  }
   byId("unfilter").addEventListener("click", () => choose("", ""));
   byId("split").addEventListener("change", filterTasks);
   byId("search").addEventListener("input", filterTasks);
