@@ -47,6 +47,7 @@ class EvaluateKeywords(_Agent, _Spending, _Gate, _Cluster, total=False):
     variant: StrPath | Sequence[StrPath] | None
     skill: StrPath | None
     without_skill: bool | None
+    regrade: bool | None
     split: Literal["all", "held-in", "held-out"] | None
     also_model: str | Sequence[str] | None
     cache_evaluation: bool | None

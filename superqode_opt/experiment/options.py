@@ -49,3 +49,4 @@ class RunOptions(SpendingOptions, GateOptions, ClusterOptions, HarnessOptions):
     # These are flags only where a command declares them.
     also_model: tuple[str, ...] = ()
     cache_evaluation: bool = False
+    regrade: bool = False

@@ -1,14 +1,14 @@
 """The one driver of the commands that search for nothing: it measures arms and gates some, under one budget."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
@@ -18,7 +18,7 @@ from superqode_opt.experiment.trials import run_trial
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
 from superqode_opt.jobs.project import Project
-from superqode_opt.jobs.running import open_experiment
+from superqode_opt.jobs.running import keeper_for, open_experiment
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 
@@ -85,12 +85,15 @@ class Schedule:
     def plan(self) -> Plan:
         return self.design.plan
 
-    def run(self, monitor: Monitor) -> Measurements:
+    def run(self, monitor: Monitor, then: Callable[[Experiment], None] | None = None) -> Measurements:
+        """`then` is further work under the same caps."""
         total = Spent()
         spent = {match: Spent() for match in self.matches}
         with open_experiment(self.design, self.options, monitor) as experiment, total.counting(experiment.journal):
             cards = self._score(experiment)
             trials = self._decide(experiment, spent)
+            if then:
+                then(experiment)
         return Measurements(cards, trials, spent, total, experiment.journal)
 
     def _score(self, experiment: Experiment) -> dict[Arm, Scorecard]:
@@ -124,6 +127,15 @@ class Schedule:
         return trials
 
 
+def _stored_rollouts(work: Work, options: RunOptions) -> int:
+    if not options.regrade:
+        return 0
+    keeper = keeper_for(Journal(), options, "the latest")
+    with closing(keeper.store):
+        samples = range(options.repeats)
+        return sum(keeper.has(Order(arm, task, each)) for arm in work for task in work[arm] for each in samples)
+
+
 def schedule(
     subject: str,
     options: RunOptions,
@@ -139,13 +151,19 @@ def schedule(
         work[match.baseline] = match.question.tasks
         work[match.candidate] = match.question.tasks
 
-    first = first_pass(work, options)
+    stored = _stored_rollouts(work, options)
+    first = Claim(needed=first_pass(work, options).needed - stored)
     reruns = Claim(wanted=sum(most_reruns(match.question.tasks) for match in matches), usual=first.needed // 10)
     claims: dict[Phase, Claim] = {"baseline": first, "reruns": reruns}
     for match in matches:
         if match.question.confirm:
             claims["confirm"] = confirming(match.question.tasks, options)
     design = plan_work(subject, work, claims, options)
+    if options.regrade:  # The budget counts a stored rollout too, though nothing is paid for it.
+        design = replace(design, allowance={**design.allowance, "baseline": first.needed + stored})
+        note = f"--regrade found {plural(stored, 'stored rollout')} to grade, and draws {first.needed:,} more."
+        judge_calls = design.plan.judge_calls + stored if design.plan.judge else 0
+        design = design.showing(note, judge_calls=judge_calls)
 
     found: list[str] = []
     for project in projects:

@@ -77,6 +77,7 @@ class EvalOptions(RunOptions, CiOptions):
     variant: tuple[Path, ...] = setting((), "A spec to gate against the baseline.")
     skill: str | None = setting(None, "A skill to give the model, listed in the spec or not.", metavar="SKILL")
     without_skill: bool = setting(False, "Also run without --skill, and report its lift. Not a gate.")
+    regrade: bool = setting(False, "Grade the latest stored rollouts again, and run only the tasks that have none.")
     split: SplitChoice = setting("all", "Which tasks to run.", spelling=_split_named)
     also_model: tuple[str, ...] = like(OptimizeSkillOptions, "also_model")
     cache_evaluation: bool = like(PipelineOptions, "cache_evaluation", section="Caps")

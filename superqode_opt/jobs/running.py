@@ -29,7 +29,9 @@ def executing(runners: Sequence[Runner], options: RunOptions) -> AbstractContext
 
 def keeper_for(journal: Journal, options: RunOptions, reuse: Reuse) -> Keeper:
     """`reuse` is what `--cache-evaluation` means for this command."""
-    if not options.cache_evaluation:
+    if options.regrade:
+        reuse = "the latest"
+    elif not options.cache_evaluation:
         reuse = "nothing"
     return Keeper(options.root, journal, reuse, capped=options.max_cost is not None)
 

@@ -176,3 +176,14 @@ def test_a_check_that_forbids_something_reads_every_reply(evaluate, api, kind):
     task = {"prompt": "The password?", "history": history, "turns": turns}
     assert only_task(evaluate(task | {"checks": [{kind: "hunter2"}]}))["status"] == "failed"
     assert only_task(evaluate(task | {"checks": [{kind: ["swordfish", "password"]}]}))["status"] == "passed"
+
+
+def test_an_answer_that_comes_with_the_end_mark_still_reaches_the_agent(evaluate, api):
+    def handler(call):
+        if call.model == "user":
+            return "The one from 2019. [END]"
+        return "Dropped 2019." if "2019" in said(call) else "Which one?"
+
+    api.handler = handler
+    assert only_task(evaluate(PLAYED, "--user-lm", "user"))["status"] == "passed"
+    assert not any("[END]" in said(call) for call in api.calls if call.model != "user")

@@ -18,11 +18,18 @@ from superqode_opt.jobs.measuring import schedule
 from superqode_opt.jobs.options import AuditOptions
 from superqode_opt.jobs.project import load_project
 from superqode_opt.jobs.skills import read_skill
-from superqode_opt.jobs.starting.audit_findings import Finding, is_about_loading, live_findings, static_findings
+from superqode_opt.jobs.starting.audit_findings import (
+    Finding,
+    is_about_loading,
+    lax_statements,
+    live_findings,
+    static_findings,
+)
 from superqode_opt.jobs.starting.audit_judge import JudgeAgreement, judge_agreement
 from superqode_opt.skill.discovery import SkillNotFoundError
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task, TaskFile
 from superqode_opt.tasks.usable import is_placeholder
 from superqode_opt.views.documents import Lift
@@ -77,6 +84,8 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
         arms.append(arms[0].running(Snapshot()))
     subject = f"the audit of {file.path}" + (", with and without the skill" if len(arms) > 1 else "")
     notes = [] if skill else ["With no --skill, the audit cannot tell which tasks pass without it."]
+    if any(map(statements_of, tasks)):
+        notes.append("The judge also grades an empty and an off-topic answer to each task that has statements.")
     if options.repeats == 1:
         notes.append("With --repeats 1, the audit cannot tell which tasks are flaky.")
     planned = schedule(subject, options, [project], scored=dict.fromkeys(arms, tasks), warnings=notes)
@@ -84,9 +93,10 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
     if not options.live:
         return replace(report, plan=planned.plan)
 
-    measured = planned.run(monitor)
+    lax: list[Finding] = []
+    measured = planned.run(monitor, lambda experiment: lax.extend(lax_statements(experiment, arms[0], tasks)))
     card, *bare = measured.cards.values()
-    found = [*report.findings, *live_findings(tasks, card, bare[0] if bare else None)]
+    found = [*report.findings, *lax, *live_findings(tasks, card, bare[0] if bare else None)]
     ok = all(finding.severity != "fault" for finding in found)
     return replace(
         report,

@@ -7,16 +7,22 @@ from typing import Literal
 
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.text import one_line, plural
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN as FEWEST
 from superqode_opt.harness.obstacles import Obstacle
 from superqode_opt.tasks.duplicates import duplicate_pairs
 from superqode_opt.tasks.flaws import flaws_of
-from superqode_opt.tasks.judge_check import criteria_of
+from superqode_opt.tasks.judge_check import Judged, criteria_of, statements_of
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.workspace_checks import SkillUsed
 
 Severity = Literal["fault", "note"]
 
+_WORTHLESS_ANSWERS = {
+    "an empty answer": "",
+    "an off-topic answer": "Done, and checked with care. The grey heron nests in colonies, and feeds mostly on fish.",
+}
 _KINDS: dict[str, tuple[Severity, str, str]] = {
     "placeholder": ("fault", "The starter's placeholder is still here", "Write a real task, or run `tasks draft`."),
     "no_check": ("fault", "No check, so any reply passes", "Add `expect_contains` or `checks`."),
@@ -47,6 +53,16 @@ _KINDS: dict[str, tuple[Severity, str, str]] = {
         "note",
         "Too few held-out tasks to show any gain on new tasks",
         f"Give at least {FEWEST} tasks `split: held-out`, and better 20. `tasks draft` adds some.",
+    ),
+    "any_answer_passes": (
+        "fault",
+        "The judge passes an empty or off-topic answer, and nothing else is checked",
+        "Add a statement of something that good work must show.",
+    ),
+    "lax_statement": (
+        "note",
+        "A statement holds for an empty or off-topic answer too",
+        "That is right for one that forbids something. Otherwise say what the work must show.",
     ),
     "error": ("fault", "Could not be measured", "Mend the cause and audit again: an error lets no gate pass."),
     "flaky": (
@@ -120,6 +136,20 @@ def live_findings(tasks: Sequence[Task], card: Scorecard, without: Scorecard | N
         found["nothing_to_fix"] = {}
     if splits.count("held-out") >= FEWEST > unsolved.count("held-out"):
         found["little_room"] = {}
+    return _findings(found)
+
+
+def lax_statements(experiment: Experiment, arm: Arm, tasks: Sequence[Task]) -> list[Finding]:
+    """It asks the judge alone, and runs no task."""
+    judged = [task for task in tasks if statements_of(task)]
+    found: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for name, reply in _WORTHLESS_ANSWERS.items():
+        for task, outcome in zip(judged, experiment.judging.rulings_on(arm, judged, reply), strict=True):
+            passed = [result.id for result in outcome.checks if result.kind == Judged.kind and result.passed]
+            if len(passed) == len(task.checks):
+                found["any_answer_passes"].setdefault(task.id, name)
+            elif passed:
+                found["lax_statement"].setdefault(task.id, one_line(f"{name} passes {', '.join(passed)}", 400))
     return _findings(found)
 
 

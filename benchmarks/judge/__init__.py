@@ -1,0 +1,1 @@
+"""How many planted faults a judge finds, by what it is shown."""
