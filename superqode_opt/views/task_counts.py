@@ -27,7 +27,9 @@ def got_worse(row: TaskRow) -> bool:
 
 def got_better(row: TaskRow) -> bool:
     """A worked example never counts in the change's favour."""
-    return row.change not in ("error", "example") and row.after.pass_rate > row.before.pass_rate
+    if row.change in ("error", "example"):
+        return False
+    return row.change in ("higher", "more_checks") or row.after.pass_rate > row.before.pass_rate
 
 
 def meanings(rows: Sequence[TaskRow]) -> list[str]:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from os.path import commonprefix
 
 from superqode_opt.core.text import listing, one_line, plural
+from superqode_opt.gate.comparison import Preferred
+from superqode_opt.gate.statistics import wilson_interval
 from superqode_opt.runs.results import Fresh, TaskRow, Totals
 from superqode_opt.views import wording
 from superqode_opt.views.blocks import Blocks, Items, Table, Text, tone_of
@@ -43,7 +45,7 @@ def harm(rows: Sequence[TaskRow], most: int = 8) -> Blocks:
 
 def helped(rows: Sequence[TaskRow]) -> Blocks:
     names = task_names(rows)
-    better = [named(row.id, names[row.id]) for row in rows if got_better(row) or row.change == "more_checks"]
+    better = [named(row.id, names[row.id]) for row in rows if got_better(row)]
     yield Text(f"It does better on {plural(len(better), 'task')}: {listing(better, 3)}", tone="good")
 
 
@@ -89,7 +91,7 @@ def changes(rows: Sequence[TaskRow], most: int = 20) -> Blocks:
 def failing(rows: Sequence[TaskRow]) -> Blocks:
     """The tasks that the skill fails as it is."""
     names = task_names(rows)
-    if failed := [row for row in rows if row.before.status == "failed"]:
+    if failed := [row for row in rows if row.before.status == "failed" and row.before.pass_rate <= 0.5]:
         lines = []
         for row in failed:
             lines.append(failure(named(row.id, names[row.id]), why_it_failed(row, row.before), row.before.last_words))
@@ -99,19 +101,23 @@ def failing(rows: Sequence[TaskRow]) -> Blocks:
 
 def gain(fresh: Fresh | None, held_out: Totals | None, held_in: Totals | None) -> Text:
     """The one gain that the advice rests on, with its interval."""
-    if fresh and fresh.best_score != fresh.baseline_score:
+    totals = held_in if fresh else held_out or held_in
+    checks_moved = fresh is not None and fresh.best_score != fresh.baseline_score
+    if totals and totals.preference and not checks_moved and totals.best_score == totals.baseline_score:
+        return _preferred(totals.preference)
+    if fresh and checks_moved:
         before = fresh.baseline_score
         after = fresh.best_score
         interval = fresh.gain_interval
         measured = f"of checks passed, in {fresh.samples:,} new tries with each version"
         if held_in and fresh.tasks < held_in.tasks:
             measured += f". That counts only the {fresh.tasks:,} of {held_in.tasks:,} tasks where it looked different"
-    elif totals := held_out or held_in:
+    elif totals:
         before = totals.baseline_score
         after = totals.best_score
         interval = totals.gain_interval
         measured = f"of your {plural(totals.tasks, 'task')} passed"
-        if held_out:
+        if totals is held_out:
             measured = f"passed, of the {plural(totals.tasks, 'task')} set aside to test it"
         if before == after and totals.baseline_checks != totals.best_checks:
             measured += f". Their single checks went from {wording.checks(totals)}"
@@ -122,6 +128,15 @@ def gain(fresh: Fresh | None, held_out: Totals | None, held_in: Totals | None) -
     if interval:
         size += f" (95% interval {wording.points(interval[0])} to {wording.points(interval[1])})"
     return Text(f"{size}, from {wording.percent(before)} to {wording.percent(after)} {measured}.", label)
+
+
+def _preferred(found: Preferred) -> Text:
+    line = wording.preference(found)
+    if decided := found.wins + found.losses:
+        share = found.wins / decided
+        interval = wording.interval(wilson_interval(share, decided))
+        line += f" The new version's share of those that were decided is {share:.0%} (95% interval {interval})."
+    return Text(line, "Gain" if found.wins > found.losses else "Effect")
 
 
 def excerpts(old: str, new: str, limit: int) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from superqode_opt.views import sizes
 from superqode_opt.views.spending import cut_off, tokens_and_cost
 
 if TYPE_CHECKING:
+    from superqode_opt.gate.comparison import Preferred
     from superqode_opt.runs.record import EditRecord, RunRecord
     from superqode_opt.search.ledger import LedgerEntry
     from superqode_opt.views.documents import CheckReport, EvalReport, VariantResult
@@ -88,6 +89,11 @@ def p_value(p: float) -> str:
 def fresh(found: Fresh) -> str:
     scores = f"{percent(found.baseline_score)} to {percent(found.best_score)} of checks passed"
     return f"{scores}, in {found.samples:,} tries with each version"
+
+
+def preference(found: "Preferred") -> str:
+    compared = plural(found.wins + found.losses + found.ties, "blind comparison")
+    return f"In {compared}, the judge preferred the new version in {found.wins:,} and the old one in {found.losses:,}."
 
 
 def checks(totals: Totals) -> str:

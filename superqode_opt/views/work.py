@@ -17,6 +17,7 @@ from superqode_opt.runs.results import CheckRow, Side, TaskRow
 from superqode_opt.sandbox.viewing import UnreadableError, text_of
 from superqode_opt.skill.diff import unified_diff
 from superqode_opt.tasks.models import original_id
+from superqode_opt.views import wording
 from superqode_opt.views.blocks import (
     Action,
     Block,
@@ -83,6 +84,8 @@ class _Version:
 def task_view(row: TaskRow, reviewing: Reviewing) -> Blocks:
     if row.prompt and not row.before.conversation:
         yield Quote("Prompt", row.prompt)
+    if row.preference and len(reviewing.titles) > 1:
+        yield Text(f"{wording.preference(row.preference)} {row.preference.reason}", "Preference", tone_of(row.change))
     yield from work_view(row, (row.before, row.after), reviewing)
     yield Text(f"{MEANINGS.get(row.change, '')} {reruns_of(row)}".strip(), tone=tone_of(row.change))
     yield Details("The re-runs", list(_reruns(row)))
@@ -212,6 +215,8 @@ def _checks(row: TaskRow, versions: Sequence[_Version], reviewing: Reviewing) ->
     for number, check in enumerate(row.checks, start=1):
         words = check.statement or check.id
         yield Text(words + " (lost)" * check.lost, f"Check {number}", "bad" if check.lost else "")
+        if any(each.id == check.id and each.kind == "prefer" for each in row.before.checks):
+            continue  # It grades no side alone.
         columns = []
         for name, version in zip(("baseline", "candidate"), versions, strict=False):
             result = next((each for each in version.side.checks if each.id == check.id), None)
@@ -228,7 +233,10 @@ def _grade(title: str, result: CheckResult | None, check: CheckRow, side: str) -
         return Text("not graded" if share is None else f"passed in {share:.0%} of tries", title, "quiet")
     status = "passed" if result.passed else "failed"
     reasons = [result.detail] if check.statement and result.detail else [result.reason, result.detail]
-    return Text(". ".join(filter(None, (status, *reasons))), title, tone_of(status))
+    said = "not passed, since the judge could not tell" if result.unsure else status
+    if result.votes > 1:
+        said += f", after {result.votes} votes"
+    return Text(". ".join(filter(None, (said, *reasons))), title, tone_of(status))
 
 
 def _disagreeing(reviewing: Reviewing, row: TaskRow, number: int, side: str, *, passed: bool) -> Details:

@@ -76,6 +76,10 @@ def test_a_page_skill_goes_from_init_to_an_adopted_edit_on_a_preference_alone(st
     asked = next(call.prompt for call in studio.api.calls if "You are improving" in str(call.prompt))
     assert CRITERION in asked and "<p>Some time, perhaps</p>" in asked
 
+    assert f"preferred the new version in {preference['wins']} and" in studio.run("skills", "review", "latest").stdout
+    shown = studio.run("skills", "review", "latest", "--task", report["tasks"][0]["id"]).stdout
+    assert "It has a button." in shown and "<button>Visit</button>" in shown
+
     studio.api.calls.clear()
     resumed = studio.run("skills", "optimize", "--resume", "latest", "--live", "--json").json
     assert (resumed["held_in"], studio.api.calls) == (report["held_in"], [])

@@ -258,7 +258,9 @@ def test_the_counts_add_up_on_a_noisy_run(runs, visit):
     assert record["held_in"]["flaky"] or record["held_out"]["flaky"]
     for split in ("held-out", "held-in"):
         rows = [row for row in record["tasks"] if row["split"] == split]
-        up = sum(row["after"]["pass_rate"] > row["before"]["pass_rate"] for row in rows)
+        up = sum(
+            row["after"]["pass_rate"] > row["before"]["pass_rate"] or row["change"] == "more_checks" for row in rows
+        )
         worse = {row["id"] for row in rows if row["after"]["pass_rate"] < row["before"]["pass_rate"]}
         down = len(worse)
         page.select_option("#split", split)
