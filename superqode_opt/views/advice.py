@@ -81,8 +81,6 @@ def _advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[s
     decision = trial.decision
     comparison = trial.comparison
     gain = decision.gain
-    if trial.verdict == "not checked":
-        return "No task tested this change, so nothing is known about it.", None
     if trial.untested_cuts:
         return _on_untested_cuts(trial.untested_cuts, going_on)
     if decision.loss and not (comparison.errors or comparison.regressed):

@@ -56,7 +56,9 @@ def check_view(report: CheckReport) -> Blocks:
 
 def _gate(report: CheckReport, title: str) -> Blocks:
     yield Heading(f"{title}: {report.result}", tone_of(report.result))
-    if report.advice:
+    if report.verdict == "not checked":
+        yield Text("keep the old version until a task tests the change. None did.", "Advice", "doubtful")
+    elif report.advice:
         yield Text(f"{_advice(report)}. {report.advice_reason}", "Advice", tone_of(report.advice))
     else:
         yield Text(report.summary)
@@ -79,8 +81,6 @@ def _gate(report: CheckReport, title: str) -> Blocks:
 
 
 def _advice(report: CheckReport) -> str:
-    if report.verdict == "not checked":
-        return "keep the old version until a task tests the change"
     if report.advice == "keep" and report.ok:
         return "keep the old version, unless you want the change for another reason"
     return _ADVICE[report.advice or "keep"]

@@ -45,8 +45,8 @@ def untested_in(witness: "Witness", skill: str, main: str = "SKILL.md") -> tuple
     found = []
     if PITCH in parts:
         reason = (
-            "Its description changed, and no task had an agent choose by that. "
-            f"Add a trigger set with `{command_line('tasks', 'draft', skill, triggers=True)}`."
+            "Its description changed. An agent picks skills by their descriptions, and no task had one pick. "
+            f"Draft requests that test that with `{command_line('tasks', 'draft', skill, triggers=True)}`."
         )
         found.append(Untested(skill, (main,), reason))
     if files := _names([part for part in parts if part != PITCH], main):
