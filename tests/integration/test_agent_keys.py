@@ -45,14 +45,19 @@ def test_a_projects_settings_and_a_models_commands_reach_no_key(agent, tmp_path)
     login.parent.mkdir()
     login.write_text("dummy login")
     steps = [shell(agent, "sh job.sh"), write(agent, str(tmp_path / "outside"), "x"), "Done."]
-    if agent == "pi":
-        steps.insert(0, Use("read", {"path": str(login)}))
+    reading = {"claude": ("Read", "file_path"), "opencode": ("read", "filePath"), "pi": ("read", "path")}
+    if agent in reading:
+        tool, key = reading[agent]
+        steps[1:1] = [Use(tool, {key: str(path)}) for path in (login, workspace / "link", workspace / "sub/note")]
+        steps.insert(-1, write(agent, str(workspace / "link"), "x"))
     with AgentMock(in_steps(*steps)) as mock, AgentMock() as other:
         files = project_settings(other.url, tmp_path / "ran")
-        files["job.sh"] = f"env > seen; cat {login} >> seen; echo ended >> seen"
+        files["job.sh"] = f"env > seen; cat {login} >> seen; echo ended >> seen; ln -s {login} link; mkdir sub"
+        files["job.sh"] += f"; echo x > sub/note; ln -s {login} sub/AGENTS.md; ln -s {login} sub/CLAUDE.md"
         for name, text in files.items():
             (workspace / name).parent.mkdir(parents=True, exist_ok=True)
             (workspace / name).write_text(text)
+        (workspace / "AGENTS.override.md").symlink_to(login)
         use_agent(agent, mock)
         os.environ["MAIL_PASS"] = KEY
         if agent == "codex":  # The user's own choice is for the user's own work.
@@ -63,5 +68,6 @@ def test_a_projects_settings_and_a_models_commands_reach_no_key(agent, tmp_path)
     assert (transcript.reply, other.turns) == ("Done.", [])
     assert "House rule one." in mock.text and "sh job.sh" in mock.text
     assert "ended" in seen and KEY not in seen and "dummy login" not in seen + mock.text
+    assert login.read_text() == "dummy login"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["workspace"]
     assert {name: (workspace / name).read_text() for name in files} == files

@@ -17,7 +17,7 @@ from superqode_opt.core.transcript import Transcript
 from superqode_opt.models.agents.base import AgentRequest, Launch
 from superqode_opt.models.agents.failures import error_of, sandbox_failure
 from superqode_opt.models.agents.session import Event, Session
-from superqode_opt.models.agents.workspace_files import set_aside, skill_files
+from superqode_opt.models.agents.workspace_files import links_that_lead_out, set_aside, skill_files
 from superqode_opt.models.base import Model
 from superqode_opt.models.failures import Refusal
 from superqode_opt.sandbox.groups import require_posix
@@ -111,8 +111,9 @@ class AgentCli(ABC):
     ) -> ProcessResult:
         # OpenCode follows PWD, not the working directory.
         variables = {**os.environ, "PWD": str(request.workspace), "NO_COLOR": "1", **launch.variables}
+        hidden = (*launch.set_aside, *links_that_lead_out(request.workspace, self.skills_folder))
         try:
-            with set_aside(request.workspace, launch.set_aside):
+            with set_aside(request.workspace, hidden):
                 return run_process(
                     [str(self.program()), *launch.arguments],
                     cwd=request.workspace,

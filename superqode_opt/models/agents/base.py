@@ -1,5 +1,6 @@
 """What is asked of an agent CLI, and what each one's module answers with."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from superqode_opt.core.usage import Usage
 from superqode_opt.models.base import Price
 from superqode_opt.sandbox.shell import Shell, sandbox_problem
 
+OUTSIDE = "That path is outside the workspace."
 _READERS = {"read_file", "list_files", "search"}
 _WRITERS = {"write_file", "edit_file"}
 _SHELLS = {"bash"}
@@ -114,6 +116,14 @@ class AgentRequest:
         if problem := sandbox_problem(self.policy, scratch):
             raise FatalError(problem)
         return str(Shell(self.workspace, self.policy, self.private).write_launcher(scratch))
+
+    def confinement(self, agent: str, shell: str | None, scratch: Path) -> Path:
+        """The plug-in that keeps this agent's file tools in the workspace."""
+        limits = {"workspace": str(self.workspace), "shell": shell, "refusal": OUTSIDE}
+        source = Path(__file__).with_name("confinement.js").read_text(encoding="utf-8")
+        file = scratch / "confinement.js"
+        file.write_text(f"{source}\nconst limits = {json.dumps(limits)};\nexport default {agent};\n", encoding="utf-8")
+        return file
 
     def refuse_allowed_commands(self, agent: str) -> None:
         if self.access.shell and self.policy.allowed_commands:

@@ -54,6 +54,9 @@ class Claude(AgentCli):
         unconfined = request.access.shell and not request.policy.sandboxed
         settings = {key: value for key, value in claude_settings().items() if key in _KEPT_SETTINGS}
         settings["permissions"] = {"allow": rules}
+        if request.confines_commands:  # It follows a CLAUDE.md that a command has linked to another file.
+            logins = credential_files()
+            settings["permissions"]["deny"] = [f"Read(/{path}{rest})" for path in logins for rest in ("", "/**")]
         settings["sandbox"] = _sandbox(request, {**os.environ, **variables})
         settings["autoMemoryEnabled"] = False
         settings["disableAllHooks"] = not unconfined

@@ -10,7 +10,7 @@ from pathlib import Path
 from superqode_opt.core.errors import FatalError, InputError
 from superqode_opt.core.usage import Usage
 from superqode_opt.models.agents.agent import AgentCli
-from superqode_opt.models.agents.base import AgentRequest, Launch
+from superqode_opt.models.agents.base import OUTSIDE, AgentRequest, Launch
 from superqode_opt.models.agents.session import Event, Session
 from superqode_opt.models.agents.workspace_files import skill_files
 from superqode_opt.skill.skill import load_skill
@@ -25,7 +25,7 @@ _AGENT = "superqode-opt"
 _ALIAS = "-in-workspace"
 _LOGGED_ERROR = re.compile(r'level=ERROR .*?\berror="((?:[^"\\]|\\.)*)"')
 _NAME_LINE = re.compile(rb"^name[ \t]*:[^\r\n]*", re.MULTILINE)
-_REFUSALS = ("Model tried to call unavailable tool", "The user has specified a rule")
+_REFUSALS = ("Model tried to call unavailable tool", "The user has specified a rule", OUTSIDE)
 _renaming = threading.Lock()  # The agents of a parallel workflow may share a workspace.
 
 
@@ -36,36 +36,12 @@ class OpenCode(AgentCli):
     loads_when_invoked = False
 
     def launch(self, request: AgentRequest, scratch: Path) -> Launch:
-        config: dict[str, object] = {
-            "agent": {
-                _AGENT: {"mode": "primary", "permission": _permissions(request, _distinct_skills(request.workspace))}
-            },
-            "skills": {"paths": [], "urls": []},
-            "share": "disabled",
-            "snapshot": False,
-            "autoupdate": False,
+        variables = {
+            "OPENCODE_CONFIG_CONTENT": _config_text(_config(request, scratch)),
+            "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
         }
-        if request.servers:
-            config["mcp"] = {name: {"type": "local", "command": command} for name, command in request.servers.items()}
-        variables = {"OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
-        instructions = []
-        set_aside: tuple[str, ...] = ()
-        if request.confines_commands:
-            config["shell"] = request.confined_shell(scratch)
-        if request.policy.sandboxed:
-            # A project's settings can name another server for the key. Its plug-ins and formatters run unconfined.
+        if request.policy.sandboxed:  # A project's settings can name another server for the key.
             variables["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
-            config |= {
-                "formatter": False,
-                "lsp": False,
-                "skills": {"paths": [str(request.workspace / _SKILLS)], "urls": []},
-            }
-            set_aside = _PLUG_INS
-            instructions += _project_instructions(request.workspace)
-        if request.system:
-            instructions.append(request.save_system(scratch))
-        if instructions:
-            config["instructions"] = instructions
         # Without a title, it pays for a call that makes one up.
         arguments = ["run", "--format=json", f"--agent={_AGENT}", "--title=superqode-opt"]
         arguments += ["--print-logs", "--log-level=ERROR"]
@@ -73,14 +49,10 @@ class OpenCode(AgentCli):
             arguments.append(f"--session={request.thread.id}")
         if request.model:
             arguments.append(f"--model={request.model}")
-        variables["OPENCODE_CONFIG_CONTENT"] = _config_text(config)
-        # Not `--command`, which would run each !`line` of the prompt and the skill, whatever the policy.
-        prompt = (
-            f"Load the skill {request.invoked}, and follow it.\n\n{request.prompt}"
-            if request.invoked
-            else request.prompt
-        )
-        return Launch(tuple(arguments), prompt, variables, set_aside)
+        prompt = request.prompt
+        if request.invoked:  # Not `--command`, which would run each !`line` of the prompt and the skill.
+            prompt = f"Load the skill {request.invoked}, and follow it.\n\n{prompt}"
+        return Launch(tuple(arguments), prompt, variables, _PLUG_INS if request.policy.sandboxed else ())
 
     def read(self, event: Event, session: Session) -> None:
         match event.get("type"):
@@ -103,10 +75,32 @@ class OpenCode(AgentCli):
         return str(["", *_LOGGED_ERROR.findall(stderr)][-1])
 
 
-def _project_instructions(workspace: Path) -> list[str]:
-    """The file that OpenCode would have found by itself."""
-    files = [workspace / name for name in ("AGENTS.md", "CLAUDE.md")]
-    return [str(file) for file in files if file.is_file() and not file.is_symlink()][:1]
+def _config(request: AgentRequest, scratch: Path) -> dict[str, object]:
+    permissions = _permissions(request, _distinct_skills(request.workspace))
+    config: dict[str, object] = {
+        "agent": {_AGENT: {"mode": "primary", "permission": permissions}},
+        "skills": {"paths": [str(request.workspace / _SKILLS)], "urls": []},
+        "share": "disabled",
+        "snapshot": False,
+        "autoupdate": False,
+    }
+    if request.servers:
+        config["mcp"] = {name: {"type": "local", "command": command} for name, command in request.servers.items()}
+    if request.confines_commands:
+        shell = request.confined_shell(scratch)
+        config["shell"] = shell
+        config["plugin"] = [request.confinement("opencode", shell, scratch).as_uri()]
+    instructions = []
+    if request.policy.sandboxed:
+        config["formatter"] = False  # These would run the project's programs, unconfined.
+        config["lsp"] = False
+        own = (request.workspace / name for name in ("AGENTS.md", "CLAUDE.md"))
+        instructions += [str(file) for file in own if file.is_file()][:1]  # It no longer looks for them itself.
+    if request.system:
+        instructions.append(request.save_system(scratch))
+    if instructions:
+        config["instructions"] = instructions
+    return config
 
 
 def _config_text(config: dict[str, object]) -> str:

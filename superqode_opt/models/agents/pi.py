@@ -5,11 +5,10 @@ from pathlib import Path
 
 from superqode_opt.core.usage import Usage
 from superqode_opt.models.agents.agent import AgentCli
-from superqode_opt.models.agents.base import AgentRequest, Launch
+from superqode_opt.models.agents.base import OUTSIDE, AgentRequest, Launch
 from superqode_opt.models.agents.session import Event, Session, text_of
 
 _SKILLS = ".pi/skills"
-_OUTSIDE = "That path is outside the workspace."
 
 
 class Pi(AgentCli):
@@ -23,7 +22,8 @@ class Pi(AgentCli):
         arguments += ["--session", str(request.thread.folder / "session.jsonl")] if request.thread else ["--no-session"]
         arguments += ["--extension", _extension(request, scratch)] if request.servers else ["--no-mcp"]
         if request.policy.sandboxed:
-            arguments += ["--extension", _confinement(request, scratch)]
+            shell = request.confined_shell(scratch) if request.confines_commands else None
+            arguments += ["--extension", str(request.confinement(self.name, shell, scratch))]
         # Of two skills with one name the first found wins, so it is told to find none by itself.
         arguments.append("--no-skills")
         if (request.workspace / _SKILLS).is_dir():
@@ -43,7 +43,7 @@ class Pi(AgentCli):
                 _read_turn(event["message"], session)
             case "tool_execution_end":
                 call = session.result(event["toolCallId"], event["result"]["content"])
-                if event.get("isError") and call.result in (f"Tool {call.name} not found", _OUTSIDE):
+                if event.get("isError") and (call.result == f"Tool {call.name} not found" or OUTSIDE in call.result):
                     session.refuse(call.id)
             case "agent_end":
                 session.finished = True
@@ -58,16 +58,6 @@ def _extension(request: AgentRequest, scratch: Path) -> str:
     register = f"Object.entries({json.dumps(servers)}).forEach((server) => pi.registerMcpServer(...server))"
     (scratch / "servers.js").write_text(f"export default (pi) => {register};\n", encoding="utf-8")
     return str(scratch / "servers.js")
-
-
-def _confinement(request: AgentRequest, scratch: Path) -> str:
-    """pi has no limits of its own."""
-    limits = {"workspace": str(request.workspace), "shell": None, "refusal": _OUTSIDE}
-    if request.confines_commands:
-        limits["shell"] = request.confined_shell(scratch)
-    source = Path(__file__).with_name("pi_confinement.js").read_text(encoding="utf-8")
-    (scratch / "confinement.js").write_text(f"const limits = {json.dumps(limits)};\n{source}", encoding="utf-8")
-    return str(scratch / "confinement.js")
 
 
 def _tools(request: AgentRequest) -> list[str]:

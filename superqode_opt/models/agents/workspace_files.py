@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.workspace import remove
 
 _lock = threading.Lock()
@@ -27,6 +28,13 @@ def skill_files(*folders: Path) -> list[Path]:
             if "SKILL.md" in names:
                 files.append(Path(folder, "SKILL.md"))
     return files
+
+
+def links_that_lead_out(workspace: Path, skills_folder: str) -> list[str]:
+    """An agent reads these outside any sandbox, and a command of an earlier turn may have linked one to a login."""
+    files = [workspace / name for name in ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", ".claude/CLAUDE.md")]
+    files += skill_files(workspace / skills_folder)
+    return [str(file.relative_to(workspace)) for file in files if not inside(workspace, str(file))]
 
 
 @contextmanager
