@@ -12,7 +12,6 @@ from superqode_opt.gate.samples import Side
 from superqode_opt.gate.statistics import sign_flip_p
 from superqode_opt.gate.totals import worth
 
-Verdict = Literal["improved", "inconclusive", "unchanged", "regressed"]
 Standing = Literal["broken", "unsettled", "flaky", "fragile"]
 """Unsettled: the room for re-runs ran out. Flaky: it failed by chance. Fragile: any change of wording may tip it."""
 

@@ -31,7 +31,7 @@ class Conclusion(NamedTuple):
     exit_code: int
 
 
-class _Row(NamedTuple):
+class _TableRow(NamedTuple):
     exit_code: int
     verdicts: tuple[Verdict | None, ...]
     advice: tuple[Advice, ...]
@@ -42,15 +42,15 @@ _ALLOWED: tuple[Verdict, ...] = ("inconclusive", "inconclusive", "inconclusive",
 _REGRESSED: tuple[Verdict, ...] = ("regressed",) * 5
 
 # The columns are those of `Gained`: nothing, unproved, unsettled, own tasks, new tasks.
-_TABLE: Mapping[Harm, _Row] = {
-    "none": _Row(0, _CLEAN, ("keep", "keep", "measure", "adopt", "adopt")),
-    "allowed break": _Row(0, _ALLOWED, ("keep", "keep", "measure", "trade", "trade")),
-    "allowed doubt": _Row(0, _ALLOWED, ("keep", "keep", "measure", "measure", "measure")),
-    "break": _Row(2, _REGRESSED, ("keep", "keep", "measure", "trade", "trade")),
-    "doubt": _Row(2, _REGRESSED, ("keep", "keep", "measure", "measure", "measure")),
-    "worse": _Row(2, _REGRESSED, ("keep",) * 5),
-    "error": _Row(1, (None,) * 5, ("keep", "keep", "measure", "measure", "measure")),
-    "not checked": _Row(1, ("not checked",) * 5, ("keep",) * 5),
+_TABLE: Mapping[Harm, _TableRow] = {
+    "none": _TableRow(0, _CLEAN, ("keep", "keep", "measure", "adopt", "adopt")),
+    "allowed break": _TableRow(0, _ALLOWED, ("keep", "keep", "measure", "trade", "trade")),
+    "allowed doubt": _TableRow(0, _ALLOWED, ("keep", "keep", "measure", "measure", "measure")),
+    "break": _TableRow(2, _REGRESSED, ("keep", "keep", "measure", "trade", "trade")),
+    "doubt": _TableRow(2, _REGRESSED, ("keep", "keep", "measure", "measure", "measure")),
+    "worse": _TableRow(2, _REGRESSED, ("keep",) * 5),
+    "error": _TableRow(1, (None,) * 5, ("keep", "keep", "measure", "measure", "measure")),
+    "not checked": _TableRow(1, ("not checked",) * 5, ("keep",) * 5),
 }
 
 

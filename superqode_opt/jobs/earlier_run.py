@@ -9,7 +9,7 @@ from superqode_opt.core.progress import Monitor
 from superqode_opt.jobs import optimize_skill, shrink_skill, stage_skill
 from superqode_opt.jobs.options import OptimizeSkillOptions, ShrinkOptions, StageOptions
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.resuming import Header, stored_options
+from superqode_opt.runs.resuming import RunHeader, stored_options
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.skill import Skill, parse_skill, with_folder
 
@@ -21,9 +21,10 @@ SKILL_COMMANDS: dict[tuple[str, ...], tuple[Any, Callable[[Any, Monitor], Any]]]
 """Those that stage a change to a skill, each with its options class and its function."""
 
 
-def options_of(header: Header, record: RunRecord, project: Path) -> Any:
+def options_of(header: RunHeader, record: RunRecord, project: Path) -> Any:
     """The project may have moved since the run, as it does between CI and a checkout."""
-    stored, first_root = stored_options(SKILL_COMMANDS[header.command][0], header), Path(record.metadata.root)
+    stored = stored_options(SKILL_COMMANDS[header.command][0], header)
+    first_root = Path(record.metadata.root)
     moved: dict[str, Any] = {}
     for name, value in vars(stored).items():
         is_place = isinstance(value, Path) or (name in ("skill", "baseline", "candidate") and value)

@@ -53,7 +53,7 @@ def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord |
 def _saving(job: Optimization, options: OptimizeSkillOptions, goal: Resource) -> Optimization:
     if options.target == "description":
         raise InputError(f"--goal {goal} edits the body. Leave --target description out.")
-    if job.proposer is None and options.engine == OptimizeSkillOptions.engine:
+    if job.proposer is None and not options.revision and options.engine == OptimizeSkillOptions.engine:
         raise InputError(f"--goal {goal} needs a proposer, since no hint says what to save. Give --reflection-lm.")
     assert isinstance(job.runner, Harness)
     has_a_price = job.runner.quote(job.artifact.snapshot, job.tasks.tasks[0]) is not None
@@ -137,7 +137,8 @@ def _with_editable(
         harnesses[0].require_descriptions()
         return skill
     confined = all(harness.confines_scripts for harness in harnesses)
-    editable, warnings = Editable(options.edit or of_spec, code=confined), list(skill.warnings)
+    editable = Editable(options.edit or of_spec, code=confined)
+    warnings = list(skill.warnings)
     if options.edit and skill.folder is None:
         raise InputError.at(skill.path or skill.name, None, "is a lone file, with no folder to edit. Leave --edit out.")
     scripts = [path for path, file in skill.files.items() if editable.names(path) and is_code(path, file)]

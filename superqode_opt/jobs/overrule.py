@@ -37,8 +37,10 @@ def overrule(options: OverruleOptions) -> RunRecord:
         raise InputError("Give one of --pass and --fail.")
     if not options.why.strip():
         raise InputError("--why is empty. Say why, for whoever reads the report.")
-    folder, found = find_run(options.root, options.run), review(options.run, root=options.root)
-    record, header = found.record, header_of(folder)
+    folder = find_run(options.root, options.run)
+    found = review(options.run, root=options.root)
+    record = found.record
+    header = header_of(folder)
     if header.command not in SKILL_COMMANDS:
         raise InputError.at(folder.path, None, f"was made by `{' '.join(header.command)}`, which takes no rulings.")
     if found.adoption:

@@ -33,7 +33,7 @@ from superqode_opt.runs.resuming import (
 )
 from superqode_opt.runs.revision import revised_job
 from superqode_opt.runs.rulings import write_rulings
-from superqode_opt.runs.shortlist import recover_shortlist
+from superqode_opt.runs.shortlist import recover_shortlist, write_shortlist
 from superqode_opt.search.proposer import PromptTemplate, Proposer
 from superqode_opt.tasks.usable import require_checks, tasks_in
 from superqode_opt.views.files import stage
@@ -92,7 +92,9 @@ def _take_over(job: Optimization, stored: OpenRun, *, resumed: bool) -> None:
         stored.journal.add(RolloutEntry(key, job.known[key], None))
     if job.rulings and not resumed:
         write_rulings(stored.folder, job.rulings)
-    if resumed:
+    if job.shortlist:
+        write_shortlist(stored.folder, job.shortlist)
+    elif resumed:
         recover_shortlist(stored.folder)
 
 
@@ -129,7 +131,8 @@ def _design(job: Optimization, options: PipelineOptions) -> Design:
 
 
 def _less_known(plan: Plan, known: int) -> Plan:
-    expected, most = plan.expected_rollouts - known, plan.most_rollouts - known
+    expected = plan.expected_rollouts - known
+    most = plan.most_rollouts - known
     cost = plan.expected_cost and plan.expected_cost * expected / plan.expected_rollouts
     return replace(plan, expected_rollouts=expected, most_rollouts=most, expected_cost=cost) if known else plan
 

@@ -82,7 +82,8 @@ def revise(options: ReviseOptions, monitor: Monitor) -> RunRecord | Plan:
     if options.candidate is None:
         raise InputError("Give the revised skill with --from PATH.")
     source = _source(options)
-    staged, skill = source.candidate, with_folder(load_skill(options.candidate), options.root)
+    staged = source.candidate
+    skill = with_folder(load_skill(options.candidate), options.root)
     skill = skill.without_private_of(source.baseline)
     version = skill.snapshot if skill.folder else staged.snapshot.with_text(skill.text)
     if version == staged.snapshot:
@@ -95,7 +96,8 @@ def revise(options: ReviseOptions, monitor: Monitor) -> RunRecord | Plan:
 def write_draft(options: ReviseOptions) -> tuple[Path, list[Path]]:
     """A copy of the staged skill in the run's folder, and its changed files. A draft that is there is kept."""
     source = _source(options)
-    draft, staged = source.folder.draft, source.candidate
+    draft = source.folder.draft
+    staged = source.candidate
     source.run(staged, draft, Monitor(), live=False)  # Whatever would refuse the run does so before any typing.
     if not (draft / SKILL_FILE).exists():
         for path, file in staged.snapshot.files.items():
@@ -121,8 +123,10 @@ def open_editor(files: Sequence[Path]) -> None:
 
 
 def _source(given: ReviseOptions) -> _Source:
-    folder, found = find_run(given.root, given.run), review(given.run, root=given.root)
-    record, header = found.record.advised(), header_of(folder)
+    folder = find_run(given.root, given.run)
+    found = review(given.run, root=given.root)
+    record = found.record.advised()
+    header = header_of(folder)
     if header.command not in SKILL_COMMANDS:
         raise InputError.at(
             folder.path, None, f"was made by `{' '.join(header.command)}`, and only a skill is revised."

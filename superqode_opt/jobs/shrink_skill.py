@@ -28,8 +28,10 @@ def shrink_skill(given: ShrinkOptions, monitor: Monitor) -> RunRecord | Plan:
     job, options = skill_job(COMMAND, given, lambda options: Shrinker(options.cut_untested))
     assert isinstance(job.artifact, Skill)
     assert isinstance(job.runner, Harness)
-    count, tasks = job.runner.token_count, len(job.tasks.tasks)
-    skill, outline = Shrinkable.of(job.artifact, count), Outline(job.artifact.snapshot)
+    count = job.runner.token_count
+    tasks = len(job.tasks.tasks)
+    skill = Shrinkable.of(job.artifact, count)
+    outline = Outline(job.artifact.snapshot)
     models = 1 + len(job.also_on)
     usual = usual_budget(models * len(job.tasks.in_split("held-in")), len(passages_of(skill, outline)))
     job = replace(

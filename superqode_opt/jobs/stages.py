@@ -11,6 +11,7 @@ from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.replay import NotInJournalError
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
@@ -54,7 +55,7 @@ class Stages:
         if job.artifact.text and (failure := seed_failure(problem.scorer.baseline)):
             logging.getLogger(__name__).warning("%s", failure)
 
-        shortlist = read_shortlist(self.stored.folder) or job.shortlist or self._search(problem)
+        shortlist = read_shortlist(self.stored.folder) or self._search(problem)
         if shortlist.checkpoint:
             self.experiment.restore(shortlist.checkpoint)
         # The rulings count only from here on, since other grades would lead a resumed search off its journal.
@@ -124,6 +125,8 @@ class Stages:
         return card
 
     def _search(self, problem: Problem) -> Shortlist:
+        if self.options.replay and not self._is_given:
+            raise NotInJournalError("The run has no stored finalists, so its search must run again.")
         self.experiment.announce("search")
         result = run_engine(self.job.engine, problem)
         finalists = screen(problem, result.finalists, self.experiment)
@@ -143,8 +146,7 @@ class Stages:
             history_ids=problem.ledger.ids,
             checkpoint=self.experiment.checkpoint(),
         )
-        if not self.options.replay:  # A replay has no proposer, so its search is not the run's.
-            write_shortlist(self.stored.folder, shortlist)
+        write_shortlist(self.stored.folder, shortlist)
         return shortlist
 
     def _gate(self, problem: Problem, shortlist: Shortlist) -> Contest:

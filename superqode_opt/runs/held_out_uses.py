@@ -18,7 +18,8 @@ _FILE = RUNS / "held-out-uses.jsonl"
 
 def note_use(root: Path, folder: RunFolder, prompts: Sequence[str]) -> int:
     """Gives the number of other runs that were proved on at least half of these prompts."""
-    ours, uses = _digests(prompts), dict(_noted(root))
+    ours = _digests(prompts)
+    uses = dict(_noted(root))
     own_name = _name(folder)
     if own_name not in uses:
         make_ignored_folder(root / RUNS)

@@ -56,7 +56,8 @@ class ScoreTotals:
 
     @classmethod
     def of(cls, measured: Measured, *, seeded: bool) -> "ScoreTotals":
-        comparison, absent = measured.comparison, MeanScore(None, 0)
+        comparison = measured.comparison
+        absent = MeanScore(None, 0)
         changes = Counter(_change(comparison, task.id) for task in measured.tasks)
         baseline = MeanScore.of(comparison.baseline) if seeded else absent
         best = baseline if comparison.candidate is comparison.baseline else MeanScore.of(comparison.candidate)
@@ -67,7 +68,8 @@ def example_rows(measured: Measured, *, seeded: bool) -> Iterator[TaskRow]:
     comparison = measured.comparison
     for task in measured.tasks:
         before = _side(comparison.baseline, task.id) if seeded else Side("error", 0.0, 0.0, "", "", "no seed")
-        after, prompt = _side(comparison.candidate, task.id), trim(task.prompt, STORED_CHARACTERS)
+        after = _side(comparison.candidate, task.id)
+        prompt = trim(task.prompt, STORED_CHARACTERS)
         yield TaskRow(task.id, measured.name, prompt, _change(comparison, task.id), before, after)
 
 

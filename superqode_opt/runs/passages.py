@@ -10,7 +10,7 @@ from superqode_opt.skill.lines import plain
 from superqode_opt.skill.passages import Passage, Status, Worth
 from superqode_opt.skill.skill import SKILL_FILE
 
-Fate = Literal["kept", "cut", "reworded", "moved"]
+PassageFate = Literal["kept", "cut", "reworded", "moved"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class PassageRow:
     why: str
     text: str
     tokens: int
-    fate: Fate = "kept"
+    fate: PassageFate = "kept"
     new_text: str = ""
     """Where it is reworded."""
 

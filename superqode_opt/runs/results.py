@@ -72,14 +72,15 @@ class Totals:
     @classmethod
     def of(cls, comparison: Comparison, gain: Gain | None = None) -> "Totals":
         """`gain` is the decision's own test of these tasks, where it made one."""
-        samples, differences = comparison.baseline.samples, comparison.differences
-        several = any(len(samples[task_id][0].checks) > 1 for task_id in differences)
-        old_checks, new_checks = (
-            fmean(map(card.mean_score, differences)) if several else None
-            for card in (comparison.baseline, comparison.credited)
-        )
+        samples = comparison.baseline.samples
+        differences = comparison.differences
+        old_checks = new_checks = None
+        if any(len(samples[task_id][0].checks) > 1 for task_id in differences):
+            old_checks = fmean(map(comparison.baseline.mean_score, differences))
+            new_checks = fmean(map(comparison.credited.mean_score, differences))
         lost = {task_id: comparison.reruns[task_id].lost_checks for task_id in comparison.broken + comparison.unsettled}
-        before, after = comparison.baseline.score, comparison.candidate_score
+        before = comparison.baseline.score
+        after = comparison.candidate_score
         return cls(
             tasks=len(samples),
             baseline_score=before,
@@ -107,7 +108,8 @@ def split_totals(decision: Decision, tasks: Sequence[Task]) -> tuple[Totals | No
     """Of the held-in and of the held-out ones among the tasks. There are none where the baseline skipped some."""
     if not decision.comparison.whole:
         return None, None
-    held_in, held_out = ([task.id for task in tasks if task.split == split] for split in ("held-in", "held-out"))
+    held_in = [task.id for task in tasks if task.split == "held-in"]
+    held_out = [task.id for task in tasks if task.split == "held-out"]
     return (
         Totals.of(decision.comparison.only(held_in)) if held_in else None,
         Totals.of(decision.comparison.only(held_out), decision.on_new_tasks) if held_out else None,
@@ -183,7 +185,8 @@ class Side:
     @classmethod
     def of(cls, card: Scorecard, task_id: str, shown: Outcome | None = None) -> "Side":
         outcome = shown or card.typical(task_id)
-        reason, output = trim(outcome.reason, STORED_CHARACTERS), trim(outcome.shown, STORED_CHARACTERS)
+        reason = trim(outcome.reason, STORED_CHARACTERS)
+        output = trim(outcome.shown, STORED_CHARACTERS)
         share = max(_STORED_OF_A_RERUN, STORED_CHARACTERS // max(1, len(outcome.conversation)))
         said = tuple(replace(each, content=trim(each.content, share)) for each in outcome.conversation)
         return cls(
@@ -258,7 +261,8 @@ class Rerun:
     @classmethod
     def of(cls, side: Literal["baseline", "candidate"], outcome: Outcome, ids: Sequence[str]) -> "Rerun":
         failed = tuple(name for name, check in zip(ids, outcome.checks, strict=False) if not check.passed)
-        reason, output = (trim(text, _STORED_OF_A_RERUN) for text in (outcome.reason, outcome.output))
+        reason = trim(outcome.reason, _STORED_OF_A_RERUN)
+        output = trim(outcome.output, _STORED_OF_A_RERUN)
         return cls(side, outcome.status, failed, reason, output)
 
 

@@ -39,7 +39,7 @@ _SHAPE_THE_SEARCH = ("allow_regressions", "max_rollouts", "max_cost")
 
 
 @dataclass(frozen=True)
-class Header:
+class RunHeader:
     """The journal's first line."""
 
     command: tuple[str, ...]
@@ -57,17 +57,17 @@ class Header:
 class OpenRun:
     folder: RunFolder
     journal: Journal
-    header: Header
+    header: RunHeader
 
 
-def header_of(folder: RunFolder) -> Header:
+def header_of(folder: RunFolder) -> RunHeader:
     try:
-        return TypeAdapter(Header).validate_python(read_header(folder.journal))
+        return TypeAdapter(RunHeader).validate_python(read_header(folder.journal))
     except ValidationError:
         raise InputError.at(folder.journal, "line 1", "is damaged. Start a new run.") from None
 
 
-def stored_options(kind: type[Options], header: Header) -> Options:
+def stored_options(kind: type[Options], header: RunHeader) -> Options:
     return TypeAdapter(kind).validate_python(header.options)
 
 
@@ -82,7 +82,8 @@ def with_stored_options(given: Options, command: tuple[str, ...]) -> Options:
     stored = stored_options(type(given), header)
     changes: dict[str, Any] = {}
     for field in fields(given):
-        value, before = getattr(given, field.name), getattr(stored, field.name)
+        value = getattr(given, field.name)
+        before = getattr(stored, field.name)
         if value in (field.default, before):
             continue
         if not (field.name in (*_MAY_CHANGE, *_OF_THIS_START, "skill", "more_skills") or isinstance(value, Path)):
@@ -99,7 +100,7 @@ def with_stored_options(given: Options, command: tuple[str, ...]) -> Options:
     return replace(stored, **changes)
 
 
-def as_started(options: Options, header: Header | None) -> Options:
+def as_started(options: Options, header: RunHeader | None) -> Options:
     """A resumed search must retrace its steps, so it keeps the caps and the choice that shaped it."""
     if header is None:
         return options
@@ -112,7 +113,7 @@ def resume_command(job: Optimization, options: PipelineOptions, run: OpenRun, **
     return command_line(*resume_words(job.command, reference_to(run.folder, options.root)), **changed | instead)
 
 
-def check_run(job: Optimization, options: PipelineOptions) -> Header | None:
+def check_run(job: Optimization, options: PipelineOptions) -> RunHeader | None:
     """Raises where the run cannot start or go on. Gives the header of a run that is being resumed."""
     if options.resume is None:
         if options.output:
@@ -130,11 +131,11 @@ def check_run(job: Optimization, options: PipelineOptions) -> Header | None:
     return header
 
 
-def _changed_inputs(job: Optimization, header: Header) -> list[str]:
+def _changed_inputs(job: Optimization, header: RunHeader) -> list[str]:
     return [name for name, now in job.inputs.items() if header.inputs.get(name) != now]
 
 
-def without_doubtful_rollouts(job: Optimization, header: Header | None) -> Optimization:
+def without_doubtful_rollouts(job: Optimization, header: RunHeader | None) -> Optimization:
     """An earlier release's run goes on even where its fingerprints differ, but its rollouts then do not count."""
     if header is None:
         return job
@@ -150,7 +151,7 @@ def without_doubtful_rollouts(job: Optimization, header: Header | None) -> Optim
 
 @contextmanager
 def open_run(
-    job: Optimization, options: PipelineOptions, resumed: Header | None, search_rollouts: int
+    job: Optimization, options: PipelineOptions, resumed: RunHeader | None, search_rollouts: int
 ) -> Iterator[OpenRun]:
     if resumed and options.resume:
         folder = RunFolder(Path(options.resume))
@@ -165,12 +166,14 @@ def open_run(
         return
     now = datetime.now(UTC)
     created = now.replace(microsecond=0)
-    header = Header(job.command, job.artifact.name, created, _to_store(options), dict(job.inputs), search_rollouts, now)
+    header = RunHeader(
+        job.command, job.artifact.name, created, _to_store(options), dict(job.inputs), search_rollouts, now
+    )
     folder = make_folder(options.root, job.artifact.name, options.output)
     with folder.held():
         check_run(job, options)  # Again, under the lock: another run may have finished there since.
         set_aside(folder)
-        journal = Journal.create(folder.journal, TypeAdapter(Header).dump_python(header, mode="json"))
+        journal = Journal.create(folder.journal, TypeAdapter(RunHeader).dump_python(header, mode="json"))
         with closing(journal), replacing(folder, journal):
             yield OpenRun(folder, journal, header)
 

@@ -176,7 +176,8 @@ def all_runs(root: Path) -> list[RunFolder]:
 
 def find_run(root: Path, run: str | Path) -> RunFolder:
     """By its folder, its name, or `latest`."""
-    runs, given = all_runs(root), Path(run)
+    runs = all_runs(root)
+    given = Path(run)
     if str(run) == "latest":
         if not runs:
             raise InputError(f"There are no runs under {root / RUNS}. Make one with `skills optimize`, or give --root.")

@@ -35,7 +35,9 @@ class Triggering:
             for outcome in card.samples.get(task.id, ())
             if outcome.status != "error"
         )
-        hits, misses, false_loads = counts[True, True], counts[True, False], counts[False, False]
+        hits = counts[True, True]
+        misses = counts[True, False]
+        false_loads = counts[False, False]
         precision, recall = (hits / (hits + wrong) if hits + wrong else None for wrong in (false_loads, misses))
         return cls(hits, misses, false_loads, precision, recall) if counts else None
 
@@ -53,7 +55,8 @@ class TriggeringChange:
 
     @property
     def summary(self) -> str:
-        old, new = self.baseline, self.best
+        old = self.baseline
+        new = self.best
         if new is None:
             return f"Triggering on {self.split} tasks: {old.summary}."
         return (

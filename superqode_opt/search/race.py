@@ -22,7 +22,10 @@ class Race:
     ) -> None:
         """`targets` are the tasks that the child should fix. A break counts `break_cost` tasks beside its score."""
         results.add(child, parent)
-        self.parent, self.child, self._results, self._break_cost = parent, child, results, break_cost
+        self.parent = parent
+        self.child = child
+        self._results = results
+        self._break_cost = break_cost
         self._before = dict(results.expected(parent))
         counted = [task_id for task_id in results.baseline if task_id not in child.examples]
         self._failing = {t for t in counted if t in targets or not any(each.passed for each in self._before[t])}
@@ -90,7 +93,8 @@ class Race:
         """1 for a break that the child mends, and -1 for one that it makes."""
         if task_id not in self._results.breakable:
             return 0
-        baseline, after = self._results.baseline[task_id], self._results.own(self.child)[task_id]
+        baseline = self._results.baseline[task_id]
+        after = self._results.own(self.child)[task_id]
         return loses_a_check(baseline, self._before[task_id]) - loses_a_check(baseline, after)
 
 

@@ -12,16 +12,16 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.search.engine import Problem
 from superqode_opt.skill.candidate import Candidate, Edit
 
-Samples = Sequence[Outcome]
+Outcomes = Sequence[Outcome]
 
 
-def mean_score(samples: Samples) -> float:
+def mean_score(samples: Outcomes) -> float:
     """A task is run again because its first sample stood out, so that one then no longer counts."""
     counted = samples[1:] or samples
     return sum(outcome.score for outcome in counted) / len(counted)
 
 
-def loses_a_check(before: Samples, after: Samples) -> bool:
+def loses_a_check(before: Outcomes, after: Outcomes) -> bool:
     """Whether one that always passed before never passes after. An error passes nothing."""
     return not set.intersection(*map(_passed_checks, before)) <= set().union(*map(_passed_checks, after))
 
@@ -48,14 +48,17 @@ class Results:
 
     def add(self, child: Candidate, parent: Candidate) -> None:
         if child not in self._measured:
-            self._measured[child], self.parents[child] = {}, parent
+            self._measured[child] = {}
+            self.parents[child] = parent
 
-    def own(self, candidate: Candidate) -> Mapping[str, Samples]:
+    def own(self, candidate: Candidate) -> Mapping[str, Outcomes]:
         return self._measured.get(candidate, {})
 
     def run(self, candidate: Candidate, task_ids: Sequence[str]) -> list[str]:
         """Make sure of one sample of each task, as far as the budget goes. Gives the tasks that have one."""
-        own, scorer, version = self._measured[candidate], self._scorer, candidate.snapshot
+        own = self._measured[candidate]
+        scorer = self._scorer
+        version = candidate.snapshot
         wanted = [task_id for task_id in task_ids if task_id not in own]
         too_dear = set([task_id for task_id in wanted if not scorer.samples(version, task_id)][scorer.remaining :])
         for outcome in scorer.run([(version, task_id) for task_id in wanted if task_id not in too_dear]):
@@ -70,7 +73,9 @@ class Results:
         for outcome in self._scorer.run_again(candidate.snapshot, wanted):
             own[outcome.task_id].append(outcome)
 
-    def confirm_losses(self, candidate: Candidate, before: Mapping[str, Samples], task_ids: Iterable[str]) -> list[str]:
+    def confirm_losses(
+        self, candidate: Candidate, before: Mapping[str, Outcomes], task_ids: Iterable[str]
+    ) -> list[str]:
         """The tasks on which it loses a check twice running, or three times where a loss has proved false."""
         own = self._measured[candidate]
         lost = [task_id for task_id in task_ids if loses_a_check(before[task_id], own[task_id])]
@@ -89,7 +94,7 @@ class Results:
                 candidate, [t for t in task_ids if 0 < self._failures_since_a_pass(candidate, t) < 3], up_to=3
             )
 
-    def expected(self, candidate: Candidate) -> Mapping[str, Samples]:
+    def expected(self, candidate: Candidate) -> Mapping[str, Outcomes]:
         return {**self.baseline, **self._since_baseline(candidate)}
 
     def gain(self, candidate: Candidate) -> float:
@@ -118,7 +123,7 @@ class Results:
 
         return sorted(task_ids, key=turn)
 
-    def first_to_keep(self, before: Samples, versions: Iterable[Candidate], parent: Candidate) -> Candidate | None:
+    def first_to_keep(self, before: Outcomes, versions: Iterable[Candidate], parent: Candidate) -> Candidate | None:
         """The first of these children that passes, on one task, the checks that passed `before`."""
         task_id = before[0].task_id
         for version in versions:
@@ -138,7 +143,7 @@ class Results:
         )
         return [candidate.without([edit]) for edit in sorted(candidate.edits, key=cleared.__getitem__)]
 
-    def _broke(self, task_id: str, samples: Samples) -> bool:
+    def _broke(self, task_id: str, samples: Outcomes) -> bool:
         return loses_a_check(self.baseline[task_id], samples)
 
     def _line(self, candidate: Candidate) -> Iterator[Candidate]:
@@ -153,9 +158,9 @@ class Results:
         passes = [outcome.passed for each in line for outcome in reversed(self.own(each).get(task_id, ()))]
         return passes.index(True) if any(passes) else 0
 
-    def _since_baseline(self, candidate: Candidate) -> dict[str, Samples]:
+    def _since_baseline(self, candidate: Candidate) -> dict[str, Outcomes]:
         """The nearest samples in its line of descent. A worked example's own task never counts."""
-        found: dict[str, Samples] = {}
+        found: dict[str, Outcomes] = {}
         for each in self._line(candidate):
             shown = {task_id: self.baseline[task_id] for task_id in sorted(each.examples)}
             found = {**self._measured[each], **shown, **found}

@@ -29,7 +29,8 @@ class Scorer:
     def __init__(
         self, experiment: Experiment, arm: Arm, artifact: Artifact, tasks: Sequence[Task], baseline: Scorecard
     ) -> None:
-        self._experiment, self._artifact = experiment, artifact
+        self._experiment = experiment
+        self._artifact = artifact
         self._tasks = {task.id: task for task in tasks}
         self._ceiling = max(experiment.ceiling(Order(arm, task)) for task in tasks)
         self._checked = {arm.snapshot: arm}

@@ -14,7 +14,7 @@ from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import describe_change
 from superqode_opt.search.race import Race
 from superqode_opt.search.replies import ReplyError
-from superqode_opt.search.results import Results, Samples
+from superqode_opt.search.results import Outcomes, Results
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import AnchorError, Change
 from superqode_opt.skill.meaning import words
@@ -139,7 +139,7 @@ class Suggester:
         passes = [self._case(task_id, known[task_id]) for task_id in passing[:_MOST_PASSES]]
         return Briefing(failures[:size], failures[size:], passes, repairing=repairing)
 
-    def _case(self, task_id: str, samples: Samples, *, broken: bool = False) -> Case:
+    def _case(self, task_id: str, samples: Outcomes, *, broken: bool = False) -> Case:
         return Case.of(self._tasks[task_id], _worst(samples), broken=broken)
 
     def _apply(
@@ -183,7 +183,7 @@ class Suggester:
         self._rejections.append(attempt)
 
 
-def _worst(samples: Samples) -> Outcome:
+def _worst(samples: Outcomes) -> Outcome:
     return min(samples, key=lambda outcome: outcome.score)
 
 

@@ -126,3 +126,10 @@ def test_a_run_with_nothing_to_fix_leads_on_and_each_of_its_commands_plans(desk)
 def test_flags_that_cannot_work_together_are_refused_with_nothing_spent(desk, flags, message):
     refused = desk.optimize(*flags)
     assert (refused.code, desk.api.calls) == (1, []) and message in refused.stderr
+
+
+def test_a_reworded_saving_is_proved_as_a_saving(desk):
+    desk.optimize("--goal", "cost")
+    (desk.root / "mine.md").write_text(f"{SKILL}Note: {SHORTCUT}\n")
+    revised = desk.run("skills", "revise", "latest", "--from", "mine.md", "--live", "--json").json
+    assert (revised["goal"], revised["advice"], revised["saving"]["standing"]) == ("cost", "adopt", "shown")

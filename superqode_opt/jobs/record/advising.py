@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from superqode_opt.core.command_line import command_line
 from superqode_opt.core.text import listing, plural
 from superqode_opt.experiment.plan import confirm_pool
-from superqode_opt.jobs.layout import draft_command
-from superqode_opt.jobs.record.dead_ends import next_jobs
+from superqode_opt.jobs.layout import draft_command, harness_flags, name_or_path
 from superqode_opt.runs.open_results import open_summary, seed_failure
-from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.record import NextJob, RunRecord
 from superqode_opt.runs.resuming import resume_command
 from superqode_opt.runs.rulings import note_on
 from superqode_opt.runs.run import Run
+from superqode_opt.skill.description import Description
 from superqode_opt.skill.skill import Skill
 from superqode_opt.views import sizes, wording
 from superqode_opt.views.advice import GoingOn, advise, saved
@@ -48,7 +49,7 @@ def summary_of(run: Run, record: RunRecord) -> str:
 
 def with_advice(record: RunRecord, run: Run, adopt_trade: str) -> RunRecord:
     record = _advised(record, run, adopt_trade)
-    jobs = next_jobs(run, record) if record.advice == "keep" else ()
+    jobs = _next_jobs(run, record) if record.advice == "keep" else ()
     if not jobs:
         return record
     return replace(record, next_jobs=jobs, advice_command=jobs[0].command)
@@ -115,3 +116,33 @@ def notes_on(run: Run, record: RunRecord) -> Iterator[str]:
         yield f"The proposer wanted to edit {listing(list(flags))}. To allow that, add {' '.join(flags.values())}."
     if record.verdict == "regressed" and any(row.fate == "cut" for row in sizes.touched_untested(record.passages)):
         yield "A task may need a passage that no held-in task does. Leave --cut-untested out, or hold that task in."
+
+
+def _next_jobs(run: Run, record: RunRecord) -> tuple[NextJob, ...]:
+    """What else is worth running, the best first. Each has this run's inputs, and only prints its plan."""
+    skill = run.job.artifact
+    if not isinstance(skill, Skill) or isinstance(skill, Description) or not (skill.path and record.searched):
+        return ()
+    if record.skill_never_loaded:  # Its description comes first, which the warning says.
+        return ()
+    options = run.options
+    name = name_or_path(skill, options.root)
+    flags = harness_flags(getattr(options, "harness", None), options) | {"tasks": options.tasks}
+    # Drafting and saving need a model that writes, so a run that had none passes none on.
+    writer = options.reflection_lm if run.job.proposer else None
+    drafting = flags | {"reflection_lm": writer, "user_lm": None}
+    objective = run.job.objective
+    was_a_shrink = not (objective.seeks_gain or objective.saves)
+
+    jobs = []
+    if not objective.saves and record.spend.tasks.cost:
+        command = command_line("skills", "optimize", name, goal="cost", reflection_lm=writer, **flags)
+        jobs.append(NextJob("cost", command))
+    if not was_a_shrink:
+        command = command_line("skills", "shrink", name, reflection_lm=options.reflection_lm, **flags)
+        jobs.append(NextJob("shrink", command))
+    harder = NextJob("harder", command_line("tasks", "draft", name, harder=True, **drafting))
+    solves_every_task = all(row.before.pass_rate > 0 for row in record.tasks)
+    if solves_every_task:
+        jobs.insert(0 if objective.seeks_gain else len(jobs), harder)
+    return tuple(jobs)

@@ -30,9 +30,7 @@ def build_record(run: Run) -> RunRecord:
     options = run.options
     artifact = job.artifact
     folder = run.stored.folder
-    reference = reference_to(folder, options.root)
-    adopt = command_line("skills", "adopt", *reference)
-    adopt_trade = f"{adopt} --allow-regressions"
+    adopt_trade = command_line("skills", "adopt", *reference_to(folder, options.root), allow_regressions=True)
     live_path = _within(artifact.path, options.root) if artifact.path else None
     shown_path = (live_path or artifact.file_name).lstrip("/")
 
@@ -79,14 +77,21 @@ def build_record(run: Run) -> RunRecord:
     )
     if trade or run.winner_is_a_trade:
         record = replace(record, trade_skill_path=str(folder.trade / artifact.staged_name))
-    if _is_adoptable(run):
-        record = replace(record, adopt_command=adopt)
-    if run.winner and run.winner.tradable:
-        record = replace(record, allow_command=f"{resume_command(job, options, run.stored)} --allow-regressions")
-    if artifact.kind == "skill" and artifact.path and (run.winner or trade):
-        record = replace(record, revise_command=command_line("skills", "revise", *reference))
+    record = _with_commands(record, run)
     record = replace(record, summary=summary_of(run, record), notes=tuple(notes_on(run, record)))
     return with_advice(record, run, adopt_trade) if job.objective.gated else record
+
+
+def _with_commands(record: RunRecord, run: Run) -> RunRecord:
+    reference = reference_to(run.stored.folder, run.options.root)
+    if _is_adoptable(run):
+        record = replace(record, adopt_command=command_line("skills", "adopt", *reference))
+    if run.winner and run.winner.tradable:
+        resume = resume_command(run.job, run.options, run.stored)
+        record = replace(record, allow_command=f"{resume} --allow-regressions")
+    if record.kind == "skill" and record.live_path and (run.winner or run.trade):
+        record = replace(record, revise_command=command_line("skills", "revise", *reference))
+    return record
 
 
 def _is_adoptable(run: Run) -> bool:

@@ -1,4 +1,4 @@
-"""Saving tokens without a cut: shorter wordings and sections moved into references, each tried on the tasks."""
+"""Shortening tokens without a cut: shorter wordings and sections moved into references, each tried on the tasks."""
 
 import re
 from collections import defaultdict
@@ -29,14 +29,16 @@ _WORTH_A_READ = 150
 
 
 @dataclass(frozen=True)
-class Saving:
+class Shortening:
     """Edits that stand or fall together, and the passages that they touch."""
 
     passages: Sequence[Passage]
     edits: Sequence[Edit]
 
 
-def shorter_wordings(problem: Problem, editor: Editor, passages: Sequence[Passage], parent: Candidate) -> list[Saving]:
+def shorter_wordings(
+    problem: Problem, editor: Editor, passages: Sequence[Passage], parent: Candidate
+) -> list[Shortening]:
     """Even a needed passage may hold a rule that no task checks, so every new wording must keep its meaning."""
     offered = {}
     refused = {}
@@ -51,7 +53,7 @@ def shorter_wordings(problem: Problem, editor: Editor, passages: Sequence[Passag
     for passage, text in offered.items():
         if passage in faithful:
             edit = Edit(passage.start, passage.end, text, "Says it in fewer words.", file=passage.file)
-            changes.append(Saving([passage], [edit]))
+            changes.append(Shortening([passage], [edit]))
         else:
             reason = refused.get(passage, "a second reading did not find the same meaning")
             problem.ledger.drop(parent, f"- {one_line(passage.text, 300)}\n+ {one_line(text, 300)}", one_line(reason))
@@ -66,14 +68,14 @@ def _as_saved(wording: str, passage: Passage, newline: str) -> str:
     return text + passage.text[len(passage.text.rstrip("\r\n")) :]
 
 
-def _applied(parent: Candidate, changes: Collection[Saving]) -> Candidate:
+def _applied(parent: Candidate, changes: Collection[Shortening]) -> Candidate:
     edits = [edit for change in changes for edit in change.edits]
     kept = [old for old in parent.edits if not any(map(old.overlaps, edits))]
     return Candidate(parent.baseline, tuple(sorted((*kept, *edits), key=lambda edit: (edit.file, edit.start))))
 
 
 def with_those_that_hold(
-    problem: Problem, coverage: Coverage, parent: Candidate, changes: Sequence[Saving]
+    problem: Problem, coverage: Coverage, parent: Candidate, changes: Sequence[Shortening]
 ) -> Candidate:
     """Tries them all at once, and takes back those that cost a task."""
     if not problem.scorer.admits(_applied(parent, changes).snapshot):
@@ -86,7 +88,7 @@ def with_those_that_hold(
 
 
 class _Sifting:
-    def __init__(self, problem: Problem, ablation: Ablation, parent: Candidate, changes: Sequence[Saving]) -> None:
+    def __init__(self, problem: Problem, ablation: Ablation, parent: Candidate, changes: Sequence[Shortening]) -> None:
         self._ledger = problem.ledger
         self._ablation = ablation
         self._parent = parent
@@ -104,7 +106,7 @@ class _Sifting:
                 back *= 2
             self.kept = nearest[back:]
 
-    def try_again(self, changes: Sequence[Saving]) -> None:
+    def try_again(self, changes: Sequence[Shortening]) -> None:
         """Most of those that went were innocent. Each half that loses no task comes back."""
         if len(changes) > 1:
             for half in (changes[: len(changes) // 2], changes[len(changes) // 2 :]):
@@ -113,7 +115,7 @@ class _Sifting:
                 else:
                     self.kept += half
 
-    def _first_lost(self, changes: Sequence[Saving]) -> str | None:
+    def _first_lost(self, changes: Sequence[Shortening]) -> str | None:
         for task_id in list(self._task_ids):
             if self._fails(changes, task_id):
                 self._task_ids.remove(task_id)
@@ -125,26 +127,26 @@ class _Sifting:
                     return task_id
         return None
 
-    def _fails(self, changes: Sequence[Saving], task_id: str) -> bool:
+    def _fails(self, changes: Sequence[Shortening], task_id: str) -> bool:
         run = (_applied(self._parent, changes).snapshot, task_id)
         return not any(self._ablation.held_on([run])[0] for _ in range(_FAILURES_IN_A_ROW))
 
-    def _by_nearness(self, changes: Sequence[Saving], task_id: str) -> list[Saving]:
+    def _by_nearness(self, changes: Sequence[Shortening], task_id: str) -> list[Shortening]:
         affinity = self._ablation.affinity.of(task_id)
         needed = self._ablation.needed
 
-        def nearness(change: Saving) -> tuple[bool, float]:
+        def nearness(change: Shortening) -> tuple[bool, float]:
             return max((task_id in needed.get(each, ()), affinity.get(each, 0.0)) for each in change.passages)
 
         return sorted(changes, key=nearness, reverse=True)
 
 
-def moves(skill: Skill, coverage: Coverage, parent: Candidate) -> list[Saving]:
+def moves(skill: Skill, coverage: Coverage, parent: Candidate) -> list[Shortening]:
     """Only a section that some task needs, so that the gate shows that the agent finds it there."""
     ablation = coverage.ablation
     affinities = {task_id: ablation.affinity.of(task_id) for task_id in ablation.holding}
     closest = {task_id: max(found, key=found.__getitem__, default=None) for task_id, found in affinities.items()}
-    found: dict[str, Saving] = {}
+    found: dict[str, Shortening] = {}
     for heading, passages in _sections(coverage.outline).items():
         needing = {task_id for each in passages for task_id in ablation.needed.get(each, ())}
         users = needing | {task_id for task_id, passage in closest.items() if passage in passages}
@@ -169,7 +171,7 @@ def _sections(outline: Outline) -> dict[Heading, list[Passage]]:
     return sections
 
 
-def _move(parent: Candidate, heading: Heading, passages: list[Passage], title: str, path: str) -> dict[str, Saving]:
+def _move(parent: Candidate, heading: Heading, passages: list[Passage], title: str, path: str) -> dict[str, Shortening]:
     start = heading.start
     end = passages[-1].end
     inside = [each for each in parent.edits if each.file == MAIN and each.start < end and start < each.end]
@@ -186,4 +188,4 @@ def _move(parent: Candidate, heading: Heading, passages: list[Passage], title: s
     if not lines[end - 1].strip():
         pointer += newline
     why = f'Moves "{title}", which few tasks need, into {path}.'
-    return {path: Saving(passages, [Edit(start, end, pointer, why), Edit(0, 0, text, why, file=path)])}
+    return {path: Shortening(passages, [Edit(start, end, pointer, why), Edit(0, 0, text, why, file=path)])}
