@@ -24,6 +24,7 @@ def test_what_our_own_commands_wrote_stays_out_under_any_name(coding, cli):
     coding.write("new.md", coding.skill_text("Be brief.", "About fix."))
     coding.write("mine.xml", '<?xml version="1.0"?><testsuites name="pytest"/>')
     coding.write("mine.md", "## Plan: improve\n\nIt.")
+    coding.api.handler = lambda call: "ZEBRA"
     pair = "--baseline .agents/skills/fix --candidate new.md"
     commands = ["harness eval --skill fix", f"skillopt check {pair}", f"skillopt stage {pair}"]
     for number, command in enumerate(commands):
