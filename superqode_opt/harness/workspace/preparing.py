@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import threading
+import uuid
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -80,7 +81,9 @@ class PreparedFixtures:
 
     def __init__(self) -> None:
         self._fixtures: dict[Hashable, _Prepared] = {}
-        self._folders = ExitStack()
+        self._lock = threading.Lock()
+        self._holder: Path | None = None
+        self._cleanup = ExitStack()
 
     def copy_into(self, workspace: Path, key: Hashable, prepare: Callable[[Path], None]) -> None:
         """`prepare` fills an empty workspace. It is called for the first copy of this key, and a failure is kept."""
@@ -89,7 +92,7 @@ class PreparedFixtures:
             if fixture.error:
                 raise RolloutError(fixture.error)
             if fixture.folder is None:
-                folder = self._folders.enter_context(fresh_workspace(workspace.parent.parent))
+                folder = self._new_folder(like=workspace)
                 try:
                     prepare(folder)
                 except RolloutError as error:
@@ -103,8 +106,19 @@ class PreparedFixtures:
             _relocate(workspace / name, original, workspace)
 
     def discard(self) -> None:
-        self._fixtures.clear()
-        self._folders.close()
+        with self._lock:
+            self._fixtures.clear()
+            self._holder = None
+            self._cleanup.close()
+
+    def _new_folder(self, like: Path) -> Path:
+        """Its path is as long as a workspace's. All lie in one locked folder, so that they take one open file."""
+        with self._lock:
+            if self._holder is None:
+                self._holder = self._cleanup.enter_context(fresh_workspace(like.parent.parent)).parent
+            folder = self._holder / uuid.uuid4().hex[: len(like.name)]
+            folder.mkdir()
+        return folder
 
 
 PREPARED = PreparedFixtures()
