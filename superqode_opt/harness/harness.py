@@ -145,8 +145,8 @@ class Harness(Runner):
 
     def require_descriptions(self) -> None:
         """Raises where tuning a description could change nothing."""
-        if self.kind in AGENTS and (cause := AGENTS[self.kind].why_no_descriptions()):
-            raise InputError(cause)
+        if self.kind in AGENTS and AGENTS[self.kind].hides_all_descriptions():
+            raise InputError(AGENTS[self.kind].why_undescribed())
 
     def task_blockers(self, tasks: Sequence[Task]) -> tuple[str, ...]:
         """Why these tasks cannot run live on it, besides its own `blockers`."""

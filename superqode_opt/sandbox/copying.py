@@ -33,7 +33,8 @@ def walk(folder: Path, leave_out: LeaveOut = lambda entry: False) -> Iterator[tu
 
 def listed(source: Path, leave_out: LeaveOut) -> list[tuple[str, Entry]]:
     """What a copy of the folder takes. Raises RolloutError past the limits."""
-    entries, size = [], 0
+    entries = []
+    size = 0
     for name, entry in walk(source, leave_out):
         entries.append((name, entry))
         size += entry.stat(follow_symlinks=False).st_size
@@ -45,7 +46,8 @@ def listed(source: Path, leave_out: LeaveOut) -> list[tuple[str, Entry]]:
 
 def copy_into(workspace: Path, name: str, source: Path, leave_out: LeaveOut = lambda entry: False) -> None:
     """Put a file or a folder at that path, over whatever is there. Folders merge."""
-    source, target = source.resolve(), workspace / name
+    source = source.resolve()
+    target = workspace / name
     if not source.is_dir():
         _copy_file(str(source), str(clear_way(workspace, name)), source.stat())
         return

@@ -74,7 +74,8 @@ class Shell:
             return []
         if not (program := shutil.which("bwrap")):
             raise RolloutError(f"There is no sandbox. Install bubblewrap (Linux: apt install bubblewrap), {OR_NONE}")
-        writable, network = self.policy.allow_write, self.policy.allow_network
+        writable = self.policy.allow_write
+        network = self.policy.allow_network
         return [program, *bubblewrap.arguments(self.workspace, self.private, writable=writable, network=network)]
 
 

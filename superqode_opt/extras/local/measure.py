@@ -15,12 +15,12 @@ from superqode_opt.experiment.executor import on_threads
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.options import RunOptions
+from superqode_opt.extras.local.catalog import PROVIDER, list_models, named_url, shown_url, using_server, usual_urls
 from superqode_opt.extras.local.options import LocalOptions
 from superqode_opt.extras.local.ranking import LocalReport, Timed, rank
 from superqode_opt.extras.local.roles import RoleTasks, model_policy, read_role_tasks, routing_harness
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.spec.loading import Spec
-from superqode_opt.models.catalog import PROVIDER, list_models, named_url, shown_url, using_server, usual_urls
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 

@@ -9,7 +9,7 @@ import yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import listing, plural
-from superqode_opt.models.catalog import KEY_VARIABLE, PROVIDER, URL_VARIABLE
+from superqode_opt.extras.local.catalog import KEY_VARIABLE, PROVIDER, URL_VARIABLE
 from superqode_opt.tasks.judge_check import needs_a_judge
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task

@@ -63,17 +63,16 @@ class AgentCli(ABC):
         """Whether the agent has a switch of its own, which keeps this skill for a user to call by name."""
         return False
 
-    def why_no_descriptions(self) -> str:
-        """For an agent that is set up to show its model no skill's description."""
-        return ""
+    def hides_all_descriptions(self) -> bool:
+        return False
 
     def undescribed(self, request: AgentRequest, scratch: Path) -> Sequence[str]:
         """After a run, the skills that the agent listed by their names alone."""
-        return self.installed(request) if self.why_no_descriptions() else ()
+        return self.installed(request) if self.hides_all_descriptions() else ()
 
     def why_undescribed(self) -> str:
         """The cause, and what mends it."""
-        return self.why_no_descriptions()
+        return ""
 
     def installed(self, request: AgentRequest) -> list[str]:
         return [file.parent.name for file in skill_files(request.workspace / self.skills_folder)]

@@ -65,9 +65,10 @@ class Codex(AgentCli):
         file = skill.files.get("agents/openai.yaml")
         return bool(file and _MANUAL_ONLY.search(file.text))
 
-    def why_no_descriptions(self) -> str:
-        if not _hides_descriptions(self.program(), codex_home()):
-            return ""
+    def hides_all_descriptions(self) -> bool:
+        return _hides_descriptions(self.program(), codex_home())
+
+    def why_undescribed(self) -> str:
         return (
             "Your Codex lists skills by name alone, so their descriptions choose nothing. To have them shown, set "
             f"`omit_skill_descriptions = false` under `[features]` in {codex_home() / 'config.toml'}."

@@ -17,7 +17,8 @@ _hiders: Counter[Path] = Counter()
 
 def skill_files(*folders: Path) -> list[Path]:
     """Each file once, under the first path that reaches it."""
-    files, seen = [], set()
+    files = []
+    seen = set()
     for top in folders:
         for folder, below, names in os.walk(top, followlinks=True):
             if (real := os.path.realpath(folder)) in seen:
