@@ -70,6 +70,8 @@ class Outcome:
     """The files of the skill under test that the agent changed or deleted."""
     finished: bool = True
     """False where the agent was still calling tools at its limit."""
+    ungraded: bool = False
+    """Its error is a check's or the judge's, so its rollout can still be graded."""
     model: str = ""
     """The version that the provider said had answered."""
     seconds: float = field(default=0.0, compare=False)

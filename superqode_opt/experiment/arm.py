@@ -7,6 +7,7 @@ from functools import cached_property
 from superqode_opt.core.files import digest
 from superqode_opt.experiment.journal import RolloutKey
 from superqode_opt.gate.samples import Draw
+from superqode_opt.harness.grader import Grader
 from superqode_opt.harness.runner import Runner
 from superqode_opt.skill.rewording import reworded
 from superqode_opt.skill.snapshot import Snapshot
@@ -33,6 +34,9 @@ class Arm:
         if self.rewords:
             return self.rewords
         return digest(self.name, self.snapshot.digest) if self.name else self.snapshot.digest
+
+    def grader(self, task: Task) -> Grader:
+        return self.runner.grader(self.snapshot, task)
 
     def running(self, snapshot: Snapshot) -> "Arm":
         return replace(self, snapshot=snapshot)

@@ -38,7 +38,7 @@ class Site:
         return arm.runner.grade(arm.snapshot, task, rollout)
 
     def compare(self, arm: Arm, task: Task, old: Rollout, new: Rollout) -> Preference:
-        return arm.runner.compare(arm.snapshot, task, old, new)
+        return arm.grader(task).compare(old, new)
 
 
 Result = TypeVar("Result")
@@ -186,3 +186,19 @@ def _collect(
             return
         with suppress(CancelledError, OSError):  # The run is already stopping, and its first reason stands.
             hand_over(job, result)
+
+
+class NotInJournalError(SuperqodeOptError):
+    """The replay asked for something that would have to be paid for."""
+
+
+class NoCalls:
+    """Stands in for the executor, so a replay needs no key and cannot spend."""
+
+    slots = 1
+
+    def submit(self, work: object, done: Done) -> None:
+        done(NotInJournalError("The run does not have all the samples that it needs."))
+
+    def close(self) -> None:
+        pass

@@ -19,9 +19,8 @@ from superqode_opt.experiment.arm import Arm, Order, Sides
 from superqode_opt.experiment.budget import Budget, CapError, Caps, Phase
 from superqode_opt.experiment.executor import Executor, Job, LostError, dispatch
 from superqode_opt.experiment.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
-from superqode_opt.experiment.judging import Judging, Pair, disputed_statements
+from superqode_opt.experiment.judging import Judging, Pair
 from superqode_opt.experiment.keeper import Keeper
-from superqode_opt.experiment.replay import NotInJournalError
 from superqode_opt.experiment.rulings import Ruling, under_rulings
 from superqode_opt.gate.decision import Decision, Question, decide, weigh_edit
 from superqode_opt.gate.samples import Draw, Pool, Sample, Samples, Wanted
@@ -76,7 +75,6 @@ class Experiment:
         self._outages = 0
         self._seen: dict[RolloutKey, Outcome] = {}
         self.rulings: Sequence[Ruling] = ()
-        self._voted: set[tuple[RolloutKey, str]] = set()
         self._current: dict[tuple[str, str], bool] = {}
         self._timeouts = 0
         self._phase = ""
@@ -141,23 +139,17 @@ class Experiment:
     def _is_current(self, order: Order, version: str) -> bool:
         """A provider may change the model behind a name. One short reply says which it is today."""
         key = (order.arm.model, version)
-        if version and key not in self._current:
-            answers: list[Rollout] = []
-            probe = Order(order.arm, replace(_PROBE, model=order.task.model))
-            dispatch(
-                [Job(probe, None, self.ceiling(probe))],
-                self._executor,
-                work=lambda job, site: site.roll_out(probe.arm, probe.task),
-                money_left=self.money_left,
-                finished=lambda job, rollout: answers.append(rollout),
-                unfinished=self._count_unfinished,
-                unavailable=_stop,
-            )
-            for answer in answers:
-                self.journal.add(UnfinishedEntry(probe.key, answer.transcript.usage))
-            self._current[key] = any(answer.transcript.model == version for answer in answers)
+        probe = Order(order.arm, replace(_PROBE, model=order.task.model))
+
+        def finished(job: Job, answer: Rollout) -> None:
+            self.journal.add(UnfinishedEntry(job.key, answer.transcript.usage))
+            self._current[key] = answer.transcript.model == version
             if not self._current[key]:
                 _log.warning("The stored rollouts of %s are drawn again: it did not answer today.", printable(version))
+
+        if version and key not in self._current:
+            job = Job(probe, None, self.ceiling(probe))
+            self.judging.ask([job], lambda _, site: site.roll_out(probe.arm, probe.task), finished)
         return self._current.get(key, True)
 
     def _carry_out(self, jobs: list[Job], control: Arm | None) -> None:
@@ -284,8 +276,11 @@ class Experiment:
 
     def _room(self, pool: Phase, ceiling: float) -> dict[Pool, int]:
         """Where the caps cannot spare both extras, a gain gets what it needs of three quarters, and breaks the rest."""
-        budget, spare = self.budget, self.budget.spare(ceiling)
-        for_reruns = budget.extra.get(pool, 0) if pool != "confirm" else 0
+        budget = self.budget
+        spare = budget.spare(ceiling)
+        for_reruns = 0
+        if pool != "confirm":
+            for_reruns = budget.extra.get(pool, 0)
         for_a_gain = budget.extra.get("confirm", 0)
         reruns = int(min(for_reruns, max(spare / 4, spare - for_a_gain)))
         return {"reruns": budget.left(pool) + reruns, "gain": int(min(for_a_gain, spare - reruns))}
@@ -322,30 +317,15 @@ class Experiment:
             self.run(rollouts, *phases, control=self._control(sides.baseline))
 
     def _vote_again(self, tasks: Iterable[Mapping[str, Mapping[RolloutKey, Order]]]) -> bool:
-        """Before a rollout is bought to settle a break, the rulings behind it are. Says whether one has changed.
+        """Before a rollout is bought to settle a break, the rulings behind it are settled. Says whether any were."""
 
-        All rulings on that statement are voted on, on both sides, so that neither side gains by it.
-        """
-        disputed = []
-        for sides in tasks:
-            old, new = ([self._seen[key] for key in sides[side]] for side in ("baseline", "candidate"))
-            statements = disputed_statements(old, new)
-            for key, order in {**sides["baseline"], **sides["candidate"]}.items():
-                once = {result.key for result in self._seen[key].checks if result.votes == 1} & statements
-                if due := {statement for statement in once if (key, statement) not in self._voted}:
-                    self._voted |= {(key, statement) for statement in due}
-                    disputed.append((order, self._seen[key], due))
-        try:
-            outcomes = self.judging.vote_again(disputed)
-        except (CapError, NotInJournalError):  # The first votes stand.
-            return False
-        changed = False
-        for (order, before, _), outcome in zip(disputed, outcomes, strict=True):
-            if outcome:
-                self.journal.add(RolloutEntry(order.key, outcome, None))
-                self._seen[order.key] = under_rulings(self.rulings, order.arm.key, order.task, outcome)
-                changed |= self._seen[order.key].checks != before.checks
-        return changed
+        def graded(orders: Mapping[RolloutKey, Order]) -> list[tuple[Order, Outcome]]:
+            return [(order, self._seen[key]) for key, order in orders.items()]
+
+        settled = self.judging.vote_again((graded(sides["baseline"]), graded(sides["candidate"])) for sides in tasks)
+        for order, outcome in settled:
+            self._seen[order.key] = under_rulings(self.rulings, order.arm.key, order.task, outcome)
+        return bool(settled)
 
     def ceiling(self, rollout: Order) -> float:
         """What a cost cap must set aside for it."""
@@ -449,7 +429,3 @@ class Experiment:
             raise error
         self.keeper.note_outage()
         self._give_up(job, str(error))
-
-
-def _stop(job: Job, error: UnavailableError) -> None:
-    raise error

@@ -1,7 +1,8 @@
 """Asking the judge about work that is already paid for. A grade costs a small part of what a rollout does."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -12,8 +13,9 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order
-from superqode_opt.experiment.executor import Executor, Job, Site, dispatch
-from superqode_opt.experiment.journal import Journal, JudgeEntry
+from superqode_opt.experiment.budget import CapError
+from superqode_opt.experiment.executor import Executor, Job, NotInJournalError, Site, dispatch
+from superqode_opt.experiment.journal import Journal, JudgeEntry, RolloutEntry
 from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.tasks.judge_check import Judged, criteria_of
 from superqode_opt.tasks.task import Task
@@ -21,6 +23,8 @@ from superqode_opt.tasks.task import Task
 Result = TypeVar("Result")
 Pair = tuple[Task, Outcome, Outcome]
 """A task, with an outcome of the baseline and one of the candidate."""
+
+Graded = Sequence[tuple[Order, Outcome]]
 
 _CLEARED = "The store no longer holds both rollouts, so they cannot be compared."
 
@@ -34,6 +38,7 @@ class Judging:
         self._keeper = keeper
         self._store = keeper.store
         self._money_left = money_left
+        self._voted: set[tuple[str, str]] = set()
 
     def preferences(self, arm: Arm, pairs: Sequence[Pair]) -> list[Preference]:
         """`arm` brings the judge. The same two works are compared once, whichever side each is on."""
@@ -62,13 +67,13 @@ class Judging:
                 self._journal.add(JudgeEntry(preference.usage, key, preference))
                 self._store.keep_preference(key, preference)
 
-        self._ask(list(asked), compare, finished)
+        self.ask(list(asked), compare, finished)
         return [_as_given(known[key], key, pair) for key, pair in zip(keys, pairs, strict=True)]
 
     def _key_of(self, arm: Arm, pair: Pair) -> str:
         task, old, new = pair
         works = sorted((old.work, new.work))
-        return digest(arm.runner.judge_key, self._keeper.inputs_of(task), repr(criteria_of(task)), *works)
+        return digest(arm.grader(task).judge_key, self._keeper.inputs_of(task), repr(criteria_of(task)), *works)
 
     def _without_asking(self, key: str, pair: Pair) -> Preference | None:
         task, old, new = pair
@@ -84,10 +89,21 @@ class Judging:
             self._journal.add(JudgeEntry(Usage(), key, stored))
         return self._journal.preferences.get(key)
 
-    def vote_again(self, disputed: Sequence[tuple[Order, Outcome, Collection[str]]]) -> list[Outcome | None]:
-        """Each outcome with the majority of three votes on the statements of those keys. None where that failed."""
-        results: dict[Job, Outcome | None] = {}
-        asked = {self._job(order, 2): (outcome, keys) for order, outcome, keys in disputed}
+    def vote_again(self, tasks: Iterable[tuple[Graded, Graded]]) -> list[tuple[Order, Outcome]]:
+        """Takes the two sides' samples of each task, and gives those that now go by the majority of three votes.
+
+        They are the ones with a ruling on a statement that the baseline has passed and the candidate has failed. All
+        rulings on it are voted on, on both sides, so that neither side gains by that.
+        """
+        asked: dict[Job, tuple[Outcome, set[str]]] = {}
+        for old, new in tasks:
+            disputed = _statements(old, passed=True) & _statements(new, passed=False)
+            for order, outcome in (*old, *new):
+                voted_once = {result.key for result in outcome.checks if result.votes == 1}
+                if due := {key for key in disputed & voted_once if (outcome.rollout, key) not in self._voted}:
+                    self._voted |= {(outcome.rollout, key) for key in due}
+                    asked[self._job(order, 2)] = (outcome, due)
+        settled = []
 
         def vote(job: Job, site: Site) -> tuple[Outcome | None, Usage]:
             outcome, keys = asked[job]
@@ -95,11 +111,15 @@ class Judging:
                 return self._majority(job.order, outcome, keys, site)
 
         def finished(job: Job, result: tuple[Outcome | None, Usage]) -> None:
-            results[job] = result[0]
-            self._journal.add(JudgeEntry(result[1]))
+            outcome, paid = result
+            self._journal.add(JudgeEntry(paid))
+            if outcome:
+                self._journal.add(RolloutEntry(job.key, outcome, None))
+                settled.append((job.order, outcome))
 
-        self._ask(list(asked), vote, finished, patient=True)
-        return [results.get(job) for job in asked]
+        with suppress(CapError, NotInJournalError, UnavailableError):  # The first votes then stand.
+            self.ask(list(asked), vote, finished)
+        return settled
 
     def _majority(
         self, order: Order, outcome: Outcome, keys: Collection[str], site: Site
@@ -136,7 +156,7 @@ class Judging:
 
         def grade(job: Job, site: Site) -> Outcome:
             task = job.order.task
-            others = arm.runner.keyed_checks(task)
+            others = arm.grader(task).checks
             grades = {
                 each.key: CheckResult(each.check.kind, True) for each in others if not isinstance(each.check, Judged)
             }
@@ -146,7 +166,7 @@ class Judging:
             outcomes[job] = outcome
             self._journal.add(JudgeEntry(outcome.judge_usage or Usage()))
 
-        self._ask(jobs, grade, finished)
+        self.ask(jobs, grade, finished)
         return [outcomes[job] for job in jobs]
 
     def _job(self, order: Order, calls: int) -> Job:
@@ -156,26 +176,20 @@ class Judging:
         """What a cost cap must set aside for the judge of one rollout."""
         if math.isinf(self._money_left()):
             return 0.0
-        quote = order.arm.runner.judge_quote(order.task)
+        quote = order.arm.grader(order.task).quote()
         return quote.ceiling if quote else math.inf
 
-    def _ask(
-        self,
-        jobs: Sequence[Job],
-        work: Callable[[Job, Site], Result],
-        finished: Callable[[Job, Result], None],
-        *,
-        patient: bool = False,
+    def ask(
+        self, jobs: Sequence[Job], work: Callable[[Job, Site], Result], finished: Callable[[Job, Result], None]
     ) -> None:
-        """An outage is raised, unless the caller is `patient` and can do without some of the answers."""
+        """For work that is no rollout of a task. An outage is raised."""
 
         def unfinished(job: Job, error: BaseException) -> None:
             if isinstance(error, CallError) and error.usage != Usage():
                 self._journal.add(JudgeEntry(error.usage))
 
         def unavailable(job: Job, error: UnavailableError) -> None:
-            if not patient:
-                raise error
+            raise error
 
         lost = dispatch(
             jobs,
@@ -186,7 +200,7 @@ class Judging:
             unfinished=unfinished,
             unavailable=unavailable,
         )
-        if lost and not patient:
+        if lost:
             raise UnavailableError("A worker was lost while the judge was being asked.")
 
 
@@ -199,11 +213,7 @@ def _as_given(preference: Preference, key: str, pair: Pair) -> Preference:
     return replace(preference, score=-preference.score, longer=-preference.longer)
 
 
-def disputed_statements(old: Sequence[Outcome], new: Sequence[Outcome]) -> set[str]:
-    """The keys of a task's statements that the baseline has passed and the candidate has failed."""
-
-    def keys(outcomes: Sequence[Outcome], passed: bool) -> set[str]:
-        results = (result for outcome in outcomes for result in outcome.checks if result.kind == Judged.kind)
-        return {result.key for result in results if result.key and result.passed == passed}
-
-    return keys(old, True) & keys(new, False)
+def _statements(samples: Graded, *, passed: bool) -> set[str]:
+    """The keys of those that a judge has ruled so in any of these samples."""
+    results = (result for _, outcome in samples for result in outcome.checks if result.kind == Judged.kind)
+    return {result.key for result in results if result.key and result.passed == passed}

@@ -23,7 +23,7 @@ from superqode_opt.experiment.arm import Order
 from superqode_opt.experiment.executor import Job, Site
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.store import DAY, Store, Stored
-from superqode_opt.harness.runner import Lack
+from superqode_opt.harness.grader import Lack
 from superqode_opt.tasks.judge_check import Judged, statements_of
 from superqode_opt.tasks.task import Fingerprints, Task
 
@@ -82,7 +82,7 @@ class Keeper:
             return None
         order = job.order
         job.slot = self._slot_of(order, self._capped)
-        if first_try and first_try.rollout and first_try.judge_usage is not None:
+        if first_try and first_try.rollout and _judge_failed(first_try):
             job.rollout = first_try.rollout  # Only the judge failed, so only the judge is asked again.
             return None
         found = self._find(order, job.slot)
@@ -97,7 +97,7 @@ class Keeper:
         if stored.owner != self._journal.name:  # Otherwise this run paid for it, and was killed before it knew.
             job.phase = None
         if lack == "nothing":
-            return replace(order.arm.runner.grade(order.arm.snapshot, order.task, rollout), rollout=stored.name)
+            return replace(Site().grade(order.arm, order.task, rollout), rollout=stored.name)
         return None
 
     def has(self, order: Order) -> bool:
@@ -112,7 +112,7 @@ class Keeper:
         for stored in kept:
             if self._may_take(stored, order) and (rollout := self._to_grade(stored.name, contents=False)):
                 rollout = self.with_rulings(order.task, rollout)
-                lack = order.arm.runner.lacks(order.arm.snapshot, order.task, rollout)
+                lack = order.arm.grader(order.task).lacks(rollout)
                 if lack != "a rollout":
                     return stored, rollout, lack
         return None
@@ -131,10 +131,10 @@ class Keeper:
         new = [result for result in outcome.checks if result.key and result.key not in rollout.grades]
         if grades := {result.key: result for result in new if result.kind != Judged.kind}:
             self.store.add_grades(job.rollout, grades)
-        judge_failed = outcome.status == "error" and outcome.judge_usage is not None
-        if not judge_failed:
+        if not _judge_failed(outcome):
             self._done_with.add(job.rollout)
-        elif not is_new:  # The work itself may be what the judge fails on.
+        is_void = outcome.status == "error" and not outcome.ungraded
+        if is_void or (_judge_failed(outcome) and not is_new):  # The work itself may be what the judge fails on.
             self.store.set_aside(job.rollout)
         return replace(outcome, rollout=job.rollout)
 
@@ -228,3 +228,7 @@ class Keeper:
                     if file.is_file():
                         found.append(f"{file.relative_to(root)} {hashlib.sha256(file.read_bytes()).hexdigest()}")
         return digest(*sorted(found))
+
+
+def _judge_failed(outcome: Outcome) -> bool:
+    return outcome.ungraded and outcome.judge_usage is not None

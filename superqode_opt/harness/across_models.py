@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from superqode_opt.core.files import digest
-from superqode_opt.core.outcome import Outcome, Preference
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import Quote
-from superqode_opt.harness.runner import Lack, Readiness, Runner
+from superqode_opt.harness.grader import Grader
+from superqode_opt.harness.runner import Readiness, Runner
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.grading import KeyedCheck
 from superqode_opt.tasks.task import Task
 
 
@@ -32,19 +32,6 @@ class AcrossModels(Runner):
         for runner in self.runners.values():
             runner.open()
 
-    def compare(self, snapshot: Snapshot, task: Task, old: Rollout, new: Rollout) -> Preference:
-        return self.runners[task.model].compare(snapshot, task, old, new)
-
-    def keyed_checks(self, task: Task) -> list[KeyedCheck]:
-        return self.runners[task.model].keyed_checks(task)
-
-    @property
-    def judge_key(self) -> str:
-        return self.runners[""].judge_key
-
-    def judge_quote(self, task: Task) -> Quote | None:
-        return self.runners[task.model].judge_quote(task)
-
     @property
     def runs_project_code(self) -> bool:
         return any(runner.runs_project_code for runner in self.runners.values())
@@ -55,8 +42,8 @@ class AcrossModels(Runner):
     def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
         return self.runners[task.model].roll_out(snapshot, task)
 
-    def lacks(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Lack:
-        return self.runners[task.model].lacks(snapshot, task, rollout)
+    def grader(self, snapshot: Snapshot, task: Task) -> Grader:
+        return self.runners[task.model].grader(snapshot, task)
 
     def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
         """A reason names the model, or the proposer would see one prompt both pass and fail."""

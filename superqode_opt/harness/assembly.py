@@ -1,6 +1,6 @@
 """Reading a spec and the flags as runtimes and workspaces, with what stands in their way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,9 +18,8 @@ from superqode_opt.harness.prompts import Briefing, read_briefing
 from superqode_opt.harness.routing import choose_agent_model, choose_model
 from superqode_opt.harness.runtimes.base import Runtime
 from superqode_opt.harness.runtimes.builtin import BuiltInAgent
-from superqode_opt.harness.runtimes.chat import Chat
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
-from superqode_opt.harness.runtimes.model_loop import DEFAULT_ITERATIONS
+from superqode_opt.harness.runtimes.model_loop import DEFAULT_ITERATIONS, Chat
 from superqode_opt.harness.runtimes.programs import AgentCliRuntime, CommandRuntime
 from superqode_opt.harness.runtimes.tools import PERMISSIONS, granted_tools
 from superqode_opt.harness.runtimes.workflow import Workflow
@@ -49,7 +48,10 @@ class Assembly:
         rivals: Sequence[Skill] | None = None,
     ) -> None:
         self._rivals = rivals
-        self._spec, self._options, self._skill, self._bounded = spec, options, skill, bounded
+        self._spec = spec
+        self._options = options
+        self._skill = skill
+        self._bounded = bounded
         self.kind = (options.runtime or spec.runtime.backend).strip().lower()
         if options.provider and self.kind in ("builtin", "command"):  # An agent CLI has providers of its own.
             require_provider(options.provider)
@@ -102,7 +104,8 @@ class Assembly:
         return [*self._spec.warnings, *(text for briefing in self._briefings for text in briefing.warnings), *own]
 
     def _member(self, agent: Agent, briefing: Briefing, model: Model | None) -> Runtime:
-        settings, options = self._spec.model_policy, self._options
+        settings = self._spec.model_policy
+        options = self._options
         iterations = agent.max_iterations or settings.config.max_iterations
         if self.kind == "command" or model is None:
             command = self._spec.runtime.config.command
@@ -122,14 +125,13 @@ class Assembly:
         sampling = Request("", (), settings.temperature, settings.config.max_tokens, settings.reasoning)
         if self.workspaces is None:
             return Chat(connection, briefing, sampling, self._bounded)
-        tools, commands = granted_tools(self.policy, agent.tools), self.policy.allowed_commands
         return BuiltInAgent(
             connection,
             briefing,
             sampling,
             self._bounded,
-            tools,
-            commands,
+            granted_tools(self.policy, agent.tools),
+            self.policy.allowed_commands,
             iterations or DEFAULT_ITERATIONS,
             self.servers,
         )
@@ -145,7 +147,8 @@ class Assembly:
             return None
 
     def _policy(self) -> Policy:
-        given, flag = self._spec.execution_policy, self._options.sandbox
+        given = self._spec.execution_policy
+        flag = self._options.sandbox
         policy = Policy(
             sandbox=flag.strip().lower() if flag else given.sandbox,
             allow_read=given.allow_read,
@@ -159,7 +162,8 @@ class Assembly:
         return replace(policy, allow_write=True) if unstated else policy
 
     def _workspaces(self) -> Workspaces:
-        root, working_dir = self._options.root.resolve(), self._options.working_dir
+        root = self._options.root.resolve()
+        working_dir = self._options.working_dir
         listed = {_key(skill): skill for briefing in self._briefings for skill in briefing.skills}
         taken = {*listed, *([_key(self._skill)] if self._skill else [])}
         others = project_skills(root, self._spec.context.skills_dir) if self._rivals is None else self._rivals
@@ -179,7 +183,8 @@ class Assembly:
         )
 
     def _unsupported(self) -> list[str]:
-        spec, parts = self._spec, []
+        spec = self._spec
+        parts = []
         if self.kind not in ("builtin", *AGENT_RUNTIMES):
             parts.append(f"the {self.kind} runtime")
         elif self._flavor == "decision":
@@ -201,7 +206,9 @@ class Assembly:
         return [*found, problem] if has_shell and (problem := sandbox_problem(self.policy, parent)) else found
 
     def _without_effect(self) -> list[str]:
-        spec, options, found = self._spec, self._options, []
+        spec = self._spec
+        options = self._options
+        found = []
         if spec.workflow.mode == "single" and len(spec.agents) > 1:
             found.append(f": a single workflow runs only its first agent, {spec.lead_agent.id}.")
         need_a_workspace = {
@@ -212,9 +219,6 @@ class Assembly:
         }
         if self._flavor == "no_tool" and (given := _given(need_a_workspace)):
             found.append(f" is no_tool and has no workspace, so it does not use {given}.")
-        scripts = linked_scripts(self._skill.snapshot) if self._skill else []
-        if scripts and self.workspaces and self.kind != "command" and not self.policy.allow_shell:
-            found.append(f" has no shell to run {listing(scripts)}. Set `allow_shell: true` under execution_policy.")
         started = {server.name for server in self.servers}
         if idle := [name for name in spec.runtime.config.mcp_servers or () if name not in started]:
             need = "A server needs a `command`, `flavor: coding` and a runtime other than `command`."
@@ -226,16 +230,21 @@ class Assembly:
         if self.workspaces and (given := _given(self._not_passed_on())):
             found.append(f": the {self.kind} runtime does not use {given}.")
         if self.workspaces and self.kind != "command":
-            found += [
-                f": the tool {name} needs `{key}: true` under execution_policy."
-                for agent in self._agents
-                for name in agent.tools or ()
-                if (key := PERMISSIONS.get(tool_kind(name))) and not getattr(self.policy, key)
-            ]
+            found += self._not_permitted()
         return found
 
+    def _not_permitted(self) -> Iterator[str]:
+        if self._skill and not self.policy.allow_shell and (scripts := linked_scripts(self._skill.snapshot)):
+            yield f" has no shell to run {listing(scripts)}. Set `allow_shell: true` under execution_policy."
+        for agent in self._agents:
+            for name in agent.tools or ():
+                key = PERMISSIONS.get(tool_kind(name))
+                if key and not getattr(self.policy, key):
+                    yield f": the tool {name} needs `{key}: true` under execution_policy."
+
     def _not_passed_on(self) -> dict[str, object]:
-        settings, agents = self._spec.model_policy, self._agents
+        settings = self._spec.model_policy
+        agents = self._agents
         if self.kind == "builtin":
             return {
                 f"the tool {name}": tool_kind(name) not in ("load_skill", *PERMISSIONS) and not self.servers

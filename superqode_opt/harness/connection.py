@@ -1,11 +1,14 @@
-"""A backend that is connected on first use."""
+"""Backends that are connected on first use, and the models that help to run a task without being under test."""
 
 import threading
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from superqode_opt.core.errors import CancelledError
+from superqode_opt.core.files import digest
 from superqode_opt.models.base import Backend, Model
 from superqode_opt.models.connect import connect
+from superqode_opt.models.servers import endpoint
 
 
 class Connection:
@@ -40,3 +43,21 @@ class Connection:
             backend, self._backend, self._closed = self._backend, None, True
         if backend is not None:
             backend.close()
+
+
+@dataclass(frozen=True)
+class Helper:
+    """The judge, or the model that plays the user."""
+
+    connection: Connection
+    bounded: bool
+    """A cost cap is in force, so each reply needs a limit."""
+
+    instructions: ClassVar[str]
+
+    def __str__(self) -> str:
+        return str(self.connection.model)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(str(self), str(endpoint(self.connection.model)), self.instructions)

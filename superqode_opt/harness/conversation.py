@@ -13,8 +13,7 @@ from superqode_opt.core.outcome import CheckResult, Sight
 from superqode_opt.core.rollout import Rollout, WorkFile
 from superqode_opt.core.transcript import Transcript, Utterance
 from superqode_opt.harness.played_user import MAX_MESSAGE_BYTES, UserPlayer
-from superqode_opt.harness.runtimes.base import Assignment, Runtime
-from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.harness.runtimes.base import Assignment, Dialogue, Runtime
 from superqode_opt.harness.sight import Lookout, seen_in_the_prompt
 from superqode_opt.sandbox.changes import Watch
 from superqode_opt.skill.borrowed import is_of_the_project

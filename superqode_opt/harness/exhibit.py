@@ -97,13 +97,14 @@ class _Gallery:
         pictures = pictures_of(name, files, confined=self._confined)
         if pictures.missing:
             self.missing.append(pictures.missing)
+        if pictures.note and not pictures.images:
             _warn_once(pictures.note)
         return pictures
 
 
 @cache
 def _warn_once(note: str) -> None:
-    _log.warning("The judge gets no picture of some files: %s. Mend that, and use `harness eval --regrade`.", note)
+    _log.warning("The judge gets no picture of a file: %s. `harness eval --regrade` grades kept work again.", note)
 
 
 def exhibit_of(
@@ -200,7 +201,7 @@ def _as_a_difference(path: str, before: _Part, now: _Part) -> _Part:
     """The changed lines alone stay whole where a long old text would be cut."""
     old = before.text.splitlines()
     new = now.text.splitlines()
-    if not old or len(old) + len(new) > _MOST_COMPARED_LINES:
+    if not old or not new or len(old) + len(new) > _MOST_COMPARED_LINES:
         return before
     lines = islice(difflib.unified_diff(old, new, n=2, lineterm=""), 2, None)
     return _Part(f"What changed in {path}, with its old lines after a minus:", "\n".join(lines) or "(no text)")

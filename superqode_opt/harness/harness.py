@@ -5,23 +5,24 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from superqode_opt.core.attachments import Medium
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.names import ANY_SKILL
-from superqode_opt.core.outcome import Outcome, Preference
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import listing, one_line
-from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.core.usage import Quote
 from superqode_opt.harness.assembly import Assembly
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.attaching import attachments_of, files_without_text, media_taken
 from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.conversation import Conversation, Observer, dialogue_of
 from superqode_opt.harness.exhibit import work_digest
+from superqode_opt.harness.grader import Grader
 from superqode_opt.harness.invoking import forbids_loading, invocation, only_asks_what_loads
 from superqode_opt.harness.judge import Judge
 from superqode_opt.harness.needs import default_spec_for, unmet_needs
@@ -29,27 +30,23 @@ from superqode_opt.harness.obstacles import Obstacle, as_warnings
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.played_user import UserPlayer
 from superqode_opt.harness.prompts import out_of_reach, user_message
-from superqode_opt.harness.runner import Lack, Readiness, Runner
-from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime
-from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.harness.runner import Readiness, Runner
+from superqode_opt.harness.runtimes.base import Assignment, Dialogue, Installed, Runtime
 from superqode_opt.harness.spec.loading import Spec
 from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.harness.workspace.preparing import PREPARED
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model
 from superqode_opt.models.servers import describe_server
-from superqode_opt.sandbox.changes import apply_changes
 from superqode_opt.sandbox.process import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.showing import TokenCount
 from superqode_opt.skill.skill import Skill, skill_body
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.commands import covers
-from superqode_opt.tasks.grading import KeyedCheck, keyed_checks, outcome_of, run_checks
-from superqode_opt.tasks.judge_check import Judged, needs_a_judge, statements_of
-from superqode_opt.tasks.task import Attempt, Task, task_fingerprint
-from superqode_opt.tasks.workspace_checks import Command, FileContains, FileExists, SkillChosen, SkillUsed, same_skill
+from superqode_opt.tasks.judge_check import needs_a_judge
+from superqode_opt.tasks.task import Task, task_fingerprint
+from superqode_opt.tasks.workspace_checks import Command, SkillChosen, SkillUsed, same_skill
 
 _in_flight: list["Harness"] = []
 """Each harness, once for every rollout that it is running."""
@@ -182,71 +179,16 @@ class Harness(Runner):
         rollout = rollout.without_secrets(keep=f"{task!r} {task.prompt} {snapshot.text}")
         return replace(rollout, work=work_digest(rollout, self.skill_name))
 
-    def lacks(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Lack:
-        checks = self.keyed_checks(task)
-        lacking = _without_a_grade(checks, rollout)
-        if not lacking:
-            return "nothing"
-        if all(_can_be_graded_later(each, checks, rollout) for each in lacking):
-            return "grades"
-        return "a rollout"
+    def grader(self, snapshot: Snapshot, task: Task) -> Grader:
+        grader = Grader(self._with_steps(task), self.skill_name, self.judge)
+        if self.workspaces is None:
+            return grader
+        return replace(grader, furnish=partial(self.workspaces.furnished, snapshot, task))
 
     def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
-        checks = self.keyed_checks(task)
-        judge_usage = None
-        if any(not isinstance(each.check, Judged) for each in _without_a_grade(checks, rollout)):
-            rollout = self._with_new_checks(snapshot, task, checks, rollout)
-        if statements_of(task) and not rollout.error and not rollout.faults:
-            rollout, judge_usage = self._with_rulings(task, _without_a_grade(checks, rollout), rollout)
-        outcome = outcome_of(self._with_steps(task), rollout, checks)
-        return replace(outcome, judge_usage=judge_usage, skill_loaded=self._skill_loaded(snapshot, task, rollout))
-
-    def compare(self, snapshot: Snapshot, task: Task, old: Rollout, new: Rollout) -> Preference:
-        if self.judge is None:
-            return Preference(error="A `prefer` check needs a judge. Give --judge-lm.")
         with self._at_work():
-            return self.judge.compare(task, old, new, self.skill_name)
-
-    def keyed_checks(self, task: Task) -> list[KeyedCheck]:
-        return keyed_checks(self._with_steps(task), self.judge_key)
-
-    @property
-    def judge_key(self) -> str:
-        if self.judge is None:
-            return ""
-        return self.judge.grading_key
-
-    def judge_quote(self, task: Task) -> Quote | None:
-        if self.judge is None:
-            return Quote()
-        return self.judge.quote(task, has_files=bool(self.workspaces or task.files))
-
-    def _with_new_checks(self, skill: Snapshot, task: Task, checks: Sequence[KeyedCheck], rollout: Rollout) -> Rollout:
-        lacking = _without_a_grade(checks, rollout)
-        attempt = Attempt(rollout.transcript, changes=rollout.files, skill=self.skill_name)
-        if self.workspaces and any(each.needs_the_workspace for each in lacking):
-            # The commands run again, since one may build what a new check reads.
-            due = [each for each in checks if each in lacking or (each.needs_the_workspace and each.mark.turn is None)]
-            try:
-                with self._at_work(), self.workspaces.furnished(skill, task) as (shell, _):
-                    apply_changes(shell.workspace, rollout.files)
-                    grades, faults = run_checks(
-                        due, replace(attempt, workspace=shell.workspace, shell=shell.for_checks())
-                    )
-            except RolloutError as error:
-                return replace(rollout, error=str(error))
-        else:
-            grades, faults = run_checks(lacking, attempt)
-        regraded = replace(rollout, grades=grades, faults=faults).without_secrets(keep=f"{task!r} {task.prompt}")
-        return replace(rollout, grades={**regraded.grades, **rollout.grades}, faults=faults)
-
-    def _with_rulings(self, task: Task, lacking: Sequence[KeyedCheck], rollout: Rollout) -> tuple[Rollout, Usage]:
-        if not lacking:
-            return rollout, Usage()
-        if self.judge is None:
-            return replace(rollout, error="a judge check needs a judge. Give --judge-lm."), Usage()
-        with self._at_work():
-            return self.judge.rule(task, lacking, rollout, self.skill_name)
+            outcome = self.grader(snapshot, task).grade(rollout)
+        return replace(outcome, skill_loaded=self._skill_loaded(snapshot, task, rollout))
 
     def _skill_loaded(self, skill: Snapshot, task: Task, rollout: Rollout) -> bool | None:
         """None where the agent had no choice, was not meant to load it, or does not say."""
@@ -268,13 +210,17 @@ class Harness(Runner):
             _in_flight.remove(self)
 
     def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
+        if self.runtime is None:
+            return None
         try:
-            answer = self.runtime.quote(*self._opening(snapshot, task)) if self.runtime else None
+            parts = [self.runtime.quote(*self._opening(snapshot, task)), self.grader(snapshot, task).quote()]
         except RolloutError:
             return Quote()  # That rollout ends as an error before any call.
-        ruling = self.judge_quote(task)
-        played = self.player.quote(task.user) if self.player and task.user else Quote()
-        return answer + ruling + played if answer and ruling and played else None
+        if self.player and task.user:
+            parts.append(self.player.quote(task.user))
+        if None in parts:
+            return None
+        return sum(filter(None, parts), Quote())
 
     def _converse(self, skill: Snapshot, task: Task) -> Rollout:
         runtime = self._runtime()
@@ -293,12 +239,15 @@ class Harness(Runner):
     def _opening(
         self, skill: Snapshot, task: Task, skills: tuple[Installed, ...] | None = None
     ) -> tuple[Assignment, Dialogue]:
-        version, skill = skill, skill if self.skill_name else Snapshot()
+        version = skill
+        if self.skill_name is None:  # The snapshot then holds only the skills that compete.
+            skill = Snapshot()
         dialogue = dialogue_of(task, attachments_of(task, self.media))
         if self.workspaces is None:
             prompt = user_message(task, [each.name for each in dialogue.attachments])
             return Assignment(prompt, self.skill_name, skill), dialogue
-        skills = self.workspaces.skills(version, task) if skills is None else skills
+        if skills is None:
+            skills = self.workspaces.skills(version, task)
         assignment = Assignment(
             task.prompt, self.skill_name, skill, skills, stop_when_used=self._decisive(task, skills)
         )
@@ -314,9 +263,13 @@ class Harness(Runner):
         """The skill whose loading settles every check of the task."""
         if any(isinstance(check, SkillChosen) for check in task.checks):
             return ANY_SKILL
-        subjects = [check.subject(self.skill_name) if isinstance(check, SkillUsed) else None for check in task.checks]
-        names = (each.skill.name for each in skills if subjects and task.most_replies == 1)
-        return next((name for name in names if all(each and same_skill(each, name) for each in subjects)), None)
+        if not only_asks_what_loads(task) or task.most_replies > 1:
+            return None
+        subjects = [check.subject(self.skill_name) or "" for check in task.checks if isinstance(check, SkillUsed)]
+        for each in skills:
+            if all(same_skill(subject, each.skill.name) for subject in subjects):
+                return each.skill.name
+        return None
 
     def _with_steps(self, task: Task) -> Task:
         """A task that only asks which skill is loaded has no work to check."""
@@ -328,34 +281,6 @@ class Harness(Runner):
         if self.blockers or self.runtime is None:
             raise InputError("\n".join(self.blockers))
         return self.runtime
-
-
-def _without_a_grade(checks: Sequence[KeyedCheck], rollout: Rollout) -> list[KeyedCheck]:
-    """Nothing more is asked of a rollout that already ends in an error."""
-    if rollout.error or rollout.faults:
-        return []
-    return [each for each in checks if each.key not in rollout.grades]
-
-
-def _can_be_graded_later(keyed: KeyedCheck, checks: Sequence[KeyedCheck], rollout: Rollout) -> bool:
-    """Whether this check would find in the kept rollout what it would have found at the time."""
-    if isinstance(keyed.check, Judged):
-        return True
-    if rollout.scrubbed:
-        return False
-    if not keyed.needs_the_workspace:
-        return True
-    if keyed.mark.turn is not None or rollout.mended:
-        return False
-    if not rollout.unkept:
-        return True
-    if not isinstance(keyed.check, FileExists | FileContains) or any(
-        isinstance(each.check, Command) for each in checks
-    ):
-        return False
-    path = keyed.check.path
-    is_pattern = "*" in path or "?" in path
-    return not is_pattern and not any(covers([name], path) or covers([path], name) for name in rollout.unkept)
 
 
 def build_harness(
@@ -412,7 +337,9 @@ def build_harness(
         connection, blockers = _helper(
             harness, "--user-lm", options.user_lm, options, f"It must play the user of {listing(ids)}."
         )
-        harness = replace(harness, player=UserPlayer(connection, bounded) if connection else None, blockers=blockers)
+        harness = replace(harness, blockers=blockers)
+        if connection:
+            harness = replace(harness, player=UserPlayer(connection, bounded))
     if harness.player:
         harness = replace(harness, label=f"{harness.label} (the user is played by {harness.player})")
     return harness

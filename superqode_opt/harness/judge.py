@@ -17,8 +17,8 @@ from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line, plural
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.harness.connection import Helper
 from superqode_opt.harness.exhibit import MAX_EXHIBIT_BYTES, MOST_PICTURES, Exhibit, exhibit_of
-from superqode_opt.harness.helper import Helper
 from superqode_opt.models.base import Message, Request
 from superqode_opt.models.prices import quote
 from superqode_opt.models.replies import limit_under_a_cap

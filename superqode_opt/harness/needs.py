@@ -57,25 +57,31 @@ def unmet_needs(
     tasks: Sequence[Task], name: str, kind: str, workspaces: Workspaces | None, model: Model | None
 ) -> Iterator[str]:
     """`name` is the harness's, and `kind` its runtime's."""
-
-    def having(test: Callable[[Check], bool]) -> str:
-        return listing([task.id for task in tasks if any(map(test, task.checks))])
-
     yield from missing_inputs(tasks)
     calls_no_tools = kind == "command" or (kind == "builtin" and model and model.provider in ("embedded", *AGENTS))
     if calls_no_tools and (ids := listing([task.id for task in tasks if task.tools])):
         yield f"Harness {name} cannot offer the stub tools of these tasks: {ids}. Use a served model or an agent CLI."
-    set_up = listing([task.id for task in tasks if task.setup])
     if workspaces is None:
-        if set_up:
-            yield f"Harness {name} is no_tool, with no workspace to set up for {set_up}. Use `flavor: coding`."
-        if ids := listing([task.id for task in tasks if any(_needs_a_workspace(c, task) for c in task.checks)]):
-            yield (
-                f"Harness {name} is no_tool, and these tasks check an agent's work: {ids}. "
-                "Make it `flavor: coding` in the spec, for the built-in agent on a served model, "
-                f"or give --runtime an agent CLI: {', '.join(AGENTS)}."
-            )
-        return
+        yield from _unmet_without_a_workspace(tasks, name)
+    else:
+        yield from _unmet_in_a_workspace(tasks, kind, workspaces)
+
+
+def _unmet_without_a_workspace(tasks: Sequence[Task], name: str) -> Iterator[str]:
+    if ids := listing([task.id for task in tasks if task.setup]):
+        yield f"Harness {name} is no_tool, with no workspace to set up for {ids}. Use `flavor: coding`."
+    if ids := listing([task.id for task in tasks if any(_needs_a_workspace(check, task) for check in task.checks)]):
+        yield (
+            f"Harness {name} is no_tool, and these tasks check an agent's work: {ids}. "
+            "Make it `flavor: coding` in the spec, for the built-in agent on a served model, "
+            f"or give --runtime an agent CLI: {', '.join(AGENTS)}."
+        )
+
+
+def _unmet_in_a_workspace(tasks: Sequence[Task], kind: str, workspaces: Workspaces) -> Iterator[str]:
+    def having(test: Callable[[Check], bool]) -> str:
+        return listing([task.id for task in tasks if any(map(test, task.checks))])
+
     owners = {source: task for task in tasks for source in task.files.values()}
     if forbidden := [str(source) for source, task in owners.items() if workspaces.forbids(source, task)]:
         yield f"A workspace may not hold the task file, evals, a run or the live skill. Take out: {listing(forbidden)}."
@@ -83,10 +89,10 @@ def unmet_needs(
         yield f"The command runtime reports no tools or skills, which these tasks check: {ids}. Use another runtime."
     if not workspaces.under_test and (ids := having(lambda c: isinstance(c, SkillUsed) and not c.subject(None))):
         yield f"These tasks ask whether the skill under test is loaded, and there is none: {ids}. Give --skill."
-    advice = OR_AGENT_ALONE if kind in AGENTS else OR_NONE
-    runs_commands = set_up or having(lambda check: isinstance(check, Command))
-    if runs_commands and (problem := sandbox_problem(workspaces.policy.for_checks(), workspaces.parent, advice=advice)):
-        yield problem
+    if any(task.setup for task in tasks) or having(lambda check: isinstance(check, Command)):
+        advice = OR_AGENT_ALONE if kind in AGENTS else OR_NONE
+        if problem := sandbox_problem(workspaces.policy.for_checks(), workspaces.parent, advice=advice):
+            yield problem
 
 
 def _needs_a_workspace(check: Check, task: Task) -> bool:

@@ -73,20 +73,18 @@ class Abilities:
             return
         policy = self.workspaces.policy
         if about_a_file or isinstance(check, FileExists | FileContains):
-            shell_writes = "bash" in self.tools and (policy.allow_write or not policy.sandboxed)
-            if not (shell_writes or self.servers or "write_file" in self.tools or "edit_file" in self.tools):
+            if not self._can_write(policy):
                 yield f"The agent cannot write the files that tasks check. {_grant('write_file', policy)}"
         elif isinstance(check, TOOL_CHECKS) and check.needs_a_call:
             for name in check.tools_named:
                 if not any(same_tool(name, stub.name) for stub in task.tools):
                     yield from self._absent(name, check.kind, policy, task)
         elif isinstance(check, TOOL_CHECKS) and not self.servers:
-            stubs = [stub.name for stub in task.tools]
-            for name in check.tools_named:
-                known = tool_kind(name) in TOOLS or any(same_tool(name, stub) for stub in stubs)
-                # To forbid a tool that only another harness has is no mistake.
-                if not known and (close := get_close_matches(name, stubs, 1, 0.75)):
-                    yield f"{check.kind} names {name}, which is no tool, so it cannot fail. Did you mean {close[0]}?"
+            yield from _misspelt_stubs(check.kind, check.tools_named, task)
+
+    def _can_write(self, policy: Policy) -> bool:
+        shell_writes = "bash" in self.tools and (policy.allow_write or not policy.sandboxed)
+        return bool(shell_writes or self.servers or "write_file" in self.tools or "edit_file" in self.tools)
 
     def _absent(self, name: str, asker: str, policy: Policy, task: Task) -> Iterator[str]:
         tool = tool_kind(name)
@@ -136,6 +134,15 @@ def as_warnings(obstacles: Iterable[Obstacle], most: int = 10) -> list[str]:
         ids.setdefault(each.message, {})[each.task_id] = None
     found = [printable(f"{message} This affects: {listing(list(names))}.") for message, names in ids.items()]
     return found if len(found) <= most else [*found[:most], "More tasks cannot be done. `tasks audit` lists them."]
+
+
+def _misspelt_stubs(asker: str, names: Iterable[str], task: Task) -> Iterator[str]:
+    """To forbid a tool that only another harness has is no mistake."""
+    stubs = [stub.name for stub in task.tools]
+    for name in names:
+        known = tool_kind(name) in TOOLS or any(same_tool(name, stub) for stub in stubs)
+        if not known and (close := get_close_matches(name, stubs, 1, 0.75)):
+            yield f"{asker} names {name}, which is no tool, so it cannot fail. Did you mean {close[0]}?"
 
 
 def _needs_outside_tools(statements: Sequence[Judged]) -> bool:

@@ -9,7 +9,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Utterance
 from superqode_opt.core.usage import Quote, Usage
-from superqode_opt.harness.helper import Helper
+from superqode_opt.harness.connection import Helper
 from superqode_opt.models.base import Message, Request
 from superqode_opt.models.prices import quote
 from superqode_opt.models.replies import limit_under_a_cap

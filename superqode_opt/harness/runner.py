@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
 
 from superqode_opt.core.files import digest
-from superqode_opt.core.outcome import Outcome, Preference
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import Quote
+from superqode_opt.harness.grader import Grader
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.grading import KeyedCheck, keyed_checks
 from superqode_opt.tasks.task import Task, task_fingerprint
 
 
@@ -25,9 +24,6 @@ class Readiness:
     """What the agent can do, in a sentence for the proposer."""
     servers: tuple[str, ...] = ()
     """The hosts and the unconfined programs that it uses, each with the keys that it gets."""
-
-
-Lack = Literal["nothing", "grades", "a rollout"]
 
 
 class Runner(ABC):
@@ -54,26 +50,8 @@ class Runner(ABC):
         """Changes with all that can change a rollout, and not with what only grades it."""
         return digest(self.fingerprint, snapshot.digest, task_fingerprint(task))
 
-    def lacks(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Lack:
-        """What it takes to get this task's outcome from a rollout that was kept."""
-        return "nothing"
-
-    def compare(self, snapshot: Snapshot, task: Task, old: Rollout, new: Rollout) -> Preference:
-        """By the task's `prefer` checks. A judge's outage is raised."""
-        return Preference(error="There is no judge to compare them.")
-
-    def keyed_checks(self, task: Task) -> list[KeyedCheck]:
-        """All that it checks on this task."""
-        return keyed_checks(task)
-
-    @property
-    def judge_key(self) -> str:
-        """Changes with all that can change its judge's answers."""
-        return ""
-
-    def judge_quote(self, task: Task) -> Quote | None:
-        """The judge's part of a `quote`."""
-        return Quote()
+    def grader(self, snapshot: Snapshot, task: Task) -> Grader:
+        return Grader(task)
 
     @property
     def runs_project_code(self) -> bool:

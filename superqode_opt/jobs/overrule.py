@@ -13,8 +13,8 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, one_line, printable
+from superqode_opt.experiment.executor import NotInJournalError
 from superqode_opt.experiment.journal import Journal, RolloutKey
-from superqode_opt.experiment.replay import NotInJournalError
 from superqode_opt.experiment.rulings import Ruling, answer_of, was_judged
 from superqode_opt.jobs.earlier_run import SKILL_COMMANDS
 from superqode_opt.jobs.options import OverruleOptions

@@ -8,11 +8,11 @@ from superqode_opt.core.errors import CancelledError, InputError, SuperqodeOptEr
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.experiment.budget import Budget, CapError, Caps
+from superqode_opt.experiment.executor import NoCalls
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import RolloutEntry
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, design_search
-from superqode_opt.experiment.replay import NoCalls
 from superqode_opt.jobs.record.building import build_record
 from superqode_opt.jobs.running import executing, keeper_for
 from superqode_opt.jobs.stages import Stages

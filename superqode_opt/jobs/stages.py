@@ -10,8 +10,8 @@ from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing
 from superqode_opt.experiment.budget import Phase
+from superqode_opt.experiment.executor import NotInJournalError
 from superqode_opt.experiment.experiment import Experiment
-from superqode_opt.experiment.replay import NotInJournalError
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial

@@ -186,7 +186,7 @@ def _read(folder: Path, *arguments: str) -> str:
     libraries = [Path(place) for place in sys.path if Path(place).name in ("site-packages", "dist-packages")]
     ran = _run([sys.executable, "-BP", reader.__file__, *arguments], folder, [*python, *libraries], libraries)
     if ran.timed_out:
-        raise UnreadableError(f"it did not open within {_SECONDS} s")
+        raise RolloutError(f"A document did not open within {_SECONDS} s.")
     if ran.code == 0:
         return ran.stdout
     _, blamed, cause = ran.stderr.rpartition("unreadable: ")

@@ -131,7 +131,7 @@ def outcome_of(task: Task, rollout: Rollout, checks: Sequence[KeyedCheck]) -> Ou
     if len(known) == len(checks):
         return _scored(outcome, results)
     faulty = next(each for each in checks if each.key in rollout.faults)
-    outcome = replace(outcome, reason=rollout.faults[faulty.key])
+    outcome = replace(outcome, reason=rollout.faults[faulty.key], ungraded=True)
     if isinstance(faulty.check, Judged):  # What is known is kept, so that a person's ruling can complete it.
         return replace(outcome, checks=results)
     return outcome
@@ -176,9 +176,7 @@ def _scored(outcome: Outcome, results: tuple[CheckResult, ...]) -> Outcome:
     only_asks_what_loads = bool(results) and all(result.kind in _ON_LOADING for result in results)
     fault = None if only_asks_what_loads else shortfall(outcome)
     if fault:  # Every check is lost, so that a task which was failing another one shows the break too.
-        results = tuple(
-            replace(each, passed=False, reason=fault, detail="") if each.passed else each for each in results
-        )
+        results = tuple(_lost(result, fault) for result in results)
         if not results:
             return replace(outcome, status="failed", reason=fault)
     if all(result.passed for result in results):
@@ -195,6 +193,13 @@ def _scored(outcome: Outcome, results: tuple[CheckResult, ...]) -> Outcome:
     earned = math.fsum(result.weight for result in counted if result.passed)
     score = earned / math.fsum(result.weight for result in counted)
     return replace(outcome, status="failed", score=score, reason="; ".join(dict.fromkeys(reasons)), checks=results)
+
+
+def _lost(result: CheckResult, fault: str) -> CheckResult:
+    """It loses its key too, so that the store never takes it for the check's own result."""
+    if result.passed:
+        return replace(result, passed=False, reason=fault, detail="", key="")
+    return result
 
 
 def _reason_alone(result: CheckResult) -> str:

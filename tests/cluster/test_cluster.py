@@ -1,5 +1,6 @@
 """`--executor dask` on loopback."""
 
+import json
 import os
 import signal
 import subprocess
@@ -121,6 +122,28 @@ def test_a_judge_runs_on_the_workers(cli, tmp_path, api, on_cluster):
     api.handler = lambda call: '{"rulings": [{"statement": 1, "holds": true}]}'
     (task,) = scorecard(cli("harness", "eval", *flags, *on_cluster, cwd=tmp_path).json)
     assert (task["status"], [call.model for call in api.calls]) == ("passed", ["m", "judge", "judge"])
+
+
+def test_kept_work_is_checked_again_and_compared_on_the_workers(cli, tmp_path, api, on_cluster):
+    choice = '{"choices": [{"better": "%s"}]}'
+    api.handler = lambda call: choice % "AB"[call.prompt.index("Say yes") > call.prompt.index("<work-B")]
+    for name, body in (("old.md", "Say no."), ("new.md", "Say yes.")):
+        (tmp_path / name).write_text(f"---\nname: s\ndescription: A skill.\n---\n{body}\n")
+    runtime = {"backend": "command", "config": {"command": ["sh", "-c", "tail -n 1 $SUPERQODE_SKILL_FILE > out"]}}
+    (tmp_path / "h.json").write_text(json.dumps({"runtime": runtime}))
+    flags = ["--tasks", "t.json", "--judge-lm", "openai/judge", "--live", "--json", *on_cluster]
+
+    def run(checks, *words):
+        (tmp_path / "t.json").write_text(json.dumps([{"prompt": "Go.", "checks": checks}]))
+        return cli(*words, *flags, cwd=tmp_path).json
+
+    evaluate = ("harness", "eval", "--spec", "h.json", "--skill", "old.md", "--regrade")
+    assert run([{"file_exists": "out"}], *evaluate)["total_rollouts"] == 1
+    again = run([{"file_contains": "out", "text": "Say no"}], *evaluate)
+    assert (again["status"], again["total_rollouts"]) == ("passed", 0)
+    check = ("skillopt", "check", "--harness", "h.json", "--baseline", "old.md", "--candidate", "new.md")
+    assert run([{"prefer": "The more willing one."}], *check)["ok"]
+    assert len(api.calls) == 2
 
 
 def test_an_optimization_gives_the_same_result_within_max_workers(cli, referee, on_cluster):

@@ -46,6 +46,10 @@ def word_file():
     target = f'Type="{OFFICE}officeDocument/2006/relationships/officeDocument" Target="word/document.xml"'
     return zipped(
         {
+            "[Content_Types].xml": f'<Types xmlns="{OFFICE}package/2006/content-types">'
+            '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+            '<Override PartName="/word/document.xml" '
+            'ContentType="application/vnd.openxmlformats-officedocument.wordprocessingml.document.main+xml"/></Types>',
             "_rels/.rels": f'<Relationships xmlns="{OFFICE}package/2006/relationships"><Relationship Id="r" {target}/>'
             "</Relationships>",
             "word/document.xml": f'<w:document xmlns:w="{OFFICE}wordprocessingml/2006/main"><w:body><w:p>{runs}</w:p>'

@@ -74,7 +74,7 @@ class _Cluster(Site):
 
     def grade(self, arm: Arm, task: Task, rollout: Rollout) -> Outcome:
         """The judge's key and the sandbox are on the workers. What needs neither is done here."""
-        if arm.runner.lacks(arm.snapshot, task, rollout) == "nothing":
+        if arm.grader(task).lacks(rollout) == "nothing":
             return super().grade(arm, task, rollout)
         try:
             return cast(Outcome, self._ask(arm, task, rollout))

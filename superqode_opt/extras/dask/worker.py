@@ -124,7 +124,7 @@ class RunOnWorker(WorkerPlugin):
                     case (rollout,):
                         return runner.grade(snapshot, task, rollout)
                     case (old, new):
-                        return runner.compare(snapshot, task, old, new)
+                        return runner.grader(snapshot, task).compare(old, new)
                 return runner.roll_out(snapshot, task)
         except (InputError, FatalError) as error:
             if shipment.rollouts or not shipment.may_be_unusable:

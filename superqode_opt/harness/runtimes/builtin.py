@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from superqode_opt.core.files import digest
 from superqode_opt.core.plugins import require_extra
 from superqode_opt.core.text import one_line
-from superqode_opt.harness.runtimes.base import Assignment
-from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.harness.runtimes.base import Assignment, Dialogue
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.harness.runtimes.model_loop import ModelRuntime, Setup
 from superqode_opt.harness.runtimes.tools import TOOLS, Offered, instructions_of

@@ -10,8 +10,7 @@ from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.prompts import Briefing
-from superqode_opt.harness.runtimes.base import Assignment
-from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.harness.runtimes.base import Assignment, Dialogue
 from superqode_opt.harness.runtimes.tools import Offered, Toolbox, stub_tool
 from superqode_opt.models.base import Message, Price, Request, Tool
 from superqode_opt.models.prices import cost_of, dearest, most_input_tokens, price_of, quote
@@ -19,6 +18,7 @@ from superqode_opt.models.replies import PLAIN_LIMIT, gradable, limit_under_a_ca
 from superqode_opt.models.servers import endpoint
 
 DEFAULT_ITERATIONS = 20
+_TYPICAL_CALLS_WITH_STUBS = 2
 _TYPICAL_CALL_GROWTH = 600
 _RESULT_TOKENS = 4_000
 _BYTES_OF_A_TOKEN = 5
@@ -167,3 +167,14 @@ class ModelRuntime(ABC):
         turn = gradable(self.connection.backend().complete(talk.request), self.sampling.max_tokens)
         talk.spent += turn.usage.cost or 0.0
         return turn
+
+
+@dataclass(frozen=True)
+class Chat(ModelRuntime):
+    """A model with the skills in its system message, and no tools but a task's stubs."""
+
+    def _setup(self, assignment: Assignment, dialogue: Dialogue) -> Setup:
+        system = self.briefing.system_message(assignment.skill)
+        if dialogue.stubs:
+            return Setup(system, assignment.prompt, (), _TYPICAL_CALLS_WITH_STUBS, DEFAULT_ITERATIONS)
+        return Setup(system, assignment.prompt)

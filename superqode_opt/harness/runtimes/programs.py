@@ -15,8 +15,7 @@ from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote, Usage
 from superqode_opt.harness.runtimes.agent_tools import AgentTools
-from superqode_opt.harness.runtimes.base import Assignment
-from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.harness.runtimes.base import Assignment, Dialogue
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.models.agents.base import AgentRequest, Thread
 from superqode_opt.models.agents.registry import AGENTS

@@ -8,8 +8,7 @@ from superqode_opt.core.names import has_loaded
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Quote, Usage
-from superqode_opt.harness.runtimes.base import Assignment, Runtime
-from superqode_opt.harness.runtimes.dialogue import Dialogue
+from superqode_opt.harness.runtimes.base import Assignment, Dialogue, Runtime
 
 _HANDOVER_CHARACTERS = 12_000
 _TYPICAL_REPLY = "x" * 1_600

@@ -9,17 +9,17 @@ from pathlib import Path
 
 from superqode_opt.core.errors import CancelledError, FatalError, InputError
 from superqode_opt.core.files import digest
-from superqode_opt.core.outcome import Outcome, Preference
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import Quote
+from superqode_opt.harness.grader import Grader
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.runner import Lack, Readiness, Runner
+from superqode_opt.harness.runner import Readiness, Runner
 from superqode_opt.harness.spec.changes import running_agents
 from superqode_opt.harness.spec.loading import parse_spec
 from superqode_opt.harness.spec.schema import Workflow
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.grading import KeyedCheck
 from superqode_opt.tasks.task import Task
 
 _MOST_IDLE = 4
@@ -32,7 +32,10 @@ class SpecRunner(Runner):
     def __init__(
         self, path: Path, baseline_text: str, options: HarnessOptions, bounded: bool = False, tasks: Sequence[Task] = ()
     ) -> None:
-        self._path, self._baseline_text, self._options, self._bounded = path, baseline_text, options, bounded
+        self._path = path
+        self._baseline_text = baseline_text
+        self._options = options
+        self._bounded = bounded
         self._built = lru_cache(maxsize=16)(self._build)
         self._open: dict[str, Harness] = {}
         self._users: Counter[str] = Counter()
@@ -79,24 +82,11 @@ class SpecRunner(Runner):
     def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
         return self.harness_for(snapshot.text).grade(Snapshot(), task, rollout)
 
-    def lacks(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Lack:
-        return self.harness_for(snapshot.text).lacks(Snapshot(), task, rollout)
+    def grader(self, snapshot: Snapshot, task: Task) -> Grader:
+        return self.harness_for(snapshot.text).grader(Snapshot(), task)
 
     def rollout_key(self, snapshot: Snapshot, task: Task) -> str:
         return self.harness_for(snapshot.text).rollout_key(Snapshot(), task)
-
-    def compare(self, snapshot: Snapshot, task: Task, old: Rollout, new: Rollout) -> Preference:
-        return self.baseline.compare(snapshot, task, old, new)
-
-    def keyed_checks(self, task: Task) -> list[KeyedCheck]:
-        return self.baseline.keyed_checks(task)
-
-    @property
-    def judge_key(self) -> str:
-        return self.baseline.judge_key
-
-    def judge_quote(self, task: Task) -> Quote | None:
-        return self.baseline.judge_quote(task)
 
     @property
     def runs_project_code(self) -> bool:
@@ -107,7 +97,9 @@ class SpecRunner(Runner):
 
     def close(self) -> None:
         with self._lock:
-            harnesses, self._open, self._closed = self._open, {}, True
+            harnesses = self._open
+            self._open = {}
+            self._closed = True
         for harness in harnesses.values():
             harness.close()
 

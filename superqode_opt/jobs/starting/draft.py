@@ -19,6 +19,7 @@ from superqode_opt.experiment.budget import Budget
 from superqode_opt.experiment.executor import ThreadExecutor
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.jobs.layout import SCHEMA_FILE, harness_flags, name_or_path, tasks_path
 from superqode_opt.jobs.options import DraftOptions
@@ -124,8 +125,10 @@ def draft_from(
         plan.skill, options.root, triggers=options.triggers
     )
     copies = copies_for(plan) if hides_the_evals else []
-    experiment = payer or Experiment(ThreadExecutor(0), Budget({}, options.max_cost), Journal(), Monitor())
-    with metered(plan.model, "drafting model", experiment, options) as model:
+    journal = Journal()
+    keeper = Keeper(options.root, journal)
+    experiment = payer or Experiment(ThreadExecutor(0), Budget({}, options.max_cost), journal, Monitor(), keeper=keeper)
+    with keeper, metered(plan.model, "drafting model", experiment, options) as model:
         try:
             for prompt in prompts:
                 progressed(len(drafts.kept))
