@@ -294,11 +294,20 @@ class _Inquiry:
         prefer = self._question.objective.prefer
         if prefer is None:
             return {}
+        first = self._preferences_in("", prefer)
+        fresh = self._preferences_in("confirm", prefer)
+        # The pairs that chose the candidate stand in only until there are fresh ones.
+        if self._question.proof and any(fresh[task_id] for task_id in self._held_in):
+            first |= {task_id: [] for task_id in self._held_in}
+        return {task_id: found for task_id in self._task_ids if (found := first[task_id] + fresh[task_id])}
+
+    def _preferences_in(
+        self, series: Series, prefer: Callable[[Outcome, Outcome], Preference | None]
+    ) -> dict[str, list[Preference]]:
         preferences = {}
         for task_id in self._task_ids:
-            pairs = self._sampler.pairs(task_id, "") + self._sampler.pairs(task_id, "confirm")
-            if found := [preference for pair in pairs if (preference := prefer(*pair))]:
-                preferences[task_id] = found
+            found = [prefer(old, new) for old, new in self._sampler.pairs(task_id, series)]
+            preferences[task_id] = [each for each in found if each]
         return preferences
 
     def _reruns(self, breaks: Breaks, task_id: str, noise: Standing) -> Reruns:

@@ -62,7 +62,9 @@ class Refining(Strategy):
 
     def result(self) -> SearchResult:
         finalists = [Finalist(each, self._results.credit) for each in reversed(self._line[1:])]
-        return SearchResult(finalists, self._why_stopped, diagnosis=self._suggester.diagnosis)
+        if finalists:  # A diagnosis then only says that no more is to be had.
+            return SearchResult(finalists, self._why_stopped)
+        return SearchResult([], self._why_stopped, diagnosis=self._suggester.diagnosis)
 
     def _why_not_go_on(self) -> str | None:
         if self._problem.proposer is None:

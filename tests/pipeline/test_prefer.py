@@ -70,9 +70,10 @@ def test_a_page_skill_goes_from_init_to_an_adopted_edit_on_a_preference_alone(st
     report = studio.run("skills", "optimize", "pages", "--live", "--json").json
     assert (report["baseline_score"], report["best_score"], report["advice"]) == (1, 1, "adopt")
     preference = report["held_in"]["preference"]
-    assert preference["wins"] > len(BUSINESSES) and (preference["losses"], preference["ties"]) == (0, 0)
+    assert (preference["wins"], preference["losses"], preference["ties"]) == (report["fresh"]["samples"], 0, 0)
     assert "length" not in report["advice_reason"] and report["edits"][0]["fixes"]
-    assert {(row["change"], row["preference"]["reason"]) for row in report["tasks"]} == {("higher", "It has a button.")}
+    compared = [row for row in report["tasks"] if row["preference"]]
+    assert {(row["change"], row["preference"]["reason"]) for row in compared} == {("higher", "It has a button.")}
     asked = next(call.prompt for call in studio.api.calls if "You are improving" in str(call.prompt))
     assert CRITERION in asked and "<p>Some time, perhaps</p>" in asked
 

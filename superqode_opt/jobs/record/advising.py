@@ -103,7 +103,7 @@ def notes_on(run: Run, record: RunRecord) -> Iterator[str]:
         failures = [seed_failure(each.baseline) for each in (run.searched, run.unchanged)]
         yield from dict.fromkeys(filter(None, failures))
     yield from run.shortlist.notes
-    if record.diagnosis and not record.saving:  # Beside a saving it only says that no more is to be had.
+    if record.diagnosis:
         yield f"The proposer's diagnosis: {record.diagnosis}"
     yield from run.plan.warnings
     gate = record.metadata.heldout_gate
