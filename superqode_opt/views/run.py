@@ -151,6 +151,10 @@ def example(edit: EditRecord) -> Blocks:
     for pair in edit.trials[:1]:
         sides = {"Without this edit": pair.without, "With it": pair.with_it}
         replies = tasks.excerpts(pair.without.last_words, pair.with_it.last_words, _SAMPLE_CHARACTERS)
+        if pair.without.last_words == pair.with_it.last_words:
+            yield Text(one_line(pair.without.reason, _SAMPLE_CHARACTERS), "Without this edit")
+            yield Text("The replies are the same, so open a task to compare its files and steps.", tone="quiet")
+            return
         columns = []
         for (title, side), reply in zip(sides.items(), replies, strict=True):
             quote = Quote(f"{title}: {side.status}", reply, tone_of(side.status))
