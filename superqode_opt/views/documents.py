@@ -238,7 +238,9 @@ class CheckReport:
         """Of the bounds alone."""
         if self.new_skill:
             return "new"
-        return "out of bounds" if not self.ok else "accepted with warnings" if self.exceeded else "within bounds"
+        if not self.ok:
+            return "out of bounds"
+        return "accepted with warnings" if self.exceeded else "within bounds"
 
     @property
     def tokens(self) -> str:
@@ -291,6 +293,8 @@ class ChangesReport:
     without_tasks: tuple[str, ...]
     deleted: tuple[str, ...]
     weakened: tuple[Weakening, ...]
+    strict: bool = False
+    """Weakened tasks fail the check."""
     untested: tuple[Untested, ...] = ()
     total_rollouts: int = 0
     cached_rollouts: int = 0
@@ -360,7 +364,7 @@ class ChangesReport:
         if row.live:
             splits = [totals for totals in (row.held_in, row.held_out) if totals]
             confirmed = row.verdict != "regressed" or any(totals.broken or totals.worse for totals in splits)
-            return "passed" if row.ok else row.result if confirmed else "unsettled"
+            return row.result if row.ok or confirmed else "unsettled"
         if not row.ok or row.new_skill:
             return row.standing
         return "planned" if row.model else "no tasks"

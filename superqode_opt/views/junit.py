@@ -50,7 +50,7 @@ def changes_suites(report: ChangesReport) -> Iterator[Suite]:
     for name in report.deleted:
         yield Suite(name, [Case("gate", "skipped", "The skill was deleted.")])
     for loss in report.weakened:
-        result: Result = "failure" if loss.summary in report.errors else "skipped"
+        result: Result = "failure" if report.strict else "skipped"
         yield Suite(f"the {loss.file} of {loss.skill}", [Case("not weakened", result, loss.summary)])
 
 
@@ -60,7 +60,7 @@ def _check_cases(report: CheckReport) -> list[Case]:
     cases = [Case("bounds", output="\n".join(report.exceeded))]
     if report.live:
         refused = report.verdict == "regressed"
-        cases.append(Case("gate", "failure" if refused else "passed" if report.ok else "error", report.summary))
+        cases.append(Case("gate", _result(refused, failed=not report.ok), report.summary))
         cases += [_row_case(row, refused=refused) for row in report.tasks]
     elif report.plan or report.model:
         cases.append(Case("gate", "skipped", _NOT_LIVE))
@@ -74,13 +74,19 @@ def _check_cases(report: CheckReport) -> list[Case]:
 
 def stage_suite(run: "RunRecord", exit_code: int) -> Suite:
     refused = exit_code == 2
-    cases = [Case("bounds"), Case("gate", "failure" if refused else "error" if exit_code else "passed", run.summary)]
+    cases = [Case("bounds"), Case("gate", _result(refused, failed=bool(exit_code)), run.summary)]
     if run.edits:
         cases += [_row_case(row, refused=refused) for row in run.tasks]
     else:  # The rows are the baseline's own, so only the ledger knows what the candidate broke.
         broken = (task_id for entry in run.candidates for task_id in entry.broke)
         cases += [Case(task_id, "failure" if refused else "skipped", _OBJECTIONS["broken"]) for task_id in broken]
     return Suite(run.skill_name, cases)
+
+
+def _result(refused: bool, *, failed: bool) -> Result:
+    if refused:
+        return "failure"
+    return "error" if failed else "passed"
 
 
 def unrun_suite(name: str) -> Suite:
@@ -110,11 +116,12 @@ def _scored_case(task: TaskResult) -> Case:
 def _variant_cases(variant: VariantResult, *, allowed: bool) -> Iterator[Case]:
     from superqode_opt.views import wording
 
-    refused, changes = variant.regressed and not allowed, dict.fromkeys(variant.flaky, "flaky")
+    refused = variant.regressed and not allowed
+    changes = dict.fromkeys(variant.flaky, "flaky")
     if totals := variant.comparison:
         yield Case(
             "gate",
-            "failure" if refused else "error" if totals.errors else "passed",
+            _result(refused, failed=bool(totals.errors)),
             wording.variant_standing(variant, allowed=allowed),
         )
         for change, task_ids in {

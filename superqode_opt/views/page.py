@@ -21,11 +21,10 @@ from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.runs.results import TaskRow
 from superqode_opt.skill.answer_keys import RESULT_MARK, WORK_MARK
 from superqode_opt.tasks.models import id_on, original_id
-from superqode_opt.views import charts, task_counts, wording
+from superqode_opt.views import charts, edits, tasks, wording
 from superqode_opt.views import run as run_views
 from superqode_opt.views.blocks import Block, Text
-from superqode_opt.views.edit_context import edits_by_file
-from superqode_opt.views.edit_evidence import evidence_for
+from superqode_opt.views.edits import edits_by_file, evidence_for
 from superqode_opt.views.html import HtmlRenderer, tag
 from superqode_opt.views.next_step import next_step
 from superqode_opt.views.work import Reviewing, saving_remarks, task_view, work_view
@@ -54,7 +53,7 @@ def write_run_page(path: Path, record: RunRecord, reviewing: Reviewing) -> None:
         key=digest(record.name, record.created.isoformat(), run.diff),
         files=() if run.scores else edits_by_file(run),
         evidence={edit.number: evidence_for(run, edit) for edit in run.edits if not run.scores},
-        names=task_counts.task_names([*(other.tasks if other else ()), *run.tasks]),
+        names=tasks.task_names([*(other.tasks if other else ()), *run.tasks]),
         rows=run.tasks,
         shown_rows=page.rows(run.tasks, reviewing, run.edits),
         other_rows=page.rows(harmed, replace(reviewing, titles=("Before", "With the other change"), overrule_on=())),
@@ -108,11 +107,13 @@ class _TaskPage:
         page = _render(template, html=self._html, reviewing=reviewing, saving=saving_remarks(reviewing), **values)
         write_atomically(self._path, page)
 
-    def rows(self, rows: Sequence[TaskRow], reviewing: Reviewing, edits: Sequence[EditRecord] = ()) -> Iterator[Markup]:
+    def rows(
+        self, rows: Sequence[TaskRow], reviewing: Reviewing, proved: Sequence[EditRecord] = ()
+    ) -> Iterator[Markup]:
         """What most concerns a reviewer comes first. The page's script draws only the rows that are on show."""
-        names = task_counts.task_names(rows)
+        names = tasks.task_names(rows)
         pairs = defaultdict(list)
-        for edit in edits:
+        for edit in proved:
             for pair in edit.trials:
                 pairs[pair.task].append((edit.number, pair))
         for row in wording.by_concern(rows):
@@ -139,9 +140,9 @@ class _TaskPage:
 
 def _row(row: TaskRow, name: str, parts: Sequence[Markup], *, is_compared: bool) -> Markup:
     kinds: list[str] = [row.change]
-    if task_counts.got_better(row):
+    if tasks.got_better(row):
         kinds.append("better")
-    if task_counts.got_worse(row):
+    if tasks.got_worse(row):
         kinds.append("worse")
     label = wording.CHANGES[row.change]
     summary = tag(
@@ -188,6 +189,7 @@ def _environment() -> Environment:
         "say": wording,
         "charts": charts,
         "views": run_views,
+        "about": edits,
         "asset": _asset,
         "policy": policy,
         "mark": Markup(RESULT_MARK),

@@ -25,11 +25,10 @@ from superqode_opt.views.blocks import (
     Text,
     tone_of,
 )
-from superqode_opt.views.edit_context import edit_lines
-from superqode_opt.views.edit_evidence import evidence_for
+from superqode_opt.views.edits import edit_lines, evidence_for, place_of, reason_for
 from superqode_opt.views.next_step import NextStep, next_step
 from superqode_opt.views.sizes import touched_untested
-from superqode_opt.views.task_counts import meanings, task_names
+from superqode_opt.views.tasks import meanings, task_names
 
 _SAMPLE_CHARACTERS = 200
 
@@ -135,12 +134,12 @@ def edit_view(run: RunRecord, edit: EditRecord) -> Blocks:
         yield Diff(wording.diff_excerpt(run))
         return
     found = evidence_for(run, edit)
-    place = wording.place_of(run, edit)
+    place = place_of(run, edit)
     yield Heading(
         f"Edit {edit.number} of {len(run.edits)}, {place}, {edit.tokens:+d} tokens", "bad" if edit.code else ""
     )
     yield Diff("".join(f"{line.sign}{line.text}\n" for line in edit_lines(run, edit)))
-    yield Text(wording.reason_for(edit), "Why")
+    yield Text(reason_for(edit), "Why")
     finding = f"{found.label.capitalize()}. {found.sentence(task_names(run.tasks), 3)}"
     yield Text(finding, "Evidence", "good" if found.reassuring else "doubtful")
     yield from example(edit)

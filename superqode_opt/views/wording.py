@@ -1,25 +1,24 @@
 """The sentences that every view of a result shares."""
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
-from posixpath import normpath
 from typing import TYPE_CHECKING
 
 from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import dollars, duration, listing, plural, trim
 from superqode_opt.gate.statistics import tasks_to_show
 from superqode_opt.gate.trial import Verdict
-from superqode_opt.runs.results import Fresh, Interval, TaskChange, TaskRow, Totals
+from superqode_opt.runs.results import Interval, TaskChange, TaskRow, Totals
 from superqode_opt.views import sizes
 from superqode_opt.views.spending import cut_off, tokens_and_cost
 
 if TYPE_CHECKING:
     from superqode_opt.gate.comparison import Preferred
-    from superqode_opt.runs.record import EditRecord, RunRecord
+    from superqode_opt.runs.record import RunRecord
     from superqode_opt.search.ledger import LedgerEntry
     from superqode_opt.views.documents import CheckReport, EvalReport, VariantResult
 
-_DIFF_LINES, _DIFF_LINE_CHARACTERS = 300, 1000
+_DIFF_LINES = 300
+_DIFF_LINE_CHARACTERS = 1000
 
 CHANGES: dict[TaskChange, str] = {
     "broken": "broken",
@@ -84,11 +83,6 @@ def gain(totals: Totals) -> str:
 
 def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-
-
-def fresh(found: Fresh) -> str:
-    scores = f"{percent(found.baseline_score)} to {percent(found.best_score)} of checks passed"
-    return f"{scores}, in {found.samples:,} tries with each version"
 
 
 def preference(found: "Preferred") -> str:
@@ -186,10 +180,13 @@ def given_and_not_staged(candidates: Sequence["LedgerEntry"]) -> str:
 
 
 def why_it_stopped(run: "RunRecord") -> str:
+    if not run.searched:
+        return ""
+    stopped = f"The search stopped because {run.stop_reason}."
     failing = sum(row.split == "held-in" and row.after.status == "failed" for row in run.tasks)
-    if failing and run.stop_reason.endswith("left to fix"):
-        return f"The search stopped because it saw no failure left to fix, but the gate's samples show {failing:,}."
-    return f"The search stopped because {run.stop_reason}." if run.searched else ""
+    if failing and run.edits:  # The search may have seen them pass.
+        return f"{stopped} In the samples after it, the change still fails {plural(failing, 'held-in task')}."
+    return stopped
 
 
 def _more_reruns(splits: Sequence[Totals]) -> str:
@@ -241,41 +238,6 @@ def model_graded(judge: str | None, task_ids: Sequence[str]) -> str:
     return f"Model-graded by {judge}: {listing(task_ids)}."
 
 
-def place_of(run: "RunRecord", edit: "EditRecord") -> str:
-    """Where an edit is, and whether it is code, which a reviewer must read as such."""
-    place = f"line {edit.start + 1}" if edit.end > edit.start else f"after line {edit.start}"
-    if run.kind == "descriptions":
-        return f"the description of {PurePosixPath(path_of(run, edit)).parent.name}"
-    if not edit.beside:
-        return f"{edit.file}, {place}" if any(other.beside for other in run.edits) else place
-    return f"{edit.file}, {fate_of_file(run, edit) or place}" + (
-        " (CODE: read it before you adopt)" if edit.code else ""
-    )
-
-
-def fate_of_file(run: "RunRecord", edit: "EditRecord") -> str:
-    """Empty where only some of its lines change."""
-    before = run.baseline_files.get(edit.file)
-    if edit.beside and (edit.removes_file or before is None):
-        return "removed" if edit.removes_file else "new"
-    if not (before and edit.whole):
-        return ""
-    if edit.whole.executable != before.executable:
-        return "made executable" if edit.whole.executable else "no longer executable"
-    return "binary, replaced" if edit.whole.binary and edit.whole.content != before.content else "replaced"
-
-
-def path_of(run: "RunRecord", edit: "EditRecord") -> str:
-    main = run.live_path or run.skill_name
-    return normpath(PurePosixPath(main).parent / edit.file) if edit.beside else main
-
-
-def reason_for(edit: "EditRecord") -> str:
-    if edit.example_of is not None:
-        return f"Worked example from task {edit.example_of}, which no longer counts in the candidate's favour."
-    return edit.why or "No reason was given."
-
-
 def unmeasured_note(variant: "VariantResult") -> str:
     if not (measured := variant.passed + variant.failed):
         return f"{variant.harness} has no score, since every task ended in an error."
@@ -308,10 +270,11 @@ def spend_in_short(run: "RunRecord") -> str:
 
 
 def eval_spend(report: "EvalReport") -> str:
-    usage, reruns = report.usage, f" ({plural(report.reruns, 're-run')})" if report.reruns else ""
-    paid = tokens_and_cost(usage, usage.cost)
+    paid = tokens_and_cost(report.usage, report.usage.cost)
     rollouts = plural(report.total_rollouts, "rollout")
-    return f"{rollouts}{reruns}, {paid}, {duration(report.duration_seconds)}.{cut_off(report.cut_off)}"
+    if report.reruns:
+        rollouts += f" ({plural(report.reruns, 're-run')})"
+    return f"{rollouts}, {paid}, {duration(report.duration_seconds)}.{cut_off(report.cut_off)}"
 
 
 def check_spend(report: "CheckReport") -> str:

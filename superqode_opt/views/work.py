@@ -32,7 +32,7 @@ from superqode_opt.views.blocks import (
     Text,
     tone_of,
 )
-from superqode_opt.views.task_counts import MEANINGS, reruns_of
+from superqode_opt.views.tasks import MEANINGS, reruns_of
 
 SHOWN_CHARACTERS = 20_000
 """Of one reply, one file or one diff. The page has the whole of a longer file beside it."""

@@ -8,7 +8,7 @@ import pytest
 
 from superqode_opt import load_run
 from superqode_opt.experiment import plan
-from superqode_opt.views.edit_evidence import evidence_for
+from superqode_opt.views.edits import evidence_for
 from tests.pipeline.project import behave, is_task, prompt, result_of, rule
 from tests.support.fake_api import failure
 

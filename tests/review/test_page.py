@@ -267,7 +267,7 @@ def test_the_counts_add_up_on_a_noisy_run(runs, visit):
         page.locator("button[value=worse]").dispatch_event("click")
         assert set(ids(page)) == worse
         assert counts(page).items() >= {"": 40, "better": up, "worse": down}.items()
-    assert "no held-in failure was left" not in page.inner_text("#result")
+    assert "the change still fails" in page.inner_text("#result")
 
 
 def test_the_plot_labels_each_mark_and_keeps_estimates_apart(runs, visit, cli, tmp_path):

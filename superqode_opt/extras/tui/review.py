@@ -25,10 +25,10 @@ from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.runs.results import TaskRow
 from superqode_opt.views import wording
 from superqode_opt.views.blocks import Blocks
-from superqode_opt.views.edit_evidence import evidence_for
+from superqode_opt.views.edits import evidence_for
 from superqode_opt.views.next_step import next_step
 from superqode_opt.views.run import advice, cautions, details, edit_view, other_candidate, scores
-from superqode_opt.views.task_counts import got_worse, task_names
+from superqode_opt.views.tasks import got_worse, task_names
 from superqode_opt.views.work import reviewing_of, task_view
 
 _GOT_WORSE = "got worse"

@@ -229,6 +229,7 @@ class _Request:
             results=tuple(gate.report for gate in self.gates),
             without_tasks=tuple(self.without_tasks),
             deleted=tuple(skill.name for skill in self.changes.deleted),
+            strict=self.options.strict,
             weakened=tuple(self.weakened),
             warnings=tuple(self.notes),
         )
