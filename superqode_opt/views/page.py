@@ -18,7 +18,7 @@ from markupsafe import Markup
 from superqode_opt.core.files import MEGABYTE, digest, write_atomically
 from superqode_opt.core.text import listing, one_line, plural, printable
 from superqode_opt.runs.record import EditRecord, RunRecord
-from superqode_opt.runs.results import TaskRow
+from superqode_opt.runs.results import TaskRow, WithAndWithout
 from superqode_opt.skill.answer_keys import RESULT_MARK, WORK_MARK
 from superqode_opt.tasks.models import id_on, original_id
 from superqode_opt.views import charts, edits, tasks, wording
@@ -27,15 +27,16 @@ from superqode_opt.views.blocks import Block, Text
 from superqode_opt.views.edits import edits_by_file, evidence_for
 from superqode_opt.views.html import HtmlRenderer, tag
 from superqode_opt.views.next_step import next_step
-from superqode_opt.views.work import Reviewing, saving_remarks, task_view, work_view
+from superqode_opt.views.work import Reviewing, brief_view, saving_remarks, task_view, work_view
 
 if TYPE_CHECKING:
     from superqode_opt.views.collisions import TriggersReport
     from superqode_opt.views.coverage import CoverageReport
 
+MAX_TASKS_IN_FULL = 100
 MAX_WORK_CHARACTERS = 10 * MEGABYTE
 MAX_WORK_SECONDS = 120
-"""Once a page holds this much or has taken this long, its remaining tasks get only their replies and their grades."""
+"""Once a page has reached one of these, its remaining tasks get only their replies, each with its reason."""
 
 
 def write_run_page(path: Path, record: RunRecord, reviewing: Reviewing) -> None:
@@ -100,6 +101,7 @@ class _TaskPage:
         if (beside / WORK_MARK).is_file():
             shutil.rmtree(beside)
         self._html = HtmlRenderer(beside)
+        self._tasks = 0
         self._characters = 0
         self._ends = time.monotonic() + MAX_WORK_SECONDS
 
@@ -117,25 +119,26 @@ class _TaskPage:
             for pair in edit.trials:
                 pairs[pair.task].append((edit.number, pair))
         for row in wording.by_concern(rows):
-            parts = [tag("template", self._work(row, reviewing), data_edit="")]
-            for number, pair in pairs[row.id] if self._has_room else ():
-                titles = (f"Without edit {number}", f"With edit {number}")
-                view = work_view(row, (pair.without, pair.with_it), Reviewing(titles, reviewing.project))
-                parts.append(
-                    tag("template", self._html([Text(one_line(row.prompt, 600), "Prompt"), *view]), data_edit=number)
-                )
-            self._characters += sum(map(len, parts))
+            if self._has_room() or row.id in pairs:
+                parts = self._in_full(row, reviewing, pairs.get(row.id, ()))
+            else:
+                parts = [tag("template", self._html(brief_view(row, reviewing.titles)))]
             yield _row(row, names[row.id], parts, is_compared=len(reviewing.titles) > 1)
 
-    @property
     def _has_room(self) -> bool:
-        return self._characters < MAX_WORK_CHARACTERS and time.monotonic() < self._ends
+        is_full = self._tasks >= MAX_TASKS_IN_FULL or self._characters >= MAX_WORK_CHARACTERS
+        return not is_full and time.monotonic() < self._ends
 
-    def _work(self, row: TaskRow, reviewing: Reviewing) -> Markup:
-        if self._has_room:
-            return self._html(task_view(row, reviewing))
-        no_room = Text("This page has no room for the files and the steps of more tasks.", tone="quiet")
-        return self._html([*task_view(row, Reviewing(reviewing.titles)), no_room])
+    def _in_full(self, row: TaskRow, reviewing: Reviewing, pairs: Sequence[tuple[int, WithAndWithout]]) -> list[Markup]:
+        """The task before and after, and then without and with each edit that it is evidence for."""
+        parts = [tag("template", self._html(task_view(row, reviewing)))]
+        for number, pair in pairs:
+            sides = Reviewing((f"Without edit {number}", f"With edit {number}"), reviewing.project)
+            view = [Text(one_line(row.prompt, 600), "Prompt"), *work_view(row, (pair.without, pair.with_it), sides)]
+            parts.append(tag("template", self._html(view), data_edit=number))
+        self._tasks += 1
+        self._characters += sum(map(len, parts))
+        return parts
 
 
 def _row(row: TaskRow, name: str, parts: Sequence[Markup], *, is_compared: bool) -> Markup:

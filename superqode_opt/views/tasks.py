@@ -116,10 +116,10 @@ def failure(name: str, reason: str, reply: str) -> str:
 
 def harm(rows: Sequence[TaskRow], most: int = 8) -> Blocks:
     """The tasks that a change breaks, may break or could not be measured on."""
-    names = task_names(rows)
     leads = {"broken": "It breaks", "unsettled": "It may break", "error": "It could not be measured on"}
     for change, lead in leads.items():
         if harmed := [row for row in rows if row.change == change]:
+            names = task_names(rows)
             yield Text(f"{lead}:", tone=tone_of(change))
             yield Items([_what_went_wrong(row, names) for row in harmed], most=most, about=[row.id for row in harmed])
 

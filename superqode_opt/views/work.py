@@ -95,6 +95,15 @@ def task_view(row: TaskRow, reviewing: Reviewing) -> Blocks:
         yield Action("To turn a remark on this work into a check", command, effect, blank="--say")
 
 
+def brief_view(row: TaskRow, titles: Sequence[str]) -> Blocks:
+    """For a page that has no room for more."""
+    yield Quote("Prompt", row.prompt)
+    for title, side in zip(titles, (row.before, row.after), strict=False):
+        yield Quote(f"{title}: {side.standing}", side.output, tone_of(side.standing))
+        yield Text(side.reason, "Reason", "bad")
+    yield Text("There is no room here for its files, steps and checks.", tone="quiet")
+
+
 def saving_remarks(reviewing: Reviewing) -> Action | None:
     """For a page, which gathers the remarks on its tasks into one file."""
     if not reviewing.comment_on:
@@ -105,21 +114,15 @@ def saving_remarks(reviewing: Reviewing) -> Action | None:
 
 def work_view(row: TaskRow, sides: Sequence[Side], reviewing: Reviewing) -> Blocks:
     versions = []
-    for title, side in zip(reviewing.titles, sides, strict=False):
-        versions.append(_Version(title, side, _kept(side, reviewing.project)))
+    with closing(Store(reviewing.project)) as store:
+        for title, side in zip(reviewing.titles, sides, strict=False):
+            versions.append(_Version(title, side, store.rollout(side.rollout) if side.rollout else None))
     yield from _replies(versions)
     yield from _files(versions)
     yield from _checks(row, versions, reviewing)
     yield from _steps(versions)
     if reviewing.project and any(each.side.rollout and not each.rollout for each in versions):
         yield Text("The steps and the files of this work are no longer kept.", tone="quiet")
-
-
-def _kept(side: Side, project: Path | None) -> Rollout | None:
-    if not (project and side.rollout):
-        return None
-    with closing(Store(project)) as store:
-        return store.rollout(side.rollout)
 
 
 def _replies(versions: Sequence[_Version]) -> Blocks:
