@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -32,6 +33,7 @@ from superqode_opt.views.blocks import (
     tone_of,
 )
 
+_COMMAND = re.compile(r"`superqode-opt [^`]*`")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _COLOURS: dict[Tone, str] = {"good": "green", "doubtful": "yellow", "bad": "red"}
 
@@ -120,7 +122,9 @@ def prose(text: str, *, indent: str = "", colour: str | None = None, err: bool =
     if (sys.stderr if err else sys.stdout).isatty():
         width = min(120, shutil.get_terminal_size().columns) - 1
         wrapper = textwrap.TextWrapper(width, indent, " " * len(indent), break_long_words=False, break_on_hyphens=False)
-        say(wrapper.fill(printable(text)), colour=colour, err=err)
+        # No printable text has a NUL, so one can stand for each space that a command must not be broken at.
+        joined = _COMMAND.sub(lambda command: command[0].replace(" ", "\0"), printable(text))
+        say(wrapper.fill(joined).replace("\0", " "), colour=colour, err=err)
     else:
         say(indent + " ".join(printable(text).split("\n")), colour=colour, err=err)
 

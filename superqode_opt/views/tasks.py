@@ -191,8 +191,10 @@ def gain(fresh: Fresh | None, held_out: Totals | None, held_in: Totals | None) -
         after = fresh.best_score
         interval = fresh.gain_interval
         measured = f"of checks passed, in {fresh.samples:,} new tries with each version"
-        if held_in and fresh.tasks < held_in.tasks:
-            measured += f". That counts only the {fresh.tasks:,} of {held_in.tasks:,} tasks where it looked different"
+        if held_in and fresh.tasks < held_in.tasks and after > before:
+            measured += (
+                f". That counts only the {fresh.tasks:,} of {held_in.tasks:,} tasks where it first looked better"
+            )
     elif totals:
         before = totals.baseline_score
         after = totals.best_score

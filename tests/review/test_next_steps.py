@@ -75,3 +75,5 @@ def test_an_error_wraps_between_words_and_its_command_stays_whole(capsys, monkey
     monkeypatch.setenv("COLUMNS", "20")
     complain("Error: several plain words here\n  a command that is much too long")
     assert capsys.readouterr().err == "Error: several\nplain words here\n  a command that is much too long\n"
+    complain("Go on with `superqode-opt skills review latest` now")
+    assert capsys.readouterr().err == "Go on with\n`superqode-opt skills review latest`\nnow\n"
