@@ -153,7 +153,7 @@ def test_a_new_check_costs_a_rollout_where_it_needs_what_was_not_kept(coding, ev
 def test_a_rollout_that_is_void_is_never_taken_again(coding, evaluate):
     serve(coding, lambda call: rulings(True), steps(use("bash", command=f"cat {coding.root}/t.json")))
     assert evaluate([{"judge": "It built."}], "--cache-evaluation") == ("error", 1)
-    coding.api.handler = lambda call: rulings(True)
+    serve(coding, lambda call: rulings(True))
     assert evaluate([{"judge": "It built."}], "--cache-evaluation") == ("passed", 1)
 
 
