@@ -47,6 +47,8 @@ def line(setting: Setting) -> str:
         kind = "StrPath"
     else:
         kind = setting.kind.__name__
+    if setting.declared.word:
+        kind += f' | Literal["{setting.declared.word}"]'
     several = f" | Sequence[{kind}]" if setting.several else ""
     return f"    {setting.name}: {kind}{several} | None\n"
 

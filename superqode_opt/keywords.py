@@ -21,7 +21,7 @@ class _Agent(TypedDict, total=False):
 class _Spending(TypedDict, total=False):
     repeats: int | None
     max_rollouts: int | None
-    max_cost: float | None
+    max_cost: float | Literal["none"] | None
 
 
 class _Gate(TypedDict, total=False):
@@ -153,7 +153,7 @@ class DraftKeywords(_Agent, total=False):
     output: StrPath | None
     harness: StrPath | None
     reflection_lm: str | None
-    max_cost: float | None
+    max_cost: float | Literal["none"] | None
     max_rollouts: int | None
     judge_lm: str | None
 
@@ -162,7 +162,7 @@ class ImportKeywords(TypedDict, total=False):
     logs: StrPath | Sequence[StrPath] | None
     agent: Literal["claude", "codex", "opencode", "pi"] | None
     count: int | None
-    max_cost: float | None
+    max_cost: float | Literal["none"] | None
     model: str | None
     provider: str | None
     runtime: str | None
@@ -183,7 +183,7 @@ class AdoptKeywords(TypedDict, total=False):
 
 class ReviseKeywords(_Gate, _Bounds, total=False):
     max_rollouts: int | None
-    max_cost: float | None
+    max_cost: float | Literal["none"] | None
     max_workers: int | None
     timeout: float | None
     output: StrPath | None

@@ -6,8 +6,8 @@ from typing import Any, get_args
 
 import click
 
-from superqode_opt.core.command_line import flag_of
-from superqode_opt.core.errors import UsageError
+from superqode_opt.core.command_line import command_line, flag_of
+from superqode_opt.core.errors import CapError, SuperqodeOptError, UsageError
 from superqode_opt.core.settings import Section, Setting, setting, settings_of
 from superqode_opt.jobs.table import Job, load
 
@@ -33,6 +33,7 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         _, _, order = self.make_parser(ctx).parse_args(list(args))
+        ctx.meta["words"] = (*ctx.command_path.split()[1:], *args)
         ctx.meta["models given"] = sum(flag.name == "model" and not flag.multiple for flag in order)
         return super().parse_args(ctx, args)
 
@@ -49,6 +50,10 @@ class Command(click.Command):
             return run_and_show(self.job, load(self.job.options)(**given), as_json=as_json, yes=yes)
         except UsageError as error:
             raise click.UsageError(str(error), ctx) from None
+        except CapError as error:  # A command that has no run folder goes on when it is run again.
+            raised = {error.setting: f"{error.enough:.12g}"} if error.setting in given else {}
+            again = command_line(*ctx.meta["words"], **raised)
+            raise SuperqodeOptError(f"{error}\nNothing that finished is lost. To go on:\n  {again}") from error
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {section: [] for section in get_args(Section)}

@@ -13,11 +13,14 @@ from superqode_opt.cli import link
 from superqode_opt.cli.output import print_diff, print_json, print_rows, prose, say, show, warn
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Monitor, Plan, Progress
-from superqode_opt.core.text import dollars, listing, one_line, printable
+from superqode_opt.core.text import dollars, duration, listing, one_line, printable
 from superqode_opt.jobs.table import Job, load
 
 if TYPE_CHECKING:
     from superqode_opt.cli.progress_bar import ProgressBar
+
+_WORTH_A_WAIT = 10
+"""Seconds. A plan does not mention less."""
 
 
 def run_and_show(job: Job, options: object, *, as_json: bool, yes: bool) -> int:
@@ -96,6 +99,18 @@ class _TerminalMonitor(Monitor):
             return True
         if not sys.stdin.isatty():
             raise InputError("There is no terminal to ask on, so nothing changed. Add --yes to go ahead.")
+        return self._ask(question)
+
+    def allows(self, question: str) -> bool:
+        if link.is_attached() or not (sys.stdin.isatty() and sys.stderr.isatty()):
+            return False
+        self.close()
+        try:
+            return self._ask(question)
+        except click.Abort:  # The run then stops as it does for a no, with the command that goes on.
+            return False
+
+    def _ask(self, question: str) -> bool:
         say(err=True)
         *context, asked = question.split("\n")
         for line in context:
@@ -108,6 +123,20 @@ class _TerminalMonitor(Monitor):
         print_rows(plan_rows(plan), err=self._plan_to_stderr)
         for warning in plan.warnings:
             warn(warning)
+
+    def replanned(self, plan: Plan) -> None:
+        figures = [f"{plan.expected_rollouts:,} rollouts"]
+        if plan.expected_cost:
+            figures.append(dollars(plan.expected_cost))
+        if (plan.expected_seconds or 0) >= _WORTH_A_WAIT:
+            figures.append(duration(plan.expected_seconds or 0))
+        if len(figures) == 1:
+            return
+        text = f"By its first rollouts, the whole run should take about {', '.join(figures[:-1])} and {figures[-1]}."
+        if plan.max_cost is not None and (plan.expected_cost or 0.0) > plan.max_cost:
+            text += f" That is past its cap of {dollars(plan.max_cost)}."
+        with self._bar.lifted() if self._bar else nullcontext():
+            prose(text, err=True)
 
     def progressed(self, progress: Progress) -> None:
         is_new_phase = progress.phase != self.phase
@@ -175,6 +204,22 @@ def _task_rows(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.confirm_rollouts:
         yield "confirm", f"up to {plan.confirm_rollouts:,} of those, until the result is settled"
     yield "judge", f"{plan.judge}, at most {plan.judge_calls:,} rollouts to grade" if plan.judge_calls else "no calls"
-    cap = "" if plan.max_cost is None else f", at most {dollars(plan.max_cost)}"
-    known = "none" if plan.expected_cost == 0 else f"about {dollars(plan.expected_cost)} for the rollouts"
-    yield "cost", ("price unknown" if plan.expected_cost is None else known) + cap
+    if (plan.expected_seconds or 0) >= _WORTH_A_WAIT:
+        yield "time", f"about {duration(plan.expected_seconds or 0)}"
+    yield "cost", _cost_of(plan)
+
+
+def _cost_of(plan: Plan) -> str:
+    if plan.expected_cost == 0:
+        return "none"
+    cost = "price unknown"
+    if plan.expected_cost is not None:
+        basis = "by earlier rollouts" if plan.measured else "as a first guess"
+        cost = f"about {dollars(plan.expected_cost)} {basis}"
+    if plan.max_cost is None:
+        return f"{cost}, with no cap"
+    if not plan.has_default_cap:
+        return f"{cost}, at most {dollars(plan.max_cost)}"
+    if plan.expected_cost is None:
+        return f"{cost}; capped at {dollars(plan.max_cost)} of the costs that are reported"
+    return f"{cost}; capped at {dollars(plan.max_cost)}, which --max-cost changes"

@@ -41,6 +41,10 @@ class TimedOutError(UnavailableError):
     """Each try ran out of time. The provider may be down, or the prompt may make the model go on and on."""
 
 
+class OutOfMoneyError(CallError):
+    """A rollout used up the money that was held for it. With more, it can be run again."""
+
+
 class FatalError(CallError):
     """No further call can succeed: a bad key, an unknown model, a spent quota."""
 
@@ -55,3 +59,13 @@ class CancelledError(SuperqodeOptError):
 
 class RefusedError(SuperqodeOptError):
     """The gate said no. The command line exits 2."""
+
+
+class CapError(SuperqodeOptError):
+    """The run cannot go on under `--max-rollouts` or `--max-cost`. Unlike a BudgetError, no search can absorb it."""
+
+    def __init__(self, message: str, enough: float | None = None, setting: str = "max_cost") -> None:
+        """`enough` is a value of that setting under which the run can go on."""
+        super().__init__(message)
+        self.enough = enough
+        self.setting = setting

@@ -37,6 +37,11 @@ class Plan:
     """Of `most_rollouts`, those that may go to confirming a gain."""
     servers: tuple[str, ...] = ()
     """The hosts and the unconfined programs that the run uses, each with the keys that it gets."""
+    expected_seconds: float | None = None
+    measured: bool = False
+    """The cost and the time come from rollouts of these tasks, and not from a guess at their tokens."""
+    has_default_cap: bool = False
+    """The user did not choose `max_cost`."""
 
     def document(self) -> dict[str, object]:
         """What `--json` prints where the plan is all that a command gives."""
@@ -76,6 +81,13 @@ class Monitor:
 
     def planned(self, plan: Plan) -> None:
         """Called once, before anything is spent."""
+
+    def replanned(self, plan: Plan) -> None:
+        """Called after the first pass over the tasks, with the whole run's cost and time as they look now."""
+
+    def allows(self, question: str) -> bool:
+        """Called at the default cap. With nobody to ask, the run stops there."""
+        return False
 
     def progressed(self, progress: Progress) -> None:
         """Called on the run's own thread, after each rollout and at each change of phase."""

@@ -48,6 +48,8 @@ class Declaration(NamedTuple):
     """The Python API takes it too."""
     spelling: Callable[[str], str] | None = None
     """Turns another spelling of a choice into that choice, or raises ValueError."""
+    word: str | None = None
+    """What may be given in the place of a number."""
 
 
 def setting(default: T, help: str = "", *, secret: bool = False, **details: Any) -> T:
@@ -94,6 +96,8 @@ class Setting:
                 raise ValueError(
                     f'"{text}" is not a list of {self.name.removesuffix("s")} numbers, such as 1,3.'
                 ) from None
+        if text.strip().lower() == self.declared.word:
+            return self.declared.word
         if self.kind in (int, float):
             return self._number(text)
         return text

@@ -1,8 +1,13 @@
 """What model calls consumed, and what they may consume."""
 
+import math
 from collections.abc import Iterable
+from contextvars import ContextVar
 from dataclasses import astuple, dataclass
 from typing import Any
+
+GRANT: ContextVar[float] = ContextVar("grant", default=math.inf)
+"""US dollars that `--max-cost` holds for the rollout on this thread. It makes no call once it has spent them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,14 +56,12 @@ class Quote:
 
     expected: float = 0.0
     ceiling: float = 0.0
-    """What it cannot exceed. A cost cap sets this much aside before the work starts."""
+    """What it cannot exceed under `--max-cost`."""
+    seconds: float = 0.0
+    """A guess at how long it takes, or 0 for none."""
 
     def __add__(self, other: "Quote") -> "Quote":
-        return Quote(self.expected + other.expected, self.ceiling + other.ceiling)
-
-    def cap_for(self, count: int) -> float:
-        """The least cap that pays for so many, since one starts only where its ceiling fits."""
-        return count * self.expected + self.ceiling
+        return Quote(self.expected + other.expected, self.ceiling + other.ceiling, self.seconds + other.seconds)
 
 
 def estimate_tokens(text: str) -> int:

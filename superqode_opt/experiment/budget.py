@@ -1,4 +1,4 @@
-"""The caps on a run, and how its rollouts are shared among the phases."""
+"""How a run's rollouts are shared among its phases, and how many of them the caps can spare."""
 
 import math
 from collections import Counter
@@ -6,30 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from superqode_opt.core.errors import BudgetError, SuperqodeOptError
-from superqode_opt.core.usage import Quote
+from superqode_opt.core.errors import BudgetError
 from superqode_opt.gate.breaks import MOST_RERUNS
 
 Phase = Literal["baseline", "search", "winner", "reruns", "proof", "proof_reruns", "confirm"]
 
 _COST_MARGIN = 1.25
 """Candidates are longer than the baseline."""
-
-
-class CapError(SuperqodeOptError):
-    """The run cannot go on under `--max-rollouts` or `--max-cost`. Unlike a BudgetError, no search can absorb it."""
-
-    def __init__(self, message: str, setting: Literal["max_rollouts", "max_cost"] = "max_cost") -> None:
-        super().__init__(message)
-        self.setting = setting
-
-
-@dataclass(frozen=True, slots=True)
-class Caps:
-    """On all that the run has paid for, over every time that it was resumed."""
-
-    rollouts: int | None = None
-    cost: float | None = None
 
 
 def rerun_pool(tasks: int, checks: int) -> int:
@@ -42,6 +25,11 @@ def gain_pool(tasks: int) -> int:
     return min(32 * tasks, max(240, 6 * tasks))
 
 
+def money_for(rollouts: int, price: float) -> float:
+    """What a cost cap sets aside for so many rollouts of this mean price."""
+    return rollouts * price * _COST_MARGIN
+
+
 @dataclass
 class Budget:
     """Counts each rollout once, when the run first asks for it.
@@ -51,7 +39,7 @@ class Budget:
 
     allowance: Mapping[Phase, int]
     max_cost: float | None = None
-    """What the rollouts may cost in all: the cap that the run was started with, less its proposals so far."""
+    """What the rollouts may cost in all: the user's cap less the proposals so far. The default cap steers nothing."""
     max_rollouts: int | None = None
     extra: Mapping[Phase, int] = field(default_factory=dict)
     """What a phase may have beyond its allowance. No cap sets it aside: it gets only what the caps have to spare."""
@@ -62,31 +50,47 @@ class Budget:
     def left(self, *phases: Phase) -> int:
         return sum(self.allowance.get(phase, 0) - self.taken[phase] for phase in phases)
 
+    def cap_for(self, rollouts: int, instead_of: Phase | None = None) -> float:
+        """The one formula: the cost cap that pays for so many more, beside all that the other phases have set aside."""
+        price = self.cost / max(1, self.taken.total())
+        return self.cost + money_for(rollouts + self._set_aside(instead_of), price)
+
+    def spare(self, instead_of: Phase | None = None) -> float:
+        """How many rollouts the caps leave beside what the other phases have set aside."""
+        spare = math.inf
+        if self.max_rollouts is not None:
+            spare = self.max_rollouts - self.taken.total() - self._set_aside(instead_of)
+        if self.max_cost is not None and self.cost:
+            least = self.cap_for(0, instead_of)
+            spare = min(spare, (self.max_cost - least) / (self.cap_for(1, instead_of) - least))
+        return max(0, spare)
+
+    def affordable(self, phase: Phase) -> int:
+        """How much of its allowance a phase may still spend."""
+        return int(min(self.left(phase), self.spare(phase)))
+
     @property
     def spare_money(self) -> float:
-        """What `--max-cost` leaves once the gate and the proof are paid for, at the mean price of a rollout so far."""
-        return self._money_beside(self.left("winner", "reruns", "proof", "proof_reruns"))
-
-    def _money_beside(self, reserved: int, ceiling: float = 0.0) -> float:
+        """What a proposal may cost, which it takes from the search's rollouts."""
         if self.max_cost is None:
             return math.inf
-        return self.max_cost - self.cost - Quote(self._price, ceiling).cap_for(reserved)
+        return self.max_cost - self.cap_for(0, "search")
 
-    @property
-    def _price(self) -> float:
-        return _COST_MARGIN * self.cost / max(1, self.taken.total())
+    def _set_aside(self, but: Phase | None) -> int:
+        return self.left(*(phase for phase in self.allowance if phase != but))
+
+    def room(self, pool: Phase) -> tuple[int, int]:
+        """For re-runs from this pool, and for a gain. Where the caps are short, a gain may have three quarters."""
+        spare = self.spare()
+        for_reruns = self.extra.get(pool, 0) if pool != "confirm" else 0
+        for_a_gain = self.extra.get("confirm", 0)
+        reruns = int(min(for_reruns, max(spare / 4, spare - for_a_gain)))
+        gain = int(min(for_a_gain, spare - reruns))
+        return self.left(pool) + reruns, self.left("confirm") + gain
 
     def pay_for_a_proposal(self, cost: float | None) -> None:
         if self.max_cost is not None:
             self.max_cost -= cost or 0.0
-
-    def spare(self, ceiling: float) -> float:
-        """How many rollouts the caps leave beside the allowances, if the last must fit at this highest cost."""
-        reserved = self.left(*self.allowance)
-        spare = math.inf if self.max_rollouts is None else self.max_rollouts - self.taken.total() - reserved
-        if self.cost:
-            spare = min(spare, self._money_beside(reserved, ceiling) / self._price)
-        return max(0, spare)
 
     def make_room(self, count: int, phase: Phase) -> None:
         """Moves what the phase lacks from its extra to its allowance."""

@@ -1,5 +1,6 @@
-"""Where rollouts run, and keeping the workers busy without ever passing a cap."""
+"""Where rollouts run, and keeping the workers busy within the cost cap."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -10,13 +11,14 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
-from superqode_opt.core.errors import CancelledError, SuperqodeOptError, UnavailableError
+from superqode_opt.core.errors import CancelledError, OutOfMoneyError, SuperqodeOptError, UnavailableError
 from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.usage import Usage
+from superqode_opt.core.usage import GRANT, Usage
 from superqode_opt.experiment.arm import Arm, Order
-from superqode_opt.experiment.budget import CapError, Phase
+from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.journal import RolloutKey
+from superqode_opt.experiment.purse import Purse
 from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.task import Task
 
@@ -55,6 +57,8 @@ class Job:
     """What pays for its rollout. None where an earlier command did."""
     ceiling: float = 0.0
     """The most that it can cost."""
+    least: float = 0.0
+    """What it needs to start again, after it ran out of money."""
     slot: str = ""
     """What the store files its rollout under."""
     rollout: str = ""
@@ -120,7 +124,7 @@ def dispatch(
     executor: Executor,
     *,
     work: Callable[[Job, Site], Result],
-    money_left: Callable[[], float],
+    purse: Purse,
     finished: Callable[[Job, Result], None],
     unfinished: Callable[[Job, BaseException], None],
     unavailable: Callable[[Job, UnavailableError], None],
@@ -143,22 +147,29 @@ def dispatch(
         else:
             finished(job, result)
 
-    def affordable(job: Job) -> bool:
-        return not job.ceiling or job.ceiling + sum(flying.values()) <= money_left()
+    def start(job: Job, grant: float) -> None:
+        def within_its_grant(site: Site) -> Result:
+            GRANT.set(grant if purse.is_firm and 0 < grant < job.ceiling else math.inf)
+            return work(job, site)
+
+        flying[job] = grant
+        executor.submit(within_its_grant, partial(done, job))
 
     try:
         while waiting or flying:
-            while waiting and len(flying) < executor.slots and affordable(waiting[0]):
-                job = waiting.popleft()
-                flying[job] = job.ceiling
-                executor.submit(partial(work, job), partial(done, job))
-            if not flying:
-                raise CapError(f"The next rollout could cost ${waiting[0].ceiling:.4f}, past --max-cost. Raise it.")
+            while starting := min(len(waiting), executor.slots - len(flying)):
+                grant = purse.grant(waiting[0].ceiling, waiting[0].least, flying.values(), starting)
+                if grant is None:
+                    break
+                start(waiting.popleft(), grant)
             job, result = results.get()
             del flying[job]
             hand_over(job, result)
             if isinstance(result, UnavailableError):
                 unavailable(job, result)
+            elif isinstance(result, OutOfMoneyError):
+                job.least = min(job.ceiling, 2 * (result.usage.cost or 0.0))
+                waiting.appendleft(job)
             elif isinstance(result, LostError):
                 lost.append(job)
             elif isinstance(result, BaseException):

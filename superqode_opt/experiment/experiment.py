@@ -7,20 +7,23 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from statistics import fmean
 from typing import TypeVar
 
-from superqode_opt.core.errors import BudgetError, CallError, TimedOutError, UnavailableError
+from superqode_opt.core.errors import BudgetError, CallError, CapError, TimedOutError, UnavailableError
 from superqode_opt.core.outcome import Outcome, Preference, Scorecard
 from superqode_opt.core.progress import Monitor, Progress
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import plural, printable
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order, Sides
-from superqode_opt.experiment.budget import Budget, CapError, Caps, Phase
+from superqode_opt.experiment.budget import Budget, Phase
 from superqode_opt.experiment.executor import Executor, Job, LostError, dispatch
 from superqode_opt.experiment.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
 from superqode_opt.experiment.judging import Judging, Pair
 from superqode_opt.experiment.keeper import Keeper
+from superqode_opt.experiment.plan import Design
+from superqode_opt.experiment.purse import Caps, Purse
 from superqode_opt.experiment.rulings import Ruling, under_rulings
 from superqode_opt.gate.decision import Decision, Question, decide, weigh_edit
 from superqode_opt.gate.samples import Draw, Pool, Sample, Samples, Wanted
@@ -67,10 +70,11 @@ class Experiment:
         self.journal = journal
         self.repeats = repeats
         self.keeper = keeper or Keeper(None, journal)
-        self.judging = Judging(executor, journal, self.keeper, self.money_left)
+        self._caps = caps or Caps(cost=budget.max_cost)
+        self.purse = Purse(journal, self._caps, monitor)
+        self.judging = Judging(executor, journal, self.keeper, self.purse)
         self._executor = executor
         self._monitor = monitor
-        self._caps = caps or Caps(cost=budget.max_cost)
         self._tolerated_outages = tolerated_outages
         self._outages = 0
         self._seen: dict[RolloutKey, Outcome] = {}
@@ -124,6 +128,7 @@ class Experiment:
         """None where the journal or the store already has all that the outcome needs."""
         if outcome := self.journal.outcomes.get(order.key):
             self._seen[order.key] = outcome
+            self.purse.note(outcome.cost)
             return None
         job = Job(order, phase)
         outcome = self.keeper.recall(job, self.known(order.first_try()), self._is_current)
@@ -133,7 +138,7 @@ class Experiment:
         if job.rollout:
             job.ceiling = self.judging.ceiling(order)
         else:
-            job.ceiling = self.ceiling(order)
+            job.ceiling = self._ceiling(order)
         return job
 
     def _is_current(self, order: Order, version: str) -> bool:
@@ -148,7 +153,7 @@ class Experiment:
                 _log.warning("The stored rollouts of %s are drawn again: it did not answer today.", printable(version))
 
         if version and key not in self._current:
-            job = Job(probe, None, self.ceiling(probe))
+            job = Job(probe, None, self._ceiling(probe))
             self.judging.ask([job], lambda _, site: site.roll_out(probe.arm, probe.task), finished)
         return self._current.get(key, True)
 
@@ -186,7 +191,7 @@ class Experiment:
             jobs,
             self._executor,
             work=self.keeper.work,
-            money_left=self.money_left,
+            purse=self.purse,
             finished=finished,
             unfinished=self._count_unfinished,
             unavailable=unavailable,
@@ -243,8 +248,8 @@ class Experiment:
         """Draws what the decision asks for. `sharing` comparisons, this one among them, have a claim on the pool."""
         self.measure([candidate], question.tasks, phases, pool, self._control(baseline))
         repeated = twins(question.tasks) if question.confirm or question.proof else {}
-        room = self._room(pool, self.ceiling(Order(candidate, question.tasks[0])) if question.tasks else 0.0)
-        room["reruns"] = -(-room["reruns"] // sharing)
+        for_reruns, for_a_gain = self.budget.room(pool)
+        room: dict[Pool, int] = {"reruns": math.ceil(for_reruns / sharing), "gain": for_a_gain}
         asked = replace(question, repeats=self.repeats, twins=repeated, room=room)
         sides = Sides(baseline, candidate, question.tasks, question.reworded)
         return self._answer(
@@ -254,8 +259,8 @@ class Experiment:
     def weigh_edit(self, without: Arm, with_it: Arm, question: Question, most: int) -> Gain:
         """What one edit adds on the question's tasks, from at most `most` fresh samples."""
         tasks = question.tasks
-        room = min(most, self._room("confirm", self.ceiling(Order(with_it, tasks[0])))["gain"])
-        ask = partial(weigh_edit, [task.id for task in tasks], room, question.objective)
+        _, room = self.budget.room("confirm")
+        ask = partial(weigh_edit, [task.id for task in tasks], min(most, room), question.objective)
         return self._answer(ask, Sides(without, with_it, tasks, question.reworded), {"gain": ["confirm"]})
 
     def prefer(self, arm: Arm, pairs: Sequence[Pair]) -> list[Preference]:
@@ -265,7 +270,8 @@ class Experiment:
     def run_if_spare(self, orders: Sequence[Order], control: Arm) -> list[Outcome]:
         """Pays from the rollouts that confirm a gain. Runs nothing where those, or the caps, cannot spare them all."""
         needed = self.needed(orders)
-        if needed and needed > self._room("confirm", self.ceiling(orders[0]))["gain"]:
+        _, room = self.budget.room("confirm")
+        if needed > room:
             return []
         self.budget.make_room(needed, "confirm")
         return self.run(orders, "confirm", control=control)
@@ -273,17 +279,6 @@ class Experiment:
     def _control(self, baseline: Arm) -> Arm | None:
         """Where outages are ridden out, a timeout is already an error and no end."""
         return None if self._tolerated_outages else baseline
-
-    def _room(self, pool: Phase, ceiling: float) -> dict[Pool, int]:
-        """Where the caps cannot spare both extras, a gain gets what it needs of three quarters, and breaks the rest."""
-        budget = self.budget
-        spare = budget.spare(ceiling)
-        for_reruns = 0
-        if pool != "confirm":
-            for_reruns = budget.extra.get(pool, 0)
-        for_a_gain = budget.extra.get("confirm", 0)
-        reruns = int(min(for_reruns, max(spare / 4, spare - for_a_gain)))
-        return {"reruns": budget.left(pool) + reruns, "gain": int(min(for_a_gain, spare - reruns))}
 
     def _answer(
         self, ask: Callable[[Samples], Answer | Wanted], sides: Sides, payers: Mapping[Pool, Sequence[Phase]]
@@ -327,17 +322,26 @@ class Experiment:
             self._seen[order.key] = under_rulings(self.rulings, order.arm.key, order.task, outcome)
         return bool(settled)
 
-    def ceiling(self, rollout: Order) -> float:
-        """What a cost cap must set aside for it."""
-        if self._caps.cost is None:
-            return 0.0
-        quote = rollout.arm.runner.quote(rollout.arm.snapshot, rollout.task)
+    def _ceiling(self, order: Order) -> float:
+        """Only a firm cap limits a rollout."""
+        quote = order.arm.runner.quote(order.arm.snapshot, order.task) if self.purse.is_firm else None
         return quote.ceiling if quote else math.inf
 
-    def money_left(self) -> float:
-        if self._caps.cost is None:
-            return math.inf
-        return self._caps.cost - (self.journal.cost or 0.0) - self.journal.unseen_cost
+    def restate(self, design: Design, share_to_come: float = 1.0) -> None:
+        """Says what the whole run should take, by the rollouts so far, if this share of the rest is spent."""
+        plan = design.plan
+        seen = list(self._seen.values())
+        done = self.budget.taken.total()
+        to_come = round(share_to_come * max(0, plan.expected_rollouts - done))
+        if not (seen and to_come):
+            return
+        cost = None
+        if self.budget.cost:
+            cost = self.purse.spent + to_come * self.budget.cost / done + share_to_come * design.helping
+            self.purse.estimate = cost
+        seconds = time.monotonic() - self._started + to_come * fmean(each.seconds for each in seen) / design.at_once
+        plan = replace(plan, expected_rollouts=done + to_come, expected_cost=cost, expected_seconds=seconds)
+        self._monitor.replanned(replace(plan, max_cost=self.purse.cap, measured=True))
 
     def announce(self, phase: str | None = None, *, best_score: float | None = None) -> None:
         self._phase = phase or self._phase
@@ -356,9 +360,8 @@ class Experiment:
         cap = self._caps.rollouts
         if jobs and cap is not None and (total := paid.total() + len(jobs)) > cap:
             enough = total + self.budget.left(*self.budget.allowance)
-            raise CapError(
-                f"The next step passes --max-rollouts {cap}. Raise it: {enough} is sure to be enough.", "max_rollouts"
-            )
+            message = f"The next step passes --max-rollouts {cap}. Raise it: {enough} is sure to be enough."
+            raise CapError(message, enough, "max_rollouts")
         searching = sum(job.phase == "search" for job in jobs)
         if searching and paid["search"] + searching > self.budget.allowance["search"]:
             self.budget.taken["search"] = self.budget.allowance["search"]
@@ -367,6 +370,7 @@ class Experiment:
     def _keep(self, job: Job, outcome: Outcome) -> None:
         self.journal.add(RolloutEntry(job.key, outcome, job.phase, regraded=job.phase is None))
         self._seen[job.key] = self.journal.outcomes[job.key]
+        self.purse.note(outcome.cost)
         self._outages = 0
         self._timeouts = 0
 
@@ -379,7 +383,7 @@ class Experiment:
         if isinstance(error, CallError):
             entry = replace(entry, usage=error.usage)
         if isinstance(error, LostError):
-            entry = replace(entry, unseen_cost=job.ceiling)
+            entry = replace(entry, unseen_cost=self.purse.share_of(job.ceiling))
         if job.phase and not self.journal.counts(job.rollout):
             entry = replace(entry, usage=entry.usage + job.usage)
             if job.rollout or isinstance(error, LostError):
@@ -411,7 +415,7 @@ class Experiment:
         order = Order(control, first.order.task, series="control")
         answers: list[Outcome] = []
         self._dispatch(
-            [Job(order, first.phase, self.ceiling(order))],
+            [Job(order, first.phase, self._ceiling(order))],
             finished=lambda _, outcome: answers.append(outcome),
             unavailable=lambda *_: None,
         )

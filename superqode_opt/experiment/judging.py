@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from superqode_opt.core.errors import CallError, UnavailableError
+from superqode_opt.core.errors import CallError, CapError, UnavailableError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import CheckResult, Outcome, Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order
-from superqode_opt.experiment.budget import CapError
 from superqode_opt.experiment.executor import Executor, Job, NotInJournalError, Site, dispatch
 from superqode_opt.experiment.journal import Journal, JudgeEntry, RolloutEntry
 from superqode_opt.experiment.keeper import Keeper
+from superqode_opt.experiment.purse import Purse
 from superqode_opt.tasks.judge_check import Judged, criteria_of
 from superqode_opt.tasks.task import Task
 
@@ -32,12 +31,12 @@ _CLEARED = "The store no longer holds both rollouts, so they cannot be compared.
 class Judging:
     """Each call is journaled, and held to the cost cap."""
 
-    def __init__(self, executor: Executor, journal: Journal, keeper: Keeper, money_left: Callable[[], float]) -> None:
+    def __init__(self, executor: Executor, journal: Journal, keeper: Keeper, purse: Purse) -> None:
         self._executor = executor
         self._journal = journal
         self._keeper = keeper
         self._store = keeper.store
-        self._money_left = money_left
+        self._purse = purse
         self._voted: set[tuple[str, str]] = set()
 
     def preferences(self, arm: Arm, pairs: Sequence[Pair]) -> list[Preference]:
@@ -117,8 +116,13 @@ class Judging:
                 self._journal.add(RolloutEntry(job.key, outcome, None))
                 settled.append((job.order, outcome))
 
-        with suppress(CapError, NotInJournalError, UnavailableError):  # The first votes then stand.
+        try:
             self.ask(list(asked), vote, finished)
+        except (NotInJournalError, UnavailableError):
+            pass  # The first votes stand.
+        except CapError:
+            if not self._purse.is_firm:  # The default cap may stop a run, but never change its result.
+                raise
         return settled
 
     def _majority(
@@ -173,8 +177,8 @@ class Judging:
         return Job(order, None, calls * self.ceiling(order))
 
     def ceiling(self, order: Order) -> float:
-        """What a cost cap must set aside for the judge of one rollout."""
-        if math.isinf(self._money_left()):
+        """The most that the judge of one rollout can cost. Only a firm cap sets anything aside for it."""
+        if not self._purse.is_firm:
             return 0.0
         quote = order.arm.grader(order.task).quote()
         return quote.ceiling if quote else math.inf
@@ -195,7 +199,7 @@ class Judging:
             jobs,
             self._executor,
             work=work,
-            money_left=self._money_left,
+            purse=self._purse,
             finished=finished,
             unfinished=unfinished,
             unavailable=unavailable,

@@ -14,16 +14,18 @@ from types import TracebackType
 from typing import Literal, Self
 from weakref import WeakValueDictionary
 
+from superqode_opt.core.errors import OutOfMoneyError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import CheckResult, Outcome
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.core.usage import Usage
+from superqode_opt.core.usage import GRANT, Usage
 from superqode_opt.experiment.arm import Order
 from superqode_opt.experiment.executor import Job, Site
 from superqode_opt.experiment.journal import Journal
-from superqode_opt.experiment.store import DAY, Store, Stored
+from superqode_opt.experiment.store import DAY, Bill, Store, Stored
 from superqode_opt.harness.grader import Lack
+from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.judge_check import Judged, statements_of
 from superqode_opt.tasks.task import Fingerprints, Task
 
@@ -38,10 +40,16 @@ IsCurrent = Callable[[Order, str], bool]
 
 _ANY_COMMAND = "unfinished"
 """The owner of what a command without a run folder has paid for, until it has finished."""
+_CAPPED = " capped"
 _UNFINISHED_SECONDS = 7 * DAY
 _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".bash", ".rb", ".go", ".rs", ".pl", ".php")
 _CLEARED = "Its rollout was cleared from the store before it was graded."
 _log = logging.getLogger(__name__)
+
+
+def bill_subject(runner: Runner, task: Task) -> str:
+    """A task costs much the same under any version of a skill."""
+    return digest(runner.fingerprint, task.id, task.prompt)
 
 
 class Keeper:
@@ -81,7 +89,7 @@ class Keeper:
         if self._root is None:
             return None
         order = job.order
-        job.slot = self._slot_of(order, self._capped)
+        job.slot = self._slot_of(order)
         if first_try and first_try.rollout and _judge_failed(first_try):
             job.rollout = first_try.rollout  # Only the judge failed, so only the judge is asked again.
             return None
@@ -102,13 +110,16 @@ class Keeper:
 
     def has(self, order: Order) -> bool:
         """For a plan: whether this order would cost no rollout."""
-        return self._find(order, self._slot_of(order, self._capped)) is not None
+        return self._find(order, self._slot_of(order)) is not None
 
     def _find(self, order: Order, slot: str) -> tuple[Stored, Rollout, Lack] | None:
         kept = self.store.in_slot(slot)
-        if self._reuse == "the latest":
-            kept += self.store.in_slot(self._slot_of(order, not self._capped))
-            kept.sort(key=lambda stored: -stored.created)
+        # A command that stopped at its cap may go on under another kind of cap.
+        other_slot = slot.removesuffix(_CAPPED) if self._capped else slot + _CAPPED
+        for stored in self.store.in_slot(other_slot):
+            if self._reuse == "the latest" or self._is_unfinished(stored):
+                kept.append(stored)
+        kept.sort(key=lambda stored: -stored.created)
         for stored in kept:
             if self._may_take(stored, order) and (rollout := self._to_grade(stored.name, contents=False)):
                 rollout = self.with_rulings(order.task, rollout)
@@ -122,12 +133,18 @@ class Keeper:
         is_new = not job.rollout
         if is_new:
             rollout = site.roll_out(job.order.arm, job.order.task)
+            usage = rollout.transcript.usage
+            if rollout.error and (usage.cost or 0.0) >= GRANT.get():
+                raise OutOfMoneyError(rollout.error, usage)
             if not rollout.error:
                 job.rollout = self.store.keep(job.slot, self._owner, rollout)
         else:
             rollout = self._to_grade(job.rollout, contents=True) or Rollout(Transcript(""), error=_CLEARED)
         job.usage = rollout.transcript.usage
         outcome = self.grade(job.order, rollout, site)
+        if is_new and job.rollout:
+            cost = None if outcome.usage.cost is None else outcome.cost
+            self.store.keep_bill(bill_subject(job.order.arm.runner, job.order.task), Bill(cost, outcome.seconds))
         new = [result for result in outcome.checks if result.key and result.key not in rollout.grades]
         if grades := {result.key: result for result in new if result.kind != Judged.kind}:
             self.store.add_grades(job.rollout, grades)
@@ -206,13 +223,13 @@ class Keeper:
         rollout = self.store.rollout(name, with_contents=contents)
         return rollout and replace(rollout, faults={})
 
-    def _slot_of(self, order: Order, capped: bool) -> str:
+    def _slot_of(self, order: Order) -> str:
         runner = order.arm.runner
-        parts = [runner.rollout_key(order.arm.snapshot, order.task), *order.key[1:], str(capped)]
+        parts = [runner.rollout_key(order.arm.snapshot, order.task), *order.key[1:]]
         is_shared = self._reuse != "nothing" or self._owner == _ANY_COMMAND
         if runner.runs_project_code and is_shared:
             parts.append(self._sources)
-        return digest(*parts)
+        return digest(*parts) + (_CAPPED if self._capped else "")
 
     @cached_property
     def _sources(self) -> str:

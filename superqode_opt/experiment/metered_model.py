@@ -7,7 +7,6 @@ from collections import Counter
 from superqode_opt.core.errors import BudgetError, FatalError, RolloutError, UnavailableError
 from superqode_opt.core.files import digest
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.experiment.budget import CapError
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import ProposalEntry
 from superqode_opt.models.base import Backend, Message, Model, Request
@@ -66,20 +65,23 @@ class MeteredModel:
         if self._max_cost is not None:
             own_left = self._max_cost - (self._experiment.journal.proposer_usage.cost or 0.0)
         spare = min(own_left, self._experiment.budget.spare_money)
+        purse = self._experiment.purse
+        next_call = f"the next call to the {self._role}"
         if spare == math.inf:
-            return Request("", messages)
-        next_call = f"The next call to the {self._role}"
+            request = Request("", messages)
+            price = quote(self._model, request)
+            purse.require(price.expected if price else 0.0, next_call)
+            return request
         limits = _OUTPUT_LIMITS_UNDER_A_CAP
         if thinks(self._model):
             limits = (_THINKING_LIMIT, *limits)
         for limit in limits:
             request = Request("", messages, max_tokens=limit)
             if (price := quote(self._model, request)) and price.ceiling <= max(0.0, spare):
-                if price.ceiling > self._experiment.money_left():
-                    raise CapError(f"{next_call} could cost ${price.ceiling:.4f}, past --max-cost. Raise it.")
+                purse.require(price.ceiling if purse.is_firm else price.expected, next_call)
                 return request
         flag = "--max-reflection-cost" if spare == own_left else "--max-cost"
-        raise ModelBudgetError(f"{next_call} could cost more than is left of {flag}.")
+        raise ModelBudgetError(f"The next call to the {self._role} could cost more than is left of {flag}.")
 
     def _complete(self, request: Request) -> Transcript:
         try:

@@ -15,7 +15,24 @@ class SpendingOptions:
     live: bool = setting(False, "Call the model. Without it, check the inputs and print the plan.")
     repeats: int = setting(1, "Samples of each task.", least=1)
     max_rollouts: int | None = setting(None, "Cap on the whole run's rollouts.", least=0, section="Caps")
-    max_cost: float | None = setting(None, "Cap on the whole run's cost.", metavar="USD", above=0, section="Caps")
+    max_cost: float | Literal["none"] | None = setting(
+        None,
+        "Cap on the whole run's cost, or none.",
+        metavar="USD",
+        shown="twice the estimate, at least 2; else 10",
+        above=0,
+        word="none",
+        section="Caps",
+    )
+    capped_later: bool = False
+    """`max_cost` was given to a resumed run that had started without one."""
+
+    @property
+    def firm_cap(self) -> float | None:
+        """A cost cap that shapes the run: each reply gets a limit, and the search leaves money for the gate."""
+        if self.max_cost == "none" or self.capped_later:
+            return None
+        return self.max_cost
 
 
 @dataclass(frozen=True, kw_only=True)

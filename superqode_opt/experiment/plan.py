@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from statistics import fmean
@@ -10,12 +11,17 @@ from typing import Any
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import plural
-from superqode_opt.core.usage import Quote
+from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.budget import Phase, gain_pool, rerun_pool
+from superqode_opt.experiment.budget import Phase, gain_pool, money_for, rerun_pool
+from superqode_opt.experiment.keeper import bill_subject
 from superqode_opt.experiment.options import RunOptions
+from superqode_opt.experiment.purse import Rate, default_cap, in_cents
+from superqode_opt.experiment.store import Store
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.harness.runner import Runner
+from superqode_opt.models.base import Model
+from superqode_opt.models.prices import cost_of, price_of
 from superqode_opt.skill.neighbours import neighbours_in
 from superqode_opt.tasks.judge_check import needs_a_judge
 from superqode_opt.tasks.task import Task
@@ -24,8 +30,17 @@ _QUOTED_TASKS = 200
 """So many tasks price a rollout well enough, and quoting 20,000 would take seconds."""
 _SKILLS_IN_A_QUOTE = 20
 """A quote reads every skill that is installed, so each twenty of them count as one more quote."""
-_FEWEST_RERUNS = 32
-"""A search sets at least this many aside for each of the gate and the proof, which is three suspects' worth."""
+FEWEST_RERUNS = 10
+"""Five a side settle one broken task."""
+_FEWEST_TO_CONFIRM = 12
+"""Six pairs prove a clear gain."""
+SMALLEST_SEARCH = 10
+_USUAL_RERUNS = 10
+_USUAL_TO_CONFIRM = 20
+_ROLLOUTS_PER_PROPOSAL = 5
+_EVIDENCE_TOKENS = 4_000
+_PROPOSAL_TOKENS = 1_500
+"""With some thinking."""
 
 Work = Mapping[Arm, Sequence[Task]]
 """Each arm, with the tasks that it runs."""
@@ -54,6 +69,11 @@ class Design:
     arms: Sequence[Arm]
     extra: Mapping[Phase, int] = field(default_factory=dict)
     """Beyond the allowance, as far as the caps can spare it."""
+    rate: Rate = field(default_factory=Rate)
+    at_once: float = 1.0
+    """How many rollouts usually run together after the first pass, when few tasks are still open."""
+    helping: float = 0.0
+    """What the plan expects to pay beside its rollouts, such as for proposals."""
 
     @property
     def runners(self) -> list[Runner]:
@@ -64,6 +84,22 @@ class Design:
         distinct = tuple(dict.fromkeys((*self.plan.warnings, *warnings)))
         return replace(self, plan=replace(self.plan, warnings=distinct, **fields))
 
+    def helped(self, cost: float | None) -> "Design":
+        """With a cost beside the rollouts. None is one that is not known."""
+        expected = self.plan.expected_cost
+        if expected is not None:
+            expected += cost or 0.0
+        design = replace(self, helping=cost or 0.0).showing(expected_cost=expected)
+        if self.plan.has_default_cap:
+            return design.showing(max_cost=default_cap(expected, whole=cost is not None))
+        return design
+
+    def capped(self, options: RunOptions) -> "Design":
+        """With these options' cost cap in its plan, which a resumed run may have changed."""
+        if options.max_cost is None:
+            return self
+        return self.showing(max_cost=None if options.max_cost == "none" else options.max_cost, has_default_cap=False)
+
 
 def plan_work(
     subject: str,
@@ -71,13 +107,17 @@ def plan_work(
     claims: Mapping[Phase, Claim],
     options: RunOptions,
     needed_for: str = "one pass over the tasks",
+    *,
+    proposal: float = 0.0,
+    resumed: bool = False,
 ) -> Design:
-    """Raises, naming the least cap that works, where the caps cannot pay for what the claims need."""
-    quote = _quote_one_rollout(work)
+    """Raises, naming the least cap that works, where the caps cannot pay for the claims' needs and one `proposal`."""
+    rate = _rate_of(work, options)
     needed = sum(claim.needed for claim in claims.values())
-    _require_room(needed, needed_for, quote, options)
+    if not resumed:  # Its caps were checked when it started, and the stored prices have moved since.
+        _require_room(needed, needed_for, rate, proposal, options)
 
-    room = math.inf if options.max_rollouts is None else options.max_rollouts - needed
+    room = math.inf if options.max_rollouts is None else max(0, options.max_rollouts - needed)
     allowance = {}
     for phase, claim in claims.items():
         granted = int(min(claim.wanted, room))
@@ -87,13 +127,19 @@ def plan_work(
     # A phase that ends early leaves its rollouts to the extras, so they may get more than is free now.
     extra = {phase: claim.extra for phase, claim in claims.items() if claim.extra}
     most = sum(allowance.values()) + int(min(sum(extra.values()), room))
-    confirming = int(min(extra.get("confirm", 0), room))
+    possible = {phase: allowance[phase] + int(min(claim.extra, room)) for phase, claim in claims.items()}
     expected = 0
     for phase, claim in claims.items():
-        possible = confirming if phase == "confirm" else allowance[phase]
-        expected += possible if claim.usual is None else min(possible, claim.usual)
+        expected += allowance[phase] if claim.usual is None else min(possible[phase], claim.usual)
+    expected = min(expected, most)
+    expected_cost = None if rate.cost is None else rate.cost * expected
 
     tasks = _distinct_tasks(work)
+    at_once = min(options.max_workers, max(2, len(tasks) / 2))
+    expected_seconds = None
+    if rate.seconds:
+        first = min(expected, allowance.get("baseline", 0))
+        expected_seconds = rate.seconds * (math.ceil(first / options.max_workers) + (expected - first) / at_once)
     held_out = sum(task.split == "held-out" for task in tasks)
     plan = Plan(
         subject=subject,
@@ -103,21 +149,33 @@ def plan_work(
         expected_rollouts=expected,
         most_rollouts=most,
         search_rollouts=allowance.get("search"),
-        confirm_rollouts=confirming,
-        expected_cost=quote.expected * expected if quote else None,
-        max_cost=options.max_cost,
+        confirm_rollouts=possible.get("confirm", 0),
+        expected_cost=expected_cost,
+        expected_seconds=expected_seconds,
+        measured=rate.dearest is not None,
+        max_cost=default_cap(expected_cost),
+        has_default_cap=True,
     )
-    return _with_readiness(Design(plan, allowance, list(work), extra), work, options.repeats)
+    design = Design(plan, allowance, list(work), extra, rate, at_once)
+    return _with_readiness(design if resumed else design.capped(options), work, options.repeats)
 
 
 def first_pass(work: Work, options: RunOptions) -> Claim:
     return Claim(needed=sum(map(len, work.values())) * options.repeats)
 
 
-def confirming(tasks: Sequence[Task], options: RunOptions) -> Claim:
-    """Most gains are settled by a quarter of what they may take."""
+def confirming(tasks: Sequence[Task], options: RunOptions, *, for_a_gain: bool = True) -> Claim:
+    """A gain is tested only on the tasks that claim it. A bound on a loss runs them all, several times over."""
     pool = confirm_pool(tasks, options)
-    return Claim(extra=pool, usual=pool // 4)
+    usual = _USUAL_TO_CONFIRM + len(tasks) // 2
+    if not for_a_gain or options.confirm_rollouts is not None:
+        usual = max(usual, pool // 4)
+    fewest = min(pool, _FEWEST_TO_CONFIRM)
+    return Claim(wanted=fewest, extra=pool - fewest, usual=usual)
+
+
+def usual_reruns(tasks: Sequence[Task]) -> int:
+    return _USUAL_RERUNS + len(tasks) // 4
 
 
 def confirm_pool(tasks: Sequence[Task], options: RunOptions) -> int:
@@ -141,29 +199,41 @@ def design_search(
     options: RunOptions,
     searching: int | None,
     *,
+    proposer: Model | None = None,
     for_a_gain: bool = True,
+    resumed: bool = False,
 ) -> Design:
     """For a search of at most `searching` rollouts. The gate and the proof come first, so it cannot starve them."""
     held_in = [task for task in tasks if task.split == "held-in"]
     held_out = [task for task in tasks if task.split == "held-out"]
+    usual = searching
     if searching is None:
         searching = min(500, max(50, 5 * len(held_in)))
+        usual = max(SMALLEST_SEARCH, 3 * len(held_in))
+    smallest = min(searching, SMALLEST_SEARCH)
     claims: dict[Phase, Claim] = {
         "baseline": Claim(needed=len(held_in) * options.repeats),
         "winner": Claim(needed=len(held_in) * options.repeats),
         "reruns": _reruns_beside_a_search(held_in),
         "proof": Claim(needed=2 * len(held_out) * options.repeats),
         "proof_reruns": _reruns_beside_a_search(held_out),
-        "search": Claim(wanted=searching),
-        "confirm": confirming(tasks, options),
+        "confirm": confirming(tasks, options, for_a_gain=for_a_gain),
+        "search": Claim(needed=smallest, wanted=searching - smallest, usual=usual),
     }
-    design = plan_work(subject, {baseline: tasks}, claims, options, "the gate and the proof")
+    # A search whose gain could not be confirmed would be of no use.
+    claims["confirm"] = replace(claims["confirm"], needed=claims["confirm"].wanted, wanted=0)
+    proposal = price_of_a_proposal(proposer, baseline) if searching else 0.0
+    needed_for = "a search, the gate and the proof" if searching else "the gate and the proof"
+    work = {baseline: tasks}
+    design = plan_work(subject, work, claims, options, needed_for, proposal=proposal or 0.0, resumed=resumed)
+    proposals = math.ceil(min(design.allowance["search"], usual or 0) / _ROLLOUTS_PER_PROPOSAL)
+    design = design.helped(None if proposal is None else proposals * proposal)
 
     plan = design.plan
     warnings = []
     if (granted := design.allowance["search"]) < searching:
         warnings.append(f"--max-rollouts leaves the search {plural(granted, 'rollout')}, not {searching}.")
-    if plan.max_cost is not None and (plan.expected_cost or 0.0) > plan.max_cost:
+    if options.firm_cap is not None and (plan.expected_cost or 0.0) > options.firm_cap:
         warnings.append("--max-cost may not stretch to the whole search. It stops in time to pay for the gate.")
     if for_a_gain and plan.held_out < FEWEST_TASKS_FOR_A_GAIN:
         warnings.append(
@@ -174,44 +244,70 @@ def design_search(
     return design.showing(*warnings, model=model)
 
 
+def price_of_a_proposal(proposer: Model | None, baseline: Arm) -> float | None:
+    """None where it is not known."""
+    if proposer is None:
+        return 0.0
+    price = price_of(proposer)
+    if price is None:
+        return None
+    return cost_of(price, estimate_tokens(baseline.snapshot.text) + _EVIDENCE_TOKENS, _PROPOSAL_TOKENS)
+
+
 def _reruns_beside_a_search(tasks: Sequence[Task]) -> Claim:
     if not tasks:
         return Claim()
-    needed = max(_FEWEST_RERUNS, len(tasks))
-    return Claim(needed=needed, extra=max(0, most_reruns(tasks) - needed), usual=math.ceil(needed / 4))
+    set_aside = max(FEWEST_RERUNS, len(tasks))
+    extra = max(0, most_reruns(tasks) - set_aside)
+    return Claim(FEWEST_RERUNS, set_aside - FEWEST_RERUNS, extra, usual=usual_reruns(tasks) // 2)
 
 
-def _require_room(needed: int, what: str, quote: Quote | None, options: RunOptions) -> None:
+def _require_room(needed: int, what: str, rate: Rate, proposal: float, options: RunOptions) -> None:
     if options.max_rollouts is not None and options.max_rollouts < needed:
         raise InputError(f"--max-rollouts {options.max_rollouts} is too small for {what}. The least is {needed}.")
-    if options.max_cost is None:
+    if options.firm_cap is None:
         return
-    if quote is None or quote.ceiling == math.inf:
+    if rate.cost is None:
         raise InputError(
             "--max-cost needs a known price for each model that the run uses, a judge too. Put dollars a million "
             "tokens in the spec, as `model_policy.config.price: {input: 1.0, output: 4.0}`, or cap with "
             "--max-rollouts."
         )
-    if options.max_cost < quote.cap_for(needed):
-        least = math.ceil(quote.cap_for(needed) * 100) / 100
-        given = Decimal(str(options.max_cost)).normalize()
+    least = in_cents(money_for(needed, rate.cost) + proposal)
+    if options.firm_cap < money_for(needed, rate.cost) + proposal:
+        given = Decimal(str(options.firm_cap)).normalize()
         raise InputError(f"--max-cost {given:f} is too small for {what}. The least is {least:.2f}.")
 
 
-def _quote_one_rollout(work: Work) -> Quote | None:
-    """The mean expected price and the highest ceiling, from a sample of each arm's tasks. None where one is unknown."""
-    quotes = []
+def _rate_of(work: Work, options: RunOptions) -> Rate:
+    """The mean over a sample of each arm's tasks. A task goes by its stored rollouts, and else by its prompt."""
+    rates = []
     weights = []
-    for arm, tasks in work.items():
-        effort = len(work) * (1 + len(neighbours_in(arm.snapshot)) // _SKILLS_IN_A_QUOTE)
-        sample = tasks[:: max(1, len(tasks) * effort // _QUOTED_TASKS)]
-        for task in sample:
-            quote = arm.runner.quote(arm.snapshot, task)
-            if quote is None:
-                return None
-            quotes.append(quote)
-            weights.append(len(tasks) / len(sample))
-    return Quote(fmean([quote.expected for quote in quotes], weights), max(quote.ceiling for quote in quotes))
+    with closing(Store(options.root)) as store:
+        for arm, tasks in work.items():
+            effort = len(work) * (1 + len(neighbours_in(arm.snapshot)) // _SKILLS_IN_A_QUOTE)
+            sample = tasks[:: max(1, len(tasks) * effort // _QUOTED_TASKS)]
+            for task in sample:
+                rates.append(_rate_of_task(arm, task, store))
+                weights.append(len(tasks) / len(sample))
+
+    def mean(values: Sequence[float | None]) -> float | None:
+        known = [value for value in values if value is not None]
+        return fmean(known, weights) if known and len(known) == len(values) else None
+
+    dearest = max((rate.dearest for rate in rates if rate.dearest is not None), default=None)
+    return Rate(mean([rate.cost for rate in rates]), mean([rate.seconds for rate in rates]), dearest)
+
+
+def _rate_of_task(arm: Arm, task: Task, store: Store) -> Rate:
+    bills = store.bills(bill_subject(arm.runner, task))
+    seconds = fmean(bill.seconds for bill in bills) if bills else None
+    if costs := [bill.cost for bill in bills if bill.cost is not None]:
+        return Rate(fmean(costs), seconds, max(costs))
+    quote = arm.runner.quote(arm.snapshot, task)
+    if quote is None:
+        return Rate(seconds=seconds)
+    return Rate(quote.expected, seconds or quote.seconds or None)
 
 
 def _distinct_tasks(work: Work) -> list[Task]:

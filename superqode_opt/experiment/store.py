@@ -34,6 +34,7 @@ _Statement = tuple[str, tuple[object, ...]]
 
 _BUSY_SECONDS = 30
 _CLEARED_AT_ONCE = 20
+_LATEST_BILLS = 8
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = TRUNCATE;
@@ -43,6 +44,8 @@ CREATE TABLE IF NOT EXISTS rollouts (name TEXT PRIMARY KEY, slot TEXT, owner TEX
 CREATE INDEX IF NOT EXISTS by_slot ON rollouts (slot);
 CREATE INDEX IF NOT EXISTS by_age ON rollouts (created);
 CREATE TABLE IF NOT EXISTS rulings (work TEXT, asked TEXT, created REAL, json BLOB, PRIMARY KEY (work, asked));
+CREATE TABLE IF NOT EXISTS bills (subject TEXT, created REAL, cost REAL, seconds REAL);
+CREATE INDEX IF NOT EXISTS by_subject ON bills (subject, created);
 CREATE TABLE IF NOT EXISTS contents (digest TEXT PRIMARY KEY, data BLOB);
 CREATE TABLE IF NOT EXISTS files (
     rollout TEXT REFERENCES rollouts ON DELETE CASCADE, place INTEGER, part TEXT, digest TEXT,
@@ -57,6 +60,13 @@ class Stored(NamedTuple):
     owner: str | None
     """The command that paid for it, until that has finished."""
     created: float
+
+
+class Bill(NamedTuple):
+    """What one rollout took, with its judge's cost."""
+
+    cost: float | None
+    seconds: float
 
 
 @cache
@@ -138,6 +148,14 @@ class Store:
         row = (work, asked, time.time(), to_json(_codec(kind), answer))
         self._execute([("INSERT OR REPLACE INTO rulings VALUES (?, ?, ?, ?)", row)], create=True)
 
+    def keep_bill(self, subject: str, bill: Bill) -> None:
+        self._rows("INSERT INTO bills VALUES (?, ?, ?, ?)", subject, time.time(), *bill)
+
+    def bills(self, subject: str) -> list[Bill]:
+        """The latest few."""
+        query = "SELECT cost, seconds FROM bills WHERE subject = ? ORDER BY created DESC LIMIT ?"
+        return [Bill(*row) for row in self._rows(query, subject, _LATEST_BILLS)]
+
     def disown(self, names: Collection[str]) -> None:
         """Their command has finished."""
         self._execute(("UPDATE rollouts SET owner = NULL WHERE name = ?", (name,)) for name in names)
@@ -150,6 +168,7 @@ class Store:
         oldest = time.time() - KEPT_SECONDS
         if self._clear("created < ?", oldest):
             self._rows("DELETE FROM rulings WHERE created < ?", oldest)
+            self._rows("DELETE FROM bills WHERE created < ?", oldest)
         while self._path and self._path.exists() and self._path.stat().st_size > MAX_STORE_BYTES:
             if not self._clear("name IN (SELECT name FROM rollouts ORDER BY created LIMIT ?)", _CLEARED_AT_ONCE):
                 return

@@ -13,7 +13,7 @@ from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import listing
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.metered_model import MeteredModel
-from superqode_opt.experiment.plan import Claim, Design, first_pass, plan_work
+from superqode_opt.experiment.plan import Claim, Design, first_pass, plan_work, price_of_a_proposal
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.jobs.layout import coverage_path, harness_flags, name_or_path
 from superqode_opt.jobs.options import CoverageOptions
@@ -44,7 +44,7 @@ def coverage(options: CoverageOptions, monitor: Monitor) -> CoverageReport:
     require_checks(project.task_file, project.tasks)
     skill = project.skill
     reader = assistant_model("--reflection-lm", options.reflection_lm, project.harness)
-    if options.max_cost is not None:
+    if options.firm_cap is not None:
         require_a_priced_proposer(reader)
     outline = Outline(skill.snapshot)
     design = _design(project, outline, reader, options)
@@ -65,6 +65,7 @@ def coverage(options: CoverageOptions, monitor: Monitor) -> CoverageReport:
             editor = Editor(MeteredModel(reader, backend, experiment))
         experiment.announce("measure")
         (card,) = experiment.measure([arm], project.tasks, pool="search")
+        experiment.restate(design)
         if errors := card.with_status("error"):
             raise RolloutError(f"The skill cannot be measured on {listing(errors)}: {card.typical(errors[0]).reason}")
         experiment.announce("search")
@@ -98,6 +99,7 @@ def _design(project: Project, outline: Outline, reader: Model | None, options: C
         "search": Claim(wanted=searching, usual=searching // 2),
     }
     design = plan_work(f"the coverage of skill {skill.name}", work, claims, options)
+    design = design.helped(price_of_a_proposal(reader, next(iter(work))))
     return design.showing(
         *skill.warnings, *project.task_file.warnings, proposer=str(reader or "none"), found_files=project.found_files
     )

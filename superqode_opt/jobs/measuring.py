@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor, Plan
@@ -13,7 +14,17 @@ from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.options import RunOptions
-from superqode_opt.experiment.plan import Claim, Design, Work, confirming, first_pass, most_reruns, plan_work
+from superqode_opt.experiment.plan import (
+    FEWEST_RERUNS,
+    Claim,
+    Design,
+    Work,
+    confirming,
+    first_pass,
+    most_reruns,
+    plan_work,
+    usual_reruns,
+)
 from superqode_opt.experiment.trials import run_trial
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
@@ -21,9 +32,6 @@ from superqode_opt.jobs.project import Project
 from superqode_opt.jobs.running import keeper_for, open_experiment
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
-
-_RERUNS_OF_A_SUSPECT = 10
-"""With fewer than this, a task that failed by chance may not be cleared."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +123,7 @@ class Schedule:
         for match in self.matches:  # Before any re-run, so that a cost cap cannot leave a skill unmeasured.
             with spent[match].counting(experiment.journal):
                 experiment.measure([match.candidate], match.question.tasks)
+        experiment.restate(self.design)
 
         # Each leaves what it does not need of the pool to the larger ones after it.
         smallest_first = sorted(self.matches, key=lambda match: len(match.question.tasks))
@@ -136,6 +145,13 @@ def _stored_rollouts(work: Work, options: RunOptions) -> int:
         return sum(keeper.has(Order(arm, task, each)) for arm in work for task in work[arm] for each in samples)
 
 
+def _price_of_grading(work: Work, rollouts: int) -> float | None:
+    quotes = [arm.grader(task).quote() for arm, tasks in work.items() for task in tasks]
+    if not all(quotes):
+        return None
+    return rollouts * fmean(quote.expected for quote in quotes if quote)
+
+
 def schedule(
     subject: str,
     options: RunOptions,
@@ -153,7 +169,11 @@ def schedule(
 
     stored = _stored_rollouts(work, options)
     first = Claim(needed=first_pass(work, options).needed - stored)
-    reruns = Claim(wanted=sum(most_reruns(match.question.tasks) for match in matches), usual=first.needed // 10)
+    most = sum(most_reruns(match.question.tasks) for match in matches)
+    fewest = min(most, FEWEST_RERUNS * len(matches))
+    reruns = Claim(
+        wanted=fewest, extra=most - fewest, usual=sum(usual_reruns(match.question.tasks) for match in matches)
+    )
     claims: dict[Phase, Claim] = {"baseline": first, "reruns": reruns}
     for match in matches:
         if match.question.confirm:
@@ -163,7 +183,7 @@ def schedule(
         design = replace(design, allowance={**design.allowance, "baseline": first.needed + stored})
         note = f"--regrade found {plural(stored, 'stored rollout')} to grade, and draws {first.needed:,} more."
         judge_calls = design.plan.judge_calls + stored if design.plan.judge else 0
-        design = design.showing(note, judge_calls=judge_calls)
+        design = design.showing(note, judge_calls=judge_calls).helped(_price_of_grading(work, stored))
 
     found: list[str] = []
     for project in projects:
@@ -171,7 +191,7 @@ def schedule(
         found += project.found_files
     design = design.showing(*warnings, found_files=tuple(dict.fromkeys(found)))
     pool = design.allowance["reruns"]
-    if pool < min(reruns.wanted, _RERUNS_OF_A_SUSPECT * len(matches)):
+    if pool < fewest:
         design = design.showing(
             f"--max-rollouts leaves {plural(pool, 're-run')}, so a task that fails by chance may block the change."
         )

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
-from superqode_opt.core.errors import CancelledError, InputError, SuperqodeOptError
+from superqode_opt.core.errors import CancelledError, CapError, InputError, SuperqodeOptError
 from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.experiment.budget import Budget, CapError, Caps
+from superqode_opt.experiment.budget import Budget
 from superqode_opt.experiment.executor import NoCalls
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import RolloutEntry
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, design_search
 from superqode_opt.jobs.record.building import build_record
-from superqode_opt.jobs.running import executing, keeper_for
+from superqode_opt.jobs.running import caps_of, executing, keeper_for
 from superqode_opt.jobs.stages import Stages
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect
@@ -50,8 +50,13 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
     resumed = check_run(job, options)
     job = without_doubtful_rollouts(job, resumed)
     started_with = as_started(options, resumed)
-    design = job.design or _design(job, started_with)
+    if options.firm_cap is not None or options.max_reflection_cost is not None:
+        require_a_priced_proposer(job.proposer)
+    design = (job.design or _design(job, started_with)).capped(options)
+    if job.other_proposer or job.design:  # Nothing says what these proposals will cost.
+        design = design.helped(None)
     plan = _completed(design.plan, job, options)
+    design = replace(design, plan=plan)
     monitor.planned(plan)
     if not options.live:
         return plan
@@ -67,11 +72,11 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
         # A resumed run is held to the caps given now, but makes its choices by those that it was started with.
         experiment = Experiment(
             executor,
-            Budget(design.allowance, started_with.max_cost, started_with.max_rollouts, design.extra),
+            Budget(design.allowance, started_with.firm_cap, started_with.max_rollouts, design.extra),
             stored.journal,
             monitor,
             repeats=options.repeats,
-            caps=Caps(options.max_rollouts, options.max_cost),
+            caps=caps_of(design, options),
             keeper=stack.enter_context(keeper_for(stored.journal, options, "first samples")),
         )
         proposer = None
@@ -80,7 +85,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
             tools = job.baseline.runner.readiness(job.baseline.snapshot).tools
             proposer = Proposer(job.artifact, model, template, tools)
         with _saying_how_to_go_on(job, options, stored):
-            record = build_record(Stages(job, options, plan, stored, experiment, proposer).run())
+            record = build_record(Stages(job, options, design, stored, experiment, proposer).run())
             stored.folder.record.unlink(missing_ok=True)  # An earlier finish's record must not describe the new files.
             stage(stored.folder, record)
     return record
@@ -106,8 +111,8 @@ def _saying_how_to_go_on(job: Optimization, options: PipelineOptions, stored: Op
     except (KeyboardInterrupt, CancelledError):
         raise CancelledError(f"Stopped. Nothing that finished is lost. To go on:\n  {resume}") from None
     except CapError as error:
-        raised = resume_command(job, options, stored, **{error.setting: "MORE"})
-        raise CapError(f"{error}\nNothing that finished is lost. Put the new cap for MORE:\n  {raised}") from error
+        raised = resume_command(job, options, stored, **{error.setting: f"{error.enough:.12g}"})
+        raise SuperqodeOptError(f"{error}\nNothing that finished is lost. To go on:\n  {raised}") from error
     except (SuperqodeOptError, OSError) as error:
         raise _with_way_on(error, job, options, stored, resume) from error
 
@@ -115,8 +120,6 @@ def _saying_how_to_go_on(job: Optimization, options: PipelineOptions, stored: Op
 def _design(job: Optimization, options: PipelineOptions) -> Design:
     tasks_in(job.tasks, "held-in")
     require_checks(job.tasks, job.tasks.tasks)
-    if options.max_cost is not None or options.max_reflection_cost is not None:
-        require_a_priced_proposer(job.proposer)
     subject = f"{job.artifact.kind} {job.artifact.name}"
     design = design_search(
         subject,
@@ -125,7 +128,9 @@ def _design(job: Optimization, options: PipelineOptions) -> Design:
         job.tasks.tasks,
         options,
         options.max_metric_calls,
+        proposer=job.proposer,
         for_a_gain=job.objective.seeks_gain,
+        resumed=bool(options.resume),
     )
     return replace(design, plan=_less_known(design.plan, len(job.known)))
 
@@ -149,7 +154,6 @@ def _completed(plan: Plan, job: Optimization, options: PipelineOptions) -> Plan:
     return replace(
         plan,
         proposer=str(job.proposer or job.other_proposer or "none"),
-        max_cost=options.max_cost,
         found_files=job.found_files,
         warnings=tuple(dict.fromkeys((*job.warnings, *job.tasks.warnings, *plan.warnings, *_idle_flags(options)))),
     )

@@ -72,7 +72,7 @@ class Project:
             self.spec,
             flags,
             skill=self.skill if self.versions else None,
-            bounded=flags.max_cost is not None,
+            bounded=flags.firm_cap is not None,
             tasks=self.tasks,
             judge=helpers_of.judge if helpers_of else None,
             player=helpers_of.player if helpers_of else None,

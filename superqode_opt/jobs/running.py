@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.plugins import load_plugin, require_extra
 from superqode_opt.core.progress import Monitor
-from superqode_opt.experiment.budget import Budget, Caps
+from superqode_opt.experiment.budget import Budget
 from superqode_opt.experiment.executor import Executor, on_threads
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.keeper import Keeper, Reuse
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.experiment.plan import Design
+from superqode_opt.experiment.purse import Caps
 from superqode_opt.harness.runner import Runner
 
 
@@ -33,7 +35,14 @@ def keeper_for(journal: Journal, options: RunOptions, reuse: Reuse) -> Keeper:
         reuse = "the latest"
     elif not options.cache_evaluation:
         reuse = "nothing"
-    return Keeper(options.root, journal, reuse, capped=options.max_cost is not None)
+    return Keeper(options.root, journal, reuse, capped=options.firm_cap is not None)
+
+
+def caps_of(design: Design, options: RunOptions) -> Caps:
+    caps = Caps(options.max_rollouts, design.plan.max_cost, "firm", design.rate)
+    if options.firm_cap is not None:
+        return caps
+    return replace(caps, kind="default" if options.max_cost is None else "raised")
 
 
 @contextmanager
@@ -43,11 +52,11 @@ def open_experiment(design: Design, options: RunOptions, monitor: Monitor) -> It
     with executing(design.runners, options) as executor, keeper_for(journal, options, "all") as keeper:
         yield Experiment(
             executor,
-            Budget(design.allowance, options.max_cost, options.max_rollouts, design.extra),
+            Budget(design.allowance, options.firm_cap, options.max_rollouts, design.extra),
             journal,
             monitor,
             repeats=options.repeats,
-            caps=Caps(options.max_rollouts, options.max_cost),
+            caps=caps_of(design, options),
             keeper=keeper,
             tolerated_outages=max(3, executor.slots - 1),
         )

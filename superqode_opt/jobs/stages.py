@@ -5,13 +5,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from superqode_opt.core.errors import InputError, RolloutError
+from superqode_opt.core.errors import CapError, InputError, RolloutError
 from superqode_opt.core.outcome import Scorecard
-from superqode_opt.core.progress import Plan
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import dollars, listing
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.executor import NotInJournalError
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.plan import SMALLEST_SEARCH, Design, price_of_a_proposal
+from superqode_opt.experiment.purse import in_cents
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
@@ -42,7 +43,7 @@ NO_PRICE = (
 class Stages:
     job: Optimization
     options: PipelineOptions
-    plan: Plan
+    design: Design
     stored: OpenRun
     experiment: Experiment
     proposer: Proposer | None
@@ -73,7 +74,7 @@ class Stages:
         return Run(
             job=job,
             options=self.options,
-            plan=self.plan,
+            plan=self.design.plan,
             stored=self.stored,
             shortlist=shortlist,
             candidates=tuple(problem.ledger.entries),
@@ -127,6 +128,11 @@ class Stages:
     def _search(self, problem: Problem) -> Shortlist:
         if self.options.replay and not self._is_given:
             raise NotInJournalError("The run has no stored finalists, so its search must run again.")
+        baseline = problem.scorer.baseline
+        has_work = not self.job.objective.seeks_gain or len(problem.scorer.solved) < len(baseline.samples)
+        if has_work:
+            self.experiment.restate(self.design)
+            self._require_money_for_a_search()
         self.experiment.announce("search")
         result = run_engine(self.job.engine, problem)
         finalists = screen(problem, result.finalists, self.experiment)
@@ -148,6 +154,28 @@ class Stages:
         )
         write_shortlist(self.stored.folder, shortlist)
         return shortlist
+
+    def _require_money_for_a_search(self) -> None:
+        """The baseline may show that rollouts cost more than the plan said. To search anyway would advise `keep`."""
+        budget = self.experiment.budget
+        allowed = budget.left("search")
+        if budget.max_cost is None or not allowed:
+            return
+        proposal = price_of_a_proposal(self.job.proposer, self.job.baseline) or 0.0
+        least = budget.cap_for(min(allowed, SMALLEST_SEARCH), "search") + proposal
+        if least <= budget.max_cost:
+            return
+        enough = in_cents(budget.cap_for(allowed, "search") + max(proposal, self.design.helping))
+        todays = self.experiment.purse.cap
+        if todays is not None and todays < least:
+            price = dollars(budget.cost / budget.taken.total())
+            raise CapError(
+                f"A rollout costs {price}, so --max-cost {todays:g} cannot pay for a search, the gate and the proof. "
+                f"The least is {in_cents(least):.2f}.",
+                enough,
+            )
+        # Every later resume must steer the search alike, whatever cap it is given.
+        budget.max_cost = enough
 
     def _gate(self, problem: Problem, shortlist: Shortlist) -> Contest:
         job = self.job
@@ -186,7 +214,6 @@ class Stages:
     def _follow_todays_caps(self) -> None:
         """Once the winner is chosen, a resumed run has no steps left to retrace, so a raised cap may buy samples."""
         budget = self.experiment.budget
-        started_with = as_started(self.options, self.stored.header)
         budget.max_rollouts = self.options.max_rollouts
-        if budget.max_cost is not None:
-            budget.max_cost += (self.options.max_cost or 0.0) - (started_with.max_cost or 0.0)
+        budget.max_cost = self.options.firm_cap
+        budget.pay_for_a_proposal(self.stored.journal.proposer_usage.cost)

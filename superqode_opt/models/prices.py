@@ -25,6 +25,7 @@ _AGENT_PREAMBLE_TOKENS = 15_000
 _AGENT_REPLY_TOKENS = 32_000
 _TYPICAL_AGENT_ROLLOUT = Usage(12, 400_000, 7_000, cached_tokens=360_000, cache_write_tokens=40_000)
 """On Opus 4.7 this comes to $0.61, the mean of public records of skills' tasks."""
+_TYPICAL_AGENT_SECONDS = 120
 _DEAREST_AGENT_ROLLOUT = 6
 """Times the typical one. The dearest task in those records cost under three times the mean."""
 
@@ -114,7 +115,7 @@ def quote_agent_rollout(model: Model) -> Quote | None:
     expected = with_cost(model, _TYPICAL_AGENT_ROLLOUT).cost
     if expected is None:
         return None
-    return Quote(expected, expected * _DEAREST_AGENT_ROLLOUT)
+    return Quote(expected, expected * _DEAREST_AGENT_ROLLOUT, _TYPICAL_AGENT_SECONDS)
 
 
 def _size(texts: list[str]) -> int:

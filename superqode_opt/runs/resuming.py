@@ -94,8 +94,7 @@ def with_stored_options(given: Options, command: tuple[str, ...]) -> Options:
         changes[field.name] = value
     if given.output and given.output.resolve() != folder.path.resolve():
         raise InputError.at(folder.path, None, "goes on in its own folder. Leave --output out.")
-    if stored.max_cost is None and given.max_cost is not None:
-        raise InputError.at(folder.path, None, "was started with no --max-cost. Cap it with --max-rollouts instead.")
+    changes["capped_later"] = stored.firm_cap is None
     changes |= {"resume": str(folder.path), "output": None, "live": given.live}
     return replace(stored, **changes)
 

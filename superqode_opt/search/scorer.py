@@ -15,9 +15,6 @@ from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 
-_COST_MARGIN = 1.25
-"""Candidates are longer than the baseline, so later rollouts cost more than those seen so far."""
-
 
 class OutOfBoundsError(SuperqodeOptError):
     """The text may not run. Nothing was spent on it."""
@@ -32,7 +29,6 @@ class Scorer:
         self._experiment = experiment
         self._artifact = artifact
         self._tasks = {task.id: task for task in tasks}
-        self._ceiling = max(experiment.ceiling(Order(arm, task)) for task in tasks)
         self._checked = {arm.snapshot: arm}
         """The versions that are known to be within bounds."""
         self._baseline_arm = arm
@@ -46,13 +42,7 @@ class Scorer:
     @property
     def remaining(self) -> int:
         """Rollouts left. Under a cost cap, that is what the gate and the proof can spare."""
-        budget = self._experiment.budget
-        if budget.max_cost is None or not budget.cost:
-            return budget.left("search")
-        each = _COST_MARGIN * budget.cost / budget.taken.total()
-        affordable = int((budget.max_cost - budget.cost - self._ceiling) / each)
-        reserved = budget.left("winner", "reruns", "proof", "proof_reruns")
-        return max(0, min(budget.left("search"), affordable - reserved))
+        return self._experiment.budget.affordable("search")
 
     def score(self, text: Snapshot | str, task_ids: Iterable[str] | None = None) -> Scorecard:
         """One sample of each task, by default of all. Raises BudgetError or OutOfBoundsError, with nothing run."""

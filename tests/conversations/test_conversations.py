@@ -138,8 +138,8 @@ def test_a_cost_cap_covers_every_turn(evaluate, api):
     api.handler = lambda call: Answer("word" * 500, input_tokens=len(said(call)) // 4, output_tokens=500)
     single = {"prompt": "Go.", "checks": [{"contains": "word"}]}
     long = single | {"turns": [{"say": "More."}] * 3}
-    assert evaluate(long, "--max-cost", "5", spec=spec).code == 1 and not api.calls
-    assert only_task(evaluate(single, "--max-cost", "5", spec=spec))["status"] == "passed"
+    assert evaluate(long, "--max-cost", "2", spec=spec).code == 1 and not api.calls
+    assert only_task(evaluate(single, "--max-cost", "2", spec=spec))["status"] == "passed"
     task = only_task(evaluate(long, "--max-cost", "40", spec=spec))
     assert task["status"] == "passed" and 5 < task["usage"]["cost"] < 40
 

@@ -5,14 +5,14 @@ from random import Random
 
 import pytest
 
-from superqode_opt.core.errors import BudgetError, CancelledError, FatalError, InputError
+from superqode_opt.core.errors import BudgetError, CancelledError, CapError, FatalError, InputError
 from superqode_opt.core.outcome import CheckResult, Outcome
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.budget import CapError, Caps
 from superqode_opt.experiment.journal import Journal, ProposalEntry
 from superqode_opt.experiment.keeper import Keeper
+from superqode_opt.experiment.purse import Caps, Rate
 from tests.experiment.scripted import Script, tasks
 
 
@@ -39,7 +39,7 @@ def test_a_cost_cap_holds_under_concurrency_and_is_used_up(seed):
         return Outcome(f"t{task}", "passed", 1.0, usage=Usage(1, cost=costs[task]))
 
     experiment = Script(answer, ceiling=1.0).experiment(
-        {"search": 100}, workers=rng.randint(2, 32), caps=Caps(cost=cap)
+        {"search": 100}, workers=rng.randint(2, 32), caps=Caps(cost=cap, rate=Rate(0.5))
     )
     with pytest.raises(CapError, match="--max-cost"):
         experiment.scorecards(["a"], tasks(100), "search")

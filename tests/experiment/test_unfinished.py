@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pytest
 
-from superqode_opt.core.errors import FatalError, UnavailableError
+from superqode_opt.core.errors import CapError, FatalError, UnavailableError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.budget import CapError, Caps
 from superqode_opt.experiment.executor import LostError
 from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.purse import Caps
 from superqode_opt.harness.harness import Harness
 from tests.experiment.scripted import Script, tasks
 

@@ -48,7 +48,7 @@ def least(project, flag, *flags):
 @pytest.mark.parametrize("seed", range(4))
 def test_caps_on_rollouts_hold(project, seed):
     rng, meter = Random(seed), Meter(project, seed, noise=0.2)
-    flags = (*OWN_MODEL, "--max-workers", rng.randint(2, 16), "--repeats", rng.randint(1, 2))
+    flags = (*OWN_MODEL, "--max-cost", "none", "--max-workers", rng.randint(2, 16), "--repeats", rng.randint(1, 2))
     search, whole = rng.randint(1, 30), int(least(project, "--max-rollouts", *flags)) + rng.randint(0, 30)
     report = project.optimize(*flags, "--max-metric-calls", search, "--max-rollouts", whole).json
     assert report["total_rollouts"] == len(meter.tasks) <= whole
@@ -106,7 +106,7 @@ def test_a_cap_changed_on_resume_stops_the_run_and_never_steers_its_search(proje
     project.api.handler = behave
     stopped = project.resume("--max-rollouts", 14)
     assert stopped.code == 1 and "is sure to be enough" in stopped.stderr and project.rollouts <= 14 + 1
-    assert stopped.stderr.rstrip().endswith("--max-rollouts MORE")
+    assert re.search(r"--resume .* --max-rollouts \d+$", stopped.stderr.rstrip())
     assert result_of(project.resume("--max-rollouts", 1000)) == expected
 
 
@@ -117,7 +117,7 @@ def test_a_run_that_outspends_its_plan_stops_at_the_cap_and_goes_on_under_a_high
     cap = least(project, "--max-cost", *OWN_MODEL)
     stopped = project.optimize(*OWN_MODEL, "--max-cost", cap)
     assert stopped.code == 1 and "past --max-cost" in stopped.stderr and meter.cost <= cap
-    assert project.resume("--max-cost", 100).json["spend"]["cost"] == pytest.approx(meter.cost)
+    assert project.resume("--max-cost", 1000).json["spend"]["cost"] == pytest.approx(meter.cost)
 
 
 @pytest.mark.parametrize("seed", range(2))

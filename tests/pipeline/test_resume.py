@@ -132,7 +132,6 @@ def test_a_changed_input_is_named(project, name):
         (("--seed", 4), "with --seed 0"),
         (("--use-merge",), "without --use-merge"),
         (("--max-reflection-cost", 1), "without --max-reflection-cost"),
-        (("--max-cost", 1), "no --max-cost"),
         (("--output", "elsewhere"), "Leave --output out"),
     ],
 )

@@ -75,7 +75,7 @@ def import_tasks(options: ImportOptions, monitor: Monitor) -> ImportReport:
     if not (options.live and moments):
         return report
     drafts = LogDrafts(moments, plan.existing, plan.file_checks, plan.kinds, plan.heldout_fraction)
-    drafted = draft_from(report.requests, plan, drafts, lambda count: monitor.noted(f"drafting: {count} so far"))
+    drafted = draft_from(report.requests, plan, drafts, monitor)
     return _with(report, drafted, drafts)
 
 

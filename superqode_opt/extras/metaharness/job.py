@@ -84,7 +84,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> RunReco
     artifact = replace(load_spec_artifact(options.spec, running, options.bounds, unreadable), guidance=told)
     if options.cache_evaluation and artifact.surfaces.opens_files:
         raise InputError("--cache-evaluation cannot notice a change in files that a candidate adds. Leave it out.")
-    runner = SpecRunner(artifact.path, artifact.text, running, options.max_cost is not None, tasks.tasks)
+    runner = SpecRunner(artifact.path, artifact.text, running, options.firm_cap is not None, tasks.tasks)
 
     engine: Engine
     if options.bridged:

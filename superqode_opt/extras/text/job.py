@@ -170,5 +170,8 @@ class _OnOpenScale(Monitor):
     def planned(self, plan: Plan) -> None:
         self._monitor.planned(plan)
 
+    def allows(self, question: str) -> bool:
+        return self._monitor.allows(question)
+
     def progressed(self, progress: Progress) -> None:
         self._monitor.progressed(replace(progress, scale="open"))

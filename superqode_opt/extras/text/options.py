@@ -10,7 +10,7 @@ from superqode_opt.runs.options import PipelineOptions
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizeTextOptions(PipelineOptions):
-    TAKES = ("resume", "root")
+    TAKES = ("max_cost", "resume", "root")
 
     seed_file: Path | None = setting(None, "The text to start from. Without it, one is drafted.", flags=("--seed",))
     objective: str = setting("", "What a better text does.")

@@ -13,6 +13,7 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.secrets import hide_credentials
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.usage import Quote
 from superqode_opt.harness.evaluator.command import require_runnable, shell_line
 from superqode_opt.harness.evaluator.output import read_outcome
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
@@ -60,6 +61,10 @@ class EvaluatorScript(Runner):
     @property
     def runs_project_code(self) -> bool:
         return True
+
+    def quote(self, snapshot: Snapshot, task: Task) -> Quote:
+        """What an evaluator spends is not ours to see."""
+        return Quote()
 
     def open(self) -> None:
         require_runnable(self._line)

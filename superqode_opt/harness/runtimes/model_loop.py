@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from superqode_opt.core.errors import CallError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.transcript import ToolCall, Transcript
-from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.core.usage import GRANT, Quote, Usage
 from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.prompts import Briefing
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue
@@ -19,6 +19,7 @@ from superqode_opt.models.servers import endpoint
 
 DEFAULT_ITERATIONS = 20
 _TYPICAL_CALLS_WITH_STUBS = 2
+_TYPICAL_CALL_SECONDS = 8
 _TYPICAL_CALL_GROWTH = 600
 _RESULT_TOKENS = 4_000
 _BYTES_OF_A_TOKEN = 5
@@ -142,6 +143,7 @@ class ModelRuntime(ABC):
         return Quote(
             expected=total(call.expected, price, typical, _TYPICAL_CALL_GROWTH, setup.unknown_bytes / 16),
             ceiling=room + total(call.ceiling - room, highest, most, growth, setup.unknown_bytes),
+            seconds=typical * _TYPICAL_CALL_SECONDS,
         )
 
     def _begin(self, assignment: Assignment, dialogue: Dialogue) -> _Talk:
@@ -161,7 +163,8 @@ class ModelRuntime(ABC):
     def _call(self, talk: _Talk) -> Transcript:
         """A conversation can grow faster than was quoted. Ending it then is what makes the ceiling true."""
         call = quote(self.connection.model, talk.request) if talk.allowance else None
-        if talk.allowance and call and talk.spent + call.ceiling > talk.allowance.ceiling + _ROUNDING:
+        passes_its_ceiling = talk.allowance and call and talk.spent + call.ceiling > talk.allowance.ceiling + _ROUNDING
+        if passes_its_ceiling or (talk.spent and talk.spent >= GRANT.get()):
             raise RolloutError("The agent's next call could cost more than --max-cost set aside for this rollout.")
         talk.begun = True
         turn = gradable(self.connection.backend().complete(talk.request), self.sampling.max_tokens)

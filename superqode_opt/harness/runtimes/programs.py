@@ -13,7 +13,7 @@ from superqode_opt.core.policy import Policy
 from superqode_opt.core.secrets import hide_credentials, hide_keys
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.core.usage import GRANT, Quote, Usage
 from superqode_opt.harness.runtimes.agent_tools import AgentTools
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
@@ -74,13 +74,13 @@ class AgentCliRuntime(_Program):
         if assignment.stop_when_used and (one_call := quote(self.model, Request(self.system, ()))):
             expected = one_call.expected
         ceiling = self.max_rollout_cost or whole.ceiling
-        return Quote(min(expected, ceiling), ceiling)
+        return Quote(min(expected, ceiling), ceiling, 0.0 if assignment.stop_when_used else whole.seconds)
 
     def _most_cost(self, assignment: Assignment, dialogue: Dialogue) -> float | None:
         if not self.bounded:
             return self.max_rollout_cost
         quoted = self.quote(assignment, dialogue)
-        return quoted.ceiling if quoted and quoted.ceiling else self.max_rollout_cost
+        return min(quoted.ceiling, GRANT.get()) if quoted and quoted.ceiling else self.max_rollout_cost
 
     def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
         self._require_open()

@@ -147,7 +147,7 @@ def _plan_draft(skill: Skill, library: Sequence[Skill], spec_path: Path | None, 
 def _draft(plans: Sequence[DraftPlan], experiment: Experiment) -> None:
     experiment.announce("draft")
     for plan in plans:
-        errors = draft(plan, lambda count: None, experiment).errors
+        errors = draft(plan, Monitor(), experiment).errors
         if STOPPED in errors:
             raise CancelledError("Stopped. The queries that were drafted are saved under tasks/.")
         if errors:

@@ -87,7 +87,7 @@ def _way_on(run: Run) -> GoingOn:
     caps = {"confirm_rollouts": str(confirm)}
     if options.max_rollouts is not None:
         caps["max_rollouts"] = str(options.max_rollouts + more)
-    if options.max_cost is not None and plan.expected_cost:
+    if isinstance(options.max_cost, float) and plan.expected_cost:
         caps["max_cost"] = f"{options.max_cost + more * plan.expected_cost / plan.expected_rollouts + 0.005:.2f}"
     again = resume_command(job, options, run.stored)
     further = resume_command(job, options, run.stored, **caps)

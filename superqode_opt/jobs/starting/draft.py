@@ -3,14 +3,14 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from superqode_opt.core.command_line import command_line, flag_of
-from superqode_opt.core.errors import InputError, SuperqodeOptError, UsageError
+from superqode_opt.core.errors import CapError, InputError, SuperqodeOptError, UsageError
 from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import one_line
@@ -21,6 +21,7 @@ from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.experiment.metered_model import MeteredModel
+from superqode_opt.experiment.purse import Caps
 from superqode_opt.jobs.layout import SCHEMA_FILE, harness_flags, name_or_path, tasks_path
 from superqode_opt.jobs.options import DraftOptions
 from superqode_opt.jobs.rendering import render
@@ -86,7 +87,7 @@ def draft_tasks(options: DraftOptions, monitor: Monitor) -> Drafted | DraftPlan 
     monitor.previewed(plan)
     if not options.live:
         return plan
-    return draft(plan, lambda count: monitor.noted(f"drafting: {count} of {plan.count} so far"))
+    return draft(plan, monitor)
 
 
 def _refuse_idle_flags(options: DraftOptions) -> None:
@@ -99,8 +100,8 @@ def _refuse_idle_flags(options: DraftOptions) -> None:
             raise UsageError(f"{flag_of(name)} is for running the drafts. Add --harder, or leave it out.")
 
 
-def draft(plan: DraftPlan, progressed: Callable[[int], None], payer: Experiment | None = None) -> Drafted:
-    """`progressed` is told how many tasks there are before each call. `payer` is a budget to draft under."""
+def draft(plan: DraftPlan, monitor: Monitor, payer: Experiment | None = None) -> Drafted:
+    """`payer` is a budget to draft under."""
     drafts = Drafts(plan.count, plan.existing, plan.file_checks, plan.kinds)
 
     def prompts() -> Iterator[str]:
@@ -108,14 +109,14 @@ def draft(plan: DraftPlan, progressed: Callable[[int], None], payer: Experiment 
             if drafts.missing:
                 yield _prompt(plan, drafts, number)
 
-    return draft_from(prompts(), plan, drafts, progressed, payer)
+    return draft_from(prompts(), plan, drafts, monitor, payer)
 
 
 def draft_from(
     prompts: Iterable[str],
     plan: DraftPlan,
     drafts: Drafts,
-    progressed: Callable[[int], None],
+    monitor: Monitor,
     payer: Experiment | None = None,
 ) -> Drafted:
     """Ask each prompt under the caps, give its reply to `drafts`, and write what they keep."""
@@ -127,12 +128,16 @@ def draft_from(
     copies = copies_for(plan) if hides_the_evals else []
     journal = Journal()
     keeper = Keeper(options.root, journal)
-    experiment = payer or Experiment(ThreadExecutor(0), Budget({}, options.max_cost), journal, Monitor(), keeper=keeper)
-    with keeper, metered(plan.model, "drafting model", experiment, options) as model:
+    if payer is None:
+        caps = Caps(cost=plan.max_cost, kind="default" if options.max_cost is None else "firm")
+        payer = Experiment(ThreadExecutor(0), Budget({}, options.firm_cap), journal, monitor, caps=caps, keeper=keeper)
+    with keeper, metered(plan.model, "drafting model", payer, options) as model:
         try:
             for prompt in prompts:
-                progressed(len(drafts.kept))
+                monitor.noted(f"drafting: {len(drafts.kept)} of {plan.count} so far")
                 drafts.take(model.ask(prompt).reply)
+        except CapError as error:
+            errors.append(f"{error} To draft the rest, run the command again with --max-cost {error.enough:g}.")
         except (SuperqodeOptError, KeyboardInterrupt) as error:
             errors.append(str(error) or STOPPED)
     if not drafts.kept and not errors:
@@ -148,7 +153,7 @@ def draft_from(
         added=tuple(each.task.id for each in drafts.kept),
         held_out=splits.count("held-out"),
         dropped=tuple(drafts.dropped),
-        usage=experiment.journal.proposer_usage,
+        usage=payer.journal.proposer_usage,
         errors=tuple(errors),
         next_command=_audit_command(plan) if drafts.kept else None,
     )

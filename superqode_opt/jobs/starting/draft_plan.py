@@ -12,6 +12,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
 from superqode_opt.core.fitting import MisfitError, fit
 from superqode_opt.core.scalars import fold
+from superqode_opt.experiment.purse import CAP_WITHOUT_AN_ESTIMATE
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.routing import environment_choice
@@ -62,6 +63,10 @@ class DraftPlan:
     """What the output runs before every task."""
     only_tasks: Path | None = None
     """Where the skill's tasks are, if the output has none yet."""
+
+    @property
+    def max_cost(self) -> float | None:
+        return CAP_WITHOUT_AN_ESTIMATE if self.options.max_cost is None else self.options.firm_cap
 
     @property
     def expected_calls(self) -> int:
@@ -208,7 +213,7 @@ def _drafter(options: DraftOptions, harness: Harness) -> Model:
     model = assistant_model("--reflection-lm", name, harness)
     if model is None:
         raise InputError("Drafting needs a model. Give --reflection-lm one, or leave it out for the harness's.")
-    if options.max_cost is not None and price_of(model) is None:
+    if options.firm_cap is not None and price_of(model) is None:
         raise InputError(f"--max-cost needs a known price, and {model} has none. Limit the work with --count.")
     return model
 

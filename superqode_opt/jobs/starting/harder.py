@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.command_line import command_line
-from superqode_opt.core.errors import BudgetError, InputError, SuperqodeOptError
+from superqode_opt.core.errors import BudgetError, CapError, InputError, SuperqodeOptError
 from superqode_opt.core.files import write_atomically
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.progress import Monitor, Plan
@@ -19,8 +19,7 @@ from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.budget import CapError
-from superqode_opt.experiment.plan import Claim, Design, plan_work
+from superqode_opt.experiment.plan import Claim, Design, plan_work, price_of_a_proposal
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.spec.loading import load_spec
@@ -57,7 +56,7 @@ class _Memory:
 def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
     options = plan.options
     tasks = (*plan.existing, replace(_TYPICAL_DRAFT, setup=plan.setup))
-    bounded = options.max_cost is not None
+    bounded = options.firm_cap is not None
     harness = build_harness(load_spec(plan.spec_path), options, skill=plan.skill, bounded=bounded, tasks=tasks)
     copies = copies_for(plan)
     design = _design(plan, harness)
@@ -120,6 +119,8 @@ def _design(plan: DraftPlan, harness: Harness) -> Design:
     subject = f"finding {wanted}, among {plural(tries, 'draft')} at most"
     arm = Arm(harness, plan.skill.snapshot, model=harness.label)
     design = plan_work(subject, {arm: [_TYPICAL_DRAFT]}, {"search": claim}, plan.options, "one try")
+    draft = price_of_a_proposal(plan.model, arm)
+    design = design.helped(None if draft is None else tries * draft)
     held_out = sum(task.split == "held-out" for task in plan.existing)
     warnings = list(plan.warnings)
     if plan.only_tasks:

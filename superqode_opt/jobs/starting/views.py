@@ -47,8 +47,8 @@ def draft_plan_view(plan: "DraftPlan") -> Blocks:
     what = f"{plan.count} trigger queries" if options.triggers else plural(plan.count, "task")
     yield Heading(f"Plan for drafting {what} for skill {plan.skill.name}")
     calls = f"about {plan.expected_calls}, at most {plan.most_calls}"
-    if options.max_cost is not None:
-        calls += f", for at most {dollars(options.max_cost)}"
+    if plan.max_cost is not None:
+        calls += f", for at most {dollars(plan.max_cost)}"
     rows = [
         ("output", f"{plan.output} ({'added to' if plan.output.exists() else 'new'})"),
         ("model", str(plan.model)),

@@ -1,0 +1,90 @@
+"""The cap that every run has, and the estimate that it comes from."""
+
+import json
+import shlex
+
+import pytest
+
+from superqode_opt.cli.watching import _TerminalMonitor
+from tests.pipeline.project import behave, result_of, rule
+from tests.support.fake_api import Answer
+
+PRICE = {"input": 1.0, "output": 10.0}
+OWN_MODEL = ("--reflection-lm", "worker")
+CHECK = shlex.split("skillopt check --baseline style/SKILL.md --candidate new.md --harness harness.yaml")
+CHECK += ["--tasks", "tasks.json", "--json"]
+
+
+class Billed:
+    """Each rollout reports so many tokens, whatever the plan guessed."""
+
+    def __init__(self, project, sent=100, written=400):
+        self.sent, self.written, self.cost, self.limits = sent, written, 0.0, set()
+        project.api.handler = self
+        project.write_spec(price=PRICE)
+        project.write_tasks(held_in=2, held_out=0)
+        (project.root / "new.md").write_text(f"{project.skill.read_text()}{rule('unit')}\n")
+
+    def __call__(self, call):
+        self.limits.add(call.body.get("max_tokens") or call.body.get("max_completion_tokens"))
+        sent, written = self.sent, self.written
+        if '"edits"' in call.prompt:
+            call.body["model"] = "proposer"
+            sent, written = 1_000, 400
+        self.cost += (sent * PRICE["input"] + written * PRICE["output"]) / 1e6
+        return Answer(behave(call), False, sent, written)
+
+
+def test_a_model_that_thinks_stops_at_the_default_cap_and_goes_on_to_the_same_result(project):
+    model = Billed(project, written=20_000)
+    stopped = project.optimize(*OWN_MODEL)
+    assert stopped.code == 1 and "default cap of $2.00" in stopped.stderr and "past its cap" in stopped.stderr
+    assert 1.7 < model.cost <= 2
+    resumed = project.follow(stopped.stderr)
+    assert resumed.json["spend"]["cost"] == pytest.approx(model.cost)
+    assert resumed.json["total_rollouts"] == project.rollouts and model.limits == {None}
+    assert result_of(resumed) == result_of(project.optimize(*OWN_MODEL, "--max-cost", "None"))
+
+
+def test_a_check_goes_on_with_the_command_that_it_prints_and_pays_for_nothing_twice(project):
+    Billed(project, written=20_000)
+    stopped = project.run(*CHECK, "--live")
+    assert stopped.code == 1 and "default cap" in stopped.stderr
+    assert project.follow(stopped.stderr).json["advice"] == "adopt"
+    in_two_goes = project.rollouts
+    assert project.run(*CHECK, "--live", "--max-cost", "none").json["total_rollouts"] == in_two_goes
+
+
+def test_whoever_is_asked_at_the_default_cap_can_raise_it(project, monkeypatch):
+    model, asked = Billed(project, written=20_000), []
+    monkeypatch.setattr(_TerminalMonitor, "allows", lambda _, question: asked.append(question) or True)
+    assert project.run(*CHECK, "--live").json["advice"] == "adopt"
+    assert len(asked) == 1 and "Go on, up to $" in asked[0] and model.cost > 2
+
+
+def test_a_plan_goes_by_stored_rollouts_once_there_are_some(project):
+    Billed(project, written=20_000)
+    guess = project.run(*CHECK).json["plan"]
+    assert not guess["measured"] and guess["max_cost"] == 2 and guess["expected_seconds"] > 0
+    assert project.run(*CHECK, "--max-cost", "none").json["plan"]["max_cost"] is None
+    project.run(*CHECK, "--live", "--max-cost", "none")
+    plan = project.run(*CHECK).json["plan"]
+    assert plan["measured"] and plan["expected_cost"] == pytest.approx(0.2001 * plan["expected_rollouts"])
+    assert plan["max_cost"] == pytest.approx(2 * plan["expected_cost"], abs=0.01)
+    assert plan["expected_seconds"] < guess["expected_seconds"]
+
+
+def test_a_cap_pays_for_an_agent_whose_ceiling_is_far_above_its_cost(project):
+    model = Billed(project, sent=87_000)
+    spec = json.loads(project.spec.read_text()) | {"flavor": "coding"}
+    project.spec.write_text(json.dumps(spec))
+    run = project.optimize(*OWN_MODEL, "--max-cost", 6)
+    assert run.code == 0 and any('"edits"' in call.prompt for call in project.api.calls) and model.cost <= 6
+
+
+def test_a_cap_that_cannot_pay_for_a_search_says_so_with_the_cap_that_can(project):
+    model = Billed(project, sent=87_000)
+    stopped = project.optimize(*OWN_MODEL, "--max-cost", 2)
+    assert stopped.code == 1 and "cannot pay for a search" in stopped.stderr and project.rollouts == 6
+    report = project.follow(stopped.stderr).json
+    assert report["advice"] == "adopt" and report["spend"]["cost"] == pytest.approx(model.cost)
