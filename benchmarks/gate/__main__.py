@@ -4,7 +4,7 @@ import argparse
 import time
 from collections.abc import Iterator
 
-from benchmarks.gate import few_tasks, optimizations, preferences, rates, referee, savings
+from benchmarks.gate import estimates, few_tasks, optimizations, preferences, rates, referee, savings
 from benchmarks.gate.table import Table
 
 PARTS = {
@@ -14,6 +14,7 @@ PARTS = {
     "preferences": preferences.tables,
     "wording": rates.wording,
     "optimizations": optimizations.tables,
+    "estimates": estimates.tables,
     "referee": referee.tables,
 }
 
