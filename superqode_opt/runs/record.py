@@ -137,7 +137,7 @@ class ModelTotals:
 
 @dataclass(frozen=True, slots=True)
 class NextJob:
-    kind: Literal["harder", "cost", "shrink"]
+    kind: Literal["review", "harder", "cost", "shrink"]
     command: str
 
 

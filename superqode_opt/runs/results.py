@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from os.path import commonprefix
 from statistics import fmean
 from typing import Literal
 
@@ -183,10 +184,11 @@ class Side:
         return self.remark or self.status
 
     @classmethod
-    def of(cls, card: Scorecard, task_id: str, shown: Outcome | None = None) -> "Side":
+    def of(cls, card: Scorecard, task_id: str, shown: Outcome | None = None, beside: Outcome | None = None) -> "Side":
+        """`beside` is the sample that it is compared with."""
         outcome = shown or card.typical(task_id)
         reason = trim(outcome.reason, STORED_CHARACTERS)
-        output = trim(outcome.shown, STORED_CHARACTERS)
+        output = _trimmed_apart(outcome.shown, beside.shown if beside else "")
         share = max(_STORED_OF_A_RERUN, STORED_CHARACTERS // max(1, len(outcome.conversation)))
         said = tuple(replace(each, content=trim(each.content, share)) for each in outcome.conversation)
         return cls(
@@ -203,6 +205,14 @@ class Side:
 
 
 _NOT_RUN = Side("skipped", 0.0, 0.0, "The candidate passed, so the baseline did not need to run.", "", samples=0)
+
+
+def _trimmed_apart(text: str, other: str) -> str:
+    """Two long texts that differ only in the middle must not be cut to the same text."""
+    same = len(commonprefix([text, other]))  # noqa: RUF071 (by character is what is meant)
+    if len(text) <= STORED_CHARACTERS or same < STORED_CHARACTERS // 2:
+        return trim(text, STORED_CHARACTERS)
+    return trim(text[:same], STORED_CHARACTERS // 4) + trim(text[same:], STORED_CHARACTERS * 3 // 4)
 
 
 def _trimmed(check: CheckResult) -> CheckResult:
@@ -233,7 +243,7 @@ class WithAndWithout:
     @classmethod
     def of(cls, gain: Gain, task_id: str) -> "WithAndWithout":
         old, new = _clearest_pair(gain.baseline.samples[task_id], gain.candidate.samples[task_id])
-        return cls(task_id, Side.of(gain.baseline, task_id, old), Side.of(gain.candidate, task_id, new))
+        return cls(task_id, Side.of(gain.baseline, task_id, old, new), Side.of(gain.candidate, task_id, new, old))
 
 
 @dataclass(frozen=True, slots=True)
@@ -300,11 +310,11 @@ def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, .
     rows = []
     for task in tasks:
         before = _NOT_RUN
-        new = None
+        old = new = None
         if task.id in comparison.baseline.samples:
             old, new = _clearest_pair(comparison.baseline.samples[task.id], comparison.candidate.samples[task.id])
-            before = Side.of(comparison.baseline, task.id, old)
-        after = Side.of(comparison.candidate, task.id, new)
+            before = Side.of(comparison.baseline, task.id, old, new)
+        after = Side.of(comparison.candidate, task.id, new, old)
         passes = comparison.candidate.status(task.id) == "passed"
         change = changes.get(task.id, "still_passing" if passes else "still_failing")
         ids = check_ids(task)

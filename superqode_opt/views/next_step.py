@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from superqode_opt.core.command_line import command_line
 from superqode_opt.gate.trial import Advice
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.run_folder import RunFolder, reference_to
 from superqode_opt.views.blocks import Action
 
 _WRITES = "Until you run that, nothing is changed. It spends nothing, and can be rolled back."
 _REUSES = "This reuses the run's rollouts, and pays for any that are still needed."
 _PLANS = "This prints a plan, and spends only with --live."
 _NEXT_JOBS = {
-    "harder": "To find tasks that it fails",
-    "cost": "To make each use cheaper",
-    "shrink": "To make it shorter",
+    "review": ("To see what goes wrong, and to say what the work should do", "This spends nothing."),
+    "harder": ("To find tasks that it fails", _PLANS),
+    "cost": ("To make each use cheaper", _PLANS),
+    "shrink": ("To make it shorter", _PLANS),
 }
 _OPENS_EDITOR = "This opens your editor. Add --live to test your version, which spends."
 
@@ -48,9 +47,10 @@ def next_step(record: RunRecord, reference: Sequence[str] = ()) -> NextStep:
         advised = adoption
     elif advice == "measure" and record.advice_command:
         advised = measuring(record.advice_command)
-    elsewhere = [Action(_NEXT_JOBS[job.kind], job.command, _PLANS) for job in record.next_jobs]
-    if elsewhere and (failing := [row.id for row in run.tasks if row.before.pass_rate == 0]):
-        elsewhere.insert(0, _looking_at(failing[0], record, reference))
+    elsewhere = []
+    for job in record.next_jobs:
+        label, effect = _NEXT_JOBS[job.kind]
+        elsewhere.append(Action(label, job.command, effect))
     advised = advised or next(iter(elsewhere), None)
     others = [*elsewhere, winner, trade]
     if record.allow_command and advice != "trade":
@@ -68,12 +68,6 @@ def measuring(command: str) -> Action:
     if command.startswith(command_line("tasks", "draft")):
         return Action("To draft more tasks", command, _PLANS)
     return Action("To go on measuring", command, "This calls the model, and pays for no finished rollout again.")
-
-
-def _looking_at(task_id: str, record: RunRecord, reference: Sequence[str]) -> Action:
-    run = reference or reference_to(RunFolder(Path(record.output_dir)), Path(record.metadata.root))
-    command = command_line("skills", "review", *run, task=task_id)
-    return Action("To see what goes wrong, and to say what the work should do", command, "This spends nothing.")
 
 
 def _title(run: RunRecord, advice: Advice | None) -> str:

@@ -14,6 +14,7 @@ from superqode_opt.runs.run_folder import RunFolder, reference_to, shown_path
 from superqode_opt.views import tasks, wording
 from superqode_opt.views.blocks import (
     NOTHING_RAN,
+    Block,
     Blocks,
     Columns,
     Details,
@@ -154,7 +155,7 @@ def example(edit: EditRecord) -> Blocks:
             yield Text(one_line(pair.without.reason, _SAMPLE_CHARACTERS), "Without this edit")
             yield Text("The replies are the same, so open a task to compare its files and steps.", tone="quiet")
             return
-        columns = []
+        columns: list[list[Block]] = []
         for (title, side), reply in zip(sides.items(), replies, strict=True):
             quote = Quote(f"{title}: {side.status}", reply, tone_of(side.status))
             columns.append([quote, Text(one_line(side.reason, _SAMPLE_CHARACTERS), "Reason")])

@@ -256,7 +256,7 @@ def _steps(versions: Sequence[_Version]) -> Blocks:
     if not any(calls):
         return
     yield Heading("Steps")
-    columns = []
+    columns: list[list[Block]] = []
     for version, made in zip(versions, calls, strict=True):
         lines = [_step_line(call) for call in made]
         whole = [block for number, call in enumerate(made[:_SHOWN_STEPS], start=1) for block in _step(number, call)]

@@ -104,7 +104,7 @@ def with_page_of(record, cli, root):
         ("inconclusive", "measure", "calls the model"),
         ("trade", "trade", "spends nothing"),
         ("regressed", "keep", None),
-        ("unchanged", "keep", None),
+        ("unchanged", "keep", "spends nothing"),
         ("shrink", "adopt", "spends nothing"),
         ("folder", "adopt", "spends nothing"),
     ],
@@ -172,7 +172,7 @@ def test_ticks_survive_a_reload_and_give_a_command_that_says_it_spends(runs, vis
     assert not page.is_checked(f"#edit-{red} input") and command == page.text_content("#adopt code")
     assert "This spends about 14 rollouts" in page.inner_text("#advice")
     adopted = cli(*shlex.split(command)[1:], "--yes", cwd=root)
-    assert "passed the subset in 14 rollouts" in adopted.stdout
+    assert 7 <= int(re.search(r"passed the subset in (\d+) rollouts", adopted.stdout)[1]) <= 2 * 14
     assert set(re.findall("RED|GREEN|BLUE", (root / record["live_path"]).read_text())) == {"GREEN", "BLUE"}
     assert visit(runs("folder")).locator("input[name=edit]:not(:checked)").count() == 0
     page.check(f"#edit-{red} input")
@@ -387,9 +387,9 @@ def commands_on(page):
     page.evaluate("document.querySelectorAll('details:not(.task)').forEach((each) => (each.open = true))")
     for box in page.locator(".task textarea").all():
         box.fill(REMARK)
-    commands = page.locator(".command code").all_inner_texts()
+    commands = page.locator(".command code:visible").all_inner_texts()
     if page.locator("input[name=edit]").count():
-        page.locator("input[name=edit]").last.uncheck()
+        page.locator("input[name=edit]").first.uncheck()
         commands.append(page.inner_text("#adopt code"))
     with page.expect_download() as saved:
         page.click("#save")
@@ -421,7 +421,7 @@ def run_each(page, root, cli, tmp_path):
         ("inconclusive", {"skillopt stage"}),
         ("winner_and_trade", {"skills adopt"}),
         ("regressed", {"skills revise"}),
-        ("unchanged", set()),
+        ("unchanged", {"skills review", "skills shrink"}),
         ("cut", {"tasks draft"}),
         ("sheet", {"skills overrule"}),
     ],

@@ -26,7 +26,7 @@ from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.runs.store import read_record
 from superqode_opt.views import wording
-from superqode_opt.views.blocks import Diff, Heading
+from superqode_opt.views.blocks import Details, Diff
 from superqode_opt.views.next_step import next_step
 from superqode_opt.views.run import advice, cautions
 
@@ -122,8 +122,8 @@ class Home(Container):
 
 def _glance_at(record: RunRecord) -> RenderableType:
     run = record.advised()
-    change = [Heading("The change"), Diff(wording.diff_excerpt(run))] if run.diff else []
-    return rendered([*advice(record, next_step(record)), *cautions(record), *change])
+    change = Details("The change", [Diff(wording.diff_excerpt(run))])
+    return rendered([*advice(record, next_step(record)), *cautions(record), change])
 
 
 def _unfinished(row: RunRow) -> Text:

@@ -12,6 +12,7 @@ from superqode_opt.runs.record import NextJob, RunRecord
 from superqode_opt.runs.resuming import resume_command
 from superqode_opt.runs.rulings import note_on
 from superqode_opt.runs.run import Run
+from superqode_opt.runs.run_folder import reference_to
 from superqode_opt.skill.description import Description
 from superqode_opt.skill.skill import Skill
 from superqode_opt.views import sizes, wording
@@ -119,7 +120,7 @@ def notes_on(run: Run, record: RunRecord) -> Iterator[str]:
 
 
 def _next_jobs(run: Run, record: RunRecord) -> tuple[NextJob, ...]:
-    """What else is worth running, the best first. Each has this run's inputs, and only prints its plan."""
+    """What else is worth running, the best first. Each has this run's inputs, and spends nothing."""
     skill = run.job.artifact
     if not isinstance(skill, Skill) or isinstance(skill, Description) or not (skill.path and record.searched):
         return ()
@@ -142,7 +143,9 @@ def _next_jobs(run: Run, record: RunRecord) -> tuple[NextJob, ...]:
         command = command_line("skills", "shrink", name, reflection_lm=options.reflection_lm, **flags)
         jobs.append(NextJob("shrink", command))
     harder = NextJob("harder", command_line("tasks", "draft", name, harder=True, **drafting))
-    solves_every_task = all(row.before.pass_rate > 0 for row in record.tasks)
-    if solves_every_task:
+    if unsolved := [row.id for row in record.tasks if row.before.pass_rate == 0]:
+        review = command_line("skills", "review", *reference_to(run.stored.folder, options.root), task=unsolved[0])
+        jobs.insert(0, NextJob("review", review))
+    else:
         jobs.insert(0 if objective.seeks_gain else len(jobs), harder)
     return tuple(jobs)
