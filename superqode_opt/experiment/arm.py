@@ -1,7 +1,7 @@
 """One side of a comparison, and one attempt of it at a task."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from superqode_opt.core.files import digest
@@ -28,6 +28,8 @@ class Arm:
     """What answers its tasks, as plans and reports name it."""
     rewords: str = ""
     """The key of the arm of which this is a harmless rewording. Its samples are filed under that one."""
+    others: Mapping[str, Runner] = field(default_factory=dict)
+    """In a search, the harness on each other model. A task's copy for that model runs on that arm."""
 
     @cached_property
     def key(self) -> str:
@@ -36,10 +38,18 @@ class Arm:
         return digest(self.name, self.snapshot.digest) if self.name else self.snapshot.digest
 
     def grader(self, task: Task) -> Grader:
-        return self.runner.grader(self.snapshot, task)
+        return self.on(task.model).runner.grader(self.snapshot, task)
 
     def running(self, snapshot: Snapshot) -> "Arm":
         return replace(self, snapshot=snapshot)
+
+    def on(self, model: str) -> "Arm":
+        """The same snapshot on one of the `others`. Any other name gives this arm."""
+        return self._on_others.get(model, self)
+
+    @cached_property
+    def _on_others(self) -> dict[str, "Arm"]:
+        return {model: replace(self, runner=runner, model=model, others={}) for model, runner in self.others.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +61,10 @@ class Order:
     sample: int = 0
     series: str = ""
     """Samples of different series are never mistaken for each other. The gate's re-runs have their own."""
+
+    def __post_init__(self) -> None:
+        if self.task.model:
+            object.__setattr__(self, "arm", self.arm.on(self.task.model))
 
     @property
     def cacheable(self) -> bool:

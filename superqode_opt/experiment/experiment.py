@@ -144,7 +144,7 @@ class Experiment:
     def _is_current(self, order: Order, version: str) -> bool:
         """A provider may change the model behind a name. One short reply says which it is today."""
         key = (order.arm.model, version)
-        probe = Order(order.arm, replace(_PROBE, model=order.task.model))
+        probe = Order(order.arm, _PROBE)
 
         def finished(job: Job, answer: Rollout) -> None:
             self.journal.add(UnfinishedEntry(job.key, answer.transcript.usage))
@@ -166,7 +166,7 @@ class Experiment:
             self.announce()
 
         def unavailable(job: Job, error: UnavailableError) -> None:
-            if control and job.order.arm is not control and isinstance(error, TimedOutError):
+            if control and job.order.arm is not control.on(job.order.task.model) and isinstance(error, TimedOutError):
                 slow[job] = error
                 self._timeouts += 1
                 if self._timeouts > _MOST_TIMEOUTS:
@@ -368,6 +368,8 @@ class Experiment:
             raise BudgetError("Going on would pass --max-metric-calls.")
 
     def _keep(self, job: Job, outcome: Outcome) -> None:
+        if job.order.task.model and outcome.reason:  # Or the proposer would see one prompt both pass and fail.
+            outcome = replace(outcome, reason=f"on {job.order.task.model}: {outcome.reason}")
         self.journal.add(RolloutEntry(job.key, outcome, job.phase, regraded=job.phase is None))
         self._seen[job.key] = self.journal.outcomes[job.key]
         self.purse.note(outcome.cost)

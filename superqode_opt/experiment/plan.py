@@ -24,6 +24,7 @@ from superqode_opt.models.base import Model
 from superqode_opt.models.prices import cost_of, price_of
 from superqode_opt.skill.neighbours import neighbours_in
 from superqode_opt.tasks.judge_check import needs_a_judge
+from superqode_opt.tasks.models import by_model
 from superqode_opt.tasks.task import Task
 
 _QUOTED_TASKS = 200
@@ -193,7 +194,6 @@ def most_reruns(tasks: Sequence[Task]) -> int:
 
 def design_search(
     subject: str,
-    model: str,
     baseline: Arm,
     tasks: Sequence[Task],
     options: RunOptions,
@@ -224,7 +224,7 @@ def design_search(
     claims["confirm"] = replace(claims["confirm"], needed=claims["confirm"].wanted, wanted=0)
     proposal = price_of_a_proposal(proposer, baseline) if searching else 0.0
     needed_for = "a search, the gate and the proof" if searching else "the gate and the proof"
-    work = {baseline: tasks}
+    work = {baseline.on(model): own for model, own in by_model(tasks).items()}
     design = plan_work(subject, work, claims, options, needed_for, proposal=proposal or 0.0, resumed=resumed)
     proposals = math.ceil(min(design.allowance["search"], usual or 0) / _ROLLOUTS_PER_PROPOSAL)
     design = design.helped(None if proposal is None else proposals * proposal)
@@ -241,7 +241,7 @@ def design_search(
             f"{FEWEST_TASKS_FOR_A_GAIN}, and usually {ENOUGH_HELD_OUT} or more. So a gain is tested by trying your "
             "other tasks again."
         )
-    return design.showing(*warnings, model=model)
+    return design.showing(*warnings)
 
 
 def price_of_a_proposal(proposer: Model | None, baseline: Arm) -> float | None:

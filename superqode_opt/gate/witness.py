@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import one_line
 from superqode_opt.gate.comparison import Comparison
-from superqode_opt.harness.invoking import only_asks_what_loads
+from superqode_opt.harness.invoking import invocation, only_asks_what_loads
 from superqode_opt.skill.document import pitch_of, without_pitch
-from superqode_opt.skill.links import reachable_files
+from superqode_opt.skill.links import linked_scripts, reachable_files
 from superqode_opt.skill.neighbours import is_neighbour
 from superqode_opt.skill.skill import parse_skill
 from superqode_opt.skill.snapshot import MAIN, Snapshot
@@ -60,12 +60,12 @@ def parts_to_test(old: Snapshot, new: Snapshot) -> tuple[str, ...]:
 def only_loading_shows(old: Snapshot, new: Snapshot) -> bool:
     """Whether the two sides are the same to an agent that leaves the skill alone."""
     outside = any(path.startswith("../") for path in old.changed_paths(new))
-    return not outside and pitch_of(old.text) == pitch_of(new.text)
+    return not outside and old.files.keys() == new.files.keys() and pitch_of(old.text) == pitch_of(new.text)
 
 
 def met_the_skill(outcome: Outcome) -> bool:
     """Once an agent is in the skill's folder it may read a file unnoticed, so any sight of the skill counts."""
-    return outcome.seen is None or any(sight != "listed" for sight in outcome.seen.values())
+    return outcome.seen != {MAIN: "listed"}
 
 
 def witness_of(old: Snapshot, new: Snapshot, comparison: Comparison, tasks: Sequence[Task]) -> Witness:
@@ -84,8 +84,9 @@ def witness_of(old: Snapshot, new: Snapshot, comparison: Comparison, tasks: Sequ
             return Witness(changed, frozenset(changed))  # This harness cannot say what it read.
         of_main = {(outcome.seen or {}).get(MAIN, "") for outcome in (*before, *after)}
         sights |= of_main
-        chose_by_it = only_asks_what_loads(task) or not of_main.isdisjoint(("load", "read"))
-        if chose_by_it and not any(same_skill(name, each) for outcome in after for each in outcome.undescribed):
+        chose = only_asks_what_loads(task) or not of_main.isdisjoint(("load", "read"))
+        was_hidden = any(same_skill(name, each) for outcome in after for each in outcome.undescribed)
+        if chose and not was_hidden and invocation(task, name, new.text) is None:
             seen.add(PITCH)
         if not only_asks_what_loads(task):  # Such a rollout ends before the skill's text has any effect.
             seen |= _seen_in(after, new)
@@ -117,12 +118,14 @@ def _first_failure(comparison: Comparison, tasks: Sequence[Task]) -> str:
 def _seen_in(outcomes: Collection[Outcome], version: Snapshot) -> set[str]:
     """A script that ran stands for the files that it names, since their use may leave no trace."""
     seen: set[str] = set()
+    unrunnable = set(linked_scripts(version))  # To a model without tools, which is only shown their text.
     scripts: set[str] = set()
     loaded: set[str] = set()
     for outcome in outcomes:
         loaded.update(outcome.loaded)
         for path, sight in (outcome.seen or {}).items():
-            if sight != "listed" and path not in outcome.mended:
+            only_shown = sight == "prompt" and path in unrunnable
+            if sight != "listed" and not only_shown and path not in outcome.mended:
                 seen.add(path)
             if sight == "run":
                 scripts.add(path)

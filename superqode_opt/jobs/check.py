@@ -42,6 +42,8 @@ def check_skills(options: CheckOptions, monitor: Monitor) -> CheckReport | Sever
         from superqode_opt.jobs.library.request import check_changed
 
         return check_changed(replace(options, candidate="".join(candidates)), monitor)
+    if options.accept_task_changes:
+        raise UsageError("--accept-task-changes goes with --changed. One skill is checked on today's tasks alone.")
     if not candidates:
         raise UsageError("Missing option '--candidate'. Or give --changed.")
     reports = check_each(candidates, replace(options, candidate=candidates[0]), monitor)
@@ -93,7 +95,7 @@ def _wants_gate(options: CheckOptions) -> bool:
 
 def _idle_flags(options: CheckOptions) -> list[str]:
     """The gate's flags, in a check that has no gate. A warning, since one script may run both kinds."""
-    names = [*(field.name for field in fields(RunOptions) if field.name != "root"), "split"]
+    names = [*(field.name for field in fields(RunOptions) if field.name != "root"), "split", "allow_untested"]
     given = [flag_of(name) for name in names if getattr(options, name) != getattr(CheckOptions, name)]
     if not given:
         return []

@@ -123,7 +123,6 @@ def _design(job: Optimization, options: PipelineOptions) -> Design:
     subject = f"{job.artifact.kind} {job.artifact.name}"
     design = design_search(
         subject,
-        job.models,
         job.baseline,
         job.tasks.tasks,
         options,

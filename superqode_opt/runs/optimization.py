@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.journal import RolloutKey
 from superqode_opt.experiment.plan import Design
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.objective import Objective
-from superqode_opt.harness.across_models import AcrossModels
 from superqode_opt.harness.runner import Runner
 from superqode_opt.models.base import Model
 from superqode_opt.runs.shortlist import Shortlist
@@ -66,9 +66,8 @@ class Optimization:
             return self
         return replace(
             self,
-            runner=AcrossModels({"": self.runner, **self.also_on}),
             tasks=with_copies(self.tasks, self.also_on),
-            inputs={**self.inputs, "other models": AcrossModels(self.also_on).fingerprint},
+            inputs={**self.inputs, "other models": digest(*(runner.fingerprint for runner in self.also_on.values()))},
         )
 
     @property
@@ -77,4 +76,4 @@ class Optimization:
 
     @property
     def baseline(self) -> Arm:
-        return Arm(self.runner, self.artifact.snapshot, self.arm_name)
+        return Arm(self.runner, self.artifact.snapshot, self.arm_name, self.model, others=self.also_on)

@@ -54,7 +54,7 @@ class Borrower:
         self._project = repository_of(folder) or root.resolve()
         if not folder.is_relative_to(self._project):
             self._project = folder.parent if folder.parent.name == "skills" else folder
-        self._private = PrivateFiles(self._project)
+        self.private = PrivateFiles(self._project)
 
     def take(self, paths: Iterable[str]) -> list[str]:
         """Takes these files, and those under these folders. Gives the paths of the new ones."""
@@ -135,7 +135,7 @@ class Borrower:
         if any(part.lower() in CLUTTER or is_eval_name(part) for part in parts):
             return None
         anothers_evals = path.startswith("../") and "evals" in inside.parts
-        if anothers_evals or inside.as_posix() in self._private:
+        if anothers_evals or inside.as_posix() in self.private:
             return None
         return place if place.is_file() or place.is_dir() else None
 

@@ -96,13 +96,15 @@ class Checkout:
                 changed |= inner.changed
         return changed
 
-    def stored(self) -> Iterator[Path]:
-        """Every file of the commit, by its path in the repository."""
-        for name, (mode, _) in self._entries.items():
-            if mode != _SUBMODULE:
+    def stored(self, folder: Path) -> Iterator[Path]:
+        """The commit's files under this folder of the repository, in submodules too."""
+        if not folder.is_relative_to(self.top):
+            return
+        for name in self._names_at(folder.relative_to(self.top)):
+            if self._entries[name][0] != _SUBMODULE:
                 yield self.top / name
             elif inner := self._submodule(name):
-                yield from inner.stored()
+                yield from inner.stored(folder if folder.is_relative_to(inner.top) else inner.top)
 
     def empty_submodules(self) -> list[str]:
         """Those that have changed and are not checked out, so that nobody can tell how."""
@@ -121,9 +123,7 @@ class Checkout:
         """Fills in a file or a folder of the checkout, and whatever the links in it and above it lead to."""
         if not place.is_relative_to(self.folder):
             return
-        inside = place.relative_to(self.folder)
-        above = [each.as_posix() for each in (inside, *inside.parents) if each.as_posix() in self._entries]
-        names = [name for name in (*above, *self._under(inside.as_posix())) if name not in self._brought]
+        names = [name for name in self._names_at(place.relative_to(self.folder)) if name not in self._brought]
         self._brought.update(names)
         self._write([name for name in names if self._entries[name][0] != _SUBMODULE])
         for name in names:
@@ -189,11 +189,14 @@ class Checkout:
     def _ignored(self) -> list[Path]:
         return [self.top / name for name in _listed(self.top, *_UNTRACKED, "--ignored", "--directory")]
 
-    def _under(self, folder: str) -> list[str]:
+    def _names_at(self, inside: Path) -> list[str]:
+        """The entries at this path, above it (a link or a submodule) and under it."""
+        folder = inside.as_posix()
         if folder == ".":
             return self._names
+        above = [each.as_posix() for each in (inside, *inside.parents) if each.as_posix() in self._entries]
         first = bisect_left(self._names, f"{folder}/")
-        return self._names[first : bisect_left(self._names, f"{folder}0")]  # 0 follows /
+        return above + self._names[first : bisect_left(self._names, f"{folder}0")]  # 0 follows /
 
     def _write(self, names: list[str]) -> None:
         """What has not changed is copied, which spares a download where git keeps large files elsewhere."""

@@ -46,7 +46,8 @@ def untested_in(witness: "Witness", skill: str, main: str = "SKILL.md") -> tuple
     if PITCH in parts:
         reason = (
             "Its description changed. An agent picks skills by their descriptions, and no task had one pick. "
-            f"Draft requests that test that with `{command_line('tasks', 'draft', skill, triggers=True)}`."
+            f"Draft requests that test that with `{command_line('tasks', 'draft', skill, triggers=True)}`. "
+            "--changed runs them."
         )
         found.append(Untested(skill, (main,), reason))
     if files := _names([part for part in parts if part != PITCH], main):
@@ -54,7 +55,7 @@ def untested_in(witness: "Witness", skill: str, main: str = "SKILL.md") -> tuple
             draft = command_line("tasks", "draft", skill, focus=files[0])
             reason = f"No task that passes made the agent read or run that. Add one with `{draft}`."
         else:
-            reason = "A model without tools is not sent that. Put `flavor: coding` in the harness, or give --runtime."
+            reason = "A model without tools is not sent that, or cannot run it. Put `flavor: coding` in the harness."
         found.append(Untested(skill, files, reason))
     return tuple(found)
 

@@ -114,7 +114,8 @@ def test_a_run_is_not_resumed_on_a_changed_folder(project):
     assert "skill's folder changed" in project.run("skills", "optimize", "--resume", "latest", "--live").stderr
 
 
-def test_a_link_out_of_the_folder_is_never_followed(project):
+def test_a_link_to_a_private_file_is_never_followed(project):
+    (project.root / ".gitignore").write_text("private.md\n")
     (project.root / "private.md").write_text("A private note.")
     (project.folder / "references/closing.md").unlink()
     (project.folder / "references/closing.md").symlink_to(project.root / "private.md")

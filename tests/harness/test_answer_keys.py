@@ -20,7 +20,7 @@ def test_other_tools_eval_files_and_results_stay_out(coding):
 
 
 def test_what_our_own_commands_wrote_stays_out_under_any_name(coding, cli):
-    coding.write("tasks.json", json.dumps([{"prompt": "p", "expect_contains": "ZEBRA"}]))
+    coding.write("tasks.json", json.dumps([{"prompt": "p", "checks": [{"contains": "ZEBRA"}, {"regex": "."}]}]))
     coding.write("new.md", coding.skill_text("Be brief.", "About fix."))
     coding.write("mine.xml", '<?xml version="1.0"?><testsuites name="pytest"/>')
     coding.write("mine.md", "## Plan: improve\n\nIt.")

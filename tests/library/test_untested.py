@@ -73,6 +73,17 @@ def test_a_reference_that_is_never_sent_is_named_alone_or_beside_what_was_tested
     assert partly.code == 0 and "Not tested: references/long.md of a" in partly.stdout + partly.stderr
 
 
+def test_a_script_is_not_tested_by_a_model_that_only_reads_it(library):
+    library.tested("a")
+    library.skill("a", body="Say a. Run scripts/look.py.")
+    library.write(".agents/skills/a/scripts/look.py", "print(1)\n")
+    library.commit()
+    library.write(".agents/skills/a/scripts/look.py", "print(1\n")
+    result = gate(library, "--page", ".git/page.html")
+    assert (result.code, untested(result)) == (1, [("a", ["scripts/look.py"])])
+    assert "Not tested: scripts/look.py" in (library.root / ".git/page.html").read_text()
+
+
 def shared_file(library):
     library.skill("a", body="Follow ../_shared/x.md.")
     return ".agents/skills/_shared/x.md"
@@ -239,6 +250,19 @@ def test_a_description_needs_a_trigger_set_where_the_model_is_never_shown_it(lib
     assert result.code == 1 and "--triggers" in result.json["untested"][0]["reason"]
     library.queries("alpha", ["alpha"])
     assert gate(library).code == 0
+
+
+def test_a_task_file_that_cannot_be_read_stops_only_the_request_that_broke_it(library):
+    library.tested("a", "b")
+    library.commit()
+    library.write("tasks/b.yaml", "- prompt: [")
+    library.rules("a", "Say a. Kindly.\n")
+    assert gate(library).code == 1
+    library.commit()
+    library.rules("a", "Say a. Gently.\n")
+    library.write("README.md", "Hello.")
+    result = gate(library)
+    assert result.code == 0 and "b is left out" in result.json["warnings"][0]
 
 
 def test_a_branch_that_is_behind_is_not_blamed(library):

@@ -47,6 +47,18 @@ def tasks_at_base(file: Path | None, base: Checkout, heldout_fraction: float | N
     return replace(loaded, path=base.now(file), tasks=tasks, warnings=()) if tasks else None
 
 
+def was_readable(skill: Lineage, changes: Changes) -> bool:
+    """Whether the base's harness, tasks and trigger set of this skill have no fault."""
+    try:
+        load_spec(usual_harness(filter(None, [skill.at_base]), changes.base_root))
+        for triggers in (False, True):
+            if file := changes.tasks_then(skill, triggers=triggers):
+                load_tasks(file)
+    except InputError:
+        return False
+    return True
+
+
 def lost_tasks(before: Sequence[Task], after: Sequence[Task]) -> list[Task]:
     """Those that no task of today asks in the same way, with the same files, and holds to the same checks."""
     fingerprints = Fingerprints()

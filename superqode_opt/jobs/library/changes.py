@@ -11,11 +11,15 @@ from pathlib import Path
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.names import skill_key
 from superqode_opt.jobs.layout import tasks_path, usual_tasks
+from superqode_opt.skill.borrowed import Borrower
 from superqode_opt.skill.discovery import instruction_files, may_be_a_skill, project_skills
 from superqode_opt.skill.evals import ProjectEvals
+from superqode_opt.skill.folder import read_file
 from superqode_opt.skill.git import Checkout
 from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.private import PrivateFiles
 from superqode_opt.skill.skill import Skill, is_skill_file, load_skill, with_folder
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.usable import is_placeholder
 
@@ -74,7 +78,7 @@ class Changes:
         return usual_tasks([skill.at_base], self.base_root, triggers=triggers, known=self._evals[self.base_root])
 
     def _pair(self) -> None:
-        stored = list(self.base.stored())
+        stored = list(self.base.stored(self.base.top))
         now = self._skills_among([*stored, *self.base.changed], self.root)
         then = self._skills_among([self.base.then(file) for file in stored], self.base_root)
         then = {self.base.now(place): skill for place, skill in then.items()}
@@ -116,12 +120,11 @@ class Changes:
     def _lineage(self, skill: Skill, at_base: Skill | None) -> Lineage:
         assert skill.path
         with self._unless_unchanged(skill.path.resolve()):
-            new = with_folder(skill, self.root)
             if at_base is None:
-                return Lineage(new, None, None)
+                return Lineage(with_folder(skill, self.root), None, None)
             assert at_base.path
-            if self._may_differ(new, at_base):
-                old, new = self.base.both_versions(at_base.path, new, self.root)
+            if self._may_differ(skill, at_base):
+                old, new = self.base.both_versions(at_base.path, with_folder(skill, self.root), self.root)
                 if old.snapshot != new.snapshot:
                     return Lineage(new, old, at_base)
         return Lineage(skill, skill, at_base)  # Its other files are not kept, since a library may be large.
@@ -130,7 +133,31 @@ class Changes:
         """Most skills of a library are untouched, and that can be told without reading their old selves."""
         if new.text != at_base.text or new.folder in self._changed_folders or self._moves_the_ground:
             return True
-        return any(new.place_of(path) in self.base.changed for path in new.borrowed)
+        if new.folder is None:
+            return False
+        stored = list(self.base.stored(new.folder))
+        if any(file.is_symlink() for file in stored):
+            return True
+        files = {file.relative_to(new.folder).as_posix(): read_file(file) for file in stored if file.is_file()}
+        borrower = Borrower(new.folder, self.root)
+        borrower.private = self._private
+        borrower.follow(Snapshot(new.text, files))
+        return any(new.place_of(path) in self.base.changed for path in borrower.files)
+
+    @cached_property
+    def _private(self) -> PrivateFiles:
+        """One for all the skills, so that git is asked once."""
+        return PrivateFiles(self.base.top)
+
+    @cached_property
+    def touches_only_instructions(self) -> bool:
+        """Whether each changed file is an edited skill's SKILL.md or reference, so that no other's tasks changed."""
+        folders = {each.new.folder for each in self.skills if each.is_edited}
+        references = {folder / "references" for folder in folders if folder}
+        return all(
+            file.parent in references or (is_skill_file(file.name) and file.parent in folders)
+            for file in self.base.changed
+        )
 
     @cached_property
     def _moves_the_ground(self) -> bool:

@@ -13,7 +13,15 @@ from superqode_opt.gate.witness import Witness, no_longer_used, parts_to_test
 from superqode_opt.jobs.check import static_report
 from superqode_opt.jobs.gating import matches_of, with_result
 from superqode_opt.jobs.layout import usual_harness
-from superqode_opt.jobs.library.base import HarnessChange, beside, harness_change, lost_tasks, tasks_at_base, weakening
+from superqode_opt.jobs.library.base import (
+    HarnessChange,
+    beside,
+    harness_change,
+    lost_tasks,
+    tasks_at_base,
+    was_readable,
+    weakening,
+)
 from superqode_opt.jobs.library.changes import Changes, Lineage, renamed_as
 from superqode_opt.jobs.library.queries import at_risk, choosing_project, named_queries, read_queries
 from superqode_opt.jobs.library.sightings import Gate, Sightings
@@ -74,7 +82,7 @@ class _Request:
             change = (skill.new.name, skill.old and skill.old.snapshot, skill.new.snapshot)
             if change not in copies:
                 copies.add(change)
-                self._gather(skill)
+                self._gather_if_readable(skill)
         self._gather_trigger_sets()
 
         report = self._run(monitor)
@@ -85,18 +93,22 @@ class _Request:
             errors += [each.summary for each in self.weakened]
         return replace(report, ok=not errors, errors=tuple(errors))
 
-    def _gather(self, skill: Lineage) -> None:
-        """Files that cannot be read stop the gate only where the request has touched them or their skill."""
-        file = self.changes.tasks_now(skill)
+    def _gather_if_readable(self, skill: Lineage) -> None:
+        """A fault that the base had too, in a skill that the request leaves alone, does not stop the gate."""
         try:
-            harness = harness_change(skill, self.changes, self.options.harness)
-            fraction = harness.new.optimization.heldout_fraction
-            now = _written_tasks(file, fraction)
-            queries = _written_tasks(self.changes.tasks_now(skill, triggers=True), None)
+            self._gather(skill)
         except InputError as error:
-            if skill.is_edited or any(file.name in str(error) for file in self.changes.base.changed):
+            if skill.is_edited or was_readable(skill, self.changes):
                 raise
+            self.notes.append(f"{skill.new.name} is left out. {error}")
+
+    def _gather(self, skill: Lineage) -> None:
+        harness = harness_change(skill, self.changes, self.options.harness)
+        if not (skill.is_edited or harness.old_briefing) and self.changes.touches_only_instructions:
             return
+        fraction = harness.new.optimization.heldout_fraction
+        now = _written_tasks(self.changes.tasks_now(skill), fraction)
+        queries = _written_tasks(self.changes.tasks_now(skill, triggers=True), None)
         base = self.changes.base
         then = tasks_at_base(self.changes.tasks_then(skill), base, fraction)
         queries_then = tasks_at_base(self.changes.tasks_then(skill, triggers=True), base)

@@ -12,7 +12,7 @@ from superqode_opt.harness.sight import seen_in_the_prompt
 from superqode_opt.jobs.library.base import HarnessChange
 from superqode_opt.jobs.library.changes import Lineage
 from superqode_opt.jobs.measuring import Match, Measurements
-from superqode_opt.skill.links import reachable_files
+from superqode_opt.skill.links import linked_scripts, reachable_files
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import MAIN, is_code
 from superqode_opt.tasks.workspace_checks import same_skill, wanted_by
@@ -71,7 +71,7 @@ class Sightings:
 def _seen_of_a_listed_skill(skill: Skill, outcomes: Sequence[Outcome], witness: Witness) -> Iterator[str]:
     """A rollout watches only the skill under test, so for another its steps must tell."""
     if outcomes and not witness.has_tools:
-        yield from seen_in_the_prompt(skill.snapshot)
+        yield from seen_in_the_prompt(skill.snapshot).keys() - linked_scripts(skill.snapshot)
     for outcome in outcomes:
         if not any(same_skill(skill.name, name) for name in outcome.loaded):
             continue

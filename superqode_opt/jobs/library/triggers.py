@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from superqode_opt.core.command_line import command_line
@@ -16,10 +16,12 @@ from superqode_opt.core.state import STATE_FOLDER, make_state_folder
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.plan import Design
 from superqode_opt.jobs.layout import harness_flags, name_or_path, usual_harness
-from superqode_opt.jobs.library.queries import choosing_project, read_queries
+from superqode_opt.jobs.library.queries import Queries, choosing_project, read_queries
 from superqode_opt.jobs.measuring import schedule
 from superqode_opt.jobs.options import DraftOptions, TriggersOptions
+from superqode_opt.jobs.project import Project
 from superqode_opt.jobs.running import open_experiment
 from superqode_opt.jobs.skills import skills_dir_of
 from superqode_opt.jobs.starting.draft import STOPPED, draft
@@ -40,7 +42,61 @@ _TUNED_AT_ONCE = 6
 _PAGE_MARK = b"<title>Triggers of "
 
 
+@dataclass(frozen=True)
+class _Library:
+    skills: list[Skill]
+    """One of each name, in order."""
+    owners: list[Skill]
+    """Those whose queries are run."""
+    duplicates: tuple[Duplicate, ...]
+
+
 def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
+    library = _read_library(options)
+    queries = read_queries(library.owners, library.skills, options.root)
+    report = TriggersReport(
+        skills=tuple(_loads(library.skills, queries.tasks)),
+        description_tokens=sum(map(_tokens, library.skills)),
+        duplicates=library.duplicates,
+        without_queries=tuple(skill.name for skill in queries.without),
+    )
+    undrafted = queries.without if options.count else ()
+    project = _project(library, queries, undrafted, options)
+    if not project.tasks:
+        if options.live:
+            raise InputError("No skill has a query to run. Write a trigger set, or give --count to draft some.")
+        return _with_page(report, options.output)
+
+    design = _design(project, library, queries, undrafted, options)
+    monitor.planned(design.plan)
+    report = replace(report, plan=design.plan)
+    if not options.live:
+        return _with_page(report, options.output)
+
+    drafts = [_plan_draft(skill, library.skills, project.spec_path, options) for skill in undrafted]
+    page = options.output or options.root / STATE_FOLDER / "triggers.html"
+    _with_page(report, page)  # Finds a bad path before anything is spent.
+    with open_experiment(design, options, monitor) as experiment:
+        if drafts:
+            _draft(drafts, experiment)
+            queries = read_queries(library.owners, library.skills, options.root)
+        experiment.announce("measure")
+        (card,) = experiment.measure(design.arms, queries.tasks)
+    journal = experiment.journal
+    report = replace(
+        _tallied(report, library.skills, queries.tasks, card),
+        without_queries=tuple(skill.name for skill in queries.without),
+        drafted=tuple(shown_path(plan.output) for plan in drafts),
+        total_rollouts=journal.paid.total(),
+        usage=journal.task_usage + journal.proposer_usage,
+    )
+    if report.undescribed:
+        report = replace(report, undescribed_because=AGENTS[project.harness.kind].why_undescribed())
+    next_command = _tuning_command(report, library.skills, project.spec_path, options)
+    return _with_page(replace(report, next_command=next_command), page)
+
+
+def _read_library(options: TriggersOptions) -> _Library:
     root = options.root
     skills_dir = skills_dir_of(options.harness)
     named = [load_skill(find_skill(name, root, skills_dir)) for name in options.skills]
@@ -52,69 +108,42 @@ def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
     by_name: dict[str, list[Skill]] = defaultdict(list)
     for skill in found:
         by_name[skill_key(skill.name)].append(skill)
-    library = sorted((first for first, *_ in by_name.values()), key=lambda skill: skill.name.casefold())
-    owners = [by_name[key][0] for key in dict.fromkeys(skill_key(skill.name) for skill in named)] or library
+    duplicates = []
+    for namesakes in by_name.values():
+        if len(namesakes) > 1:
+            paths = tuple(shown_path(skill.path) for skill in namesakes if skill.path)
+            duplicates.append(Duplicate(namesakes[0].name, paths))
+    skills = sorted((first for first, *_ in by_name.values()), key=lambda skill: skill.name.casefold())
+    owners = [by_name[key][0] for key in dict.fromkeys(skill_key(skill.name) for skill in named)]
+    return _Library(skills, owners or skills, tuple(duplicates))
 
-    chosen = options.harness or options.model or options.runtime
-    spec_path = options.harness if chosen else usual_harness([*owners, *library], root)
-    queries = read_queries(owners, library, root)
-    undrafted = queries.without if options.count else ()
-    # Drafts are planned as queries of a description's length.
+
+def _project(library: _Library, queries: Queries, undrafted: Sequence[Skill], options: TriggersOptions) -> Project:
+    """Drafts are planned as queries of a description's length."""
     stand_ins = [Task("", skill.description, (SkillChosen(skill.name),)) for skill in undrafted] * options.count
     tasks = [*queries.tasks, *stand_ins]
-    project = choosing_project(options, spec_path, tasks)
-    (arm,) = project.arms(as_choices(library))
-    report = TriggersReport(
-        skills=tuple(_loads(library, queries.tasks)),
-        description_tokens=sum(map(_tokens, library)),
-        duplicates=tuple(
-            Duplicate(each[0].name, tuple(shown_path(skill.path) for skill in each if skill.path))
-            for each in by_name.values()
-            if len(each) > 1
-        ),
-        without_queries=tuple(skill.name for skill in queries.without),
-    )
-    if not tasks:
-        if options.live:
-            raise InputError("No skill has a query to run. Write a trigger set, or give --count to draft some.")
-        return _with_page(report, options.output)
+    if options.harness or options.model or options.runtime:
+        return choosing_project(options, options.harness, tasks)
+    spec_path = usual_harness([*library.owners, *library.skills], options.root)
+    found = (shown_path(spec_path),) if spec_path else ()
+    return replace(choosing_project(options, spec_path, tasks), found_files=found)
 
-    warnings = [*queries.warnings, *(warning for skill in owners for warning in skill.warnings)]
+
+def _design(
+    project: Project, library: _Library, queries: Queries, undrafted: Sequence[Skill], options: TriggersOptions
+) -> Design:
+    warnings = list(queries.warnings)
+    for skill in library.owners:
+        warnings += skill.warnings
     if undrafted:
-        calls = len(undrafted) * math.ceil(options.count / BATCH)
+        calls = plural(len(undrafted) * math.ceil(options.count / BATCH), "call")
         warnings.append(
-            f"{options.reflection_lm or arm.model} drafts {options.count} queries for each skill that has none, in "
-            f"about {plural(calls, 'call')}, and they are saved under tasks/: {listing(report.without_queries)}."
+            f"{options.reflection_lm or project.harness.label} drafts {options.count} queries for each skill that has "
+            f"none, in about {calls}, and they are saved under tasks/: {listing([each.name for each in undrafted])}."
         )
-    if spec_path and not chosen:
-        project = replace(project, found_files=(shown_path(spec_path),))
-    subject = f"the triggers of {plural(len(library), 'skill')}"
-    design = schedule(subject, options, [project], scored={arm: tasks}, warnings=warnings).design
-    monitor.planned(design.plan)
-    report = replace(report, plan=design.plan)
-    if not options.live:
-        return _with_page(report, options.output)
-
-    drafts = [_plan_draft(skill, library, spec_path, options) for skill in undrafted]
-    page = options.output or root / ".superqode" / "triggers.html"
-    _with_page(report, page)  # Finds a bad path before anything is spent.
-    with open_experiment(design, options, monitor) as experiment:
-        if drafts:
-            _draft(drafts, experiment)
-            queries = read_queries(owners, library, root)
-        experiment.announce("measure")
-        (card,) = experiment.measure([arm], queries.tasks)
-    journal = experiment.journal
-    report = replace(
-        _tallied(report, library, queries.tasks, card),
-        without_queries=tuple(skill.name for skill in queries.without),
-        drafted=tuple(shown_path(plan.output) for plan in drafts),
-        total_rollouts=journal.paid.total(),
-        usage=journal.task_usage + journal.proposer_usage,
-    )
-    if report.undescribed:
-        report = replace(report, undescribed_because=AGENTS[project.harnesses[0].kind].why_undescribed())
-    return _with_page(replace(report, next_command=_tuning_command(report, library, spec_path, options)), page)
+    subject = f"the triggers of {plural(len(library.skills), 'skill')}"
+    work = dict.fromkeys(project.arms(as_choices(library.skills)), project.tasks)
+    return schedule(subject, options, [project], scored=work, warnings=warnings).design
 
 
 def _with(named: Sequence[Skill], others: Sequence[Skill]) -> list[Skill]:
@@ -174,7 +203,8 @@ def _tallied(
                 wrong[wanted_by(task), loaded].append(task.prompt)
     mixups = [Mixup(*pair, tuple(dict.fromkeys(prompts)), len(prompts)) for pair, prompts in wrong.items()]
     mixups.sort(key=lambda each: -each.rollouts)
-    lost, taken = Counter[str | None](), Counter[str | None]()
+    lost: Counter[str | None] = Counter()
+    taken: Counter[str | None] = Counter()
     for each in mixups:
         lost[each.wanted] += each.rollouts
         taken[each.loaded] += each.rollouts
