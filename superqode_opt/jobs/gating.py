@@ -19,6 +19,7 @@ from superqode_opt.jobs.project import Project, load_project
 from superqode_opt.jobs.proving import with_untested_cuts
 from superqode_opt.runs.results import Fresh, split_totals, task_rows
 from superqode_opt.search.shrinking.cuts import untested_cuts
+from superqode_opt.skill import git
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.usable import require_checks
 from superqode_opt.views import sizes, wording
@@ -65,9 +66,10 @@ def gate_one_skill(
         return with_size(report, matches[0])
 
     measured = planned.run(monitor)
+    live = candidate if options.baseline.startswith(git.PREFIX) else baseline
     results = [with_result(report, match, measured, options) for match in matches]
     if results[0].exit_code == max(result.exit_code for result in results):
-        results[0] = _with_advice(results[0], matches[0], measured, options, draft_command(candidate, options))
+        results[0] = _with_advice(results[0], matches[0], measured, options, draft_command(live, options))
     worst = max(results, key=lambda result: result.exit_code)
     if len(results) == 1:
         return worst

@@ -134,7 +134,7 @@ def review_view(review: Review | ChosenTasks) -> Blocks:
     if review.page.exists():
         yield Text(shown_path(review.page), "Page")
     if not review.details:
-        yield Text("Add --details for every score, the search, the spend and other ways to go on.", tone="quiet")
+        yield Text("Add --details for every score, the spend and other ways to go on.", tone="quiet")
 
 
 def _work(chosen: ChosenTasks) -> Blocks:

@@ -69,7 +69,7 @@ def report_view(record: RunRecord) -> Blocks:
         yield Details("The evidence for each edit", list(edits(run)))
         yield Details("The tasks", list(tasks.changes(run.tasks, 50)))
     yield from other_candidate(record, step)
-    yield Details("The scores, the search and the spend", list(details(record, step)))
+    yield Details("Every score, and the spend", list(details(record, step)))
 
 
 def advice(record: RunRecord, step: NextStep) -> Blocks:
@@ -139,10 +139,10 @@ def edit_view(run: RunRecord, edit: EditRecord) -> Blocks:
     yield Heading(
         f"Edit {edit.number} of {len(run.edits)}, {place}, {edit.tokens:+d} tokens", "bad" if edit.code else ""
     )
-    yield Diff("".join(f"{line.sign}{line.text}\n" for line in edit_lines(run, edit)))
     yield Text(reason_for(edit), "Why")
     finding = f"{found.label.capitalize()}. {found.sentence(task_names(run.tasks), 3)}"
     yield Text(finding, "Evidence", "good" if found.reassuring else "doubtful")
+    yield Diff("".join(f"{line.sign}{line.text}\n" for line in edit_lines(run, edit)))
     yield from example(edit)
 
 
@@ -150,7 +150,7 @@ def example(edit: EditRecord) -> Blocks:
     """The clearest pair of replies without the edit and with it."""
     for pair in edit.trials[:1]:
         sides = {"Without this edit": pair.without, "With it": pair.with_it}
-        replies = tasks.excerpts(pair.without.last_words, pair.with_it.last_words, _SAMPLE_CHARACTERS)
+        replies = tasks.from_the_difference(pair.without.last_words, pair.with_it.last_words, _SAMPLE_CHARACTERS)
         if pair.without.last_words == pair.with_it.last_words:
             yield Text(one_line(pair.without.reason, _SAMPLE_CHARACTERS), "Without this edit")
             yield Text("The replies are the same, so open a task to compare its files and steps.", tone="quiet")
@@ -209,7 +209,8 @@ def figures(record: RunRecord) -> Blocks:
     yield Text(wording.why_it_stopped(run))
     yield Text(about.model, "Evaluator" if run.scores else "Model")
     yield Text(about.proposer or "", "Proposer")
-    yield Text(about.tasks_file, "Tasks")
+    if not run.scores:
+        yield Text(about.tasks_file, "Tasks")
     yield Text(run.revised_from or "", "Revised from")
     yield Text(wording.spend(run), "Spent")
 

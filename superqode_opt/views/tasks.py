@@ -143,7 +143,7 @@ def _what_went_wrong(row: TaskRow, names: Mapping[str, str]) -> str:
     name = named(row.id, names[row.id])
     if row.change == "error":
         return failure(name, row.after.reason if row.after.status == "error" else row.before.reason, "")
-    _, reply = excerpts(row.before.last_words, row.after.last_words, 160)
+    _, reply = from_the_difference(row.before.last_words, row.after.last_words, 160)
     return failure(name, f"{why_it_failed(row, row.after).rstrip('.')}. {reruns_of(row)}", reply)
 
 
@@ -222,10 +222,15 @@ def _preferred(found: Preferred) -> Text:
     return Text(line, "Gain" if found.wins > found.losses else "Effect")
 
 
-def excerpts(old: str, new: str, limit: int) -> tuple[str, str]:
-    """A short piece of each text, from just before the place where they first differ."""
+def from_the_difference(old: str, new: str, limit: int) -> tuple[str, str]:
+    """At most about `limit` characters of each text, from just before the place where they first differ."""
     same = len(commonprefix([old, new]))  # noqa: RUF071 (by character is what is meant)
-    if old == new or same < limit // 2:
-        return one_line(old, limit), one_line(new, limit)
-    start = same - limit // 4
-    return "..." + one_line(old[start:], limit), "..." + one_line(new[start:], limit)
+    start = 0 if old == new or same < limit // 2 else same - min(limit // 4, 200)
+    return _piece(old, start, limit), _piece(new, start, limit)
+
+
+def _piece(text: str, start: int, length: int) -> str:
+    piece = text[start : start + length]
+    if start:
+        piece = f"...{piece}"
+    return f"{piece}..." if len(text) > start + length else piece

@@ -32,7 +32,7 @@ from superqode_opt.views.blocks import (
     Text,
     tone_of,
 )
-from superqode_opt.views.tasks import MEANINGS, reruns_of
+from superqode_opt.views.tasks import MEANINGS, from_the_difference, reruns_of
 
 SHOWN_CHARACTERS = 20_000
 """Of one reply, one file or one diff. The page has the whole of a longer file beside it."""
@@ -152,11 +152,17 @@ def _said(version: _Version) -> Blocks:
 
 
 def _difference(title: str, old: str, new: str) -> Blocks:
-    # Without its two lines of file names.
-    hunks = unified_diff(old.rstrip("\n") + "\n", new.rstrip("\n") + "\n", "").split("\n", 2)[-1]
+    hunks = _hunks(old, new)
+    if len(hunks) > SHOWN_CHARACTERS:  # A cut must not take the very place where two long lines differ.
+        hunks = _hunks(*from_the_difference(old, new, SHOWN_CHARACTERS // 3))
     if hunks:
         yield Text(f"{title}:")
         yield Diff(trim(hunks, SHOWN_CHARACTERS))
+
+
+def _hunks(old: str, new: str) -> str:
+    """A diff without its two lines of file names."""
+    return unified_diff(old.rstrip("\n") + "\n", new.rstrip("\n") + "\n", "").split("\n", 2)[-1]
 
 
 def _files(versions: Sequence[_Version]) -> Blocks:

@@ -164,7 +164,7 @@ async def test_it_is_a_colon_command(bench):
     async with driving(bench.root, size=(160, 50)) as tui:
         await tui.sees("-10 → 2,500.5")
         await tui.press("enter")
-        for sign in ("2,500.5 █", "score 2,500.5", "Evaluator: sh"):
+        for sign in ("2,500.5 █", "score 2,500.5", "Evaluator  sh"):
             await tui.sees(sign)
             assert not OF_A_GATE.search(tui.screen), tui.screen
             await tui.press("right")

@@ -105,4 +105,4 @@ def test_a_faulty_engine_gets_a_message(search, engine, monkeypatch, body, messa
 
 def test_the_docs_run_it(world, installed):
     result = run_page("docs/extending.md", world.root, section="An engine", env={"PYTHONPATH": str(installed)})
-    assert "improved" in result.stdout
+    assert "Advice: adopt" in result.stdout

@@ -51,7 +51,7 @@ def test_a_baseline_from_git_is_gated_and_resumed(world, run, stage):
 
 def test_a_harmless_candidate_is_not_called_blocked(stage, run):
     said = stage("Be brief.", "--live").stdout + run("skills", "review", "latest").stdout
-    assert "broke nothing" in said and "blocked" not in said and "search" not in said
+    assert "Nothing is broken" in said and "blocked" not in said and "search" not in said
 
 
 def test_a_regressed_run_gives_the_command_that_allows_it_and_keeps_its_time(world, stage, run):
@@ -60,7 +60,8 @@ def test_a_regressed_run_gives_the_command_that_allows_it_and_keeps_its_time(wor
         "DONE" if RULE in call.system and call.prompt.endswith("unseen ticket, 0") else answer(call)
     )
     result = stage(RULE, "--live", "--output", "out")
-    command, file = result.stdout.splitlines()[-1].strip(), world.root / "out/report.json"
+    file = world.root / "out/report.json"
+    (command,) = (line.strip() for line in result.stdout.splitlines() if line.endswith("--allow-regressions"))
     assert result.code == 2 and command in run("skills", "review", "out").stdout
     assert all(command in (world.root / "out" / name).read_text() for name in ("report.md", "report.html"))
     record = json.loads(file.read_text())

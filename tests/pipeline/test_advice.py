@@ -80,7 +80,9 @@ def test_a_trade_is_proved_staged_and_adopted_for_nothing_more(project, victim, 
     run = project.run("skillopt", "stage", *CHECK[2:], *INPUTS, "--json")
     report, trade = run.json, Path(run.json["output_dir"]) / "trade/best_skill.md"
     assert (report["verdict"], report["advice"], report["trade_skill_path"]) == ("regressed", "trade", str(trade))
-    assert f"date-{victim}" in report["advice_reason"] and "27 held-out tasks" in report["advice_reason"]
+    assert "had no part in choosing the change, but the change breaks 1 task" in report["advice_reason"]
+    shown = project.run("skills", "review", "latest").stdout.partition("Advice: ")[2]
+    assert f"(date-{victim})" in shown and "27 tasks set aside" in shown
     assert (Path(report["staged_skill_path"]).read_text() == baseline) == (victim == 1)
     project.api.calls.clear()
     refused = project.run("skills", "adopt", "latest", "--yes")
@@ -163,5 +165,8 @@ def test_where_only_more_tasks_can_settle_it_the_advice_says_how_many(project):
     helped = {prompt("unit", number) for number in range(6)}
     project.api.handler = lambda call: behave(call) if call.prompt in helped or "date" in call.prompt else "sloppy"
     report = check(project, rule("unit"), "--json").json
-    assert (report["advice"], report["advice_command"]) == ("measure", "superqode-opt tasks draft style")
-    assert "about 20 more held out, which adds 40 rollouts" in report["advice_reason"]
+    assert (report["advice"], report["advice_command"]) == (
+        "measure",
+        "superqode-opt tasks draft style --harness harness.yaml --tasks tasks.json",
+    )
+    assert "about 20 more with `split: held-out`, which adds 40 rollouts" in report["advice_reason"]

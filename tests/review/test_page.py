@@ -453,4 +453,4 @@ def test_long_replies_that_differ_late_are_told_apart(project, visit):
     page = visit(project.optimize())
     without, with_it = page.locator(".trial pre").all_inner_texts()
     assert "RED" in with_it and "RED" not in without
-    assert follow(page, ".evidence a").locator("ins mark").inner_text().strip() == "RED"
+    assert follow(page, ".evidence a").locator("ins mark").inner_text().startswith("RED HELLO")

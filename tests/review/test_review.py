@@ -11,7 +11,7 @@ def test_review_shows_each_edit_with_three_lines_of_context_and_its_evidence(pro
     record = project.optimize()
     shown = project("skills", "review", "latest").stdout
     assert record["advice_reason"] in shown and "improved" not in shown and record["adopt_command"] in shown
-    assert "tokens\n - Be kind.\n - Be clear.\n - Be exact.\n+- Say GREEN.\n\nWhy:" in shown
+    assert "\n\n - Be kind.\n - Be clear.\n - Be exact.\n+- Say GREEN.\n\n" in shown
     assert 'did worse on fresh samples: "note 10", "note 11".' in shown
     assert "Without this edit: failed\n  | RED BLUE HELLO note 10\n" in shown
     assert "With it: passed\n  | RED GREEN BLUE HELLO note 10\n" in shown

@@ -13,7 +13,7 @@ def test_the_tutorial_ends_in_an_adopted_edit(project, api):
 
     assert_shown(PAGE, result)
     assert "".join(shell_blocks(PAGE)).count("superqode-opt") <= 8
-    assert "improved" in result.stdout
+    assert "Advice: adopt" in result.stdout
     live = (project / ".agents/skills/commit-subject/SKILL.md").read_text()
     assert live.startswith(SKILL)
     assert "[VT-" in live
