@@ -27,7 +27,7 @@ from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.git import PREFIX
 from superqode_opt.skill.revising import revised
 from superqode_opt.skill.skill import SKILL_FILE, Skill, load_skill, with_folder
-from superqode_opt.views.blocks import Blocks, Notice
+from superqode_opt.views.blocks import Action, Blocks, Notice
 from superqode_opt.views.run import run_view
 
 
@@ -73,7 +73,8 @@ def revise_run(options: ReviseOptions, monitor: Monitor) -> RunRecord | Plan | K
 def revised_view(result: RunRecord | Plan | KeptDraft) -> Blocks:
     if isinstance(result, KeptDraft):
         flags = shlex.join(["--from", str(result.path), "--live"])
-        yield Notice(f"Nothing ran, and your draft is kept. To gate it, add: {flags}", "remark")
+        yield Notice(f"Nothing ran, and your draft is kept in {result.path}.", "remark")
+        yield Action("To gate it, add", flags)
     else:
         yield from run_view(result)
 

@@ -105,6 +105,8 @@ def cautions(record: RunRecord, said: Collection[str] = ()) -> Blocks:
         for each in run.models:
             yield Text(each.summary)
     yield from untested_changes(run.passages)
+    if run.model_graded:
+        yield Text(wording.model_graded(run.metadata.judge, run.model_graded), tone="quiet")
     for note in run.notes:
         if note not in said:
             yield Text(note, "Note", "doubtful")

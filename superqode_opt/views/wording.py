@@ -222,9 +222,8 @@ def _what_is_unproven(held_in: Totals | None, held_out: Totals | None) -> str:
 
 def beside_scores(run: "RunRecord") -> list[str]:
     """What else was measured, and how."""
-    graded = [model_graded(run.metadata.judge, run.model_graded)] if run.model_graded else []
     tokens = [sizes.tokens(run)] if run.tokens_before and run.edits else []
-    return [*tokens, *(change.summary for change in run.triggering), *graded]
+    return [*tokens, *(change.summary for change in run.triggering)]
 
 
 def never_loaded() -> str:
@@ -235,7 +234,7 @@ def never_loaded() -> str:
 
 
 def model_graded(judge: str | None, task_ids: Sequence[str]) -> str:
-    return f"Model-graded by {judge}: {listing(task_ids)}."
+    return f"Model-graded by {judge}: {plural(len(task_ids), 'task')}."
 
 
 def unmeasured_note(variant: "VariantResult") -> str:

@@ -8,6 +8,7 @@ import pytest
 import superqode_opt
 from superqode_opt.tasks.loading import load_tasks
 from tests.review.project import SKILL
+from tests.tui.driver import driving
 
 REMARK = "The note is not signed."
 CHECK = f'The work heeds this remark of a person on an earlier attempt: "{REMARK}"'
@@ -96,6 +97,16 @@ def test_all_tasks_is_one_top_level_check(tmp_path):
     path.write_text(LAYOUTS["block.yaml"])
     assert len(superqode_opt.comment(path, say=REMARK, all_tasks=True).added) == 2
     assert path.read_text() == f"{LAYOUTS['block.yaml']}checks:\n  - judge: {json.dumps(CHECK)}\n"
+
+
+async def test_it_is_a_colon_command(project):
+    async with driving(project.root, (160, 50)) as tui:
+        await tui.enter(f"skills comment tasks.json greeting --say '{REMARK}'")
+        await tui.sees("y  Add", "heeds this remark")
+        assert REMARK not in (project.root / "tasks.json").read_text()
+        await tui.press("y")
+        await tui.sees("✓ done")
+    assert REMARK in (project.root / "tasks.json").read_text()
 
 
 def test_the_feedback_of_skill_creator(cli, tmp_path):

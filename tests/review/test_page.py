@@ -150,6 +150,7 @@ def test_a_blocked_gain_beside_the_winner_links_to_its_own_outputs(runs, visit):
     assert page.text_content("#advised code") == record["adopt_command"]
     assert page.text_content("#other code") == record["trade"]["command"]
     assert "GREEN" in page.inner_text("#other .compared") and "GREEN" not in page.inner_text("#change .changed")
+    assert "It broke “hi”" in page.text_content(".lineage") and not page.locator(".lineage a").count()
     assert "With the other change: failed" in follow(page, "#other li a").inner_text()
 
 
@@ -453,4 +454,4 @@ def test_long_replies_that_differ_late_are_told_apart(project, visit):
     page = visit(project.optimize())
     without, with_it = page.locator(".trial pre").all_inner_texts()
     assert "RED" in with_it and "RED" not in without
-    assert follow(page, ".evidence a").locator("ins mark").inner_text().startswith("RED HELLO")
+    assert follow(page, ".evidence a").locator("ins mark").inner_text().strip() == "RED"
