@@ -93,7 +93,7 @@ class Sampler:
         self._read: defaultdict[tuple[Side, str, Series], list[Outcome]] = defaultdict(list)
         self.tallies: defaultdict[tuple[Side, str], Tally] = defaultdict(Tally)
         self.errors: dict[str, tuple[Side, Outcome]] = {}
-        """The first error of each task that had one which a second try did not mend."""
+        """An error of each task that a second try did not mend. It is the candidate's only if it alone had one."""
 
     def read(self, side: Side, task_id: str, series: Series) -> Sequence[Outcome]:
         return self._read[side, task_id, series]
@@ -150,7 +150,8 @@ class Sampler:
         echo = draw.series == "repeat" and same_reply(outcome, self.read(side, task_id, "")[0])
         self._read[side, task_id, draw.series].append(outcome)
         if outcome.status == "error":
-            self.errors.setdefault(task_id, (side, outcome))
+            if task_id not in self.errors or side == "baseline":
+                self.errors[task_id] = (side, outcome)
         elif not echo:
             self.tallies[side, task_id].add(outcome)
 

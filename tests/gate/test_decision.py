@@ -118,7 +118,7 @@ def test_a_lost_check_is_a_break_in_a_task_that_fails_anyway():
 
 
 def test_a_gain_in_checks_alone_is_a_gain():
-    tasks = many("t", 8, "--", "+-")
+    tasks = many("t", 6, "--", "+-")
     trial, later = run(tasks, held_out=list(tasks))
     assert (trial.verdict, trial.advice, later) == ("improved", "adopt", [])
 
