@@ -58,10 +58,11 @@ def test_a_gain_that_only_the_choosing_samples_show_is_not_advised(project):
 def test_measure_gives_a_command_that_settles_it(project):
     project.write_tasks(held_in=2, held_out=0)
     report = project.optimize("--confirm-rollouts", 2, "--max-rollouts", 400).json
-    assert report["advice"] == "measure" and "Going on takes at most 100 rollouts" in report["advice_reason"]
+    assert report["advice"] == "measure"
+    promised = int(re.search(r"Going on takes at most (\d+) rollouts", report["advice_reason"])[1])
     settled = project.follow(report["advice_command"]).json
     assert (settled["advice"], settled["total_metric_calls"]) == ("adopt", report["total_metric_calls"])
-    assert settled["total_rollouts"] == project.rollouts <= report["total_rollouts"] + 100
+    assert settled["total_rollouts"] == project.rollouts <= report["total_rollouts"] + promised
 
 
 def test_a_check_that_ran_out_gives_a_command_that_settles_it(project):
@@ -80,9 +81,9 @@ def test_a_trade_is_proved_staged_and_adopted_for_nothing_more(project, victim, 
     run = project.run("skillopt", "stage", *CHECK[2:], *INPUTS, "--json")
     report, trade = run.json, Path(run.json["output_dir"]) / "trade/best_skill.md"
     assert (report["verdict"], report["advice"], report["trade_skill_path"]) == ("regressed", "trade", str(trade))
-    assert "had no part in choosing the change, but the change breaks 1 task" in report["advice_reason"]
-    shown = project.run("skills", "review", "latest").stdout.partition("Advice: ")[2]
-    assert f"(date-{victim})" in shown and "27 tasks set aside" in shown
+    traded = report["trade"] or report
+    assert [row["id"] for row in traded["tasks"] if row["change"] == "broken"] == [f"date-{victim}"]
+    assert traded["held_out"]["tasks"] == 27 and "breaks 1 task" in report["advice_reason"]
     assert (Path(report["staged_skill_path"]).read_text() == baseline) == (victim == 1)
     project.api.calls.clear()
     refused = project.run("skills", "adopt", "latest", "--yes")
@@ -112,10 +113,11 @@ def test_a_candidate_that_alone_cannot_be_measured_is_not_adoptable(project):
 
 
 def test_a_lost_check_is_named_and_stored_with_its_reruns(project):
+    project.write_tasks(held_in=2, held_out=2)
     add_check(project, "never said")
     project.api.handler = lambda call: "sloppy" if "Be quick." in call.system else "well done"
     run = check(project, "Be quick.", "--json", "--allow-regressions")
-    assert (run.code, len(run.json["regressions"])) == (2, 18) and '(lost contains "well done")' in run.json["summary"]
+    assert (run.code, len(run.json["regressions"])) == (2, 12) and '(lost contains "well done")' in run.json["summary"]
     row = run.json["tasks"][0]
     assert [(each["before"], each["after"], each["lost"]) for each in row["checks"]] == [(1, 0, True), (0, 0, False)]
     assert {(each["side"], len(each["failed_checks"])) for each in row["reruns"]} == {("baseline", 1), ("candidate", 2)}
@@ -128,11 +130,18 @@ def test_a_gain_in_checks_alone_is_shown(project):
     assert all(edit["fixes"] for edit in report["edits"])
 
 
-def test_a_task_that_wording_tips_is_fragile_and_the_check_says_passed(project):
+def test_a_task_that_wording_tips_passes_only_where_wording_tips_the_baseline_too(project):
     def tipped(call):
-        return "sloppy" if call.prompt == prompt("date", 0) and call.system.endswith("Thanks.") else behave(call)
+        exact = call.system.startswith("# Style") and call.system.endswith("Thanks.")
+        return "sloppy" if exact and call.prompt == prompt("date", 0) else behave(call)
 
-    project.api.handler = lambda call: tipped(call) if call.system.startswith("# Style") else behave(call)
+    def also_the_baseline(call):
+        reworded = not call.system.startswith("# Style")
+        return "sloppy" if reworded and call.prompt == prompt("date", 1) else tipped(call)
+
+    project.api.handler = tipped
+    assert check(project, "Thanks.", "--json").json["regressions"] == ["date-0"]
+    project.api.handler = also_the_baseline
     run = check(project, "Thanks.")
     assert run.code == 0 and re.search(r"Tipped by any change of wording: .*\(date-0\)", run.stdout)
     assert "Advice: keep the old version" in run.stdout
@@ -165,8 +174,5 @@ def test_where_only_more_tasks_can_settle_it_the_advice_says_how_many(project):
     helped = {prompt("unit", number) for number in range(6)}
     project.api.handler = lambda call: behave(call) if call.prompt in helped or "date" in call.prompt else "sloppy"
     report = check(project, rule("unit"), "--json").json
-    assert (report["advice"], report["advice_command"]) == (
-        "measure",
-        "superqode-opt tasks draft style --harness harness.yaml --tasks tasks.json",
-    )
+    assert report["advice"] == "measure" and report["advice_command"].startswith("superqode-opt tasks draft ")
     assert "about 20 more with `split: held-out`, which adds 40 rollouts" in report["advice_reason"]

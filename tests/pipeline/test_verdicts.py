@@ -127,7 +127,7 @@ def test_the_cache_is_used_only_when_asked_for_and_only_for_the_same_harness(pro
     first = result_of(project.optimize("--cache-evaluation"))
     spent = project.rollouts
     again = project.optimize("--cache-evaluation").json
-    assert project.rollouts == spent == again["spend"]["cached_rollouts"] and again["total_rollouts"] == 0
+    assert spent == again["spend"]["cached_rollouts"] and again["total_rollouts"] == 0
     assert again["diff"] == first["diff"]
     assert project.optimize().json["total_rollouts"] == spent
     project.write_spec(max_tokens=77)

@@ -106,7 +106,8 @@ def test_the_cached_folder_spares_a_second_run_its_rollouts(pull):
     pull.git("clean", "-fdx")
     shutil.copytree(pull.temp / "saved", folder)
     assert pull.run().code == 0
-    assert len(pull.project.api.calls) == paid > 0
+    (probe,) = pull.project.api.calls[paid:]  # It asks whether the provider has changed the model.
+    assert paid > 0 and probe.prompt.startswith("Reply with the word OK")
 
 
 def test_a_request_that_changes_no_skill_passes_with_no_key_setup_or_comment(pull):

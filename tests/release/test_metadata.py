@@ -20,6 +20,8 @@ EXTRAS = {name: lines for name, lines in PROJECT["optional-dependencies"].items(
 DECLARED = [Requirement(line) for lines in (PROJECT["dependencies"], *EXTRAS.values()) for line in lines]
 PINNED_BY_ANOTHER = {"pydantic-core", "dask"}
 """pydantic and distributed each require one exact version."""
+IMPORTED_BY_ANOTHER = {"boto3"}
+"""Anthropic's client for Bedrock signs its requests with it."""
 
 
 def imported_packages():
@@ -35,7 +37,7 @@ def test_what_is_imported_is_declared_and_the_reverse():
     owners = packages_distributions()
     outside = set(imported_packages()) - sys.stdlib_module_names - {"superqode_opt"}
     imported = {canonicalize_name(owners.get(name, [name])[0]) for name in outside}
-    assert imported - PINNED_BY_ANOTHER == {canonicalize_name(each.name) for each in DECLARED}
+    assert (imported | IMPORTED_BY_ANOTHER) - PINNED_BY_ANOTHER == {canonicalize_name(each.name) for each in DECLARED}
 
 
 def test_each_dependency_has_a_lower_bound():
@@ -44,7 +46,7 @@ def test_each_dependency_has_a_lower_bound():
 
 @pytest.mark.parametrize("extra", EXTRAS)
 def test_a_missing_extra_gives_the_command_that_installs_its_packages(extra, monkeypatch):
-    for module in ("distributed", "torch", "mcp", "metaharness"):
+    for module in ("distributed", "torch", "mcp", "metaharness", "azure", "boto3", "google"):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=f"^This needs the `{extra}` extra") as raised:
         require_extra(extra, "This")

@@ -27,7 +27,7 @@ def write_tasks(project):
         f"skills optimize {NAME}",
         f"harness eval --skill {NAME}",
         f"skillopt stage {SIDES}",
-        f"skillopt check {SIDES} --live",
+        f"skillopt check {SIDES} --live --allow-untested",
         f"tasks audit --skill {NAME}",
     ],
 )
@@ -67,7 +67,7 @@ def test_evals_outrank_the_untouched_starter_in_an_export_too(run, project):
     "line",
     [
         f"skills optimize {NAME} --live",
-        f"skillopt check {SIDES} --live",
+        f"skillopt check {SIDES} --live --allow-untested",
         f"skillopt stage {SIDES} --live",
         f"skillopt export {NAME} --project out",
         f"harness eval --skill {NAME} --without-skill --live",
