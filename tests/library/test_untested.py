@@ -242,6 +242,15 @@ def test_a_skill_that_only_a_user_may_call_now_fails_its_trigger_set(library):
     assert (result.code, len(result.json["results"][-1]["regressions"])) == (2, 2)
 
 
+def test_a_request_that_steals_a_query_cannot_delete_it(library):
+    library.tested("alpha", "beta")
+    library.queries("beta", ["beta"])
+    library.commit()
+    library.skill("alpha", "For alpha and beta.")
+    (library.root / ".agents/skills/beta/evals/trigger-evals.json").unlink()
+    assert gate(library).code == 2
+
+
 def test_a_description_needs_a_trigger_set_where_the_model_is_never_shown_it(library):
     library.tested("alpha")
     library.commit()

@@ -114,8 +114,6 @@ class HarnessChange:
     """The base's sections of `_BRIEFING`, with paths into its checkout. None where the agent is told the same."""
     listed: tuple[Lineage, ...]
     """The edited skills that the spec lists."""
-    told_otherwise: bool
-    """A prompt or an instruction file has changed, which every rollout sees."""
 
     @property
     def settings_differ(self) -> bool:
@@ -167,7 +165,7 @@ def harness_change(skill: Lineage, changes: Changes, given: Path | None) -> Harn
     if told_otherwise or listed:
         context = old.context.model_copy(update={"instruction_files": tuple(map(str, old_files))})
         briefing = {"agents": tuple(agents), "workflow": old.workflow, "context": context}
-    return HarnessChange(path, new, old, briefing, tuple(dict.fromkeys(listed)), told_otherwise)
+    return HarnessChange(path, new, old, briefing, tuple(dict.fromkeys(listed)))
 
 
 def _others(names: Sequence[str], skill: Lineage) -> list[str]:

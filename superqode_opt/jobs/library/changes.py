@@ -97,14 +97,17 @@ class Changes:
     def _skills_among(self, files: Sequence[Path], root: Path) -> dict[Path, Skill]:
         """By real path. Copies that another hides count too, since each is some agent's."""
         known = set(files)
-        found = [skill.path for skill in project_skills(root, self._skills_dir) if skill.path]
-        own = [file for file in sorted(known) if is_skill_file(file.name) and file.is_relative_to(root)]
-        own = [file for file in own if file.is_file() and may_be_a_skill(file.parent, root)]
-        holders = {file.parent for file in own} - {root}
-        found += [file for file in own if holders.isdisjoint(file.parent.parents)]  # The others are examples.
-
         skills: dict[Path, Skill] = {}
-        for file in (*found, *instruction_files(root)):
+        for skill in project_skills(root, self._skills_dir):
+            assert skill.path
+            if (place := skill.path.resolve()) in known:
+                skills.setdefault(place, replace(skill, bounds=self._bounds))
+
+        own = [file for file in known if is_skill_file(file.name) and file not in skills and file.is_relative_to(root)]
+        own = [file for file in sorted(own) if file.is_file() and may_be_a_skill(file.parent, root)]
+        holders = {file.parent for file in (*own, *skills)} - {root}
+        own = [file for file in own if holders.isdisjoint(file.parent.parents)]  # The others are examples.
+        for file in (*own, *instruction_files(root)):
             place = file.resolve()
             if place in known and place not in skills:
                 with self._unless_unchanged(place):

@@ -72,6 +72,8 @@ class _Request:
     projects: list[Project] = field(default_factory=list)
     without_tasks: list[str] = field(default_factory=list)
     weakened: list[Weakening] = field(default_factory=list)
+    base_queries: dict[Lineage, TaskFile] = field(default_factory=dict)
+    """Those of the base's queries that a skill's trigger set of today would not run."""
     notes: list[str] = field(default_factory=list)
     plan_warnings: list[str] = field(default_factory=list)
 
@@ -119,6 +121,9 @@ class _Request:
             self.weakened.append(weakening(skill.new.name, "trigger set", lost_queries, _tasks(queries)))
         if self.options.accept_task_changes:
             then = None
+        elif queries_then and skill.old and pitch_of(skill.old.text):
+            unrun = lost_queries if pitch_of(skill.new.text) else queries_then.tasks
+            self.base_queries[skill] = replace(queries_then, tasks=tuple(unrun))
 
         if skill.is_edited or (harness.old_briefing and (now or then)):
             self._gather_gates(skill, harness, now, then)
@@ -137,46 +142,47 @@ class _Request:
         static = static_report(skill.old, skill.new, self.options, redescribing=True)  # The trigger sets gate that.
         if not (now or then):
             self.without_tasks.append(skill.new.name)
-        runs = self._runs(harness, now, then) if skill.old and static.ok else []
+        runs = self._runs(skill, harness, now, then) if skill.old and static.ok else []
         for remark, project in runs:
-            assert skill.old
-            contested = any(isinstance(check, SkillUsed) for task in project.tasks for check in task.checks)
-            # Rivals that no workspace gets would still be in the store's key, so an edit to one would cost them all.
-            project = replace(
-                project,
-                versions=without_answers(project.task_file, [skill.new, skill.old]),
-                rivals=self.changes.library if contested else (),
-            )
             self.projects.append(project)
-            for match in _matches(project, harness, f"{len(self.projects)}"):
+            for match in _matches(project, harness, str(len(self.projects))):
                 self.gates.append(Gate(replace(static, model=match.candidate.model + remark), match, skill, harness))
         if not runs:
             self.gates.append(Gate(static, None, skill))
 
-    def _runs(self, harness: HarnessChange, now: TaskFile | None, then: TaskFile | None) -> list[tuple[str, Project]]:
+    def _runs(
+        self, skill: Lineage, harness: HarnessChange, now: TaskFile | None, then: TaskFile | None
+    ) -> list[tuple[str, Project]]:
         """Today's tasks on today's settings, and the base's on the base's. Each has a remark for its model's name."""
-        apart = harness.settings_differ and not self.options.accept_task_changes
-        runs = []
-        if apart:
-            runs.append(("", harness.new, now, _tasks(now)))
-            runs.append((", as the base sets it", harness.base_settings, then or now, _tasks(then or now)))
+        if harness.settings_differ and not self.options.accept_task_changes:
+            runs = [
+                ("", harness.new, now, _tasks(now)),
+                (", as the base sets it", harness.base_settings, then or now, _tasks(then or now)),
+            ]
         else:
-            runs.append(("", harness.new, now or then, beside(_tasks(now), lost_tasks(_tasks(then), _tasks(now)))))
+            runs = [("", harness.new, now or then, beside(_tasks(now), lost_tasks(_tasks(then), _tasks(now))))]
 
         projects = []
         for remark, spec, file, tasks in runs:
             chosen = tuple(task for task in tasks if self.options.split in ("all", task.split))
-            if file and chosen:
-                found = [file.path, *([] if self.options.harness else filter(None, [harness.path]))]
-                project = Project(
-                    options=self.options,
-                    spec=spec,
-                    spec_path=harness.path,
-                    task_file=file,
-                    tasks=chosen,
-                    found_files=tuple(map(shown_path, reversed(found))),
-                )
-                projects.append((remark, project))
+            if file is None or not chosen:
+                continue
+            found = [file.path]
+            if harness.path and not self.options.harness:
+                found.insert(0, harness.path)
+            # Rivals that no workspace gets would still be in the store's key, so an edit to one would cost them all.
+            contested = any(isinstance(check, SkillUsed) for task in chosen for check in task.checks)
+            project = Project(
+                options=self.options,
+                spec=spec,
+                spec_path=harness.path,
+                task_file=file,
+                tasks=chosen,
+                versions=without_answers(file, [skill.new, skill.old or skill.new]),
+                rivals=self.changes.library if contested else (),
+                found_files=tuple(map(shown_path, found)),
+            )
+            projects.append((remark, project))
         return projects
 
     def _gather_trigger_sets(self) -> None:
@@ -221,18 +227,10 @@ class _Request:
     def _queries(self, owners: Sequence[Lineage], library: list[Skill], old_library: list[Skill]) -> tuple[Task, ...]:
         """Today's, and those of the base that they lack. A skill that is now for users alone has only the latter."""
         now = read_queries([each.new for each in owners], library, self.options.root).tasks
-        if self.options.accept_task_changes:
-            return now
-        asked = {task.prompt for task in now}
         lost: dict[str, Task] = {}
         for owner in owners:
-            file = tasks_at_base(self.changes.tasks_then(owner, triggers=True), self.changes.base)
-            if file and owner.old and pitch_of(owner.old.text):
-                today = _written_tasks(self.changes.tasks_now(owner, triggers=True), None)
-                dropped = {task.prompt for task in lost_tasks(file.tasks, _tasks(today))}
-                for task in named_queries(file, owner.new, old_library):
-                    if task.prompt in dropped or task.prompt not in asked:
-                        lost.setdefault(task.id, task)
+            if owner in self.base_queries:
+                lost |= {task.id: task for task in named_queries(self.base_queries[owner], owner.new, old_library)}
         return beside(now, list(lost.values()))
 
     def _run(self, monitor: Monitor) -> ChangesReport:
