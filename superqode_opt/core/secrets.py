@@ -11,6 +11,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -100,8 +101,13 @@ _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4})(?: ?\d{4}){2,6}(?: ?\d{1,3}
 
 def keys_in(variables: Mapping[str, str]) -> list[str]:
     """The keys and passwords among environment variables, longest first, also as JSON would spell them."""
+    return list(_keys_in(tuple(variables.items())))
+
+
+@lru_cache(maxsize=8)  # Every rollout asks about the same environment.
+def _keys_in(variables: tuple[tuple[str, str], ...]) -> list[str]:
     found = set()
-    for name, value in variables.items():
+    for name, value in variables:
         if is_secret_name(name) and not value.startswith("/"):
             found.add(value.strip())
         found.update(credentials_in(value))  # Such as the password in a database's URL.
@@ -206,9 +212,11 @@ def _private_details(text: str) -> Iterator[_Span]:
 
 
 def _matches(rules: list[tuple[list[str], re.Pattern[str]]], text: str) -> Iterator[_Span]:
-    lowered = text.lower()
+    if not text:
+        return
+    holds = text.lower().__contains__
     for cues, pattern in rules:
-        if any(cue in lowered for cue in cues):
+        if any(map(holds, cues)):
             yield from (found.span(found.lastindex or 0) for found in pattern.finditer(text))
 
 
