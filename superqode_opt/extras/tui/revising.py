@@ -5,21 +5,18 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 
-import click
 from textual.app import SuspendNotSupported
 
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.core.text import dollars
 from superqode_opt.extras.tui.commands import Named
 from superqode_opt.extras.tui.dialogs import Question
-from superqode_opt.extras.tui.live_changes import LiveChange
-from superqode_opt.jobs.options import ReviseOptions
+from superqode_opt.extras.tui.live_changes import LiveChange, options_of, spending
 from superqode_opt.jobs.revise import open_editor, revise, write_draft
 
 
 async def revision(named: Named, suspend: Callable[[], AbstractContextManager[None]]) -> LiveChange | None:
     """None for any other command, and for one that needs no editor or will give its own refusal."""
-    if (options := _options(named)) is None or options.candidate:
+    if named.path != ("skills", "revise") or (options := options_of(named)) is None or options.candidate:
         return None
     draft, files = await to_thread(write_draft, options)
     with ExitStack() as suspended:
@@ -31,20 +28,6 @@ async def revision(named: Named, suspend: Callable[[], AbstractContextManager[No
             suspended.close()  # Textual takes the terminal back only if no error passes through it.
     plan = await to_thread(revise, replace(options, candidate=draft, live=False), Monitor())
     assert isinstance(plan, Plan)
-    price = f", about {dollars(plan.expected_cost)}" if plan.expected_cost else ""
-    text = (
-        f"The gate spends rollouts on {plan.model}: about {plan.expected_rollouts:,}, at most {plan.most_rollouts:,}"
-        f"{price}. Your version is staged as a new run. If you cancel, your draft is kept."
-    )
+    text = f"The gate {spending(plan)}. Your version is staged as a new run. If you cancel, your draft is kept."
     words = (*named.path, *named.rest, "--from", str(draft), *([] if options.live else ["--live"]))
     return LiveChange(Question("Gate your version", text, "Gate it"), words)
-
-
-def _options(named: Named) -> ReviseOptions | None:
-    if named.path == ("skills", "revise") and not set(named.rest) & set(named.context.help_option_names):
-        with suppress(click.ClickException):
-            given = named.command.make_context("revise", list(named.rest)).params
-            return ReviseOptions(
-                **{name: value for name, value in given.items() if value is not None and name != "as_json"}
-            )
-    return None
