@@ -61,7 +61,8 @@ def comment(options: CommentOptions, monitor: Monitor) -> Commented:
         return Commented(True, shown, (), "")
     grown = with_checks(tasks, text, additions, at_the_top=options.all_tasks)
     diff = unified_diff(text, grown, shown)
-    if not monitor.confirm(diff, f"Add that to {shown}?"):
+    statements = listing(list(dict.fromkeys(remark.check for remark in added)), 3)
+    if not monitor.confirm(diff, f"A judge will check this. {statements}\nAdd that to {shown}?"):
         raise CancelledError("Nothing changed.")
     if read_text(path, MAX_BYTES) != text:
         raise InputError.at(path, None, "has changed meanwhile, so nothing was added. Run the command again.")
