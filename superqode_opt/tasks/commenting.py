@@ -21,6 +21,8 @@ from superqode_opt.tasks.source import JSON_SUFFIXES
 from superqode_opt.tasks.task import TaskFile
 
 REMARK = "The work heeds this remark of a person on an earlier attempt:"
+_ESCAPED_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+
 Additions = Mapping[str, Sequence[Judged]]
 """For each task's id, the checks to add."""
 _Splice = tuple[int, int, str]
@@ -171,9 +173,9 @@ def _splice(text: str, task: yaml.MappingNode, entries: Sequence[dict[str, str]]
 
 
 def _json(value: object) -> str:
-    """As YAML reads it too: a character that is not printable is escaped."""
+    """As YAML reads it too, which takes some characters only escaped, and an emoji only as it is."""
     written = json.dumps(value, ensure_ascii=False)
-    return written if written.isprintable() else json.dumps(value)
+    return _ESCAPED_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", written)
 
 
 def _block(entries: Sequence[dict[str, str]], column: int) -> str:

@@ -77,7 +77,7 @@ def test_each_layout_gets_the_check_and_keeps_every_other_character(cli, tmp_pat
     path = tmp_path / name
     path.write_bytes(LAYOUTS[name].encode())
     before = load_tasks(path).tasks
-    remark = 'Don\'t say "hi": # {x} \\ é \x85\x1b'
+    remark = 'Don\'t say "hi": # {x} \\ é \x85\x1b\x7f 👩\u200d🔬'
     result = cli("skills", "comment", name, where, "--say", remark, "--yes", cwd=tmp_path)
     assert result.code == 0, result.stderr
     for old, new in zip(before, load_tasks(path).tasks, strict=True):
