@@ -40,16 +40,17 @@ class Billed(NamedTuple):
     planned: Plan
     restated: Plan | None
     costs: list[float]
+    first_pass: int
 
     @property
     def is_near(self) -> bool:
         """A run that expects nothing more after its first pass says nothing, so its estimate is that pass."""
-        estimate = self.restated.expected_cost if self.restated else sum(self.costs[: len(_TOPICS)])
+        estimate = self.restated.expected_cost if self.restated else sum(self.costs[: self.first_pass])
         return _within((estimate or 0.0) / sum(self.costs))
 
     @property
     def price_is_near(self) -> bool:
-        return _within(fmean(self.costs[: len(_TOPICS)]) / fmean(self.costs))
+        return _within(fmean(self.costs[: self.first_pass]) / fmean(self.costs))
 
     @property
     def stays_under_the_default_cap(self) -> bool:
@@ -123,7 +124,8 @@ def run(command: str, rows: Rows, configurations: tuple[str, str], seed: str) ->
         flags |= {"tasks": root / "tasks.json", "root": root, "model": "ollama/task", "max_cost": "none"}
         job = JOBS[command]
         job.run(from_keywords(load(job.options), flags | {"live": True, "max_workers": 1}), listener)
-    return Billed(listener.first, listener.second, costs)
+    sides = 1 if command == "skills optimize" else 2
+    return Billed(listener.first, listener.second, costs, sides * len(_TOPICS))
 
 
 def tables(trials: int, seeds: str) -> Iterator[Table]:

@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from statistics import fmean
 from typing import TypeVar
 
 from superqode_opt.core.errors import BudgetError, CallError, CapError, TimedOutError, UnavailableError
@@ -22,7 +21,7 @@ from superqode_opt.experiment.executor import Executor, Job, LostError, dispatch
 from superqode_opt.experiment.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
 from superqode_opt.experiment.judging import Judging, Pair
 from superqode_opt.experiment.keeper import Keeper
-from superqode_opt.experiment.plan import Design
+from superqode_opt.experiment.plan import Design, revised
 from superqode_opt.experiment.purse import Caps, Purse
 from superqode_opt.experiment.rulings import Ruling, under_rulings
 from superqode_opt.gate.decision import Decision, Question, decide, weigh_edit
@@ -82,6 +81,8 @@ class Experiment:
         self._current: dict[tuple[str, str], bool] = {}
         self._timeouts = 0
         self._phase = ""
+        self.to_restate: Design | None = None
+        """A plan to say again once a comparison has had its first pass, and wants more."""
         self._best_score: float | None = None
         self._started = time.monotonic()
         self._paid_at_start = journal.paid.total()
@@ -306,6 +307,9 @@ class Experiment:
             if not isinstance(answer, Wanted):
                 return answer
             rollouts, keys = zip(*map(rollout, answer.draws), strict=True)
+            if self.to_restate and answer.pool != "first pass":
+                self.restate(self.to_restate)
+                self.to_restate = None
             phases = payers[answer.pool]
             paid_now.update(keys)
             self.budget.make_room(len(keys), phases[0])
@@ -327,21 +331,15 @@ class Experiment:
         quote = order.arm.runner.quote(order.arm.snapshot, order.task) if self.purse.is_firm else None
         return quote.ceiling if quote else math.inf
 
-    def restate(self, design: Design, share_to_come: float = 1.0) -> None:
-        """Says what the whole run should take, by the rollouts so far, if this share of the rest is spent."""
-        plan = design.plan
-        seen = list(self._seen.values())
-        done = self.budget.taken.total()
-        to_come = round(share_to_come * max(0, plan.expected_rollouts - done))
-        if not (seen and to_come):
+    def restate(self, design: Design, *, every_task: bool = False) -> None:
+        """Says what the whole run should take, by the first pass. With `every_task`, none is settled by passing."""
+        plan = revised(design, self.budget, list(self._seen.values()), every_task=every_task)
+        if plan is None:
             return
-        cost = None
-        if self.budget.cost:
-            cost = self.purse.spent + to_come * self.budget.cost / done + share_to_come * design.helping
-            self.purse.estimate = cost
-        seconds = time.monotonic() - self._started + to_come * fmean(each.seconds for each in seen) / design.at_once
-        plan = replace(plan, expected_rollouts=done + to_come, expected_cost=cost, expected_seconds=seconds)
-        self._monitor.replanned(replace(plan, max_cost=self.purse.cap, measured=True))
+        cost = plan.expected_cost and self.purse.spent + plan.expected_cost
+        seconds = time.monotonic() - self._started + (plan.expected_seconds or 0.0)
+        self.purse.estimate = cost or 0.0
+        self._monitor.replanned(replace(plan, expected_cost=cost, expected_seconds=seconds, max_cost=self.purse.cap))
 
     def announce(self, phase: str | None = None, *, best_score: float | None = None) -> None:
         self._phase = phase or self._phase

@@ -1,6 +1,7 @@
 """The one planner: it fits a command's work under the user's caps, and says so before anything is spent."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -9,11 +10,12 @@ from statistics import fmean
 from typing import Any
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.budget import Phase, gain_pool, money_for, rerun_pool
+from superqode_opt.experiment.budget import Budget, Phase, gain_pool, money_for, rerun_pool
 from superqode_opt.experiment.keeper import bill_subject
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.experiment.purse import Rate, default_cap, in_cents
@@ -38,6 +40,9 @@ _FEWEST_TO_CONFIRM = 12
 SMALLEST_SEARCH = 10
 _USUAL_RERUNS = 10
 _USUAL_TO_CONFIRM = 20
+_ROLLOUTS_PER_OPEN_TASK = 7
+_OPEN_TASKS_FOR_A_WINNER = 4
+"""With fewer, a search often finds no candidate that is worth a pass over all the tasks."""
 _ROLLOUTS_PER_PROPOSAL = 5
 _EVIDENCE_TOKENS = 4_000
 _PROPOSAL_TOKENS = 1_500
@@ -159,6 +164,42 @@ def plan_work(
     )
     design = Design(plan, allowance, list(work), extra, rate, at_once)
     return _with_readiness(design if resumed else design.capped(options), work, options.repeats)
+
+
+def revised(design: Design, budget: Budget, seen: Sequence[Outcome], *, every_task: bool) -> Plan | None:
+    """The plan after a first pass, with the cost and the time of what is still to come. None where nothing is.
+
+    Further rollouts go to the open tasks: those on which the two sides differ, or the only one so far has failed.
+    """
+    by_task = defaultdict(list)
+    for outcome in seen:
+        by_task[outcome.task_id].append(outcome)
+    done = budget.taken.total()
+    rest = design.plan.expected_rollouts - done
+    still_open = [outcomes for outcomes in by_task.values() if every_task or _is_open(outcomes, budget)]
+    if rest <= 0 or not seen:
+        return None
+
+    to_come = rest
+    if not every_task:
+        passes = budget.left("winner", "proof") * min(1, len(still_open) / _OPEN_TASKS_FOR_A_WINNER)
+        to_come = min(rest, round(_ROLLOUTS_PER_OPEN_TASK * len(still_open) + passes) or len(by_task) // 2)
+    # An open task is drawn again and again, and it is often a dear one.
+    likely = [*seen, *(outcome for outcomes in still_open for outcome in outcomes)]
+    cost = to_come * fmean(outcome.cost for outcome in likely) + design.helping * to_come / rest
+    return replace(
+        design.plan,
+        expected_rollouts=done + to_come,
+        expected_cost=cost if budget.cost else None,
+        expected_seconds=to_come * fmean(outcome.seconds for outcome in likely) / design.at_once,
+        measured=True,
+    )
+
+
+def _is_open(outcomes: Sequence[Outcome], budget: Budget) -> bool:
+    if len(outcomes) == 1 or budget.left("search"):
+        return not all(outcome.passed for outcome in outcomes)
+    return len({outcome.score for outcome in outcomes}) > 1
 
 
 def first_pass(work: Work, options: RunOptions) -> Claim:

@@ -65,7 +65,7 @@ def coverage(options: CoverageOptions, monitor: Monitor) -> CoverageReport:
             editor = Editor(MeteredModel(reader, backend, experiment))
         experiment.announce("measure")
         (card,) = experiment.measure([arm], project.tasks, pool="search")
-        experiment.restate(design)
+        experiment.restate(design, every_task=True)
         if errors := card.with_status("error"):
             raise RolloutError(f"The skill cannot be measured on {listing(errors)}: {card.typical(errors[0]).reason}")
         experiment.announce("search")

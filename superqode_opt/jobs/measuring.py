@@ -123,7 +123,7 @@ class Schedule:
         for match in self.matches:  # Before any re-run, so that a cost cap cannot leave a skill unmeasured.
             with spent[match].counting(experiment.journal):
                 experiment.measure([match.candidate], match.question.tasks)
-        experiment.restate(self.design)
+        experiment.to_restate = self.design
 
         # Each leaves what it does not need of the pool to the larger ones after it.
         smallest_first = sorted(self.matches, key=lambda match: len(match.question.tasks))

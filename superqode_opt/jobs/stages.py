@@ -131,7 +131,7 @@ class Stages:
         baseline = problem.scorer.baseline
         has_work = not self.job.objective.seeks_gain or len(problem.scorer.solved) < len(baseline.samples)
         if has_work:
-            self.experiment.restate(self.design)
+            self.experiment.restate(self.design, every_task=not self.job.objective.seeks_gain or self._is_given)
             self._require_money_for_a_search()
         self.experiment.announce("search")
         result = run_engine(self.job.engine, problem)
