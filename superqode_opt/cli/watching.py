@@ -135,6 +135,8 @@ class _TerminalMonitor(Monitor):
         text = f"By its first rollouts, the whole run should take about {', '.join(figures[:-1])} and {figures[-1]}."
         if plan.max_cost is not None and (plan.expected_cost or 0.0) > plan.max_cost:
             text += f" That is past its cap of {dollars(plan.max_cost)}."
+        else:
+            text += " A close call can take twice that."
         with self._bar.lifted() if self._bar else nullcontext():
             prose(text, err=True)
 

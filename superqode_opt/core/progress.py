@@ -56,7 +56,7 @@ class Progress:
     """The most rollouts that the run may spend."""
     best_score: float | None = None
     seconds_left: float | None = None
-    """At most, at the pace so far."""
+    """For the rollouts that are still expected, at the pace so far."""
     scale: Scale = "share"
 
     @property
@@ -65,7 +65,7 @@ class Progress:
         if self.best_score is not None:
             parts.append(f"best {format_score(self.best_score, self.scale)}")
         if self.seconds_left is not None:
-            parts.append(f"up to {duration(self.seconds_left)} left")
+            parts.append(f"about {duration(self.seconds_left)} left")
         return "  ".join(parts)
 
     def as_line(self) -> bytes:

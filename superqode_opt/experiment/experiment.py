@@ -86,7 +86,8 @@ class Experiment:
         self._best_score: float | None = None
         self._started = time.monotonic()
         self._paid_at_start = journal.paid.total()
-        planned = sum(budget.allowance.values()) + sum(budget.extra.values())
+        self._expected = sum(budget.allowance.values())
+        planned = self._expected + sum(budget.extra.values())
         self._most = min(planned, self._caps.rollouts or budget.max_rollouts or planned) - journal.cached
 
     def known(self, order: Order) -> Outcome | None:
@@ -339,6 +340,7 @@ class Experiment:
         cost = plan.expected_cost and self.purse.spent + plan.expected_cost
         seconds = time.monotonic() - self._started + (plan.expected_seconds or 0.0)
         self.purse.estimate = cost or 0.0
+        self._expected = plan.expected_rollouts
         self._monitor.replanned(replace(plan, expected_cost=cost, expected_seconds=seconds, max_cost=self.purse.cap))
 
     def announce(self, phase: str | None = None, *, best_score: float | None = None) -> None:
@@ -346,10 +348,10 @@ class Experiment:
         if best_score is not None:
             self._best_score = best_score
         spent = self.journal.paid.total()
-        set_aside = sum(self.budget.allowance.values())
         seconds_left = None
-        if timed := spent - self._paid_at_start:
-            seconds_left = (time.monotonic() - self._started) / timed * max(0, set_aside - spent)
+        if spent > self._paid_at_start and spent < self._expected:
+            pace = (time.monotonic() - self._started) / (spent - self._paid_at_start)
+            seconds_left = pace * (self._expected - spent)
         self._monitor.progressed(Progress(self._phase, spent, max(spent, self._most), self._best_score, seconds_left))
 
     def _hold_caps(self, jobs: Sequence[Job]) -> None:

@@ -329,7 +329,7 @@ def _rate_of(work: Work, options: RunOptions) -> Rate:
             effort = len(work) * (1 + len(neighbours_in(arm.snapshot)) // _SKILLS_IN_A_QUOTE)
             sample = tasks[:: max(1, len(tasks) * effort // _QUOTED_TASKS)]
             for task in sample:
-                rates.append(_rate_of_task(arm, task, store))
+                rates.append(_rate_of_task(arm, task, store, firm=options.firm_cap is not None))
                 weights.append(len(tasks) / len(sample))
 
     def mean(values: Sequence[float | None]) -> float | None:
@@ -340,12 +340,13 @@ def _rate_of(work: Work, options: RunOptions) -> Rate:
     return Rate(mean([rate.cost for rate in rates]), mean([rate.seconds for rate in rates]), dearest)
 
 
-def _rate_of_task(arm: Arm, task: Task, store: Store) -> Rate:
+def _rate_of_task(arm: Arm, task: Task, store: Store, *, firm: bool) -> Rate:
     bills = store.bills(bill_subject(arm.runner, task))
     seconds = fmean(bill.seconds for bill in bills) if bills else None
-    if costs := [bill.cost for bill in bills if bill.cost is not None]:
-        return Rate(fmean(costs), seconds, max(costs))
     quote = arm.runner.quote(arm.snapshot, task)
+    costs = [bill.cost for bill in bills if bill.cost is not None]
+    if costs and (quote or not firm):  # A bill may leave out a model that has no price, which a firm cap may not.
+        return Rate(fmean(costs), seconds, max(costs))
     if quote is None:
         return Rate(seconds=seconds)
     return Rate(quote.expected, seconds or quote.seconds or None)

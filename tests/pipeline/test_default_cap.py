@@ -8,6 +8,7 @@ import pytest
 from superqode_opt.cli.watching import _TerminalMonitor
 from tests.pipeline.project import behave, result_of, rule
 from tests.support.fake_api import Answer
+from tests.support.tool_model import Use, results
 
 PRICE = {"input": 1.0, "output": 10.0}
 OWN_MODEL = ("--reflection-lm", "worker")
@@ -80,6 +81,25 @@ def test_a_cap_pays_for_an_agent_whose_ceiling_is_far_above_its_cost(project):
     project.spec.write_text(json.dumps(spec))
     run = project.optimize(*OWN_MODEL, "--max-cost", 6)
     assert run.code == 0 and any('"edits"' in call.prompt for call in project.api.calls) and model.cost <= 6
+
+
+@pytest.mark.parametrize("cap", [1, 4])
+def test_a_cap_cuts_short_an_agent_that_costs_far_more_than_the_ones_before_it(project, cap):
+    """Each call costs $0.10. The first task takes one, and the others would take twenty each."""
+    Billed(project)
+    project.write_spec(price=PRICE, max_tokens=10_000)
+    project.spec.write_text(json.dumps(json.loads(project.spec.read_text()) | {"flavor": "coding"}))
+
+    def agent(call):
+        if "date number 0" in json.dumps(call.messages) or len(results(call)) == 19:
+            return Answer("well done", False, 1, 10_000)
+        return Use("list_files", False, 1, 10_000, {"glob": "*"})
+
+    project.api.handler = agent
+    files = ("--spec", "harness.yaml", "--tasks", "tasks.json")
+    run = project.run("harness", "eval", *files, "--live", "--max-cost", cap, "--max-workers", 3)
+    assert run.code == 1 and "past --max-cost" in run.stderr
+    assert cap / 2 < 0.1 * len(project.api.calls) <= cap + 3 * 0.1
 
 
 def test_a_cap_that_cannot_pay_for_a_search_says_so_with_the_cap_that_can(project):

@@ -123,7 +123,7 @@ def test_a_lone_break_is_repaired_before_a_trade_is_confirmed(project):
 
 @pytest.mark.parametrize(
     ("noise", "flags"),
-    [(0.0, ("--confirm-rollouts", 0)), (0.15, ("--confirm-rollouts", 6)), (0.0, ("--max-rollouts", 46))],
+    [(0.0, ("--confirm-rollouts", 0)), (0.15, ("--confirm-rollouts", 6)), (0.15, ("--max-rollouts", 34))],
 )
 def test_the_command_of_measure_always_draws_something(project, noise, flags):
     project.write_tasks(held_in=2, held_out=0)

@@ -143,7 +143,8 @@ def _design(
         )
     subject = f"the triggers of {plural(len(library.skills), 'skill')}"
     work = dict.fromkeys(project.arms(as_choices(library.skills)), project.tasks)
-    return schedule(subject, options, [project], scored=work, warnings=warnings).design
+    design = schedule(subject, options, [project], scored=work, warnings=warnings).design
+    return design.helped(None) if undrafted else design
 
 
 def _with(named: Sequence[Skill], others: Sequence[Skill]) -> list[Skill]:
