@@ -56,7 +56,8 @@ Reply with JSON alone, with one choice for each criterion. Its reason says in on
 that the other does not, and names neither A nor B:
 {"choices": [{"criterion": 1, "reason": "...", "better": "A" or "B" or "tie"}]}"""
 
-_TYPICAL_EXHIBIT_BYTES = 2_000
+_TYPICAL_REPLY_BYTES = 2_000
+_TYPICAL_FILES_BYTES = 10_000
 _CLEARLY_LONGER = 1.2
 _REASON = re.compile(
     r'("reason"\s*:\s*")(.{0,2000}?)("\s*(?:,\s*"(?:holds|statement|better|criterion)"\s*:|\}\s*[,\]]))', re.DOTALL
@@ -99,6 +100,9 @@ class Judge(Helper):
     def quote(self, task: Task, *, has_files: bool) -> Quote | None:
         """For one rollout. Two rollouts share the two calls of a comparison, and each call shows both."""
         pictures: tuple[Attachment, ...] = ()
+        typical = _TYPICAL_REPLY_BYTES
+        if has_files:
+            typical += _TYPICAL_FILES_BYTES
         if self.takes_images and has_files:
             pictures = (Attachment("", "image/png", b""),) * MOST_PICTURES
         asked = "\n".join(f"{check.statement} {check.context}" for check in statements_of(task))
@@ -108,7 +112,7 @@ class Judge(Helper):
             if not items:
                 continue
             fixed = f"{task.prompt}\n{items}\n{_CLOSING}\n{'x' * 500}"
-            usual = self._request(system, fixed + "x" * _TYPICAL_EXHIBIT_BYTES * works, pictures[:works])
+            usual = self._request(system, fixed + "x" * typical * works, pictures[:works])
             longest = self._request(system, fixed + "x" * MAX_EXHIBIT_BYTES * works, pictures * works)
             usual_price = quote(self.connection.model, usual)
             highest_price = quote(self.connection.model, longest)

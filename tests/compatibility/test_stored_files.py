@@ -59,6 +59,7 @@ def test_an_unfinished_run_can_be_resumed(cli, project, run):
     resumed = cli("skills", "optimize", *moved, "--resume", "latest", "--json", cwd=project, env=server)
     assert resumed.code == 0, resumed.stdout
     assert resumed.json["plan"]["held_in"] == 12
+    assert not [text for text in resumed.json["plan"]["warnings"] if "drawn again" in text]
 
 
 def test_an_adoption_rolls_back_and_its_run_adopts_again(cli, project, run):
