@@ -108,25 +108,25 @@ class Harness(Runner):
 
     @property
     def fingerprint(self) -> str:
-        if self.judge:
-            return digest(self._of_rollouts, self.judge.fingerprint)
-        return self._of_rollouts
-
-    @cached_property
-    def _of_rollouts(self) -> str:
-        parts = [self.kind]
-        for part in (self.runtime, self.workspaces):
-            parts.append(part.fingerprint if part else "")
-        parts += [repr(self.steps), str(self.skill_name is not None)]
+        parts = [*self._of_the_agent, repr(self.steps), str(self.skill_name is not None)]
         if self.player:
             parts.append(self.player.fingerprint)
-        return digest(*parts, *self.traits)
+        of_rollouts = digest(*parts, *self.traits)
+        if self.judge:
+            return digest(of_rollouts, self.judge.fingerprint)
+        return of_rollouts
+
+    @cached_property
+    def _of_the_agent(self) -> list[str]:
+        return [self.kind, *(part.fingerprint if part else "" for part in (self.runtime, self.workspaces))]
 
     def rollout_key(self, snapshot: Snapshot, task: Task) -> str:
-        """A check on which skill is loaded brings the rivals in, and may end the rollout early."""
+        """A check on which skill is loaded brings the rivals in, and may end the rollout early. No other one counts."""
         shaping = tuple(check for check in task.checks if isinstance(check, SkillUsed))
-        asked = task_fingerprint(replace(task, checks=shaping, marks=()))
-        return digest(self._of_rollouts, snapshot.digest, asked, str(only_asks_what_loads(task)))
+        parts = [task_fingerprint(replace(task, checks=shaping, marks=())), str(only_asks_what_loads(task))]
+        if self.player and task.user:
+            parts.append(self.player.fingerprint)
+        return digest(*self._of_the_agent, str(self.skill_name), *sorted(self.media), snapshot.digest, *parts)
 
     @property
     def runs_project_code(self) -> bool:

@@ -205,6 +205,15 @@ def test_regrade_runs_only_the_tasks_that_have_no_rollout_and_plans_so(coding, e
     assert evaluate([{"judge": "thanks"}], "--regrade").json["total_rollouts"] == 1
 
 
+def test_regrade_survives_a_new_step_of_the_spec_and_a_new_kind_of_task(coding, evaluate):
+    coding.api.handler = lambda call: "[END]" if "You play" in call.system else "thanks"
+    evaluate([{"contains": "thanks"}])
+    more = [{"id": "talk", "prompt": "Hi.", "user": {"goal": "Chat."}, "checks": [{"contains": "thanks"}]}]
+    spec = {"checks": {"custom_steps": [{"name": "never", "command": "false"}]}}
+    result = evaluate([{"contains": "thanks"}], "--regrade", more=more, spec=spec)
+    assert (only_task(result)["status"], result.json["total_rollouts"]) == ("failed", 1)
+
+
 def test_the_same_work_gets_the_same_grade_within_and_across_commands(coding, evaluate):
     serve(coding, lambda call: rulings(len(calls(coding, "judge")) == 1))
     for _ in range(2):
