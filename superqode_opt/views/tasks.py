@@ -33,7 +33,7 @@ def got_worse(row: TaskRow) -> bool:
 
 def got_better(row: TaskRow) -> bool:
     """A worked example never counts in the change's favour."""
-    if row.change in ("error", "example"):
+    if row.change in ("error", "example") or row.before.status == "skipped":
         return False
     return row.change in ("higher", "more_checks") or row.after.pass_rate > row.before.pass_rate
 

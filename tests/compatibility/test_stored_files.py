@@ -40,7 +40,7 @@ def test_a_run_opens_whole(cli, project, run):
     stored = json.loads((run / "report.json").read_text())
     assert (stored.pop("schema_version"), stored.pop("blocked_gain")) == (1, None)
     assert holds(cli("skills", "review", "latest", "--json", cwd=project).json, stored)
-    assert stored["summary"] in cli("skills", "review", "latest", cwd=project).stdout
+    assert stored["summary"] in cli("skills", "review", "latest", "--details", cwd=project).stdout
     assert load_run(run).candidate.text == (run / "staged/best_skill.md").read_text()
 
 
