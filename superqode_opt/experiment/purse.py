@@ -46,6 +46,8 @@ class Caps:
     kind: Literal["firm", "default", "raised"] = "firm"
     """Only a cost cap that the run was started with is firm. Any other changes nothing until it is reached."""
     rate: Rate = Rate()
+    planned: int = 0
+    """The rollouts that the plan expects."""
 
 
 class Purse:
@@ -114,7 +116,8 @@ class Purse:
         """Returns once the cap has room for it. Only the default cap is raised by asking."""
         if cost <= self.left:
             return
-        higher = float(math.ceil(max(2 * self._cap, 1.5 * self.estimate, self.spent + 2 * cost)))
+        estimate = self.estimate or self._expected * self._caps.planned
+        higher = float(math.ceil(max(2 * self._cap, 2 * estimate, self.spent + 2 * cost)))
         if self._caps.kind == "default":
             reached = f"The run has spent {dollars(self.spent)}, and {what} could pass its default cap"
             reached += f" of {dollars(self._cap)}."

@@ -39,7 +39,7 @@ def keeper_for(journal: Journal, options: RunOptions, reuse: Reuse) -> Keeper:
 
 
 def caps_of(design: Design, options: RunOptions) -> Caps:
-    caps = Caps(options.max_rollouts, design.plan.max_cost, "firm", design.rate)
+    caps = Caps(options.max_rollouts, design.plan.max_cost, "firm", design.rate, design.plan.expected_rollouts)
     if options.firm_cap is not None:
         return caps
     return replace(caps, kind="default" if options.max_cost is None else "raised")

@@ -1,11 +1,15 @@
 """The cap that every run has, and the estimate that it comes from."""
 
 import json
+import os
+import pty
 import shlex
+import subprocess
+import sys
+from contextlib import suppress
 
 import pytest
 
-from superqode_opt.cli.watching import _TerminalMonitor
 from tests.pipeline.project import behave, result_of, rule
 from tests.support.fake_api import Answer
 from tests.support.tool_model import Use, results
@@ -56,11 +60,21 @@ def test_a_check_goes_on_with_the_command_that_it_prints_and_pays_for_nothing_tw
     assert project.run(*CHECK, "--live", "--max-cost", "none").json["total_rollouts"] == in_two_goes
 
 
-def test_whoever_is_asked_at_the_default_cap_can_raise_it(project, monkeypatch):
-    model, asked = Billed(project, written=20_000), []
-    monkeypatch.setattr(_TerminalMonitor, "allows", lambda _, question: asked.append(question) or True)
-    assert project.run(*CHECK, "--live").json["advice"] == "adopt"
-    assert len(asked) == 1 and "Go on, up to $" in asked[0] and model.cost > 2
+def test_a_terminal_asks_at_the_default_cap(project):
+    model = Billed(project, written=20_000)
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "superqode_opt", *CHECK, "--live"]
+    with subprocess.Popen(command, cwd=project.root, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE) as process:
+        os.close(theirs)
+        os.write(ours, b"y\n" * 3)
+        shown = b""
+        with suppress(OSError):  # Linux raises it once the other end has closed.
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+        printed = process.stdout.read()
+    os.close(ours)
+    assert shown.count(b"Go on, up to $") == 1 and model.cost > 2
+    assert json.loads(printed)["advice"] == "adopt"
 
 
 def test_a_plan_goes_by_stored_rollouts_once_there_are_some(project):
