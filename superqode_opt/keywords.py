@@ -67,6 +67,7 @@ class OptimizeSkillKeywords(_Agent, _Spending, _Gate, _Cluster, _Bounds, total=F
     cut_untested: bool | None
     edit: str | Sequence[str] | None
     also_model: str | Sequence[str] | None
+    search_model: str | None
     cache_evaluation: bool | None
     tasks: StrPath | None
     judge_lm: str | None
@@ -96,6 +97,7 @@ class ShrinkKeywords(_Agent, _Spending, _Gate, _Cluster, total=False):
     harness: StrPath | None
     edit: str | Sequence[str] | None
     also_model: str | Sequence[str] | None
+    search_model: str | None
     cache_evaluation: bool | None
     reflection_lm: str | None
     max_reflection_cost: float | None

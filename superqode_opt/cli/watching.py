@@ -194,6 +194,8 @@ def _task_rows(plan: Plan) -> Iterator[tuple[str, str]]:
     aside = " (set aside, to test the result)" if plan.held_out else ""
     yield "tasks", f"{plan.held_in:,} held-in, {plan.held_out:,} held-out{aside}"
     yield "model", plan.model
+    if plan.search_model:
+        yield "search on", plan.search_model
     if plan.proposer:
         yield "proposer", plan.proposer
     for server in plan.servers:

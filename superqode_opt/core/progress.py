@@ -42,6 +42,8 @@ class Plan:
     """The cost and the time come from rollouts of these tasks, and not from a guess at their tokens."""
     has_default_cap: bool = False
     """The user did not choose `max_cost`."""
+    search_model: str | None = None
+    """Where the search does not run on `model`."""
 
     def document(self) -> dict[str, object]:
         """What `--json` prints where the plan is all that a command gives."""

@@ -46,13 +46,15 @@ class Budget:
     taken: Counter[Phase] = field(default_factory=Counter)
     cost: float = 0.0
     """Of the rollouts alone, so that a dear proposer does not make them look dear."""
+    least_price: float = 0.0
+    """Of a rollout that is still to come, so that a cheap search model does not make the gate look cheap."""
 
     def left(self, *phases: Phase) -> int:
         return sum(self.allowance.get(phase, 0) - self.taken[phase] for phase in phases)
 
     def cap_for(self, rollouts: int, instead_of: Phase | None = None) -> float:
         """The one formula: the cost cap that pays for so many more, beside all that the other phases have set aside."""
-        price = self.cost / max(1, self.taken.total())
+        price = max(self.least_price, self.cost / max(1, self.taken.total()))
         return self.cost + money_for(rollouts + self._set_aside(instead_of), price)
 
     def spare(self, instead_of: Phase | None = None) -> float:

@@ -102,6 +102,7 @@ class Experiment:
         outcomes = self.journal.outcomes
         self._seen |= {key: outcomes[key] for key in checkpoint.asked if key in outcomes}
         self.budget.taken = Counter(checkpoint.taken)
+        self.budget.make_room(0, "confirm")  # The pruning may have borrowed.
         self.budget.cost = checkpoint.cost
         if checkpoint.money is not None:
             self.budget.max_cost = checkpoint.money
@@ -118,7 +119,11 @@ class Experiment:
         new = {order.key: order for order in orders if order.key not in self._seen}
         payers = self.budget.take(len(new), phases)
         jobs = [self._job_for(order, phase) for order, phase in zip(new.values(), payers, strict=True)]
-        self._carry_out([job for job in jobs if job], control)
+        # A version's tasks run together, so that the provider still has its text in the prefix cache.
+        by_version: defaultdict[str, list[Job]] = defaultdict(list)
+        for job in filter(None, jobs):
+            by_version[job.order.arm.key].append(job)
+        self._carry_out([job for together in by_version.values() for job in together], control)
         searched = (key for key, phase in zip(new, payers, strict=True) if phase == "search")
         self.budget.forfeit(sum(self.journal.lost[key] for key in searched), "search")
         self.budget.cost += sum(self._seen[key].cost for key in new)

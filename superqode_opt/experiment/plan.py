@@ -79,7 +79,7 @@ class Design:
     at_once: float = 1.0
     """How many rollouts usually run together after the first pass, when few tasks are still open."""
     helping: float = 0.0
-    """What the plan expects to pay beside its rollouts, such as for proposals."""
+    """What the plan expects to pay beside its rollouts, such as for proposals, less what a search model saves."""
 
     @property
     def runners(self) -> list[Runner]:
@@ -241,6 +241,7 @@ def design_search(
     searching: int | None,
     *,
     proposer: Model | None = None,
+    search_on: Arm | None = None,
     for_a_gain: bool = True,
     resumed: bool = False,
 ) -> Design:
@@ -252,8 +253,10 @@ def design_search(
         searching = min(500, max(50, 5 * len(held_in)))
         usual = max(SMALLEST_SEARCH, 3 * len(held_in))
     smallest = min(searching, SMALLEST_SEARCH)
+    own_tasks = [task for task in held_in if not task.model]
+    second_baseline = len(own_tasks) * options.repeats if search_on else 0
     claims: dict[Phase, Claim] = {
-        "baseline": Claim(needed=len(held_in) * options.repeats),
+        "baseline": Claim(needed=len(held_in) * options.repeats + second_baseline),
         "winner": Claim(needed=len(held_in) * options.repeats),
         "reruns": _reruns_beside_a_search(held_in),
         "proof": Claim(needed=2 * len(held_out) * options.repeats),
@@ -267,8 +270,16 @@ def design_search(
     needed_for = "a search, the gate and the proof" if searching else "the gate and the proof"
     work = {baseline.on(model): own for model, own in by_model(tasks).items()}
     design = plan_work(subject, work, claims, options, needed_for, proposal=proposal or 0.0, resumed=resumed)
-    proposals = math.ceil(min(design.allowance["search"], usual or 0) / _ROLLOUTS_PER_PROPOSAL)
-    design = design.helped(None if proposal is None else proposals * proposal)
+    searched = min(design.allowance["search"], usual or 0)
+    helping = None if proposal is None else math.ceil(searched / _ROLLOUTS_PER_PROPOSAL) * proposal
+    if search_on:
+        other = plan_work(subject, {search_on: own_tasks}, {}, options, resumed=resumed)
+        servers = tuple(dict.fromkeys((*design.plan.servers, *other.plan.servers)))
+        design = replace(design, arms=[baseline, search_on])
+        design = design.showing(*other.plan.warnings, servers=servers, search_model=search_on.model)
+        if helping is not None and design.rate.cost is not None and other.rate.cost is not None:
+            helping -= (second_baseline + searched) * (design.rate.cost - other.rate.cost)
+    design = design.helped(helping)
 
     plan = design.plan
     warnings = []

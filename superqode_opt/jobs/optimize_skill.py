@@ -89,8 +89,9 @@ def skill_job(
     skill = project.skill
     tasks = project.task_file
     harness, *others = project.harnesses
+    search_on = project.search_harness(options.search_model)
     options = replace(options, edit=tuple(_in_folder(glob, skill) for glob in options.edit))
-    skill = _with_editable(skill, options, project.spec.optimization.edit, [harness, *others])
+    skill = _with_editable(skill, options, project.spec.optimization.edit, [harness, *others, search_on or harness])
     job = Optimization(
         command=command,
         artifact=_target(options, skill, harness, tasks),
@@ -108,6 +109,7 @@ def skill_job(
         found_files=project.found_files,
         warnings=skill.warnings,
         also_on={other.label: other for other in others},
+        search_on=search_on,
     )
     if isinstance(job.artifact, Description):
         from superqode_opt.jobs.library.tuning import with_neighbours

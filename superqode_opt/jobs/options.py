@@ -38,13 +38,19 @@ class OptimizeSkillOptions(PipelineOptions, BoundsOptions):
     also_model: tuple[str, ...] = setting(
         (), "Another model, or an agent CLI, on which the gate must pass too.", metavar="MODEL", section="Model"
     )
+    search_model: str | None = setting(
+        None,
+        "A cheaper model to search on. The gate and the proof use the harness's.",
+        metavar="MODEL",
+        section="Model",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class ShrinkOptions(OptimizeSkillOptions):
     TAKES = (
-        *("skill", "harness", "edit", "also_model", "cache_evaluation", "reflection_lm", "max_reflection_cost"),
-        *(RunOptions, OutputOptions),
+        *("skill", "harness", "edit", "also_model", "search_model", "cache_evaluation", "reflection_lm"),
+        *("max_reflection_cost", RunOptions, OutputOptions),
     )
 
     margin: float = setting(

@@ -128,6 +128,7 @@ def _design(job: Optimization, options: PipelineOptions) -> Design:
         options,
         options.max_metric_calls,
         proposer=job.proposer,
+        search_on=job.search_baseline,
         for_a_gain=job.objective.seeks_gain,
         resumed=bool(options.resume),
     )

@@ -66,6 +66,15 @@ class Project:
     def harness(self) -> Harness:
         return self.harnesses[0]
 
+    def search_harness(self, name: str | None) -> Harness | None:
+        """For `--search-model`. None where the search runs on the usual harness."""
+        if name is None:
+            return None
+        harness = self.harness_on(_on_model(self.options, name, "--search-model"), helpers_of=self.harness)
+        if harness.label == self.harness.label:
+            return None
+        return harness
+
     def harness_on(self, flags: RunOptions, helpers_of: Harness | None = None) -> Harness:
         """Harnesses that are compared share one judge and one played user, those of `helpers_of`."""
         return build_harness(
@@ -155,12 +164,13 @@ def without_answers(task_file: TaskFile, versions: Sequence[Skill]) -> tuple[Ski
 
 def each_model(options: RunOptions) -> list[RunOptions]:
     """The flags as they were given, and then as they are for each `--also-model`."""
-    return [options, *(_on_model(options, name.strip()) for name in options.also_model)]
+    return [options, *(_on_model(options, name, "--also-model") for name in options.also_model)]
 
 
-def _on_model(options: RunOptions, name: str) -> RunOptions:
+def _on_model(options: RunOptions, name: str, flag: str) -> RunOptions:
+    name = name.strip()
     if not name:
-        raise InputError("--also-model is empty. Give provider/model, or an agent CLI.")
+        raise InputError(f"{flag} is empty. Give provider/model, or an agent CLI.")
     if name.lower() in AGENT_CLIS:
         return replace(options, runtime=name.lower(), model=None, provider=None)
     if split_model(name)[0]:

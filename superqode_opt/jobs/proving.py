@@ -21,6 +21,8 @@ from superqode_opt.tasks.task import Task
 
 _TASKS_PER_EDIT = 6
 _ROLLOUTS_PER_EDIT = 36
+_ROLLOUTS_FOR_ALL_EDITS = 36
+"""An edit's own proof changes no advice, so by default no more are weighed once it and the pruning have had this many."""
 
 
 def with_untested_cuts(trial: Trial, baseline: Snapshot) -> Trial:
@@ -43,6 +45,7 @@ class Prover:
     credit: Mapping[Edit, tuple[str, ...]]
     """The tasks that the search saw each edit fix."""
     guards_cuts: bool
+    weighs_every_edit: bool
 
     def prove_both(self, winner: Trial | None, trade: Trial | None) -> tuple[Trial | None, Trial | None]:
         """The held-out tasks see only one of the two, so that they choose nothing."""
@@ -57,6 +60,7 @@ class Prover:
     def prove(self, gated: Trial) -> Trial:
         experiment = self.experiment
         experiment.announce("prove")
+        borrowed = experiment.budget.taken["confirm"]
         experiment.budget.close("search", "winner")
         pool: Phase = "reruns"
         if any(task.split == "held-out" for task in self.tasks):
@@ -70,7 +74,7 @@ class Prover:
             trial = run_trial(experiment, self.baseline, gated.candidate, question, ("proof",), pool)
         trial = replace(trial, led_at_the_gate=gated.gained != "nothing")
         trial = self._with_blame(trial)
-        trial = replace(trial, gain_of_edit=self._weigh_edits(trial, gated))
+        trial = replace(trial, gain_of_edit=self._weigh_edits(trial, gated, _ROLLOUTS_FOR_ALL_EDITS - borrowed))
         if self.guards_cuts:
             return with_untested_cuts(trial, self.baseline.snapshot)
         return trial
@@ -81,7 +85,7 @@ class Prover:
             return replace(trial, breaks_of_edit=blame.guilty_edits(trial))
         return trial
 
-    def _weigh_edits(self, trial: Trial, gated: Trial) -> dict[Edit, Gain]:
+    def _weigh_edits(self, trial: Trial, gated: Trial, room: int) -> dict[Edit, Gain]:
         candidate = trial.candidate
         decision = trial.decision
         if len(candidate.edits) == 1 and decision.on_these_tasks:  # Without its one edit it is the baseline.
@@ -91,9 +95,11 @@ class Prover:
 
         gains = {}
         with_it = self.baseline.running(candidate.snapshot)
+        taken = self.experiment.budget.taken
+        enough = taken["confirm"] + room
         for edit in candidate.edits:
             tasks = self._where_to_look(edit, gated)
-            if not tasks:
+            if not tasks or (taken["confirm"] >= enough and not self.weighs_every_edit):
                 continue
             without = self.baseline.running(candidate.without([edit]).snapshot)
             objective = preferring(trial.question.objective, self.experiment, (without, with_it), tasks)

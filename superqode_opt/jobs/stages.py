@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from superqode_opt.core.errors import CapError, InputError, RolloutError
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.text import dollars, listing
+from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.executor import NotInJournalError
 from superqode_opt.experiment.experiment import Experiment
@@ -52,7 +53,9 @@ class Stages:
         started = time.monotonic()
         job = self.job
         self.experiment.announce("measure")
-        problem = self._problem()
+        problem = self._problem(job.baseline)
+        if job.search_on:
+            self.experiment.budget.least_price = self.experiment.budget.cost / self.experiment.budget.taken.total()
         if job.artifact.text and (failure := seed_failure(problem.scorer.baseline)):
             logging.getLogger(__name__).warning("%s", failure)
 
@@ -62,12 +65,12 @@ class Stages:
         # The rulings count only from here on, since other grades would lead a resumed search off its journal.
         rulings = read_rulings(self.stored.folder)
         self.experiment.overrule(rulings, job.tasks.tasks)
-        problem = self._problem()
+        problem = self._problem(job.baseline)
         if shortlist.history:
             problem.ledger.restore(shortlist.history, shortlist.history_ids)
 
         baseline = problem.scorer.baseline
-        deciding = self._measure_baseline(job.valset, "winner") if job.valset else baseline
+        deciding = self._measure_baseline(job.baseline, job.valset, "winner") if job.valset else baseline
         contest = self._gate(problem, shortlist)
         searched = Comparison(baseline, self._on_the_dataset(contest.winner) or baseline)
         winner, trade, last = self._prove(contest, shortlist)
@@ -91,16 +94,18 @@ class Stages:
     def _is_given(self) -> bool:
         return self.options.engine_used == OUTSIDE
 
-    def _problem(self) -> Problem:
+    def _problem(self, arm: Arm) -> Problem:
         """Measures the baseline on the held-in tasks, which costs nothing the second time."""
         job = self.job
         experiment = self.experiment
         tasks = job.tasks.in_split("held-in")
-        baseline = self._measure_baseline(tasks, "baseline")
+        if arm.runner is job.search_on:
+            tasks = tuple(task for task in tasks if not task.model)
+        baseline = self._measure_baseline(arm, tasks, "baseline")
         return Problem(
             artifact=job.artifact,
             tasks=tasks,
-            scorer=Scorer(experiment, job.baseline, job.artifact, tasks, baseline),
+            scorer=Scorer(experiment, arm, job.artifact, tasks, baseline),
             options=self.options,
             proposer=self.proposer,
             ledger=Ledger(experiment, job.artifact.snapshot, job.objective.score(baseline)),
@@ -109,11 +114,11 @@ class Stages:
             objective=job.objective,
         )
 
-    def _measure_baseline(self, tasks: Sequence[Task], phase: Phase) -> Scorecard:
+    def _measure_baseline(self, arm: Arm, tasks: Sequence[Task], phase: Phase) -> Scorecard:
         job = self.job
         if not job.objective.gated and not job.artifact.text:  # Any text that runs beats an error.
-            self.experiment.assume_errors(job.baseline, tasks, "There was no seed.")
-        (card,) = self.experiment.measure([job.baseline], tasks, (phase,))
+            self.experiment.assume_errors(arm, tasks, "There was no seed.")
+        (card,) = self.experiment.measure([arm], tasks, (phase,))
         errors = card.with_status("error")
         if errors and job.objective.gated:
             raise RolloutError(
@@ -133,6 +138,13 @@ class Stages:
         if has_work:
             self.experiment.restate(self.design, every_task=not self.job.objective.seeks_gain or self._is_given)
             self._require_money_for_a_search()
+        notes = []
+        if (arm := self.job.search_baseline) and (has_work or problem.prefers):
+            problem = self._problem(arm)
+            notes.append(
+                f"The search ran on {arm.model}, and the scores of the candidates that it tried are that model's. "
+                f"The gate, the proof and the advice are those of {self.job.models}."
+            )
         self.experiment.announce("search")
         result = run_engine(self.job.engine, problem)
         finalists = screen(problem, result.finalists, self.experiment)
@@ -145,7 +157,7 @@ class Stages:
             credit=tuple(credit.items()),
             stop_reason=result.stop_reason,
             diagnosis=result.diagnosis,
-            notes=result.notes,
+            notes=(*result.notes, *notes),
             asked_for=tuple(self.proposer.asked_for) if self.proposer else (),
             passages=passage_rows(result.passages),
             history=tuple(problem.ledger.entries),
@@ -199,7 +211,8 @@ class Stages:
             return contest.winner, None, contest.latest
         self._follow_todays_caps()
         credit = dict(shortlist.credit)
-        prover = Prover(self.experiment, job.artifact, job.baseline, job.tasks.tasks, credit, job.guards_cuts)
+        in_full = self.options.confirm_rollouts is not None
+        prover = Prover(self.experiment, job.artifact, job.baseline, job.tasks.tasks, credit, job.guards_cuts, in_full)
         last = contest.latest
         if self._is_given and last and last.exit_code == 0 and not contest.winner:
             # It changes nothing on the held-in tasks, but it may gain or break on the others.

@@ -10,6 +10,7 @@ from superqode_opt.experiment.journal import RolloutKey
 from superqode_opt.experiment.plan import Design
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.objective import Objective
+from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.runner import Runner
 from superqode_opt.models.base import Model
 from superqode_opt.runs.shortlist import Shortlist
@@ -59,6 +60,8 @@ class Optimization:
 
     also_on: Mapping[str, Runner] = field(default_factory=dict)
     """The harness on each other model on which the gate must pass, by that model's name."""
+    search_on: Harness | None = None
+    """The harness on the model that the search uses, where that is not the gate's."""
 
     def across_models(self) -> "Optimization":
         """With a copy of each task for each other model."""
@@ -77,3 +80,11 @@ class Optimization:
     @property
     def baseline(self) -> Arm:
         return Arm(self.runner, self.artifact.snapshot, self.arm_name, self.model, others=self.also_on)
+
+    @property
+    def search_baseline(self) -> Arm | None:
+        """Its name keeps its samples from the gate."""
+        if self.search_on is None:
+            return None
+        label = self.search_on.label
+        return Arm(self.search_on, self.artifact.snapshot, f"{self.arm_name} search on {label}", model=label)

@@ -41,7 +41,8 @@ def revised_job(job: Optimization, revision: Revision, repeats: int) -> Optimiza
         passages=record.passages,  # So that a revised shrink still lists the untested passages that it touches.
     )
     rulings = _rulings_that_apply(folder, job, candidate)
-    return replace(job, shortlist=shortlist, rulings=rulings, proposer=None, known=known, warnings=tuple(warnings))
+    job = replace(job, proposer=None, search_on=None)
+    return replace(job, shortlist=shortlist, rulings=rulings, known=known, warnings=tuple(warnings))
 
 
 def _candidate(job: Optimization, revision: Revision, record: RunRecord) -> Candidate:

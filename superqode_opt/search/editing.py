@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import listing
@@ -22,9 +23,17 @@ _BREAK_COST = 6
 """How many fixed tasks a repair may give up to mend one break."""
 _CLOSE = 1
 """A candidate within this many tasks of the leader may be a parent too."""
-_MOST_FAILURES_SHOWN = 30
+_MOST_FAILURES_SHOWN = 100
 _MISSES_IN_A_ROW = 6
+_ROLLOUTS_FOR_A_GAIN = 60
+_LEAST_GAIN = 1 / 30
+"""Steps no longer pay once that many rollouts have gained less than this share of the tasks, or less than two."""
 _CHECKED_AT_ONCE = 8
+
+
+class _Mark(NamedTuple):
+    gain: float
+    spent: int
 
 
 class Editing(Strategy):
@@ -38,10 +47,12 @@ class Editing(Strategy):
         """Each has run every task that it could break, and broke none."""
         self._on_other_models = {task.id for task in problem.tasks if task.model}
         """The search mends what it breaks there, and aims at nothing else."""
+        self._takes_ties = problem.options.acceptance == "improvement_or_equal"
         self._repairing = False
         self._reserve = min(_REPAIR_SHARE * self._scorer.remaining, _REPAIR_PASSES * len(results.breakable))
         self._shown: Counter[str] = Counter()
         self._misses = 0
+        self._last_paid = _Mark(0.0, self._scorer.spent)
         self._out_of_evidence = False
         self._forked: set[Candidate] = set()
         self._merged: list[Candidate] = []
@@ -67,20 +78,19 @@ class Editing(Strategy):
             for task_id, samples in self._results.expected(candidate).items()
         }
 
-    def judge(self, step: Step, child: Candidate, *, wins_minibatch: bool) -> bool:
-        """A step gives no child that has not won its race, which looks beyond the minibatch."""
-        return True
-
     def result(self) -> SearchResult:
         results = self._results
         leaders = [self._best(self._contenders), *reversed(self._safe), self._best_unbroken()]
         # The gate's rollouts go first to those with no known break. The others may still be a trade.
         chosen = sorted([*leaders, self._best(self._accepted)], key=lambda each: bool(results.breaks(each)))
-        finalists = [Finalist(each, results.credit) for each in dict.fromkeys(chosen) if results.gain(each) > 0]
+        finalists = [Finalist(each, results.credit(each)) for each in dict.fromkeys(chosen) if results.gain(each) > 0]
         return SearchResult(finalists, self._why_stopped, diagnosis=self._suggester.diagnosis)
 
     def _best(self, candidates: Sequence[Candidate]) -> Candidate:
-        return max(reversed(candidates), key=self._results.gain)
+        """The shorter of two equals. A tie that `--acceptance` lets through is built on."""
+        if self._takes_ties:
+            return max(reversed(candidates), key=self._results.gain)
+        return max(reversed(candidates), key=lambda each: (self._results.gain(each), -each.length))
 
     def _best_unbroken(self) -> Candidate:
         return self._best([each for each in self._accepted if not self._results.breaks(each)])
@@ -96,8 +106,14 @@ class Editing(Strategy):
             return self.out_of_budget
         if self._out_of_evidence and self._suggester.why_not_ask:
             return self._suggester.why_not_ask
-        missed = f"{_MISSES_IN_A_ROW} proposals in a row gained nothing" if self._misses >= _MISSES_IN_A_ROW else None
-        return self._out_of_proposals or missed
+        if self._misses >= _MISSES_IN_A_ROW:
+            return f"{_MISSES_IN_A_ROW} proposals in a row gained nothing"
+        now = _Mark(self._results.gain(leader), self._scorer.spent)
+        if now.gain - self._last_paid.gain >= min(2, _LEAST_GAIN * len(self._problem.tasks)):
+            self._last_paid = now
+        if (unpaid := now.spent - self._last_paid.spent) >= _ROLLOUTS_FOR_A_GAIN and not self._repairing:
+            return f"its last {unpaid} rollouts gained too little to go on"
+        return self._out_of_proposals
 
     def _failing(self, candidate: Candidate) -> list[str]:
         """Breaks first, then those that the proposer has seen least."""
@@ -113,11 +129,16 @@ class Editing(Strategy):
             if not results.run(parent, stale):
                 return None
         results.rule_out_chance(parent, self._failing(parent)[:size])
-        measured = (task_id for task_id in self._failing(parent) if task_id in results.own(parent))
-        task_ids = [task_id for task_id in measured if only is None or task_id in only]
-        del task_ids[max(size, _MOST_FAILURES_SHOWN) :]
-        self._shown.update(task_ids[:size])
-        return self._step(parent, task_ids, partial(self._suggest, parent, task_ids)) if task_ids else None
+        failing = [task_id for task_id in self._failing(parent) if only is None or task_id in only]
+        # The broad gain comes from one look at all the evidence. A later edit may be a patch, so half is kept from it.
+        keeps_half = parent != self.root and len(failing) >= 2 * size and not results.breaks(parent)
+        most = len(failing) // 2 if keeps_half else len(failing)
+        shown = [task_id for task_id in failing if task_id in results.own(parent)]
+        del shown[max(size, min(most, _MOST_FAILURES_SHOWN)) :]
+        self._shown.update(shown[:size])
+        if not shown:
+            return None
+        return self._step(parent, shown, partial(self._suggest, parent, shown), failing if keeps_half else ())
 
     def _suggest(self, parent: Candidate, task_ids: Sequence[str]) -> Suggested | None:
         """Hints and examples stand in for a proposer, and take turns with one that has yet to gain anything."""
@@ -144,7 +165,8 @@ class Editing(Strategy):
             self._forked.add(leader)
             added = [edit for edit in sibling.edits if edit not in parent.edits]
             child = leader.without(set(parent.edits) - set(sibling.edits)).plus(added)
-            targets = list(dict.fromkeys(t for edit in added for t in results.credit[edit] if t in failing))
+            credit = results.credit(sibling)
+            targets = list(dict.fromkeys(t for edit in added for t in credit.get(edit, ()) if t in failing))
             if targets and self._scorer.admits(child.snapshot):
                 return self._step(leader, targets, lambda: Suggested(child, targets, merged_with=sibling))
         if parent in self._forked:
@@ -155,9 +177,9 @@ class Editing(Strategy):
     def _repair(self, leader: Candidate) -> Step | None:
         """Check the leader on all that it could break. The proposer gets two tries at a break, then an edit must go."""
         results, suggester = self._results, self._suggester
-        lost = results.confirm_losses(leader, results.baseline, results.run(leader, results.breaks(leader)))
+        lost = results.confirm_losses(leader, self.root, results.run(leader, results.breaks(leader)))
         # The longer a break resists, the likelier it is to be a flaky task that the baseline passed by luck.
-        for side in (self.root, leader) if self._misses else (self.root,):
+        for side in (self.root, leader):
             results.resample(side, lost, up_to=2 + min(self._misses, 2))
         breaks = results.breaks(leader)
         if breaks and self._misses >= _MISSES_IN_A_ROW and (unbroken := self._best_unbroken()) not in self._safe:
@@ -173,7 +195,10 @@ class Editing(Strategy):
             results.run(leader, unchecked[: max(_CHECKED_AT_ONCE, len(unchecked) // 3)])
         else:
             self._safe.append(leader)
-            self._repairing, self._reserve, self._misses = False, 0, 0
+            self._repairing = False
+            self._reserve = 0
+            self._last_paid = _Mark(results.gain(leader), self._scorer.spent)
+            self._misses = 0
         return None
 
     def _without_guilty_edit(self, leader: Candidate, breaks: Sequence[str]) -> Suggested | None:
@@ -182,43 +207,58 @@ class Editing(Strategy):
         child = results.first_to_keep(results.baseline[task_id], untried, leader)
         return Suggested(child, breaks) if child else None
 
-    def _step(self, parent: Candidate, task_ids: Sequence[str], suggest: Callable[[], Suggested | None]) -> Step:
+    def _step(
+        self,
+        parent: Candidate,
+        task_ids: Sequence[str],
+        suggest: Callable[[], Suggested | None],
+        judges: Sequence[str] = (),
+    ) -> Step:
+        """The child must gain on those of the `judges` that its proposer was not shown, where there are any."""
+
         def make_child() -> Candidate | None:
             found = suggest()
             self._misses += 1
             if found is None:
                 return None
-            race = self._race(parent, found)
-            if race.fixed and race.lost and found.child not in self._accepted:
-                # One bad change should not sink the others.
-                before, parts = self._results.expected(parent), self._suggester.less_one(parent, found.changes)
-                if part := self._results.first_to_keep(before[race.lost[0]], parts, parent):
-                    race = self._race(parent, Suggested(part, race.fixed), first=race.lost)
-            return None if self._misses else race.child
+            unseen = [task_id for task_id in judges if task_id not in found.targets]
+            race = self._race(parent, found, unseen)
+            if race.fixed and race.lost:
+                # One bad change should not sink the others, and is cheaper to take out now than to repair.
+                before = self._results.expected(parent)[race.lost[0]]
+                if part := self._results.first_to_keep(before, self._suggester.less_one(parent, found.changes), parent):
+                    self._race(parent, Suggested(part, race.fixed), guards=race.lost)
+                    if part in self._accepted and found.child in self._contenders:
+                        self._contenders.remove(found.child)
+            return None if self._misses else self._accepted[-1]
 
         return Step(parent, tuple(task_ids), make_child)
 
-    def _race(self, parent: Candidate, found: Suggested, first: Sequence[str] = ()) -> Race:
-        results, child = self._results, found.child
-        race = Race(results, parent, child, found.targets, break_cost=_BREAK_COST if self._repairing else 0)
-        if self._suggester.has_raced(child):
-            results.resample(child, [task_id for task_id in found.targets if task_id in results.own(child)], up_to=2)
-        shorter = len(child.snapshot.all_text) < len(parent.snapshot.all_text)
-        wins_ties = not self._repairing and (shorter or self._options.acceptance == "improvement_or_equal")
-        race.run(first, wins_ties=wins_ties)
-        accepted = child not in self._accepted and (race.lead > 0 or (wins_ties and bool(race.ran) and not race.lead))
+    def _race(
+        self, parent: Candidate, found: Suggested, unseen: Sequence[str] = (), guards: Sequence[str] = ()
+    ) -> Race:
+        results = self._results
+        child = found.child
+        wins_ties = not self._repairing and (self._takes_ties or child.length < parent.length)
+        race = Race(results, parent, child)
+        race.seek_a_gain(unseen or found.targets)
+        lead = -1.0
+        if race.fixed or (wins_ties and race.ran):
+            race.seek_a_loss(guards)
+            lead = race.lead(_BREAK_COST if self._repairing else 0)
+        accepted = child not in self._accepted and (lead > 0 or (wins_ties and lead == 0))
         self._problem.ledger.record(
             child,
             "accepted" if accepted else "rejected",
-            self._suggester.note(race, accepted=accepted),
+            self._suggester.note(race, accepted=accepted, on_unseen=bool(unseen)),
             parents=[parent, found.merged_with] if found.merged_with else [parent],
             score=results.share_passed(child) if accepted else None,
             estimated=len(results.own(child)) < len(results.baseline),
             broke=[task_id for task_id in race.lost if task_id in results.breaks(child)],
         )
         if accepted:
-            self._misses, self._out_of_evidence = 0, False
-            results.credit |= {edit: tuple(sorted(race.fixed)) for edit in child.edits if edit not in parent.edits}
+            self._misses = 0
+            self._out_of_evidence = False
             self._accepted.append(child)
             self._contenders = [child] if self._repairing else [*self._contenders, child]
         return race

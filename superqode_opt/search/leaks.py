@@ -1,15 +1,22 @@
 """Keeping the tasks' answers out of the text."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from superqode_opt.core.text import listing
-from superqode_opt.skill.meaning import words
+from superqode_opt.skill.meaning import terms, words
 from superqode_opt.tasks.task import Task
-from superqode_opt.tasks.text_checks import Regex
+from superqode_opt.tasks.text_checks import Equals, Regex
 from superqode_opt.tasks.workspace_checks import FileContains
 
 RUN_LENGTH = 8
+_FEWEST_WORDS = 3
+"""Of a whole input or answer that counts as copied. A shorter one is a label, unless it looks like an id."""
+_FEWEST_TERMS = 4
+_NEAR = 0.75
+"""The share of a text's own terms that make a near copy, if they stand within twice its length."""
 _AROUND_A_PATTERN = re.compile(r"\A(?:\(\?[a-z]+\)|\^|\\[Ab])+|(?:\$|\\[Zb])+\Z")
 _ONLY_IN_A_PATTERN = re.compile(r"\\[dwsDWS]|\[[^\]]*\w-\w[^\]]*\]|\{\d+(?:,\d*)?\}|\(\?|\.[*+]|\(\w+\|")
 _SHORTEST_PATTERN = 6
@@ -42,6 +49,31 @@ class LeakGuard:
             if len(task_ids) == 1:
                 return f'it copies {RUN_LENGTH} words in a row from task {task_ids[0]}: "{run}"'
         return None
+
+    def memorised(self, text: str) -> str | None:
+        """Whether the new text holds one task's input or answer, however short, or a near copy of it."""
+        said = words(text)
+        held = terms(text)
+        for source, (name, own) in self._sources.items():
+            if own & held and _is_copied(source, own, said) and not _is_copied(source, own, words(self._baseline)):
+                return f"it memorises {name}, in place of a rule for tasks of that kind"
+        return None
+
+    @cached_property
+    def _sources(self) -> dict[str, tuple[str, frozenset[str]]]:
+        """The inputs and whole answers that only one task has, each with its name and the terms that few others have."""
+        names: dict[str, str] = {}
+        owners: Counter[str] = Counter()
+        sharing: Counter[str] = Counter()
+        for task in self._tasks:
+            answers = [task.reference or "", *(check.text for check in task.checks if isinstance(check, Equals))]
+            texts = {each: f"the answer to task {task.id}" for each in answers if each}
+            texts[task.prompt] = f"the input of task {task.id}"
+            names |= texts
+            owners.update(texts.keys())
+            sharing.update(terms(" ".join(texts)))
+        template = {term for term, tasks in sharing.items() if tasks > max(1, len(self._tasks) / 2)}
+        return {text: (name, terms(text) - template) for text, name in names.items() if owners[text] == 1}
 
     def expected_phrases(self, text: str) -> tuple[str, ...]:
         """Phrases that a check looks for and that the new text brings in. Allowed, but worth a reviewer's look."""
@@ -76,6 +108,17 @@ class LeakGuard:
         if len(rivals) < 3 and in_one_sentence < 2:
             return None
         return f"it puts {listing(rivals)} into every reply, and each is the answer to other tasks"
+
+
+def _is_copied(source: str, own: frozenset[str], said: Sequence[str]) -> bool:
+    spelt = words(source)
+    is_more_than_a_label = len(spelt) >= _FEWEST_WORDS or _is_distinctive(source)
+    if is_more_than_a_label and f" {' '.join(spelt)} " in f" {' '.join(said)} ":
+        return True
+    if len(own) < _FEWEST_TERMS or len(own & terms(" ".join(said))) < _NEAR * len(own):
+        return False
+    stretches = (" ".join(said[start : start + 2 * len(spelt)]) for start in range(len(said)))
+    return any(len(own & terms(stretch)) >= _NEAR * len(own) for stretch in stretches)
 
 
 def _patterns_of(task: Task) -> Iterator[str]:

@@ -15,7 +15,7 @@ from superqode_opt.search.bills import bill_of
 from superqode_opt.search.briefing import Briefing, Case
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.ledger import Fate
-from superqode_opt.search.results import Results, loses_a_check
+from superqode_opt.search.results import Results
 from superqode_opt.search.steps import SelectParent, Step, Strategy
 from superqode_opt.search.suggestions import Suggester
 from superqode_opt.skill.candidate import Candidate
@@ -56,12 +56,8 @@ class Refining(Strategy):
     def outcomes(self, candidate: Candidate) -> Mapping[str, Outcome]:
         return {task_id: samples[-1] for task_id, samples in self._results.expected(candidate).items()}
 
-    def judge(self, step: Step, child: Candidate, *, wins_minibatch: bool) -> bool:
-        """A step gives no child that has not beaten its parent."""
-        return True
-
     def result(self) -> SearchResult:
-        finalists = [Finalist(each, self._results.credit) for each in reversed(self._line[1:])]
+        finalists = [Finalist(each) for each in reversed(self._line[1:])]
         if finalists:  # A diagnosis then only says that no more is to be had.
             return SearchResult(finalists, self._why_stopped)
         return SearchResult([], self._why_stopped, diagnosis=self._suggester.diagnosis)
@@ -86,7 +82,8 @@ class Refining(Strategy):
             return None
         child = found.child
         self._results.add(child, parent)
-        lost = self._lost_by(child, parent)
+        ran = self._results.run(child, [task_id for task_id in self._compared if task_id in self._results.own(parent)])
+        lost = self._results.confirm_losses(child, parent, ran)
         lead, reason = (0.0, f"it lost a check of {listing(lost)}") if lost else self._weigh(child, parent)
         if 0 < lead < _CLEAR_LEAD:
             self._results.resample(child, self._compared_on(child, parent), up_to=2)
@@ -123,14 +120,6 @@ class Refining(Strategy):
             return replace(case, bill=bill_of(outcome, rollout.transcript if rollout else None))
         files = [f"{file.path}:\n{file.text or '(not text)'}" for file in rollout.files] if rollout else []
         return replace(case, work="\n\n".join(files), criteria=tuple(text for text, _ in criteria_of(task)))
-
-    def _lost_by(self, child: Candidate, parent: Candidate) -> list[str]:
-        """The parent's pass may have been luck, so it is run again before the child is blamed."""
-        results = self._results
-        ran = results.run(child, [task_id for task_id in self._compared if task_id in results.own(parent)])
-        lost = results.confirm_losses(child, results.own(parent), ran)
-        results.resample(parent, lost, up_to=2)
-        return [each for each in lost if loses_a_check(results.own(parent)[each], results.own(child)[each])]
 
     def _compared_on(self, child: Candidate, parent: Candidate) -> list[str]:
         return [task_id for task_id in self._results.own(child) if task_id in self._results.own(parent)]

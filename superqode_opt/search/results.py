@@ -4,8 +4,9 @@ Running every candidate on every task is where plain GEPA spends most of its rol
 as its parent did until it has run the task itself. That steers the search and nothing else: the gate measures.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from random import Random
 
 from superqode_opt.core.outcome import Outcome
@@ -23,10 +24,18 @@ def mean_score(samples: Outcomes) -> float:
 
 def loses_a_check(before: Outcomes, after: Outcomes) -> bool:
     """Whether one that always passed before never passes after. An error passes nothing."""
-    return not set.intersection(*map(_passed_checks, before)) <= set().union(*map(_passed_checks, after))
+    return not set.intersection(*map(passed_checks, before)) <= set().union(*map(passed_checks, after))
 
 
-def _passed_checks(outcome: Outcome) -> set[int]:
+def change_in_score(before: Outcomes, after: Outcomes) -> float:
+    """A fall that loses no check for good is chance, and counts as none."""
+    change = round(mean_score(after) - mean_score(before), 9)
+    if change < 0 and not loses_a_check(before, after):
+        return 0.0
+    return change
+
+
+def passed_checks(outcome: Outcome) -> set[int]:
     results = [check.passed for check in outcome.checks] or [outcome.passed]
     return {number for number, passed in enumerate(results) if passed and outcome.status != "error"}
 
@@ -39,8 +48,6 @@ class Results:
         self.baseline = {task_id: list(self._scorer.baseline.samples[task_id]) for task_id in order}
         self.breakable = set(self._scorer.breakable)
         self.parents: dict[Candidate, Candidate] = {}
-        self.credit: dict[Edit, tuple[str, ...]] = {}
-        """The tasks that improved when each edit was added."""
         self._measured = {self.root: self.baseline}
         self._runs: Counter[str] = Counter()
         self._losses: Counter[str] = Counter()
@@ -73,18 +80,22 @@ class Results:
         for outcome in self._scorer.run_again(candidate.snapshot, wanted):
             own[outcome.task_id].append(outcome)
 
-    def confirm_losses(
-        self, candidate: Candidate, before: Mapping[str, Outcomes], task_ids: Iterable[str]
-    ) -> list[str]:
-        """The tasks on which it loses a check twice running, or three times where a loss has proved false."""
+    def confirm_losses(self, candidate: Candidate, rival: Candidate, task_ids: Iterable[str]) -> list[str]:
+        """The tasks on which it twice loses a check that the rival twice passes; thrice, after a false alarm."""
         own = self._measured[candidate]
-        lost = [task_id for task_id in task_ids if loses_a_check(before[task_id], own[task_id])]
-        new = {task_id for task_id in lost if len(own[task_id]) == 1}
-        for count in (2, 3):
-            self.resample(candidate, [t for t in lost if count == 2 or self._false_alarms[t]], up_to=count)
-            self._false_alarms.update(t for t in lost if not loses_a_check(before[t], own[t]))
-            lost = [task_id for task_id in lost if loses_a_check(before[task_id], own[task_id])]
+
+        def still_lost(suspects: Iterable[str]) -> list[str]:
+            before = self.expected(rival)
+            return [task_id for task_id in suspects if loses_a_check(before[task_id], own[task_id])]
+
+        suspects = still_lost(task_ids)
+        new = {task_id for task_id in suspects if len(own[task_id]) == 1}
+        self.resample(candidate, suspects, up_to=2)
+        self.resample(candidate, filter(self._false_alarms.get, still_lost(suspects)), up_to=3)
+        self.resample(rival, self.run(rival, still_lost(suspects)), up_to=2)
+        lost = still_lost(suspects)
         self._losses.update(new.intersection(lost))
+        self._false_alarms.update(set(suspects).difference(lost))
         return lost
 
     def rule_out_chance(self, candidate: Candidate, task_ids: Sequence[str]) -> None:
@@ -100,7 +111,25 @@ class Results:
     def gain(self, candidate: Candidate) -> float:
         """Over the baseline, in tasks."""
         changed = self._since_baseline(candidate).items()
-        return round(sum(mean_score(samples) - mean_score(self.baseline[t]) for t, samples in changed), 9)
+        return round(sum(change_in_score(self.baseline[task_id], samples) for task_id, samples in changed), 9)
+
+    def credit(self, candidate: Candidate) -> dict[Edit, tuple[str, ...]]:
+        """For each edit in its line of descent, the tasks that rose between a run without it and the next with it."""
+        found: defaultdict[Edit, dict[str, None]] = defaultdict(dict)
+        latest: dict[str, Candidate] = {}
+        for version in reversed(list(self._line(candidate))):
+            parent = self.parents[version]
+            gone = {edit.text: edit for edit in parent.without(version.edits).edits}
+            for edit in version.without(parent.edits).edits:  # An edit that rewords another takes over its tasks.
+                for text in get_close_matches(edit.text, gone, n=1):
+                    found[edit] |= found[gone[text]]
+            for task_id, samples in self.own(version).items():
+                earlier = latest.get(task_id, self.root)
+                latest[task_id] = version
+                if task_id not in version.examples and mean_score(samples) > mean_score(self.own(earlier)[task_id]):
+                    for edit in version.without(earlier.edits).edits:
+                        found[edit][task_id] = None
+        return {edit: tuple(task_ids) for edit, task_ids in found.items()}
 
     def share_passed(self, candidate: Candidate) -> float:
         return sum(samples[-1].passed for samples in self.expected(candidate).values()) / len(self.baseline)

@@ -44,6 +44,10 @@ class Scorer:
         """Rollouts left. Under a cost cap, that is what the gate and the proof can spare."""
         return self._experiment.budget.affordable("search")
 
+    @property
+    def spent(self) -> int:
+        return self._experiment.budget.taken["search"]
+
     def score(self, text: Snapshot | str, task_ids: Iterable[str] | None = None) -> Scorecard:
         """One sample of each task, by default of all. Raises BudgetError or OutOfBoundsError, with nothing run."""
         outcomes = self.run(
@@ -66,6 +70,18 @@ class Scorer:
         """That sample of each task, as far as the budget goes."""
         rollouts = [self._rollout(version, *each) for each in islice(samples.items(), self.remaining)]
         return self._experiment.run(rollouts, "search", control=self._baseline_arm)
+
+    def run_or_borrow(self, version: Snapshot, task_id: str, sample: int, *, keep: int) -> Outcome:
+        """The search pays while it has `keep` to spare, and then half of what may confirm a gain. Or BudgetError."""
+        experiment = self._experiment
+        order = self._rollout(version, task_id, sample)
+        if experiment.known(order) or self.remaining > keep:
+            return experiment.run([order], "search", control=self._baseline_arm)[0]
+        budget = experiment.budget
+        may_borrow = budget.taken["confirm"] < budget.room("confirm")[1]
+        if may_borrow and (outcomes := experiment.run_if_spare([order], self._baseline_arm)):
+            return outcomes[0]
+        raise BudgetError("No rollouts are left to spare.")
 
     def _rollout(self, version: Snapshot, task_id: str, sample: int) -> Order:
         """A skill's later samples get a harmless rewording: at temperature 0 the same words give the same reply."""

@@ -4,10 +4,8 @@ One rule picks the winner: the finalists face the gate in order, and of those th
 """
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.scale import format_score
 from superqode_opt.core.text import listing
@@ -38,8 +36,7 @@ def screen(problem: Problem, finalists: Sequence[Finalist], experiment: Experime
     if admitted and problem.objective.seeks_gain and not problem.prefers:
         experiment.announce("prune")
         keep = _cost_of_fallback(problem.scorer, [finalist.candidate for finalist in admitted])
-        with suppress(BudgetError):  # A resumed run may have paid for rollouts that this search never asked for.
-            admitted.insert(0, prune(problem, admitted[0], keep=keep))
+        admitted.insert(0, prune(problem, admitted[0], keep=keep))
     return admitted
 
 
@@ -91,10 +88,11 @@ class Contest:
         """With `pruned`, the first is the second without its idle edits."""
         self.experiment.announce("gate" if self.question.objective.gated else "choose")
         self._find_one_that_passes(list(finalists))
+        if pruned and self.winner and self.winner.candidate == finalists[0]:  # Noise must not undo the pruning.
+            finalists = finalists[2:]
         # What is left goes to those that were passed over or stopped early. One may be a trade.
-        for place, candidate in enumerate(finalists):
-            margin = 1 if pruned and place == 1 else 0  # Noise must not undo the pruning.
-            if self._may_outrank_the_best(candidate, margin):
+        for candidate in finalists:
+            if self._may_outrank_the_best(candidate):
                 self._enter(candidate, stop_early=False)
         # A repair costs a pass over the tasks, and confirming a trade costs several.
         if self.trade and (repaired := self._without_guilty_edits(self.trade, keep=0)):
@@ -128,14 +126,18 @@ class Contest:
             if trial and not self.winner and (repaired := self._without_guilty_edits(trial, keep=fallback)):
                 queue.insert(0, repaired)
 
-    def _may_outrank_the_best(self, candidate: Candidate, margin: int) -> bool:
+    def _may_outrank_the_best(self, candidate: Candidate) -> bool:
         if self.question.tasks != self.problem.tasks:  # The search's samples say nothing of a valset.
             return True
         if not self.question.objective.seeks_gain:  # They come in the order of their savings.
             return self.winner is None
         best = self.trade or self.winner
-        rival = best.comparison.candidate if best else self.problem.scorer.baseline
-        return self.problem.scorer.lead(candidate.snapshot, rival) > margin
+        scorer = self.problem.scorer
+        if best is None:
+            return scorer.lead(candidate.snapshot, scorer.baseline) > 0
+        # A longer text must lead by more than the failures that the gate has put down to chance.
+        by_chance = len(best.comparison.flaky) if candidate.length > best.candidate.length else 0
+        return scorer.lead(candidate.snapshot, best.comparison.candidate) > by_chance
 
     def _enter(self, candidate: Candidate, *, stop_early: bool) -> Trial | None:
         """Tries the candidate, if it is new and the budget allows. `stop_early` ends that at a break."""
@@ -201,8 +203,11 @@ class Contest:
         return len(trial.question.tasks) >= len(self.question.tasks)
 
     def _outranks(self, trial: Trial, rival: Trial | None) -> bool:
+        """Of two equals, the shorter does."""
+        if rival is None:
+            return True
         rank = self.question.objective.rank
-        return rival is None or rank(trial.comparison) > rank(rival.comparison)
+        return (rank(trial.comparison), -trial.candidate.length) > (rank(rival.comparison), -rival.candidate.length)
 
     def _note(self, trial: Trial, fate: Fate, reason: str = "", objection: Objection | None = None) -> None:
         ledger = self.problem.ledger

@@ -36,9 +36,9 @@ class Strategy(ABC):
     def outcomes(self, candidate: Candidate) -> Mapping[str, Outcome]:
         """By task. Nothing is run."""
 
-    @abstractmethod
     def judge(self, step: Step, child: Candidate, *, wins_minibatch: bool) -> bool:
-        """Whether the child is accepted."""
+        """Whether the child is accepted. By default a step gives no child that has not beaten its parent."""
+        return True
 
     @abstractmethod
     def result(self) -> SearchResult: ...

@@ -1,6 +1,5 @@
 """Where a step's edits come from, which are dropped unpaid, and what the proposer is told about them."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
@@ -18,9 +17,9 @@ from superqode_opt.search.results import Outcomes, Results
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import AnchorError, Change
 from superqode_opt.skill.meaning import words
+from superqode_opt.skill.snapshot import Snapshot
 
 _MOST_PASSES = 30
-_RACES_EACH = 2
 _UNUSABLE_IN_A_ROW = 4
 
 
@@ -40,7 +39,7 @@ class Suggester:
         self._guard = LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
         self._rejections: list[Attempt] = []
         self._accepted: list[Attempt] = []
-        self._races: Counter[object] = Counter()
+        self._raced: set[Snapshot] = set()
         self._unusable = 0
         self.declined: set[str] = set()
         """Tasks that the proposer said no edit would help."""
@@ -77,8 +76,8 @@ class Suggester:
         if not changes:
             self._unusable += 1
             return None
-        if self._races[child.snapshot] >= _RACES_EACH:
-            return self._unused(parent, describe_change(parent, child), "it has been tried twice already")
+        if self.has_raced(child):
+            return self._unused(parent, describe_change(parent, child), "it has been tried already")
         self._unusable = 0
         # In turns, so that the first wave holds a task of each edit's.
         numbers = chain(*zip_longest(*(each.fixes for each in proposal.suggestions if each.change in changes)))
@@ -94,7 +93,7 @@ class Suggester:
         return None
 
     def has_raced(self, child: Candidate) -> bool:
-        return child.snapshot in self._races
+        return child.snapshot in self._raced
 
     def less_one(self, parent: Candidate, changes: Sequence[Change]) -> Iterator[Candidate]:
         """The parent with all of the changes but one, for each in turn."""
@@ -103,10 +102,12 @@ class Suggester:
             if made:
                 yield child
 
-    def note(self, race: Race, *, accepted: bool) -> str:
+    def note(self, race: Race, *, accepted: bool, on_unseen: bool) -> str:
         """Keep the race's result for the proposer, and give it in words."""
         own = self._results.own(race.child)
         reason = f"better on {len(race.fixed)} and worse on {len(race.lost)} of {plural(len(race.ran), 'task')} tried"
+        if on_unseen and not race.fixed:
+            reason += ", which were failures that the proposer was not shown"
         if errors := [own[t][0] for t in race.ran if all(outcome.status == "error" for outcome in own[t])]:
             reason += f"; {len(errors)} could not be graded: {one_line(errors[0].reason, 200)}"
         self.remember(race.parent, race.child, reason, race.lost, accepted=accepted)
@@ -115,7 +116,7 @@ class Suggester:
     def remember(
         self, parent: Candidate, child: Candidate, reason: str, lost: Sequence[str], *, accepted: bool
     ) -> None:
-        self._races[child.snapshot] += 1
+        self._raced.add(child.snapshot)
         own = self._results.own(child)
         cases = tuple(self._case(task_id, own[task_id]) for task_id in lost)
         attempt = Attempt(describe_change(parent, child), reason, cases)
@@ -161,6 +162,8 @@ class Suggester:
         artifact = self._problem.artifact
         if change.origin != "example" and (leak := self._guard.leak(change.text)):
             raise AnchorError(leak)
+        if change.origin == "proposer" and (memorised := self._guard.memorised(change.text)):
+            raise AnchorError(memorised)
         child = self._results.root.plus(artifact.apply(parent, change).edits)  # Reworded, an edit may repeat another.
         adds = change.op in ("append", "insert_after") and words(change.text)
         if child.snapshot == parent.snapshot or (

@@ -74,6 +74,11 @@ class Candidate:
         """Of the main file."""
         return self.snapshot.text
 
+    @property
+    def length(self) -> int:
+        """In characters, over all its files."""
+        return len(self.snapshot.all_text)
+
     def _edited(self, path: str) -> str:
         lines = split_lines(self.baseline.text_of(path))
         pieces = []

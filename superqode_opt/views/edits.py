@@ -152,7 +152,7 @@ def _finding(edit: EditRecord) -> tuple[Strength, str]:
     if edit.fixes and edit.tested:
         return "weak", f"Without it, {len(edit.fixes):,} of {tried} did worse"
     if edit.fixes:
-        return "weak", "The budget did not stretch to leaving it out, but adding it improved"
+        return "weak", "The budget did not stretch to fresh samples of it, but the search saw it improve"
     if edit.tested:
         return "unproved", f"It showed no gain of its own on the {tried} without it"
     return "untested", "It was not tested apart from the rest"

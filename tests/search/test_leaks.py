@@ -47,3 +47,43 @@ def test_a_new_expected_phrase_is_flagged_and_allowed():
     text = "Review: always Check for SQL injection."
     assert GUARD.leak(text) is None
     assert GUARD.expected_phrases(text) == ("check for SQL injection",)
+
+
+SHORT = LeakGuard(
+    "# Commits\nSuch as: bump the lockfile version.\n",
+    [
+        Task("a", "Change: remove stale eslint comment", reference="chore: drop old lint note"),
+        Task("b", "Change: bump the lockfile version", reference="billing"),
+        Task("c", "Change: handle empty source maps", reference="INV-20931"),
+        Task("d", "Change: speed up cold start", reference="We cannot help"),
+        Task("e", "Change: shorten warm restarts", reference="We cannot help"),
+    ],
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "what"),
+    [
+        ('For "remove stale eslint comment", use chore.', "input of task a"),
+        ("Example: remove the stale ESLint comments -> chore", "input of task a"),
+        ("Write `chore: drop old lint note`.", "answer to task a"),
+        ("Answer inv-20931.", "answer to task c"),
+    ],
+)
+def test_a_short_input_or_answer_and_a_near_copy_are_memorised(text, what):
+    assert SHORT.leak(text) is None
+    assert what in SHORT.memorised(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Use chore for eslint and other tooling.",
+        "Send questions on invoices to billing.",
+        "Outside our field, say: we cannot help.",
+        "Such as: bump the lockfile version, or a pin.",
+        "Remove nothing. " + "Keep each line short. " * 5 + "Stale tooling such as eslint is a chore.",
+    ],
+)
+def test_a_label_a_shared_answer_and_what_the_text_already_said_are_not(text):
+    assert SHORT.memorised(text) is None

@@ -1,8 +1,9 @@
 """The search through the command line, with a scripted model and proposer."""
 
 import json
+import re
 import time
-from itertools import chain, repeat
+from itertools import chain, count, groupby, repeat
 from pathlib import Path
 
 import pytest
@@ -125,16 +126,16 @@ def test_one_bad_edit_does_not_sink_the_others_of_its_proposal(shop):
     assert added(shop(tasks(), answer, replies).optimize(*PROPOSER)) == ["- Explain refunds."]
 
 
-def test_a_rejected_edit_is_shown_to_the_proposer_and_gets_one_more_race(shop):
+def test_a_rejected_edit_is_shown_to_the_proposer_and_does_not_race_again(shop):
     project = shop(tasks(), answer, lambda prompt: edits("- Mind the refunds."))
     record = project.optimize(*PROPOSER)
     assert record["verdict"] == "unchanged"
     assert "+ - Mind the refunds.\nResult: better on 0 and worse on 0 of 6" in project.proposer_prompts[1]
-    assert sum("Mind" in system for system, _ in project.rollouts) == 2 * 6
-    assert "tried twice already" in record["stop_reason"]
+    assert sum("Mind" in system for system, _ in project.rollouts) == 10
+    assert "tried already" in record["stop_reason"]
 
 
-def test_a_good_edit_that_was_unlucky_once_is_not_banned(shop):
+def test_a_good_edit_that_was_unlucky_once_is_not_dropped(shop):
     unlucky = {task["prompt"] for task in tasks() if "refunds" in task["prompt"]}
 
     def reply(system, prompt):
@@ -143,14 +144,76 @@ def test_a_good_edit_that_was_unlucky_once_is_not_banned(shop):
             return "Not now."
         return answer(system, prompt)
 
-    project = shop(tasks(), reply, lambda prompt: edits("- Explain refunds."))
-    project.optimize(*PROPOSER)
-    assert "Result: better on 0" in project.proposer_prompts[1]
-    assert "Result: better on 3" in project.proposer_prompts[2]
+    few = [task for task in tasks() if "shipping" not in task["prompt"]]
+    project = shop(few, reply, in_turn(edits("- Explain refunds.")))
+    record = project.optimize(*PROPOSER)
+    assert not unlucky and added(record) == ["- Explain refunds."]
+
+
+def test_a_chance_failure_on_a_passing_task_does_not_drop_a_good_edit(shop):
+    unlucky = {task["prompt"] for task in tasks() if "sizes" in task["prompt"]}
+
+    def reply(system, prompt):
+        if "Explain" in system and prompt in unlucky:
+            unlucky.remove(prompt)
+            return "Not now."
+        return answer(system, prompt)
+
+    few = [task for task in tasks() if task["id"] == "re0" or "sizes" in task["prompt"]]
+    record = shop(few, reply, in_turn(edits("- Explain refunds."))).optimize(*PROPOSER)
+    assert not unlucky and added(record) == ["- Explain refunds."]
+
+
+def test_after_one_look_at_everything_an_edit_must_fix_failures_that_it_was_not_shown(shop):
+    def patched(system, prompt):
+        return "RIGHT" if f"case {prompt.split()[1]}." in system else answer(system, prompt)
+
+    def propose(prompt):
+        shown = re.findall(r"Question (\d+) on shipping", prompt)
+        if "one look at all the evidence" in prompt:
+            return edits("- Explain refunds.")
+        if "was not shown" in prompt:
+            return edits("- Explain shipping.")
+        return edits(" ".join(f"Know case {number}." for number in shown))
+
+    project = shop(tasks(12), patched, propose)
+    record = project.optimize(*PROPOSER)
+    first, second = (prompt.count("Why it failed") for prompt in project.proposer_prompts[:2])
+    assert (first, second) == (24, 6)
+    assert added(record) == ["- Explain refunds.", "- Explain shipping."]
+    assert [entry["fate"] for entry in record["candidates"] if "Know case" in entry["change"]] == ["rejected"]
+
+
+def test_the_climb_stops_when_its_steps_no_longer_pay(shop):
+    numbers = count()
+    project = shop(tasks(12), answer, lambda prompt: edits(f"- Mind point {next(numbers)}."))
+    record = project.optimize(*PROPOSER, "--acceptance", "improvement_or_equal")
+    assert "gained too little to go on" in record["stop_reason"]
+    assert record["total_metric_calls"] < record["metadata"]["max_metric_calls"] / 2
+
+
+def test_pruning_goes_on_when_the_search_has_spent_its_rollouts(shop):
+    project = shop(tasks(), answer, in_turn(edits("- Explain refunds.", "- Mind the refunds.")))
+    record = project.optimize(*PROPOSER, "--max-metric-calls", "9")
+    assert (added(record), record["total_metric_calls"]) == (["- Explain refunds."], 9)
+    resumed = project.optimize(*PROPOSER, "--resume", "latest")
+    assert (added(resumed), resumed["total_rollouts"]) == (added(record), record["total_rollouts"])
+
+
+def test_the_rollouts_of_one_version_run_together(shop):
+    project = shop(tasks(), answer, in_turn(edits("- Explain refunds.")))
+    project.optimize(*PROPOSER, "--max-workers", "1")
+    proving = ["Explain refunds" in system for system, _ in project.rollouts[9 + 9 :]]
+    assert len(proving) >= 12 and len(list(groupby(proving))) <= 4
 
 
 @pytest.mark.parametrize(
-    ("text", "why"), [("- Explain refunds for TCK-100.", "copies the id"), ("- Be polite.", "changes nothing")]
+    ("text", "why"),
+    [
+        ("- Explain refunds for TCK-100.", "copies the id"),
+        ("- Explain refunds, as in question 1 on refunds.", "memorises the input of task TCK-101"),
+        ("- Be polite.", "changes nothing"),
+    ],
 )
 def test_the_proposer_and_the_user_are_told_why_edits_were_dropped(shop, text, why):
     named = [task | {"id": f"TCK-10{n}"} for n, task in enumerate(tasks())]

@@ -1,4 +1,4 @@
-"""Each method on one routing job. A result's `unseen` says which unseen tasks its skill passes."""
+"""Each method on one job. A result's `unseen` says which unseen tasks its skill passes."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from benchmarks.search.real.routing import Case, Job
 
 Result = dict[str, Any]
 WORKERS = 16
-FRONTMATTER = "---\nname: route\ndescription: Route a message to a team.\n---\n"
+FRONTMATTER = "---\nname: route\ndescription: Answer a message.\n---\n"
 TIMEOUT_SECONDS = 86_400
 """A proposal waits for whoever answers its queue."""
 REWRITE = """An assistant was given this instruction:
@@ -29,7 +29,7 @@ Here is how it did on {count} messages:
 
 {results}
 
-Write a better instruction, so that it routes new messages of this kind correctly. Give it within ``` fences.
+Write a better instruction, so that it answers new messages of this kind correctly. Give it within ``` fences.
 """
 
 
@@ -69,13 +69,12 @@ class Trial:
         return (self._scored(skill) if ours else {"skill": skill}) | {"rollouts": budget}
 
     def ours(self) -> Result:
-        """Its search and gate. Confirming a gain chooses nothing and would double the time, so that is left out."""
         project = self.folder / "projects" / self.job.name
         write_project(project, self.job)
         command = [sys.executable, "-m", "superqode_opt", "skills", "optimize", "route", "--tasks", "tasks.json"]
         command += ["--model", f"openai-compatible/{self.job.model}"]
         command += ["--reflection-lm", "openai-compatible/proposer-ours", "--timeout", str(TIMEOUT_SECONDS)]
-        command += ["--confirm-rollouts", "0", "--output", "run", "--force", "--live", "--json"]
+        command += ["--max-cost", "none", "--output", "run", "--force", "--live", "--json"]
         environment = {"HOME": str(project / "home"), "PATH": "", "OPENAI_COMPATIBLE_BASE_URL": self._url()}
         with (project / "log").open("w") as log:
             done = subprocess.run(command, cwd=project, env=environment, stdout=subprocess.PIPE, stderr=log)

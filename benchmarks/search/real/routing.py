@@ -2,11 +2,15 @@
 
 clinc-domains/sample.csv: requests of CLINC150 (Larson et al. 2019, Clinc, CC BY 3.0), with `text` and `domain`.
 banking77/sample.csv: messages of BANKING77 (Casanueva et al. 2020, PolyAI, CC BY 4.0), with `text` and `category`.
+
+One more job has free-text answers. vite-commits/commits.jsonl: commit subjects of github.com/vitejs/vite (MIT).
 """
 
 import csv
+import json
 from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 
 HELD_IN = 50
 UNSEEN = 100
@@ -71,6 +75,27 @@ class Job:
     @property
     def model(self) -> str:
         return "-".join(("labels", *self.labels))
+
+
+@dataclass(frozen=True)
+class WritingJob(Job):
+    """The answer is a whole line. Its form can be learned, and its type must be judged."""
+
+    @property
+    def skill(self) -> str:
+        return "Write the commit message for the change, as a conventional commit.\n\nReply with one line only."
+
+    @property
+    def model(self) -> str:
+        return "line"
+
+
+def load_writing_job(data: Path, held_in: int = HELD_IN, unseen: int = UNSEEN) -> Job:
+    rows = map(json.loads, (data / "vite-commits/commits.jsonl").read_text(encoding="utf-8").splitlines())
+    types = {row["subject"]: row["type"] for row in rows if len(row["subject"]) <= 60}
+    chosen = Random(0).sample(list(types), HELD_IN + UNSEEN)
+    cases = [Case(f"Change: {subject}", f"{types[subject]}: {subject}") for subject in chosen]
+    return WritingJob("vite-commits", (), cases[:held_in], cases[HELD_IN:][:unseen])
 
 
 def load_jobs(data: Path, held_in: int = HELD_IN, unseen: int = UNSEEN) -> list[Job]:

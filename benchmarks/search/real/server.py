@@ -2,8 +2,8 @@
 
 python -m benchmarks.search.real.server FOLDER [--port N]
 
-The model `labels-yes-no` is SmolLM3-3B, held to those one-token labels. The model `proposer-NAME` is whoever answers
-the queue NAME with `answer.py`.
+The model `labels-yes-no` is SmolLM3-3B, held to those one-token labels, and `line` is the same, free to write one line.
+The model `proposer-NAME` is whoever answers the queue NAME with `answer.py`.
 """
 
 import argparse
@@ -73,15 +73,20 @@ class Rollouts:
             messages, futures = zip(*waiting[:BATCH], strict=True)
             started = time.thread_time()
             try:
-                best = self._classifier.logits(system, messages, labels).argmax(1).tolist()
+                replies = self._replies(system, messages, labels)
             except Exception as error:
                 for future in futures:
                     future.set_exception(error)
                 continue
-            for future, index in zip(futures, best, strict=True):
-                future.set_result(labels[index])
+            for future, reply in zip(futures, replies, strict=True):
+                future.set_result(reply)
             seconds = time.thread_time() - started
-            print(f"{len(best)} rollouts, {seconds:.2f} CPU s, system {_digest(system)} of {len(system)}", flush=True)
+            print(f"{len(replies)} rollouts, {seconds:.2f} CPU s, system {_digest(system)[:8]}", flush=True)
+
+    def _replies(self, system: str, messages: tuple[str, ...], labels: tuple[str, ...]) -> list[str]:
+        if not labels:
+            return [self._classifier.line(system, message) for message in messages]
+        return [labels[index] for index in self._classifier.logits(system, messages, labels).argmax(1).tolist()]
 
 
 def proposal(queue: Path, prompt: str) -> str:
@@ -105,8 +110,8 @@ class _Server(ThreadingHTTPServer):
         if queue := re.fullmatch(r"proposer-([\w-]+)", model):
             return proposal(self.folder / queue[1], "\n\n".join(message["content"] for message in messages))
         kind, *labels = model.split("-")
-        if kind != "labels" or not labels:
-            raise ValueError("The model is either labels-A-B-... or proposer-QUEUE.")
+        if model != "line" and (kind != "labels" or not labels):
+            raise ValueError("The model is line, labels-A-B-... or proposer-QUEUE.")
         if [message["role"] for message in messages] not in (["user"], ["system", "user"]):
             raise ValueError("Send one user message, after at most one system message.")
         *system, user = (message["content"].strip() for message in messages)

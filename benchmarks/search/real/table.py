@@ -6,8 +6,8 @@ from statistics import fmean
 
 from benchmarks.search.real.methods import Result, Trial
 
-_HEAD = """| Run | Method | Held-in rollouts | Unseen passed | Solved ones lost | Outcome |
-| --- | --- | --: | --: | --: | --- |"""
+_HEAD = """| Run | Method | Held-in rollouts | Unseen passed | Solved ones lost | Bytes | Outcome |
+| --- | --- | --: | --: | --: | --: | --- |"""
 
 
 def _rows(trial: Trial) -> Iterator[tuple[str, Result, str]]:
@@ -34,9 +34,10 @@ def table(trials: list[Trial]) -> str:
             solved = rows[0][1]["unseen"]
             lost = sum(before and not after for before, after in zip(solved, result["unseen"], strict=True))
             rollouts, passed = result["rollouts"], sum(result["unseen"])
-            figures[method].append((rollouts, passed, lost))
-            lines.append(f"| {trial.job.name} | {method} | {rollouts} | {passed} | {lost} | {outcome} |")
+            size = len(result["skill"].encode())
+            figures[method].append((rollouts, passed, lost, size))
+            lines.append(f"| {trial.job.name} | {method} | {rollouts} | {passed} | {lost} | {size} | {outcome} |")
     for method, runs in figures.items():
-        rollouts, passed, lost = map(fmean, zip(*runs, strict=True))
-        lines.append(f"| mean of {len(runs)} | {method} | {rollouts:.0f} | {passed:.1f} | {lost:.1f} | |")
+        rollouts, passed, lost, size = map(fmean, zip(*runs, strict=True))
+        lines.append(f"| mean of {len(runs)} | {method} | {rollouts:.0f} | {passed:.1f} | {lost:.1f} | {size:.0f} | |")
     return "\n".join(lines)

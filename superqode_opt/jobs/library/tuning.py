@@ -102,6 +102,7 @@ def joint_job(command: tuple[str, ...], options: Options, engine: Engine) -> tup
         found_files=(shown_path(spec_path),) if spec_path and not options.harness else (),
         warnings=(*(warning for skill in skills for warning in skill.warnings), *notes),
         also_on={other.label: other for other in others},
+        search_on=project.search_harness(options.search_model),
     )
     first, *more = (str(skill.path.absolute()) for skill in skills if skill.path)
     return job, replace(options, skill=first, more_skills=tuple(more), harness=spec_path)

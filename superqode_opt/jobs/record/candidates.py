@@ -139,12 +139,15 @@ def _edit_records(run: Run, candidate: Candidate, trial: Trial | None) -> Iterat
             removes_file=edit.removes_file,
             code=is_code(edit.file, candidate.snapshot.file(edit.file) or candidate.baseline.file(edit.file)),
         )
-        yield _with_evidence(record, trial) if trial else record
+        yield _with_evidence(record, trial, run) if trial else record
 
 
-def _with_evidence(record: EditRecord, trial: Trial) -> EditRecord:
+def _with_evidence(record: EditRecord, trial: Trial, run: Run) -> EditRecord:
     record = replace(record, breaks=trial.breaks_of_edit.get(record.edit, ()))
     gain = trial.gain_of_edit.get(record.edit)
+    is_searched_here = not (run.given or run.job.search_on)
+    if gain is None and is_searched_here and trial.advice != "keep":
+        return replace(record, fixes=dict(run.shortlist.credit).get(record.edit, ()))
     if gain is None:
         return record
     gains = gain.differences
