@@ -15,6 +15,7 @@ from superqode_opt.search.gepa_engine import GepaEngine
 
 FIRST_SEED = 7000
 """The search was tuned on seeds 100 to 139."""
+CAPPED = "capped"
 ABLATED_WORLDS = ("no shared words", "interfering")
 
 
@@ -28,21 +29,26 @@ def cells(results: Sequence[Result]) -> str:
     changed = fmean(result.lines > 0 for result in results)
     return (
         f"{solved(results)} | {changed:.0%} | {mean['breaks']:.0%} | {mean['lines']:.1f} | "
-        f"{mean['rollouts']:.0f} | {mean['proposer_calls']:.0f}"
+        f"{mean['useless']:.1f} | {mean['rollouts']:.0f} | {mean['proposer_calls']:.0f}"
     )
 
 
-def side_by_side(seeds: range) -> None:
+def scores(seeds: range, names: Sequence[str], *, with_gepa: bool) -> None:
     """Ours has default flags. On each seed, GEPA gets the rollouts that ours spent, the gate's included."""
-    print("| World | Seed skill | Method | Solved | Changed | Breaks | Lines added | Rollouts | Proposer calls |")
-    print("| --- | --: | --- |" + " --: |" * 6)
-    for name, world in WORLDS.items():
+    columns = ("Solved", "Changed", "Breaks", "Lines added", "Useless", "Rollouts", "Proposer calls")
+    print(f"| World | Seed skill | Method | {' | '.join(columns)} |\n| --- | --: | --- |" + " --: |" * len(columns))
+    for name in names:
+        if name == CAPPED:
+            capped = [run_ours(Referee(seed), max_metric_calls=260) for seed in seeds]
+            print(f"| referee | | ours, `--max-metric-calls 260` | {cells(capped)} |", flush=True)
+            continue
+        world = WORLDS[name]
         start = fmean(world(seed).result(world(seed).seed_skill).solved for seed in seeds)
         ours = [run_ours(world(seed)) for seed in seeds]
-        gepa = [run_gepa(world(seed), result.rollouts) for seed, result in zip(seeds, ours, strict=True)]
-        print(f"| {name} | {start:.2f} | ours | {cells(ours)} |\n| | | tuned GEPA | {cells(gepa)} |", flush=True)
-    capped = [run_ours(Referee(seed), max_rollouts=400) for seed in seeds]
-    print(f"| referee | | ours, `--max-rollouts 400` | {cells(capped)} |")
+        print(f"| {name} | {start:.2f} | ours | {cells(ours)} |", flush=True)
+        if with_gepa:
+            gepa = [run_gepa(world(seed), result.rollouts) for seed, result in zip(seeds, ours, strict=True)]
+            print(f"| | | tuned GEPA | {cells(gepa)} |", flush=True)
 
 
 def ablations(seeds: range) -> None:
@@ -75,11 +81,12 @@ def cpu_time() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--only", choices=("scores", "ablations", "time"))
+    parser.add_argument("--only", choices=("scores", "ours", "ablations", "time"))
+    parser.add_argument("--worlds", nargs="+", choices=[*WORLDS, CAPPED], default=[*WORLDS, CAPPED])
     args = parser.parse_args()
     seeds = range(FIRST_SEED, FIRST_SEED + args.seeds)
-    if args.only in (None, "scores"):
-        side_by_side(seeds)
+    if args.only in (None, "scores", "ours"):
+        scores(seeds, args.worlds, with_gepa=args.only != "ours")
     if args.only in (None, "ablations"):
         ablations(seeds)
     if args.only in (None, "time"):

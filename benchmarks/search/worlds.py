@@ -38,6 +38,8 @@ class Result:
     """It has lost a held-in task or check of the seed's, noise and tipping aside."""
     lines: int
     """Added to the seed."""
+    useless: int
+    """Of those lines: empty advice, and repeats of a rule."""
     rollouts: int
     proposer_calls: int
 
@@ -75,7 +77,10 @@ class Simulation(ABC):
     def result(self, skill: str) -> Result:
         solved, breaks = self._truth(_body(skill))
         lines = len(_body(skill).splitlines()) - len(_body(self.seed_skill).splitlines())
-        return Result(solved, breaks, lines, self.rollouts, self.proposer_calls)
+        return Result(solved, breaks, lines, self._useless(_body(skill)), self.rollouts, self.proposer_calls)
+
+    def _useless(self, skill: str) -> int:
+        return 0
 
     @abstractmethod
     def _answer(self, draw: Draw) -> str: ...
@@ -113,6 +118,9 @@ class Referee(Simulation):
 
     def _reflect(self, prompt: str) -> str:
         return self._model.reflect(prompt)
+
+    def _useless(self, skill: str) -> int:
+        return self.world.truth(skill).useless_lines
 
     def _truth(self, skill: str) -> tuple[float, bool]:
         lost = set(self.world.solved(self.seed_skill)) - set(self.world.solved(skill))

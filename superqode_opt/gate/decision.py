@@ -35,6 +35,8 @@ class Question:
     allow_regressions: bool = False
     examples: Collection[str] = ()
     """Tasks whose answers the candidate shows."""
+    claimed: Collection[str] = ()
+    """Tasks on which the search saw a gain that the first pass missed. That says where to look, and is no evidence."""
     confirm: bool = False
     """Also sample until a gain is settled. Without that, the advice means nothing."""
     proof: bool = False
@@ -230,7 +232,9 @@ class _Inquiry:
     def _gain_on_these_tasks(self) -> Gain | None:
         question = self._question
         own = [task_id for task_id in self._held_in or self._held_out if task_id not in question.examples]
-        return Claim(self._pairs(own, "confirm"), "gain", chosen=question.proof).settle() if own else None
+        if not own:
+            return None
+        return Claim(self._pairs(own, "confirm"), "gain", chosen=question.proof, claimed=question.claimed).settle()
 
     def _weighed_as_a_trade(self, decision: Decision) -> Comparison:
         """A break is let through only beside a gain that is more than luck."""

@@ -4,7 +4,7 @@ Earlier samples say where to draw, and never which side won a pair that counts. 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from operator import itemgetter
@@ -152,11 +152,12 @@ def _passed_anything(sampler: Sampler, task_id: str) -> bool:
 class Claim:
     """That the candidate does better on the tasks where it has led so far. Only fresh pairs of those are bought."""
 
-    def __init__(self, pairs: Pairs, pool: Pool, *, chosen: bool) -> None:
+    def __init__(self, pairs: Pairs, pool: Pool, *, chosen: bool, claimed: Collection[str] = ()) -> None:
         """A first pass that has `chosen` the candidate names the claim, and is no evidence for it."""
         self._pairs = pairs
         self._pool = pool
         self._chosen = chosen
+        self._claimed = claimed
         self._head_start = 1.0
         if not chosen:
             # Half of the stake rides on the first pass, so that its noise on other tasks costs at most that half.
@@ -186,6 +187,8 @@ class Claim:
         for task_id in pairs.usable:
             # A task with no first pass is one that the caller claims.
             history = (pairs.first[task_id] or [1.0]) + pairs.fresh[task_id]
+            if task_id in self._claimed:
+                history.append(1.0)
             wins, losses = _wins_and_losses(history)
             lead = wins - losses
             drawn = len(pairs.fresh[task_id])

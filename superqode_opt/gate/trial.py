@@ -114,7 +114,8 @@ class Trial:
     def _leads(self) -> bool:
         objective = self.question.objective
         saves_without_harm = objective.margin is not None and not self.comparison.regressed
-        return self.led_at_the_gate or saves_without_harm or objective.gains(self.comparison)
+        has_led = self.led_at_the_gate or bool(self.question.claimed)
+        return has_led or saves_without_harm or objective.gains(self.comparison)
 
     @property
     def _may_gain_once_measured(self) -> bool:

@@ -22,7 +22,7 @@ from superqode_opt.tasks.task import Task
 _TASKS_PER_EDIT = 6
 _ROLLOUTS_PER_EDIT = 36
 _ROLLOUTS_FOR_ALL_EDITS = 36
-"""An edit's own proof changes no advice, so by default no more are weighed once it and the pruning have had this many."""
+"""An edit's own proof changes no advice, so by default it stops at this many, less what the pruning borrowed."""
 
 
 def with_untested_cuts(trial: Trial, baseline: Snapshot) -> Trial:

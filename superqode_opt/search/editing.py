@@ -49,6 +49,8 @@ class Editing(Strategy):
         """The search mends what it breaks there, and aims at nothing else."""
         self._takes_ties = problem.options.acceptance == "improvement_or_equal"
         self._repairing = False
+        self._endings: dict[Candidate, str | None] = {}
+        """Why the climb had ended, if it had, when each leader went to be checked."""
         self._reserve = min(_REPAIR_SHARE * self._scorer.remaining, _REPAIR_PASSES * len(results.breakable))
         self._shown: Counter[str] = Counter()
         self._misses = 0
@@ -63,6 +65,7 @@ class Editing(Strategy):
         due = ended or self._scorer.remaining <= self._reserve
         if due and not (self._repairing or leader in self._safe or self._problem.allow_regressions):
             self._repairing, self._contenders, self._misses = True, [leader], 0
+            self._endings[leader] = ended
         if self._repairing and self._scorer.remaining:
             return self._repair(leader)
         if ended:
@@ -195,6 +198,7 @@ class Editing(Strategy):
             results.run(leader, unchecked[: max(_CHECKED_AT_ONCE, len(unchecked) // 3)])
         else:
             self._safe.append(leader)
+            self.stop_reason = self._endings.get(leader)
             self._repairing = False
             self._reserve = 0
             self._last_paid = _Mark(results.gain(leader), self._scorer.spent)

@@ -61,7 +61,7 @@ class LeakGuard:
 
     @cached_property
     def _sources(self) -> dict[str, tuple[str, frozenset[str]]]:
-        """The inputs and whole answers that only one task has, each with its name and the terms that few others have."""
+        """The inputs and whole answers that only one task has, each with its name and its own terms."""
         names: dict[str, str] = {}
         owners: Counter[str] = Counter()
         sharing: Counter[str] = Counter()

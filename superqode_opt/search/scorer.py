@@ -111,6 +111,17 @@ class Scorer:
         known = (self._experiment.known(Order(self._arm(version), self._tasks[task_id], sample)) for sample in count())
         return [outcome for outcome in takewhile(bool, known) if outcome]
 
+    def gains_at_a_second_try(self, version: Snapshot) -> list[str]:
+        """The tasks on which a second sample of it beat every sample of the baseline."""
+        gains = []
+        for task_id in self._tasks:
+            second = self._experiment.known(self._rollout(version, task_id, 1))
+            again = self._experiment.known(self._rollout(self._artifact.snapshot, task_id, 1))
+            before = filter(None, (*self.baseline.samples[task_id], again))
+            if second and all(second.score > each.score for each in before):
+                gains.append(task_id)
+        return gains
+
     def unmeasured(self, version: Snapshot) -> int:
         """How many rollouts the gate would need for its first pass."""
         return self._experiment.needed(self._experiment.first_pass(self._arm(version), list(self._tasks.values())))

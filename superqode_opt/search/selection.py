@@ -151,6 +151,9 @@ class Contest:
         trial = self._early_break(candidate) if stop_early else None
         if trial is None:
             trial = self._trial(candidate, self.question)
+            if trial.exit_code == 0 and trial.gained == "nothing":  # Its one sample of a task may have been bad luck.
+                claimed = self.problem.scorer.gains_at_a_second_try(candidate.snapshot)
+                trial = replace(trial, question=replace(trial.question, claimed=claimed))
             self._fully_tried.add(candidate.snapshot)
         self.settle(trial)
         return trial

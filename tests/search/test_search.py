@@ -101,7 +101,7 @@ def test_a_net_gain_with_a_break_is_climbed_on_and_then_mended(shop):
         return edits(warm, "- Explain refunds.")
 
     record = shop(tasks(12), touchy("warmly", "Question 7 on sizes"), propose).optimize(*PROPOSER)
-    assert added(record) == ["- Explain shipping.", "- Explain refunds."]
+    assert sorted(added(record)) == ["- Explain refunds.", "- Explain shipping."]
     assert record["best_score"] == 1
 
 
@@ -147,7 +147,7 @@ def test_a_good_edit_that_was_unlucky_once_is_not_dropped(shop):
     few = [task for task in tasks() if "shipping" not in task["prompt"]]
     project = shop(few, reply, in_turn(edits("- Explain refunds.")))
     record = project.optimize(*PROPOSER)
-    assert not unlucky and added(record) == ["- Explain refunds."]
+    assert not unlucky and (added(record), record["advice"]) == (["- Explain refunds."], "adopt")
 
 
 def test_a_chance_failure_on_a_passing_task_does_not_drop_a_good_edit(shop):

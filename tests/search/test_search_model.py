@@ -82,10 +82,10 @@ def test_a_cut_that_only_the_cheap_model_can_bear_is_not_advised(run, tmp_path):
 
 def test_the_plan_prices_the_search_at_the_cheap_model(run):
     def plan(search_model):
-        flags = ("--model", "openai/gpt-4o", "--search-model", search_model)
+        flags = ("--model", "anthropic/claude-opus-4-1", "--search-model", search_model)
         return run(follows, *flags, live=())[0]["plan"]
 
-    alone, cheaper = plan("gpt-4o"), plan("gpt-4o-mini")
-    assert (alone["search_model"], cheaper["search_model"]) == (None, "openai/gpt-4o-mini")
+    alone, cheaper = plan("claude-opus-4-1"), plan("claude-haiku-4-5")
+    assert (alone["search_model"], cheaper["search_model"]) == (None, "anthropic/claude-haiku-4-5")
     assert cheaper["expected_rollouts"] == alone["expected_rollouts"] + 6
     assert cheaper["expected_cost"] < alone["expected_cost"]
