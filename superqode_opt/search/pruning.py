@@ -13,6 +13,8 @@ _MOST_TASKS = 24
 """For each edit."""
 _FEWEST_TASKS = 7
 """The latest gains make up this number. With no more than these in all, one lucky pass does not clear a task."""
+_NEEDED_IN_A_ROW = 3
+"""The least credited edits go first. Once so many have proved to be needed, nothing is borrowed for the rest."""
 _LEAD = 3
 _MOST_PAIRS = 5
 
@@ -46,7 +48,10 @@ class _Pruning:
         """One at a time, since of two edits that do the same job, each looks idle beside the other."""
         passed = {*self._scorer.solved, *self.whole.examples}
         failed = [task.id for task in self._problem.tasks if task.id not in passed]
+        needed = 0
         for edit in sorted(self.whole.edits, key=lambda edit: (len(self.credit.get(edit, ())), -len(edit.text))):
+            if needed >= _NEEDED_IN_A_ROW and self._scorer.remaining <= self._keep:
+                return
             shorter = self.left.without([edit])
             if not shorter.edits or not self._scorer.admits(shorter.snapshot):
                 continue
@@ -55,8 +60,10 @@ class _Pruning:
             del tried[max(_FEWEST_TASKS, min(len(leads), _MOST_TASKS)) :]
             if needed_by := self._from_first_loss(shorter, tried):
                 self.credit[edit] = (needed_by[0], *(task_id for task_id in needed_by[1:] if task_id in leads))
+                needed += 1
             elif self._gains or len(failed) <= _MOST_TASKS:
                 self.idle.append(edit)
+                needed = 0
 
     def put_back_what_is_missed(self) -> None:
         """A task may need two edits, and be credited to the later alone. The gate needs most of these runs anyway."""

@@ -31,7 +31,7 @@ def run(tmp_path, cli):
 
         api.handler = handler
         api.calls.clear()
-        env = {"OPENAI_BASE_URL": api.url} if live else {}
+        env = {"OPENAI_BASE_URL": api.url} if live else {"ANTHROPIC_BASE_URL": ""}
         files = ("SKILL.md", "--tasks", "tasks.json", "--model", "openai/real", "--search-model", "cheap")
         result = cli("skills", command, *files, *live, "--json", *flags, cwd=tmp_path, env=env)
         return result.json, Counter(call.model for call in api.calls)
