@@ -10,7 +10,7 @@ from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.gate.samples import Pair
 from superqode_opt.skill.artifact import Artifact
-from superqode_opt.skill.rewording import reworded
+from superqode_opt.skill.rewording import EMPTY_SENTENCES, reworded
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
@@ -86,7 +86,8 @@ class Scorer:
     def _rollout(self, version: Snapshot, task_id: str, sample: int) -> Order:
         """A skill's later samples get a harmless rewording: at temperature 0 the same words give the same reply."""
         if sample and isinstance(self._artifact, Skill):
-            version = version.with_text(reworded(version.text, "search", sample))
+            past_the_gates = len(EMPTY_SENTENCES) + sample  # A wording that chose an edit must not also prove it.
+            version = version.with_text(reworded(version.text, "search", past_the_gates))
         return Order(self._arm(version), self._tasks[task_id], sample)
 
     def _unused(self, version: Snapshot, task_id: str) -> int:
