@@ -24,13 +24,11 @@ class SpendingOptions:
         word="none",
         section="Caps",
     )
-    capped_later: bool = False
-    """`max_cost` was given to a resumed run that had started without one."""
 
     @property
     def firm_cap(self) -> float | None:
         """A cost cap that shapes the run: each reply gets a limit, and the search leaves money for the gate."""
-        if self.max_cost == "none" or self.capped_later:
+        if self.max_cost == "none":
             return None
         return self.max_cost
 

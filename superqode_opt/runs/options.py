@@ -34,10 +34,16 @@ class OutputOptions:
 @dataclass(frozen=True, kw_only=True)
 class PipelineOptions(RunOptions, SearchOptions, OutputOptions):
     cache_evaluation: bool = setting(False, "Reuse rollouts across runs.", section="Run")
+    capped_later: bool = False
+    """With `resume`: the run had started without a `max_cost`, so a new one may stop it but not shape it."""
     replay: bool = False
     """With `resume`: use the journal alone, and stop where it lacks something."""
     revision: Revision | None = None
     """Takes the place of the search."""
+
+    @property
+    def firm_cap(self) -> float | None:
+        return None if self.capped_later else super().firm_cap
 
     @property
     def engine_used(self) -> str:
