@@ -49,7 +49,7 @@ def test_keywords_flags_and_option_fields_are_the_same(function, command, option
     }
     assert set(keywords) == set(flags), "Run `make docs`."
     if options:
-        internal = {"capped_later", "replay", "revision"}
+        internal = {"capped_later", "regrade", "replay", "revision"}
         assert {field.name for field in fields(options)} - internal - OF_THE_TERMINAL == set(flags) - internal
     for name, flag in flags.items():
         kinds = get_args(keywords[name]) or (keywords[name],)
