@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from superqode_opt.core.errors import BudgetError
-from superqode_opt.gate.breaks import MOST_RERUNS
 
 Phase = Literal["baseline", "search", "winner", "reruns", "proof", "proof_reruns", "confirm"]
 
@@ -17,7 +16,7 @@ _COST_MARGIN = 1.25
 
 def rerun_pool(tasks: int, checks: int) -> int:
     """The most that one comparison spends on telling breaks from noise."""
-    return min(2 * MOST_RERUNS * tasks, max(160, 2 * tasks + checks))
+    return min(28 * tasks, max(160, 2 * tasks + checks))
 
 
 def gain_pool(tasks: int) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from superqode_opt.gate.odds import BREAK_BAR, CLEARED, GAIN_BAR, SUSPECT, break_odds
 from superqode_opt.gate.samples import SIDES, WHOLE_TASK, Need, Sampler, Side
 
-MOST_RERUNS = 14
+_MOST_RERUNS = 20
 EXACT_REPEATS = 2
 """The candidate's first re-runs keep its exact wording, which is what would be adopted."""
 _FEW_FAILURES = 7
@@ -110,7 +110,7 @@ class Breaks:
     def _may_run(self, task_id: str) -> bool:
         if task_id in self.broken:
             return False
-        return all(len(self._sampler.read(side, task_id, "rerun")) < MOST_RERUNS for side in SIDES)
+        return all(len(self._sampler.read(side, task_id, "rerun")) < _MOST_RERUNS for side in SIDES)
 
     def _next_wave(self, likeliest_first: Sequence[str]) -> list[Need]:
         left = self._sampler.left["reruns"]

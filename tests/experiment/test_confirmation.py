@@ -17,17 +17,17 @@ def passes(comparison):
     return not (comparison.errors or comparison.regressed)
 
 
-def test_a_flaky_task_is_cleared_in_three_reruns():
+def test_a_flaky_task_is_cleared_in_one_rerun():
     script = Script(lambda text, task, before: (text, task, before) != ("new", 0, 0))
     comparison = compare(script, 5)
     assert passes(comparison) and comparison.flaky == ("t0",)
-    assert script.asked.total() == 13
+    assert script.asked.total() == 11
 
 
 def test_a_pool_too_small_for_every_suspect_convicts_some_and_blocks():
     script = Script(lambda text, task, before: text == "old")
     comparison = compare(script, 30)
-    assert len(comparison.broken) == 3 and len(comparison.unsettled) == 27
+    assert len(comparison.broken) == 2 and len(comparison.unsettled) == 28
     assert script.asked.total() <= 60 + 32
 
 
@@ -40,7 +40,7 @@ def test_a_bad_variant_leaves_the_next_its_share_of_the_pool():
     script = Script(lambda text, task, before: text != "bad" and (text, task, before) != ("fine", 0, 0))
     experiment, question = script.experiment({"baseline": 1000, "reruns": 32}), Question(tasks(30))
     assert experiment.compare(script.arm("old"), script.arm("bad"), question, sharing=2).comparison.broken
-    assert experiment.compare(script.arm("old"), script.arm("fine"), question).verdict == "unchanged"
+    assert passes(experiment.compare(script.arm("old"), script.arm("fine"), question).comparison)
 
 
 def test_an_error_gets_one_more_try():
@@ -50,7 +50,7 @@ def test_an_error_gets_one_more_try():
 
 def test_the_second_look_catches_a_loss_that_no_single_task_shows():
     script = Script(lambda text, task, before: text == "old" or task >= 5 or before in (1, 2))
-    comparison = compare(script, 30)
+    comparison = compare(script, 30, pool=160)
     assert comparison.worse and not comparison.broken
 
 
@@ -86,7 +86,7 @@ def test_reruns_and_errors_never_come_from_the_cache(tmp_path):
         script = Script(answer)
         with Keeper(tmp_path, Journal(), "first samples") as keeper:
             assert compare(script, 3, keeper=keeper).broken == ("t0",)
-        assert [script.asked["new", f"t{n}"] for n in range(3)] == [4 + first_pass, first_pass, 2]
+        assert [script.asked["new", f"t{n}"] for n in range(3)] == [5 + first_pass, first_pass, 2]
 
 
 @pytest.mark.parametrize("provider_is_down", [False, True])

@@ -50,7 +50,7 @@ def test_a_run_stages_a_description_that_triggers_better(coding, run):
     wrong = sum(split["baseline"][kind] for split in (held_in, held_out) for kind in ("misses", "false_loads"))
     assert wrong == 24
     reports = [coding.root / result.json["output_dir"] / name for name in ("report.md", "report.html")]
-    for view in (run("skills", "review", "latest").stdout, *(path.read_text() for path in reports)):
+    for view in (run("skills", "review", "latest", "--details").stdout, *(path.read_text() for path in reports)):
         assert f"recall {held_out['baseline']['recall']:.0%} to 100%" in view
 
     assert run("skills", "adopt", "latest", "--yes").code == 0

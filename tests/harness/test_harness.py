@@ -162,6 +162,7 @@ def test_a_plan_needs_no_model_and_no_key(tmp_path, monkeypatch):
 
 
 def test_a_pickled_harness_connects_once_with_its_own_key(build, api, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", api.url)
     harness = build()
     harness.open()
     data = pickle.dumps(harness)

@@ -53,7 +53,7 @@ def test_logs_become_tasks_that_the_old_skill_fails_and_the_mended_one_passes(ru
         "missed": "Commit subject for ticket 173: remove dark mode",
     }
     assert [each.content for each in tasks["corrected"].history] == ["I am on the parser branch today.", "Noted."]
-    written = [path.read_text() for path in project.rglob("*") if path.is_file()]
+    written = [path.read_text("latin-1") for path in project.rglob("*") if path.is_file()]
     assert "My key is [secret]" in api.calls[0].prompt
     assert not any(PLANTED[8:20] in text or "Peru" in text for text in (*written, result.stdout, api.calls[0].prompt))
     assert run("--live", "--json").json["found"] == {} and len(api.calls) == 1
