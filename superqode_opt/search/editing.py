@@ -28,6 +28,8 @@ _MISSES_IN_A_ROW = 6
 _ROLLOUTS_FOR_A_GAIN = 60
 _LEAST_GAIN = 1 / 30
 """Steps no longer pay once that many rollouts have gained less than this share of the tasks, or less than two."""
+_ROLLOUTS_PER_FAILURE = 10
+"""While much is left to gain, a run of bad proposals must not end the climb, so it gets this many for each failure."""
 _CHECKED_AT_ONCE = 8
 
 
@@ -114,7 +116,8 @@ class Editing(Strategy):
         now = _Mark(self._results.gain(leader), self._scorer.spent)
         if now.gain - self._last_paid.gain >= min(2, _LEAST_GAIN * len(self._problem.tasks)):
             self._last_paid = now
-        if (unpaid := now.spent - self._last_paid.spent) >= _ROLLOUTS_FOR_A_GAIN and not self._repairing:
+        patience = max(_ROLLOUTS_FOR_A_GAIN, _ROLLOUTS_PER_FAILURE * len(self._failing(leader)))
+        if (unpaid := now.spent - self._last_paid.spent) >= patience and not self._repairing:
             return f"its last {unpaid} rollouts gained too little to go on"
         return self._out_of_proposals
 

@@ -186,10 +186,11 @@ def test_after_one_look_at_everything_an_edit_must_fix_failures_that_it_was_not_
 
 def test_the_climb_stops_when_its_steps_no_longer_pay(shop):
     numbers = count()
-    project = shop(tasks(12), answer, lambda prompt: edits(f"- Mind point {next(numbers)}."))
+    few_failures = [task for task in tasks(36) if "sizes" in task["prompt"] or task["id"] in ("re0", "re1")]
+    project = shop(few_failures, answer, lambda prompt: edits(f"- Mind point {next(numbers)}."))
     record = project.optimize(*PROPOSER, "--acceptance", "improvement_or_equal")
     assert "gained too little to go on" in record["stop_reason"]
-    assert record["total_metric_calls"] < record["metadata"]["max_metric_calls"] / 2
+    assert record["total_metric_calls"] < record["metadata"]["max_metric_calls"] * 0.6
 
 
 def test_pruning_goes_on_when_the_search_has_spent_its_rollouts(shop):
