@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from statistics import fmean
+from tempfile import TemporaryDirectory
 
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
@@ -73,8 +74,14 @@ def request(seed: str, recorded: list[list[float]], *, harmful: bool) -> tuple[b
             broken = "t0" if (skill, model) == victim else None
             runner = Replay(rates | ({broken: 1.0} if broken else {}), luck, broken)
             baseline = Arm(runner, Snapshot("old\n"), f"{skill} on {model}")
-            matches.append(Match(baseline, baseline.running(Snapshot("new\n")), Question(tasks, reworded=True)))
-    measured = schedule("a request", RunOptions(max_workers=1), [], matches=matches).run(Monitor())
+            matches.append(
+                Match(
+                    baseline, baseline.running(Snapshot("new\n")), Question(tasks, reworded=True, whole_baseline=False)
+                )
+            )
+    with TemporaryDirectory() as root:  # For the store of rollouts.
+        options = RunOptions(root=Path(root), max_workers=1)
+        measured = schedule("a request", options, [], matches=matches).run(Monitor())
     return any(trial.verdict == "regressed" for trial in measured.trials.values()), measured.total.rollouts
 
 

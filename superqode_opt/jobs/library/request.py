@@ -212,10 +212,12 @@ class _Request:
             self.plan_warnings.append(cut)
 
         spec_path = options.harness or usual_harness([*(each.new for each in redescribed), *library], options.root)
-        project = choosing_project(options, spec_path, tasks)
-        question = Question(tasks, allow_regressions=options.allow_regressions)
+        self._gate_choices(names, choosing_project(options, spec_path, tasks), old_library, library)
+
+    def _gate_choices(self, names: str, project: Project, old_library: list[Skill], library: list[Skill]) -> None:
+        question = Question(project.tasks, allow_regressions=self.options.allow_regressions)
         matches = on_each_model(project, as_choices(old_library), as_choices(library), question)
-        static = CheckReport.of_trigger_sets(names, options.bounds.max_edits)
+        static = CheckReport.of_trigger_sets(names, self.options.bounds.max_edits)
         for harness, match in zip(project.harnesses, matches, strict=True):
             if harness.kind == "command" or (harness.model and harness.model.provider == "embedded"):
                 self.notes.append(

@@ -49,20 +49,10 @@ def with_neighbours(job: Optimization, skill: Description, options: OptimizeSkil
 
 def joint_job(command: tuple[str, ...], options: Options, engine: Engine) -> tuple[Optimization, Options]:
     """For several skills' descriptions as one candidate, and the options that find the same files on a resume."""
-    if options.target != "description":
-        raise InputError("Only descriptions are tuned together. Add --target description, or name one skill.")
-    if options.tasks or options.edit:
-        raise InputError("Several descriptions are tuned on their own trigger sets. Leave out --tasks and --edit.")
     root = options.root
     skills_dir = skills_dir_of(options.harness)
-    skills = [
-        read_skill(name, root, skills_dir, options.bounds) for name in (options.skill or "", *options.more_skills)
-    ]
-    keys = [skill_key(skill.name) for skill in skills]
-    if twice := [skill.name for skill, key in zip(skills, keys, strict=True) if keys.count(key) > 1]:
-        raise InputError(f"Two of these skills are named {twice[0]}. Name each skill once.")
-    # The run holds only their SKILL.md, so a workspace takes the other files from the live folders.
-    skills = [replace(skill, files={}, on_disk=frozenset()) for skill in skills]
+    skills = _tuned_together(options, skills_dir)
+    keys = {skill_key(skill.name) for skill in skills}
     found = project_skills(root, skills_dir, [skill.folder for skill in skills if skill.folder])
     rivals = [skill for skill in found if skill_key(skill.name) not in keys]
     artifact = Descriptions.of(skills, rivals)
@@ -106,6 +96,22 @@ def joint_job(command: tuple[str, ...], options: Options, engine: Engine) -> tup
     )
     first, *more = (str(skill.path.absolute()) for skill in skills if skill.path)
     return job, replace(options, skill=first, more_skills=tuple(more), harness=spec_path)
+
+
+def _tuned_together(options: OptimizeSkillOptions, skills_dir: Path | None) -> list[Skill]:
+    if options.target != "description":
+        raise InputError("Only descriptions are tuned together. Add --target description, or name one skill.")
+    if options.tasks or options.edit:
+        raise InputError("Several descriptions are tuned on their own trigger sets. Leave out --tasks and --edit.")
+    skills = [
+        read_skill(name, options.root, skills_dir, options.bounds)
+        for name in (options.skill or "", *options.more_skills)
+    ]
+    keys = [skill_key(skill.name) for skill in skills]
+    if twice := [skill.name for skill, key in zip(skills, keys, strict=True) if keys.count(key) > 1]:
+        raise InputError(f"Two of these skills are named {twice[0]}. Name each skill once.")
+    # The run holds only their SKILL.md, so a workspace takes the other files from the live folders.
+    return [replace(skill, files={}, on_disk=frozenset()) for skill in skills]
 
 
 def _guards(
