@@ -57,13 +57,19 @@ def check_view(report: CheckReport) -> Blocks:
 def _gate(report: CheckReport, title: str) -> Blocks:
     yield Heading(f"{title}: {report.result}", tone_of(report.result))
     if report.verdict == "not checked":
-        yield Text("keep the old version until a task tests the change. None did.", "Advice", "doubtful")
+        yield Text(
+            "test the change before you merge it. It is still in place, and no task that ran tested it.",
+            "Advice",
+            "doubtful",
+        )
     elif report.advice:
         yield Text(f"{_advice(report)}. {report.advice_reason}", "Advice", tone_of(report.advice))
     else:
         yield Text(report.summary)
     for untested in report.untested:
         yield Text(untested.summary, tone="bad")
+    if report.skill_never_loaded and all(task.after.status == "failed" for task in report.tasks):
+        yield Text(wording.never_loaded(), tone="bad")  # Otherwise it is the cause that is given above.
     if report.verdict == "not checked" and not report.ok:
         yield _LET_THROUGH
     if report.advice and report.verdict not in (None, "not checked"):

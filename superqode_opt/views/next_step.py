@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from superqode_opt.core.command_line import command_line
+from superqode_opt.core.text import plural
 from superqode_opt.gate.trial import Advice
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.views.blocks import Action
+from superqode_opt.views.tasks import got_better
 
-_WRITES = "Until you run that, nothing is changed. It spends nothing, and can be rolled back."
+_WRITES = "Until you run that, nothing is changed. It spends nothing, and `skills rollback` undoes it."
 _REUSES = "This reuses the run's rollouts, and pays for any that are still needed."
 _PLANS = "This prints a plan, and spends only with --live."
 _NEXT_JOBS = {
@@ -75,7 +77,9 @@ def _title(run: RunRecord, advice: Advice | None) -> str:
     if advice == "adopt":
         return f"Advice: adopt the change to {name}"
     if advice == "trade":
-        return f"Advice: weigh a trade, since the change to {name} both helps and harms"
+        helped = plural(sum(map(got_better, run.tasks)), "task")
+        broken = sum(row.change == "broken" for row in run.tasks)
+        return f"Advice: weigh a trade, since the change to {name} helps {helped} and breaks {broken:,}"
     if advice == "measure":
         return f"Advice: measure more before you change {name}"
     if advice == "keep" and run.searched:

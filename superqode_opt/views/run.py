@@ -89,7 +89,7 @@ def advice(record: RunRecord, step: NextStep) -> Blocks:
         yield Text(record.summary)
     elif run.held_in:
         today = f"It passes {wording.percent(run.held_in.baseline_score)} of {plural(run.held_in.tasks, 'task')}."
-        yield Text(f"{today} {wording.why_it_stopped(run)}")
+        yield Text(f"{today} {wording.why_it_stopped(run)} Your files are unchanged.")
 
 
 def cautions(record: RunRecord, said: Collection[str] = ()) -> Blocks:

@@ -9,7 +9,7 @@ from os.path import commonprefix
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.gate.comparison import Preferred
 from superqode_opt.gate.statistics import wilson_interval
-from superqode_opt.runs.results import Fresh, Side, TaskChange, TaskRow, Totals
+from superqode_opt.runs.results import Fresh, Interval, Side, TaskChange, TaskRow, Totals
 from superqode_opt.views import wording
 from superqode_opt.views.blocks import Blocks, Items, Table, Text, tone_of
 
@@ -186,31 +186,27 @@ def gain(fresh: Fresh | None, held_out: Totals | None, held_in: Totals | None) -
     checks_moved = fresh is not None and fresh.best_score != fresh.baseline_score
     if totals and totals.preference and not checks_moved and totals.best_score == totals.baseline_score:
         return _preferred(totals.preference)
-    if fresh and checks_moved:
-        before = fresh.baseline_score
-        after = fresh.best_score
-        interval = fresh.gain_interval
-        measured = f"of checks passed, in {fresh.samples:,} new tries with each version"
-        if held_in and fresh.tasks < held_in.tasks and after > before:
-            measured += (
-                f". That counts only the {fresh.tasks:,} of {held_in.tasks:,} tasks where it first looked better"
-            )
-    elif totals:
-        before = totals.baseline_score
-        after = totals.best_score
-        interval = totals.gain_interval
-        measured = f"of your {plural(totals.tasks, 'task')} passed"
-        if totals is held_out:
-            measured = f"passed, of the {plural(totals.tasks, 'task')} set aside to test it"
-        if before == after and totals.baseline_checks != totals.best_checks:
-            measured += f". Their single checks went from {wording.checks(totals)}"
-    else:
+    if totals is None:
         return Text("")
-    label = "Gain" if after > before else "Effect"
-    size = f"{wording.points(after - before)} points"
+    tasks = f"your {plural(totals.tasks, 'task')}"
+    if totals is held_out:
+        tasks = f"the {plural(totals.tasks, 'task')} set aside to test it"
+    line = f"Of {tasks}, {wording.percent(totals.baseline_score)} passed before and "
+    line += f"{wording.percent(totals.best_score)} after"
+    size = totals.best_score - totals.baseline_score
+    interval: Interval | None = totals.gain_interval
+    if fresh and checks_moved:  # Only the tasks that looked different were tried again, so only they have a test.
+        size = fresh.best_score - fresh.baseline_score
+        interval = fresh.gain_interval
+        line += f". On just the {fresh.tasks:,} tried again to confirm that, the checks passed moved by"
+    elif not size and totals.baseline_checks != totals.best_checks:
+        line += f" (of their single checks, {wording.checks(totals)}):"
+    else:
+        line += ":"
+    line += f" {wording.points(size)} points"
     if interval:
-        size += f" (95% interval {wording.points(interval[0])} to {wording.points(interval[1])})"
-    return Text(f"{size}, from {wording.percent(before)} to {wording.percent(after)} {measured}.", label)
+        line += f" (95% interval {wording.points(interval[0])} to {wording.points(interval[1])})"
+    return Text(f"{line}.", "Gain" if size > 0 else "Effect")
 
 
 def _preferred(found: Preferred) -> Text:

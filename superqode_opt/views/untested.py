@@ -45,7 +45,7 @@ def untested_in(witness: "Witness", skill: str, main: str = "SKILL.md") -> tuple
     found = []
     if PITCH in parts:
         reason = (
-            "Its description changed. An agent picks skills by their descriptions, and no task had one pick. "
+            "Its description changed. An agent picks skills by their descriptions, and no task made it choose. "
             f"Draft requests that test that with `{command_line('tasks', 'draft', skill, triggers=True)}`. "
             "--changed runs them."
         )

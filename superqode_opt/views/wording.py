@@ -278,6 +278,8 @@ def eval_spend(report: "EvalReport") -> str:
 
 def check_spend(report: "CheckReport") -> str:
     paid = tokens_and_cost(report.usage, report.usage.cost)
+    if report.usage.cost and report.plan and report.plan.expected_cost is None:
+        paid += " for the models that have a known price"
     return f"{plural(report.total_rollouts, 'rollout')}, {paid}.{cut_off(report.cut_off)}"
 
 
