@@ -165,7 +165,7 @@ class Editing(Strategy):
         if not options.use_merge or leader == self.root or len(self._merged) >= 2 * options.max_merge_invocations:
             return None
         parent, failing = results.parents[leader], self._failing(leader)
-        siblings = [each for each in self._accepted[1:] if results.parents[each] == parent and each != leader]
+        siblings = [each for each in self._contenders if results.parents.get(each) == parent and each != leader]
         if sibling := next((each for each in siblings if each not in self._merged), None):
             self._merged += [leader, sibling]
             self._forked.add(leader)

@@ -69,7 +69,7 @@ def test_the_other_selectors_and_frontiers_find_the_gain(flags):
 
 
 def test_a_merge_holds_the_edits_of_both_lineages():
-    entries = optimize(Referee(1), use_merge=True, max_merge_invocations=2).candidates
+    entries = optimize(Referee(4), use_merge=True, max_merge_invocations=2).candidates
     merges = [entry for entry in entries if len(entry.parents) == 2]
     assert 1 <= len(merges) <= 2
     first, second = (entries[parent] for parent in merges[0].parents)
