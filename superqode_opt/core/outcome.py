@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal, NamedTuple
 
@@ -84,6 +84,18 @@ class Outcome:
     @property
     def passed(self) -> bool:
         return self.status == "passed"
+
+    def given_the_doubt(self, rivals: Iterable["Outcome"]) -> "Outcome":
+        """As if it had passed each check that the judge could not tell and a rival passed, so that is no gain."""
+        won = {check.id for rival in rivals for check in rival.checks if check.passed}
+        doubted = [check for check in self.checks if check.unsure and check.id in won]
+        if not doubted or self.status == "error":
+            return self
+        checks = tuple(replace(check, passed=True) if check in doubted else check for check in self.checks)
+        failed = math.fsum(check.weight for check in self.checks if not check.passed)
+        still_failed = math.fsum(check.weight for check in checks if not check.passed)
+        status: Status = "passed" if all(check.passed for check in checks) else "failed"
+        return replace(self, status=status, score=1 - (1 - self.score) * still_failed / (failed or 1), checks=checks)
 
     @property
     def shown(self) -> str:

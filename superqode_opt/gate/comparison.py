@@ -131,7 +131,7 @@ class Comparison:
 
     @property
     def fixed(self) -> tuple[str, ...]:
-        failed = set(self.baseline.with_status("failed")).difference(self.examples)
+        failed = set(self._to_beat.with_status("failed")).difference(self.examples)
         return tuple(task_id for task_id in self.candidate.with_status("passed") if task_id in failed)
 
     @cached_property
@@ -143,17 +143,26 @@ class Comparison:
         return Scorecard(samples)
 
     @cached_property
+    def _to_beat(self) -> Scorecard:
+        """The baseline's, where a check that the judge could not tell leaves the candidate nothing to gain."""
+        samples = {}
+        for task_id, outcomes in self.baseline.samples.items():
+            rivals = self.candidate.samples.get(task_id, ())
+            samples[task_id] = tuple(outcome.given_the_doubt(rivals) for outcome in outcomes)
+        return Scorecard(samples)
+
+    @cached_property
     def differences(self) -> Mapping[str, float]:
         """For each measured task, the candidate's share of passes less the baseline's."""
-        return {each: self.credited.pass_rate(each) - self.baseline.pass_rate(each) for each in self.measured}
+        return {each: self.credited.pass_rate(each) - self._to_beat.pass_rate(each) for each in self.measured}
 
     @cached_property
     def gains(self) -> Mapping[str, float]:
         """The same, counting checks and preferences as well as whole tasks."""
         gains = {}
         for task_id in self.measured:
-            in_checks = _mean_worth(self.credited.samples[task_id]) - _mean_worth(self.baseline.samples[task_id])
-            gains[task_id] = in_checks or WORTH_OF_A_PREFERENCE * self.preference_for(task_id)
+            in_checks = _mean_worth(self.credited.samples[task_id]) - _mean_worth(self._to_beat.samples[task_id])
+            gains[task_id] = round(in_checks, 9) or WORTH_OF_A_PREFERENCE * self.preference_for(task_id)
         return gains
 
     @property
@@ -172,7 +181,7 @@ class Comparison:
         return any(
             new.passed and not old.passed
             for task_id in self.measured
-            for old, new in zip(self.baseline.typical(task_id).checks, self.credited.typical(task_id).checks)  # noqa: B905
+            for old, new in zip(self._to_beat.typical(task_id).checks, self.credited.typical(task_id).checks)  # noqa: B905
         )
 
     @property

@@ -134,7 +134,22 @@ class _Inquiry:
             if question.allow_regressions and not question.proof and not decision.comparison.pure_loss:
                 decision = replace(decision, comparison=self._weighed_as_a_trade(decision))
         spent = sum(question.room.values()) - sum(self._sampler.left.values())
-        return replace(decision, spent=spent)
+        failures = self._hidden_breaks() | dict(decision.comparison.failures)
+        return replace(decision, comparison=replace(decision.comparison, failures=failures), spent=spent)
+
+    def _hidden_breaks(self) -> dict[str, tuple[Side, Outcome]]:
+        """A task is not measured where the candidate fails a check on which the baseline never got a ruling."""
+        found: dict[str, tuple[Side, Outcome]] = {}
+        for task_id in self._task_ids:
+            old = [check for outcome in self._sampler.everything("baseline", task_id) for check in outcome.checks]
+            changed = filter(self._sampler.saw_change, self._sampler.everything("candidate", task_id))
+            new = [check for outcome in changed for check in outcome.checks]
+            ruled = {check.id for check in old if not check.unsure}
+            failed = {check.id for check in new if not check.unsure} - {check.id for check in new if check.passed}
+            if hidden := next((check for check in old if check.id in failed - ruled), None):
+                reason = f"The candidate fails a check, and for the baseline {hidden.reason}. {hidden.detail}"
+                found[task_id] = ("baseline", Outcome(task_id, "error", 0.0, reason))
+        return found
 
     def _first_pass(self) -> None:
         """The candidate goes first: what it has passed is not broken, and what did not see it needs no second run."""

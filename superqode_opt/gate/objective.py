@@ -34,11 +34,12 @@ class Objective:
 
         A preference counts only between outcomes whose checks tie, so no plain check is traded for one.
         """
-        return (new.passed - old.passed + new.score - old.score) / 2 or self._preference(old, new)
+        old = old.given_the_doubt([new])
+        return round((new.passed - old.passed + new.score - old.score) / 2, 9) or self._preference(old, new)
 
     def loss(self, old: Outcome, new: Outcome) -> float:
         """The same the other way round, in checks alone."""
-        return old.score - new.score or -self._preference(old, new)
+        return round(old.given_the_doubt([new]).score - new.score, 9) or -self._preference(old, new)
 
     def _preference(self, old: Outcome, new: Outcome) -> float:
         preference = self.prefer(old, new) if self.prefer else None

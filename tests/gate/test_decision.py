@@ -21,11 +21,14 @@ ROOM = {"reruns": 160, "gain": 240}
 
 
 def outcome(task_id, marks):
-    """`marks` has a + or a - for each check, or is an E for an error."""
+    """`marks` has a +, a - or a ? (the judge cannot tell) for each check, or is an E for an error."""
     if marks == "E":
         return Outcome(task_id, "error", 0.0, "filtered")
-    checks = tuple(CheckResult("contains", mark == "+", id=f"c{at}") for at, mark in enumerate(marks))
-    return Outcome(task_id, "failed" if "-" in marks else "passed", marks.count("+") / len(marks), "", marks, checks)
+    checks = tuple(
+        CheckResult("contains", mark == "+", id=f"c{at}", unsure=mark == "?") for at, mark in enumerate(marks)
+    )
+    score = marks.count("+") / len(marks)
+    return Outcome(task_id, "passed" if score == 1 else "failed", score, "", marks, checks)
 
 
 def answer(ask, model, drawn):
@@ -73,6 +76,29 @@ def test_equal_results_cost_only_a_second_try_of_a_few_failures(failing, second_
     trial, later = run(many("ok", 5, "+", "+") | many("bad", failing, "-", "-"))
     assert (trial.verdict, trial.advice) == ("unchanged", "keep")
     assert [draw.side for draw in later] == ["baseline"] * second_tries
+
+
+@pytest.mark.parametrize("goal", ["check", "proof"])
+@pytest.mark.parametrize("sides", [("?", "+"), ("+?", "++"), ("-?+", "-++"), ("?", "?")])
+def test_a_baseline_that_the_judge_cannot_tell_leaves_nothing_to_gain(sides, goal):
+    trial, _ = run(many("t", 12, *sides), goal, held_out=[f"t{number}" for number in range(6)])
+    assert (trial.verdict, trial.advice, trial.comparison.fixed) == ("unchanged", "keep", ())
+
+
+@pytest.mark.parametrize("sides", [("?-", "++"), ("?-", "?+")])
+def test_a_gain_beside_a_check_that_the_judge_cannot_tell_still_counts(sides):
+    assert run(many("t", 3, *sides))[0].advice == "adopt"
+
+
+def test_a_pass_that_the_judge_cannot_compare_is_nothing_to_trade_for_a_break():
+    trial, _ = run({"doubt": ("?", "+"), "lost": ("+", "-")}, allow_regressions=True)
+    assert trial.exit_code == 2
+
+
+@pytest.mark.parametrize(("baseline", "exit_code"), [("+?", 1), (at_first("+?", "++"), 2), (at_first("+?", "+-"), 0)])
+def test_a_baseline_that_the_judge_cannot_tell_hides_no_break(baseline, exit_code):
+    trial, _ = run({"ok": ("+", "+"), "t": (baseline, "+-")}, "gate", whole_baseline=False)
+    assert trial.exit_code == exit_code
 
 
 def test_the_baseline_runs_only_where_the_candidate_failed():
