@@ -74,7 +74,11 @@ def request(seed: str, recorded: list[list[float]], *, harmful: bool) -> tuple[b
             broken = "t0" if (skill, model) == victim else None
             runner = Replay(rates | ({broken: 1.0} if broken else {}), luck, broken)
             baseline = Arm(runner, Snapshot("old\n"), f"{skill} on {model}")
-            matches.append(Match(baseline, baseline.running(Snapshot("new\n")), Question(tasks, reworded=True)))
+            matches.append(
+                Match(
+                    baseline, baseline.running(Snapshot("new\n")), Question(tasks, reworded=True, whole_baseline=False)
+                )
+            )
     with TemporaryDirectory() as root:  # For the store of rollouts.
         options = RunOptions(root=Path(root), max_workers=1)
         measured = schedule("a request", options, [], matches=matches).run(Monitor())

@@ -5,7 +5,7 @@ One pass by the candidate all but refutes that. So the candidate goes first, and
 
 from collections.abc import Sequence
 
-from superqode_opt.gate.odds import BREAK_BAR, CLEARED, GAIN_BAR, SUSPECT, break_odds
+from superqode_opt.gate.odds import BREAK_BAR, CLEARED, GAIN_BAR, LOST, SUSPECT, WEAKENED, WEAKENED_BAR, break_odds
 from superqode_opt.gate.samples import SIDES, WHOLE_TASK, Need, Sampler, Side
 
 _MOST_RERUNS = 20
@@ -26,6 +26,7 @@ class Breaks:
     def __init__(self, sampler: Sampler, task_ids: Sequence[str], comparisons: int) -> None:
         self._sampler = sampler
         self.task_ids = task_ids
+        self._lost = LOST
         self._bar = BREAK_BAR * comparisons * sum(map(self._claims, task_ids))
         self.suspects = [task_id for task_id in self._testable() if self._highest(task_id) >= SUSPECT]
         """The tasks that the first pass speaks against."""
@@ -46,6 +47,15 @@ class Breaks:
             # Half of the pool stays for what these turn up.
             self._sampler.take(self._sampler.affordable(second_tries, self._sampler.left["reruns"] // 2), "reruns")
             self.unsettled |= self._pursue(hidden)
+
+    def look_for_weakened_checks(self) -> None:
+        """Before a gain is advised on a noisy model, one lucky pass no longer clears a check."""
+        if not self._sampler.saw_noise:
+            return
+        self._lost = WEAKENED
+        self._bar = self._bar * WEAKENED_BAR // BREAK_BAR
+        measured = [task_id for task_id in self.task_ids if self._sampler.tallies["baseline", task_id].runs]
+        self._pursue(measured)
 
     def _pursue(self, task_ids: Sequence[str]) -> set[str]:
         """Draws until each is broken or cleared. Gives the suspects that the room did not stretch to."""
@@ -89,7 +99,9 @@ class Breaks:
         old = self._sampler.tallies[sides[0], task_id]
         new = self._sampler.tallies[sides[1], task_id]
         places = (WHOLE_TASK, *old.passes)
-        return {place: break_odds(old.passes[place], old.runs, new.passes[place], new.runs) for place in places}
+        return {
+            place: break_odds(old.passes[place], old.runs, new.passes[place], new.runs, self._lost) for place in places
+        }
 
     def _highest(self, task_id: str) -> float:
         return max(self._odds(task_id).values())

@@ -126,6 +126,8 @@ class _Inquiry:
             for breaks in self._breaks:
                 breaks.settle()
                 breaks.look_behind_failures()
+                if decision.on_these_tasks and decision.on_these_tasks.standing == "shown":
+                    breaks.look_for_weakened_checks()
             decision = replace(decision, comparison=self._comparison())
         if decision.comparison.regressed:
             # A rejection says what the change gains as well.
@@ -192,6 +194,7 @@ class _Inquiry:
             matters = not breaks.broken or sum(pairs.all()) > 0
             self._worse |= is_worse(pairs, question.comparisons, draw=matters)
         if tipped and not self._worse:
+            self._run("baseline", breaks.task_ids)  # Its losses are counted over all that it solves.
             excused = is_excused(sampler, breaks.task_ids, tipped)
             if excused is None:
                 breaks.unexcused.update(tipped)

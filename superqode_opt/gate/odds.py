@@ -11,6 +11,8 @@ from functools import cache
 
 BREAK_BAR = 50
 """For each task and check that is tested, so that all of them together raise a false alarm in at most 2%."""
+WEAKENED_BAR = 12
+"""The same, for a check that is only mostly lost. It is lower because a false alarm here only holds back a gain."""
 LOSS_BAR = 200
 GAIN_BAR = 25
 
@@ -19,11 +21,15 @@ CLEARED = 0.15
 SUSPECT = 2.0
 """Odds that are worth more rollouts. A task that has them when the rollouts run out is not let through."""
 
-# Beta priors that say what each claim expects.
+Prior = tuple[float, float]
+"""A beta distribution, which says what a claim expects."""
+
 _SOLVED = (5.0, 0.7)
 """The baseline's pass rate on a check that is broken."""
-_LOST = (0.2, 10.0)
+LOST = (0.2, 10.0)
 """The candidate's pass rate on it."""
+WEAKENED = (1.0, 3.5)
+"""The same, where the model still gets it right now and then without the rule."""
 _LEADING = (2.0, 0.6)
 """The share of the differing pairs that the better side wins."""
 
@@ -31,11 +37,11 @@ _LARGEST_EXPONENT = 700.0
 
 
 @cache
-def break_odds(old_passes: int, old_runs: int, new_passes: int, new_runs: int) -> float:
+def break_odds(old_passes: int, old_runs: int, new_passes: int, new_runs: int, lost: Prior = LOST) -> float:
     """The odds that the candidate has lost what the baseline passes, against the one pass rate that fits both best."""
     if new_passes * old_runs > old_passes * new_runs:  # One rate fits a gain badly too, but that is no break.
         return 0.0
-    broken = _log_chance(old_passes, old_runs, _SOLVED) + _log_chance(new_passes, new_runs, _LOST)
+    broken = _log_chance(old_passes, old_runs, _SOLVED) + _log_chance(new_passes, new_runs, lost)
     runs = old_runs + new_runs
     passes = old_passes + new_passes
     alike = sum(count * math.log(count / runs) for count in (passes, runs - passes) if count)
@@ -51,7 +57,7 @@ def lead_odds(wins: int, losses: int) -> float:
     return math.exp(min(_LARGEST_EXPONENT, log_odds))
 
 
-def _log_chance(hits: int, tries: int, prior: tuple[float, float]) -> float:
+def _log_chance(hits: int, tries: int, prior: Prior) -> float:
     return _log_beta(prior[0] + hits, prior[1] + tries - hits) - _log_beta(*prior)
 
 

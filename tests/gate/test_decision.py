@@ -144,7 +144,7 @@ def test_a_lost_check_is_a_break_in_a_task_that_fails_anyway():
 
 
 def test_a_gain_in_checks_alone_is_a_gain():
-    tasks = many("t", 6, "--", "+-")
+    tasks = many("t", 8, "--", "+-")
     trial, later = run(tasks, held_out=list(tasks))
     assert (trial.verdict, trial.advice, later) == ("improved", "adopt", [])
 
@@ -188,6 +188,20 @@ def test_a_proved_fix_is_not_advised_where_other_tasks_lose_more():
 
     tasks = {"fixed": ("-", "+")} | many("worse", 2, "+", mostly_fails) | many("ok", 4, "+", "+")
     assert run(tasks, "proof")[0].advice == "keep"
+
+
+def test_a_check_that_is_mostly_lost_is_found_before_a_gain_is_advised():
+    def one_in_five(draw):
+        return "+" if draw.number % 5 == 0 and draw.series != "rerun" else "-"
+
+    tasks = many("fixed", 3, "-", "+") | {"weakened": ("+", one_in_five), "noisy": ("+", at_first("-", "+"))}
+    trial, _ = run(tasks, "proof")
+    assert (trial.advice, trial.comparison.broken) == ("trade", ("weakened",))
+
+
+def test_a_tipped_task_is_weighed_against_all_that_the_baseline_solves():
+    tasks = many("ok", 5, "+", "+") | {"lost": ("+", at_its_wording("-", "+")), "tips": (at_its_wording("+", "-"), "+")}
+    assert run(tasks, "gate", whole_baseline=False)[0].harm == "none"
 
 
 def test_the_cheaper_task_proves_the_claim():

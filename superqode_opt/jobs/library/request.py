@@ -9,7 +9,7 @@ from superqode_opt.core.names import skill_key
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural
 from superqode_opt.gate.decision import Question
-from superqode_opt.gate.witness import Witness, parts_to_test
+from superqode_opt.gate.witness import Witness, no_longer_used, parts_to_test
 from superqode_opt.jobs.check import static_report
 from superqode_opt.jobs.gating import matches_of, with_result
 from superqode_opt.jobs.layout import usual_harness
@@ -292,7 +292,8 @@ def _matches(project: Project, harness: HarnessChange, name: str) -> list[Match]
     matches = []
     for match in matches_of(project, *reversed(project.versions)):
         candidate = replace(match.candidate, name=f"{name} {match.candidate.name}")
-        matches.append(Match(candidate.running(match.baseline.snapshot), candidate, match.question))
+        question = replace(match.question, whole_baseline=_needs_whole_baseline(match))
+        matches.append(Match(candidate.running(match.baseline.snapshot), candidate, question))
     if harness.old_briefing is None:
         return matches
     then = replace(project, spec=project.spec.model_copy(update=harness.old_briefing), helpers_of=project.harness)
@@ -303,6 +304,17 @@ def _matches(project: Project, harness: HarnessChange, name: str) -> list[Match]
         baseline = replace(match.baseline, runner=runner, name=f"{match.baseline.name} at the base")
         briefed.append(replace(match, baseline=baseline))
     return briefed
+
+
+def _needs_whole_baseline(match: Match) -> bool:
+    """A task that the candidate passes is not broken, so the baseline runs it only where there is more to learn.
+
+    That is which side a judge prefers, and whether the baseline read a file that the candidate does without.
+    """
+    prefers = any(check.kind == "prefer" for task in match.question.tasks for check in task.checks)
+    old = match.baseline.snapshot
+    new = match.candidate.snapshot
+    return prefers or not no_longer_used(old, new).isdisjoint(parts_to_test(old, new))
 
 
 def _written_tasks(path: Path | None, heldout_fraction: float | None) -> TaskFile | None:
