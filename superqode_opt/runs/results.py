@@ -1,6 +1,5 @@
 """A comparison as it is stored and shown: totals for a set of tasks, and a row for each task."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from os.path import commonprefix
@@ -140,19 +139,20 @@ class Fresh:
         before = fmean(map(gain.baseline.mean_score, task_ids))
         after = fmean(map(gain.candidate.mean_score, task_ids))
         old_samples = sum(map(len, gain.baseline.samples.values()))
-        new_samples = sum(map(len, gain.candidate.samples.values()))
-        interval = _interval_of_two_shares(before, old_samples, after, new_samples)
+        interval = _interval_of_pairs(gain, old_samples)
         return cls(gain.standing == "shown", len(task_ids), old_samples, before, after, gain.p_value, interval)
 
 
-def _interval_of_two_shares(before: float, old_samples: int, after: float, new_samples: int) -> Interval:
-    """Agresti and Caffo's, which adds one pass and one failure to each side."""
-    old = (before * old_samples + 1) / (old_samples + 2)
-    new = (after * new_samples + 1) / (new_samples + 2)
-    half = 1.96 * math.sqrt(old * (1 - old) / (old_samples + 2) + new * (1 - new) / (new_samples + 2))
-    low = min(new - old - half, after - before)
-    high = max(new - old + half, after - before)
-    return max(-1.0, low), min(1.0, high)
+def _interval_of_pairs(gain: Gain, pairs: int) -> Interval:
+    """Paired, as the test is. The added gain and loss are as large as the largest seen, which may be one check."""
+    differences = []
+    for task_id, before in gain.baseline.samples.items():
+        weight = pairs / len(gain.baseline.samples) / len(before)  # Each task counts the same, however often it ran.
+        after = gain.candidate.samples[task_id]
+        differences += [weight * (new.score - old.score) for old, new in zip(before, after, strict=True)]
+    largest = max(map(abs, differences)) or 1.0
+    low, high = difference_interval([difference / largest for difference in differences])
+    return max(-1.0, low * largest), min(1.0, high * largest)
 
 
 @dataclass(frozen=True, slots=True)

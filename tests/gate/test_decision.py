@@ -13,6 +13,7 @@ from superqode_opt.gate.decision import Question, decide, weigh_edit
 from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.samples import SIDES, Sample, Wanted
 from superqode_opt.gate.trial import Trial
+from superqode_opt.runs.results import Fresh
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
@@ -99,6 +100,13 @@ def test_a_pass_that_the_judge_cannot_compare_is_nothing_to_trade_for_a_break():
 def test_a_baseline_that_the_judge_cannot_tell_hides_no_break(baseline, exit_code):
     trial, _ = run({"ok": ("+", "+"), "t": (baseline, "+-")}, "gate", whole_baseline=False)
     assert trial.exit_code == exit_code
+
+
+@pytest.mark.parametrize("checks", [1, 2, 8])
+def test_the_interval_of_a_check_won_in_every_pair_leaves_out_zero(checks):
+    trial, _ = run({"ok": ("+", "+"), "t": ("-".ljust(checks, "+"), "+" * checks)}, "proof")
+    low, high = Fresh.of(trial.decision.gain).gain_interval
+    assert (trial.advice, low, high) == ("adopt", pytest.approx(0.26 / checks, abs=0.005), pytest.approx(1 / checks))
 
 
 def test_the_baseline_runs_only_where_the_candidate_failed():
