@@ -193,7 +193,8 @@ def pair_needs(task_id: str, series: Series, total: int) -> list[Need]:
 
 
 def same_reply(one: Outcome, other: Outcome) -> bool:
-    return (one.output, one.score) == (other.output, other.score)
+    """An agent may end two different pieces of work with the same words."""
+    return (one.output, one.score, one.work) == (other.output, other.score, other.work)
 
 
 def places_passed(outcome: Outcome) -> list[int]:

@@ -109,6 +109,18 @@ def test_the_interval_of_a_check_won_in_every_pair_leaves_out_zero(checks):
     assert (trial.advice, low, high) == ("adopt", pytest.approx(0.26 / checks, abs=0.005), pytest.approx(1 / checks))
 
 
+def test_the_same_words_after_other_work_are_a_second_sample():
+    def later_samples(work_of):
+        def sample(draw):
+            return Sample(replace(outcome("t", "+" if draw.side == "baseline" else "-"), work=work_of(draw)))
+
+        decision = decide(Question([Task("t", "t")], reworded=True, room=ROOM), sample)
+        assert decision.comparison.broken == ("t",)
+        return decision.spent
+
+    assert later_samples(repr) == later_samples(lambda draw: "same") - 2
+
+
 def test_the_baseline_runs_only_where_the_candidate_failed():
     tasks = many("ok", 6, "+", "+") | {"unlucky": ("+", at_first("-", "+"))}
     trial, later = run(tasks, "gate", whole_baseline=False)
