@@ -15,6 +15,9 @@ from superqode_opt.skill.snapshot import is_script
 
 _SHELL_BLOCK = re.compile(r"^\s*```\s*(bash|sh|shell|zsh|console|powershell)\b", re.IGNORECASE | re.MULTILINE)
 _MCP_TOOLS = re.compile(r"\bmcp__\w|\bMCP (tools?|servers?)\b")
+_WRITES_A_FILE = re.compile(
+    r"\b(write|save|create|update|edit|append)s?\b[^.\n]{0,80}`[\w./<>{}-]+\.[a-z]{2,4}`", re.IGNORECASE
+)
 _SERVER_FILES = (".mcp.json", "mcp.json")
 
 
@@ -37,6 +40,8 @@ def needs_of(skill: Skill) -> SkillNeeds:
         return SkillNeeds("The skill runs commands", shell=True, mcp=mcp)
     if mcp or allowed_tools:
         return SkillNeeds("The skill uses tools", mcp=mcp)
+    if _WRITES_A_FILE.search(body):
+        return SkillNeeds("The skill writes files")
     if show_linked(skill.snapshot).left_out:
         return SkillNeeds("The skill has files that do not fit in a prompt")
     return SkillNeeds(None)

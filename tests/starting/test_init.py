@@ -114,6 +114,7 @@ def test_the_skills_own_evals_are_pointed_out_and_drafted_around(cli, project, a
         ("", "Run:\n```Bash\nmake\n```", True),
         ("allowed-tools: Read, Bash(git:*)\n", "Go.", True),
         ("allowed-tools:\n  - Read\n", "Go.", False),
+        ("", "Write the notes to `docs/NOTES.md`.", False),
     ],
 )
 def test_a_skill_that_needs_tools_gets_them(cli, tmp_path, head, body, shell):
