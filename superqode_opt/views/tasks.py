@@ -55,7 +55,8 @@ def why_it_failed(row: TaskRow, side: Side) -> str:
     for check in side.checks:
         if check.passed or (lost and check.id not in lost):
             continue
-        if statement := statements.get(check.id):
+        statement = statements.get(check.id)
+        if statement and not check.unsure:
             reasons.append(f'it fails the check "{one_line(statement, 200)}" {check.detail}'.strip().rstrip("."))
         else:
             reasons.append(check.reason)

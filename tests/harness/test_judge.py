@@ -79,6 +79,7 @@ def test_a_judge_that_cannot_tell_costs_that_check_alone(coding, run):
     assert '"cannot tell"' in calls(coding, "judge")[0].prompt
     assert (result.code, task["status"], task["score"]) == (0, "failed", 0.5)
     assert task["reason"] == "the judge cannot tell whether this holds: It is polite. The judge: the log is cut"
+    assert "the judge cannot tell whether" in run("--live").stdout
 
 
 def test_graded_text_cannot_close_its_fence_or_supply_the_rulings(coding, run):
