@@ -48,6 +48,8 @@ def run_view(result: RunRecord | Plan) -> Blocks:
     yield from cautions(result, said=result.plan_warnings)
     if step.advised:
         yield step.advised
+    next_commands = {job.command for job in result.next_jobs}
+    yield from (action for action in step.others if action.command in next_commands)
     folder = RunFolder(Path(run.output_dir))
     review = command_line("skills", "review", *reference_to(folder, Path(run.metadata.root)))
     yield Text(wording.spend_in_short(run), "Spent")

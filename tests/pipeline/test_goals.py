@@ -115,6 +115,7 @@ def test_a_run_with_nothing_to_fix_leads_on_and_each_of_its_commands_plans(desk)
     assert (report["goal"], report["cost_after"]) == ("score", report["cost_before"])
     desk.api.calls.clear()
     for job in report["next_jobs"]:
+        assert job["command"] in ended.stdout
         planned = desk.run(*shlex.split(job["command"])[1:])
         assert (planned.code, desk.api.calls) == (0, []), planned.stderr
 
