@@ -193,3 +193,15 @@ def test_a_draft_is_tried_after_the_setup_that_its_file_will_give_it(world):
     world.rounds = [[task("hard")]]
     result = world.harder("--live", "--json", "--tries", "1", "--sandbox", "none")
     assert result.code == 1 and "exit 3" in result.stdout and not world.asked("agent")
+
+
+def test_drafts_are_priced_by_what_the_skill_s_tasks_have_cost(world):
+    spec = {"model_policy": {"primary": "openai/agent", "config": {"price": {"input": 1, "output": 1}}}}
+    (world.root / "h.json").write_text(json.dumps(spec))
+    items = "".join(f"  - prompt: Case {n}\n    expect_contains: NAMED\n" for n in range(5))
+    (world.root / "t.yaml").write_text(f"tasks:\n{items}")
+    world.api.handler = lambda call: Answer("NAMED", input_tokens=600_000)
+    files = ("--harness", "h.json", "--tasks", "t.yaml")
+    world.run("harness", "eval", "--skill", "commit-subject", *files, "--live", "--max-cost", "none")
+    plan = world.harder("--harness", "h.json", "--json").json["plan"]
+    assert plan["expected_cost"] / plan["expected_rollouts"] == pytest.approx(0.6, rel=0.2)

@@ -118,7 +118,9 @@ def _design(plan: DraftPlan, harness: Harness) -> Design:
     wanted = f"{plural(plan.count, 'task')} that skill {plan.skill.name} fails"
     subject = f"finding {wanted}, among {plural(tries, 'draft')} at most"
     arm = Arm(harness, plan.skill.snapshot, model=harness.label)
-    design = plan_work(subject, {arm: [_TYPICAL_DRAFT]}, {"search": claim}, plan.options, "one try")
+    # The skill's own tasks have been billed, and an agent's rollout costs many times the guess from a prompt.
+    alike = [*plan.existing, _TYPICAL_DRAFT]
+    design = plan_work(subject, {arm: alike}, {"search": claim}, plan.options, "one try")
     draft = price_of_a_proposal(plan.model, arm)
     design = design.helped(None if draft is None else tries * draft)
     held_out = sum(task.split == "held-out" for task in plan.existing)
@@ -131,6 +133,7 @@ def _design(plan: DraftPlan, harness: Harness) -> Design:
         held_in=len(shown_tasks(plan)),
         held_out=held_out,
         search_rollouts=None,
+        judge_calls=design.plan.most_rollouts,
         found_files=tuple(str(path) for path in (plan.spec_path, plan.output) if path and path.exists()),
     )
 
