@@ -18,7 +18,7 @@ UNSEEN = Witness(changed=("references/rules.md",))
 
 
 def trial(tasks, held_out=(), allow_regressions=False, **flags):
-    decision, _ = run(tasks, held_out=held_out, allow_regressions=allow_regressions, **flags)
+    decision = run(tasks, held_out=held_out, allow_regressions=allow_regressions, **flags)[0].decision
     return Trial(Candidate(Snapshot()), Question([], allow_regressions=allow_regressions), decision)
 
 
