@@ -198,10 +198,13 @@ def test_a_draft_is_tried_after_the_setup_that_its_file_will_give_it(world):
 def test_drafts_are_priced_by_what_the_skill_s_tasks_have_cost(world):
     spec = {"model_policy": {"primary": "openai/agent", "config": {"price": {"input": 1, "output": 1}}}}
     (world.root / "h.json").write_text(json.dumps(spec))
-    items = "".join(f"  - prompt: Case {n}\n    expect_contains: NAMED\n" for n in range(5))
+    items = "".join(f"  - prompt: Case {n}\n    checks: [judge: It is named.]\n" for n in range(5))
     (world.root / "t.yaml").write_text(f"tasks:\n{items}")
-    world.api.handler = lambda call: Answer("NAMED", input_tokens=600_000)
+    ruling = json.dumps({"rulings": [{"statement": 1, "reason": "so", "holds": True}]})
+    world.api.handler = lambda call: ruling if "Statements:" in call.prompt else Answer("NAMED", input_tokens=600_000)
     files = ("--harness", "h.json", "--tasks", "t.yaml")
-    world.run("harness", "eval", "--skill", "commit-subject", *files, "--live", "--max-cost", "none")
-    plan = world.harder("--harness", "h.json", "--json").json["plan"]
+    flags = ("--spec", "h.json", "--tasks", "t.yaml", "--live", "--max-cost", "none")
+    measured = world.run("harness", "eval", "--skill", "commit-subject", *flags)
+    assert measured.code == 0, measured.stderr
+    plan = world.run("tasks", "draft", "commit-subject", "--harder", *files, "--json").json["plan"]
     assert plan["expected_cost"] / plan["expected_rollouts"] == pytest.approx(0.6, rel=0.2)
