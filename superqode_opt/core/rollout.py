@@ -86,8 +86,11 @@ class Rollout:
             return text
 
         replace(self, files=())._with_texts(note)
+        scrubber = Scrubber(texts, only_credentials=True, keep=keep)
+        if not self.files and all(scrubber(text) == text for text in set(texts)):
+            return self
         with _SCRUBBING:
-            clean = self._with_texts(Scrubber(texts, only_credentials=True, keep=keep))
+            clean = self._with_texts(scrubber)
         return replace(clean, scrubbed=(clean.transcript, clean.files) != (self.transcript, self.files))
 
     def _with_texts(self, change: Callable[[str], str]) -> "Rollout":

@@ -12,8 +12,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 HIDDEN = "[secret]"
 
@@ -27,6 +28,8 @@ _SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|_(?:PASS|PWD|A
 # A secret of these lengths is also hidden where it comes again with no label. The upper limit keeps that search linear.
 _SHORTEST_REPEAT = 6
 _LONGEST_REPEAT = 128
+_FEW_SECRETS = 100
+"""Up to here, a search for each is quicker than a walk over the text."""
 _RANDOM_SHARE = 0.36
 """Random letters and digits change between upper case, lower case and digit at 60% of places, and names at 25%."""
 
@@ -41,9 +44,17 @@ _KEY = r"(?:secret|token|(?:api|access|account|secret|private|auth|licen[cs]e|si
 _KEY_PREFIXES = r"[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|gsk_|xai-|whsec_|AIza|ya29\.|dop_v1_"
 
 
-def _rules(*rules: tuple[str, str]) -> list[tuple[list[str], re.Pattern[str]]]:
-    """A pattern is tried only on a text that holds one of its cues, in any case. Its last group is the secret."""
-    return [(cues.split(), re.compile(pattern)) for cues, pattern in rules]
+class _Rule(NamedTuple):
+    """Its pattern is tried only on a text that holds one of its cues, in any case. The last group is the secret."""
+
+    cues: list[str]
+    pattern: re.Pattern[str]
+    by_line: bool
+    """The pattern is slow and never leaves its line, so it is tried only on the lines that hold a cue."""
+
+
+def _rules(*rules: tuple[str, str], by_line: bool = False) -> list[_Rule]:
+    return [_Rule(cues.split(), re.compile(pattern), by_line) for cues, pattern in rules]
 
 
 _CREDENTIALS = _rules(
@@ -67,7 +78,6 @@ _CREDENTIALS = _rules(
     ("identified password", rf"(?:(?i:identified by)|PASSWORD|(?i:with password)) {_QUOTED}"),
     ("machine", rf"machine \S{{1,200}}\s{{1,20}}login \S{{1,200}}\s{{1,20}}password {_BARE}"),
     ("pass secret token key", rf"(?i)<(?:{_PASSWORD}|{_KEY})>{_NO_PLACEHOLDER}([^<\n]{{3,512}})</"),
-    ("pass pw secret token key", rf"(?i)(?:{_PASSWORD}|{_KEY}){_IS}{_QUOTED}"),
     ("password= pwd=", rf"(?i)[;?&] ?(?:password|pwd)={_BARE}"),
     # A variable's name in capitals. The value may be any word, but not a call or a lookup in code.
     (
@@ -76,7 +86,8 @@ _CREDENTIALS = _rules(
         rf"(?:{_QUOTED}|(?![\w.]{{1,80}}[(\[]|process\.env|None\b)([^\s\"'`\\]{{3,}}))",
     ),
 )
-_NAMED = _rules(("pass pw secret token key", rf"(?i)(?:{_PASSWORD}|{_KEY}){_IS}{_BARE}"))
+_CREDENTIALS += _rules(("pass pw secret token key", rf"(?i)(?:{_PASSWORD}|{_KEY}){_IS}{_QUOTED}"), by_line=True)
+_NAMED = _rules(("pass pw secret token key", rf"(?i)(?:{_PASSWORD}|{_KEY}){_IS}{_BARE}"), by_line=True)
 """Code names keys all the time, so here the value must look like one."""
 _IN_PROSE = _rules(
     (
@@ -84,12 +95,14 @@ _IN_PROSE = _rules(
         rf"(?i)(?:{_PASSWORD}|secret|token|key|credentials?)"
         rf"(?:{_IS}|(?: for [^\n]{{1,40}}?)? (?:is|was|to):? | )(?:{_QUOTE})?{_BARE}",
     ),
+    by_line=True,
 )
 _PERSONAL = _rules(
     ("pass pw", rf"(?i){_PASSWORD}{_IS}{_BARE}"),
     ("pass", rf"(?i)pass(?:word|phrase) (?:is|was|to):? {_QUOTED}"),
     ("@", r"(?<![\w.+-])(?!git@)([\w.+-]++@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[A-Za-z]{2,24})"),
     ("-", r"\b(\d{3}-\d\d-\d{4})\b"),  # A US social security number.
+    by_line=True,
 )
 _NO_WORD = re.compile(r"[\d!@#%^*+]")
 _CODE = re.compile(r"[(\[]")
@@ -157,13 +170,17 @@ class Scrubber:
         self._keys = keys_in(os.environ)
         self._secrets: set[str] = set()
         self._lengths_by_start: defaultdict[str, set[int]] = defaultdict(set)
-        for text in texts:
-            for start, end in self._labelled(text):
+        self._spans = {text: self._labelled(text) for text in dict.fromkeys(texts)}
+        for text, spans in self._spans.items():
+            for start, end in spans:
                 self._remember(text[start:end])
 
     def __call__(self, text: str) -> str:
         text = hide_keys(text, self._keys)
-        text = _hide(text, [*self._labelled(text), *self._repeats(text)])
+        spans = self._spans.get(text)
+        if spans is None:
+            spans = self._labelled(text)
+        text = _hide(text, [*spans, *self._repeats(text)])
         if self._only_credentials or not Path.home().name:
             return text
         return re.sub(rf"{re.escape(str(Path.home()))}(?![\w.-])", "~", text)
@@ -182,12 +199,20 @@ class Scrubber:
             self._lengths_by_start[secret[:_SHORTEST_REPEAT]].add(len(secret))
 
     def _repeats(self, text: str) -> Iterator[_Span]:
-        if not self._secrets:
-            return
-        for start in range(len(text)):
+        starts: Iterable[int] = range(len(text))
+        if len(self._lengths_by_start) <= _FEW_SECRETS:
+            starts = chain.from_iterable(_places_of(opening, text) for opening in self._lengths_by_start)
+        for start in starts:
             for length in self._lengths_by_start.get(text[start : start + _SHORTEST_REPEAT], ()):
                 if text[start : start + length] in self._secrets:
                     yield start, start + length
+
+
+def _places_of(part: str, text: str) -> Iterator[int]:
+    place = text.find(part)
+    while place >= 0:
+        yield place
+        place = text.find(part, place + 1)
 
 
 def _credentials(text: str) -> Iterator[_Span]:
@@ -211,13 +236,26 @@ def _private_details(text: str) -> Iterator[_Span]:
         yield from (found.span() for found in pattern.finditer(text))
 
 
-def _matches(rules: list[tuple[list[str], re.Pattern[str]]], text: str) -> Iterator[_Span]:
+def _matches(rules: list[_Rule], text: str) -> Iterator[_Span]:
     if not text:
         return
-    holds = text.lower().__contains__
-    for cues, pattern in rules:
-        if any(map(holds, cues)):
-            yield from (found.span(found.lastindex or 0) for found in pattern.finditer(text))
+    lowered = text.replace("İ", "i").lower()  # That letter alone would become two, and move every place after it.
+    holds = lowered.__contains__
+    for cues, pattern, by_line in rules:
+        if not any(map(holds, cues)):
+            continue
+        parts: Iterable[_Span] = [(0, len(text))]
+        if by_line:
+            parts = _lines_with(cues, lowered)
+        for start, end in parts:
+            for found in pattern.finditer(text, start, end):
+                yield found.span(found.lastindex or 0)
+
+
+def _lines_with(cues: list[str], text: str) -> Iterator[_Span]:
+    any_cue = "|".join(map(re.escape, cues))
+    for found in re.finditer(f"(?:{any_cue}).*", text):
+        yield text.rfind("\n", 0, found.start()) + 1, found.end()
 
 
 def _is_distinctive(secret: str) -> bool:

@@ -142,11 +142,14 @@ class Keeper:
             rollout = self._to_grade(job.rollout, contents=True) or Rollout(Transcript(""), error=_CLEARED)
         job.usage = rollout.transcript.usage
         outcome = self.grade(job.order, rollout, site)
-        if is_new and job.rollout:
-            cost = None if outcome.usage.cost is None else outcome.cost
-            self.store.keep_bill(bill_subject(job.order.arm.runner, job.order.task), Bill(cost, outcome.seconds))
         new = [result for result in outcome.checks if result.key and result.key not in rollout.grades]
-        if grades := {result.key: result for result in new if result.kind != Judged.kind}:
+        grades = {result.key: result for result in new if result.kind != Judged.kind}
+        if is_new and job.rollout:
+            graded = replace(rollout, grades={**rollout.grades, **grades})
+            cost = None if outcome.usage.cost is None else outcome.cost
+            subject = bill_subject(job.order.arm.runner, job.order.task)
+            self.store.finish(job.rollout, graded, subject, Bill(cost, outcome.seconds))
+        elif grades:
             self.store.add_grades(job.rollout, grades)
         if not _judge_failed(outcome):
             self._done_with.add(job.rollout)

@@ -52,6 +52,8 @@ CREATE TABLE IF NOT EXISTS files (
     PRIMARY KEY (rollout, place, part)
 );
 """
+_BUILDING = threading.Lock()
+_adapter = cache(TypeAdapter)
 _log = logging.getLogger(__name__)
 
 
@@ -69,9 +71,9 @@ class Bill(NamedTuple):
     seconds: float
 
 
-@cache
 def _codec(kind: type = Rollout) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+    with _BUILDING:  # The first replies arrive together, and each thread would build its own.
+        return _adapter(kind)
 
 
 class Store:
@@ -87,8 +89,7 @@ class Store:
         if self._path is None:
             return ""
         name = uuid.uuid4().hex[:20]
-        bare = replace(rollout, files=tuple(replace(file, data=None, before=None) for file in rollout.files))
-        row = (name, slot, owner, time.time(), to_json(_codec(), bare))
+        row = (name, slot, owner, time.time(), _without_contents(rollout))
         statements: list[_Statement] = [("INSERT INTO rollouts VALUES (?, ?, ?, ?, ?)", row)]
         for place, part, data in _contents(rollout):
             digest = hashlib.sha256(data).hexdigest()
@@ -123,6 +124,11 @@ class Store:
             graded = replace(rollout, grades={**rollout.grades, **grades})
             self._rows("UPDATE rollouts SET json = ? WHERE name = ?", to_json(_codec(), graded), name)
 
+    def finish(self, name: str, graded: Rollout, subject: str, bill: Bill) -> None:
+        """Adds a new rollout's grades and its bill, in one write."""
+        grades = ("UPDATE rollouts SET json = ? WHERE name = ?", (_without_contents(graded), name))
+        self._execute([grades, ("INSERT INTO bills VALUES (?, ?, ?, ?)", (subject, time.time(), *bill))])
+
     def rulings(self, work: str) -> dict[str, CheckResult]:
         """All that judges have said of this work, by the keys of their statements."""
         return self._judged(CheckResult, work)
@@ -147,9 +153,6 @@ class Store:
         kind: type = type(answer)
         row = (work, asked, time.time(), to_json(_codec(kind), answer))
         self._execute([("INSERT OR REPLACE INTO rulings VALUES (?, ?, ?, ?)", row)], create=True)
-
-    def keep_bill(self, subject: str, bill: Bill) -> None:
-        self._rows("INSERT INTO bills VALUES (?, ?, ?, ?)", subject, time.time(), *bill)
 
     def bills(self, subject: str) -> list[Bill]:
         """The latest few."""
@@ -223,6 +226,12 @@ class Store:
             self._database.close()
         self._database = None
         self._path = None
+
+
+def _without_contents(rollout: Rollout) -> bytes:
+    if rollout.files:
+        rollout = replace(rollout, files=tuple(replace(file, data=None, before=None) for file in rollout.files))
+    return to_json(_codec(), rollout)
 
 
 def _contents(rollout: Rollout) -> Iterator[tuple[int, str, bytes]]:

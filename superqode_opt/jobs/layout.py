@@ -58,9 +58,10 @@ def usual_tasks(
 def _homes(skill: Skill, root: Path) -> list[Path]:
     """Where its `tasks/` and `harness/` may be, the nearest first: a package of a monorepo may have its own."""
     place = skill.path.resolve().parent if skill.path else None
-    if place is None or not place.is_relative_to(root.resolve()):
+    top = root.resolve()
+    if place is None or not place.is_relative_to(top):
         return [root]
-    return [root / above for above in place.relative_to(root.resolve()).parents] or [root]
+    return [root / above for above in place.relative_to(top).parents] or [root]
 
 
 def _first_file(paths: Iterable[Path | None]) -> Path | None:

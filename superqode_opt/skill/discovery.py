@@ -111,8 +111,10 @@ def _all_ranks(root: Path, skills_dir: Path | None) -> Iterator[list[_Found]]:
 
 def _project_ranks(root: Path, skills_dir: Path | None) -> Iterator[list[_Found]]:
     """A skill hides those of its name in later ranks. The whole project is listed only when the first rank fails."""
-    yield _in_folders(root / folder for folder in (skills_dir, *SKILL_FOLDERS) if folder)
-    files = _skill_files_of_project(root)
+    installed = _in_folders(root / folder for folder in (skills_dir, *SKILL_FOLDERS) if folder)
+    yield installed
+    known = {found.path for found in installed}
+    files = [file for file in _skill_files_of_project(root) if file not in known]
     yield [_read(file) for file in files if "skills" in file.relative_to(root).parts]
     yield [_read(file) for file in files if "skills" not in file.relative_to(root).parts]
 

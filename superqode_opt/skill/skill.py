@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import ClassVar
 
 from superqode_opt.core.errors import InputError
@@ -240,7 +240,7 @@ def name_by_place(path: Path) -> str:
 
 
 def is_skill_file(path: Path | str) -> bool:
-    return PurePath(path).name.lower() == SKILL_FILE.lower()
+    return os.path.basename(path).lower() == SKILL_FILE.lower()  # noqa: PTH119 (asked of every file in a project)
 
 
 def _oddities(text: str, front: Frontmatter, path: Path | None) -> Iterator[str]:

@@ -134,15 +134,16 @@ class Changes:
 
     def _may_differ(self, new: Skill, at_base: Skill) -> bool:
         """Most skills of a library are untouched, and that can be told without reading their old selves."""
-        if new.text != at_base.text or new.folder in self._changed_folders or self._moves_the_ground:
+        folder = new.folder
+        if new.text != at_base.text or folder in self._changed_folders or self._moves_the_ground:
             return True
-        if new.folder is None:
+        if folder is None:
             return False
-        stored = list(self.base.stored(new.folder))
+        stored = list(self.base.stored(folder))
         if any(file.is_symlink() for file in stored):
             return True
-        files = {file.relative_to(new.folder).as_posix(): read_file(file) for file in stored if file.is_file()}
-        borrower = Borrower(new.folder, self.root)
+        files = {file.relative_to(folder).as_posix(): read_file(file) for file in stored if file.is_file()}
+        borrower = Borrower(folder, self.root)
         borrower.private = self._private
         borrower.follow(Snapshot(new.text, files))
         return any(new.place_of(path) in self.base.changed for path in borrower.files)
