@@ -26,7 +26,7 @@ demo: $(READY) ## Optimize an example skill on a small local model, with no key
 		--tasks tasks/commit-subject.yaml --reflection-lm none --live
 
 test: $(READY) ## Run the tests
-	$(BIN)/pytest -n 2 $(addprefix --ignore=,$(REAL_MODEL_TESTS))
+	$(BIN)/pytest -n 2 --dist worksteal $(addprefix --ignore=,$(REAL_MODEL_TESTS))
 	@echo "The first run downloads small SmolLM2 models (1 GB at most)."
 	$(BIN)/pytest $(REAL_MODEL_TESTS)
 

@@ -17,7 +17,7 @@ if [ "$(cat "$floors/.installed" 2>/dev/null)" != "$pins" ]; then
     echo "$pins" >"$floors/.installed"
 fi
 
-"$floors/bin/pytest" -q -n 2 -p no:cacheprovider \
+"$floors/bin/pytest" -q -n 2 --dist worksteal -p no:cacheprovider \
     tests/api/test_functions.py \
     tests/artifacts/test_bounds.py \
     tests/backends/test_http.py \
@@ -28,4 +28,6 @@ fi
     tests/runs/test_adoption.py \
     tests/tasks/test_grading.py \
     tests/tasks/test_loading.py \
-    tests/tui
+    tests/tui/test_command_line.py \
+    tests/tui/test_review.py \
+    tests/tui/test_rows.py

@@ -1,11 +1,14 @@
 """Fixtures for every test. None can reach a real provider, an agent CLI or the developer's own skills."""
 
+import gc
 import os
 import signal
 import socket
 import sys
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 from unittest.mock import patch
 
 import pytest
@@ -17,6 +20,8 @@ AGENT_CLIS = {"claude", "codex", "opencode", "pi"}
 KEPT_NAMES = {"LANG", "LC_ALL", "TMPDIR", "HF_ENDPOINT", "LD_LIBRARY_PATH", "NODE_EXTRA_CA_CERTS"}
 KEPT_NAMES |= {"SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}
 KEPT_PREFIXES = ("HF_HUB_", "PYTEST_", "COVERAGE_")
+
+gc.set_threshold(50_000, 20, 100)  # As the command does in a process of its own.
 
 
 @pytest.fixture(scope="session")
@@ -69,8 +74,17 @@ def interruptible_children():
 
 @pytest.fixture(autouse=True)
 def clean_environment(session_environment, tmp_path_factory):
-    with patch.dict(os.environ, HOME=str(tmp_path_factory.mktemp("home"))):
+    home = mkdtemp(prefix="home", dir=tmp_path_factory.getbasetemp())  # `mktemp` lists all the earlier ones each time.
+    with patch.dict(os.environ, HOME=home):
         yield
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    """The real back-off takes ten seconds to give up."""
+    from superqode_opt.models import retry
+
+    monkeypatch.setattr(retry, "Patience", partial(retry.Patience, first_pause=0.001))
 
 
 @pytest.fixture

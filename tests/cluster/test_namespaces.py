@@ -1,8 +1,6 @@
 """`dask scheduler` and `dask worker`, on machines that share no disk and no key with the client."""
 
 import functools
-import os
-import subprocess
 import sys
 import threading
 from contextlib import closing
@@ -10,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.isolation import is_isolated, isolated
+from benchmarks.isolation import is_isolated
 from tests.cluster.project import agent, scorecard, write_project
+from tests.support.agent_clis import run_this_test_isolated
 from tests.support.fake_api import HANG, FakeApi
 from tests.support.tool_model import results
 
@@ -24,12 +23,7 @@ def in_own_namespace(test):
     def run(**fixtures):
         if is_isolated():
             return test(**fixtures)
-        node = os.environ["PYTEST_CURRENT_TEST"].rpartition(" ")[0]
-        command = isolated(sys.executable, "-m", "pytest", "-q", "-m", "", "-p", "no:cacheprovider", node)
-        inner = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=600)
-        if inner.returncode or "1 passed" not in inner.stdout:
-            pytest.fail(inner.stdout + inner.stderr, pytrace=False)
-        return None
+        return run_this_test_isolated()
 
     return run
 

@@ -61,6 +61,7 @@ def down_after(api, count):
 
 
 @pytest.mark.parametrize("answered", [4, 11], ids=["stopped", "ridden out"])
+@pytest.mark.usefixtures("short_pauses")
 def test_check_changed_goes_on_after_an_outage_and_then_draws_afresh(library, answered):
     library.tested("a", "b")
     library.commit()

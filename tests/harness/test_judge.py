@@ -112,6 +112,7 @@ def test_an_unclear_judgement_is_an_error_and_the_next_run_grades_the_same_answe
 
 
 @pytest.mark.parametrize("fault", [failure(401), failure(503, retry_after=0)])
+@pytest.mark.usefixtures("short_pauses")
 def test_an_answer_outlasts_a_judge_that_is_down_and_is_used_once(coding, run, fault):
     serve(coding, lambda call: fault)
     result = run("--live")

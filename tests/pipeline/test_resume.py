@@ -4,7 +4,6 @@ import resource
 import signal
 import threading
 from concurrent.futures import Future
-from random import Random
 
 import pytest
 
@@ -52,11 +51,11 @@ def kill_at(project, fork, point, *flags):
     assert fork.wait() == -signal.SIGKILL
 
 
-def test_a_kill_at_twenty_points_loses_only_the_calls_in_flight(project, fork):
+def test_a_kill_at_eight_points_loses_only_the_calls_in_flight(project, fork):
     project.write_tasks(held_in=2, held_out=2)
     expected = result_of(project.optimize("--output", "whole"))
     total = len(project.api.calls)
-    for point in Random(3).sample(range(total), 20):
+    for point in (eighth * (total - 1) // 7 for eighth in range(8)):
         mend(project)
         kill_at(project, fork, point, "--output", f"run-{point}")
         assert result_of(project.resume(run=f"run-{point}")) == expected

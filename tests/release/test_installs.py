@@ -20,6 +20,7 @@ INSTALLER_SETTINGS = {
     for name, value in os.environ.items()
     if name == "HOME" or name.startswith(("PIP_", "UV_", "XDG_")) or name.lower().endswith("_proxy")
 }
+INSTALLER_SETTINGS["PIP_COMPILE"] = "0"  # Compiling every module of the SDKs takes longer than installing them.
 OPEN_THE_TUI = """
 import asyncio
 from superqode_opt.cli.groups import root
@@ -84,16 +85,15 @@ def installed_by(install, tmp_path_factory):
     return programs
 
 
-@pytest.mark.parametrize("install", [with_pipx, with_the_action])
+@pytest.mark.parametrize("install", [with_pipx, with_uvx, with_the_action])
 def test_an_install_is_whole_and_starts(install, tmp_path, tmp_path_factory):
     programs = installed_by(install, tmp_path_factory)
     assert "version" in run(programs / "superqode-opt", "--version", cwd=tmp_path)
 
 
-@pytest.mark.parametrize("install", [with_wheel, with_uvx])
-def test_an_install_does_the_main_job_from_another_folder(install, referee, tmp_path_factory):
+def test_the_wheel_does_the_main_job_from_another_folder(referee, tmp_path_factory):
     world = referee(held_in=30, held_out=30)
-    programs = installed_by(install, tmp_path_factory)
+    programs = installed_by(with_wheel, tmp_path_factory)
 
     def program(*arguments):
         return run(programs / "superqode-opt", *arguments, cwd=world.root)

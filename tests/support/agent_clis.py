@@ -34,14 +34,18 @@ def loopback_only(test):
             pytest.skip("needs Linux and the agent CLIs: run scripts/install-integration.sh")
         if is_isolated():
             return test(*args, **fixtures)
-        node = os.environ["PYTEST_CURRENT_TEST"].rpartition(" ")[0]
-        command = isolated(sys.executable, "-m", "pytest", "-q", "-m", "", "-p", "no:cacheprovider", node)
-        inner = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, timeout=600)
-        if inner.returncode or "1 passed" not in inner.stdout:
-            pytest.fail(inner.stdout + inner.stderr, pytrace=False)
-        return None
+        return run_this_test_isolated()
 
     return run
+
+
+def run_this_test_isolated():
+    node = os.environ["PYTEST_CURRENT_TEST"].rpartition(" ")[0]
+    command = isolated(sys.executable, "-m", "pytest", "-q", "-m", "", "-p", "no:cacheprovider", node)
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}  # None is used, and each is slow to load.
+    inner = subprocess.run(command, cwd=REPOSITORY, env=environment, capture_output=True, text=True, timeout=600)
+    if inner.returncode or "1 passed" not in inner.stdout:
+        pytest.fail(inner.stdout + inner.stderr, pytrace=False)
 
 
 def other_processes():
