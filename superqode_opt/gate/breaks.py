@@ -13,6 +13,8 @@ EXACT_REPEATS = 2
 """The candidate's first re-runs keep its exact wording, which is what would be adopted."""
 _FEW_FAILURES = 7
 """Where both sides failed no more tasks than this, a second try of each costs little."""
+_SMALL_FILE = 24
+"""With more tasks, a second sample of each costs much, and one check is a small part of the whole."""
 _PRICE_OF_A_BREAK = 12
 """Each task that is run holds this much room, so a pool that is too small for them all still settles some."""
 
@@ -50,7 +52,7 @@ class Breaks:
 
     def look_for_weakened_checks(self) -> None:
         """Before a gain is advised on a noisy model, one lucky pass no longer clears a check."""
-        if not self._sampler.saw_noise:
+        if not self._sampler.saw_noise or len(self.task_ids) > _SMALL_FILE:
             return
         self._lost = WEAKENED
         self._bar = self._bar * WEAKENED_BAR // BREAK_BAR
