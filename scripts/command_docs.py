@@ -49,6 +49,12 @@ def description(command: click.Command) -> Iterator[str]:
         yield paragraph if verbatim == paragraph else f"```text\n{verbatim}\n```"
 
 
+def long_name(flag: Flag) -> str:
+    """The first of a flag's spellings that has two dashes."""
+    words = flag[0].replace(",", " ").split()
+    return next(word for word in words if word.startswith("--"))
+
+
 def section(context: click.Context, shared: list[Flag]) -> Iterator[str]:
     arguments = [piece for piece in context.command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
     yield f"## {name_of(context)}"
@@ -58,7 +64,7 @@ def section(context: click.Context, shared: list[Flag]) -> Iterator[str]:
     flags = flags_of(context)
     if own := [flag for flag in flags if flag not in shared]:
         yield table(own)
-    if names := [next(word for word in flag[0].split() if word.startswith("--")) for flag in flags if flag in shared]:
+    if names := [long_name(flag) for flag in flags if flag in shared]:
         yield f"[Shared flags](#shared-flags): `{' '.join(names)}`"
 
 
