@@ -15,7 +15,7 @@ _YES: Any = setting(False, "Do not ask.", flags=("--yes", "-y"))
 _JSON: Any = setting(False, "Print one JSON document; progress goes to stderr.", flags=("--json",))
 
 
-class Command(click.Command):
+class JobCommand(click.Command):
     def __init__(self, name: str, job: Job) -> None:
         text = f"{job.summary}\n\n{job.details}".strip()
         super().__init__(name, help=text, short_help=job.summary, hidden=job.hidden)

@@ -5,7 +5,7 @@ from typing import get_args
 
 import click
 
-from superqode_opt.cli.command import Command
+from superqode_opt.cli.command import JobCommand
 from superqode_opt.core.command_line import PROGRAM
 from superqode_opt.jobs.table import GROUPS, JOBS, Heading
 
@@ -55,7 +55,7 @@ def _add_commands() -> None:
         root.add_command(groups[name])
     for job in JOBS.values():
         group, _, name = job.name.rpartition(" ")
-        groups[group].add_command(Command(name, job))
+        groups[group].add_command(JobCommand(name, job))
 
 
 _add_commands()

@@ -51,7 +51,7 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
-class Quote:
+class PriceQuote:
     """The price in US dollars of work that has not run yet."""
 
     expected: float = 0.0
@@ -60,8 +60,8 @@ class Quote:
     seconds: float = 0.0
     """A guess at how long it takes, or 0 for none."""
 
-    def __add__(self, other: "Quote") -> "Quote":
-        return Quote(self.expected + other.expected, self.ceiling + other.ceiling, self.seconds + other.seconds)
+    def __add__(self, other: "PriceQuote") -> "PriceQuote":
+        return PriceQuote(self.expected + other.expected, self.ceiling + other.ceiling, self.seconds + other.seconds)
 
 
 def estimate_tokens(text: str) -> int:

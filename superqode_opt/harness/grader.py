@@ -9,7 +9,7 @@ from typing import Literal
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.harness.judge import Judge
 from superqode_opt.harness.runtimes.base import Installed
 from superqode_opt.sandbox.changes import apply_changes
@@ -46,10 +46,10 @@ class Grader:
             return ""
         return self.judge.grading_key
 
-    def quote(self) -> Quote | None:
+    def quote(self) -> PriceQuote | None:
         """What the judge costs for one rollout, or None where its price is unknown."""
         if self.judge is None:
-            return Quote()
+            return PriceQuote()
         return self.judge.quote(self.task, has_files=bool(self.furnish or self.task.files))
 
     def lacks(self, rollout: Rollout) -> Lack:

@@ -15,7 +15,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import listing, one_line
-from superqode_opt.core.usage import Quote
+from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.assembly import Assembly
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.attaching import attachments_of, files_without_text, media_taken
@@ -209,18 +209,18 @@ class Harness(Runner):
         finally:
             _in_flight.remove(self)
 
-    def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
+    def quote(self, snapshot: Snapshot, task: Task) -> PriceQuote | None:
         if self.runtime is None:
             return None
         try:
             parts = [self.runtime.quote(*self._opening(snapshot, task)), self.grader(snapshot, task).quote()]
         except RolloutError:
-            return Quote()  # That rollout ends as an error before any call.
+            return PriceQuote()  # That rollout ends as an error before any call.
         if self.player and task.user:
             parts.append(self.player.quote(task.user))
         if None in parts:
             return None
-        return sum(filter(None, parts), Quote())
+        return sum(filter(None, parts), PriceQuote())
 
     def _converse(self, skill: Snapshot, task: Task) -> Rollout:
         runtime = self._runtime()

@@ -16,7 +16,7 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line, plural
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.harness.connection import Helper
 from superqode_opt.harness.exhibit import MAX_EXHIBIT_BYTES, MOST_PICTURES, Exhibit, exhibit_of
 from superqode_opt.models.base import Message, Request
@@ -97,7 +97,7 @@ class Judge(Helper):
         """Changes with what it is shown too, so that work is graded again once a missing program is there."""
         return digest(self.fingerprint, _CLOSING, str(self.takes_images), *viewers(confined=self.confined))
 
-    def quote(self, task: Task, *, has_files: bool) -> Quote | None:
+    def quote(self, task: Task, *, has_files: bool) -> PriceQuote | None:
         """For one rollout. Two rollouts share the two calls of a comparison, and each call shows both."""
         pictures: tuple[Attachment, ...] = ()
         typical = _TYPICAL_REPLY_BYTES
@@ -107,7 +107,7 @@ class Judge(Helper):
             pictures = (Attachment("", "image/png", b""),) * MOST_PICTURES
         asked = "\n".join(f"{check.statement} {check.context}" for check in statements_of(task))
         compared = "\n".join(criterion for criterion, _ in criteria_of(task))
-        total = Quote()
+        total = PriceQuote()
         for system, items, works in ((INSTRUCTIONS, asked, 1), (COMPARING, compared, 2)):
             if not items:
                 continue
@@ -118,7 +118,7 @@ class Judge(Helper):
             highest_price = quote(self.connection.model, longest)
             if usual_price is None or highest_price is None:
                 return None
-            total += Quote(usual_price.expected, highest_price.ceiling)
+            total += PriceQuote(usual_price.expected, highest_price.ceiling)
         return total
 
     def rule(

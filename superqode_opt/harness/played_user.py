@@ -8,7 +8,7 @@ from superqode_opt.core.errors import CallError, FatalError, RolloutError, Unava
 from superqode_opt.core.files import digest
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Utterance
-from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.harness.connection import Helper
 from superqode_opt.models.base import Message, Request
 from superqode_opt.models.prices import quote
@@ -36,7 +36,7 @@ When the goal is met, or plainly will not be, and the assistant is not waiting f
 class UserPlayer(Helper):
     instructions = INSTRUCTIONS
 
-    def quote(self, user: PlayedUser) -> Quote | None:
+    def quote(self, user: PlayedUser) -> PriceQuote | None:
         """A message that comes with the end mark is asked for once more."""
         model = self.connection.model
         usual = quote(model, self._request(user, "x" * _TYPICAL_SHOWN_BYTES))
@@ -44,7 +44,7 @@ class UserPlayer(Helper):
         if usual is None or longest is None:
             return None
         messages = user.max_turns - 1
-        return Quote(messages * usual.expected, 2 * messages * longest.ceiling)
+        return PriceQuote(messages * usual.expected, 2 * messages * longest.ceiling)
 
     def next_message(self, user: PlayedUser, said: Sequence[Utterance]) -> tuple[str | None, Usage]:
         """None ends the conversation. A failure is raised, with what it cost: it is never the assistant's fault."""

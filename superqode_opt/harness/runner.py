@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.usage import Quote
+from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.grader import Grader
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task, task_fingerprint
@@ -61,7 +61,7 @@ class Runner(ABC):
     def readiness(self, snapshot: Snapshot) -> Readiness:
         return Readiness()
 
-    def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
+    def quote(self, snapshot: Snapshot, task: Task) -> PriceQuote | None:
         """What that rollout would cost, or None where a price is unknown."""
         return None
 

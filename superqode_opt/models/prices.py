@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.models.agents.user_settings import full_model_name
 from superqode_opt.models.base import AGENT_CLIS, Model, Price, Request
 from superqode_opt.models.servers import endpoint, is_loopback, price_list_of
@@ -91,7 +91,7 @@ def most_input_tokens(request: Request) -> int:
     return most
 
 
-def quote(model: Model, request: Request) -> Quote | None:
+def quote(model: Model, request: Request) -> PriceQuote | None:
     """The likely and the highest cost of one request. None where the price is not known."""
     texts = request.texts
     usual_input = _size(texts) / 4 + 4 * len(texts)
@@ -107,15 +107,15 @@ def quote(model: Model, request: Request) -> Quote | None:
     if price is None:
         return None
     expected = cost_of(price, usual_input, min(most_output, _TYPICAL_REPLY_TOKENS))
-    return Quote(expected, cost_of(dearest(price_of(model, most_input) or price), most_input, most_output))
+    return PriceQuote(expected, cost_of(dearest(price_of(model, most_input) or price), most_input, most_output))
 
 
-def quote_agent_rollout(model: Model) -> Quote | None:
+def quote_agent_rollout(model: Model) -> PriceQuote | None:
     """Nothing bounds an agent's work beforehand, so it is stopped when it reaches this ceiling."""
     expected = with_cost(model, _TYPICAL_AGENT_ROLLOUT).cost
     if expected is None:
         return None
-    return Quote(expected, expected * _DEAREST_AGENT_ROLLOUT, _TYPICAL_AGENT_SECONDS)
+    return PriceQuote(expected, expected * _DEAREST_AGENT_ROLLOUT, _TYPICAL_AGENT_SECONDS)
 
 
 def _size(texts: list[str]) -> int:

@@ -11,7 +11,7 @@ from superqode_opt.core.text import listing
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.race import Race
 from superqode_opt.search.results import Results, mean_score
-from superqode_opt.search.steps import SelectParent, Step, Strategy
+from superqode_opt.search.steps import SearchStep, SelectParent, Strategy
 from superqode_opt.search.suggestions import Suggested, Suggester
 from superqode_opt.skill.candidate import Candidate
 
@@ -61,7 +61,7 @@ class Editing(Strategy):
         self._forked: set[Candidate] = set()
         self._merged: list[Candidate] = []
 
-    def plan(self, select_parent: SelectParent) -> Step | None:
+    def plan(self, select_parent: SelectParent) -> SearchStep | None:
         leader = self._best(self._contenders)
         ended = self._why_not_climb(leader)
         due = ended or self._scorer.remaining <= self._reserve
@@ -128,7 +128,7 @@ class Editing(Strategy):
         failing = [t for t, samples in known.items() if t not in left_out and not any(each.passed for each in samples)]
         return sorted(failing, key=lambda task_id: (task_id not in breaks, self._shown[task_id]))
 
-    def _climb(self, parent: Candidate, only: Collection[str] | None = None) -> Step | None:
+    def _climb(self, parent: Candidate, only: Collection[str] | None = None) -> SearchStep | None:
         results, size = self._results, self._options.minibatch_size
         # A failure that was seen on an ancestor may be gone by now.
         while stale := [task_id for task_id in self._failing(parent)[:size] if task_id not in results.own(parent)]:
@@ -159,7 +159,7 @@ class Editing(Strategy):
         self._proposals += 1
         return suggester.from_proposer(parent, task_ids, repairing=self._repairing)
 
-    def _merge(self, leader: Candidate) -> Step | None:
+    def _merge(self, leader: Candidate) -> SearchStep | None:
         """The leader gets a sibling, which works on the failures that it left. Then it takes the sibling's edits."""
         results, options = self._results, self._options
         if not options.use_merge or leader == self.root or len(self._merged) >= 2 * options.max_merge_invocations:
@@ -180,7 +180,7 @@ class Editing(Strategy):
         self._forked.add(parent)
         return self._climb(parent, only=set(failing))
 
-    def _repair(self, leader: Candidate) -> Step | None:
+    def _repair(self, leader: Candidate) -> SearchStep | None:
         """Check the leader on all that it could break. The proposer gets two tries at a break, then an edit must go."""
         results, suggester = self._results, self._suggester
         lost = results.confirm_losses(leader, self.root, results.run(leader, results.breaks(leader)))
@@ -220,7 +220,7 @@ class Editing(Strategy):
         task_ids: Sequence[str],
         suggest: Callable[[], Suggested | None],
         judges: Sequence[str] = (),
-    ) -> Step:
+    ) -> SearchStep:
         """The child must gain on those of the `judges` that its proposer was not shown, where there are any."""
 
         def make_child() -> Candidate | None:
@@ -239,7 +239,7 @@ class Editing(Strategy):
                         self._contenders.remove(found.child)
             return None if self._misses else self._accepted[-1]
 
-        return Step(parent, tuple(task_ids), make_child)
+        return SearchStep(parent, tuple(task_ids), make_child)
 
     def _race(
         self, parent: Candidate, found: Suggested, unseen: Sequence[str] = (), guards: Sequence[str] = ()

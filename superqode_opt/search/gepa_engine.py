@@ -22,7 +22,7 @@ from superqode_opt.search.editing import Editing
 from superqode_opt.search.engine import Problem, SearchResult
 from superqode_opt.search.refining import Refining
 from superqode_opt.search.rewriting import Rewriting
-from superqode_opt.search.steps import Step, Strategy
+from superqode_opt.search.steps import SearchStep, Strategy
 from superqode_opt.skill.candidate import Candidate
 
 _COMPONENT = "candidate"
@@ -101,7 +101,7 @@ class _Hooks:
         self._criterion = _CRITERIA[problem.options.acceptance]()
         self._index = {task.id: index for index, task in enumerate(problem.tasks)}
         self._candidates = [strategy.root]
-        self._step: Step | None = None
+        self._step: SearchStep | None = None
 
     def program(self, candidate: Candidate) -> dict[str, str]:
         """gepa holds a candidate by its number, since one may span several files."""
@@ -160,7 +160,7 @@ class _Hooks:
             objectives[f"check {check.kind}"] = min(objectives.get(f"check {check.kind}", 1.0), float(check.passed))
         return objectives
 
-    def make_reflective_dataset(self, *_: object) -> Mapping[str, Sequence[Mapping[str, Step | None]]]:
+    def make_reflective_dataset(self, *_: object) -> Mapping[str, Sequence[Mapping[str, SearchStep | None]]]:
         return {_COMPONENT: [{"step": self._step}]}
 
     def reflect(self, *_: object) -> tuple[ReflectionProposal, "_Hooks"]:

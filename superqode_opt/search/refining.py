@@ -16,7 +16,7 @@ from superqode_opt.search.briefing import Briefing, Case
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.ledger import Fate
 from superqode_opt.search.results import Results
-from superqode_opt.search.steps import SelectParent, Step, Strategy
+from superqode_opt.search.steps import SearchStep, SelectParent, Strategy
 from superqode_opt.search.suggestions import Suggester
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.tasks.judge_check import criteria_of
@@ -45,13 +45,13 @@ class Refining(Strategy):
         self._compared = aimed_at[:_MOST_TASKS]
         self._misses = 0
 
-    def plan(self, select_parent: SelectParent) -> Step | None:
+    def plan(self, select_parent: SelectParent) -> SearchStep | None:
         leader = self._line[-1]
         self._results.run(leader, self._compared)
         if reason := self._why_not_go_on():
             self.stop(reason)
             return None
-        return Step(leader, tuple(self._compared), lambda: self._child_of(leader))
+        return SearchStep(leader, tuple(self._compared), lambda: self._child_of(leader))
 
     def outcomes(self, candidate: Candidate) -> Mapping[str, Outcome]:
         return {task_id: samples[-1] for task_id, samples in self._results.expected(candidate).items()}

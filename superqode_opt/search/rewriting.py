@@ -13,7 +13,7 @@ from superqode_opt.search.briefing import Attempt, Briefing, Case
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.ledger import describe_change
 from superqode_opt.search.replies import ReplyError
-from superqode_opt.search.steps import SelectParent, Step, Strategy
+from superqode_opt.search.steps import SearchStep, SelectParent, Strategy
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.lines import split_lines
 
@@ -33,7 +33,7 @@ class Rewriting(Strategy):
         self._rejections: list[Attempt] = []
         self._unusable = 0
 
-    def plan(self, select_parent: SelectParent) -> Step | None:
+    def plan(self, select_parent: SelectParent) -> SearchStep | None:
         if self._scorer.remaining < len(self._tasks):
             self.stop(self.out_of_budget)
         elif self._unusable >= _UNUSABLE_IN_A_ROW:
@@ -43,13 +43,13 @@ class Rewriting(Strategy):
         else:
             parent = select_parent(self._accepted)
             task_ids = self._minibatch(parent)
-            return Step(parent, task_ids, lambda: self._rewrite(parent, task_ids))
+            return SearchStep(parent, task_ids, lambda: self._rewrite(parent, task_ids))
         return None
 
     def outcomes(self, candidate: Candidate) -> Mapping[str, Outcome]:
         return self._outcomes[candidate]
 
-    def judge(self, step: Step, child: Candidate, *, wins_minibatch: bool) -> bool:
+    def judge(self, step: SearchStep, child: Candidate, *, wins_minibatch: bool) -> bool:
         if wins_minibatch:
             self._measure(child, self._tasks)
             self._accepted.append(child)

@@ -13,7 +13,7 @@ SelectParent = Callable[[Sequence[Candidate]], Candidate]
 
 
 @dataclass(frozen=True)
-class Step:
+class SearchStep:
     parent: Candidate
     task_ids: tuple[str, ...]
     make_child: Callable[[], Candidate | None]
@@ -29,14 +29,14 @@ class Strategy(ABC):
         self.stop_reason: str | None = None
 
     @abstractmethod
-    def plan(self, select_parent: SelectParent) -> Step | None:
+    def plan(self, select_parent: SelectParent) -> SearchStep | None:
         """None means that this turn only measured, or that the search is over."""
 
     @abstractmethod
     def outcomes(self, candidate: Candidate) -> Mapping[str, Outcome]:
         """By task. Nothing is run."""
 
-    def judge(self, step: Step, child: Candidate, *, wins_minibatch: bool) -> bool:
+    def judge(self, step: SearchStep, child: Candidate, *, wins_minibatch: bool) -> bool:
         """Whether the child is accepted. By default a step gives no child that has not beaten its parent."""
         return True
 

@@ -22,7 +22,7 @@ Status = Literal["needed", "redundant", "untested"]
 
 
 @dataclass(frozen=True, slots=True)
-class Heading:
+class SkillHeading:
     """It is no passage: it stays while anything under it does."""
 
     file: str
@@ -41,7 +41,7 @@ class Passage:
     end: int
     """Its lines, counted from 0, without the blank ones after it."""
     text: str
-    headings: tuple[Heading, ...] = field(repr=False)
+    headings: tuple[SkillHeading, ...] = field(repr=False)
     protected: bool = False
     """A keep block holds some of it."""
 
@@ -64,7 +64,7 @@ class Outline:
         Neighbours go in one edit, except that each passage in `apart` has its own.
         """
         gone = set(gone)
-        blocks: list[Passage | Heading] = [*gone, *self._emptied_headings(gone)]
+        blocks: list[Passage | SkillHeading] = [*gone, *self._emptied_headings(gone)]
         blocks.sort(key=lambda block: (block.file, block.start))
         edits = []
         for path, grouped in groupby(blocks, key=lambda block: block.file):
@@ -78,9 +78,9 @@ class Outline:
                     edits.append(Edit(first, last, BOM if keeps_bom else "", file=path))
         return Candidate(self.snapshot, tuple(edits))
 
-    def _emptied_headings(self, gone: Collection[Passage]) -> set[Heading]:
-        emptied: set[Heading] = set()
-        standing: set[Heading] = set()
+    def _emptied_headings(self, gone: Collection[Passage]) -> set[SkillHeading]:
+        emptied: set[SkillHeading] = set()
+        standing: set[SkillHeading] = set()
         seen_files = set()
         for passage in self.passages:
             if passage in gone:
@@ -104,16 +104,16 @@ def with_cuts_redone(subset: Candidate) -> Candidate:
     return Candidate(subset.baseline, tuple(sorted([*others, *redone], key=lambda edit: (edit.file, edit.start))))
 
 
-def _borders(blocks: Sequence[Passage | Heading], apart: Collection[Passage]) -> list[int]:
+def _borders(blocks: Sequence[Passage | SkillHeading], apart: Collection[Passage]) -> list[int]:
     """The lines at which one edit ends and the next begins. A heading goes with the first passage under it."""
     return [
         later.start
         for earlier, later in pairwise(blocks)
-        if isinstance(earlier, Passage) and (earlier in apart or later in apart or isinstance(later, Heading))
+        if isinstance(earlier, Passage) and (earlier in apart or later in apart or isinstance(later, SkillHeading))
     ]
 
 
-def _runs(lines: Sequence[str], blocks: Iterable[Passage | Heading]) -> Iterator[tuple[int, int]]:
+def _runs(lines: Sequence[str], blocks: Iterable[Passage | SkillHeading]) -> Iterator[tuple[int, int]]:
     """The blocks' lines, joined over blank ones. A blank line stays where it parts the neighbours that are left."""
     runs: list[list[int]] = []
     for block in blocks:
@@ -145,7 +145,7 @@ def _passages(path: str, text: str) -> Iterator[Passage]:
         (kind, start, end) if kept.isdisjoint(range(start, end)) else ("kept", start, end)
         for kind, start, end in _blocks(text, lines)
     ]
-    above: list[Heading] = []
+    above: list[SkillHeading] = []
     held: Passage | None = None
     for (kind, start, end), following in zip(blocks, [*(block[0] for block in blocks[1:]), "h0"], strict=False):
         said = "".join(lines[start:end])
@@ -165,7 +165,7 @@ def _passages(path: str, text: str) -> Iterator[Passage]:
             above = [each for each in above if each.level < (level or _LEAD_IN)]
         next_level = _level(following)
         if level and (next_level is None or next_level > level):
-            above.append(Heading(path, start, end, level, said))
+            above.append(SkillHeading(path, start, end, level, said))
             held = None
         else:  # A heading with nothing under it may be an instruction.
             held = Passage(path, start, end, said, tuple(above), kind == "kept")

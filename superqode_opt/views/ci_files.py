@@ -13,7 +13,7 @@ from superqode_opt.views.blocks import NOTHING_RAN, Block, Heading, Quote
 from superqode_opt.views.check import changes_view, checks_view
 from superqode_opt.views.documents import ChangesReport, CheckReport, EvalReport
 from superqode_opt.views.junit import (
-    Case,
+    JunitCase,
     Suite,
     changes_suites,
     check_suites,
@@ -63,7 +63,7 @@ class CiFiles:
         self._write([unrun_suite(subject)], [Heading(f"{subject}: within bounds"), NOTHING_RAN], {})
 
     def write_failure(self, message: str) -> None:
-        suites = [Suite(self.command, [Case(self.command, "error", message)])]
+        suites = [Suite(self.command, [JunitCase(self.command, "error", message)])]
         self._write(suites, [Heading(f"{self.command}: error"), Quote("It stopped with this message:", message)], {})
 
     def _write(

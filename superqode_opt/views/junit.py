@@ -20,7 +20,7 @@ _OBJECTIONS = {"broken": "Broken", "unsettled": "No re-runs were left to tell a 
 
 
 @dataclass(frozen=True)
-class Case:
+class JunitCase:
     name: str
     result: Result = "passed"
     message: str = ""
@@ -30,7 +30,7 @@ class Case:
 @dataclass(frozen=True)
 class Suite:
     name: str
-    cases: Sequence[Case]
+    cases: Sequence[JunitCase]
 
 
 def check_suites(reports: Iterable[CheckReport]) -> Iterator[Suite]:
@@ -45,41 +45,41 @@ def changes_suites(report: ChangesReport) -> Iterator[Suite]:
     for each in report.results:
         cases = _check_cases(each)[each.trigger_sets :]  # Those have no bounds.
         if each.skill in report.without_tasks and each.ok and not (each.trigger_sets or each.untested):
-            cases.append(Case("gate", "skipped", "The skill has no tasks."))
+            cases.append(JunitCase("gate", "skipped", "The skill has no tasks."))
         yield Suite(each.title, cases)
     for name in report.deleted:
-        yield Suite(name, [Case("gate", "skipped", "The skill was deleted.")])
+        yield Suite(name, [JunitCase("gate", "skipped", "The skill was deleted.")])
     for loss in report.weakened:
         result: Result = "failure" if report.strict else "skipped"
-        yield Suite(f"the {loss.file} of {loss.skill}", [Case("not weakened", result, loss.summary)])
+        yield Suite(f"the {loss.file} of {loss.skill}", [JunitCase("not weakened", result, loss.summary)])
 
 
-def _check_cases(report: CheckReport) -> list[Case]:
+def _check_cases(report: CheckReport) -> list[JunitCase]:
     if report.errors and not (report.live or report.verdict):
-        return [Case("bounds", "failure", "\n".join(report.errors), report.diff)]
-    cases = [Case("bounds", output="\n".join(report.exceeded))]
+        return [JunitCase("bounds", "failure", "\n".join(report.errors), report.diff)]
+    cases = [JunitCase("bounds", output="\n".join(report.exceeded))]
     if report.live:
         refused = report.verdict == "regressed"
-        cases.append(Case("gate", _result(refused, failed=not report.ok), report.summary))
+        cases.append(JunitCase("gate", _result(refused, failed=not report.ok), report.summary))
         cases += [_row_case(row, refused=refused) for row in report.tasks]
     elif report.plan or report.model:
-        cases.append(Case("gate", "skipped", _NOT_LIVE))
+        cases.append(JunitCase("gate", "skipped", _NOT_LIVE))
     for untested in report.untested:
         is_the_cause = report.verdict == "not checked" and not report.ok
         cases.append(
-            Case(f"tested: {', '.join(untested.files)}", "error" if is_the_cause else "skipped", untested.summary)
+            JunitCase(f"tested: {', '.join(untested.files)}", "error" if is_the_cause else "skipped", untested.summary)
         )
     return cases
 
 
 def stage_suite(run: "RunRecord", exit_code: int) -> Suite:
     refused = exit_code == 2
-    cases = [Case("bounds"), Case("gate", _result(refused, failed=bool(exit_code)), run.summary)]
+    cases = [JunitCase("bounds"), JunitCase("gate", _result(refused, failed=bool(exit_code)), run.summary)]
     if run.edits:
         cases += [_row_case(row, refused=refused) for row in run.tasks]
     else:  # The rows are the baseline's own, so only the ledger knows what the candidate broke.
         broken = (task_id for entry in run.candidates for task_id in entry.broke)
-        cases += [Case(task_id, "failure" if refused else "skipped", _OBJECTIONS["broken"]) for task_id in broken]
+        cases += [JunitCase(task_id, "failure" if refused else "skipped", _OBJECTIONS["broken"]) for task_id in broken]
     return Suite(run.skill_name, cases)
 
 
@@ -90,10 +90,10 @@ def _result(refused: bool, *, failed: bool) -> Result:
 
 
 def unrun_suite(name: str) -> Suite:
-    return Suite(name, [Case("bounds"), Case("gate", "skipped", _NOT_LIVE)])
+    return Suite(name, [JunitCase("bounds"), JunitCase("gate", "skipped", _NOT_LIVE)])
 
 
-def _row_case(row: "TaskRow", *, refused: bool) -> Case:
+def _row_case(row: "TaskRow", *, refused: bool) -> JunitCase:
     side = row.before if row.before.status == "error" else row.after
     task = TaskResult(row.id, row.split, side.status, reason=side.reason, output=side.output)
     return _gated_case(task, row.change, refused=refused)
@@ -107,19 +107,21 @@ def eval_suites(report: EvalReport) -> Iterator[Suite]:
             yield Suite(variant.harness, [_scored_case(task) for task in variant.tasks])
 
 
-def _scored_case(task: TaskResult) -> Case:
+def _scored_case(task: TaskResult) -> JunitCase:
     if task.status == "passed":
-        return Case(task.id)
-    return Case(task.id, "failure" if task.status == "failed" else task.status, task.reason or _NOT_LIVE, task.output)
+        return JunitCase(task.id)
+    return JunitCase(
+        task.id, "failure" if task.status == "failed" else task.status, task.reason or _NOT_LIVE, task.output
+    )
 
 
-def _variant_cases(variant: VariantResult, *, allowed: bool) -> Iterator[Case]:
+def _variant_cases(variant: VariantResult, *, allowed: bool) -> Iterator[JunitCase]:
     from superqode_opt.views import wording
 
     refused = variant.regressed and not allowed
     changes = dict.fromkeys(variant.flaky, "flaky")
     if totals := variant.comparison:
-        yield Case(
+        yield JunitCase(
             "gate",
             _result(refused, failed=bool(totals.errors)),
             wording.variant_standing(variant, allowed=allowed),
@@ -135,16 +137,16 @@ def _variant_cases(variant: VariantResult, *, allowed: bool) -> Iterator[Case]:
         yield _gated_case(task, changes.get(task.id, ""), refused=refused)
 
 
-def _gated_case(task: TaskResult, change: str, *, refused: bool) -> Case:
+def _gated_case(task: TaskResult, change: str, *, refused: bool) -> JunitCase:
     if "error" in (change, task.status):
         reason = task.reason if task.status == "error" else "The baseline or a re-run could not be measured."
-        return Case(task.id, "error", reason, task.output)
+        return JunitCase(task.id, "error", reason, task.output)
     if task.status == "passed":
-        return Case(task.id)
+        return JunitCase(task.id)
     if change in _OBJECTIONS and refused:
-        return Case(task.id, "failure", f"{_OBJECTIONS[change]}: {task.reason}", task.output)
+        return JunitCase(task.id, "failure", f"{_OBJECTIONS[change]}: {task.reason}", task.output)
     excuse = "Allowed to break" if change in _OBJECTIONS else _EXCUSES.get(change, "The baseline fails it")
-    return Case(task.id, "skipped", f"{excuse}: {task.reason}", task.output)
+    return JunitCase(task.id, "skipped", f"{excuse}: {task.reason}", task.output)
 
 
 def render(name: str, suites: Iterable[Suite]) -> bytes:
@@ -164,7 +166,7 @@ def render(name: str, suites: Iterable[Suite]) -> bytes:
     return document + b"\n"
 
 
-def _counts(cases: Sequence[Case]) -> dict[str, str]:
+def _counts(cases: Sequence[JunitCase]) -> dict[str, str]:
     results = Counter(case.result for case in cases)
     counts = {"tests": len(cases), "failures": results["failure"], "errors": results["error"]}
     return {key: str(count) for key, count in (counts | {"skipped": results["skipped"]}).items()}

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.usage import Quote
+from superqode_opt.core.usage import PriceQuote
 from superqode_opt.models.base import Message, Model, Price, Request
 from superqode_opt.models.connect import connect
 from superqode_opt.models.prices import price_of, quote
@@ -139,7 +139,7 @@ def test_the_ceiling_covers_a_token_for_each_byte():
     limited = quote(model, Request("語" * 1000, HELLO.messages, max_tokens=50))
     assert limited.expected < 3005 + 2 * 50 < limited.ceiling < math.inf
     assert quote(model, HELLO).ceiling == math.inf
-    assert quote(Model("embedded", "x"), HELLO) == Quote(0, 0)
+    assert quote(Model("embedded", "x"), HELLO) == PriceQuote(0, 0)
     assert quote(Model("openai", "no-such-model"), HELLO) is None
 
 

@@ -8,7 +8,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.core.usage import Quote
+from superqode_opt.core.usage import PriceQuote
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.budget import Budget
 from superqode_opt.experiment.executor import ThreadExecutor
@@ -49,7 +49,7 @@ class Script(Runner):
         return pickle.loads(bytes.fromhex(rollout.transcript.reply))
 
     def quote(self, snapshot, task):
-        return Quote(self.ceiling / 2, self.ceiling)
+        return PriceQuote(self.ceiling / 2, self.ceiling)
 
     def arm(self, text):
         return Arm(self, Snapshot(text))

@@ -87,7 +87,7 @@ class Exported:
 
 
 @dataclass(frozen=True)
-class Installed:
+class Installation:
     path: Path
 
 
@@ -162,14 +162,14 @@ def export(options: LoopExportOptions) -> Exported:
     return Exported(number, output, None)
 
 
-def install_skill(options: InstallOptions) -> Installed:
+def install_skill(options: InstallOptions) -> Installation:
     """Puts the skill that teaches this loop in a folder of skills."""
     text = read_text(AGENT_SKILL, MEGABYTE)
     target = options.folder / AGENT_SKILL.parent.name / AGENT_SKILL.name
     if os.path.lexists(target) and not options.force and read_text(target, MEGABYTE) != text:
         raise InputError.at(target, None, "already exists, with other text. Give --force to replace it.")
     write_atomically(target, text)
-    return Installed(target)
+    return Installation(target)
 
 
 def _same_file(one: Path, other: Path) -> bool:

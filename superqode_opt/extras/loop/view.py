@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from superqode_opt.core.text import listing, one_line, plural, trim
 from superqode_opt.extras.loop.status import CandidateRow, LoopStatus
-from superqode_opt.extras.loop.steps import Added, Evaluated, Exported, Installed, Started, Traces
+from superqode_opt.extras.loop.steps import Added, Evaluated, Exported, Installation, Started, Traces
 from superqode_opt.views.blocks import Block, Blocks, Heading, Notice, Quote, Table, Text
 
 _SHOWN_TASKS = 10
@@ -58,7 +58,7 @@ def exported_view(exported: Exported) -> str | list[Block]:
     return [Text(f"Wrote candidate {exported.id} to {exported.output}.")]
 
 
-def installed_view(installed: Installed) -> Blocks:
+def installed_view(installed: Installation) -> Blocks:
     yield Text(f"Installed {installed.path}.")
 
 

@@ -18,11 +18,11 @@ from superqode_opt.extras.tui import commands
 from superqode_opt.extras.tui.child import Child
 from superqode_opt.extras.tui.command_line import CommandInput, CommandLine, Completions
 from superqode_opt.extras.tui.completion import Completion, complete
-from superqode_opt.extras.tui.dialogs import Confirm, Question
+from superqode_opt.extras.tui.dialogs import Confirm, Consent
 from superqode_opt.extras.tui.help import help_screen
 from superqode_opt.extras.tui.home import FAILURES, Home
 from superqode_opt.extras.tui.live_changes import live_change
-from superqode_opt.extras.tui.review import Review
+from superqode_opt.extras.tui.review import ReviewPane
 from superqode_opt.extras.tui.revising import revision
 from superqode_opt.extras.tui.rows import Chosen
 from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, heading, plain
@@ -55,7 +55,7 @@ class Tui(App[None]):
         self.group = group
         self.root = Path.cwd()
         self.child: Child | None = None
-        self.review: Review | None = None
+        self.review: ReviewPane | None = None
         self.home = Home()
         self.completions = Completions()
         self.entry = CommandInput(self._complete, self.completions)
@@ -117,7 +117,7 @@ class Tui(App[None]):
         except FAILURES as error:
             self.home.show_error(error)
             return
-        self.review = Review(row, record, self._reference(row))
+        self.review = ReviewPane(row, record, self._reference(row))
         self.home.display = False
         self.home.screen.mount(self.review, after=self.home)
         self._show_title()
@@ -176,8 +176,8 @@ class Tui(App[None]):
             case _:
                 self._run_command(words)
 
-    @on(Review.Asked)
-    def _asked(self, message: Review.Asked) -> None:
+    @on(ReviewPane.Asked)
+    def _asked(self, message: ReviewPane.Asked) -> None:
         self._run_command(message.words)
 
     def _answer(self, line: str, *parts: Text) -> None:
@@ -259,4 +259,4 @@ class Tui(App[None]):
             self.exit()
             return
         text = "A command is still running, and leaving stops it. An optimization can be resumed later."
-        self.push_screen(Confirm(Question("Quit?", text, "Stop it and quit")), lambda yes: self.exit() if yes else None)
+        self.push_screen(Confirm(Consent("Quit?", text, "Stop it and quit")), lambda yes: self.exit() if yes else None)

@@ -37,7 +37,7 @@ FAILURES = (SuperqodeOptError, OSError)
 _LINES_A_TICK = 200
 
 
-class RunList(Rows[RunRow]):
+class RunPicker(Rows[RunRow]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", "review")]
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ class Home(Container):
 
     def __init__(self) -> None:
         super().__init__()
-        self.runs = RunList()
+        self.runs = RunPicker()
         self.progress = ProgressPanel()
         self.output = Output()
         self.glance = Static()

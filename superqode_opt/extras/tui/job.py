@@ -18,11 +18,11 @@ class TuiOptions:
 
 
 @dataclass(frozen=True)
-class Left:
+class TuiExit:
     exit_code: int
 
 
-def run_tui(options: TuiOptions) -> Left:
+def run_tui(options: TuiOptions) -> TuiExit:
     # Textual draws on stderr.
     if not all(map(can_draw_on, (sys.stdin, sys.stdout, sys.stderr))):
         raise InputError(
@@ -36,4 +36,4 @@ def run_tui(options: TuiOptions) -> Left:
     with chdir(options.root):
         app = Tui(root)
         app.run()
-    return Left(app.return_code or 0)
+    return TuiExit(app.return_code or 0)

@@ -17,7 +17,7 @@ from textual.widgets import ContentSwitcher, Static, Tab, Tabs
 
 from superqode_opt.core.text import one_line, plural
 from superqode_opt.extras.tui.chart import candidates
-from superqode_opt.extras.tui.dialogs import Confirm, Question
+from superqode_opt.extras.tui.dialogs import Confirm, Consent
 from superqode_opt.extras.tui.rows import Chosen, Highlighted, Rows
 from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, GOOD, cell, colour_of, heading, plain, rendered
 from superqode_opt.jobs.listing import RunRow
@@ -39,7 +39,7 @@ class Detail(VerticalScroll):
         yield Static()
 
 
-class Review(Vertical):
+class ReviewPane(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "turn(-1)", "tabs", key_display="←→"),
         Binding("right,l", "turn(1)", show=False),
@@ -173,7 +173,7 @@ class Review(Vertical):
     @work
     async def action_measure(self) -> None:
         if action := self._step.advised:
-            question = Question(action.label, f"{self._step.reason}\n{action.effect}\n\n{action.command}", "Run it")
+            question = Consent(action.label, f"{self._step.reason}\n{action.effect}\n\n{action.command}", "Run it")
             if await self.app.push_screen_wait(Confirm(question)):
                 self.post_message(self.Asked(shlex.split(action.command)[1:]))
 

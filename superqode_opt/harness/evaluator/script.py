@@ -13,7 +13,7 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.secrets import hide_credentials
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.core.usage import Quote
+from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.evaluator.command import require_runnable, shell_line
 from superqode_opt.harness.evaluator.output import read_outcome
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
@@ -62,9 +62,9 @@ class EvaluatorScript(Runner):
     def runs_project_code(self) -> bool:
         return True
 
-    def quote(self, snapshot: Snapshot, task: Task) -> Quote:
+    def quote(self, snapshot: Snapshot, task: Task) -> PriceQuote:
         """What an evaluator spends is not ours to see."""
-        return Quote()
+        return PriceQuote()
 
     def open(self) -> None:
         require_runnable(self._line)

@@ -12,7 +12,7 @@ from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.transcript import Transcript, Utterance
-from superqode_opt.core.usage import Quote
+from superqode_opt.core.usage import PriceQuote
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.skill.skill import SKILL_FILE, Skill
 from superqode_opt.skill.snapshot import Snapshot
@@ -113,7 +113,7 @@ class Runtime(Protocol):
     def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
         """One reply. Raises RolloutError, UnavailableError or FatalError, with the usage that was paid."""
 
-    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> PriceQuote | None:
         """Of the whole conversation."""
 
     def close(self) -> None: ...

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from superqode_opt.core.errors import CallError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.transcript import ToolCall, Transcript
-from superqode_opt.core.usage import GRANT, Quote, Usage
+from superqode_opt.core.usage import GRANT, PriceQuote, Usage
 from superqode_opt.harness.connection import Connection
-from superqode_opt.harness.prompts import Briefing
+from superqode_opt.harness.prompts import Preamble
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue
 from superqode_opt.harness.runtimes.tools import Offered, Toolbox, stub_tool
 from superqode_opt.models.base import Message, Price, Request, Tool
@@ -47,7 +47,7 @@ class _Talk:
     request: Request
     toolbox: Toolbox
     most_calls: int
-    allowance: Quote | None
+    allowance: PriceQuote | None
     spent: float = 0.0
     begun: bool = False
 
@@ -58,7 +58,7 @@ class _Talk:
 @dataclass(frozen=True)
 class ModelRuntime(ABC):
     connection: Connection
-    briefing: Briefing
+    briefing: Preamble
     sampling: Request
     """What every request shares, with no messages."""
     bounded: bool
@@ -119,7 +119,7 @@ class ModelRuntime(ABC):
             "", usage, False, calls, toolbox.skills_used, out_of_turns=not toolbox.has_answer, model=model
         )
 
-    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> PriceQuote | None:
         """Of the whole conversation, in which each call sends all the earlier ones again."""
         setup, price = self._setup(assignment, dialogue), price_of(self.connection.model)
         tools = Toolbox(assignment, setup.tools, map(stub_tool, dialogue.stubs)).tools
@@ -140,7 +140,7 @@ class ModelRuntime(ABC):
         most = setup.most_calls + setup.typical_calls * (dialogue.most_replies - 1)
         longest = most_input_tokens(request) + growth * most + setup.unknown_bytes
         highest = dearest(price_of(self.connection.model, longest) or price)  # A long context can cost more.
-        return Quote(
+        return PriceQuote(
             expected=total(call.expected, price, typical, _TYPICAL_CALL_GROWTH, setup.unknown_bytes / 16),
             ceiling=room + total(call.ceiling - room, highest, most, growth, setup.unknown_bytes),
             seconds=typical * _TYPICAL_CALL_SECONDS,

@@ -13,7 +13,7 @@ from superqode_opt.core.policy import Policy
 from superqode_opt.core.secrets import hide_credentials, hide_keys
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.core.usage import GRANT, Quote, Usage
+from superqode_opt.core.usage import GRANT, PriceQuote, Usage
 from superqode_opt.harness.runtimes.agent_tools import AgentTools
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
@@ -35,7 +35,7 @@ class _Program:
     def open(self) -> None:
         self._closed = False
 
-    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> PriceQuote | None:
         return None
 
     def close(self) -> None:
@@ -66,7 +66,7 @@ class AgentCliRuntime(_Program):
         for server in self.servers:
             server.require()
 
-    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> PriceQuote | None:
         whole = quote_agent_rollout(self.model)
         if whole is None:
             return None
@@ -74,7 +74,7 @@ class AgentCliRuntime(_Program):
         if assignment.stop_when_used and (one_call := quote(self.model, Request(self.system, ()))):
             expected = one_call.expected
         ceiling = self.max_rollout_cost or whole.ceiling
-        return Quote(min(expected, ceiling), ceiling, 0.0 if assignment.stop_when_used else whole.seconds)
+        return PriceQuote(min(expected, ceiling), ceiling, 0.0 if assignment.stop_when_used else whole.seconds)
 
     def _most_cost(self, assignment: Assignment, dialogue: Dialogue) -> float | None:
         if not self.bounded:

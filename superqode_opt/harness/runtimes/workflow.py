@@ -7,7 +7,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.names import has_loaded
 from superqode_opt.core.text import trim
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.core.usage import Quote, Usage
+from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue, Runtime
 
 _HANDOVER_CHARACTERS = 12_000
@@ -55,14 +55,14 @@ class Workflow:
             model=", ".join(dict.fromkeys(each.model for each in done if each.model)),
         )
 
-    def quote(self, assignment: Assignment, dialogue: Dialogue) -> Quote | None:
-        total = Quote()
+    def quote(self, assignment: Assignment, dialogue: Dialogue) -> PriceQuote | None:
+        total = PriceQuote()
         for index, (_, agent) in enumerate(self.agents):
             typical = agent.quote(self._handed(assignment, index, _TYPICAL_REPLY), dialogue)
             longest = agent.quote(self._handed(assignment, index, _LONGEST_REPLY), dialogue)
             if typical is None or longest is None:
                 return None
-            total += Quote(typical.expected, longest.ceiling)
+            total += PriceQuote(typical.expected, longest.ceiling)
         return total
 
     def _handed(self, assignment: Assignment, index: int, reply: str) -> Assignment:

@@ -11,14 +11,14 @@ from superqode_opt.core.errors import CancelledError, FatalError, InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.usage import Quote
+from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.grader import Grader
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runner import Readiness, Runner
 from superqode_opt.harness.spec.changes import running_agents
 from superqode_opt.harness.spec.loading import parse_spec
-from superqode_opt.harness.spec.schema import Workflow
+from superqode_opt.harness.spec.schema import WorkflowSection
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 
@@ -47,7 +47,7 @@ class SpecRunner(Runner):
     def fingerprint(self) -> str:
         """A candidate may set any agent running, so the skills of them all count."""
         spec = parse_spec(self._baseline_text, self._path)
-        chained = spec.model_copy(update={"workflow": Workflow(mode="chain")})
+        chained = spec.model_copy(update={"workflow": WorkflowSection(mode="chain")})
         everyone = build_harness(chained, self._options, bounded=self._bounded)
         return digest(
             spec.model_dump_json(exclude={"optimization": {"edit"}}), self.baseline.fingerprint, everyone.fingerprint
@@ -92,7 +92,7 @@ class SpecRunner(Runner):
     def runs_project_code(self) -> bool:
         return self.baseline.runs_project_code
 
-    def quote(self, snapshot: Snapshot, task: Task) -> Quote | None:
+    def quote(self, snapshot: Snapshot, task: Task) -> PriceQuote | None:
         return self.harness_for(snapshot.text).quote(Snapshot(), task)
 
     def close(self) -> None:

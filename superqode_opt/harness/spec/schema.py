@@ -64,7 +64,7 @@ class RuntimeConfig(OpenSection):
         return shlex.split(value) if isinstance(value, str) else value
 
 
-class Runtime(Section):
+class RuntimeSection(Section):
     backend: Lowercase = "builtin"
     config: RuntimeConfig = RuntimeConfig()
     fallback_backends: Unused = None
@@ -159,7 +159,7 @@ class Agent(Section):
     config: Unused = None
 
 
-class Workflow(Section):
+class WorkflowSection(Section):
     mode: Annotated[Mode, BeforeValidator(folded)] = "single"
     preset: Unused = None
     max_task_depth: Unused = None
@@ -197,7 +197,7 @@ class Checks(Section):
         return tuple(step for step in self.custom_steps if self.enabled and step.enabled)
 
 
-class Optimization(Section):
+class OptimizationSection(Section):
     editable_surfaces: Annotated[tuple[Lowercase, ...], BeforeValidator(as_list)] = ()
     protected_surfaces: Annotated[tuple[Lowercase, ...], BeforeValidator(as_list)] = ()
     edit: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
@@ -226,14 +226,14 @@ class Spec(Section):
     extends: str | None = None
     """Another name for `inherits`."""
     flavor: Flavor = "no_tool"
-    runtime: Runtime = Runtime()
+    runtime: RuntimeSection = RuntimeSection()
     model_policy: ModelPolicy = ModelPolicy()
     execution_policy: ExecutionPolicy = ExecutionPolicy()
     agents: Annotated[tuple[Agent, ...], BeforeValidator(as_list)] = ()
-    workflow: Workflow = Workflow()
+    workflow: WorkflowSection = WorkflowSection()
     context: Context = Context()
     checks: Checks = Checks()
-    optimization: Optimization = Optimization()
+    optimization: OptimizationSection = OptimizationSection()
     metadata: Any = None
     recursion: Annotated[Any, no_effect(_RECURSION)] = None
     remote_harness: Annotated[Any, no_effect("enabled provider agent_id region context_policy config")] = None

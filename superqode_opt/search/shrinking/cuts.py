@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from superqode_opt.skill.meaning import gist, is_firm, is_kept_in, sentences
-from superqode_opt.skill.passages import Heading, Outline, Passage
+from superqode_opt.skill.passages import Outline, Passage, SkillHeading
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task
@@ -25,7 +25,7 @@ class Situations:
     """Where each passage applies: in its file, under its headings and after the paragraph that leads up to it."""
 
     def __init__(self, outline: Outline) -> None:
-        self._sections: defaultdict[tuple[str, tuple[Heading, ...]], list[Passage]] = defaultdict(list)
+        self._sections: defaultdict[tuple[str, tuple[SkillHeading, ...]], list[Passage]] = defaultdict(list)
         for passage in outline.passages:
             self._sections[passage.file, passage.headings].append(passage)
         self._leads: dict[Passage, Passage | None] = {}

@@ -16,7 +16,7 @@ from superqode_opt.search.shrinking.editor import Editor
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.lines import BOM, plain, split_lines
 from superqode_opt.skill.meaning import is_firm, lost_in
-from superqode_opt.skill.passages import Heading, Outline, Passage
+from superqode_opt.skill.passages import Outline, Passage, SkillHeading
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 
@@ -161,7 +161,7 @@ def moves(skill: Skill, coverage: Coverage, parent: Candidate) -> list[Shortenin
     return list(found.values())
 
 
-def _sections(outline: Outline) -> dict[Heading, list[Passage]]:
+def _sections(outline: Outline) -> dict[SkillHeading, list[Passage]]:
     """The passages under each `##` heading of SKILL.md."""
     sections = defaultdict(list)
     for passage in outline.passages:
@@ -171,7 +171,9 @@ def _sections(outline: Outline) -> dict[Heading, list[Passage]]:
     return sections
 
 
-def _move(parent: Candidate, heading: Heading, passages: list[Passage], title: str, path: str) -> dict[str, Shortening]:
+def _move(
+    parent: Candidate, heading: SkillHeading, passages: list[Passage], title: str, path: str
+) -> dict[str, Shortening]:
     start = heading.start
     end = passages[-1].end
     inside = [each for each in parent.edits if each.file == MAIN and each.start < end and start < each.end]
