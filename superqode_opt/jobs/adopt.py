@@ -1,7 +1,7 @@
 """`skills adopt` and `skills rollback`: the only jobs that write a live file."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -33,9 +33,6 @@ from superqode_opt.skill.passages import with_cuts_redone
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 from superqode_opt.views import wording
 
-Confirm = Callable[[str, str], bool]
-"""Is shown a diff and a question."""
-
 
 @dataclass(frozen=True)
 class Adopted:
@@ -54,72 +51,48 @@ class Adopted:
 
 
 def adopt_run(options: AdoptOptions, monitor: Monitor) -> Adopted:
-    said: list[str] = []
-    adoption = adopt(**vars(options), confirm=monitor.confirm, monitor=monitor, gated=said.append)
+    """Some of the edits are a new candidate, which goes through the gate first."""
+    edits = options.edits
+    force = options.force
     folder = find_run(options.root, options.run)
     record = read_record(folder)
     project = project_of(folder, record, options.root)
-    if options.allow_regressions:
-        record = record.traded()
-    edits = adoption.edits or tuple(edit.number for edit in record.edits)
-    return Adopted(adoption, project, edits, "".join(said))
-
-
-def roll_back_skill(options: RollbackOptions, monitor: Monitor) -> Adopted:
-    adoption = rollback(options.skill, root=options.root, force=options.force, confirm=monitor.confirm)
-    return Adopted(adoption, options.root, adoption.edits)
-
-
-def adopt(
-    run: str | Path,
-    *,
-    root: Path,
-    force: bool,
-    confirm: Confirm,
-    edits: Collection[int] | None = None,
-    live: bool = False,
-    allow_regressions: bool = False,
-    monitor: Monitor | None = None,
-    gated: Callable[[str], None] = lambda result: None,
-) -> Adoption:
-    """Some of the `edits` are a new candidate: with `live` it goes through the gate, and `gated` is told the result."""
-    folder = find_run(root, run)
-    record = read_record(folder)
-    project = project_of(folder, record, root)
-    trading = allow_regressions and record.trade_skill_path is not None
+    trading = options.allow_regressions and record.trade_skill_path is not None
     place, standing = folder.staged, wording.standing(record)
     if trading:
         place, standing = folder.trade, wording.standing_of_trade(record)
         record = replace(record.traded(), metadata=replace(record.metadata, allow_regressions=True))
     path = project / _live_path(record, force=force, trading=trading)
     subset = _subset(record, edits)
-    if live and edits is None:
+    if options.live and edits is None:
         raise InputError("--live gates a subset of the edits. Give --edits, or leave --live out.")
     baseline, new = record.candidate.baseline, subset.snapshot if subset else _staged(place, record, force=force)
     current = check_adoptable(project, path, new, expected=baseline, force=force)
     touched = {each: new.files[each] for each in baseline.changed_paths(new) if each in new.files}
     diff = snapshot_diff(current, Snapshot(new.text, touched), shown_path(path).lstrip("/"))
-    target, drift = shown_place(path, baseline, new), None
+    target = shown_place(path, baseline, new)
+    drift = None
+    gate_said = ""
 
-    if subset and (live or not force):
+    if subset and (options.live or not force):
         from superqode_opt.jobs.subset import gate_subset, plan_subset
 
-        gate, monitor = plan_subset(folder, record, subset, project), monitor or Monitor()
+        gate = plan_subset(folder, record, subset, project)
         monitor.planned(gate.plan)
-        if not live:
+        if not options.live:
             raise InputError(
                 "Nothing ran, and nothing changed. A subset of the edits is a new candidate: "
                 "add --live to gate it, or --force to adopt it untested."
             )
-        _ask(confirm, diff, f"Gate this and, if it passes, adopt it into {target}?")
-        gated(gate_subset(gate, record.skill_name, monitor))
+        _ask(monitor, diff, f"Gate this and, if it passes, adopt it into {target}?")
+        gate_said = gate_subset(gate, record.skill_name, monitor)
     else:
         standing = "No gate has seen this subset." if subset else standing
         drift = drift_warning(record, project)
-        _ask(confirm, diff, "\n".join(filter(None, (standing, drift, f"Adopt this into {target}?"))))
+        _ask(monitor, diff, "\n".join(filter(None, (standing, drift, f"Adopt this into {target}?"))))
     if drift:  # With --yes, the question is not shown.
         logging.getLogger(__name__).warning("%s", drift)
-    return adopt_snapshot(
+    adoption = adopt_snapshot(
         project,
         path,
         new,
@@ -129,18 +102,22 @@ def adopt(
         force=force,
         edits=tuple(sorted(set(edits))) if subset and edits else (),
     )
+    adopted = adoption.edits or tuple(edit.number for edit in record.edits)
+    return Adopted(adoption, project, adopted, gate_said)
 
 
-def rollback(skill: str, *, root: Path, force: bool, confirm: Confirm) -> Adoption:
-    adoption = last_adoption(root, skill)
+def roll_back_skill(options: RollbackOptions, monitor: Monitor) -> Adopted:
+    root = options.root
+    adoption = last_adoption(root, options.skill)
     if adoption is None:
         names = sorted({each.name for each in adoptions(root) if not each.rolled_back})
         ending = f". These are: {listing(names)}." if names else ", so there is nothing to roll back."
-        raise InputError(f'Nothing is adopted for "{skill}" under {root.resolve()}{ending}')
-    if force or not changed_since(adoption):
+        raise InputError(f'Nothing is adopted for "{options.skill}" under {root.resolve()}{ending}')
+    if options.force or not changed_since(adoption):
         question = f"Roll {place_of(adoption)} back to before {adoption.run}?"
-        _ask(confirm, rollback_diff(adoption), question)
-    return roll_back(root, adoption, force=force)
+        _ask(monitor, rollback_diff(adoption), question)
+    undone = roll_back(root, adoption, force=options.force)
+    return Adopted(undone, root, undone.edits)
 
 
 def _live_path(record: RunRecord, *, force: bool, trading: bool) -> str:
@@ -196,6 +173,6 @@ def _staged(place: Path, record: RunRecord, *, force: bool) -> Snapshot:
     return staged
 
 
-def _ask(confirm: Confirm, diff: str, question: str) -> None:
-    if not confirm(diff, question):
+def _ask(monitor: Monitor, diff: str, question: str) -> None:
+    if not monitor.confirm(diff, question):
         raise CancelledError("Nothing changed.")
