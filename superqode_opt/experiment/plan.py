@@ -280,7 +280,10 @@ def design_search(
         if helping is not None and design.rate.cost is not None and other.rate.cost is not None:
             helping -= (second_baseline + searched) * (design.rate.cost - other.rate.cost)
     design = design.helped(helping)
+    return design.showing(*_search_warnings(design, searching, options, for_a_gain=for_a_gain))
 
+
+def _search_warnings(design: Design, searching: int, options: RunOptions, *, for_a_gain: bool) -> list[str]:
     plan = design.plan
     warnings = []
     if (granted := design.allowance["search"]) < searching:
@@ -293,7 +296,7 @@ def design_search(
             f"{FEWEST_TASKS_FOR_A_GAIN}, and usually {ENOUGH_HELD_OUT} or more. So a gain is tested by trying your "
             "other tasks again."
         )
-    return design.showing(*warnings)
+    return warnings
 
 
 def price_of_a_proposal(proposer: Model | None, baseline: Arm) -> float | None:

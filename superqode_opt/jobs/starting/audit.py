@@ -62,9 +62,7 @@ class Audit:
 
 
 def audit(options: AuditOptions, monitor: Monitor) -> Audit:
-    if options.named and options.skill not in (None, options.named):
-        raise UsageError("Name the skill once: as SKILL, or with --skill.")
-    options = replace(options, skill=options.named or options.skill)
+    options = replace(options, skill=_named_skill(options))
     skill = _skill(load_spec(options.harness), options)
     if not options.tasks and not skill:
         raise InputError("Say what to audit: --skill SKILL for that skill's tasks, or --tasks FILE.")
@@ -83,11 +81,7 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
     if skill and not all(map(is_about_loading, tasks)):
         arms.append(arms[0].running(Snapshot()))
     subject = f"the audit of {file.path}" + (", with and without the skill" if len(arms) > 1 else "")
-    notes = [] if skill else ["With no --skill, the audit cannot tell which tasks pass without it."]
-    if any(map(statements_of, tasks)):
-        notes.append("The judge also grades an empty and an off-topic answer to each task that has statements.")
-    if options.repeats == 1:
-        notes.append("With --repeats 1, the audit cannot tell which tasks are flaky.")
+    notes = _notes(skill, tasks, options)
     planned = schedule(subject, options, [project], scored=dict.fromkeys(arms, tasks), warnings=notes)
     monitor.planned(planned.plan)
     if not options.live:
@@ -110,6 +104,24 @@ def audit(options: AuditOptions, monitor: Monitor) -> Audit:
         usage=measured.total.usage,
         next_command=_optimize_command(skill, spec_path, file, tasks, options) if ok and skill else None,
     )
+
+
+def _named_skill(options: AuditOptions) -> str | None:
+    if options.named and options.skill not in (None, options.named):
+        raise UsageError("Name the skill once: as SKILL, or with --skill.")
+    return options.named or options.skill
+
+
+def _notes(skill: Skill | None, tasks: Sequence[Task], options: AuditOptions) -> list[str]:
+    """What the plan says of the live part."""
+    notes = []
+    if not skill:
+        notes.append("With no --skill, the audit cannot tell which tasks pass without it.")
+    if any(map(statements_of, tasks)):
+        notes.append("The judge also grades an empty and an off-topic answer to each task that has statements.")
+    if options.repeats == 1:
+        notes.append("With --repeats 1, the audit cannot tell which tasks are flaky.")
+    return notes
 
 
 def _skill(spec: Spec, options: AuditOptions) -> Skill | None:
