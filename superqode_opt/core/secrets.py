@@ -148,9 +148,9 @@ def credentials_in(text: str) -> list[str]:
     return [text[start:end] for start, end in _credentials(text)]
 
 
-def hide_credentials(text: str, keep: str = "") -> str:
-    """Hide keys and passwords, and leave the rest as it is. A value that also stands in `keep` is left."""
-    return Scrubber([text], only_credentials=True, keep=keep)(text)
+def hide_credentials(text: str) -> str:
+    """Hide keys and passwords, and leave the rest as it is."""
+    return Scrubber([text], only_credentials=True)(text)
 
 
 def scrub(text: str) -> str:

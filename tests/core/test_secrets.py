@@ -80,7 +80,8 @@ def test_stored_work_keeps_all_else_and_what_the_task_itself_says():
     assert hide_credentials(WORK) == WORK
     assert hide_credentials("image: postgres\nPOSTGRES_PASSWORD: postgres").startswith("image: postgres\n")
     reply = "DB_PASSWORD=hunter22 and dummy-openai-key"
-    assert hide_credentials(reply, keep=f"Repeat {reply}") == "DB_PASSWORD=hunter22 and [secret]"
+    scrubber = Scrubber([reply], only_credentials=True, keep=f"Repeat {reply}")
+    assert scrubber(reply) == "DB_PASSWORD=hunter22 and [secret]"
 
 
 def test_a_reply_that_is_yet_to_be_graded_loses_only_the_users_own_keys(monkeypatch):
