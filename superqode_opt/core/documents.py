@@ -70,7 +70,7 @@ _DECODER = json.JSONDecoder(
 def parse_json(text: str, path: Path, place: str | None = None, *, typed: bool = False) -> object:
     """JSON, read by the rules of `parse_yaml`. `place` locates a text that is only a part of its file."""
     try:
-        return settle(_DECODER.decode(text.removeprefix("\ufeff")), typed, TypedKeys(()))
+        return settle(_DECODER.decode(text.removeprefix("\ufeff")), typed, TypedKeys())
     except json.JSONDecodeError as error:
         problem = f"is not valid JSON ({error.msg}). Check the commas, quotes and backslashes; JSON has no comments."
         raise InputError.at(path, place or f"line {error.lineno}, column {error.colno}", problem) from None

@@ -1,7 +1,6 @@
 """Which values of a document stay text, and the limits that every document obeys."""
 
 import re
-from collections.abc import Collection
 
 MAX_DEPTH = 64
 MAX_ITEMS = 100_000
@@ -40,11 +39,8 @@ def typed_value(text: str) -> object:
 class TypedKeys(dict[str, bool]):
     """For each key, whether the values under it keep their types."""
 
-    def __init__(self, extra: Collection[str]) -> None:
-        self._names = _FREE_FORM_KEYS.union(map(fold, extra))
-
     def __missing__(self, key: str) -> bool:
-        self[key] = fold(key) in self._names
+        self[key] = fold(key) in _FREE_FORM_KEYS
         return self[key]
 
 

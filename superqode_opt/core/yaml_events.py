@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,11 +28,11 @@ _MAX_ALIAS_COST = 100_000_000
 Typed = bool | None
 
 
-def parse_yaml(text: str, path: Path, typed_keys: Collection[str] = (), *, typed: bool = False) -> object:
+def parse_yaml(text: str, path: Path, *, typed: bool = False) -> object:
     """Dicts, lists, None and text as typed. Numbers and booleans exist only under `metadata`,
-    `json_schema` and the `typed_keys`, or everywhere if `typed`. Empty list items are left out."""
+    `json_schema` and `parameters`, or everywhere if `typed`. Empty list items are left out."""
     try:
-        return _Builder(text, path, TypedKeys(typed_keys)).document(typed)
+        return _Builder(text, path).document(typed)
     except yaml.MarkedYAMLError as error:
         in_scalar = "scalar" in (error.context or "") or "key" in (error.context or "")
         mark = error.context_mark if in_scalar else error.problem_mark
@@ -76,12 +76,12 @@ class _Anchor:
 
 
 class _Builder:
-    def __init__(self, text: str, path: Path, typed_keys: TypedKeys) -> None:
+    def __init__(self, text: str, path: Path) -> None:
         self._next = _events(text)
         self._path = path
         self._text = text.removeprefix("\ufeff")
         self._may_be_cut = bool(_CUT.search(text))
-        self._typed_keys = typed_keys
+        self._typed_keys = TypedKeys()
         self._keys: dict[str, str] = {}
         self._anchors: dict[str, _Anchor] = {}
         self._measures: dict[int, tuple[int, int, object]] = {}

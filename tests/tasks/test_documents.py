@@ -40,8 +40,8 @@ def test_scalars_stay_as_typed(parser):
 
 
 def test_free_form_subtrees_keep_types():
-    data = parse_yaml("Metadata: {a: [1, 2.5, true, no, '3']}\nconfig: {n: 1e3}\nother: 1", PATH, ["config"])
-    assert data == {"Metadata": {"a": [1, 2.5, True, "no", "3"]}, "config": {"n": 1000.0}, "other": "1"}
+    data = parse_yaml("Metadata: {a: [1, 2.5, true, no, '3']}\nparameters: {n: 1e3}\nother: 1", PATH)
+    assert data == {"Metadata": {"a": [1, 2.5, True, "no", "3"]}, "parameters": {"n": 1000.0}, "other": "1"}
 
 
 def test_an_alias_is_read_by_the_rule_of_its_own_place():
