@@ -16,6 +16,8 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from superqode_opt.core.text import one_line, printable
+
 HIDDEN = "[secret]"
 
 _Span = tuple[int, int]
@@ -151,6 +153,12 @@ def credentials_in(text: str) -> list[str]:
 def hide_credentials(text: str) -> str:
     """Hide keys and passwords, and leave the rest as it is."""
     return Scrubber([text], only_credentials=True)(text)
+
+
+def last_words(output: str, limit: int = 500) -> str:
+    """The end of what a failed program printed, as one line that is safe to show."""
+    ending = hide_credentials(output)[-limit:]
+    return printable(one_line(ending, limit)) or "it gave no reason"
 
 
 def scrub(text: str) -> str:

@@ -49,11 +49,11 @@ def _filled(text: str) -> str:
 _Text = Annotated[str, AfterValidator(_filled)]
 
 
-class _Entry(BaseModel):
+class StrictEntry(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
-class TurnEntry(_Entry):
+class TurnEntry(StrictEntry):
     """One of the user's later messages."""
 
     expect: list[dict[str, Any]] = Field(
@@ -62,7 +62,7 @@ class TurnEntry(_Entry):
     say: _Text = Field(description="What the user says.")
 
 
-class HistoryEntry(_Entry):
+class HistoryEntry(StrictEntry):
     """A message that came before the prompt."""
 
     role: Annotated[
@@ -71,21 +71,21 @@ class HistoryEntry(_Entry):
     content: _Text
 
 
-class UserEntry(_Entry):
+class UserEntry(StrictEntry):
     """A user whom the model of --user-lm plays."""
 
     goal: _Text = Field(description="What the user wants and knows. The assistant does not see it.")
     max_turns: int = Field(5, ge=2, le=MAX_TURNS, description="The most messages that the user sends, with the prompt.")
 
 
-class StubCaseEntry(_Entry):
+class StubCaseEntry(StrictEntry):
     """The result of some calls of a stub."""
 
     input: dict[str, str] = Field(description="The values that the call's input must have.")
     result: str
 
 
-class StubEntry(_Entry):
+class StubEntry(StrictEntry):
     """A tool that does nothing, and gives a set result."""
 
     name: str

@@ -18,7 +18,7 @@ from superqode_opt.core.scalars import fold
 from superqode_opt.skill.answer_keys import EXPORT_MANIFEST as MANIFEST
 from superqode_opt.skill.private import is_private_in_a_fixture
 from superqode_opt.tasks.formats import read_source
-from superqode_opt.tasks.schema import TaskEntry, TaskFileEntry
+from superqode_opt.tasks.schema import TaskEntry, task_file_entry
 from superqode_opt.tasks.task import Split, TaskFile
 
 MANIFEST_VERSION = 1
@@ -117,7 +117,7 @@ def as_entries(
     Each task is as it was written, with its split spelt out so that the other file does not split it again.
     """
     data = read_source(file.path).data
-    document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
+    document = task_file_entry(data)
 
     def moved(check: dict[str, Any]) -> dict[str, Any]:
         """A `command` check may bring files of its own, and a schema may be a file."""

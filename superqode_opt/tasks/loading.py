@@ -19,7 +19,14 @@ from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, CheckBuilder, kind_n
 from superqode_opt.tasks.commands import covers, files_beside
 from superqode_opt.tasks.conversation import PlayedUser, Stub, StubEntry
 from superqode_opt.tasks.formats import read_source
-from superqode_opt.tasks.schema import MAX_TASKS, EvaluatorEntry, Setup, SetupEntry, TaskEntry, TaskFileEntry
+from superqode_opt.tasks.schema import (
+    MAX_TASKS,
+    EvaluatorEntry,
+    Setup,
+    SetupEntry,
+    TaskEntry,
+    task_file_entry,
+)
 from superqode_opt.tasks.source import Source, too_many_tasks
 from superqode_opt.tasks.spellings import bracket_warnings
 from superqode_opt.tasks.task import (
@@ -56,7 +63,7 @@ def load_tasks(path: Path, *, heldout_fraction: float | None = None) -> TaskFile
 
 def _task_file(source: Source, heldout_fraction: float) -> TaskFile:
     data = source.data or []
-    document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
+    document = task_file_entry(data)
     if len(document.tasks) > MAX_TASKS:
         raise too_many_tasks(source.path)
     builder = _TaskBuilder(source.path.parent, document.checks, document.setup)

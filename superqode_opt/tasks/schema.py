@@ -2,10 +2,19 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, Field, create_model
 
+from superqode_opt.core.fitting import fit
 from superqode_opt.tasks.check_kinds import MarkEntry, entry_model, kind_names
-from superqode_opt.tasks.conversation import MAX_STUBS, MAX_TURNS, HistoryEntry, StubEntry, TurnEntry, UserEntry
+from superqode_opt.tasks.conversation import (
+    MAX_STUBS,
+    MAX_TURNS,
+    HistoryEntry,
+    StrictEntry,
+    StubEntry,
+    TurnEntry,
+    UserEntry,
+)
 from superqode_opt.tasks.spellings import FILE_TEXT_KEYS, LISTABLE, VALUE_KEYS
 from superqode_opt.tasks.splits import SPLIT_NAMES
 
@@ -14,11 +23,7 @@ MAX_FILE_CHECKS = 100
 SETUP_SECONDS = 600
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-
-
-class EvaluatorEntry(_Entry):
+class EvaluatorEntry(StrictEntry):
     """SuperQode's way to write a check."""
 
     type: str | None = Field(None, examples=["contains", "non_empty"])
@@ -26,7 +31,7 @@ class EvaluatorEntry(_Entry):
     rubric: Any = Field(None, description="Not supported. Write a `judge` check.")
 
 
-class SetupEntry(_Entry):
+class SetupEntry(StrictEntry):
     """A command that prepares the workspace before the agent starts."""
 
     command: str = Field(description="A shell line. It runs in the sandbox, once for each distinct set of files.")
@@ -37,7 +42,7 @@ class SetupEntry(_Entry):
 Setup = str | SetupEntry | list[SetupEntry]
 
 
-class TaskEntry(_Entry):
+class TaskEntry(StrictEntry):
     """A prompt, and the checks on its result."""
 
     id: str | None = Field(None, description="A name that no other task has. By default, a hash of the prompt.")
@@ -67,14 +72,14 @@ class TaskEntry(_Entry):
     metadata: Any = Field(None, description="Free-form data of your own.")
 
 
-class VariantEntry(_Entry):
+class VariantEntry(StrictEntry):
     """A harness to compare with the baseline."""
 
     spec: str = Field(description="The path of a harness spec, relative to the task file.")
     name: str | None = Field(None, description="A label for readers of this file. Reports use the spec's name.")
 
 
-class TaskFileEntry(_Entry):
+class TaskFileEntry(StrictEntry):
     """Tasks for superqode-opt."""
 
     name: str | None = Field(None, description="A label for readers of this file.")
@@ -89,6 +94,13 @@ class TaskFileEntry(_Entry):
     variants: list[VariantEntry] = Field(default_factory=list, description="Harnesses for `harness eval` to compare.")
     metadata: Any = Field(None, description="Free-form data of your own.")
     schema_address: str | None = Field(None, alias="$schema", description="Where an editor finds this schema.")
+
+
+def task_file_entry(data: object) -> TaskFileEntry:
+    """A file may be a bare list of tasks."""
+    if isinstance(data, list):
+        data = {"tasks": data}
+    return fit(TaskFileEntry, data)
 
 
 def task_file_schema() -> dict[str, Any]:

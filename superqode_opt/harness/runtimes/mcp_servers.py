@@ -4,19 +4,30 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from superqode_opt.core.errors import FatalError, InputError
 from superqode_opt.core.files import digest
-from superqode_opt.core.secrets import hide_credentials, hide_keys, keys_in
-from superqode_opt.core.text import one_line, printable
+from superqode_opt.core.secrets import hide_keys, keys_in, last_words
+from superqode_opt.core.text import one_line
 from superqode_opt.core.usage import Usage
 from superqode_opt.models.servers import is_provider_key
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _INHERITED = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
+
+
+def script_in(root: Path, word: str) -> Path | None:
+    """The project's file that a word of a command names, if it names one."""
+    return root / word if os.path.isfile(root / word) else None  # noqa: PTH113 (never raises)
+
+
+def texts_of_scripts(root: Path, words: Sequence[str]) -> list[str]:
+    """For a fingerprint, which must change when a command's script does."""
+    paths = (script_in(root, word) for word in words)
+    return [path.read_bytes().decode("latin-1") for path in paths if path]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +41,7 @@ class McpServer:
 
     @property
     def fingerprint(self) -> str:
-        scripts = (path.read_bytes().decode("latin-1") for path in map(self._script, self.command[1:]) if path)
+        scripts = texts_of_scripts(self.root, self.command[1:])
         return digest(self.name, *self.command, repr(sorted(self.env.items())), *scripts)
 
     def describe(self) -> str:
@@ -47,7 +58,9 @@ class McpServer:
     def arguments(self) -> list[str]:
         """It runs in the workspace, so the project's files get their full paths."""
         program, *words = map(self._filled, self.command)
-        return [str(self.root / program) if os.sep in program else program, *(str(self._script(w) or w) for w in words)]
+        if os.sep in program:
+            program = str(self.root / program)
+        return [program, *(str(script_in(self.root, word) or word) for word in words)]
 
     def environment(self) -> dict[str, str]:
         """Of the user's variables, it gets the plain ones and those that the spec passes on."""
@@ -58,11 +71,8 @@ class McpServer:
         return hide_keys(text, keys_in({**os.environ, **self.environment()}))
 
     def start_failure(self, log: str, paid: Usage) -> FatalError:
-        words = printable(one_line(hide_credentials(self.without_secrets(log))[-400:], 400)) or "it gave no reason"
+        words = last_words(self.without_secrets(log), 400)
         return FatalError(f"The MCP server {self.name} did not start: {words}", paid)
-
-    def _script(self, word: str) -> Path | None:
-        return self.root / word if os.path.isfile(self.root / word) else None  # noqa: PTH113 (never raises)
 
     def _filled(self, text: str) -> str:
         def value(match: re.Match[str]) -> str:

@@ -10,13 +10,12 @@ from superqode_opt.core.errors import CallError, CancelledError, FatalError, Inp
 from superqode_opt.core.files import digest
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.policy import Policy
-from superqode_opt.core.secrets import hide_credentials, hide_keys
-from superqode_opt.core.text import one_line, printable
+from superqode_opt.core.secrets import hide_keys, last_words
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import GRANT, PriceQuote, Usage
 from superqode_opt.harness.runtimes.agent_tools import AgentTools
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue
-from superqode_opt.harness.runtimes.mcp_servers import McpServer
+from superqode_opt.harness.runtimes.mcp_servers import McpServer, script_in, texts_of_scripts
 from superqode_opt.models.agents.base import AgentRequest, Thread
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model, Request
@@ -130,7 +129,7 @@ class CommandRuntime(_Program):
 
     @property
     def fingerprint(self) -> str:
-        scripts = (path.read_bytes().decode("latin-1") for path in map(self._in_project, self.command) if path)
+        scripts = texts_of_scripts(self.root, self.command)
         return digest(self.system, str(self.model), str(self.listed_skill), *self.command, *scripts)
 
     def open(self) -> None:
@@ -145,7 +144,7 @@ class CommandRuntime(_Program):
         program = self.command[0]
         args = [str(self.root / program) if os.sep in program else program]
         args += [
-            word if os.path.lexists(workspace / word) else str(self._in_project(word) or word)
+            word if os.path.lexists(workspace / word) else str(script_in(self.root, word) or word)
             for word in self.command[1:]
         ]
         env, timeout = self._environment(assignment), assignment.seconds_left()
@@ -157,12 +156,9 @@ class CommandRuntime(_Program):
         if ran.timed_out:
             raise RolloutError(f"{program} did not finish in time. Raise --timeout if it is only slow.")
         if ran.code:
-            words = printable(one_line(hide_credentials(ran.stderr or ran.stdout)[-500:], 500)) or "it gave no reason"
+            words = last_words(ran.stderr or ran.stdout)
             raise RolloutError(f"{program} exited {ran.code}: {words}")
         return Transcript(hide_keys(ran.stdout), Usage(calls=1))  # The command has the user's environment.
-
-    def _in_project(self, word: str) -> Path | None:
-        return self.root / word if os.path.isfile(self.root / word) else None  # noqa: PTH113 (never raises)
 
     def _environment(self, assignment: Assignment) -> dict[str, str]:
         workspace = assignment.site.workspace

@@ -5,16 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from superqode_opt.core.documents import parse_yaml, validate
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
 from superqode_opt.core.policy import Policy
-from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runtimes.tools import granted_tools
-from superqode_opt.harness.spec.loading import MAX_SPEC_BYTES, Spec, parse_spec
+from superqode_opt.harness.spec.loading import MAX_SPEC_BYTES, Spec, own_spec, parse_spec
 from superqode_opt.harness.spec.secrets import refuse_secrets
 from superqode_opt.harness.spec.surfaces import Surfaces
 from superqode_opt.harness.spec.text import comments, into_system_prompt, is_prose
@@ -113,8 +111,5 @@ def load_spec_artifact(
 
 
 def _parent_named_in(text: str, path: Path) -> str | None:
-    data = parse_yaml(text, path) or {}
-    if isinstance(data, dict) and [fold(key) for key in data] == ["harness"]:
-        (data,) = data.values()
-    own = validate(Spec, data, path, text)
+    own = own_spec(text, path)
     return own.inherits or own.extends

@@ -35,12 +35,17 @@ def parse_spec(text: str, path: Path) -> Spec:
     return validate(Spec, keys, path, text)
 
 
-def _with_inherited(text: str, path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
-    """Each file is validated alone, so that an error names the file that holds it."""
+def own_spec(text: str, path: Path) -> Spec:
+    """What this one file says, without what it inherits. All its keys may stand under `harness`."""
     data = parse_yaml(text, path) or {}
     if isinstance(data, dict) and [fold(key) for key in data] == ["harness"]:
         (data,) = data.values()
-    spec = validate(Spec, data, path, text)
+    return validate(Spec, data, path, text)
+
+
+def _with_inherited(text: str, path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
+    """Each file is validated alone, so that an error names the file that holds it."""
+    spec = own_spec(text, path)
     keys = spec.model_dump(exclude_unset=True)
     parent = spec.inherits or spec.extends
     return _merged(_parent(parent, path, heirs), keys) if parent else keys

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from superqode_opt.core.errors import RolloutError
-from superqode_opt.core.secrets import hide_credentials
-from superqode_opt.core.text import one_line, printable
+from superqode_opt.core.secrets import last_words
+from superqode_opt.core.text import one_line
 from superqode_opt.sandbox.copying import walk
 from superqode_opt.sandbox.shell import GIT_IDENTITY, Shell
 from superqode_opt.sandbox.workspace import fresh_workspace
@@ -61,7 +61,7 @@ def run_setup(steps: Sequence[SetupStep], shell: Shell) -> None:
         if ran.timed_out:
             raise RolloutError(f"{name} did not finish in {step.timeout:g} s. Raise its `timeout`.")
         if ran.code:
-            output = printable(one_line(hide_credentials(ran.stdout)[-500:], 500)) or "it gave no reason"
+            output = last_words(ran.stdout)
             offline = policy.sandboxed and not step.network
             advice = " If it downloads anything, give it `network: true`." if offline else ""
             raise RolloutError(f"{name} exited {ran.code}: {output}{advice}")

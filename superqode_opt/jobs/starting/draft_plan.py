@@ -29,7 +29,7 @@ from superqode_opt.tasks.appending import section, with_tasks
 from superqode_opt.tasks.check_kinds import CheckBuilder
 from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS
 from superqode_opt.tasks.loading import load_tasks, setup_steps
-from superqode_opt.tasks.schema import MAX_TASKS, TaskFileEntry
+from superqode_opt.tasks.schema import MAX_TASKS, TaskFileEntry, task_file_entry
 from superqode_opt.tasks.source import MAX_BYTES, too_many_tasks
 from superqode_opt.tasks.task import Check, SetupStep, Task
 from superqode_opt.tasks.usable import is_placeholder
@@ -181,7 +181,7 @@ def _tasks(path: Path, spec: Spec) -> tuple[Task, ...]:
 
 def _file_checks(data: object, path: Path, text: str) -> tuple[Check, ...]:
     try:
-        document = fit(TaskFileEntry, {"tasks": data} if isinstance(data, list) else data)
+        document = task_file_entry(data)
         builder = CheckBuilder(path.parent.absolute())
         return tuple(check for entry in document.checks if entry for check in builder.build_all(entry))
     except MisfitError as misfit:
