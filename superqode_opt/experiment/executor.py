@@ -49,7 +49,7 @@ Done = Callable[[Any], None]
 
 
 @dataclass(eq=False, slots=True)
-class Job:
+class RolloutJob:
     """An order on its way to an outcome."""
 
     order: Order
@@ -120,34 +120,34 @@ def on_threads(runners: Sequence[Runner], slots: int) -> Iterator[Executor]:
 
 
 def dispatch(
-    jobs: Iterable[Job],
+    jobs: Iterable[RolloutJob],
     executor: Executor,
     *,
-    work: Callable[[Job, Site], Result],
+    work: Callable[[RolloutJob, Site], Result],
     purse: Purse,
-    finished: Callable[[Job, Result], None],
-    unfinished: Callable[[Job, BaseException], None],
-    unavailable: Callable[[Job, UnavailableError], None],
-) -> list[Job]:
+    finished: Callable[[RolloutJob, Result], None],
+    unfinished: Callable[[RolloutJob, BaseException], None],
+    unavailable: Callable[[RolloutJob, UnavailableError], None],
+) -> list[RolloutJob]:
     """Run the jobs, calling back on this thread, and give those that were lost with a worker.
 
     A slot is refilled only once its result has been handed to `finished` or `unfinished`.
     """
     lost = []
     waiting = deque(jobs)
-    results: SimpleQueue[tuple[Job, Result | BaseException]] = SimpleQueue()
-    flying: dict[Job, float] = {}
+    results: SimpleQueue[tuple[RolloutJob, Result | BaseException]] = SimpleQueue()
+    flying: dict[RolloutJob, float] = {}
 
-    def done(job: Job, result: Result | BaseException) -> None:
+    def done(job: RolloutJob, result: Result | BaseException) -> None:
         results.put((job, result))
 
-    def hand_over(job: Job, result: Result | BaseException) -> None:
+    def hand_over(job: RolloutJob, result: Result | BaseException) -> None:
         if isinstance(result, BaseException):
             unfinished(job, result)
         else:
             finished(job, result)
 
-    def start(job: Job, grant: float) -> None:
+    def start(job: RolloutJob, grant: float) -> None:
         def within_its_grant(site: Site) -> Result:
             GRANT.set(grant if purse.is_firm and 0 < grant < job.ceiling else math.inf)
             return work(job, site)
@@ -184,9 +184,9 @@ def dispatch(
 
 
 def _collect(
-    results: SimpleQueue[tuple[Job, Result | BaseException]],
+    results: SimpleQueue[tuple[RolloutJob, Result | BaseException]],
     count: int,
-    hand_over: Callable[[Job, Result | BaseException], None],
+    hand_over: Callable[[RolloutJob, Result | BaseException], None],
     seconds: float,
 ) -> None:
     deadline = time.monotonic() + seconds

@@ -17,7 +17,7 @@ from superqode_opt.core.text import plural, printable
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order, Sides
 from superqode_opt.experiment.budget import Budget, Phase
-from superqode_opt.experiment.executor import Executor, Job, LostError, dispatch
+from superqode_opt.experiment.executor import Executor, LostError, RolloutJob, dispatch
 from superqode_opt.experiment.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
 from superqode_opt.experiment.judging import Judging, Pair
 from superqode_opt.experiment.keeper import Keeper
@@ -120,7 +120,7 @@ class Experiment:
         payers = self.budget.take(len(new), phases)
         jobs = [self._job_for(order, phase) for order, phase in zip(new.values(), payers, strict=True)]
         # A version's tasks run together, so that the provider still has its text in the prefix cache.
-        by_version: defaultdict[str, list[Job]] = defaultdict(list)
+        by_version: defaultdict[str, list[RolloutJob]] = defaultdict(list)
         for job in filter(None, jobs):
             by_version[job.order.arm.key].append(job)
         self._carry_out([job for together in by_version.values() for job in together], control)
@@ -131,13 +131,13 @@ class Experiment:
             self._seen[key] = under_rulings(self.rulings, order.arm.key, order.task, self._seen[key])
         return [self._seen[order.key] for order in orders]
 
-    def _job_for(self, order: Order, phase: Phase) -> Job | None:
+    def _job_for(self, order: Order, phase: Phase) -> RolloutJob | None:
         """None where the journal or the store already has all that the outcome needs."""
         if outcome := self.journal.outcomes.get(order.key):
             self._seen[order.key] = outcome
             self.purse.note(outcome.cost)
             return None
-        job = Job(order, phase)
+        job = RolloutJob(order, phase)
         outcome = self.keeper.recall(job, self.known(order.first_try()), self._is_current)
         if outcome:
             self._keep(job, outcome)
@@ -153,26 +153,26 @@ class Experiment:
         key = (order.arm.model, version)
         probe = Order(order.arm, _PROBE)
 
-        def finished(job: Job, answer: Rollout) -> None:
+        def finished(job: RolloutJob, answer: Rollout) -> None:
             self.journal.add(UnfinishedEntry(job.key, answer.transcript.usage))
             self._current[key] = answer.transcript.model == version
             if not self._current[key]:
                 _log.warning("The stored rollouts of %s are drawn again: it did not answer today.", printable(version))
 
         if version and key not in self._current:
-            job = Job(probe, None, self._ceiling(probe))
+            job = RolloutJob(probe, None, self._ceiling(probe))
             self.judging.ask([job], lambda _, site: site.roll_out(probe.arm, probe.task), finished)
         return self._current.get(key, True)
 
-    def _carry_out(self, jobs: list[Job], control: Arm | None) -> None:
-        slow: dict[Job, TimedOutError] = {}
+    def _carry_out(self, jobs: list[RolloutJob], control: Arm | None) -> None:
+        slow: dict[RolloutJob, TimedOutError] = {}
         losses: Counter[RolloutKey] = Counter()
 
-        def finished(job: Job, outcome: Outcome) -> None:
+        def finished(job: RolloutJob, outcome: Outcome) -> None:
             self._keep(job, outcome)
             self.announce()
 
-        def unavailable(job: Job, error: UnavailableError) -> None:
+        def unavailable(job: RolloutJob, error: UnavailableError) -> None:
             if control and job.order.arm is not control.on(job.order.task.model) and isinstance(error, TimedOutError):
                 slow[job] = error
                 self._timeouts += 1
@@ -190,10 +190,10 @@ class Experiment:
 
     def _dispatch(
         self,
-        jobs: Sequence[Job],
-        finished: Callable[[Job, Outcome], None],
-        unavailable: Callable[[Job, UnavailableError], None],
-    ) -> list[Job]:
+        jobs: Sequence[RolloutJob],
+        finished: Callable[[RolloutJob, Outcome], None],
+        unavailable: Callable[[RolloutJob, UnavailableError], None],
+    ) -> list[RolloutJob]:
         return dispatch(
             jobs,
             self._executor,
@@ -359,7 +359,7 @@ class Experiment:
             seconds_left = pace * (self._expected - spent)
         self._monitor.progressed(Progress(self._phase, spent, max(spent, self._most), self._best_score, seconds_left))
 
-    def _hold_caps(self, jobs: Sequence[Job]) -> None:
+    def _hold_caps(self, jobs: Sequence[RolloutJob]) -> None:
         """The journal may hold rollouts that a resumed run no longer asks for. They were paid for all the same."""
         paid = self.journal.paid
         cap = self._caps.rollouts
@@ -372,7 +372,7 @@ class Experiment:
             self.budget.taken["search"] = self.budget.allowance["search"]
             raise BudgetError("Going on would pass --max-metric-calls.")
 
-    def _keep(self, job: Job, outcome: Outcome) -> None:
+    def _keep(self, job: RolloutJob, outcome: Outcome) -> None:
         if job.order.task.model and outcome.reason:  # Or the proposer would see one prompt both pass and fail.
             outcome = replace(outcome, reason=f"on {job.order.task.model}: {outcome.reason}")
         self.journal.add(RolloutEntry(job.key, outcome, job.phase, regraded=job.phase is None))
@@ -381,11 +381,11 @@ class Experiment:
         self._outages = 0
         self._timeouts = 0
 
-    def _give_up(self, job: Job, reason: str) -> None:
+    def _give_up(self, job: RolloutJob, reason: str) -> None:
         """The error is not journaled, so a resumed run tries again."""
         self._seen[job.key] = Outcome(job.order.task.id, "error", 0.0, reason)
 
-    def _count_unfinished(self, job: Job, error: BaseException) -> None:
+    def _count_unfinished(self, job: RolloutJob, error: BaseException) -> None:
         entry = UnfinishedEntry(job.key, Usage())
         if isinstance(error, CallError):
             entry = replace(entry, usage=error.usage)
@@ -398,7 +398,7 @@ class Experiment:
         if entry != UnfinishedEntry(job.key, Usage()):
             self.journal.add(entry)
 
-    def _without_unaffordable_repeats(self, jobs: list[Job]) -> list[Job]:
+    def _without_unaffordable_repeats(self, jobs: list[RolloutJob]) -> list[RolloutJob]:
         """A lost rollout of the search that its cap cannot pay for again is an error, and the run goes on."""
         searching = [job for job in jobs if job.phase == "search" and not job.rollout]
         excess = self.journal.paid["search"] + len(searching) - self.budget.allowance.get("search", 0)
@@ -406,7 +406,7 @@ class Experiment:
             self._give_up(job, "Its worker was lost, and --max-metric-calls has no room to run it again.")
         return [job for job in jobs if job.key not in self._seen]
 
-    def _to_redo(self, lost: Sequence[Job], losses: Counter[RolloutKey]) -> list[Job]:
+    def _to_redo(self, lost: Sequence[RolloutJob], losses: Counter[RolloutKey]) -> list[RolloutJob]:
         if lost:
             _log.warning("A worker was lost with %s, counted as spent.", plural(len(lost), "rollout"))
         losses.update(job.key for job in lost)
@@ -416,13 +416,13 @@ class Experiment:
                 self._give_up(job, f"Its worker was lost {_MOST_LOSSES} times. {fix}")
         return [job for job in lost if job.key not in self._seen]
 
-    def _blame_timeouts(self, slow: Sequence[tuple[Job, TimedOutError]], control: Arm) -> None:
+    def _blame_timeouts(self, slow: Sequence[tuple[RolloutJob, TimedOutError]], control: Arm) -> None:
         """The control runs in the place of the first, which was never paid for."""
         first, outage = slow[0]
         order = Order(control, first.order.task, series="control")
         answers: list[Outcome] = []
         self._dispatch(
-            [Job(order, first.phase, self._ceiling(order))],
+            [RolloutJob(order, first.phase, self._ceiling(order))],
             finished=lambda _, outcome: answers.append(outcome),
             unavailable=lambda *_: None,
         )
@@ -434,7 +434,7 @@ class Experiment:
                 outcome = replace(outcome, usage=answers[0].usage, judge_usage=answers[0].judge_usage)
             self._keep(job, outcome)
 
-    def _unanswered(self, job: Job, error: UnavailableError) -> None:
+    def _unanswered(self, job: RolloutJob, error: UnavailableError) -> None:
         self._outages += 1
         if self._outages > self._tolerated_outages:
             raise error

@@ -12,7 +12,7 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order
-from superqode_opt.experiment.executor import Executor, Job, NotInJournalError, Site, dispatch
+from superqode_opt.experiment.executor import Executor, NotInJournalError, RolloutJob, Site, dispatch
 from superqode_opt.experiment.journal import Journal, JudgeEntry, RolloutEntry
 from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.experiment.purse import Purse
@@ -43,21 +43,21 @@ class Judging:
         """`arm` brings the judge. The same two works are compared once, whichever side each is on."""
         keys = [self._key_of(arm, pair) for pair in pairs]
         known: dict[str, Preference] = {}
-        asked: dict[Job, tuple[str, Pair]] = {}
+        asked: dict[RolloutJob, tuple[str, Pair]] = {}
         for key, pair in dict(zip(keys, pairs, strict=True)).items():
             if found := self._without_asking(key, pair):
                 known[key] = found
             else:
                 asked[self._job(Order(arm, pair[0]), 2)] = (key, pair)
 
-        def compare(job: Job, site: Site) -> Preference:
+        def compare(job: RolloutJob, site: Site) -> Preference:
             task, *outcomes = asked[job][1]
             first, second = (self._store.rollout(each.rollout) for each in sorted(outcomes, key=lambda each: each.work))
             if first is None or second is None:
                 return Preference(error=_CLEARED)
             return site.compare(arm, task, first, second)
 
-        def finished(job: Job, preference: Preference) -> None:
+        def finished(job: RolloutJob, preference: Preference) -> None:
             key = asked[job][0]
             known[key] = preference
             if preference.error:
@@ -94,7 +94,7 @@ class Judging:
         They are the ones with a ruling on a statement that the baseline has passed and the candidate has failed. All
         rulings on it are voted on, on both sides, so that neither side gains by that.
         """
-        asked: dict[Job, tuple[Outcome, set[str]]] = {}
+        asked: dict[RolloutJob, tuple[Outcome, set[str]]] = {}
         for old, new in tasks:
             disputed = _statements(old, passed=True) & _statements(new, passed=False)
             for order, outcome in (*old, *new):
@@ -104,12 +104,12 @@ class Judging:
                     asked[self._job(order, 2)] = (outcome, due)
         settled = []
 
-        def vote(job: Job, site: Site) -> tuple[Outcome | None, Usage]:
+        def vote(job: RolloutJob, site: Site) -> tuple[Outcome | None, Usage]:
             outcome, keys = asked[job]
             with self._keeper.grading(job.order.task, outcome.work):
                 return self._majority(job.order, outcome, keys, site)
 
-        def finished(job: Job, result: tuple[Outcome | None, Usage]) -> None:
+        def finished(job: RolloutJob, result: tuple[Outcome | None, Usage]) -> None:
             outcome, paid = result
             self._journal.add(JudgeEntry(paid))
             if outcome:
@@ -156,9 +156,9 @@ class Judging:
     def rulings_on(self, arm: Arm, tasks: Sequence[Task], reply: str) -> list[Outcome]:
         """What the judge makes of a bare reply to each task. Only the statements count."""
         jobs = [self._job(Order(arm, task), 1) for task in tasks]
-        outcomes: dict[Job, Outcome] = {}
+        outcomes: dict[RolloutJob, Outcome] = {}
 
-        def grade(job: Job, site: Site) -> Outcome:
+        def grade(job: RolloutJob, site: Site) -> Outcome:
             task = job.order.task
             others = arm.grader(task).checks
             grades = {
@@ -166,15 +166,15 @@ class Judging:
             }
             return self._keeper.grade(job.order, Rollout(Transcript(reply), grades=grades, work=digest(reply)), site)
 
-        def finished(job: Job, outcome: Outcome) -> None:
+        def finished(job: RolloutJob, outcome: Outcome) -> None:
             outcomes[job] = outcome
             self._journal.add(JudgeEntry(outcome.judge_usage or Usage()))
 
         self.ask(jobs, grade, finished)
         return [outcomes[job] for job in jobs]
 
-    def _job(self, order: Order, calls: int) -> Job:
-        return Job(order, None, calls * self.ceiling(order))
+    def _job(self, order: Order, calls: int) -> RolloutJob:
+        return RolloutJob(order, None, calls * self.ceiling(order))
 
     def ceiling(self, order: Order) -> float:
         """The most that the judge of one rollout can cost. Only a firm cap sets anything aside for it."""
@@ -184,15 +184,18 @@ class Judging:
         return quote.ceiling if quote else math.inf
 
     def ask(
-        self, jobs: Sequence[Job], work: Callable[[Job, Site], Result], finished: Callable[[Job, Result], None]
+        self,
+        jobs: Sequence[RolloutJob],
+        work: Callable[[RolloutJob, Site], Result],
+        finished: Callable[[RolloutJob, Result], None],
     ) -> None:
         """For work that is no rollout of a task. An outage is raised."""
 
-        def unfinished(job: Job, error: BaseException) -> None:
+        def unfinished(job: RolloutJob, error: BaseException) -> None:
             if isinstance(error, CallError) and error.usage != Usage():
                 self._journal.add(JudgeEntry(error.usage))
 
-        def unavailable(job: Job, error: UnavailableError) -> None:
+        def unavailable(job: RolloutJob, error: UnavailableError) -> None:
             raise error
 
         lost = dispatch(

@@ -21,7 +21,7 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import GRANT, Usage
 from superqode_opt.experiment.arm import Order
-from superqode_opt.experiment.executor import Job, Site
+from superqode_opt.experiment.executor import RolloutJob, Site
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.store import DAY, Bill, Store, Stored
 from superqode_opt.harness.grader import Lack
@@ -84,7 +84,7 @@ class Keeper:
         """The command rides it out, but has not finished."""
         self._met_an_outage = True
 
-    def recall(self, job: Job, first_try: Outcome | None, is_current: IsCurrent) -> Outcome | None:
+    def recall(self, job: RolloutJob, first_try: Outcome | None, is_current: IsCurrent) -> Outcome | None:
         """Gives the job a kept rollout, where one applies. Gives its outcome too, where that needs no further work."""
         if self._root is None:
             return None
@@ -128,7 +128,7 @@ class Keeper:
                     return stored, rollout, lack
         return None
 
-    def work(self, job: Job, site: Site) -> Outcome:
+    def work(self, job: RolloutJob, site: Site) -> Outcome:
         """Runs on a worker's thread."""
         is_new = not job.rollout
         if is_new:

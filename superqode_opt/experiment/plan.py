@@ -53,7 +53,7 @@ Work = Mapping[Arm, Sequence[Task]]
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class PhaseClaim:
     """What one phase asks of the caps, in rollouts."""
 
     needed: int = 0
@@ -110,7 +110,7 @@ class Design:
 def plan_work(
     subject: str,
     work: Work,
-    claims: Mapping[Phase, Claim],
+    claims: Mapping[Phase, PhaseClaim],
     options: RunOptions,
     needed_for: str = "one pass over the tasks",
     *,
@@ -202,18 +202,18 @@ def _is_open(outcomes: Sequence[Outcome], budget: Budget) -> bool:
     return len({outcome.score for outcome in outcomes}) > 1
 
 
-def first_pass(work: Work, options: RunOptions) -> Claim:
-    return Claim(needed=sum(map(len, work.values())) * options.repeats)
+def first_pass(work: Work, options: RunOptions) -> PhaseClaim:
+    return PhaseClaim(needed=sum(map(len, work.values())) * options.repeats)
 
 
-def confirming(tasks: Sequence[Task], options: RunOptions, *, for_a_gain: bool = True) -> Claim:
+def confirming(tasks: Sequence[Task], options: RunOptions, *, for_a_gain: bool = True) -> PhaseClaim:
     """A gain is tested only on the tasks that claim it. A bound on a loss runs them all, several times over."""
     pool = confirm_pool(tasks, options)
     usual = _USUAL_TO_CONFIRM + len(tasks) // 2
     if not for_a_gain or options.confirm_rollouts is not None:
         usual = max(usual, pool // 4)
     fewest = min(pool, _FEWEST_TO_CONFIRM)
-    return Claim(wanted=fewest, extra=pool - fewest, usual=usual)
+    return PhaseClaim(wanted=fewest, extra=pool - fewest, usual=usual)
 
 
 def usual_reruns(tasks: Sequence[Task]) -> int:
@@ -255,14 +255,14 @@ def design_search(
     smallest = min(searching, SMALLEST_SEARCH)
     own_tasks = [task for task in held_in if not task.model]
     second_baseline = len(own_tasks) * options.repeats if search_on else 0
-    claims: dict[Phase, Claim] = {
-        "baseline": Claim(needed=len(held_in) * options.repeats + second_baseline),
-        "winner": Claim(needed=len(held_in) * options.repeats),
+    claims: dict[Phase, PhaseClaim] = {
+        "baseline": PhaseClaim(needed=len(held_in) * options.repeats + second_baseline),
+        "winner": PhaseClaim(needed=len(held_in) * options.repeats),
         "reruns": _reruns_beside_a_search(held_in),
-        "proof": Claim(needed=2 * len(held_out) * options.repeats),
+        "proof": PhaseClaim(needed=2 * len(held_out) * options.repeats),
         "proof_reruns": _reruns_beside_a_search(held_out),
         "confirm": confirming(tasks, options, for_a_gain=for_a_gain),
-        "search": Claim(needed=smallest, wanted=searching - smallest, usual=usual),
+        "search": PhaseClaim(needed=smallest, wanted=searching - smallest, usual=usual),
     }
     # A search whose gain could not be confirmed would be of no use.
     claims["confirm"] = replace(claims["confirm"], needed=claims["confirm"].wanted, wanted=0)
@@ -309,12 +309,12 @@ def price_of_a_proposal(proposer: Model | None, baseline: Arm) -> float | None:
     return cost_of(price, estimate_tokens(baseline.snapshot.text) + _EVIDENCE_TOKENS, _PROPOSAL_TOKENS)
 
 
-def _reruns_beside_a_search(tasks: Sequence[Task]) -> Claim:
+def _reruns_beside_a_search(tasks: Sequence[Task]) -> PhaseClaim:
     if not tasks:
-        return Claim()
+        return PhaseClaim()
     set_aside = max(FEWEST_RERUNS, len(tasks))
     extra = max(0, most_reruns(tasks) - set_aside)
-    return Claim(FEWEST_RERUNS, set_aside - FEWEST_RERUNS, extra, usual=usual_reruns(tasks) // 2)
+    return PhaseClaim(FEWEST_RERUNS, set_aside - FEWEST_RERUNS, extra, usual=usual_reruns(tasks) // 2)
 
 
 def _require_room(needed: int, what: str, rate: Rate, proposal: float, options: RunOptions) -> None:

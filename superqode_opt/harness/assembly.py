@@ -14,7 +14,7 @@ from superqode_opt.harness.attaching import media_taken
 from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.obstacles import Abilities
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.prompts import Preamble, read_briefing
+from superqode_opt.harness.prompts import AgentBriefing, read_briefing
 from superqode_opt.harness.routing import choose_agent_model, choose_model
 from superqode_opt.harness.runtimes.base import Runtime
 from superqode_opt.harness.runtimes.builtin import BuiltInAgent
@@ -103,7 +103,7 @@ class Assembly:
             own += self.workspaces.warnings()
         return [*self._spec.warnings, *(text for briefing in self._briefings for text in briefing.warnings), *own]
 
-    def _member(self, agent: Agent, briefing: Preamble, model: Model | None) -> Runtime:
+    def _member(self, agent: Agent, briefing: AgentBriefing, model: Model | None) -> Runtime:
         settings = self._spec.model_policy
         options = self._options
         iterations = agent.max_iterations or settings.config.max_iterations

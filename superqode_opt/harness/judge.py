@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.errors import CallError, FatalError, RolloutError, UnavailableError
@@ -26,8 +26,6 @@ from superqode_opt.sandbox.viewing import viewers
 from superqode_opt.tasks.grading import KeyedCheck
 from superqode_opt.tasks.judge_check import Judged, as_asked, criteria_of, statements_of
 from superqode_opt.tasks.task import Task
-
-Answer = TypeVar("Answer")
 
 INSTRUCTIONS = """\
 You grade an assistant's work on a task. For each numbered statement, decide whether it holds for that work.

@@ -24,7 +24,7 @@ MAX_ATTACHED_BYTES = MEGABYTE
 
 
 @dataclass(frozen=True, slots=True)
-class Preamble:
+class AgentBriefing:
     """What an agent is told before any task, apart from the skill under test."""
 
     system_prompt: str
@@ -43,7 +43,7 @@ class Preamble:
         return _paragraphs((self.system_prompt, *self.instructions, *texts))
 
 
-def read_briefing(agent: Agent, context: Context, root: Path, under_test: Skill | None, inline: bool) -> Preamble:
+def read_briefing(agent: Agent, context: Context, root: Path, under_test: Skill | None, inline: bool) -> AgentBriefing:
     """`inline` is for a model that has no tools to read a skill's files with."""
     instructions, missing_files = _read_instructions(context, root, under_test)
     skills, missing_skills = _read_skills(agent, context, root, under_test)
@@ -56,7 +56,7 @@ def read_briefing(agent: Agent, context: Context, root: Path, under_test: Skill 
         skills = [skill.borrowing(with_folder(skill, root).borrowed_files) for skill in skills]
     for skill in filter(None, (*skills, under_test)):
         warnings += skill.private_warnings
-    return Preamble(agent.system_prompt, tuple(instructions), tuple(skills), tuple(warnings))
+    return AgentBriefing(agent.system_prompt, tuple(instructions), tuple(skills), tuple(warnings))
 
 
 def out_of_reach(name: str, skill: Snapshot) -> Iterator[str]:

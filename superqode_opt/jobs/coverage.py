@@ -13,7 +13,7 @@ from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import listing
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.metered_model import MeteredModel
-from superqode_opt.experiment.plan import Claim, Design, first_pass, plan_work, price_of_a_proposal
+from superqode_opt.experiment.plan import Design, PhaseClaim, first_pass, plan_work, price_of_a_proposal
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.jobs.layout import coverage_path, harness_flags, name_or_path
 from superqode_opt.jobs.options import CoverageOptions
@@ -94,9 +94,9 @@ def _design(project: Project, outline: Outline, reader: Model | None, options: C
     if options.max_metric_calls is not None:
         searching = options.max_metric_calls
     work = dict.fromkeys(project.arms(skill.snapshot), project.tasks)
-    claims: dict[Phase, Claim] = {
+    claims: dict[Phase, PhaseClaim] = {
         "baseline": first_pass(work, options),
-        "search": Claim(wanted=searching, usual=searching // 2),
+        "search": PhaseClaim(wanted=searching, usual=searching // 2),
     }
     design = plan_work(f"the coverage of skill {skill.name}", work, claims, options)
     design = design.helped(price_of_a_proposal(reader, next(iter(work))))

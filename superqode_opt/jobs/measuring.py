@@ -16,8 +16,8 @@ from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.experiment.plan import (
     FEWEST_RERUNS,
-    Claim,
     Design,
+    PhaseClaim,
     Work,
     confirming,
     first_pass,
@@ -168,13 +168,13 @@ def schedule(
         work[match.candidate] = match.question.tasks
 
     stored = _stored_rollouts(work, options)
-    first = Claim(needed=first_pass(work, options).needed - stored)
+    first = PhaseClaim(needed=first_pass(work, options).needed - stored)
     most = sum(most_reruns(match.question.tasks) for match in matches)
     fewest = min(most, FEWEST_RERUNS * len(matches))
-    reruns = Claim(
+    reruns = PhaseClaim(
         wanted=fewest, extra=most - fewest, usual=sum(usual_reruns(match.question.tasks) for match in matches)
     )
-    claims: dict[Phase, Claim] = {"baseline": first, "reruns": reruns}
+    claims: dict[Phase, PhaseClaim] = {"baseline": first, "reruns": reruns}
     for match in matches:
         if match.question.confirm:
             claims["confirm"] = confirming(match.question.tasks, options)

@@ -11,7 +11,7 @@ from superqode_opt.core.errors import CancelledError, FatalError, RolloutError, 
 from superqode_opt.extras.embedded import batch  # noqa: E402
 from superqode_opt.extras.embedded.chat_model import ChatModel  # noqa: E402
 from superqode_opt.extras.embedded.download import locate  # noqa: E402
-from superqode_opt.extras.embedded.job import Generation  # noqa: E402
+from superqode_opt.extras.embedded.job import GenerationJob  # noqa: E402
 from superqode_opt.models.base import Message, Model, Request  # noqa: E402
 from superqode_opt.models.connect import connect  # noqa: E402
 
@@ -48,7 +48,7 @@ def decode(model, decoder, requests):
     waiting, jobs = list(requests), []
     while waiting or not all(job.ended for job in jobs):
         if waiting and decoder.has_room():
-            jobs.append(Generation(waiting.pop(0), timeout=600))
+            jobs.append(GenerationJob(waiting.pop(0), timeout=600))
             model.prepare(jobs[-1])
             decoder.add(jobs[-1])
         decoder.step()

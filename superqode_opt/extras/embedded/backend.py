@@ -12,7 +12,7 @@ from superqode_opt.core.errors import CancelledError, FatalError, RolloutError
 from superqode_opt.core.plugins import require_extra
 from superqode_opt.core.text import one_line
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.extras.embedded.job import Generation
+from superqode_opt.extras.embedded.job import GenerationJob
 from superqode_opt.models.base import Model, Request
 
 logger = logging.getLogger(__name__)
@@ -29,13 +29,13 @@ class EmbeddedBackend:
         require_extra("embedded", str(model))
         self._model = model
         self._timeout = timeout
-        self._jobs: set[Generation] = set()
+        self._jobs: set[GenerationJob] = set()
         self._lock = threading.Lock()
         self._closed = False
         self._warned = False
 
     def complete(self, request: Request) -> Transcript:
-        job = Generation(request, self._timeout)
+        job = GenerationJob(request, self._timeout)
         with self._lock:
             if self._closed:
                 raise CancelledError("The run was stopped.")
@@ -70,15 +70,15 @@ class Worker:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._waiting: queue.SimpleQueue[Generation] = queue.SimpleQueue()
-        self._running: list[Generation] = []
+        self._waiting: queue.SimpleQueue[GenerationJob] = queue.SimpleQueue()
+        self._running: list[GenerationJob] = []
         self._loaded: tuple[ChatModel, Decoder] | None = None
         self._in_torch = threading.Lock()
         # The thread is a daemon so that a download cannot hold up the exit, but ending it inside torch aborts.
         atexit.register(self._in_torch.acquire)
         threading.Thread(target=self._serve, name=f"embedded {name}", daemon=True).start()
 
-    def submit(self, job: Generation) -> None:
+    def submit(self, job: GenerationJob) -> None:
         self._waiting.put(job)
 
     def _serve(self) -> None:
@@ -126,7 +126,7 @@ class Worker:
             return model, decoder_for(model)
 
 
-def _begin(job: Generation, model: "ChatModel", decoder: "Decoder") -> None:
+def _begin(job: GenerationJob, model: "ChatModel", decoder: "Decoder") -> None:
     job.started = time.monotonic()
     try:
         model.prepare(job)

@@ -14,7 +14,7 @@ import torch
 from transformers import DynamicCache, DynamicLayer
 
 from superqode_opt.extras.embedded.chat_model import ChatModel
-from superqode_opt.extras.embedded.job import Generation
+from superqode_opt.extras.embedded.job import GenerationJob
 
 _MOST_JOBS = 16
 _MOST_UNSHARED_TOKENS = 4_096
@@ -30,7 +30,7 @@ _MOST_TOKENS = 8_192
 class Decoder(Protocol):
     def has_room(self) -> bool: ...
 
-    def add(self, job: Generation) -> None: ...
+    def add(self, job: GenerationJob) -> None: ...
 
     def step(self) -> None:
         """Read more of each prompt, or add one token to each reply. Jobs that have ended are dropped."""
@@ -46,7 +46,7 @@ def decoder_for(model: ChatModel) -> Decoder:
 
 @dataclass(eq=False)
 class _Lane:
-    job: Generation
+    job: GenerationJob
     unshared: int
     columns: list[int] = field(default_factory=list)
     """Where the cache holds each of the job's tokens that has been read."""
@@ -63,7 +63,7 @@ class Packed:
         sizes = sorted(lane.unshared for lane in self._lanes if not lane.job.ended)
         return len(sizes) < _MOST_JOBS and sum(sizes[:-1]) < _MOST_UNSHARED_TOKENS
 
-    def add(self, job: Generation) -> None:
+    def add(self, job: GenerationJob) -> None:
         shared = max((common_length(job.tokens, lane.job.tokens) for lane in self._lanes), default=0)
         self._lanes.append(_Lane(job, len(job.tokens) - shared))
 
@@ -163,13 +163,13 @@ class OneAtATime:
 
     def __init__(self, network: Any) -> None:
         self._network = network
-        self._job: Generation | None = None
+        self._job: GenerationJob | None = None
         self._cache: Any = None
 
     def has_room(self) -> bool:
         return self._job is None or self._job.ended
 
-    def add(self, job: Generation) -> None:
+    def add(self, job: GenerationJob) -> None:
         self._job = job
         self._cache = None
 

@@ -11,7 +11,7 @@ from jinja2 import TemplateError
 from superqode_opt.core.errors import FatalError, RolloutError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
-from superqode_opt.extras.embedded.job import Generation
+from superqode_opt.extras.embedded.job import GenerationJob
 from superqode_opt.models.replies import strip_reasoning
 
 DEFAULT_MAX_TOKENS = 1_024
@@ -41,7 +41,7 @@ class ChatModel:
         context = getattr(network.config.get_text_config(), "max_position_embeddings", tokenizer.model_max_length)
         return cls(network, tokenizer, frozenset(stops), context)
 
-    def prepare(self, job: Generation) -> None:
+    def prepare(self, job: GenerationJob) -> None:
         request = job.request
         messages = [{"role": "system", "content": request.system}] if request.system else []
         messages += [{"role": message.role, "content": message.content} for message in request.messages]
@@ -60,7 +60,7 @@ class ChatModel:
         job.prompt_length = len(tokens)
         job.limit = min(request.max_tokens or DEFAULT_MAX_TOKENS, self.context_length - len(tokens))
 
-    def finished(self, job: Generation) -> Transcript | None:
+    def finished(self, job: GenerationJob) -> Transcript | None:
         reply = job.reply
         stopped = bool(reply) and reply[-1] in self.stop_tokens
         if not stopped and len(reply) < job.limit:

@@ -11,7 +11,7 @@ from superqode_opt.models.retry import TransientError
 
 
 @dataclass(eq=False)
-class Generation:
+class GenerationJob:
     request: Request
     timeout: float
     tokens: list[int] = field(default_factory=list)

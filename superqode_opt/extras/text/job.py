@@ -13,7 +13,7 @@ from superqode_opt.core.secrets import hide_keys
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.journal import Journal
-from superqode_opt.experiment.plan import Claim, Design, plan_work
+from superqode_opt.experiment.plan import Design, PhaseClaim, plan_work
 from superqode_opt.extras.text.delivery import Delivery, check_output_file, deliver
 from superqode_opt.extras.text.options import OptimizeTextOptions
 from superqode_opt.gate.objective import OpenScore
@@ -132,10 +132,10 @@ def _design(
         raise InputError(f"--max-calls {calls} is too small to score {texts}{each}. The least is {least}.")
     # Beyond the least, up to a third goes to more finalists.
     finalists = min(_MOST_FINALISTS, 1 + (calls - least) // (3 * max(1, valset)))
-    claims: dict[Phase, Claim] = {
-        "baseline": Claim(needed=seeds * len(examples)),
-        "winner": Claim(needed=(seeds + finalists) * valset),
-        "search": Claim(wanted=calls),
+    claims: dict[Phase, PhaseClaim] = {
+        "baseline": PhaseClaim(needed=seeds * len(examples)),
+        "winner": PhaseClaim(needed=(seeds + finalists) * valset),
+        "search": PhaseClaim(wanted=calls),
     }
     design = plan_work(subject, {seed: examples}, claims, replace(options, max_rollouts=calls))
     return design.showing(valset=valset, scale="open")

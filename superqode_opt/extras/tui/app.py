@@ -18,7 +18,7 @@ from superqode_opt.extras.tui import commands
 from superqode_opt.extras.tui.child import Child
 from superqode_opt.extras.tui.command_line import CommandInput, CommandLine, Completions
 from superqode_opt.extras.tui.completion import Completion, complete
-from superqode_opt.extras.tui.dialogs import Confirm, Consent
+from superqode_opt.extras.tui.dialogs import Confirm, DialogQuestion
 from superqode_opt.extras.tui.help import help_screen
 from superqode_opt.extras.tui.home import FAILURES, Home
 from superqode_opt.extras.tui.live_changes import live_change
@@ -259,4 +259,6 @@ class Tui(App[None]):
             self.exit()
             return
         text = "A command is still running, and leaving stops it. An optimization can be resumed later."
-        self.push_screen(Confirm(Consent("Quit?", text, "Stop it and quit")), lambda yes: self.exit() if yes else None)
+        self.push_screen(
+            Confirm(DialogQuestion("Quit?", text, "Stop it and quit")), lambda yes: self.exit() if yes else None
+        )

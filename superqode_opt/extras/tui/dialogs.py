@@ -14,7 +14,7 @@ from superqode_opt.extras.tui.texts import diff_table, plain
 
 
 @dataclass(frozen=True)
-class Consent:
+class DialogQuestion:
     title: str
     text: str
     yes: str
@@ -36,7 +36,7 @@ class Confirm(ModalScreen[bool]):
         Binding("pagedown", "scroll_diff(10)"),
     ]
 
-    def __init__(self, question: Consent) -> None:
+    def __init__(self, question: DialogQuestion) -> None:
         super().__init__()
         self.question = question
 

@@ -10,7 +10,7 @@ from superqode_opt.core.errors import SuperqodeOptError
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import dollars
 from superqode_opt.extras.tui.commands import Named
-from superqode_opt.extras.tui.dialogs import Consent
+from superqode_opt.extras.tui.dialogs import DialogQuestion
 from superqode_opt.jobs.table import JOBS, load
 from superqode_opt.runs.run_folder import find_run, shown_path
 
@@ -19,7 +19,7 @@ _VERBS = {"skills adopt": "Adopt", "skills rollback": "Roll back", "skills comme
 
 @dataclass(frozen=True)
 class LiveChange:
-    question: Consent
+    question: DialogQuestion
     words: tuple[str, ...]
     """What to run after a yes."""
 
@@ -60,7 +60,7 @@ class _Rehearsal(Monitor):
     """Keeps what a job would ask, and says no."""
 
     def __init__(self, verb: str) -> None:
-        self.question: Consent | None = None
+        self.question: DialogQuestion | None = None
         self._verb = verb
         self._cost = ""
 
@@ -69,5 +69,5 @@ class _Rehearsal(Monitor):
 
     def confirm(self, diff: str, question: str) -> bool:
         button = "Gate and adopt" if self._cost else self._verb
-        self.question = Consent(self._verb, self._cost + question, button, diff)
+        self.question = DialogQuestion(self._verb, self._cost + question, button, diff)
         return False

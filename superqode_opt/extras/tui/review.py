@@ -17,7 +17,7 @@ from textual.widgets import ContentSwitcher, Static, Tab, Tabs
 
 from superqode_opt.core.text import one_line, plural
 from superqode_opt.extras.tui.chart import candidates
-from superqode_opt.extras.tui.dialogs import Confirm, Consent
+from superqode_opt.extras.tui.dialogs import Confirm, DialogQuestion
 from superqode_opt.extras.tui.rows import Chosen, Highlighted, Rows
 from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, GOOD, cell, colour_of, heading, plain, rendered
 from superqode_opt.jobs.listing import RunRow
@@ -173,7 +173,9 @@ class ReviewPane(Vertical):
     @work
     async def action_measure(self) -> None:
         if action := self._step.advised:
-            question = Consent(action.label, f"{self._step.reason}\n{action.effect}\n\n{action.command}", "Run it")
+            question = DialogQuestion(
+                action.label, f"{self._step.reason}\n{action.effect}\n\n{action.command}", "Run it"
+            )
             if await self.app.push_screen_wait(Confirm(question)):
                 self.post_message(self.Asked(shlex.split(action.command)[1:]))
 

@@ -9,7 +9,7 @@ from textual.app import SuspendNotSupported
 
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.extras.tui.commands import Named
-from superqode_opt.extras.tui.dialogs import Consent
+from superqode_opt.extras.tui.dialogs import DialogQuestion
 from superqode_opt.extras.tui.live_changes import LiveChange, options_of, spending
 from superqode_opt.jobs.revise import open_editor, revise, write_draft
 
@@ -30,4 +30,4 @@ async def revision(named: Named, suspend: Callable[[], AbstractContextManager[No
     assert isinstance(plan, Plan)
     text = f"The gate {spending(plan)}. Your version is staged as a new run. If you cancel, your draft is kept."
     words = (*named.path, *named.rest, "--from", str(draft), *([] if options.live else ["--live"]))
-    return LiveChange(Consent("Gate your version", text, "Gate it"), words)
+    return LiveChange(DialogQuestion("Gate your version", text, "Gate it"), words)

@@ -9,7 +9,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.core.usage import GRANT, PriceQuote, Usage
 from superqode_opt.harness.connection import Connection
-from superqode_opt.harness.prompts import Preamble
+from superqode_opt.harness.prompts import AgentBriefing
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue
 from superqode_opt.harness.runtimes.tools import Offered, Toolbox, stub_tool
 from superqode_opt.models.base import Message, Price, Request, Tool
@@ -58,7 +58,7 @@ class _Talk:
 @dataclass(frozen=True)
 class ModelRuntime(ABC):
     connection: Connection
-    briefing: Preamble
+    briefing: AgentBriefing
     sampling: Request
     """What every request shares, with no messages."""
     bounded: bool

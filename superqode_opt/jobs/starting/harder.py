@@ -19,7 +19,7 @@ from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.plan import Claim, Design, plan_work, price_of_a_proposal
+from superqode_opt.experiment.plan import Design, PhaseClaim, plan_work, price_of_a_proposal
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.spec.loading import load_spec
@@ -114,7 +114,7 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
 def _design(plan: DraftPlan, harness: Harness) -> Design:
     """Each try takes one rollout, and a second if it fails."""
     tries = plan.options.most_tries
-    claim = Claim(needed=2, wanted=2 * tries - 2, usual=tries + min(tries, plan.count))
+    claim = PhaseClaim(needed=2, wanted=2 * tries - 2, usual=tries + min(tries, plan.count))
     wanted = f"{plural(plan.count, 'task')} that skill {plan.skill.name} fails"
     subject = f"finding {wanted}, among {plural(tries, 'draft')} at most"
     arm = Arm(harness, plan.skill.snapshot, model=harness.label)

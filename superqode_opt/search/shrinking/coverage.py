@@ -8,7 +8,7 @@ from superqode_opt.core.errors import BudgetError
 from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.shrinking.ablation import Ablation
 from superqode_opt.search.shrinking.cuts import Situations, stated_by_checks
-from superqode_opt.search.shrinking.editor import Editor, Hunch
+from superqode_opt.search.shrinking.editor import Editor, PassageClaim
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.links import points_to_a_file
 from superqode_opt.skill.meaning import gist, is_firm, lost_in, sentences
@@ -104,13 +104,13 @@ class Coverage:
         self._redundant[passage] = Worth("redundant", why, self.worth(other).tasks)
         self._relied_on.add(other)
 
-    def _claims(self, editor: Editor, passing: Sequence[Task]) -> list[Hunch]:
+    def _claims(self, editor: Editor, passing: Sequence[Task]) -> list[PassageClaim]:
         shown = [task for task in passing if task.split == "held-in"]
         if not shown:
             return []
         return list(editor.claims(self._undecided(), list(self.ablation.needed), shown))
 
-    def _accept_repeats(self, claims: Sequence[Hunch], editor: Editor) -> None:
+    def _accept_repeats(self, claims: Sequence[PassageClaim], editor: Editor) -> None:
         """The other passage must apply wherever this one does, and a reading of both in place must agree."""
         claimed = {claim.passage: claim.repeats for claim in claims}
         copies: defaultdict[str, list[Passage]] = defaultdict(list)
@@ -130,12 +130,12 @@ class Coverage:
                 self._said_twice(passage, other)
                 stand_ins.add(other)
 
-    def _accept_what_a_task_notices(self, claims: Sequence[Hunch]) -> None:
+    def _accept_what_a_task_notices(self, claims: Sequence[PassageClaim]) -> None:
         """A task exercises a passage if it passes without it, and fails twice when told the opposite."""
         ablation = self.ablation
         undecided = set(self._undecided()) - self._relied_on
         room = max(0, self._scorer.remaining - len(ablation.holding)) // 2
-        versions: dict[Hunch, Candidate] = {}
+        versions: dict[PassageClaim, Candidate] = {}
         for claim in claims:
             if claim.passage in undecided and len(versions) < room and (version := self._with_opposite(claim)):
                 versions[claim] = version
@@ -147,7 +147,7 @@ class Coverage:
             why = "Its task passes without it, and fails when told the opposite."
             self._redundant[claim.passage] = Worth("redundant", why, (claim.task_id,))
 
-    def _with_opposite(self, claim: Hunch) -> Candidate | None:
+    def _with_opposite(self, claim: PassageClaim) -> Candidate | None:
         """The needed passages and the opposite of this one, if that is a test of all of it and may run."""
         passage = claim.passage
         # One failing task shows that one thing is checked, where a firm rule or a longer passage may say several.

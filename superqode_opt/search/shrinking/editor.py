@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Hunch:
+class PassageClaim:
     """What the model says of a passage that no task needs."""
 
     passage: Passage
@@ -42,7 +42,9 @@ class Hunch:
 class Editor:
     model: MeteredModel
 
-    def claims(self, passages: Sequence[Passage], needed: Sequence[Passage], tasks: Sequence[Task]) -> Iterator[Hunch]:
+    def claims(
+        self, passages: Sequence[Passage], needed: Sequence[Passage], tasks: Sequence[Task]
+    ) -> Iterator[PassageClaim]:
         step = max(1, math.ceil(len(tasks) / _SHOWN_TASKS))
         shown = [(task.id, one_line(task.prompt, 300), one_line(_checks_of(task), 400)) for task in tasks[::step]]
         for batch in _batches(passages):
@@ -52,7 +54,7 @@ class Editor:
                 repeats = None
                 if other is not None and other != at:
                     repeats = listed[other]
-                yield Hunch(listed[at], repeats, _text(item.get("task")), _text(item.get("opposite")))
+                yield PassageClaim(listed[at], repeats, _text(item.get("task")), _text(item.get("opposite")))
 
     def shorter(self, passages: Sequence[Passage]) -> dict[Passage, str]:
         wordings = {}
