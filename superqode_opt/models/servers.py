@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 from dataclasses import dataclass
+from functools import cache
 from urllib.parse import SplitResult, urlsplit, urlunsplit
 
 from superqode_opt.core.errors import InputError
@@ -193,6 +194,7 @@ def is_provider_key(variable: str) -> bool:
     return ours or bool(_OTHER_KEY.fullmatch(variable))
 
 
+@cache  # Every reply is priced, which asks this.
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:
