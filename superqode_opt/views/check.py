@@ -1,8 +1,7 @@
-"""Views of `skillopt check`."""
+"""Views of `skillopt check`. Only those of a gate import the views of tasks, so that a commit hook starts quickly."""
 
 from collections.abc import Sequence
 
-from superqode_opt.views import tasks, wording
 from superqode_opt.views.blocks import (
     NOTHING_RAN,
     Blocks,
@@ -16,7 +15,6 @@ from superqode_opt.views.blocks import (
     tone_of,
 )
 from superqode_opt.views.documents import ChangesReport, CheckReport
-from superqode_opt.views.next_step import measuring
 
 _ADVICE = {
     "adopt": "adopt the change",
@@ -55,6 +53,9 @@ def check_view(report: CheckReport) -> Blocks:
 
 
 def _gate(report: CheckReport, title: str) -> Blocks:
+    from superqode_opt.views import tasks, wording
+    from superqode_opt.views.next_step import measuring
+
     yield Heading(f"{title}: {report.result}", tone_of(report.result))
     if report.verdict == "not checked":
         yield Text(
@@ -93,6 +94,8 @@ def _advice(report: CheckReport) -> str:
 
 
 def changes_view(report: ChangesReport) -> Blocks:
+    from superqode_opt.views import tasks
+
     yield Heading(f"Changed skills: {report.result}", tone_of(report.result))
     yield Text(report.summary)
     yield Table(["skill", "model", "result", "before", "after", "broken"], report.table, states=2, most=100)

@@ -23,7 +23,6 @@ from superqode_opt.views.junit import (
     unrun_suite,
 )
 from superqode_opt.views.markdown import COMMENT_CHARACTERS, markdown
-from superqode_opt.views.scorecards import eval_view
 
 if TYPE_CHECKING:
     from superqode_opt.runs.record import RunRecord
@@ -47,6 +46,8 @@ class CiFiles:
 
     def write_eval(self, report: EvalReport, rows: "Mapping[str, Sequence[TaskRow]]") -> None:
         """`rows` has each variant against the baseline or, where there is no variant, each harness against itself."""
+        from superqode_opt.views.scorecards import eval_view
+
         is_compared = any(variant.comparison for variant in report.variants)
         titles = ("The baseline", "The variant") if is_compared else ("The result",)
         self._write(eval_suites(report), eval_view(report), rows, report.tasks_file, titles)

@@ -126,3 +126,13 @@ def test_a_senseless_limit_is_refused(limits):
 def test_parsers_are_imported_on_use():
     code = "import sys, superqode_opt.skill.discovery; print({'yaml', 'unidiff'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_check_without_tasks_loads_nothing_that_runs_them(spawn, tmp_path):
+    (tmp_path / "old.md").write_text("Be kind.\n")
+    (tmp_path / "new.md").write_text("Be kind.\nBe brief.\n")
+    flags = ("--baseline", "old.md", "--candidate", "new.md")
+    process = spawn("skillopt", "check", *flags, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    _, imports = process.communicate(timeout=60)
+    assert process.returncode == 0
+    assert "superqode_opt.views.check" in imports and "pydantic" not in imports
