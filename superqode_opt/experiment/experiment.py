@@ -25,7 +25,7 @@ from superqode_opt.experiment.plan import Design, revised
 from superqode_opt.experiment.purse import Caps, Purse
 from superqode_opt.experiment.rulings import Ruling, under_rulings
 from superqode_opt.gate.decision import Decision, Question, decide, weigh_edit
-from superqode_opt.gate.samples import Draw, Pool, Sample, Samples, Wanted
+from superqode_opt.gate.samples import Draw, Pool, Sample, Samples, Undrawn
 from superqode_opt.gate.totals import Gain
 from superqode_opt.tasks.duplicates import twins
 from superqode_opt.tasks.task import Task
@@ -288,7 +288,7 @@ class Experiment:
         return None if self._tolerated_outages else baseline
 
     def _answer(
-        self, ask: Callable[[Samples], Answer | Wanted], sides: Sides, payers: Mapping[Pool, Sequence[Phase]]
+        self, ask: Callable[[Samples], Answer | Undrawn], sides: Sides, payers: Mapping[Pool, Sequence[Phase]]
     ) -> Answer:
         paid_now: set[RolloutKey] = set()
         judged: defaultdict[str, defaultdict[str, dict[RolloutKey, Order]]] = defaultdict(lambda: defaultdict(dict))
@@ -310,7 +310,7 @@ class Experiment:
             answer = ask(sample)
             if "reruns" in payers and self._vote_again(judged.values()):
                 continue
-            if not isinstance(answer, Wanted):
+            if not isinstance(answer, Undrawn):
                 return answer
             rollouts, keys = zip(*map(rollout, answer.draws), strict=True)
             if self.to_restate and answer.pool != "first pass":

@@ -13,7 +13,7 @@ from superqode_opt.gate.loss import Loss, fewest_tasks, loss_within
 from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.odds import SUSPECT
 from superqode_opt.gate.passes import Passes
-from superqode_opt.gate.samples import Need, Pool, Sampler, Samples, Series, Side, Wanted
+from superqode_opt.gate.samples import Need, Pool, Sampler, Samples, Series, Side, Undrawn
 from superqode_opt.gate.saving import Saving, prove_saving
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.gate.totals import Claim, Gain, Pairs, gain_on_new_tasks, is_worse, loss_odds
@@ -79,19 +79,19 @@ class Decision:
         return self.on_these_tasks or self.on_new_tasks
 
 
-def decide(question: Question, samples: Samples) -> Decision | Wanted:
+def decide(question: Question, samples: Samples) -> Decision | Undrawn:
     try:
         return _Inquiry(question, Sampler(samples, question.room, question.saw_change)).decision()
-    except Wanted as wanted:
+    except Undrawn as wanted:
         return wanted
 
 
-def weigh_edit(task_ids: Sequence[str], room: int, objective: Objective, samples: Samples) -> Gain | Wanted:
+def weigh_edit(task_ids: Sequence[str], room: int, objective: Objective, samples: Samples) -> Gain | Undrawn:
     """What one edit adds on some tasks, from fresh samples alone. The baseline is the candidate without it."""
     pairs = Pairs(Sampler(samples, {"gain": room}), task_ids, objective.difference, "confirm")
     try:
         return Claim(pairs, "gain", chosen=True).settle()
-    except Wanted as wanted:
+    except Undrawn as wanted:
         return wanted
 
 

@@ -41,7 +41,7 @@ def break_odds(old_passes: int, old_runs: int, new_passes: int, new_runs: int, l
     """The odds that the candidate has lost what the baseline passes, against the one pass rate that fits both best."""
     if new_passes * old_runs > old_passes * new_runs:  # One rate fits a gain badly too, but that is no break.
         return 0.0
-    broken = _log_chance(old_passes, old_runs, _SOLVED) + _log_chance(new_passes, new_runs, lost)
+    broken = log_chance(old_passes, old_runs, _SOLVED) + log_chance(new_passes, new_runs, lost)
     runs = old_runs + new_runs
     passes = old_passes + new_passes
     alike = sum(count * math.log(count / runs) for count in (passes, runs - passes) if count)
@@ -51,13 +51,14 @@ def break_odds(old_passes: int, old_runs: int, new_passes: int, new_runs: int, l
 def lead_odds(wins: int, losses: int) -> float:
     """The odds that one side wins more pairs than a coin would give it. A tie says nothing."""
     pairs = wins + losses
-    log_odds = _log_chance(wins, pairs, _LEADING) + pairs * math.log(2)
+    log_odds = log_chance(wins, pairs, _LEADING) + pairs * math.log(2)
     if wins <= losses:  # A coin explains a run of losses badly too, but that is no lead.
         log_odds = min(0.0, log_odds)
     return math.exp(min(_LARGEST_EXPONENT, log_odds))
 
 
-def _log_chance(hits: int, tries: int, prior: Prior) -> float:
+def log_chance(hits: int, tries: int, prior: Prior) -> float:
+    """Of one sequence of results, on average over the rates that the prior expects."""
     return _log_beta(prior[0] + hits, prior[1] + tries - hits) - _log_beta(*prior)
 
 

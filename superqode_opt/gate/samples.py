@@ -48,7 +48,7 @@ Samples = Callable[[Draw], Sample | None]
 """None for a sample that has not been drawn."""
 
 
-class Wanted(Exception):
+class Undrawn(Exception):
     """The samples that a decision needs before it can go on."""
 
     def __init__(self, draws: Sequence[Draw], pool: Pool) -> None:
@@ -82,7 +82,7 @@ class Need(NamedTuple):
 
 
 class Sampler:
-    """Hands out samples in the order asked, and raises `Wanted` at the first that have not been drawn."""
+    """Hands out samples in the order asked, and raises `Undrawn` at the first that have not been drawn."""
 
     def __init__(
         self, samples: Samples, room: Mapping[Pool, int], saw_change: Callable[[Outcome], bool] = lambda _: True
@@ -182,7 +182,7 @@ class Sampler:
     def _fetch(self, draws: Sequence[Draw], pool: Pool) -> dict[Draw, Outcome]:
         found = {draw: sample for draw in draws if (sample := self._sample(draw))}
         if len(found) < len(draws):
-            raise Wanted([draw for draw in draws if draw not in found], pool)
+            raise Undrawn([draw for draw in draws if draw not in found], pool)
         if pool != "first pass":  # The plan sets that aside in full.
             self.left[pool] -= sum(not sample.free for sample in found.values())
         return {draw: sample.outcome for draw, sample in found.items()}

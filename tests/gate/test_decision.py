@@ -11,7 +11,7 @@ from superqode_opt.core.outcome import CheckResult, Outcome
 from superqode_opt.core.usage import Usage
 from superqode_opt.gate.decision import Question, decide, weigh_edit
 from superqode_opt.gate.objective import Objective
-from superqode_opt.gate.samples import SIDES, Sample, Wanted
+from superqode_opt.gate.samples import SIDES, Sample, Undrawn
 from superqode_opt.gate.trial import Trial
 from superqode_opt.runs.results import Fresh
 from superqode_opt.skill.candidate import Candidate
@@ -33,7 +33,7 @@ def outcome(task_id, marks):
 
 
 def answer(ask, model, drawn):
-    while isinstance(found := ask(drawn.get), Wanted):
+    while isinstance(found := ask(drawn.get), Undrawn):
         assert found.draws
         assert not drawn.keys() & set(found.draws)
         drawn |= {draw: Sample(outcome(draw.task_id, model(draw))) for draw in found.draws}

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from superqode_opt.gate.odds import log_chance
+
 _LUCK = (0.3, 12.0)
 """A Beta prior on holding without the passage: rare, unless this task shows otherwise."""
 
@@ -47,8 +49,4 @@ def next_reach(chance: Sequence[float]) -> int:
 
 
 def _likelihood(results: Sequence[bool], held: float, failed: float) -> float:
-    return math.exp(_log_beta(held + sum(results), failed + len(results) - sum(results)) - _log_beta(held, failed))
-
-
-def _log_beta(a: float, b: float) -> float:
-    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+    return math.exp(log_chance(sum(results), len(results), (held, failed)))
