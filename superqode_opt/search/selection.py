@@ -33,7 +33,10 @@ def screen(problem: Problem, finalists: Sequence[Finalist], experiment: Experime
     finalists = [finalist for finalist in finalists if finalist.candidate.edits]
     admitted = [finalist for finalist in finalists if _is_admissible(problem, guard, finalist.candidate)]
     # An edit is idle if no check needs it, which says nothing of one that saves something or pleases a judge.
-    if admitted and problem.objective.seeks_gain and not problem.prefers:
+    can_be_idle = problem.objective.seeks_gain and not problem.prefers
+    # A candidate that a person gave has no search, and stands or falls whole.
+    was_searched = experiment.budget.allowance["search"] > 0
+    if admitted and can_be_idle and was_searched:
         experiment.announce("prune")
         keep = _cost_of_fallback(problem.scorer, [finalist.candidate for finalist in admitted])
         admitted.insert(0, prune(problem, admitted[0], keep=keep))

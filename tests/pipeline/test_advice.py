@@ -176,3 +176,10 @@ def test_where_only_more_tasks_can_settle_it_the_advice_says_how_many(project):
     report = check(project, rule("unit"), "--json").json
     assert report["advice"] == "measure" and report["advice_command"].startswith("superqode-opt tasks draft ")
     assert "about 20 more with `split: held-out`, which adds 40 rollouts" in report["advice_reason"]
+
+
+def test_a_given_candidate_is_staged_whole_though_one_edit_does_nothing(project):
+    text = project.skill.read_text().replace("# Style\n", "# Style\n\nBe patient.\n") + f"{rule('unit')}\n"
+    (project.root / "new.md").write_text(text)
+    report = project.run("skillopt", "stage", *CHECK[2:], *INPUTS, "--json").json
+    assert (len(report["edits"]), Path(report["staged_skill_path"]).read_text()) == (2, text)

@@ -212,7 +212,7 @@ def test_actionlint_accepts_the_example_and_the_steps(tmp_path):
     assert lint(EXAMPLE) == ""
     with_our_inputs = re.sub(r"\S+/superqode-opt@\S+", "./", EXAMPLE)
     assert lint(with_our_inputs) == ""
-    assert "max-rolouts" in lint(with_our_inputs.replace("max-rollouts", "max-rolouts"))
+    assert "max-cots" in lint(with_our_inputs.replace("max-cost", "max-cots"))
 
     # actionlint reads no action's steps, so they are given to it as those of a workflow.
     inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
