@@ -30,7 +30,8 @@ def test_a_reworded_edit_is_gated_on_the_baselines_old_samples_and_adopted(proje
     unrun = project("skills", "revise", "latest", env={"EDITOR": editor})
     assert unrun.code == 0 and len(project.api.calls) == calls
 
-    second = project("skills", "revise", "latest", "--json", *shlex.split(unrun.stdout.rpartition("add:")[2])).json
+    flags = shlex.split(unrun.stdout.rpartition("add:")[2])
+    second = project("skills", "revise", "latest", "--json", "--confirm-rollouts", "200", *flags).json
     new_calls = project.api.calls[calls:]
     assert second["revised_from"] == first["name"] and second["advice"] == "adopt"
     assert second["spend"]["cached_rollouts"] == 13 and second["spend"]["rollouts"]["baseline"] == 0
