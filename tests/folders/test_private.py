@@ -204,9 +204,11 @@ def every_command(harness):
     return [
         ("init", "notes", "--model", "openai/m"),
         ("skills", "list"),
-        ("harness", "eval", "--skill", "notes", "--spec", harness, *live, "--junit", "junit.xml"),
+        ("harness", "eval", "--skill", "notes", "--spec", harness, *live, "--junit", "junit.xml", "--page", "p.html"),
+        ("harness", "optimize", "--spec", harness, *live[:-1], "--reflection-lm", "proposer", "--budget", "1"),
         ("tasks", "audit", "--skill", "notes", *skill, "--repeats", "2"),
         ("tasks", "draft", "notes", "--reflection-lm", "openai/writer", "--output", "drafted.yaml", *model),
+        ("tasks", "draft", "notes", "--harder", "--tries", "2", "--reflection-lm", "openai/writer", *skill),
         ("tasks", "import", "notes", "log.jsonl", "--reflection-lm", "openai/writer", "--output", "logs.yaml", *model),
         ("skills", "coverage", "notes", *skill),
         ("skills", "triggers", "notes", *model),
@@ -221,6 +223,7 @@ def every_command(harness):
         ("skillopt", "check", "--changed", "--baseline", "git:HEAD", *live[2:], "--harness", harness),
         ("skills", "rollback", "notes", "--yes"),
         ("skills", "runs"),
+        ("skills", "comment", "out", "--all-tasks", "--say", "Be kind.", "--yes"),
     ]
 
 
@@ -266,6 +269,7 @@ def test_a_planted_secret_is_in_no_request_and_in_no_file_that_we_wrote(project,
     monkeypatch.setenv("DEPLOY_TOKEN", secrets["environment"])
     monkeypatch.setenv("OPENAI_API_KEY", secrets["key"])
     planted = {path: path.read_bytes() for path in project.root.rglob("*") if path.is_file()}
+    del planted[project.root / "t.json"]  # A comment is written there.
 
     printed = ""
     for command in every_command("h.json"):
