@@ -28,6 +28,10 @@ from superqode_opt.sandbox.workspace import fresh_workspace, workspaces_folder
 MOST_PAGES = 4
 WINDOW = (1280, 1600)
 _SECONDS = 90
+_FRAME = """<!doctype html>
+<iframe src="{address}" sandbox="allow-scripts allow-same-origin"
+style="position: fixed; inset: 0; width: 100%; height: 100%; border: 0"></iframe>"""
+"""A page in this frame can open no dialog, on which the browser would wait for ever."""
 _MOST_TEXT_BYTES = 24 * MEGABYTE
 _DOCUMENT_STARTS = (b"PK\x03\x04", b"%PDF-", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 _TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -136,7 +140,8 @@ def _screenshot(name: str, files: Mapping[str, bytes]) -> Pictures:
             f"--window-size={width},{height}",
             f"--screenshot={folder / 'page.png'}",
         ]
-        _use("Chromium", [*flags, f"file://{quote(str(folder / 'site' / name))}"], folder)
+        (folder / "frame.html").write_text(_FRAME.format(address=quote(f"site/{name}")), encoding="utf-8")
+        _use("Chromium", [*flags, (folder / "frame.html").as_uri()], folder)
         if not (folder / "page.png").is_file():
             raise UnreadableError("the browser gave no picture of it")
         image = Attachment(name, "image/png", (folder / "page.png").read_bytes())

@@ -186,7 +186,7 @@ def test_the_real_programs_calculate_and_draw_with_no_network_and_no_other_files
     outside = coding.write("outside.css", "body {background: blue}")
     reaching = f"<link rel=stylesheet href=file://{outside}><script>fetch('{coding.api.url}/chat/completions', "
     reaching += "{method: 'POST', mode: 'no-cors', body: '{}'})</script>"
-    assert drawn(reaching) == drawn("") != drawn("", b"")
+    assert drawn(f"{reaching}<script>alert(1)</script>") == drawn("") != drawn("", b"")
     assert coding.api.calls == []
 
 

@@ -140,7 +140,7 @@ def test_the_command_of_measure_always_draws_something(project, noise, flags):
 
 def test_a_doubt_that_used_up_the_reruns_is_settled_by_measuring(project, monkeypatch):
     monkeypatch.setattr(plan, "rerun_pool", lambda tasks, checks: 2)
-    monkeypatch.setattr(plan, "_FEWEST_RERUNS", 2)
+    monkeypatch.setattr(plan, "FEWEST_RERUNS", 2)
     project.write_tasks(held_in=3, held_out=0)
     project.api.handler = unit_rule_breaks(prompt("date", 1))
     with_line(project, rule("unit"))

@@ -64,11 +64,11 @@ def test_a_warning_does_not_garble_the_bar_which_is_gone_before_the_results(spaw
 
 @pytest.mark.parametrize("command", ["", "skills optimize --help", "skills runs", "skills adopt none --json"])
 def test_a_closed_pipe_is_quiet(command, spawn, tmp_path):
-    reader, writer = os.pipe()
-    os.close(reader)
-    process = spawn(*command.split(), cwd=tmp_path, stdout=writer)
-    os.close(writer)
-    stderr = process.communicate()[1]
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        writer.shutdown(socket.SHUT_WR)  # Unlike closing a pipe, this holds even if a forked process has a copy.
+        process = spawn(*command.split(), cwd=tmp_path, stdout=writer.fileno())
+        stderr = process.communicate()[1]
     assert process.returncode == 1
     assert not re.search("pipe|Traceback|Exception", stderr)
 
