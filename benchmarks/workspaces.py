@@ -21,7 +21,7 @@ from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runtimes.base import Assignment
 from superqode_opt.harness.runtimes.programs import CommandRuntime
-from superqode_opt.harness.spec.loading import Spec
+from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.skill.skill import load_skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.loading import load_tasks

@@ -31,7 +31,7 @@ from superqode_opt.keywords import (
     StrPath,
     TriggersKeywords,
 )
-from superqode_opt.runs.adoption import Adoption
+from superqode_opt.runs.adoption_history import Adoption
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import find_run
 from superqode_opt.runs.store import read_record

@@ -32,13 +32,13 @@ from superqode_opt.harness.played_user import UserPlayer
 from superqode_opt.harness.prompts import out_of_reach, user_message
 from superqode_opt.harness.runner import Readiness, Runner
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue, Installed, Runtime
-from superqode_opt.harness.spec.loading import Spec
+from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.harness.workspace.furnishing import Workspaces
 from superqode_opt.harness.workspace.preparing import PREPARED
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model
 from superqode_opt.models.servers import describe_server
-from superqode_opt.sandbox.process import end_all_processes
+from superqode_opt.sandbox.groups import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.showing import TokenCount

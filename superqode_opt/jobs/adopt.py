@@ -10,7 +10,6 @@ from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural
 from superqode_opt.jobs.options import AdoptOptions, RollbackOptions
 from superqode_opt.runs.adoption import (
-    Adoption,
     adopt_snapshot,
     adoptions,
     changed_since,
@@ -21,6 +20,7 @@ from superqode_opt.runs.adoption import (
     rollback_diff,
     shown_place,
 )
+from superqode_opt.runs.adoption_history import Adoption
 from superqode_opt.runs.drift import drift_warning
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.record import RunRecord

@@ -8,7 +8,7 @@ from typing import Any
 from superqode_opt.core.command_line import command_line
 from superqode_opt.core.names import safe_name
 from superqode_opt.experiment.options import RunOptions
-from superqode_opt.harness.spec.loading import Spec
+from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.harness.spec.secrets import refuse_secrets
 from superqode_opt.jobs.options import ExportOptions
 from superqode_opt.jobs.project import load_project

@@ -9,7 +9,8 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.options import RunOptions, SplitChoice
 from superqode_opt.harness.harness import Harness, build_harness
-from superqode_opt.harness.spec.loading import Spec, load_spec
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.jobs.layout import usual_harness, usual_tasks
 from superqode_opt.models.base import AGENT_CLIS
 from superqode_opt.models.providers import split_model

@@ -12,7 +12,8 @@ from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import listing, one_line
 from superqode_opt.jobs.options import ReviewOptions
-from superqode_opt.runs.adoption import Adoption, adoptions
+from superqode_opt.runs.adoption import adoptions
+from superqode_opt.runs.adoption_history import Adoption
 from superqode_opt.runs.drift import drift_warning
 from superqode_opt.runs.live_files import live_snapshot
 from superqode_opt.runs.record import RunRecord

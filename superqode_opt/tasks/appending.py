@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.scalars import fold
+from superqode_opt.core.yaml_events import parse_yaml
 from superqode_opt.tasks.usable import without_placeholder
 
 _LINE = re.compile(r".*?(?:\r\n|[\n\r\x85\u2028\u2029])", re.DOTALL)  # As YAML counts them.

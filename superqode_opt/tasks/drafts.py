@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.fitting import MisfitError, fit
 from superqode_opt.core.names import safe_name
 from superqode_opt.core.replies import objects_with, text_of
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.text import one_line
+from superqode_opt.core.yaml_events import parse_yaml
 from superqode_opt.tasks.appending import as_yaml, section
 from superqode_opt.tasks.duplicates import duplicate_pairs
 from superqode_opt.tasks.flaws import FlawKind, flaws_of

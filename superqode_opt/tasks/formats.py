@@ -8,11 +8,12 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from superqode_opt.core.documents import parse_json, parse_yaml
+from superqode_opt.core.documents import parse_json
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_plain
 from superqode_opt.core.plugins import load_plugin, plugin_names
 from superqode_opt.core.scalars import fold
+from superqode_opt.core.yaml_events import parse_yaml
 from superqode_opt.tasks.schema import MAX_TASKS
 from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source, too_many_tasks
 from superqode_opt.tasks.tables import read_table

@@ -20,7 +20,7 @@ from superqode_opt.extras.local.options import LocalOptions
 from superqode_opt.extras.local.ranking import LocalReport, Timed, rank
 from superqode_opt.extras.local.roles import RoleTasks, model_policy, read_role_tasks, routing_harness
 from superqode_opt.harness.harness import build_harness
-from superqode_opt.harness.spec.loading import Spec
+from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 

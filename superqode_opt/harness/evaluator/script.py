@@ -18,7 +18,8 @@ from superqode_opt.harness.evaluator.command import require_runnable, shell_line
 from superqode_opt.harness.evaluator.output import read_outcome
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
 from superqode_opt.harness.runner import Runner
-from superqode_opt.sandbox.process import end_all_processes, run_process
+from superqode_opt.sandbox.groups import end_all_processes
+from superqode_opt.sandbox.process import run_process
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.examples import MAX_VARIABLE_BYTES
 from superqode_opt.tasks.task import Task

@@ -12,7 +12,8 @@ from superqode_opt.core.text import one_line
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runtimes.tools import granted_tools
-from superqode_opt.harness.spec.loading import MAX_SPEC_BYTES, Spec, own_spec, parse_spec
+from superqode_opt.harness.spec.loading import MAX_SPEC_BYTES, own_spec, parse_spec
+from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.harness.spec.secrets import refuse_secrets
 from superqode_opt.harness.spec.surfaces import Surfaces
 from superqode_opt.harness.spec.text import comments, into_system_prompt, is_prose

@@ -11,7 +11,8 @@ from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.usage import Usage
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.harness.obstacles import Obstacle
-from superqode_opt.harness.spec.loading import Spec, load_spec
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.jobs.layout import harness_flags, name_or_path
 from superqode_opt.jobs.lift import measure_lift
 from superqode_opt.jobs.measuring import schedule

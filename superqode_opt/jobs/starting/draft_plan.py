@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.documents import locate, parse_yaml
+from superqode_opt.core.documents import locate
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
 from superqode_opt.core.fitting import MisfitError, fit
 from superqode_opt.core.scalars import fold
+from superqode_opt.core.yaml_events import parse_yaml
 from superqode_opt.experiment.purse import CAP_WITHOUT_AN_ESTIMATE
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.routing import environment_choice
-from superqode_opt.harness.spec.loading import Spec, load_spec
+from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.jobs.layout import tasks_path, usual_harness
 from superqode_opt.jobs.options import DraftOptions
 from superqode_opt.jobs.skills import read_skill

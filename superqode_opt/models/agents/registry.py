@@ -13,7 +13,7 @@ from superqode_opt.models.agents.codex import Codex
 from superqode_opt.models.agents.opencode import OpenCode
 from superqode_opt.models.agents.pi import Pi
 from superqode_opt.models.base import Backend, Message, Model, Request
-from superqode_opt.sandbox.process import end_all_processes
+from superqode_opt.sandbox.groups import end_all_processes
 
 AGENTS: Mapping[str, AgentCli] = {agent.name: agent for agent in (Claude(), Codex(), OpenCode(), Pi())}
 
