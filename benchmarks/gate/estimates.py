@@ -18,7 +18,7 @@ from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.settings import from_keywords
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.purse import default_cap
+from superqode_opt.experiment.budget import default_cap
 from superqode_opt.jobs.table import JOBS, load
 from superqode_opt.models.base import Model, Request
 from superqode_opt.models.prices import quote_agent_rollout

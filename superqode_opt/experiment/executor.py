@@ -16,9 +16,8 @@ from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import GRANT, Usage
 from superqode_opt.experiment.arm import Arm, Order
-from superqode_opt.experiment.budget import Phase
-from superqode_opt.experiment.journal import RolloutKey
-from superqode_opt.experiment.purse import Purse
+from superqode_opt.experiment.budget import Purse
+from superqode_opt.experiment.journal import Phase, RolloutKey
 from superqode_opt.harness.runner import Runner
 from superqode_opt.tasks.task import Task
 

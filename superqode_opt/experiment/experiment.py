@@ -16,13 +16,12 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import plural, printable
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order, Sides
-from superqode_opt.experiment.budget import Budget, Phase
+from superqode_opt.experiment.budget import Budget, Caps, Purse
 from superqode_opt.experiment.executor import Executor, LostError, RolloutJob, dispatch
-from superqode_opt.experiment.journal import Journal, RolloutEntry, RolloutKey, UnfinishedEntry
+from superqode_opt.experiment.journal import Journal, Phase, RolloutEntry, RolloutKey, UnfinishedEntry
 from superqode_opt.experiment.judging import Judging, Pair
 from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.experiment.plan import Design, revised
-from superqode_opt.experiment.purse import Caps, Purse
 from superqode_opt.experiment.rulings import Ruling, under_rulings
 from superqode_opt.gate.decision import Decision, Question, decide, weigh_edit
 from superqode_opt.gate.samples import Draw, Pool, Sample, Samples, Undrawn

@@ -16,11 +16,12 @@ from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.budget import Phase
 
 JOURNAL_VERSION = 2
 """A line of version 1 reads as one of version 2 whose rollout is no longer in the store."""
 
+Phase = Literal["baseline", "search", "winner", "reruns", "proof", "proof_reruns", "confirm"]
+"""What a rollout is charged to."""
 Value = TypeVar("Value")
 _StoredPhase = Annotated[Phase | None, Field(alias="pot")]
 RolloutKey = tuple[str, str, str]

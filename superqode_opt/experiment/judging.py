@@ -12,10 +12,10 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order
+from superqode_opt.experiment.budget import Purse
 from superqode_opt.experiment.executor import Executor, NotInJournalError, RolloutJob, Site, dispatch
 from superqode_opt.experiment.journal import Journal, JudgeEntry, RolloutEntry
 from superqode_opt.experiment.keeper import Keeper
-from superqode_opt.experiment.purse import Purse
 from superqode_opt.tasks.judge_check import Judged, criteria_of
 from superqode_opt.tasks.task import Task
 

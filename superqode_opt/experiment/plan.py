@@ -15,10 +15,10 @@ from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.budget import Budget, Phase, gain_pool, money_for, rerun_pool
+from superqode_opt.experiment.budget import Budget, Rate, default_cap, gain_pool, in_cents, money_for, rerun_pool
+from superqode_opt.experiment.journal import Phase
 from superqode_opt.experiment.keeper import bill_subject
 from superqode_opt.experiment.options import RunOptions
-from superqode_opt.experiment.purse import Rate, default_cap, in_cents
 from superqode_opt.experiment.store import Store
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.harness.runner import Runner

@@ -6,8 +6,8 @@ from itertools import count
 
 from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.experiment.arm import Arm, Order
-from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import Phase
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.samples import Pair

@@ -7,17 +7,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.core.outcome import Outcome, Preference, Scorecard
-from superqode_opt.gate.breaks import Breaks
+from superqode_opt.gate.breaks import Breaks, is_excused, repeats_itself, tipped_tasks
 from superqode_opt.gate.comparison import Comparison, Reruns, Standing
-from superqode_opt.gate.loss import Loss, fewest_tasks, loss_within
+from superqode_opt.gate.loss import Loss, Passes, fewest_tasks, loss_within
 from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.odds import SUSPECT
-from superqode_opt.gate.passes import Passes
 from superqode_opt.gate.samples import Need, Pool, Sampler, Samples, Series, Side, Undrawn
 from superqode_opt.gate.saving import Saving, prove_saving
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.gate.totals import Claim, Gain, Pairs, gain_on_new_tasks, is_worse, loss_odds
-from superqode_opt.gate.wording import is_excused, repeats_itself, tipped_tasks
 from superqode_opt.tasks.models import and_their_copies, by_model, twins_among
 from superqode_opt.tasks.task import Task
 

@@ -11,7 +11,7 @@ from typing import Literal
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.usage import Usage
 from superqode_opt.gate.comparison import Comparison
-from superqode_opt.gate.passes import Passes
+from superqode_opt.gate.loss import Passes
 from superqode_opt.gate.samples import Pair
 from superqode_opt.gate.statistics import sign_flip_p
 from superqode_opt.gate.totals import GainStanding

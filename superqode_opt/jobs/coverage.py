@@ -11,7 +11,7 @@ from superqode_opt.core.files import write_atomically
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import listing
-from superqode_opt.experiment.budget import Phase
+from superqode_opt.experiment.journal import Phase
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, PhaseClaim, first_pass, plan_work, price_of_a_proposal
 from superqode_opt.harness.assistants import assistant_model

@@ -10,9 +10,8 @@ from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order
-from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.experiment import Experiment
-from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.journal import Journal, Phase
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.experiment.plan import (
     FEWEST_RERUNS,

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.budget import Phase
 from superqode_opt.experiment.executor import NotInJournalError
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import Phase
 from superqode_opt.experiment.trials import preferring, run_trial
 from superqode_opt.gate.totals import Gain
 from superqode_opt.gate.trial import Trial

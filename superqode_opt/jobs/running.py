@@ -7,14 +7,13 @@ from dataclasses import replace
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.plugins import load_plugin, require_extra
 from superqode_opt.core.progress import Monitor
-from superqode_opt.experiment.budget import Budget
+from superqode_opt.experiment.budget import Budget, Caps
 from superqode_opt.experiment.executor import Executor, on_threads
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.keeper import Keeper, Reuse
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.experiment.plan import Design
-from superqode_opt.experiment.purse import Caps
 from superqode_opt.harness.runner import Runner
 
 

@@ -9,11 +9,11 @@ from superqode_opt.core.errors import CapError, InputError, RolloutError
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.text import dollars, listing
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.budget import Phase
+from superqode_opt.experiment.budget import in_cents
 from superqode_opt.experiment.executor import NotInJournalError
 from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import Phase
 from superqode_opt.experiment.plan import SMALLEST_SEARCH, Design, price_of_a_proposal
-from superqode_opt.experiment.purse import in_cents
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial

@@ -10,9 +10,9 @@ from superqode_opt.core.outcome import CheckResult, Outcome
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
+from superqode_opt.experiment.budget import Caps, Rate
 from superqode_opt.experiment.journal import Journal, ProposalEntry
 from superqode_opt.experiment.keeper import Keeper
-from superqode_opt.experiment.purse import Caps, Rate
 from tests.experiment.scripted import Script, tasks
 
 

@@ -8,9 +8,9 @@ import pytest
 from superqode_opt.core.errors import CapError, FatalError, UnavailableError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.usage import Usage
+from superqode_opt.experiment.budget import Caps
 from superqode_opt.experiment.executor import LostError
 from superqode_opt.experiment.journal import Journal
-from superqode_opt.experiment.purse import Caps
 from superqode_opt.harness.harness import Harness
 from tests.experiment.scripted import Script, tasks
 

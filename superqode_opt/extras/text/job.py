@@ -11,8 +11,7 @@ from superqode_opt.core.files import digest, read_text
 from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.core.secrets import hide_keys
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.experiment.budget import Phase
-from superqode_opt.experiment.journal import Journal
+from superqode_opt.experiment.journal import Journal, Phase
 from superqode_opt.experiment.plan import Design, PhaseClaim, plan_work
 from superqode_opt.extras.text.delivery import Delivery, check_output_file, deliver
 from superqode_opt.extras.text.options import OptimizeTextOptions

@@ -15,13 +15,12 @@ from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import one_line
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.budget import Budget
+from superqode_opt.experiment.budget import Budget, Caps
 from superqode_opt.experiment.executor import ThreadExecutor
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.experiment.metered_model import MeteredModel
-from superqode_opt.experiment.purse import Caps
 from superqode_opt.jobs.layout import SCHEMA_FILE, harness_flags, name_or_path, tasks_path
 from superqode_opt.jobs.options import DraftOptions
 from superqode_opt.jobs.rendering import render

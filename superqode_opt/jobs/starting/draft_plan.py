@@ -13,7 +13,7 @@ from superqode_opt.core.files import read_text
 from superqode_opt.core.fitting import MisfitError, fit
 from superqode_opt.core.scalars import fold
 from superqode_opt.core.yaml_events import parse_yaml
-from superqode_opt.experiment.purse import CAP_WITHOUT_AN_ESTIMATE
+from superqode_opt.experiment.budget import CAP_WITHOUT_AN_ESTIMATE
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.routing import environment_choice
