@@ -22,7 +22,7 @@ from threading import Thread
 import yaml
 
 from benchmarks.relay.server import Relay
-from superqode_opt.core.replies import objects_with
+from superqode_opt.core.transcript import objects_with
 
 SKILLS = ("dbt-labs--running-dbt-commands", "Yuan1z0825--nature-statistics", "posit-dev--authoring")
 """Their work is text, so a model without tools can do it."""

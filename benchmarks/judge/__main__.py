@@ -23,7 +23,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.judge.work import JOBS, Work
-from superqode_opt.core.replies import values_under
+from superqode_opt.core.transcript import values_under
 
 EARLIER = "e78e836"
 REPOSITORY = Path(__file__).parents[2]

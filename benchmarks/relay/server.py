@@ -16,7 +16,7 @@ from threading import Lock
 from uuid import uuid4
 
 from benchmarks.search.real.answer import write_whole
-from superqode_opt.skill.rewording import EMPTY_SENTENCES
+from superqode_opt.skill.document import EMPTY_SENTENCES
 
 _EMPTY_SENTENCE = re.compile("|".join(rf"^{re.escape(each)}$" for each in EMPTY_SENTENCES), re.MULTILINE)
 _HOW_TO_CALL = 'To call tools, reply with only {"tool_calls": [{"name": "...", "arguments": {...}}]}. The tools are:'

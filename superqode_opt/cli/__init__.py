@@ -13,8 +13,8 @@ import click
 
 from superqode_opt.cli import link
 from superqode_opt.cli.groups import root
-from superqode_opt.core.command_line import PROGRAM
 from superqode_opt.core.errors import CancelledError, RefusedError, SuperqodeOptError
+from superqode_opt.core.text import PROGRAM
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:

@@ -6,9 +6,9 @@ from typing import Any, get_args
 
 import click
 
-from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import CapError, SuperqodeOptError, UsageError
 from superqode_opt.core.settings import Section, Setting, setting, settings_of
+from superqode_opt.core.text import command_line, flag_of
 from superqode_opt.jobs.table import Job, load
 
 _YES: Any = setting(False, "Do not ask.", flags=("--yes", "-y"))

@@ -6,7 +6,7 @@ from typing import get_args
 import click
 
 from superqode_opt.cli.command import JobCommand
-from superqode_opt.core.command_line import PROGRAM
+from superqode_opt.core.text import PROGRAM
 from superqode_opt.jobs.table import GROUPS, JOBS, Heading
 
 COMPLETION_VARIABLE = "_SUPERQODE_OPT_COMPLETE"

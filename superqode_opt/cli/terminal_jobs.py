@@ -4,7 +4,7 @@ import click
 from click.shell_completion import shell_complete
 
 from superqode_opt.cli.groups import COMPLETION_VARIABLE, root
-from superqode_opt.core.command_line import PROGRAM
+from superqode_opt.core.text import PROGRAM
 from superqode_opt.jobs.options import CompletionOptions, NoOptions
 
 

@@ -1,17 +1,54 @@
 """Fitting a parsed document to a pydantic model, and saying in plain words where it does not fit."""
 
 import difflib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.text import listing, one_line
+from superqode_opt.core.documents import find_line
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.text import fold, listing, one_line, printable, same_key
+
+
+@cache
+def _codec(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def as_json(value: object) -> str:
+    kind: type = type(value)
+    return _codec(kind).dump_json(value, indent=2).decode()
+
+
+def read_versioned(
+    path: Path,
+    kind: type,
+    newest: int,
+    remedy: str,
+    *,
+    key: str = "version",
+    migrate: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+) -> Any:
+    """Refuses a file that is damaged, or that a later release wrote."""
+    data = path.read_bytes()
+    try:
+        stored = json.loads(data)
+        if stored[key] > newest:
+            problem = f"has format version {stored[key]}, which needs a newer superqode-opt. Upgrade."
+            raise InputError.at(path, None, problem)
+        if stored[key] < newest:
+            data = json.dumps(migrate(stored)).encode()
+        return _codec(kind).validate_json(data)
+    except (ValueError, KeyError, TypeError):
+        raise InputError.at(path, None, f"is damaged. {remedy}") from None
+
 
 M = TypeVar("M", bound=BaseModel)
 Steps = tuple[str | int, ...]
@@ -175,3 +212,43 @@ def _problem(details: ErrorDetails) -> str:
     if kind in _EXPECTED:
         return f"is {found}, but must be {_EXPECTED[kind]}."
     return f"is {found}, but {details['msg'].removeprefix('Input ')}."
+
+
+def validate(model: type[M], data: object, path: Path, text: str) -> M:
+    """The data parsed from `text` as that model. Keys ignore letter case; an empty section takes its default."""
+    try:
+        return fit(model, data)
+    except MisfitError as misfit:
+        raise locate(misfit, data, path, text) from None
+
+
+def locate(misfit: MisfitError, data: object, path: Path, text: str, line: int | None = None) -> InputError:
+    """The message for a fault, with its line looked up in the text unless it is given."""
+    line = line or find_line(text, misfit.trail)
+    place = ", ".join(filter(None, [f"line {line}" if line else "", *_place(data, misfit.steps)]))
+    return InputError.at(path, printable(place), printable(misfit.problem))
+
+
+def _place(data: object, steps: Steps) -> list[str]:
+    """Such as `task "parser-fix"` and `checks[2].regex`. Items count from 1."""
+    named: list[str] = []
+    trail = ""
+    for step in steps:
+        data = _child(data, step)
+        name = _child(data, "id")
+        if isinstance(step, str):
+            trail += f".{one_line(step, 40)}" if trail else one_line(step, 40)
+        elif isinstance(name, str) and name.strip() and trail.endswith("s"):
+            named.append(f'{trail[:-1]} "{one_line(name, 60)}"')
+            trail = ""
+        else:
+            trail += f"[{step + 1}]"
+    return [*named, trail]
+
+
+def _child(data: object, step: str | int) -> object:
+    if isinstance(data, list) and isinstance(step, int):
+        return data[step]
+    if isinstance(data, dict):
+        return next((value for key, value in data.items() if same_key(key, str(step))), None)
+    return None

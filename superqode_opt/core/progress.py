@@ -3,8 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
-from superqode_opt.core.scale import Scale, format_score
-from superqode_opt.core.text import duration
+from superqode_opt.core.text import Scale, duration, format_score
 
 LINK_VARIABLE = "SUPERQODE_OPT_LINK"
 """Names an inherited socket. A command sends its progress there, and stops when the other end hangs up."""

@@ -24,10 +24,9 @@ from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GA
 from superqode_opt.harness.runner import Runner
 from superqode_opt.models.base import Model
 from superqode_opt.models.prices import cost_of, price_of
-from superqode_opt.skill.neighbours import neighbours_in
+from superqode_opt.skill.description import neighbours_in
 from superqode_opt.tasks.judge_check import needs_a_judge
-from superqode_opt.tasks.models import by_model
-from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.task import Task, by_model
 
 _QUOTED_TASKS = 200
 """So many tasks price a rollout well enough, and quoting 20,000 would take seconds."""

@@ -15,10 +15,9 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from superqode_opt.core.files import MEGABYTE
+from superqode_opt.core.files import MEGABYTE, STATE_FOLDER, make_ignored_folder
 from superqode_opt.core.outcome import CheckResult, Preference
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.state import STATE_FOLDER, make_ignored_folder
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.journal import to_json
 

@@ -16,8 +16,7 @@ from superqode_opt.gate.samples import Need, Pool, Sampler, Samples, Series, Sid
 from superqode_opt.gate.saving import Saving, prove_saving
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT, FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.gate.totals import Claim, Gain, Pairs, gain_on_new_tasks, is_worse, loss_odds
-from superqode_opt.tasks.models import and_their_copies, by_model, twins_among
-from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.task import Task, and_their_copies, by_model, twins_among
 
 
 def _always(_: Outcome) -> bool:

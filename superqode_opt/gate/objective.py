@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from superqode_opt.core.outcome import Outcome, Preference, Scorecard
-from superqode_opt.core.scale import Scale
+from superqode_opt.core.text import Scale
 from superqode_opt.gate.comparison import WORTH_OF_A_PREFERENCE, Comparison
 from superqode_opt.gate.saving import Resource
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from superqode_opt.core.attachments import Medium
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.git import repository_of
-from superqode_opt.core.names import skill_key
+from superqode_opt.core.files import repository_of
 from superqode_opt.core.policy import Policy, tool_kind
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import listing, skill_key
+from superqode_opt.core.transcript import Medium
 from superqode_opt.harness.attaching import media_taken
 from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.obstacles import Abilities

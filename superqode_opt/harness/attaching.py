@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from superqode_opt.core.attachments import Attachment, Medium, media_type_of, medium_of
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE
+from superqode_opt.core.transcript import Attachment, Medium, media_type_of, medium_of
 from superqode_opt.harness.prompts import task_files
 from superqode_opt.models.base import Model
 from superqode_opt.models.servers import SERVERS

@@ -7,16 +7,15 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.errors import CallError, RolloutError
 from superqode_opt.core.outcome import CheckResult, Sight
 from superqode_opt.core.rollout import Rollout, WorkFile
-from superqode_opt.core.transcript import Transcript, Utterance
+from superqode_opt.core.transcript import Attachment, Transcript, Utterance
 from superqode_opt.harness.played_user import MAX_MESSAGE_BYTES, UserPlayer
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue, Runtime
 from superqode_opt.harness.sight import Lookout, seen_in_the_prompt
 from superqode_opt.sandbox.changes import Watch
-from superqode_opt.skill.borrowed import is_of_the_project
+from superqode_opt.skill.folder import is_of_the_project
 from superqode_opt.tasks.grading import KeyedCheck, keyed_checks, run_checks
 from superqode_opt.tasks.task import Attempt, Task
 

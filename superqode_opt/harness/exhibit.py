@@ -10,14 +10,12 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
-from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.files import MEGABYTE, digest
-from superqode_opt.core.names import safe_name
 from superqode_opt.core.policy import tool_kind
 from superqode_opt.core.rollout import MAX_KEPT_BYTES, MAX_KEPT_FILE_BYTES, Rollout, WorkFile
 from superqode_opt.core.secrets import hide_credentials
-from superqode_opt.core.text import trim
-from superqode_opt.core.transcript import ToolCall, Transcript, labelled
+from superqode_opt.core.text import safe_name, trim
+from superqode_opt.core.transcript import Attachment, ToolCall, Transcript, labelled
 from superqode_opt.harness.prompts import task_files
 from superqode_opt.sandbox.viewing import Pictures, UnreadableError, can_be_drawn, is_document, pictures_of, text_of
 from superqode_opt.tasks.task import Task

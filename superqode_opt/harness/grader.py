@@ -14,11 +14,10 @@ from superqode_opt.harness.judge import Judge
 from superqode_opt.harness.runtimes.base import Installed
 from superqode_opt.sandbox.changes import apply_changes
 from superqode_opt.sandbox.shell import Shell
-from superqode_opt.tasks.commands import covers
 from superqode_opt.tasks.grading import KeyedCheck, keyed_checks, outcome_of, run_checks
 from superqode_opt.tasks.judge_check import Judged, needs_a_judge, statements_of
 from superqode_opt.tasks.task import Attempt, Task
-from superqode_opt.tasks.workspace_checks import Command, FileContains, FileExists
+from superqode_opt.tasks.workspace_checks import Command, FileContains, FileExists, covers
 
 Lack = Literal["nothing", "grades", "a rollout"]
 Furnish = Callable[[], AbstractContextManager[tuple[Shell, tuple[Installed, ...]]]]

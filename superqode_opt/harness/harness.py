@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from superqode_opt.core.attachments import Medium
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
-from superqode_opt.core.names import ANY_SKILL
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.text import listing, one_line
+from superqode_opt.core.text import ANY_SKILL, listing, one_line
+from superqode_opt.core.transcript import Medium
 from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.assembly import Assembly
 from superqode_opt.harness.assistants import assistant_model
@@ -41,7 +40,7 @@ from superqode_opt.models.servers import describe_server
 from superqode_opt.sandbox.groups import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.skill.document import is_manual_only
-from superqode_opt.skill.showing import TokenCount
+from superqode_opt.skill.links import TokenCount
 from superqode_opt.skill.skill import Skill, skill_body
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import needs_a_judge

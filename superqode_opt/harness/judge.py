@@ -7,15 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.errors import CallError, FatalError, RolloutError, UnavailableError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Preference
-from superqode_opt.core.replies import values_under
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.text import one_line, plural
-from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.text import fold, one_line, plural
+from superqode_opt.core.transcript import Attachment, Transcript, values_under
 from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.harness.connection import Helper
 from superqode_opt.harness.exhibit import MAX_EXHIBIT_BYTES, MOST_PICTURES, Exhibit, exhibit_of

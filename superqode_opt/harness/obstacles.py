@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
-from superqode_opt.core.attachments import Medium, medium_of
 from superqode_opt.core.policy import Policy, tool_kind
 from superqode_opt.core.text import listing, printable
+from superqode_opt.core.transcript import Medium, medium_of
 from superqode_opt.harness.attaching import files_without_text
 from superqode_opt.harness.invoking import invocation
 from superqode_opt.harness.runtimes.tools import PERMISSIONS, TOOLS

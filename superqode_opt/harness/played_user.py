@@ -13,7 +13,7 @@ from superqode_opt.harness.connection import Helper
 from superqode_opt.models.base import Message, Request
 from superqode_opt.models.prices import quote
 from superqode_opt.models.replies import limit_under_a_cap
-from superqode_opt.tasks.conversation import PlayedUser
+from superqode_opt.tasks.task import PlayedUser
 
 MAX_MESSAGE_BYTES = 4_000
 _MOST_SHOWN_BYTES = 40_000

@@ -9,14 +9,11 @@ from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.text import listing
 from superqode_opt.harness.spec.schema import Agent, Context
-from superqode_opt.skill.answer_keys import is_eval_name
 from superqode_opt.skill.discovery import SkillNotFoundError, find_skill
-from superqode_opt.skill.lines import plain
-from superqode_opt.skill.links import linked_scripts
-from superqode_opt.skill.private import is_private_in_a_fixture
-from superqode_opt.skill.showing import MAX_SHOWN_BYTES, fenced, show_linked
+from superqode_opt.skill.links import MAX_SHOWN_BYTES, fenced, linked_scripts, show_linked
+from superqode_opt.skill.private import is_eval_name, is_private_in_a_fixture
 from superqode_opt.skill.skill import Skill, load_skill, skill_body, with_folder
-from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.skill.snapshot import Snapshot, plain
 from superqode_opt.tasks.task import Task
 
 MAX_INSTRUCTION_BYTES = MEGABYTE

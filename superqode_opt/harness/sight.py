@@ -10,11 +10,10 @@ from superqode_opt.core.outcome import Sight
 from superqode_opt.core.policy import tool_kind
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.harness.runtimes.base import Installed
-from superqode_opt.skill.borrowed import is_of_the_project
+from superqode_opt.skill.description import is_neighbour
 from superqode_opt.skill.document import is_manual_only
-from superqode_opt.skill.links import linked_files
-from superqode_opt.skill.neighbours import is_neighbour
-from superqode_opt.skill.showing import show_linked
+from superqode_opt.skill.folder import is_of_the_project
+from superqode_opt.skill.links import linked_files, show_linked
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot, is_code
 from superqode_opt.tasks.workspace_checks import same_skill
 

@@ -27,8 +27,8 @@ from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import find_run, shown_path
 from superqode_opt.runs.store import project_of, read_record
 from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.description import kept_at
 from superqode_opt.skill.diff import snapshot_diff
-from superqode_opt.skill.neighbours import kept_at
 from superqode_opt.skill.passages import with_cuts_redone
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 from superqode_opt.views import wording

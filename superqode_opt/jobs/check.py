@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
-from superqode_opt.core.command_line import flag_of
 from superqode_opt.core.errors import InputError, UsageError
 from superqode_opt.core.progress import Monitor
+from superqode_opt.core.text import flag_of
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.jobs.options import CheckOptions
 from superqode_opt.jobs.skills import read_change, skills_dir_of
 from superqode_opt.skill import git
 from superqode_opt.skill.bounds import check_bounds, measure
 from superqode_opt.skill.diff import snapshot_diff
-from superqode_opt.skill.showing import TokenCount
+from superqode_opt.skill.links import TokenCount
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 from superqode_opt.views import sizes

@@ -8,16 +8,15 @@ from superqode_opt.core.documents import parse_json
 from superqode_opt.core.errors import CancelledError, InputError
 from superqode_opt.core.files import MEGABYTE, read_plain, read_text, write_atomically
 from superqode_opt.core.progress import Monitor
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.text import listing, one_line, plural
+from superqode_opt.core.text import fold, listing, one_line, plural
 from superqode_opt.jobs.options import CommentOptions
 from superqode_opt.runs.run_folder import find_run, shown_path
 from superqode_opt.runs.store import project_of, read_record
 from superqode_opt.skill.diff import unified_diff
-from superqode_opt.tasks.commenting import check_for, with_checks
+from superqode_opt.tasks.amending import check_for, with_checks
+from superqode_opt.tasks.formats import MAX_BYTES
 from superqode_opt.tasks.judge_check import Judged
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.source import MAX_BYTES
 from superqode_opt.tasks.task import Task, TaskFile
 from superqode_opt.views.blocks import Blocks, Notice, Text
 

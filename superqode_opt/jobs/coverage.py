@@ -5,12 +5,10 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import RolloutError
-from superqode_opt.core.files import write_atomically
+from superqode_opt.core.files import make_ignored_folder, write_atomically
 from superqode_opt.core.progress import Monitor
-from superqode_opt.core.state import make_ignored_folder
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import command_line, listing
 from superqode_opt.experiment.journal import Phase
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, PhaseClaim, first_pass, plan_work, price_of_a_proposal
@@ -31,8 +29,8 @@ from superqode_opt.search.shrinking.ablation import usual_budget
 from superqode_opt.search.shrinking.coverage import Coverage
 from superqode_opt.search.shrinking.editor import Editor
 from superqode_opt.skill.passages import Outline
-from superqode_opt.skill.shrinkable import Shrinkable
-from superqode_opt.tasks.usable import require_checks
+from superqode_opt.skill.skill import Shrinkable
+from superqode_opt.tasks.task import require_checks
 from superqode_opt.views import wording
 from superqode_opt.views.coverage import CoverageReport
 from superqode_opt.views.page import render_coverage

@@ -24,8 +24,7 @@ from superqode_opt.runs.results import Side, TaskRow, Totals, task_rows
 from superqode_opt.runs.triggering import Triggering
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import needs_a_judge
-from superqode_opt.tasks.task import Task
-from superqode_opt.tasks.usable import require_checks, starter_warnings
+from superqode_opt.tasks.task import Task, require_checks, starter_warnings
 from superqode_opt.views.ci_files import ci_files
 from superqode_opt.views.documents import EvalReport, EvalStatus, TaskResult, VariantResult
 

@@ -5,8 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.command_line import command_line
-from superqode_opt.core.names import safe_name
+from superqode_opt.core.text import command_line, safe_name
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.harness.spec.secrets import refuse_secrets
@@ -20,7 +19,7 @@ from superqode_opt.skill.discovery import SkillNotFoundError
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.skill import SKILL_FILE, Skill
 from superqode_opt.tasks import exporting
-from superqode_opt.tasks.usable import require_checks
+from superqode_opt.tasks.task import require_checks
 
 _HARNESS = "harness.yaml"
 

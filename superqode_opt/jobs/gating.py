@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from dataclasses import fields, replace
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.progress import Monitor
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import command_line, listing
 from superqode_opt.experiment.plan import confirm_pool
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Question
@@ -21,7 +20,7 @@ from superqode_opt.runs.results import Fresh, split_totals, task_rows
 from superqode_opt.search.shrinking.cuts import untested_cuts
 from superqode_opt.skill import git
 from superqode_opt.skill.skill import Skill
-from superqode_opt.tasks.usable import require_checks
+from superqode_opt.tasks.task import require_checks
 from superqode_opt.views import sizes, wording
 from superqode_opt.views.advice import GoingOn, advise
 from superqode_opt.views.documents import CheckReport

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.names import safe_name
+from superqode_opt.core.text import command_line, safe_name
 from superqode_opt.harness.options import HarnessOptions, ModelOptions
-from superqode_opt.skill.discovery import find_skill
-from superqode_opt.skill.evals import ProjectEvals
+from superqode_opt.skill.discovery import ProjectEvals, find_skill
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.usable import is_placeholder
+from superqode_opt.tasks.task import is_placeholder
 
 SCHEMA_FILE = "task-file.schema.json"
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.scale import Scale, format_score
+from superqode_opt.core.text import Scale, format_score
 from superqode_opt.harness.options import RootOptions
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.jobs.options import ListOptions

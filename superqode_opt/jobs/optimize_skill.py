@@ -26,7 +26,7 @@ from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
 from superqode_opt.search.engine import Engine, load_engine
 from superqode_opt.skill.description import Description
-from superqode_opt.skill.editable import Editable
+from superqode_opt.skill.folder import Editable
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot, is_code
 from superqode_opt.tasks.task import TaskFile

@@ -17,7 +17,7 @@ USUAL_TRIES = 40
 
 def _split_named(text: str) -> str:
     """Takes every spelling that a task file does."""
-    from superqode_opt.tasks.splits import parse_split
+    from superqode_opt.tasks.schema import parse_split
 
     return parse_split(text)
 

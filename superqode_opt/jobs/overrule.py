@@ -7,12 +7,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
-from superqode_opt.core.text import listing, one_line, printable
+from superqode_opt.core.text import command_line, listing, one_line, printable
 from superqode_opt.experiment.executor import NotInJournalError
 from superqode_opt.experiment.journal import Journal, RolloutKey
 from superqode_opt.experiment.rulings import Ruling, answer_of, was_judged

@@ -35,7 +35,7 @@ from superqode_opt.runs.revision import revised_job
 from superqode_opt.runs.rulings import write_rulings
 from superqode_opt.runs.shortlist import recover_shortlist, write_shortlist
 from superqode_opt.search.proposer import PromptTemplate, Proposer
-from superqode_opt.tasks.usable import require_checks, tasks_in
+from superqode_opt.tasks.task import require_checks, tasks_in
 from superqode_opt.views.files import stage
 
 

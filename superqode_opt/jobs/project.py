@@ -18,8 +18,7 @@ from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import Task, TaskFile, Withheld
-from superqode_opt.tasks.usable import tasks_in
+from superqode_opt.tasks.task import Task, TaskFile, Withheld, tasks_in
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,8 @@ from superqode_opt.gate.totals import Gain
 from superqode_opt.gate.trial import Trial
 from superqode_opt.search.blame import Blame
 from superqode_opt.search.shrinking.cuts import untested_cuts
-from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.candidate import Edit
+from superqode_opt.skill.skill import Artifact
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.text import listing, one_line
+from superqode_opt.core.text import command_line, listing, one_line
 from superqode_opt.jobs.options import ReviewOptions
 from superqode_opt.runs.adoption import adoptions
 from superqode_opt.runs.adoption_history import Adoption

@@ -23,9 +23,8 @@ from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import header_of
 from superqode_opt.runs.run_folder import RunFolder, check_output, find_run, shown_path
 from superqode_opt.runs.store import project_of
-from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.candidate import Candidate, revised
 from superqode_opt.skill.git import PREFIX
-from superqode_opt.skill.revising import revised
 from superqode_opt.skill.skill import SKILL_FILE, Skill, load_skill, with_folder
 from superqode_opt.views.blocks import Action, Blocks, Notice
 from superqode_opt.views.run import run_view

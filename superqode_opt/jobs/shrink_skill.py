@@ -17,8 +17,7 @@ from superqode_opt.runs.record import RunRecord
 from superqode_opt.search.shrinking.ablation import usual_budget
 from superqode_opt.search.shrinking.engine import Shrinker
 from superqode_opt.skill.passages import Outline, Passage
-from superqode_opt.skill.shrinkable import Shrinkable
-from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.skill import Shrinkable, Skill
 
 COMMAND = ("skills", "shrink")
 MAX_PASSAGES = 5000

@@ -7,9 +7,9 @@ from pathlib import Path
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import listing
 from superqode_opt.skill import git
-from superqode_opt.skill.answer_keys import is_run
 from superqode_opt.skill.discovery import find_skill
 from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.private import is_run
 from superqode_opt.skill.skill import DEFAULT_BOUNDS, Skill, load_skill, with_folder
 
 

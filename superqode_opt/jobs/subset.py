@@ -16,8 +16,8 @@ from superqode_opt.runs.results import Totals
 from superqode_opt.runs.resuming import header_of
 from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.skill.candidate import Candidate
-from superqode_opt.skill.showing import TokenCount
-from superqode_opt.skill.shrinkable import Shrinkable
+from superqode_opt.skill.links import TokenCount
+from superqode_opt.skill.skill import Shrinkable
 from superqode_opt.views import wording
 from superqode_opt.views.untested import NOTHING_TESTED, untested_in, with_causes
 

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from superqode_opt.core.command_line import command_line
-from superqode_opt.core.text import one_line, plural
+from superqode_opt.core.text import command_line, one_line, plural
 from superqode_opt.runs.adoption import place_of
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.views.blocks import Action, Blocks, Notice, Table, Text

@@ -5,8 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from superqode_opt.core.attachments import Attachment
-from superqode_opt.core.transcript import ToolCall, Transcript
+from superqode_opt.core.transcript import Attachment, ToolCall, Transcript
 from superqode_opt.models.base import Message, Request, Tool
 from superqode_opt.models.counts import Counts
 from superqode_opt.models.http_api import HttpApi, Json

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from superqode_opt.core.attachments import Attachment
-from superqode_opt.core.transcript import ToolCall, Transcript
+from superqode_opt.core.transcript import Attachment, ToolCall, Transcript
 
 AGENT_CLIS = ("claude", "codex", "opencode", "pi")
 

@@ -6,9 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field
 
-from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.errors import RolloutError
-from superqode_opt.core.transcript import ToolCall, Transcript
+from superqode_opt.core.transcript import Attachment, ToolCall, Transcript
 from superqode_opt.models.base import Message, Request, Tool
 from superqode_opt.models.counts import Counts
 from superqode_opt.models.http_api import HttpApi, Json

@@ -21,8 +21,8 @@ from superqode_opt.runs.adoption_history import (
 )
 from superqode_opt.runs.live_files import live_file, live_modes, live_snapshot, live_text
 from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.skill.description import is_neighbour
 from superqode_opt.skill.diff import snapshot_diff
-from superqode_opt.skill.neighbours import is_neighbour
 from superqode_opt.skill.private import PrivateFiles
 from superqode_opt.skill.skill import name_by_place, parse_skill
 from superqode_opt.skill.snapshot import MAIN, Snapshot

@@ -16,8 +16,7 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.core.files import MEGABYTE, read_text, remove_drafts, write_atomically
-from superqode_opt.core.state import make_state_folder
+from superqode_opt.core.files import MEGABYTE, make_state_folder, read_text, remove_drafts, write_atomically
 from superqode_opt.runs.live_files import live_file, live_text, write_file
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot
 

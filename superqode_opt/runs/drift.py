@@ -5,8 +5,7 @@ from pathlib import Path
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import listing
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.skill.artifact import Artifact
-from superqode_opt.skill.skill import Skill, parse_skill, with_folder
+from superqode_opt.skill.skill import Artifact, Skill, parse_skill, with_folder
 
 _DIGITS = 16
 

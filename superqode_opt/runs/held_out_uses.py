@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import digest
-from superqode_opt.core.state import make_ignored_folder
+from superqode_opt.core.files import digest, make_ignored_folder
 from superqode_opt.core.text import trim
 from superqode_opt.runs.results import STORED_CHARACTERS
 from superqode_opt.runs.run_folder import RUNS, RunFolder, all_runs

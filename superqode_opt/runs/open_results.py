@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from superqode_opt.core.outcome import Scorecard, merit
-from superqode_opt.core.scale import format_score
-from superqode_opt.core.text import one_line, plural, trim
+from superqode_opt.core.text import format_score, one_line, plural, trim
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.runs.results import STORED_CHARACTERS, ExampleSet, Side, TaskChange, TaskRow
 from superqode_opt.tasks.task import Task

@@ -15,10 +15,9 @@ from superqode_opt.harness.runner import Runner
 from superqode_opt.models.base import Model
 from superqode_opt.runs.shortlist import Shortlist
 from superqode_opt.search.engine import Engine
-from superqode_opt.skill.artifact import Artifact
-from superqode_opt.skill.showing import TokenCount
-from superqode_opt.tasks.models import with_copies
-from superqode_opt.tasks.task import Task, TaskFile
+from superqode_opt.skill.links import TokenCount
+from superqode_opt.skill.skill import Artifact
+from superqode_opt.tasks.task import Task, TaskFile, with_copies
 
 
 @dataclass(frozen=True, kw_only=True)

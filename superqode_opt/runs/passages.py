@@ -6,9 +6,9 @@ from typing import Literal
 
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.skill.candidate import Candidate, Edit
-from superqode_opt.skill.lines import plain
 from superqode_opt.skill.passages import Passage, Status, Worth
 from superqode_opt.skill.skill import SKILL_FILE
+from superqode_opt.skill.snapshot import plain
 
 PassageFate = Literal["kept", "cut", "reworded", "moved"]
 

@@ -5,8 +5,8 @@ from datetime import datetime
 from pathlib import PurePath
 from typing import Literal
 
-from superqode_opt.core.scale import Scale
-from superqode_opt.core.stored import as_json
+from superqode_opt.core.fitting import as_json
+from superqode_opt.core.text import Scale
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.loss import Loss

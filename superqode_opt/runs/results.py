@@ -13,8 +13,7 @@ from superqode_opt.gate.comparison import WORTH_OF_A_PREFERENCE, Comparison, Pre
 from superqode_opt.gate.decision import Decision
 from superqode_opt.gate.statistics import difference_interval, wilson_interval
 from superqode_opt.gate.totals import Gain, worth
-from superqode_opt.tasks.check_ids import check_ids
-from superqode_opt.tasks.task import Split, Task
+from superqode_opt.tasks.task import Split, Task, check_ids
 
 TaskChange = Literal[
     "fixed",

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
+from superqode_opt.core.text import command_line, flag_of
 from superqode_opt.experiment.journal import JOURNAL_VERSION, Journal, read_header
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.options import PipelineOptions

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from superqode_opt.core.files import write_atomically
-from superqode_opt.core.stored import as_json, read_versioned
+from superqode_opt.core.fitting import as_json, read_versioned
 from superqode_opt.core.text import one_line, plural
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.runs.run_folder import RunFolder

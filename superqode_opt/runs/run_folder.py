@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import write_atomically
-from superqode_opt.core.names import safe_name
-from superqode_opt.core.state import make_ignored_folder
+from superqode_opt.core.files import make_ignored_folder, write_atomically
+from superqode_opt.core.text import safe_name
 from superqode_opt.sandbox.workspace import remove
 
 RUNS = Path(".superqode/skill-optimizations")

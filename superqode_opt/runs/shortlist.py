@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import write_atomically
-from superqode_opt.core.stored import as_json, read_versioned
+from superqode_opt.core.fitting import as_json, read_versioned
 from superqode_opt.experiment.experiment import Checkpoint
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.runs.passages import PassageRow

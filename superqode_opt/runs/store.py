@@ -3,9 +3,9 @@
 from pathlib import Path, PurePath
 from typing import Any
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.stored import read_versioned
+from superqode_opt.core.fitting import read_versioned
+from superqode_opt.core.text import command_line
 from superqode_opt.runs.record import SCHEMA_VERSION, RunRecord
 from superqode_opt.runs.run_folder import RUNS, RunFolder, resume_words, shown_path
 

@@ -14,11 +14,11 @@ from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-from superqode_opt.core.attachments import Attachment, media_type_of, medium_of
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.text import one_line
+from superqode_opt.core.transcript import Attachment, media_type_of, medium_of
 from superqode_opt.sandbox import bubblewrap, reader
 from superqode_opt.sandbox.copying import clear_way
 from superqode_opt.sandbox.process import ProcessResult, run_process

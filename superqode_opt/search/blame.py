@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.gate.trial import Trial
-from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.candidate import Edit
+from superqode_opt.skill.skill import Artifact
 from superqode_opt.tasks.task import Task
 
 FEW_BREAKS = 3

@@ -15,9 +15,9 @@ from superqode_opt.search.ledger import Fate, Ledger
 from superqode_opt.search.options import SearchOptions
 from superqode_opt.search.proposer import Proposer
 from superqode_opt.search.scorer import OutOfBoundsError, Scorer
-from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.passages import Passage, Worth
+from superqode_opt.skill.skill import Artifact
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import criteria_of
 from superqode_opt.tasks.task import Task

@@ -7,7 +7,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.search.briefing import failed_hints
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import Change
-from superqode_opt.skill.meaning import words
+from superqode_opt.skill.passages import words
 from superqode_opt.tasks.task import Task
 
 MOST_EXAMPLES = 3

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
-from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.candidate import Candidate, Edit
+from superqode_opt.skill.skill import Artifact
 from superqode_opt.tasks.task import TaskFile
 
 WAS_GIVEN = "the candidate was given"

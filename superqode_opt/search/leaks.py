@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from superqode_opt.core.text import listing
-from superqode_opt.skill.meaning import terms, words
+from superqode_opt.skill.passages import terms, words
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.text_checks import Equals, Regex
 from superqode_opt.tasks.workspace_checks import FileContains

@@ -13,9 +13,9 @@ from superqode_opt.core.transcript import Transcript
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.search.briefing import Attempt, Briefing, Case
 from superqode_opt.search.replies import Proposal, read_reply, read_rewrite
-from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.candidate import Candidate
-from superqode_opt.skill.lines import BOM
+from superqode_opt.skill.skill import Artifact
+from superqode_opt.skill.snapshot import BOM
 
 _MOST_EDITS = 6
 

@@ -5,11 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from superqode_opt.core.replies import text_of, values_under
 from superqode_opt.core.text import one_line
-from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.transcript import Transcript, text_of, values_under
 from superqode_opt.skill.changes import Change, Op, changes_between
-from superqode_opt.skill.editable import folder_path
+from superqode_opt.skill.folder import folder_path
 
 _EDITS_START = re.compile(r'"edits"\s*:\s*(?=\[)|(?=\[\s*\{\s*"op")')
 _FENCED = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n(.*)^\1[ \t]*$")

@@ -7,15 +7,14 @@ from collections.abc import Iterable, Mapping
 from random import Random
 
 from superqode_opt.core.outcome import Outcome, merit
-from superqode_opt.core.scale import format_score
-from superqode_opt.core.text import one_line
+from superqode_opt.core.text import format_score, one_line
 from superqode_opt.search.briefing import Attempt, Briefing, Case
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.ledger import describe_change
 from superqode_opt.search.replies import ReplyError
 from superqode_opt.search.steps import SearchStep, SelectParent, Strategy
 from superqode_opt.skill.candidate import Candidate, Edit
-from superqode_opt.skill.lines import split_lines
+from superqode_opt.skill.snapshot import split_lines
 
 _UNUSABLE_IN_A_ROW = 5
 

@@ -9,9 +9,8 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.gate.samples import Pair
-from superqode_opt.skill.artifact import Artifact
-from superqode_opt.skill.rewording import EMPTY_SENTENCES, reworded
-from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.document import EMPTY_SENTENCES, reworded
+from superqode_opt.skill.skill import Artifact, Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 

@@ -7,8 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.core.scale import format_score
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import format_score, listing
 from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.trials import run_trial

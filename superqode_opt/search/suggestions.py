@@ -16,7 +16,7 @@ from superqode_opt.search.replies import ReplyError
 from superqode_opt.search.results import Outcomes, Results
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import AnchorError, Change
-from superqode_opt.skill.meaning import words
+from superqode_opt.skill.passages import words
 from superqode_opt.skill.snapshot import Snapshot
 
 _MOST_PASSES = 30

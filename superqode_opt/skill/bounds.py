@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from superqode_opt.core.command_line import flag_of
-from superqode_opt.core.text import listing, one_line, plural
-from superqode_opt.skill.diff import file_changes
+from superqode_opt.core.text import flag_of, listing, one_line, plural
+from superqode_opt.skill.diff import changed_spans, file_changes
 from superqode_opt.skill.document import (
     MAX_DESCRIPTION,
     find_entry,
@@ -14,10 +13,9 @@ from superqode_opt.skill.document import (
     read_frontmatter,
     split_frontmatter,
 )
-from superqode_opt.skill.lines import BOM, changed_spans, plain, split_lines
 from superqode_opt.skill.links import broken_links
 from superqode_opt.skill.options import Bounds
-from superqode_opt.skill.snapshot import MAIN, Snapshot
+from superqode_opt.skill.snapshot import BOM, MAIN, Snapshot, plain, split_lines
 
 ALWAYS_REMOVABLE_LINES = 5
 

@@ -1,13 +1,98 @@
-"""Unified diffs that `git apply` and `patch` take."""
+"""Which lines differ between two texts, in near-linear time, and unified diffs that `git apply` and `patch` take.
+
+difflib takes quadratic time or worse on repeated lines, and its cure for that invents changes.
+"""
 
 import hashlib
 import posixpath
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from superqode_opt.core.text import printable
-from superqode_opt.skill.lines import Span, changed_spans, split_lines
-from superqode_opt.skill.snapshot import MAIN, File, Snapshot
+from superqode_opt.skill.snapshot import MAIN, File, Snapshot, split_lines
+
+Span = tuple[int, int, int, int]
+"""A range of old lines, and the range of new lines that takes its place."""
+
+
+def line_changes(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int, str]]:
+    """The `(start, end, text)` replacements that turn the old lines into the new."""
+    return [(start, end, "".join(new[first:last])) for start, end, first, last in changed_spans(old, new)]
+
+
+def changed_spans(old: Sequence[str], new: Sequence[str]) -> list[Span]:
+    anchored: list[Span] = []
+    start = first = 0
+    for end, last in (*_anchors(old, new), (len(old), len(new))):
+        anchored += _walk(old, new, start, end, first, last)
+        start = end + 1
+        first = last + 1
+    # Anchors mislead where a unique line has moved past many repeated ones.
+    return min(anchored, list(_walk(old, new, 0, len(old), 0, len(new))), key=_size)
+
+
+def _size(spans: list[Span]) -> int:
+    return sum(end - start + last - first for start, end, first, last in spans)
+
+
+def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+    """The longest run, in order, of lines that each side has exactly once (patience diff)."""
+    in_old = Counter(old)
+    in_new = Counter(new)
+    places = {line: at for at, line in enumerate(new) if in_new[line] == in_old[line] == 1}
+    pairs = [(at, places[line]) for at, line in enumerate(old) if line in places]
+    tops: list[int] = []
+    piles = []
+    for _, place in pairs:
+        pile = bisect_left(tops, place)
+        tops[pile : pile + 1] = [place]
+        piles.append(pile)
+    run: list[tuple[int, int]] = []
+    for pair, pile in zip(reversed(pairs), reversed(piles), strict=True):
+        if pile == len(tops) - len(run) - 1:
+            run.append(pair)
+    return run[::-1]
+
+
+def _walk(old: Sequence[str], new: Sequence[str], start: int, end: int, first: int, last: int) -> Iterator[Span]:
+    """Step through both ranges. At each difference, skip to the nearest line that they share."""
+    while start < end and first < last and old[start] == new[first]:
+        start = start + 1
+        first = first + 1
+    while start < end and first < last and old[end - 1] == new[last - 1]:
+        end = end - 1
+        last = last - 1
+    while start < end or first < last:
+        if start < end and first < last and old[start] == new[first]:
+            start = start + 1
+            first = first + 1
+        else:
+            old_at, new_at = _next_shared(old, new, start, end, first, last)
+            yield start, old_at, first, new_at
+            start = old_at
+            first = new_at
+
+
+def _next_shared(
+    old: Sequence[str], new: Sequence[str], start: int, end: int, first: int, last: int
+) -> tuple[int, int]:
+    seen_old: dict[str, int] = {}
+    seen_new: dict[str, int] = {}
+    for step in range(max(end - start, last - first)):
+        if start + step < end:
+            line = old[start + step]
+            if line in seen_new:
+                return start + step, seen_new[line]
+            seen_old.setdefault(line, start + step)
+        if first + step < last:
+            line = new[first + step]
+            if line in seen_old:
+                return seen_old[line], first + step
+            seen_new.setdefault(line, first + step)
+    return end, last
+
 
 _MOST_PAIRS_TO_COMPARE = 2_500
 

@@ -1,25 +1,140 @@
 """Finding skills: where agents keep them, anywhere else in the project, and in the home folder."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.git import project_files
-from superqode_opt.core.text import listing
-from superqode_opt.skill.answer_keys import holds_evals
-from superqode_opt.skill.skill import (
-    INSTRUCTION_FILES,
-    Skill,
-    is_skill_file,
-    load_skill,
-    name_by_place,
-    skill_file,
+from superqode_opt.core.files import MEGABYTE, project_files, read_text
+from superqode_opt.core.text import listing, skill_key
+from superqode_opt.skill.document import find_entry, split_frontmatter
+from superqode_opt.skill.links import show_linked
+from superqode_opt.skill.private import holds_evals
+from superqode_opt.skill.skill import INSTRUCTION_FILES, Skill, is_skill_file, load_skill, name_by_place, skill_file
+from superqode_opt.skill.snapshot import is_script
+
+_EVAL_FILES = ("evals.json", "test-prompts.json")
+_TRIGGER_FILES = ("trigger-evals.json", "trigger-eval.json", "trigger_evals.json", "trigger_eval.json")
+_NAMES_NO_SKILL = re.compile(r"evals?|evaluations?|tests?|testing|skills|.+-workspace")
+_MOST_BYTES = 50 * MEGABYTE
+
+
+class ProjectEvals:
+    """The project is listed once, so keep one of these while you ask about many skills."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def of(self, skill: Skill, *, triggers: bool = False) -> Path | None:
+        """The skill's evals, or its trigger set: in its folder, else the nearest file that names it."""
+        if skill.path is None:
+            return None
+        names = _TRIGGER_FILES if triggers else _EVAL_FILES
+        for folder in (skill.path.parent / "evals", skill.path.parent):
+            for name in names:
+                if (folder / name).is_file():
+                    return folder / name
+        place = skill.path.resolve()
+        if not place.is_relative_to(self._root.resolve()):
+            return None
+        found = []
+        for key in (skill_key(skill.name), skill_key(name_by_place(skill.path))):
+            found += [file for file in self._by_skill.get(key, ()) if file.name in names]
+        return max(found, key=lambda file: len(os.path.commonpath([place, file.resolve()])), default=None)
+
+    @cached_property
+    def _by_skill(self) -> dict[str, list[Path]]:
+        by_skill: dict[str, list[Path]] = {}
+        for file in project_files(self._root, lambda name: name in _EVAL_FILES + _TRIGGER_FILES):
+            folders = file.relative_to(self._root).parents[:-1]
+            if any(file_of(self._root / folder) for folder in folders):
+                continue  # It belongs to the skill whose folder it is in.
+            for name in filter(None, (_stated_skill(file), _named_by_place(folders))):
+                by_skill.setdefault(skill_key(name), []).append(file)
+        return by_skill
+
+
+def _stated_skill(file: Path) -> str | None:
+    with suppress(InputError, ValueError, RecursionError):
+        data = json.loads(read_text(file, _MOST_BYTES).removeprefix("\ufeff"))
+        if isinstance(data, dict):
+            name = data.get("skill_name") or data.get("skill")
+            if isinstance(name, str):
+                return name
+    return None
+
+
+def _named_by_place(folders: Sequence[Path]) -> str | None:
+    """The nearest folder above the file that is more than a place for tests, as in `testing/NAME/evals/`."""
+    for folder in folders:
+        if not _NAMES_NO_SKILL.fullmatch(folder.name):
+            return folder.name
+    return None
+
+
+_SHELL_BLOCK = re.compile(r"^\s*```\s*(bash|sh|shell|zsh|console|powershell)\b", re.IGNORECASE | re.MULTILINE)
+_MCP_TOOLS = re.compile(r"\bmcp__\w|\bMCP (tools?|servers?)\b")
+_WRITES_A_FILE = re.compile(
+    r"\b(write|save|create|update|edit|append)s?\b[^.\n]{0,80}`[\w./<>{}-]+\.[a-z]{2,4}`", re.IGNORECASE
 )
+_SERVER_FILES = (".mcp.json", "mcp.json")
+
+
+@dataclass(frozen=True)
+class SkillNeeds:
+    reason: str | None
+    """Why it needs an agent with tools, as the start of a sentence. None where one prompt and one reply will do."""
+    shell: bool = False
+    mcp: bool = False
+
+
+def needs_of(skill: Skill) -> SkillNeeds:
+    head, body = split_frontmatter(skill.text)
+    entry = find_entry(head, "allowed-tools")
+    allowed_tools = entry[1].strip() if entry else ""
+    mcp = bool(_MCP_TOOLS.search(skill.text))
+    if any(is_script(path, file) for path, file in skill.files.items()):
+        return SkillNeeds("The skill has scripts", shell=True, mcp=mcp)
+    if "bash" in allowed_tools.lower() or _SHELL_BLOCK.search(body):
+        return SkillNeeds("The skill runs commands", shell=True, mcp=mcp)
+    if mcp or allowed_tools:
+        return SkillNeeds("The skill uses tools", mcp=mcp)
+    if _WRITES_A_FILE.search(body):
+        return SkillNeeds("The skill writes files")
+    if show_linked(skill.snapshot).left_out:
+        return SkillNeeds("The skill has files that do not fit in a prompt")
+    return SkillNeeds(None)
+
+
+def servers_beside(skill: Skill, root: Path) -> dict[str, dict[str, object]]:
+    """The MCP servers of the plugin or the project that holds the skill. Their variables' values are never copied."""
+    for folder in skill.path.resolve().parents if skill.path else ():
+        if not folder.is_relative_to(root.resolve()):
+            break
+        for name in _SERVER_FILES:
+            if servers := _servers_in(folder / name):
+                return servers
+    return {}
+
+
+def _servers_in(file: Path) -> dict[str, dict[str, object]]:
+    servers: dict[str, dict[str, object]] = {}
+    with suppress(InputError, ValueError, AttributeError, TypeError, RecursionError):
+        document = json.loads(read_text(file, MEGABYTE).removeprefix("\ufeff"))
+        for name, server in document.get("mcpServers", document).items():
+            if "command" in server:
+                servers[name] = {"command": server["command"], "args": server.get("args", [])}
+                if server.get("env"):
+                    servers[name]["env"] = {variable: f"${{{variable}}}" for variable in server["env"]}
+    return servers
+
 
 _OWNERS = (".superqode", ".agents", ".claude", ".codex", ".opencode", ".pi", ".gemini", ".github", ".cursor")
 SKILL_FOLDERS = tuple(f"{owner}/skills" for owner in _OWNERS)

@@ -12,8 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE
-from superqode_opt.core.git import run_git
+from superqode_opt.core.files import MEGABYTE, run_git
 from superqode_opt.skill.skill import Skill, is_skill_file, load_skill, with_borrowed, with_folder
 
 PREFIX = "git:"

@@ -4,17 +4,16 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.text import listing, one_line
-from superqode_opt.skill.artifact import Artifact
-from superqode_opt.skill.borrowed import MAX_BORROWED_BYTES, MAX_BORROWED_FILES, Borrower
-from superqode_opt.skill.bounds import check_bounds, measure
+from superqode_opt.skill.bounds import check_bounds, lasting_violations, measure
 from superqode_opt.skill.candidate import Candidate
-from superqode_opt.skill.changes import AnchorError, Change
+from superqode_opt.skill.changes import AnchorError, Change, apply_change
 from superqode_opt.skill.document import (
     Frontmatter,
     frontmatter_oddities,
@@ -22,13 +21,93 @@ from superqode_opt.skill.document import (
     read_frontmatter,
     split_frontmatter,
 )
-from superqode_opt.skill.editable import Editable
-from superqode_opt.skill.folder import read_folder, scope_of
-from superqode_opt.skill.lines import plain
+from superqode_opt.skill.folder import MAX_BORROWED_BYTES, MAX_BORROWED_FILES, Borrower, Editable, read_folder, scope_of
+from superqode_opt.skill.links import TokenCount, show_folder
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.private import private_warning
-from superqode_opt.skill.showing import show_folder
-from superqode_opt.skill.snapshot import MAIN, File, Snapshot
+from superqode_opt.skill.snapshot import MAIN, File, Snapshot, plain
+
+MAX_TEXT_BYTES = 5 * MEGABYTE
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """Any text file. Subclasses add the rules of their kind."""
+
+    name: str
+    path: Path | None
+    """The live file, which only an adoption writes."""
+    text: str
+    files: Mapping[str, File] = field(default_factory=dict, kw_only=True, repr=False, hash=False)
+    """The others in its folder."""
+
+    kind: ClassVar[str] = "text"
+    takes_evidence: ClassVar[bool] = False
+    """Hints and references can be written into it as prose."""
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.text, self.files)
+
+    def version(self, given: Snapshot | str) -> Snapshot:
+        """A text alone is the main file, among the baseline's others."""
+        return self.snapshot.with_text(given) if isinstance(given, str) else given
+
+    @property
+    def file_name(self) -> str:
+        return self.path.name if self.path else f"{self.name}.txt"
+
+    @property
+    def staged_name(self) -> str:
+        return f"best_{self.file_name}"
+
+    @property
+    def brief(self) -> str:
+        """For the proposer: what this text is, and what may change in it."""
+        return "a text"
+
+    def view(self, text: str) -> str:
+        """What the proposer is shown of a version, and anchors its edits in."""
+        return plain(text)
+
+    def view_folder(self, version: Snapshot, traces: str = "") -> str:
+        """What the proposer is shown of the other files. Those that the `traces` name come first."""
+        return ""
+
+    def room_left(self, version: Snapshot) -> str:
+        """For the proposer: how much of the bounds the edits so far leave."""
+        return ""
+
+    def flag_to_edit(self, path: str) -> str | None:
+        """The flag that would let the proposer edit a file that it may not."""
+        return None
+
+    def apply(self, candidate: Candidate, change: Change) -> Candidate:
+        """Raises AnchorError where the change has no place."""
+        markdown = (change.file or self.file_name).lower().endswith((".md", ".mdx", ".markdown"))
+        return apply_change(candidate, change, markdown=markdown)
+
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
+        """Why this version may not even run. Empty where it is within bounds."""
+        return ()
+
+
+@dataclass(frozen=True)
+class FreeText(Artifact):
+    """Any text that an evaluator script scores."""
+
+    objective: str = ""
+    background: str = ""
+
+    @property
+    def brief(self) -> str:
+        goal = f"The objective: {self.objective}" if self.objective else "The objective is a higher score."
+        return f"{goal}\n\nBackground: {self.background}" if self.background else goal
+
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
+        too_large = len(self.version(version).text.encode()) > MAX_TEXT_BYTES
+        return (f"The candidate is over the limit of {MAX_TEXT_BYTES // MEGABYTE} MB.",) if too_large else ()
+
 
 SKILL_FILE = "SKILL.md"
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
@@ -251,3 +330,23 @@ def _oddities(text: str, front: Frontmatter, path: Path | None) -> Iterator[str]
         yield from frontmatter_oddities(text, front, name_by_place(path) if path and installed else None)
     if has_open_keep_region(text):
         yield "has no <!-- /skillopt:keep --> after its last keep marker, so all that follows the marker is kept"
+
+
+@dataclass(frozen=True)
+class Shrinkable(Skill):
+    """Any amount may go. The frontmatter, keep blocks and links stay whole, and it may not grow."""
+
+    count: TokenCount = field(default_factory=TokenCount)
+
+    @classmethod
+    def of(cls, skill: Skill, count: TokenCount) -> "Shrinkable":
+        return cls(
+            **{name: getattr(skill, name) for name in Skill.__dataclass_fields__ if name in vars(skill)}, count=count
+        )
+
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
+        version = self.version(version)
+        found = [each.message for each in lasting_violations(self.snapshot, version)]
+        if self.count.of(version) > self.count.of(self.snapshot):
+            found.append("The candidate takes more tokens than the baseline.")
+        return tuple(found)

@@ -1,5 +1,6 @@
 """One version of an artifact: its files, by path."""
 
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,6 +8,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from superqode_opt.core.files import digest
+
+BOM = "\ufeff"
 
 MAIN = ""
 """The path of the artifact's own file, such as SKILL.md, whatever that is called on disk."""
@@ -96,3 +99,17 @@ class Snapshot:
     def changed_paths(self, other: "Snapshot") -> list[str]:
         """The main file first."""
         return [path for path in sorted({MAIN, *self.files, *other.files}) if self.file(path) != other.file(path)]
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their ends. Unlike `str.splitlines`, only a line feed ends one."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def plain(text: str) -> str:
+    """The text with no BOM and with LF line ends."""
+    return text.removeprefix(BOM).replace("\r\n", "\n")
+
+
+def usual_newline(text: str) -> str:
+    return "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"

@@ -14,8 +14,8 @@ import yaml
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.fitting import fit
-from superqode_opt.core.scalars import fold
-from superqode_opt.skill.answer_keys import EXPORT_MANIFEST as MANIFEST
+from superqode_opt.core.text import fold
+from superqode_opt.skill.private import EXPORT_MANIFEST as MANIFEST
 from superqode_opt.skill.private import is_private_in_a_fixture
 from superqode_opt.tasks.formats import read_source
 from superqode_opt.tasks.schema import TaskEntry, task_file_entry

@@ -1,41 +1,46 @@
 """From a task file to tasks."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from superqode_opt.core.documents import parse_json
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import digest
+from superqode_opt.core.files import MEGABYTE, digest, read_plain
 from superqode_opt.core.fitting import MisfitError, Steps, fit
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.text import listing, plural, printable
+from superqode_opt.core.text import fold, listing, plural, printable
 from superqode_opt.core.transcript import Utterance
-from superqode_opt.tasks import splits
-from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, CheckBuilder, kind_names
-from superqode_opt.tasks.commands import covers, files_beside
-from superqode_opt.tasks.conversation import PlayedUser, Stub, StubEntry
-from superqode_opt.tasks.formats import read_source
+from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, CheckBuilder, bracket_warnings, kind_names
+from superqode_opt.tasks.formats import Source, read_source, too_many_tasks
 from superqode_opt.tasks.schema import (
+    DEFAULT_HELDOUT_FRACTION,
     MAX_TASKS,
+    MIN_TASKS_TO_SPLIT,
     EvaluatorEntry,
     Setup,
     SetupEntry,
+    StubEntry,
     TaskEntry,
+    hashed_split,
+    parse_split,
+    repeated_prompts,
     task_file_entry,
 )
-from superqode_opt.tasks.source import Source, too_many_tasks
-from superqode_opt.tasks.spellings import bracket_warnings
 from superqode_opt.tasks.task import (
     CONTROL,
     Check,
     Fingerprints,
     Mark,
+    PlayedUser,
     SetupStep,
     Split,
+    Stub,
     Task,
     TaskFile,
     Withheld,
@@ -44,14 +49,74 @@ from superqode_opt.tasks.task import (
     placed_file,
 )
 from superqode_opt.tasks.text_checks import Contains, Regex
-from superqode_opt.tasks.workspace_checks import Command
+from superqode_opt.tasks.workspace_checks import Command, covers, files_beside
+
+_MOST_BYTES = 50 * MEGABYTE
+MAX_VARIABLE_BYTES = 100_000
+"""Linux starts no program that has an environment variable of over 128 KiB."""
+
+SINGLE_TASK = Task("task", "")
+"""What runs where there is no dataset."""
+
+
+def load_examples(path: Path, prefix: str = "example") -> tuple[Task, ...]:
+    """A JSON list or JSON Lines, with the ids `prefix-1`, `prefix-2` and so on."""
+    text = read_plain(path, _MOST_BYTES)
+    examples = list(islice(_examples(text, path), MAX_TASKS + 1))
+    if not examples:
+        raise InputError.at(path, None, "has no examples. Write a JSON list, or one JSON value on each line.")
+    if len(examples) > MAX_TASKS:
+        raise InputError.at(path, None, f"is over the limit of {MAX_TASKS:,} examples. Take a sample of them.")
+    return tuple(
+        Task(f"{prefix}-{number}", _as_json(example, path, place))
+        for number, (place, example) in enumerate(examples, start=1)
+    )
+
+
+def _examples(text: str, path: Path) -> Iterator[tuple[str, object]]:
+    start = text.lstrip()[:2]
+    if path.suffix.lower() in (".csv", ".tsv"):
+        raise InputError.at(path, None, "is CSV, and a dataset is JSON. Save it as a JSON list, or as JSON Lines.")
+    by_line = path.suffix.lower() in (".jsonl", ".ndjson")
+    one_object = start == "{\n" or (start.startswith("{") and not by_line and "\n" not in text.strip())
+    if one_object or start == "[\n" or (start.startswith("[") and not by_line):
+        items = _list_in(parse_json(text, path, typed=True), path)
+        yield from ((f"example {number}", item) for number, item in enumerate(items, start=1))
+        return
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.strip():
+            yield f"line {number}", parse_json(line, path, f"line {number}", typed=True)
+
+
+def _list_in(document: object, path: Path) -> list[object]:
+    """A list, bare or as an object's only value."""
+    if isinstance(document, dict) and len(document) == 1:
+        (document,) = document.values()
+    if not isinstance(document, list):
+        raise InputError.at(
+            path, None, "is one JSON object. Write a JSON list, or one example on each line of a .jsonl."
+        )
+    return document
+
+
+def _as_json(example: object, path: Path, place: str) -> str:
+    try:
+        text = json.dumps(example, ensure_ascii=False, allow_nan=False)
+        size = len(text.encode())
+    except ValueError:
+        raise InputError.at(path, place, "holds an infinite number or a lone surrogate. Remove it.") from None
+    if size > MAX_VARIABLE_BYTES:
+        problem = f"is over the limit of {MAX_VARIABLE_BYTES:,} bytes. Put the data in a file, and its path here."
+        raise InputError.at(path, place, problem)
+    return text
+
 
 _UNMARKED = Mark()
 
 
 def load_tasks(path: Path, *, heldout_fraction: float | None = None) -> TaskFile:
     """Read YAML, JSON, JSON Lines, CSV or another tool's evals. `heldout_fraction` applies where no split is named."""
-    fraction = splits.DEFAULT_HELDOUT_FRACTION if heldout_fraction is None else heldout_fraction
+    fraction = DEFAULT_HELDOUT_FRACTION if heldout_fraction is None else heldout_fraction
     if not 0 <= fraction < 1:
         raise InputError(f"heldout_fraction is {fraction:g}. Use a share from 0 up to 1, such as 0.3.")
     source = read_source(path)
@@ -70,8 +135,8 @@ def _task_file(source: Source, heldout_fraction: float) -> TaskFile:
     tasks = builder.build_all(document.tasks)
     if not tasks:
         raise InputError.at(source.path, None, "has no tasks. Add one, with a prompt and a check.")
-    if not builder.names_splits and len(tasks) >= splits.MIN_TASKS_TO_SPLIT:
-        held_out = {task.id for task in tasks if splits.hashed_split(task.id, heldout_fraction) == "held-out"}
+    if not builder.names_splits and len(tasks) >= MIN_TASKS_TO_SPLIT:
+        held_out = {task.id for task in tasks if hashed_split(task.id, heldout_fraction) == "held-out"}
         tasks = [replace(task, split="held-out") if task.id in held_out else task for task in tasks]
     warnings = (
         *source.warnings,
@@ -202,7 +267,7 @@ class _TaskBuilder:
             return "held-in"
         self.names_splits = True
         try:
-            return splits.parse_split(name)
+            return parse_split(name)
         except ValueError as error:
             raise MisfitError(("split",), str(error)) from None
 
@@ -307,7 +372,7 @@ def _fingerprint(tasks: list[Task]) -> str:
 def _warnings(tasks: list[Task], null_references: list[str]) -> Iterator[str]:
     if unchecked := [task.id for task in tasks if not task.checks]:
         yield f"{plural(len(unchecked), 'task')} with no check will pass on any reply: {listing(unchecked)}."
-    if repeats := [f"{task.id} (as {twin.id})" for task, twin in splits.repeated_prompts(tasks)]:
+    if repeats := [f"{task.id} (as {twin.id})" for task, twin in repeated_prompts(tasks)]:
         yield f"A held-out task that repeats a held-in prompt proves nothing: {listing(repeats)}."
     yield from missing_inputs(tasks)
     if null_references:

@@ -1,22 +1,138 @@
 """What a task file may hold."""
 
-from typing import Any
+import json
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, create_model, field_validator
 
-from superqode_opt.core.fitting import fit
-from superqode_opt.tasks.check_kinds import MarkEntry, entry_model, kind_names
-from superqode_opt.tasks.conversation import (
-    MAX_STUBS,
-    MAX_TURNS,
-    HistoryEntry,
-    StrictEntry,
-    StubEntry,
-    TurnEntry,
-    UserEntry,
-)
-from superqode_opt.tasks.spellings import FILE_TEXT_KEYS, LISTABLE, VALUE_KEYS
-from superqode_opt.tasks.splits import SPLIT_NAMES
+from superqode_opt.core.files import digest
+from superqode_opt.core.fitting import fit, suggestion
+from superqode_opt.core.text import fold, one_line
+from superqode_opt.tasks.check_kinds import FILE_TEXT_KEYS, LISTABLE, VALUE_KEYS, MarkEntry, entry_model, kind_names
+from superqode_opt.tasks.task import Split, Stub, Task
+
+DEFAULT_HELDOUT_FRACTION = 0.3
+MIN_TASKS_TO_SPLIT = 20
+
+SPLIT_NAMES: dict[str, Split] = {
+    "held-in": "held-in",
+    "train": "held-in",
+    "training": "held-in",
+    "in": "held-in",
+    "all": "held-in",
+    "held-out": "held-out",
+    "test": "held-out",
+    "validation": "held-out",
+    "holdout": "held-out",
+    "out": "held-out",
+}
+_BY_LETTERS = {name.replace("-", ""): split for name, split in SPLIT_NAMES.items()}
+
+
+def parse_split(name: str) -> Split:
+    """Raises ValueError with the fix."""
+    split = _BY_LETTERS.get(fold(name).replace("_", ""))
+    if split is None:
+        raise ValueError(f'"{one_line(name, 40)}" is not a split. {suggestion(name, SPLIT_NAMES)}')
+    return split
+
+
+def hashed_split(task_id: str, heldout_fraction: float) -> Split:
+    """Depends on the id alone, so a task stays on its side as the file grows."""
+    return "held-out" if int(digest(task_id)[:8], 16) < heldout_fraction * 16**8 else "held-in"
+
+
+def repeated_prompts(tasks: Sequence[Task]) -> list[tuple[Task, Task]]:
+    """Each held-out task with the held-in one whose prompt and files it repeats, letter case and spacing aside."""
+
+    def question(task: Task) -> int:
+        return hash((" ".join(task.prompt.casefold().split()), task.history, *sorted(task.files.items())))
+
+    held_out = [task for task in tasks if task.split == "held-out"]
+    held_in = {question(task): task for task in reversed(tasks) if task.split == "held-in"} if held_out else {}
+    return [(task, twin) for task in held_out if (twin := held_in.get(question(task)))]
+
+
+MAX_TURNS = 50
+MAX_STUBS = 64
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,48}")
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty. Write the text, or remove the item.")
+    return text
+
+
+_Text = Annotated[str, AfterValidator(_filled)]
+
+
+class StrictEntry(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class TurnEntry(StrictEntry):
+    """One of the user's later messages."""
+
+    expect: list[dict[str, Any]] = Field(
+        default_factory=list, description="Checks on the conversation so far, before this message is sent."
+    )
+    say: _Text = Field(description="What the user says.")
+
+
+class HistoryEntry(StrictEntry):
+    """A message that came before the prompt."""
+
+    role: Annotated[
+        Literal["user", "assistant"], BeforeValidator(lambda role: fold(role) if isinstance(role, str) else role)
+    ]
+    content: _Text
+
+
+class UserEntry(StrictEntry):
+    """A user whom the model of --user-lm plays."""
+
+    goal: _Text = Field(description="What the user wants and knows. The assistant does not see it.")
+    max_turns: int = Field(5, ge=2, le=MAX_TURNS, description="The most messages that the user sends, with the prompt.")
+
+
+class StubCaseEntry(StrictEntry):
+    """The result of some calls of a stub."""
+
+    input: dict[str, str] = Field(description="The values that the call's input must have.")
+    result: str
+
+
+class StubEntry(StrictEntry):
+    """A tool that does nothing, and gives a set result."""
+
+    name: str
+    description: str = Field("", description="What the model is told about the tool.")
+    parameters: dict[str, Any] = Field(default_factory=dict, description="A JSON Schema of the tool's input.")
+    result: str = Field("Done.", description="What a call returns.")
+    cases: list[StubCaseEntry] = Field(default_factory=list, description="Other results. The first that fits is given.")
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        if not _TOOL_NAME.fullmatch(name.strip()):
+            raise ValueError("must be 1 to 48 letters, digits, `_` or `-`, as providers require. Rename the tool.")
+        return name.strip()
+
+    @field_validator("parameters")
+    @classmethod
+    def _object_schema(cls, schema: dict[str, Any]) -> dict[str, Any]:
+        if schema and (schema.get("type", "object") != "object" or not {"type", "properties"} & set(schema)):
+            raise ValueError("must be the JSON Schema of an object, as in `{properties: {table: {type: string}}}`.")
+        return schema
+
+    def stub(self) -> Stub:
+        schema = {"type": "object", "properties": {}} | self.parameters
+        cases = tuple((case.input, case.result) for case in self.cases)
+        return Stub(self.name, self.description, json.dumps(schema), self.result, cases)
+
 
 MAX_TASKS = 100_000
 MAX_FILE_CHECKS = 100

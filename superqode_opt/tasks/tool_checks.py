@@ -12,9 +12,8 @@ from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.policy import tool_kind
 from superqode_opt.core.text import plural
 from superqode_opt.core.transcript import ToolCall
-from superqode_opt.tasks.patterns import compile_pattern, occurs, show_pattern
 from superqode_opt.tasks.task import Attempt
-from superqode_opt.tasks.text_checks import result
+from superqode_opt.tasks.text_checks import compile_pattern, occurs, result, show_pattern
 
 _INPUT_MATCH = {"description": "Count only the calls whose input, as JSON, matches this regular expression."}
 

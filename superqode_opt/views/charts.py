@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from superqode_opt.core.scale import Scale
+from superqode_opt.core.text import Scale
 from superqode_opt.search.ledger import LedgerEntry
 
 

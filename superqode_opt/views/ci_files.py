@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.skill.answer_keys import is_saved_result
+from superqode_opt.skill.private import is_saved_result
 from superqode_opt.views.blocks import NOTHING_RAN, Block, Heading, Quote
 from superqode_opt.views.check import changes_view, checks_view
 from superqode_opt.views.documents import ChangesReport, CheckReport, EvalReport

@@ -11,8 +11,7 @@ from typing import Literal
 
 from superqode_opt.core.text import listing, plural
 from superqode_opt.runs.record import EditRecord, RunRecord
-from superqode_opt.skill.lines import split_lines
-from superqode_opt.skill.snapshot import File
+from superqode_opt.skill.snapshot import File, split_lines
 
 CONTEXT_LINES = 3
 

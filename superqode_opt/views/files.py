@@ -7,7 +7,7 @@ from superqode_opt.core.files import write_atomically
 from superqode_opt.runs.live_files import write_file
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import RunFolder, reference_to
-from superqode_opt.skill.neighbours import kept_at
+from superqode_opt.skill.description import kept_at
 from superqode_opt.views.markdown import markdown
 from superqode_opt.views.page import write_run_page
 from superqode_opt.views.run import report_view

@@ -16,12 +16,10 @@ import filetype
 from markupsafe import Markup
 
 from superqode_opt.core.errors import RolloutError
-from superqode_opt.core.files import MEGABYTE
-from superqode_opt.core.names import safe_name
-from superqode_opt.core.state import make_ignored_folder
-from superqode_opt.core.text import printable
+from superqode_opt.core.files import MEGABYTE, make_ignored_folder
+from superqode_opt.core.text import printable, safe_name
 from superqode_opt.sandbox.viewing import pictures_of
-from superqode_opt.skill.answer_keys import WORK_MARK
+from superqode_opt.skill.private import WORK_MARK
 from superqode_opt.views.blocks import (
     Action,
     Block,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from superqode_opt.core.text import one_line, printable, trim
-from superqode_opt.skill.answer_keys import RESULT_MARK
+from superqode_opt.skill.private import RESULT_MARK
 from superqode_opt.views.blocks import (
     Action,
     Block,

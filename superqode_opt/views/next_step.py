@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from superqode_opt.core.command_line import command_line
-from superqode_opt.core.text import plural
+from superqode_opt.core.text import command_line, plural
 from superqode_opt.gate.trial import Advice
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.views.blocks import Action

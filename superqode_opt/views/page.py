@@ -19,8 +19,8 @@ from superqode_opt.core.files import MEGABYTE, digest, write_atomically
 from superqode_opt.core.text import listing, one_line, plural, printable
 from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.runs.results import TaskRow, WithAndWithout
-from superqode_opt.skill.answer_keys import RESULT_MARK, WORK_MARK
-from superqode_opt.tasks.models import id_on, original_id
+from superqode_opt.skill.private import RESULT_MARK, WORK_MARK
+from superqode_opt.tasks.task import id_on, original_id
 from superqode_opt.views import charts, edits, tasks, wording
 from superqode_opt.views import run as run_views
 from superqode_opt.views.blocks import Block, Text

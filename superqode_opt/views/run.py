@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.progress import Plan
-from superqode_opt.core.text import one_line, plural
+from superqode_opt.core.text import command_line, one_line, plural
 from superqode_opt.runs.open_results import HEADINGS
 from superqode_opt.runs.passages import PassageRow
 from superqode_opt.runs.record import EditRecord, RunRecord

@@ -6,11 +6,9 @@ from itertools import groupby
 from statistics import median
 from typing import TYPE_CHECKING, Protocol, get_args
 
-from superqode_opt.core.scale import format_score
-from superqode_opt.core.text import listing, one_line, plural
-from superqode_opt.skill.meaning import is_firm
-from superqode_opt.skill.passages import Passage, Status
-from superqode_opt.skill.showing import TokenCount
+from superqode_opt.core.text import format_score, listing, one_line, plural
+from superqode_opt.skill.links import TokenCount
+from superqode_opt.skill.passages import Passage, Status, is_firm
 from superqode_opt.skill.skill import SKILL_FILE
 
 if TYPE_CHECKING:

@@ -4,8 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from superqode_opt.core.command_line import command_line
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import command_line, listing
 
 if TYPE_CHECKING:
     from superqode_opt.gate.witness import Witness

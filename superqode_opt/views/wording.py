@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from superqode_opt.core.scale import format_score
-from superqode_opt.core.text import dollars, duration, listing, plural, trim
+from superqode_opt.core.text import dollars, duration, format_score, listing, plural, trim
 from superqode_opt.gate.statistics import tasks_to_show
 from superqode_opt.gate.trial import Verdict
 from superqode_opt.runs.results import Interval, TaskChange, TaskRow, Totals

@@ -5,18 +5,17 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.rollout import Rollout, WorkFile
-from superqode_opt.core.text import listing, one_line, plural, trim
+from superqode_opt.core.text import command_line, listing, one_line, plural, trim
 from superqode_opt.core.transcript import ToolCall, labelled
 from superqode_opt.experiment.store import Store
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import CheckRow, Side, TaskRow
 from superqode_opt.sandbox.viewing import UnreadableError, text_of
 from superqode_opt.skill.diff import unified_diff
-from superqode_opt.tasks.models import original_id
+from superqode_opt.tasks.task import original_id
 from superqode_opt.views import wording
 from superqode_opt.views.blocks import (
     Action,

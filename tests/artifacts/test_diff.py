@@ -4,8 +4,7 @@ from random import Random
 
 import pytest
 
-from superqode_opt.skill.diff import unified_diff
-from superqode_opt.skill.lines import changed_spans
+from superqode_opt.skill.diff import changed_spans, unified_diff
 from tests.artifacts.test_properties import distinct, repetitive
 
 

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.skill.discovery import SKILL_FOLDERS, SkillNotFoundError, find_skill, list_skills
-from superqode_opt.skill.evals import ProjectEvals
+from superqode_opt.skill.discovery import SKILL_FOLDERS, ProjectEvals, SkillNotFoundError, find_skill, list_skills
 from superqode_opt.skill.skill import load_skill
 
 

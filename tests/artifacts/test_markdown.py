@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import Change
+from superqode_opt.skill.skill import Artifact
 
 TABLE = "| a |\n| - |\n| b |\n"
 

@@ -9,10 +9,9 @@ import pytest
 from superqode_opt.skill.bounds import measure
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import Change, apply_change, changes_between
-from superqode_opt.skill.lines import BOM, plain, split_lines
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.skill import parse_skill
-from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.skill.snapshot import BOM, Snapshot, plain, split_lines
 
 SEEDS = range(400)
 ALIKE = ["", "", "  ", "```", "- a", "- b", "  indented", "规则", "--- x", "\\ y", "@@ z", *map(str, range(9))]

@@ -1,7 +1,6 @@
 import pytest
 
-from superqode_opt.skill.document import keep_regions, split_frontmatter
-from superqode_opt.skill.rewording import reworded
+from superqode_opt.skill.document import keep_regions, reworded, split_frontmatter
 
 HEAD = "---\nname: notes\ndescription: Writes notes.\n---\n"
 SKILLS = [

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.names import safe_name
+from superqode_opt.core.text import safe_name
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import Change
 from superqode_opt.skill.skill import load_skill, parse_skill, skill_body

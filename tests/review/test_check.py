@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from superqode_opt.skill.answer_keys import is_saved_result
+from superqode_opt.skill.private import is_saved_result
 from tests.review.project import SKILL, results_in
 from tests.support.fake_api import failure
 from tests.support.shared import shared

@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 import superqode_opt
-from superqode_opt.skill.candidate import Candidate, Edit
-from superqode_opt.skill.revising import revised
+from superqode_opt.skill.candidate import Candidate, Edit, revised
 from superqode_opt.skill.snapshot import File, Snapshot
 from tests.review.project import SKILL, editor_that_replaces
 from tests.review.runs import Runs

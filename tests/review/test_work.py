@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from superqode_opt.skill.answer_keys import holds_evals, is_saved_result
+from superqode_opt.skill.private import holds_evals, is_saved_result
 from tests.review.studio import Sheets, Sites, workbook
 from tests.support.fake_api import FakeApi
 

@@ -4,8 +4,8 @@ import pytest
 
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.search.replies import ReplyError, read_reply, read_rewrite
-from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.skill import Artifact
 from superqode_opt.skill.snapshot import Snapshot
 
 SKILL = "# Review\n\n- Read the diff.\n- Be brief.\n\n```sh\nmake test\n```\n\nSay what you checked.\n"

@@ -3,8 +3,7 @@ from random import Random
 import pytest
 
 from superqode_opt.skill.bounds import lasting_violations
-from superqode_opt.skill.meaning import lost_in
-from superqode_opt.skill.passages import Outline
+from superqode_opt.skill.passages import Outline, lost_in
 from superqode_opt.skill.snapshot import File, Snapshot
 
 SKILL = """---

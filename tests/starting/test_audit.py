@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from superqode_opt.tasks import duplicates
+from superqode_opt.tasks import flaws
 from superqode_opt.tasks.task import Task
 from tests.starting.pupil import subject_task
 from tests.support.docs import ROOT
@@ -141,14 +141,14 @@ def test_a_cap_is_refused_before_any_call(audit, project, api):
     ],
 )
 def test_what_counts_as_a_duplicate(one, other, alike):
-    assert bool(list(duplicates.duplicate_pairs([Task("a", one), Task("b", other)]))) == alike
+    assert bool(list(flaws.duplicate_pairs([Task("a", one), Task("b", other)]))) == alike
 
 
 def test_a_long_template_hides_no_duplicate_and_compares_few_pairs(monkeypatch):
-    random, compared, alike = Random(1), [], duplicates._alike
-    monkeypatch.setattr(duplicates, "_alike", lambda *pair: compared.append(pair) or alike(*pair))
+    random, compared, alike = Random(1), [], flaws._alike
+    monkeypatch.setattr(flaws, "_alike", lambda *pair: compared.append(pair) or alike(*pair))
     prompts = [f"{REPORT}: {' '.join(f'w{random.randrange(3000)}' for _ in range(6))}" for _ in range(4000)]
     tasks = [Task(str(n), prompt) for n, prompt in enumerate([*prompts, f"{prompts[7]} please"])]
 
-    assert [(one.id, other.id) for one, other in duplicates.duplicate_pairs(tasks)] == [("4000", "7")]
+    assert [(one.id, other.id) for one, other in flaws.duplicate_pairs(tasks)] == [("4000", "7")]
     assert len(compared) < len(tasks)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from superqode_opt.core.transcript import ToolCall, Transcript, Utterance
-from superqode_opt.tasks.duplicates import duplicate_pairs
+from superqode_opt.tasks.flaws import duplicate_pairs
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.task import Attempt, task_fingerprint
 from tests.support.grading import grade

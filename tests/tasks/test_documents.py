@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from superqode_opt.core.documents import parse_json, validate
+from superqode_opt.core.documents import parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.yaml_events import parse_yaml
+from superqode_opt.core.fitting import validate
 
 PATH = Path("file.yaml")
 

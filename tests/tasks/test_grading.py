@@ -5,7 +5,7 @@ import pytest
 
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.core.usage import Usage
-from superqode_opt.tasks import patterns
+from superqode_opt.tasks import text_checks
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.task import Attempt
 from tests.support.grading import grade
@@ -85,7 +85,7 @@ BAIT = "a" * 60 + "!"
     ],
 )
 def test_a_runaway_regex_is_an_error(graded, monkeypatch, check, reply):
-    monkeypatch.setattr(patterns, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(text_checks, "TIMEOUT_SECONDS", 0.05)
     outcome = graded(f"{{{check}}}", reply)
     assert outcome.status == "error"
     assert "ran for over" in outcome.reason

@@ -9,7 +9,7 @@ from superqode_opt.core.policy import Policy
 from superqode_opt.core.rollout import WorkFile
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.shell import Shell
-from superqode_opt.tasks.examples import load_examples
+from superqode_opt.tasks.loading import load_examples
 from superqode_opt.tasks.schema import task_file_schema
 from superqode_opt.tasks.task import Attempt
 from tests.support.grading import grade

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from superqode_opt.tasks.duplicates import twins
+from superqode_opt.tasks.flaws import twins
 from superqode_opt.tasks.task import Task
 
 

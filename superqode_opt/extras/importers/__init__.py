@@ -8,7 +8,7 @@ from superqode_opt.extras.importers import evals, unread
 from superqode_opt.extras.importers.plugin_eval import suite
 from superqode_opt.extras.importers.promptfoo import config as promptfoo
 from superqode_opt.extras.importers.promptfoo import files as promptfoo_files
-from superqode_opt.tasks.source import Source
+from superqode_opt.tasks.formats import Source
 
 
 def read_foreign(path: Path, parse: Callable[[Path], Source]) -> Source | None:

@@ -6,7 +6,7 @@ import re
 from superqode_opt.core.fitting import MisfitError
 from superqode_opt.extras.importers.checks import CheckEntry, text_check, tool_check, weighted
 from superqode_opt.extras.importers.reading import BY_THE_JUDGE, Entry, Reading, snake_case, truth
-from superqode_opt.tasks.patterns import compile_pattern
+from superqode_opt.tasks.text_checks import compile_pattern
 
 _TYPES = {
     "contains": "contains contains_phrase contains_text includes",

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from superqode_opt.core.scalars import typed_value
+from superqode_opt.core.documents import typed_value
 from superqode_opt.extras.importers.reading import Entry, UnsupportedError
 
 CheckEntry = dict[str, Any]

@@ -21,8 +21,8 @@ from superqode_opt.extras.importers.reading import (
     snake_case,
     truth,
 )
+from superqode_opt.tasks.formats import JSON_SUFFIXES, Origin, Source
 from superqode_opt.tasks.schema import TaskEntry
-from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source
 from superqode_opt.tasks.workspace_checks import same_skill
 
 _LISTS = ("evals", "cases", "test_cases", "tests", "queries", "prompts", "test_prompts", "scenarios")

@@ -14,10 +14,9 @@ from typing import Any
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.fitting import MisfitError
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.text import listing, one_line, printable
+from superqode_opt.core.text import fold, listing, one_line, printable
+from superqode_opt.tasks.formats import Origin, Source, too_many_tasks
 from superqode_opt.tasks.schema import MAX_TASKS
-from superqode_opt.tasks.source import Origin, Source, too_many_tasks
 
 BY_THE_JUDGE = "The judge grades these types"
 _UNUSED = "These keys of the evals are not used"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.extras.importers.reading import folded, listed
-from superqode_opt.tasks.source import Source
+from superqode_opt.tasks.formats import Source
 
 _BY_FILES = {"a Harbor task": {"task.toml"}, "a Tessl scenario": {"task.md", "criteria.json"}}
 _BY_KEYS = {

@@ -7,13 +7,11 @@ from pathlib import Path
 import yaml
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.text import listing, plural
+from superqode_opt.core.text import fold, listing, plural
 from superqode_opt.extras.local.catalog import KEY_VARIABLE, PROVIDER, URL_VARIABLE
 from superqode_opt.tasks.judge_check import needs_a_judge
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import Task
-from superqode_opt.tasks.usable import require_checks, tasks_in
+from superqode_opt.tasks.task import Task, require_checks, tasks_in
 
 PROBES = Path(__file__).parents[2] / "data" / "probes.yaml"
 

@@ -1,7 +1,6 @@
 """The ranking of local models on the terminal."""
 
-from superqode_opt.core.command_line import command_line
-from superqode_opt.core.text import duration, one_line, plural
+from superqode_opt.core.text import command_line, duration, one_line, plural
 from superqode_opt.extras.local.ranking import LocalReport, Standing
 from superqode_opt.views.blocks import Action, Blocks, Notice, Table, Text
 

@@ -7,13 +7,12 @@ from itertools import count
 from typing import Any
 
 from superqode_opt.core.errors import RolloutError
-from superqode_opt.core.replies import objects_with
 from superqode_opt.core.text import one_line
-from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.transcript import Transcript, objects_with
 from superqode_opt.extras.logs.exchanges import CUT
 from superqode_opt.extras.logs.moments import Moment, conversation_of
 from superqode_opt.tasks.drafts import REPLY_CHECKS, TAG, Draft, Drafts, Dropped
-from superqode_opt.tasks.splits import MIN_TASKS_TO_SPLIT, hashed_split
+from superqode_opt.tasks.schema import MIN_TASKS_TO_SPLIT, hashed_split
 from superqode_opt.tasks.task import Attempt, Check, Split, Task
 
 _ON_THE_TEXT = set(REPLY_CHECKS) - {"judge"}

@@ -16,7 +16,7 @@ from superqode_opt.jobs.options import ImportOptions
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.starting.draft import Drafted, draft_from
 from superqode_opt.jobs.starting.draft_plan import DraftPlan, plan_draft
-from superqode_opt.skill.lines import plain
+from superqode_opt.skill.snapshot import plain
 from superqode_opt.tasks.drafts import Dropped
 
 _BATCH = 5

@@ -10,9 +10,8 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.core.files import MEGABYTE, read_plain, write_atomically
+from superqode_opt.core.files import MEGABYTE, make_ignored_folder, read_plain, write_atomically
 from superqode_opt.core.outcome import Outcome, Status
-from superqode_opt.core.state import make_ignored_folder
 from superqode_opt.core.text import one_line
 
 SCHEMA_VERSION = 1

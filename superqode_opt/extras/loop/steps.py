@@ -19,7 +19,7 @@ from superqode_opt.extras.loop.options import (
 )
 from superqode_opt.extras.loop.state import LoopCandidate, LoopState, StateFile, StopRules, Trace
 from superqode_opt.extras.loop.status import CandidateRow, LoopStatus, status_of
-from superqode_opt.tasks.examples import SINGLE_TASK, load_examples
+from superqode_opt.tasks.loading import SINGLE_TASK, load_examples
 
 MAX_CANDIDATE_BYTES = 10 * MEGABYTE
 AGENT_SKILL = Path(__file__).parents[2] / "data" / "skills" / "superqode-opt" / "SKILL.md"

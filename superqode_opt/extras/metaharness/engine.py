@@ -12,10 +12,9 @@ from typing import Any
 
 from superqode_opt.core.errors import BudgetError, FatalError, InputError
 from superqode_opt.core.files import read_text
-from superqode_opt.core.names import safe_name
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.plugins import require_extra
-from superqode_opt.core.text import one_line, plural, trim
+from superqode_opt.core.text import one_line, plural, safe_name, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.extras.metaharness.costs import agent_price, session_usage
 from superqode_opt.extras.metaharness.project import EVIDENCE, SPEC, Bridge

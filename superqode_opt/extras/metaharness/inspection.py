@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
-from superqode_opt.core.scale import Scale
+from superqode_opt.core.text import Scale
 from superqode_opt.jobs.options import RunReference
 from superqode_opt.jobs.review import review
 from superqode_opt.search.ledger import Fate, LedgerEntry, describe_change

@@ -4,10 +4,9 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Literal
 
-from superqode_opt.core.command_line import flag_of
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.names import safe_name
 from superqode_opt.core.settings import REQUIRED, like, setting
+from superqode_opt.core.text import flag_of, safe_name
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.run_folder import RUNS
 from superqode_opt.search.options import SearchOptions

@@ -9,10 +9,9 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import read_text
-from superqode_opt.core.names import safe_name
+from superqode_opt.core.files import make_ignored_folder, read_text
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.core.state import make_ignored_folder
+from superqode_opt.core.text import safe_name
 from superqode_opt.extras.metaharness.options import OWN_BACKEND, OptimizeHarnessOptions
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.artifact import SpecArtifact, load_spec_artifact
@@ -23,8 +22,7 @@ from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks import exporting
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import TaskFile
-from superqode_opt.tasks.usable import require_checks, tasks_in
+from superqode_opt.tasks.task import TaskFile, require_checks, tasks_in
 
 SPEC = "harness.yaml"
 EVIDENCE = "evidence.md"

@@ -4,8 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.core.progress import Plan
-from superqode_opt.core.scale import Scale, format_score
-from superqode_opt.core.text import plural
+from superqode_opt.core.text import Scale, format_score, plural
 from superqode_opt.extras.metaharness.inspection import CandidateList, Inspection
 from superqode_opt.extras.metaharness.job import HarnessRun, ScoredTask
 from superqode_opt.extras.metaharness.project import ExportedProject

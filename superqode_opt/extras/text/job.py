@@ -26,8 +26,8 @@ from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import with_stored_options
 from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.search.engine import load_engine
-from superqode_opt.skill.artifact import MAX_TEXT_BYTES, FreeText
-from superqode_opt.tasks.examples import SINGLE_TASK, load_examples
+from superqode_opt.skill.skill import MAX_TEXT_BYTES, FreeText
+from superqode_opt.tasks.loading import SINGLE_TASK, load_examples
 from superqode_opt.tasks.task import Task, TaskFile
 
 _MOST_FINALISTS = 5

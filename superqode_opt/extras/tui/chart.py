@@ -8,8 +8,7 @@ from rich.table import Table
 from rich.text import Text
 from textual.widget import Widget
 
-from superqode_opt.core.scale import Scale, format_score
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import Scale, format_score, listing
 from superqode_opt.extras.tui.texts import ACCENT, colour_of, lines, plain
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.views.charts import Axis, score_plot, why_leaders_lost

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from superqode_opt.core.text import printable
-from superqode_opt.skill.lines import split_lines
+from superqode_opt.skill.snapshot import split_lines
 from superqode_opt.views import blocks
 
 GOOD = "#7ec97e"

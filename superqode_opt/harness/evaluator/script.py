@@ -21,7 +21,7 @@ from superqode_opt.harness.runner import Runner
 from superqode_opt.sandbox.groups import end_all_processes
 from superqode_opt.sandbox.process import run_process
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.examples import MAX_VARIABLE_BYTES
+from superqode_opt.tasks.loading import MAX_VARIABLE_BYTES
 from superqode_opt.tasks.task import Task
 
 KEPT_DIAGNOSTICS = 8_000

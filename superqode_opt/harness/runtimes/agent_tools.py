@@ -11,7 +11,7 @@ from superqode_opt.core.transcript import ToolCall
 from superqode_opt.core.usage import Usage
 from superqode_opt.harness.runtimes import tool_server
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
-from superqode_opt.tasks.conversation import Stub
+from superqode_opt.tasks.task import Stub
 
 _STUB_SERVER = "task"
 

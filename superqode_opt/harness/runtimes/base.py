@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
-from superqode_opt.core.attachments import Attachment
 from superqode_opt.core.errors import RolloutError
-from superqode_opt.core.names import safe_name
-from superqode_opt.core.transcript import Transcript, Utterance
+from superqode_opt.core.text import safe_name
+from superqode_opt.core.transcript import Attachment, Transcript, Utterance
 from superqode_opt.core.usage import PriceQuote
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.skill.skill import SKILL_FILE, Skill
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.conversation import Stub
+from superqode_opt.tasks.task import Stub
 
 T = TypeVar("T")
 

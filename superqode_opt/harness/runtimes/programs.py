@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 from superqode_opt.core.errors import CallError, CancelledError, FatalError, InputError, RolloutError
 from superqode_opt.core.files import digest
-from superqode_opt.core.names import safe_name
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.secrets import hide_keys, last_words
+from superqode_opt.core.text import safe_name
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import GRANT, PriceQuote, Usage
 from superqode_opt.harness.runtimes.agent_tools import AgentTools

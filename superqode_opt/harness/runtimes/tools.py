@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from superqode_opt.core.files import MEGABYTE
-from superqode_opt.core.names import has_loaded
 from superqode_opt.core.policy import Policy, tool_kind
-from superqode_opt.core.text import trim
+from superqode_opt.core.text import has_loaded, trim
 from superqode_opt.core.transcript import ToolCall
 from superqode_opt.harness.runtimes.base import Assignment, Installed
 from superqode_opt.models.base import Tool
@@ -22,7 +21,7 @@ from superqode_opt.sandbox.copying import walk
 from superqode_opt.sandbox.shell import MAX_COMMAND_BYTES
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.skill import skill_body
-from superqode_opt.tasks.conversation import Stub
+from superqode_opt.tasks.task import Stub
 from superqode_opt.tasks.workspace_checks import same_skill
 
 COMMAND_SECONDS = 120.0

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 from superqode_opt.core.errors import CallError
 from superqode_opt.core.files import digest
-from superqode_opt.core.names import has_loaded
-from superqode_opt.core.text import trim
+from superqode_opt.core.text import has_loaded, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue, Runtime

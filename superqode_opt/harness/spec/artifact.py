@@ -17,11 +17,11 @@ from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.harness.spec.secrets import refuse_secrets
 from superqode_opt.harness.spec.surfaces import Surfaces
 from superqode_opt.harness.spec.text import comments, into_system_prompt, is_prose
-from superqode_opt.skill.artifact import Artifact
 from superqode_opt.skill.bounds import check_bounds
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import AnchorError, Change
 from superqode_opt.skill.options import Bounds
+from superqode_opt.skill.skill import Artifact
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 
 _TOOLS = granted_tools(Policy(allow_read=True, allow_write=True, allow_shell=True), None)

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.documents import validate
+from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.yaml_events import parse_yaml
+from superqode_opt.core.fitting import validate
+from superqode_opt.core.text import fold
 from superqode_opt.harness.spec.schema import Spec
 
 __all__ = ["MAX_SPEC_BYTES", "Spec", "load_spec", "parse_spec"]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from superqode_opt.core.fitting import unknown_key
-from superqode_opt.core.scalars import fold
+from superqode_opt.core.text import fold
 
 
 def folded(value: Any) -> Any:

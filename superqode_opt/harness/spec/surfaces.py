@@ -9,15 +9,15 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.fitting import suggestion
-from superqode_opt.core.scalars import fold
+from superqode_opt.core.text import fold
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.routing import choose_model, environment_choice
 from superqode_opt.harness.spec.changes import MODEL_KEYS, Difference, differences
 from superqode_opt.harness.spec.schema import Agent, Spec
 from superqode_opt.harness.spec.sections import Section
 from superqode_opt.models.base import Model
-from superqode_opt.skill.answer_keys import is_run
 from superqode_opt.skill.discovery import SKILL_FOLDERS, find_skill
+from superqode_opt.skill.private import is_run
 
 _ALIASES = {
     "sandbox": "execution_policy.sandbox",

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import yaml
 
-from superqode_opt.core.scalars import fold
+from superqode_opt.core.text import fold
 from superqode_opt.skill.changes import AnchorError, Change
-from superqode_opt.skill.lines import plain, split_lines
+from superqode_opt.skill.snapshot import plain, split_lines
 
 _COMMENT = re.compile(r"#.*\S|#")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
-from superqode_opt.core.names import safe_name, skill_key
 from superqode_opt.core.policy import Policy
+from superqode_opt.core.text import safe_name, skill_key
 from superqode_opt.harness.invoking import only_asks_what_loads
 from superqode_opt.harness.runtimes.base import Installed
 from superqode_opt.harness.workspace.preparing import PREPARED, run_setup, start_repository
@@ -19,11 +19,10 @@ from superqode_opt.harness.workspace.withheld import Exclusions
 from superqode_opt.sandbox import copying
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.sandbox.workspace import fresh_workspace
-from superqode_opt.skill.answer_keys import is_run
-from superqode_opt.skill.borrowed import PLUGIN_ROOT, SKILL_DIR, plugin_root_from
+from superqode_opt.skill.description import is_neighbour, neighbours_in
 from superqode_opt.skill.document import read_frontmatter
-from superqode_opt.skill.neighbours import is_neighbour, neighbours_in
-from superqode_opt.skill.private import PrivateFiles, private_warning
+from superqode_opt.skill.folder import PLUGIN_ROOT, SKILL_DIR, plugin_root_from
+from superqode_opt.skill.private import PrivateFiles, is_run, private_warning
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task, Withheld, task_fingerprint

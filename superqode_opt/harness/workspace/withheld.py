@@ -9,9 +9,15 @@ from pathlib import Path, PurePath
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.sandbox.copying import Entry, listed
 from superqode_opt.sandbox.workspace import PREFIX
-from superqode_opt.skill.answer_keys import holds_evals, is_eval_name, is_eval_path, is_saved_result
 from superqode_opt.skill.discovery import file_of
-from superqode_opt.skill.private import PrivateFiles, is_private_in_a_fixture
+from superqode_opt.skill.private import (
+    PrivateFiles,
+    holds_evals,
+    is_eval_name,
+    is_eval_path,
+    is_private_in_a_fixture,
+    is_saved_result,
+)
 from superqode_opt.skill.skill import Skill, is_skill_file, load_skill, name_by_place
 from superqode_opt.tasks.workspace_checks import same_skill
 

@@ -17,8 +17,7 @@ from superqode_opt.skill.discovery import find_skill
 from superqode_opt.skill.git import Checkout
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import Fingerprints, Task, TaskFile, Withheld
-from superqode_opt.tasks.usable import is_placeholder
+from superqode_opt.tasks.task import Fingerprints, Task, TaskFile, Withheld, is_placeholder
 from superqode_opt.tasks.workspace_checks import same_skill
 from superqode_opt.views.documents import Weakening
 

@@ -9,19 +9,17 @@ from functools import cached_property
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.names import skill_key
+from superqode_opt.core.text import skill_key
 from superqode_opt.jobs.layout import tasks_path, usual_tasks
-from superqode_opt.skill.borrowed import Borrower
-from superqode_opt.skill.discovery import instruction_files, may_be_a_skill, project_skills
-from superqode_opt.skill.evals import ProjectEvals
-from superqode_opt.skill.folder import read_file
+from superqode_opt.skill.discovery import ProjectEvals, instruction_files, may_be_a_skill, project_skills
+from superqode_opt.skill.folder import Borrower, read_file
 from superqode_opt.skill.git import Checkout
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.private import PrivateFiles
 from superqode_opt.skill.skill import Skill, is_skill_file, load_skill, with_folder
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.usable import is_placeholder
+from superqode_opt.tasks.task import is_placeholder
 
 
 @dataclass(frozen=True, eq=False)

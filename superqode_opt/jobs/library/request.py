@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.names import skill_key
 from superqode_opt.core.progress import Monitor
-from superqode_opt.core.text import listing, plural
+from superqode_opt.core.text import listing, plural, skill_key
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.witness import Witness, no_longer_used, parts_to_test
 from superqode_opt.jobs.check import static_report
@@ -31,12 +30,11 @@ from superqode_opt.jobs.project import Project, without_answers
 from superqode_opt.jobs.skills import skills_dir_of
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill import git
+from superqode_opt.skill.description import as_choices
 from superqode_opt.skill.document import pitch_of
-from superqode_opt.skill.neighbours import as_choices
 from superqode_opt.skill.skill import Skill, with_folder
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import Task, TaskFile
-from superqode_opt.tasks.usable import is_placeholder
+from superqode_opt.tasks.task import Task, TaskFile, is_placeholder
 from superqode_opt.tasks.workspace_checks import SkillUsed
 from superqode_opt.views.ci_files import ci_files
 from superqode_opt.views.documents import ChangesReport, CheckReport, Weakening

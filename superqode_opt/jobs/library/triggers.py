@@ -6,14 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import CancelledError, InputError, SuperqodeOptError
-from superqode_opt.core.files import write_atomically
-from superqode_opt.core.names import skill_key
+from superqode_opt.core.files import STATE_FOLDER, make_state_folder, write_atomically
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor
-from superqode_opt.core.state import STATE_FOLDER, make_state_folder
-from superqode_opt.core.text import listing, one_line, plural
+from superqode_opt.core.text import command_line, listing, one_line, plural, skill_key
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.plan import Design
@@ -28,9 +25,9 @@ from superqode_opt.jobs.starting.draft import STOPPED, draft
 from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, plan_draft
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.skill.description import as_choices
 from superqode_opt.skill.discovery import find_skill, project_skills
 from superqode_opt.skill.document import is_manual_only
-from superqode_opt.skill.neighbours import as_choices
 from superqode_opt.skill.skill import Skill, load_skill
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.workspace_checks import SkillChosen, wanted_by

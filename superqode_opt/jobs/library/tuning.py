@@ -7,8 +7,7 @@ from typing import TypeVar
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
-from superqode_opt.core.names import skill_key
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import listing, skill_key
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.jobs.layout import usual_harness, usual_tasks
@@ -20,8 +19,7 @@ from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.resuming import header_of
 from superqode_opt.runs.run_folder import RunFolder, shown_path
 from superqode_opt.search.engine import Engine
-from superqode_opt.skill.description import Description
-from superqode_opt.skill.descriptions import Descriptions
+from superqode_opt.skill.description import Description, Descriptions
 from superqode_opt.skill.discovery import project_skills
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.task import Task, TaskFile, task_fingerprint

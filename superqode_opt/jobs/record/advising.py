@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from superqode_opt.core.command_line import command_line
-from superqode_opt.core.text import listing, plural
+from superqode_opt.core.text import command_line, listing, plural
 from superqode_opt.experiment.plan import confirm_pool
 from superqode_opt.jobs.layout import draft_command, harness_flags, name_or_path
 from superqode_opt.runs.open_results import open_summary, seed_failure

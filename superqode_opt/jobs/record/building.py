@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
+from superqode_opt.core.text import command_line
 from superqode_opt.jobs.record.advising import notes_on, summary_of, with_advice
 from superqode_opt.jobs.record.candidates import candidate_record
 from superqode_opt.runs.drift import file_digests

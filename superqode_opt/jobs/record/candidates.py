@@ -18,11 +18,9 @@ from superqode_opt.skill.bounds import measure
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.description import Description
 from superqode_opt.skill.diff import snapshot_diff
-from superqode_opt.skill.lines import split_lines
-from superqode_opt.skill.snapshot import MAIN, is_code
-from superqode_opt.tasks.examples import SINGLE_TASK
-from superqode_opt.tasks.models import by_model
-from superqode_opt.tasks.task import Task
+from superqode_opt.skill.snapshot import MAIN, is_code, split_lines
+from superqode_opt.tasks.loading import SINGLE_TASK
+from superqode_opt.tasks.task import Task, by_model
 from superqode_opt.views import sizes
 
 _PAIRS_OF_AN_EDIT = 6

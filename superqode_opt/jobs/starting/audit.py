@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError, UsageError
 from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.core.text import command_line
 from superqode_opt.core.usage import Usage
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.harness.obstacles import Obstacle
@@ -31,8 +31,7 @@ from superqode_opt.skill.discovery import SkillNotFoundError
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import statements_of
-from superqode_opt.tasks.task import Task, TaskFile
-from superqode_opt.tasks.usable import is_placeholder
+from superqode_opt.tasks.task import Task, TaskFile, is_placeholder
 from superqode_opt.views.documents import Lift
 
 

@@ -11,8 +11,7 @@ from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN as FEWEST
 from superqode_opt.harness.obstacles import Obstacle
-from superqode_opt.tasks.duplicates import duplicate_pairs
-from superqode_opt.tasks.flaws import flaws_of
+from superqode_opt.tasks.flaws import duplicate_pairs, flaws_of
 from superqode_opt.tasks.judge_check import Judged, criteria_of, statements_of
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.workspace_checks import SkillUsed

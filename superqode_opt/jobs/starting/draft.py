@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.command_line import command_line, flag_of
 from superqode_opt.core.errors import CapError, InputError, SuperqodeOptError, UsageError
 from superqode_opt.core.files import digest, write_atomically
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.core.text import one_line
+from superqode_opt.core.text import command_line, flag_of, one_line
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.budget import Budget, Caps
 from superqode_opt.experiment.executor import ThreadExecutor
@@ -28,13 +27,13 @@ from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, current_tex
 from superqode_opt.jobs.starting.hunting import Try
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect
-from superqode_opt.skill.lines import plain
-from superqode_opt.skill.showing import show_folder
-from superqode_opt.tasks.appending import as_yaml, with_tasks
+from superqode_opt.skill.links import show_folder
+from superqode_opt.skill.snapshot import plain
+from superqode_opt.tasks.amending import as_yaml, with_tasks
 from superqode_opt.tasks.drafts import Drafts, Dropped
 from superqode_opt.tasks.exporting import as_entries
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.splits import hashed_split
+from superqode_opt.tasks.schema import hashed_split
 
 STOPPED = "Stopped."
 _ANGLES = (

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.documents import locate
+from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_text
-from superqode_opt.core.fitting import MisfitError, fit
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.yaml_events import parse_yaml
+from superqode_opt.core.fitting import MisfitError, fit, locate
+from superqode_opt.core.text import fold
 from superqode_opt.experiment.budget import CAP_WITHOUT_AN_ESTIMATE
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
@@ -25,16 +24,15 @@ from superqode_opt.jobs.skills import read_skill
 from superqode_opt.jobs.starting.untested import untested_passages
 from superqode_opt.models.base import AGENT_CLIS, Model
 from superqode_opt.models.prices import price_of
-from superqode_opt.skill.evals import ProjectEvals
+from superqode_opt.skill.discovery import ProjectEvals
 from superqode_opt.skill.skill import Skill
-from superqode_opt.tasks.appending import section, with_tasks
+from superqode_opt.tasks.amending import section, with_tasks
 from superqode_opt.tasks.check_kinds import CheckBuilder
 from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS
+from superqode_opt.tasks.formats import MAX_BYTES, too_many_tasks
 from superqode_opt.tasks.loading import load_tasks, setup_steps
 from superqode_opt.tasks.schema import MAX_TASKS, TaskFileEntry, task_file_entry
-from superqode_opt.tasks.source import MAX_BYTES, too_many_tasks
-from superqode_opt.tasks.task import Check, SetupStep, Task
-from superqode_opt.tasks.usable import is_placeholder
+from superqode_opt.tasks.task import Check, SetupStep, Task, is_placeholder
 
 BATCH = 10
 _YAML = (".yaml", ".yml")

@@ -10,13 +10,10 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import BudgetError, CapError, InputError, SuperqodeOptError
-from superqode_opt.core.files import write_atomically
-from superqode_opt.core.names import safe_name
+from superqode_opt.core.files import make_ignored_folder, write_atomically
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.core.state import make_ignored_folder
-from superqode_opt.core.text import plural
+from superqode_opt.core.text import command_line, plural, safe_name
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.plan import Design, PhaseClaim, plan_work, price_of_a_proposal
@@ -31,11 +28,10 @@ from superqode_opt.jobs.starting.hunting import Hunt, Try
 from superqode_opt.jobs.starting.untested import untested_passages
 from superqode_opt.search.shrinking.cuts import rules_of
 from superqode_opt.skill.passages import Outline
-from superqode_opt.tasks.commenting import REMARK
-from superqode_opt.tasks.drafts import TAG
-from superqode_opt.tasks.hard_drafts import Ground, HardDraft, HardDrafts, write_inputs
+from superqode_opt.tasks.amending import REMARK
+from superqode_opt.tasks.drafts import TAG, Ground, HardDraft, HardDrafts, write_inputs
 from superqode_opt.tasks.judge_check import Judged
-from superqode_opt.tasks.splits import hashed_split
+from superqode_opt.tasks.schema import hashed_split
 from superqode_opt.tasks.task import Task
 
 _TYPICAL_DRAFT = Task("draft", "A request with its input. " * 40, (Judged("The reply follows the skill."),))

@@ -9,16 +9,16 @@ from typing import Literal
 
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.core.replies import objects_with, text_of
 from superqode_opt.core.text import one_line, trim
+from superqode_opt.core.transcript import objects_with, text_of
 from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, shown_tasks
-from superqode_opt.skill.lines import plain
-from superqode_opt.skill.showing import show_folder
-from superqode_opt.tasks.hard_drafts import Ground, HardDraft, HardDrafts
+from superqode_opt.skill.links import show_folder
+from superqode_opt.skill.snapshot import plain
+from superqode_opt.tasks.drafts import Ground, HardDraft, HardDrafts
 from superqode_opt.tasks.loading import withholding
 from superqode_opt.tasks.task import Split
 

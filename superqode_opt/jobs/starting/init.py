@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from superqode_opt.core.command_line import command_line
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.secrets import scrub
+from superqode_opt.core.text import command_line
 from superqode_opt.harness.needs import default_spec_for
 from superqode_opt.harness.options import MODEL_CALL_TIMEOUT, HarnessOptions
 from superqode_opt.harness.routing import choose_agent_model, choose_model, environment_choice
@@ -23,15 +23,21 @@ from superqode_opt.jobs.skills import read_skill
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import AGENT_CLIS, Model
 from superqode_opt.models.connect import connect
-from superqode_opt.skill.discovery import SkillNotFoundError, find_skill, project_skills
+from superqode_opt.skill.discovery import (
+    ProjectEvals,
+    SkillNeeds,
+    SkillNotFoundError,
+    find_skill,
+    needs_of,
+    project_skills,
+    servers_beside,
+)
 from superqode_opt.skill.document import is_portable_name
-from superqode_opt.skill.editable import Editable
-from superqode_opt.skill.evals import ProjectEvals
-from superqode_opt.skill.needs import SkillNeeds, needs_of, servers_beside
+from superqode_opt.skill.folder import Editable
 from superqode_opt.skill.skill import SKILL_FILE, Skill, parse_skill
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.schema import task_file_schema
-from superqode_opt.tasks.usable import PLACEHOLDER
+from superqode_opt.tasks.task import PLACEHOLDER
 
 _NO_MODEL = (
     "Say what will run the skill: --model provider/model (such as openai/gpt-5-mini or ollama/qwen3.5:9b), "

@@ -10,10 +10,9 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.jobs.layout import coverage_path
 from superqode_opt.runs.passages import PassageRow
 from superqode_opt.search.shrinking.cuts import stated_by_checks
-from superqode_opt.skill.lines import plain
-from superqode_opt.skill.meaning import gist, is_firm, terms
-from superqode_opt.skill.passages import Outline
+from superqode_opt.skill.passages import Outline, gist, is_firm, terms
 from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.snapshot import plain
 from superqode_opt.tasks.task import Task
 
 

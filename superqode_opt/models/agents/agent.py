@@ -10,9 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from superqode_opt.core.errors import CallError, FatalError, InputError, RolloutError, UnavailableError
-from superqode_opt.core.names import has_loaded
 from superqode_opt.core.secrets import hide_credentials, hide_keys, keys_in
-from superqode_opt.core.text import dollars
+from superqode_opt.core.text import dollars, has_loaded
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.models.agents.base import AgentRequest, Launch
 from superqode_opt.models.agents.failures import error_of, sandbox_failure

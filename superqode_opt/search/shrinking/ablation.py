@@ -17,8 +17,7 @@ from superqode_opt.gate.samples import WHOLE_TASK
 from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.shrinking.affinity import Affinity
 from superqode_opt.search.shrinking.bisection import Probe, chances, next_reach
-from superqode_opt.skill.meaning import gist
-from superqode_opt.skill.passages import Outline, Passage
+from superqode_opt.skill.passages import Outline, Passage, gist
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 

@@ -5,8 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from superqode_opt.search.shrinking.cuts import rules_of
-from superqode_opt.skill.meaning import terms
-from superqode_opt.skill.passages import Passage
+from superqode_opt.skill.passages import Passage, terms
 from superqode_opt.tasks.task import Task
 
 

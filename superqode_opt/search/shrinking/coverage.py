@@ -11,8 +11,7 @@ from superqode_opt.search.shrinking.cuts import Situations, stated_by_checks
 from superqode_opt.search.shrinking.editor import Editor, PassageClaim
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.links import points_to_a_file
-from superqode_opt.skill.meaning import gist, is_firm, lost_in, sentences
-from superqode_opt.skill.passages import Outline, Passage, Worth
+from superqode_opt.skill.passages import Outline, Passage, Worth, gist, is_firm, lost_in, sentences
 from superqode_opt.tasks.task import Task
 
 UNTESTED = Worth("untested", "No task bears on it.")

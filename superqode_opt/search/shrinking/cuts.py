@@ -4,8 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from superqode_opt.skill.meaning import gist, is_firm, is_kept_in, sentences
-from superqode_opt.skill.passages import Outline, Passage, SkillHeading
+from superqode_opt.skill.passages import Outline, Passage, SkillHeading, gist, is_firm, is_kept_in, sentences
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import statements_of
 from superqode_opt.tasks.task import Task

@@ -11,12 +11,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from superqode_opt.core.files import digest
-from superqode_opt.core.replies import text_of, values_under
 from superqode_opt.core.text import one_line
+from superqode_opt.core.transcript import text_of, values_under
 from superqode_opt.experiment.metered_model import MeteredModel, ModelBudgetError
 from superqode_opt.search.shrinking.cuts import rules_of
-from superqode_opt.skill.lines import plain
 from superqode_opt.skill.passages import Outline, Passage
+from superqode_opt.skill.snapshot import plain
 from superqode_opt.tasks.task import Task
 
 _BATCH_CHARACTERS = 12_000

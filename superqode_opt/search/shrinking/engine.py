@@ -13,8 +13,7 @@ from superqode_opt.search.shrinking.editor import Editor
 from superqode_opt.search.shrinking.savings import moves, shorter_wordings, with_those_that_hold
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.passages import Outline, Passage, Worth
-from superqode_opt.skill.shrinkable import Shrinkable
-from superqode_opt.skill.skill import skill_body
+from superqode_opt.skill.skill import Shrinkable, skill_body
 from superqode_opt.skill.snapshot import MAIN
 
 

@@ -14,11 +14,9 @@ from superqode_opt.search.shrinking.ablation import Ablation
 from superqode_opt.search.shrinking.coverage import Coverage
 from superqode_opt.search.shrinking.editor import Editor
 from superqode_opt.skill.candidate import Candidate, Edit
-from superqode_opt.skill.lines import BOM, plain, split_lines
-from superqode_opt.skill.meaning import is_firm, lost_in
-from superqode_opt.skill.passages import Outline, Passage, SkillHeading
+from superqode_opt.skill.passages import Outline, Passage, SkillHeading, is_firm, lost_in
 from superqode_opt.skill.skill import Skill
-from superqode_opt.skill.snapshot import MAIN, Snapshot
+from superqode_opt.skill.snapshot import BOM, MAIN, Snapshot, plain, split_lines
 
 _FAILURES_IN_A_ROW = 3
 """Before a change is blamed for a task's failing."""

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_plain
-from superqode_opt.core.yaml_events import parse_yaml
 from superqode_opt.extras.importers.reading import Reading, folded, listed
 from superqode_opt.skill.document import split_frontmatter
 

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.documents import locate
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_plain
-from superqode_opt.core.fitting import MisfitError
+from superqode_opt.core.fitting import MisfitError, locate
 from superqode_opt.core.text import printable
 from superqode_opt.extras.importers.checks import CheckEntry
 from superqode_opt.extras.importers.plugin_eval.files import children, mapping_in, read_markdown, read_session
 from superqode_opt.extras.importers.plugin_eval.graders import Graders
 from superqode_opt.extras.importers.plugin_eval.mocks import stubs_in
 from superqode_opt.extras.importers.reading import Entry, Reading, UnsupportedError, folded, listed
-from superqode_opt.tasks.source import Origin, Source
+from superqode_opt.tasks.formats import Origin, Source
 
 _CASE_FILES = {"prompt.md", "case.yaml"}
 _NO_CASES = ("mocks", "results", "node_modules")

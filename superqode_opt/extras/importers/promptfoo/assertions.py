@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.fitting import MisfitError
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.yaml_events import parse_yaml
+from superqode_opt.core.text import fold
 from superqode_opt.extras.importers.checks import CheckEntry, from_javascript, text_check, weighted
 from superqode_opt.extras.importers.promptfoo.variables import as_text
 from superqode_opt.extras.importers.reading import BY_THE_JUDGE, Reading, UnsupportedError, folded, listed

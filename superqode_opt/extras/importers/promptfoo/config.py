@@ -12,12 +12,12 @@ from typing import Any
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest, read_plain
 from superqode_opt.core.fitting import MisfitError
-from superqode_opt.core.scalars import fold
+from superqode_opt.core.text import fold
 from superqode_opt.extras.importers.promptfoo import files
 from superqode_opt.extras.importers.promptfoo.assertions import checks_of
 from superqode_opt.extras.importers.promptfoo.variables import Variables, as_text
 from superqode_opt.extras.importers.reading import Entry, Reading, UnsupportedError, folded, listed
-from superqode_opt.tasks.source import MAX_BYTES, Origin, Source
+from superqode_opt.tasks.formats import MAX_BYTES, Origin, Source
 
 _SKILL_STAYS_OUT = "The skill under test takes the place of these, so they are not in the prompt"
 

@@ -6,14 +6,12 @@ from glob import glob
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.documents import parse_json
+from superqode_opt.core.documents import parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import read_plain
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.yaml_events import parse_yaml
+from superqode_opt.core.text import fold
 from superqode_opt.extras.importers.reading import UnsupportedError
-from superqode_opt.tasks.source import JSON_SUFFIXES, Origin, Source
-from superqode_opt.tasks.tables import find_header, rows_under
+from superqode_opt.tasks.formats import JSON_SUFFIXES, Origin, Source, find_header, rows_under
 
 PREFIX = "file://"
 TABLES = (".csv", ".tsv")

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from superqode_opt.core.fitting import MisfitError
-from superqode_opt.core.scalars import fold
-from superqode_opt.core.text import one_line
+from superqode_opt.core.text import fold, one_line
 from superqode_opt.extras.importers.reading import Reading, UnsupportedError
-from superqode_opt.tasks.source import MAX_BYTES
+from superqode_opt.tasks.formats import MAX_BYTES
 
 _PROMPT_VARIABLES = ("prompt", "query", "question", "input", "message", "task", "request")
 _VARIABLE = re.compile(r"\{\{\s*([\w-]+(?:\.[\w-]+)*)\s*\}\}")
