@@ -13,11 +13,10 @@ from superqode_opt.experiment.journal import Phase
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, PhaseClaim, first_pass, plan_work, price_of_a_proposal
 from superqode_opt.harness.assistants import assistant_model
-from superqode_opt.jobs.layout import coverage_path, harness_flags, name_or_path
+from superqode_opt.jobs.measuring import open_experiment
 from superqode_opt.jobs.options import CoverageOptions
 from superqode_opt.jobs.pipeline import require_a_priced_proposer
-from superqode_opt.jobs.project import Project, load_project
-from superqode_opt.jobs.running import open_experiment
+from superqode_opt.jobs.project import Project, coverage_path, harness_flags, load_project, name_or_path
 from superqode_opt.jobs.shrink_skill import passages_of
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.models.base import Model

@@ -11,10 +11,9 @@ from superqode_opt.gate.decision import Question
 from superqode_opt.gate.objective import Objective, fewer_tokens
 from superqode_opt.gate.witness import Witness
 from superqode_opt.harness.harness import Harness
-from superqode_opt.jobs.layout import draft_command
 from superqode_opt.jobs.measuring import Match, Measurements, on_each_model, schedule
 from superqode_opt.jobs.options import USUAL_MARGIN, CheckOptions
-from superqode_opt.jobs.project import Project, load_project
+from superqode_opt.jobs.project import Project, draft_command, load_project
 from superqode_opt.jobs.proving import with_untested_cuts
 from superqode_opt.runs.results import Fresh, split_totals, task_rows
 from superqode_opt.search.shrinking.cuts import untested_cuts

@@ -1,17 +1,22 @@
 """The one driver of the commands that search for nothing: it measures arms and gates some, under one budget."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
+from superqode_opt.core.errors import InputError
 from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.plugins import load_plugin, require_extra
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order
+from superqode_opt.experiment.budget import Budget, Caps
+from superqode_opt.experiment.executor import Executor, on_threads
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal, Phase
+from superqode_opt.experiment.keeper import Keeper, Reuse
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.experiment.plan import (
     FEWEST_RERUNS,
@@ -27,10 +32,54 @@ from superqode_opt.experiment.plan import (
 from superqode_opt.experiment.trials import run_trial
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
+from superqode_opt.harness.runner import Runner
 from superqode_opt.jobs.project import Project
-from superqode_opt.jobs.running import keeper_for, open_experiment
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
+
+
+def executing(runners: Sequence[Runner], options: RunOptions) -> AbstractContextManager[Executor]:
+    """Opens the runners where their rollouts will run. Raises where one cannot run live, and spends nothing."""
+    if options.executor == "threads":
+        if options.scheduler:
+            raise InputError("--scheduler is for a Dask cluster. Add --executor dask, or leave it out.")
+        return on_threads(runners, options.max_workers)
+    require_extra("dask", "--executor dask")
+    cluster: Callable[..., AbstractContextManager[Executor]] = load_plugin("executors", options.executor)
+    return cluster(runners, options.scheduler, options.max_workers)
+
+
+def keeper_for(journal: Journal, options: RunOptions, reuse: Reuse) -> Keeper:
+    """`reuse` is what `--cache-evaluation` means for this command."""
+    if options.regrade:
+        reuse = "the latest"
+    elif not options.cache_evaluation:
+        reuse = "nothing"
+    return Keeper(options.root, journal, reuse, capped=options.firm_cap is not None)
+
+
+def caps_of(design: Design, options: RunOptions) -> Caps:
+    caps = Caps(options.max_rollouts, design.plan.max_cost, "firm", design.rate, design.plan.expected_rollouts)
+    if options.firm_cap is not None:
+        return caps
+    return replace(caps, kind="default" if options.max_cost is None else "raised")
+
+
+@contextmanager
+def open_experiment(design: Design, options: RunOptions, monitor: Monitor) -> Iterator[Experiment]:
+    """For a command that keeps no run folder. It rides out a few outages, and goes on when it is run again."""
+    journal = Journal()
+    with executing(design.runners, options) as executor, keeper_for(journal, options, "all") as keeper:
+        yield Experiment(
+            executor,
+            Budget(design.allowance, options.firm_cap, options.max_rollouts, design.extra),
+            journal,
+            monitor,
+            repeats=options.repeats,
+            caps=caps_of(design, options),
+            keeper=keeper,
+            tolerated_outages=max(3, executor.slots - 1),
+        )
 
 
 @dataclass(frozen=True, eq=False)

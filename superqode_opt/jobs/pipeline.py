@@ -13,8 +13,8 @@ from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import RolloutEntry
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, design_search
+from superqode_opt.jobs.measuring import caps_of, executing, keeper_for
 from superqode_opt.jobs.record.building import build_record
-from superqode_opt.jobs.running import caps_of, executing, keeper_for
 from superqode_opt.jobs.stages import Stages
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect

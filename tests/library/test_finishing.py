@@ -93,7 +93,7 @@ def test_a_skill_that_is_hardly_loaded_is_not_called_unneeded(agent):
     ],
 )
 def test_a_statement_that_the_skill_was_loaded_is_no_lift(statement, left_out):
-    from superqode_opt.jobs.lift import lift_notes
+    from superqode_opt.jobs.evaluate import lift_notes
     from superqode_opt.tasks.judge_check import Judged
     from superqode_opt.tasks.task import Task
 

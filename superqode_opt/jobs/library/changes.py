@@ -10,7 +10,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import skill_key
-from superqode_opt.jobs.layout import tasks_path, usual_tasks
+from superqode_opt.jobs.project import tasks_path, usual_tasks
 from superqode_opt.skill.discovery import ProjectEvals, instruction_files, may_be_a_skill, project_skills
 from superqode_opt.skill.folder import Borrower, read_file
 from superqode_opt.skill.git import Checkout

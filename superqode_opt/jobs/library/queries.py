@@ -11,8 +11,7 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import listing, one_line, skill_key
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.jobs.layout import usual_tasks
-from superqode_opt.jobs.project import Project
+from superqode_opt.jobs.project import Project, usual_tasks
 from superqode_opt.skill.discovery import ProjectEvals
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.skill import Skill

@@ -14,12 +14,10 @@ from superqode_opt.core.text import command_line, listing, one_line, plural, ski
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.plan import Design
-from superqode_opt.jobs.layout import harness_flags, name_or_path, usual_harness
 from superqode_opt.jobs.library.queries import Queries, choosing_project, read_queries
-from superqode_opt.jobs.measuring import schedule
+from superqode_opt.jobs.measuring import open_experiment, schedule
 from superqode_opt.jobs.options import DraftOptions, TriggersOptions
-from superqode_opt.jobs.project import Project
-from superqode_opt.jobs.running import open_experiment
+from superqode_opt.jobs.project import Project, harness_flags, name_or_path, usual_harness
 from superqode_opt.jobs.skills import skills_dir_of
 from superqode_opt.jobs.starting.draft import STOPPED, draft
 from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, plan_draft

@@ -10,10 +10,9 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.text import listing, skill_key
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.jobs.layout import usual_harness, usual_tasks
 from superqode_opt.jobs.library.queries import at_risk, read_queries
 from superqode_opt.jobs.options import OptimizeSkillOptions
-from superqode_opt.jobs.project import Project
+from superqode_opt.jobs.project import Project, usual_harness, usual_tasks
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.resuming import header_of

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from superqode_opt.core.text import command_line, listing, plural
 from superqode_opt.experiment.plan import confirm_pool
-from superqode_opt.jobs.layout import draft_command, harness_flags, name_or_path
+from superqode_opt.jobs.project import draft_command, harness_flags, name_or_path
 from superqode_opt.runs.open_results import open_summary, seed_failure
 from superqode_opt.runs.record import NextJob, RunRecord
 from superqode_opt.runs.resuming import resume_command

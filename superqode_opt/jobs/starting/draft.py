@@ -20,8 +20,8 @@ from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.experiment.metered_model import MeteredModel
-from superqode_opt.jobs.layout import SCHEMA_FILE, harness_flags, name_or_path, tasks_path
 from superqode_opt.jobs.options import DraftOptions
+from superqode_opt.jobs.project import SCHEMA_FILE, harness_flags, name_or_path, tasks_path
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, current_text, plan_draft, shown_tasks
 from superqode_opt.jobs.starting.hunting import Try

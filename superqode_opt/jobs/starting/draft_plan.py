@@ -18,8 +18,8 @@ from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.routing import environment_choice
 from superqode_opt.harness.spec.loading import load_spec
 from superqode_opt.harness.spec.schema import Spec
-from superqode_opt.jobs.layout import tasks_path, usual_harness
 from superqode_opt.jobs.options import DraftOptions
+from superqode_opt.jobs.project import tasks_path, usual_harness
 from superqode_opt.jobs.skills import read_skill
 from superqode_opt.jobs.starting.untested import untested_passages
 from superqode_opt.models.base import AGENT_CLIS, Model

@@ -20,8 +20,8 @@ from superqode_opt.experiment.plan import Design, PhaseClaim, plan_work, price_o
 from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.jobs.layout import harness_flags, name_or_path
-from superqode_opt.jobs.running import open_experiment
+from superqode_opt.jobs.measuring import open_experiment
+from superqode_opt.jobs.project import harness_flags, name_or_path
 from superqode_opt.jobs.starting.draft import STOPPED, HarderDrafts, add_entries, copies_for, metered
 from superqode_opt.jobs.starting.draft_plan import DraftPlan, shown_tasks
 from superqode_opt.jobs.starting.hunting import Hunt, Try

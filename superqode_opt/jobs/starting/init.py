@@ -16,8 +16,8 @@ from superqode_opt.harness.options import MODEL_CALL_TIMEOUT, HarnessOptions
 from superqode_opt.harness.routing import choose_agent_model, choose_model, environment_choice
 from superqode_opt.harness.spec.loading import parse_spec
 from superqode_opt.harness.spec.schema import Spec
-from superqode_opt.jobs.layout import SCHEMA_FILE, harness_path, name_or_path, tasks_path
 from superqode_opt.jobs.options import InitOptions
+from superqode_opt.jobs.project import SCHEMA_FILE, harness_path, name_or_path, tasks_path
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.skills import read_skill
 from superqode_opt.models.agents.registry import AGENTS

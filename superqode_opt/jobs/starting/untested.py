@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.jobs.layout import coverage_path
+from superqode_opt.jobs.project import coverage_path
 from superqode_opt.runs.passages import PassageRow
 from superqode_opt.search.shrinking.cuts import stated_by_checks
 from superqode_opt.skill.passages import Outline, gist, is_firm, terms

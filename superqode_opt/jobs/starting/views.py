@@ -10,8 +10,7 @@ from superqode_opt.views.spending import spent
 
 if TYPE_CHECKING:
     from superqode_opt.core.progress import Plan
-    from superqode_opt.jobs.starting.audit import Audit
-    from superqode_opt.jobs.starting.audit_findings import Finding
+    from superqode_opt.jobs.starting.audit import Audit, Finding
     from superqode_opt.jobs.starting.draft import Drafted, HarderDrafts
     from superqode_opt.jobs.starting.draft_plan import DraftPlan
     from superqode_opt.jobs.starting.hunting import Fate
