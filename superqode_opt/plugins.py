@@ -5,7 +5,7 @@ from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.models.base import Backend, Message, Model, Request, Tool
-from superqode_opt.models.retry import TransientError
+from superqode_opt.models.failures import TransientError
 from superqode_opt.tasks.task import Attempt, Check
 
 __all__ = [

@@ -82,9 +82,9 @@ def clean_environment(session_environment, tmp_path_factory):
 @pytest.fixture
 def short_pauses(monkeypatch):
     """The real back-off takes ten seconds to give up."""
-    from superqode_opt.models import retry
+    from superqode_opt.models import connect
 
-    monkeypatch.setattr(retry, "Patience", partial(retry.Patience, first_pause=0.001))
+    monkeypatch.setattr(connect, "Patience", partial(connect.Patience, first_pause=0.001))
 
 
 @pytest.fixture

@@ -7,8 +7,7 @@ from functools import cached_property
 from superqode_opt.core.files import digest
 from superqode_opt.experiment.journal import RolloutKey
 from superqode_opt.gate.samples import Draw
-from superqode_opt.harness.grader import Grader
-from superqode_opt.harness.runner import Runner
+from superqode_opt.harness.runner import Grader, Runner
 from superqode_opt.skill.document import reworded
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task

@@ -24,8 +24,7 @@ from superqode_opt.experiment.arm import Order
 from superqode_opt.experiment.executor import RolloutJob, Site
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.store import DAY, Bill, Store, Stored
-from superqode_opt.harness.grader import Lack
-from superqode_opt.harness.runner import Runner
+from superqode_opt.harness.runner import Lack, Runner
 from superqode_opt.tasks.judge_check import Judged, statements_of
 from superqode_opt.tasks.task import Fingerprints, Task
 

@@ -9,9 +9,8 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import ProposalEntry
-from superqode_opt.models.base import Backend, Message, Model, Request
+from superqode_opt.models.base import Backend, Message, Model, Request, thinks
 from superqode_opt.models.prices import quote
-from superqode_opt.models.replies import thinks
 
 _THINKING_LIMIT = 16_384
 _OUTPUT_LIMITS_UNDER_A_CAP: tuple[int, ...] = (8_192, 4_096, 2_048, 1_024)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import one_line
 from superqode_opt.gate.comparison import Comparison
-from superqode_opt.harness.invoking import invocation, only_asks_what_loads
+from superqode_opt.harness.prompts import invocation, only_asks_what_loads
 from superqode_opt.skill.description import is_neighbour
 from superqode_opt.skill.document import pitch_of, without_pitch
 from superqode_opt.skill.links import linked_scripts, reachable_files

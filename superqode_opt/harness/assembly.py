@@ -9,21 +9,18 @@ from superqode_opt.core.files import repository_of
 from superqode_opt.core.policy import Policy, tool_kind
 from superqode_opt.core.text import listing, skill_key
 from superqode_opt.core.transcript import Medium
-from superqode_opt.harness.attaching import media_taken
 from superqode_opt.harness.connection import Connection
-from superqode_opt.harness.obstacles import Abilities
+from superqode_opt.harness.needs import Abilities
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.prompts import AgentBriefing, read_briefing
+from superqode_opt.harness.prompts import AgentBriefing, media_taken, read_briefing
 from superqode_opt.harness.routing import choose_agent_model, choose_model
-from superqode_opt.harness.runtimes.base import Runtime
-from superqode_opt.harness.runtimes.builtin import BuiltInAgent
+from superqode_opt.harness.runtimes.base import Runtime, Workflow
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
-from superqode_opt.harness.runtimes.model_loop import DEFAULT_ITERATIONS, Chat
+from superqode_opt.harness.runtimes.model_loop import DEFAULT_ITERATIONS, BuiltInAgent, Chat
 from superqode_opt.harness.runtimes.programs import AgentCliRuntime, CommandRuntime
 from superqode_opt.harness.runtimes.tools import PERMISSIONS, granted_tools
-from superqode_opt.harness.runtimes.workflow import Workflow
 from superqode_opt.harness.spec.schema import Agent, Spec
-from superqode_opt.harness.workspace.furnishing import Workspaces
+from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model, Request
 from superqode_opt.models.providers import require_provider

@@ -8,7 +8,7 @@ from superqode_opt.core.errors import CancelledError
 from superqode_opt.core.files import digest
 from superqode_opt.models.base import Backend, Model
 from superqode_opt.models.connect import connect
-from superqode_opt.models.servers import endpoint
+from superqode_opt.models.providers import endpoint
 
 
 class Connection:

@@ -16,28 +16,32 @@ from superqode_opt.core.text import ANY_SKILL, listing, one_line
 from superqode_opt.core.transcript import Medium
 from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.assembly import Assembly
-from superqode_opt.harness.assistants import assistant_model
-from superqode_opt.harness.attaching import attachments_of, files_without_text, media_taken
 from superqode_opt.harness.connection import Connection
-from superqode_opt.harness.conversation import Conversation, Observer, dialogue_of
+from superqode_opt.harness.conversation import Conversation, Observer, UserPlayer, dialogue_of
 from superqode_opt.harness.exhibit import work_digest
-from superqode_opt.harness.grader import Grader
-from superqode_opt.harness.invoking import forbids_loading, invocation, only_asks_what_loads
 from superqode_opt.harness.judge import Judge
-from superqode_opt.harness.needs import default_spec_for, unmet_needs
-from superqode_opt.harness.obstacles import Obstacle, as_warnings
+from superqode_opt.harness.needs import Obstacle, as_warnings, default_spec_for, unmet_needs
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.played_user import UserPlayer
-from superqode_opt.harness.prompts import out_of_reach, user_message
-from superqode_opt.harness.runner import Readiness, Runner
+from superqode_opt.harness.preparing import PREPARED
+from superqode_opt.harness.prompts import (
+    attachments_of,
+    files_without_text,
+    forbids_loading,
+    invocation,
+    media_taken,
+    only_asks_what_loads,
+    out_of_reach,
+    user_message,
+)
+from superqode_opt.harness.routing import assistant_model
+from superqode_opt.harness.runner import Grader, Readiness, Runner
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue, Installed, Runtime
 from superqode_opt.harness.spec.schema import Spec
-from superqode_opt.harness.workspace.furnishing import Workspaces
-from superqode_opt.harness.workspace.preparing import PREPARED
+from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model
-from superqode_opt.models.servers import describe_server
-from superqode_opt.sandbox.groups import end_all_processes
+from superqode_opt.models.providers import describe_server
+from superqode_opt.sandbox.process import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.links import TokenCount

@@ -16,9 +16,8 @@ from superqode_opt.core.transcript import Attachment, Transcript, values_under
 from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.harness.connection import Helper
 from superqode_opt.harness.exhibit import MAX_EXHIBIT_BYTES, MOST_PICTURES, Exhibit, exhibit_of
-from superqode_opt.models.base import Message, Request
+from superqode_opt.models.base import Message, Request, limit_under_a_cap
 from superqode_opt.models.prices import quote
-from superqode_opt.models.replies import limit_under_a_cap
 from superqode_opt.sandbox.viewing import viewers
 from superqode_opt.tasks.grading import KeyedCheck
 from superqode_opt.tasks.judge_check import Judged, as_asked, criteria_of, statements_of

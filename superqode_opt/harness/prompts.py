@@ -1,20 +1,90 @@
 """What a model with no tools is sent: instructions, skills, and a task with its files."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.text import listing
+from superqode_opt.core.transcript import Attachment, Medium, media_type_of, medium_of
 from superqode_opt.harness.spec.schema import Agent, Context
+from superqode_opt.models.base import Model
+from superqode_opt.models.providers import SERVERS
 from superqode_opt.skill.discovery import SkillNotFoundError, find_skill
+from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.links import MAX_SHOWN_BYTES, fenced, linked_scripts, show_linked
 from superqode_opt.skill.private import is_eval_name, is_private_in_a_fixture
 from superqode_opt.skill.skill import Skill, load_skill, skill_body, with_folder
 from superqode_opt.skill.snapshot import Snapshot, plain
 from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.workspace_checks import SkillUsed, same_skill
+
+MAX_MEDIA_BYTES = 20 * MEGABYTE
+_SNIFFED_BYTES = 8_192
+# For any other model, the spec says what it takes.
+_TAKES_BOTH = re.compile(r"(^|[/.])(claude-|gemini-|gpt-(4o|4\.[15]|[5-9])|o[13](?!-mini)\b|o4-mini)", re.IGNORECASE)
+
+
+def media_taken(model: Model | None, declared: Collection[str] | None) -> frozenset[Medium]:
+    """`declared` is the spec's `model_policy.config.inputs`."""
+    both: tuple[Medium, ...] = ("image", "pdf")
+    if model is None or model.provider not in SERVERS:
+        return frozenset()
+    if declared is not None:
+        return frozenset(medium for medium in both if medium in declared)
+    return frozenset(both if _TAKES_BOTH.search(model.name) else ())
+
+
+def files_without_text(task: Task) -> Iterator[tuple[str, Path, str | None]]:
+    """Each with its media type, where it is an image or a PDF."""
+    for name, path in task_files(task):
+        with suppress(OSError):  # A missing file has a message of its own.
+            with path.open("rb") as file:
+                start = file.read(_SNIFFED_BYTES)
+            if (media_type := media_type_of(start)) or b"\0" in start:
+                yield name, path, media_type
+
+
+def attachments_of(task: Task, taken: Collection[Medium]) -> tuple[Attachment, ...]:
+    """Raises RolloutError where they are too large."""
+    found, room = [], MAX_MEDIA_BYTES
+    for name, path, media_type in files_without_text(task) if taken else ():
+        if media_type and medium_of(media_type) in taken:
+            if (room := room - path.stat().st_size) < 0:
+                limit = MAX_MEDIA_BYTES // MEGABYTE
+                raise RolloutError(
+                    f"The task's images and PDFs are over the limit of {limit} MB. List fewer or smaller ones."
+                )
+            found.append(Attachment(name, media_type, path.read_bytes()))
+    return tuple(found)
+
+
+_CALL = re.compile(r"\s*(?:/skill:|[/$])([\w.-]+)(?:\s+|\Z)")
+_NO_WORDS = "Go ahead."
+
+
+def invocation(task: Task, name: str, skill_text: str, *, manual_only: bool = False) -> str | None:
+    """What the user writes after the skill's name, or None where loading it is left to the agent."""
+    if (call := _CALL.match(task.prompt)) and same_skill(call[1], name):
+        return task.prompt[call.end() :] or _NO_WORDS
+    manual_only = manual_only or is_manual_only(skill_text)
+    if not manual_only or only_asks_what_loads(task) or forbids_loading(task, name):
+        return None
+    return task.prompt
+
+
+def only_asks_what_loads(task: Task) -> bool:
+    return bool(task.checks) and all(isinstance(check, SkillUsed) for check in task.checks)
+
+
+def forbids_loading(task: Task, name: str) -> bool:
+    checks = (check for check in task.checks if isinstance(check, SkillUsed) and not check.expected)
+    return any(same_skill(check.subject(name) or name, name) for check in checks)
+
 
 MAX_INSTRUCTION_BYTES = MEGABYTE
 MAX_ATTACHED_BYTES = MEGABYTE

@@ -12,7 +12,7 @@ from superqode_opt.core.text import command_line, listing
 from superqode_opt.experiment.journal import Phase
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, PhaseClaim, first_pass, plan_work, price_of_a_proposal
-from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.harness.routing import assistant_model
 from superqode_opt.jobs.measuring import open_experiment
 from superqode_opt.jobs.options import CoverageOptions
 from superqode_opt.jobs.pipeline import require_a_priced_proposer

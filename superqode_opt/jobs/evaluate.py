@@ -16,7 +16,7 @@ from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.statistics import wilson_interval
 from superqode_opt.gate.trial import Trial
-from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.measuring import Match, Measurements, Schedule, schedule
 from superqode_opt.jobs.options import EvalOptions
 from superqode_opt.jobs.project import Project, each_model, load_project, without_answers

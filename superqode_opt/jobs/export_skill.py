@@ -7,8 +7,8 @@ from typing import Any
 
 from superqode_opt.core.text import command_line, safe_name
 from superqode_opt.experiment.options import RunOptions
+from superqode_opt.harness.spec.artifact import refuse_secrets
 from superqode_opt.harness.spec.schema import Spec
-from superqode_opt.harness.spec.secrets import refuse_secrets
 from superqode_opt.jobs.options import ExportOptions
 from superqode_opt.jobs.project import load_project
 from superqode_opt.jobs.rendering import render

@@ -8,7 +8,7 @@ from pathlib import Path
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import Scale, format_score
 from superqode_opt.harness.options import RootOptions
-from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.options import ListOptions
 from superqode_opt.runs.adoption import adoptions
 from superqode_opt.runs.resuming import header_of

@@ -14,8 +14,8 @@ from superqode_opt.gate.loss import fewest_tasks, least_passes
 from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.saving import Resource
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT
-from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness
+from superqode_opt.harness.routing import assistant_model
 from superqode_opt.jobs.options import USUAL_MARGIN, OptimizeSkillOptions
 from superqode_opt.jobs.pipeline import run_pipeline
 from superqode_opt.jobs.project import load_project

@@ -13,8 +13,7 @@ from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.options import RunOptions, SplitChoice
 from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.options import HarnessOptions, ModelOptions
-from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.harness.spec.schema import Spec
+from superqode_opt.harness.spec.schema import Spec, load_spec
 from superqode_opt.models.base import AGENT_CLIS
 from superqode_opt.models.providers import split_model
 from superqode_opt.runs.run_folder import shown_path

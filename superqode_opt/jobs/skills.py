@@ -26,7 +26,7 @@ def skills_dir_of(spec_path: Path | None) -> Path | None:
     """Where that harness spec says that skills are, beside the usual places."""
     if spec_path is None:
         return None
-    from superqode_opt.harness.spec.loading import load_spec
+    from superqode_opt.harness.spec.schema import load_spec
 
     return load_spec(spec_path).context.skills_dir
 

@@ -16,7 +16,7 @@ from superqode_opt.core.plugins import require_extra
 from superqode_opt.core.secrets import hide_credentials
 from superqode_opt.core.text import one_line
 from superqode_opt.models.base import Model
-from superqode_opt.models.servers import (
+from superqode_opt.models.providers import (
     Key,
     at_openai,
     aws_region,

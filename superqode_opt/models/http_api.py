@@ -1,33 +1,168 @@
 """One exchange with a model server through an official SDK. Both SDKs have the same shape."""
 
 import json
+import logging
 import socket
 import ssl
 import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import ValidationError
+from pydantic import (
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 from pydantic_core import from_json
 
 from superqode_opt.core.errors import FatalError, RolloutError
 from superqode_opt.core.secrets import hide_credentials, hide_keys
 from superqode_opt.core.text import one_line, printable
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.core.usage import Usage
+from superqode_opt.core.usage import Usage, estimate_tokens
 from superqode_opt.models.base import Model, Request
 from superqode_opt.models.clients import client_for, login_failure
-from superqode_opt.models.counts import Counts
-from superqode_opt.models.failures import Refusal, error_inside
-from superqode_opt.models.parameters import Parameters
-from superqode_opt.models.retry import TransientError
-from superqode_opt.models.servers import endpoint, how_to_trust, is_loopback, is_trusted, require_url, server_key
+from superqode_opt.models.failures import Refusal, TransientError, error_inside
+from superqode_opt.models.providers import endpoint, how_to_trust, is_loopback, is_trusted, require_url, server_key
+
+
+def _or_missing(missing: int | None) -> WrapValidator:
+    """A figure that makes no sense is one that is missing, and spoils no reply."""
+
+    def validated(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            return missing
+
+    return WrapValidator(validated)
+
+
+_Count = Annotated[int, Field(ge=0, le=10**9), _or_missing(0)]
+_Dollars = Annotated[float | None, Field(ge=0, le=10**4), _or_missing(None)]
+
+
+def _at(*places: str, default: int | None = 0) -> Any:
+    return Field(default, validation_alias=AliasChoices(*(AliasPath("usage", *place.split(".")) for place in places)))
+
+
+class Counts(BaseModel):
+    """Read from a whole response."""
+
+    prompt: _Count = _at("prompt_tokens")
+    input: _Count = _at("input_tokens")
+    output: _Count = _at("completion_tokens", "output_tokens")
+    total: _Count = _at("total_tokens")
+    reasoning: _Count = _at("completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens")
+    read: _Count = _at(
+        "prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens", "prompt_cache_hit_tokens"
+    )
+    written: _Count = _at("prompt_tokens_details.cache_write_tokens", "input_tokens_details.cache_write_tokens")
+    # Anthropic's two are beside its `input_tokens`, where the others are part of the input.
+    read_beside: _Count = _at("cache_read_input_tokens")
+    written_beside: _Count = _at("cache_creation_input_tokens")
+    cost: _Dollars = _at("cost.total_cost", "cost", default=None)
+    upstream_cost: _Dollars = _at("cost_details.upstream_inference_cost", default=None)
+    own_key: Any = _at("is_byok")
+
+    @property
+    def billed(self) -> float | None:
+        """Where the user brings a key of their own to OpenRouter, its `cost` is only its fee."""
+        if self.own_key is not True:
+            return self.cost
+        if self.upstream_cost is None:
+            return None
+        return self.upstream_cost + (self.cost or 0.0)
+
+    @property
+    def all_input(self) -> int:
+        return self.prompt or self.input + self.read_beside + self.written_beside
+
+    @property
+    def all_output(self) -> int:
+        """xAI and Gemini leave reasoning out of the output's count, and bill it."""
+        if self.all_input and self.total:
+            return max(self.output, self.total - self.all_input)
+        return self.output + self.reasoning if self.reasoning > self.output else self.output
+
+    def usage(self, request: Request, written: str) -> Usage:
+        """With an estimate for a count that is missing or zero, so that no call passes as free."""
+        sent = self.all_input or estimate_tokens("\n".join(request.texts))
+        read = min(sent, self.read or self.read_beside)
+        return Usage(
+            calls=1,
+            input_tokens=sent,
+            output_tokens=self.all_output or estimate_tokens(written),
+            cost=self.billed,
+            cached_tokens=read,
+            cache_write_tokens=min(sent - read, self.written or self.written_beside),
+            estimated_calls=0 if self.all_input and self.all_output else 1,
+        )
+
+
+logger = logging.getLogger(__name__)
+
+# The parameters that a request can do without, and the words by which a refusal names each.
+_OPTIONAL = {
+    "temperature": ("temperature",),
+    "reasoning_effort": ("reasoning", "think"),
+    "reasoning": ("reasoning.effort", "'reasoning'"),
+    "output_config": ("output_config", "effort"),
+    "thinking": ("thinking.type", "adaptive", "support thinking", "thinking: "),
+}
+# The user did not ask for these, so they go without a warning.
+_HINTS = {
+    "cache_control": ("cache_control", "caching"),
+    "include": ("include", "encrypted content"),
+    "prompt_cache_breakpoint": ("breakpoint",),
+    "prompt_cache_key": ("prompt_cache_key",),
+}
+_DROPPABLE = _HINTS | _OPTIONAL
+
+
+class Parameters:
+    """Learns from refusals. The output limit may change its name, but is never dropped."""
+
+    def __init__(self, model: Model, limit_names: Sequence[str]) -> None:
+        self._model = model
+        self._limit_names = tuple(limit_names)
+        self._dropped: frozenset[str] = frozenset()
+        self._lock = threading.Lock()
+
+    def accepted(self, optional: Mapping[str, object], limit: int | None) -> dict[str, object]:
+        wanted = {**optional, self._limit_names[0]: limit}
+        return {name: value for name, value in wanted.items() if value is not None and name not in self._dropped}
+
+    def adapt(self, sent: Mapping[str, object], refusal: Refusal) -> bool:
+        """Whether `accepted` now gives something other than what was sent and refused."""
+        with self._lock:
+            return self._drop(sent, refusal) or self._rename_limit(sent, refusal)
+
+    def _drop(self, sent: Mapping[str, object], refusal: Refusal) -> bool:
+        name = next((name for name, words in _DROPPABLE.items() if name in sent and refusal.blames(*words)), None)
+        if name is not None and name not in self._dropped:
+            self._dropped |= {name}
+            if name not in _HINTS:
+                logger.warning("%s refuses %s, so requests go without it.", self._model, name)
+        return name is not None
+
+    def _rename_limit(self, sent: Mapping[str, object], refusal: Refusal) -> bool:
+        name = next((name for name in sent if name not in _DROPPABLE and refusal.blames(name)), None)
+        if name == self._limit_names[0] and len(self._limit_names) > 1:
+            self._limit_names = self._limit_names[1:]
+            logger.warning("%s refuses %s, so the limit is sent as %s.", self._model, name, self._limit_names[0])
+        return name is not None and name != self._limit_names[0]
+
 
 Json = dict[str, Any]
 

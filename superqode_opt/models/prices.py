@@ -9,7 +9,7 @@ from typing import Any
 from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.models.agents.user_settings import full_model_name
 from superqode_opt.models.base import AGENT_CLIS, Model, Price, Request
-from superqode_opt.models.servers import endpoint, is_loopback, price_list_of
+from superqode_opt.models.providers import endpoint, is_loopback, price_list_of
 
 _FREE_PROVIDERS = {"embedded", "lmstudio", "ollama"}
 _MILLION = 1_000_000

@@ -8,8 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.core.rollout import MAX_KEPT_BYTES, MAX_KEPT_FILE_BYTES, MAX_KEPT_FILES, WorkFile
-from superqode_opt.sandbox.copying import Entry, clear_way, walk
-from superqode_opt.sandbox.workspace import remove
+from superqode_opt.sandbox.workspace import Entry, clear_way, remove, walk
 
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _INSTALLS = {".git", ".venv", "node_modules"}

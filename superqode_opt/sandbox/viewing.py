@@ -19,11 +19,10 @@ from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.text import one_line
 from superqode_opt.core.transcript import Attachment, media_type_of, medium_of
-from superqode_opt.sandbox import bubblewrap, reader
-from superqode_opt.sandbox.copying import clear_way
+from superqode_opt.sandbox import reader
 from superqode_opt.sandbox.process import ProcessResult, run_process
-from superqode_opt.sandbox.shell import sandbox_problem
-from superqode_opt.sandbox.workspace import fresh_workspace, workspaces_folder
+from superqode_opt.sandbox.shell import sandbox_arguments, sandbox_problem
+from superqode_opt.sandbox.workspace import clear_way, fresh_workspace, workspaces_folder
 
 MOST_PAGES = 4
 WINDOW = (1280, 1600)
@@ -204,7 +203,7 @@ def _run(command: Sequence[str], folder: Path, shown: Sequence[Path], libraries:
     variables = {"PATH": os.defpath, "HOME": str(folder), "LANG": "C.UTF-8"}
     variables["PYTHONPATH"] = os.pathsep.join(map(str, libraries))
     if _has_a_sandbox():
-        sandbox = bubblewrap.arguments(folder, [Path.cwd()], writable=True, network=False, also=shown)
+        sandbox = sandbox_arguments(folder, [Path.cwd()], writable=True, network=False, also=shown)
         command = [shutil.which("bwrap") or "bwrap", *sandbox, *command]
     return run_process(command, cwd=folder, env=variables, timeout=_SECONDS, max_output=_MOST_TEXT_BYTES)
 

@@ -13,9 +13,9 @@ from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.text import listing, one_line, skill_key, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.sandbox.changes import inside
-from superqode_opt.sandbox.copying import copy_into
 from superqode_opt.sandbox.process import ProcessResult
 from superqode_opt.sandbox.viewing import UnreadableError, is_document, text_of
+from superqode_opt.sandbox.workspace import copy_into
 from superqode_opt.tasks.task import Attempt, Task, placed_file, workspace_path
 from superqode_opt.tasks.text_checks import Contains, Regex, result
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS

@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 from superqode_opt.core.errors import SuperqodeOptError
 from superqode_opt.core.policy import Policy
-from superqode_opt.models.agents.base import AgentRequest
+from superqode_opt.models.agents.agent import AgentRequest
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.sandbox.process import run_process
 from tests.support.agent_clis import KEY, MODELS, REPOSITORY, is_isolated, isolated, use_agent

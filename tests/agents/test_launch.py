@@ -10,7 +10,7 @@ import pytest
 
 from superqode_opt.core.errors import CancelledError, FatalError
 from superqode_opt.core.policy import Policy
-from superqode_opt.models.agents.base import Access, AgentRequest
+from superqode_opt.models.agents.agent import Access, AgentRequest
 from superqode_opt.models.agents.registry import AGENTS, agent_backend
 from superqode_opt.models.base import Message, Model, Request
 from tests.support.agent_scripts import write_skill

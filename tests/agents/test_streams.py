@@ -6,7 +6,7 @@ import os
 import pytest
 
 from superqode_opt.core.errors import FatalError, InputError, RolloutError, UnavailableError
-from superqode_opt.models.agents.base import AgentRequest
+from superqode_opt.models.agents.agent import AgentRequest
 from superqode_opt.models.agents.registry import AGENTS
 from tests.support.agent_clis import KEY
 from tests.support.agent_mocks import INPUT_TOKENS, OUTPUT_TOKENS

@@ -8,9 +8,8 @@ import pytest
 from superqode_opt.core.errors import FatalError, RolloutError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.base import Message, Price, Request
+from superqode_opt.models.base import Message, Price, Request, strip_reasoning
 from superqode_opt.models.connect import connect
-from superqode_opt.models.replies import strip_reasoning
 from tests.backends.conftest import model_at
 from tests.support.fake_api import Answer, Raw, failure, in_turn
 

@@ -5,7 +5,7 @@ import pytest
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.models.base import Model
-from superqode_opt.models.servers import server_key
+from superqode_opt.models.providers import server_key
 from tests.support.fake_api import failure
 
 VARIABLES = {

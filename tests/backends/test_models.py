@@ -10,8 +10,7 @@ from superqode_opt.core.usage import PriceQuote
 from superqode_opt.models.base import Message, Model, Price, Request
 from superqode_opt.models.connect import connect
 from superqode_opt.models.prices import price_of, quote
-from superqode_opt.models.providers import factory_of, parse_model, split_model
-from superqode_opt.models.servers import endpoint
+from superqode_opt.models.providers import endpoint, factory_of, parse_model, split_model
 
 HELLO = Request("", (Message("user", "hello"),))
 

@@ -5,9 +5,8 @@ import random
 import pytest
 
 from superqode_opt.core.errors import FatalError, RolloutError, UnavailableError
-from superqode_opt.models.agents.failures import error_of
 from superqode_opt.models.base import Message, Request
-from superqode_opt.models.failures import Refusal
+from superqode_opt.models.failures import Refusal, error_of
 from tests.support.fake_api import Answer, Raw, in_turn
 
 PRICE = {"input": 1, "output": 10}

@@ -12,7 +12,7 @@ import pytest
 
 from superqode_opt.core.errors import FatalError, InputError
 from superqode_opt.core.transcript import ToolCall
-from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.models.base import Message, Model, Request
 from superqode_opt.models.connect import connect
 from superqode_opt.models.providers import parse_model

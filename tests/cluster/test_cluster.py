@@ -161,7 +161,7 @@ def test_each_version_of_a_spec_takes_its_files_along(tmp_path, api, cluster):
     from superqode_opt.core.progress import Monitor
     from superqode_opt.experiment.arm import Arm
     from superqode_opt.experiment.options import RunOptions
-    from superqode_opt.harness.spec.runner import SpecRunner
+    from superqode_opt.harness.spec.artifact import SpecRunner
     from superqode_opt.jobs.measuring import schedule
     from superqode_opt.skill.snapshot import Snapshot
     from superqode_opt.tasks.task import Task

@@ -5,7 +5,7 @@ import pytest
 
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec.loading import parse_spec
+from superqode_opt.harness.spec.schema import parse_spec
 from superqode_opt.skill.skill import load_skill
 from superqode_opt.tasks.loading import load_tasks
 from tests.support.fake_api import FakeApi

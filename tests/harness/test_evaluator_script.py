@@ -6,7 +6,7 @@ import pytest
 
 from superqode_opt.core.errors import CancelledError, InputError
 from superqode_opt.core.outcome import Outcome, merit
-from superqode_opt.harness.evaluator.script import KEPT_DIAGNOSTICS, EvaluatorScript
+from superqode_opt.harness.scoring_script import KEPT_DIAGNOSTICS, EvaluatorScript
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.loading import SINGLE_TASK, load_examples
 

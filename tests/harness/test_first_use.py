@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec.changes import differences
-from superqode_opt.harness.spec.loading import parse_spec
+from superqode_opt.harness.routing import assistant_model
+from superqode_opt.harness.spec.schema import parse_spec
+from superqode_opt.harness.spec.surfaces import differences
 from superqode_opt.models.base import Model
 from superqode_opt.skill.snapshot import Snapshot
 from tests.support.tool_model import steps, use

@@ -9,7 +9,7 @@ from superqode_opt.core.errors import CancelledError, FatalError, InputError
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec.loading import parse_spec
+from superqode_opt.harness.spec.schema import parse_spec
 from superqode_opt.skill.skill import load_skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task

@@ -12,8 +12,8 @@ from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.exhibit import MAX_EXHIBIT_BYTES, exhibit_of
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.harness.spec.runner import SpecRunner
+from superqode_opt.harness.spec.artifact import SpecRunner
+from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task

@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec.loading import parse_spec
+from superqode_opt.harness.routing import assistant_model
+from superqode_opt.harness.spec.schema import parse_spec
 from superqode_opt.models.base import Model, Price
 
 URL = "http://127.0.0.1:1/v1"

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.harness.spec.loading import load_spec, parse_spec
+from superqode_opt.harness.spec.schema import load_spec, parse_spec
 from tests.support.shared import shared
 
 CLEAN = """\

@@ -8,7 +8,7 @@ import pytest
 
 from superqode_opt.core.errors import CancelledError, InputError
 from superqode_opt.core.outcome import CheckResult
-from superqode_opt.harness.assistants import assistant_model
+from superqode_opt.harness.routing import assistant_model
 from superqode_opt.models.base import Model
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import task_fingerprint

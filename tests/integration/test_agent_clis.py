@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.policy import Policy
-from superqode_opt.models.agents.base import AgentRequest
+from superqode_opt.models.agents.agent import AgentRequest
 from superqode_opt.models.agents.registry import AGENTS, agent_backend
 from superqode_opt.models.base import Message, Model, Request
 from tests.support.agent_clis import MODELS, loopback_only, other_processes, use_agent

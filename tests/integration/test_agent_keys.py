@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.policy import Policy
-from superqode_opt.models.agents.base import AgentRequest
+from superqode_opt.models.agents.agent import AgentRequest
 from superqode_opt.models.agents.registry import AGENTS
 from tests.support.agent_clis import KEY, MODELS, loopback_only, use_agent
 from tests.support.agent_mocks import AgentMock, Use

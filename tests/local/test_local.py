@@ -7,7 +7,7 @@ import pytest
 
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.extras.local.roles import PROBES, ROLES
-from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Attempt
 from tests.support.docs import run_page

@@ -10,7 +10,7 @@ import pytest
 from superqode_opt.core.files import write_atomically
 from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.tasks.loading import load_tasks
 from tests.support.fake_api import FakeApi

@@ -6,7 +6,7 @@ import yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.artifact import load_spec_artifact
-from superqode_opt.harness.spec.loading import load_spec, parse_spec
+from superqode_opt.harness.spec.schema import load_spec, parse_spec
 from superqode_opt.harness.spec.surfaces import Surfaces
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import Change

@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from superqode_opt.core.errors import CancelledError
-from superqode_opt.sandbox.groups import end_all_processes
-from superqode_opt.sandbox.process import run_process
+from superqode_opt.sandbox.process import end_all_processes, run_process
 from superqode_opt.sandbox.workspace import PREFIX, fresh_workspace, remove_abandoned, workspaces_folder
 
 # The lock is free again only when the child that holds it has ended.

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 import yaml
 
-from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.schema import load_spec
 
 HARNESS, TASKS = "harness/commit-subject.yaml", "tasks/commit-subject.yaml"
 

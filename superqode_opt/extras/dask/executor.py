@@ -22,7 +22,7 @@ from superqode_opt.extras.dask.connecting import NO_WORKER_SECONDS, connected, n
 from superqode_opt.extras.dask.packing import Packer
 from superqode_opt.extras.dask.worker import RunOnScheduler, RunOnWorker, Shipment, carry_out, try_runner
 from superqode_opt.harness.runner import Runner
-from superqode_opt.harness.spec.runner import SpecRunner
+from superqode_opt.harness.spec.artifact import SpecRunner
 from superqode_opt.skill.snapshot import File, Snapshot
 from superqode_opt.tasks.task import Task, Withheld
 

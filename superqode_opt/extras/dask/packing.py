@@ -18,11 +18,10 @@ from superqode_opt.core.errors import RolloutError
 from superqode_opt.harness.prompts import is_attached
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.harness.runtimes.programs import CommandRuntime
-from superqode_opt.harness.workspace.furnishing import Workspaces
-from superqode_opt.harness.workspace.withheld import Exclusions
+from superqode_opt.harness.workspaces import Exclusions, Workspaces
 from superqode_opt.models.base import Model
 from superqode_opt.models.prices import price_of
-from superqode_opt.sandbox.copying import Entry, LeaveOut, copy_into
+from superqode_opt.sandbox.workspace import Entry, LeaveOut, copy_into
 from superqode_opt.skill.skill import SKILL_FILE, Skill
 from superqode_opt.tasks.task import Task, Withheld
 from superqode_opt.tasks.workspace_checks import Command

@@ -12,7 +12,7 @@ from superqode_opt.core.errors import FatalError, RolloutError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.extras.embedded.job import GenerationJob
-from superqode_opt.models.replies import strip_reasoning
+from superqode_opt.models.base import strip_reasoning
 
 DEFAULT_MAX_TOKENS = 1_024
 

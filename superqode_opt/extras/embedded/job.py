@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from superqode_opt.core.errors import SuperqodeOptError
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.models.base import Request
-from superqode_opt.models.retry import TransientError
+from superqode_opt.models.failures import TransientError
 
 
 @dataclass(eq=False)

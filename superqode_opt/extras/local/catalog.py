@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from superqode_opt.core.errors import FatalError, InputError, UnavailableError
+from superqode_opt.models.apis import OpenAIChat
 from superqode_opt.models.base import Model
 from superqode_opt.models.clients import NO_KEY
 from superqode_opt.models.failures import Refusal
-from superqode_opt.models.openai_chat import OpenAIChat
-from superqode_opt.models.servers import endpoint, require_url
+from superqode_opt.models.providers import endpoint, require_url
 
 PROVIDER = "openai-compatible"
 KEY_VARIABLE = "OPENAI_COMPATIBLE_API_KEY"

@@ -17,8 +17,7 @@ from superqode_opt.extras.loop.options import LoopEvalOptions
 from superqode_opt.extras.loop.state import Evaluation, LoopCandidate, LoopState, StateFile, Trace
 from superqode_opt.extras.loop.status import status_of
 from superqode_opt.extras.loop.steps import Evaluated
-from superqode_opt.harness.evaluator.command import path_warnings, script_versions
-from superqode_opt.harness.evaluator.script import EvaluatorScript
+from superqode_opt.harness.scoring_script import EvaluatorScript, path_warnings, script_versions
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
 

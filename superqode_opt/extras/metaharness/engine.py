@@ -18,7 +18,7 @@ from superqode_opt.core.text import one_line, plural, safe_name, trim
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.extras.metaharness.costs import agent_price, session_usage
 from superqode_opt.extras.metaharness.project import EVIDENCE, SPEC, Bridge
-from superqode_opt.harness.spec.loading import MAX_SPEC_BYTES
+from superqode_opt.harness.spec.schema import MAX_SPEC_BYTES
 from superqode_opt.models.base import Price
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard

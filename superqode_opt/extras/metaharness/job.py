@@ -12,9 +12,8 @@ from superqode_opt.extras.metaharness.engine import MetaharnessEngine
 from superqode_opt.extras.metaharness.guidance import guidance
 from superqode_opt.extras.metaharness.options import OptimizeHarnessOptions, ScoreOptions, refuse_unused_flags
 from superqode_opt.extras.metaharness.project import SPEC, Bridge, ExportedProject, score_exported
-from superqode_opt.harness.assistants import assistant_model
-from superqode_opt.harness.spec.artifact import load_spec_artifact
-from superqode_opt.harness.spec.runner import SpecRunner
+from superqode_opt.harness.routing import assistant_model
+from superqode_opt.harness.spec.artifact import SpecRunner, load_spec_artifact
 from superqode_opt.jobs.adopt import Adopted, adopt_run
 from superqode_opt.jobs.options import AdoptOptions
 from superqode_opt.jobs.pipeline import run_pipeline

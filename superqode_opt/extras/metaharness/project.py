@@ -14,9 +14,8 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import safe_name
 from superqode_opt.extras.metaharness.options import OWN_BACKEND, OptimizeHarnessOptions
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.spec.artifact import SpecArtifact, load_spec_artifact
-from superqode_opt.harness.spec.loading import MAX_SPEC_BYTES
-from superqode_opt.harness.spec.runner import SpecRunner
+from superqode_opt.harness.spec.artifact import SpecArtifact, SpecRunner, load_spec_artifact
+from superqode_opt.harness.spec.schema import MAX_SPEC_BYTES
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.snapshot import Snapshot

@@ -16,10 +16,9 @@ from superqode_opt.experiment.plan import Design, PhaseClaim, plan_work
 from superqode_opt.extras.text.delivery import Delivery, check_output_file, deliver
 from superqode_opt.extras.text.options import OptimizeTextOptions
 from superqode_opt.gate.objective import OpenScore
-from superqode_opt.harness.assistants import assistant_model
-from superqode_opt.harness.evaluator.command import path_warnings
-from superqode_opt.harness.evaluator.script import EvaluatorScript
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
+from superqode_opt.harness.routing import assistant_model
+from superqode_opt.harness.scoring_script import EvaluatorScript, path_warnings
 from superqode_opt.jobs.pipeline import run_pipeline
 from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord

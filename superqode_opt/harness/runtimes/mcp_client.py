@@ -21,7 +21,7 @@ from superqode_opt.core.usage import Usage
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.harness.runtimes.tools import Offered
 from superqode_opt.models.base import Tool
-from superqode_opt.sandbox.groups import is_posix
+from superqode_opt.sandbox.process import is_posix
 
 ANSWER_SECONDS = 120.0
 _LONGEST_NAME = 64

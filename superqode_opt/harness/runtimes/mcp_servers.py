@@ -13,7 +13,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.secrets import hide_keys, keys_in, last_words
 from superqode_opt.core.text import one_line
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.servers import is_provider_key
+from superqode_opt.models.providers import is_provider_key
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _INHERITED = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")

@@ -1,28 +1,244 @@
 """A harness spec as an artifact. It is edited as text, so its comments and the order of its keys survive."""
 
-from collections.abc import Iterator
+import json
+import re
+import textwrap
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar
 
-from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import read_text
+import yaml
+
+from superqode_opt.core.errors import CancelledError, FatalError, InputError
+from superqode_opt.core.files import digest, read_text
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
-from superqode_opt.core.text import one_line
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.core.rollout import Rollout
+from superqode_opt.core.secrets import credentials_in
+from superqode_opt.core.text import fold, one_line
+from superqode_opt.core.usage import PriceQuote
+from superqode_opt.harness.harness import Harness, build_harness
 from superqode_opt.harness.options import HarnessOptions
+from superqode_opt.harness.runner import Grader, Readiness, Runner
 from superqode_opt.harness.runtimes.tools import granted_tools
-from superqode_opt.harness.spec.loading import MAX_SPEC_BYTES, own_spec, parse_spec
-from superqode_opt.harness.spec.schema import Spec
-from superqode_opt.harness.spec.secrets import refuse_secrets
-from superqode_opt.harness.spec.surfaces import Surfaces
-from superqode_opt.harness.spec.text import comments, into_system_prompt, is_prose
+from superqode_opt.harness.spec.schema import MAX_SPEC_BYTES, Spec, WorkflowSection, own_spec, parse_spec
+from superqode_opt.harness.spec.surfaces import Surfaces, running_agents
 from superqode_opt.skill.bounds import check_bounds
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import AnchorError, Change
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.skill import Artifact
-from superqode_opt.skill.snapshot import MAIN, Snapshot
+from superqode_opt.skill.snapshot import MAIN, Snapshot, plain, split_lines
+from superqode_opt.tasks.task import Task
+
+_SECRET_KEY = re.compile(r"(?:api[_-]?key|token|secret|password|authorization)$", re.IGNORECASE)
+_SHORTEST_KEY = 12
+"""Local servers take placeholders such as `not-needed`."""
+
+
+def refuse_secrets(spec: Spec, path: Path) -> None:
+    if place := next(_secrets(spec.model_dump(mode="json", exclude_unset=True), ""), None):
+        problem = "holds a credential, which would be copied with the spec. Move it to an environment variable."
+        raise InputError.at(path, place, problem)
+
+
+def _secrets(value: object, place: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _secrets(item, f"{place}.{key}".lstrip("."))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secrets(item, place)
+    elif isinstance(value, str) and not place.endswith(("system_prompt", "description")):
+        named = _SECRET_KEY.search(place) and len(value) >= _SHORTEST_KEY and not value.startswith("$")
+        if named or credentials_in(value):
+            yield place
+
+
+_COMMENT = re.compile(r"#.*\S|#")
+
+
+def comments(text: str) -> list[str]:
+    """Of valid YAML. A `#` inside a value starts none."""
+    text, found, at = plain(text), [], 0
+    for token in yaml.scan(text, Loader=yaml.SafeLoader):
+        start, end = token.start_mark.index, token.end_mark.index
+        found += _COMMENT.findall(text, at, max(at, start))
+        if getattr(token, "style", None) in ("|", ">"):
+            found += _COMMENT.findall(text[start:end].partition("\n")[0])
+        at = max(at, end)
+    return found
+
+
+def is_prose(addition: str) -> bool:
+    """Unlike more keys or list items, which a proposer may well add at the end of the file."""
+    return not re.match(r"\s*(- +)?[a-z_]+:(\s|$)|[ \t]+\S", addition.lstrip("\n"))
+
+
+def into_system_prompt(text: str, change: Change) -> Change:
+    """The change that adds an appended text to the lead agent's system prompt. Raises AnchorError."""
+    text, added = plain(text), plain(change.text).strip("\n")
+    lines, agent = split_lines(text), _lead_agent(text)
+    key, prompt = _entry(agent, "system_prompt")
+    if key is None or not isinstance(prompt, yaml.ScalarNode):
+        first_key, first_value = agent.value[0]
+        if key or agent.flow_style or not isinstance(first_value, yaml.ScalarNode) or first_value.style in ("|", ">"):
+            raise AnchorError("the lead agent has no system_prompt to add it to")
+        margin, at = " " * first_key.start_mark.column, first_value.end_mark.line
+        block = f"{margin}system_prompt: |-\n{textwrap.indent(added, margin + '  ')}"
+        return replace(change, op="insert_after", anchor=lines[at], line=at, text=block)
+    first, last = prompt.start_mark.line, prompt.end_mark.line
+    if prompt.style in ("|", ">"):
+        filled = [at for at in range(first + 1, last + bool(prompt.end_mark.column)) if lines[at].strip()]
+        if not filled:
+            raise AnchorError("the system prompt is an empty block")
+        margin = lines[filled[0]][: -len(lines[filled[0]].lstrip())]
+        at = filled[-1]
+        return replace(change, op="insert_after", anchor=lines[at], line=at, text=textwrap.indent(added, margin))
+    head, tail = lines[first][: prompt.start_mark.column], lines[last][prompt.end_mark.column :].rstrip("\n")
+    whole = f"{prompt.value}\n{added}".strip()
+    if agent.flow_style:
+        written = f"{head}{json.dumps(whole, ensure_ascii=False)}{tail}"
+    else:
+        written = f"{head.rstrip() or head} |-{tail}\n{textwrap.indent(whole, ' ' * (key.start_mark.column + 2))}"
+    return replace(change, op="replace", anchor="".join(lines[first : last + 1]), line=first, text=written)
+
+
+def _lead_agent(text: str) -> yaml.MappingNode:
+    try:
+        document = yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.YAMLError:
+        raise AnchorError("the text is not valid YAML") from None
+    agents = _entry(_entry(document, "harness")[1] or document, "agents")[1]
+    agent = agents.value[0] if isinstance(agents, yaml.SequenceNode) and agents.value else agents
+    if not isinstance(agent, yaml.MappingNode) or not agent.value:
+        raise AnchorError("this file has no agent whose system_prompt could take it")
+    return agent
+
+
+def _entry(node: yaml.Node | None, name: str) -> tuple[yaml.Node | None, yaml.Node | None]:
+    entries = node.value if isinstance(node, yaml.MappingNode) else ()
+    return next(((key, value) for key, value in entries if fold(str(key.value)) == name), (None, None))
+
+
+_MOST_IDLE = 4
+"""Each open harness holds sockets."""
+
+
+class SpecRunner(Runner):
+    """A Runner whose snapshot is a whole spec. `path` is where the spec's `inherits` starts from."""
+
+    def __init__(
+        self, path: Path, baseline_text: str, options: HarnessOptions, bounded: bool = False, tasks: Sequence[Task] = ()
+    ) -> None:
+        self._path = path
+        self._baseline_text = baseline_text
+        self._options = options
+        self._bounded = bounded
+        self._built = lru_cache(maxsize=16)(self._build)
+        self._open: dict[str, Harness] = {}
+        self._users: Counter[str] = Counter()
+        self._lock = threading.Lock()
+        self._closed = False
+        self.baseline = build_harness(parse_spec(baseline_text, path), options, bounded=bounded, tasks=tasks)
+
+    @property
+    def fingerprint(self) -> str:
+        """A candidate may set any agent running, so the skills of them all count."""
+        spec = parse_spec(self._baseline_text, self._path)
+        chained = spec.model_copy(update={"workflow": WorkflowSection(mode="chain")})
+        everyone = build_harness(chained, self._options, bounded=self._bounded)
+        return digest(
+            spec.model_dump_json(exclude={"optimization": {"edit"}}), self.baseline.fingerprint, everyone.fingerprint
+        )
+
+    def readiness(self, snapshot: Snapshot) -> Readiness:
+        return self.baseline.readiness(Snapshot())
+
+    def harness_for(self, text: str) -> Harness:
+        return self._built(text)
+
+    def is_rerouted(self, text: str) -> bool:
+        """Whether that version runs on another runtime or model than the baseline."""
+        return self._routing(text) != self._routing(self._baseline_text)
+
+    def open(self) -> None:
+        self._closed = False
+        with self._using(self._baseline_text):
+            pass
+
+    def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
+        text = snapshot.text
+        try:
+            with self._using(text) as harness:
+                return harness.roll_out(Snapshot(), task)
+        except (InputError, FatalError) as error:
+            # A model that only this candidate uses may lack its key or its server. That must not end the run.
+            if not self.is_rerouted(text):
+                raise
+            return Rollout.failed(error)
+
+    def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
+        return self.harness_for(snapshot.text).grade(Snapshot(), task, rollout)
+
+    def grader(self, snapshot: Snapshot, task: Task) -> Grader:
+        return self.harness_for(snapshot.text).grader(Snapshot(), task)
+
+    def rollout_key(self, snapshot: Snapshot, task: Task) -> str:
+        return self.harness_for(snapshot.text).rollout_key(Snapshot(), task)
+
+    @property
+    def runs_project_code(self) -> bool:
+        return self.baseline.runs_project_code
+
+    def quote(self, snapshot: Snapshot, task: Task) -> PriceQuote | None:
+        return self.harness_for(snapshot.text).quote(Snapshot(), task)
+
+    def close(self) -> None:
+        with self._lock:
+            harnesses = self._open
+            self._open = {}
+            self._closed = True
+        for harness in harnesses.values():
+            harness.close()
+
+    def _build(self, text: str) -> Harness:
+        """A candidate may change the model, and never the judge or the played user."""
+        if text == self._baseline_text:
+            return self.baseline
+        spec = parse_spec(text, self._path)
+        return build_harness(
+            spec, self._options, bounded=self._bounded, judge=self.baseline.judge, player=self.baseline.player
+        )
+
+    def _routing(self, text: str) -> object:
+        spec = parse_spec(text, self._path)
+        return spec.runtime, spec.model_policy, {agent.model for agent in running_agents(spec)}
+
+    @contextmanager
+    def _using(self, text: str) -> Iterator[Harness]:
+        with self._lock:
+            if self._closed:
+                raise CancelledError("The run was stopped.")
+            if (harness := self._open.pop(text, None)) is None:
+                harness = self._build(text)
+                harness.open()
+            for idle in [other for other in self._open if not self._users[other]][:-_MOST_IDLE]:
+                if runtime := self._open.pop(idle).runtime:
+                    runtime.close()  # Closing the whole harness would end the other harnesses' processes too.
+            self._open[text] = harness
+            self._users[text] += 1
+        try:
+            yield harness
+        finally:
+            with self._lock:
+                self._users[text] -= 1
+
 
 _TOOLS = granted_tools(Policy(allow_read=True, allow_write=True, allow_shell=True), None)
 

@@ -1,23 +1,105 @@
 """The keys of a harness spec: SuperQode's `harness.yaml`, with a few more under `config`."""
 
+import os
 import re
 import shlex
+from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator
-
-from superqode_opt.harness.spec.sections import (
-    Lowercase,
-    Names,
-    OpenSection,
-    Section,
-    Unused,
-    as_list,
-    folded,
-    no_effect,
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
 )
+
+from superqode_opt.core.documents import parse_yaml
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.fitting import unknown_key, validate
+from superqode_opt.core.text import fold
+
+
+def folded(value: Any) -> Any:
+    return fold(value) if isinstance(value, str) else value
+
+
+def as_list(value: Any) -> Any:
+    """A lone value is a list of one, and an empty item is no item."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [item for item in items if item not in (None, "")]
+
+
+class NoEffect(AfterValidator):
+    """Marks a key that SuperQode defines and nothing here acts on."""
+
+
+def no_effect(keys: str = "") -> NoEffect:
+    """For a section, `keys` are those that it may hold."""
+    known = keys.split()
+
+    def check(value: Any) -> Any:
+        if known and isinstance(value, dict):
+            for key in value:
+                if fold(key) not in known:
+                    raise ValueError(unknown_key(key, known).problem)
+        return value
+
+    return NoEffect(check)
+
+
+Unused = Annotated[Any, no_effect()]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+Lowercase = Annotated[str, AfterValidator(lambda word: word.strip().lower())]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if key not in cls.model_fields or value not in (None, "")}
+
+    def unused_keys(self, prefix: str = "") -> Iterator[str]:
+        """The dotted names of the keys that were given and have no effect."""
+        for key, field in type(self).model_fields.items():
+            if key not in self.model_fields_set:
+                continue
+            if any(isinstance(mark, NoEffect) for mark in field.metadata):
+                yield prefix + key
+                continue
+            value = getattr(self, key)
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, Section):
+                    yield from item.unused_keys(f"{prefix}{key}.")
+        yield from (prefix + fold(key) for key in self.model_extra or ())
+
+
+class OpenSection(Section):
+    """A `config` section, where SuperQode's runtimes keep settings of their own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="after")
+    def _no_near_miss(self) -> Self:
+        """A misspelt `base_url` would send the tasks to another server."""
+        known = type(self).model_fields
+        for key in self.model_extra or ():
+            if get_close_matches(fold(key[:100]), known, cutoff=0.8):
+                raise ValueError(unknown_key(key, known).problem)
+        return self
+
 
 Flavor = Literal["no_tool", "coding", "decision"]
 _Input = Annotated[Literal["text", "image", "pdf"], BeforeValidator(folded)]
@@ -36,7 +118,7 @@ class ServerSpec(OpenSection):
 
     command: str | None = None
     args: Names = ()
-    env: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
+    env: dict[str, str] = {}
     type: Lowercase = "stdio"
 
 
@@ -263,3 +345,64 @@ class Spec(Section):
     def warnings(self) -> tuple[str, ...]:
         keys = ", ".join(dict.fromkeys(self.unused_keys()))
         return (f"Harness {self.name}: these keys have no effect here: {keys}.",) if keys else ()
+
+
+MAX_SPEC_BYTES = MEGABYTE
+MAX_ANCESTORS = 16
+
+_TEMPLATES: dict[str, dict[str, Any]] = {
+    "coding": {"flavor": "coding", "execution_policy": {"allow_write": True, "allow_shell": True}},
+    "no_tool": {"flavor": "no_tool"},
+}
+
+
+def load_spec(path: Path | None) -> Spec:
+    """With no path, the defaults."""
+    return Spec() if path is None else parse_spec(read_text(path, MAX_SPEC_BYTES), path)
+
+
+def parse_spec(text: str, path: Path) -> Spec:
+    """`path` names the spec in messages, and is where `inherits` starts from."""
+    keys = _with_inherited(text, path, ())
+    keys.setdefault("name", path.stem)
+    if any(agent.get("tools") for agent in keys.get("agents", ())):
+        keys.setdefault("flavor", "coding")
+    return validate(Spec, keys, path, text)
+
+
+def own_spec(text: str, path: Path) -> Spec:
+    """What this one file says, without what it inherits. All its keys may stand under `harness`."""
+    data = parse_yaml(text, path) or {}
+    if isinstance(data, dict) and [fold(key) for key in data] == ["harness"]:
+        (data,) = data.values()
+    return validate(Spec, data, path, text)
+
+
+def _with_inherited(text: str, path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
+    """Each file is validated alone, so that an error names the file that holds it."""
+    spec = own_spec(text, path)
+    keys = spec.model_dump(exclude_unset=True)
+    parent = spec.inherits or spec.extends
+    return _merged(_parent(parent, path, heirs), keys) if parent else keys
+
+
+def _parent(name: str, path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
+    file = path.parent / name
+    if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+        if fold(name) in _TEMPLATES:
+            return _TEMPLATES[fold(name)]
+        raise InputError.at(path, "inherits", f"there is no file {file}. Name a spec file, coding or no_tool.")
+    heirs = (*heirs, path.resolve())
+    if file.resolve() in heirs:
+        raise InputError.at(path, "inherits", f"{name} leads back to this file. Remove one `inherits`.")
+    if len(heirs) > MAX_ANCESTORS:
+        raise InputError.at(path, "inherits", f"is over the limit of {MAX_ANCESTORS} levels. Merge some of the files.")
+    keys = _with_inherited(read_text(file, MAX_SPEC_BYTES), file, heirs)
+    keys.pop("name", None)  # Variants of one base are told apart by name.
+    return keys
+
+
+def _merged(parent: Any, child: Any) -> Any:
+    if isinstance(parent, dict) and isinstance(child, dict):
+        return parent | {key: _merged(parent.get(key), value) for key, value in child.items()}
+    return child

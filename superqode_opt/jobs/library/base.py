@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.harness.spec.schema import Spec
+from superqode_opt.harness.spec.schema import Spec, load_spec
 from superqode_opt.jobs.library.changes import Changes, Lineage
 from superqode_opt.jobs.project import usual_harness
 from superqode_opt.skill.discovery import find_skill

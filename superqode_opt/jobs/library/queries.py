@@ -10,7 +10,7 @@ from pathlib import Path
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import listing, one_line, skill_key
 from superqode_opt.experiment.options import RunOptions
-from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.project import Project, usual_tasks
 from superqode_opt.skill.discovery import ProjectEvals
 from superqode_opt.skill.document import is_manual_only

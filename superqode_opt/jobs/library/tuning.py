@@ -8,8 +8,8 @@ from typing import TypeVar
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.text import listing, skill_key
-from superqode_opt.harness.assistants import assistant_model
-from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.routing import assistant_model
+from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.library.queries import at_risk, read_queries
 from superqode_opt.jobs.options import OptimizeSkillOptions
 from superqode_opt.jobs.project import Project, usual_harness, usual_tasks

@@ -17,9 +17,8 @@ from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN as FEWEST
-from superqode_opt.harness.obstacles import Obstacle
-from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.harness.spec.schema import Spec
+from superqode_opt.harness.needs import Obstacle
+from superqode_opt.harness.spec.schema import Spec, load_spec
 from superqode_opt.jobs.evaluate import measure_lift
 from superqode_opt.jobs.measuring import schedule
 from superqode_opt.jobs.options import AuditOptions

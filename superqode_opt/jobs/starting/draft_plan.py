@@ -13,11 +13,9 @@ from superqode_opt.core.files import read_text
 from superqode_opt.core.fitting import MisfitError, fit, locate
 from superqode_opt.core.text import fold
 from superqode_opt.experiment.budget import CAP_WITHOUT_AN_ESTIMATE
-from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
-from superqode_opt.harness.routing import environment_choice
-from superqode_opt.harness.spec.loading import load_spec
-from superqode_opt.harness.spec.schema import Spec
+from superqode_opt.harness.routing import assistant_model, environment_choice
+from superqode_opt.harness.spec.schema import Spec, load_spec
 from superqode_opt.jobs.options import DraftOptions
 from superqode_opt.jobs.project import tasks_path, usual_harness
 from superqode_opt.jobs.skills import read_skill

@@ -17,9 +17,9 @@ from superqode_opt.core.text import command_line, plural, safe_name
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.plan import Design, PhaseClaim, plan_work, price_of_a_proposal
-from superqode_opt.harness.assistants import assistant_model
 from superqode_opt.harness.harness import Harness, build_harness
-from superqode_opt.harness.spec.loading import load_spec
+from superqode_opt.harness.routing import assistant_model
+from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.measuring import open_experiment
 from superqode_opt.jobs.project import harness_flags, name_or_path
 from superqode_opt.jobs.starting.draft import STOPPED, HarderDrafts, add_entries, copies_for, metered

@@ -14,8 +14,7 @@ from superqode_opt.core.text import command_line
 from superqode_opt.harness.needs import default_spec_for
 from superqode_opt.harness.options import MODEL_CALL_TIMEOUT, HarnessOptions
 from superqode_opt.harness.routing import choose_agent_model, choose_model, environment_choice
-from superqode_opt.harness.spec.loading import parse_spec
-from superqode_opt.harness.spec.schema import Spec
+from superqode_opt.harness.spec.schema import Spec, parse_spec
 from superqode_opt.jobs.options import InitOptions
 from superqode_opt.jobs.project import SCHEMA_FILE, harness_path, name_or_path, tasks_path
 from superqode_opt.jobs.rendering import render

@@ -13,11 +13,16 @@ from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.text import one_line
 from superqode_opt.core.usage import Usage, estimate_tokens
-from superqode_opt.models.agents.agent import AgentCli
-from superqode_opt.models.agents.base import AgentRequest, Launch, credential_files, secret_variables
+from superqode_opt.models.agents.agent import (
+    AgentCli,
+    AgentRequest,
+    Launch,
+    credential_files,
+    secret_variables,
+    skill_files,
+)
 from superqode_opt.models.agents.session import Event, Session, text_of
 from superqode_opt.models.agents.user_settings import claude_settings, claude_variables
-from superqode_opt.models.agents.workspace_files import skill_files
 from superqode_opt.sandbox.process import error_of_program
 from superqode_opt.skill.document import split_frontmatter
 

@@ -8,11 +8,16 @@ from functools import cache
 from pathlib import Path
 
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.agents.agent import AgentCli
-from superqode_opt.models.agents.base import AgentRequest, Launch, credential_files, secret_variables
+from superqode_opt.models.agents.agent import (
+    AgentCli,
+    AgentRequest,
+    Launch,
+    credential_files,
+    secret_variables,
+    skill_files,
+)
 from superqode_opt.models.agents.session import Event, Session
 from superqode_opt.models.agents.user_settings import codex_home, codex_settings
-from superqode_opt.models.agents.workspace_files import skill_files
 from superqode_opt.sandbox.process import error_of_program, run_process
 from superqode_opt.skill.snapshot import Snapshot
 

@@ -9,10 +9,8 @@ from pathlib import Path
 
 from superqode_opt.core.errors import FatalError, InputError
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.agents.agent import AgentCli
-from superqode_opt.models.agents.base import OUTSIDE, AgentRequest, Launch
+from superqode_opt.models.agents.agent import OUTSIDE, AgentCli, AgentRequest, Launch, skill_files
 from superqode_opt.models.agents.session import Event, Session
-from superqode_opt.models.agents.workspace_files import skill_files
 from superqode_opt.skill.skill import load_skill
 
 _SKILLS = ".opencode/skills"

@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.agents.agent import AgentCli
-from superqode_opt.models.agents.base import OUTSIDE, AgentRequest, Launch
+from superqode_opt.models.agents.agent import OUTSIDE, AgentCli, AgentRequest, Launch
 from superqode_opt.models.agents.session import Event, Session, text_of
 
 _SKILLS = ".pi/skills"

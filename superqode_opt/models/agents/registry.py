@@ -6,14 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.models.agents.agent import AgentCli
-from superqode_opt.models.agents.base import AgentRequest
+from superqode_opt.models.agents.agent import AgentCli, AgentRequest
 from superqode_opt.models.agents.claude import Claude
 from superqode_opt.models.agents.codex import Codex
 from superqode_opt.models.agents.opencode import OpenCode
 from superqode_opt.models.agents.pi import Pi
 from superqode_opt.models.base import Backend, Message, Model, Request
-from superqode_opt.sandbox.groups import end_all_processes
+from superqode_opt.sandbox.process import end_all_processes
 
 AGENTS: Mapping[str, AgentCli] = {agent.name: agent for agent in (Claude(), Codex(), OpenCode(), Pi())}
 

@@ -3,30 +3,140 @@
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.text import safe_name, skill_key
-from superqode_opt.harness.invoking import only_asks_what_loads
+from superqode_opt.harness.preparing import PREPARED, run_setup, start_repository
+from superqode_opt.harness.prompts import only_asks_what_loads
 from superqode_opt.harness.runtimes.base import Installed
-from superqode_opt.harness.workspace.preparing import PREPARED, run_setup, start_repository
-from superqode_opt.harness.workspace.withheld import Exclusions
-from superqode_opt.sandbox import copying
 from superqode_opt.sandbox.shell import Shell
-from superqode_opt.sandbox.workspace import fresh_workspace
+from superqode_opt.sandbox.workspace import (
+    PREFIX,
+    Entry,
+    LeaveOut,
+    clear_way,
+    copy_into,
+    folder_digest,
+    fresh_workspace,
+    listed,
+)
 from superqode_opt.skill.description import is_neighbour, neighbours_in
+from superqode_opt.skill.discovery import file_of
 from superqode_opt.skill.document import read_frontmatter
 from superqode_opt.skill.folder import PLUGIN_ROOT, SKILL_DIR, plugin_root_from
-from superqode_opt.skill.private import PrivateFiles, is_run, private_warning
-from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.private import (
+    PrivateFiles,
+    holds_evals,
+    is_eval_name,
+    is_eval_path,
+    is_private_in_a_fixture,
+    is_run,
+    is_saved_result,
+    private_warning,
+)
+from superqode_opt.skill.skill import Skill, is_skill_file, load_skill, name_by_place
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task, Withheld, task_fingerprint
-from superqode_opt.tasks.workspace_checks import SkillUsed
+from superqode_opt.tasks.workspace_checks import SkillUsed, same_skill
+
+_UNNAMED = {"node_modules", ".DS_Store", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+"""These are not worth naming in a plan."""
+
+
+class Exclusions:
+    """Decides for each entry of a folder that is being copied. Paths are real ones."""
+
+    def __init__(self, skill: Skill | None, paths: frozenset[Path], *, project: PrivateFiles | None = None) -> None:
+        """In a `project`, as against a fixture, the history and all the user's own files stay behind too."""
+        self._skill = skill
+        self._project = project
+        self._live = frozenset([skill.path.resolve()] if skill and skill.path else [])
+        self._paths, self._holders, self._inodes = _index(paths, self._live)
+
+    def __call__(self, entry: Entry) -> bool:
+        return self._is_withheld(entry) or self._is_private(entry)
+
+    def private_in(self, folder: Path) -> list[str]:
+        """The paths that a copy of the folder loses only because they are the user's own."""
+        found = []
+
+        def left_out(entry: Entry) -> bool:
+            if self._is_withheld(entry) or entry.name in _UNNAMED:
+                return True
+            if self._is_private(entry):
+                found.append(Path(entry.path).relative_to(folder).as_posix())
+                return True
+            return False
+
+        with suppress(OSError, RolloutError):  # The copy itself reports these.
+            listed(folder, left_out)
+        return found
+
+    def _is_private(self, entry: Entry) -> bool:
+        place = Path(entry.path)
+        if self._project is None:
+            return is_private_in_a_fixture(place)
+        return place.relative_to(self._project.folder).as_posix() in self._project
+
+    def _is_withheld(self, entry: Entry) -> bool:
+        place = Path(entry.path)
+        is_folder = entry.is_dir(follow_symlinks=False)
+        if entry.name == "__pycache__" or entry.name.startswith(PREFIX):
+            return True
+        if entry.path in self._paths or is_eval_name(entry.name):
+            return True
+        if is_eval_path(PurePath(entry.name)) and file_of(place.parent):
+            return True
+        if entry.name == ".git":  # History holds all that is withheld, and a `.git` file leads to the real repository.
+            return self._project is not None or not is_folder or str(place.parent) in self._holders
+        if is_folder:
+            return self._withholds_folder(place)
+        return self._withholds_file(entry)
+
+    def _withholds_folder(self, folder: Path) -> bool:
+        if (folder / "pyvenv.cfg").exists() or holds_evals(folder):
+            return True
+        file = file_of(folder)
+        return file is not None and self._is_under_test(file)
+
+    def _withholds_file(self, entry: Entry) -> bool:
+        if is_skill_file(entry.name):
+            return self._is_under_test(Path(entry.path))
+        status = entry.stat(follow_symlinks=False)
+        if self._project and entry.is_file(follow_symlinks=False) and is_saved_result(entry.path, status):
+            return True
+        return (status.st_dev, status.st_ino) in self._inodes  # A hard link, or another letter case.
+
+    def _is_under_test(self, file: Path) -> bool:
+        if self._skill is None:
+            return False
+        names = [name_by_place(file)]
+        with suppress(InputError):
+            names.append(load_skill(file).name)
+        return file.resolve() in self._live or any(same_skill(name, self._skill.name) for name in names)
+
+
+@lru_cache(maxsize=16)
+def _index(*groups: Iterable[Path]) -> tuple[set[str], set[str], set[tuple[int, int]]]:
+    """The paths, the folders above them, and their files' identities."""
+    paths: set[str] = set()
+    holders: set[str] = set()
+    inodes = set()
+    for group in groups:
+        for path in group:
+            paths.add(str(path))
+            holders.update(map(str, path.parents))
+            if os.path.isfile(path):  # noqa: PTH113 (never raises)
+                status = path.stat()
+                inodes.add((status.st_dev, status.st_ino))
+    return paths, holders, inodes
+
 
 _UNKNOWN_TASKS = Withheld()
 
@@ -59,7 +169,7 @@ class Workspaces:
         folders = [(each.folder, self.beside(each)) for each in skills]
         folders.insert(0, (self.working_dir, self.exclusions(self.working_dir or self.root)))
         try:
-            contents = [copying.fingerprint(folder, left_out) if folder else "" for folder, left_out in folders]
+            contents = [folder_digest(folder, left_out) if folder else "" for folder, left_out in folders]
         except OSError as error:
             raise InputError.at(error.filename, None, f"cannot be copied to a workspace ({error.strerror}).") from None
         except RolloutError as error:
@@ -159,7 +269,7 @@ class Workspaces:
 
     def _copy_files(self, workspace: Path, task: Task) -> None:
         if self.working_dir:
-            copying.copy_into(workspace, ".", self.working_dir, self.exclusions(self.working_dir, task.withheld))
+            copy_into(workspace, ".", self.working_dir, self.exclusions(self.working_dir, task.withheld))
             if self.is_repository:
                 start_repository(workspace, self.skills_folder)
         exclusions = Exclusions(self.under_test, task.withheld.answers)
@@ -167,7 +277,7 @@ class Workspaces:
         for name, source in sorted(task.files.items(), key=lambda item: Path(item[0]).parts):
             if self.forbids(source, task):
                 raise RolloutError(f"{source} may not go into a workspace.")
-            copying.copy_into(workspace, name, source, exclusions)
+            copy_into(workspace, name, source, exclusions)
             lost_its_history = (source / ".git").exists() and not (workspace / name / ".git").exists()
             if lost_its_history:
                 start_repository(workspace / name, self.skills_folder)
@@ -175,22 +285,22 @@ class Workspaces:
     def _install(self, workspace: Path, each: Installed, task: Task) -> None:
         file = each.file.relative_to(workspace)
         if folder := each.skill.folder:
-            copying.copy_into(workspace, str(file.parent), folder, self.beside(each.skill, task.withheld))
+            copy_into(workspace, str(file.parent), folder, self.beside(each.skill, task.withheld))
         for path, other in each.skill.files.items():
-            target = copying.clear_way(workspace, os.path.normpath(file.parent / path))
+            target = clear_way(workspace, os.path.normpath(file.parent / path))
             target.write_bytes(other.data)
             if other.executable:
                 target.chmod(0o755)
-        copying.clear_way(workspace, str(file)).write_bytes(each.skill.text.encode(errors="replace"))
+        clear_way(workspace, str(file)).write_bytes(each.skill.text.encode(errors="replace"))
 
-    def beside(self, skill: Skill, withheld: Withheld = _UNKNOWN_TASKS) -> copying.LeaveOut:
+    def beside(self, skill: Skill, withheld: Withheld = _UNKNOWN_TASKS) -> LeaveOut:
         """Of a live folder, a workspace gets only what no snapshot stands in for, such as installed packages."""
         folder = skill.folder or Path()
         excluded = self.exclusions(folder, withheld)
         files = {str(folder / path) for path in skill.on_disk}
         folders = {str(folder / parent) for path in skill.on_disk for parent in Path(path).parents}
 
-        def left_out(entry: copying.Entry) -> bool:
+        def left_out(entry: Entry) -> bool:
             if entry.path in folders:
                 with os.scandir(entry.path) as inner:
                     return all(map(left_out, inner))

@@ -13,9 +13,8 @@ from pathlib import Path
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.secrets import last_words
 from superqode_opt.core.text import one_line
-from superqode_opt.sandbox.copying import walk
 from superqode_opt.sandbox.shell import GIT_IDENTITY, Shell
-from superqode_opt.sandbox.workspace import fresh_workspace
+from superqode_opt.sandbox.workspace import fresh_workspace, walk
 from superqode_opt.tasks.task import SetupStep
 
 _GIT_VARIABLES = {

@@ -1,1 +1,0 @@
-"""A user's scoring script."""

@@ -1,1 +1,0 @@
-"""What goes into a rollout's workspace, and what never does."""
