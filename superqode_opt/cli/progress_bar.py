@@ -16,8 +16,8 @@ class ProgressBar:
     def __init__(self) -> None:
         self._bar = RichProgress(
             SpinnerColumn(),
-            TextColumn("{task.description:<7}", markup=False),
-            BarColumn(16),
+            TextColumn("{task.description}", markup=False),
+            BarColumn(10),
             TextColumn("{task.fields[figures]}", markup=False),
             console=Console(stderr=True, color_system=None if os.environ.get("NO_COLOR") else "auto"),
             transient=True,
@@ -31,7 +31,7 @@ class ProgressBar:
     def show(self, progress: Progress) -> None:
         self._bar.update(
             self._task,
-            description=progress.phase,
+            description=progress.activity,
             completed=progress.spent,
             total=progress.budget,
             figures=progress.figures,

@@ -132,11 +132,13 @@ class _TerminalMonitor(Monitor):
             figures.append(duration(plan.expected_seconds or 0))
         if len(figures) == 1:
             return
-        text = f"By its first rollouts, the whole run should take about {', '.join(figures[:-1])} and {figures[-1]}."
+        text = (
+            f"Going by its first rollouts, the whole run should take about {', '.join(figures[:-1])} and {figures[-1]}."
+        )
         if plan.max_cost is not None and (plan.expected_cost or 0.0) > plan.max_cost:
             text += f" That is past its cap of {dollars(plan.max_cost)}."
         else:
-            text += " A close call can take twice that."
+            text += " A result that is hard to tell from chance can take twice that."
         with self._bar.lifted() if self._bar else nullcontext():
             prose(text, err=True)
 
@@ -151,7 +153,7 @@ class _TerminalMonitor(Monitor):
             self._bar = self._bar or ProgressBar()
             self._bar.show(progress)
         elif is_new_phase:
-            say(f"{progress.phase}: {progress.spent:,} of at most {progress.budget:,} rollouts spent", err=True)
+            say(f"{progress.activity}: {progress.spent:,} of at most {progress.budget:,} rollouts spent", err=True)
 
     def warned(self, text: str) -> None:
         with self._bar.lifted() if self._bar else nullcontext():
@@ -181,33 +183,36 @@ def plan_rows(plan: Plan) -> Iterator[tuple[str, str]]:
 
 
 def _open_scale_rows(plan: Plan) -> Iterator[tuple[str, str]]:
-    valset = f", and {plan.valset:,} in the valset to choose the winner" if plan.valset else ""
-    yield "examples", f"{plan.held_in:,}{valset}"
+    examples = f"{plan.held_in:,}"
+    if plan.valset:
+        examples += f", and {plan.valset:,} of --valset to choose the winner"
+    yield "examples", examples
     yield "evaluator", one_line(plan.model, 200)
-    yield "proposer", str(plan.proposer)
-    yield "rollouts", f"at most {plan.most_rollouts:,} evaluator runs ({plan.search_rollouts:,} for the search)"
+    yield "proposer", f"{plan.proposer}, which writes each version"
+    yield "rollouts", f"at most {plan.most_rollouts:,}; each is one run of the evaluator"
 
 
 def _task_rows(plan: Plan) -> Iterator[tuple[str, str]]:
+    """Each term is explained where it first appears."""
     if plan.found_files:
         yield "using", listing(plan.found_files)
-    aside = " (set aside, to test the result)" if plan.held_out else ""
-    yield "tasks", f"{plan.held_in:,} held-in, {plan.held_out:,} held-out{aside}"
-    yield "model", plan.model
+    tasks = f"{plan.held_in + plan.held_out:,}"
+    if plan.held_out:
+        tasks += f", with {plan.held_out:,} held out (no edit is based on those)"
+    yield "tasks", tasks
+    yield "model", f"{plan.model}, which does the tasks"
     if plan.search_model:
-        yield "search on", plan.search_model
-    if plan.proposer:
-        yield "proposer", plan.proposer
+        yield "search on", f"{plan.search_model}, which does them while edits are tried"
+    if plan.proposer not in (None, "none"):
+        yield "proposer", f"{plan.proposer}, which suggests what to change"
+    if plan.judge_calls:
+        yield "judge", f"{plan.judge}, which grades the work"
     for server in plan.servers:
         yield "sends to", server
-    search = "" if not plan.search_rollouts else f" ({plan.search_rollouts:,} for the search)"
-    yield (
-        "rollouts",
-        f"about {plan.expected_rollouts:,}, at most {plan.most_rollouts:,}{search}; each is one try of one task",
-    )
-    if plan.confirm_rollouts:
-        yield "confirm", f"up to {plan.confirm_rollouts:,} of those, until the result is settled"
-    yield "judge", f"{plan.judge}, at most {plan.judge_calls:,} rollouts to grade" if plan.judge_calls else "no calls"
+    rollouts = f"{plan.most_rollouts:,}"
+    if plan.expected_rollouts != plan.most_rollouts:
+        rollouts = f"about {plan.expected_rollouts:,}, at most {rollouts}"
+    yield "rollouts", f"{rollouts}; each is one try of one task"
     if (plan.expected_seconds or 0) >= _WORTH_A_WAIT:
         yield "time", f"about {duration(plan.expected_seconds or 0)}"
     yield "cost", _cost_of(plan)
@@ -218,12 +223,12 @@ def _cost_of(plan: Plan) -> str:
         return "none"
     cost = "price unknown"
     if plan.expected_cost is not None:
-        basis = "by earlier rollouts" if plan.measured else "as a first guess"
+        basis = "going by earlier rollouts" if plan.measured else "as a first guess"
         cost = f"about {dollars(plan.expected_cost)} {basis}"
     if plan.max_cost is None:
         return f"{cost}, with no cap"
     if not plan.has_default_cap:
         return f"{cost}, at most {dollars(plan.max_cost)}"
     if plan.expected_cost is None:
-        return f"{cost}; capped at {dollars(plan.max_cost)} of the costs that are reported"
+        return f"{cost}; it stops if the provider's own bills reach {dollars(plan.max_cost)}"
     return f"{cost}; capped at {dollars(plan.max_cost)}, which --max-cost changes"

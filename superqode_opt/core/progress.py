@@ -8,6 +8,16 @@ from superqode_opt.core.text import Scale, duration, format_score
 LINK_VARIABLE = "SUPERQODE_OPT_LINK"
 """Names an inherited socket. A command sends its progress there, and stops when the other end hangs up."""
 
+_ACTIVITIES = {
+    "draft": "Drafting",
+    "measure": "Running the tasks",
+    "search": "Trying edits",
+    "prune": "Trimming edits",
+    "gate": "Looking for harm",
+    "choose": "Choosing the best",
+    "prove": "Confirming",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:
@@ -59,6 +69,11 @@ class Progress:
     seconds_left: float | None = None
     """For the rollouts that are still expected, at the pace so far."""
     scale: Scale = "share"
+
+    @property
+    def activity(self) -> str:
+        """The phase as a person is told it."""
+        return _ACTIVITIES.get(self.phase, self.phase)
 
     @property
     def figures(self) -> str:

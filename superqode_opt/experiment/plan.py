@@ -266,7 +266,7 @@ def design_search(
     # A search whose gain could not be confirmed would be of no use.
     claims["confirm"] = replace(claims["confirm"], needed=claims["confirm"].wanted, wanted=0)
     proposal = price_of_a_proposal(proposer, baseline) if searching else 0.0
-    needed_for = "a search, the gate and the proof" if searching else "the gate and the proof"
+    needed_for = "a search and a test of its result" if searching else "a test of the change"
     work = {baseline.on(model): own for model, own in by_model(tasks).items()}
     design = plan_work(subject, work, claims, options, needed_for, proposal=proposal or 0.0, resumed=resumed)
     searched = min(design.allowance["search"], usual or 0)
@@ -288,12 +288,12 @@ def _search_warnings(design: Design, searching: int, options: RunOptions, *, for
     if (granted := design.allowance["search"]) < searching:
         warnings.append(f"--max-rollouts leaves the search {plural(granted, 'rollout')}, not {searching}.")
     if options.firm_cap is not None and (plan.expected_cost or 0.0) > options.firm_cap:
-        warnings.append("--max-cost may not stretch to the whole search. It stops in time to pay for the gate.")
+        warnings.append("--max-cost may not stretch to the whole search. It stops in time to test what it found.")
     if for_a_gain and plan.held_out < FEWEST_TASKS_FOR_A_GAIN:
         warnings.append(
-            f"With {plural(plan.held_out, 'task')} set aside no gain can be shown on new tasks: that takes at least "
-            f"{FEWEST_TASKS_FOR_A_GAIN}, and usually {ENOUGH_HELD_OUT} or more. So a gain is tested by trying your "
-            "other tasks again."
+            f"With {plural(plan.held_out, 'task')} held out, no gain can be shown on new tasks, only on those that "
+            f"the edits are based on. To show one, give `split: held-out` to at least {FEWEST_TASKS_FOR_A_GAIN} "
+            f"tasks, and better to {ENOUGH_HELD_OUT}."
         )
     return warnings
 

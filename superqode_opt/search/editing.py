@@ -105,8 +105,8 @@ class Editing(Strategy):
             if self._suggester.diagnosis:
                 return "the proposer said that no edit would help"
             if leader == self.root:
-                return "there was nothing to fix: the baseline passes every held-in task, flaky ones aside"
-            return "no held-in failure was left to fix"
+                return "there was nothing to fix: every task that the search may see passes, apart from chance"
+            return "no failure that it may see was left to fix"
         if not self._scorer.remaining:
             return self.out_of_budget
         if self._out_of_evidence and self._suggester.why_not_ask:

@@ -98,7 +98,7 @@ def _advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[s
         return _why_keep(decision), None
     if comparison.errors:
         errors = plural(len(comparison.errors), "task")
-        return f"It looks better, but {errors} could not be measured. Mend that, and run again.", going_on.again
+        return f"{errors} could not be measured, so nothing is proved. Mend that, and run again.", going_on.again
     if gain and gain.standing == "wants_tasks":
         more = wording.more_tasks_needed(held_out) or len(gain.baseline.samples)
         reason = (
@@ -154,7 +154,7 @@ def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
         return f"Nothing is broken, and {found}, which is not settled yet. {going}", going_on.further
     if loss.on_few_tasks:
         return f"No check is broken, and {found} on these tasks. It is untested on new tasks.", None
-    untested = "" if loss.held_out else " Too few tasks were set aside to tell the same of new tasks."
+    untested = "" if loss.held_out else " Too few tasks were held out to tell the same of new tasks."
     return f"Nothing is broken, and {found}, under {margin}.{untested}", None
 
 
@@ -166,7 +166,7 @@ def _where(decision: Decision) -> str:
 
 def _untested(decision: Decision) -> str:
     if decision.on_new_tasks and decision.on_these_tasks:
-        return " Too few tasks were set aside to test it, so it is untested on new tasks."
+        return " Too few tasks were held out to test it, so it is untested on new tasks."
     return " It is untested on new tasks." if decision.on_these_tasks else ""
 
 

@@ -71,7 +71,7 @@ def dropped_untested(passages: Sequence[Passage]) -> tuple[str, ...]:
     """A warning, if there are any."""
     named = [f'"{one_line(each.text, 80)}" ({each.file or SKILL_FILE}:{each.start + 1})' for each in passages]
     dropped = f"The change drops {plural(len(named), 'passage')} that no task's check states"
-    return (f"{dropped}, so the gate may not notice what is lost: {listing(named, 5)}.",) if named else ()
+    return (f"{dropped}, so what is lost may go unnoticed: {listing(named, 5)}.",) if named else ()
 
 
 def shares(rows: Sequence["PassageRow"]) -> list[tuple[Status, int, float]]:

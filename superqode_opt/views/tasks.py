@@ -191,7 +191,7 @@ def gain(fresh: Fresh | None, held_out: Totals | None, held_in: Totals | None) -
         return Text("")
     tasks = f"your {plural(totals.tasks, 'task')}"
     if totals is held_out:
-        tasks = f"the {plural(totals.tasks, 'task')} set aside to test it"
+        tasks = f"the {plural(totals.tasks, 'task')} held out to test it"
     line = f"Of {tasks}, {wording.percent(totals.baseline_score)} passed before and "
     line += f"{wording.percent(totals.best_score)} after"
     size = totals.best_score - totals.baseline_score

@@ -162,7 +162,7 @@ def test_every_command_plans_the_judge_and_refuses_a_blocker(coding, cli, comman
     tasks = coding.write("t.json", json.dumps([{"prompt": "a", "checks": POLITE, "files": {"a": "gone.txt"}}]))
     args = [*command, coding.spec(flavor="no_tool"), "--tasks", tasks]
     dry = cli(*args, cwd=coding.root)
-    assert re.search(r"judge +openai/m, at most [1-9]", dry.stdout + dry.stderr)
+    assert re.search(r"judge +openai/m, which grades the work", dry.stdout + dry.stderr)
     assert "Paths under `files`" in " ".join((dry.stdout + dry.stderr).split())
     live = [arg for arg in args if arg != "--dry-run"] + ["--live"] * ("--dry-run" not in args)
     refused = cli(*live, "--judge-lm", "none", cwd=coding.root)

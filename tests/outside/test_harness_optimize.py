@@ -157,7 +157,7 @@ def test_a_stopped_run_resumes_without_paying_twice(world, optimize, run, no_hin
 
 def test_a_dry_run_calls_nothing_and_writes_nothing(world, optimize):
     result = optimize("--dry-run")
-    assert "12 held-in, 10 held-out" in result.stdout
+    assert "22, with 10 held out" in result.stdout
     assert optimize("--dry-run", "--export-only", "--json").json["exported"] is False
     assert (result.code, world.api.calls, (world.root / ".superqode").exists()) == (0, [], False)
 

@@ -64,7 +64,7 @@ def test_a_broken_held_out_task_is_regressed_and_exits_2(project):
 def test_too_few_held_out_tasks_are_warned_of_and_the_verdict_says_how_many_more(project):
     project.write_tasks(held_out=1)
     run = project.optimize()
-    assert run.stderr.index("no gain can be shown") < run.stderr.index("measure:")
+    assert run.stderr.index("no gain can be shown") < run.stderr.index("Running the tasks:")
     needed = run.json["metadata"]["heldout_gate"]["more_tasks_needed"]
     assert run.json["verdict"] == "inconclusive" and f"about {needed} more" in run.json["summary"]
     project.write_tasks(held_out=1 - (-needed // 3))

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from superqode_opt.skill.private import is_saved_result
-from tests.review.project import SKILL, results_in
+from tests.review.project import SKILL, follow_rules, results_in
 from tests.support.fake_api import failure
 from tests.support.shared import shared
 
@@ -48,6 +48,18 @@ def test_a_higher_mean_that_breaks_one_task(project, extra, code, broken):
 def test_held_out_alone(project):
     result = project.gate("- Say RED. Say GREEN. Say BLUE.\n", "--split", "held-out", "--json")
     assert (result.json["verdict"], result.json["total_rollouts"]) == ("improved", 12)
+
+
+def test_a_shorter_candidate_that_could_not_be_measured_is_not_said_to_look_better(project):
+    def refuse_the_old_version_after_the_first_pass(call):
+        return failure(400) if len(project.api.calls) > 26 and "Be kind" in call.system else follow_rules(call)
+
+    project.api.handler = refuse_the_old_version_after_the_first_pass
+    (project.root / "new.md").write_text(SKILL.replace("- Be kind.\n", ""))
+    flags = ("--harness", "harness.yaml", "--tasks", "tasks.json", "--live")
+    result = project("skillopt", "check", "--baseline", "notes", "--candidate", "new.md", *flags)
+    assert result.code == 1 and "could not be measured, so nothing is proved. Mend that" in result.stdout
+    assert "better" not in result.stdout
 
 
 def test_an_error_never_passes(project):

@@ -52,7 +52,7 @@ def test_each_edit_is_staged_with_the_tasks_that_it_fixes(shop):
     evidence = {edit["text"].strip(): sorted(edit["fixes"]) for edit in record["edits"]}
     assert evidence == {"- Explain refunds.": ["re0", "re1", "re2"], "- Explain shipping.": ["sh0", "sh1", "sh2"]}
     assert all(edit["tested"] and edit["tokens"] > 0 and edit["why"].startswith("Because") for edit in record["edits"])
-    assert record["stop_reason"] == "no held-in failure was left to fix"
+    assert record["stop_reason"] == "no failure that it may see was left to fix"
     assert record["total_metric_calls"] < record["metadata"]["max_metric_calls"]
 
 

@@ -19,7 +19,7 @@ async def test_optimize_stop_resume_review_adopt_and_roll_back(referee, cli):
     served.faults(kind="hang", after=30)
     async with driving(served.root) as tui:
         await tui.enter(OPTIMIZE)
-        await tui.sees("measure › search", "rollouts  best", "best score as estimated")
+        await tui.sees("Running the tasks › Trying edits", "rollouts  best", "best score as estimated")
         await tui.until(lambda: served.stats()["faults"])
 
         await tui.enter("skills runs")

@@ -76,7 +76,7 @@ def _measure(
     with on_threads([arm.runner for arm in arms.values()], 1) as executor:
         experiment = Experiment(executor, Budget({"baseline": rollouts}), Journal(), monitor, tolerated_outages=3)
         for model in models:
-            experiment.announce(f"measure {model}")
+            experiment.announce(f"Running {model}")
             try:
                 measured[model] = _run_model(experiment, arms[model], tasks)
             except (FatalError, UnavailableError) as error:

@@ -81,7 +81,7 @@ def _run(
                 plural(len(journal.outcomes), "example"),
                 candidate.id,
             )
-        experiment.announce(f"candidate {candidate.id}")
+        experiment.announce(f"Scoring candidate {candidate.id}")
         outcomes = experiment.run(experiment.first_pass(Arm(runner, Snapshot(candidate.text)), tasks), "baseline")
     return tuple(Trace(task=o.task_id, status=o.status, score=o.score, diagnostics=o.reason) for o in outcomes)
 

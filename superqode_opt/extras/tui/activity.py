@@ -84,14 +84,14 @@ class ProgressPanel(Vertical):
     def advance(self, events: Iterable[Progress]) -> None:
         for progress in events:
             self.latest = progress
-            if self._phases[-1:] != [progress.phase]:
-                self._phases.append(progress.phase)
+            if self._phases[-1:] != [progress.activity]:
+                self._phases.append(progress.activity)
             if progress.best_score is not None and (not self._steps or self._steps[-1][1] != progress.best_score):
                 self._steps.append((progress.spent, progress.best_score))
         if self.latest:
             self.display = True
             done = "".join(f"{phase} › " for phase in self._phases[-5:-1])
-            self.border_title = Text.assemble(plain(done, "dim"), plain(self.latest.phase, "bold"))
+            self.border_title = Text.assemble(plain(done, "dim"), plain(self.latest.activity, "bold"))
             self.query_one(Static).update(lines(self.latest.figures))
             self.query_one(ProgressBar).update(total=self.latest.budget, progress=self.latest.spent)
             self.query_one(ScoreChart).show(self._steps, self.latest.spent, self.latest.scale)

@@ -132,7 +132,7 @@ class Tui(App[None]):
 
     def _show_title(self) -> None:
         latest = self.home.progress.latest
-        state = f"{latest.phase} {latest.spent:,}/{latest.budget:,}" if latest else "running"
+        state = f"{latest.activity} {latest.spent:,}/{latest.budget:,}" if latest else "running"
         busy = f"● {'stopping' if self.child.cancelled else state}  " if self.child else ""
         place = self.review.run.name if self.review else str(self.root)
         self._heading.update(Text.assemble(heading(f"{self.group.name}  "), plain(busy, DOUBTFUL), plain(place)))
