@@ -167,6 +167,10 @@ def _copy_owner(source: Path, target: Path) -> None:
             os.chown(target, status.st_uid, -1)
 
 
+def same_file(path: Path, other: Path | None) -> bool:
+    return other is not None and path.exists() and other.exists() and path.samefile(other)
+
+
 def digest(*parts: str) -> str:
     """A short name for some content."""
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:20]

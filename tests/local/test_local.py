@@ -6,7 +6,7 @@ from itertools import groupby
 import pytest
 
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.extras.local.roles import PROBES, ROLES
+from superqode_opt.extras.local import PROBES, ROLES
 from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Attempt
@@ -143,7 +143,7 @@ def test_bad_input_spends_nothing(local, tmp_path, models, args, said):
 
 def test_with_no_endpoint_the_first_server_with_a_model_is_used(cli, monkeypatch):
     with server([]) as empty, server(failure(404)) as other, server(["easy"]) as api:
-        monkeypatch.setattr("superqode_opt.extras.local.measure.usual_urls", lambda: [empty.url, other.url, api.url])
+        monkeypatch.setattr("superqode_opt.extras.local.usual_urls", lambda: [empty.url, other.url, api.url])
         assert cli("local", "optimize", "--role", "planner", "--json").json["endpoint"] == api.url
 
 

@@ -1,4 +1,5 @@
 import json
+import subprocess
 import time
 
 import pytest
@@ -160,7 +161,7 @@ def test_a_mistake_changes_nothing(loop, args, said):
 @pytest.mark.parametrize(
     ("damage", "said"),
     [
-        (lambda state: json.dumps(state)[:50], "not a state file"),
+        (lambda state: json.dumps(state)[:50], "names a state file"),
         (lambda state: json.dumps(state | {"schema_version": 2}), "Upgrade"),
         (lambda state: json.dumps(state | {"candidates": state["candidates"][:1]}), "damaged"),
     ],
@@ -171,6 +172,29 @@ def test_a_damaged_state_is_named(loop, damage, said):
     loop.state.write_text(damage(json.loads(loop.state.read_text())))
     result = loop("status")
     assert result.code == 1 and said in result.stderr
+
+
+@pytest.mark.parametrize(("name", "sandboxed"), [("loop.json", False), ("a [b]/my loop*.json", False), ("a/s", True)])
+def test_git_ignores_the_state_and_it_holds_no_key(cli, tmp_path, name, sandboxed):
+    def git(*words):
+        return subprocess.run(["git", *words], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+    def step(*words):
+        result = cli("loop", *words, "--state", name, cwd=tmp_path, env={"OPENAI_API_KEY": key})
+        assert result.code == 0, result.stderr
+
+    key = "sk-planted-0123456789abcdefghij"
+    git("init", "-q", "--template=")
+    if sandboxed:  # No rule can be written under `.git`.
+        (tmp_path / ".git/info").write_text("")
+    (tmp_path / "seed.txt").write_text("a")
+    step("init", "--seed", "seed.txt", "--objective", "more")
+    rules = {file: file.read_bytes() for file in (*tmp_path.glob(".git/info/*"), *tmp_path.glob("a/.gitignore"))}
+    step("eval", "--evaluator", 'echo "refused $OPENAI_API_KEY"; echo 1')
+    git("add", "-A")
+    assert git("ls-files").split() == ["a/.gitignore"] * sandboxed + ["seed.txt"]
+    assert rules and all(file.read_bytes() == before for file, before in rules.items())
+    assert "refused" in (tmp_path / name).read_text() and key not in (tmp_path / name).read_text()
 
 
 def test_commands_run_while_an_evaluator_does_and_lose_nothing(loop, spawn):

@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import zip_longest
 from pathlib import Path
@@ -16,10 +15,12 @@ from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.plugins import require_extra
 from superqode_opt.core.text import one_line, plural, safe_name, trim
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.extras.metaharness.costs import agent_price, session_usage
-from superqode_opt.extras.metaharness.project import EVIDENCE, SPEC, Bridge
+from superqode_opt.core.usage import Usage
+from superqode_opt.extras.metaharness.project import EVIDENCE, SPEC, MetaProject
+from superqode_opt.extras.options import OptimizeHarnessOptions
 from superqode_opt.harness.spec.schema import MAX_SPEC_BYTES
-from superqode_opt.models.base import Price
+from superqode_opt.models.base import Model, Price
+from superqode_opt.models.prices import price_of, priced
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
 
@@ -32,30 +33,32 @@ class _StopError(Exception):
     """metaharness has no way to end a search early."""
 
 
-@dataclass(frozen=True)
 class MetaharnessEngine:
-    project: Bridge
-
-    @classmethod
-    def ready(cls, project: Bridge) -> "MetaharnessEngine":
+    def __init__(self, project: MetaProject) -> None:
         """Raises, before anything is spent, where the backend could not run."""
-        if project.backend not in _PROGRAMS:
-            raise InputError(f"--backend {project.backend} is unknown. The backends are: gepa, {', '.join(_PROGRAMS)}.")
-        require_extra("metaharness", f"--backend {project.backend}, without --export-only,")
-        if (program := _PROGRAMS[project.backend]) and not shutil.which(program):
-            raise InputError(f"--backend {project.backend} runs `{program}`, which is not on the PATH. Install it.")
-        return cls(project)
+        backend = project.backend
+        if backend not in _PROGRAMS:
+            raise InputError(f"--backend {backend} is unknown. The backends are: gepa, {', '.join(_PROGRAMS)}.")
+        require_extra("metaharness", f"--backend {backend}, without --export-only,")
+        if (program := _PROGRAMS[backend]) and not shutil.which(program):
+            raise InputError(f"--backend {backend} runs `{program}`, which is not on the PATH. Install it.")
+        self.project = project
+        self._price = _agent_price(project.options)
+        cap = "No cost cap covers its own model calls, whose price is not known."
+        if self._price or backend == "omnigent":
+            cap = "Its cost counts towards --max-cost when each proposal ends, so one proposal can pass the cap."
+        self.warning = f"{backend} proposes, through metaharness. {cap}"
 
     def search(self, problem: Problem) -> SearchResult:
         from metaharness.api import optimize_harness
         from metaharness.integrations.coding_tool.config import load_coding_tool_project
         from metaharness.integrations.coding_tool.runtime import make_backend
 
-        folder, options = self.project.folder, self.project.options
+        folder = self.project.folder
         self.project.export()
         config = load_coding_tool_project(folder)
-        bridge = _Bridge(problem, make_backend(self.project.backend, config), agent_price(options))
-        name = safe_name(options.run_name or f"{self.project.backend}-{datetime.now():%Y%m%d-%H%M%S}")
+        bridge = _Bridge(problem, make_backend(self.project.backend, config), self._price)
+        name = safe_name(self.project.options.run_name or f"{self.project.backend}-{datetime.now():%Y%m%d-%H%M%S}")
         # Agents look in parent folders, so they work outside the user's project, where the held-out tasks are.
         with TemporaryDirectory(prefix="superqode-opt-metaharness-") as scratch:
             run = Path(scratch, name)
@@ -92,7 +95,9 @@ class _Bridge:
     """metaharness's proposer backend, around the real one, and its domain adapter."""
 
     def __init__(self, problem: Problem, backend: Any, price: Price | None) -> None:
-        self._problem, self._backend, self._price = problem, backend, price
+        self._problem = problem
+        self._backend = backend
+        self._price = price
         self._guard = LeakGuard(problem.artifact.text, problem.tasks)
         self._task_ids = _affordable_sample(problem)
         self._parent = problem.artifact.text
@@ -121,10 +126,12 @@ class _Bridge:
         from metaharness.models import ProposalResult
 
         file = request.workspace_dir / SPEC
-        self._parent, self._result = _text_of(file), None
+        self._parent = _text_of(file)
+        self._result = None
         proposal = json.loads(self._problem.memory.once(lambda: self._propose(request)).reply)
         self._proposals += 1
-        text, why = proposal["text"], proposal["why"]
+        text = proposal["text"]
+        why = proposal["why"]
         file.unlink(missing_ok=True)
         file.write_bytes(text.encode())
         self.reasons.setdefault(text, why)
@@ -142,12 +149,13 @@ class _Bridge:
             raise FatalError(f"The proposer ({self.name}) failed: {_last_words(result)}")
         text = _text_of(request.workspace_dir / SPEC) if result.applied else self._parent
         why = one_line((result.applied and result.final_text) or result.summary, 300)
-        return Transcript(json.dumps({"text": text, "why": why}), session_usage(result, self._price))
+        return Transcript(json.dumps({"text": text, "why": why}), _session_usage(result, self._price))
 
     def validate(self, workspace: Path) -> Any:
         from metaharness.models import ValidationResult
 
-        problem, text = self._problem, _text_of(workspace / SPEC)
+        problem = self._problem
+        text = _text_of(workspace / SPEC)
         candidate = problem.candidate(text)
         leaks = (self._guard.leak(edit.text) for edit in candidate.edits)
         objection = " ".join(problem.artifact.violations(text)) or next(filter(None, leaks), "")
@@ -183,9 +191,27 @@ class _Bridge:
         return "\n\n".join(parts)
 
 
+def _agent_price(options: OptimizeHarnessOptions) -> Price | None:
+    """Only omnigent states a cost, and only codex's tokens have a known price."""
+    if options.backend == "fake" or options.oss or options.local_provider:
+        return Price(0.0, 0.0)
+    if options.backend == "codex" and options.model:
+        return price_of(Model("openai", options.model, "https://api.openai.com/v1"))
+    return None
+
+
+def _session_usage(result: Any, price: Price | None) -> Usage:
+    tokens = result.token_usage
+    read = tokens.get("input_tokens", 0)
+    cached = min(read, tokens.get("cached_input_tokens", 0))
+    usage = Usage(1, read, tokens.get("output_tokens", 0), result.cost_usd, cached_tokens=cached)
+    return priced(price, usage) if price else usage
+
+
 def _affordable_sample(problem: Problem) -> list[str]:
     """All held-in tasks where every proposal can have them. Else a fixed share: failing and passing ones in turn."""
-    remaining, baseline = problem.scorer.remaining, problem.scorer.baseline
+    remaining = problem.scorer.remaining
+    baseline = problem.scorer.baseline
     size = max(remaining // max(1, problem.options.max_candidate_proposals), min(remaining, _FEWEST_TASKS))
     pairs = zip_longest(baseline.with_status("failed"), baseline.with_status("passed"))
     return [task_id for pair in pairs for task_id in pair if task_id is not None][:size]

@@ -2,57 +2,29 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
-from superqode_opt.core.text import Scale
+from superqode_opt.core.text import format_score
+from superqode_opt.extras.printout import Printout
 from superqode_opt.jobs.options import RunReference
 from superqode_opt.jobs.review import review
+from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.search.ledger import Fate, LedgerEntry, describe_change
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.views.blocks import Block, Diff, Fields, Heading, Text, tone_of
 
 _FATES: dict[str, Fate] = {"baseline": "baseline", "keep": "accepted"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Inspection:
-    """Its fields are the keys of `--json`."""
-
-    run: str
-    path: str
-    engine: str
-    verdict: str | None
-    """None where no gate has seen the run."""
-    summary: str
-    baseline_score: float | None
-    best_score: float | None
-    held_out_baseline_score: float | None = None
-    held_out_best_score: float | None = None
-    total_rollouts: int | None = None
-    stop_reason: str | None = None
-    best_path: str
-    adopt_command: str | None = None
-    advice: str | None = None
-    advice_reason: str = ""
-    scale: Scale = "share"
-    fates: dict[str, int]
-    candidates: tuple[LedgerEntry, ...]
-
-    def document(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "candidates"}
-
-
-@dataclass(frozen=True)
-class CandidateList:
-    of: Inspection
-
-    def document(self) -> dict[str, object]:
-        return {"run": self.of.run, "candidates": self.of.candidates}
+_OF_THE_RECORD = (
+    *("engine", "verdict", "summary", "advice", "advice_reason", "baseline_score", "best_score"),
+    *("total_rollouts", "stop_reason", "adopt_command", "scale"),
+)
 
 
 class _Manifest(BaseModel):
@@ -66,73 +38,86 @@ class _Manifest(BaseModel):
     outcome_summary: str = ""
 
 
-def ledger_of(named: RunReference) -> CandidateList:
-    return CandidateList(inspect_run(named))
+def inspect_run(named: RunReference) -> Printout:
+    run, entries = _read_run(named)
+    run["fates"] = dict(Counter(entry.fate for entry in entries if entry.fate != "baseline"))
+
+    def change(prefix: str) -> str | None:
+        scores = [run.get(f"{prefix}{side}_score") for side in ("baseline", "best")]
+        return None if None in scores else " to ".join(format_score(score, run["scale"]) for score in scores)
+
+    rows = {
+        "engine": run["engine"],
+        "score" if run["scale"] == "open" else "held-in": change(""),
+        "held-out": change("held_out_"),
+        "candidates": ", ".join(f"{count} {fate}" for fate, count in run["fates"].items()) or "none",
+        "rollouts": run["total_rollouts"],
+        "stopped": run["stop_reason"],
+        "best": shown_path(Path(run["best_path"])),
+        "adopt": run["adopt_command"],
+    }
+    shown: list[Block] = [
+        Text(run["advice"] and f"{run['advice']}. {run['advice_reason']}", label="Advice"),
+        Heading(f"{run['run']}: {run['verdict'] or 'not gated'}", tone_of(run["verdict"])),
+        Text(run["summary"]),
+        Fields([(label, str(value)) for label, value in rows.items() if value is not None]),
+    ]
+    return Printout(shown, run)
 
 
-def inspect_run(named: RunReference) -> Inspection:
+def list_candidates(named: RunReference) -> Printout:
+    run, entries = _read_run(named)
+    shown: list[Block] = []
+    for entry in entries:
+        score = "not scored" if entry.score is None else format_score(entry.score, run["scale"])
+        heading = f"#{entry.id} {entry.fate}, {score}"
+        if entry.parents:
+            heading += ", from " + " and ".join(f"#{parent}" for parent in entry.parents)
+        shown += [Heading(heading), Text(entry.reason), Diff(entry.change)]
+    return Printout(shown, {"run": run["run"], "candidates": entries})
+
+
+def _read_run(named: RunReference) -> tuple[dict[str, Any], Sequence[LedgerEntry]]:
+    """The keys of `--json`, and the candidates."""
     if (Path(named.run) / "run_config.json").is_file():
-        return _of_metaharness(Path(named.run).absolute())
+        return _read_their_run(Path(named.run).absolute())
     reviewed = review(named.run, root=named.root)
     record = reviewed.record
-    return Inspection(
-        run=record.name,
-        path=record.output_dir,
-        engine=record.engine,
-        verdict=record.verdict,
-        summary=record.summary,
-        advice=record.advice,
-        advice_reason=record.advice_reason,
-        baseline_score=record.baseline_score,
-        best_score=record.best_score,
-        held_out_baseline_score=record.held_out.baseline_score if record.held_out else None,
-        held_out_best_score=record.held_out.best_score if record.held_out else None,
-        total_rollouts=record.total_rollouts,
-        stop_reason=record.stop_reason,
-        best_path=record.staged_skill_path,
-        adopt_command=None if reviewed.adoption else record.adopt_command,
-        scale=record.scale,
-        fates=_fates(record.candidates),
-        candidates=record.candidates,
-    )
+    run: dict[str, Any] = {"run": record.name, "path": record.output_dir, "best_path": record.staged_skill_path}
+    run |= {key: getattr(record, key) for key in _OF_THE_RECORD}
+    run |= {f"held_out_{key}": getattr(record.held_out, key, None) for key in ("baseline_score", "best_score")}
+    if reviewed.adoption:
+        run["adopt_command"] = None
+    return run, record.candidates
 
 
-def _fates(entries: tuple[LedgerEntry, ...]) -> dict[str, int]:
-    return dict(Counter(entry.fate for entry in entries if entry.fate != "baseline"))
-
-
-def _of_metaharness(folder: Path) -> Inspection:
-    places = [file.parent for file in sorted(folder.glob("candidates/*/manifest.json"))]
-    if not places:
+def _read_their_run(folder: Path) -> tuple[dict[str, Any], Sequence[LedgerEntry]]:
+    manifests = sorted(folder.glob("candidates/*/manifest.json"))
+    if not manifests:
         raise InputError.at(folder, None, "holds no finished candidate.")
-    numbers = {place.name: number for number, place in enumerate(places)}
-    specs = [place / "workspace" / "harness.yaml" for place in places]
+    numbers = {file.parent.name: number for number, file in enumerate(manifests)}
+    specs = [file.parent / "workspace" / "harness.yaml" for file in manifests]
     texts = [Candidate(Snapshot(read_text(spec, MEGABYTE) if spec.is_file() else "")) for spec in specs]
     entries = []
-    for number, place in enumerate(places):
-        manifest = _read_manifest(place / "manifest.json")
+    for number, file in enumerate(manifests):
+        try:
+            manifest = _Manifest.model_validate_json(read_text(file, MEGABYTE))
+        except ValidationError:
+            raise InputError.at(file, None, "is damaged. Run metaharness again.") from None
         parents = tuple(numbers[name] for name in manifest.parent_candidate_ids if name in numbers)
         change = describe_change(texts[parents[0]], texts[number]) if parents else ""
         fate = _FATES.get(manifest.outcome, "rejected" if manifest.valid else "dropped")
-        score = manifest.objective if manifest.objective is not None and math.isfinite(manifest.objective) else None
+        score = manifest.objective if math.isfinite(manifest.objective or 0) else None
         entries.append(LedgerEntry(number, parents, change, fate, manifest.outcome_summary, score))
     best = next((entry for entry in reversed(entries) if entry.fate == "accepted"), entries[0])
-    return Inspection(
-        run=folder.name,
-        path=str(folder),
-        engine="metaharness",
-        verdict=None,
-        summary="These are metaharness's own scores, on held-in tasks. No gate or proof has seen them.",
-        baseline_score=entries[0].score,
-        best_score=best.score,
-        best_path=str(specs[best.id]),
-        fates=_fates(tuple(entries)),
-        candidates=tuple(entries),
-    )
-
-
-def _read_manifest(file: Path) -> _Manifest:
-    try:
-        return _Manifest.model_validate_json(read_text(file, MEGABYTE))
-    except ValidationError:
-        raise InputError.at(file, None, "is damaged. Run metaharness again.") from None
+    run = {
+        "run": folder.name,
+        "path": str(folder),
+        "best_path": str(specs[best.id]),
+        "engine": "metaharness",
+        "summary": "These are metaharness's own scores, on held-in tasks. No gate or proof has seen them.",
+        "baseline_score": entries[0].score,
+        "best_score": best.score,
+        "scale": "share",
+    }
+    return dict.fromkeys(_OF_THE_RECORD) | run, entries

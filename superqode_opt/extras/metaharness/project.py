@@ -10,9 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import make_ignored_folder, read_text
-from superqode_opt.core.outcome import Outcome
-from superqode_opt.core.text import safe_name
-from superqode_opt.extras.metaharness.options import OWN_BACKEND, OptimizeHarnessOptions
+from superqode_opt.core.text import plural, safe_name
+from superqode_opt.extras.options import OWN_BACKEND, OptimizeHarnessOptions, ScoreOptions
+from superqode_opt.extras.printout import Printout
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.artifact import SpecArtifact, SpecRunner, load_spec_artifact
 from superqode_opt.harness.spec.schema import MAX_SPEC_BYTES
@@ -22,21 +22,11 @@ from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks import exporting
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import TaskFile, require_checks, tasks_in
+from superqode_opt.views.blocks import Action, Text
 
 SPEC = "harness.yaml"
 EVIDENCE = "evidence.md"
 _PROJECTS = Path(".superqode/metaharness")
-
-
-@dataclass(frozen=True)
-class ExportedProject:
-    """Its fields are the keys of `--json`."""
-
-    project_dir: str
-    exported: bool
-    held_in: int
-    withheld: int
-    run_command: str
 
 
 @dataclass(frozen=True)
@@ -48,37 +38,37 @@ class _Scoring:
     bounds: Bounds
 
 
-@dataclass(frozen=True)
-class Bridge:
-    folder: Path
-    artifact: SpecArtifact
-    tasks: TaskFile
-    options: OptimizeHarnessOptions
-
-    @classmethod
-    def of(cls, artifact: SpecArtifact, tasks: TaskFile, options: OptimizeHarnessOptions) -> "Bridge":
+class MetaProject:
+    def __init__(self, artifact: SpecArtifact, tasks: TaskFile, options: OptimizeHarnessOptions) -> None:
         """Raises where it could not be written."""
+        self.artifact = artifact
+        self.tasks = tasks
+        self.options = options
+        self.backend = "codex" if options.backend == OWN_BACKEND else options.backend
+        self.folder = (options.project_dir or options.root / _PROJECTS / safe_name(artifact.name)).absolute()
         require_checks(tasks, tasks_in(tasks, "held-in"))
-        folder = (options.project_dir or options.root / _PROJECTS / safe_name(artifact.name)).absolute()
-        ours = bool(options.resume) or not (options.project_dir or options.export_only)
+        is_ours = bool(options.resume) or not (options.project_dir or options.export_only)
         inputs = [artifact.path, tasks.path]
-        exporting.check_export_folder(folder, "--project-dir", force=options.force or ours, inputs=inputs)
-        return cls(folder, artifact, tasks, options)
+        exporting.check_export_folder(self.folder, "--project-dir", force=options.force or is_ours, inputs=inputs)
 
-    @property
-    def backend(self) -> str:
-        return "codex" if self.options.backend == OWN_BACKEND else self.options.backend
-
-    def described(self, *, exported: bool = False) -> ExportedProject:
+    def export_alone(self) -> Printout:
+        """For metaharness to run by itself."""
+        if self.options.live:
+            self.export()
         words = ["metaharness", "run", shown_path(self.folder), "--backend", self.backend]
         if self.artifact.guidance:
             words += ["--trace-evidence", shown_path(self.folder / EVIDENCE)]
-        held_out = len(self.tasks.in_split("held-out"))
-        return ExportedProject(
-            str(self.folder), exported, len(self.tasks.tasks) - held_out, held_out, shlex.join(words)
+        held_in = len(self.tasks.in_split("held-in"))
+        withheld = len(self.tasks.in_split("held-out"))
+        wrote = Text(
+            f"{'Wrote' if self.options.live else 'Would write'} a metaharness project to {shown_path(self.folder)}, "
+            f"with {plural(held_in, 'held-in task')} and none of the {withheld:,} held out."
         )
+        run = Action("To run it, with no cap on rollouts and no gate", shlex.join(words))
+        facts = {"project_dir": self.folder, "exported": self.options.live, "held_in": held_in, "withheld": withheld}
+        return Printout([wrote, run], facts | {"run_command": run.command})
 
-    def export(self) -> ExportedProject:
+    def export(self) -> None:
         with exporting.exporting(self.folder, {"kind": "harness", "scoring": self._scoring()}) as draft:
             (draft / "baseline").mkdir()
             (draft / "baseline" / SPEC).write_bytes(self.artifact.text.encode())
@@ -87,9 +77,7 @@ class Bridge:
             exporting.write_json(draft / "tasks.json", self._commands())
             if self.artifact.guidance:
                 (draft / EVIDENCE).write_text(self.artifact.guidance + "\n", encoding="utf-8")
-        if self.options.project_dir is None:
-            make_ignored_folder(self.folder.parent)
-        return self.described(exported=True)
+        make_ignored_folder(self.folder)
 
     def _config(self) -> dict[str, object]:
         options = self.options
@@ -105,7 +93,7 @@ class Bridge:
             "constraints": [f"Edit only {SPEC}.", *self.artifact.rules, "Never copy a task's id or wording."],
             "required_files": [SPEC],
             "backends": {self.backend: {key: value for key, value in agent.items() if value}},
-            "default_budget": options.proposals,
+            "default_budget": options.max_candidate_proposals,
             "search_mode": options.search_mode,
             "proposal_batch_size": options.proposal_batch_size,
             "selection_policy": options.selection_policy,
@@ -127,8 +115,9 @@ class Bridge:
         return TypeAdapter(_Scoring).dump_python(scoring, mode="json")
 
 
-def score_exported(folder: Path, number: int, candidate: Path) -> Outcome:
-    """One rollout of the project's task `number`, counted from 1, unless the candidate is out of bounds."""
+def score_task(options: ScoreOptions) -> Printout:
+    """One rollout of a task of the project, counted from 1, on the spec here, unless that is out of bounds."""
+    folder = options.project
     try:
         scoring = TypeAdapter(_Scoring).validate_python((exporting.read_manifest(folder) or {}).get("scoring"))
     except ValidationError:
@@ -137,11 +126,14 @@ def score_exported(folder: Path, number: int, candidate: Path) -> Outcome:
     artifact = load_spec_artifact(scoring.spec, scoring.options, scoring.bounds, (scoring.options.root,))
     if artifact.text != read_text(folder / "baseline" / SPEC, MAX_SPEC_BYTES):
         raise InputError.at(scoring.spec, None, "has changed since the export. Export it again, with --force.")
-    text, tasks = read_text(candidate, MAX_SPEC_BYTES), load_tasks(folder / exporting.TASKS).tasks
+    text = read_text(Path(SPEC), MAX_SPEC_BYTES)
+    tasks = load_tasks(folder / exporting.TASKS).tasks
     if violations := artifact.violations(text):
         raise InputError(" ".join(violations))
-    if number > len(tasks):
-        raise InputError.at(folder, None, f"has no task {number}.")
+    if options.number > len(tasks):
+        raise InputError.at(folder, None, f"has no task {options.number}.")
     with closing(SpecRunner(artifact.path, artifact.text, scoring.options, tasks=tasks)) as runner:
         runner.open()
-        return runner.run(Snapshot(text), tasks[number - 1])
+        outcome = runner.run(Snapshot(text), tasks[options.number - 1])
+    said = Text(f"{outcome.status}: {outcome.reason}".removesuffix(": "))
+    return Printout([said], {"status": outcome.status, "reason": outcome.reason}, exit_code=int(not outcome.passed))

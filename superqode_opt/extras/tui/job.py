@@ -4,17 +4,11 @@ import os
 import sys
 from contextlib import chdir
 from dataclasses import dataclass
-from pathlib import Path
 
 from superqode_opt.cli.groups import root
 from superqode_opt.cli.watching import can_draw_on
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.settings import setting
-
-
-@dataclass(frozen=True, kw_only=True)
-class TuiOptions:
-    root: Path = setting(Path(), "The project's folder; commands run there.", path="folder")
+from superqode_opt.extras.options import TuiOptions
 
 
 @dataclass(frozen=True)

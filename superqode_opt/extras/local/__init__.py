@@ -1,1 +1,0 @@
-"""`local optimize`: which of a server's models suits each role."""

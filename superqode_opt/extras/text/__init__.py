@@ -1,1 +1,0 @@
-"""`optimize`: improving any text against an evaluator script."""
