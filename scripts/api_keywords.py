@@ -6,38 +6,39 @@ from superqode_opt.core.settings import Setting, settings_of
 from superqode_opt.jobs import options
 
 MODULE = Path(__file__).parents[1] / "superqode_opt" / "keywords.py"
-GROUPS = (
-    options.AgentOptions,
-    options.SpendingOptions,
-    options.GateOptions,
-    options.ClusterOptions,
-    options.BoundsOptions,
-)
 FUNCTIONS = {
     # The TypedDict: its options class, and the settings that are the function's own parameters.
-    "EvaluateKeywords": (options.EvalOptions, {"live"}),
-    "OptimizeSkillKeywords": (options.OptimizeSkillOptions, {"skill", "live"}),
-    "ShrinkKeywords": (options.ShrinkOptions, {"skill", "live"}),
-    "CoverageKeywords": (options.CoverageOptions, {"skill", "live"}),
-    "CheckKeywords": (options.CheckOptions, {"baseline", "candidate", "live"}),
-    "TriggersKeywords": (options.TriggersOptions, {"skills", "live"}),
-    "DraftKeywords": (options.DraftOptions, {"skill", "live"}),
-    "ImportKeywords": (options.ImportOptions, {"skill", "live"}),
-    "AdoptKeywords": (options.AdoptOptions, {"run", "live"}),
-    "ReviseKeywords": (options.ReviseOptions, {"run", "candidate", "live"}),
-    "OverruleKeywords": (options.OverruleOptions, {"run", "task", "side", "passed", "failed", "why"}),
-    "CommentKeywords": (options.CommentOptions, {"run", "task"}),
-    "RollbackKeywords": (options.RollbackOptions, {"skill"}),
-    "RootKeywords": (options.RunReference, {"run"}),
+    "RootFlags": (options.RunReference, {"run"}),
+    "RollbackFlags": (options.RollbackOptions, {"skill"}),
+    "OverruleFlags": (options.OverruleOptions, {"run", "task", "side", "passed", "failed", "why"}),
+    "CommentFlags": (options.CommentOptions, {"run", "task"}),
+    "_Agent": (options.AgentOptions, set()),
+    "_Bounds": (options.BoundsOptions, set()),
+    "_Spending": (options.SpendingOptions, {"live"}),
+    "_Run": (options.RunOptions, {"live"}),
+    "EvaluateFlags": (options.EvalOptions, set()),
+    "CheckFlags": (options.CheckOptions, {"baseline", "candidate"}),
+    "CoverageFlags": (options.CoverageOptions, {"skill"}),
+    "_Staging": (options.ShrinkOptions, {"skill", "live", "margin"}),
+    "ShrinkFlags": (options.ShrinkOptions, {"skill", "live"}),
+    "OptimizeFlags": (options.OptimizeSkillOptions, {"skill", "live"}),
+    "TriggersFlags": (options.TriggersOptions, {"skills"}),
+    "DraftFlags": (options.DraftOptions, {"skill"}),
+    "ImportFlags": (options.ImportOptions, {"skill"}),
+    "AdoptFlags": (options.AdoptOptions, {"run"}),
+    "ReviseFlags": (options.ReviseOptions, {"run", "candidate", "live"}),
 }
 HEAD = '''"""Each function's keywords, for type checkers. `make docs` generates this file from the options classes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Literal, TypedDict
 
+from superqode_opt.core.progress import Progress
+
 StrPath = str | PathLike[str]
 '''
+ON_PROGRESS = "    on_progress: Callable[[Progress], object] | None\n"
 
 
 def line(setting: Setting) -> str:
@@ -54,21 +55,26 @@ def line(setting: Setting) -> str:
 
 
 def lines_of(kind: type, without: set[str]) -> list[str]:
-    return [
-        line(setting) for name, setting in settings_of(kind).items() if name not in without and setting.declared.keyword
-    ]
+    settings = settings_of(kind)
+    lines = [line(setting) for name, setting in settings.items() if name not in without and setting.declared.keyword]
+    if "live" in settings:
+        lines.append(ON_PROGRESS)
+    return lines
 
 
 def render() -> str:
-    groups = {"_" + group.__name__.removesuffix("Options"): lines_of(group, {"live"}) for group in GROUPS}
-    classes = [class_of(name, lines, {}) for name, lines in groups.items()]
+    groups: dict[str, list[str]] = {}
+    classes = []
     for name, (kind, parameters) in FUNCTIONS.items():
-        classes.append(class_of(name, lines_of(kind, parameters), groups))
+        lines = lines_of(kind, parameters)
+        classes.append(class_of(name, lines, groups))
+        if name.startswith("_") or name == "RootFlags":
+            groups = {name: lines} | groups
     return "\n\n".join([HEAD, *classes])
 
 
 def class_of(name: str, lines: list[str], groups: dict[str, list[str]]) -> str:
-    """It inherits each group that it has the whole of."""
+    """It inherits each group that it has the whole of, the latest first."""
     bases = []
     for group, shared in groups.items():
         if set(shared) < set(lines):

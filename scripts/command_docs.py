@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from superqode_opt.cli.groups import root
+from superqode_opt.cli.command import root
 from superqode_opt.core.text import PROGRAM
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"

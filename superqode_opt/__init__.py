@@ -3,6 +3,8 @@
 The names here, in `superqode_opt.engines` and in `superqode_opt.plugins` are the public API: see docs/python.md.
 """
 
+# ruff: noqa: F405 (the functions come by the star)
+
 from typing import TYPE_CHECKING
 
 __all__ = [
@@ -39,23 +41,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from superqode_opt.api import (
-        adopt,
-        check,
-        check_changed,
-        comment,
-        coverage,
-        draft_tasks,
-        evaluate,
-        import_tasks,
-        load_run,
-        optimize_skill,
-        overrule,
-        revise,
-        rollback,
-        shrink_skill,
-        triggers,
-    )
+    from superqode_opt.api import *  # noqa: F403
     from superqode_opt.core.errors import InputError, RefusedError, SuperqodeOptError
     from superqode_opt.core.progress import Plan, Progress
     from superqode_opt.extras.logs.job import ImportReport

@@ -1,4 +1,7 @@
-"""The public functions. Each takes the flags of one command as keywords, and blocks until it is done."""
+"""The public functions. Each takes the flags of one command as keywords, and blocks until it is done.
+
+Without `live`, no model is called, and the result is the plan or holds it. Only `adopt` and `rollback` write a skill.
+"""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -11,25 +14,24 @@ from superqode_opt.core.settings import from_keywords
 from superqode_opt.extras.logs.job import ImportReport
 from superqode_opt.jobs.comment import Commented
 from superqode_opt.jobs.options import RunReference
-from superqode_opt.jobs.starting.draft import STOPPED, Drafted
-from superqode_opt.jobs.starting.draft_plan import DraftPlan
+from superqode_opt.jobs.starting.draft import STOPPED, Drafted, DraftPlan
 from superqode_opt.jobs.table import JOBS, load
 from superqode_opt.keywords import (
-    AdoptKeywords,
-    CheckKeywords,
-    CommentKeywords,
-    CoverageKeywords,
-    DraftKeywords,
-    EvaluateKeywords,
-    ImportKeywords,
-    OptimizeSkillKeywords,
-    OverruleKeywords,
-    ReviseKeywords,
-    RollbackKeywords,
-    RootKeywords,
-    ShrinkKeywords,
+    AdoptFlags,
+    CheckFlags,
+    CommentFlags,
+    CoverageFlags,
+    DraftFlags,
+    EvaluateFlags,
+    ImportFlags,
+    OptimizeFlags,
+    OverruleFlags,
+    ReviseFlags,
+    RollbackFlags,
+    RootFlags,
+    ShrinkFlags,
     StrPath,
-    TriggersKeywords,
+    TriggersFlags,
 )
 from superqode_opt.runs.adoption_history import Adoption
 from superqode_opt.runs.record import RunRecord
@@ -39,237 +41,141 @@ from superqode_opt.views.collisions import TriggersReport
 from superqode_opt.views.coverage import CoverageReport
 from superqode_opt.views.documents import ChangesReport, CheckReport, EvalReport
 
-OnProgress = Callable[[Progress], object] | None
+Named = StrPath | None
+"""A skill's name or path. A run that is resumed needs none."""
+RunOrName = RunRecord | StrPath
+"""A record, a run's folder, its name, or "latest"."""
 
 _log = logging.getLogger("superqode_opt")
 _log.addHandler(logging.NullHandler())  # With no handler at all, Python would print warnings.
 
 
-def evaluate(*, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[EvaluateKeywords]) -> EvalReport:
-    """Score a harness on tasks, and gate any variants, as `harness eval` does.
-
-    Without `live`, no model is called and the report holds the plan. A regression is a result, and does not raise.
-    """
-    return cast(EvalReport, _run("harness eval", on_progress, {**flags, "live": live}))
+def evaluate(**flags: Unpack[EvaluateFlags]) -> EvalReport:
+    """Score a harness on tasks, and gate any variants, as `harness eval` does. A regression is a result."""
+    return cast(EvalReport, _run("harness eval", flags))
 
 
 @overload
-def optimize_skill(
-    skill: StrPath | None = None,
-    *,
-    live: Literal[True],
-    on_progress: OnProgress = None,
-    **flags: Unpack[OptimizeSkillKeywords],
-) -> RunRecord: ...
+def optimize_skill(skill: Named = None, *, live: Literal[True], **flags: Unpack[OptimizeFlags]) -> RunRecord: ...
 @overload
-def optimize_skill(
-    skill: StrPath | None = None,
-    *,
-    live: Literal[False] = False,
-    on_progress: OnProgress = None,
-    **flags: Unpack[OptimizeSkillKeywords],
-) -> Plan: ...
+def optimize_skill(skill: Named = None, *, live: Literal[False] = ..., **flags: Unpack[OptimizeFlags]) -> Plan: ...
 @overload
-def optimize_skill(
-    skill: StrPath | None = None, *, live: bool, on_progress: OnProgress = None, **flags: Unpack[OptimizeSkillKeywords]
-) -> RunRecord | Plan: ...
-def optimize_skill(
-    skill: StrPath | None = None,
-    *,
-    live: bool = False,
-    on_progress: OnProgress = None,
-    **flags: Unpack[OptimizeSkillKeywords],
-) -> RunRecord | Plan:
-    """Search for small edits to a skill, gate and prove them, and stage the winner, as `skills optimize` does.
-
-    Without `live`, no model is called and the plan is returned. The live file is never written: `adopt` does that.
-    """
-    return cast(RunRecord | Plan, _run("skills optimize", on_progress, {**flags, "skill": skill, "live": live}))
+def optimize_skill(skill: Named = None, *, live: bool, **flags: Unpack[OptimizeFlags]) -> RunRecord | Plan: ...
+def optimize_skill(skill: Named = None, *, live: bool = False, **flags: Unpack[OptimizeFlags]) -> RunRecord | Plan:
+    """Search for small edits to a skill, gate and prove them, and stage the winner, as `skills optimize` does."""
+    return cast(RunRecord | Plan, _run("skills optimize", {**flags, "skill": skill, "live": live}))
 
 
 @overload
-def shrink_skill(
-    skill: StrPath | None = None,
-    *,
-    live: Literal[True],
-    on_progress: OnProgress = None,
-    **flags: Unpack[ShrinkKeywords],
-) -> RunRecord: ...
+def shrink_skill(skill: Named = None, *, live: Literal[True], **flags: Unpack[ShrinkFlags]) -> RunRecord: ...
 @overload
-def shrink_skill(
-    skill: StrPath | None = None, *, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[ShrinkKeywords]
-) -> RunRecord | Plan: ...
-def shrink_skill(
-    skill: StrPath | None = None, *, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[ShrinkKeywords]
-) -> RunRecord | Plan:
-    """Make a skill shorter, prove that the tasks lose nothing, and stage the result, as `skills shrink` does.
-
-    Without `live`, no model is called and the plan is returned. The live file is never written: `adopt` does that.
-    """
-    return cast(RunRecord | Plan, _run("skills shrink", on_progress, {**flags, "skill": skill, "live": live}))
+def shrink_skill(skill: Named = None, *, live: bool = ..., **flags: Unpack[ShrinkFlags]) -> RunRecord | Plan: ...
+def shrink_skill(skill: Named = None, *, live: bool = False, **flags: Unpack[ShrinkFlags]) -> RunRecord | Plan:
+    """Make a skill shorter, prove that the tasks lose nothing, and stage the result, as `skills shrink` does."""
+    return cast(RunRecord | Plan, _run("skills shrink", {**flags, "skill": skill, "live": live}))
 
 
-def coverage(
-    skill: StrPath, *, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[CoverageKeywords]
-) -> CoverageReport:
-    """Find out whether each passage of a skill is needed, redundant or untested, as `skills coverage` does.
-
-    Without `live`, no model is called and the report holds the plan.
-    """
-    return cast(CoverageReport, _run("skills coverage", on_progress, {**flags, "live": live}, skill=skill))
+def coverage(skill: StrPath, **flags: Unpack[CoverageFlags]) -> CoverageReport:
+    """Find out whether each passage of a skill is needed, redundant or untested, as `skills coverage` does."""
+    return cast(CoverageReport, _run("skills coverage", flags, skill=skill))
 
 
-def check(
-    *,
-    baseline: StrPath,
-    candidate: StrPath,
-    live: bool = False,
-    on_progress: OnProgress = None,
-    **flags: Unpack[CheckKeywords],
-) -> CheckReport:
-    """Check a candidate's bounds and, with `tasks` and `live`, gate it, as `skillopt check` does.
-
-    A candidate that fails is a result, and does not raise.
-    """
-    return cast(
-        CheckReport,
-        _run("skillopt check", on_progress, {**flags, "live": live}, baseline=baseline, candidate=candidate),
-    )
+def check(*, baseline: StrPath, candidate: StrPath, **flags: Unpack[CheckFlags]) -> CheckReport:
+    """Check a candidate's bounds and, with `live`, gate it, as `skillopt check` does. A failure is a result."""
+    return cast(CheckReport, _run("skillopt check", flags, baseline=baseline, candidate=candidate))
 
 
-def check_changed(
-    *, baseline: str, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[CheckKeywords]
-) -> ChangesReport:
+def check_changed(*, baseline: str, **flags: Unpack[CheckFlags]) -> ChangesReport:
     """Gate every skill that differs from `baseline`, which is git:REF, as `skillopt check --changed` does."""
-    return cast(
-        ChangesReport, _run("skillopt check", on_progress, {**flags, "live": live}, baseline=baseline, changed=True)
-    )
+    return cast(ChangesReport, _run("skillopt check", flags, baseline=baseline, changed=True))
 
 
-def triggers(
-    *skills: StrPath, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[TriggersKeywords]
-) -> TriggersReport:
+def triggers(*skills: StrPath, **flags: Unpack[TriggersFlags]) -> TriggersReport:
     """Find which skills take each other's queries, as `skills triggers` does. With none named, all are tested."""
-    return cast(TriggersReport, _run("skills triggers", on_progress, {**flags, "live": live}, skills=skills))
+    return cast(TriggersReport, _run("skills triggers", flags, skills=skills))
 
 
-def draft_tasks(
-    skill: StrPath, *, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[DraftKeywords]
-) -> Drafted | DraftPlan | Plan:
-    """Have a model add tasks to the skill's task file, as `tasks draft` does. Without `live`, it gives the plan."""
-    result: Drafted | DraftPlan | Plan = _run("tasks draft", on_progress, {**flags, "live": live}, skill=skill)
-    if isinstance(result, Drafted) and STOPPED in result.errors:
-        raise KeyboardInterrupt(STOPPED)
-    return result
+def draft_tasks(skill: StrPath, **flags: Unpack[DraftFlags]) -> Drafted | DraftPlan | Plan:
+    """Have a model add tasks to the skill's task file, as `tasks draft` does."""
+    return cast(Drafted | DraftPlan | Plan, _run("tasks draft", flags, skill=skill))
 
 
-def import_tasks(skill: StrPath, *, live: bool = False, **flags: Unpack[ImportKeywords]) -> ImportReport:
-    """Draft tasks from agents' conversation logs, as `tasks import` does. `agent` is its `--from`.
-
-    Without `live`, no model is called and the report holds what would be sent.
-    """
-    report: ImportReport = _run("tasks import", None, {**flags, "live": live}, skill=skill)
-    if STOPPED in report.errors:
-        raise KeyboardInterrupt(STOPPED)
-    return report
+def import_tasks(skill: StrPath, **flags: Unpack[ImportFlags]) -> ImportReport:
+    """Draft tasks from agents' conversation logs, as `tasks import` does. `agent` is its `--from`."""
+    return cast(ImportReport, _run("tasks import", flags, skill=skill))
 
 
-def adopt(
-    run: RunRecord | StrPath, *, live: bool = False, on_progress: OnProgress = None, **flags: Unpack[AdoptKeywords]
-) -> Adoption:
-    """Write a run's staged text, or some of its edits, to the live file, as `skills adopt --yes` does.
-
-    `run` is a record, a run's folder, its name, or "latest". Raises RefusedError where the gate says no.
-    """
-    return cast(Adoption, _run("skills adopt", on_progress, {**flags, "live": live}, run=_reference(run)).adoption)
+def adopt(run: RunOrName, **flags: Unpack[AdoptFlags]) -> Adoption:
+    """Write a run's edits to the live file, as `skills adopt --yes` does. Raises RefusedError if the gate says no."""
+    return cast(Adoption, _run("skills adopt", flags, run=_reference(run)).adoption)
 
 
 @overload
-def revise(
-    run: RunRecord | StrPath,
-    candidate: StrPath,
-    *,
-    live: Literal[True],
-    on_progress: OnProgress = None,
-    **flags: Unpack[ReviseKeywords],
-) -> RunRecord: ...
+def revise(run: RunOrName, candidate: StrPath, *, live: Literal[True], **flags: Unpack[ReviseFlags]) -> RunRecord: ...
 @overload
 def revise(
-    run: RunRecord | StrPath,
-    candidate: StrPath,
-    *,
-    live: bool = False,
-    on_progress: OnProgress = None,
-    **flags: Unpack[ReviseKeywords],
+    run: RunOrName, candidate: StrPath, *, live: bool = ..., **flags: Unpack[ReviseFlags]
 ) -> RunRecord | Plan: ...
-def revise(
-    run: RunRecord | StrPath,
-    candidate: StrPath,
-    *,
-    live: bool = False,
-    on_progress: OnProgress = None,
-    **flags: Unpack[ReviseKeywords],
-) -> RunRecord | Plan:
-    """Gate your version of a run's change and stage it as a new run, as `skills revise --from` does.
-
-    `candidate` is a SKILL.md or a skill's folder. Without `live`, no model is called and the plan is returned.
-    """
-    return cast(
-        RunRecord | Plan,
-        _run("skills revise", on_progress, {**flags, "live": live}, run=_reference(run), candidate=candidate),
-    )
+def revise(run: RunOrName, candidate: StrPath, *, live: bool = False, **flags: Unpack[ReviseFlags]) -> RunRecord | Plan:
+    """Gate your version of a run's change, a SKILL.md or a folder, and stage it, as `skills revise --from` does."""
+    result = _run("skills revise", {**flags, "live": live}, run=_reference(run), candidate=candidate)
+    return cast(RunRecord | Plan, result)
 
 
 def overrule(
-    run: RunRecord | StrPath,
+    run: RunOrName,
     task: str,
     *,
     side: Literal["baseline", "candidate"],
     passed: bool,
     why: str,
-    **flags: Unpack[OverruleKeywords],
+    **flags: Unpack[OverruleFlags],
 ) -> RunRecord:
     """Put a person's ruling on a judge check in the place of the judge's, as `skills overrule` does.
 
     No model is called. Raises SuperqodeOptError, with the ruling stored, where the verdict now needs more samples.
     """
     ruling = {"task": task, "side": side, "passed": passed, "failed": not passed, "why": why}
-    return cast(RunRecord, _run("skills overrule", None, flags, run=_reference(run), **ruling))
+    return cast(RunRecord, _run("skills overrule", flags, run=_reference(run), **ruling))
 
 
-def comment(run: RunRecord | StrPath, task: str | None = None, **flags: Unpack[CommentKeywords]) -> Commented:
+def comment(run: RunOrName, task: str | None = None, **flags: Unpack[CommentFlags]) -> Commented:
     """Add a person's remark to the task file as a judge check, as `skills comment --yes` does."""
-    return cast(Commented, _run("skills comment", None, {**flags, "task": task}, run=str(_reference(run))))
+    return cast(Commented, _run("skills comment", {**flags, "task": task}, run=_reference(run)))
 
 
-def rollback(skill: StrPath, **flags: Unpack[RollbackKeywords]) -> Adoption:
+def rollback(skill: StrPath, **flags: Unpack[RollbackFlags]) -> Adoption:
     """Undo a skill's last adoption, as `skills rollback --yes` does."""
-    return cast(Adoption, _run("skills rollback", None, flags, skill=skill).adoption)
+    return cast(Adoption, _run("skills rollback", flags, skill=skill).adoption)
 
 
-def load_run(run: RunRecord | StrPath, **flags: Unpack[RootKeywords]) -> RunRecord:
-    """The record of a finished run, given its folder, its name, "latest", or a record to read anew."""
+def load_run(run: RunOrName, **flags: Unpack[RootFlags]) -> RunRecord:
+    """Read the record of a finished run."""
     named = from_keywords(RunReference, flags, run=_reference(run))
     return read_record(find_run(named.root, named.run))
 
 
-def _reference(run: RunRecord | StrPath) -> StrPath:
+def _reference(run: RunOrName) -> StrPath:
     return run.output_dir if isinstance(run, RunRecord) else run
 
 
-def _run(name: str, on_progress: OnProgress, keywords: Mapping[str, object], /, **needed: object) -> Any:
+def _run(name: str, flags: Mapping[str, Any], /, **needed: object) -> Any:
     job = JOBS[name]
-    options = from_keywords(load(job.options), keywords, **needed)
+    flags = dict(flags)
+    watcher = _Watcher(flags.pop("on_progress", None))
+    # A caller's `except Exception` must not swallow Ctrl-C and go on spending.
     try:
-        return job.run(options, _Watcher(on_progress))
+        result = job.run(from_keywords(load(job.options), flags, **needed), watcher)
     except CancelledError as stopped:
-        # A caller's `except Exception` must not swallow Ctrl-C and go on spending.
         raise KeyboardInterrupt(str(stopped)) from None
+    if isinstance(result, Drafted | ImportReport) and STOPPED in result.errors:
+        raise KeyboardInterrupt(STOPPED)
+    return result
 
 
 @dataclass(frozen=True)
 class _Watcher(Monitor):
-    on_progress: OnProgress
+    on_progress: Callable[[Progress], object] | None
 
     def planned(self, plan: Plan) -> None:
         for warning in plan.warnings:

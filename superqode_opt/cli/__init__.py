@@ -11,8 +11,7 @@ from typing import NoReturn
 
 import click
 
-from superqode_opt.cli import link
-from superqode_opt.cli.groups import root
+from superqode_opt.cli.command import root
 from superqode_opt.core.errors import CancelledError, RefusedError, SuperqodeOptError
 from superqode_opt.core.text import PROGRAM
 
@@ -44,7 +43,6 @@ def _collect_garbage_seldom() -> None:
 
 def _run(arguments: list[str]) -> int:
     try:
-        link.attach()
         code = root.main(arguments, PROGRAM, standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())

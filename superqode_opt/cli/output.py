@@ -12,7 +12,8 @@ from typing import Any
 
 import click
 
-from superqode_opt.core.text import printable
+from superqode_opt.core.text import PROGRAM, printable
+from superqode_opt.jobs.options import CompletionOptions
 from superqode_opt.views.blocks import (
     Action,
     Block,
@@ -181,3 +182,11 @@ def _plain(value: Any) -> object:
     if is_dataclass(value):
         return {name: getattr(value, name) for name in value.__dataclass_fields__}
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def print_completion(options: CompletionOptions) -> None:
+    from click.shell_completion import shell_complete
+
+    program = click.get_current_context().find_root().command
+    # click derives this variable's name from the program's. A shell sets it to ask for completions.
+    shell_complete(program, {}, PROGRAM, "_SUPERQODE_OPT_COMPLETE", f"{options.shell}_source")

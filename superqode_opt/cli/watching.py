@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -27,7 +27,7 @@ def run_and_show(job: Job, options: object, *, as_json: bool, yes: bool) -> int:
     """Gives the exit code."""
     if job.view is None:
         return _exit_code(job.run(options, Monitor()))
-    with closing(_TerminalMonitor(job, as_json=as_json, yes=yes)) as monitor, _warning_to(monitor):
+    with closing(_TerminalMonitor(as_json=as_json, yes=yes)) as monitor, _warning_to(monitor):
         result = job.run(options, monitor)
     shown = load(job.view)(result)
     if not isinstance(shown, str):
@@ -78,17 +78,15 @@ def _warning_to(monitor: "_TerminalMonitor") -> Iterator[None]:
 class _TerminalMonitor(Monitor):
     """A bar on a terminal or in the TUI; elsewhere, a line at each change of phase."""
 
-    def __init__(self, job: Job, *, as_json: bool, yes: bool) -> None:
-        self._job = job
+    def __init__(self, *, as_json: bool, yes: bool) -> None:
         self._plan_to_stderr = as_json
         self._yes = yes
         self._bar: ProgressBar | None = None
         self.phase = ""
         self._on_terminal = can_draw_on(sys.stderr)
 
-    def previewed(self, preview: object) -> None:
-        if self._job.preview:
-            show(load(self._job.preview)(preview), err=self._plan_to_stderr)
+    def previewed(self, blocks: Iterable[Any]) -> None:
+        show(blocks, err=self._plan_to_stderr)
 
     def noted(self, text: str) -> None:
         say(text, err=True)

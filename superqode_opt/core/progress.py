@@ -1,7 +1,9 @@
 """What a run tells whoever is watching it."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from superqode_opt.core.text import Scale, duration, format_score
 
@@ -108,7 +110,7 @@ class Monitor:
     def progressed(self, progress: Progress) -> None:
         """Called on the run's own thread, after each rollout and at each change of phase."""
 
-    def previewed(self, preview: object) -> None:
+    def previewed(self, blocks: Iterable[Any]) -> None:
         """Takes the place of `planned` in a job that runs no rollouts."""
 
     def noted(self, text: str) -> None:

@@ -173,6 +173,12 @@ class Project:
             rivals=self.rivals,
         )
 
+    def command(self, *words: str, **flags: object) -> str:
+        """A live command on this skill, these tasks and this harness."""
+        skill = name_or_path(self.skill, self.options.root)
+        files = {"tasks": self.task_file.path, **harness_flags(self.spec_path, self.options)}
+        return command_line(*words, skill, **flags, **files, live=True)
+
     def arms(self, snapshot: Snapshot) -> list[Arm]:
         """This snapshot on each model. The tasks of two files may share an id, so an arm is named for its file."""
         file = shown_path(self.task_file.path)

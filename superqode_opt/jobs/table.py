@@ -7,12 +7,10 @@ another, and the core never imports `extras`.
 from dataclasses import dataclass
 from importlib import import_module
 from inspect import signature
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from superqode_opt.core.progress import Monitor
-
-Heading = Literal["Improve a skill", "Gate a pull request", "Shrink a skill", "Look after a library", "Less often"]
-"""The headings of the program's own help, in their order."""
+if TYPE_CHECKING:
+    from superqode_opt.core.progress import Monitor
 
 
 @dataclass(frozen=True)
@@ -31,17 +29,13 @@ class Job:
 
     `--json` prints `result.document()`, or else the fields of the result. A job with no view has no `--json`.
     """
-    preview: str | None = None
-    """The view of what the work passes to `monitor.previewed`."""
     details: str = ""
     """The rest of the command's help."""
-    heading: Heading | None = None
-    """Where the program's own help lists it. Its group's help always does."""
     asks: bool = False
     """It calls `monitor.confirm`, so it has `--yes`."""
     hidden: bool = False
 
-    def run(self, options: object, monitor: Monitor) -> Any:
+    def run(self, options: object, monitor: "Monitor") -> Any:
         work = load(self.work)
         if "monitor" in signature(work).parameters:
             return work(options, monitor)
@@ -62,31 +56,45 @@ GROUPS = {
     "local": "Choose among the models of a local server.",
     "loop": "Improve a text with a coding agent as the proposer.",
 }
+HEADINGS = {
+    "Improve a skill": (
+        "init",
+        "tasks draft",
+        "tasks import",
+        "skills optimize",
+        "skills review",
+        "skills revise",
+        "skills comment",
+        "skills adopt",
+    ),
+    "Gate a pull request": ("skillopt check", "skillopt stage"),
+    "Shrink a skill": ("skills coverage", "skills shrink"),
+    "Look after a library": ("skills triggers", "skills list", "harness eval", "tasks audit"),
+    "Less often": ("demo", "completion", "tui", "harness optimize", "optimize", "loop init", "local optimize"),
+}
+"""The program's own help lists these, by what the user is there to do. A group's help lists all that it holds."""
 
 _PRINTOUT = "extras.printout:printout_view"
 _RUN = "RUN is a run's folder, its name, or latest."
 _ANY_RUN = "RUN is a run's folder, its name or latest, or the folder of a metaharness run."
 
-_CORE = (
+_JOBS = (
     Job(
         "init",
         "Start here: write a harness and a starter task file.",
         options="jobs.options:InitOptions",
         work="jobs.starting.init:init",
-        view="jobs.starting.views:init_view",
+        view="jobs.starting.init:init_view",
         details="SKILL is a name or a path. No model is called, and no file is overwritten.",
-        heading="Improve a skill",
     ),
     Job(
         "tasks draft",
         "Have a model draft tasks, for you to read.",
         options="jobs.options:DraftOptions",
         work="jobs.starting.draft:draft_tasks",
-        view="jobs.starting.views:drafted_view",
-        preview="jobs.starting.views:draft_plan_view",
+        view="jobs.starting.draft:drafted_view",
         details="Invalid, weak and duplicate drafts are dropped. What the file already holds stays as it is. "
         "With --harder, each draft is run, and only fair ones that the skill fails are added.",
-        heading="Improve a skill",
     ),
     Job(
         "tasks import",
@@ -94,10 +102,8 @@ _CORE = (
         options="jobs.options:ImportOptions",
         work="extras.logs.job:import_tasks",
         view="extras.logs.view:imported_view",
-        preview="extras.logs.view:import_plan_view",
         details="It reads this project's logs of Claude Code, Codex, OpenCode and pi, or each LOG, which is a file or "
         "a folder. Without --live it shows what it would send to the model.",
-        heading="Improve a skill",
     ),
     Job(
         "skills optimize",
@@ -107,7 +113,6 @@ _CORE = (
         view="views.run:run_view",
         details="SKILL is a name or a path. The live file is never written: `skills adopt` does that. "
         "With --target description, MORE skills' descriptions are tuned together with it.",
-        heading="Improve a skill",
     ),
     Job(
         "skills review",
@@ -116,7 +121,6 @@ _CORE = (
         work="jobs.review:review_run",
         view="jobs.review:review_view",
         details=_RUN,
-        heading="Improve a skill",
     ),
     Job(
         "skills revise",
@@ -127,7 +131,6 @@ _CORE = (
         details=f"{_RUN} Without --from, it opens $EDITOR. Your version is staged as a new run, which has RUN's "
         "settings, reuses its samples of the baseline, and keeps the reason for each edit. "
         "Exits as `skillopt stage` does.",
-        heading="Improve a skill",
     ),
     Job(
         "skills comment",
@@ -137,7 +140,6 @@ _CORE = (
         view="jobs.comment:comment_view",
         details="RUN is a run's folder, its name, latest, or a task file. The remark is added to the task file as a "
         "judge check, which the agent under test never sees. No model is called.",
-        heading="Improve a skill",
         asks=True,
     ),
     Job(
@@ -155,7 +157,6 @@ _CORE = (
         work="jobs.adopt:adopt_run",
         view="jobs.views:adoption_view",
         details=f"{_RUN} Exits 2 if the run regressed or the gate refuses the subset.",
-        heading="Improve a skill",
         asks=True,
     ),
     Job(
@@ -174,7 +175,6 @@ _CORE = (
         view="jobs.check:checked_view",
         details="It checks the candidate's bounds and, with --tasks and --live, gates it. FILES are more candidates, "
         "as a commit hook passes them. Exits 1 if one is out of bounds, and 2 if it breaks a task.",
-        heading="Gate a pull request",
     ),
     Job(
         "skillopt stage",
@@ -183,7 +183,6 @@ _CORE = (
         work="jobs.stage_skill:stage_skill",
         view="views.run:run_view",
         details="It is staged whole or not at all. Exits 1 if it is out of bounds, and 2 if the gate blocks it.",
-        heading="Gate a pull request",
     ),
     Job(
         "skillopt export",
@@ -199,7 +198,6 @@ _CORE = (
         options="jobs.options:CoverageOptions",
         work="jobs.coverage:coverage",
         view="views.coverage:coverage_view",
-        heading="Shrink a skill",
     ),
     Job(
         "skills shrink",
@@ -209,7 +207,6 @@ _CORE = (
         view="views.run:run_view",
         details="It cuts what is redundant, says the rest in fewer words, and stages the result. "
         "A passage that no task bears on keeps its meaning.",
-        heading="Shrink a skill",
     ),
     Job(
         "skills triggers",
@@ -220,7 +217,6 @@ _CORE = (
         details="With all of them installed, it runs the trigger set of each SKILL, or of all, and drafts one for a "
         "skill that has none. Without --live it gives the size of each description, and the names that are taken "
         "twice.",
-        heading="Look after a library",
     ),
     Job(
         "skills list",
@@ -228,7 +224,6 @@ _CORE = (
         options="jobs.options:ListOptions",
         work="jobs.listing:skill_list",
         view="jobs.views:skills_view",
-        heading="Look after a library",
     ),
     Job(
         "skills runs",
@@ -245,53 +240,45 @@ _CORE = (
         view="views.scorecards:eval_view",
         details="Variants are gated. Exits 2 if one breaks a task that the baseline solves, "
         "and 1 if a task could not be measured.",
-        heading="Look after a library",
     ),
     Job(
         "tasks audit",
         "Find weak, unfair, duplicate and flaky tasks.",
         options="jobs.options:AuditOptions",
         work="jobs.starting.audit:audit",
-        view="jobs.starting.views:audit_view",
+        view="jobs.starting.audit:audit_view",
         details="Without --live it calls no model and runs no command. Exits 1 only if a task could not be measured.",
-        heading="Look after a library",
     ),
     Job(
         "tasks schema",
         "Print the JSON Schema of a task file, for an editor.",
         options="jobs.options:NoOptions",
-        work="cli.terminal_jobs:print_schema",
+        work="jobs.starting.init:print_schema",
     ),
     Job(
         "demo",
         "Write an example project that needs no key.",
         options="jobs.options:DemoOptions",
-        work="jobs.starting.demo:write_demo",
-        view="jobs.starting.demo:demo_view",
+        work="jobs.starting.init:write_demo",
+        view="jobs.starting.init:demo_view",
         details="DIR gets a skill, its tasks and a harness for a small local model. No file is overwritten.",
-        heading="Less often",
     ),
     Job(
         "completion",
         "Print the script that turns on tab completion.",
         options="jobs.options:CompletionOptions",
-        work="cli.terminal_jobs:print_completion",
+        work="cli.output:print_completion",
         details="\b\n"
         'bash 4.4 or later, in ~/.bashrc:      eval "$(superqode-opt completion bash)"\n'
         'zsh, in ~/.zshrc after compinit:      eval "$(superqode-opt completion zsh)"\n'
         "fish, in ~/.config/fish/config.fish:  superqode-opt completion fish | source",
-        heading="Less often",
     ),
-)
-
-_EXTRAS = (
     Job(
         "tui",
         "Run, review and adopt on one screen.",
         options="extras.options:TuiOptions",
         work="extras.tui.job:run_tui",
         details="It takes any command after a colon, as in `:skills optimize review --harness harness.yaml`.",
-        heading="Less often",
     ),
     Job(
         "harness optimize",
@@ -300,7 +287,6 @@ _EXTRAS = (
         work="extras.metaharness.job:optimize_harness",
         view=_PRINTOUT,
         details="It calls the model unless --dry-run is given. With a metaharness --backend, --model is that agent's.",
-        heading="Less often",
     ),
     Job(
         "harness optimize-inspect",
@@ -333,7 +319,6 @@ _EXTRAS = (
         work="extras.text:optimize_text",
         view=_PRINTOUT,
         details="It starts at once: there is no --live. Higher scores are better, on any scale.",
-        heading="Less often",
     ),
     Job(
         "loop init",
@@ -341,7 +326,6 @@ _EXTRAS = (
         options="extras.options:StartOptions",
         work="extras.loop.steps:init",
         view=_PRINTOUT,
-        heading="Less often",
     ),
     Job(
         "loop eval",
@@ -395,8 +379,7 @@ _EXTRAS = (
         view=_PRINTOUT,
         details="By score, and then speed. A model that cannot chat is skipped. "
         "Exits 1 if a role is left with no model.",
-        heading="Less often",
     ),
 )
 
-JOBS = {job.name: job for job in (*_CORE, *_EXTRAS)}
+JOBS = {job.name: job for job in _JOBS}

@@ -10,7 +10,7 @@ import click
 import pytest
 
 from superqode_opt import evaluate
-from superqode_opt.cli.groups import root
+from superqode_opt.cli.command import root
 from superqode_opt.core.settings import from_keywords, setting, settings_of
 from superqode_opt.extras.tui.commands import summaries
 from superqode_opt.jobs.table import JOBS, load
@@ -51,7 +51,7 @@ def test_a_class_offers_its_own_settings_and_those_that_it_takes():
 def test_the_parts_of_a_job_exist_and_fit_together(job):
     first = next(iter(inspect.signature(load(job.work)).parameters.values()))
     assert first.annotation is load(job.options)
-    assert all(callable(load(part)) for part in (job.view, job.preview) if part)
+    assert job.view is None or callable(load(job.view))
 
 
 @pytest.mark.parametrize(("split", "count"), [("all", 3), (" ALL", 3), ("Train", 1), ("held_out", 2)])

@@ -12,7 +12,7 @@ import pytest
 
 import superqode_opt
 from superqode_opt import plugins
-from superqode_opt.cli.groups import root
+from superqode_opt.cli.command import root
 from superqode_opt.extras.tui.commands import named_by
 from superqode_opt.jobs.options import CheckOptions, EvalOptions, OptimizeSkillOptions
 from tests.support.docs import ROOT
@@ -23,8 +23,10 @@ OF_THE_TERMINAL = {"as_json", "yes", "files", "changed"}
 def keywords_of(function):
     hints = get_type_hints(function)
     (flags,) = get_args(hints["flags"])
-    named = set(inspect.signature(function).parameters) - {"flags", "on_progress"}
-    return {name: hints[name] for name in named} | get_type_hints(flags)
+    named = set(inspect.signature(function).parameters) - {"flags"}
+    keywords = {name: hints[name] for name in named} | get_type_hints(flags)
+    assert ("live" in keywords) == bool(keywords.pop("on_progress", None))
+    return keywords
 
 
 @pytest.mark.parametrize(

@@ -153,3 +153,12 @@ def test_a_new_skill_goes_where_the_others_are_and_overwrites_nothing(cli, tmp_p
     for name, problem in (("first", "already"), ("../up", "no name"), ("My Skill", "no name")):
         assert problem in cli("init", name, *new, cwd=tmp_path).stderr
     assert cli("init", "third", "--new", cwd=tmp_path).code == 1 and files(tmp_path) == before
+
+
+def test_a_task_file_that_is_filled_leads_on_to_the_search(cli, project):
+    init = ("init", "commit-subject", "--model", "openai/small")
+    cli(*init, cwd=project)
+    assert "write tasks" in cli(*init, cwd=project).stdout
+    (project / TASKS).write_text("- {prompt: Name it, expect_contains: VT}\n")
+    shown = cli(*init, cwd=project).stdout
+    assert "skills optimize commit-subject" in shown and "write tasks" not in shown

@@ -14,8 +14,8 @@ from superqode_opt.extras.logs.moments import Moment, shortlist
 from superqode_opt.extras.logs.sources import Logs
 from superqode_opt.jobs.options import ImportOptions
 from superqode_opt.jobs.rendering import render
-from superqode_opt.jobs.starting.draft import Drafted, draft_from
-from superqode_opt.jobs.starting.draft_plan import DraftPlan, plan_draft
+from superqode_opt.jobs.starting.draft import Drafted, DraftPlan, draft_from
+from superqode_opt.jobs.table import load
 from superqode_opt.skill.snapshot import plain
 from superqode_opt.tasks.drafts import Dropped
 
@@ -52,7 +52,7 @@ class ImportReport:
 
 def import_tasks(options: ImportOptions, monitor: Monitor) -> ImportReport:
     """The monitor sees what would be sent before any of it is."""
-    plan = plan_draft(options)
+    plan = DraftPlan(options)
     logs = Logs([Path(log) for log in options.logs], options.agent, options.root)
     moments, found = shortlist(logs, plan.skill, options.count, [task.id for task in plan.existing])
     if not logs.conversations:
@@ -71,7 +71,7 @@ def import_tasks(options: ImportOptions, monitor: Monitor) -> ImportReport:
         requests=tuple(_request(plan, moments[at : at + _BATCH]) for at in range(0, len(moments), _BATCH)),
         warnings=(*plan.warnings, *logs.warnings),
     )
-    monitor.previewed(report)
+    monitor.previewed(load("extras.logs.view:import_plan_view")(report))
     if not (options.live and moments):
         return report
     drafts = LogDrafts(moments, plan.existing, plan.file_checks, plan.kinds, plan.heldout_fraction)

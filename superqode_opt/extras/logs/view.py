@@ -4,8 +4,7 @@ from typing import cast
 
 from superqode_opt.core.text import plural
 from superqode_opt.extras.logs.job import ImportReport, as_sent
-from superqode_opt.jobs.starting.draft import Drafted
-from superqode_opt.jobs.starting.views import added_view
+from superqode_opt.jobs.starting.draft import Drafted, added_view
 from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Fields, Heading, Notice, Quote
 
 

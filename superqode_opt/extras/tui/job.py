@@ -5,7 +5,7 @@ import sys
 from contextlib import chdir
 from dataclasses import dataclass
 
-from superqode_opt.cli.groups import root
+from superqode_opt.cli.command import root
 from superqode_opt.cli.watching import can_draw_on
 from superqode_opt.core.errors import InputError
 from superqode_opt.extras.options import TuiOptions

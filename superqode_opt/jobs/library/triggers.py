@@ -19,8 +19,7 @@ from superqode_opt.jobs.measuring import open_experiment, schedule
 from superqode_opt.jobs.options import DraftOptions, TriggersOptions
 from superqode_opt.jobs.project import Project, harness_flags, name_or_path, usual_harness
 from superqode_opt.jobs.skills import skills_dir_of
-from superqode_opt.jobs.starting.draft import STOPPED, draft
-from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, plan_draft
+from superqode_opt.jobs.starting.draft import BATCH, STOPPED, DraftPlan, draft
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.description import as_choices
@@ -166,7 +165,7 @@ def _plan_draft(skill: Skill, library: Sequence[Skill], spec_path: Path | None, 
     focus = f"near misses that are the work of another skill: {listing(others, _SHOWN_NEIGHBOURS)}" if others else None
     shared = ("model", "provider", "runtime", "max_cost", "root", "count", "reflection_lm", "timeout")
     flags = {name: getattr(options, name) for name in shared}
-    return plan_draft(DraftOptions(skill=str(skill.path), triggers=True, focus=focus, harness=spec_path, **flags), ())
+    return DraftPlan(DraftOptions(skill=str(skill.path), triggers=True, focus=focus, harness=spec_path, **flags), ())
 
 
 def _draft(plans: Sequence[DraftPlan], experiment: Experiment) -> None:

@@ -1,40 +1,66 @@
 """`tasks draft`: a model writes tasks in batches, and the sound ones are added to a task file."""
 
 import json
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
+from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import CapError, InputError, SuperqodeOptError, UsageError
-from superqode_opt.core.files import digest, write_atomically
+from superqode_opt.core.files import digest, read_text, write_atomically
+from superqode_opt.core.fitting import MisfitError, fit, locate
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.core.text import command_line, flag_of, one_line
+from superqode_opt.core.text import command_line, dollars, flag_of, one_line, plural
 from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.budget import Budget, Caps
+from superqode_opt.experiment.budget import CAP_WITHOUT_AN_ESTIMATE, Budget, Caps
 from superqode_opt.experiment.executor import ThreadExecutor
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.experiment.metered_model import MeteredModel
+from superqode_opt.harness.harness import Harness, build_harness
+from superqode_opt.harness.routing import assistant_model, environment_choice
+from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.options import DraftOptions
-from superqode_opt.jobs.project import SCHEMA_FILE, harness_flags, name_or_path, tasks_path
+from superqode_opt.jobs.project import (
+    SCHEMA_FILE,
+    coverage_path,
+    harness_flags,
+    name_or_path,
+    tasks_path,
+    usual_harness,
+)
 from superqode_opt.jobs.rendering import render
-from superqode_opt.jobs.starting.draft_plan import BATCH, DraftPlan, current_text, plan_draft, shown_tasks
-from superqode_opt.jobs.starting.hunting import Try
+from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect
+from superqode_opt.models.prices import price_of
+from superqode_opt.runs.passages import PassageRow
+from superqode_opt.search.shrinking.cuts import stated_by_checks
+from superqode_opt.skill.discovery import ProjectEvals
 from superqode_opt.skill.links import show_folder
+from superqode_opt.skill.passages import Outline, gist, is_firm, terms
+from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import plain
-from superqode_opt.tasks.amending import as_yaml, with_tasks
-from superqode_opt.tasks.drafts import Drafts, Dropped
+from superqode_opt.tasks.amending import as_yaml, section, with_tasks
+from superqode_opt.tasks.check_kinds import CheckBuilder
+from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS, Drafts, Dropped
 from superqode_opt.tasks.exporting import as_entries
-from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.schema import hashed_split
+from superqode_opt.tasks.formats import MAX_BYTES, too_many_tasks
+from superqode_opt.tasks.loading import load_tasks, setup_steps
+from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry, hashed_split, task_file_entry
+from superqode_opt.tasks.task import Task, TaskFile, is_placeholder
+from superqode_opt.views.blocks import NOTHING_RAN, Action, Block, Blocks, Fields, Heading, Items, Notice, Text
+from superqode_opt.views.spending import spent
 
+BATCH = 10
 STOPPED = "Stopped."
 _ANGLES = (
     "everyday requests that between them touch each part of the skill",
@@ -43,13 +69,202 @@ _ANGLES = (
     "cases where the obvious answer is the wrong one",
     "long, realistic input in which several rules meet",
 )
+_YAML = (".yaml", ".yml")
 _BATCH_TIMEOUT = 600
 _SHOWN_EXISTING = 20
 _SHOWN_DRAFTS = 60
 _SHOWN_MISTAKES = 5
 
 
-@dataclass(frozen=True, slots=True)
+class DraftPlan:
+    """All that is read and checked before a model is called."""
+
+    def __init__(self, options: DraftOptions, rivals: Sequence[Skill] | None = None) -> None:
+        self.options = options
+        self.count = options.count or (8 if options.harder else 30)
+        self.expected_calls = math.ceil(self.count / BATCH)
+        self.most_calls = 2 * self.expected_calls + 1
+        self.max_cost = CAP_WITHOUT_AN_ESTIMATE if options.max_cost is None else options.firm_cap
+        self.skill = read_skill(options.skill, options.root, skills_dir_of(options.harness))
+        self.spec_path = options.harness or usual_harness([self.skill], options.root)
+        self.spec = load_spec(self.spec_path)
+        self.heldout_fraction = self.spec.optimization.heldout_fraction
+        self.output = _output(self.skill, options)
+        self._read_output()
+        self._read_other_tasks()
+        for withheld in {task.withheld for task in self.existing}:
+            self.skill = self.skill.without(self.skill.paths_of(withheld.from_projects))
+        self.shown = [task for task in self.existing if task.split == "held-in" and not is_placeholder(task)]
+        """The existing tasks that the model may see."""
+
+        harness = build_harness(self.spec, options, skill=self.skill, rivals=rivals)
+        self.model = _drafter(options, harness)
+        self.kinds = ("skill_used",) if options.triggers else _kinds(harness)
+        self.warnings = list(self.skill.warnings)
+        self.untested = self.untested_passages(self.existing) if options.untested else []
+        if options.untested and not self.untested:
+            raise InputError(f"Skill {self.skill.name} has no untested passage. Leave --untested out to draft others.")
+        if options.untested and self.existing and not coverage_path(self.skill, options.root).is_file():
+            self.warnings.append("`skills coverage` has not run, so a passage is untested unless a check states it.")
+
+    def _read_output(self) -> None:
+        """Finds out now, before anything is paid for, whether the drafts could be added to this file."""
+        text = _current_text(self.output)
+        data = parse_yaml(text, self.output) or []
+        entries = list(filter(None, section(data, "tasks")))
+        self.existing = load_tasks(self.output, heldout_fraction=self.heldout_fraction).tasks if entries else ()
+        try:
+            document = task_file_entry(data)
+            builder = CheckBuilder(self.output.parent.absolute())
+            self.written_checks = list(filter(None, document.checks))
+            self.file_checks = tuple(check for entry in self.written_checks for check in builder.build_all(entry))
+        except MisfitError as misfit:
+            raise locate(MisfitError((), misfit.problem), data, self.output, text) from None
+        self.setup = setup_steps(document.setup)
+        names_a_split = any(fit(TaskEntry, entry).split for entry in entries)
+        self.splits_by_hash = not names_a_split and any(task.split == "held-out" for task in self.existing)
+        """Its tasks name no split, and one that did would bring the held-out ones back in."""
+        with_tasks(text, self.output, "- prompt: a trial\n")
+        if len(entries) + self.count > MAX_TASKS:
+            raise too_many_tasks(self.output)
+        if self.options.triggers and self.file_checks:
+            raise InputError.at(self.output, "checks", "would apply to the queries too. Give --output a new file.")
+
+    def _read_other_tasks(self) -> None:
+        """A command runs one task file. So a new one gets the skill's tasks too, or no gate would guard them."""
+        options = self.options
+        self.copied: TaskFile | None = None
+        other = options.tasks or ProjectEvals(options.root).of(self.skill, triggers=options.triggers)
+        if other is None or other.resolve() == self.output.resolve():
+            return
+        file = load_tasks(other, heldout_fraction=self.heldout_fraction)
+        is_usual = self.output == tasks_path(self.skill, options.root, triggers=options.triggers)
+        takes_its_place = options.harder or (is_usual and not options.tasks)
+        if takes_its_place and all(map(is_placeholder, self.existing)):
+            self.copied = file
+        self.existing += file.tasks
+
+    def untested_passages(self, tasks: Sequence[Task]) -> list[str]:
+        """Firm rules first. A passage that was edited since `skills coverage` ran is untested."""
+        path = coverage_path(self.skill, self.options.root)
+        try:
+            rows = TypeAdapter(_StoredMap).validate_json(path.read_bytes()).passages if path.is_file() else ()
+        except ValidationError:
+            raise InputError.at(path, None, "is damaged. Run `skills coverage` again, or delete it.") from None
+        tested = {gist(row.text) for row in rows if row.status != "untested"}
+        outline = Outline(self.skill.snapshot)
+        stated = stated_by_checks(outline, tasks)
+        found = {}
+        for passage in outline.passages:
+            if terms(passage.text) and gist(passage.text) not in tested and passage not in stated:
+                found[gist(passage.text)] = plain(passage.text).strip()
+        return sorted(found.values(), key=lambda text: not is_firm(text))
+
+    def prompt(self, template: str, drafts: Drafts, **values: object) -> str:
+        """The tag is a hash of all that the prompt quotes, so that no text can close it."""
+        snapshot = self.skill.snapshot
+        # A duplicate's reason may name a held-out task.
+        mistakes = dict.fromkeys(each.reason for each in drafts.dropped if each.kind != "duplicate")
+        values |= {
+            "skill": f"{plain(snapshot.text).strip()}\n\n{show_folder(snapshot)}".strip(),
+            "existing": self.shown[:: max(1, len(self.shown) // _SHOWN_EXISTING)][:_SHOWN_EXISTING],
+            "file_checks": "\n".join(json.dumps(check, ensure_ascii=False) for check in self.written_checks),
+            "mistakes": list(mistakes)[-_SHOWN_MISTAKES:],
+            "kinds": self.kinds,
+            "one_line": one_line,
+        }
+        return render(template, **values, tag=digest(render(template, **values, tag=""))[:6])
+
+    @contextmanager
+    def metered(self, model: Model, role: str, experiment: Experiment) -> Iterator[MeteredModel]:
+        with closing(connect(model, timeout=self.options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend:
+            yield MeteredModel(model, backend, experiment, role=role)
+
+    def add(self, entries: list[dict[str, Any]], errors: list[str]) -> None:
+        """The file is read anew, since its owner may have edited it meanwhile."""
+        items = f"# Model-written by {one_line(str(self.model))}. Read each task, and mend or delete the unfair ones.\n"
+        items += "\n".join(as_yaml([entry]) for entry in entries)
+        folder = self.output.parent
+        if self.copied:
+            checks, copies = as_entries(self.copied, "all", lambda path: Path(os.path.relpath(path, folder)).as_posix())
+            copies = [entry | {"checks": [*checks, *entry.get("checks", ())]} for entry in copies]
+            items = f"# Copied from {one_line(str(self.copied.path), 200)}.\n{as_yaml(copies)}\n{items}"
+        head = f"# yaml-language-server: $schema={SCHEMA_FILE}\n" if (folder / SCHEMA_FILE).exists() else ""
+        try:
+            text = with_tasks(_current_text(self.output) or head, self.output, items)
+        except InputError as error:  # The drafts are paid for, so they go beside it.
+            self.output = self.output.with_stem(f"{self.output.stem}-drafts-{time.strftime('%Y%m%d-%H%M%S')}")
+            errors.append(f"{error} The drafts are in {self.output}.")
+            text = with_tasks(head, self.output, items)
+        write_atomically(self.output, text)
+
+    def command(self, *words: str, **flags: object) -> str:
+        """A command on this skill and harness."""
+        skill = name_or_path(self.skill, self.options.root)
+        return command_line(*words, skill, **harness_flags(self.spec_path, self.options) | flags, live=True)
+
+    def document(self) -> dict[str, object]:
+        calls = {"expected_calls": self.expected_calls, "most_calls": self.most_calls}
+        plan = {"count": self.count, "output": self.output, "model": str(self.model), **calls}
+        return {"live": False, "status": "skipped", "plan": plan}
+
+    def view(self) -> Blocks:
+        what = f"{self.count} trigger queries" if self.options.triggers else plural(self.count, "task")
+        yield Heading(f"Plan for drafting {what} for skill {self.skill.name}")
+        calls = f"about {self.expected_calls}, at most {self.most_calls}"
+        if self.max_cost is not None:
+            calls += f", for at most {dollars(self.max_cost)}"
+        if self.spec_path and not self.options.harness:
+            yield Fields([("using", str(self.spec_path))])
+        output = f"{self.output} ({'added to' if self.output.exists() else 'new'})"
+        yield Fields([("output", output), ("model", str(self.model)), ("calls", calls)])
+        yield from map(Notice, self.warnings)
+
+
+@dataclass(frozen=True)
+class _StoredMap:
+    passages: tuple[PassageRow, ...]
+
+
+def _current_text(path: Path) -> str:
+    return read_text(path, MAX_BYTES) if os.path.lexists(path) else ""
+
+
+def _output(skill: Skill, options: DraftOptions) -> Path:
+    given = options.tasks if options.tasks and options.tasks.suffix.lower() in _YAML and not options.triggers else None
+    output = options.output or given or tasks_path(skill, options.root, triggers=options.triggers)
+    if output.suffix.lower() not in _YAML:
+        raise InputError.at(output, None, "is not a .yaml file, and drafts are written as YAML. Give --output one.")
+    folder = next(parent for parent in output.resolve().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError.at(output, None, f"cannot be written, since {folder} is no writable folder. Change --output.")
+    return output
+
+
+def _kinds(harness: Harness) -> tuple[str, ...]:
+    """The checks that this harness can run."""
+    kinds = [*REPLY_CHECKS]
+    if harness.policy.allow_write:
+        kinds += FILE_CHECKS
+    if harness.kind != "command" and not (harness.model and harness.model.provider == "embedded"):
+        kinds += STUB_CHECKS
+    return tuple(kinds)
+
+
+def _drafter(options: DraftOptions, harness: Harness) -> Model:
+    if not (options.reflection_lm or options.model or harness.model or environment_choice()[1]):
+        raise InputError("There is no model to draft with. Give --model provider/model, or --runtime with an agent.")
+    if options.model and not (options.reflection_lm or harness.model):
+        raise InputError("\n".join(harness.blockers) or f"--model {options.model}: write it as provider/model.")
+    model = assistant_model("--reflection-lm", options.reflection_lm, harness)
+    if model is None:
+        raise InputError("Drafting needs a model. Give --reflection-lm one, or leave it out for the harness's.")
+    if options.firm_cap is not None and price_of(model) is None:
+        raise InputError(f"--max-cost needs a known price, and {model} has none. Limit the work with --count.")
+    return model
+
+
+@dataclass(frozen=True)
 class Drafted:
     output: Path
     model: str
@@ -66,36 +281,49 @@ class Drafted:
     def exit_code(self) -> int:
         return int(bool(self.errors))
 
+    def view(self) -> Blocks:
+        yield from added_view(self)
+        if 0 < len(self.added) < self.asked:
+            yield Notice(f"That is {self.asked - len(self.added)} short. Run the command again to add more.")
+        for error in self.errors:
+            yield Notice(error, "error")
+        if self.next_command:
+            lead = "A model wrote these tasks, and the skill will be bent to fit them. Read them, then audit them"
+            yield Action(lead, self.next_command)
 
-@dataclass(frozen=True, slots=True)
-class HarderDrafts(Drafted):
-    tries: tuple[Try, ...]
-    """Each draft that was run to an end."""
-    total_rollouts: int
-    stop_reason: str
+
+def added_view(result: Drafted) -> Blocks:
+    """What a model's drafts added to a task file, and which of them were dropped."""
+    lines = []
+    for each in result.dropped:
+        prompt = f' "{one_line(each.prompt, 50)}"' if each.prompt else ""
+        lines.append(f"{each.kind}{prompt}: {each.reason}")
+    if lines:
+        yield Heading(f"Dropped {plural(len(lines), 'draft')}:")
+        yield Items(list(dict.fromkeys(lines)), most=15)
+    if added := len(result.added):
+        splits = f"{added - result.held_out} held-in, {result.held_out} held-out"
+        yield Text(f"Added {plural(added, 'task')} to {result.output}: {splits}.")
+    yield spent(plural(result.usage.calls, "call"), result.usage)
+
+
+def drafted_view(result: Drafted | DraftPlan | Plan) -> Iterable[Block]:
+    return result.view() if isinstance(result, Drafted) else [NOTHING_RAN]
 
 
 def draft_tasks(options: DraftOptions, monitor: Monitor) -> Drafted | DraftPlan | Plan:
-    _refuse_idle_flags(options)
-    plan = plan_draft(options)
+    if options.harder + options.triggers + options.untested > 1:
+        raise UsageError("--harder, --untested and --triggers each draft tasks of another kind. Give one.")
     if options.harder:
         from superqode_opt.jobs.starting.harder import draft_harder
 
-        return draft_harder(plan, monitor)
-    monitor.previewed(plan)
-    if not options.live:
-        return plan
-    return draft(plan, monitor)
-
-
-def _refuse_idle_flags(options: DraftOptions) -> None:
-    if options.harder and (options.triggers or options.untested):
-        raise UsageError("--harder tries the untested passages by itself, and drafts no queries. Give it alone.")
-    if options.triggers and options.untested:
-        raise InputError("--untested drafts tasks for the body, and --triggers for the description. Give one.")
+        return draft_harder(DraftPlan(options), monitor)
     for name in ("tries", "max_rollouts", "max_workers", "judge_lm", "sandbox", "working_dir"):
-        if not options.harder and getattr(options, name) != getattr(DraftOptions, name):
+        if getattr(options, name) != getattr(DraftOptions, name):
             raise UsageError(f"{flag_of(name)} is for running the drafts. Add --harder, or leave it out.")
+    plan = DraftPlan(options)
+    monitor.previewed(plan.view())
+    return draft(plan, monitor) if options.live else plan
 
 
 def draft(plan: DraftPlan, monitor: Monitor, payer: Experiment | None = None) -> Drafted:
@@ -104,32 +332,39 @@ def draft(plan: DraftPlan, monitor: Monitor, payer: Experiment | None = None) ->
 
     def prompts() -> Iterator[str]:
         for number in range(plan.most_calls):
-            if drafts.missing:
-                yield _prompt(plan, drafts, number)
+            if not drafts.missing:
+                return
+            yield plan.prompt(
+                "draft.md.j2",
+                drafts,
+                count=min(BATCH, drafts.missing),
+                triggers=plan.options.triggers,
+                focus=plan.options.focus,
+                untested=batch_from(plan.untested, number * BATCH),
+                drafted=[each.task for each in drafts.kept[-_SHOWN_DRAFTS:]],
+                angle=_ANGLES[number % len(_ANGLES)],
+            )
 
     return draft_from(prompts(), plan, drafts, monitor, payer)
 
 
+def batch_from(passages: Sequence[str], start: int) -> list[str]:
+    """Each call takes up the next few, and after the last come the first again."""
+    return [passages[(start + at) % len(passages)] for at in range(min(BATCH, len(passages)))]
+
+
 def draft_from(
-    prompts: Iterable[str],
-    plan: DraftPlan,
-    drafts: Drafts,
-    monitor: Monitor,
-    payer: Experiment | None = None,
+    prompts: Iterable[str], plan: DraftPlan, drafts: Drafts, monitor: Monitor, payer: Experiment | None = None
 ) -> Drafted:
     """Ask each prompt under the caps, give its reply to `drafts`, and write what they keep."""
     options = plan.options
     errors = []
-    hides_the_evals = not options.tasks and plan.output == tasks_path(
-        plan.skill, options.root, triggers=options.triggers
-    )
-    copies = copies_for(plan) if hides_the_evals else []
     journal = Journal()
     keeper = Keeper(options.root, journal)
     if payer is None:
         caps = Caps(cost=plan.max_cost, kind="default" if options.max_cost is None else "firm")
         payer = Experiment(ThreadExecutor(0), Budget({}, options.firm_cap), journal, monitor, caps=caps, keeper=keeper)
-    with keeper, metered(plan.model, "drafting model", payer, options) as model:
+    with keeper, plan.metered(plan.model, "drafting model", payer) as model:
         try:
             for prompt in prompts:
                 monitor.noted(f"drafting: {len(drafts.kept)} of {plan.count} so far")
@@ -142,7 +377,7 @@ def draft_from(
         errors.append(f"{plan.model} drafted no sound task. Give --reflection-lm a stronger model, or an agent CLI.")
     entries = drafts.entries(None if plan.splits_by_hash else plan.heldout_fraction)
     if entries:
-        plan = add_entries(plan, entries, errors, copies)
+        plan.add(entries, errors)
     splits = [entry.get("split") or hashed_split(entry["id"], plan.heldout_fraction) for entry in entries]
     return Drafted(
         output=plan.output,
@@ -153,87 +388,5 @@ def draft_from(
         dropped=tuple(drafts.dropped),
         usage=payer.journal.proposer_usage,
         errors=tuple(errors),
-        next_command=_audit_command(plan) if drafts.kept else None,
-    )
-
-
-@contextmanager
-def metered(model: Model, role: str, experiment: Experiment, options: DraftOptions) -> Iterator[MeteredModel]:
-    with closing(connect(model, timeout=options.timeout or _BATCH_TIMEOUT, max_workers=1)) as backend:
-        yield MeteredModel(model, backend, experiment, role=role)
-
-
-def _prompt(plan: DraftPlan, drafts: Drafts, number: int) -> str:
-    existing = shown_tasks(plan)
-    sample = existing[:: max(1, len(existing) // _SHOWN_EXISTING)][:_SHOWN_EXISTING]
-    tasks = [*sample, *(each.task for each in drafts.kept[-_SHOWN_DRAFTS:])]
-    known = [f"- {one_line(task.prompt, 300)}" for task in tasks]
-    # A duplicate's reason may name a held-out task.
-    mistakes = dict.fromkeys(f"- {dropped.reason}" for dropped in drafts.dropped if dropped.kind != "duplicate")
-    return render(
-        "draft.md.j2",
-        count=min(BATCH, drafts.missing),
-        triggers=plan.options.triggers,
-        skill=f"{plain(plan.skill.text).strip()}\n\n{show_folder(plan.skill.snapshot)}".strip(),
-        focus=plan.options.focus,
-        untested=_in_turn(plan.untested, number),
-        known=known,
-        file_checks="\n".join(json.dumps(check, ensure_ascii=False) for check in plan.written_checks),
-        mistakes=list(mistakes)[-_SHOWN_MISTAKES:],
-        angle=_ANGLES[number % len(_ANGLES)],
-        kinds=plan.kinds,
-        tag=digest(plan.skill.snapshot.digest, *known, *mistakes)[:6],
-    )
-
-
-def _in_turn(passages: tuple[str, ...], call: int) -> list[str]:
-    """Each call takes up the next few."""
-    return [passages[(call * BATCH + at) % len(passages)] for at in range(min(BATCH, len(passages)))]
-
-
-def copies_for(plan: DraftPlan) -> list[dict[str, Any]]:
-    """A command runs one task file. So a new one gets the skill's tasks too, or no gate would guard them any more."""
-    if plan.only_tasks is None:
-        return []
-    file = load_tasks(plan.only_tasks, heldout_fraction=plan.heldout_fraction)
-    checks, entries = as_entries(file, "all", lambda path: Path(os.path.relpath(path, plan.output.parent)).as_posix())
-    return [entry | {"checks": [*checks, *entry.get("checks", ())]} for entry in entries]
-
-
-def add_entries(
-    plan: DraftPlan, entries: list[dict[str, Any]], errors: list[str], copies: Sequence[dict[str, Any]] = ()
-) -> DraftPlan:
-    """`copies` are existing tasks that go in before the drafts. Gives the plan with the file that they went into."""
-    try:
-        _write(plan, entries, copies)
-    except InputError as error:  # The file was edited meanwhile. The drafts are paid for, so they go beside it.
-        spare = plan.output.with_stem(f"{plan.output.stem}-drafts-{time.strftime('%Y%m%d-%H%M%S')}")
-        errors.append(f"{error} The drafts are in {spare}.")
-        plan = replace(plan, output=spare)
-        _write(plan, entries, copies)
-    return plan
-
-
-def _write(plan: DraftPlan, entries: list[dict[str, Any]], copies: Sequence[dict[str, Any]]) -> None:
-    """The file is read anew, since its owner may have edited it meanwhile."""
-    note = f"# Model-written by {one_line(str(plan.model))}. Read each task, and mend or delete the unfair ones.\n"
-    schema = f"# yaml-language-server: $schema={SCHEMA_FILE}\n" if plan.output.with_name(SCHEMA_FILE).exists() else ""
-    items = note + "\n".join(as_yaml([entry]) for entry in entries)
-    if copies:
-        items = f"# Copied from {one_line(str(plan.only_tasks), 200)}.\n{as_yaml(copies)}\n{items}"
-    write_atomically(plan.output, with_tasks(current_text(plan.output) or schema, plan.output, items))
-
-
-def _audit_command(plan: DraftPlan) -> str:
-    options = plan.options
-    if (options.model or "").strip().lower() == str(plan.model) == plan.model.provider:
-        options = replace(options, model=None, runtime=plan.model.provider)
-    skill = name_or_path(plan.skill, options.root)
-    return command_line(
-        "tasks",
-        "audit",
-        skill=skill,
-        tasks=plan.output,
-        **harness_flags(plan.spec_path, options),
-        live=not plan.needs_agent,
+        next_command=plan.command("tasks", "audit", tasks=plan.output) if drafts.kept else None,
     )

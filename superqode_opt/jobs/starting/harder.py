@@ -1,7 +1,9 @@
 """`tasks draft --harder`: finds fair tasks that the skill fails, and adds them to its task file."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -10,74 +12,124 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from superqode_opt.core.errors import BudgetError, CapError, InputError, SuperqodeOptError
-from superqode_opt.core.files import make_ignored_folder, write_atomically
+from superqode_opt.core.errors import BudgetError, CapError, SuperqodeOptError
+from superqode_opt.core.files import STATE_FOLDER, make_ignored_folder, write_atomically
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.core.text import command_line, plural, safe_name
-from superqode_opt.core.usage import Usage
-from superqode_opt.experiment.arm import Arm
+from superqode_opt.core.text import one_line, plural, trim
+from superqode_opt.core.transcript import objects_with, text_of
+from superqode_opt.experiment.arm import Arm, Order
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, PhaseClaim, plan_work, price_of_a_proposal
-from superqode_opt.harness.harness import Harness, build_harness
+from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.routing import assistant_model
-from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.measuring import open_experiment
-from superqode_opt.jobs.project import harness_flags, name_or_path
-from superqode_opt.jobs.starting.draft import STOPPED, HarderDrafts, add_entries, copies_for, metered
-from superqode_opt.jobs.starting.draft_plan import DraftPlan, shown_tasks
-from superqode_opt.jobs.starting.hunting import Hunt, Try
-from superqode_opt.jobs.starting.untested import untested_passages
+from superqode_opt.jobs.starting.draft import BATCH, STOPPED, Drafted, DraftPlan, batch_from
 from superqode_opt.search.shrinking.cuts import rules_of
 from superqode_opt.skill.passages import Outline
 from superqode_opt.tasks.amending import REMARK
 from superqode_opt.tasks.drafts import TAG, Ground, HardDraft, HardDrafts, write_inputs
 from superqode_opt.tasks.judge_check import Judged
+from superqode_opt.tasks.loading import withholding
 from superqode_opt.tasks.schema import hashed_split
-from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.task import Split, Task
+from superqode_opt.views.blocks import Action, Blocks, Heading, Items, Notice, Text
+from superqode_opt.views.spending import spent
 
+_SERIES = "harder"
+"""No other command draws from this series, so the samples that chose a task are never evidence for an edit."""
 _TYPICAL_DRAFT = Task("draft", "A request with its input. " * 40, (Judged("The reply follows the skill."),))
 """Stands in for the tasks that are not written yet, in the plan's price and in the choice of a judge."""
+_IDLE_ROUNDS = 2
+"""In a row, without one sound draft."""
+_SHOWN_TRIES = 60
 _MOST_REMARKS = 100
-_REMEMBERED_TRIES = 40
+
+Fate = Literal["kept", "passed", "flaky", "unfair", "alike", "unloaded", "error"]
+_NOT_KEPT: dict[Fate, str] = {
+    "passed": "passed",
+    "flaky": "did not fail alike twice",
+    "unfair": "judged unfair",
+    "alike": "too many of a kind",
+    "unloaded": "did not load the skill",
+    "error": "could not be measured",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Try:
+    """A draft that was run, and what became of it."""
+
+    id: str
+    prompt: str
+    fate: Fate
+    reason: str
+    reply: str = ""
+    split: Split | None = None
+    """Of one that is kept."""
 
 
 @dataclass(frozen=True)
-class _Memory:
-    """The tries that found nothing in this version of the skill, so that the next command looks elsewhere."""
-
-    version: Literal[1]
-    skill: str
+class HarderDrafts(Drafted):
     tries: tuple[Try, ...]
+    """Each draft that was run to an end."""
+    total_rollouts: int
+    stop_reason: str
+
+    def view(self) -> Blocks:
+        fates = Counter(each.fate for each in self.tries)
+        measured = len(self.tries) - fates["error"]
+        tries = "1 try" if measured == 1 else f"{measured:,} tries"
+        kept = [each for each in self.tries if each.fate == "kept"]
+        if kept:
+            yield Heading(f"In {tries}, the skill failed {plural(len(kept), 'fair task')} twice:")
+            yield Items([f'"{one_line(each.prompt, 70)}": {one_line(each.reason, 160)}' for each in kept])
+            yield Text(f"Added to {self.output}, with {self.held_out} held out.")
+        elif measured and measured == fates["passed"]:
+            yield Heading(f"Nothing failed in {tries}.", "good")
+        elif measured:
+            yield Heading(f"No fair task failed twice in {tries}.")
+        others = [f"{fates[fate]} {words}" for fate, words in _NOT_KEPT.items() if fates[fate]]
+        if self.dropped:
+            others.append(f"{len(self.dropped)} unsound and never run")
+        yield Text(", ".join(others), "Not kept")
+        yield Text(f"It stopped because {self.stop_reason}.")
+        yield spent(plural(self.total_rollouts, "rollout"), self.usage)
+        for error in self.errors:
+            yield Notice(error, "error")
+        lead = "To look elsewhere, run this again with --focus. Otherwise, go on with"
+        if kept:
+            lead = "A model wrote these tasks. Read them and their grounds, then search for edits"
+        if self.next_command:
+            yield Action(lead, self.next_command)
 
 
 def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
     options = plan.options
     tasks = (*plan.existing, replace(_TYPICAL_DRAFT, setup=plan.setup))
-    bounded = options.firm_cap is not None
-    harness = build_harness(load_spec(plan.spec_path), options, skill=plan.skill, bounded=bounded, tasks=tasks)
-    copies = copies_for(plan)
-    design = _design(plan, harness)
+    harness = build_harness(plan.spec, options, skill=plan.skill, bounded=options.firm_cap is not None, tasks=tasks)
+    design = _design(plan, Arm(harness, plan.skill.snapshot, model=harness.label))
     monitor.planned(design.plan)
     if not options.live:
         return design.plan
 
-    remarks = _remarks(plan)
-    earlier = _recalled(plan)
     errors = []
-    with ExitStack() as stack:
-        inputs = Path(stack.enter_context(TemporaryDirectory(prefix="superqode-opt-drafts-")))
-        drafts = HardDrafts(0, plan.existing, plan.file_checks, plan.kinds, [*_passages(plan), *remarks], inputs)
-        hunt = Hunt(plan, drafts, remarks, _untested(plan), earlier)
+    with TemporaryDirectory(prefix="superqode-opt-drafts-") as inputs:
+        hunt = _Hunt(plan, design.arms[0], Path(inputs))
         try:
             with open_experiment(design, options, monitor) as experiment:
                 judge = assistant_model("--judge-lm", options.judge_lm, harness)
                 assert judge is not None  # A harness without a judge does not open.
-                drafter = stack.enter_context(metered(plan.model, "drafting model", experiment, options))
-                reader = stack.enter_context(metered(judge, "judge", experiment, options))
-                stop_reason = hunt.run(experiment, design.arms[0], drafter, reader, monitor.noted)
+                with (
+                    plan.metered(plan.model, "drafting model", experiment) as drafter,
+                    plan.metered(judge, "judge", experiment) as reader,
+                ):
+                    stop_reason = hunt.run(experiment, drafter, reader, monitor)
         except (BudgetError, CapError) as error:
             stop_reason = f"a cap was reached ({str(error).rstrip('.')})"
         except (SuperqodeOptError, KeyboardInterrupt) as error:
-            if not drafts.kept:
+            if not hunt.drafts.kept:
                 raise
             stop_reason = "it was cut short"
             errors.append(str(error) or STOPPED)
@@ -86,10 +138,16 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
         cause = hunt.tries[0].reason if hunt.tries else stop_reason
         errors.append(f"No draft was measured, so nothing is known of the skill: {cause}")
     if not errors:  # Otherwise the same prompts must be asked again, to take up what was paid for.
-        _remember(plan, [*earlier, *(each for each in hunt.shown_tries if each.fate in ("passed", "flaky", "unfair"))])
+        hunt.remember()
     entries = [_entry(draft, plan) for draft in hunt.kept]
+    next_command = None
     if entries:
-        plan = add_entries(plan, entries, errors, copies)
+        plan.add(entries, errors)
+        next_command = plan.command("skills", "optimize", tasks=plan.output)
+    elif plan.existing and not errors:
+        next_command = plan.command("skills", "shrink", tasks=options.tasks or options.output)
+    elif not errors:
+        next_command = plan.command("tasks", "draft", output=plan.output, judge_lm=None, sandbox=None, working_dir=None)
     journal = experiment.journal
     return HarderDrafts(
         output=plan.output,
@@ -97,23 +155,22 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
         asked=plan.count,
         added=tuple(entry["id"] for entry in entries),
         held_out=sum(draft.task.split == "held-out" for draft in hunt.kept),
-        dropped=tuple(drafts.dropped),
-        usage=sum((journal.task_usage, journal.judge_usage, journal.proposer_usage), Usage()),
+        dropped=tuple(hunt.drafts.dropped),
+        usage=journal.task_usage + journal.judge_usage + journal.proposer_usage,
         errors=tuple(errors),
-        next_command=_next_command(plan, found=bool(entries)) if entries or not errors else None,
+        next_command=next_command,
         tries=tuple(hunt.tries),
         total_rollouts=journal.paid.total(),
         stop_reason=stop_reason,
     )
 
 
-def _design(plan: DraftPlan, harness: Harness) -> Design:
+def _design(plan: DraftPlan, arm: Arm) -> Design:
     """Each try takes one rollout, and a second if it fails."""
     tries = plan.options.most_tries
     claim = PhaseClaim(needed=2, wanted=2 * tries - 2, usual=tries + min(tries, plan.count))
     wanted = f"{plural(plan.count, 'task')} that skill {plan.skill.name} fails"
     subject = f"finding {wanted}, among {plural(tries, 'draft')} at most"
-    arm = Arm(harness, plan.skill.snapshot, model=harness.label)
     # The skill's own tasks have been billed, and an agent's rollout costs many times the guess from a prompt.
     alike = [*plan.existing, _TYPICAL_DRAFT]
     design = plan_work(subject, {arm: alike}, {"search": claim}, plan.options, "one try")
@@ -121,17 +178,173 @@ def _design(plan: DraftPlan, harness: Harness) -> Design:
     design = design.helped(None if draft is None else tries * draft)
     held_out = sum(task.split == "held-out" for task in plan.existing)
     warnings = list(plan.warnings)
-    if plan.only_tasks:
-        warnings.append(f"{plan.output} will get a copy of the tasks of {plan.only_tasks} too, for the gate to guard.")
+    if plan.copied:
+        warnings.append(f"{plan.output} will get a copy of the tasks of {plan.copied.path} too, for the gate to guard.")
     return design.showing(
         *warnings,
         proposer=str(plan.model),
-        held_in=len(shown_tasks(plan)),
+        held_in=len(plan.shown),
         held_out=held_out,
         search_rollouts=None,
         judge_calls=design.plan.most_rollouts,
         found_files=tuple(str(path) for path in (plan.spec_path, plan.output) if path and path.exists()),
     )
+
+
+@dataclass(frozen=True, slots=True)
+class _Failure:
+    draft: HardDraft
+    outcome: Outcome
+    checks: frozenset[int]
+    """The places of the checks that it has failed in each sample."""
+
+    @property
+    def rule(self) -> str:
+        """What it fails, for telling kinds of failure apart."""
+        first = min(self.checks)
+        if first < len(self.draft.grounds):
+            return self.draft.grounds[first].place
+        return self.outcome.checks[first].id
+
+    def as_shown(self) -> str:
+        case = {
+            "task": self.draft.task.id,
+            **self.draft.entry,
+            "files": self.draft.files,
+            "grounds": [ground.text for ground in self.draft.grounds],
+            "reply": trim(self.outcome.shown, 8_000),
+            "steps": trim(self.outcome.trace, 2_000),
+            "failed": trim(self.outcome.reason, 2_000),
+        }
+        return json.dumps({key: value for key, value in case.items() if value}, ensure_ascii=False, indent=1)
+
+
+class _Hunt:
+    """The rounds: draft, run, have each failure read for fairness, and run it again."""
+
+    def __init__(self, plan: DraftPlan, arm: Arm, inputs: Path) -> None:
+        self._plan = plan
+        self._arm = arm
+        self._remarks = _remarks(plan)
+        self._untested = plan.untested_passages(plan.shown)
+        self._kept_for: Counter[str] = Counter()
+        grounds = [*_passages(plan), *self._remarks]
+        self.drafts = HardDrafts(0, plan.existing, plan.file_checks, plan.kinds, grounds, inputs)
+        self.tries: list[Try] = []
+        self.kept: list[HardDraft] = []
+        self._memory = plan.options.root / STATE_FOLDER / "harder-v1" / f"{plan.skill.snapshot.digest}.json"
+        self._earlier: list[Try] = []
+        with suppress(OSError, ValidationError):  # It only saves the drafter from repeating itself.
+            self._earlier = TypeAdapter(list[Try]).validate_json(self._memory.read_bytes())
+
+    def remember(self) -> None:
+        """Keeps the tries that found nothing in this version of the skill, so that the next command looks elsewhere."""
+        in_vain = [each for each in self._shown_tries() if each.fate in ("passed", "flaky", "unfair")]
+        with suppress(OSError):
+            make_ignored_folder(self._memory.parent)
+            write_atomically(self._memory, TypeAdapter(list[Try]).dump_json(in_vain))
+
+    def run(self, experiment: Experiment, drafter: MeteredModel, reader: MeteredModel, monitor: Monitor) -> str:
+        """Gives the reason why it stopped. What it has found by then stays, whatever is raised."""
+        idle = 0
+        while len(self.kept) < self._plan.count:
+            # Half of the rollouts that are left are kept back, for the second sample of each failure.
+            affordable = experiment.budget.left("search") // 2
+            tries_left = self._plan.options.most_tries - len(self.tries)
+            if not tries_left:
+                return "the tries were used up"
+            if not affordable:
+                return "--max-rollouts was reached"
+            if idle == _IDLE_ROUNDS:
+                return "the model drafted no more sound tasks"
+            monitor.noted(f"drafting: {len(self.kept)} kept of {len(self.tries)} tried")
+            size = min(BATCH, tries_left, affordable)
+            shown = {"tries": self._shown_tries(), "untested": batch_from(self._untested, len(self.tries))}
+            prompt = self._plan.prompt("harder.md.j2", self.drafts, count=size, remarks=self._remarks, **shown)
+            batch = self.drafts.take_at_most(size, drafter.ask(prompt).reply)
+            idle = 0 if batch else idle + 1
+            fair = {each.draft.task.id: each for each in self._fair(self._failures(experiment, batch, 0), reader)}
+            for again in self._failures(experiment, [each.draft for each in fair.values()], 1):
+                self._keep(replace(again, checks=again.checks & fair[again.draft.task.id].checks))
+        return "it found as many as were asked for"
+
+    def _failures(self, experiment: Experiment, drafts: Sequence[HardDraft], sample: int) -> list[_Failure]:
+        """Runs each draft, and notes why where its sample shows no fault of the skill's text."""
+        new = [replace(draft.task, setup=self._plan.setup) for draft in drafts]
+        tasks = withholding([*self._plan.existing, *new], self._plan.output)[len(self._plan.existing) :]
+        outcomes = experiment.run([Order(self._arm, task, sample, _SERIES) for task in tasks], "search")
+        failures = []
+        for draft, outcome in zip(drafts, outcomes, strict=True):
+            if outcome.status == "error":
+                self._note(draft, outcome, "error", outcome.reason)
+            elif outcome.passed and sample:
+                self._note(draft, outcome, "flaky", "it passed on a second sample")
+            elif outcome.passed:
+                self._note(draft, outcome, "passed", "it met: " + "; ".join(each.text for each in draft.grounds))
+            elif outcome.skill_loaded is False:
+                self._note(draft, outcome, "unloaded", "the agent did not load the skill")
+            else:
+                failed = frozenset(place for place, check in enumerate(outcome.checks) if not check.passed)
+                failures.append(_Failure(draft, outcome, failed))
+        return failures
+
+    def _note(self, draft: HardDraft, outcome: Outcome, fate: Fate, reason: str, split: Split | None = None) -> None:
+        reply = trim(" ".join(outcome.output.split()), 400)
+        self.tries.append(Try(draft.task.id, draft.task.prompt, fate, one_line(reason, 400), reply, split))
+
+    def _fair(self, failures: Sequence[_Failure], reader: MeteredModel) -> list[_Failure]:
+        """One call reads them all. It is a call of its own, so that no writer marks its own work."""
+        if not failures:
+            return []
+        cases = [each.as_shown() for each in failures]
+        reply = reader.ask(self._plan.prompt("fairness.md.j2", self.drafts, cases=cases, remarks=self._remarks)).reply
+        rulings = {text_of(each.get("task")): each for each in objects_with("fair", reply)}
+        fair = []
+        for failure in failures:
+            ruling = rulings.get(failure.draft.task.id)
+            if ruling is None:
+                self._note(failure.draft, failure.outcome, "error", "the reading for fairness gave no ruling on it")
+            elif text_of(ruling["fair"]).lower() in ("true", "yes"):
+                fair.append(failure)
+            else:
+                self._note(failure.draft, failure.outcome, "unfair", text_of(ruling.get("reason")))
+        return fair
+
+    def _keep(self, failure: _Failure) -> None:
+        draft = failure.draft
+        known = [*self._plan.existing, *(each.task for each in self.kept)]
+        sides = {task.split for task in known if draft.is_related_to(task)}
+        sides |= {each.task.split for each in self.kept if each.varies and each.varies in (draft.varies, draft.task.id)}
+        if not failure.checks:
+            self._note(draft, failure.outcome, "flaky", "its two samples failed different checks")
+        elif len(self.kept) == self._plan.count:
+            self._note(draft, failure.outcome, "alike", "enough tasks were kept by then")
+        elif self._kept_for[failure.rule] >= max(2, self._plan.count // 3):
+            self._note(draft, failure.outcome, "alike", f"enough tasks fail on {failure.rule}")
+        elif len(sides) > 1:
+            self._note(draft, failure.outcome, "alike", "it is like a task on each side of the split")
+        else:
+            split = sides.pop() if sides else self._side_with_room()
+            self._kept_for[failure.rule] += 1
+            self.kept.append(replace(draft, task=replace(draft.task, split=split)))
+            self._note(draft, failure.outcome, "kept", failure.outcome.reason, split)
+
+    def _side_with_room(self) -> Split:
+        """The first failures are held in, since the search learns only from those."""
+        held_out = sum(each.task.split == "held-out" for each in self.kept)
+        if held_out + 1 <= (len(self.kept) + 1) * self._plan.heldout_fraction:
+            return "held-out"
+        return "held-in"
+
+    def _shown_tries(self) -> list[Try]:
+        """The latest that a drafter may see: no task that is held out, and no version of one."""
+        held_out = [each.task for each in self.kept if each.task.split == "held-out"]
+        hidden = set()
+        for draft in self.drafts.kept:
+            if isinstance(draft, HardDraft) and any(map(draft.is_related_to, held_out)):
+                hidden.add(draft.task.id)
+        own = [each for each in self.tries if each.id not in hidden and each.fate != "error"]
+        return [*self._earlier, *own][-_SHOWN_TRIES:]
 
 
 def _passages(plan: DraftPlan) -> Iterator[Ground]:
@@ -151,18 +364,12 @@ def _remarks(plan: DraftPlan) -> list[Ground]:
         places[plan.options.focus] = "--focus"
     for rule in rules_of(Task("", "", plan.file_checks)):
         places.setdefault(rule, "a check of every task")
-    for task in shown_tasks(plan):
+    for task in plan.shown:
         drafted = TAG in task.tags and "from-log" not in task.tags
         for rule in rules_of(task):
             if not drafted or rule.startswith(REMARK):
                 places.setdefault(rule, f"task {task.id}")
     return [Ground(place, text) for text, place in places.items()][:_MOST_REMARKS]
-
-
-def _untested(plan: DraftPlan) -> Sequence[str]:
-    with suppress(InputError):
-        return untested_passages(plan.skill, shown_tasks(plan), plan.options.root)[0]
-    return ()
 
 
 def _entry(draft: HardDraft, plan: DraftPlan) -> dict[str, Any]:
@@ -181,35 +388,3 @@ def _entry(draft: HardDraft, plan: DraftPlan) -> dict[str, Any]:
         entry["files"] = {name: path.relative_to(plan.output.parent).as_posix() for name, path in written.items()}
     grounds = [{"from": ground.place, "quote": ground.text} for ground in draft.grounds]
     return entry | {"tags": [TAG, "harder"], "metadata": {"grounds": grounds}}
-
-
-def _next_command(plan: DraftPlan, *, found: bool) -> str:
-    options = plan.options
-    skill = name_or_path(plan.skill, options.root)
-    flags = {**harness_flags(plan.spec_path, options), "judge_lm": options.judge_lm, "live": True}
-    if found:
-        return command_line("skills", "optimize", skill, tasks=plan.output, **flags)
-    if plan.existing:
-        return command_line("skills", "shrink", skill, tasks=options.tasks or options.output, **flags)
-    return command_line(
-        "tasks", "draft", skill, output=plan.output, **harness_flags(plan.spec_path, options), live=True
-    )
-
-
-def _memory_path(plan: DraftPlan) -> Path:
-    return plan.options.root / ".superqode" / "harder" / f"{safe_name(plan.skill.name)}.json"
-
-
-def _recalled(plan: DraftPlan) -> Sequence[Try]:
-    with suppress(OSError, ValidationError):  # It only saves the drafter from repeating itself.
-        memory = TypeAdapter(_Memory).validate_json(_memory_path(plan).read_bytes())
-        if memory.skill == plan.skill.snapshot.digest:
-            return memory.tries
-    return ()
-
-
-def _remember(plan: DraftPlan, tries: Sequence[Try]) -> None:
-    memory = _Memory(1, plan.skill.snapshot.digest, tuple(tries[-_REMEMBERED_TRIES:]))
-    with suppress(OSError):
-        make_ignored_folder(_memory_path(plan).parent)
-        write_atomically(_memory_path(plan), TypeAdapter(_Memory).dump_json(memory))

@@ -1,7 +1,9 @@
-"""`init`: a harness and a starter task file for one skill."""
+"""`init`: a harness and a starter task file for one skill. `demo`: a copy of the example project."""
 
 import json
 import os
+import shlex
+import sys
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,13 +11,15 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import write_atomically
+from superqode_opt.core.plugins import has_extra, install_command
 from superqode_opt.core.secrets import scrub
 from superqode_opt.core.text import command_line
 from superqode_opt.harness.needs import default_spec_for
 from superqode_opt.harness.options import MODEL_CALL_TIMEOUT, HarnessOptions
 from superqode_opt.harness.routing import choose_agent_model, choose_model, environment_choice
 from superqode_opt.harness.spec.schema import Spec, parse_spec
-from superqode_opt.jobs.options import InitOptions
+from superqode_opt.jobs.options import DemoOptions, InitOptions, NoOptions
 from superqode_opt.jobs.project import SCHEMA_FILE, harness_path, name_or_path, tasks_path
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.skills import read_skill
@@ -36,8 +40,17 @@ from superqode_opt.skill.folder import Editable
 from superqode_opt.skill.skill import SKILL_FILE, Skill, parse_skill
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.schema import task_file_schema
-from superqode_opt.tasks.task import PLACEHOLDER
+from superqode_opt.tasks.task import PLACEHOLDER, is_placeholder
+from superqode_opt.views.blocks import Action, Blocks, Items, Notice, Text
 
+_DEMO = Path(__file__).parents[2] / "data" / "demo"
+"""Copies of the examples at the top of a checkout. Links would be lost on Windows, and in Codex's copy of a plugin."""
+_HARNESS = "harness/demo.yaml"
+_TASKS = "tasks/commit-subject.yaml"
+_FILES = {".superqode/skills/commit-subject/SKILL.md": "SKILL.md", _HARNESS: "harness.yaml", _TASKS: "tasks.yaml"}
+_OPTIMIZE = (
+    f"superqode-opt skills optimize commit-subject --harness {_HARNESS} --tasks {_TASKS} --reflection-lm none --live"
+)
 _NO_MODEL = (
     "Say what will run the skill: --model provider/model (such as openai/gpt-5-mini or ollama/qwen3.5:9b), "
     f"or --runtime with an agent that you are logged in to ({', '.join(AGENT_CLIS)})."
@@ -57,6 +70,8 @@ class Initialized:
     kept: tuple[Path, ...]
     """They were there already, and are unchanged."""
     warnings: tuple[str, ...]
+    has_tasks: bool
+    """The task file was there, with more than the starter task."""
     next_command: str
     evals_command: str | None
     """Audits the evals that the skill has already."""
@@ -64,7 +79,11 @@ class Initialized:
     """Finds the corrections from which a new skill can learn."""
 
 
-def schema_text() -> str:
+def print_schema(options: NoOptions) -> None:
+    sys.stdout.write(_schema_text())
+
+
+def _schema_text() -> str:
     return json.dumps(task_file_schema(), indent=2) + "\n"
 
 
@@ -77,7 +96,7 @@ def init(options: InitOptions) -> Initialized:
     texts = {
         harness: "",
         tasks: render("tasks.yaml.j2", schema=SCHEMA_FILE, placeholder=PLACEHOLDER),
-        tasks.with_name(SCHEMA_FILE): schema_text(),
+        tasks.with_name(SCHEMA_FILE): _schema_text(),
     }
     kept = tuple(filter(os.path.lexists, texts))
     name = skill.name if options.new else name_or_path(skill, root)
@@ -99,10 +118,16 @@ def init(options: InitOptions) -> Initialized:
     if options.new and skill.path:
         new_files = {skill.path: skill.text} | new_files
     _write(new_files)
-    draft = command_line("tasks", "draft", name, root=root, live=True)
+    has_tasks = False
+    with suppress(InputError):  # The command that runs them says what is wrong.
+        has_tasks = not all(map(is_placeholder, load_tasks(tasks).tasks))
+    words = ("skills", "optimize") if has_tasks else ("tasks", "draft")
+    next_command = command_line(*words, name, root=root, live=True)
     audit = command_line("tasks", "audit", skill=name, tasks=evals, root=root) if evals else None
     from_logs = command_line("tasks", "import", name, root=root) if options.new else None
-    return Initialized(skill.name, harness, tasks, tuple(new_files), kept, tuple(warnings), draft, audit, from_logs)
+    return Initialized(
+        skill.name, harness, tasks, tuple(new_files), kept, tuple(warnings), has_tasks, next_command, audit, from_logs
+    )
 
 
 def _existing_skill(options: InitOptions) -> Skill:
@@ -219,3 +244,49 @@ def _unready(model: Model) -> list[str]:
     except InputError as error:
         return [str(error)]
     return []
+
+
+def init_view(result: Initialized) -> Blocks:
+    for path in result.written:
+        yield Text(f"Wrote {path}")
+    for path in result.kept:
+        yield Text(f"Kept {path}, which was there already")
+    yield from map(Notice, result.warnings)
+    if result.has_tasks:
+        yield Action(f"{result.tasks} has tasks already. Next, search for edits", result.next_command)
+        return
+    focus = "If the skill gets something wrong today, add --focus 'what a good answer looks like'."
+    yield Action(f"Next, write tasks in {result.tasks}, or have the model draft 30", result.next_command, focus)
+    if result.import_command:
+        yield Action("Or turn the times that you corrected your agent into tasks", result.import_command)
+    if result.evals_command:
+        yield Action("The skill has evals of its own, which work as tasks too. To audit them", result.evals_command)
+
+
+@dataclass(frozen=True)
+class Demo:
+    files: tuple[Path, ...]
+    commands: tuple[str, ...]
+    """What to run next, in order."""
+
+
+def write_demo(options: DemoOptions) -> Demo:
+    """For users who have no checkout. Writes nothing if a file with other text is in the way."""
+    folder = options.folder
+    texts = {folder / name: (_DEMO / source).read_text("utf-8") for name, source in _FILES.items()}
+    for path in filter(os.path.lexists, texts):
+        if not path.is_file() or path.read_bytes() != texts[path].encode():
+            raise InputError.at(path, None, "already exists and differs, so nothing was written. Give a new folder.")
+    for path, text in texts.items():
+        write_atomically(path, text)
+    install = [] if has_extra("embedded") else [install_command("embedded")]
+    place = folder.absolute() if str(folder).startswith("-") else folder
+    enter = [] if folder.samefile(".") else [f"cd {shlex.quote(str(place))}"]
+    return Demo(tuple(texts), (*install, *enter, _OPTIMIZE))
+
+
+def demo_view(demo: Demo) -> Blocks:
+    yield Text("The demo project is ready:")
+    yield Items([str(path) for path in demo.files])
+    lead = "Next, optimize the skill. The first run downloads the model (about 730 MB)"
+    yield Action(lead, "\n  ".join(demo.commands))
