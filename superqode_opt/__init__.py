@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from superqode_opt.extras.logs.job import ImportReport
     from superqode_opt.jobs.comment import Commented
     from superqode_opt.jobs.starting.draft import Drafted
-    from superqode_opt.runs.adoption_history import Adoption
+    from superqode_opt.runs.adoption import Adoption
     from superqode_opt.runs.record import RunRecord
     from superqode_opt.views.collisions import TriggersReport
     from superqode_opt.views.coverage import CoverageReport

@@ -33,10 +33,9 @@ from superqode_opt.keywords import (
     StrPath,
     TriggersFlags,
 )
-from superqode_opt.runs.adoption_history import Adoption
-from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.adoption import Adoption
+from superqode_opt.runs.record import RunRecord, read_record
 from superqode_opt.runs.run_folder import find_run
-from superqode_opt.runs.store import read_record
 from superqode_opt.views.collisions import TriggersReport
 from superqode_opt.views.coverage import CoverageReport
 from superqode_opt.views.documents import ChangesReport, CheckReport, EvalReport

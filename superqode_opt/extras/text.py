@@ -21,13 +21,13 @@ from superqode_opt.gate.objective import OpenScore
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
 from superqode_opt.harness.routing import assistant_model
 from superqode_opt.harness.scoring_script import EvaluatorScript, path_warnings
+from superqode_opt.jobs.adopt import rollback_command
 from superqode_opt.jobs.pipeline import run_pipeline
-from superqode_opt.jobs.views import rollback_command
 from superqode_opt.runs.adoption import adopt_snapshot
-from superqode_opt.runs.open_results import HEADINGS
-from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
+from superqode_opt.runs.results import HEADINGS
 from superqode_opt.runs.resuming import with_stored_options
+from superqode_opt.runs.run import Optimization
 from superqode_opt.runs.run_folder import RunFolder, shown_path
 from superqode_opt.search.engine import load_engine
 from superqode_opt.skill.skill import MAX_TEXT_BYTES, FreeText

@@ -10,8 +10,8 @@ from superqode_opt.core.files import MEGABYTE, read_plain, read_text, write_atom
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import fold, listing, one_line, plural
 from superqode_opt.jobs.options import CommentOptions
-from superqode_opt.runs.run_folder import find_run, shown_path
-from superqode_opt.runs.store import project_of, read_record
+from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.runs.store import FinishedRun
 from superqode_opt.skill.diff import unified_diff
 from superqode_opt.tasks.amending import check_for, with_checks
 from superqode_opt.tasks.formats import MAX_BYTES
@@ -104,11 +104,10 @@ def _task_file(options: CommentOptions) -> Path:
     given = Path(options.run)
     if given.is_file() and given.name != "report.json":
         return given
-    folder = find_run(options.root, options.run)
-    record = read_record(folder)
-    if record.scores:
-        raise InputError.at(folder.path, None, "was scored by an evaluator script, so it has no checks to add to.")
-    return project_of(folder, record, options.root) / record.metadata.tasks_file
+    run = FinishedRun.find(options.root, options.run)
+    if run.record.scores:
+        raise InputError.at(run.folder.path, None, "was scored by an evaluator script, so it has no checks to add to.")
+    return run.tasks_path
 
 
 def _remarks(options: CommentOptions, tasks: TaskFile) -> list[tuple[Task, str]]:

@@ -14,14 +14,14 @@ from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, PhaseClaim, first_pass, plan_work, price_of_a_proposal
 from superqode_opt.harness.routing import assistant_model
 from superqode_opt.jobs.measuring import open_experiment
+from superqode_opt.jobs.optimize_skill import passages_of
 from superqode_opt.jobs.options import CoverageOptions
 from superqode_opt.jobs.pipeline import require_a_priced_proposer
 from superqode_opt.jobs.project import Project, coverage_path, harness_flags, load_project, name_or_path
-from superqode_opt.jobs.shrink_skill import passages_of
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect
-from superqode_opt.runs.passages import passage_rows
+from superqode_opt.runs.rows import passage_rows
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.shrinking.ablation import usual_budget

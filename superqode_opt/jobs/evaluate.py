@@ -21,8 +21,8 @@ from superqode_opt.jobs.measuring import Match, Measurements, Schedule, schedule
 from superqode_opt.jobs.options import EvalOptions
 from superqode_opt.jobs.project import Project, each_model, load_project, without_answers
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
-from superqode_opt.runs.results import Side, TaskRow, Totals, task_rows
-from superqode_opt.runs.triggering import Triggering
+from superqode_opt.runs.results import Totals, Triggering
+from superqode_opt.runs.rows import Side, TaskRow, task_rows
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import Judged, needs_a_judge
 from superqode_opt.tasks.task import Check, Task, require_checks, starter_warnings

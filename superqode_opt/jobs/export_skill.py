@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.text import command_line, safe_name
+from superqode_opt.core.text import command_line, plural, safe_name
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.spec.artifact import refuse_secrets
 from superqode_opt.harness.spec.schema import Spec
@@ -13,13 +13,14 @@ from superqode_opt.jobs.options import ExportOptions
 from superqode_opt.jobs.project import load_project
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
-from superqode_opt.runs.live_files import write_file
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.discovery import SkillNotFoundError
+from superqode_opt.skill.folder import write_file
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.skill import SKILL_FILE, Skill
 from superqode_opt.tasks import exporting
 from superqode_opt.tasks.task import require_checks
+from superqode_opt.views.blocks import Action, Blocks, Notice, Text
 
 _HARNESS = "harness.yaml"
 
@@ -153,3 +154,14 @@ def _warnings(spec: Spec, options: ExportOptions) -> list[str]:
     if spec.runtime.config.command or spec.checks.active_steps:
         warnings.append("The harness runs commands of its own. The programs that they name are not copied.")
     return warnings
+
+
+def export_view(export: Export) -> Blocks:
+    for warning in export.warnings:
+        yield Notice(warning)
+    yield Text(
+        f"Exported {export.skill_name} to {shown_path(Path(export.project_dir))}, with "
+        f"{plural(export.held_in, 'held-in task')} and none of the {export.withheld:,} held out. "
+        "Its AGENTS.md has the bounds and the commands."
+    )
+    yield Action("To gate, prove and stage the candidate when it is ready", export.stage_command)

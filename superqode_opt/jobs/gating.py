@@ -14,8 +14,9 @@ from superqode_opt.harness.harness import Harness
 from superqode_opt.jobs.measuring import Match, Measurements, on_each_model, schedule
 from superqode_opt.jobs.options import USUAL_MARGIN, CheckOptions
 from superqode_opt.jobs.project import Project, draft_command, load_project
-from superqode_opt.jobs.proving import with_untested_cuts
-from superqode_opt.runs.results import Fresh, split_totals, task_rows
+from superqode_opt.jobs.stages import with_untested_cuts
+from superqode_opt.runs.results import Fresh, split_totals
+from superqode_opt.runs.rows import task_rows
 from superqode_opt.search.shrinking.cuts import untested_cuts
 from superqode_opt.skill import git
 from superqode_opt.skill.skill import Skill
@@ -146,7 +147,7 @@ def with_result(
     decision = trial.decision
     spent = measured.spent[match]
     comparison = decision.comparison
-    held_in, held_out = split_totals(decision, match.question.tasks)
+    held_in, held_out = split_totals(comparison, match.question.tasks, decision.on_new_tasks)
     report = with_size(report, match, comparison if comparison.whole else None)
 
     if trial.verdict == "not checked":

@@ -1,7 +1,7 @@
-"""`skills optimize`."""
+"""`skills optimize` and `skills shrink`: the pipeline on a skill, for a better score, a lower bill or fewer tokens."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -11,40 +11,46 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
 from superqode_opt.gate.loss import fewest_tasks, least_passes
-from superqode_opt.gate.objective import Objective
+from superqode_opt.gate.objective import Objective, fewer_tokens
 from superqode_opt.gate.saving import Resource
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT
 from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.routing import assistant_model
-from superqode_opt.jobs.options import USUAL_MARGIN, OptimizeSkillOptions
+from superqode_opt.jobs.options import USUAL_MARGIN, OptimizeSkillOptions, ShrinkOptions
 from superqode_opt.jobs.pipeline import run_pipeline
-from superqode_opt.jobs.project import load_project
+from superqode_opt.jobs.project import Project, load_project
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.jobs.stages import NO_PRICE
-from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
+from superqode_opt.runs.run import Optimization
+from superqode_opt.runs.store import Shortlist
 from superqode_opt.search.engine import Engine, load_engine
+from superqode_opt.search.shrinking.ablation import usual_budget
+from superqode_opt.search.shrinking.engine import Shrinker
 from superqode_opt.skill.description import Description
 from superqode_opt.skill.folder import Editable
-from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.passages import Outline, Passage
+from superqode_opt.skill.skill import Artifact, Shrinkable, Skill
 from superqode_opt.skill.snapshot import Snapshot, is_code
 from superqode_opt.tasks.task import TaskFile
 from superqode_opt.tasks.workspace_checks import SkillUsed
 
-COMMAND = ("skills", "optimize")
+OPTIMIZE = ("skills", "optimize")
+SHRINK = ("skills", "shrink")
+MAX_PASSAGES = 5000
 _ROOM_FOR_NOISE = 5
 """A bound on the loss may take this many times the rollouts that it needs on a model with no noise."""
-
 
 Options = TypeVar("Options", bound=OptimizeSkillOptions)
 
 
 def optimize_skill(given: OptimizeSkillOptions, monitor: Monitor) -> RunRecord | Plan:
-    job, options = skill_job(COMMAND, given, lambda options: load_engine(options.engine))
+    options = with_stored_options(given, OPTIMIZE)
+    job, options = _skill_job(OPTIMIZE, options, load_engine(options.engine))
     if options.goal != "score":
         job = _saving(job, options, options.goal)
-        options = with_room_for_a_bound(options, job, USUAL_MARGIN)
+        options = _with_room_for_a_bound(options, job, USUAL_MARGIN)
     elif options.cut_untested:
         raise InputError("--cut-untested goes with --goal cost or time. To cut passages, use `skills shrink`.")
     return run_pipeline(job, options, monitor)
@@ -63,7 +69,50 @@ def _saving(job: Optimization, options: OptimizeSkillOptions, goal: Resource) ->
     return replace(job, objective=objective, guards_cuts=not options.cut_untested)
 
 
-def with_room_for_a_bound(options: Options, job: Optimization, points: float) -> Options:
+def shrink_skill(given: ShrinkOptions, monitor: Monitor) -> RunRecord | Plan:
+    options = with_stored_options(given, SHRINK)
+    job, options = _skill_job(SHRINK, options, Shrinker(options.cut_untested))
+    assert isinstance(job.artifact, Skill)
+    assert isinstance(job.runner, Harness)
+    count = job.runner.token_count
+    tasks = len(job.tasks.tasks)
+    skill = Shrinkable.of(job.artifact, count)
+    outline = Outline(job.artifact.snapshot)
+    models = 1 + len(job.also_on)
+    usual = usual_budget(models * len(job.tasks.in_split("held-in")), len(passages_of(skill, outline)))
+    job = replace(
+        job,
+        artifact=skill,
+        objective=fewer_tokens(options.margin, or_a_gain=False),
+        token_count=count,
+        warnings=(*job.warnings, *_limits(skill, outline, tasks, options.margin)),
+    )
+    searching = usual if options.max_metric_calls is None else options.max_metric_calls
+    options = _with_room_for_a_bound(options, job, options.margin)
+    return run_pipeline(job, replace(options, max_metric_calls=searching), monitor)
+
+
+def _limits(skill: Shrinkable, outline: Outline, tasks: int, points: float) -> Iterator[str]:
+    if ENOUGH_HELD_OUT <= tasks < (fewest := fewest_tasks(points / 100)):
+        yield f"It takes {fewest:,} tasks to show a loss under {points:g} points, so the best advice is `measure`."
+    if locked := [path for path in outline.files[1:] if skill.flag_to_edit(path)]:
+        yield f"Only --edit lets {listing(locked)} be shortened too."
+    if not skill.count.with_linked_files and skill.flag_to_edit("references/new.md"):
+        yield "To let rarely needed sections move into references, add --edit 'references/*.md'."
+
+
+def passages_of(skill: Skill, outline: Outline) -> tuple[Passage, ...]:
+    """Refuses a skill with none that could go, or with too many."""
+    if all(each.protected for each in outline.passages):
+        problem = "has no text outside its frontmatter and keep blocks, so there is nothing to leave out."
+        raise InputError.at(skill.path or skill.name, None, problem)
+    if len(outline.passages) > MAX_PASSAGES:
+        problem = f"has {len(outline.passages):,} passages, and the limit is {MAX_PASSAGES:,}. Split the skill."
+        raise InputError.at(skill.path or skill.name, None, problem)
+    return outline.passages
+
+
+def _with_room_for_a_bound(options: Options, job: Optimization, points: float) -> Options:
     """Enough tasks can bound a loss by the margin, which takes more rollouts than a gain does."""
     tasks = len(job.tasks.tasks)
     if options.confirm_rollouts is not None or tasks < max(ENOUGH_HELD_OUT, fewest_tasks(points / 100)):
@@ -72,51 +121,49 @@ def with_room_for_a_bound(options: Options, job: Optimization, points: float) ->
     return replace(options, confirm_rollouts=_ROOM_FOR_NOISE * 2 * tasks * passes)
 
 
-def skill_job(
-    command: tuple[str, ...], given: Options, engine: Callable[[Options], Engine]
-) -> tuple[Optimization, Options]:
+def job_on(
+    project: Project, command: tuple[str, ...], artifact: Artifact, engine: Engine | Shortlist, inputs: dict[str, str]
+) -> Optimization:
+    """`inputs` are the fingerprints of the artifact."""
+    harness, *others = project.harnesses
+    return Optimization(
+        command=command,
+        artifact=artifact,
+        tasks=replace(project.task_file, tasks=project.tasks),
+        runner=harness,
+        model=harness.label,
+        engine=engine,
+        inputs={**inputs, "tasks": project.task_file.fingerprint, "harness spec": harness.fingerprint},
+        found_files=project.found_files,
+        also_on={other.label: other for other in others},
+    )
+
+
+def _skill_job(command: tuple[str, ...], options: Options, engine: Engine) -> tuple[Optimization, Options]:
     """The job, and the options to store with its run."""
-    options = with_stored_options(given, command)
     if options.skill is None:
         raise InputError(f"Name the skill to {command[-1]}, or give --resume RUN. `skills list` shows the skills.")
     if options.more_skills:
         from superqode_opt.jobs.library.tuning import joint_job
 
-        return joint_job(command, options, engine(options))
+        return joint_job(command, options, engine)
     skill = read_skill(options.skill, options.root, skills_dir_of(options.harness), options.bounds)
     triggers = options.target == "description"
     project = load_project(options, options.harness, skill, triggers=triggers, resumed=bool(options.resume))
-    skill = project.skill
-    tasks = project.task_file
-    harness, *others = project.harnesses
+    harness = project.harness
     search_on = project.search_harness(options.search_model)
-    options = replace(options, edit=tuple(_in_folder(glob, skill) for glob in options.edit))
-    skill = _with_editable(skill, options, project.spec.optimization.edit, [harness, *others, search_on or harness])
-    job = Optimization(
-        command=command,
-        artifact=_target(options, skill, harness, tasks),
-        tasks=tasks,
-        runner=harness,
-        model=harness.label,
-        engine=engine(options),
-        proposer=assistant_model("--reflection-lm", options.reflection_lm, harness),
-        inputs={
-            "skill": digest(skill.text),
-            FOLDER_INPUT: Snapshot("", skill.files).digest,
-            "tasks": tasks.fingerprint,
-            "harness spec": harness.fingerprint,
-        },
-        found_files=project.found_files,
-        warnings=skill.warnings,
-        also_on={other.label: other for other in others},
-        search_on=search_on,
-    )
+    options = replace(options, edit=tuple(_in_folder(glob, project.skill) for glob in options.edit))
+    skill = _with_editable(project, options, search_on or harness)
+    inputs = {"skill": digest(skill.text), FOLDER_INPUT: Snapshot("", skill.files).digest}
+    job = job_on(project, command, _target(options, skill, harness, project.task_file), engine, inputs)
+    proposer = assistant_model("--reflection-lm", options.reflection_lm, harness)
+    job = replace(job, proposer=proposer, warnings=skill.warnings, search_on=search_on)
     if isinstance(job.artifact, Description):
         from superqode_opt.jobs.library.tuning import with_neighbours
 
         job = with_neighbours(job, job.artifact, options)
     found_at = str(skill.path.absolute()) if skill.path else options.skill
-    return job, replace(options, skill=found_at, harness=project.spec_path, tasks=tasks.path)
+    return job, replace(options, skill=found_at, harness=project.spec_path, tasks=project.task_file.path)
 
 
 def _in_folder(glob: str, skill: Skill) -> str:
@@ -130,16 +177,15 @@ def _in_folder(glob: str, skill: Skill) -> str:
     return inside.relative_to(folder).as_posix() if inside != folder else "**"
 
 
-def _with_editable(
-    skill: Skill, options: OptimizeSkillOptions, of_spec: tuple[str, ...], harnesses: list[Harness]
-) -> Skill:
+def _with_editable(project: Project, options: OptimizeSkillOptions, search_on: Harness) -> Skill:
+    skill = project.skill
     if options.target == "description":
         if options.edit:
             raise InputError("With --target description only the description changes. Leave --edit out.")
-        harnesses[0].require_descriptions()
+        project.harness.require_descriptions()
         return skill
-    confined = all(harness.confines_scripts for harness in harnesses)
-    editable = Editable(options.edit or of_spec, code=confined)
+    confined = all(harness.confines_scripts for harness in (*project.harnesses, search_on))
+    editable = Editable(options.edit or project.spec.optimization.edit, code=confined)
     warnings = list(skill.warnings)
     if options.edit and skill.folder is None:
         raise InputError.at(skill.path or skill.name, None, "is a lone file, with no folder to edit. Leave --edit out.")

@@ -15,14 +15,13 @@ from superqode_opt.core.text import command_line, listing, one_line, printable
 from superqode_opt.experiment.executor import NotInJournalError
 from superqode_opt.experiment.journal import Journal, RolloutKey
 from superqode_opt.experiment.rulings import Ruling, answer_of, was_judged
-from superqode_opt.jobs.earlier_run import SKILL_COMMANDS
+from superqode_opt.jobs.advising import note_on
 from superqode_opt.jobs.options import OverruleOptions
-from superqode_opt.jobs.review import review, tasks_named
-from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.resuming import header_of
-from superqode_opt.runs.rulings import note_on, read_rulings, write_rulings
-from superqode_opt.runs.run_folder import RunFolder, find_run, reference_to, resume_words
-from superqode_opt.runs.shortlist import recover_shortlist
+from superqode_opt.jobs.review import tasks_named
+from superqode_opt.jobs.stage_skill import command_of
+from superqode_opt.runs.record import OUT_OF_DATE, RunRecord
+from superqode_opt.runs.run_folder import RunFolder, resume_words
+from superqode_opt.runs.store import FinishedRun, read_rulings, recover_shortlist, write_rulings
 from superqode_opt.tasks.grading import results_by_place
 from superqode_opt.tasks.judge_check import Judged
 from superqode_opt.tasks.loading import load_tasks
@@ -36,18 +35,15 @@ def overrule(options: OverruleOptions) -> RunRecord:
         raise InputError("Give one of --pass and --fail.")
     if not options.why.strip():
         raise InputError("--why is empty. Say why, for whoever reads the report.")
-    folder = find_run(options.root, options.run)
-    found = review(options.run, root=options.root)
-    record = found.record
-    header = header_of(folder)
-    if header.command not in SKILL_COMMANDS:
-        raise InputError.at(folder.path, None, f"was made by `{' '.join(header.command)}`, which takes no rulings.")
-    if found.adoption:
+    run = FinishedRun.find(options.root, options.run)
+    folder = run.folder
+    record = run.record
+    kind, command = command_of(run)
+    if run.adoption:
         raise InputError.at(folder.path, None, "was adopted. Undo that with `skills rollback`, and then rule.")
-    kind, run = SKILL_COMMANDS[header.command]
     resumed = kind(resume=str(folder.path), root=options.root, allow_regressions=record.metadata.allow_regressions)
-    run(resumed, Monitor())  # Only a plan, which refuses inputs that have changed since the run.
-    tasks = {task.id: task for task in load_tasks(Path(header.options["tasks"])).tasks}
+    command(resumed, Monitor())  # Only a plan, which refuses inputs that have changed since the run.
+    tasks = {task.id: task for task in load_tasks(Path(run.header.options["tasks"])).tasks}
     if options.task not in tasks:
         tasks_named(record, [options.task])
     with folder.held():
@@ -55,10 +51,10 @@ def overrule(options: OverruleOptions) -> RunRecord:
         recover_shortlist(folder)
         write_rulings(folder, rulings)
         # Until the replay has ended, no view may offer the old verdict as current.
-        resume = command_line(*resume_words(header.command, reference_to(folder, options.root)))
+        resume = command_line(*resume_words(run.header.command, run.reference))
         stage(folder, _out_of_date(record, rulings, resume))
     try:
-        result: RunRecord = run(replace(resumed, live=True, replay=True), Monitor())
+        result: RunRecord = command(replace(resumed, live=True, replay=True), Monitor())
     except NotInJournalError:
         problem = "The ruling is stored, but the verdict now needs samples that the run does not have."
         raise NotInJournalError(f"{problem} Nothing was spent. To draw them:\n  {resume}") from None
@@ -66,15 +62,14 @@ def overrule(options: OverruleOptions) -> RunRecord:
 
 
 def _out_of_date(record: RunRecord, rulings: list[Ruling], resume: str) -> RunRecord:
-    reason = "Out of date, because a person's ruling calls for more samples."
-    summary = record.summary if record.outdated else f"{reason} Run `{resume}`. Before it: {record.summary}"
+    summary = record.summary if record.outdated else f"{OUT_OF_DATE} Run `{resume}`. Before it: {record.summary}"
     notes = (*map(note_on, rulings), *record.notes[len(record.rulings) :])
     return replace(
         record,
         outdated=True,
         summary=summary,
         advice="measure",
-        advice_reason=reason,
+        advice_reason=OUT_OF_DATE,
         advice_command=resume,
         adopt_command=None,
         trade=None,

@@ -15,10 +15,10 @@ from superqode_opt.skill.skill import DEFAULT_BOUNDS, Skill, load_skill, with_fo
 
 def read_skill(name_or_path: str, root: Path, skills_dir: Path | None = None, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
     if (root / ".superqode" / "adoptions.json").exists():
-        from superqode_opt.runs.adoption_history import recover
+        from superqode_opt.runs.adoption import adoptions
 
         with suppress(InputError):  # A damaged history stops only the commands that need it.
-            recover(root)
+            adoptions(root)  # It puts back a folder that a kill left half changed.
     return with_folder(load_skill(find_skill(name_or_path, root, skills_dir), bounds), root)
 
 
@@ -65,15 +65,16 @@ def _completed(skill: Skill, other: Skill, root: Path) -> Skill:
     """A run's folder holds only the files that the run changed, and only its record knows which a side lacks."""
     if (run := _run_of(skill)) is None:
         return skill if skill.folder else replace(skill, files=other.files)
+    from superqode_opt.runs.record import read_record
     from superqode_opt.runs.run_folder import RunFolder
-    from superqode_opt.runs.store import project_of, read_record
+    from superqode_opt.runs.store import FinishedRun
 
     assert skill.path
     place, folder, files = skill.path.resolve().parent, RunFolder(run), other.files
     with suppress(InputError):
         record = read_record(folder)
         if _run_of(other) and record.live_path:
-            files = with_folder(replace(skill, path=project_of(folder, record, root) / record.live_path), root).files
+            files = with_folder(replace(skill, path=FinishedRun(folder, record, root).live_path), root).files
         sides = {folder.staged: record.candidate.snapshot, folder.trade: record.traded().candidate.snapshot}
         own = sides.get(place, record.candidate.baseline)
         touched = {*record.baseline_files, *(path for side in sides.values() for path in side.files)}

@@ -1,20 +1,17 @@
 """The gate for some of a run's edits: on the held-in tasks, with the options that the run had."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from superqode_opt.core.errors import InputError, RefusedError, RolloutError
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural
-from superqode_opt.jobs.earlier_run import SKILL_COMMANDS, baseline_of, options_of
 from superqode_opt.jobs.gating import matches_of, unmeasured
 from superqode_opt.jobs.measuring import Schedule, schedule
-from superqode_opt.jobs.options import OptimizeSkillOptions, ShrinkOptions, StageOptions
+from superqode_opt.jobs.options import ShrinkOptions
 from superqode_opt.jobs.project import load_project
-from superqode_opt.runs.record import RunRecord
+from superqode_opt.jobs.stage_skill import command_of
 from superqode_opt.runs.results import Totals
-from superqode_opt.runs.resuming import header_of
-from superqode_opt.runs.run_folder import RunFolder
+from superqode_opt.runs.store import FinishedRun
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.links import TokenCount
 from superqode_opt.skill.skill import Shrinkable
@@ -24,9 +21,15 @@ from superqode_opt.views.untested import NOTHING_TESTED, untested_in, with_cause
 _UNTESTED = "Use --force without --live to adopt it untested."
 
 
-def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, root: Path) -> Schedule:
-    options = _options_of(folder, record, root)
-    baseline = baseline_of(record, root, options.bounds)
+def plan_subset(run: FinishedRun, subset: Candidate) -> Schedule:
+    record = run.record
+    if not run.folder.journal.exists():
+        raise InputError.at(run.folder.journal, None, f"is missing, so a subset cannot be gated. {_UNTESTED}")
+    if record.kind != "skill":
+        origin = f"this {record.kind} run of `{' '.join(run.header.command)}`"
+        raise InputError(f"Only one skill's edits can be gated as a subset, and not those of {origin}. {_UNTESTED}")
+    options = run.options(command_of(run)[0])
+    baseline = run.baseline(options.bounds)
     version = replace(subset, baseline=baseline.snapshot).snapshot
     bounded = Shrinkable.of(baseline, TokenCount()) if isinstance(options, ShrinkOptions) else baseline
     if violations := bounded.violations(version):
@@ -41,7 +44,7 @@ def plan_subset(folder: RunFolder, record: RunRecord, subset: Candidate, root: P
     held_in_then = {row.id for row in record.tasks if row.split == "held-in" and not row.model}
     if {task.id for task in project.tasks} != held_in_then:
         warnings.append("The held-in tasks have changed since the run. The gate uses them as they are now.")
-    elif project.task_file.fingerprint != header_of(folder).inputs.get("tasks"):
+    elif project.task_file.fingerprint != run.header.inputs.get("tasks"):
         warnings.append("The task file has changed since the run. The gate uses it as it is now.")
     subject = f"{len(subset.edits)} of {plural(len(record.edits), 'edit')} to skill {baseline.name}"
     matches = matches_of(project, *project.versions, examples=subset.examples)
@@ -68,16 +71,3 @@ def gate_subset(gate: Schedule, skill: str, monitor: Monitor) -> str:
         f"{wording.percent(totals.baseline_score)} to {wording.percent(totals.best_score)}, and it broke "
         f"{listing(totals.broken) or 'none'}. The run's held-out verdict was for all the edits together."
     )
-
-
-def _options_of(
-    folder: RunFolder, record: RunRecord, project: Path
-) -> OptimizeSkillOptions | ShrinkOptions | StageOptions:
-    if not folder.journal.exists():
-        raise InputError.at(folder.journal, None, f"is missing, so a subset cannot be gated. {_UNTESTED}")
-    header = header_of(folder)
-    if header.command not in SKILL_COMMANDS or record.kind != "skill":
-        origin = f"this {record.kind} run of `{' '.join(header.command)}`"
-        raise InputError(f"Only one skill's edits can be gated as a subset, and not those of {origin}. {_UNTESTED}")
-    options: OptimizeSkillOptions | ShrinkOptions | StageOptions = options_of(header, record, project)
-    return options

@@ -126,8 +126,8 @@ _JOBS = (
         "skills revise",
         "Reword the staged change, and gate your version.",
         options="jobs.options:ReviseOptions",
-        work="jobs.revise:revise_run",
-        view="jobs.revise:revised_view",
+        work="jobs.stage_skill:revise_run",
+        view="views.run:run_view",
         details=f"{_RUN} Without --from, it opens $EDITOR. Your version is staged as a new run, which has RUN's "
         "settings, reuses its samples of the baseline, and keeps the reason for each edit. "
         "Exits as `skillopt stage` does.",
@@ -155,7 +155,7 @@ _JOBS = (
         "Write the staged edits to the skill. `skills rollback` undoes it.",
         options="jobs.options:AdoptOptions",
         work="jobs.adopt:adopt_run",
-        view="jobs.views:adoption_view",
+        view="jobs.adopt:adoption_view",
         details=f"{_RUN} Exits 2 if the run regressed or the gate refuses the subset.",
         asks=True,
     ),
@@ -164,7 +164,7 @@ _JOBS = (
         "Undo a skill's last adoption.",
         options="jobs.options:RollbackOptions",
         work="jobs.adopt:roll_back_skill",
-        view="jobs.views:adoption_view",
+        view="jobs.adopt:adoption_view",
         asks=True,
     ),
     Job(
@@ -189,7 +189,7 @@ _JOBS = (
         "Write a workspace in which another optimizer, or a coding agent, can improve a skill.",
         options="jobs.options:ExportOptions",
         work="jobs.export_skill:export_skill",
-        view="jobs.views:export_view",
+        view="jobs.export_skill:export_view",
         details="It holds the skill, the held-in tasks, the bounds and the commands to score a candidate.",
     ),
     Job(
@@ -203,7 +203,7 @@ _JOBS = (
         "skills shrink",
         "Make a skill shorter, with proof that the tasks lose nothing.",
         options="jobs.options:ShrinkOptions",
-        work="jobs.shrink_skill:shrink_skill",
+        work="jobs.optimize_skill:shrink_skill",
         view="views.run:run_view",
         details="It cuts what is redundant, says the rest in fewer words, and stages the result. "
         "A passage that no task bears on keeps its meaning.",
@@ -222,15 +222,15 @@ _JOBS = (
         "skills list",
         "List the project's skills. `skills runs` lists the runs.",
         options="jobs.options:ListOptions",
-        work="jobs.listing:skill_list",
-        view="jobs.views:skills_view",
+        work="jobs.review:skill_list",
+        view="jobs.review:skills_view",
     ),
     Job(
         "skills runs",
         "List the runs, the latest first.",
         options="harness.options:RootOptions",
-        work="jobs.listing:run_list",
-        view="jobs.views:runs_view",
+        work="jobs.review:run_list",
+        view="jobs.review:runs_view",
     ),
     Job(
         "harness eval",

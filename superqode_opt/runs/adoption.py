@@ -1,94 +1,204 @@
-"""Writing a skill's live files, and undoing that."""
+"""Writing a skill's live files and undoing that, with the history that holds each replaced text.
 
+A change is the intent in the history, then each live file, then the result in the history. After a kill the live files
+show whether the change happened, and the next reader puts back a folder that was left half changed.
+"""
+
+import json
 import os
+import stat
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal
+
+from pydantic import TypeAdapter
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
+from superqode_opt.core.files import MEGABYTE, make_state_folder, read_plain, read_text, remove_drafts, write_atomically
 from superqode_opt.core.text import listing
-from superqode_opt.runs.adoption_history import (
-    Adoption,
-    FileAdoption,
-    history_path,
-    locked,
-    read_history,
-    write_history,
-)
-from superqode_opt.runs.live_files import live_file, live_modes, live_snapshot, live_text
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.description import is_neighbour
 from superqode_opt.skill.diff import snapshot_diff
+from superqode_opt.skill.folder import read_file, write_file
 from superqode_opt.skill.private import PrivateFiles
-from superqode_opt.skill.skill import name_by_place, parse_skill
-from superqode_opt.skill.snapshot import MAIN, Snapshot
+from superqode_opt.skill.skill import SKILL_FILE, name_by_place, parse_skill
+from superqode_opt.skill.snapshot import MAIN, File, Snapshot
 
-__all__ = ["Adoption", "adopt_snapshot", "adoptions", "check_adoptable", "history_path", "last_adoption", "roll_back"]
+HISTORY_VERSION = 2
+"""Version 1 had no other files of a folder."""
+MAX_HISTORY_BYTES = 500 * MEGABYTE
+MAX_LIVE_BYTES = 50 * MEGABYTE
+LOCK_SECONDS = 30
+
+State = Literal["adopting", "adopted", "rolling_back", "rolled_back", "interrupted"]
+_UNDER_WAY = ("adopting", "rolling_back")
+
+
+def live_place(main: Path, path: str) -> Path:
+    """Where the file of this path in a snapshot lies."""
+    if path == MAIN:
+        return main
+    return main.resolve().parent / path
+
+
+def live_file(main: Path, path: str) -> File | None:
+    """Read one file of a snapshot from the disk. The main file is only its text."""
+    place = live_place(main, path)
+    if path == MAIN:
+        return File(read_text(place, MAX_LIVE_BYTES)) if place.exists() else None
+    return read_file(place) if place.is_file() else None
+
+
+def live_snapshot(main: Path, paths: Iterable[str]) -> Snapshot:
+    """Read the main file, and those of the other paths that are there."""
+    files = {path: file for path in (MAIN, *paths) if (file := live_file(main, path))}
+    return Snapshot(files.pop(MAIN, File("")).text, files)
+
+
+@dataclass(frozen=True, slots=True)
+class FileAdoption:
+    """A side is None where the file is absent."""
+
+    before: File | None
+    after: File | None
+    overwritten: tuple[File, ...] = ()
+    """Later versions that a forced rollback replaced."""
+
+
+@dataclass(frozen=True, slots=True)
+class Adoption:
+    id: str
+    name: str
+    path: Path
+    """The live file, with links resolved."""
+    run: str
+    replaced: str
+    adopted: str
+    time: datetime
+    state: State = "adopted"
+    created: bool = False
+    """There was no live file before."""
+    overwritten: tuple[str, ...] = ()
+    """Later versions of the live file that a forced rollback replaced."""
+    edits: tuple[int, ...] = ()
+    """The numbers of the run's edits, where only some were adopted."""
+    files: dict[str, FileAdoption] = field(default_factory=dict, hash=False)
+    """The other files that changed, by their path beside the live file."""
+    new_folders: tuple[str, ...] = ()
+    modes: dict[str, int] = field(default_factory=dict, hash=False)
+    """The permission bits of each file before the adoption."""
+
+    @property
+    def rolled_back(self) -> bool:
+        return self.state == "rolled_back"
+
+    def stands_for(self, run: str, started: datetime) -> bool:
+        """The time tells the run from an earlier one in the same folder."""
+        return self.state == "adopted" and self.run == run and self.time >= started
+
+    @property
+    def changes(self) -> dict[str, FileAdoption]:
+        """Every file, in the order of writing. The main one is last, since it points to the others."""
+        before = None if self.created else File(self.replaced)
+        return {**self.files, MAIN: FileAdoption(before, File(self.adopted), tuple(map(File, self.overwritten)))}
+
+    def side(self, *, adopted: bool) -> dict[str, File | None]:
+        return {path: each.after if adopted else each.before for path, each in self.changes.items()}
+
+    def differing(self, *, adopted: bool) -> list[str]:
+        """The paths whose live file is not as it was adopted, or not as it was before."""
+        return [path for path, file in self.side(adopted=adopted).items() if live_file(self.path, path) != file]
+
+    def changed_since(self) -> list[str]:
+        """The paths whose live file holds neither what was adopted nor what that replaced."""
+        return sorted(set(self.differing(adopted=True)) & set(self.differing(adopted=False)))
+
+    @property
+    def place(self) -> str:
+        return shown_place(self.path, [path for path, each in self.changes.items() if each.before != each.after])
+
+    def rollback_diff(self) -> str:
+        files = {path: each.before for path, each in self.files.items() if each.before}
+        return live_diff(self.path, self.files, Snapshot(self.replaced, files))
+
+
+_ENTRIES = TypeAdapter(list[Adoption])
+
+
+def shown_place(live: Path, paths: Sequence[str]) -> str:
+    """Name the files of these paths, or else their folder and a count."""
+    if any(map(is_neighbour, paths)):
+        return listing([shown_path(live_place(live, path).resolve()) for path in sorted(paths)])
+    if len(paths) > 1:
+        return f"{len(paths)} files of {shown_path(live.resolve().parent)}"
+    return shown_path(live_place(live, paths[0] if paths else MAIN))
+
+
+def live_diff(live: Path, paths: Collection[str], new: Snapshot) -> str:
+    """What writing the main file and these others would change."""
+    files = {path: file for path, file in new.files.items() if path in paths}
+    return snapshot_diff(live_snapshot(live, paths), Snapshot(new.text, files), shown_path(live).lstrip("/"))
 
 
 def adoptions(root: Path) -> tuple[Adoption, ...]:
-    """Oldest first, those that were rolled back included."""
-    return tuple(entry for entry in read_history(root) if entry.state != "interrupted")
+    """Oldest first, those that were rolled back included. A change that a kill cut short is settled first."""
+    return tuple(entry for entry in _settled_history(root) if entry.state != "interrupted")
 
 
 def last_adoption(root: Path, name_or_path: str) -> Adoption | None:
     """The newest adoption that is not rolled back, for a name, a file or a skill's folder."""
-    standing = []
-    for entry in read_history(root):
-        if entry.state == "adopted":
-            standing += _skills_of(entry)
     wanted = name_or_path.casefold()
-    found = [each for each in standing if wanted in (each.name.casefold(), each.adoption.name.casefold())]
-    if not found:
-        places = {Path(name_or_path).resolve(), (root / name_or_path).resolve()}
-        places |= {(place / "SKILL.md").resolve() for place in places}
-        found = [each for each in standing if each.path in places]
-    if not found:
-        found = [each for each in standing if name_by_place(each.path).casefold() == wanted]
-    first_of_each = {each.adoption.id: str(each.path) for each in reversed(found)}
-    if len(paths := sorted(set(first_of_each.values()))) > 1:
-        raise InputError(f"{name_or_path} was adopted in several files: {', '.join(paths)}. Give the path of one.")
-    return found[-1].adoption if found else None
+    places = {Path(name_or_path).resolve(), (root / name_or_path).resolve()}
+    places |= {(place / SKILL_FILE).resolve() for place in places}
+    by_name: dict[Path, Adoption] = {}
+    by_place: dict[Path, Adoption] = {}
+    for entry in adoptions(root):
+        if entry.rolled_back:
+            continue
+        for name, path in _skills_of(entry):
+            if wanted == name.casefold():
+                by_name[path] = entry
+            elif path in places or wanted == name_by_place(path).casefold():
+                by_place[path] = entry
+    found = by_name or by_place
+    if len(found) > 1:
+        paths = ", ".join(sorted(map(str, found)))
+        raise InputError(f"{name_or_path} was adopted in several files: {paths}. Give the path of one.")
+    return next(iter(found.values()), None)
 
 
-class _Adopted(NamedTuple):
-    name: str
-    path: Path
-    adoption: Adoption
-
-
-def _skills_of(entry: Adoption) -> list[_Adopted]:
+def _skills_of(entry: Adoption) -> Iterator[tuple[str, Path]]:
     """Descriptions that were adopted together are rolled back together, by the name of any of them."""
-    after = entry.snapshot(adopted=True)
-    texts = {(entry.path.parent / path).resolve(): after.text_of(path) for path in entry.files if is_neighbour(path)}
-    if not texts:
-        return [_Adopted(entry.name, entry.path, entry)]
-    texts = {entry.path: entry.adopted, **texts}
-    return [_Adopted(parse_skill(text, path).name, path, entry) for path, text in texts.items()]
+    yield entry.name, entry.path
+    if not any(map(is_neighbour, entry.files)):
+        return
+    for path, each in entry.changes.items():
+        place = live_place(entry.path, path).resolve()
+        if each.after:
+            yield parse_skill(each.after.text, place).name, place
 
 
-def check_adoptable(root: Path, live: Path, new: Snapshot, *, expected: Snapshot, force: bool) -> Snapshot:
-    """What the live files hold, of those that would change. Raises where `adopt_snapshot` would refuse."""
+def check_adoptable(root: Path, live: Path, new: Snapshot, *, expected: Snapshot, force: bool) -> list[str]:
+    """Give the paths that `adopt_snapshot` would write beside the main file. Raises where it would refuse."""
     adoptions(root)  # So that a folder which a kill left half changed is whole again.
     others = [path for path in expected.changed_paths(new) if path != MAIN]
-    folder = live.resolve().parent
-    _refuse_what_is_not_the_skills(folder, others, expected)
+    _refuse_what_is_not_the_skills(live.resolve().parent, others, expected)
     current = live_snapshot(live, others)
-    differing = [path for path in (MAIN, *others) if current.file(path) != expected.file(path)]
     if live.exists() and all(current.file(path) == new.file(path) for path in (MAIN, *others)):
         raise InputError.at(live, None, "already holds this text, so it is already adopted. Nothing changed.")
+    differing = [path for path in (MAIN, *others) if current.file(path) != expected.file(path)]
     if force or not differing:
-        return current
-    file = live if differing[0] == MAIN else folder / differing[0]
+        return others
+    file = live_place(live, differing[0])
     if not file.exists():
         raise InputError.at(file, None, "is missing. Restore it, or use --force to write it anew.")
     remedy = "Optimize it again"
     last = last_adoption(root, str(live.absolute()))
-    if last and last.replaced == expected.text and last.is_whole(adopted=True):
+    if last and last.replaced == expected.text and not last.differing(adopted=True):
         remedy = f"Roll back the adoption of {last.run}"
     problem = f"changed since the baseline was taken. {remedy}, or use --force to replace those changes."
     raise InputError.at(file, None, problem)
@@ -119,102 +229,169 @@ def adopt_snapshot(
     edits: tuple[int, ...] = (),
 ) -> Adoption:
     """Write the files in which `new` differs from the baseline. Unless forced, they must still be as `expected`."""
-    with locked(root):
-        history = read_history(root)
-        current = check_adoptable(root, live, new, expected=expected, force=force)
-        path = live.resolve()
-        others = [each for each in expected.changed_paths(new) if each != MAIN]
-        folders: set[str] = set()
-        for each in others:
-            folders.update(parent.as_posix() for parent in Path(each).parents)
+    with _locked(root):
+        others = check_adoptable(root, live, new, expected=expected, force=force)
+        live = live.resolve()
+        current = live_snapshot(live, others)
+        places = {path: live_place(live, path) for path in (MAIN, *others)}
+        folders = {parent.as_posix() for path in others for parent in Path(path).parents}
         entry = Adoption(
             id=uuid.uuid4().hex,
             name=name,
-            path=path,
+            path=live,
             run=run,
             replaced=current.text,
             adopted=new.text,
             time=datetime.now(UTC).replace(microsecond=0),
             created=not live.exists(),
             edits=edits,
-            files={each: FileAdoption(current.file(each), new.file(each)) for each in others},
-            modes=live_modes(path, others),
-            new_folders=tuple(sorted(each for each in folders if not (path.parent / each).is_dir())),
+            files={path: FileAdoption(current.file(path), new.file(path)) for path in others},
+            modes={path: stat.S_IMODE(place.stat().st_mode) for path, place in places.items() if place.is_file()},
+            new_folders=tuple(sorted(each for each in folders if not (live.parent / each).is_dir())),
         )
-        _change(root, entry, [*history, replace(entry, state="adopting")], adopted=True)
+        _change(root, replace(entry, state="adopting"))
         return entry
-
-
-def shown_place(live: Path, before: Snapshot, after: Snapshot) -> str:
-    """The one file that differs, or else the folder and a count."""
-    paths = before.changed_paths(after)
-    if any(map(is_neighbour, paths)):
-        return listing([shown_path((live.resolve().parent / (path or live.name)).resolve()) for path in paths])
-    if len(paths) > 1:
-        return f"{len(paths)} files of {shown_path(live.resolve().parent)}"
-    return shown_path(live.resolve().parent / paths[0] if any(paths) else live)
-
-
-def place_of(adoption: Adoption) -> str:
-    return shown_place(adoption.path, adoption.snapshot(adopted=False), adoption.snapshot(adopted=True))
-
-
-def changed_since(adoption: Adoption) -> list[str]:
-    """The live files that hold neither what was adopted nor what that replaced."""
-    known = {*adoption.holding(adopted=True), *adoption.holding(adopted=False)}
-    return [path for path in (MAIN, *adoption.files) if path not in known]
-
-
-def rollback_diff(adoption: Adoption) -> str:
-    current = live_snapshot(adoption.path, adoption.files)
-    return snapshot_diff(current, adoption.snapshot(adopted=False), shown_path(adoption.path).lstrip("/"))
 
 
 def roll_back(root: Path, adoption: Adoption, *, force: bool = False) -> Adoption:
     """Put back what the adoption replaced. Unless forced, the live files must still hold what was adopted."""
-    with locked(root):
-        history = read_history(root)
-        entry = _newest(history, adoption)
-        for path in changed_since(entry):
-            file = entry.path.parent / path if path else entry.path
+    with _locked(root):
+        # Another process may have acted since the adoption was looked up.
+        standing = [each for each in adoptions(root) if each.path == adoption.path and not each.rolled_back]
+        if all(each.id != adoption.id for each in standing):
+            raise InputError.at(adoption.path, None, f"the adoption of {adoption.run} is already rolled back.")
+        entry = standing[-1]
+        if entry.id != adoption.id:
+            raise InputError.at(adoption.path, None, f"{entry.run} was adopted later. Roll that back first.")
+        for path in entry.changed_since():
+            later = live_file(entry.path, path)
             if not force:
-                raise InputError.at(
-                    file,
-                    None,
-                    f"{'changed' if file.exists() else 'was removed'} after it was adopted. "
-                    f"Use --force to roll back all the same; any text that this replaces is kept in "
-                    f"{history_path(root)}.",
+                problem = (
+                    f"{'changed' if later else 'was removed'} after it was adopted. Use --force to roll back all the "
+                    f"same; any text that this replaces is kept in {history_path(root)}."
                 )
-            if path == MAIN and (text := live_text(file)) is not None:
-                entry = replace(entry, overwritten=(*entry.overwritten, text))
-            elif later := live_file(file):
+                raise InputError.at(live_place(entry.path, path), None, problem)
+            if later and path == MAIN:
+                entry = replace(entry, overwritten=(*entry.overwritten, later.text))
+            elif later:
                 kept = replace(entry.files[path], overwritten=(*entry.files[path].overwritten, later))
                 entry = replace(entry, files=entry.files | {path: kept})
-        intent = [replace(entry, state="rolling_back") if other.id == entry.id else other for other in history]
-        _change(root, entry, intent, adopted=False)
+        _change(root, replace(entry, state="rolling_back"))
         return replace(entry, state="rolled_back")
 
 
-def _newest(history: Sequence[Adoption], adoption: Adoption) -> Adoption:
-    """The adoption as it stands now: another process may have acted since it was looked up."""
-    standing = [entry for entry in history if entry.state == "adopted" and entry.path == adoption.path]
-    if all(entry.id != adoption.id for entry in standing):
-        raise InputError.at(adoption.path, None, f"the adoption of {adoption.run} is already rolled back.")
-    if standing[-1].id != adoption.id:
-        raise InputError.at(adoption.path, None, f"{standing[-1].run} was adopted later. Roll that back first.")
-    return standing[-1]
-
-
-def _change(root: Path, entry: Adoption, intent: Sequence[Adoption], *, adopted: bool) -> None:
+def _change(root: Path, intent: Adoption) -> None:
     """Record the intent, write the live files, and record what came of it."""
+    history = {entry.id: entry for entry in _settled_history(root)}
+    history[intent.id] = intent
     target = history_path(root)
     try:
-        write_history(root, intent)
-        target = entry.path.parent if entry.files else entry.path
-        entry.write([MAIN, *entry.files], adopted=adopted)
+        _write_history(root, history.values())
+        target = intent.path.parent if intent.files else intent.path
+        _write_files(intent, adopted=intent.state == "adopting")
     except OSError as error:
         raise SuperqodeOptError(f"{target} cannot be written ({error.strerror}). Nothing changed.") from None
     finally:
-        # Should this fail too, the next reader settles the intent in the same way.
-        with suppress(OSError):
-            write_history(root, read_history(root))
+        with suppress(OSError):  # Should this fail too, the next reader settles the intent in the same way.
+            _settled_history(root)
+
+
+def _write_files(entry: Adoption, *, adopted: bool, sparing: Collection[str] = ()) -> None:
+    """Removals go first, since a folder may take the name of a file."""
+    side = entry.side(adopted=adopted)
+    wanted = {path: side[path] for path in entry.differing(adopted=adopted) if path not in sparing}
+    modes = {} if adopted else entry.modes
+    for path, file in wanted.items():
+        if file is None:
+            live_place(entry.path, path).unlink()
+    if not adopted:
+        for name in sorted(entry.new_folders, reverse=True):
+            with suppress(OSError):
+                (entry.path.parent / name).rmdir()
+    for path, file in wanted.items():
+        if file and path != MAIN:
+            write_file(live_place(entry.path, path), file, modes.get(path))
+    if main := wanted.get(MAIN):
+        mode = None if entry.path.exists() else modes.get(MAIN)
+        write_atomically(entry.path, main.text, lambda usual: mode or usual)
+
+
+def _settled_history(root: Path) -> list[Adoption]:
+    history = _read_history(root)
+    if not any(entry.state in _UNDER_WAY for entry in history):
+        return history
+    with _locked(root):  # A change that is only under way has ended by the time that this is held.
+        history = list(filter(None, map(_settle, _read_history(root))))
+        with suppress(OSError):  # The live files tell the next reader the same.
+            _write_history(root, history)
+    return history
+
+
+def _settle(entry: Adoption) -> Adoption | None:
+    """Give the entry the state that its live files show. An adoption that never happened is dropped."""
+    if entry.state not in _UNDER_WAY:
+        return entry
+    for path in entry.changes:
+        remove_drafts(live_place(entry.path, path))
+    if entry.files and entry.differing(adopted=True):
+        # A later edit stays, unless a forced rollback has kept a copy of it.
+        edited = entry.changed_since()
+        unsaved = [path for path in edited if live_file(entry.path, path) not in entry.changes[path].overwritten]
+        _write_files(entry, adopted=False, sparing=unsaved)
+    is_as_before = not entry.differing(adopted=False)
+    if entry.state == "rolling_back":
+        return replace(entry, state="rolled_back" if is_as_before else "adopted")
+    if is_as_before:
+        return None
+    # Where a file was also edited since, nothing shows whether it was adopted: keep the texts and claim nothing.
+    return replace(entry, state="interrupted" if entry.differing(adopted=True) else "adopted")
+
+
+def history_path(root: Path) -> Path:
+    return root / ".superqode" / "adoptions.json"
+
+
+@contextmanager
+def _locked(root: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(history_path(root).resolve().with_suffix(".lock"), timeout=LOCK_SECONDS, is_singleton=True)
+    try:
+        make_state_folder(root)
+        lock.acquire()
+    except Timeout:
+        raise SuperqodeOptError(f"Another adoption or rollback holds {lock.lock_file}. Try again.") from None
+    except OSError as error:
+        raise SuperqodeOptError(f"{lock.lock_file} cannot be written ({error.strerror}). Nothing changed.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _read_history(root: Path) -> list[Adoption]:
+    path = history_path(root)
+    if not path.exists():
+        return []
+    text = read_plain(path, MAX_HISTORY_BYTES)
+    try:
+        document = json.loads(text)
+        if (version := document["schema_version"]) > HISTORY_VERSION:
+            problem = f"has version {version}, and this release reads {HISTORY_VERSION}. Upgrade superqode-opt."
+            raise InputError.at(path, None, problem)
+        stored = _ENTRIES.validate_python(document["adoptions"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        problem = "is damaged. Restore it, or move it aside to start a new history; it holds the replaced texts."
+        raise InputError.at(path, None, problem) from None
+    return [replace(entry, path=root.resolve() / entry.path) for entry in stored]
+
+
+def _write_history(root: Path, entries: Iterable[Adoption]) -> None:
+    """Paths inside the project are stored relative to it, so that the folder can move."""
+    stored = []
+    for entry in entries:
+        with suppress(ValueError):
+            entry = replace(entry, path=entry.path.relative_to(root.resolve()))
+        stored.append(entry)
+    document = {"schema_version": HISTORY_VERSION, "adoptions": _ENTRIES.dump_python(stored, mode="json")}
+    write_atomically(history_path(root), json.dumps(document, indent=2, ensure_ascii=False) + "\n")

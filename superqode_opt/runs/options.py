@@ -46,10 +46,6 @@ class PipelineOptions(RunOptions, SearchOptions, OutputOptions):
         return None if self.capped_later else super().firm_cap
 
     @property
-    def engine_used(self) -> str:
-        return OUTSIDE if self.revision else self.engine
-
-    @property
     def names_a_destination(self) -> bool:
         """Something that `force` could replace. Otherwise a run gets a new folder."""
         return self.output is not None

@@ -3,25 +3,26 @@
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from pathlib import PurePath
-from typing import Literal
+from typing import Any, Literal
 
-from superqode_opt.core.fitting import as_json
-from superqode_opt.core.text import Scale
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.fitting import as_json, read_versioned
+from superqode_opt.core.text import Scale, command_line
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.loss import Loss
 from superqode_opt.gate.saving import Saving
 from superqode_opt.gate.trial import Advice, Verdict
-from superqode_opt.runs.open_results import ScoreTotals
 from superqode_opt.runs.options import OUTSIDE
-from superqode_opt.runs.passages import PassageRow
-from superqode_opt.runs.results import Fresh, TaskRow, Totals, WithAndWithout
-from superqode_opt.runs.triggering import TriggeringChange
+from superqode_opt.runs.results import Fresh, ModelTotals, ScoreTotals, Totals, TriggeringChange
+from superqode_opt.runs.rows import PassageRow, TaskRow, WithAndWithout
+from superqode_opt.runs.run_folder import RunFolder, resume_words, shown_path
 from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.skill.candidate import Candidate, Edit, Origin
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot
 
 SCHEMA_VERSION = 3
+OUT_OF_DATE = "Out of date, because a person's ruling calls for more samples."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,18 +122,6 @@ class Metadata:
     seed: int
     max_metric_calls: int
     allow_regressions: bool
-
-
-@dataclass(frozen=True, slots=True)
-class ModelTotals:
-    model: str
-    held_in: Totals
-    held_out: Totals | None
-
-    @property
-    def summary(self) -> str:
-        totals, split = (self.held_out, "held-out") if self.held_out else (self.held_in, "held-in")
-        return f"On {self.model}, {split} tasks went from {totals.baseline_score:.0%} to {totals.best_score:.0%}."
 
 
 @dataclass(frozen=True, slots=True)
@@ -305,3 +294,50 @@ class RunRecord(CandidateRecord, _Heading):
     @property
     def file_name(self) -> str:
         return PurePath(self.baseline_skill_path).name
+
+
+def read_record(folder: RunFolder) -> RunRecord:
+    """An older record is migrated as it is read, and its file is left as it is."""
+    remedy = "It has no journal to resume from. Start a new run."
+    if isinstance(command := folder.header.get("command"), list):
+        resume = command_line(*resume_words(tuple(map(str, command)), [shown_path(folder.path)]))
+        remedy = f"{'To write it anew' if folder.record.exists() else 'To go on'}:\n  {resume}"
+    if not folder.record.exists():
+        raise InputError.at(folder.path, None, f"did not finish. {remedy}")
+    record: RunRecord = read_versioned(
+        folder.record, RunRecord, SCHEMA_VERSION, remedy, key="schema_version", migrate=_migrated
+    )
+    return record
+
+
+def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """From version 1 or 2. Keys that they lack and that have a default are left to it."""
+    record: dict[str, Any] = stored | {"schema_version": SCHEMA_VERSION}
+    record["outdated"] = stored.get("advice_reason") == OUT_OF_DATE  # Version 2 had no key for this fact.
+    record["exit_code"] = 2 if stored["verdict"] == "regressed" else 0
+    gate = record["metadata"]["heldout_gate"]
+    gate["accepted"] = gate["passed"]
+    for edit in record["edits"]:
+        edit.setdefault("file", PurePath(stored["baseline_skill_path"]).name)
+
+    blocked_gain = record.pop("blocked_gain")
+    trade = stored.get("trade")
+    if trade is None and not (stored.get("trade_skill_path") or record["outdated"]):
+        trade = blocked_gain  # The first release kept only its totals, its diff and the command that stages it.
+    if trade:
+        record["trade"] = _with_its_own_figures(trade, stored)
+    return record
+
+
+def _with_its_own_figures(trade: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """An older trade borrowed these from what was staged."""
+    figures = {
+        "baseline_score": trade["held_in"]["baseline_score"],
+        "best_score": trade["held_in"]["best_score"],
+        "check": stored["check"],
+    }
+    if before := stored.get("tokens_before"):
+        figures["tokens_before"] = before
+        figures["tokens_after"] = before + sum(edit["tokens"] for edit in trade["edits"])
+        figures["tokens_counted"] = stored["tokens_counted"]
+    return trade | figures

@@ -1,41 +1,24 @@
-"""A comparison as it is stored and shown: totals for a set of tasks, and a row for each task."""
+"""A comparison in totals, as it is stored and shown."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from os.path import commonprefix
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
 
-from superqode_opt.core.outcome import CheckResult, Outcome, Scorecard, Status
-from superqode_opt.core.text import trim
-from superqode_opt.core.transcript import Utterance
-from superqode_opt.gate.comparison import WORTH_OF_A_PREFERENCE, Comparison, Preferred
-from superqode_opt.gate.decision import Decision
+from superqode_opt.core.outcome import Scorecard
+from superqode_opt.core.text import format_score, plural
+from superqode_opt.gate.comparison import Comparison, Preferred
 from superqode_opt.gate.statistics import difference_interval, wilson_interval
-from superqode_opt.gate.totals import Gain, worth
-from superqode_opt.tasks.task import Split, Task, check_ids
+from superqode_opt.gate.totals import Gain
+from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.workspace_checks import SkillUsed, same_skill
 
-TaskChange = Literal[
-    "fixed",
-    "broken",
-    "flaky",
-    "fragile",
-    "more_checks",
-    "unsettled",
-    "error",
-    "example",
-    "still_failing",
-    "still_passing",
-    "higher",
-    "lower",
-    "same",
-]
 ExampleSet = Literal["one task", "dataset", "valset"]
 """Takes the place of a split on an open scale."""
 Interval = tuple[float, float]
 
-STORED_CHARACTERS = 4000
-_STORED_OF_A_RERUN = 500
+HEADINGS = ("scored on", "examples", "seed", "best", "higher", "lower")
 
 
 @dataclass(frozen=True)
@@ -103,16 +86,30 @@ class Totals:
         )
 
 
-def split_totals(decision: Decision, tasks: Sequence[Task]) -> tuple[Totals | None, Totals | None]:
+def split_totals(
+    comparison: Comparison, tasks: Sequence[Task], on_new_tasks: Gain | None = None
+) -> tuple[Totals | None, Totals | None]:
     """Of the held-in and of the held-out ones among the tasks. There are none where the baseline skipped some."""
-    if not decision.comparison.whole:
+    if not comparison.whole:
         return None, None
     held_in = [task.id for task in tasks if task.split == "held-in"]
     held_out = [task.id for task in tasks if task.split == "held-out"]
     return (
-        Totals.of(decision.comparison.only(held_in)) if held_in else None,
-        Totals.of(decision.comparison.only(held_out), decision.on_new_tasks) if held_out else None,
+        Totals.of(comparison.only(held_in)) if held_in else None,
+        Totals.of(comparison.only(held_out), on_new_tasks) if held_out else None,
     )
+
+
+@dataclass(frozen=True, slots=True)
+class ModelTotals:
+    model: str
+    held_in: Totals
+    held_out: Totals | None
+
+    @property
+    def summary(self) -> str:
+        totals, split = (self.held_out, "held-out") if self.held_out else (self.held_in, "held-in")
+        return f"On {self.model}, {split} tasks went from {totals.baseline_score:.0%} to {totals.best_score:.0%}."
 
 
 @dataclass(frozen=True)
@@ -154,200 +151,92 @@ def _interval_of_pairs(gain: Gain, pairs: int) -> Interval:
     return max(-1.0, low * largest), min(1.0, high * largest)
 
 
-@dataclass(frozen=True, slots=True)
-class Side:
-    """One artifact on one task."""
+@dataclass(frozen=True)
+class MeanScore:
+    score: float | None
+    """An error counts as 0. None where no run gave a score."""
+    errors: int
 
-    status: Status | Literal["skipped"]
-    score: float
-    pass_rate: float
-    reason: str
-    output: str
-    remark: str = ""
-    """On an open scale, where no status but `error` means anything: the score, or that there was no seed."""
-    conversation: tuple[Utterance, ...] = ()
-    """The messages of `output` one by one, where there are more than a prompt and its reply."""
-    samples: int = 1
-    """How many `score` and `pass_rate` are taken over. The words are those of one."""
-    rollout: str = field(default="", compare=False)
-    """The store's name for that one."""
-    checks: tuple[CheckResult, ...] = ()
-    """Its grades."""
-
-    @property
-    def last_words(self) -> str:
-        return self.conversation[-1].content if self.conversation else self.output
-
-    @property
-    def standing(self) -> str:
-        return self.remark or self.status
+    def __str__(self) -> str:
+        if self.score is None:
+            return "error" if self.errors else "none"
+        return format_score(self.score, "open") + (f" ({plural(self.errors, 'error')})" if self.errors else "")
 
     @classmethod
-    def of(cls, card: Scorecard, task_id: str, shown: Outcome | None = None, beside: Outcome | None = None) -> "Side":
-        """`beside` is the sample that it is compared with."""
-        outcome = shown or card.typical(task_id)
-        reason = trim(outcome.reason, STORED_CHARACTERS)
-        output = _trimmed_apart(outcome.shown, beside.shown if beside else "")
-        share = max(_STORED_OF_A_RERUN, STORED_CHARACTERS // max(1, len(outcome.conversation)))
-        said = tuple(replace(each, content=trim(each.content, share)) for each in outcome.conversation)
-        return cls(
-            outcome.status,
-            card.mean_score(task_id),
-            card.pass_rate(task_id),
-            reason,
-            output,
-            conversation=said,
-            samples=len(card.samples[task_id]),
-            rollout=outcome.rollout,
-            checks=tuple(map(_trimmed, outcome.checks)),
+    def of(cls, card: Scorecard) -> "MeanScore":
+        errors = -card.merit.minus_errors
+        return cls(None if errors == len(card.samples) else card.merit.score, errors)
+
+
+@dataclass(frozen=True)
+class ScoreTotals:
+    """On an open scale nothing passes or breaks: scores rise or fall."""
+
+    name: ExampleSet
+    examples: int
+    baseline: MeanScore
+    best: MeanScore
+    higher: int
+    lower: int
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        """Under HEADINGS."""
+        return self.name, f"{self.examples:,}", *map(str, (self.baseline, self.best, self.higher, self.lower))
+
+
+@dataclass(frozen=True)
+class Triggering:
+    """How well a skill is picked, counted in rollouts. An error is neither a load nor a miss."""
+
+    hits: int
+    misses: int
+    false_loads: int
+    precision: float | None
+    """Of the loads, the share that were wanted. None where it was never loaded."""
+    recall: float | None
+    """Of the wanted loads, the share that happened. None where none was wanted."""
+
+    @classmethod
+    def of(cls, card: Scorecard, tasks: Sequence[Task], skill: str | None) -> "Triggering | None":
+        """None where no measured task asks about that skill."""
+        counts = Counter(
+            (check.expected, outcome.checks[index].passed)
+            for task in tasks
+            for index, check in enumerate(task.checks)
+            if skill and isinstance(check, SkillUsed) and same_skill(check.subject(skill) or "", skill)
+            for outcome in card.samples.get(task.id, ())
+            if outcome.status != "error"
+        )
+        hits = counts[True, True]
+        misses = counts[True, False]
+        false_loads = counts[False, False]
+        precision, recall = (hits / (hits + wrong) if hits + wrong else None for wrong in (false_loads, misses))
+        return cls(hits, misses, false_loads, precision, recall) if counts else None
+
+    @property
+    def summary(self) -> str:
+        return f"precision {_share(self.precision)}, recall {_share(self.recall)}"
+
+
+@dataclass(frozen=True)
+class TriggeringChange:
+    split: str
+    baseline: Triggering
+    best: Triggering | None
+    """None where the baseline stays."""
+
+    @property
+    def summary(self) -> str:
+        old = self.baseline
+        new = self.best
+        if new is None:
+            return f"Triggering on {self.split} tasks: {old.summary}."
+        return (
+            f"Triggering on {self.split} tasks: precision {_share(old.precision)} to {_share(new.precision)}, "
+            f"recall {_share(old.recall)} to {_share(new.recall)}."
         )
 
 
-_NOT_RUN = Side("skipped", 0.0, 0.0, "The candidate passed, so the baseline did not need to run.", "", samples=0)
-
-
-def _trimmed_apart(text: str, other: str) -> str:
-    """Two long texts that differ only in the middle must not be cut to the same text."""
-    same = len(commonprefix([text, other]))  # noqa: RUF071 (by character is what is meant)
-    if len(text) <= STORED_CHARACTERS or same < STORED_CHARACTERS // 2:
-        return trim(text, STORED_CHARACTERS)
-    return trim(text[:same], STORED_CHARACTERS // 4) + trim(text[same:], STORED_CHARACTERS * 3 // 4)
-
-
-def _trimmed(check: CheckResult) -> CheckResult:
-    reason = trim(check.reason, _STORED_OF_A_RERUN)
-    return replace(check, reason=reason, detail=trim(check.detail, _STORED_OF_A_RERUN), key="")
-
-
-def _clearest_pair(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[Outcome | None, Outcome | None]:
-    """A sample of each side that shows which way the task moved. None where it did not move, or had an error."""
-    if any(outcome.status == "error" for outcome in (*old, *new)):
-        return None, None
-    change = round(fmean(map(worth, new)) - fmean(map(worth, old)), 9)
-    if change > 0:
-        return min(old, key=worth), max(new, key=worth)
-    if change < 0:
-        return max(old, key=worth), min(new, key=worth)
-    return None, None
-
-
-@dataclass(frozen=True, slots=True)
-class WithAndWithout:
-    """One task without an edit and with it. Each side's rates are of all its samples."""
-
-    task: str
-    without: Side
-    with_it: Side
-
-    @classmethod
-    def of(cls, gain: Gain, task_id: str) -> "WithAndWithout":
-        old, new = _clearest_pair(gain.baseline.samples[task_id], gain.candidate.samples[task_id])
-        return cls(task_id, Side.of(gain.baseline, task_id, old, new), Side.of(gain.candidate, task_id, new, old))
-
-
-@dataclass(frozen=True, slots=True)
-class CheckRow:
-    id: str
-    weight: float
-    before: float | None
-    after: float | None
-    """The share of samples that passed it. None where none could be graded."""
-    lost: bool
-    statement: str = ""
-    """All the words of a judge check."""
-
-
-@dataclass(frozen=True, slots=True)
-class Rerun:
-    """One more sample of a task that looked broken."""
-
-    side: Literal["baseline", "candidate"]
-    status: Status
-    failed_checks: tuple[str, ...]
-    reason: str
-    output: str
-
-    @classmethod
-    def of(cls, side: Literal["baseline", "candidate"], outcome: Outcome, ids: Sequence[str]) -> "Rerun":
-        failed = tuple(name for name, check in zip(ids, outcome.checks, strict=False) if not check.passed)
-        reason = trim(outcome.reason, _STORED_OF_A_RERUN)
-        output = trim(outcome.output, _STORED_OF_A_RERUN)
-        return cls(side, outcome.status, failed, reason, output)
-
-
-@dataclass(frozen=True, slots=True)
-class TaskRow:
-    id: str
-    split: Split | ExampleSet
-    prompt: str
-    change: TaskChange
-    before: Side
-    after: Side
-    checks: tuple[CheckRow, ...] = ()
-    reruns: tuple[Rerun, ...] = ()
-    model: str = ""
-    """Where it is a task's copy for an `--also-model`."""
-    preference: Preferred | None = None
-
-
-def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, ...]:
-    changes: dict[str, TaskChange] = {}
-    # Later entries outrank earlier ones.
-    for task_id, gain in comparison.gains.items():
-        by_preference = gain == WORTH_OF_A_PREFERENCE * comparison.preference_for(task_id)
-        if gain and by_preference:
-            changes[task_id] = "higher" if gain > 0 else "lower"
-        elif gain > 0:
-            changes[task_id] = "more_checks"
-    changes |= dict.fromkeys(comparison.flaky, "flaky")
-    changes |= dict.fromkeys(comparison.fragile, "fragile")
-    changes |= dict.fromkeys(comparison.fixed, "fixed")
-    changes |= dict.fromkeys(comparison.examples, "example")
-    changes |= dict.fromkeys(comparison.unsettled, "unsettled")
-    changes |= dict.fromkeys(comparison.broken, "broken")
-    changes |= dict.fromkeys(comparison.errors, "error")
-    rows = []
-    for task in tasks:
-        before = _NOT_RUN
-        old = new = None
-        if task.id in comparison.baseline.samples:
-            old, new = _clearest_pair(comparison.baseline.samples[task.id], comparison.candidate.samples[task.id])
-            before = Side.of(comparison.baseline, task.id, old, new)
-        after = Side.of(comparison.candidate, task.id, new, old)
-        passes = comparison.candidate.status(task.id) == "passed"
-        change = changes.get(task.id, "still_passing" if passes else "still_failing")
-        ids = check_ids(task)
-        prompt = trim(task.prompt, STORED_CHARACTERS)
-        checks = _check_rows(comparison, task, ids)
-        reruns = _reruns(comparison, task.id, ids)
-        preference = Preferred.of(comparison.preferences.get(task.id, ()))
-        rows.append(TaskRow(task.id, task.split, prompt, change, before, after, checks, reruns, task.model, preference))
-    return tuple(rows)
-
-
-def _check_rows(comparison: Comparison, task: Task, ids: Sequence[str]) -> tuple[CheckRow, ...]:
-    def rate(card: Scorecard, place: int) -> float | None:
-        outcomes = card.samples.get(task.id, ())
-        results = [outcome.checks[place].passed for outcome in outcomes if place < len(outcome.checks)]
-        return sum(results) / len(results) if results else None
-
-    reruns = comparison.reruns.get(task.id)
-    lost: Sequence[str] = ()
-    if reruns and reruns.standing == "broken":
-        lost = ids if len(ids) == 1 else reruns.lost_checks
-    rows = []
-    for place, (name, (check, mark)) in enumerate(zip(ids, task.marked_checks, strict=True)):
-        before = rate(comparison.baseline, place)
-        after = rate(comparison.candidate, place)
-        statement = trim(getattr(check, "statement", ""), STORED_CHARACTERS)
-        rows.append(CheckRow(name, mark.weight, before, after, name in lost, statement))
-    return tuple(rows)
-
-
-def _reruns(comparison: Comparison, task_id: str, ids: Sequence[str]) -> tuple[Rerun, ...]:
-    if (reruns := comparison.reruns.get(task_id)) is None:
-        return ()
-    return (
-        *(Rerun.of("baseline", outcome, ids) for outcome in reruns.baseline),
-        *(Rerun.of("candidate", outcome, ids) for outcome in reruns.candidate),
-    )
+def _share(share: float | None) -> str:
+    return "undefined" if share is None else f"{share:.0%}"

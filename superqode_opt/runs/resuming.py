@@ -1,24 +1,46 @@
-"""What a run stores so that it can go on, and what may differ when it does."""
+"""Opening a run: anew, where it stopped, or as a revision of an earlier one."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
+from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import command_line, flag_of
-from superqode_opt.experiment.journal import JOURNAL_VERSION, Journal, read_header
-from superqode_opt.runs.optimization import Optimization
-from superqode_opt.runs.options import PipelineOptions
-from superqode_opt.runs.replacing import replacing, set_aside
-from superqode_opt.runs.run_folder import RunFolder, check_output, find_run, make_folder, reference_to, resume_words
-
-Options = TypeVar("Options", bound=PipelineOptions)
+from superqode_opt.experiment.arm import Order
+from superqode_opt.experiment.journal import JOURNAL_VERSION, Journal, RolloutEntry, RolloutKey
+from superqode_opt.experiment.rulings import Ruling
+from superqode_opt.runs.options import PipelineOptions, Revision
+from superqode_opt.runs.record import RunRecord, read_record
+from superqode_opt.runs.run import Optimization, Run
+from superqode_opt.runs.run_folder import (
+    RunFolder,
+    check_output,
+    find_run,
+    make_folder,
+    replacing,
+    resume_words,
+    set_aside,
+)
+from superqode_opt.runs.store import (
+    Options,
+    RunHeader,
+    Shortlist,
+    header_of,
+    read_rulings,
+    recover_shortlist,
+    write_rulings,
+)
+from superqode_opt.search.given import WAS_GIVEN, objections
+from superqode_opt.skill.candidate import Candidate, Edit
+from superqode_opt.skill.skill import Skill
+from superqode_opt.tasks.judge_check import Judged
 
 FOLDER_INPUT = "skill's folder"
 _FINGERPRINTED_ANEW = ("tasks", "harness spec", "other models")
@@ -35,40 +57,6 @@ _MAY_CHANGE = (
     "confirm_rollouts",
 )
 """Any other flag would steer the search off its journal. Files may move: their fingerprints are what is compared."""
-_SHAPE_THE_SEARCH = ("allow_regressions", "max_rollouts", "max_cost")
-
-
-@dataclass(frozen=True)
-class RunHeader:
-    """The journal's first line."""
-
-    command: tuple[str, ...]
-    name: str
-    created: datetime
-    options: dict[str, Any]
-    inputs: dict[str, str]
-    search_rollouts: int
-    started: datetime | None = None
-    """`created` to the microsecond, which orders the runs of one second."""
-    journal_version: int = JOURNAL_VERSION
-
-
-@dataclass(frozen=True)
-class OpenRun:
-    folder: RunFolder
-    journal: Journal
-    header: RunHeader
-
-
-def header_of(folder: RunFolder) -> RunHeader:
-    try:
-        return TypeAdapter(RunHeader).validate_python(read_header(folder.journal))
-    except ValidationError:
-        raise InputError.at(folder.journal, "line 1", "is damaged. Start a new run.") from None
-
-
-def stored_options(kind: type[Options], header: RunHeader) -> Options:
-    return TypeAdapter(kind).validate_python(header.options)
 
 
 def with_stored_options(given: Options, command: tuple[str, ...]) -> Options:
@@ -79,7 +67,7 @@ def with_stored_options(given: Options, command: tuple[str, ...]) -> Options:
     header = header_of(folder)
     if header.command != command:
         raise InputError.at(folder.path, None, f"was made by `{' '.join(header.command)}`. Resume it with that.")
-    stored = stored_options(type(given), header)
+    stored = header.options_as(type(given))
     changes: dict[str, Any] = {}
     for field in fields(given):
         value = getattr(given, field.name)
@@ -103,81 +91,148 @@ def as_started(options: Options, header: RunHeader | None) -> Options:
     """A resumed search must retrace its steps, so it keeps the caps and the choice that shaped it."""
     if header is None:
         return options
-    return replace(options, **{name: header.options[name] for name in _SHAPE_THE_SEARCH})
+    return replace(
+        options, **{name: header.options[name] for name in ("allow_regressions", "max_rollouts", "max_cost")}
+    )
 
 
-def resume_command(job: Optimization, options: PipelineOptions, run: OpenRun, **instead: str) -> str:
+def resume_command(run: Run, **instead: object) -> str:
     """It repeats the flags that differ from the run's first start, since the journal does not hold them."""
-    changed = {name: value for name in _MAY_CHANGE if (value := getattr(options, name)) != run.header.options.get(name)}
-    return command_line(*resume_words(job.command, reference_to(run.folder, options.root)), **changed | instead)
+    flags = {name: getattr(run.options, name) for name in _MAY_CHANGE}
+    changed = {name: value for name, value in flags.items() if value != run.header.options.get(name)}
+    return command_line(*resume_words(run.job.command, run.reference), **changed | instead)
 
 
-def check_run(job: Optimization, options: PipelineOptions) -> RunHeader | None:
-    """Raises where the run cannot start or go on. Gives the header of a run that is being resumed."""
-    if options.resume is None:
-        if options.output:
-            inputs = [path for path in (job.artifact.path, job.tasks.path) if path]
-            check_output(options.output, force=options.force, inputs=inputs)
-        return None
-    folder = RunFolder(Path(options.resume))
-    header = header_of(folder)
-    changed = _changed_inputs(job, header)
+def check_folder(job: Optimization, options: PipelineOptions) -> None:
+    if options.output:
+        check_output(options.output, force=options.force, inputs=[job.artifact.path, job.tasks.path])
+
+
+def resumed_job(job: Optimization, folder: RunFolder, header: RunHeader) -> Optimization:
+    """Raises where an input has changed. An earlier release's run goes on where that is in doubt, with new rollouts."""
+    changed = [name for name, now in job.inputs.items() if header.inputs.get(name) != now]
+    doubtful = [name for name in changed if name in _FINGERPRINTED_ANEW]
     if header.journal_version < JOURNAL_VERSION:
-        changed = [name for name in changed if name in header.inputs and name not in _FINGERPRINTED_ANEW]
+        changed = [name for name in changed if name in header.inputs and name not in doubtful]
     if changed:
         problem = f"cannot be resumed: the {' and the '.join(changed)} changed. Undo that, or start a new run."
         raise InputError.at(folder.path, None, problem)
-    return header
-
-
-def _changed_inputs(job: Optimization, header: RunHeader) -> list[str]:
-    return [name for name, now in job.inputs.items() if header.inputs.get(name) != now]
-
-
-def without_doubtful_rollouts(job: Optimization, header: RunHeader | None) -> Optimization:
-    """An earlier release's run goes on even where its fingerprints differ, but its rollouts then do not count."""
-    if header is None:
-        return job
-    differing = [name for name in _changed_inputs(job, header) if name in _FINGERPRINTED_ANEW]
-    if not differing:
+    if not doubtful:
         return job
     warning = (
-        f"An earlier release started this run, and the {' and the '.join(differing)} may have changed since. "
+        f"An earlier release started this run, and the {' and the '.join(doubtful)} may have changed since. "
         "So its rollouts are drawn again."
     )
     return replace(job, arm_name=digest(*job.inputs.values()), warnings=(*job.warnings, warning))
 
 
-@contextmanager
-def open_run(
-    job: Optimization, options: PipelineOptions, resumed: RunHeader | None, search_rollouts: int
-) -> Iterator[OpenRun]:
-    if resumed and options.resume:
-        folder = RunFolder(Path(options.resume))
-        with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
-            # Errors get another try, except those that the search has already acted on.
-            searched = journal.proposals or journal.paid["search"] or journal.paid["winner"]
-            # Without a gate an error is a result, and the cap has no room for a second try.
-            if job.objective.gated and not options.replay:
-                journal.forget_errors(besides=("baseline", "search") if searched else ())
-            with replacing(folder, journal):
-                yield OpenRun(folder, journal, resumed)
-        return
+def new_header(job: Optimization, options: PipelineOptions, search_rollouts: int) -> RunHeader:
+    paths: dict[str, Any] = {name: value.absolute() for name, value in vars(options).items() if isinstance(value, Path)}
+    stored = TypeAdapter(type(options)).dump_python(replace(options, **paths), mode="json")
     now = datetime.now(UTC)
     created = now.replace(microsecond=0)
-    header = RunHeader(
-        job.command, job.artifact.name, created, _to_store(options), dict(job.inputs), search_rollouts, now
-    )
-    folder = make_folder(options.root, job.artifact.name, options.output)
+    return RunHeader(job.command, job.artifact.name, created, stored, dict(job.inputs), search_rollouts, now)
+
+
+@contextmanager
+def open_run(job: Optimization, options: PipelineOptions, header: RunHeader) -> Iterator[tuple[RunFolder, Journal]]:
+    """Hold the run's folder, with its journal open."""
+    if options.resume:
+        folder = RunFolder(Path(options.resume))
+    else:
+        folder = make_folder(options.root, job.artifact.name, options.output)
     with folder.held():
-        check_run(job, options)  # Again, under the lock: another run may have finished there since.
-        set_aside(folder)
-        journal = Journal.create(folder.journal, TypeAdapter(RunHeader).dump_python(header, mode="json"))
+        journal = _reopen(folder, job, options) if options.resume else _start(folder, job, options, header)
         with closing(journal), replacing(folder, journal):
-            yield OpenRun(folder, journal, header)
+            for key in job.known.keys() - journal.outcomes.keys():
+                journal.add(RolloutEntry(key, job.known[key], None))
+            yield folder, journal
 
 
-def _to_store(options: PipelineOptions) -> dict[str, Any]:
-    paths: dict[str, Any] = {name: value.absolute() for name, value in vars(options).items() if isinstance(value, Path)}
-    stored: dict[str, Any] = TypeAdapter(type(options)).dump_python(replace(options, **paths), mode="json")
-    return stored
+def _start(folder: RunFolder, job: Optimization, options: PipelineOptions, header: RunHeader) -> Journal:
+    check_folder(job, options)  # Again, under the lock: another run may have finished there since.
+    set_aside(folder)
+    journal = Journal.create(folder.journal, TypeAdapter(RunHeader).dump_python(header, mode="json"))
+    if job.rulings:
+        write_rulings(folder, job.rulings)
+    return journal
+
+
+def _reopen(folder: RunFolder, job: Optimization, options: PipelineOptions) -> Journal:
+    recover_shortlist(folder)
+    journal = Journal.reopen(folder.journal)
+    # Without a gate an error is a result, and the cap has no room for a second try.
+    if job.objective.gated and not options.replay:
+        # Errors get another try, except those that the search has already acted on.
+        searched = journal.proposals or journal.paid["search"] or journal.paid["winner"]
+        journal.forget_errors(besides=("baseline", "search") if searched else ())
+    return journal
+
+
+def revised_job(job: Optimization, revision: Revision, repeats: int) -> Optimization:
+    """The job with a person's version in the place of the search, and what the earlier run paid for or was told."""
+    folder = RunFolder(Path(revision.run))
+    record = read_record(folder).advised()
+    candidate = _candidate(job, revision, record)
+    warnings = list(job.warnings)
+    inputs = header_of(folder).inputs
+    known = {}
+    if changed := [name for name in ("tasks", "harness spec") if inputs.get(name) != job.inputs.get(name)]:
+        warnings.append(f"The {' and the '.join(changed)} changed since the run, so the baseline is measured again.")
+    else:
+        known = _baseline_samples(folder, job, repeats)
+    shortlist = Shortlist(
+        finalists=(candidate.edits,),
+        credit=_leads(record, candidate),
+        stop_reason=WAS_GIVEN,
+        passages=record.passages,  # So that a revised shrink still lists the untested passages that it touches.
+    )
+    rulings = _rulings_that_apply(folder, job, candidate)
+    job = replace(job, engine=shortlist, proposer=None, search_on=None)
+    return replace(job, rulings=rulings, known=known, warnings=tuple(warnings))
+
+
+def _candidate(job: Optimization, revision: Revision, record: RunRecord) -> Candidate:
+    """Raises where it may not run."""
+    skill = job.artifact
+    answer_keys = skill.on_disk - skill.files.keys() if isinstance(skill, Skill) else frozenset()
+    candidate = Candidate(skill.snapshot, tuple(edit for edit in revision.edits if edit.file not in answer_keys))
+    pinned = record.candidate.baseline
+    if any(skill.snapshot.file(path) != pinned.file(path) for path in pinned.changed_paths(record.candidate.snapshot)):
+        problem = "cannot be revised: the skill has changed since. Undo that, or gate your text with `skillopt stage`."
+        raise InputError.at(revision.run, None, problem)
+    written = [edit for edit in candidate.edits if edit.origin == "outside"]
+    if found := objections(skill, candidate, written, job.tasks):
+        raise InputError.at(revision.given_as, None, " ".join(found))
+    return candidate
+
+
+def _leads(record: RunRecord, candidate: Candidate) -> tuple[tuple[Edit, tuple[str, ...]], ...]:
+    """An edit that a person adds to a trade is most likely there to mend what the trade broke."""
+    broken = tuple(row.id for row in record.tasks if row.change == "broken" and row.split == "held-in")
+    proposed = {(each.edit.file, each.start) for each in record.edits}
+    return tuple((edit, broken) for edit in candidate.edits if broken and (edit.file, edit.start) not in proposed)
+
+
+def _rulings_that_apply(folder: RunFolder, job: Optimization, candidate: Candidate) -> tuple[Ruling, ...]:
+    """A ruling is about an answer, so it holds for the revision as long as its check asks the same."""
+    statements = {}
+    for task in job.tasks.tasks:
+        for number, check in enumerate(task.checks, start=1):
+            if isinstance(check, Judged):
+                statements[task.id, check.statement] = number
+    arms = {"baseline": job.baseline.key, "candidate": job.baseline.running(candidate.snapshot).key}
+    return tuple(
+        replace(ruling, arm=arms[ruling.side], check=statements[ruling.task, ruling.statement])
+        for ruling in read_rulings(folder)
+        if (ruling.task, ruling.statement) in statements
+    )
+
+
+def _baseline_samples(folder: RunFolder, job: Optimization, repeats: int) -> dict[RolloutKey, Outcome]:
+    """Its first pass alone. The re-runs and the fresh samples were drawn to settle another candidate."""
+    arm = job.baseline
+    keys = (Order(arm, task, sample).key for task in job.tasks.tasks for sample in range(repeats))
+    with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
+        found = journal.outcomes
+    return {key: found[key] for key in keys if key in found and found[key].status != "error"}

@@ -1,44 +1,135 @@
-"""One run, as facts. Its record and its reports are projections of it."""
+"""One run, as facts: what was asked for, and what came of it. Its record and its reports are projections of it."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from superqode_opt.core.progress import Plan
+from superqode_opt.core.files import digest
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.experiment.experiment import Experiment
+from superqode_opt.experiment.journal import RolloutKey
+from superqode_opt.experiment.plan import Design
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.comparison import Comparison
+from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.trial import Conclusion, Trial, conclude
-from superqode_opt.runs.optimization import Optimization
+from superqode_opt.harness.harness import Harness
+from superqode_opt.harness.runner import Runner
+from superqode_opt.models.base import Model
 from superqode_opt.runs.options import PipelineOptions
-from superqode_opt.runs.resuming import OpenRun
-from superqode_opt.runs.shortlist import Shortlist
+from superqode_opt.runs.run_folder import RunFolder, reference_to
+from superqode_opt.runs.store import RunHeader, Shortlist
+from superqode_opt.search.engine import Engine
 from superqode_opt.search.ledger import LedgerEntry
+from superqode_opt.skill.links import TokenCount
+from superqode_opt.skill.skill import Artifact
+from superqode_opt.tasks.task import Task, TaskFile, with_copies
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
-    job: Optimization
-    options: PipelineOptions
-    plan: Plan
-    stored: OpenRun
-    """Its folder, and its journal, which has what it spent."""
-    shortlist: Shortlist
-    candidates: tuple[LedgerEntry, ...]
-    rulings: tuple[Ruling, ...]
-    searched: Comparison
-    """On the search's tasks, the baseline against the winner where a valset chose that, and else against itself."""
-    unchanged: Comparison
-    """The baseline against itself, on the tasks that choose the winner."""
-    winner: Trial | None
-    """What is staged. It passed the gate on the held-in tasks."""
-    trade: Trial | None
-    """A net gain that outranks the winner, and that the gate blocked."""
-    given: Trial | None
-    """Of a candidate that a person gave, whether or not it is staged."""
-    seconds: float
+class Optimization:
+    """What a command hands to the pipeline."""
+
+    command: tuple[str, ...]
+    """The words that start or resume it, such as `skills optimize`."""
+    artifact: Artifact
+    tasks: TaskFile
+    runner: Runner
+    model: str
+    """What answers the tasks, for the plan and the report."""
+    engine: Engine | Shortlist
+    """What searches or, where a person gave the candidate, what takes the place of the search."""
+    proposer: Model | None = None
+    inputs: Mapping[str, str]
+    """A fingerprint of each input, by the name that the user knows it by. A resume needs them unchanged."""
+    objective: Objective = field(default_factory=Objective)
+    valset: tuple[Task, ...] = ()
+    """Chooses the winner in the place of the held-in tasks. It is apart from them, so that no engine is handed it."""
+    design: Design | None = None
+    """Where the command shares out the rollouts by itself."""
+    found_files: tuple[str, ...] = ()
+    """The inputs that the user did not name."""
+    warnings: tuple[str, ...] = ()
+    """Besides those of the tasks and of the harness, which the plan gathers."""
+    other_proposer: str | None = None
+    """What proposes where that is not a model of ours, for the plan."""
+    arm_name: str = ""
+    """Keeps its rollouts apart from those in its journal that may no longer apply."""
+    known: Mapping[RolloutKey, Outcome] = field(default_factory=dict)
+    """Samples of the baseline that an earlier run paid for."""
+    rulings: tuple[Ruling, ...] = ()
+    """Those that a new run takes over from an earlier one."""
+    token_count: TokenCount | None = None
+    """Where the report gives the tokens of each use."""
+    guards_cuts: bool = False
+    """A candidate that drops a passage which no task tests is not advised."""
+    also_on: Mapping[str, Runner] = field(default_factory=dict)
+    """The harness on each other model on which the gate must pass, by that model's name."""
+    search_on: Harness | None = None
+    """The harness on the model that the search uses, where that is not the gate's."""
+
+    def across_models(self) -> "Optimization":
+        """With a copy of each task for each other model."""
+        if not self.also_on:
+            return self
+        return replace(
+            self,
+            tasks=with_copies(self.tasks, self.also_on),
+            inputs={**self.inputs, "other models": digest(*(runner.fingerprint for runner in self.also_on.values()))},
+        )
 
     @property
-    def subject(self) -> Trial | None:
-        """The trial that the verdict is about. A search that staged nothing has none."""
-        return self.winner or self.given
+    def models(self) -> str:
+        return ", ".join((self.model, *self.also_on))
+
+    @cached_property
+    def baseline(self) -> Arm:
+        return Arm(self.runner, self.artifact.snapshot, self.arm_name, self.model, others=self.also_on)
+
+    @property
+    def search_baseline(self) -> Arm | None:
+        """Its name keeps its samples from the gate."""
+        if self.search_on is None:
+            return None
+        label = self.search_on.label
+        return Arm(self.search_on, self.artifact.snapshot, f"{self.arm_name} search on {label}", model=label)
+
+
+@dataclass
+class Run:
+    """A run under way. Each stage adds what it finds."""
+
+    job: Optimization
+    options: PipelineOptions
+    design: Design
+    folder: RunFolder
+    header: RunHeader
+    experiment: Experiment
+    """Its journal has what the run spent."""
+    started: float = field(default_factory=time.monotonic)
+    shortlist: Shortlist = field(init=False)
+    rulings: tuple[Ruling, ...] = ()
+    candidates: tuple[LedgerEntry, ...] = ()
+    searched: Comparison = field(init=False)
+    """On the search's tasks, the baseline against the winner where a valset chose that, and else against itself."""
+    unchanged: Comparison = field(init=False)
+    """The baseline against itself, on the tasks that choose the winner."""
+    winner: Trial | None = None
+    """What is staged. It passed the gate on the held-in tasks."""
+    trade: Trial | None = None
+    """A net gain that outranks the winner, and that the gate blocked."""
+    subject: Trial | None = None
+    """What the verdict is about: the winner, or a person's candidate even where that is not staged."""
+
+    @property
+    def is_given(self) -> bool:
+        return isinstance(self.job.engine, Shortlist)
+
+    @property
+    def reference(self) -> list[str]:
+        return reference_to(self.folder, self.options.root)
 
     @property
     def conclusion(self) -> Conclusion:

@@ -1,20 +1,23 @@
-"""A run's folder: making it, holding it, and finding it again."""
+"""A run's folder: making it, holding it, replacing the run in it, and finding it again."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from superqode_opt.core.errors import InputError
+from superqode_opt.core.errors import CancelledError, InputError, SuperqodeOptError
 from superqode_opt.core.files import make_ignored_folder, write_atomically
 from superqode_opt.core.text import safe_name
 from superqode_opt.sandbox.workspace import remove
+
+if TYPE_CHECKING:
+    from superqode_opt.experiment.journal import Journal
 
 RUNS = Path(".superqode/skill-optimizations")
 _POINTER = "elsewhere.json"
@@ -129,7 +132,7 @@ class RunFolder:
                 remove(part)
 
 
-def check_output(output: Path, *, force: bool, inputs: list[Path]) -> None:
+def check_output(output: Path, *, force: bool, inputs: Iterable[Path | None]) -> None:
     """Raises unless the folder is new, empty or, with `force`, an earlier run's."""
     folder = RunFolder(output.resolve())
     if not output.exists() or (output.is_dir() and all(map(_is_left_by_any_run, output.iterdir()))):
@@ -138,7 +141,7 @@ def check_output(output: Path, *, force: bool, inputs: list[Path]) -> None:
         raise InputError.at(output, None, "is not an earlier run's folder, so it is left alone. Give a new --output.")
     if not force:
         raise InputError.at(output, None, "holds an earlier run. Use --force to replace it, or --resume to go on.")
-    for path in inputs:
+    for path in filter(None, inputs):
         if any(path.resolve().is_relative_to(part) for part in (*folder.parts, folder.earlier.path)):
             raise InputError.at(output, None, f"holds {path}, an input of this run. Give another --output.")
 
@@ -160,6 +163,55 @@ def make_folder(root: Path, name: str, output: Path | None) -> RunFolder:
     make_ignored_folder(output)
     write_atomically(own / _POINTER, json.dumps({"version": _POINTER_VERSION, "path": str(output.resolve())}))
     return RunFolder(output.resolve())
+
+
+def set_aside(folder: RunFolder) -> None:
+    """For `--force`: move what an earlier run wrote into a folder inside this one, until the new run has finished."""
+    earlier = folder.earlier
+    if earlier.holds_a_run and not folder.record.exists():
+        folder.clear()  # An unfinished replacement gives way to the run that it was to replace.
+    elif folder.holds_a_run:
+        _discard(earlier)
+        _move(folder, earlier)
+
+
+@contextmanager
+def replacing(folder: RunFolder, journal: "Journal") -> Iterator[None]:
+    """Around a run. If it fails with nothing to resume from, the run that was set aside comes back."""
+    earlier = folder.earlier
+    if not earlier.holds_a_run:
+        yield
+        return
+    try:
+        yield
+    except SuperqodeOptError as error:
+        if journal.has_results:
+            raise type(error)(f"The earlier run is kept in {earlier.path} until this one ends.\n{error}") from error
+        journal.close()
+        folder.clear()
+        _move(earlier, folder)
+        _discard(earlier)
+        # The error's own advice is about a run that is now gone.
+        cause = "Stopped." if isinstance(error, CancelledError) else error.__cause__ or error
+        raise type(error)(f"{cause}\nThe earlier run in {folder.path} is as it was.") from error
+    _discard(earlier)
+
+
+def _discard(earlier: RunFolder) -> None:
+    """The user's draft is kept, under a name that `skills revise` will not take for a draft of the new run."""
+    earlier.clear()
+    if earlier.draft.exists():
+        places = (earlier.path.with_name(f"earlier-draft-{number}") for number in count(1))
+        earlier.draft.rename(next(place for place in places if not place.exists()))
+    with suppress(OSError):  # Whatever else is in there is the user's.
+        earlier.path.rmdir()
+
+
+def _move(source: RunFolder, target: RunFolder) -> None:
+    target.path.mkdir(exist_ok=True)
+    for part in source.parts:
+        if part.exists():
+            part.rename(target.path / part.name)
 
 
 def all_runs(root: Path) -> list[RunFolder]:

@@ -1,23 +1,13 @@
 """A candidate that a person made, in the place of a search."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.skill import Artifact
 from superqode_opt.tasks.task import TaskFile
 
 WAS_GIVEN = "the candidate was given"
-
-
-@dataclass(frozen=True)
-class GivenCandidate:
-    candidate: Candidate
-
-    def search(self, problem: Problem) -> SearchResult:
-        return SearchResult([Finalist(self.candidate)], WAS_GIVEN)
 
 
 def objections(artifact: Artifact, candidate: Candidate, written: Sequence[Edit], tasks: TaskFile) -> list[str]:

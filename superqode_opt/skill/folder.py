@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import TYPE_CHECKING
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, repository_of
+from superqode_opt.core.files import MEGABYTE, repository_of, write_atomically
 from superqode_opt.skill.links import mentions, module_names, reachable_files
 from superqode_opt.skill.private import (
     PrivateFiles,
@@ -282,6 +282,21 @@ def read_folder(folder: Path, scope: Collection[str] | None = None) -> FolderCon
 
 def read_file(path: Path) -> File:
     return File.of(path.read_bytes(), executable=bool(path.stat().st_mode & stat.S_IXUSR))
+
+
+def write_file(path: Path, file: File, earlier_mode: int | None = None) -> None:
+    """A file that is there keeps its mode, but for the run bits. One that is put back gets its `earlier_mode`."""
+    is_there = path.exists()
+
+    def mode(old: int) -> int:
+        same_run_bit = bool(old & stat.S_IXUSR) == file.executable
+        if earlier_mode is not None and not (is_there and same_run_bit):
+            return earlier_mode
+        if same_run_bit:
+            return old
+        return old | (old & 0o444) >> 2 if file.executable else old & ~0o111
+
+    write_atomically(path, file.data, mode)
 
 
 def _list_files(folder: Path, scope: Collection[str] | None, contents: FolderContents) -> list[str]:

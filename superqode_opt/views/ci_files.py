@@ -26,7 +26,7 @@ from superqode_opt.views.markdown import COMMENT_CHARACTERS, markdown
 
 if TYPE_CHECKING:
     from superqode_opt.runs.record import RunRecord
-    from superqode_opt.runs.results import TaskRow
+    from superqode_opt.runs.rows import TaskRow
 
 
 @dataclass(frozen=True)

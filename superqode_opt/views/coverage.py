@@ -7,7 +7,7 @@ from itertools import groupby
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.core.usage import Usage
-from superqode_opt.runs.passages import PassageRow
+from superqode_opt.runs.rows import PassageRow
 from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Heading, Table, Text
 from superqode_opt.views.sizes import overview
 from superqode_opt.views.spending import spent

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Literal
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing, plural
 from superqode_opt.core.usage import Usage
-from superqode_opt.runs.triggering import Triggering
+from superqode_opt.runs.results import Triggering
 from superqode_opt.views import sizes
 from superqode_opt.views.untested import Untested
 
 if TYPE_CHECKING:
     from superqode_opt.gate.trial import Advice, Verdict
-    from superqode_opt.runs.results import Fresh, Interval, TaskRow, Totals
+    from superqode_opt.runs.results import Fresh, Interval, Totals
+    from superqode_opt.runs.rows import TaskRow
 
 Need = Literal["needed", "not needed", "not shown", "not checked"]
 EvalStatus = Literal["passed", "failed", "error", "skipped"]

@@ -4,10 +4,10 @@ import shutil
 from pathlib import Path
 
 from superqode_opt.core.files import write_atomically
-from superqode_opt.runs.live_files import write_file
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.run_folder import RunFolder, reference_to
 from superqode_opt.skill.description import kept_at
+from superqode_opt.skill.folder import write_file
 from superqode_opt.views.markdown import markdown
 from superqode_opt.views.page import write_run_page
 from superqode_opt.views.run import report_view

@@ -11,7 +11,7 @@ from superqode_opt.views.documents import ChangesReport, CheckReport, EvalReport
 
 if TYPE_CHECKING:
     from superqode_opt.runs.record import RunRecord
-    from superqode_opt.runs.results import TaskRow
+    from superqode_opt.runs.rows import TaskRow
 
 Result = Literal["passed", "failure", "error", "skipped"]
 _NOT_LIVE = "Nothing ran: --live was not given."

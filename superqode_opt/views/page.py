@@ -18,7 +18,7 @@ from markupsafe import Markup
 from superqode_opt.core.files import MEGABYTE, digest, write_atomically
 from superqode_opt.core.text import listing, one_line, plural, printable
 from superqode_opt.runs.record import EditRecord, RunRecord
-from superqode_opt.runs.results import TaskRow, WithAndWithout
+from superqode_opt.runs.rows import TaskRow, WithAndWithout
 from superqode_opt.skill.private import RESULT_MARK, WORK_MARK
 from superqode_opt.tasks.task import id_on, original_id
 from superqode_opt.views import charts, edits, tasks, wording

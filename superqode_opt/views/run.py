@@ -6,9 +6,9 @@ from pathlib import Path
 
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import command_line, one_line, plural
-from superqode_opt.runs.open_results import HEADINGS
-from superqode_opt.runs.passages import PassageRow
 from superqode_opt.runs.record import EditRecord, RunRecord
+from superqode_opt.runs.results import HEADINGS
+from superqode_opt.runs.rows import PassageRow
 from superqode_opt.runs.run_folder import RunFolder, reference_to, shown_path
 from superqode_opt.views import tasks, wording
 from superqode_opt.views.blocks import (

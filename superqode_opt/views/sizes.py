@@ -13,9 +13,9 @@ from superqode_opt.skill.skill import SKILL_FILE
 
 if TYPE_CHECKING:
     from superqode_opt.gate.comparison import Comparison
-    from superqode_opt.runs.passages import PassageRow
     from superqode_opt.runs.record import RunRecord
     from superqode_opt.runs.results import Totals
+    from superqode_opt.runs.rows import PassageRow
 
 
 class Counted(Protocol):

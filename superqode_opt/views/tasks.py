@@ -9,7 +9,8 @@ from os.path import commonprefix
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.gate.comparison import Preferred
 from superqode_opt.gate.statistics import wilson_interval
-from superqode_opt.runs.results import Fresh, Interval, Side, TaskChange, TaskRow, Totals
+from superqode_opt.runs.results import Fresh, Interval, Totals
+from superqode_opt.runs.rows import Side, TaskChange, TaskRow
 from superqode_opt.views import wording
 from superqode_opt.views.blocks import Blocks, Items, Table, Text, tone_of
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from superqode_opt.core.text import dollars, duration, format_score, listing, plural, trim
 from superqode_opt.gate.statistics import tasks_to_show
 from superqode_opt.gate.trial import Verdict
-from superqode_opt.runs.results import Interval, TaskChange, TaskRow, Totals
+from superqode_opt.runs.results import Interval, Totals
+from superqode_opt.runs.rows import TaskChange, TaskRow
 from superqode_opt.views import sizes
 from superqode_opt.views.spending import cut_off, tokens_and_cost
 

@@ -12,7 +12,7 @@ from superqode_opt.core.text import command_line, listing, one_line, plural, tri
 from superqode_opt.core.transcript import ToolCall, labelled
 from superqode_opt.experiment.store import Store
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.results import CheckRow, Side, TaskRow
+from superqode_opt.runs.rows import CheckRow, Side, TaskRow
 from superqode_opt.sandbox.viewing import UnreadableError, text_of
 from superqode_opt.skill.diff import unified_diff
 from superqode_opt.tasks.task import original_id

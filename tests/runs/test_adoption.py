@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.runs.adoption import adopt_snapshot, adoptions, last_adoption, roll_back
-from superqode_opt.runs.adoption_history import history_path
+from superqode_opt.runs.adoption import adopt_snapshot, adoptions, history_path, last_adoption, roll_back
 from superqode_opt.skill.snapshot import Snapshot
 
 OLD = "\ufeff---\r\nname: review\r\n---\r\nПроверь.\r\n"

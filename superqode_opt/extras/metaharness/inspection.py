@@ -13,8 +13,8 @@ from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.text import format_score
 from superqode_opt.extras.printout import Printout
 from superqode_opt.jobs.options import RunReference
-from superqode_opt.jobs.review import review
 from superqode_opt.runs.run_folder import shown_path
+from superqode_opt.runs.store import FinishedRun
 from superqode_opt.search.ledger import Fate, LedgerEntry, describe_change
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.snapshot import Snapshot
@@ -81,7 +81,7 @@ def _read_run(named: RunReference) -> tuple[dict[str, Any], Sequence[LedgerEntry
     """The keys of `--json`, and the candidates."""
     if (Path(named.run) / "run_config.json").is_file():
         return _read_their_run(Path(named.run).absolute())
-    reviewed = review(named.run, root=named.root)
+    reviewed = FinishedRun.find(named.root, named.run)
     record = reviewed.record
     run: dict[str, Any] = {"run": record.name, "path": record.output_dir, "best_path": record.staged_skill_path}
     run |= {key: getattr(record, key) for key in _OF_THE_RECORD}

@@ -17,14 +17,13 @@ from superqode_opt.extras.options import OWN_BACKEND, BridgeOptions, OptimizeHar
 from superqode_opt.extras.printout import Printout
 from superqode_opt.harness.routing import assistant_model
 from superqode_opt.harness.spec.artifact import SpecRunner, load_spec_artifact
-from superqode_opt.jobs.adopt import adopt_run
+from superqode_opt.jobs.adopt import adopt_run, adoption_view
 from superqode_opt.jobs.options import AdoptOptions
 from superqode_opt.jobs.pipeline import run_pipeline
 from superqode_opt.jobs.project import load_project
-from superqode_opt.jobs.views import adoption_view
-from superqode_opt.runs.optimization import Optimization
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import with_stored_options
+from superqode_opt.runs.run import Optimization
 from superqode_opt.runs.run_folder import RUNS
 from superqode_opt.search.engine import Engine, load_engine
 from superqode_opt.search.leaks import LeakGuard

@@ -27,11 +27,11 @@ from superqode_opt.extras.tui.revising import revision
 from superqode_opt.extras.tui.rows import Chosen
 from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, heading, plain
 from superqode_opt.extras.tui.theme import THEME
-from superqode_opt.jobs import listing
-from superqode_opt.jobs.listing import RunRow
-from superqode_opt.runs.resuming import header_of
+from superqode_opt.jobs.review import RunRow
+from superqode_opt.jobs.review import skills as listed_skills
+from superqode_opt.runs.record import read_record
 from superqode_opt.runs.run_folder import RunFolder, reference_to, resume_words
-from superqode_opt.runs.store import read_record
+from superqode_opt.runs.store import header_of
 
 _TICK_SECONDS = 0.1
 
@@ -101,7 +101,7 @@ class Tui(App[None]):
             self.action_type(offer=False)
         self._names["RUN"] = {"latest": "The newest run."} | {self._reference(row): row.verdict for row in rows}
         with suppress(*FAILURES):
-            skills = await to_thread(listing.skills, self.root)
+            skills = await to_thread(listed_skills, self.root)
             self._names["SKILL"] = {skill.name: skill.description for skill in skills}
 
     def _reference(self, row: RunRow) -> str:

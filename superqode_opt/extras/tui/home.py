@@ -20,11 +20,9 @@ from superqode_opt.extras.tui.activity import Output, ProgressPanel
 from superqode_opt.extras.tui.child import Child
 from superqode_opt.extras.tui.rows import Highlighted, Rows
 from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, GOOD, cell, colour_of, heading, lines, plain, rendered, terms
-from superqode_opt.jobs import listing
-from superqode_opt.jobs.listing import RunRow
-from superqode_opt.runs.record import RunRecord
+from superqode_opt.jobs.review import RunRow
+from superqode_opt.runs.record import RunRecord, read_record
 from superqode_opt.runs.run_folder import RunFolder
-from superqode_opt.runs.store import read_record
 from superqode_opt.views import wording
 from superqode_opt.views.blocks import Details, Diff
 from superqode_opt.views.next_step import next_step
@@ -84,7 +82,7 @@ class Home(Container):
         """The cursor stays on its run, unless there is a newer one."""
         runs = self.runs
         try:
-            rows = await to_thread(listing.runs, root)
+            rows = await to_thread(runs, root)
         except FAILURES as error:
             rows = []
             self.show_error(error)

@@ -20,9 +20,9 @@ from superqode_opt.extras.tui.chart import candidates
 from superqode_opt.extras.tui.dialogs import Confirm, DialogQuestion
 from superqode_opt.extras.tui.rows import Chosen, Highlighted, Rows
 from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, GOOD, cell, colour_of, heading, plain, rendered
-from superqode_opt.jobs.listing import RunRow
+from superqode_opt.jobs.review import RunRow
 from superqode_opt.runs.record import EditRecord, RunRecord
-from superqode_opt.runs.results import TaskRow
+from superqode_opt.runs.rows import TaskRow
 from superqode_opt.views import wording
 from superqode_opt.views.blocks import Blocks
 from superqode_opt.views.edits import evidence_for

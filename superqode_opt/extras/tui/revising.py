@@ -11,7 +11,7 @@ from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.extras.tui.commands import Named
 from superqode_opt.extras.tui.dialogs import DialogQuestion
 from superqode_opt.extras.tui.live_changes import LiveChange, options_of, spending
-from superqode_opt.jobs.revise import open_editor, revise, write_draft
+from superqode_opt.jobs.stage_skill import open_editor, revise, write_draft
 
 
 async def revision(named: Named, suspend: Callable[[], AbstractContextManager[None]]) -> LiveChange | None:

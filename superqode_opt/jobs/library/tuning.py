@@ -14,9 +14,9 @@ from superqode_opt.jobs.library.queries import at_risk, read_queries
 from superqode_opt.jobs.options import OptimizeSkillOptions
 from superqode_opt.jobs.project import Project, usual_harness, usual_tasks
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
-from superqode_opt.runs.optimization import Optimization
-from superqode_opt.runs.resuming import header_of
+from superqode_opt.runs.run import Optimization
 from superqode_opt.runs.run_folder import RunFolder, shown_path
+from superqode_opt.runs.store import header_of
 from superqode_opt.search.engine import Engine
 from superqode_opt.skill.description import Description, Descriptions
 from superqode_opt.skill.discovery import project_skills

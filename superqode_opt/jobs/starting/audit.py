@@ -23,8 +23,8 @@ from superqode_opt.jobs.measuring import schedule
 from superqode_opt.jobs.options import AuditOptions
 from superqode_opt.jobs.project import Project, load_project
 from superqode_opt.jobs.skills import read_skill
-from superqode_opt.runs.rulings import read_rulings
 from superqode_opt.runs.run_folder import all_runs
+from superqode_opt.runs.store import read_rulings
 from superqode_opt.skill.discovery import SkillNotFoundError
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot

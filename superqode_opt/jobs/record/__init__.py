@@ -1,1 +1,0 @@
-"""Projecting a run onto its record."""
