@@ -82,7 +82,7 @@ class Home(Container):
         """The cursor stays on its run, unless there is a newer one."""
         runs = self.runs
         try:
-            rows = await to_thread(runs, root)
+            rows = await to_thread(listed_runs, root)
         except FAILURES as error:
             rows = []
             self.show_error(error)
