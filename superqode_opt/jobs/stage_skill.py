@@ -123,7 +123,7 @@ def revise_run(options: ReviseOptions, monitor: Monitor) -> RunRecord | Plan:
     open_editor(files)
     result = revise(replace(options, candidate=draft), monitor)
     if isinstance(result, Plan):
-        monitor.noted(f"Your draft is kept. To gate it, add {shlex.join(['--from', str(draft), '--live'])}")
+        monitor.noted(f"Your draft is kept. To gate it, add: {shlex.join(['--from', str(draft), '--live'])}")
     return result
 
 

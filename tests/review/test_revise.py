@@ -29,7 +29,7 @@ def test_a_reworded_edit_is_gated_on_the_baselines_old_samples_and_adopted(proje
     unrun = project("skills", "revise", "latest", env={"EDITOR": editor})
     assert unrun.code == 0 and len(project.api.calls) == calls
 
-    flags = shlex.split(unrun.stdout.rpartition("add:")[2])
+    flags = shlex.split(unrun.stderr.rpartition("add:")[2])
     second = project("skills", "revise", "latest", "--json", "--confirm-rollouts", "200", *flags).json
     new_calls = project.api.calls[calls:]
     assert second["revised_from"] == first["name"] and second["advice"] == "adopt"

@@ -21,6 +21,7 @@ from superqode_opt.extras.tui.child import Child
 from superqode_opt.extras.tui.rows import Highlighted, Rows
 from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, GOOD, cell, colour_of, heading, lines, plain, rendered, terms
 from superqode_opt.jobs.review import RunRow
+from superqode_opt.jobs.review import runs as listed_runs
 from superqode_opt.runs.record import RunRecord, read_record
 from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.views import wording
