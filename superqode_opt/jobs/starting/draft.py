@@ -42,7 +42,7 @@ from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect
 from superqode_opt.models.prices import price_of
-from superqode_opt.runs.passages import PassageRow
+from superqode_opt.runs.rows import PassageRow
 from superqode_opt.search.shrinking.cuts import stated_by_checks
 from superqode_opt.skill.discovery import ProjectEvals
 from superqode_opt.skill.links import show_folder
