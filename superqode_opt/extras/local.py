@@ -148,7 +148,7 @@ def _read_tasks(options: LocalOptions) -> tuple[list[Task], dict[str, list[Task]
         else:
             warnings.append(f"The role {role} is not measured, as no held-in task has that tag.")
     tasks = [task for task in held_in if roles_of[task.id] & by_role.keys()]
-    require_checks(file, tasks)
+    require_checks(file, tuple(tasks))
     if judged := [task.id for task in tasks if needs_a_judge(task)]:
         problem = "has a judge check, and no model that is being ranked can judge fairly."
         raise InputError.at(file.path, f"task {listing(judged)}", f"{problem} Use `harness eval --judge-lm`.")

@@ -277,7 +277,7 @@ _JOBS = (
         "tui",
         "Run, review and adopt on one screen.",
         options="extras.options:TuiOptions",
-        work="extras.tui.job:run_tui",
+        work="extras.tui.app:run_tui",
         details="It takes any command after a colon, as in `:skills optimize review --harness harness.yaml`.",
     ),
     Job(

@@ -6,13 +6,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import click
 import pytest
 
 from superqode_opt import evaluate
 from superqode_opt.cli.command import root
 from superqode_opt.core.settings import from_keywords, setting, settings_of
-from superqode_opt.extras.tui.commands import summaries
 from superqode_opt.jobs.table import JOBS, load
 
 
@@ -93,9 +91,9 @@ def test_the_overview_leads_to_every_command(cli):
 
 
 def test_every_command_has_help(cli):
-    for name, summary in summaries(click.Context(root)).items():
+    for name, job in JOBS.items():
         result = cli(*name.split(), "--help")
-        assert result.code == 0 and summary in " ".join(result.stdout.split())
+        assert result.code == 0 and job.summary in " ".join(result.stdout.split())
 
 
 def test_the_everyday_flags_come_first(cli):

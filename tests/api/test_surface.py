@@ -13,7 +13,6 @@ import pytest
 import superqode_opt
 from superqode_opt import plugins
 from superqode_opt.cli.command import root
-from superqode_opt.extras.tui.commands import named_by
 from superqode_opt.jobs.options import CheckOptions, EvalOptions, OptimizeSkillOptions
 from tests.support.docs import ROOT
 
@@ -46,9 +45,8 @@ def keywords_of(function):
 )
 def test_keywords_flags_and_option_fields_are_the_same(function, command, options):
     keywords = keywords_of(getattr(superqode_opt, function))
-    flags = {
-        flag.name: flag for flag in named_by(command.split(), root).command.params if flag.name not in OF_THE_TERMINAL
-    }
+    group, name = command.split()
+    flags = {flag.name: flag for flag in root.commands[group].commands[name].params if flag.name not in OF_THE_TERMINAL}
     assert set(keywords) == set(flags), "Run `make docs`."
     if options:
         internal = {"capped_later", "regrade", "replay", "revision"}

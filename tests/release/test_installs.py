@@ -23,11 +23,10 @@ INSTALLER_SETTINGS = {
 INSTALLER_SETTINGS["PIP_COMPILE"] = "0"  # Compiling every module of the SDKs takes longer than installing them.
 OPEN_THE_TUI = """
 import asyncio
-from superqode_opt.cli.command import root
 from superqode_opt.extras.tui.app import Tui
 
 async def main():
-    async with Tui(root).run_test() as pilot:
+    async with Tui().run_test() as pilot:
         await pilot.pause()
 
 asyncio.run(main())

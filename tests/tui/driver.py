@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, chdir
 
 from textual import events
 
-from superqode_opt.cli import groups
 from superqode_opt.extras.tui.app import Tui
 
 OPTIMIZE = "skills optimize house-style --harness harness.yaml --tasks eval-tasks.yaml --reflection-lm reflector --live"
@@ -27,7 +26,7 @@ class Driver:
     @property
     def output(self):
         """All of it, wrapped lines joined."""
-        return " ".join(" ".join(strip.text for strip in self.app.home.output.lines).split())
+        return " ".join(" ".join(strip.text for strip in self.app.output.lines).split())
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
@@ -55,12 +54,12 @@ class Driver:
 
 
 @asynccontextmanager
-async def driving(root, size=(80, 24), group=groups.root):
+async def driving(root, size=(80, 24)):
     with chdir(root):
-        app = Tui(group)
+        app = Tui()
         async with app.run_test(size=size, notifications=True) as pilot:
             driver = Driver(app, pilot)
-            await driver.until(lambda: "Runs" in driver.screen and "Looking for runs" not in driver.screen)
+            await driver.until(lambda: "Runs" in driver.screen)
             yield driver
             app.exit()
             await driver.until(lambda: not app.is_running)

@@ -18,8 +18,8 @@ def changing_record(project):
 
 
 async def test_markup_and_escapes_are_shown_as_text(project):
-    (project / ".agents/skills/odd").mkdir()
-    (project / ".agents/skills/odd/SKILL.md").write_text(f"---\nname: odd\ndescription: {json.dumps(ODD)}\n---\nHi\n")
+    for name in ("odd [red]1", "odd [red]2"):
+        (project / name).touch()
     with changing_record(project) as record:
         record["summary"] = record["advice_reason"] = f"summary {ODD}"
         record["notes"] = [f"note {ODD}"]
@@ -36,7 +36,6 @@ async def test_markup_and_escapes_are_shown_as_text(project):
             await tui.sees(*(f"{place} {SHOWN}" for place in places))
             assert "\x1b" not in tui.screen
 
-        await shows("summary")
         await tui.press("enter")
         await shows("summary", "edit", "why")
         await tui.press("right")
@@ -50,8 +49,8 @@ async def test_markup_and_escapes_are_shown_as_text(project):
         await tui.press("y")
         await tui.sees("✓ done")
         assert f"+edit {SHOWN}" in tui.output
-        tui.type(":skills optimize od")
-        await shows("odd ")
+        tui.type(":harness eval --tasks odd\t")
+        await tui.sees("odd [red]1", "odd [red]2")
 
 
 async def test_two_thousand_tasks_can_be_browsed_and_filtered(project):
@@ -62,7 +61,6 @@ async def test_two_thousand_tasks_can_be_browsed_and_filtered(project):
             "change": "broken",
             "after": row["after"] | {"output": "A wrong reply", "rollout": ""},
         }
-        record["edits"][0] |= {"fixes": ["task-7", "task-1999"], "trials": []}
     async with driving(project) as tui:
         await tui.press("enter")
         await tui.sees("Tasks 2,000")
@@ -70,10 +68,10 @@ async def test_two_thousand_tasks_can_be_browsed_and_filtered(project):
         await tui.sees("all: 2,000 tasks", "─ task-1500,", "A wrong reply")
         await tui.press("end")
         await tui.sees("─ task-1999,", "task-1998")
-        await tui.press("f", "f")
-        await tui.sees("broken: 1 task")
-        await tui.press("left", "enter")
-        await tui.sees("evidence for edit 1: 2 tasks", "task-7", "task-1999")
+        await tui.press("f")
+        await tui.sees("got worse: 1 task", "─ task-1500,")
+        await tui.press("f")
+        await tui.sees("all: 2,000 tasks")
 
 
 async def test_a_damaged_run_gives_a_message(project):
@@ -88,7 +86,9 @@ async def test_no_color_draws_none_and_still_marks_the_cursor(project, monkeypat
     monkeypatch.setenv("NO_COLOR", "1")
     async with driving(project, (160, 50)) as tui:
         await tui.press("enter")
-        await tui.sees("▸ [x] 1", "Evidence")
+        await tui.sees("[x] 1", "Evidence")
+        marked = "".join(part.text for strip in tui.strips for part in strip if part.style and part.style.underline)
+        assert "[x] 1" in marked and "[x] 2" not in marked
         styles = [segment.style for strip in tui.strips for segment in strip if segment.style]
         colours = {colour for style in styles for colour in (style.color, style.bgcolor) if colour}
         assert all(colour.is_default or len(set(colour.get_truecolor())) == 1 for colour in colours)

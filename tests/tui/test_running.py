@@ -19,7 +19,7 @@ async def test_optimize_stop_resume_review_adopt_and_roll_back(referee, cli):
     served.faults(kind="hang", after=30)
     async with driving(served.root) as tui:
         await tui.enter(OPTIMIZE)
-        await tui.sees("Running the tasks › Trying edits", "rollouts  best", "best score as estimated")
+        await tui.sees("● Trying edits", "rollouts  best")
         await tui.until(lambda: served.stats()["faults"])
 
         await tui.enter("skills runs")
@@ -61,7 +61,6 @@ async def test_a_typed_adoption_shows_its_diff_and_only_a_yes_writes(project):
     async with driving(project, (160, 50)) as tui:
         tui.type(":superqode-opt skills adopt latest\r")
         await tui.sees("y  Adopt", "+ " + staged.splitlines()[-1][:40])
-        assert not tui.app.completions.display
         await tui.press("enter")
         await tui.until(lambda: "y  Adopt" not in tui.screen)
         assert tui.app.child is None

@@ -135,7 +135,7 @@ def _run_evaluator(
     tasks = [Task(name, example) for name, example in state.tasks.items()]
     with closing(journal), on_threads([runner], options.max_workers) as executor:
         experiment = Experiment(executor, Budget({"baseline": len(tasks)}), journal, monitor)
-        experiment.announce(f"candidate {candidate.id}")
+        experiment.announce(f"Scoring candidate {candidate.id}")
         outcomes = experiment.run(experiment.first_pass(Arm(runner, Snapshot(candidate.text)), tasks), "baseline")
     kept = [Trace(task=one.task_id, status=one.status, score=one.score, diagnostics=one.reason) for one in outcomes]
     return Evaluation(candidate=candidate.id, evaluator=digest(options.evaluator.strip()), traces=kept)

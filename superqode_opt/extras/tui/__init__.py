@@ -1,1 +1,1 @@
-"""The screens. They are handed the click group, whose commands are their colon commands."""
+"""The TUI. Its colon commands are the program's own, each run as a child process."""

@@ -1,39 +1,79 @@
 """The application: it hands each key and colon command to the view or the child process that it is for."""
 
+import os
 import shlex
+import sys
 from asyncio import to_thread
-from contextlib import suppress
+from contextlib import chdir
 from pathlib import Path
 from typing import ClassVar
 
-import click
 from rich.text import Text
 from textual import on, work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widgets import Footer, Static
+from textual.containers import Horizontal, Vertical
+from textual.theme import Theme
+from textual.widgets import Footer, Label, OptionList, Static
 
-from superqode_opt.core.errors import InputError
-from superqode_opt.extras.tui import commands
-from superqode_opt.extras.tui.child import Child
-from superqode_opt.extras.tui.command_line import CommandInput, CommandLine, Completions
-from superqode_opt.extras.tui.completion import Completion, complete
-from superqode_opt.extras.tui.dialogs import Confirm, DialogQuestion
-from superqode_opt.extras.tui.help import help_screen
-from superqode_opt.extras.tui.home import FAILURES, Home
-from superqode_opt.extras.tui.live_changes import live_change
+from superqode_opt.cli.watching import can_draw_on
+from superqode_opt.core.errors import InputError, SuperqodeOptError
+from superqode_opt.core.text import PROGRAM, plural
+from superqode_opt.extras.options import TuiOptions
+from superqode_opt.extras.printout import Printout
+from superqode_opt.extras.tui.child import Child, Output
+from superqode_opt.extras.tui.command_line import CommandInput, words_of
+from superqode_opt.extras.tui.dialogs import Confirm, DialogQuestion, Help, question_before
 from superqode_opt.extras.tui.review import ReviewPane
-from superqode_opt.extras.tui.revising import revision
-from superqode_opt.extras.tui.rows import Chosen
-from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, heading, plain
-from superqode_opt.extras.tui.theme import THEME
+from superqode_opt.extras.tui.texts import ACCENT, BAD, DOUBTFUL, GOOD, Rows, cell, colour_of, heading, plain
 from superqode_opt.jobs.review import RunRow
-from superqode_opt.jobs.review import skills as listed_skills
+from superqode_opt.jobs.review import runs as listed_runs
 from superqode_opt.runs.record import read_record
 from superqode_opt.runs.run_folder import RunFolder, reference_to, resume_words
 from superqode_opt.runs.store import header_of
 
 _TICK_SECONDS = 0.1
+_FAILURES = (SuperqodeOptError, OSError, ValueError)
+"""What reading a run or starting a command may raise."""
+_THEME = Theme(
+    "superqode",
+    primary=ACCENT,
+    accent=ACCENT,
+    warning=DOUBTFUL,
+    error=BAD,
+    foreground="#d8dee9",
+    background="#14171c",
+    surface="#1f242c",
+    panel="#2a313c",
+)
+
+
+def run_tui(options: TuiOptions) -> Printout:
+    # Textual draws on stderr.
+    if not all(map(can_draw_on, (sys.stdin, sys.stdout, sys.stderr))):
+        raise InputError("The TUI needs a terminal. `skills runs`, `skills review` and `skills adopt` need none.")
+    if os.name != "posix":
+        raise InputError("The TUI needs Linux, macOS or WSL.")
+    with chdir(options.root):
+        app = Tui()
+        app.run()
+    return Printout("", None, app.return_code or 0)
+
+
+class Home(Vertical):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "app.quit", "quit")]
+
+
+class RunPicker(Rows[RunRow]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "select", "review")]
+
+
+def _run_row(row: RunRow) -> Text:
+    standing = row.advice or row.verdict
+    state = cell(plural(row.edits, "edit") if row.edits else "", 9)
+    if row.adopted:
+        state = cell("adopted", 9, f"bold {GOOD}")
+    return Text.assemble(cell(standing, 13, colour_of(standing)), cell(row.scores(" → "), 21), state, cell(row.name))
 
 
 class Tui(App[None]):
@@ -50,24 +90,27 @@ class Tui(App[None]):
         Binding("question_mark", "help", "help"),
     ]
 
-    def __init__(self, group: click.Group) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.group = group
         self.root = Path.cwd()
         self.child: Child | None = None
         self.review: ReviewPane | None = None
-        self.home = Home()
-        self.completions = Completions()
-        self.entry = CommandInput(self._complete, self.completions)
+        self.runs = RunPicker(_run_row, id="runs")
+        self.output = Output()
+        self.home = Home(self.runs, self.output)
+        self.entry = CommandInput()
         self._heading = Static(id="title")
-        self._names: dict[str, dict[str, str]] = {"RUN": {}, "SKILL": {}}
 
     def compose(self) -> ComposeResult:
-        yield from (self._heading, self.home, CommandLine(self.entry), self.completions, Footer())
+        yield self._heading
+        yield self.home
+        yield self.entry.offers
+        yield Horizontal(Label(":"), self.entry, id="line")
+        yield Footer()
 
     def on_mount(self) -> None:
-        self.register_theme(THEME)
-        self.theme = THEME.name
+        self.register_theme(_THEME)
+        self.theme = _THEME.name
         self._show_title()
         self.set_interval(_TICK_SECONDS, self._follow_child)
         self._list_runs(first=True)
@@ -82,7 +125,7 @@ class Tui(App[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in ("type", "stop", "resume", "help", "quit") and self.screen.is_modal:
             return False
-        run = self.home.runs.current
+        run = self.runs.current
         allowed = {
             "type": self.focused is not self.entry,
             "stop": self.child is not None,
@@ -90,175 +133,143 @@ class Tui(App[None]):
         }
         return allowed.get(action, True)
 
+    def _show_title(self) -> None:
+        title = heading(f"{PROGRAM}  ")
+        if self.child:
+            title += plain(f"● {self.child.state}  ", DOUBTFUL)
+        self._heading.update(title + plain(self.review.run.name if self.review else str(self.root)))
+
     # Runs
 
     @work(exclusive=True, group="runs")
     async def _list_runs(self, *, first: bool = False) -> None:
-        rows = await self.home.list_runs(self.root)
+        """The cursor stays where it is, unless there is a new run."""
+        try:
+            rows = await to_thread(listed_runs, self.root)
+        except _FAILURES as error:
+            rows = []
+            self.output.printed([f"Error: {error}"])
+        cursor = self.runs.highlighted if len(rows) == len(self.runs.items) else 0
+        self.runs.show(rows, cursor)
+        self.runs.border_title = "Runs" if rows else "Runs: none yet"
         if self.review:
             self.review.follow(rows)
         if first and not rows:
-            self.action_type(offer=False)
-        self._names["RUN"] = {"latest": "The newest run."} | {self._reference(row): row.verdict for row in rows}
-        with suppress(*FAILURES):
-            skills = await to_thread(listed_skills, self.root)
-            self._names["SKILL"] = {skill.name: skill.description for skill in skills}
+            self.action_type()
 
-    def _reference(self, row: RunRow) -> str:
-        return reference_to(RunFolder(Path(row.path)), self.root)[0]
+    @on(OptionList.OptionHighlighted, "#runs")
+    def _show_keys(self) -> None:
+        self.home.screen.refresh_bindings()
 
-    @on(Chosen, "#runs")
+    @on(OptionList.OptionSelected, "#runs")
     @work(exclusive=True, group="review")
     async def _open_review(self) -> None:
-        if self.review or not (row := self.home.runs.current):
+        if self.review or not (row := self.runs.current):
             return
+        if row.verdict == "unfinished":
+            self.notify("That run has not finished. Ctrl+R resumes it, and no rollout is paid for twice.")
+            return
+        folder = RunFolder(Path(row.path))
         try:
-            record = await to_thread(read_record, RunFolder(Path(row.path)))
-        except FAILURES as error:
-            self.home.show_error(error)
+            record = await to_thread(read_record, folder)
+        except _FAILURES as error:
+            self.output.printed([f"Error: {error}"])
             return
-        self.review = ReviewPane(row, record, self._reference(row))
+        self.review = ReviewPane(row, record, reference_to(folder, self.root)[0], self._run_command)
         self.home.display = False
         self.home.screen.mount(self.review, after=self.home)
         self._show_title()
 
     def action_home(self) -> None:
         self.home.display = True
-        self.home.screen.set_focus(self.home.runs if self.home.runs.items or self.child else self.entry)
+        self.home.screen.set_focus(self.runs if self.runs.items or self.child else self.entry)
         if self.review:
             self.review.remove()
             self.review = None
         self._show_title()
 
-    def _show_title(self) -> None:
-        latest = self.home.progress.latest
-        state = f"{latest.activity} {latest.spent:,}/{latest.budget:,}" if latest else "running"
-        busy = f"● {'stopping' if self.child.cancelled else state}  " if self.child else ""
-        place = self.review.run.name if self.review else str(self.root)
-        self._heading.update(Text.assemble(heading(f"{self.group.name}  "), plain(busy, DOUBTFUL), plain(place)))
+    def action_resume(self) -> None:
+        if row := self.runs.current:
+            folder = RunFolder(Path(row.path))
+            try:
+                self._run_command(resume_words(header_of(folder).command, reference_to(folder, self.root)[:1]))
+            except _FAILURES as error:
+                self.output.printed([f"Error: {error}"])
 
     # The command line
 
-    def _complete(self, line: str) -> list[Completion]:
-        return complete(line, self.group, self.root, self._names)
-
-    def action_type(self, offer: bool = True) -> None:
+    def action_type(self) -> None:
         self.home.screen.set_focus(self.entry)
-        if offer:
-            self.entry.call_later(self.entry.offer)
 
-    @on(CommandInput.Left)
-    def _leave_the_line(self) -> None:
+    def action_leave_the_line(self) -> None:
         if self.review:
             self.review.take_focus()
         else:
-            self.home.screen.set_focus(self.home.runs)
+            self.home.screen.set_focus(self.runs)
 
-    @on(CommandInput.Entered)
-    def _entered(self, message: CommandInput.Entered) -> None:
+    def action_help(self) -> None:
+        self.push_screen(Help([]))
+
+    @on(CommandInput.Submitted)
+    def _entered(self, entered: CommandInput.Submitted) -> None:
+        self.action_leave_the_line()
         try:
-            words = commands.words_of(message.line, self.group)
+            match words := words_of(entered.value):
+                case ["q" | "q!" | "quit" | "exit"]:
+                    self.call_later(self.action_quit)
+                case ["clear"]:
+                    self.output.empty()
+                case ["help", *topic]:
+                    self.push_screen(Help(topic))
+                case ["tui", *_]:
+                    self._answer(entered.value, "This is the TUI.")
+                case [_, *_]:
+                    self._run_command(words)
         except InputError as error:
-            self._answer(message.line, plain(f"Error: {error}", BAD))
-            return
-        match words:
-            case []:
-                self._leave_the_line()
-            case ["q" | "q!" | "quit" | "exit"]:
-                self.call_later(self.action_quit)
-            case ["clear"]:
-                self.home.output.empty()
-                self.action_home()
-            case ["help", *topic]:
-                self.action_help(*topic)
-            case ["tui", *_]:
-                self._answer(message.line, plain("This is the TUI."))
-            case _:
-                self._run_command(words)
+            self._answer(entered.value, f"Error: {error}")
 
-    @on(ReviewPane.Asked)
-    def _asked(self, message: ReviewPane.Asked) -> None:
-        self._run_command(message.words)
-
-    def _answer(self, line: str, *parts: Text) -> None:
+    def _answer(self, line: str, *printed: str) -> None:
         self.action_home()
-        self.home.output.begin(line)
-        self.home.output.add(*parts)
-
-    def action_help(self, *topic: str) -> None:
-        named = commands.named_by(topic, self.group)
-        line = shlex.join(["help", *topic])
-        self._leave_the_line()
-        if named.rest:
-            self._answer(line, plain(f"Error: There is no command `{' '.join(topic)}`. `:help` lists them.", BAD))
-        else:
-            self.push_screen(help_screen(line, named, self.size.width))
+        self.output.begin(line)
+        self.output.printed(printed)
 
     # The child
 
     @work(group="command")
-    async def _run_command(self, words: list[str]) -> None:
-        if self._refuse_if_busy():
-            return
+    async def _run_command(self, words: list[str], question: DialogQuestion | None = None) -> None:
         line = shlex.join(words)
-        named = commands.named_by(words, self.group)
         try:
-            change = await revision(named, self.suspend) or await to_thread(live_change, named)
-        except FAILURES as error:
-            self._answer(line, plain(f"Error: {error}", BAD))
-            return
-        if change:
-            if not await self.push_screen_wait(Confirm(change.question)):
-                self._leave_the_line()
+            if not self.child and (question := question or await question_before(words, self.suspend)):
+                if not await self.push_screen_wait(Confirm(question)):
+                    return
+                words = question.words or words
+            if self.child:
+                self.notify("A command is still running. Wait for it, or stop it with Ctrl+C.", severity="warning")
                 return
-            words = list(change.words)
-        if self._refuse_if_busy():
-            return
-        self.home.progress.reset()
-        try:
             self.child = Child(words, self.root)
-        except (OSError, ValueError) as error:
-            self._answer(line, plain(f"Error: The command cannot be started: {error}", BAD))
-        else:
-            self._answer(line)
-            self.home.screen.refresh_bindings()
-
-    def _refuse_if_busy(self) -> bool:
-        if self.child:
-            self.notify("A command is still running. Wait for it, or stop it with Ctrl+C.", severity="warning")
-            self._leave_the_line()
-        return self.child is not None
+        except _FAILURES as error:
+            self._answer(line, f"Error: {error}")
+            return
+        self._answer(line)
+        self._show_keys()
 
     def _follow_child(self) -> None:
         if not self.child:
             return
-        if self.home.follow(self.child):
+        if self.output.follow(self.child):
             self.child = None
-            self.home.screen.refresh_bindings()
+            self._show_keys()
             self._list_runs()
         self._show_title()
 
     def action_stop(self) -> None:
         if self.child:
-            if not self.child.cancelled:
-                self.home.output.add(plain("Stopping. Ctrl+C again kills it.", "dim"))
             self.child.cancel()
-
-    @work(exclusive=True, group="resume")
-    async def action_resume(self) -> None:
-        if row := self.home.runs.current:
-            try:
-                header = await to_thread(header_of, RunFolder(Path(row.path)))
-            except FAILURES as error:
-                self.home.show_error(error)
-            else:
-                self._run_command(resume_words(header.command, [self._reference(row)]))
 
     async def action_quit(self) -> None:
         if self.child is None:
             self.exit()
             return
         text = "A command is still running, and leaving stops it. An optimization can be resumed later."
-        self.push_screen(
-            Confirm(DialogQuestion("Quit?", text, "Stop it and quit")), lambda yes: self.exit() if yes else None
-        )
+        question = DialogQuestion("Quit?", text, "Stop it and quit")
+        self.push_screen(Confirm(question), lambda yes: self.exit() if yes else None)

@@ -1,25 +1,22 @@
-"""One run: its verdict, its edits to tick, its tasks, and how the search went."""
+"""One run: its advice, its edits to tick, its tasks, and how the search went."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from rich.console import Group
+from rich.table import Table
 from rich.text import Text
-from textual import on, work
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container, Vertical, VerticalScroll
-from textual.message import Message
-from textual.widgets import ContentSwitcher, Static, Tab, Tabs
+from textual.containers import Vertical, VerticalScroll
+from textual.widgets import OptionList, Static, TabbedContent, TabPane
 
-from superqode_opt.core.text import one_line, plural
-from superqode_opt.extras.tui.chart import candidates
-from superqode_opt.extras.tui.dialogs import Confirm, DialogQuestion
-from superqode_opt.extras.tui.rows import Chosen, Highlighted, Rows
-from superqode_opt.extras.tui.texts import BAD, DOUBTFUL, GOOD, cell, colour_of, heading, plain, rendered
+from superqode_opt.core.text import format_score, one_line, plural
+from superqode_opt.extras.tui.dialogs import DialogQuestion
+from superqode_opt.extras.tui.texts import ACCENT, BAD, DOUBTFUL, GOOD, Rows, cell, colour_of, plain, rendered
 from superqode_opt.jobs.review import RunRow
 from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.runs.rows import TaskRow
@@ -31,12 +28,18 @@ from superqode_opt.views.run import advice, cautions, details, edit_view, other_
 from superqode_opt.views.tasks import got_worse, task_names
 from superqode_opt.views.work import reviewing_of, task_view
 
-_GOT_WORSE = "got worse"
+_TABS = ("edits", "tasks", "summary")
+_BAR = 40
 
 
 class Detail(VerticalScroll):
     def compose(self) -> ComposeResult:
         yield Static()
+
+    def show(self, title: str, view: Blocks) -> None:
+        self.border_title = plain(title)
+        self.query_one(Static).update(rendered(view))
+        self.scroll_home(animate=False)
 
 
 class ReviewPane(Vertical):
@@ -52,81 +55,61 @@ class ReviewPane(Vertical):
         Binding("escape,q", "app.home", "back"),
     ]
 
-    @dataclass
-    class Asked(Message):
-        """For a command to be run, as if it had been typed."""
-
-        words: list[str]
-
-    def __init__(self, row: RunRow, record: RunRecord, reference: str) -> None:
+    def __init__(self, row: RunRow, record: RunRecord, reference: str, run_command: Callable[..., object]) -> None:
+        """`run_command` takes a command's words, and may take a question to ask first."""
         super().__init__()
-        run = record.advised()
         self.row = row
-        self.run = run
+        self.run = record.advised()
+        self.ticked = {edit.number for edit in self.run.edits}
+        self.edits = Rows(self._edit_row, id="edit-list")
+        self.task_list = Rows(self._task_row, id="task-list")
+        self._tabs = TabbedContent(initial="edits" if self.run.edits else "summary")
         self._record = record
         self._reference = reference
+        self._run_command = run_command
         self._step = next_step(record, [reference])
         self._reviewing = reviewing_of(record, [reference], Path.cwd())
-        self._names = task_names(run.tasks)
-        self._evidence = {edit.number: evidence_for(run, edit) for edit in run.edits if not run.scores}
-        self.ticked = {edit.number for edit in run.edits}
-        self.edits: Rows[EditRecord] = Rows(self._edit_row, id="edit-list", empty="Nothing is staged.")
-        self.task_list: Rows[TaskRow] = Rows(self._task_row, id="task-list", empty="No tasks.")
-        self._tasks = wording.by_concern(run.tasks)
-        self._changes = list(dict.fromkeys(wording.CHANGES[task.change] for task in self._tasks))
-        if not run.scores and any(map(got_worse, self._tasks)):
-            self._changes.insert(0, _GOT_WORSE)
-        self._filter: str | None = None
-        self._tab = "edits" if run.edits else "summary"
+        self._names = task_names(self.run.tasks)
+        self._tasks = wording.by_concern(self.run.tasks)
+        self._is_filtered = False
 
     def compose(self) -> ComposeResult:
-        yield Static(rendered([*advice(self._record, self._step), *cautions(self._record)]), id="verdict")
-        titles = {"edits": f"Edits {len(self.run.edits)}", "tasks": f"Tasks {len(self._tasks):,}", "summary": "Summary"}
-        tabs = Tabs(*(Tab(title, id=name) for name, title in titles.items()), active=self._tab)
-        tabs.can_focus = False
-        yield tabs
-        with ContentSwitcher(initial=f"{self._tab}-pane"):
-            with Container(id="edits-pane", classes="pair"):
-                with Vertical(id="edit-column"):
-                    yield self.edits
-                    yield Static(Group(rendered(scores(self.run)), Text(), candidates(self.run)), id="overview")
+        record = self._record
+        head = [*advice(record, self._step), *cautions(record)]
+        yield Static(rendered(head), id="verdict")
+        with self._tabs:
+            with TabPane(f"Edits {len(self.run.edits)}", id="edits"):
+                overview = Group(rendered(scores(self.run)), Text(), _candidates(self.run))
+                yield Vertical(self.edits, Static(overview, id="overview"), id="edit-column")
                 yield Detail(id="edit-detail")
-            yield Container(self.task_list, Detail(id="task-detail"), id="tasks-pane", classes="pair")
-            with VerticalScroll(id="summary-pane"):
-                yield Static(rendered(self._summary()))
-                yield Static(Group(Text(), heading("Candidates"), candidates(self.run)))
-
-    def _summary(self) -> Blocks:
-        """The advice again, since the head of the screen has room for only its start."""
-        yield from advice(self._record, self._step)
-        yield from cautions(self._record)
-        if self._step.advised:
-            yield self._step.advised
-        yield from other_candidate(self._record, self._step)
-        yield from details(self._record, self._step)
+            yield TabPane(f"Tasks {len(self._tasks):,}", self.task_list, Detail(id="task-detail"), id="tasks")
+            # The advice is said again, since the head of the screen has room for only its start.
+            action = filter(None, [self._step.advised])
+            summary = [*head, *action, *other_candidate(record, self._step), *details(record, self._step)]
+            page = Static(Group(rendered(summary), Text(), _candidates(self.run)))
+            yield TabPane("Summary", VerticalScroll(page, id="summary-page"), id="summary")
 
     def on_mount(self) -> None:
-        self.edits.show(self.run.edits)
-        self._count_ticks()
-        self._show_change(None)
+        self._show_edits()
+        self._show_tasks("all", self._tasks)
         self.take_focus()
 
     def follow(self, rows: Sequence[RunRow]) -> None:
         """The run may be adopted or rolled back while it is open."""
         self.row = next((row for row in rows if row.path == self.row.path), self.row)
-        self._count_ticks()
-        self.edits.refresh()
+        self._show_edits()
         self.refresh_bindings()
 
+    @on(TabbedContent.TabActivated)
     def take_focus(self) -> None:
-        selector = {"edits": "#edit-list", "tasks": "#task-list", "summary": "#summary-pane"}[self._tab]
-        self.screen.set_focus(self.query_one(selector), scroll_visible=False)
+        pane = self._tabs.active_pane or self
+        self.screen.set_focus(pane.query("Rows, #summary-page").first(), scroll_visible=False)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         adoptable = bool(self.run.edits) and not self.row.adopted
         allowed = {
-            "tick": adoptable and self._tab == "edits",
-            "filter": self._tab == "tasks",
+            "tick": adoptable and self._tabs.active == "edits",
+            "filter": self._tabs.active == "tasks",
             "adopt": adoptable,
             "revise": adoptable and self.run.kind == "skill",
             "measure": self._step.advice == "measure" and self._step.advised is not None and not self.row.adopted,
@@ -135,112 +118,93 @@ class ReviewPane(Vertical):
         return allowed.get(action, True)
 
     def action_turn(self, step: int) -> None:
-        names = ["edits", "tasks", "summary"]
-        self._open_tab(names[(names.index(self._tab) + step) % len(names)])
-
-    @on(Tabs.TabActivated)
-    def _tab_clicked(self) -> None:
-        if (active := self.query_one(Tabs).active) != self._tab:
-            self._open_tab(active)
-
-    def _open_tab(self, name: str) -> None:
-        self._tab = self.query_one(Tabs).active = name
-        self.query_one(ContentSwitcher).current = f"{name}-pane"
-        self.take_focus()
+        self._tabs.active = _TABS[(_TABS.index(self._tabs.active) + step) % len(_TABS)]
 
     def action_tick(self) -> None:
         if edit := self.edits.current:
             self.ticked ^= {edit.number}
-            self.edits.refresh()
-            self._count_ticks()
+            self._show_edits()
 
-    def _count_ticks(self) -> None:
-        ticks = f"{len(self.ticked)} of {len(self.run.edits)} ticked"
-        self.edits.border_title = "adopted" if self.row.adopted else ticks
+    def action_filter(self) -> None:
+        if self._is_filtered:
+            self._show_tasks("all", self._tasks)
+        else:
+            self._show_tasks("got worse", list(filter(got_worse, self._tasks)))
 
     def action_adopt(self) -> None:
         if not self.ticked:
             self.notify("No edit is ticked. Space ticks one.", severity="warning")
             return
-        subset = ["--edits", ",".join(map(str, sorted(self.ticked))), "--live"]
-        whole = len(self.ticked) == len(self.run.edits)
-        trade = ["--allow-regressions"] if self.run.staged_skill_path == self.run.trade_skill_path else []
-        self.post_message(self.Asked(["skills", "adopt", self._reference, *trade, *([] if whole else subset)]))
+        words = ["skills", "adopt", self._reference]
+        if self.run.staged_skill_path == self.run.trade_skill_path:
+            words.append("--allow-regressions")
+        if len(self.ticked) < len(self.run.edits):
+            words += ["--edits", ",".join(map(str, sorted(self.ticked))), "--live"]
+        self._run_command(words)
 
     def action_revise(self) -> None:
-        self.post_message(self.Asked(["skills", "revise", self._reference, "--live"]))
+        self._run_command(["skills", "revise", self._reference])
 
-    @work
-    async def action_measure(self) -> None:
+    def action_measure(self) -> None:
         if action := self._step.advised:
-            question = DialogQuestion(
-                action.label, f"{self._step.reason}\n{action.effect}\n\n{action.command}", "Run it"
-            )
-            if await self.app.push_screen_wait(Confirm(question)):
-                self.post_message(self.Asked(shlex.split(action.command)[1:]))
+            text = f"{self._step.reason}\n{action.effect}\n\n{action.command}"
+            self._run_command(shlex.split(action.command)[1:], DialogQuestion(action.label, text, "Run it"))
 
     def action_roll_back(self) -> None:
-        self.post_message(self.Asked(["skills", "rollback", self.run.live_path or self.run.skill_name]))
+        self._run_command(["skills", "rollback", self.run.live_path or self.run.skill_name])
 
-    def action_filter(self) -> None:
-        filters = [None, *self._changes]
-        at = filters.index(self._filter) if self._filter in filters else -1
-        self._show_change(filters[(at + 1) % len(filters)])
+    def _show_edits(self) -> None:
+        self.edits.show(self.run.edits, self.edits.highlighted)
+        ticks = f"{len(self.ticked)} of {len(self.run.edits)} ticked"
+        self.edits.border_title = "adopted" if self.row.adopted else ticks
 
-    def _show_change(self, change: str | None) -> None:
-        if change == _GOT_WORSE:
-            self._show_tasks(change, list(filter(got_worse, self._tasks)))
-        else:
-            self._show_tasks(change, [task for task in self._tasks if change in (None, wording.CHANGES[task.change])])
-
-    def _show_tasks(self, name: str | None, tasks: list[TaskRow]) -> None:
-        self._filter = name
-        self.task_list.border_title = f"{name or 'all'}: {plural(len(tasks), 'task')}"
+    def _show_tasks(self, name: str, tasks: Sequence[TaskRow]) -> None:
+        self._is_filtered = name != "all"
+        self.task_list.border_title = f"{name}: {plural(len(tasks), 'task')}"
         self.task_list.show(tasks)
+        self.query_one("#task-detail").visible = bool(tasks)
 
-    @on(Chosen, "#edit-list")
-    def _show_evidence(self) -> None:
+    @on(OptionList.OptionHighlighted, "#edit-list")
+    def _show_edit(self) -> None:
         if edit := self.edits.current:
-            helped = {*edit.fixes, edit.example_of, *(task.id for task in self._tasks if task.change == "higher")}
-            self._show_tasks(f"evidence for edit {edit.number}", [task for task in self._tasks if task.id in helped])
-            self._open_tab("tasks")
+            self.query_one("#edit-detail", Detail).show(f"Edit {edit.number}", edit_view(self.run, edit))
 
-    @on(Chosen, "#task-list")
-    def _read_task(self) -> None:
-        self.query_one("#task-detail").focus()
+    @on(OptionList.OptionHighlighted, "#task-list")
+    def _show_task(self) -> None:
+        if task := self.task_list.current:
+            title = one_line(f"{task.id}, {task.split}")
+            self.query_one("#task-detail", Detail).show(title, task_view(task, self._reviewing))
 
-    @on(Highlighted)
-    def _show_detail(self, message: Highlighted) -> None:
-        detail = self.query_one("#edit-detail" if message.rows is self.edits else "#task-detail", Detail)
-        body = detail.query_one(Static)
-        if message.rows is self.edits and (edit := self.edits.current):
-            detail.border_title = f"Edit {edit.number}"
-            detail.border_subtitle = "enter: its tasks · tab: scroll here"
-            body.update(rendered(edit_view(self.run, edit)))
-        elif message.rows is self.task_list and (task := self.task_list.current):
-            detail.border_title = plain(" ".join(f"{task.id}, {task.split}".split()))
-            detail.border_subtitle = "tab: scroll here"
-            body.update(rendered(task_view(task, self._reviewing)))
-        else:
-            detail.border_title = detail.border_subtitle = None
-            body.update("")
-        detail.scroll_home(animate=False)
-
-    def _edit_row(self, edit: EditRecord, width: int) -> Text:
-        tick = "[x] " if edit.number in self.ticked else "[ ] "
-        if self.row.adopted:
-            tick = ""
-        start = plain(f"{tick}{edit.number} ", "bold")
+    def _edit_row(self, edit: EditRecord) -> Text:
+        row = Text()
+        if not self.row.adopted:
+            row += plain("[x] " if edit.number in self.ticked else "[ ] ", "bold")
+        row += plain(f"{edit.number} ", "bold")
+        if not self.run.scores:
+            found = evidence_for(self.run, edit)
+            row += plain(f"[{found.label}] ", GOOD if found.reassuring else DOUBTFUL)
         if edit.beside:
-            start += plain(f"{one_line(edit.file, 24)}{' (code)' if edit.code else ''} ", BAD if edit.code else "dim")
-        strength = Text()
-        if found := self._evidence.get(edit.number):
-            strength = plain(f" [{found.label}]", GOOD if found.reassuring else DOUBTFUL)
-        room = width - len(start) - len(strength)
+            row += plain(f"{one_line(edit.file, 24)}{' (code)' if edit.code else ''} ", BAD if edit.code else "dim")
         if edit.text.strip():
-            return Text.assemble(start, cell(f"+ {edit.text}", room, GOOD), strength)
-        return Text.assemble(start, cell(f"- {edit.removed}", room, BAD), strength)
+            return row + cell(f"+ {edit.text}", style=GOOD)
+        return row + cell(f"- {edit.removed}", style=BAD)
 
-    def _task_row(self, task: TaskRow, width: int) -> Text:
+    def _task_row(self, task: TaskRow) -> Text:
         change = cell(wording.CHANGES[task.change], 15, colour_of(task.change) or "dim")
-        return Text.assemble(change, cell(task.split, 9, "dim"), cell(self._names[task.id], width - 24))
+        return Text.assemble(change, cell(task.split, 9, "dim"), cell(self._names[task.id]))
+
+
+def _candidates(run: RunRecord) -> Group:
+    """A bar for each candidate that got a score."""
+    scored = {entry: entry.score for entry in run.candidates if entry.score is not None}
+    span = [0.0, 1.0] if run.scale == "share" else [*scored.values()]
+    table = Table.grid(padding=(0, 1))
+    for entry, score in scored.items():
+        # Halving first keeps the widest range of floats finite.
+        share = (score / 2 - min(span) / 2) / (max(span) / 2 - min(span) / 2 or 1)
+        bar = ("░" if entry.estimated else "█") * max(1, round(_BAR * share))
+        shown = format_score(score, run.scale).rjust(5)
+        table.add_row(f"#{entry.id}", entry.fate, shown, plain(bar, colour_of(entry.fate) or ACCENT))
+    if any(entry.estimated for entry in scored):
+        return Group(table, plain("█ measured on every task  ░ estimated from a few", "dim"))
+    return Group(table)

@@ -1,14 +1,19 @@
-"""Blocks and styled text on the screens. Text goes through `plain` or `cell`, and so is never markup."""
+"""Blocks, lists and styled text on the screens. Text goes through `plain` or `cell`, and so is never markup."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import ClassVar, Generic, TypeVar
 
 from rich.console import Group, RenderableType
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.widgets import OptionList
 
-from superqode_opt.core.text import printable
+from superqode_opt.core.text import one_line, printable
 from superqode_opt.skill.snapshot import split_lines
 from superqode_opt.views import blocks
+
+Item = TypeVar("Item")
 
 GOOD = "#7ec97e"
 DOUBTFUL = "#e5c07b"
@@ -22,19 +27,16 @@ def plain(text: str, style: str = "") -> Text:
     return Text.assemble((printable(text).expandtabs(4), style))
 
 
-def cell(text: str, width: int, style: str = "") -> Text:
-    """One line, of exactly that width."""
-    shown = plain(" ".join(text.split()), style)
-    shown.truncate(max(1, width), overflow="ellipsis", pad=True)
+def cell(text: str, width: int = 0, style: str = "") -> Text:
+    """One line, of exactly that width if one is given."""
+    shown = plain(one_line(text, 400), style)
+    if width:
+        shown.truncate(width, overflow="ellipsis", pad=True)
     return shown
 
 
 def colour_of(state: str) -> str:
     return _STYLES[blocks.tone_of(state)]
-
-
-def lines(*parts: Text | str) -> Text:
-    return Text("\n").join(plain(part) if isinstance(part, str) else part for part in parts)
 
 
 def heading(text: str) -> Text:
@@ -43,9 +45,7 @@ def heading(text: str) -> Text:
 
 def diff_table(diff: str) -> Table:
     """The signs have a column of their own, so that a wrapped line is never taken for another."""
-    table = Table.grid(padding=(0, 1))
-    table.add_column(no_wrap=True)
-    table.add_column(overflow="fold")
+    rows = []
     diff_lines = split_lines(diff)
     if diff.startswith(("--- a/", "--- /dev/null")):
         del diff_lines[:2]  # The names of the one file.
@@ -53,17 +53,39 @@ def diff_table(diff: str) -> Table:
         sign = line[:1] if line[:1] in "+-" else " "
         text = line.removeprefix(sign)
         style = DIFF_COLOURS.get(line[:1], "dim")
-        table.add_row(plain(sign, style), plain(text.rstrip("\r\n"), style))
+        rows.append((plain(sign, style), plain(text.rstrip("\r\n"), style)))
+    return _pairs(rows, gap=1)
+
+
+def _pairs(rows: Iterable[tuple[Text, Text]], gap: int) -> Table:
+    table = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, gap))
+    for row in rows:
+        table.add_row(*row)
     return table
 
 
-def terms(meanings: Mapping[str, str]) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(no_wrap=True)
-    table.add_column(overflow="fold")
-    for term, meaning in meanings.items():
-        table.add_row(plain(term, "bold"), plain(meaning))
-    return table
+class Rows(OptionList, Generic[Item]):
+    """A list with one line for each item."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("k", "cursor_up", show=False),
+        Binding("j", "cursor_down", show=False),
+    ]
+
+    def __init__(self, draw: Callable[[Item], Text], *, id: str) -> None:
+        super().__init__(id=id)
+        self.items: Sequence[Item] = ()
+        self._draw = draw
+
+    @property
+    def current(self) -> Item | None:
+        return None if self.highlighted is None else self.items[self.highlighted]
+
+    def show(self, items: Sequence[Item], cursor: int | None = None) -> None:
+        self.items = items
+        self.set_options(map(self._draw, items))
+        if items:
+            self.highlighted = cursor or 0
 
 
 def rendered(view: Iterable[blocks.Block]) -> Group:
@@ -86,10 +108,11 @@ def _parts(block: blocks.Block) -> Iterator[RenderableType]:
         case blocks.Notice():
             yield plain(block.text, DOUBTFUL)
         case blocks.Items():
-            shown = [plain(f"- {item}", _STYLES[block.tone]) for item in block.items[: block.most]]
-            yield lines(*shown, *filter(None, [blocks.left_out(len(block.items), block.most)]))
+            yield from (plain(f"- {item}", _STYLES[block.tone]) for item in block.items[: block.most])
+            if left_out := blocks.left_out(len(block.items), block.most):
+                yield plain(left_out)
         case blocks.Fields():
-            yield terms(dict(block.rows))
+            yield _pairs(((plain(name, "bold"), plain(text)) for name, text in block.rows), gap=2)
         case blocks.Table():
             yield _table(block)
         case blocks.Diff():
@@ -98,7 +121,7 @@ def _parts(block: blocks.Block) -> Iterator[RenderableType]:
             yield plain(block.title, f"bold {_STYLES[block.tone] or ACCENT}")
             yield plain(block.text.rstrip()) if block.text else plain("(empty)", "dim")
         case blocks.Action():
-            yield lines(f"{block.label}:", plain(f"  {block.pattern}", "bold"), plain(f"  {block.effect}", "dim"))
+            yield plain(f"{block.label}:\n") + plain(f"  {block.pattern}\n", "bold") + plain(f"  {block.effect}", "dim")
         case blocks.Columns():
             yield _side_by_side(block)
         case blocks.Details():
