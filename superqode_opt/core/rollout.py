@@ -9,7 +9,7 @@ from typing import Literal
 from superqode_opt.core.errors import CallError
 from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.outcome import CheckResult, Sight
-from superqode_opt.core.secrets import Scrubber, keys_in
+from superqode_opt.core.secrets import Scrubber, keys_in, may_hold_a_credential
 from superqode_opt.core.transcript import ToolCall, Transcript, Utterance
 from superqode_opt.core.usage import Usage
 
@@ -86,9 +86,9 @@ class Rollout:
             return text
 
         replace(self, files=())._with_texts(note)
-        scrubber = Scrubber(texts, only_credentials=True, keep=keep)
-        if not self.files and all(scrubber(text) == text for text in set(texts)):
+        if not self.files and not may_hold_a_credential("\n".join(texts)):
             return self
+        scrubber = Scrubber(texts, only_credentials=True, keep=keep)
         with _SCRUBBING:
             clean = self._with_texts(scrubber)
         return replace(clean, scrubbed=(clean.transcript, clean.files) != (self.transcript, self.files))

@@ -150,6 +150,11 @@ def credentials_in(text: str) -> list[str]:
     return [text[start:end] for start, end in _credentials(text)]
 
 
+def may_hold_a_credential(text: str) -> bool:
+    """A quick look, which spares harmless work the cost of a Scrubber."""
+    return any(_credentials(text)) or any(key in text for key in keys_in(os.environ))
+
+
 def hide_credentials(text: str) -> str:
     """Hide keys and passwords, and leave the rest as it is."""
     return Scrubber([text], only_credentials=True)(text)

@@ -14,13 +14,18 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import MISSING, Field, field, is_dataclass
+from functools import cached_property
 from inspect import get_annotations
 from numbers import Real
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.text import suggestion
+
+if TYPE_CHECKING:
+    import click
 
 T = TypeVar("T")
 
@@ -79,28 +84,41 @@ class Setting:
         if self.several:
             kind = get_args(kind)[0]
         self.choices: tuple[str, ...] = get_args(kind)
-        self.kind: type = str if self.choices else kind
+        self.kind: Any = str if self.choices else kind
         self.repeatable = self.several and kind is not int
         """Numbers come as one list instead, such as 1,3."""
 
-    def parse(self, text: str) -> object:
-        """One value as it is typed. Raises ValueError with the reason."""
+    @cached_property
+    def value_type(self) -> "click.ParamType[Any]":
+        """What checks and completes one value."""
+        import click
+
+        declared = self.declared
         if self.choices:
-            return self._choice(text)
+            return click.Choice(self.choices, case_sensitive=False)
         if self.kind is Path:
-            return self._path(text)
-        if self.kind is int and self.several:
-            try:
-                return tuple(map(self._number, text.replace(",", " ").split()))
-            except ValueError:
-                raise ValueError(
-                    f'"{text}" is not a list of {self.name.removesuffix("s")} numbers, such as 1,3.'
-                ) from None
-        if text.strip().lower() == self.declared.word:
-            return self.declared.word
-        if self.kind in (int, float):
-            return self._number(text)
-        return text
+            return click.Path(
+                exists=declared.path == "folder",
+                file_okay=declared.path.startswith("file"),
+                dir_okay=declared.path.endswith("folder"),
+                path_type=Path,
+            )
+        if self.kind not in (int, float):
+            return click.STRING
+        in_range: Any = click.IntRange if self.kind is int else click.FloatRange
+        lowest = declared.least if declared.above is None else declared.above
+        numbers: click.ParamType[Any] = in_range(lowest, declared.most, min_open=declared.above is not None)
+        numbers.name = numbers.name.removesuffix(" range")
+        return numbers
+
+    def parse(self, text: str) -> object:
+        """What is typed after the flag. Raises ValueError with the reason."""
+        if self.repeatable or not self.several:
+            return self._one_value(text)
+        try:
+            return tuple(map(self._one_value, text.replace(",", " ").split()))
+        except ValueError:
+            raise ValueError(f'"{text}" is not a list of {self.name.removesuffix("s")} numbers, such as 1,3.') from None
 
     def accept(self, value: object) -> object:
         """A Python value. It is parsed as if typed, so that both fronts take and refuse the same."""
@@ -115,47 +133,22 @@ class Setting:
             return tuple(map(self.parse, texts))
         return self.parse(",".join(texts))
 
-    def _choice(self, text: str) -> str:
-        choice = text.strip().lower()
-        if choice not in self.choices and self.declared.spelling:
+    def _one_value(self, text: str) -> object:
+        import click
+
+        word = text.strip().lower()
+        if word == self.declared.word or word in self.choices:
+            return word
+        if self.declared.spelling:
             with suppress(ValueError):
-                choice = self.declared.spelling(text)
-        if choice not in self.choices:
-            raise ValueError(f"{text!r} is not one of {', '.join(map(repr, self.choices))}.")
-        return choice
-
-    def _number(self, text: str) -> float:
+                return self.declared.spelling(text)
         try:
-            number: float = self.kind(text)
-        except ValueError:
-            raise ValueError(f"{text!r} is not a valid {'integer' if self.kind is int else 'float'}.") from None
-        if self.kind is float and not math.isfinite(number):
+            value = self.value_type.convert(text, None, None)
+        except click.BadParameter as error:
+            raise ValueError(error.message) from None
+        if isinstance(value, float) and not math.isfinite(value):
             raise ValueError(f"{text} is not a finite number.")
-        least = self.declared.least
-        above = self.declared.above
-        most = self.declared.most
-        if above is not None and number <= above:
-            raise ValueError(f"{number} is not in the range x>{above}.")
-        if least is not None and most is not None and not least <= number <= most:
-            raise ValueError(f"{number} is not in the range {least}<=x<={most}.")
-        if least is not None and number < least:
-            raise ValueError(f"{number} is not in the range x>={least}.")
-        if most is not None and number > most:
-            raise ValueError(f"{number} is not in the range x<={most}.")
-        return number
-
-    def _path(self, text: str) -> Path:
-        is_file = self.declared.path.startswith("file")
-        named = f"{'File' if is_file else 'Directory'} {text!r}"
-        # os.path, since Path("") is the current folder and Path.exists can raise.
-        if not os.path.exists(text):  # noqa: PTH110
-            if self.declared.path == "folder":
-                raise ValueError(f"{named} does not exist.")
-        elif Path(text).is_dir() == is_file and self.declared.path != "file or folder":
-            raise ValueError(f"{named} is a {'directory' if is_file else 'file'}.")
-        elif not os.access(text, os.R_OK):
-            raise ValueError(f"{named} is not readable.")
-        return Path(text)
+        return value
 
 
 def settings_of(options: Any) -> dict[str, Setting]:
@@ -177,7 +170,7 @@ def from_keywords(options: type[T], keywords: Mapping[str, object], **needed: ob
     given = dict(needed)
     for name, value in keywords.items():
         if name not in known:
-            raise InputError(f"There is no keyword {name}. {_advice_on(name, known)}")
+            raise InputError(f"There is no keyword {name}. {suggestion(name, known)}")
         if value is not None:
             given[name] = value
     values = {}
@@ -187,14 +180,6 @@ def from_keywords(options: type[T], keywords: Mapping[str, object], **needed: ob
         except ValueError as error:
             raise InputError(f"Invalid value for {name}: {error}") from None
     return options(**values)
-
-
-def _advice_on(unknown: str, known: list[str]) -> str:
-    from difflib import get_close_matches
-
-    if close := get_close_matches(unknown, known, 1):
-        return f"Did you mean {close[0]}?"
-    return f"The keywords are: {', '.join(known)}."
 
 
 def _as_typed(value: object) -> str:

@@ -26,8 +26,7 @@ from superqode_opt.experiment.rulings import Ruling, under_rulings
 from superqode_opt.gate.decision import Decision, Question, decide, weigh_edit
 from superqode_opt.gate.samples import Draw, Pool, Sample, Samples, Undrawn
 from superqode_opt.gate.totals import Gain
-from superqode_opt.tasks.flaws import twins
-from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.task import Task, twins
 
 Answer = TypeVar("Answer")
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.core.text import one_line
+from superqode_opt.core.text import one_line, same_skill
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.harness.prompts import invocation, only_asks_what_loads
 from superqode_opt.skill.description import is_neighbour
@@ -13,7 +13,6 @@ from superqode_opt.skill.links import linked_scripts, reachable_files
 from superqode_opt.skill.skill import parse_skill
 from superqode_opt.skill.snapshot import MAIN, Snapshot
 from superqode_opt.tasks.task import Task
-from superqode_opt.tasks.workspace_checks import same_skill
 
 PITCH = "/description"
 """Stands among a snapshot's paths for the name and the description, which an agent sees without loading the skill."""

@@ -12,7 +12,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.text import ANY_SKILL, listing, one_line
+from superqode_opt.core.text import ANY_SKILL, listing, one_line, same_skill
 from superqode_opt.core.transcript import Medium
 from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.assembly import Assembly
@@ -49,7 +49,8 @@ from superqode_opt.skill.skill import Skill, skill_body
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import needs_a_judge
 from superqode_opt.tasks.task import Task, task_fingerprint
-from superqode_opt.tasks.workspace_checks import Command, SkillChosen, SkillUsed, same_skill
+from superqode_opt.tasks.tool_checks import SkillChosen, SkillUsed
+from superqode_opt.tasks.workspace_checks import Command
 
 _in_flight: list["Harness"] = []
 """Each harness, once for every rollout that it is running."""

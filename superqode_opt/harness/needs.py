@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 from superqode_opt.core.policy import Policy, tool_kind
-from superqode_opt.core.text import listing, printable
+from superqode_opt.core.text import listing, printable, same_skill
 from superqode_opt.core.transcript import Medium, medium_of
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.prompts import files_without_text, invocation, only_asks_what_loads
@@ -23,16 +23,8 @@ from superqode_opt.skill.links import linked_scripts
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.judge_check import Judged, statements_of
 from superqode_opt.tasks.task import Check, Task, missing_inputs
-from superqode_opt.tasks.tool_checks import TOOL_CHECKS, same_tool
-from superqode_opt.tasks.workspace_checks import (
-    WORKSPACE_CHECKS,
-    Command,
-    FileContains,
-    FileExists,
-    SkillChosen,
-    SkillUsed,
-    same_skill,
-)
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS, SkillChosen, SkillUsed, same_tool
+from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command, FileContains, FileExists
 
 # A statement is prose, so only its plainest forms are read.
 _CALLS = re.compile(r"\s*(?:the (?:agent|assistant|model) )?(?:calls|invokes|uses) ", re.IGNORECASE)
@@ -250,4 +242,4 @@ def _needs_a_workspace(check: Check, task: Task) -> bool:
     """A plain model can be offered the task's stubs."""
     if isinstance(check, TOOL_CHECKS):
         return not all(any(same_tool(name, stub.name) for stub in task.tools) for name in check.tools_named)
-    return isinstance(check, WORKSPACE_CHECKS)
+    return isinstance(check, (*WORKSPACE_CHECKS, SkillUsed))

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE, read_text
-from superqode_opt.core.text import listing
+from superqode_opt.core.text import listing, same_skill
 from superqode_opt.core.transcript import Attachment, Medium, media_type_of, medium_of
 from superqode_opt.harness.spec.schema import Agent, Context
 from superqode_opt.models.base import Model
@@ -21,7 +21,7 @@ from superqode_opt.skill.private import is_eval_name, is_private_in_a_fixture
 from superqode_opt.skill.skill import Skill, load_skill, skill_body, with_folder
 from superqode_opt.skill.snapshot import Snapshot, plain
 from superqode_opt.tasks.task import Task
-from superqode_opt.tasks.workspace_checks import SkillUsed, same_skill
+from superqode_opt.tasks.tool_checks import SkillUsed
 
 MAX_MEDIA_BYTES = 20 * MEGABYTE
 _SNIFFED_BYTES = 8_192

@@ -8,6 +8,7 @@ from posixpath import normpath
 
 from superqode_opt.core.outcome import Sight
 from superqode_opt.core.policy import tool_kind
+from superqode_opt.core.text import same_skill
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.harness.runtimes.base import Installed
 from superqode_opt.skill.description import is_neighbour
@@ -15,7 +16,6 @@ from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.folder import is_of_the_project
 from superqode_opt.skill.links import linked_files, show_linked
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot, is_code
-from superqode_opt.tasks.workspace_checks import same_skill
 
 _LONG_AGO = 10**9
 """An access time, in nanoseconds. Linux notes the next read of a file whose access time is this old."""

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from superqode_opt.core.errors import InputError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.policy import Policy
-from superqode_opt.core.text import safe_name, skill_key
+from superqode_opt.core.text import safe_name, same_skill, skill_key
 from superqode_opt.harness.preparing import PREPARED, run_setup, start_repository
 from superqode_opt.harness.prompts import only_asks_what_loads
 from superqode_opt.harness.runtimes.base import Installed
@@ -43,7 +43,7 @@ from superqode_opt.skill.private import (
 from superqode_opt.skill.skill import Skill, is_skill_file, load_skill, name_by_place
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task, Withheld, task_fingerprint
-from superqode_opt.tasks.workspace_checks import SkillUsed, same_skill
+from superqode_opt.tasks.tool_checks import SkillUsed
 
 _UNNAMED = {"node_modules", ".DS_Store", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 """These are not worth naming in a plan."""

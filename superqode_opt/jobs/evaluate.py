@@ -26,7 +26,7 @@ from superqode_opt.runs.rows import Side, TaskRow, task_rows
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import Judged, needs_a_judge
 from superqode_opt.tasks.task import Check, Task, require_checks, starter_warnings
-from superqode_opt.tasks.workspace_checks import SkillUsed
+from superqode_opt.tasks.tool_checks import SkillUsed
 from superqode_opt.views.ci_files import ci_files
 from superqode_opt.views.documents import EvalReport, EvalStatus, Lift, Need, TaskResult, VariantResult
 

@@ -34,7 +34,7 @@ from superqode_opt.skill.passages import Outline, Passage
 from superqode_opt.skill.skill import Artifact, Shrinkable, Skill
 from superqode_opt.skill.snapshot import Snapshot, is_code
 from superqode_opt.tasks.task import TaskFile
-from superqode_opt.tasks.workspace_checks import SkillUsed
+from superqode_opt.tasks.tool_checks import SkillUsed
 
 OPTIMIZE = ("skills", "optimize")
 SHRINK = ("skills", "shrink")

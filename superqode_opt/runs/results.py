@@ -7,12 +7,12 @@ from statistics import fmean
 from typing import Literal
 
 from superqode_opt.core.outcome import Scorecard
-from superqode_opt.core.text import format_score, plural
+from superqode_opt.core.text import format_score, plural, same_skill
 from superqode_opt.gate.comparison import Comparison, Preferred
 from superqode_opt.gate.statistics import difference_interval, wilson_interval
 from superqode_opt.gate.totals import Gain
 from superqode_opt.tasks.task import Task
-from superqode_opt.tasks.workspace_checks import SkillUsed, same_skill
+from superqode_opt.tasks.tool_checks import SkillUsed
 
 ExampleSet = Literal["one task", "dataset", "valset"]
 """Takes the place of a split on an open scale."""

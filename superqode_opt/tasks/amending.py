@@ -3,12 +3,12 @@
 import json
 import re
 import tempfile
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from textwrap import dedent, indent
 
 import yaml
 
@@ -16,12 +16,22 @@ from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.fitting import Steps
 from superqode_opt.core.text import fold
-from superqode_opt.tasks.formats import JSON_SUFFIXES, read_source
+from superqode_opt.skill.snapshot import BOM, usual_newline
+from superqode_opt.tasks.formats import JSON_SUFFIXES, read_source, section
 from superqode_opt.tasks.judge_check import Judged
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import TaskFile, without_placeholder
+from superqode_opt.tasks.task import PLACEHOLDER, TaskFile
 
-_LINE = re.compile(r".*?(?:\r\n|[\n\r\x85\u2028\u2029])", re.DOTALL)  # As YAML counts them.
+REMARK = "The work heeds this remark of a person on an earlier attempt:"
+_ESCAPED_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+Additions = Mapping[str, Sequence[Judged]]
+"""For each task's id, the checks to add."""
+_Splice = tuple[int, int, str]
+"""The text that takes the place of the characters from one offset up to another."""
+
+
+class _NoPlaceError(Exception):
+    """The file is not laid out so that a check can be written at that place."""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -44,86 +54,42 @@ def as_yaml(entries: Sequence[Mapping[str, object]]) -> str:
     return yaml.dump(list(entries), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1_000_000)
 
 
-def section(data: object, name: str) -> list[Any]:
-    """The `tasks` or the `checks` of a parsed file."""
-    document = data if isinstance(data, dict) else {"tasks": data}
-    return next((value for key, value in document.items() if fold(key) == name and isinstance(value, list)), [])
-
-
 def with_tasks(text: str, path: Path, items: str) -> str:
     """`items`, a YAML list, goes at the end of the file's tasks. Raises InputError where that would change the rest."""
-    newline = "\r\n" if "\r\n" in text else "\n"
-    bom = "\ufeff" if text.startswith("\ufeff") else ""
-    body = text.removeprefix("\ufeff")
-    if body and not body.endswith(("\n", "\r")):
-        body += newline
-    before = parse_yaml(body, path)
-    head, indent, tail = _cut(body, newline)
-    added = re.sub("\n", newline, textwrap.indent(items, " " * indent))
-    grown = head + added + tail
-    try:
-        fits = section(parse_yaml(grown, path), "tasks") == section(before, "tasks") + section(
-            parse_yaml(items, path), "tasks"
-        )
-    except InputError:
-        fits = False
-    if not fits:
-        problem = "has no plain `tasks:` list of `- ` items to add to. Give --output a new file."
-        raise InputError.at(path, None, problem)
-    return bom + without_placeholder(grown, newline)
+    body = text.removeprefix(BOM)
+    wanted = [*section(parse_yaml(body, path), "tasks"), *section(parse_yaml(items, path), "tasks")]
+    with suppress(_NoPlaceError, InputError):
+        ended = body if body.endswith("\n") or not body else body + usual_newline(body)
+        grown = _spliced(ended, _task_splices(ended, items))
+        if section(parse_yaml(grown, path), "tasks") == wanted:
+            return text[: len(text) - len(body)] + _without_placeholder(grown)
+    raise InputError.at(path, None, "has no plain `tasks:` list of `- ` items to add to. Give --output a new file.")
 
 
-def _cut(text: str, newline: str) -> tuple[str, int, str]:
-    """The text before the place for a new task, the indent of its dash, and the text after."""
-    lines = _LINE.findall(text)
-    start, end = _task_list(text)
-    if start is None:
-        return f"{text}tasks:{newline}", 2, ""
-    if isinstance(start, yaml.SequenceStartEvent) and not start.flow_style:
-        at = end.start_mark.line
-        while lines[at - 1].startswith("#"):  # Those belong to what follows.
-            at -= 1
-        return "".join(lines[:at]), _column(start), "".join(lines[at:])
-    at = end.start_mark.line + 1
-    opening = re.sub(r" *\[ *\]", "", "".join(lines[at - 1 : at]), count=1)
-    return "".join(lines[: at - 1]) + opening, 2, "".join(lines[at:])
+def _task_splices(text: str, items: str) -> Iterator[_Splice]:
+    document = _composed(text)
+    tasks = document if isinstance(document, yaml.SequenceNode) else _child(document, "tasks")
+    if tasks is None:
+        yield len(text), len(text), f"tasks:\n{indent(items, '  ')}"
+    elif not tasks.value:
+        start = len(text[: tasks.start_mark.index].rstrip(" "))
+        yield start, tasks.end_mark.index, ""
+        next_line = text.index("\n", tasks.end_mark.index) + 1
+        yield next_line, next_line, indent(items, "  ")
+    elif isinstance(tasks, yaml.SequenceNode) and not tasks.flow_style:
+        yield _at_the_end(text, tasks, items)
+    else:
+        raise _NoPlaceError
 
 
-def _column(event: Any) -> int:
-    return int(event.start_mark.column)
-
-
-def _task_list(text: str) -> tuple[Any, Any]:
-    """The first and the last event of the list of tasks."""
-    depth = 0
-    position = 0
-    key = ""
-    start: Any = None
-    for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-        if start is None and isinstance(event, yaml.NodeEvent):
-            if (depth == 0 and isinstance(event, yaml.SequenceStartEvent)) or (depth == 1 and key == "tasks"):
-                start = event
-                start_depth = depth
-            elif depth == 1:
-                key = "" if position % 2 else fold(getattr(event, "value", ""))
-                position += 1
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if start is not None and depth == start_depth:
-            return start, event
-    return None, None
-
-
-REMARK = "The work heeds this remark of a person on an earlier attempt:"
-_ESCAPED_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
-
-Additions = Mapping[str, Sequence[Judged]]
-"""For each task's id, the checks to add."""
-_Splice = tuple[int, int, str]
-"""The text that takes the place of the characters from one offset up to another."""
-
-
-class _NoPlaceError(Exception):
-    """The file is not laid out so that a check can be written at that place."""
+def _without_placeholder(text: str) -> str:
+    """The file with its placeholder turned into a comment, unless the user has changed or added to that task."""
+    newline = usual_newline(text)
+    before, found, after = text.partition(newline + PLACEHOLDER.replace("\n", newline))
+    following = next((line for line in after.splitlines() if line.strip() and not line.lstrip().startswith("#")), "")
+    if not found or following.startswith("   "):
+        return text
+    return before + newline + indent(dedent(PLACEHOLDER), "  # ").replace("\n", newline) + after
 
 
 def check_for(remark: str) -> Judged:
@@ -136,7 +102,7 @@ def with_checks(tasks: TaskFile, text: str, additions: Additions, *, at_the_top:
 
     `at_the_top` prefers one top-level entry, where every task gets the same checks and the format has such entries.
     """
-    bom = "\ufeff" if text.startswith("\ufeff") else ""
+    bom = BOM if text.startswith(BOM) else ""
     body = text.removeprefix(bom)
     if at_the_top and len(additions) == len(tasks.tasks):
         with suppress(_NoPlaceError, InputError):
@@ -201,30 +167,51 @@ def _in_each_task(tasks: TaskFile, text: str, additions: Additions) -> str:
     return _spliced(text, _splices(text, tasks.path, places))
 
 
-def _spliced(text: str, splices: Iterator[_Splice]) -> str:
-    newline = "\r\n" if "\r\n" in text else "\n"
-    parts = []
-    copied = 0
-    for start, end, new in sorted(splices):
-        parts += [text[copied:start], new.replace("\n", newline)]
-        copied = end
-    return "".join(parts) + text[copied:]
-
-
 def _splices(text: str, path: Path, places: Mapping[Steps, Sequence[Judged]]) -> Iterator[_Splice]:
-    is_json = path.suffix.lower() in JSON_SUFFIXES
-    try:
-        # JSON is YAML but for its tabs, and a space keeps every offset.
-        document = yaml.compose(text.replace("\t", " ") if is_json else text, yaml.BaseLoader)
-    except yaml.YAMLError:
-        raise _NoPlaceError from None
+    # JSON is YAML but for its tabs, and a space keeps every offset.
+    document = _composed(text.replace("\t", " ") if path.suffix.lower() in JSON_SUFFIXES else text)
     for steps, checks in places.items():
-        node = document
-        for step in steps:
-            node = _child(node, step)
+        node = reduce(_child, steps, document)
         if not isinstance(node, yaml.MappingNode):
             raise _NoPlaceError
         yield _splice(text, node, [_entry(check) for check in checks])
+
+
+def _entry(check: Judged) -> dict[str, str]:
+    fields = {"judge": check.statement, "context": check.context}
+    return {key: value for key, value in fields.items() if value}
+
+
+def _splice(text: str, task: yaml.MappingNode, entries: Sequence[dict[str, str]]) -> _Splice:
+    checks = _child(task, "checks")
+    flow = ", ".join(map(_json, entries))
+    if checks is None and task.flow_style:
+        last_key, last_value = task.value[-1]
+        return _after(text, last_key, last_value, f'"checks": [{flow}]')
+    if checks is None:
+        return _at_the_end(text, task, f"checks:\n{indent(as_yaml(entries), '  ')}")
+    if _is_blank(checks) or not checks.value:
+        space = " " if checks.start_mark.index == checks.end_mark.index else ""
+        return checks.start_mark.index, checks.end_mark.index, f"{space}[{flow}]"
+    if not isinstance(checks, yaml.SequenceNode):
+        raise _NoPlaceError
+    if checks.flow_style:
+        return _after(text, checks.value[-1], checks.value[-1], flow)
+    return _at_the_end(text, checks, as_yaml(entries))
+
+
+def _json(value: object) -> str:
+    """As YAML reads it too, which takes some characters only escaped, and an emoji only as it is."""
+    written = json.dumps(value, ensure_ascii=False)
+    return _ESCAPED_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", written)
+
+
+def _composed(text: str) -> yaml.Node | None:
+    try:
+        document: yaml.Node | None = yaml.compose(text, yaml.BaseLoader)
+    except yaml.YAMLError:
+        raise _NoPlaceError from None
+    return document
 
 
 def _child(node: yaml.Node | None, step: str | int) -> yaml.Node | None:
@@ -240,46 +227,6 @@ def _is_blank(node: yaml.Node) -> bool:
     return isinstance(node, yaml.ScalarNode) and node.value.lower() in ("", "null", "~")
 
 
-def _entry(check: Judged) -> dict[str, str]:
-    fields = {"judge": check.statement, "context": check.context}
-    return {key: value for key, value in fields.items() if value}
-
-
-def _splice(text: str, task: yaml.MappingNode, entries: Sequence[dict[str, str]]) -> _Splice:
-    checks = _child(task, "checks")
-    flow = ", ".join(map(_json, entries))
-    if checks is None and task.flow_style:
-        last_key, last_value = task.value[-1]
-        return _after(text, last_key, last_value, f'"checks": [{flow}]')
-    if checks is None:
-        column = task.value[-1][0].start_mark.column
-        return _at_the_end(text, task, column, f"{' ' * column}checks:\n{_block(entries, column + 2)}")
-    if _is_blank(checks) or not checks.value:
-        space = " " if checks.start_mark.index == checks.end_mark.index else ""
-        return checks.start_mark.index, checks.end_mark.index, f"{space}[{flow}]"
-    if not isinstance(checks, yaml.SequenceNode):
-        raise _NoPlaceError
-    if checks.flow_style:
-        return _after(text, checks.value[-1], checks.value[-1], flow)
-    column = checks.start_mark.column
-    return _at_the_end(text, checks, column, _block(entries, column))
-
-
-def _json(value: object) -> str:
-    """As YAML reads it too, which takes some characters only escaped, and an emoji only as it is."""
-    written = json.dumps(value, ensure_ascii=False)
-    return _ESCAPED_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", written)
-
-
-def _block(entries: Sequence[dict[str, str]], column: int) -> str:
-    lines = []
-    for entry in entries:
-        for place, (key, value) in enumerate(entry.items()):
-            dash = "  " if place else "- "
-            lines.append(f"{' ' * column}{dash}{key}: {_json(value)}\n")
-    return "".join(lines)
-
-
 def _after(text: str, first: yaml.Node, last: yaml.Node, item: str) -> _Splice:
     """One more item between brackets, on a line of its own if the one before it has one."""
     margin = text[first.start_mark.index - first.start_mark.column : first.start_mark.index]
@@ -287,8 +234,10 @@ def _after(text: str, first: yaml.Node, last: yaml.Node, item: str) -> _Splice:
     return last.end_mark.index, last.end_mark.index, separator + item
 
 
-def _at_the_end(text: str, block: yaml.Node, column: int, lines: str) -> _Splice:
+def _at_the_end(text: str, block: yaml.Node, lines: str) -> _Splice:
     """A block ends where the next thing starts. The blank lines and comments before that belong to what follows."""
+    column = block.value[-1][0].start_mark.column if isinstance(block, yaml.MappingNode) else block.start_mark.column
+    lines = indent(lines, " " * column)
     end = block.end_mark.index
     if end == len(text) and not text.endswith("\n"):
         return end, end, f"\n{lines}"
@@ -297,3 +246,13 @@ def _at_the_end(text: str, block: yaml.Node, column: int, lines: str) -> _Splice
     while filler.fullmatch(text, previous := text.rfind("\n", 0, end - 1) + 1, end):
         end = previous
     return end, end, lines
+
+
+def _spliced(text: str, splices: Iterator[_Splice]) -> str:
+    newline = usual_newline(text)
+    parts = []
+    copied = 0
+    for start, end, new in sorted(splices):
+        parts += [text[copied:start], new.replace("\n", newline)]
+        copied = end
+    return "".join(parts) + text[copied:]

@@ -8,16 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from superqode_opt.core.documents import parse_yaml
+from superqode_opt.core.documents import one_or_many, parse_yaml
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.fitting import MisfitError, fit
+from superqode_opt.core.fitting import fit
 from superqode_opt.core.text import fold, one_line, safe_name
 from superqode_opt.core.transcript import objects_with, text_of
 from superqode_opt.skill.passages import terms, words
-from superqode_opt.tasks.amending import as_yaml, section
+from superqode_opt.tasks.amending import as_yaml
 from superqode_opt.tasks.flaws import FlawKind, duplicate_pairs, flaws_of
-from superqode_opt.tasks.loading import build_task
-from superqode_opt.tasks.schema import TaskEntry
+from superqode_opt.tasks.formats import section
+from superqode_opt.tasks.loading import TaskBuilder
+from superqode_opt.tasks.schema import TaskEntry, task_file_entry
 from superqode_opt.tasks.task import Check, Task, workspace_path
 from superqode_opt.tasks.tool_checks import TOOL_CHECKS
 
@@ -110,8 +111,8 @@ class Drafts:
         prompt = text_of(item.get("prompt"))
         try:
             draft = self._draft(item)
-        except (MisfitError, InputError, ValueError, RecursionError) as error:
-            self.dropped.append(Dropped("invalid", prompt, one_line(getattr(error, "problem", str(error)), 200)))
+        except (InputError, ValueError, RecursionError) as error:
+            self.dropped.append(Dropped("invalid", prompt, one_line(str(error), 200)))
             return None
         for flaw in flaws_of(draft.task):
             reason = _WEAKNESSES.get(flaw.kind, flaw.kind) + (f" ({flaw.detail})" if flaw.detail else "")
@@ -125,15 +126,12 @@ class Drafts:
         # Read back as the file will be, so that what is checked here is what will run.
         data = section(parse_yaml(as_yaml([entry]), Path("the draft")), "tasks")[0]
         self._require_allowed(fit(TaskEntry, data))
-        task = build_task(data)
+        (task,) = TaskBuilder(Path(), task_file_entry([])).build_all([data])
         named = (tool for check in task.checks if isinstance(check, TOOL_CHECKS) for tool in check.tools_named)
         if unknown := set(named) - {stub.name for stub in task.tools}:
             raise ValueError(f"it checks the tool {min(unknown)}, which is not among its tools")
         name = self._new_id(str(item.get("id") or " ".join(task.prompt.split()[:5])))
-        shared = (phrase for check in self._file_checks for phrase in getattr(check, "expected_phrases", ()))
-        checks = (*task.checks, *self._file_checks)
-        phrases = (*shared, *task.expected_phrases)
-        return Draft(replace(task, id=name, checks=checks, expected_phrases=phrases), entry)
+        return Draft(replace(task, id=name, checks=(*task.checks, *self._file_checks)), entry)
 
     def _require_allowed(self, written: TaskEntry) -> None:
         if not written.prompt.strip():
@@ -163,10 +161,9 @@ def _task(item: dict[str, Any]) -> dict[str, Any]:
     if item.get("files"):
         raise ValueError("it names files, which a draft cannot supply")
     checks = item.get("checks") or []
-    expected = item.get("expect_contains") or []
     if not isinstance(checks, list):
         raise ValueError("its checks are not a list")
-    contains = [{"contains": text} for text in (expected if isinstance(expected, list) else [expected])]
+    contains = [{"contains": text} for text in one_or_many(item.get("expect_contains") or [])]
     entry = {key: item[key] for key in ("history", "prompt", "tools", "turns") if key == "prompt" or item.get(key)}
     entry["checks"] = [check for check in (*contains, *checks) if check]
     reference = item.get("reference")
@@ -206,6 +203,8 @@ class HardDraft(Draft):
 
 
 class HardDrafts(Drafts):
+    """Drafts that are meant to fail a skill. To be fair, each of their checks must quote what asks for it."""
+
     def __init__(
         self,
         count: int,

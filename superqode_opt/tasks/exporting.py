@@ -5,7 +5,6 @@ import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -13,13 +12,12 @@ from typing import Any, Literal
 import yaml
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.fitting import fit
 from superqode_opt.core.text import fold
 from superqode_opt.skill.private import EXPORT_MANIFEST as MANIFEST
 from superqode_opt.skill.private import is_private_in_a_fixture
 from superqode_opt.tasks.formats import read_source
-from superqode_opt.tasks.schema import TaskEntry, task_file_entry
-from superqode_opt.tasks.task import Split, TaskFile
+from superqode_opt.tasks.schema import task_file_entry
+from superqode_opt.tasks.task import Split, TaskFile, placed_files
 
 MANIFEST_VERSION = 1
 TASKS = "eval-tasks.yaml"
@@ -116,27 +114,32 @@ def as_entries(
 
     Each task is as it was written, with its split spelt out so that the other file does not split it again.
     """
-    data = read_source(file.path).data
-    document = task_file_entry(data)
+    document = task_file_entry(read_source(file.path).data)
+    folder = file.path.parent
 
-    def moved(check: dict[str, Any]) -> dict[str, Any]:
+    def moved(checks: list[dict[str, Any]] | None) -> list[dict[str, Any]]:
         """A `command` check may bring files of its own, and a schema may be a file."""
-        keys = {fold(key): key for key in check}
-        if isinstance(schema := check.get(keys.get("json_schema", "")), str) and (file.path.parent / schema).is_file():
-            return check | {keys["json_schema"]: placed(file.path.parent / schema)}
-        if "command" not in keys or not check.get(keys.get("files", "")):
-            return check
-        sources = {name: file.path.parent / source.replace("\\", "/") for name, source in check[keys["files"]].items()}
-        return check | {keys["files"]: {name: placed(source) for name, source in sources.items()}}
+        copies = [_folded(check) for check in checks or ()]
+        for check in copies:
+            if isinstance(check.get("json_schema"), str):
+                check["json_schema"] = placed(folder / check["json_schema"])
+            if "command" in check and check.get("files"):
+                check["files"] = {name: placed(path) for name, path in placed_files(check["files"], folder).items()}
+        return copies
 
     entries = []
     for task, written in zip(file.tasks, filter(None, document.tasks), strict=True):
         if split in ("all", task.split):
-            entry: dict[str, Any] = {"id": task.id, "split": task.split}
-            entry |= fit(TaskEntry, written).model_dump(exclude={"id", "split"})
+            names = {"id": task.id, "split": task.split}
+            entry: dict[str, Any] = names | _folded(written) | names
             entry["files"] = {name: placed(source) for name, source in task.files.items()}
-            entry["setup"] = list(map(asdict, task.setup))
-            entry["checks"] = list(map(moved, entry["checks"]))
-            entry["turns"] = [turn | {"expect": list(map(moved, turn["expect"]))} for turn in entry["turns"]]
+            entry["setup"] = [step.model_dump() for step in task.setup]
+            entry["checks"] = moved(entry.get("checks"))
+            turns = map(_folded, entry.get("turns") or ())
+            entry["turns"] = [turn | {"expect": moved(turn.get("expect"))} for turn in turns]
             entries.append({key: value for key, value in entry.items() if value})
-    return list(map(moved, document.checks)), entries
+    return moved(document.checks), entries
+
+
+def _folded(entry: dict[str, Any]) -> dict[str, Any]:
+    return {fold(key): value for key, value in entry.items()}

@@ -1,4 +1,4 @@
-"""The formats of task files. Each is a function from text to a `Source`."""
+"""The formats of task files. Each is a function from text to a `Source`, which is parsed and not yet validated."""
 
 import csv
 import json
@@ -11,17 +11,25 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.documents import find_line, parse_json, parse_yaml
+from superqode_opt.core.documents import find_line, one_or_many, parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_plain
-from superqode_opt.core.fitting import MisfitError, Steps, locate, suggestion
+from superqode_opt.core.fitting import MisfitError, Steps, locate
 from superqode_opt.core.plugins import load_plugin, plugin_names
-from superqode_opt.core.text import fold, listing, one_line, printable
+from superqode_opt.core.text import fold, listing, one_line, printable, suggestion
 from superqode_opt.tasks.check_kinds import COMMON_OPTIONS, kind_names
 from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry
 
 MAX_BYTES = 50 * MEGABYTE
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+MAX_TITLE_ROWS = 30
+_PROMPT_KEY = re.compile(r"""(?:^[ -]*+|[{,] *+)["']?prompt["']? *:""", re.MULTILINE | re.IGNORECASE)
+_DELIMITERS = ",;\t|"
+_LINE = re.compile(r".*\n|.+")
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_LIST_COLUMNS = ("expect_contains", "contains", "not_contains")
+Row = tuple[int, list[str]]
+"""The line that it starts on, and its cells."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,14 +84,59 @@ def too_many_tasks(path: Path) -> InputError:
     return InputError.at(path, None, f"is over the limit of {MAX_TASKS:,} tasks. Split the file.")
 
 
-MAX_TITLE_ROWS = 30
-_DELIMITERS = ",;\t|"
-_TABLE_LINE = re.compile(r".*\n|.+")
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
-_LIST_COLUMNS = ("expect_contains", "contains", "not_contains")
+def read_source(path: Path) -> Source:
+    """A format plugs in as a function of the path and our parser, which gives None for a file that is not its own."""
+    parse_once = cache(_parse)
 
-Row = tuple[int, list[str]]
-"""The line that it starts on, and its cells."""
+    def parse(file: Path) -> Source:
+        return parse_once(file) if file == path else _parse(file)
+
+    for name in plugin_names("formats"):
+        source: Source | None = load_plugin("formats", name)(path, parse)
+        if source:
+            return source
+    source = parse(path)
+    if path.suffix.lower() in JSON_SUFFIXES:  # There text has quotes, so a null field is simply absent.
+        tasks = section(source.data, "tasks")
+        for index, task in enumerate(tasks):
+            if isinstance(task, dict) and None in task.values():
+                tasks[index] = {key: value for key, value in task.items() if value is not None}
+    return source
+
+
+def section(data: object, name: str) -> list[Any]:
+    """The `tasks` or the `checks` of a parsed file."""
+    document = data if isinstance(data, dict) else {"tasks": data}
+    return next((value for key, value in document.items() if fold(key) == name and isinstance(value, list)), [])
+
+
+def _parse(path: Path) -> Source:
+    text = read_plain(path, MAX_BYTES)
+    suffix = path.suffix.lower()
+    if text.startswith("```"):
+        raise InputError.at(path, "line 1", "is a Markdown code fence. Remove the first and the last line.")
+    if suffix in (".csv", ".tsv"):
+        return _read_table(text, path)
+    # Parsing too many tasks would take seconds and gigabytes, so their prompts are counted first.
+    if text.count(":") > MAX_TASKS and any(islice(_PROMPT_KEY.finditer(text), MAX_TASKS, None)):
+        raise too_many_tasks(path)
+    if suffix not in JSON_SUFFIXES:
+        return Source(path, parse_yaml(text, path), text)
+    if suffix == ".json":
+        return Source(path, parse_json(text or "[]", path), text)
+    if text.startswith(("[", "{\n")):
+        raise InputError.at(path, "line 1", "starts one JSON document, not a task for each line. Name the file .json.")
+    tasks = dict(islice(json_lines(text, path), MAX_TASKS + 1))
+    if len(tasks) > MAX_TASKS:
+        raise too_many_tasks(path)
+    return Source(path, list(tasks.values()), origins=[Origin(path, line=line) for line in tasks])
+
+
+def json_lines(text: str, path: Path, *, typed: bool = False) -> Iterator[tuple[int, object]]:
+    """The value on each line that has one, with the line's number."""
+    for number, line in enumerate(_LINE.finditer(text), start=1):
+        if line[0].strip():
+            yield number, parse_json(line[0], path, f"line {number}", typed=typed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +151,8 @@ class Header:
         return all(cell.startswith(" ") for cell in self.cells[1:] if cell)
 
 
-def read_table(text: str, path: Path) -> Source:
+def _read_table(text: str, path: Path) -> Source:
+    """As spreadsheets save one: a row for each task, and a column for each field or check."""
     kinds = kind_names()
     known = [*TaskEntry.model_fields, *kinds, *COMMON_OPTIONS]
 
@@ -112,33 +166,6 @@ def read_table(text: str, path: Path) -> Source:
     tasks = [_task(row, columns, kinds, path) for row in rows]
     origins = [Origin(path, line=line) for line, _ in rows]
     return Source(path, tasks, origins=origins, warnings=_padding_warnings(rows, columns))
-
-
-def rows_under(header: Header, text: str, path: Path) -> list[Row]:
-    body = (row for row in _rows(text, path, header.delimiter, header.spaced) if row[0] > header.line)
-    rows = list(islice((row for row in body if row[1] != header.cells), MAX_TASKS + 1))
-    if len(rows) > MAX_TASKS:
-        raise too_many_tasks(path)
-    return rows
-
-
-def _rows(text: str, path: Path, delimiter: str, spaced: bool = False, strict: bool = True) -> Iterator[Row]:
-    """The rows that are not empty."""
-    lines = (match[0] for match in _TABLE_LINE.finditer(text))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict)
-    line = 1
-    try:
-        for cells in reader:
-            if "".join(cells).strip():
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        problem = f'is not valid CSV ({error}). Close each quote, and write a quote inside a quoted cell as "".'
-        raise InputError.at(path, f"line {line}", problem) from None
-
-
-def _name(cell: str) -> str:
-    return fold(cell.strip().strip('"'))
 
 
 def find_header(text: str, path: Path, merit: Callable[[list[str]], tuple[int, ...]]) -> Header:
@@ -155,6 +182,33 @@ def find_header(text: str, path: Path, merit: Callable[[list[str]], tuple[int, .
     if header is None or not any(merit(header.cells)):
         raise InputError.at(path, None, "has no header row. Start it with column names, such as id,prompt,equals.")
     return header
+
+
+def rows_under(header: Header, text: str, path: Path) -> list[Row]:
+    body = (row for row in _rows(text, path, header.delimiter, header.spaced) if row[0] > header.line)
+    rows = list(islice((row for row in body if row[1] != header.cells), MAX_TASKS + 1))
+    if len(rows) > MAX_TASKS:
+        raise too_many_tasks(path)
+    return rows
+
+
+def _rows(text: str, path: Path, delimiter: str, spaced: bool = False, strict: bool = True) -> Iterator[Row]:
+    """The rows that are not empty."""
+    lines = (match[0] for match in _LINE.finditer(text))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        problem = f'is not valid CSV ({error}). Close each quote, and write a quote inside a quoted cell as "".'
+        raise InputError.at(path, f"line {line}", problem) from None
+
+
+def _name(cell: str) -> str:
+    return fold(cell.strip().strip('"'))
 
 
 def _columns(header: Header, path: Path, known: Collection[str], repeatable: Collection[str]) -> list[str]:
@@ -188,17 +242,16 @@ def _task(row: Row, columns: list[str], kinds: Collection[str], path: Path) -> d
         if column in _LIST_COLUMNS:
             checks += [{column.removeprefix("expect_"): text} for text in _list_in(cell) or [cell]]
         elif column in ("json_schema", "tool_order"):
-            checks.append({column: _json_in(cell, column, path, line)})
+            checks.append({column: parse_json(cell, path, f"line {line}, {column}", typed=column == "json_schema")})
         elif column in kinds:
             checks.append({column: cell})
         elif column in COMMON_OPTIONS:
             options[column] = cell.strip()
         elif column in ("checks", "files", "history", "turns", "user", "tools"):
-            task[column] = _json_in(cell, column, path, line)
+            task[column] = parse_json(cell, path, f"line {line}, {column}")
         else:
             task[column] = (_list_in(cell) or re.split("[,;\n]", cell)) if column == "tags" else cell.strip()
-    written = task.get("checks", [])
-    checks += written if isinstance(written, list) else [written]
+    checks += one_or_many(task.get("checks", []))
     return task | {"checks": [_with_options(check, options) for check in checks]}
 
 
@@ -217,10 +270,6 @@ def _list_in(cell: str) -> list[str]:
     return []
 
 
-def _json_in(cell: str, column: str, path: Path, line: int) -> object:
-    return parse_json(cell, path, f"line {line}, {column}", typed=column == "json_schema")
-
-
 def _padding_warnings(rows: list[Row], columns: list[str]) -> tuple[str, ...]:
     """In these columns a space at either end counts, and a spreadsheet does not show it."""
     exact = [number for number, column in enumerate(columns) if column in (*_LIST_COLUMNS, "regex")]
@@ -230,105 +279,3 @@ def _padding_warnings(rows: list[Row], columns: list[str]) -> tuple[str, ...]:
         if any(cells[number].strip() not in ("", cells[number]) for number in exact if number < len(cells))
     ]
     return (f"A check starts or ends with a space, which must match too: line {listing(lines)}.",) if lines else ()
-
-
-_FILLER = r"(?:[ \t]*+(?:#.*+|---[ \t]*+)?\n)*+"
-_YAML_LIST = re.compile(rf"""(?:\A|^["']?tasks["']? *:.*\n){_FILLER}( *)-\s""", re.MULTILINE | re.IGNORECASE)
-_JSON_LIST = re.compile(r'(?:\A|"tasks"\s*:)\s*\[\s*', re.IGNORECASE)
-_JSON_COMMA = re.compile(r"\s*,\s*")
-_FILLED_LINE = re.compile(r"\S.*")
-
-
-def read_source(path: Path) -> Source:
-    """A format plugs in as a function of the path and our parser, which gives None for a file that is not its own."""
-    parse_once = cache(_parse)
-
-    def parse(file: Path) -> Source:
-        return parse_once(file) if file == path else _parse(file)
-
-    for name in plugin_names("formats"):
-        source: Source | None = load_plugin("formats", name)(path, parse)
-        if source:
-            return source
-    return _without_nulls(parse(path))
-
-
-def _parse(path: Path) -> Source:
-    text = read_plain(path)
-    if text.startswith("```"):
-        raise InputError.at(path, "line 1", "is a Markdown code fence. Remove the first and the last line.")
-    return _READERS.get(path.suffix.lower(), _read_yaml)(text, path)
-
-
-def _read_yaml(text: str, path: Path) -> Source:
-    # Parsing 100,000 tasks takes seconds, so the items of a list in the usual style are counted first.
-    if text.count("-") > MAX_TASKS and (start := _YAML_LIST.search(text)):
-        end = re.compile(r"\n[^\s#-]").search(text, start.end())
-        items = re.compile(rf"\n{start[1]}-(?: +\S|\s+[^\s-])")
-        _refuse_excess(items.finditer(text, start.end(), end.start() if end else len(text)), MAX_TASKS - 1, path)
-    _count_json_tasks(text, path)
-    return Source(path, parse_yaml(text, path), text)
-
-
-def _read_json(text: str, path: Path) -> Source:
-    _count_json_tasks(text, path)
-    data = parse_json(text, path) if text and not text.isspace() else None
-    return Source(path, data, text)
-
-
-def _without_nulls(source: Source) -> Source:
-    """In JSON, where text has quotes, a null field is simply absent."""
-    data = source.data
-    if source.path.suffix.lower() in JSON_SUFFIXES:
-        for tasks in [data[key] for key in data if fold(key) == "tasks"] if isinstance(data, dict) else [data]:
-            _drop_nulls(tasks)
-    return source
-
-
-def _drop_nulls(tasks: object) -> None:
-    for task in tasks if isinstance(tasks, list) else ():
-        if isinstance(task, dict) and None in task.values():
-            for key in [key for key, value in task.items() if value is None]:
-                del task[key]
-
-
-def _count_json_tasks(text: str, path: Path) -> None:
-    """Refuse too many tasks before they are all in memory. Syntax is left to the parser."""
-    if text.count(",") < MAX_TASKS or not (separator := _JSON_LIST.search(text)):
-        return
-    decoder = json.JSONDecoder()
-    with suppress(ValueError, RecursionError):
-        for _ in range(MAX_TASKS):
-            if not (separator := _JSON_COMMA.match(text, decoder.raw_decode(text, separator.end())[1])):
-                return
-        raise too_many_tasks(path)
-
-
-def _read_json_lines(text: str, path: Path) -> Source:
-    if text.startswith(("[", "{\n")):
-        raise InputError.at(path, "line 1", "starts one JSON document, not a task for each line. Name the file .json.")
-    _refuse_excess(_FILLED_LINE.finditer(text), MAX_TASKS, path)
-    tasks = []
-    origins = []
-    line = 1
-    position = 0
-    for match in _FILLED_LINE.finditer(text):
-        line += text.count("\n", position, match.start())
-        position = match.end()
-        tasks.append(parse_json(match[0], path, f"line {line}"))
-        origins.append(Origin(path, line=line))
-    return Source(path, tasks, origins=origins)
-
-
-def _refuse_excess(matches: Iterator[re.Match[str]], limit: int, path: Path) -> None:
-    if any(islice(matches, limit, None)):
-        raise too_many_tasks(path)
-
-
-_READERS: dict[str, Callable[[str, Path], Source]] = {
-    ".json": _read_json,
-    ".jsonl": _read_json_lines,
-    ".ndjson": _read_json_lines,
-    ".csv": read_table,
-    ".tsv": read_table,
-}

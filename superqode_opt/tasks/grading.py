@@ -16,12 +16,15 @@ from superqode_opt.core.text import listing, one_line, trim
 from superqode_opt.core.transcript import ToolCall, Transcript, Utterance, labelled
 from superqode_opt.tasks.judge_check import Judged, Prefer
 from superqode_opt.tasks.task import Attempt, Check, Fingerprints, Mark, Task, check_ids
-from superqode_opt.tasks.text_checks import Contains, Equals, JsonSchema, NotContains, NotRegex, Regex
-from superqode_opt.tasks.tool_checks import TOOL_CHECKS
-from superqode_opt.tasks.workspace_checks import Command, SkillNotUsed, SkillUsed
+from superqode_opt.tasks.text_checks import ON_THE_REPLY
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS, SkillNotUsed, SkillUsed
+from superqode_opt.tasks.workspace_checks import Command
 
+CUT_OFF = "the reply was cut off by the token limit"
 OUT_OF_TURNS = "the agent reached its iteration limit"
-
+_ON_LOADING = (SkillUsed.kind, SkillNotUsed.kind)
+_OUTPUT_CHARACTERS = 20_000
+_TRACE_CHARACTERS = 6_000
 _SCRIPT_ENDINGS = {"", ".py", ".sh", ".bash", ".zsh", ".ps1", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".r"}
 _MISSING_MODULE = re.compile(r"No module named '([\w-]+)'|Cannot find (?:module|package) '(\w[\w-]*|@[\w/-]+)'")
 _USUAL_OWN_MODULES = {"solution", "answer", "main", "app", "src", "lib", "index", "utils"}
@@ -29,24 +32,7 @@ _AS_TYPED = r"""\b(?:{})["']?[ \t]*:[ \t]*\S[^\r\n]{{0,40}}"""
 _A_PROMPT = re.compile(_AS_TYPED.format("prompt|question|query|input"))
 _A_CHECK = re.compile(_AS_TYPED.format(r"expect\w*|assert\w*|judge|contains|regex|equals|command|file_\w+"))
 _MOST_PIECES = 200
-
-
-CUT_OFF = "the reply was cut off by the token limit"
-_ON_LOADING = (SkillUsed.kind, SkillNotUsed.kind)
-_OUTPUT_CHARACTERS = 20_000
-_TRACE_CHARACTERS = 6_000
-_READ_THE_TRANSCRIPT = (
-    Contains,
-    NotContains,
-    Regex,
-    NotRegex,
-    Equals,
-    JsonSchema,
-    SkillUsed,
-    Judged,
-    Prefer,
-    *TOOL_CHECKS,
-)
+_READ_THE_TRANSCRIPT = (*ON_THE_REPLY, *TOOL_CHECKS, SkillUsed, Judged, Prefer)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +124,7 @@ def outcome_of(task: Task, rollout: Rollout, checks: Sequence[KeyedCheck]) -> Ou
         if each.key in rollout.grades:
             known[place] = replace(rollout.grades[each.key], key=each.key)
     results = _named(task, known)
-    if problem := why_void(task, rollout, results):
+    if problem := _why_void(task, rollout, results):
         return replace(outcome, reason=problem)
     if len(known) == len(checks):
         return _scored(outcome, results)
@@ -186,7 +172,7 @@ def _named(task: Task, results: Mapping[int, CheckResult]) -> tuple[CheckResult,
 
 def _scored(outcome: Outcome, results: tuple[CheckResult, ...]) -> Outcome:
     only_asks_what_loads = bool(results) and all(result.kind in _ON_LOADING for result in results)
-    fault = None if only_asks_what_loads else shortfall(outcome)
+    fault = None if only_asks_what_loads else _shortfall(outcome)
     if fault:  # Every check is lost, so that a task which was failing another one shows the break too.
         results = tuple(_lost(result, fault) for result in results)
         if not results:
@@ -200,7 +186,8 @@ def _scored(outcome: Outcome, results: tuple[CheckResult, ...]) -> Outcome:
         reasons.append(fault)
     failures = [result for result in results if not result.passed]
     failures.sort(key=lambda result: result.kind == Judged.kind)  # What is certain comes before a model's opinion.
-    reasons += map(_reason, failures)
+    for result in failures:
+        reasons.append(f"{_reason_alone(result)}. {result.detail}" if result.detail else _reason_alone(result))
     counted = [result for result in results if result.kind != Prefer.kind]
     earned = math.fsum(result.weight for result in counted if result.passed)
     score = earned / math.fsum(result.weight for result in counted)
@@ -216,12 +203,6 @@ def _lost(result: CheckResult, fault: str) -> CheckResult:
 
 def _reason_alone(result: CheckResult) -> str:
     return result.reason or f"the {result.kind} check failed"
-
-
-def _reason(result: CheckResult) -> str:
-    if result.detail:
-        return f"{_reason_alone(result)}. {result.detail}"
-    return _reason_alone(result)
 
 
 def results_by_place(task: Task, outcome: Outcome) -> dict[int, CheckResult]:
@@ -275,7 +256,7 @@ def _abridged(said: Utterance) -> Utterance:
     return replace(said, tool_calls=tuple(calls))
 
 
-def shortfall(outcome: Outcome) -> str | None:
+def _shortfall(outcome: Outcome) -> str | None:
     """Why it fails whatever its checks found. A skill may keep notes in its folder, so only its code counts."""
     if not outcome.finished:
         return OUT_OF_TURNS
@@ -285,7 +266,7 @@ def shortfall(outcome: Outcome) -> str | None:
     return None
 
 
-def why_void(task: Task, rollout: Rollout, results: tuple[CheckResult, ...]) -> str | None:
+def _why_void(task: Task, rollout: Rollout, results: tuple[CheckResult, ...]) -> str | None:
     """Why its grades say nothing, which makes it an error."""
     if task.withheld.task_file and _has_read(task.withheld.task_file, task, rollout):
         return (

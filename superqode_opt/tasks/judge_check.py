@@ -7,6 +7,7 @@ from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.text import one_line
 from superqode_opt.tasks.task import Attempt, Mark, Task
+from superqode_opt.tasks.text_checks import required
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,8 +22,7 @@ class Judged:
     hint: str | None = None
 
     def __post_init__(self) -> None:
-        if not self.statement.strip():
-            raise ValueError("is empty, so the check tests nothing. Write a statement, or remove it.")
+        required(self.statement)
 
     def run(self, attempt: Attempt) -> CheckResult:
         raise RolloutError("a judge check needs a judge. Give --judge-lm.")
@@ -48,8 +48,7 @@ class Prefer:
     hint: str | None = None
 
     def __post_init__(self) -> None:
-        if not self.criterion.strip():
-            raise ValueError("is empty, so there is nothing to compare. Say what makes work better, or remove it.")
+        required(self.criterion)
 
     def run(self, attempt: Attempt) -> CheckResult:
         return CheckResult(self.kind, True, hint=self.hint)

@@ -1,21 +1,22 @@
-"""What a task file may hold."""
+"""What a task file may hold, and the JSON Schema of that for an editor."""
 
-import json
-import re
-from collections.abc import Sequence
+import operator
+from functools import reduce
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, create_model, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, create_model
 
 from superqode_opt.core.files import digest
-from superqode_opt.core.fitting import fit, suggestion
-from superqode_opt.core.text import fold, one_line
-from superqode_opt.tasks.check_kinds import FILE_TEXT_KEYS, LISTABLE, VALUE_KEYS, MarkEntry, entry_model, kind_names
-from superqode_opt.tasks.task import Split, Stub, Task
+from superqode_opt.core.fitting import Form, fit
+from superqode_opt.core.text import fold, one_line, suggestion
+from superqode_opt.tasks.check_kinds import LISTABLE, NESTABLE, entry_model, kind_names, value_name
+from superqode_opt.tasks.task import MAX_TURNS, PlayedUser, SetupStep, Split, Stub, filled
 
+MAX_TASKS = 100_000
+MAX_FILE_CHECKS = 100
+MAX_STUBS = 64
 DEFAULT_HELDOUT_FRACTION = 0.3
 MIN_TASKS_TO_SPLIT = 20
-
 SPLIT_NAMES: dict[str, Split] = {
     "held-in": "held-in",
     "train": "held-in",
@@ -29,6 +30,8 @@ SPLIT_NAMES: dict[str, Split] = {
     "out": "held-out",
 }
 _BY_LETTERS = {name.replace("-", ""): split for name, split in SPLIT_NAMES.items()}
+_Text = Annotated[str, AfterValidator(filled)]
+Setup = str | SetupStep | list[SetupStep]
 
 
 def parse_split(name: str) -> Split:
@@ -44,36 +47,7 @@ def hashed_split(task_id: str, heldout_fraction: float) -> Split:
     return "held-out" if int(digest(task_id)[:8], 16) < heldout_fraction * 16**8 else "held-in"
 
 
-def repeated_prompts(tasks: Sequence[Task]) -> list[tuple[Task, Task]]:
-    """Each held-out task with the held-in one whose prompt and files it repeats, letter case and spacing aside."""
-
-    def question(task: Task) -> int:
-        return hash((" ".join(task.prompt.casefold().split()), task.history, *sorted(task.files.items())))
-
-    held_out = [task for task in tasks if task.split == "held-out"]
-    held_in = {question(task): task for task in reversed(tasks) if task.split == "held-in"} if held_out else {}
-    return [(task, twin) for task in held_out if (twin := held_in.get(question(task)))]
-
-
-MAX_TURNS = 50
-MAX_STUBS = 64
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,48}")
-
-
-def _filled(text: str) -> str:
-    if not text.strip():
-        raise ValueError("is empty. Write the text, or remove the item.")
-    return text
-
-
-_Text = Annotated[str, AfterValidator(_filled)]
-
-
-class StrictEntry(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-
-
-class TurnEntry(StrictEntry):
+class TurnEntry(Form):
     """One of the user's later messages."""
 
     expect: list[dict[str, Any]] = Field(
@@ -82,7 +56,7 @@ class TurnEntry(StrictEntry):
     say: _Text = Field(description="What the user says.")
 
 
-class HistoryEntry(StrictEntry):
+class HistoryEntry(Form):
     """A message that came before the prompt."""
 
     role: Annotated[
@@ -91,55 +65,7 @@ class HistoryEntry(StrictEntry):
     content: _Text
 
 
-class UserEntry(StrictEntry):
-    """A user whom the model of --user-lm plays."""
-
-    goal: _Text = Field(description="What the user wants and knows. The assistant does not see it.")
-    max_turns: int = Field(5, ge=2, le=MAX_TURNS, description="The most messages that the user sends, with the prompt.")
-
-
-class StubCaseEntry(StrictEntry):
-    """The result of some calls of a stub."""
-
-    input: dict[str, str] = Field(description="The values that the call's input must have.")
-    result: str
-
-
-class StubEntry(StrictEntry):
-    """A tool that does nothing, and gives a set result."""
-
-    name: str
-    description: str = Field("", description="What the model is told about the tool.")
-    parameters: dict[str, Any] = Field(default_factory=dict, description="A JSON Schema of the tool's input.")
-    result: str = Field("Done.", description="What a call returns.")
-    cases: list[StubCaseEntry] = Field(default_factory=list, description="Other results. The first that fits is given.")
-
-    @field_validator("name")
-    @classmethod
-    def _plain_name(cls, name: str) -> str:
-        if not _TOOL_NAME.fullmatch(name.strip()):
-            raise ValueError("must be 1 to 48 letters, digits, `_` or `-`, as providers require. Rename the tool.")
-        return name.strip()
-
-    @field_validator("parameters")
-    @classmethod
-    def _object_schema(cls, schema: dict[str, Any]) -> dict[str, Any]:
-        if schema and (schema.get("type", "object") != "object" or not {"type", "properties"} & set(schema)):
-            raise ValueError("must be the JSON Schema of an object, as in `{properties: {table: {type: string}}}`.")
-        return schema
-
-    def stub(self) -> Stub:
-        schema = {"type": "object", "properties": {}} | self.parameters
-        cases = tuple((case.input, case.result) for case in self.cases)
-        return Stub(self.name, self.description, json.dumps(schema), self.result, cases)
-
-
-MAX_TASKS = 100_000
-MAX_FILE_CHECKS = 100
-SETUP_SECONDS = 600
-
-
-class EvaluatorEntry(StrictEntry):
+class EvaluatorEntry(Form):
     """SuperQode's way to write a check."""
 
     type: str | None = Field(None, examples=["contains", "non_empty"])
@@ -147,18 +73,7 @@ class EvaluatorEntry(StrictEntry):
     rubric: Any = Field(None, description="Not supported. Write a `judge` check.")
 
 
-class SetupEntry(StrictEntry):
-    """A command that prepares the workspace before the agent starts."""
-
-    command: str = Field(description="A shell line. It runs in the sandbox, once for each distinct set of files.")
-    network: bool = Field(False, description="Whether it may use the network, as to install packages.")
-    timeout: float = Field(SETUP_SECONDS, gt=0, description="In seconds.")
-
-
-Setup = str | SetupEntry | list[SetupEntry]
-
-
-class TaskEntry(StrictEntry):
+class TaskEntry(Form):
     """A prompt, and the checks on its result."""
 
     id: str | None = Field(None, description="A name that no other task has. By default, a hash of the prompt.")
@@ -181,21 +96,21 @@ class TaskEntry(StrictEntry):
     )
     history: list[HistoryEntry] = Field(default_factory=list, description="The messages before the prompt.")
     turns: list[TurnEntry] = Field(default_factory=list, max_length=MAX_TURNS, description="The user's later messages.")
-    user: UserEntry | None = Field(None, description="In place of `turns`: a model plays the user.")
-    tools: list[StubEntry] = Field(
+    user: PlayedUser | None = Field(None, description="In place of `turns`: a model plays the user.")
+    tools: list[Stub] = Field(
         default_factory=list, max_length=MAX_STUBS, description="Stub tools, offered beside the harness's own."
     )
     metadata: Any = Field(None, description="Free-form data of your own.")
 
 
-class VariantEntry(StrictEntry):
+class VariantEntry(Form):
     """A harness to compare with the baseline."""
 
     spec: str = Field(description="The path of a harness spec, relative to the task file.")
     name: str | None = Field(None, description="A label for readers of this file. Reports use the spec's name.")
 
 
-class TaskFileEntry(StrictEntry):
+class TaskFileEntry(Form):
     """Tasks for superqode-opt."""
 
     name: str | None = Field(None, description="A label for readers of this file.")
@@ -221,41 +136,30 @@ def task_file_entry(data: object) -> TaskFileEntry:
 
 def task_file_schema() -> dict[str, Any]:
     """The JSON Schema of a task file, with every installed kind of check."""
-    first, *others = (entry_model(kind) for kind in kind_names())
-    check: Any = first
-    for other in others:
-        check |= other
+    check: Any = reduce(operator.or_, map(entry_model, kind_names()))
     turn = _narrowed(TurnEntry, "Turn", expect=list[check])
     task = _narrowed(TaskEntry, "Task", checks=list[check], turns=list[turn])  # type: ignore[valid-type]
     file = _narrowed(TaskFileEntry, "TaskFile", checks=list[check], tasks=list[task])  # type: ignore[valid-type]
     schema = file.model_json_schema()
     for kind in kind_names():
-        entry = schema["$defs"][entry_model(kind).__name__]
-        _allow_spellings(kind, entry)
-        entry["properties"] = MarkEntry.model_json_schema()["properties"] | entry["properties"]
+        _allow_spellings(kind, schema["$defs"][entry_model(kind).__name__])
     _allow_bare_text(schema["$defs"])
     bare_list = {"type": ["object", "array"], "items": schema["properties"]["tasks"]["items"]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "required": ["tasks"], **bare_list}
 
 
 def _allow_spellings(kind: str, entry: dict[str, Any]) -> None:
-    """What `plain_entries` takes besides the plain form."""
-    options = dict(entry["properties"])
-    plain = options.pop(kind)
+    """What a CheckBuilder takes besides the plain form."""
+    plain = entry["properties"][kind]
     forms = [plain]
-    if kind in (*LISTABLE, "command"):
+    if kind in LISTABLE:
         forms.append({"type": "array", "items": {"type": "string"}, "minItems": 1})
     if kind == "json_schema":
         forms.append({"type": "string", "description": "The path of a .json file, relative to the task file."})
-    if kind in VALUE_KEYS:
-        inner = options | {key: {"anyOf": list(forms)} for key in VALUE_KEYS[kind]}
-        if kind == "file_contains":
-            inner |= dict.fromkeys(FILE_TEXT_KEYS, options["text"])
-            forms.append({"type": "object", "minProperties": 1, "maxProperties": 1})
-            entry |= {"required": [kind], "if": {"properties": {kind: plain}}, "then": {"required": ["text"]}}
-        forms.append({"type": "object", "properties": inner, "additionalProperties": False})
-    if len(forms) > 1:
-        entry["properties"][kind] = {"description": plain["description"], "anyOf": forms}
+    if kind in NESTABLE:
+        forms.append({"type": "object", "required": [value_name(kind)]})
+        entry |= {"if": {"properties": {kind: plain}}, "then": {"required": entry["required"]}, "required": [kind]}
+    entry["properties"][kind] = {"description": plain.get("description", ""), "anyOf": forms}
 
 
 def _narrowed(model: type[BaseModel], name: str, **annotations: Any) -> type[BaseModel]:

@@ -1,34 +1,39 @@
-"""Tasks, the paths that they name, and the check seam."""
+"""A task with its parts, the seam for checks, and the names and fingerprints that tell them apart."""
 
-import dataclasses
 import hashlib
 import json
 import os
 import re
-import textwrap
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import chain, repeat
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
+from superqode_opt.core.fitting import Form, MisfitError, blaming
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.rollout import WorkFile
 from superqode_opt.core.text import listing, printable
 from superqode_opt.core.transcript import Transcript, Utterance
 from superqode_opt.sandbox.shell import Shell
 
-_LONGEST = 80
+Split = Literal["held-in", "held-out"]
 
+MAX_TURNS = 50
+CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_LONGEST_LABEL = 80
+# A Chinese or Japanese character counts as a word, and so does a symbol: `2+2` is not `2*2`.
+_WORD = re.compile(r"""[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|[^\w\s.,;:!?'"`\u2018-\u201d\u3001\u3002]""")
 
 _STARTER = "still has the TODO text from `init`. Write a real task in its place, or run `tasks draft`."
-
 _PROMPT = "TODO: a request that the skill should handle"
 _EXPECTED = "TODO: words that only a good reply holds"
-
 PLACEHOLDER = f"""\
   - id: placeholder
     split: held-in
@@ -37,35 +42,64 @@ PLACEHOLDER = f"""\
 """
 
 
-@dataclass(frozen=True, slots=True)
-class PlayedUser:
-    goal: str
-    max_turns: int
-    """The most messages that the user sends, with the prompt."""
+def filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty. Write the text, or remove the item.")
+    return text
 
 
-@dataclass(frozen=True, slots=True)
-class Stub:
+class PlayedUser(Form):
+    """A user whom the model of --user-lm plays."""
+
+    goal: Annotated[str, AfterValidator(filled)] = Field(description="What the user wants, unseen by the assistant.")
+    max_turns: int = Field(5, ge=2, le=MAX_TURNS, description="The most messages that the user sends, with the prompt.")
+
+
+class StubCase(Form):
+    """The result of some calls of a stub."""
+
+    input: dict[str, str] = Field(description="The values that the call's input must have.")
+    result: str
+
+
+def _tool_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,48}", name.strip()):
+        raise ValueError("must be 1 to 48 letters, digits, `_` or `-`, as providers require. Rename the tool.")
+    return name.strip()
+
+
+def _schema_as_text(schema: Any) -> str:
+    schema = schema or {"type": "object"}
+    is_a_schema = isinstance(schema, dict) and ("type" in schema or "properties" in schema)
+    if not is_a_schema or schema.get("type", "object") != "object":
+        raise ValueError("must be the JSON Schema of an object, as in `{properties: {table: {type: string}}}`.")
+    return json.dumps({"type": "object", "properties": {}} | schema)
+
+
+class Stub(Form):
     """A tool that does nothing, and gives a set result."""
 
-    name: str
-    description: str = ""
-    parameters: str = '{"type": "object", "properties": {}}'
-    """A JSON Schema, as JSON text."""
-    result: str = "Done."
-    cases: tuple[tuple[dict[str, str], str], ...] = field(default=(), repr=False, hash=False)
-    """Other results, each with the values that a call's input must have for it."""
+    name: Annotated[str, AfterValidator(_tool_name)]
+    description: str = Field("", description="What the model is told about the tool.")
+    parameters: Annotated[str, BeforeValidator(_schema_as_text), WithJsonSchema({"type": "object"})] = Field(
+        _schema_as_text({}), description="A JSON Schema of the tool's input."
+    )
+    result: str = Field("Done.", description="What a call returns.")
+    cases: tuple[StubCase, ...] = Field((), repr=False, description="Other results. The first that fits is given.")
 
     def result_for(self, arguments: dict[str, Any]) -> str:
-        for wanted, result in self.cases:
-            if all(str(arguments.get(key)) == value for key, value in wanted.items()):
-                return result
+        for case in self.cases:
+            if all(str(arguments.get(key)) == value for key, value in case.input.items()):
+                return case.result
         return self.result
 
 
-Split = Literal["held-in", "held-out"]
+class SetupStep(Form):
+    """A command that prepares the workspace before the agent starts."""
 
-CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+    command: str = Field(description="A shell line. It runs in the sandbox, once for each distinct set of files.")
+    network: bool = Field(default=False, description="Whether it may use the network, as to install packages.")
+    timeout: float = Field(default=600.0, gt=0, description="In seconds.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +128,7 @@ class Withheld:
 
 
 class Check(Protocol):
-    """One assertion on a rollout. Its `repr` states all that it tests, and it can be pickled."""
+    """One assertion on a rollout. It is a dataclass that can be pickled, and its `repr` states all that it tests."""
 
     @property
     def kind(self) -> str: ...
@@ -104,6 +138,11 @@ class Check(Protocol):
 
     def run(self, attempt: Attempt) -> CheckResult:
         """Raises RolloutError where the attempt cannot be graded."""
+
+
+def own_files(check: Check) -> Mapping[str, Path]:
+    """What the check puts into the workspace after the agent has ended."""
+    return getattr(check, "own_files", {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,15 +157,6 @@ class Mark:
 
 
 @dataclass(frozen=True, slots=True)
-class SetupStep:
-    """A command that prepares the workspace before the agent starts."""
-
-    command: str
-    network: bool
-    timeout: float
-
-
-@dataclass(frozen=True, slots=True)
 class Task:
     id: str
     prompt: str
@@ -136,8 +166,6 @@ class Task:
     tags: tuple[str, ...] = ()
     files: Mapping[str, Path] = field(default_factory=dict)
     """For each path in the workspace, its source."""
-    expected_phrases: tuple[str, ...] = ()
-    """The literal texts that its checks look for."""
     withheld: Withheld = field(default=Withheld(), repr=False, compare=False)
     marks: tuple[Mark, ...] = ()
     """One for each of the first checks; the others have the default. `checks` holds those of `expect` too."""
@@ -156,6 +184,12 @@ class Task:
         return list(zip(self.checks, chain(self.marks, repeat(Mark())), strict=False))
 
     @property
+    def expected_phrases(self) -> tuple[str, ...]:
+        """The literal texts that its checks look for."""
+        phrases = chain.from_iterable(getattr(check, "expected_phrases", ()) for check in self.checks)
+        return tuple(dict.fromkeys(phrases))
+
+    @property
     def most_replies(self) -> int:
         return self.user.max_turns if self.user else 1 + len(self.turns)
 
@@ -163,11 +197,6 @@ class Task:
     def sources(self) -> tuple[Path, ...]:
         """Every file and folder that it needs."""
         return (*self.files.values(), *(source for check in self.checks for source in own_files(check).values()))
-
-
-def own_files(check: Check) -> Mapping[str, Path]:
-    """What the check puts into the workspace after the agent has ended."""
-    return getattr(check, "own_files", {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,6 +210,57 @@ class TaskFile:
 
     def in_split(self, split: Split | Literal["all"]) -> tuple[Task, ...]:
         return tuple(task for task in self.tasks if split in ("all", task.split))
+
+
+def tasks_in(file: TaskFile, split: Split | Literal["all"]) -> tuple[Task, ...]:
+    if not (tasks := file.in_split(split)):
+        raise InputError.at(file.path, None, f"has no {split} task. Give some tasks `split: {split}`.")
+    return tasks
+
+
+def require_checks(file: TaskFile, tasks: Sequence[Task]) -> None:
+    if unchecked := [task.id for task in tasks if not task.checks]:
+        problem = "no check, so any reply passes and a gate would mean nothing. Add `expect_contains` or `checks`."
+        raise InputError.at(file.path, f"task {listing(unchecked)}", problem)
+    if starters := [task.id for task in tasks if is_placeholder(task)]:
+        raise InputError.at(file.path, f"task {listing(starters)}", _STARTER)
+
+
+def starter_warnings(tasks: Sequence[Task]) -> list[str]:
+    """For a job that gates nothing, and so may run the starter task."""
+    return [f"Task {task.id} {_STARTER}" for task in tasks if is_placeholder(task)]
+
+
+def is_placeholder(task: Task) -> bool:
+    return task.prompt == _PROMPT or _EXPECTED in task.expected_phrases
+
+
+def missing_inputs(tasks: Iterable[Task]) -> Iterator[str]:
+    """One message, if any: a plan warns with it, and a live run stops with it."""
+    sources = dict.fromkeys(source for task in tasks for source in task.sources)
+    if missing := [str(source) for source in sources if not os.path.exists(source)]:  # noqa: PTH110 (never raises)
+        yield f"Missing input files: {listing(missing)}. Paths under `files` start at the task file's folder."
+
+
+def workspace_path(name: str) -> str:
+    """Raises ValueError with a message for the user."""
+    target = PurePosixPath(name.replace("\\", "/"))
+    if PureWindowsPath(name).anchor or ".." in target.parts or CONTROL.search(name):
+        raise ValueError(f'"{name}" is not in the workspace. Use a relative path without `..`.')
+    return str(target)
+
+
+def placed_files(written: Mapping[str, str], folder: Path) -> dict[str, Path]:
+    """The `files` of a task or a check, found from the task file's folder. Raises MisfitError."""
+    files: dict[str, Path] = {}
+    for name, source in written.items():
+        with blaming("files", name):
+            if workspace_path(name) in files:
+                raise ValueError("is the same path as an earlier one. Keep one of the two.")
+        if not source.strip() or CONTROL.search(source):
+            raise MisfitError(("files", name), "needs the path of a file or a folder, not contents.")
+        files[workspace_path(name)] = folder / source.replace("\\", "/")
+    return files
 
 
 def task_fingerprint(task: Task) -> str:
@@ -228,76 +308,78 @@ def _contents(path: Path) -> str:
         return f"{hashlib.file_digest(file, 'sha256').hexdigest()}:{os.access(path, os.X_OK)}"
 
 
-def missing_inputs(tasks: Iterable[Task]) -> Iterator[str]:
-    """One message, if any: a plan warns with it, and a live run stops with it."""
-    sources = dict.fromkeys(source for task in tasks for source in task.sources)
-    if missing := [str(source) for source in sources if not os.path.exists(source)]:  # noqa: PTH110 (never raises)
-        yield f"Missing input files: {listing(missing)}. Paths under `files` start at the task file's folder."
+def prompt_words(task: Task) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", task.prompt).casefold())
 
 
-def workspace_path(name: str) -> str:
-    """Raises ValueError with a message for the user."""
-    target = PurePosixPath(name.replace("\\", "/"))
-    if PureWindowsPath(name).anchor or ".." in target.parts or CONTROL.search(name):
-        raise ValueError(f'"{name}" is not in the workspace. Use a relative path without `..`.')
-    return str(target)
+def question_of(task: Task) -> str:
+    """Equal for tasks that ask just the same, letter case, spacing and punctuation aside."""
+    setting = (task.history, task.turns, task.user, task.tools, sorted(task.files.items()))
+    return digest(*prompt_words(task), repr(setting))
 
 
-def placed_file(name: str, source: str, folder: Path, earlier: Mapping[str, object]) -> dict[str, Path]:
-    """One entry of `files`."""
-    target = workspace_path(name)
-    if target in earlier:
-        raise ValueError(f'"{name}" is the same path as an earlier one. Keep one of the two.')
-    if not source.strip() or CONTROL.search(source):
-        raise ValueError(f'"{name}" needs the path of a file or a folder, not contents.')
-    return {target: folder / source.replace("\\", "/")}
+def twins(tasks: Sequence[Task]) -> dict[str, str]:
+    """For each task that asks just what another does, the id of the first of them, with the held-in ones first.
+
+    Near repeats are left out: a template's tasks may well be told apart by a word.
+    """
+    return twins_among(tasks, {task.id: question_of(task) for task in tasks})
+
+
+def twins_among(tasks: Sequence[Task], groups: Mapping[str, str]) -> dict[str, str]:
+    """The same for tasks whose groups are known, such as one model's share of all the `twins`."""
+    firsts: dict[str, str] = {}
+    found = {}
+    for task in sorted(tasks, key=lambda task: task.split == "held-out"):
+        first = firsts.setdefault(groups.get(task.id, task.id), task.id)
+        if first != task.id:
+            found[task.id] = first
+    return found
 
 
 def check_ids(task: Task) -> list[str]:
-    """In the order of `task.checks`. Of checks that test the same, the second ends in `#2`."""
+    """A name for each check, which stays when they are reordered. Of two that test the same, one ends in `#2`."""
     seen: Counter[str] = Counter()
     ids = []
     for check, mark in task.marked_checks:
-        name = mark.id or (label_of(check) if mark.turn is None else f"reply {mark.turn + 1}: {label_of(check)}")
+        where = "" if mark.turn is None else f"reply {mark.turn + 1}: "
+        name = mark.id or where + label_of(check)
         seen[name] += 1
         ids.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
     return ids
 
 
-def label_of(check: Check) -> str:
+def label_of(check: Any) -> str:
     """What the check tests, such as `contains "DONE"`."""
-    whole = printable(" ".join([check.kind, *_settings(check), *(f"with {name}" for name in sorted(own_files(check)))]))
-    return whole if len(whole) <= _LONGEST else f"{whole[: _LONGEST - 12]}... [{digest(whole)[:6]}]"
-
-
-def _settings(check: object) -> Iterator[str]:
-    if not dataclasses.is_dataclass(check):
-        yield repr(check)
-        return
-    for number, option in enumerate(each for each in dataclasses.fields(check) if each.init and each.repr):
+    first, *options = (each for each in fields(check) if each.init and each.repr)
+    parts = [check.kind, _shown(getattr(check, first.name))]
+    for option in options:
         value = getattr(check, option.name)
-        if number == 0:
-            yield _shown(value)
-        elif option.name != "hint" and value != option.default:
-            yield option.name if value is True else f"{option.name}={_shown(value)}"
+        if option.name != "hint" and value != option.default:
+            parts.append(option.name if value is True else f"{option.name}={_shown(value)}")
+    parts += [f"with {name}" for name in sorted(own_files(check))]
+    whole = printable(" ".join(parts))
+    if len(whole) <= _LONGEST_LABEL:
+        return whole
+    return f"{whole[: _LONGEST_LABEL - 12]}... [{digest(whole)[:6]}]"
 
 
 def _shown(value: object) -> str:
-    return (
-        f'"{value}"'.replace("\n", "\\n")
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False, default=_plain)
-    )
-
-
-def _plain(value: object) -> object:
-    """A set's order differs from one process to the next."""
-    return sorted(map(str, value)) if isinstance(value, set | frozenset) else str(value)
+    if isinstance(value, str):
+        return f'"{value}"'.replace("\n", "\\n")
+    if isinstance(value, set | frozenset):  # Its order differs from one process to the next.
+        value = sorted(map(str, value))
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def with_copies(file: TaskFile, models: Iterable[str]) -> TaskFile:
+    """For `--also-model`, each task gets a copy on each other model, so one search and one gate cover them all."""
     copies = (replace(task, id=id_on(task.id, model), model=model) for model in models for task in file.tasks)
     return replace(file, tasks=(*file.tasks, *copies))
+
+
+def id_on(task_id: str, model: str) -> str:
+    return f"{task_id} on {model}"
 
 
 def original_id(task_id: str, model: str) -> str:
@@ -317,48 +399,3 @@ def by_model(tasks: Iterable[Task]) -> dict[str, list[Task]]:
     for task in tasks:
         groups.setdefault(task.model, []).append(task)
     return groups
-
-
-def twins_among(tasks: Sequence[Task], twins: Mapping[str, str]) -> dict[str, str]:
-    """`twins` for one model's tasks alone. Among all the models' tasks, every copy is its original's twin."""
-    firsts: dict[str, str] = {}
-    in_order = sorted(tasks, key=lambda task: task.split == "held-out")
-    found = {task.id: firsts.setdefault(twins.get(task.id, task.id), task.id) for task in in_order}
-    return {task_id: first for task_id, first in found.items() if first != task_id}
-
-
-def id_on(task_id: str, model: str) -> str:
-    return f"{task_id} on {model}"
-
-
-def tasks_in(file: TaskFile, split: Split | Literal["all"]) -> tuple[Task, ...]:
-    if not (tasks := file.in_split(split)):
-        raise InputError.at(file.path, None, f"has no {split} task. Give some tasks `split: {split}`.")
-    return tasks
-
-
-def require_checks(file: TaskFile, tasks: tuple[Task, ...]) -> None:
-    if unchecked := [task.id for task in tasks if not task.checks]:
-        problem = "no check, so any reply passes and a gate would mean nothing. Add `expect_contains` or `checks`."
-        raise InputError.at(file.path, f"task {listing(unchecked)}", problem)
-    if starters := [task.id for task in tasks if is_placeholder(task)]:
-        raise InputError.at(file.path, f"task {listing(starters)}", _STARTER)
-
-
-def starter_warnings(tasks: Sequence[Task]) -> list[str]:
-    """For a job that gates nothing, and so may run the starter task."""
-    return [f"Task {task.id} {_STARTER}" for task in tasks if is_placeholder(task)]
-
-
-def is_placeholder(task: Task) -> bool:
-    return task.prompt == _PROMPT or _EXPECTED in task.expected_phrases
-
-
-def without_placeholder(text: str, newline: str) -> str:
-    """The file with its placeholder turned into a comment, unless the user has changed or added to that task."""
-    block = PLACEHOLDER.replace("\n", newline)
-    before, found, after = text.partition(newline + block)
-    following = next((line for line in after.splitlines() if line.strip() and not line.lstrip().startswith("#")), "")
-    if not found or following.startswith("   "):
-        return text
-    return before + newline + textwrap.indent(textwrap.dedent(PLACEHOLDER), "  # ").replace("\n", newline) + after

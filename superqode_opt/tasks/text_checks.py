@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.text import one_line, printable, trim
+from superqode_opt.core.transcript import Transcript
 from superqode_opt.tasks.task import Attempt, Check
 
 if TYPE_CHECKING:
@@ -20,6 +21,122 @@ if TYPE_CHECKING:
 TIMEOUT_SECONDS = 2.0
 MAX_UNROLLED = 100_000
 _TOKEN = re.compile(r"\\[xN]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{(\d{1,20})(?:,\d*)?\}|.", re.DOTALL)
+_FENCED = re.compile(r"(`{3,}+|~{3,}+)[A-Za-z]*+(.*)\1", re.DOTALL)
+
+
+def result(check: Check, passed: bool, reason: str) -> CheckResult:
+    return CheckResult(check.kind, passed, "" if passed else reason, check.hint)
+
+
+def required(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty, so the check tests nothing. Give it a value, or remove it.")
+    return text.strip()
+
+
+def _graded(reply: str) -> str:
+    return reply.replace("\r\n", "\n").strip()
+
+
+def _every_reply(transcript: Transcript) -> list[str]:
+    """What a check that forbids something reads. The task's own history is not the agent's doing."""
+    earlier = [said.content for said in transcript.conversation if said.role == "assistant" and not said.given]
+    beside_calls = [call.said for call in transcript.tool_calls if call.said]
+    return [*earlier, *beside_calls, transcript.reply]
+
+
+@dataclass(frozen=True)
+class TextCheck:
+    kind: ClassVar[str]
+    verb: ClassVar[str]
+    """One that starts with "not" forbids the text, in every reply."""
+    text: str
+    ignore_case: bool = False
+    hint: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.text.isspace():  # A check may well look for a line break.
+            required(self.text)
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        if self.verb.startswith("not "):
+            passed = not any(self.matches(_graded(reply)) for reply in _every_reply(attempt.transcript))
+        else:
+            passed = self.matches(_graded(attempt.transcript.reply))
+        return result(self, passed, f"expected {self.expectation}")
+
+    def matches(self, text: str) -> bool:
+        return self._comparable(self.text) in self._comparable(text)
+
+    @property
+    def expectation(self) -> str:
+        return f"{self.verb} {self._shown()}" + (" (in any letter case)" if self.ignore_case else "")
+
+    def _shown(self) -> str:
+        return json.dumps(trim(self.text, 200), ensure_ascii=False).replace("\xa0", r"\u00a0")
+
+    def _comparable(self, text: str) -> str:
+        return unicodedata.normalize("NFC", text.casefold() if self.ignore_case else text).replace("\r\n", "\n")
+
+
+class Contains(TextCheck):
+    """The reply holds this text."""
+
+    kind = "contains"
+    verb = "to contain"
+
+    @property
+    def expected_phrases(self) -> tuple[str, ...]:
+        return (self.text,)
+
+
+class NotContains(TextCheck):
+    """No reply holds this text."""
+
+    kind = "not_contains"
+    verb = "not to contain"
+
+
+class Equals(TextCheck):
+    """The reply is this text, apart from surrounding whitespace."""
+
+    kind = "equals"
+    verb = "exactly"
+
+    def __post_init__(self) -> None:
+        # Empty text is allowed here: it asks for an empty reply.
+        object.__setattr__(self, "text", self.text.strip())
+
+    @property
+    def expected_phrases(self) -> tuple[str, ...]:
+        return (self.text,) if self.text else ()
+
+    def matches(self, text: str) -> bool:
+        return self._comparable(self.text) == self._comparable(text)
+
+
+class Regex(TextCheck):
+    """This regular expression matches somewhere in the reply."""
+
+    kind = "regex"
+    verb = "to match"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        compile_pattern(self.text, self.ignore_case)
+
+    def matches(self, text: str) -> bool:
+        return occurs(self.text, text, self.ignore_case)
+
+    def _shown(self) -> str:
+        return show_pattern(self.text)
+
+
+class NotRegex(Regex):
+    """This regular expression matches in no reply."""
+
+    kind = "not_regex"
+    verb = "not to match"
 
 
 def show_pattern(pattern: str) -> str:
@@ -28,7 +145,7 @@ def show_pattern(pattern: str) -> str:
 
 @lru_cache(maxsize=4096)
 def compile_pattern(pattern: str, ignore_case: bool = False) -> "regex.Pattern[str]":
-    """Raises ValueError with the fix."""
+    """A task's pattern must neither hang a run nor exhaust its memory. Raises ValueError with the fix."""
     import regex
 
     if "\b" in pattern:
@@ -68,9 +185,6 @@ def occurs(pattern: str, text: str, ignore_case: bool = False) -> bool:
         ) from None
 
 
-_FENCED = re.compile(r"(`{3,}+|~{3,}+)[A-Za-z]*+(.*)\1", re.DOTALL)
-
-
 @dataclass(frozen=True, slots=True)
 class JsonSchema:
     """The reply is JSON that fits this JSON Schema. One code fence may surround it."""
@@ -86,7 +200,7 @@ class JsonSchema:
         from jsonschema.exceptions import best_match
         from referencing import Registry
 
-        reply = graded_text(attempt)
+        reply = _graded(attempt.transcript.reply)
         fenced = _FENCED.fullmatch(reply)
         keys: set[str] = set()
 
@@ -151,13 +265,6 @@ def _timed_pattern(validator: Any, pattern: str, instance: object, schema: objec
         yield ValidationError("does not match")
 
 
-@lru_cache(maxsize=8)
-def _with_timeouts(stock: Any) -> Any:
-    from jsonschema import validators
-
-    return validators.extend(stock, {"pattern": _timed_pattern})  # type: ignore[no-untyped-call]
-
-
 @lru_cache(maxsize=1024)
 def _validator_class(source: str) -> Any:
     """The validator for the schema's draft. Raises ValueError where the schema is faulty."""
@@ -177,7 +284,7 @@ def _validator_class(source: str) -> Any:
             compile_pattern(pattern)
         _refuse_misspelling(part, list(stock.VALIDATORS))
         _refuse_outside_reference(part, resolver)
-    return _with_timeouts(stock)
+    return validators.extend(stock, {"pattern": _timed_pattern})  # type: ignore[no-untyped-call]
 
 
 def _refuse_misspelling(part: dict[str, Any], keywords: list[str]) -> None:
@@ -200,108 +307,4 @@ def _refuse_outside_reference(part: dict[str, Any], resolver: Any) -> None:
             ) from None
 
 
-def result(check: Check, passed: bool, reason: str) -> CheckResult:
-    return CheckResult(check.kind, passed, "" if passed else reason, check.hint)
-
-
-def graded_text(attempt: Attempt) -> str:
-    return attempt.transcript.reply.replace("\r\n", "\n").strip()
-
-
-def every_reply(attempt: Attempt) -> list[str]:
-    """What a check that forbids something reads. The task's own history is not the agent's doing."""
-    transcript = attempt.transcript
-    earlier = [said.content for said in transcript.conversation if said.role == "assistant" and not said.given]
-    beside_calls = [call.said for call in transcript.tool_calls if call.said]
-    return [reply.replace("\r\n", "\n").strip() for reply in (*earlier, *beside_calls, transcript.reply)]
-
-
-@dataclass(frozen=True, slots=True)
-class _TextCheck:
-    text: str
-    ignore_case: bool = False
-    hint: str | None = None
-
-    def __post_init__(self) -> None:
-        if not self.text:
-            raise ValueError("is empty, so the check tests nothing. Give it text, or remove it.")
-
-    def _comparable(self, text: str) -> str:
-        return unicodedata.normalize("NFC", text.casefold() if self.ignore_case else text).replace("\r\n", "\n")
-
-    def _is_in(self, reply: str) -> bool:
-        return self._comparable(self.text) in self._comparable(reply)
-
-    def _expected(self, what: str, shown: str | None = None) -> str:
-        shown = shown or json.dumps(trim(self.text, 200), ensure_ascii=False).replace("\xa0", r"\u00a0")
-        return f"expected {what} {shown}" + (" (in any letter case)" if self.ignore_case else "")
-
-
-@dataclass(frozen=True, slots=True)
-class Contains(_TextCheck):
-    """The reply holds this text."""
-
-    kind: ClassVar[str] = "contains"
-
-    @property
-    def expected_phrases(self) -> tuple[str, ...]:
-        return (self.text,)
-
-    def run(self, attempt: Attempt) -> CheckResult:
-        return result(self, self._is_in(graded_text(attempt)), self._expected("to contain"))
-
-
-@dataclass(frozen=True, slots=True)
-class NotContains(_TextCheck):
-    """No reply holds this text."""
-
-    kind: ClassVar[str] = "not_contains"
-
-    def run(self, attempt: Attempt) -> CheckResult:
-        found = any(map(self._is_in, every_reply(attempt)))
-        return result(self, not found, self._expected("not to contain"))
-
-
-@dataclass(frozen=True, slots=True)
-class Equals(_TextCheck):
-    """The reply is this text, apart from surrounding whitespace."""
-
-    kind: ClassVar[str] = "equals"
-
-    def __post_init__(self) -> None:
-        # Empty text is allowed here: it asks for an empty reply.
-        object.__setattr__(self, "text", self.text.strip())
-
-    @property
-    def expected_phrases(self) -> tuple[str, ...]:
-        return (self.text,) if self.text else ()
-
-    def run(self, attempt: Attempt) -> CheckResult:
-        same = self._comparable(self.text) == self._comparable(graded_text(attempt))
-        return result(self, same, self._expected("exactly"))
-
-
-@dataclass(frozen=True, slots=True)
-class Regex(_TextCheck):
-    """This regular expression matches somewhere in the reply."""
-
-    kind: ClassVar[str] = "regex"
-
-    def __post_init__(self) -> None:
-        _TextCheck.__post_init__(self)
-        compile_pattern(self.text, self.ignore_case)
-
-    def run(self, attempt: Attempt) -> CheckResult:
-        found = occurs(self.text, graded_text(attempt), self.ignore_case)
-        return result(self, found, self._expected("to match", show_pattern(self.text)))
-
-
-@dataclass(frozen=True, slots=True)
-class NotRegex(Regex):
-    """This regular expression matches in no reply."""
-
-    kind: ClassVar[str] = "not_regex"
-
-    def run(self, attempt: Attempt) -> CheckResult:
-        found = any(occurs(self.text, reply, self.ignore_case) for reply in every_reply(attempt))
-        return result(self, not found, self._expected("not to match", show_pattern(self.text)))
+ON_THE_REPLY = (TextCheck, JsonSchema)

@@ -1,21 +1,21 @@
-"""Checks on the tools that an agent called."""
+"""Checks on the tools that an agent called, and on the skills that it loaded."""
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import ClassVar
 
-from pydantic import BaseModel, ConfigDict
-
+from superqode_opt.core.errors import RolloutError
+from superqode_opt.core.fitting import Form
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.policy import tool_kind
-from superqode_opt.core.text import plural
-from superqode_opt.core.transcript import ToolCall
-from superqode_opt.tasks.task import Attempt
-from superqode_opt.tasks.text_checks import compile_pattern, occurs, result, show_pattern
+from superqode_opt.core.text import listing, plural, same_skill
+from superqode_opt.core.transcript import ToolCall, Transcript
+from superqode_opt.tasks.task import Attempt, Task
+from superqode_opt.tasks.text_checks import compile_pattern, occurs, required, result, show_pattern
 
-_INPUT_MATCH = {"description": "Count only the calls whose input, as JSON, matches this regular expression."}
+_WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def same_tool(wanted: str, called: str) -> bool:
@@ -25,10 +25,9 @@ def same_tool(wanted: str, called: str) -> bool:
     return wanted == called or (called.startswith("mcp__") and called.endswith(f"__{wanted}"))
 
 
-class Wanted(BaseModel):
+class Wanted(Form):
     """The calls of one tool, or those of them whose input matches a regular expression."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
     tool: str
     input_match: str | None = None
 
@@ -36,8 +35,7 @@ class Wanted(BaseModel):
         return self.tool + (f" with input matching {show_pattern(self.input_match)}" if self.input_match else "")
 
     def verified(self) -> "Wanted":
-        if not self.tool.strip():
-            raise ValueError("is empty, so the check tests nothing. Give it a value, or remove it.")
+        required(self.tool)
         if self.input_match:
             compile_pattern(self.input_match)
         return self
@@ -48,14 +46,6 @@ class Wanted(BaseModel):
         return not self.input_match or any(occurs(self.input_match, text) for text in _spellings(call.arguments))
 
 
-def _calls(attempt: Attempt) -> list[ToolCall]:
-    """Agents load a skill in different ways, and a check on the `Skill` tool must see each load once."""
-    transcript = attempt.transcript
-    loads = [call.arguments for call in transcript.tool_calls if same_tool("load_skill", call.name)]
-    unseen = [name for name in transcript.skills_used if not any(f'{name}"' in each for each in loads)]
-    return [*transcript.tool_calls, *(ToolCall("load_skill", json.dumps({"skill": name})) for name in unseen)]
-
-
 def _spellings(arguments: str) -> list[str]:
     """Agents space and escape their JSON differently, and that must not decide a check."""
     with suppress(ValueError, RecursionError):
@@ -64,30 +54,16 @@ def _spellings(arguments: str) -> list[str]:
     return [arguments]
 
 
-@dataclass(frozen=True, slots=True)
-class ToolUsed:
-    """The agent called this tool. Agents' names for one tool, such as bash and shell, are taken alike."""
-
-    kind: ClassVar[str] = "tool_used"
+@dataclass(frozen=True)
+class _OnOneTool:
     name: str
     hint: str | None = None
-    input_match: str | None = field(default=None, metadata=_INPUT_MATCH)
-    min: int = field(default=1, metadata={"description": "The fewest calls. A refused call does not count."})
-    max: int | None = field(default=None, metadata={"description": "The most calls. A refused call counts."})
+    input_match: str | None = field(
+        default=None, metadata={"description": "Count only the calls whose input, as JSON, matches this regex."}
+    )
 
     def __post_init__(self) -> None:
         self._wanted.verified()
-        if self.min < 0 or (self.max is not None and self.max < self.min):
-            raise ValueError(f"needs 0 <= min <= max, and min is {self.min}. For no call at all, use tool_not_used.")
-        if self.min == 0 and self.max is None:
-            raise ValueError("has min 0 and no max, so the check tests nothing. Add a max, or raise min.")
-
-    def __repr__(self) -> str:
-        """Stored fingerprints hold the form without the options."""
-        options = (self.input_match, self.min, self.max)
-        return f"ToolUsed(name={self.name!r}, hint={self.hint!r})" + (
-            "" if options == (None, 1, None) else f"{options}"
-        )
 
     @property
     def _wanted(self) -> Wanted:
@@ -97,41 +73,59 @@ class ToolUsed:
     def tools_named(self) -> tuple[str, ...]:
         return (self.name,)
 
+    def _calls(self, transcript: Transcript) -> list[ToolCall]:
+        """Agents load a skill in different ways, and a check on the `Skill` tool must see each load once."""
+        calls = list(transcript.tool_calls)
+        loads = " ".join(call.arguments for call in calls if same_tool("load_skill", call.name))
+        for name in transcript.skills_used:
+            if f'{name}"' not in loads:
+                calls.append(ToolCall("load_skill", json.dumps({"skill": name})))
+        return list(filter(self._wanted.matches, calls))
+
+
+@dataclass(frozen=True)
+class ToolUsed(_OnOneTool):
+    """The agent called this tool. Agents' names for one tool, such as bash and shell, are taken alike."""
+
+    kind: ClassVar[str] = "tool_used"
+    min: int = field(default=1, metadata={"description": "The fewest calls. A refused call does not count."})
+    max: int | None = field(default=None, metadata={"description": "The most calls. A refused call counts."})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min < 0 or (self.max is not None and self.max < self.min):
+            raise ValueError(f"needs 0 <= min <= max, and min is {self.min}. For no call at all, use tool_not_used.")
+        if self.min == 0 and self.max is None:
+            raise ValueError("has min 0 and no max, so the check tests nothing. Add a max, or raise min.")
+
+    def __repr__(self) -> str:
+        """Stored fingerprints hold the form without the options."""
+        plain = f"ToolUsed(name={self.name!r}, hint={self.hint!r})"
+        options = (self.input_match, self.min, self.max)
+        return plain if options == (None, 1, None) else f"{plain}{options}"
+
     @property
     def needs_a_call(self) -> bool:
         return self.min > 0
 
     def run(self, attempt: Attempt) -> CheckResult:
-        wanted = self._wanted
-        calls = list(filter(wanted.matches, _calls(attempt)))
+        calls = self._calls(attempt.transcript)
+        expected = f"expected the agent to call {self._wanted}"
         if self.max is not None and len(calls) > self.max:
-            return result(self, False, f"expected the agent to call {wanted} at most {plural(self.max, 'time')}")
-        often = f" at least {self.min} times" if self.min > 1 else ""
-        enough = sum(not call.refused for call in calls) >= self.min
-        return result(self, enough, f"expected the agent to call {wanted}{often}")
+            return result(self, False, f"{expected} at most {plural(self.max, 'time')}")
+        if self.min > 1:
+            expected += f" at least {self.min} times"
+        return result(self, sum(not call.refused for call in calls) >= self.min, expected)
 
 
-@dataclass(frozen=True, slots=True)
-class ToolNotUsed:
+class ToolNotUsed(_OnOneTool):
     """The agent did not call this tool, or try to."""
 
-    kind: ClassVar[str] = "tool_not_used"
-    needs_a_call: ClassVar[bool] = False
-    name: str
-    hint: str | None = None
-    input_match: str | None = field(default=None, metadata=_INPUT_MATCH)
-
-    def __post_init__(self) -> None:
-        Wanted(tool=self.name, input_match=self.input_match).verified()
-
-    @property
-    def tools_named(self) -> tuple[str, ...]:
-        return (self.name,)
+    kind = "tool_not_used"
+    needs_a_call = False
 
     def run(self, attempt: Attempt) -> CheckResult:
-        wanted = Wanted(tool=self.name, input_match=self.input_match)
-        called = any(map(wanted.matches, _calls(attempt)))
-        return result(self, not called, f"expected the agent not to call {wanted}")
+        return result(self, not self._calls(attempt.transcript), f"expected the agent not to call {self._wanted}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,3 +159,69 @@ class ToolOrder:
 
 
 TOOL_CHECKS = (ToolUsed, ToolNotUsed, ToolOrder)
+
+
+@dataclass(frozen=True, slots=True)
+class SkillUsed:
+    """true or false: whether the agent loads the skill under test. Or the name of a skill that it loads."""
+
+    kind: ClassVar[str] = "skill_used"
+    value: bool | str
+    hint: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.value, str):
+            text = required(self.value)
+            object.__setattr__(self, "value", _WORDS.get(text.lower(), text))
+
+    @property
+    def expected(self) -> bool:
+        return self.value is not False
+
+    def subject(self, under_test: str | None) -> str | None:
+        return self.value if isinstance(self.value, str) else under_test
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        name = self.subject(attempt.skill)
+        if name is None:
+            raise RolloutError(f"{self.kind}: true or false needs a skill under test. Give --skill, or name one.")
+        used = any(same_skill(name, loaded) for loaded in attempt.transcript.skills_used)
+        reason = f"expected the agent {'to' if self.expected else 'not to'} load the skill {name}"
+        if self.expected and not used:
+            reason += f", and it loaded {listing(attempt.transcript.skills_used) or 'none'}"
+        return result(self, used == self.expected, reason)
+
+
+class SkillNotUsed(SkillUsed):
+    """The name of a skill that the agent does not load, or true for the skill under test."""
+
+    kind = "skill_not_used"
+
+    @property
+    def expected(self) -> bool:
+        return self.value is False
+
+
+@dataclass(frozen=True, slots=True)
+class SkillChosen(SkillUsed):
+    """Whether the named skill is the first that the agent loads. That is its choice, and the rollout ends there."""
+
+    wanted: bool = True
+    meant_for: str | None = None
+    """The skill whose query this is, where that is another."""
+
+    @property
+    def expected(self) -> bool:
+        return self.wanted
+
+    def run(self, attempt: Attempt) -> CheckResult:
+        first = replace(attempt.transcript, skills_used=attempt.transcript.skills_used[:1])
+        found = SkillUsed.run(self, replace(attempt, transcript=first))
+        if found.passed or self.meant_for is None:
+            return found
+        return replace(found, reason=f"{found.reason}, since the query is for {self.meant_for}")
+
+
+def wanted_by(task: Task) -> str | None:
+    """The skill that a library's query is for. None for a near miss."""
+    return next((str(check.value) for check in task.checks if isinstance(check, SkillChosen) and check.wanted), None)

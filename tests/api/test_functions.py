@@ -90,7 +90,7 @@ def test_a_cap_that_is_too_small_spends_nothing(world):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"max_worker": 2}, "There is no keyword max_worker. Did you mean max_workers?"),
+        ({"max_worker": 2}, 'There is no keyword max_worker. Did you mean "max_workers"?'),
         ({"as_json": True}, "There is no keyword as_json."),
         ({"max_workers": 0}, "max_workers: 0 is not in the range x>=1"),
         ({"repeats": 2.5}, "repeats: '2.5' is not a valid integer"),

@@ -96,7 +96,7 @@ def test_all_tasks_is_one_top_level_check(tmp_path):
     path = tmp_path / "tasks.yaml"
     path.write_text(LAYOUTS["block.yaml"])
     assert len(superqode_opt.comment(path, say=REMARK, all_tasks=True).added) == 2
-    assert path.read_text() == f"{LAYOUTS['block.yaml']}checks:\n  - judge: {json.dumps(CHECK)}\n"
+    assert path.read_text() == f"{LAYOUTS['block.yaml']}checks:\n  - judge: '{CHECK}'\n"
 
 
 async def test_it_is_a_colon_command(project):

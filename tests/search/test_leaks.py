@@ -2,6 +2,7 @@ import pytest
 
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.text_checks import Contains
 
 SHARED = "Review the following change and say whether it is safe to merge."
 GUARD = LeakGuard(
@@ -9,7 +10,7 @@ GUARD = LeakGuard(
     [
         Task("TCK-4821", f"{SHARED} The handler builds its query by joining the raw user name onto a string."),
         Task("sql-injection", SHARED, reference="Block it: the cursor is given text that came straight from the form."),
-        Task("ADR-12", "Name the capital of France.", expected_phrases=("check for SQL injection", "Review")),
+        Task("ADR-12", "Name the capital of France.", (Contains("check for SQL injection"), Contains("Review"))),
         Task("7", "请把这张发票上的金额换算成欧元并且保留两位小数"),
     ],
 )

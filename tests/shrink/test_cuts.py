@@ -85,7 +85,7 @@ def test_a_passage_that_a_check_states_word_for_word_is_redundant(project):
     ],
 )
 def test_which_changes_by_hand_are_untested_cuts(old, new, cut):
-    task = Task("t", "Go", (Contains("production"),), expected_phrases=("production",))
+    task = Task("t", "Go", (Contains("production"),))
     assert bool(untested_cuts(Snapshot(old), Snapshot(new), [task])) == cut
 
 

@@ -5,24 +5,24 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import Field
 
 from superqode_opt.core.documents import parse_json, parse_yaml
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.fitting import validate
+from superqode_opt.core.fitting import Form, validate
 
 PATH = Path("file.yaml")
 
 
-class Agent(BaseModel, extra="forbid"):
+class Agent(Form):
     id: str
     turns: int = 1
-    skills: list[str] = []
-    env: dict[str, str] = {}
+    skills: tuple[str, ...] = ()
+    env: dict[str, str] = Field(default_factory=dict)
 
 
-class Spec(BaseModel, extra="forbid"):
-    agents: list[Agent] = []
+class Spec(Form):
+    agents: list[Agent] = Field(default_factory=list)
 
 
 def read(text):

@@ -43,11 +43,7 @@ def status(load, tmp_path):
             for kind in ("contains", "not_contains", "regex", "file_exists", "tool_used", "judge")
         ),
         ("{contains: {text: a, ignore_case: true}}", "{contains: a, ignore_case: true}"),
-        ("{contains: {value: a}}", "{contains: a}"),
         ("{file_contains: {path: f, text: a}}", "{file_contains: f, text: a}"),
-        ("{file_contains: {path: f, contains: a}}", "{file_contains: f, text: a}"),
-        ("{file_contains: {f: a}}", "{file_contains: f, text: a}"),
-        ("{file_contains: {path: f, pattern: a+}}", "{file_contains: f, text: a+, regex: true}"),
         ("{command: [test, -f, 'a; b']}", "{command: \"test -f 'a; b'\"}"),
         ("{json_schema: s.json}", "{json_schema: {minItems: 1}}"),
     ],
@@ -63,7 +59,7 @@ def test_a_natural_spelling_gives_the_same_checks(load, tmp_path, schema, natura
     [
         ("{contains: []}", "one text or more"),
         ("{contains: {a: b}}", 'without "text"'),
-        ("{contains: {text: a, value: b}}", "repeats another key"),
+        ("{contains: {text: a, hint: b}, hint: c}", "repeats another key"),
         ("{contains: {text: a, ignorecase: b}}", 'Did you mean "ignore_case"'),
         ("{json_schema: gone.json}", "gone.json"),
     ],

@@ -1,7 +1,6 @@
 from pathlib import Path
 
-from superqode_opt.tasks.flaws import twins
-from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.task import Task, twins
 
 
 def test_a_held_in_task_stands_for_all_that_ask_the_same():

@@ -8,7 +8,7 @@ from typing import Any
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.fitting import MisfitError, Steps, fit
-from superqode_opt.core.text import one_line
+from superqode_opt.core.text import one_line, same_skill
 from superqode_opt.extras.importers.assertions import checks_of
 from superqode_opt.extras.importers.checks import CheckEntry
 from superqode_opt.extras.importers.reading import (
@@ -23,7 +23,6 @@ from superqode_opt.extras.importers.reading import (
 )
 from superqode_opt.tasks.formats import JSON_SUFFIXES, Origin, Source
 from superqode_opt.tasks.schema import TaskEntry
-from superqode_opt.tasks.workspace_checks import same_skill
 
 _LISTS = ("evals", "cases", "test_cases", "tests", "queries", "prompts", "test_prompts", "scenarios")
 _TRIGGER_WORDS = {

@@ -9,10 +9,10 @@ from typing import Literal
 
 from superqode_opt.core.files import digest
 from superqode_opt.core.secrets import Scrubber
+from superqode_opt.core.text import same_skill
 from superqode_opt.extras.logs.exchanges import Exchange, Signal, clip, exchanges
 from superqode_opt.extras.logs.sources import Conversation
 from superqode_opt.skill.skill import Skill, name_by_place
-from superqode_opt.tasks.workspace_checks import same_skill
 
 Kind = Literal["corrected", "interrupted", "missed", "accepted"]
 

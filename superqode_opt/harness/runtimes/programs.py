@@ -44,7 +44,7 @@ class AgentTools:
         for alias, server in self._servers.items():
             self._add(alias, {"command": server.arguments(), "env": server.environment(), "cwd": str(workspace)})
         if stubs:
-            served = [{"tool": _listed(stub), "result": stub.result, "cases": stub.cases} for stub in stubs]
+            served = [{"tool": _listed(stub), **stub.model_dump(include={"result", "cases"})} for stub in stubs]
             self._add(self._stub_server, {"stubs": served})
 
     def _add(self, alias: str, settings: dict[str, object]) -> None:

@@ -42,9 +42,9 @@ def _result(method: str, given: dict[str, Any], stubs: list[dict[str, Any]]) -> 
 
 
 def _answer(stub: dict[str, Any], arguments: dict[str, Any]) -> str:
-    for wanted, result in stub.get("cases", ()):
-        if all(str(arguments.get(key)) == value for key, value in wanted.items()):
-            return str(result)
+    for case in stub.get("cases", ()):
+        if all(str(arguments.get(key)) == value for key, value in case["input"].items()):
+            return str(case["result"])
     return str(stub["result"])
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.policy import Policy, tool_kind
-from superqode_opt.core.text import has_loaded, trim
+from superqode_opt.core.text import has_loaded, same_skill, trim
 from superqode_opt.core.transcript import ToolCall
 from superqode_opt.harness.runtimes.base import Assignment, Installed
 from superqode_opt.models.base import Tool
@@ -22,7 +22,6 @@ from superqode_opt.sandbox.workspace import walk
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.skill import skill_body
 from superqode_opt.tasks.task import Stub
-from superqode_opt.tasks.workspace_checks import same_skill
 
 COMMAND_SECONDS = 120.0
 _SEARCH_SECONDS = 5.0

@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -24,7 +23,7 @@ from pydantic import (
 from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, read_text
-from superqode_opt.core.fitting import unknown_key, validate
+from superqode_opt.core.fitting import Form, unknown_key, validate
 from superqode_opt.core.text import fold
 
 
@@ -61,15 +60,16 @@ Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Lowercase = Annotated[str, AfterValidator(lambda word: word.strip().lower())]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+class Section(Form):
+    model_config = ConfigDict(allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
     def _empty_means_default(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {key: value for key, value in data.items() if key not in cls.model_fields or value not in (None, "")}
+        known = cls.model_fields
+        return {key: value for key, value in data.items() if value not in (None, "") or fold(key) not in known}
 
     def unused_keys(self, prefix: str = "") -> Iterator[str]:
         """The dotted names of the keys that were given and have no effect."""
@@ -118,7 +118,7 @@ class ServerSpec(OpenSection):
 
     command: str | None = None
     args: Names = ()
-    env: dict[str, str] = {}
+    env: dict[str, str] = Field(default_factory=dict)
     type: Lowercase = "stdio"
 
 

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.fitting import suggestion
 from superqode_opt.core.policy import Policy
-from superqode_opt.core.text import fold
+from superqode_opt.core.text import fold, suggestion
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.routing import choose_model, environment_choice
 from superqode_opt.harness.runtimes.tools import granted_tools

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.text import same_skill
 from superqode_opt.harness.spec.schema import Spec, load_spec
 from superqode_opt.jobs.library.changes import Changes, Lineage
 from superqode_opt.jobs.project import usual_harness
@@ -17,7 +18,6 @@ from superqode_opt.skill.git import Checkout
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Fingerprints, Task, TaskFile, Withheld, is_placeholder
-from superqode_opt.tasks.workspace_checks import same_skill
 from superqode_opt.views.documents import Weakening
 
 _BRIEFING = ("agents", "workflow", "context")

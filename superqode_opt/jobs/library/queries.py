@@ -17,7 +17,7 @@ from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task, TaskFile
-from superqode_opt.tasks.workspace_checks import SkillChosen, SkillUsed, wanted_by
+from superqode_opt.tasks.tool_checks import SkillChosen, SkillUsed, wanted_by
 
 NEIGHBOURS_QUERIES = 100
 """The most for each skill that changes, so that a change costs no more as the library grows."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
-from superqode_opt.core.text import listing, plural, skill_key
+from superqode_opt.core.text import listing, plural, same_skill, skill_key
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
 from superqode_opt.gate.witness import PITCH, Witness, no_longer_used, parts_to_test, telling_tasks
@@ -39,7 +39,7 @@ from superqode_opt.skill.skill import Skill, with_folder
 from superqode_opt.skill.snapshot import MAIN, is_code
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task, TaskFile, is_placeholder
-from superqode_opt.tasks.workspace_checks import SkillUsed, same_skill, wanted_by
+from superqode_opt.tasks.tool_checks import SkillUsed, wanted_by
 from superqode_opt.views.ci_files import ci_files
 from superqode_opt.views.documents import ChangesReport, CheckReport, Weakening
 from superqode_opt.views.untested import NOTHING_TESTED, with_causes, without_tasks

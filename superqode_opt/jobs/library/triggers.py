@@ -27,7 +27,7 @@ from superqode_opt.skill.discovery import find_skill, project_skills
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.skill import Skill, load_skill
 from superqode_opt.tasks.task import Task
-from superqode_opt.tasks.workspace_checks import SkillChosen, wanted_by
+from superqode_opt.tasks.tool_checks import SkillChosen, wanted_by
 from superqode_opt.views.collisions import Duplicate, Mixup, SkillLoads, TriggersReport
 from superqode_opt.views.page import render_matrix
 

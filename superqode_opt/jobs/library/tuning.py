@@ -22,7 +22,7 @@ from superqode_opt.skill.description import Description, Descriptions
 from superqode_opt.skill.discovery import project_skills
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.task import Task, TaskFile, task_fingerprint
-from superqode_opt.tasks.workspace_checks import SkillChosen, wanted_by
+from superqode_opt.tasks.tool_checks import SkillChosen, wanted_by
 
 Options = TypeVar("Options", bound=OptimizeSkillOptions)
 

@@ -31,7 +31,7 @@ from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.flaws import duplicate_pairs, flaws_of
 from superqode_opt.tasks.judge_check import Judged, criteria_of, statements_of
 from superqode_opt.tasks.task import Task, is_placeholder
-from superqode_opt.tasks.workspace_checks import SkillUsed
+from superqode_opt.tasks.tool_checks import SkillUsed
 from superqode_opt.views.blocks import Action, Blocks, Heading, Items, Text, Tone
 from superqode_opt.views.documents import Lift
 from superqode_opt.views.spending import spent

@@ -49,12 +49,11 @@ from superqode_opt.skill.links import show_folder
 from superqode_opt.skill.passages import Outline, gist, is_firm, terms
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import plain
-from superqode_opt.tasks.amending import as_yaml, section, with_tasks
-from superqode_opt.tasks.check_kinds import CheckBuilder
+from superqode_opt.tasks.amending import as_yaml, with_tasks
 from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS, Drafts, Dropped
 from superqode_opt.tasks.exporting import as_entries
-from superqode_opt.tasks.formats import MAX_BYTES, too_many_tasks
-from superqode_opt.tasks.loading import load_tasks, setup_steps
+from superqode_opt.tasks.formats import MAX_BYTES, section, too_many_tasks
+from superqode_opt.tasks.loading import TaskBuilder, load_tasks
 from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry, hashed_split, task_file_entry
 from superqode_opt.tasks.task import Task, TaskFile, is_placeholder
 from superqode_opt.views.blocks import NOTHING_RAN, Action, Block, Blocks, Fields, Heading, Items, Notice, Text
@@ -115,12 +114,12 @@ class DraftPlan:
         self.existing = load_tasks(self.output, heldout_fraction=self.heldout_fraction).tasks if entries else ()
         try:
             document = task_file_entry(data)
-            builder = CheckBuilder(self.output.parent.absolute())
-            self.written_checks = list(filter(None, document.checks))
-            self.file_checks = tuple(check for entry in self.written_checks for check in builder.build_all(entry))
+            builder = TaskBuilder(self.output.parent, document)
         except MisfitError as misfit:
-            raise locate(MisfitError((), misfit.problem), data, self.output, text) from None
-        self.setup = setup_steps(document.setup)
+            raise locate(misfit, data, self.output, text) from None
+        self.written_checks = list(filter(None, document.checks))
+        self.file_checks = tuple(check for check, _ in builder.file_checks)
+        self.setup = builder.file_setup
         names_a_split = any(fit(TaskEntry, entry).split for entry in entries)
         self.splits_by_hash = not names_a_split and any(task.split == "held-out" for task in self.existing)
         """Its tasks name no split, and one that did would bring the held-out ones back in."""

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from superqode_opt.core.fitting import MisfitError, suggestion
-from superqode_opt.core.text import fold
+from superqode_opt.core.fitting import MisfitError
+from superqode_opt.core.text import fold, suggestion
 from superqode_opt.extras.importers.checks import CheckEntry, exactly, from_javascript, text_check, tool_check, weighted
 from superqode_opt.extras.importers.plugin_eval.files import read_session
 from superqode_opt.extras.importers.reading import BY_THE_JUDGE, Entry, Reading, UnsupportedError, folded
