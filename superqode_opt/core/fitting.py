@@ -1,6 +1,7 @@
 """Fitting data to a type: a document that a person wrote, with each fault in plain words, or a file that we stored."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -212,7 +213,7 @@ def read_versioned(
     migrate: Callable[[dict[str, Any]], dict[str, Any]] = dict,
 ) -> Any:
     """Refuses a file that is damaged, or that a later release wrote."""
-    data = path.read_bytes()
+    data = path.read_bytes().removeprefix(BOM_UTF8)
     try:
         stored = json.loads(data)
         if stored[key] > newest:
@@ -221,5 +222,5 @@ def read_versioned(
         if stored[key] < newest:
             data = json.dumps(migrate(stored)).encode()
         return _codec(kind).validate_json(data)
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError.at(path, None, f"is damaged. {remedy}") from None

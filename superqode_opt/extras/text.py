@@ -101,8 +101,7 @@ def _optimization(options: OptimizeTextOptions) -> Optimization:
         valset=valset,
         objective=OpenScore(),
         design=_design(f"text {artifact.name}", seed, examples, len(valset), options),
-        runner=runner,
-        model=seed.model,
+        baseline=seed,
         engine=load_engine(options.engine),
         proposer=proposer,
         inputs={

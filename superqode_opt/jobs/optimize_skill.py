@@ -1,40 +1,52 @@
 """`skills optimize` and `skills shrink`: the pipeline on a skill, for a better score, a lower bill or fewer tokens."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
-
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
-from superqode_opt.core.progress import Monitor, Plan
+from superqode_opt.core.progress import Monitor
+from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing
-from superqode_opt.gate.loss import fewest_tasks, least_passes
-from superqode_opt.gate.objective import Objective, fewer_tokens
+from superqode_opt.experiment.arm import Arm
+from superqode_opt.gate.loss import fewest_tasks
+from superqode_opt.gate.loss import least_passes
+from superqode_opt.gate.objective import Objective
+from superqode_opt.gate.objective import fewer_tokens
 from superqode_opt.gate.saving import Resource
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT
 from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.routing import assistant_model
-from superqode_opt.jobs.options import USUAL_MARGIN, OptimizeSkillOptions, ShrinkOptions
+from superqode_opt.jobs.options import OptimizeSkillOptions
+from superqode_opt.jobs.options import ShrinkOptions
+from superqode_opt.jobs.options import USUAL_MARGIN
 from superqode_opt.jobs.pipeline import run_pipeline
-from superqode_opt.jobs.project import Project, load_project
-from superqode_opt.jobs.skills import read_skill, skills_dir_of
+from superqode_opt.jobs.project import Project
+from superqode_opt.jobs.project import load_project
+from superqode_opt.jobs.skills import read_skill
+from superqode_opt.jobs.skills import skills_dir_of
 from superqode_opt.jobs.stages import NO_PRICE
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
+from superqode_opt.runs.resuming import FOLDER_INPUT
+from superqode_opt.runs.resuming import with_stored_options
 from superqode_opt.runs.run import Optimization
 from superqode_opt.runs.store import Shortlist
-from superqode_opt.search.engine import Engine, load_engine
+from superqode_opt.search.engine import Engine
+from superqode_opt.search.engine import load_engine
 from superqode_opt.search.shrinking.ablation import usual_budget
 from superqode_opt.search.shrinking.engine import Shrinker
 from superqode_opt.skill.description import Description
 from superqode_opt.skill.folder import Editable
-from superqode_opt.skill.passages import Outline, Passage
-from superqode_opt.skill.skill import Artifact, Shrinkable, Skill
-from superqode_opt.skill.snapshot import Snapshot, is_code
-from superqode_opt.tasks.task import TaskFile
+from superqode_opt.skill.passages import Outline
+from superqode_opt.skill.passages import Passage
+from superqode_opt.skill.skill import Artifact
+from superqode_opt.skill.skill import Shrinkable
+from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.snapshot import Snapshot
+from superqode_opt.skill.snapshot import is_code
 from superqode_opt.tasks.tool_checks import SkillUsed
+from typing import TypeVar
+import os
 
 OPTIMIZE = ("skills", "optimize")
 SHRINK = ("skills", "shrink")
@@ -61,9 +73,10 @@ def _saving(job: Optimization, options: OptimizeSkillOptions, goal: Resource) ->
         raise InputError(f"--goal {goal} edits the body. Leave --target description out.")
     if job.proposer is None and not options.revision and options.engine == OptimizeSkillOptions.engine:
         raise InputError(f"--goal {goal} needs a proposer, since no hint says what to save. Give --reflection-lm.")
-    assert isinstance(job.runner, Harness)
-    has_a_price = job.runner.quote(job.artifact.snapshot, job.tasks.tasks[0]) is not None
-    if goal == "cost" and job.runner.kind == "builtin" and not has_a_price:
+    harness = job.baseline.runner
+    assert isinstance(harness, Harness)
+    has_a_price = harness.quote(job.artifact.snapshot, job.tasks.tasks[0]) is not None
+    if goal == "cost" and harness.kind == "builtin" and not has_a_price:
         raise InputError(NO_PRICE)
     objective = Objective(seeks_gain=False, margin=USUAL_MARGIN / 100, saves=goal)
     return replace(job, objective=objective, guards_cuts=not options.cut_untested)
@@ -73,12 +86,13 @@ def shrink_skill(given: ShrinkOptions, monitor: Monitor) -> RunRecord | Plan:
     options = with_stored_options(given, SHRINK)
     job, options = _skill_job(SHRINK, options, Shrinker(options.cut_untested))
     assert isinstance(job.artifact, Skill)
-    assert isinstance(job.runner, Harness)
-    count = job.runner.token_count
+    harness = job.baseline.runner
+    assert isinstance(harness, Harness)
+    count = harness.token_count
     tasks = len(job.tasks.tasks)
     skill = Shrinkable.of(job.artifact, count)
     outline = Outline(job.artifact.snapshot)
-    models = 1 + len(job.also_on)
+    models = 1 + len(job.baseline.others)
     usual = usual_budget(models * len(job.tasks.in_split("held-in")), len(passages_of(skill, outline)))
     job = replace(
         job,
@@ -117,7 +131,7 @@ def _with_room_for_a_bound(options: Options, job: Optimization, points: float) -
     tasks = len(job.tasks.tasks)
     if options.confirm_rollouts is not None or tasks < max(ENOUGH_HELD_OUT, fewest_tasks(points / 100)):
         return options
-    passes = (1 + len(job.also_on)) * least_passes(tasks, points / 100)
+    passes = (1 + len(job.baseline.others)) * least_passes(tasks, points / 100)
     return replace(options, confirm_rollouts=_ROOM_FOR_NOISE * 2 * tasks * passes)
 
 
@@ -126,17 +140,21 @@ def job_on(
 ) -> Optimization:
     """`inputs` are the fingerprints of the artifact."""
     harness, *others = project.harnesses
-    return Optimization(
+    job = Optimization(
         command=command,
         artifact=artifact,
         tasks=replace(project.task_file, tasks=project.tasks),
-        runner=harness,
-        model=harness.label,
+        baseline=Arm(harness, artifact.snapshot, model=harness.label, others={other.label: other for other in others}),
         engine=engine,
         inputs={**inputs, "tasks": project.task_file.fingerprint, "harness spec": harness.fingerprint},
         found_files=project.found_files,
-        also_on={other.label: other for other in others},
     )
+    options = project.options
+    if not isinstance(options, OptimizeSkillOptions):  # Nothing is searched for.
+        return job
+    if cheaper := project.search_harness(options.search_model):  # Its name keeps its samples from the gate.
+        job = replace(job, search_on=Arm(cheaper, artifact.snapshot, f"search on {cheaper.label}", cheaper.label))
+    return replace(job, proposer=assistant_model("--reflection-lm", options.reflection_lm, harness))
 
 
 def _skill_job(command: tuple[str, ...], options: Options, engine: Engine) -> tuple[Optimization, Options]:
@@ -150,18 +168,16 @@ def _skill_job(command: tuple[str, ...], options: Options, engine: Engine) -> tu
     skill = read_skill(options.skill, options.root, skills_dir_of(options.harness), options.bounds)
     triggers = options.target == "description"
     project = load_project(options, options.harness, skill, triggers=triggers, resumed=bool(options.resume))
-    harness = project.harness
-    search_on = project.search_harness(options.search_model)
-    options = replace(options, edit=tuple(_in_folder(glob, project.skill) for glob in options.edit))
-    skill = _with_editable(project, options, search_on or harness)
+    skill = project.skill
+    options = replace(options, edit=tuple(_in_folder(glob, skill) for glob in options.edit))
     inputs = {"skill": digest(skill.text), FOLDER_INPUT: Snapshot("", skill.files).digest}
-    job = job_on(project, command, _target(options, skill, harness, project.task_file), engine, inputs)
-    proposer = assistant_model("--reflection-lm", options.reflection_lm, harness)
-    job = replace(job, proposer=proposer, warnings=skill.warnings, search_on=search_on)
+    job = job_on(project, command, _target(project, options), engine, inputs)
     if isinstance(job.artifact, Description):
         from superqode_opt.jobs.library.tuning import with_neighbours
 
-        job = with_neighbours(job, job.artifact, options)
+        job = with_neighbours(replace(job, warnings=skill.warnings), job.artifact, options)
+    else:
+        job = _with_editable(job, project, options.edit)
     found_at = str(skill.path.absolute()) if skill.path else options.skill
     return job, replace(options, skill=found_at, harness=project.spec_path, tasks=project.task_file.path)
 
@@ -177,40 +193,39 @@ def _in_folder(glob: str, skill: Skill) -> str:
     return inside.relative_to(folder).as_posix() if inside != folder else "**"
 
 
-def _with_editable(project: Project, options: OptimizeSkillOptions, search_on: Harness) -> Skill:
+def _with_editable(job: Optimization, project: Project, globs: tuple[str, ...]) -> Optimization:
     skill = project.skill
-    if options.target == "description":
-        if options.edit:
-            raise InputError("With --target description only the description changes. Leave --edit out.")
-        project.harness.require_descriptions()
-        return skill
-    confined = all(harness.confines_scripts for harness in (*project.harnesses, search_on))
-    editable = Editable(options.edit or project.spec.optimization.edit, code=confined)
-    warnings = list(skill.warnings)
-    if options.edit and skill.folder is None:
+    if globs and skill.folder is None:
         raise InputError.at(skill.path or skill.name, None, "is a lone file, with no folder to edit. Leave --edit out.")
+    runners = [*project.harnesses, (job.search_on or job.baseline).runner]
+    confined = all(isinstance(runner, Harness) and runner.confines_scripts for runner in runners)
+    editable = Editable(globs or project.spec.optimization.edit, code=confined)
     scripts = [path for path, file in skill.files.items() if editable.names(path) and is_code(path, file)]
-    if scripts and not editable.code:
+    if scripts and not confined:
         raise InputError(
             f"A proposer's code runs only in a sandbox, and this harness would run {listing(scripts)} outside one. "
             "Use the builtin, claude or codex runtime with its sandbox, or take the code out of --edit."
         )
-    if idle := [glob for glob in options.edit if not any(map(Editable((glob,)).names, ("", *skill.files)))]:
-        warnings.append(f"--edit {listing(idle)} matches no file in the skill's folder, so it only allows new ones.")
-    return replace(skill, editable=editable, warnings=tuple(warnings))
+    warnings = skill.warnings
+    if idle := [glob for glob in globs if not any(map(Editable((glob,)).names, ("", *skill.files)))]:
+        warnings += (f"--edit {listing(idle)} matches no file in the skill's folder, so it only allows new ones.",)
+    return replace(job, artifact=replace(skill, editable=editable), warnings=warnings)
 
 
-def _target(options: OptimizeSkillOptions, skill: Skill, harness: Harness, tasks: TaskFile) -> Skill:
+def _target(project: Project, options: OptimizeSkillOptions) -> Skill:
     """Refuses a target that these tasks cannot notice."""
-    triggers = [[isinstance(check, SkillUsed) for check in task.checks] for task in tasks.tasks]
+    path = project.task_file.path
+    triggers = [[isinstance(check, SkillUsed) for check in task.checks] for task in project.tasks]
     if options.target == "body":
         if all(each and all(each) for each in triggers):
             problem = "only asks which skill is loaded, which the body cannot change. Add --target description."
-            raise InputError.at(tasks.path, None, problem)
-        return skill
+            raise InputError.at(path, None, problem)
+        return project.skill
+    if options.edit:
+        raise InputError("With --target description only the description changes. Leave --edit out.")
+    project.harness.require_descriptions()
     if not any(map(any, triggers)):
-        problem = (
-            'has no skill_used check. --target description needs some, or [{"query": ..., "should_trigger": ...}].'
-        )
-        raise InputError.at(tasks.path, None, problem)
-    return Description.of(skill, (*harness.workspaces.listed, *harness.workspaces.rivals) if harness.workspaces else ())
+        wanted = 'some, or [{"query": ..., "should_trigger": ...}]'
+        raise InputError.at(path, None, f"has no skill_used check. --target description needs {wanted}.")
+    workspaces = project.harness.workspaces
+    return Description.of(project.skill, (*workspaces.listed, *workspaces.rivals) if workspaces else ())

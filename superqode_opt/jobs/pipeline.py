@@ -35,13 +35,15 @@ from superqode_opt.runs.run import Optimization, Run
 from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.runs.store import header_of
 from superqode_opt.search.proposer import PromptTemplate, Proposer
-from superqode_opt.tasks.task import require_checks, tasks_in
+from superqode_opt.tasks.task import require_checks, tasks_in, with_copies
 from superqode_opt.views.files import stage
 
 
 def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) -> RunRecord | Plan:
     """Without `live`, checks the inputs and gives the plan."""
-    job = job.across_models()
+    if others := job.baseline.others:  # Each task gets a copy for each of them.
+        inputs = {**job.inputs, "other models": digest(*(runner.fingerprint for runner in others.values()))}
+        job = replace(job, tasks=with_copies(job.tasks, others), inputs=inputs)
     template = PromptTemplate(options.proposer_template, rewrites=not job.objective.gated)
     if options.proposer_template:
         job = replace(job, inputs={**job.inputs, "proposer template": digest(template.source)})
@@ -80,7 +82,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
         proposer = None
         if job.proposer and backend:
             model = MeteredModel(job.proposer, backend, experiment, options.max_reflection_cost)
-            tools = job.runner.readiness(job.artifact.snapshot).tools
+            tools = job.baseline.runner.readiness(job.artifact.snapshot).tools
             proposer = Proposer(job.artifact, model, template, tools)
         run = Run(job, options, design, folder, header, experiment)
         with _saying_how_to_go_on(run):
@@ -121,7 +123,7 @@ def _of_a_search(job: Optimization, options: PipelineOptions) -> Design:
         options,
         options.max_metric_calls,
         proposer=job.proposer,
-        search_on=job.search_baseline,
+        search_on=job.search_on,
         for_a_gain=job.objective.seeks_gain,
         resumed=bool(options.resume),
     )

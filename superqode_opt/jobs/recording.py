@@ -216,7 +216,7 @@ def _candidate_record(run: Run, candidate: Candidate, trial: Trial | None) -> Ca
         fresh=Fresh.of(decision.on_these_tasks),
         loss=decision.loss,
         triggering=tuple(_triggering(artifact, comparison, tasks, tried=trial is not None)),
-        models=tuple(_on_each_model(job.model, comparison, tasks)) if job.also_on else (),
+        models=tuple(_on_each_model(job.baseline.model, comparison, tasks)) if job.baseline.others else (),
         skill_never_loaded=comparison.candidate.skill_never_loaded and not isinstance(artifact, Description),
         passages=with_fates(run.shortlist.passages, candidate),
     )

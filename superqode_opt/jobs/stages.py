@@ -80,7 +80,7 @@ def _problem(run: Run, arm: Arm, proposer: Proposer | None) -> Problem:
     job = run.job
     experiment = run.experiment
     tasks = job.tasks.in_split("held-in")
-    if arm.runner is job.search_on:
+    if arm is job.search_on:
         tasks = tuple(task for task in tasks if not task.model)
     baseline = _measure(run, arm, tasks, "baseline")
     return Problem(
@@ -122,7 +122,7 @@ def _search(run: Run, engine: Engine, problem: Problem) -> Shortlist:
         run.experiment.restate(run.design, every_task=not job.objective.seeks_gain)
         _require_money_for_a_search(run)
     notes = []
-    if (arm := job.search_baseline) and (has_work or problem.prefers):
+    if (arm := job.search_on) and (has_work or problem.prefers):
         problem = _problem(run, arm, problem.proposer)
         notes.append(
             f"The search ran on {arm.model}, and the scores of the candidates that it tried are that model's. "

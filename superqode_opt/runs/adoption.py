@@ -4,7 +4,6 @@ A change is the intent in the history, then each live file, then the result in t
 show whether the change happened, and the next reader puts back a folder that was left half changed.
 """
 
-import json
 import os
 import stat
 import uuid
@@ -15,10 +14,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import TypeAdapter
-
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.core.files import MEGABYTE, make_state_folder, read_plain, read_text, remove_drafts, write_atomically
+from superqode_opt.core.files import MEGABYTE, make_state_folder, read_text, remove_drafts, write_atomically
+from superqode_opt.core.fitting import as_json, read_versioned
 from superqode_opt.core.text import listing
 from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.description import is_neighbour
@@ -30,7 +28,6 @@ from superqode_opt.skill.snapshot import MAIN, File, Snapshot
 
 HISTORY_VERSION = 2
 """Version 1 had no other files of a folder."""
-MAX_HISTORY_BYTES = 500 * MEGABYTE
 MAX_LIVE_BYTES = 50 * MEGABYTE
 LOCK_SECONDS = 30
 
@@ -126,7 +123,10 @@ class Adoption:
         return live_diff(self.path, self.files, Snapshot(self.replaced, files))
 
 
-_ENTRIES = TypeAdapter(list[Adoption])
+@dataclass(frozen=True)
+class _History:
+    schema_version: int
+    adoptions: list[Adoption]
 
 
 def shown_place(live: Path, paths: Sequence[str]) -> str:
@@ -373,17 +373,9 @@ def _read_history(root: Path) -> list[Adoption]:
     path = history_path(root)
     if not path.exists():
         return []
-    text = read_plain(path, MAX_HISTORY_BYTES)
-    try:
-        document = json.loads(text)
-        if (version := document["schema_version"]) > HISTORY_VERSION:
-            problem = f"has version {version}, and this release reads {HISTORY_VERSION}. Upgrade superqode-opt."
-            raise InputError.at(path, None, problem)
-        stored = _ENTRIES.validate_python(document["adoptions"])
-    except (ValueError, KeyError, TypeError, RecursionError):
-        problem = "is damaged. Restore it, or move it aside to start a new history; it holds the replaced texts."
-        raise InputError.at(path, None, problem) from None
-    return [replace(entry, path=root.resolve() / entry.path) for entry in stored]
+    remedy = "Restore it, or move it aside to start a new history; it holds the replaced texts."
+    stored: _History = read_versioned(path, _History, HISTORY_VERSION, remedy, key="schema_version")
+    return [replace(entry, path=root.resolve() / entry.path) for entry in stored.adoptions]
 
 
 def _write_history(root: Path, entries: Iterable[Adoption]) -> None:
@@ -393,5 +385,4 @@ def _write_history(root: Path, entries: Iterable[Adoption]) -> None:
         with suppress(ValueError):
             entry = replace(entry, path=entry.path.relative_to(root.resolve()))
         stored.append(entry)
-    document = {"schema_version": HISTORY_VERSION, "adoptions": _ENTRIES.dump_python(stored, mode="json")}
-    write_atomically(history_path(root), json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+    write_atomically(history_path(root), as_json(_History(HISTORY_VERSION, stored)) + "\n")

@@ -123,7 +123,8 @@ def resumed_job(job: Optimization, folder: RunFolder, header: RunHeader) -> Opti
         f"An earlier release started this run, and the {' and the '.join(doubtful)} may have changed since. "
         "So its rollouts are drawn again."
     )
-    return replace(job, arm_name=digest(*job.inputs.values()), warnings=(*job.warnings, warning))
+    renamed = replace(job.baseline, name=digest(*job.inputs.values()))  # The journal has nothing under this name.
+    return replace(job, baseline=renamed, warnings=(*job.warnings, warning))
 
 
 def new_header(job: Optimization, options: PipelineOptions, search_rollouts: int) -> RunHeader:

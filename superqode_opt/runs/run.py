@@ -2,10 +2,8 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 
-from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.experiment import Experiment
@@ -15,8 +13,6 @@ from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.trial import Conclusion, Trial, conclude
-from superqode_opt.harness.harness import Harness
-from superqode_opt.harness.runner import Runner
 from superqode_opt.models.base import Model
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.run_folder import RunFolder, reference_to
@@ -25,7 +21,7 @@ from superqode_opt.search.engine import Engine
 from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.skill.links import TokenCount
 from superqode_opt.skill.skill import Artifact
-from superqode_opt.tasks.task import Task, TaskFile, with_copies
+from superqode_opt.tasks.task import Task, TaskFile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +32,8 @@ class Optimization:
     """The words that start or resume it, such as `skills optimize`."""
     artifact: Artifact
     tasks: TaskFile
-    runner: Runner
-    model: str
-    """What answers the tasks, for the plan and the report."""
+    baseline: Arm
+    """The artifact as it is, on the harness and on each other model on which the gate must pass."""
     engine: Engine | Shortlist
     """What searches or, where a person gave the candidate, what takes the place of the search."""
     proposer: Model | None = None
@@ -55,8 +50,6 @@ class Optimization:
     """Besides those of the tasks and of the harness, which the plan gathers."""
     other_proposer: str | None = None
     """What proposes where that is not a model of ours, for the plan."""
-    arm_name: str = ""
-    """Keeps its rollouts apart from those in its journal that may no longer apply."""
     known: Mapping[RolloutKey, Outcome] = field(default_factory=dict)
     """Samples of the baseline that an earlier run paid for."""
     rulings: tuple[Ruling, ...] = ()
@@ -65,36 +58,12 @@ class Optimization:
     """Where the report gives the tokens of each use."""
     guards_cuts: bool = False
     """A candidate that drops a passage which no task tests is not advised."""
-    also_on: Mapping[str, Runner] = field(default_factory=dict)
-    """The harness on each other model on which the gate must pass, by that model's name."""
-    search_on: Harness | None = None
-    """The harness on the model that the search uses, where that is not the gate's."""
-
-    def across_models(self) -> "Optimization":
-        """With a copy of each task for each other model."""
-        if not self.also_on:
-            return self
-        return replace(
-            self,
-            tasks=with_copies(self.tasks, self.also_on),
-            inputs={**self.inputs, "other models": digest(*(runner.fingerprint for runner in self.also_on.values()))},
-        )
+    search_on: Arm | None = None
+    """The baseline on the model that the search uses, where that is not the gate's."""
 
     @property
     def models(self) -> str:
-        return ", ".join((self.model, *self.also_on))
-
-    @cached_property
-    def baseline(self) -> Arm:
-        return Arm(self.runner, self.artifact.snapshot, self.arm_name, self.model, others=self.also_on)
-
-    @property
-    def search_baseline(self) -> Arm | None:
-        """Its name keeps its samples from the gate."""
-        if self.search_on is None:
-            return None
-        label = self.search_on.label
-        return Arm(self.search_on, self.artifact.snapshot, f"{self.arm_name} search on {label}", model=label)
+        return ", ".join((self.baseline.model, *self.baseline.others))
 
 
 @dataclass

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
 from itertools import count
@@ -28,50 +27,20 @@ _OF_A_RUN = re.compile(rb'\s*\{\s*(?:"journal_version"|"schema_version":\s*\d+,\
 _ALWAYS_LIVE = {("optimize",)}
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-
-    @property
-    def journal(self) -> Path:
-        return self.path / "journal.jsonl"
-
-    @property
-    def record(self) -> Path:
-        return self.path / "report.json"
-
-    @property
-    def markdown(self) -> Path:
-        return self.path / "report.md"
-
-    @property
-    def page(self) -> Path:
-        return self.path / "report.html"
-
-    @property
-    def rulings(self) -> Path:
-        return self.path / "rulings.json"
-
-    @property
-    def shortlist(self) -> Path:
-        return self.path / "finalists.json"
-
-    @property
-    def baseline(self) -> Path:
-        return self.path / "baseline"
-
-    @property
-    def staged(self) -> Path:
-        return self.path / "staged"
-
-    @property
-    def trade(self) -> Path:
-        return self.path / "trade"
-
-    @property
-    def draft(self) -> Path:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.journal = path / "journal.jsonl"
+        self.record = path / "report.json"
+        self.markdown = path / "report.md"
+        self.page = path / "report.html"
+        self.rulings = path / "rulings.json"
+        self.shortlist = path / "finalists.json"
+        self.baseline = path / "baseline"
+        self.staged = path / "staged"
+        self.trade = path / "trade"
+        self.draft = path / "draft"
         """What `skills revise` opens in an editor."""
-        return self.path / "draft"
 
     @property
     def earlier(self) -> "RunFolder":

@@ -1,23 +1,29 @@
 """What the two exports share: a folder of their own, and the held-in tasks with nothing of the others."""
 
-import json
-import os
-import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Iterator
+from collections.abc import Mapping
+from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, Literal
-
-import yaml
-
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import make_ignored_folder
 from superqode_opt.core.text import fold
 from superqode_opt.skill.private import EXPORT_MANIFEST as MANIFEST
 from superqode_opt.skill.private import is_private_in_a_fixture
 from superqode_opt.tasks.formats import read_source
 from superqode_opt.tasks.schema import task_file_entry
-from superqode_opt.tasks.task import Split, TaskFile, placed_files
+from superqode_opt.tasks.task import Split
+from superqode_opt.tasks.task import TaskFile
+from superqode_opt.tasks.task import placed_files
+from tempfile import TemporaryDirectory
+from typing import Any
+from typing import Literal
+import json
+import os
+import shutil
+import yaml
 
 MANIFEST_VERSION = 1
 TASKS = "eval-tasks.yaml"
@@ -56,7 +62,7 @@ def exporting(folder: Path, manifest: Mapping[str, object]) -> Iterator[Path]:
         names = sorted(entry.name for entry in draft.iterdir())
         write_json(draft / MANIFEST, {"version": MANIFEST_VERSION, **manifest, "files": names})
         stale = {*(read_manifest(folder) or {}).get("files", ()), *names, MANIFEST}
-        folder.mkdir(parents=True, exist_ok=True)
+        make_ignored_folder(folder)  # The tasks and their files may be ones that the user never committed.
         for entry in [entry for entry in folder.iterdir() if entry.name in stale]:
             shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
         for entry in draft.iterdir():

@@ -1,4 +1,5 @@
 import shlex
+import subprocess
 
 import pytest
 import yaml
@@ -43,6 +44,20 @@ def test_a_workspace_works_elsewhere_and_its_candidate_comes_back(world, run, tm
     assert run(*shlex.split(export["stage_command"])[1:], "--json").json["verdict"] == "improved"
     assert len(seen_there) == 2 and seen_there <= {call.system for call in world.rollouts}  # It rewords them too.
     assert world.skill.read_text() == SKILL
+
+
+def test_a_workspace_stays_out_of_a_commit_and_keeps_the_skills_files(world, run):
+    (world.skill.parent / "tone.md").write_text("Be warm.\n")
+    subprocess.run(["git", "init", "-q"], cwd=world.root, check=True)
+    assert run("skillopt", "export", "desk", *INPUTS, "--project", "work").code == 0
+    export = run("skillopt", "export", "desk", *INPUTS, "--project", "work", "--force", "--json").json
+    status = subprocess.run(["git", "status", "--porcelain"], cwd=world.root, capture_output=True, text=True).stdout
+    assert "tasks.yaml" in status and "work" not in status
+
+    (world.root / "work/candidate/SKILL.md").write_text(f"{SKILL}{RULE}\n")
+    (world.root / "work/candidate/tone.md").write_text("Be warm.\nBe short.\n")
+    staged = run(*shlex.split(export["stage_command"])[1:], "--json").json
+    assert [edit["file"] for edit in staged["edits"]] == ["SKILL.md", "tone.md"]
 
 
 def test_exported_tasks_keep_their_checks_files_and_side_of_a_hashed_split(world, run):

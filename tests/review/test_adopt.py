@@ -37,6 +37,15 @@ def test_adopt_then_roll_back(project, run):
     assert "nothing to roll back" in project("skills", "rollback", "notes", "--yes").stderr
 
 
+def test_a_check_that_the_task_file_gained_since_the_run_is_named(project, run):
+    assert "has not faced" not in project("skills", "review", "latest").stderr
+    project("skills", "comment", "latest", "red-1", "--say", "It is signed.", "--yes")
+    assert "has not faced, in red-1." in " ".join(project("skills", "review", "latest").stderr.split())
+    result = adopt(project, "--yes")
+    assert "has not faced, in red-1." in " ".join(result.stderr.split())
+    assert (result.code, project.skill.read_text()) == (0, STAGED)
+
+
 def test_a_subset_is_gated_on_held_in_tasks_and_adopted(project, run):
     result = adopt(project, "--edits", "3, 1", "--live", "--yes", "--json")
     assert (result.code, result.json["edits"]) == (0, [1, 3])

@@ -11,6 +11,7 @@ from superqode_opt.core.errors import InputError, UsageError
 from superqode_opt.core.files import MEGABYTE, digest, read_plain
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import flag_of, one_line, safe_name, trim
+from superqode_opt.experiment.arm import Arm
 from superqode_opt.extras.metaharness.engine import MetaharnessEngine
 from superqode_opt.extras.metaharness.project import MetaProject
 from superqode_opt.extras.options import OWN_BACKEND, BridgeOptions, OptimizeHarnessOptions
@@ -81,8 +82,7 @@ def optimize_harness(given: OptimizeHarnessOptions, monitor: Monitor) -> Printou
         command=COMMAND,
         artifact=artifact,
         tasks=tasks,
-        runner=runner,
-        model=runner.baseline.label,
+        baseline=Arm(runner, artifact.snapshot, model=runner.baseline.label),
         engine=engine,
         proposer=proposer,
         inputs={

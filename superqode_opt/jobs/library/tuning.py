@@ -8,9 +8,9 @@ from typing import TypeVar
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.text import listing, skill_key
-from superqode_opt.harness.routing import assistant_model
 from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.library.queries import at_risk, read_queries
+from superqode_opt.jobs.optimize_skill import job_on
 from superqode_opt.jobs.options import OptimizeSkillOptions
 from superqode_opt.jobs.project import Project, usual_harness, usual_tasks
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
@@ -75,21 +75,11 @@ def joint_job(command: tuple[str, ...], options: Options, engine: Engine) -> tup
         versions=(skills[0],),
         rivals=[*skills[1:], *rivals],
     )
-    harness, *others = project.harnesses
-    harness.require_descriptions()
-    job = Optimization(
-        command=command,
-        artifact=artifact,
-        tasks=project.task_file,
-        runner=harness,
-        model=harness.label,
-        engine=engine,
-        proposer=assistant_model("--reflection-lm", options.reflection_lm, harness),
-        inputs={"skills": artifact.snapshot.digest, "tasks": _fingerprint(tasks), "harness spec": harness.fingerprint},
+    project.harness.require_descriptions()
+    job = replace(
+        job_on(project, command, artifact, engine, {"skills": artifact.snapshot.digest}),
         found_files=(shown_path(spec_path),) if spec_path and not options.harness else (),
         warnings=(*(warning for skill in skills for warning in skill.warnings), *notes),
-        also_on={other.label: other for other in others},
-        search_on=project.search_harness(options.search_model),
     )
     first, *more = (str(skill.path.absolute()) for skill in skills if skill.path)
     return job, replace(options, skill=first, more_skills=tuple(more), harness=spec_path)
