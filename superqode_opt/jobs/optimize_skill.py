@@ -1,52 +1,40 @@
 """`skills optimize` and `skills shrink`: the pipeline on a skill, for a better score, a lower bill or fewer tokens."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
+
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
-from superqode_opt.core.progress import Monitor
-from superqode_opt.core.progress import Plan
+from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import listing
 from superqode_opt.experiment.arm import Arm
-from superqode_opt.gate.loss import fewest_tasks
-from superqode_opt.gate.loss import least_passes
-from superqode_opt.gate.objective import Objective
-from superqode_opt.gate.objective import fewer_tokens
+from superqode_opt.gate.loss import fewest_tasks, least_passes
+from superqode_opt.gate.objective import Objective, fewer_tokens
 from superqode_opt.gate.saving import Resource
 from superqode_opt.gate.statistics import ENOUGH_HELD_OUT
 from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.routing import assistant_model
-from superqode_opt.jobs.options import OptimizeSkillOptions
-from superqode_opt.jobs.options import ShrinkOptions
-from superqode_opt.jobs.options import USUAL_MARGIN
+from superqode_opt.jobs.options import USUAL_MARGIN, OptimizeSkillOptions, ShrinkOptions
 from superqode_opt.jobs.pipeline import run_pipeline
-from superqode_opt.jobs.project import Project
-from superqode_opt.jobs.project import load_project
-from superqode_opt.jobs.skills import read_skill
-from superqode_opt.jobs.skills import skills_dir_of
+from superqode_opt.jobs.project import Project, load_project
+from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.jobs.stages import NO_PRICE
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.resuming import FOLDER_INPUT
-from superqode_opt.runs.resuming import with_stored_options
+from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
 from superqode_opt.runs.run import Optimization
 from superqode_opt.runs.store import Shortlist
-from superqode_opt.search.engine import Engine
-from superqode_opt.search.engine import load_engine
+from superqode_opt.search.engine import Engine, load_engine
 from superqode_opt.search.shrinking.ablation import usual_budget
 from superqode_opt.search.shrinking.engine import Shrinker
 from superqode_opt.skill.description import Description
 from superqode_opt.skill.folder import Editable
-from superqode_opt.skill.passages import Outline
-from superqode_opt.skill.passages import Passage
-from superqode_opt.skill.skill import Artifact
-from superqode_opt.skill.skill import Shrinkable
-from superqode_opt.skill.skill import Skill
-from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.skill.snapshot import is_code
+from superqode_opt.skill.passages import Outline, Passage
+from superqode_opt.skill.skill import Artifact, Shrinkable, Skill
+from superqode_opt.skill.snapshot import Snapshot, is_code
 from superqode_opt.tasks.tool_checks import SkillUsed
-from typing import TypeVar
-import os
 
 OPTIMIZE = ("skills", "optimize")
 SHRINK = ("skills", "shrink")

@@ -1,12 +1,16 @@
 """What the two exports share: a folder of their own, and the held-in tasks with nothing of the others."""
 
-from collections.abc import Callable
-from collections.abc import Collection
-from collections.abc import Iterator
-from collections.abc import Mapping
-from contextlib import contextmanager
-from contextlib import suppress
+import json
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import yaml
+
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import make_ignored_folder
 from superqode_opt.core.text import fold
@@ -14,16 +18,7 @@ from superqode_opt.skill.private import EXPORT_MANIFEST as MANIFEST
 from superqode_opt.skill.private import is_private_in_a_fixture
 from superqode_opt.tasks.formats import read_source
 from superqode_opt.tasks.schema import task_file_entry
-from superqode_opt.tasks.task import Split
-from superqode_opt.tasks.task import TaskFile
-from superqode_opt.tasks.task import placed_files
-from tempfile import TemporaryDirectory
-from typing import Any
-from typing import Literal
-import json
-import os
-import shutil
-import yaml
+from superqode_opt.tasks.task import Split, TaskFile, placed_files
 
 MANIFEST_VERSION = 1
 TASKS = "eval-tasks.yaml"
