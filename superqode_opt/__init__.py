@@ -49,9 +49,10 @@ if TYPE_CHECKING:
     from superqode_opt.jobs.starting.draft import Drafted
     from superqode_opt.runs.adoption import Adoption
     from superqode_opt.runs.record import RunRecord
+    from superqode_opt.views.check import ChangesReport, CheckReport
     from superqode_opt.views.collisions import TriggersReport
     from superqode_opt.views.coverage import CoverageReport
-    from superqode_opt.views.documents import ChangesReport, CheckReport, EvalReport
+    from superqode_opt.views.evaluation import EvalReport
 else:
     # Every command imports this package, and `--help` must not wait for the rest.
     def __getattr__(name: str) -> object:

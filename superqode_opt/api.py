@@ -36,9 +36,10 @@ from superqode_opt.keywords import (
 from superqode_opt.runs.adoption import Adoption
 from superqode_opt.runs.record import RunRecord, read_record
 from superqode_opt.runs.run_folder import find_run
+from superqode_opt.views.check import ChangesReport, CheckReport
 from superqode_opt.views.collisions import TriggersReport
 from superqode_opt.views.coverage import CoverageReport
-from superqode_opt.views.documents import ChangesReport, CheckReport, EvalReport
+from superqode_opt.views.evaluation import EvalReport
 
 Named = StrPath | None
 """A skill's name or path. A run that is resumed needs none."""

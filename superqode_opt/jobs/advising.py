@@ -14,9 +14,8 @@ from superqode_opt.runs.resuming import resume_command
 from superqode_opt.runs.run import Run
 from superqode_opt.skill.description import Description
 from superqode_opt.skill.skill import Skill
-from superqode_opt.views import sizes, wording
-from superqode_opt.views.advice import GoingOn, advise, saved
-from superqode_opt.views.untested import NOTHING_TESTED, untested_in, with_causes
+from superqode_opt.views import wording
+from superqode_opt.views.advice import NOTHING_TESTED, GoingOn, advise, saved, untested_in, with_causes
 
 
 def with_words(record: RunRecord, run: Run) -> RunRecord:
@@ -63,20 +62,15 @@ def _summary(run: Run, record: RunRecord) -> str:
     none_was_blocked = all(each.fate != "blocked" for each in record.candidates)
     if record.verdict == "not checked":
         summary = NOTHING_TESTED
-    elif run.is_given and not run.winner:
-        summary = wording.given_and_not_staged(record.candidates)
     elif run.winner and record.saving and run.winner.may_be_staged:
         summary = saved(record.saving)
-    elif run.winner and record.loss and run.winner.may_be_staged:
-        summary = sizes.summary(record, record.held_in, record.held_out)
-    elif not (run.winner or job.objective.seeks_gain or job.objective.saves) and none_was_blocked:
-        summary = sizes.nothing_to_cut(record)
+    elif not (run.winner or run.is_given or job.objective.seeks_gain or job.objective.saves) and none_was_blocked:
+        summary = wording.nothing_to_cut(record)
     else:
-        summary = wording.summary(
-            record.verdict, record.held_in, record.held_out, record.stop_reason, record.candidates
-        )
+        stop_reason = record.stop_reason if record.searched else ""
+        summary = wording.summary(record.verdict, record.held_in, record.held_out, stop_reason, record.candidates)
     if record.skill_never_loaded:  # Any edit then passes the gate.
-        summary = f"{summary} {wording.never_loaded()}"
+        summary = f"{summary} {wording.NEVER_LOADED}"
     if run.winner:
         return " ".join((summary, *(each.summary for each in record.models)))
     return summary
@@ -112,7 +106,7 @@ def _reason_and_command(run: Run, record: RunRecord) -> tuple[str, str | None]:
     figures = record.traded() if is_a_trade else record
     reason, command = advise(trial, figures.held_out, _way_on(run))
     if trial.decision.loss and not trial.decision.saving:
-        reason = f"{sizes.saving(figures)} {reason}"
+        reason = f"{wording.saving(figures)} {reason}"
     if trial.advice in ("adopt", "trade"):
         reason = " ".join([reason, *(each.summary for each in untested)])
         command = trade_command(run) if is_a_trade and record.live_path else record.adopt_command
@@ -153,7 +147,8 @@ def _notes(run: Run, record: RunRecord) -> Iterator[str]:
         )
     if flags := {path: flag for path in run.shortlist.asked_for if (flag := job.artifact.flag_to_edit(path))}:
         yield f"The proposer wanted to edit {listing(list(flags))}. To allow that, add {' '.join(flags.values())}."
-    if record.verdict == "regressed" and any(row.fate == "cut" for row in sizes.touched_untested(record.passages)):
+    cuts_untested = any(row.status == "untested" and row.fate == "cut" for row in record.passages)
+    if record.verdict == "regressed" and cuts_untested:
         yield "A task may need a passage that no held-in task does. Leave --cut-untested out, or hold that task in."
 
 

@@ -15,11 +15,10 @@ from superqode_opt.skill.diff import snapshot_diff
 from superqode_opt.skill.links import TokenCount
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import MAIN, Snapshot
-from superqode_opt.views import sizes
+from superqode_opt.views import wording
 from superqode_opt.views.blocks import Blocks
-from superqode_opt.views.check import changes_view, check_view, checks_view
+from superqode_opt.views.check import ChangesReport, CheckReport, changes_view, check_view, checks_view
 from superqode_opt.views.ci_files import ci_files
-from superqode_opt.views.documents import ChangesReport, CheckReport
 
 
 @dataclass(frozen=True)
@@ -134,7 +133,7 @@ def static_report(
         candidate_bytes=size.bytes,
         tokens_before=TokenCount().of(old),
         tokens_after=TokenCount().of(candidate.snapshot),
-        tokens_counted=sizes.counted(TokenCount()),
+        tokens_counted=wording.counted(TokenCount()),
         candidate_name=candidate.name,
         skill=candidate.name,
         main_file=candidate.path.name if candidate.always_in_prompt and candidate.path else candidate.file_name,

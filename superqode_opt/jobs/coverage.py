@@ -32,7 +32,7 @@ from superqode_opt.skill.skill import Shrinkable
 from superqode_opt.tasks.task import require_checks
 from superqode_opt.views import wording
 from superqode_opt.views.coverage import CoverageReport
-from superqode_opt.views.page import render_coverage
+from superqode_opt.views.page import render_page
 
 
 def coverage(options: CoverageOptions, monitor: Monitor) -> CoverageReport:
@@ -72,7 +72,7 @@ def coverage(options: CoverageOptions, monitor: Monitor) -> CoverageReport:
     journal = experiment.journal
     notes = list(found.notes)
     if card.skill_never_loaded:
-        notes.append(wording.never_loaded())
+        notes.append(wording.NEVER_LOADED)
     report = replace(
         report,
         live=True,
@@ -117,6 +117,6 @@ def _stored(report: CoverageReport, path: Path) -> CoverageReport:
     page = path.with_suffix(".html")
     report = replace(report, page_path=shown_path(page))
     make_ignored_folder(path.parent)
-    write_atomically(page, render_coverage(report))
+    write_atomically(page, render_page("coverage.html.j2", report=report))
     write_atomically(path, json.dumps(asdict(report), indent=2) + "\n")
     return report

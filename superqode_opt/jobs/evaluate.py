@@ -28,7 +28,7 @@ from superqode_opt.tasks.judge_check import Judged, needs_a_judge
 from superqode_opt.tasks.task import Check, Task, require_checks, starter_warnings
 from superqode_opt.tasks.tool_checks import SkillUsed
 from superqode_opt.views.ci_files import ci_files
-from superqode_opt.views.documents import EvalReport, EvalStatus, Lift, Need, TaskResult, VariantResult
+from superqode_opt.views.evaluation import EvalReport, EvalStatus, Lift, Need, TaskResult, VariantResult
 
 _SMALL_LIFT = 0.05
 _ENOUGH_LOADS = 0.5

@@ -21,10 +21,9 @@ from superqode_opt.search.shrinking.cuts import untested_cuts
 from superqode_opt.skill import git
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.task import require_checks
-from superqode_opt.views import sizes, wording
-from superqode_opt.views.advice import GoingOn, advise
-from superqode_opt.views.documents import CheckReport
-from superqode_opt.views.untested import NOTHING_TESTED, untested_in, with_causes
+from superqode_opt.views import wording
+from superqode_opt.views.advice import NOTHING_TESTED, GoingOn, advise, untested_in, with_causes
+from superqode_opt.views.check import CheckReport
 
 
 def objective_of(project: Project, margin: float) -> Objective:
@@ -106,7 +105,7 @@ def _with_advice(
         return report
     reason, command = advise(trial, report.held_out, going_on)
     if trial.decision.loss:
-        reason = f"{sizes.saving(report)} {reason}"
+        reason = f"{wording.saving(report)} {reason}"
     return replace(report, verdict=trial.verdict, advice=trial.advice, advice_reason=reason, advice_command=command)
 
 
@@ -130,8 +129,8 @@ def with_size(report: CheckReport, match: Match, comparison: Comparison | None =
         report,
         tokens_before=harness.token_count.of(old),
         tokens_after=harness.token_count.of(new),
-        tokens_counted=sizes.counted(harness.token_count, comparison),
-        warnings=(*report.warnings, *sizes.dropped_untested(untested_cuts(old, new, match.question.tasks))),
+        tokens_counted=wording.counted(harness.token_count, comparison),
+        warnings=(*report.warnings, *wording.dropped_untested(untested_cuts(old, new, match.question.tasks))),
     )
 
 
@@ -154,11 +153,8 @@ def with_result(
         summary = NOTHING_TESTED
     elif trial.exit_code == 0 and not comparison.whole:
         summary = "The candidate broke nothing."
-    elif decision.loss and trial.may_be_staged:
-        summary = sizes.summary(report, held_in, held_out)
     elif trial.verdict:
-        gain_held = decision.gain is not None and decision.gain.standing == "shown"
-        summary = wording.check_summary(trial.verdict, held_in, held_out, gain_held=gain_held)
+        summary = wording.summary(trial.verdict, held_in, held_out)
     else:
         summary = unmeasured(comparison)
     passed = trial.exit_code == 0 or (trial.verdict == "not checked" and options.allow_untested)

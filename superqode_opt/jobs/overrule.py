@@ -26,7 +26,7 @@ from superqode_opt.tasks.grading import results_by_place
 from superqode_opt.tasks.judge_check import Judged
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task
-from superqode_opt.views.files import stage
+from superqode_opt.views.page import stage
 
 
 def overrule(options: OverruleOptions) -> RunRecord:

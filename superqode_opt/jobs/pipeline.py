@@ -36,7 +36,7 @@ from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.runs.store import header_of
 from superqode_opt.search.proposer import PromptTemplate, Proposer
 from superqode_opt.tasks.task import require_checks, tasks_in, with_copies
-from superqode_opt.views.files import stage
+from superqode_opt.views.page import stage
 
 
 def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) -> RunRecord | Plan:

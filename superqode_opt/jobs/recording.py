@@ -53,7 +53,7 @@ from superqode_opt.skill.snapshot import MAIN, is_code, split_lines
 from superqode_opt.tasks.judge_check import needs_a_judge
 from superqode_opt.tasks.loading import SINGLE_TASK
 from superqode_opt.tasks.task import Task, by_model
-from superqode_opt.views import sizes, wording
+from superqode_opt.views import wording
 
 _PAIRS_OF_AN_EDIT = 6
 
@@ -228,7 +228,7 @@ def _candidate_record(run: Run, candidate: Candidate, trial: Trial | None) -> Ca
         record,
         tokens_before=job.token_count.of(artifact.snapshot),
         tokens_after=job.token_count.of(candidate.snapshot),
-        tokens_counted=sizes.counted(job.token_count, comparison if candidate.edits else None),
+        tokens_counted=wording.counted(job.token_count, comparison if candidate.edits else None),
     )
 
 

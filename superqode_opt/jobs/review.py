@@ -25,8 +25,9 @@ from superqode_opt.skill.snapshot import MAIN
 from superqode_opt.views import run as run_views
 from superqode_opt.views import tasks
 from superqode_opt.views.blocks import Action, Blocks, Heading, Notice, Table, Text, tone_of
-from superqode_opt.views.next_step import NextStep, next_step
-from superqode_opt.views.wording import CHANGES
+from superqode_opt.views.edits import edits_view
+from superqode_opt.views.run import NextStep, next_step
+from superqode_opt.views.tasks import CHANGES
 from superqode_opt.views.work import Reviewing, reviewing_of, task_view
 
 
@@ -87,9 +88,9 @@ def review_view(review: Review) -> Blocks:
     else:
         yield from map(Notice, replace(run, record=shown).drift())
     yield Text(one_line(f"{shown.kind} {shown.skill_name}, run {shown.name}, on {shown.metadata.model}", 400), "Review")
-    yield from run_views.edits(shown)
+    yield from edits_view(shown)
     yield Heading("Tasks (--task ID shows the work)")
-    yield from tasks.changes(shown.tasks)
+    yield tasks.changes(shown.tasks)
     yield from run_views.other_candidate(record, step)
     if review.details:
         yield from run_views.details(record, step)

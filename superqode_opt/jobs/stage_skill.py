@@ -33,7 +33,7 @@ from superqode_opt.skill.folder import write_file
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.skill import SKILL_FILE, load_skill, with_folder
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.views import sizes
+from superqode_opt.views import wording
 from superqode_opt.views.ci_files import ci_files
 
 STAGE = ("skillopt", "stage")
@@ -47,7 +47,7 @@ def stage_skill(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         if isinstance(result, Plan):
             files.write_unrun(result.subject)
         else:
-            files.write_staged(result, result.exit_code)
+            files.write_staged(result)
     return result
 
 
@@ -87,7 +87,8 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
     }
     job = replace(
         job_on(project, STAGE, skill, Shortlist(finalists=(candidate.edits,), stop_reason=WAS_GIVEN), inputs),
-        warnings=edited.warnings + sizes.dropped_untested(untested_cuts(skill.snapshot, edited.snapshot, tasks.tasks)),
+        warnings=edited.warnings
+        + wording.dropped_untested(untested_cuts(skill.snapshot, edited.snapshot, tasks.tasks)),
         objective=objective,
         token_count=project.harness.token_count,
         guards_cuts=not options.cut_untested,

@@ -16,7 +16,7 @@ from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.links import TokenCount
 from superqode_opt.skill.skill import Shrinkable
 from superqode_opt.views import wording
-from superqode_opt.views.untested import NOTHING_TESTED, untested_in, with_causes
+from superqode_opt.views.advice import NOTHING_TESTED, untested_in, with_causes
 
 _UNTESTED = "Use --force without --live to adopt it untested."
 
@@ -68,6 +68,6 @@ def gate_subset(gate: Schedule, skill: str, monitor: Monitor) -> str:
     totals = Totals.of(measured.trials[gate.matches[0]].comparison)
     return (
         f"The gate passed the subset in {plural(measured.total.rollouts, 'rollout')}: held-in tasks went from "
-        f"{wording.percent(totals.baseline_score)} to {wording.percent(totals.best_score)}, and it broke "
+        f"{totals.baseline_score:.0%} to {totals.best_score:.0%}, and it broke "
         f"{listing(totals.broken) or 'none'}. The run's held-out verdict was for all the edits together."
     )

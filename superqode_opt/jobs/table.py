@@ -237,7 +237,7 @@ _JOBS = (
         "Score a skill or a harness on tasks.",
         options="jobs.options:EvalOptions",
         work="jobs.evaluate:evaluate",
-        view="views.scorecards:eval_view",
+        view="views.evaluation:eval_view",
         details="Variants are gated. Exits 2 if one breaks a task that the baseline solves, "
         "and 1 if a task could not be measured.",
     ),

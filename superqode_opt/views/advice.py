@@ -1,18 +1,25 @@
-"""The advice in words: why it is what it is, and what to run next."""
+"""The advice in words: why it is what it is, what no rollout tested, and the command that goes on from there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from superqode_opt.core.progress import Plan
-from superqode_opt.core.text import dollars, listing, one_line, plural
+from superqode_opt.core.text import command_line, dollars, listing, one_line, plural
 from superqode_opt.gate.comparison import Comparison
 from superqode_opt.gate.decision import Decision
 from superqode_opt.gate.loss import Loss, fewest_tasks
 from superqode_opt.gate.saving import Saving
 from superqode_opt.gate.trial import Trial
+from superqode_opt.gate.witness import PITCH, Witness
 from superqode_opt.runs.results import Totals
-from superqode_opt.skill.passages import Passage
 from superqode_opt.views import wording
+from superqode_opt.views.blocks import Action
+
+NOTHING_TESTED = "No rollout tested this change."
+ONLY_PLANS = "This prints a plan, and spends only with --live."
+
+Advised = tuple[str, str | None]
+"""The reason, and for the advice `measure` the command."""
 
 
 @dataclass(frozen=True)
@@ -29,16 +36,32 @@ class GoingOn:
     draft: str | None
     """The one that drafts more tasks, for a skill."""
 
-    def drafting(self, *flags: str) -> str | None:
-        return " ".join((self.draft, *flags)) if self.draft else None
-
     @staticmethod
     def doubled(confirm_rollouts: int) -> int:
         return max(2 * confirm_rollouts, 100)
 
+    def price_of(self, rollouts: int) -> str:
+        price = plural(rollouts, "rollout")
+        if self.plan.expected_cost:
+            price += f" (about {dollars(rollouts * self.plan.expected_cost / self.plan.expected_rollouts)})"
+        return price
 
-def advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[str, str | None]:
-    """The reason, and for `measure` the command. A saving leads."""
+    def by_sampling(self, reason: str) -> Advised:
+        return f"{reason} Going on takes at most {self.price_of(self.most_rollouts)}.", self.further
+
+    def by_drafting(self, reason: str, *flags: str) -> Advised:
+        return reason, self.draft and " ".join((self.draft, *flags))
+
+
+def measuring(command: str) -> Action:
+    """The command of the advice `measure` either draws more samples or drafts more tasks."""
+    if command.startswith(command_line("tasks", "draft")):
+        return Action("To draft more tasks", command, ONLY_PLANS)
+    return Action("To go on measuring", command, "This calls the model, and pays for no finished rollout again.")
+
+
+def advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> Advised:
+    """A saving leads, and a doubt about the judge comes last."""
     reason, command = _advise(trial, held_out, going_on)
     saving = trial.decision.saving
     if saving and saving.standing == "shown":
@@ -77,54 +100,56 @@ def _seconds(seconds: float) -> str:
     return f"{seconds:,.0f} s" if abs(seconds) >= 10 else f"{seconds:.2g} s"
 
 
-def _advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> tuple[str, str | None]:
+def _advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> Advised:
     decision = trial.decision
     comparison = trial.comparison
-    gain = decision.gain
-    if trial.untested_cuts:
-        return _on_untested_cuts(trial.untested_cuts, going_on)
-    if decision.loss and not (comparison.errors or comparison.regressed):
+    if cuts := trial.untested_cuts:
+        named = listing([f'"{one_line(each.text, 80)}"' for each in cuts], 3)
+        reason = (
+            f"It drops {plural(len(cuts), 'passage')} that no task tests: {named}. "
+            "Put that back, test it, or add --cut-untested if it is meant to go."
+        )
+        return going_on.by_drafting(reason, "--untested")
+    is_harmless = not (comparison.errors or comparison.regressed)
+    if decision.loss and is_harmless:
         return _on_a_loss(decision.loss, going_on)
-    if decision.saving and not (comparison.errors or comparison.regressed):
+    if decision.saving and is_harmless:
         if trial.advice == "keep":
             return f"Nothing is broken. {saved(decision.saving)}", None
-        going = f"Going on takes at most {_cost(going_on.most_rollouts, going_on)}."
-        return f"Nothing is broken, but the budget did not settle the saving. {going}", going_on.further
-    if trial.advice == "adopt":
-        return f"Nothing is broken, and the gain held {_where(decision)}.{_untested(decision)}", None
-    if trial.advice == "trade":
-        return f"The gain held {_where(decision)}, but the change {_harm(comparison)}.{_untested(decision)}", None
+        return going_on.by_sampling("Nothing is broken, but the budget did not settle the saving.")
     if trial.advice == "keep":
         return _why_keep(decision), None
+    if trial.advice == "measure":
+        return _why_measure(decision, held_out, going_on)
+
+    reason = f"Nothing is broken, and the gain held {_where(decision)}."
+    if trial.advice == "trade":
+        reason = f"The gain held {_where(decision)}, but the change {_harm(comparison)}."
+    if decision.on_these_tasks and decision.on_new_tasks:
+        reason += " Too few tasks were held out to test it, so it is untested on new tasks."
+    elif decision.on_these_tasks:
+        reason += " It is untested on new tasks."
+    return reason, None
+
+
+def _why_measure(decision: Decision, held_out: Totals | None, going_on: GoingOn) -> Advised:
+    comparison = decision.comparison
     if comparison.errors:
         errors = plural(len(comparison.errors), "task")
         return f"{errors} could not be measured, so nothing is proved. Mend that, and run again.", going_on.again
-    if gain and gain.standing == "wants_tasks":
-        more = wording.more_tasks_needed(held_out) or len(gain.baseline.samples)
-        reason = (
+    if decision.gain and decision.gain.standing == "wants_tasks":
+        more = wording.more_tasks_needed(held_out) or len(decision.gain.baseline.samples)
+        return going_on.by_drafting(
             f"It looks better, but only more tasks can settle that: about {more:,} more with `split: held-out`, "
-            f"which adds {_cost(2 * more, going_on)} to a run."
+            f"which adds {going_on.price_of(2 * more)} to a run."
         )
-        return reason, going_on.drafting()
-    open_question = "whether that is more than chance"
+    question = "whether that is more than chance"
     if comparison.unsettled and not comparison.broken:
-        open_question = f"whether it breaks {plural(len(comparison.unsettled), 'task')}"
-    cost = _cost(going_on.most_rollouts, going_on)
-    reason = f"It looks better, and the budget did not settle {open_question}. Going on takes at most {cost}."
-    return reason, going_on.further
+        question = f"whether it breaks {plural(len(comparison.unsettled), 'task')}"
+    return going_on.by_sampling(f"It looks better, and the budget did not settle {question}.")
 
 
-def _on_untested_cuts(cuts: Sequence[Passage], going_on: GoingOn) -> tuple[str, str | None]:
-    """The reason and the command of `measure`, for a candidate that would be advised but for these cuts."""
-    named = listing([f'"{one_line(each.text, 80)}"' for each in cuts], 3)
-    reason = (
-        f"It drops {plural(len(cuts), 'passage')} that no task tests: {named}. "
-        "Put that back, test it, or add --cut-untested if it is meant to go."
-    )
-    return reason, going_on.drafting("--untested")
-
-
-def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
+def _on_a_loss(loss: Loss, going_on: GoingOn) -> Advised:
     margin = f"the margin of {100 * loss.margin:g} points"
     if loss.standing == "wants_tasks":
         fewest = fewest_tasks(loss.margin)
@@ -132,11 +157,9 @@ def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
             f"Nothing is broken, but {plural(loss.tasks, 'distinct task')} cannot show a loss under {margin}. "
             f"That takes at least {fewest:,}."
         )
-        count = min(1000, fewest - loss.tasks)
-        return reason, going_on.drafting("--count", str(count))
-    going = f"Going on takes at most {_cost(going_on.most_rollouts, going_on)}."
+        return going_on.by_drafting(reason, "--count", str(min(1000, fewest - loss.tasks)))
     if loss.size is None or loss.at_most is None:
-        return f"Nothing is broken, but the budget left no room to measure the loss. {going}", going_on.further
+        return going_on.by_sampling("Nothing is broken, but the budget left no room to measure the loss.")
     where = plural(loss.tasks, "new task") if loss.held_out else f"your {plural(loss.tasks, 'task')}"
     found = (
         f"in {loss.samples:,} new tries with each version, the score on {where} changed "
@@ -147,11 +170,11 @@ def _on_a_loss(loss: Loss, going_on: GoingOn) -> tuple[str, str | None]:
         doubt = f"But it has never passed a check of {plural(len(loss.doubts), 'task')} that the old version"
         if loss.standing == "none":
             return f"The total holds: {found}. {doubt} often passes.", None
-        return f"Nothing is shown to be broken, and {found}. {doubt} may pass. {going}", going_on.further
+        return going_on.by_sampling(f"Nothing is shown to be broken, and {found}. {doubt} may pass.")
     if loss.standing == "none":
         return f"No single task is broken, but {found}, which is too much.", None
     if loss.standing != "shown":
-        return f"Nothing is broken, and {found}, which is not settled yet. {going}", going_on.further
+        return going_on.by_sampling(f"Nothing is broken, and {found}, which is not settled yet.")
     if loss.on_few_tasks:
         return f"No check is broken, and {found} on these tasks. It is untested on new tasks.", None
     untested = "" if loss.held_out else " Too few tasks were held out to tell the same of new tasks."
@@ -162,12 +185,6 @@ def _where(decision: Decision) -> str:
     if decision.on_these_tasks is None and decision.on_new_tasks:
         return "on tasks that had no part in choosing the change"
     return "when your tasks were tried again"
-
-
-def _untested(decision: Decision) -> str:
-    if decision.on_new_tasks and decision.on_these_tasks:
-        return " Too few tasks were held out to test it, so it is untested on new tasks."
-    return " It is untested on new tasks." if decision.on_these_tasks else ""
 
 
 def _harm(comparison: Comparison) -> str:
@@ -195,7 +212,63 @@ def _why_keep(decision: Decision) -> str:
     return "Nothing is broken, and nothing is gained."
 
 
-def _cost(rollouts: int, going_on: GoingOn) -> str:
-    plan = going_on.plan
-    price = f" (about {dollars(rollouts * plan.expected_cost / plan.expected_rollouts)})" if plan.expected_cost else ""
-    return plural(rollouts, "rollout") + price
+@dataclass(frozen=True, slots=True)
+class Untested:
+    skill: str
+    files: tuple[str, ...]
+    """By their paths from the skill's folder."""
+    reason: str
+
+    @property
+    def summary(self) -> str:
+        what = f"{listing(self.files, 10)} of {self.skill}" if self.files else self.skill
+        return f"Not tested: {what}. {self.reason}"
+
+
+def untested_in(witness: Witness, skill: str, main: str = "SKILL.md") -> tuple[Untested, ...]:
+    """One entry for each cause. `main` is what the skill's own file is called."""
+    parts = witness.untested
+    if witness.failure is not None:
+        reason = (
+            f"Both versions fail every task, so nothing could break. {witness.failure.rstrip('.')}. "
+            f"Find the cause with `{command_line('harness', 'eval', skill=skill, live=True)}`."
+        )
+        return (Untested(skill, _names(parts, main), reason),)
+    if parts and not witness.loaded:
+        tune = command_line("skills", "optimize", skill, target="description")
+        reason = f"The agent never loaded the skill. Start a prompt with /{skill}, or tune its description: `{tune}`."
+        return (Untested(skill, _names(parts, main), reason),)
+
+    found = []
+    if PITCH in parts:
+        reason = (
+            "Its description changed. An agent picks skills by their descriptions, and no task made it choose. "
+            f"Draft requests that test that with `{command_line('tasks', 'draft', skill, triggers=True)}`. "
+            "--changed runs them."
+        )
+        found.append(Untested(skill, (main,), reason))
+    if files := _names([part for part in parts if part != PITCH], main):
+        if witness.has_tools:
+            draft = command_line("tasks", "draft", skill, focus=files[0])
+            reason = f"No task that passes made the agent read or run that. Add one with `{draft}`."
+        else:
+            reason = "A model without tools is not sent that, or cannot run it. Put `flavor: coding` in the harness."
+        found.append(Untested(skill, files, reason))
+    return tuple(found)
+
+
+def without_tasks(skill: str, parts: Sequence[str], main: str) -> Untested:
+    reason = f"The skill has no tasks. Write some with `{command_line('tasks', 'draft', skill)}`."
+    return Untested(skill, _names(parts, main), reason)
+
+
+def with_causes(summary: str, verdict: str | None, untested: Collection[Untested]) -> str:
+    """For a place that has room for one text."""
+    if verdict != "not checked":
+        return summary
+    return " ".join([summary, *(each.summary for each in untested)])
+
+
+def _names(parts: Sequence[str], main: str) -> tuple[str, ...]:
+    """The description lies in the main file, and both have paths that no other file can have."""
+    return tuple(dict.fromkeys(part if part and not part.startswith("/") else main for part in parts))

@@ -7,6 +7,7 @@ from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Heading, Items, Notice, Table, Text
+from superqode_opt.views.wording import not_measured
 
 _MATRIX_SKILLS = 24
 _LISTED_PAIRS = 10
@@ -177,9 +178,7 @@ def _choices(report: TriggersReport) -> Blocks:
     yield Text(report.summary)
     if report.undescribed:
         yield Notice(report.unseen)
-    if report.errors:
-        reason = one_line(next(iter(report.errors.values())), 400)
-        yield Text(f"{listing(list(report.errors))}: {reason}", "not measured", "bad")
+    yield not_measured(report.errors)
     yield Text(listing(report.without_queries), "no trigger set", "doubtful")
     if report.drafted:
         yield Text(f"A model wrote these trigger sets. Read them: {listing(report.drafted)}.")

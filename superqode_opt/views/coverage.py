@@ -9,8 +9,8 @@ from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.runs.rows import PassageRow
 from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Heading, Table, Text
-from superqode_opt.views.sizes import overview
-from superqode_opt.views.spending import spent
+from superqode_opt.views.edits import shares
+from superqode_opt.views.wording import spent
 
 _UNFOLDED = 5
 """A longer run of passages with one status and the same tasks takes a single row."""
@@ -44,11 +44,12 @@ def coverage_view(report: CoverageReport) -> Blocks:
         table = _map(list(rows))
         yield Heading(file)
         yield Table(["lines", "status", "tasks", "passage"], table, states=1, most=len(table))
-    yield Text(overview(report.passages))
+    parts = [f"{count:,} {status} ({share:.0%})" for status, count, share in shares(report.passages)]
+    yield Text(f"{', '.join(parts)}.", "Passages, with their share of the text")
     yield Text(f"Each use takes about {plural(report.tokens, 'token')}, counted from {report.tokens_counted}.")
     for note in report.notes:
         yield Text(note, "Note", "doubtful")
-    yield spent(plural(report.total_rollouts, "rollout"), report.usage)
+    yield spent(plural(report.total_rollouts, "rollout"), report.usage, report.plan)
     yield Text(report.page_path or "", "Page")
     if report.draft_command:
         yield Action("Untested is not useless. To draft tasks for those passages", report.draft_command)

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from html import escape
 from itertools import groupby, zip_longest
-from os.path import commonprefix
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, urlencode
 
@@ -38,6 +37,7 @@ from superqode_opt.views.blocks import (
     left_out,
     tone_of,
 )
+from superqode_opt.views.tasks import shared_length
 from superqode_opt.views.work import SHOWN_CHARACTERS
 
 MAX_INLINE_BYTES = 300_000
@@ -59,7 +59,7 @@ def tag(name: str, *children: object, **attributes: object) -> Markup:
     """An element. A child or a value that is not Markup already is escaped; `_` in a name stands for `-`."""
     opening = name
     for key, value in attributes.items():
-        if value is not None:
+        if value is not None and (value or key != "class_"):
             opening += f' {key.strip("_").replace("_", "-")}="{escape(str(value))}"'
     if name == "img":
         return Markup(f"<{opening}>")
@@ -232,8 +232,8 @@ def _changed_row(old: str | None, new: str | None) -> Markup:
         return tag("span", class_="again") + tag("ins", new)
     if new is None:
         return tag("del", old) + tag("span", class_="again")
-    start = len(commonprefix([old, new]))  # noqa: RUF071 (by character is what is meant)
-    end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))  # noqa: RUF071
+    start = shared_length(old, new)
+    end = shared_length(old[start:][::-1], new[start:][::-1])
     return tag("del", *_marked(old, start, end)) + tag("ins", *_marked(new, start, end))
 
 

@@ -1,4 +1,7 @@
-"""The pages. Each is one file that makes no request and runs no script but its own, with large files beside it."""
+"""Writing a run's folder, and the pages.
+
+A page is one file that makes no request and runs no script but its own, with large files beside it.
+"""
 
 import hashlib
 import shutil
@@ -6,37 +9,60 @@ import time
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from superqode_opt.core.files import MEGABYTE, digest, write_atomically
-from superqode_opt.core.text import listing, one_line, plural, printable
+from superqode_opt.core.text import Scale, format_score, listing, one_line, plural, printable
 from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.runs.rows import TaskRow, WithAndWithout
+from superqode_opt.runs.run_folder import RunFolder, reference_to
+from superqode_opt.search.ledger import LedgerEntry
+from superqode_opt.skill.description import kept_at
+from superqode_opt.skill.folder import write_file
 from superqode_opt.skill.private import RESULT_MARK, WORK_MARK
 from superqode_opt.tasks.task import id_on, original_id
-from superqode_opt.views import charts, edits, tasks, wording
+from superqode_opt.views import edits, tasks
 from superqode_opt.views import run as run_views
 from superqode_opt.views.blocks import Block, Text
-from superqode_opt.views.edits import edits_by_file, evidence_for
 from superqode_opt.views.html import HtmlRenderer, tag
-from superqode_opt.views.next_step import next_step
-from superqode_opt.views.work import Reviewing, brief_view, saving_remarks, task_view, work_view
-
-if TYPE_CHECKING:
-    from superqode_opt.views.collisions import TriggersReport
-    from superqode_opt.views.coverage import CoverageReport
+from superqode_opt.views.markdown import markdown
+from superqode_opt.views.run import next_step, report_view
+from superqode_opt.views.work import Reviewing, brief_view, reviewing_of, saving_remarks, task_view, work_view
 
 MAX_TASKS_IN_FULL = 100
 MAX_WORK_CHARACTERS = 10 * MEGABYTE
 MAX_WORK_SECONDS = 120
 """Once a page has reached one of these, its remaining tasks get only their replies, each with its reason."""
+
+
+def stage(folder: RunFolder, record: RunRecord) -> None:
+    """The record is written last: a folder that has one is complete."""
+    write_atomically(Path(record.baseline_skill_path), record.baseline_text)
+    for path, file in record.baseline_files.items():
+        write_file(folder.baseline / kept_at(path), file)
+    _write_candidate(record)
+    shutil.rmtree(folder.trade, ignore_errors=True)  # A resumed run may no longer have one.
+    if record.trade_skill_path:
+        _write_candidate(record.traded())
+    write_atomically(folder.markdown, markdown(report_view(record)))
+    root = Path(record.metadata.root)
+    write_run_page(folder.page, record, reviewing_of(record, reference_to(folder, root), root))
+    write_atomically(folder.record, record.document() + "\n")
+
+
+def _write_candidate(record: RunRecord) -> None:
+    main = Path(record.staged_skill_path)
+    candidate = record.candidate
+    write_atomically(main, candidate.text)
+    for path in candidate.baseline.changed_paths(candidate.snapshot):
+        if file := candidate.snapshot.files.get(path):
+            write_file(main.parent / kept_at(path), file)
 
 
 def write_run_page(path: Path, record: RunRecord, reviewing: Reviewing) -> None:
@@ -52,8 +78,8 @@ def write_run_page(path: Path, record: RunRecord, reviewing: Reviewing) -> None:
         other=other,
         step=next_step(record),
         key=digest(record.name, record.created.isoformat(), run.diff),
-        files=() if run.scores else edits_by_file(run),
-        evidence={edit.number: evidence_for(run, edit) for edit in run.edits if not run.scores},
+        files=() if run.scores else edits.edits_by_file(run),
+        evidence={edit.number: edits.evidence_for(run, edit) for edit in run.edits if not run.scores},
         names=tasks.task_names([*(other.tasks if other else ()), *run.tasks]),
         rows=run.tasks,
         shown_rows=page.rows(run.tasks, reviewing, run.edits),
@@ -84,12 +110,38 @@ def write_result_page(
     )
 
 
-def render_coverage(report: "CoverageReport") -> str:
-    return _render("coverage.html.j2", report=report, passages=report.passages)
+@dataclass(frozen=True)
+class Axis:
+    """The scores that a chart spans."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    @classmethod
+    def over(cls, scores: Iterable[float], scale: Scale) -> "Axis":
+        found = list(scores)
+        if scale == "share":
+            found += [0.0, 1.0]
+        return cls(min(found, default=0.0), max(found, default=0.0))
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return tuple(dict.fromkeys((self.low, self.low / 2 + self.high / 2, self.high)))
+
+    def height(self, score: float) -> float:
+        """From 0 to 1. Halving first keeps the widest range of floats finite."""
+        span = self.high / 2 - self.low / 2
+        return (score / 2 - self.low / 2) / span if span else 0.5
+
+    def from_the_top(self, score: float) -> str:
+        return f"{100 * (1 - self.height(score)):.2f}%"
 
 
-def render_matrix(report: "TriggersReport") -> str:
-    return _render("triggers.html.j2", report=report)
+def score_plot(run: RunRecord) -> tuple[list[LedgerEntry], Axis]:
+    """The candidates that got a score, in the order of the search."""
+    marks = [entry for entry in run.candidates if entry.score is not None]
+    marks.sort(key=lambda entry: entry.rollouts)
+    return marks, Axis.over((mark.score or 0.0 for mark in marks), run.scale)
 
 
 class _TaskPage:
@@ -106,7 +158,7 @@ class _TaskPage:
         self._ends = time.monotonic() + MAX_WORK_SECONDS
 
     def write(self, template: str, reviewing: Reviewing, **values: object) -> None:
-        page = _render(template, html=self._html, reviewing=reviewing, saving=saving_remarks(reviewing), **values)
+        page = render_page(template, html=self._html, reviewing=reviewing, saving=saving_remarks(reviewing), **values)
         write_atomically(self._path, page)
 
     def rows(
@@ -118,11 +170,11 @@ class _TaskPage:
         for edit in proved:
             for pair in edit.trials:
                 pairs[pair.task].append((edit.number, pair))
-        for row in wording.by_concern(rows):
+        for row in tasks.by_concern(rows):
             if self._has_room() or row.id in pairs:
                 parts = self._in_full(row, reviewing, pairs.get(row.id, ()))
             else:
-                parts = [tag("template", self._html(brief_view(row, reviewing.titles)))]
+                parts = [tag("template", self._html([brief_view(row, names[row.id], reviewing.titles)]))]
             yield _row(row, names[row.id], parts, is_compared=len(reviewing.titles) > 1)
 
     def _has_room(self) -> bool:
@@ -142,31 +194,21 @@ class _TaskPage:
 
 
 def _row(row: TaskRow, name: str, parts: Sequence[Markup], *, is_compared: bool) -> Markup:
+    """A page may have thousands, so its script gives the classes, by the order of the cells and the first kind."""
     kinds: list[str] = [row.change]
     if tasks.got_better(row):
         kinds.append("better")
     if tasks.got_worse(row):
         kinds.append("worse")
-    label = wording.CHANGES[row.change]
-    summary = tag(
-        "summary",
-        tag("span", name, class_="prompt"),
-        tag("span", row.id, class_="id"),
-        tag("span", row.split, class_="side"),
-        tag("span", label if is_compared else label.removeprefix("still "), class_=f"state {row.change}"),
-        class_="row",
-    )
-    return tag(
-        "details",
-        summary,
-        *parts,
-        class_="task",
-        data_kinds=" ".join(kinds),
-        data_original=original_id(row.id, row.model),
-    )
+    label = tasks.CHANGES[row.change]
+    if not is_compared:
+        label = label.removeprefix("still ")
+    cells = [tag("span", text) for text in (name, row.id, row.split, label)]
+    original = original_id(row.id, row.model) if row.model else None
+    return tag("details", tag("summary", *cells), *parts, data_kinds=" ".join(kinds), data_original=original)
 
 
-def _render(template: str, **values: object) -> str:
+def render_page(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
@@ -187,10 +229,10 @@ def _environment() -> Environment:
         f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'; "
         "img-src data: file: 'self'; font-src data:; base-uri 'none'; form-action 'none'"
     )
-    environment.filters |= {"plural": plural, "one_line": one_line, "listing": listing}
+    environment.filters |= {"plural": plural, "one_line": one_line, "listing": listing, "score": format_score}
     environment.globals |= {
-        "say": wording,
-        "charts": charts,
+        "changes_in_words": tasks.CHANGES,
+        "score_plot": score_plot,
         "views": run_views,
         "about": edits,
         "asset": _asset,

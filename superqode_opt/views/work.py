@@ -16,7 +16,6 @@ from superqode_opt.runs.rows import CheckRow, Side, TaskRow
 from superqode_opt.sandbox.viewing import UnreadableError, text_of
 from superqode_opt.skill.diff import unified_diff
 from superqode_opt.tasks.task import original_id
-from superqode_opt.views import wording
 from superqode_opt.views.blocks import (
     Action,
     Block,
@@ -24,6 +23,7 @@ from superqode_opt.views.blocks import (
     Columns,
     Details,
     Diff,
+    Fields,
     Heading,
     Items,
     Made,
@@ -31,7 +31,7 @@ from superqode_opt.views.blocks import (
     Text,
     tone_of,
 )
-from superqode_opt.views.tasks import MEANINGS, from_the_difference, reruns_of
+from superqode_opt.views.tasks import MEANINGS, from_the_difference, preference, reruns_of
 
 SHOWN_CHARACTERS = 20_000
 """Of one reply, one file or one diff. The page has the whole of a longer file beside it."""
@@ -84,7 +84,7 @@ def task_view(row: TaskRow, reviewing: Reviewing) -> Blocks:
     if row.prompt and not row.before.conversation:
         yield Quote("Prompt", row.prompt)
     if row.preference and len(reviewing.titles) > 1:
-        yield Text(f"{wording.preference(row.preference)} {row.preference.reason}", "Preference", tone_of(row.change))
+        yield Text(f"{preference(row.preference)} {row.preference.reason}", "Preference", tone_of(row.change))
     yield from work_view(row, (row.before, row.after), reviewing)
     yield Text(f"{MEANINGS.get(row.change, '')} {reruns_of(row)}".strip(), tone=tone_of(row.change))
     yield Details("The re-runs", list(_reruns(row)))
@@ -94,13 +94,16 @@ def task_view(row: TaskRow, reviewing: Reviewing) -> Blocks:
         yield Action("To turn a remark on this work into a check", command, effect, blank="--say")
 
 
-def brief_view(row: TaskRow, titles: Sequence[str]) -> Blocks:
-    """For a page that has no room for more."""
-    yield Quote("Prompt", row.prompt)
+def brief_view(row: TaskRow, name: str, titles: Sequence[str]) -> Fields:
+    """For a page that has no room for more. `name` is what the task's row has said already."""
+    facts = []
+    if name != row.prompt:
+        facts.append(("Prompt", row.prompt))
     for title, side in zip(titles, (row.before, row.after), strict=False):
-        yield Quote(f"{title}: {side.standing}", side.output, tone_of(side.standing))
-        yield Text(side.reason, "Reason", "bad")
-    yield Text("There is no room here for its files, steps and checks.", tone="quiet")
+        facts.append((f"{title}: {side.standing}", side.output))
+        if side.reason:
+            facts.append(("Reason", side.reason))
+    return Fields(facts)
 
 
 def saving_remarks(reviewing: Reviewing) -> Action | None:

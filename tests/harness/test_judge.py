@@ -191,7 +191,7 @@ def test_a_run_resumes_after_a_judge_outage_and_pays_for_each_answer_once(coding
     assert len(answers) == record["total_rollouts"] == spend["tasks"]["calls"]
     assert spend["judge"]["calls"] == 2  # One for each of the two answers that are ever given.
     assert spend["cost"] == pytest.approx((len(answers) + 2) * 15e-6)
-    assert "Model-graded by openai/m" in cli("skills", "review", "latest", cwd=coding.root).stdout
+    assert "model-graded, by openai/m" in cli("skills", "review", "latest", cwd=coding.root).stdout
 
 
 def test_a_candidate_spec_keeps_the_baselines_judge(coding):

@@ -106,7 +106,7 @@ def test_the_edit_that_breaks_a_task_is_named_and_never_called_proved(project, v
     report = project.run("skillopt", "stage", *SIDES, *INPUTS).json
     run = load_run(report["output_dir"]).advised()
     assert [edit.breaks for edit in run.edits] == [(), (f"date-{victim}",)]
-    assert [evidence_for(run, edit).strength for edit in run.edits] == ["proved", "harmful"]
+    assert [evidence_for(run, edit).label for edit in run.edits] == ["proved", "does harm"]
 
 
 def test_a_lone_break_is_repaired_before_a_trade_is_confirmed(project):

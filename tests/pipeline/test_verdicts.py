@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -75,7 +76,9 @@ def test_no_held_out_tasks_is_inconclusive_and_says_what_is_known(project):
     project.write_tasks(held_out=0)
     report = project.optimize().json
     assert report["verdict"] == "inconclusive"
-    assert report["summary"].startswith("Fixed 6 of 6 failing held-in tasks, broke none; untested on unseen tasks")
+    assert re.fullmatch(
+        r"The candidate broke nothing. .* to 100% passed. It is untested on new tasks.", report["summary"]
+    )
 
 
 def test_a_search_says_why_it_stopped(project):

@@ -233,7 +233,7 @@ def test_each_model_has_its_line_and_a_break_names_its_model(runs, visit):
     assert "On openai/old, held-in tasks went from 25% to 100%." in page.inner_text("#cautions")
     assert "On openai/new, held-in tasks went from 25% to 75%." in page.inner_text("#cautions")
     assert "On openai/new: Write the t0 note." in page.inner_text("#cautions li")
-    assert re.match("Above the baseline: #1 at 88%. Blocked, because it broke", page.inner_text(".leader"))
+    assert re.match(r"#1 blocked · 88%.*\s+it broke", page.inner_text("#candidate-1"))
     page.set_viewport_size(PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
@@ -284,9 +284,10 @@ def test_the_plot_labels_each_mark_and_keeps_estimates_apart(runs, visit, cli, t
     assert labels == {f"#{each['id']}": "~" * each["estimated"] + f"{each['score']:.0%}" for each in scored}
     assert page.locator(".mark.estimate").count() == sum(entry["estimated"] for entry in scored)
     assert page.text_content(".mark.staged text") == "62%"
-    assert re.search(f"#{leader['id']} at about 99%.*An estimate", page.locator(".leader").first.inner_text())
-    page.locator(".leader a").first.click()
-    assert page.is_visible(f"#candidate-{leader['id']}")
+    page.click(f".mark[href='#candidate-{leader['id']}']")
+    assert page.is_visible(f"#candidate-{leader['id']}") and "about 99%" in page.inner_text(
+        f"#candidate-{leader['id']}"
+    )
 
 
 def test_search_takes_words_in_any_order_and_says_what_the_filters_hide(runs, visit):

@@ -20,12 +20,10 @@ from superqode_opt.extras.tui.texts import ACCENT, BAD, DOUBTFUL, GOOD, Rows, ce
 from superqode_opt.jobs.review import RunRow
 from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.runs.rows import TaskRow
-from superqode_opt.views import wording
 from superqode_opt.views.blocks import Blocks
-from superqode_opt.views.edits import evidence_for
-from superqode_opt.views.next_step import next_step
-from superqode_opt.views.run import advice, cautions, details, edit_view, other_candidate, scores
-from superqode_opt.views.tasks import got_worse, task_names
+from superqode_opt.views.edits import edit_view, evidence_for
+from superqode_opt.views.run import advice, cautions, details, next_step, other_candidate, scores
+from superqode_opt.views.tasks import CHANGES, by_concern, got_worse, task_names
 from superqode_opt.views.work import reviewing_of, task_view
 
 _TABS = ("edits", "tasks", "summary")
@@ -70,7 +68,7 @@ class ReviewPane(Vertical):
         self._step = next_step(record, [reference])
         self._reviewing = reviewing_of(record, [reference], Path.cwd())
         self._names = task_names(self.run.tasks)
-        self._tasks = wording.by_concern(self.run.tasks)
+        self._tasks = by_concern(self.run.tasks)
         self._is_filtered = False
 
     def compose(self) -> ComposeResult:
@@ -147,7 +145,7 @@ class ReviewPane(Vertical):
 
     def action_measure(self) -> None:
         if action := self._step.advised:
-            text = f"{self._step.reason}\n{action.effect}\n\n{action.command}"
+            text = f"{self.run.advice_reason}\n{action.effect}\n\n{action.command}"
             self._run_command(shlex.split(action.command)[1:], DialogQuestion(action.label, text, "Run it"))
 
     def action_roll_back(self) -> None:
@@ -190,7 +188,7 @@ class ReviewPane(Vertical):
         return row + cell(f"- {edit.removed}", style=BAD)
 
     def _task_row(self, task: TaskRow) -> Text:
-        change = cell(wording.CHANGES[task.change], 15, colour_of(task.change) or "dim")
+        change = cell(CHANGES[task.change], 15, colour_of(task.change) or "dim")
         return Text.assemble(change, cell(task.split, 9, "dim"), cell(self._names[task.id]))
 
 

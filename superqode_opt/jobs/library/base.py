@@ -18,7 +18,7 @@ from superqode_opt.skill.git import Checkout
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Fingerprints, Task, TaskFile, Withheld, is_placeholder
-from superqode_opt.views.documents import Weakening
+from superqode_opt.views.check import Weakening
 
 _BRIEFING = ("agents", "workflow", "context")
 """The sections of a spec that say what the agent is told. They are part of a change, as the skill is."""

@@ -40,9 +40,9 @@ from superqode_opt.skill.snapshot import MAIN, is_code
 from superqode_opt.tasks.loading import load_tasks
 from superqode_opt.tasks.task import Task, TaskFile, is_placeholder
 from superqode_opt.tasks.tool_checks import SkillUsed, wanted_by
+from superqode_opt.views.advice import NOTHING_TESTED, with_causes, without_tasks
+from superqode_opt.views.check import ChangesReport, CheckReport, Weakening
 from superqode_opt.views.ci_files import ci_files
-from superqode_opt.views.documents import ChangesReport, CheckReport, Weakening
-from superqode_opt.views.untested import NOTHING_TESTED, with_causes, without_tasks
 
 
 @dataclass(frozen=True, eq=False)
@@ -284,7 +284,9 @@ class _Request:
     def _gate_choices(self, names: str, project: Project, old_library: list[Skill], library: list[Skill]) -> None:
         question = Question(project.tasks, allow_regressions=self.options.allow_regressions)
         matches = on_each_model(project, as_choices(old_library), as_choices(library), question)
-        static = CheckReport.of_trigger_sets(names, self.options.bounds.max_edits)
+        static = CheckReport(
+            candidate_name=names, skill=names, max_edits=self.options.bounds.max_edits, trigger_sets=True
+        )
         for harness, match in zip(project.harnesses, matches, strict=True):
             if harness.kind == "command" or (harness.model and harness.model.provider == "embedded"):
                 self.notes.append(

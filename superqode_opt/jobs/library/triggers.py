@@ -29,7 +29,7 @@ from superqode_opt.skill.skill import Skill, load_skill
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.tool_checks import SkillChosen, wanted_by
 from superqode_opt.views.collisions import Duplicate, Mixup, SkillLoads, TriggersReport
-from superqode_opt.views.page import render_matrix
+from superqode_opt.views.page import render_page
 
 _SHOWN_NEIGHBOURS = 30
 _TUNED_AT_ONCE = 6
@@ -237,7 +237,7 @@ def _with_page(report: TriggersReport, path: Path | None) -> TriggersReport:
             raise InputError.at(path, None, "is not an earlier page of `skills triggers`. Give another --output.")
         if path.parent.name == STATE_FOLDER:
             make_state_folder(path.parent.parent)
-        write_atomically(path, render_matrix(report))
+        write_atomically(path, render_page("triggers.html.j2", report=report))
     except OSError as error:
         raise InputError.at(path, None, f"cannot be written ({error.strerror}). Give another --output.") from None
     return replace(report, page=shown_path(path))

@@ -33,8 +33,8 @@ from superqode_opt.tasks.judge_check import Judged, criteria_of, statements_of
 from superqode_opt.tasks.task import Task, is_placeholder
 from superqode_opt.tasks.tool_checks import SkillUsed
 from superqode_opt.views.blocks import Action, Blocks, Heading, Items, Text, Tone
-from superqode_opt.views.documents import Lift
-from superqode_opt.views.spending import spent
+from superqode_opt.views.evaluation import Lift
+from superqode_opt.views.wording import spent
 
 Severity = Literal["fault", "note"]
 _Found = defaultdict[str, dict[str, str]]

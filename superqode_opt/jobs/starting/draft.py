@@ -57,7 +57,7 @@ from superqode_opt.tasks.loading import TaskBuilder, load_tasks
 from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry, hashed_split, task_file_entry
 from superqode_opt.tasks.task import Task, TaskFile, is_placeholder
 from superqode_opt.views.blocks import NOTHING_RAN, Action, Block, Blocks, Fields, Heading, Items, Notice, Text
-from superqode_opt.views.spending import spent
+from superqode_opt.views.wording import spent
 
 BATCH = 10
 STOPPED = "Stopped."

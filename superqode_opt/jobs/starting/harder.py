@@ -35,7 +35,7 @@ from superqode_opt.tasks.loading import withholding
 from superqode_opt.tasks.schema import hashed_split
 from superqode_opt.tasks.task import Split, Task
 from superqode_opt.views.blocks import Action, Blocks, Heading, Items, Notice, Text
-from superqode_opt.views.spending import spent
+from superqode_opt.views.wording import spent
 
 _SERIES = "harder"
 """No other command draws from this series, so the samples that chose a task are never evidence for an edit."""

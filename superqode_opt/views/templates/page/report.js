@@ -4,7 +4,8 @@ const FIRST_ROWS = 10;
 const MORE_ROWS = 100;
 const byId = (id) => document.getElementById(id);
 const counted = (number) => number.toLocaleString("en");
-const cell = (task, name) => task.firstElementChild.querySelector(`.${name}`);
+const CELLS = ["prompt", "id", "side", "state"];
+const cell = (task, name) => task.firstElementChild.children[CELLS.indexOf(name)];
 const tasksOf = (list) => [...byId(`${list}-rows`).content.children];
 const tasks = tasksOf("task");
 const filters = [...byId("changes").children];
@@ -31,7 +32,7 @@ function workOf(task, edit = "") {
   const work = document.createElement("div");
   work.className = "outputs blocks";
   work.append(template.content.cloneNode(true));
-  for (const box of work.querySelectorAll("textarea")) watchBox(box, task.dataset.original);
+  for (const box of work.querySelectorAll("textarea")) watchBox(box, task.dataset.original ?? cell(task, "id").textContent);
   return work;
 }
 
@@ -72,7 +73,7 @@ function followLink() {
   const named = (list) => tasksOf(list).filter((each) => cell(each, "id").textContent === wanted.get(list));
   const [task] = ["task", "other"].flatMap(named);
   if (!task) return byId("opened").close();
-  byId("opened-title").replaceChildren(cell(task, "prompt").textContent, cell(task, "state").cloneNode(true));
+  byId("opened-title").replaceChildren(cell(task, "prompt").textContent, cell(rowOf(task), "state"));
   byId("opened-task").replaceChildren(workOf(task, wanted.get("edit") ?? ""));
   if (!byId("opened").open) byId("opened").showModal();
 }
@@ -93,6 +94,10 @@ function watchLinks() {
 function rowOf(task) {
   const row = task.cloneNode(false);
   row.append(task.firstElementChild.cloneNode(true));
+  row.className = "task";
+  row.firstElementChild.className = "row";
+  for (const name of CELLS) cell(row, name).className = name;
+  cell(row, "state").classList.add(task.dataset.kinds.split(" ")[0]);
   row.addEventListener("toggle", () => row.append(workOf(task)), { once: true });
   return row;
 }
@@ -109,8 +114,8 @@ function showMore(count) {
 const folded = (text) => text.toLowerCase().replace(/\s+/g, " ");
 
 function mentions(task, terms) {
-  const said = () => task.querySelector("template").content.querySelectorAll("pre, p.bad");
-  task.words ??= folded([cell(task, "id"), ...said()].map((each) => each.textContent).join("\n"));
+  const said = () => task.querySelector("template").content.querySelectorAll("pre, p.bad, dd");
+  task.words ??= folded([cell(task, "id"), cell(task, "prompt"), ...said()].map((each) => each.textContent).join("\n"));
   return terms.every((term) => task.words.includes(term));
 }
 
