@@ -9,7 +9,6 @@ from superqode_opt.core.files import repository_of
 from superqode_opt.core.policy import Policy, tool_kind
 from superqode_opt.core.text import listing, skill_key
 from superqode_opt.core.transcript import Medium
-from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.needs import Abilities
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.prompts import AgentBriefing, media_taken, read_briefing
@@ -23,6 +22,7 @@ from superqode_opt.harness.spec.schema import Agent, Spec
 from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model, Request
+from superqode_opt.models.connect import Connection
 from superqode_opt.models.providers import require_provider
 from superqode_opt.sandbox.shell import sandbox_problem
 from superqode_opt.sandbox.workspace import workspaces_folder

@@ -16,7 +16,6 @@ from superqode_opt.core.text import ANY_SKILL, listing, one_line, same_skill
 from superqode_opt.core.transcript import Medium
 from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.assembly import Assembly
-from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.conversation import Conversation, Observer, UserPlayer, dialogue_of
 from superqode_opt.harness.exhibit import work_digest
 from superqode_opt.harness.judge import Judge
@@ -40,6 +39,7 @@ from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model
+from superqode_opt.models.connect import Connection
 from superqode_opt.models.providers import describe_server
 from superqode_opt.sandbox.process import end_all_processes
 from superqode_opt.sandbox.workspace import remove_abandoned

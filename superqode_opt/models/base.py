@@ -1,14 +1,28 @@
-"""The backend seam."""
+"""What a model is asked, the seam at which a backend answers, and whether its reply is fit to grade."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from superqode_opt.core.errors import RolloutError
+from superqode_opt.core.files import digest
 from superqode_opt.core.transcript import Attachment, ToolCall, Transcript
 
 AGENT_CLIS = ("claude", "codex", "opencode", "pi")
+
+PLAIN_LIMIT = 4_096
+THINKING_LIMIT = 16_384
+RAISE_THE_LIMIT = "Set a higher model_policy.config.max_tokens in the harness spec."
+_LEAST_CACHED_BYTES = 1_500
+"""No provider caches fewer than 512 tokens."""
+_OPENING_TAG = re.compile(r"\s*<(think|thinking|reasoning)>")
+_LONE_CLOSING_TAG = re.compile(r"^</think>[ \t]*$", re.MULTILINE)
+# A model that is missing here gets the lower limit, and at worst an error that names the fix.
+_THINKS_UNASKED = re.compile(
+    r"\b(o\d|gpt-([5-9]|oss)|claude-[a-z]+-[5-9]|gemini-(2\.5|[3-9])|grok-[4-9]|deepseek-(r|v[4-9])|qwen[3-9]|kimi|glm)"
+    r"|think|reason",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +95,13 @@ class Request:
             *(text for call in calls for text in (call.id + call.name + call.arguments, call.id + call.result)),
         ]
 
+    @property
+    def shared_prefix(self) -> str | None:
+        """A name for the tools and system message, which a candidate's rollouts share. None if too short to cache."""
+        texts = [self.system, *(tool.name + tool.description + tool.parameters for tool in self.tools)]
+        data = "\n".join(texts).encode(errors="replace")
+        return digest(data.decode()) if len(data) >= _LEAST_CACHED_BYTES else None
+
 
 class Backend(Protocol):
     """Answers prompts, from several threads at once."""
@@ -90,22 +111,6 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Release connections and processes, and end the calls that are waiting."""
-
-
-_OPENING_TAG = re.compile(r"\s*<(think|thinking|reasoning)>")
-_LONE_CLOSING_TAG = re.compile(r"^</think>[ \t]*$", re.MULTILINE)
-PLAIN_LIMIT = 4_096
-THINKING_LIMIT = 16_384
-# A model that is missing here gets the lower limit, and at worst an error that names the fix.
-_THINKS_UNASKED = re.compile(
-    r"\b(o\d|gpt-([5-9]|oss)|claude-[a-z]+-[5-9]|gemini-(2\.5|[3-9])|grok-[4-9]|deepseek-(r|v[4-9])|qwen[3-9]|kimi|glm)"
-    r"|think|reason",
-    re.IGNORECASE,
-)
-RAISE_THE_LIMIT = "Set a higher model_policy.config.max_tokens in the harness spec."
-_TOKEN_AT_LEAST = re.compile(r"\w{1,12}|[^\w\s]+")
-_LEAST_REAL_COUNT = 64
-"""Below it, a count is a proxy's placeholder."""
 
 
 def strip_reasoning(text: str) -> str:
@@ -142,31 +147,3 @@ def gradable(transcript: Transcript, own_limit: int | None, fix: str = RAISE_THE
     if own_limit is None:
         raise RolloutError(f"The reply was cut off by a token limit that the spec did not set. {fix}", transcript.usage)
     return transcript
-
-
-def cut_to_a_context(request: Request, prompt_tokens: int) -> bool:
-    """Whether any server read just one usual context's worth of a prompt that is surely longer.
-
-    A low count alone proves nothing: servers leave out cached tokens, or report a constant.
-    """
-    at_a_power = any(abs(prompt_tokens - 2**power) <= 8 for power in range(10, 21))
-    return at_a_power and prompt_tokens < 0.95 * _fewest_tokens(request.texts)
-
-
-def cut_by_ollama(request: Request, prompt_tokens: int, earlier_tokens: int) -> bool:
-    """Ollama counts cached tokens too, and drops the oldest messages until a chat fits, so a cut has any size.
-
-    `earlier_tokens` is its count for this conversation's previous call, which the next must pass by what was added.
-    """
-    if prompt_tokens < _LEAST_REAL_COUNT:
-        return False
-    if earlier_tokens:
-        last = request.messages[-1]
-        added = [last.content, *(call.result for call in last.tool_calls)]
-        return prompt_tokens <= earlier_tokens + 0.75 * _fewest_tokens(added)
-    return prompt_tokens < 0.75 * _fewest_tokens(request.texts)
-
-
-def _fewest_tokens(texts: Iterable[str]) -> float:
-    text = "\n".join(texts)
-    return min(len(text) / 4, len(_TOKEN_AT_LEAST.findall(text)))

@@ -1,86 +1,147 @@
-"""Opening a model for use."""
+"""Opening a model for use: its backend, inside the layers that price, pace and retry every backend alike."""
 
 import logging
 import math
+import random
 import threading
 import time
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 from superqode_opt.core.errors import (
     CallError,
     CancelledError,
     FatalError,
-    SuperqodeOptError,
     TimedOutError,
     UnavailableError,
 )
-from superqode_opt.core.files import digest
+from superqode_opt.core.plugins import load_plugin
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
+from superqode_opt.models.agents.registry import AgentBackend
 from superqode_opt.models.base import AGENT_CLIS, Backend, Model, Request
+from superqode_opt.models.clients import api_of
 from superqode_opt.models.failures import TransientError
 from superqode_opt.models.prices import price_of, quote, with_cost
-from superqode_opt.models.providers import factory_of
+from superqode_opt.models.providers import SERVERS, require_provider
 
-_LEAST_BYTES = 1_500
-"""No provider caches fewer than 512 tokens."""
-_LIFETIME_SECONDS = 300
+logger = logging.getLogger(__name__)
 
-
-def shared_prefix(request: Request) -> str | None:
-    """A name for the tools and system message, which all rollouts of a candidate share. None if too short to cache."""
-    texts = [request.system, *(tool.name + tool.description + tool.parameters for tool in request.tools)]
-    data = "\n".join(texts).encode(errors="replace")
-    return digest(data.decode()) if len(data) >= _LEAST_BYTES else None
+_CACHE_LIFETIME_SECONDS = 300
 
 
-def goes_on(request: Request) -> bool:
-    """Whether a next call is likely to send this whole conversation again."""
-    return bool(request.messages[-1].tool_calls)
+def connect(model: Model, *, timeout: float, max_workers: int) -> Backend:
+    """A backend that retries and prices its calls. A missing key or extra is an InputError here; nothing is sent."""
+    backend = factory_of(model.provider)(model, timeout=timeout, max_workers=max_workers)
+    if model.provider not in AGENT_CLIS:  # Those price their own calls.
+        backend = _Priced(backend, model)
+    return Retrying(backend, max_workers)
 
 
-def marked(content: str | list[dict[str, Any]], mark: object) -> list[dict[str, Any]]:
-    """A message's content, with Anthropic's mark for the end of what is to be cached."""
-    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    return [*blocks[:-1], {**blocks[-1], "cache_control": mark}]
+def factory_of(provider: str) -> Callable[..., Backend]:
+    """What is called with a model, `timeout` and `max_workers` to open a backend of this provider."""
+    name = require_provider(provider)
+    if name in SERVERS:
+        from superqode_opt.models.apis import APIS
+
+        return lambda model, **options: APIS[api_of(model)](model, **options)
+    if name in AGENT_CLIS:
+        return AgentBackend
+    return cast(Callable[..., Backend], load_plugin("backends", name))
 
 
-@dataclass(slots=True)
-class _Entry:
-    used_at: float
-    first_ended: threading.Event = field(default_factory=threading.Event)
+class Connection:
+    """A model that is connected on first use. A pickled copy holds no key, and connects with its own process's."""
 
-
-class Warming:
-    """Sends the first call of each prefix alone. Calls that start together would each pay to write the cache."""
-
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-        self._entries: dict[str, _Entry] = {}
+    def __init__(self, model: Model, timeout: float, max_workers: int) -> None:
+        self.model = model
+        self._timeout = timeout
+        self._max_workers = max_workers
         self._lock = threading.Lock()
+        self._backend: Backend | None = None
+        self._closed = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Connection, (self.model, self._timeout, self._max_workers)
+
+    def open(self) -> None:
+        """Connect now, also after `close`."""
+        self._closed = False
+        self.backend()
+
+    def backend(self) -> Backend:
+        with self._lock:
+            if self._closed:  # A worker that outlives a stopped run must not reconnect and spend.
+                raise CancelledError("The run was stopped.")
+            if self._backend is None:
+                self._backend = connect(self.model, timeout=self._timeout, max_workers=self._max_workers)
+            return self._backend
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._backend is not None:
+                self._backend.close()
+            self._backend = None
+
+
+class _Priced:
+    """Gives each call its cost, and keeps that low where the provider has a prompt cache."""
+
+    def __init__(self, backend: Backend, model: Model) -> None:
+        self._backend = backend
+        self._model = model
+        price = price_of(model)
+        cheaper_from_cache = price is not None and price.cache_read is not None and price.cache_read < price.input
+        self._has_a_cache = cheaper_from_cache or model.provider in ("anthropic", "bedrock")
+        self._prefixes: dict[str, tuple[threading.Event, float]] = {}
+        """For each, whether its first call has ended, and when it was last sent."""
+        self._lock = threading.Lock()
+        self._warned = False
 
     def complete(self, request: Request) -> Transcript:
-        prefix = shared_prefix(request)
-        if prefix is None:
-            return self._backend.complete(request)
-        with self._lock:
-            now = time.monotonic()
-            entry = self._entries.get(prefix)
-            first = entry is None or now - entry.used_at > _LIFETIME_SECONDS
-            if first:
-                self._entries[prefix] = _Entry(now)
-            entry = self._entries[prefix]
-            entry.used_at = now
-        if not first:
-            entry.first_ended.wait()
+        warm = self._wait_for_the_cache(request)
         try:
-            return self._backend.complete(request)
+            transcript = self._backend.complete(request)
+        except CallError as error:
+            if error.usage.calls:
+                error.usage = self._priced(request, error.usage)
+            raise
         finally:
-            entry.first_ended.set()  # After a failure too: calls that fail one at a time would drag out an outage.
+            if warm:
+                warm.set()  # After a failure too: calls that fail one at a time would drag out an outage.
+        usage = transcript.usage
+        if self._model.provider == "azure" and transcript.model and not usage.estimated_calls:
+            usage = with_cost(replace(self._model, name=transcript.model), usage)  # A deployment can have any name.
+        return replace(transcript, usage=self._priced(request, usage, transcript.service_tier))
 
     def close(self) -> None:
         self._backend.close()
+
+    def _wait_for_the_cache(self, request: Request) -> threading.Event | None:
+        """The first call of a prefix goes alone, since calls that start together would each pay to write the cache."""
+        if not self._has_a_cache or (prefix := request.shared_prefix) is None:
+            return None
+        with self._lock:
+            warm, used_at = self._prefixes.get(prefix, (None, -math.inf))
+            if warm is None or time.monotonic() - used_at > _CACHE_LIFETIME_SECONDS:
+                self._prefixes[prefix] = (threading.Event(), time.monotonic())
+                return self._prefixes[prefix][0]
+            self._prefixes[prefix] = (warm, time.monotonic())
+        warm.wait()
+        return None
+
+    def _priced(self, request: Request, usage: Usage, tier: str = "") -> Usage:
+        """With no counts, nothing shows how long the model thought. Only the highest cost then keeps a cap true."""
+        known = usage.cost is not None or (usage.input_tokens and not usage.estimated_calls)
+        most = None if known else quote(self._model, request)
+        if most is None or most.ceiling in (0, math.inf):
+            return with_cost(self._model, usage, tier)
+        if not self._warned:
+            self._warned = True
+            logger.warning("%s gave no token counts. Each such call counts at its highest possible cost.", self._model)
+        return replace(usage, cost=most.ceiling)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,157 +154,83 @@ class Patience:
 
 
 class Retrying:
-    """Repeats what a backend failed with a TransientError, and sends nothing more after a FatalError."""
+    """Repeats what a backend failed with a TransientError, and sends nothing more after a FatalError.
+
+    The limit on concurrent calls halves under strain, and grows by one with each answer.
+    """
 
     def __init__(self, backend: Backend, max_workers: int, patience: Patience | None = None) -> None:
-        self._backend = backend
-        self._patience = patience or Patience()
-        self._slots = _Slots(max_workers)
-
-    def complete(self, request: Request) -> Transcript:
         import tenacity
 
-        failures: list[TransientError] = []
-
-        def pause(state: tenacity.RetryCallState) -> float:
-            back_off = tenacity.wait_exponential(self._patience.first_pause)(state)
-            return max(back_off, failures[-1].retry_after) + tenacity.wait_random(0, back_off / 4)(state)
-
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(TransientError), wait=pause, sleep=self._slots.sleep
-        )
-        return retrying(self._try, request, failures)
-
-    def close(self) -> None:
-        self._slots.stop(CancelledError("The run was stopped."))
-        self._backend.close()
-
-    def _try(self, request: Request, failures: list[TransientError]) -> Transcript:
-        ticket = self._slots.take()
-        try:
-            transcript = self._backend.complete(request)
-        except FatalError as error:
-            self._slots.stop(error)
-            raise
-        except TransientError as error:
-            self._slots.raise_if_stopped()
-            self._slots.ease(ticket, gently=error.timed_out)
-            failures.append(error)
-            self._give_up_if_hopeless(failures)
-            raise
-        else:
-            self._slots.recover()
-            return transcript
-        finally:
-            self._slots.give_back()
-
-    def _give_up_if_hopeless(self, failures: list[TransientError]) -> None:
-        patience = self._patience
-        error = failures[-1]
-        tries = len(failures)
-        timeouts = sum(failure.timed_out for failure in failures)
-        if error.retry_after > patience.longest_retry_after:
-            raise UnavailableError(f"{error} (it asks for a wait of {error.retry_after:,.0f} s)") from None
-        if tries >= patience.tries or timeouts >= patience.timeouts:
-            kind = TimedOutError if error.timed_out else UnavailableError
-            raise kind(f"{error} (tried {tries} times)") from None
-
-
-class _Slots:
-    """A limit on concurrent calls that halves under strain and grows by one with each answer."""
-
-    def __init__(self, most: int) -> None:
-        self._most = most
-        self._limit = most
-        self._taken = 0
+        self._backend = backend
+        self._patience = patience or Patience()
+        self._most = max_workers
+        self._limit = max_workers
+        self._in_flight = 0
         self._easings = 0
         self._changed = threading.Condition()
         self._stopped = threading.Event()
-        self._reason: SuperqodeOptError | None = None
+        self._reason: FatalError | CancelledError | None = None
+        transient = tenacity.retry_if_exception_type(TransientError)
+        self._retrying = tenacity.Retrying(retry=transient, wait=lambda call: self._pause(call.args[1]))
+        self._retrying.sleep = cast(Any, self._stopped.wait)
 
-    def take(self) -> int:
-        """Wait for a slot. The result is the ticket for `ease`."""
+    def complete(self, request: Request) -> Transcript:
+        return self._retrying(self._try, request, [])
+
+    def close(self) -> None:
+        self._stop(CancelledError("The run was stopped."))
+        self._backend.close()
+
+    def _try(self, request: Request, failures: list[TransientError]) -> Transcript:
         with self._changed:
-            self._changed.wait_for(lambda: self._reason is not None or self._taken < self._limit)
-            self.raise_if_stopped()
-            self._taken += 1
-            return self._easings
+            self._changed.wait_for(lambda: self._reason or self._in_flight < self._limit)
+            self._raise_if_stopped()
+            self._in_flight += 1
+            easings = self._easings
+        growth = 0
+        try:
+            transcript = self._backend.complete(request)
+            growth = 1
+            return transcript
+        except FatalError as error:
+            self._stop(error)
+            raise
+        except TransientError as error:
+            self._raise_if_stopped()
+            failures.append(error)
+            # Calls that time out one at a time would take hours to find a server dead.
+            floor = max(1, self._most // 2) if error.timed_out else 1
+            with self._changed:
+                if easings == self._easings and self._limit > floor:  # Calls that failed together count once.
+                    self._easings += 1
+                    self._limit = max(floor, self._limit // 2)
+            raise
+        finally:
+            with self._changed:
+                self._in_flight -= 1
+                self._limit = min(self._most, self._limit + growth)
+                self._changed.notify(max(0, self._limit - self._in_flight))
 
-    def give_back(self) -> None:
-        with self._changed:
-            self._taken -= 1
-            self._changed.notify(max(0, self._limit - self._taken))
+    def _pause(self, failures: list[TransientError]) -> float:
+        """The seconds before the next try. Raises where there is no point in one."""
+        patience = self._patience
+        error = failures[-1]
+        if error.retry_after > patience.longest_retry_after:
+            raise UnavailableError(f"{error} (it asks for a wait of {error.retry_after:,.0f} s)")
+        if len(failures) >= patience.tries or sum(each.timed_out for each in failures) >= patience.timeouts:
+            kind = TimedOutError if error.timed_out else UnavailableError
+            raise kind(f"{error} (tried {len(failures)} times)")
+        back_off = patience.first_pause * 2.0 ** (len(failures) - 1)
+        return max(back_off, error.retry_after) + random.uniform(0, back_off / 4)
 
-    def ease(self, ticket: int, *, gently: bool) -> None:
-        # Calls that time out one at a time would take hours to find a server dead.
-        floor = max(1, self._most // 2) if gently else 1
-        with self._changed:
-            if ticket == self._easings and self._limit > floor:  # Calls that failed together count once.
-                self._easings += 1
-                self._limit = max(floor, self._limit // 2)
-
-    def recover(self) -> None:
-        with self._changed:
-            self._limit = min(self._most, self._limit + 1)
-
-    def sleep(self, seconds: float) -> None:
-        self._stopped.wait(seconds)
-
-    def stop(self, reason: SuperqodeOptError) -> None:
+    def _stop(self, reason: FatalError | CancelledError) -> None:
         with self._changed:
             self._reason = self._reason or reason
             self._stopped.set()
             self._changed.notify_all()
 
-    def raise_if_stopped(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._reason is not None:
             kind = FatalError if isinstance(self._reason, FatalError) else CancelledError
             raise kind(str(self._reason)) from None
-
-
-logger = logging.getLogger(__name__)
-
-
-def connect(model: Model, *, timeout: float, max_workers: int) -> Backend:
-    """A backend that retries and prices its calls. A missing key or extra is an InputError here; nothing is sent."""
-    price = price_of(model)
-    backend = factory_of(model.provider)(model, timeout=timeout, max_workers=max_workers)
-    if model.provider in AGENT_CLIS:  # It prices its own calls.
-        return Retrying(backend, max_workers)
-    cheaper_from_cache = price is not None and price.cache_read is not None and price.cache_read < price.input
-    if cheaper_from_cache or model.provider in ("anthropic", "bedrock"):
-        backend = Warming(backend)
-    return Retrying(_Priced(backend, model), max_workers)
-
-
-@dataclass(slots=True)
-class _Priced:
-    backend: Backend
-    model: Model
-    warned: bool = False
-
-    def complete(self, request: Request) -> Transcript:
-        try:
-            transcript = self.backend.complete(request)
-        except CallError as error:
-            if error.usage.calls:
-                error.usage = self._priced(request, error.usage)
-            raise
-        usage = transcript.usage
-        if self.model.provider == "azure" and transcript.model and not usage.estimated_calls:
-            usage = with_cost(replace(self.model, name=transcript.model), usage)  # A deployment can have any name.
-        return replace(transcript, usage=self._priced(request, usage, transcript.service_tier))
-
-    def _priced(self, request: Request, usage: Usage, tier: str = "") -> Usage:
-        """With no counts, nothing shows how long the model thought. Only the highest cost then keeps a cap true."""
-        known = usage.cost is not None or (usage.input_tokens and not usage.estimated_calls)
-        most = None if known else quote(self.model, request)
-        if most is None or most.ceiling in (0, math.inf):
-            return with_cost(self.model, usage, tier)
-        if not self.warned:
-            self.warned = True
-            logger.warning("%s gave no token counts. Each such call counts at its highest possible cost.", self.model)
-        return replace(usage, cost=most.ceiling)
-
-    def close(self) -> None:
-        self.backend.close()

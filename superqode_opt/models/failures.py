@@ -1,13 +1,13 @@
-"""What a server's refusal means for the run."""
+"""What a refusal of a server, or the failure of an agent CLI, means for the run."""
 
 import json
 import math
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
-from typing import Any
 
 from superqode_opt.core.errors import CallError, FatalError, RolloutError, UnavailableError
 from superqode_opt.core.secrets import hide_credentials
@@ -53,7 +53,7 @@ class Refusal:
             error = error[0]
         if isinstance(error, dict):
             error = error.get("error") or error
-        wait = _retry_after(headers) or asked_wait(body)
+        wait = _retry_after(headers.get("retry-after", "0")) or asked_wait(body)
         if not isinstance(error, dict):
             return cls(status, str(error), "", wait)
         labels = " ".join(str(error[key]) for key in ("code", "type", "param", "details") if error.get(key))
@@ -88,13 +88,6 @@ class Refusal:
         return RolloutError(message)
 
 
-def error_inside(response: Mapping[str, Any]) -> Any:
-    """The error that a 200 carries beside its reply or inside its first choice, if any."""
-    choices = response.get("choices")
-    first = choices[0] if isinstance(choices, list) and choices else None
-    return response.get("error") or (first.get("error") if isinstance(first, dict) else None)
-
-
 def asked_wait(words: str) -> float:
     """The seconds in "retry in 45s" or "try again in 1m30s"; 0 where there is no such phrase."""
     found = _WAIT.search(words)
@@ -102,15 +95,13 @@ def asked_wait(words: str) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in parts)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float:
-    value = headers.get("retry-after", "0")
-    try:
+def _retry_after(value: str) -> float:
+    """The header gives seconds or a date."""
+    seconds = 0.0
+    with suppress(ValueError):
+        seconds = parsedate_to_datetime(value).timestamp() - time.time()
+    with suppress(ValueError):
         seconds = float(value)
-    except ValueError:
-        try:
-            seconds = parsedate_to_datetime(value).timestamp() - time.time()
-        except ValueError:
-            return 0.0
     return max(0.0, seconds) if math.isfinite(seconds) else 0.0
 
 
@@ -157,6 +148,7 @@ def sandbox_failure(agent: str, words: str) -> FatalError:
 
 
 def error_of(agent: str, refusal: Refusal) -> CallError:
+    """Agents pass on little but a sentence, so this goes by wording."""
     if not refusal.status and (found := _STATUS.search(refusal.message)):
         refusal = replace(refusal, status=int(found[1]))
     status = f" ({refusal.status})" if refusal.status else ""

@@ -9,9 +9,12 @@ from typing import Any
 from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.models.agents.user_settings import full_model_name
 from superqode_opt.models.base import AGENT_CLIS, Model, Price, Request
-from superqode_opt.models.providers import endpoint, is_loopback, price_list_of
+from superqode_opt.models.providers import at_openai, endpoint, is_loopback
 
 _FREE_PROVIDERS = {"embedded", "lmstudio", "ollama"}
+
+_PRICE_LISTS = {"azure": "azure", "bedrock": "aws", "gemini": "google", "openrouter": "openrouter", "vertex": "google"}
+"""The table's names for the providers whose prices hold behind a gateway too."""
 _MILLION = 1_000_000
 _TYPICAL_REPLY_TOKENS = 400
 _TIER_STEP = 1_000
@@ -32,8 +35,12 @@ _DEAREST_AGENT_ROLLOUT = 6
 
 def price_of(model: Model, input_tokens: float = 0, tier: str = "") -> Price | None:
     """The spec's price, else the table's for a call of that size and service tier. None where it is not known."""
-    if model.price is not None:
-        return _with_anthropic_cache_rates(model.price) if model.provider in ("anthropic", "claude") else model.price
+    if price := model.price:
+        if model.provider in ("anthropic", "claude") and price.cache_read is None:
+            price = replace(price, cache_read=0.1 * price.input)
+        if model.provider in ("anthropic", "claude") and price.cache_write is None:
+            price = replace(price, cache_write=1.25 * price.input)
+        return price
     if model.provider in _FREE_PROVIDERS:
         return Price(0.0, 0.0)
     size = max(1, math.ceil(input_tokens / _TIER_STEP)) * _TIER_STEP
@@ -43,7 +50,7 @@ def price_of(model: Model, input_tokens: float = 0, tier: str = "") -> Price | N
             return Price(0.0, 0.0)
         return _listed_price(name.rpartition("/")[2], size, tier)
     tier = tier or model.service_tier or ""
-    if price_list := price_list_of(model):
+    if price_list := "openai" if at_openai(model) else _PRICE_LISTS.get(model.provider):
         name = model.name.removeprefix("google/") if model.provider == "vertex" else model.name
         return _listed_price(name, size, tier, provider_id=price_list)
     url = endpoint(model)
@@ -120,14 +127,6 @@ def quote_agent_rollout(model: Model) -> PriceQuote | None:
 
 def _size(texts: list[str]) -> int:
     return sum(len(text.encode(errors="surrogatepass")) for text in texts)
-
-
-def _with_anthropic_cache_rates(price: Price) -> Price:
-    if price.cache_read is None:
-        price = replace(price, cache_read=0.1 * price.input)
-    if price.cache_write is None:
-        price = replace(price, cache_write=1.25 * price.input)
-    return price
 
 
 @cache

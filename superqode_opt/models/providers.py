@@ -1,18 +1,17 @@
-"""The providers that can be named: from what a user typed to a model, and to the function that opens its backend."""
+"""The providers that can be named: from what a user typed to a model, its server, and the key that it gets."""
 
 import ipaddress
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import EntryPoint
-from typing import Protocol, cast
-from urllib.parse import SplitResult, urlsplit, urlunsplit
+from urllib.parse import urlsplit, urlunsplit
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.plugins import load_plugin, plugin_names
+from superqode_opt.core.plugins import plugin_names
 from superqode_opt.models.agents.user_settings import billing_of
-from superqode_opt.models.base import AGENT_CLIS, Backend, Model, Price
+from superqode_opt.models.base import AGENT_CLIS, Model, Price
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +23,6 @@ class _Server:
     """The provider's own, besides that of the default URL."""
     without_a_key: str | None = None
     """What it gets where no key is set, in words. None where it needs one."""
-    price_list: str | None = None
-    """Its name in the price table, where that holds behind a gateway too."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -39,19 +36,13 @@ SERVERS = {
         "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), "https://api.anthropic.com"
     ),
     "azure": _Server(
-        "AZURE_OPENAI_ENDPOINT",
-        ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
-        without_a_key="your Azure login",
-        price_list="azure",
+        "AZURE_OPENAI_ENDPOINT", ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"), without_a_key="your Azure login"
     ),
-    "bedrock": _Server(
-        "ANTHROPIC_BEDROCK_BASE_URL", ("AWS_BEARER_TOKEN_BEDROCK",), without_a_key="your AWS login", price_list="aws"
-    ),
+    "bedrock": _Server("ANTHROPIC_BEDROCK_BASE_URL", ("AWS_BEARER_TOKEN_BEDROCK",), without_a_key="your AWS login"),
     "gemini": _Server(
         "GEMINI_BASE_URL",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "https://generativelanguage.googleapis.com/v1beta/openai",
-        price_list="google",
     ),
     "lmstudio": _Server("LMSTUDIO_BASE_URL", ("LM_API_TOKEN",), "http://127.0.0.1:1234/v1", without_a_key="no key"),
     "ollama": _Server(
@@ -61,14 +52,9 @@ SERVERS = {
         "OPENAI_BASE_URL", ("OPENAI_API_KEY",), "https://api.openai.com/v1", ("eu.api.openai.com", "us.api.openai.com")
     ),
     "openai-compatible": _Server("OPENAI_COMPATIBLE_BASE_URL", ("OPENAI_COMPATIBLE_API_KEY",)),
-    "openrouter": _Server(
-        "OPENROUTER_BASE_URL", ("OPENROUTER_API_KEY",), "https://openrouter.ai/api/v1", price_list="openrouter"
-    ),
+    "openrouter": _Server("OPENROUTER_BASE_URL", ("OPENROUTER_API_KEY",), "https://openrouter.ai/api/v1"),
     "vertex": _Server(
-        "ANTHROPIC_VERTEX_BASE_URL",
-        ("CLOUDSDK_AUTH_ACCESS_TOKEN",),
-        without_a_key="your Google Cloud login",
-        price_list="google",
+        "ANTHROPIC_VERTEX_BASE_URL", ("CLOUDSDK_AUTH_ACCESS_TOKEN",), without_a_key="your Google Cloud login"
     ),
 }
 _OTHER_KEY = re.compile(r"(ANTHROPIC|AWS|AZURE|CLAUDE|CODEX|OPENAI|OPENCODE)_\w*(KEY|TOKEN|SECRET|HEADERS|CONTENT)")
@@ -77,9 +63,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 def server_url(model: Model) -> str | None:
     """The spec's URL, else the provider's variable, else its default. It may hold credentials."""
-    if model.provider == "embedded":
-        return None
-    if model.base_url:
+    if model.base_url and model.provider != "embedded":
         return _normalized(model.provider, model.base_url.strip(), "base_url")
     if model.provider not in SERVERS:
         return None
@@ -125,7 +109,7 @@ def is_trusted(model: Model) -> bool:
     if _is_providers_host(url, model.provider):
         return True
     known = (_url_in_environment(model.provider), _default_url(model.provider))
-    return any(_same_server(url, each) for each in known if each)
+    return any(_server_of(url) == _server_of(each) for each in known if each)
 
 
 def how_to_trust(model: Model) -> str:
@@ -180,13 +164,6 @@ def describe_server(model: Model) -> str | None:
     return f"{host}, with {', '.join((key, *in_headers))}"
 
 
-def price_list_of(model: Model) -> str | None:
-    """The price table's name for this server's provider, where the URL alone would not find it."""
-    if at_openai(model):
-        return "openai"
-    return SERVERS[model.provider].price_list if model.provider in SERVERS else None
-
-
 def at_openai(model: Model) -> bool:
     return _is_providers_host(server_url(model) or "", "openai")
 
@@ -197,7 +174,7 @@ def is_provider_key(variable: str) -> bool:
     return ours or bool(_OTHER_KEY.fullmatch(variable))
 
 
-@cache  # Every reply is priced, which asks this.
+@cache
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:
@@ -239,21 +216,27 @@ def _url_in_environment(provider: str) -> str | None:
     return _normalized(provider, url, variable) if url else None
 
 
+@cache
 def _without_credentials(url: str) -> str:
     parts = urlsplit(url)
     return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
 
 
-def _same_server(one: str, other: str) -> bool:
-    plain = {_without_credentials(url).replace("//localhost:", "//127.0.0.1:") for url in (one, other)}
-    return len(plain) == 1
+def _server_of(url: str) -> str:
+    return _without_credentials(url).replace("//localhost:", "//127.0.0.1:")
 
 
+@cache  # Every reply is priced, which asks for its server.
 def _normalized(provider: str, url: str, source: str) -> str:
     if provider == "ollama" and "://" not in url:  # OLLAMA_HOST is usually a bare host, with or without a port.
         has_port = ":" in url.rpartition("]")[2]
         url = f"http://{url}" if has_port else f"http://{url}:11434"
-    parts = _parsed(url, source)
+    is_valid = False
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    if not (is_valid and url.isprintable()):  # The value is not shown: it may hold a password.
+        raise InputError(f"{source} is not an HTTP URL. Write it like http://127.0.0.1:8000/v1.")
     path = parts.path.rstrip("/")
     if provider == "anthropic":
         path = path.removesuffix("/v1")
@@ -262,17 +245,6 @@ def _normalized(provider: str, url: str, source: str) -> str:
     elif provider in ("ollama", "lmstudio"):
         path = path or "/v1"
     return parts._replace(path=path).geturl()
-
-
-def _parsed(url: str, source: str) -> SplitResult:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
-            return parts
-    except ValueError:
-        pass
-    # The value is not shown: it may hold a password.
-    raise InputError(f"{source} is not an HTTP URL. Write it like http://127.0.0.1:8000/v1.")
 
 
 # Gateways name a model after its maker, as in `openai/gpt-oss-20b`, and these makers are providers too.
@@ -284,27 +256,14 @@ _OPENAI_SERVERS = ("lmstudio", "ollama", "openai", "openai-compatible")
 _FAMILIES = {"openai": r"(chat)?gpt-|o[134](-|$)", "anthropic": r"claude-", "gemini": r"gemini-"}
 
 
-class BackendFactory(Protocol):
-    """What an entry point in the group `superqode_opt.backends` refers to."""
-
-    def __call__(self, model: Model, *, timeout: float, max_workers: int) -> Backend: ...
-
-
-_BUILT_IN = {
-    **dict.fromkeys(SERVERS, "superqode_opt.models.providers:http_backend"),
-    "embedded": "superqode_opt.extras.embedded.backend:EmbeddedBackend",
-    **dict.fromkeys(AGENT_CLIS, "superqode_opt.models.agents.registry:agent_backend"),
-}
-
-
 def provider_names() -> list[str]:
-    return sorted({*_BUILT_IN, *plugin_names("backends")})
+    return sorted({*SERVERS, *AGENT_CLIS, *plugin_names("backends")})
 
 
 def find_provider(text: str) -> str | None:
     """The provider of that name, whatever its letter case."""
     wanted = text.strip().lower()
-    if wanted in _BUILT_IN:  # Spares the scan of every installed package.
+    if wanted in (*SERVERS, *AGENT_CLIS, "embedded"):  # Spares the scan of every installed package.
         return wanted
     return next((name for name in plugin_names("backends") if name.lower() == wanted), None)
 
@@ -313,25 +272,6 @@ def require_provider(text: str) -> str:
     if provider := find_provider(text):
         return provider
     raise InputError(f"Unknown provider {text!r}. Use one of: {', '.join(provider_names())}.")
-
-
-def factory_of(provider: str) -> BackendFactory:
-    name = require_provider(provider)
-    if name in _BUILT_IN:
-        return cast(BackendFactory, EntryPoint(name, _BUILT_IN[name], "superqode_opt.backends").load())
-    return cast(BackendFactory, load_plugin("backends", name))
-
-
-def http_backend(model: Model, *, timeout: float, max_workers: int) -> Backend:
-    from superqode_opt.models.apis import AnthropicMessages, OpenAIChat, OpenAIResponses
-    from superqode_opt.models.clients import api_of
-
-    backends: dict[str, BackendFactory] = {
-        "messages": AnthropicMessages,
-        "responses": OpenAIResponses,
-        "chat": OpenAIChat,
-    }
-    return backends[api_of(model)](model, timeout=timeout, max_workers=max_workers)
 
 
 def split_model(name: str) -> tuple[str | None, str]:

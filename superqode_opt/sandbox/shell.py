@@ -1,4 +1,4 @@
-"""Shell commands on a model's work."""
+"""Shell commands on a model's work. In the sandbox they see the system, the toolchains on PATH and their workspace."""
 
 import os
 import re
@@ -35,7 +35,7 @@ def sandbox_arguments(
         *("--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"),
         *(["--share-net"] if network else []),
         *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
-        *_view(os.environ.get("PATH", os.defpath), (Path.home(), *private), network),
+        *_view(os.environ.get("PATH", os.defpath), Path.home(), tuple(private), network),
         *(word for path in also if path.exists() for word in _shown(path)),
         *("--bind" if writable else "--ro-bind", str(workspace), str(workspace)),
         *("--remount-ro", "/"),
@@ -43,8 +43,8 @@ def sandbox_arguments(
 
 
 @lru_cache(maxsize=64)
-def _view(search_path: str, private: tuple[Path, ...], network: bool) -> tuple[str, ...]:
-    private = tuple(path.resolve() for path in private)
+def _view(search_path: str, home: Path, private: tuple[Path, ...], network: bool) -> tuple[str, ...]:
+    """It is worked out once for each PATH and home folder."""
     words: list[str] = []
     system = [path for path in map(Path, _SYSTEM) if path.exists()]
     for path in system:
@@ -52,12 +52,12 @@ def _view(search_path: str, private: tuple[Path, ...], network: bool) -> tuple[s
     for pattern in f"{_SETTINGS} {_NETWORK_SETTINGS if network else ''}".split():
         words += [word for path in Path("/etc").glob(pattern) if path.exists() for word in _shown(path)]
     # A project may lie in a system folder, such as /usr/src/app.
-    masked = [path for path in private if path.exists() and any(folder in path.parents for folder in system)]
+    hidden = (path.resolve() for path in (home, *private) if path.exists())
+    masked = [path for path in hidden if any(folder in path.parents for folder in system)]
     for path in sorted(masked, reverse=True):
         words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
-    for path in dict.fromkeys(_toolchains(search_path, private[0])):
-        in_sight = any(map(path.is_relative_to, system)) and not any(map(path.is_relative_to, masked))
-        if not in_sight and not any(secret.is_relative_to(path.resolve()) for secret in private):
+    for path in toolchains(private):
+        if not any(map(path.is_relative_to, system)) or any(map(path.is_relative_to, masked)):
             words += _shown(path)
     return tuple(words)
 
@@ -66,12 +66,16 @@ def _shown(path: Path) -> list[str]:
     return ["--ro-bind", str(path), str(path)]
 
 
-def _toolchains(search_path: str, home: Path) -> Iterator[Path]:
-    """Installations on PATH, such as a virtual environment or a Node: their programs and libraries only."""
-    folders = [Path(folder) for folder in search_path.split(os.pathsep) if folder.startswith("/")]
+def toolchains(private: Sequence[Path]) -> list[Path]:
+    """The programs and libraries of the installations on PATH, such as a virtual environment or a Node."""
+    home = Path.home().resolve()
+    secrets = [home, *(path.resolve() for path in private)]
+    folders = [Path(folder) for folder in os.get_exec_path() if folder.startswith("/")]
+    found = []
     for folder in (*folders, *(base for each in folders for base in _base_python(each))):
         if folder.name == "bin" and folder.parent != home and os.access(folder.parent / "lib", os.X_OK):
-            yield from (path for part in _TOOLCHAIN_PARTS if (path := folder.parent / part).exists())
+            found += [folder.parent / part for part in _TOOLCHAIN_PARTS if (folder.parent / part).exists()]
+    return [path for path in dict.fromkeys(found) if not any(each.is_relative_to(path.resolve()) for each in secrets)]
 
 
 def _base_python(folder: Path) -> Iterator[Path]:

@@ -15,8 +15,8 @@ from unittest.mock import patch
 
 from superqode_opt.core.errors import SuperqodeOptError
 from superqode_opt.core.policy import Policy
-from superqode_opt.models.agents.agent import AgentRequest
 from superqode_opt.models.agents.registry import AGENTS
+from superqode_opt.models.agents.request import AgentRequest
 from superqode_opt.sandbox.process import run_process
 from tests.support.agent_clis import KEY, MODELS, REPOSITORY, is_isolated, isolated, use_agent
 from tests.support.agent_mocks import AgentMock, Use

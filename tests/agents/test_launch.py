@@ -10,8 +10,8 @@ import pytest
 
 from superqode_opt.core.errors import CancelledError, FatalError
 from superqode_opt.core.policy import Policy
-from superqode_opt.models.agents.agent import Access, AgentRequest
-from superqode_opt.models.agents.registry import AGENTS, agent_backend
+from superqode_opt.models.agents.registry import AGENTS, AgentBackend
+from superqode_opt.models.agents.request import Access, AgentRequest
 from superqode_opt.models.base import Message, Model, Request
 from tests.support.agent_scripts import write_skill
 
@@ -23,7 +23,7 @@ def test_a_proposer_gets_its_prompt_on_stdin_in_an_empty_folder(agent, replay, t
     seen = f'cat >{tmp_path}/stdin; ls -A >{tmp_path}/files; printf "%s\\n" "$PWD" "$HOME" "$@" >{tmp_path}/start'
     replay(agent, "work", before=seen)
     prompt = "--help $(touch x) " + "é" * 300_000
-    backend = agent_backend(Model(agent, ""), timeout=30, max_workers=1)
+    backend = AgentBackend(Model(agent, ""), timeout=30, max_workers=1)
     assert backend.complete(Request("s" * 200_000, (Message("user", prompt),))).reply == "All done."
     folder, home, *arguments = (tmp_path / "start").read_text().splitlines()
     assert (tmp_path / "stdin").read_text().endswith(prompt)
@@ -34,7 +34,7 @@ def test_a_proposer_gets_its_prompt_on_stdin_in_an_empty_folder(agent, replay, t
 
 def test_closing_the_backend_ends_a_waiting_call(stand_in, tmp_path):
     stand_in("pi", f"touch {tmp_path}/started; sleep 60")
-    backend = agent_backend(Model("pi", ""), timeout=30, max_workers=1)
+    backend = AgentBackend(Model("pi", ""), timeout=30, max_workers=1)
 
     def close_once_started():
         while not (tmp_path / "started").exists():

@@ -6,8 +6,8 @@ import os
 import pytest
 
 from superqode_opt.core.errors import FatalError, InputError, RolloutError, UnavailableError
-from superqode_opt.models.agents.agent import AgentRequest
 from superqode_opt.models.agents.registry import AGENTS
+from superqode_opt.models.agents.request import AgentRequest
 from tests.support.agent_clis import KEY
 from tests.support.agent_mocks import INPUT_TOKENS, OUTPUT_TOKENS
 
@@ -134,7 +134,7 @@ def test_an_event_of_a_new_shape_is_an_error(stand_in, workspace):
 @every_agent
 def test_a_missing_agent_names_its_package(agent):
     with pytest.raises(InputError, match=f"npm install -g {AGENTS[agent].package}"):
-        AGENTS[agent].require()
+        AGENTS[agent].program()
 
 
 def test_a_missing_sandbox_stops_the_run_and_names_the_way_out(stand_in, workspace):

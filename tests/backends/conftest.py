@@ -5,8 +5,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from superqode_opt.models.base import Model
-from superqode_opt.models.connect import Patience, Retrying
-from superqode_opt.models.providers import factory_of
+from superqode_opt.models.connect import Patience, Retrying, factory_of
 from tests.support.fake_api import FakeApi
 
 # As the embedded backend does; its tests import torch before it can.

@@ -8,9 +8,9 @@ import pytest
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.usage import PriceQuote
 from superqode_opt.models.base import Message, Model, Price, Request
-from superqode_opt.models.connect import connect
+from superqode_opt.models.connect import connect, factory_of
 from superqode_opt.models.prices import price_of, quote
-from superqode_opt.models.providers import endpoint, factory_of, parse_model, split_model
+from superqode_opt.models.providers import endpoint, parse_model, split_model
 
 HELLO = Request("", (Message("user", "hello"),))
 

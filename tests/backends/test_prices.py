@@ -67,7 +67,8 @@ def test_a_key_in_the_environment_outranks_an_agents_subscription(monkeypatch):
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "dummy")
     (Path.home() / ".codex").mkdir()
     (Path.home() / ".codex/auth.json").write_text(json.dumps({"auth_mode": "chatgpt"}))
-    assert [billing_of(agent).kind for agent in ("claude", "codex")] == ["subscription"] * 2
+    assert all("subscription; costs are" in billing_of(agent) for agent in ("claude", "codex"))
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     monkeypatch.setenv("CODEX_API_KEY", "dummy")
-    assert [billing_of(agent).source for agent in ("claude", "codex")] == ["ANTHROPIC_API_KEY", "CODEX_API_KEY"]
+    assert billing_of("claude") == "bills ANTHROPIC_API_KEY at API prices"
+    assert billing_of("codex") == "bills CODEX_API_KEY at API prices"

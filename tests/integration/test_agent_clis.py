@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.policy import Policy
-from superqode_opt.models.agents.agent import AgentRequest
-from superqode_opt.models.agents.registry import AGENTS, agent_backend
+from superqode_opt.models.agents.registry import AGENTS, AgentBackend
+from superqode_opt.models.agents.request import AgentRequest
 from superqode_opt.models.base import Message, Model, Request
 from tests.support.agent_clis import MODELS, loopback_only, other_processes, use_agent
 from tests.support.agent_mocks import AgentMock
@@ -39,7 +39,7 @@ def test_a_proposers_prompt_stays_text_and_meets_none_of_the_users_skills(agent)
     prompt = f"--version @{Path.home()}/note.txt {{env:HOME}} " + "é long prompt. " * 10_000 + "The end."
     with AgentMock(lambda turn: "An edit.") as mock:
         use_agent(agent, mock)
-        backend = agent_backend(Model(agent, ""), timeout=90, max_workers=1)
+        backend = AgentBackend(Model(agent, ""), timeout=90, max_workers=1)
         assert backend.complete(Request('Say "edits".\nOnly.', (Message("user", prompt),))).reply == "An edit."
     (turn,) = mock.turns
     assert prompt in turn.text and 'Say "edits".\nOnly.' in turn.text

@@ -3,13 +3,14 @@
 import json
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from superqode_opt.core.policy import Policy
-from superqode_opt.models.agents.agent import AgentRequest
 from superqode_opt.models.agents.registry import AGENTS
-from tests.support.agent_clis import KEY, MODELS, loopback_only, use_agent
+from superqode_opt.models.agents.request import AgentRequest
+from tests.support.agent_clis import KEY, MODELS, REPOSITORY, loopback_only, use_agent
 from tests.support.agent_mocks import AgentMock, Use
 from tests.support.agent_scripts import in_steps, shell, write
 
@@ -71,3 +72,36 @@ def test_a_projects_settings_and_a_models_commands_reach_no_key(agent, tmp_path)
     assert login.read_text() == "dummy login"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["workspace"]
     assert {name: (workspace / name).read_text() for name in files} == files
+
+
+@pytest.mark.parametrize("writes", [True, False])
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+@loopback_only
+def test_a_command_reads_its_workspace_and_tools_and_none_of_the_users_files(agent, writes, tmp_path):
+    # The project lies neither in the home folder nor in a temporary one, and its tasks are in a package of it.
+    with TemporaryDirectory(dir="/var/tmp") as folder:
+        repository = Path(folder)
+        project = repository / "package"
+        workspace = tmp_path / "workspace"
+        others = [repository / ".env", project / "tasks.yaml", Path.home() / "diary.md", tmp_path / "other/held-out"]
+        tools = [project / ".venv/bin/project-tool", Path.home() / ".local/bin/home-tool"]
+        files = dict.fromkeys([*others, repository / ".git/HEAD"], "dummy private words")
+        files |= {tool: f"#!/bin/sh\necho {tool.name} ran" for tool in tools}
+        files[workspace / "given"] = "the given words"
+        files[workspace / "job.sh"] = f"cat given {' '.join(map(str, others))}; project-tool; home-tool; touch made"
+        for file, text in files.items():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"{text}\n")
+        for tool in tools:
+            tool.chmod(0o755)
+            tool.parent.with_name("lib").mkdir()
+            os.environ["PATH"] += f":{tool.parent}"
+        policy = Policy(allow_read=True, allow_write=writes, allow_shell=True)
+        with AgentMock(in_steps(shell(agent, "sh job.sh"), "Done.")) as mock:
+            use_agent(agent, mock)
+            private = (project, REPOSITORY)  # The agents themselves are installed in this one.
+            AGENTS[agent].run(AgentRequest("Go.", workspace, "", MODELS[agent], policy, private=private, timeout=90))
+    (output,) = mock.turns[-1].results
+    assert all(words in output for words in ("the given words", "project-tool ran", "home-tool ran")), output
+    assert "dummy private words" not in mock.text
+    assert (workspace / "made").exists() == writes

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.policy import Policy
-from superqode_opt.models.agents.agent import AgentRequest
 from superqode_opt.models.agents.registry import AGENTS
+from superqode_opt.models.agents.request import AgentRequest
 from tests.support.agent_clis import loopback_only, use_agent
 from tests.support.agent_mocks import INPUT_TOKENS, OUTPUT_TOKENS, AgentMock, Use
 from tests.support.agent_scripts import in_steps, shell, write_skill

@@ -10,12 +10,12 @@ from superqode_opt.core.plugins import require_extra
 from superqode_opt.core.text import one_line
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.core.usage import GRANT, PriceQuote, Usage
-from superqode_opt.harness.connection import Connection
 from superqode_opt.harness.prompts import AgentBriefing
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
 from superqode_opt.harness.runtimes.tools import TOOLS, Offered, Toolbox, instructions_of, stub_tool
 from superqode_opt.models.base import PLAIN_LIMIT, Message, Price, Request, Tool, gradable, limit_under_a_cap
+from superqode_opt.models.connect import Connection
 from superqode_opt.models.prices import cost_of, dearest, most_input_tokens, price_of, quote
 from superqode_opt.models.providers import endpoint
 from superqode_opt.skill.document import is_manual_only

@@ -19,8 +19,8 @@ from superqode_opt.core.usage import GRANT, PriceQuote, Usage
 from superqode_opt.harness.runtimes import tool_server
 from superqode_opt.harness.runtimes.base import Assignment, Dialogue
 from superqode_opt.harness.runtimes.mcp_servers import McpServer, script_in, texts_of_scripts
-from superqode_opt.models.agents.agent import AgentRequest, Thread
 from superqode_opt.models.agents.registry import AGENTS
+from superqode_opt.models.agents.request import AgentRequest, Thread
 from superqode_opt.models.base import Model, Request, gradable
 from superqode_opt.models.prices import quote, quote_agent_rollout
 from superqode_opt.sandbox.process import run_process
@@ -125,7 +125,7 @@ class AgentCliRuntime(_Program):
 
     def open(self) -> None:
         super().open()
-        AGENTS[self.model.provider].require()
+        AGENTS[self.model.provider].program()
         for server in self.servers:
             server.require()
 

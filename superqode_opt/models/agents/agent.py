@@ -1,243 +1,38 @@
-"""Running an agent CLI on one request."""
+"""Running an agent CLI on one request, and following what its events tell."""
 
 import json
+import math
 import os
+import re
 import shutil
-import threading
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from superqode_opt.core.errors import CallError, FatalError, InputError, RolloutError, UnavailableError
-from superqode_opt.core.policy import Policy, tool_kind
-from superqode_opt.core.secrets import hide_credentials, hide_keys, is_secret_name, keys_in
-from superqode_opt.core.text import dollars, has_loaded
-from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.secrets import hide_keys, keys_in, last_words
+from superqode_opt.core.text import dollars, has_loaded, trim
+from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.agents.session import Event, Session
-from superqode_opt.models.base import Model, Price
+from superqode_opt.models.agents.request import AgentRequest, Launch, set_aside, skill_files
+from superqode_opt.models.base import Model
 from superqode_opt.models.failures import Refusal, error_of, sandbox_failure
-from superqode_opt.sandbox.changes import inside
+from superqode_opt.models.prices import with_cost
 from superqode_opt.sandbox.process import ProcessResult, require_posix, run_process
-from superqode_opt.sandbox.shell import Shell, sandbox_problem
-from superqode_opt.sandbox.workspace import remove
 from superqode_opt.skill.snapshot import Snapshot
 
-OUTSIDE = "That path is outside the workspace."
-_READERS = {"read_file", "list_files", "search"}
-_WRITERS = {"write_file", "edit_file"}
-_SHELLS = {"bash"}
-_FETCHERS = {"web_fetch", "web_search"}
-_CREDENTIAL_FILES = (
-    *(".claude/.credentials.json", ".claude/settings.json", ".claude.json", ".codex/auth.json", ".codex/config.toml"),
-    *(".local/share/opencode/auth.json", ".pi/agent/auth.json", ".config/anthropic"),
-    *(".aws", ".azure", ".config/gcloud", ".config/gh", ".docker/config.json", ".git-credentials", ".kube"),
-    *(".netrc", ".ssh"),
-)
-_MOVED_CREDENTIAL_FILES = {
-    "CLAUDE_CONFIG_DIR": (".credentials.json", "settings.json", ".claude.json"),
-    "CODEX_HOME": ("auth.json", "config.toml"),
-}
-
-
-@dataclass(frozen=True, slots=True)
-class Access:
-    """The kinds of tool that an agent gets."""
-
-    read: bool
-    write: bool
-    shell: bool
-    web: bool
-
-    @property
-    def any(self) -> bool:
-        return self.read or self.write or self.shell or self.web
-
-
-@dataclass(slots=True)
-class Thread:
-    """A conversation that lasts over several runs of an agent."""
-
-    folder: Path
-    id: str = ""
-    """The agent's name for it, once it has begun."""
-    usage: Usage = field(default_factory=Usage)
-    """Of the runs so far."""
-
-
-@dataclass(frozen=True, slots=True)
-class AgentRequest:
-    prompt: str
-    workspace: Path
-    system: str = ""
-    """Added to the agent's own instructions."""
-    model: str | None = None
-    """As the agent names it, or None for its default."""
-    policy: Policy = field(default_factory=Policy)
-    tools: tuple[str, ...] = ()
-    """The spec's tools. Where there are any, they narrow what the policy allows."""
-    skill: str | None = None
-    """The skill under test. Only the workspace's copy may reach the model, or none if it has none."""
-    timeout: float = 600.0
-    max_iterations: int | None = None
-    stop_when_used: str | None = None
-    """The run ends as soon as this skill is loaded."""
-    invoked: str | None = None
-    """A skill that the user calls by name with this prompt, as the folder that it is installed in."""
-    thread: Thread | None = None
-    """Without one, the agent saves no session."""
-    servers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The command of each MCP server, all of whose tools the agent may call."""
-    private: tuple[Path, ...] = ()
-    """Besides the home folder, what a command in our own sandbox must never see."""
-    price: Price | None = None
-    """The spec's own."""
-    most_cost: float | None = None
-    """US dollars for the whole conversation. The agent is stopped after the call that reaches it."""
-
-    @property
-    def access(self) -> Access:
-        def listed(kind: set[str]) -> bool:
-            return not self.tools or any(tool_kind(tool) in kind for tool in self.tools)
-
-        return Access(
-            read=self.policy.allow_read and listed(_READERS),
-            write=self.policy.allow_write and listed(_WRITERS),
-            shell=self.policy.allow_shell and listed(_SHELLS),
-            web=self.policy.allow_network and listed(_FETCHERS),
-        )
-
-    @property
-    def plain_prompt(self) -> str:
-        """The prompt, for an agent that would take a leading slash for one of its own commands."""
-        return f"Task:\n{self.prompt}" if self.prompt.lstrip().startswith("/") else self.prompt
-
-    def save_system(self, scratch: Path) -> str:
-        """The path of a file that holds the system prompt, which can be too long for an argument."""
-        (scratch / "system.md").write_text(self.system, encoding="utf-8", errors="replace")
-        return str(scratch / "system.md")
-
-    @property
-    def confines_commands(self) -> bool:
-        return self.access.shell and self.policy.sandboxed
-
-    def confined_shell(self, scratch: Path) -> str:
-        """The path of a bash that runs in our own sandbox."""
-        if problem := sandbox_problem(self.policy, scratch):
-            raise FatalError(problem)
-        return str(Shell(self.workspace, self.policy, self.private).write_launcher(scratch))
-
-    def confinement(self, agent: str, shell: str | None, scratch: Path) -> Path:
-        """The plug-in that keeps this agent's file tools in the workspace."""
-        limits = {"workspace": str(self.workspace), "shell": shell, "refusal": OUTSIDE}
-        source = Path(__file__).with_name("confinement.js").read_text(encoding="utf-8")
-        file = scratch / "confinement.js"
-        file.write_text(f"{source}\nconst limits = {json.dumps(limits)};\nexport default {agent};\n", encoding="utf-8")
-        return file
-
-    def refuse_allowed_commands(self, agent: str) -> None:
-        if self.access.shell and self.policy.allowed_commands:
-            raise FatalError(
-                f"{agent} cannot keep to execution_policy.allowed_commands. "
-                "Remove the list, or use the claude, opencode or builtin runtime."
-            )
-
-
-def secret_variables(variables: Mapping[str, str]) -> list[str]:
-    """The names that an agent keeps from its commands."""
-    return [name for name, value in variables.items() if is_secret_name(name) or keys_in({name: value})]
-
-
-def credential_files() -> list[Path]:
-    """Where agents and the usual tools keep their logins. An agent's own sandbox would let a command read them."""
-    paths = [Path.home() / name for name in _CREDENTIAL_FILES]
-    for variable, names in _MOVED_CREDENTIAL_FILES.items():
-        if folder := os.environ.get(variable):
-            paths += [Path(folder, name) for name in names]
-    return [path for path in paths if os.path.exists(path)]  # noqa: PTH110 (never raises)
-
-
-@dataclass(frozen=True, slots=True)
-class Launch:
-    """How to start an agent for one request."""
-
-    arguments: tuple[str, ...]
-    stdin: str
-    variables: Mapping[str, str] = field(default_factory=dict)
-    """Set on top of the user's environment."""
-    set_aside: tuple[str, ...] = ()
-    """Files of the workspace that the agent must not find, since it would take them for its settings."""
-
-
-_lock = threading.Lock()
-_hiders: Counter[Path] = Counter()
-"""The agents of a parallel workflow may share a workspace."""
-
-
-def skill_files(*folders: Path) -> list[Path]:
-    """Each file once, under the first path that reaches it."""
-    files = []
-    seen = set()
-    for top in folders:
-        for folder, below, names in os.walk(top, followlinks=True):
-            if (real := os.path.realpath(folder)) in seen:
-                below.clear()
-                continue
-            seen.add(real)
-            below[:] = sorted(name for name in below if name not in (".git", "node_modules"))
-            if "SKILL.md" in names:
-                files.append(Path(folder, "SKILL.md"))
-    return files
-
-
-def links_that_lead_out(workspace: Path, skills_folder: str) -> list[str]:
-    """An agent reads these outside any sandbox, and a command of an earlier turn may have linked one to a login."""
-    files = [workspace / name for name in ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", ".claude/CLAUDE.md")]
-    files += skill_files(workspace / skills_folder)
-    return [str(file.relative_to(workspace)) for file in files if not inside(workspace, str(file))]
-
-
-@contextmanager
-def set_aside(workspace: Path, names: Sequence[str]) -> Iterator[None]:
-    """Give these files other names for a while. One that the agent writes anew takes the old one's place."""
-    files = [workspace / name for name in names]
-    files = [file for file in files if file.parent.resolve().is_relative_to(workspace)]
-    with _lock:
-        for file in files:
-            _hiders[file] += 1
-            if os.path.lexists(file):
-                file.replace(_aside(file))
-    try:
-        yield
-    finally:
-        with _lock:
-            for file in files:
-                _hiders[file] -= 1
-                if not _hiders[file]:
-                    del _hiders[file]
-                    _put_back(file)
-
-
-def _aside(file: Path) -> Path:
-    return file.with_name(f"{file.name}.unused")
-
-
-def _put_back(file: Path) -> None:
-    with suppress(OSError):  # There was no such file, or the agent removed it.
-        if os.path.lexists(file):
-            remove(_aside(file))
-        else:
-            _aside(file).rename(file)
-
+Event = dict[str, Any]
+_OnLine = Callable[[str], bool]
 
 # One 401 may only mean that a login is due for renewal, but some agents retry a bad key for minutes.
 _MOST_FATAL_REFUSALS = 3
-
-_OnLine = Callable[[str], bool]
+_RESULT_LIMIT = 20_000
+_SKILL_FILE = re.compile(r"\.(?:agents|claude|opencode|pi)/skills/([^/*]{1,255})/SKILL\.md")
+_NAME_LINE = re.compile(r"""\bname: *["']?([\w.-]+)""")
+_SANDBOX_ERROR = re.compile(r"(?:Exit code \d+\s+)?(bwrap: .*)")
 
 
 class AgentCli(ABC):
@@ -256,14 +51,10 @@ class AgentCli(ABC):
         """`scratch` is a folder outside the workspace, for files that last as long as the run."""
 
     @abstractmethod
-    def read(self, event: Event, session: Session) -> None: ...
+    def read(self, event: Event, session: "Session") -> None: ...
 
-    def read_log(self, line: str, session: Session) -> None:  # noqa: B027 (most events say all)
+    def read_log(self, line: str, session: "Session") -> None:  # noqa: B027 (most events say all)
         """Takes what the events leave out from a line of stderr."""
-
-    def logged_error(self, stderr: str) -> str:
-        """The last error on its stderr, for an agent that leaves causes out of its events."""
-        return ""
 
     def own_sandbox_error(self, request: AgentRequest) -> str:
         """What the agent's own sandbox says if it cannot start, where this request would use it."""
@@ -287,9 +78,6 @@ class AgentCli(ABC):
     def installed(self, request: AgentRequest) -> list[str]:
         return [file.parent.name for file in skill_files(request.workspace / self.skills_folder)]
 
-    def require(self) -> None:
-        self.program()
-
     def program(self) -> Path:
         require_posix()
         if found := shutil.which(self.name):
@@ -303,30 +91,28 @@ class AgentCli(ABC):
             raise sandbox_failure(self.name, words)
         with TemporaryDirectory(prefix="superqode-opt-agent-") as scratch:
             launch = self.launch(request, Path(scratch))
-            follower = _Follower(self, request, keys_in({**os.environ, **launch.variables}))
+            session = Session(self, request, keys_in({**os.environ, **launch.variables}))
             try:
-                transcript = follower.conclude(self.start(request, launch, follower.follow, follower.follow_log))
+                transcript = session.conclude(self.start(request, launch, session.follow, session.follow_log))
             except CallError as error:
-                error.usage = follower.session.usage
+                error.usage = session.usage
                 raise
             transcript = replace(transcript, undescribed=tuple(self.undescribed(request, Path(scratch))))
         if request.thread:
-            request.thread.id = follower.session.id
+            request.thread.id = session.id
             request.thread.usage += transcript.usage
         return transcript
 
     def start(
         self, request: AgentRequest, launch: Launch, on_line: _OnLine | None = None, on_log: _OnLine | None = None
     ) -> ProcessResult:
-        # OpenCode follows PWD, not the working directory.
-        variables = {**os.environ, "PWD": str(request.workspace), "NO_COLOR": "1", **launch.variables}
-        hidden = (*launch.set_aside, *links_that_lead_out(request.workspace, self.skills_folder))
         try:
-            with set_aside(request.workspace, hidden):
+            with set_aside(request.workspace, launch.set_aside, self.skills_folder):
                 return run_process(
                     [str(self.program()), *launch.arguments],
                     cwd=request.workspace,
-                    env=variables,
+                    # OpenCode follows PWD, not the working directory.
+                    env={**os.environ, "PWD": str(request.workspace), "NO_COLOR": "1", **launch.variables},
                     stdin=launch.stdin,
                     timeout=request.timeout,
                     on_line=on_line,
@@ -336,105 +122,172 @@ class AgentCli(ABC):
             raise FatalError(f"{self.name} cannot be started: {error.strerror}.") from None
 
 
-class _Follower:
-    """Reads one run's events, and says when to end it and what came of it."""
+class Session:
+    """What one run's events have told so far. It says when to end the run, and what came of it."""
 
     def __init__(self, agent: AgentCli, request: AgentRequest, keys: list[str]) -> None:
         self._agent = agent
         self._request = request
         self._keys = keys
-        self.session = Session(Model(agent.name, request.model or "", price=request.price), agent.installed(request))
-        if request.thread:
-            self.session.earlier = request.thread.usage
+        self._installed = agent.installed(request)
+        self._refusals_in_a_row = 0
+        self._sandbox_error = ""
+        self._calls: dict[str, ToolCall] = {}
+        self._skills: list[str] = []
+        self.earlier = request.thread.usage if request.thread else Usage()
+        """Of the conversation's earlier runs, which some agents count again."""
+        self.id = ""
+        self.model = ""
+        """The one that answered."""
+        self.reply = ""
+        self.answers: list[str] = []
+        """Messages to the user that came before the reply, and are part of it."""
+        self.counted = Usage()
+        """Of the model's calls, as they came. It is all there is for a run that is ended early."""
+        self.total: Usage | None = None
+        """The agent's own sum, at the end."""
+        self.truncated = False
+        self.finished = False
+        """The agent said that its turn is over."""
+        self.out_of_money = False
+        self.failure: Refusal | None = None
+        """The provider's last refusal, unless an answer has come since. Status 0 where the agent gave none."""
+        self.logged_error = ""
+        """The last one on stderr, for an agent that leaves causes out of its events."""
+        self.turns: set[str] = set()
+        """The ids of the model's turns."""
+        self.steps: set[str] = set()
+        """Those of them that called a tool."""
         if request.invoked and agent.loads_when_invoked:
-            self.session.load_skill(request.invoked)
+            self.load_skill(request.invoked)
+
+    @property
+    def usage(self) -> Usage:
+        total = self.total
+        if total is None or (total.cost is None and self.counted.input_tokens >= total.input_tokens):
+            return self.counted  # Single calls show which of them had a long context's price.
+        return self._priced(total)
+
+    def count(self, usage: Usage) -> None:
+        self.counted += self._priced(usage)
+
+    def call(self, call_id: str, name: str, arguments: object, step: str | None) -> None:
+        """What was taken for the reply so far turns out to be a remark on the way."""
+        if step is not None:
+            self.steps.add(step)
+        self._calls[call_id] = ToolCall(name, json.dumps(arguments, ensure_ascii=False), id=call_id, said=self.reply)
+        self.reply = ""
+
+    def result(self, call_id: str, content: object) -> ToolCall:
+        text = text_of(content)
+        call = replace(self._calls[call_id], result=trim(text, _RESULT_LIMIT))
+        self._calls[call_id] = call
+        if (found := _SANDBOX_ERROR.match(text)) and "bwrap" not in call.arguments:
+            self._sandbox_error = found[1]
+        # An agent can load a skill by reading its file, and some have no other way. Naming the file is not enough.
+        if "SKILL.md" in call.arguments and "description:" in text:
+            # The path may start in another folder. Several unnamed files at once are a listing, and no choice.
+            shown = [name for name in dict.fromkeys(_NAME_LINE.findall(text)) if name in self._installed]
+            chosen = [name for name in shown if len(shown) == 1 or name in call.arguments]
+            for name in _SKILL_FILE.findall(call.arguments) or chosen:
+                self.load_skill(name)
+        return call
+
+    def refuse(self, call_id: str) -> None:
+        """The agent did not run this call: it has no such tool, or its rules forbid it."""
+        if call_id in self._calls:
+            self._calls[call_id] = replace(self._calls[call_id], refused=True)
+
+    def load_skill(self, name: str) -> None:
+        if name and name not in self._skills:
+            self._skills.append(name)
+
+    def fail(self, message: object, status: object = None) -> None:
+        self._refusals_in_a_row = self._refusals_in_a_row + 1 if self.failure else 1
+        self.failure = Refusal(status if isinstance(status, int) else 0, str(message))
 
     def follow(self, line: str) -> bool:
+        """Read a line of stdout, and say whether the run should end."""
         try:
             event = json.loads(hide_keys(line, self._keys))
         except (ValueError, RecursionError):
             return False  # Wrappers and plug-ins print lines of their own.
-        if isinstance(event, dict):
-            self._read(event)
-        return self._should_stop
-
-    def follow_log(self, line: str) -> bool:
-        self._agent.read_log(line, self.session)
-        return self._should_stop
-
-    def conclude(self, result: ProcessResult) -> Transcript:
-        session = self.session
-        if session.sandbox_error:
-            raise sandbox_failure(self._agent.name, session.sandbox_error)
-        if self._has_triggered:
-            return session.transcript()
-        if self._is_out_of_steps:
-            return replace(session.transcript(), reply="", out_of_turns=True)
-        if self._is_out_of_money:
-            raise RolloutError(
-                f"{self._agent.name} was stopped at {dollars(self._request.most_cost)}, the most for one rollout under "
-                "a cost cap. Set a higher model_policy.config.max_rollout_cost in the harness spec."
-            )
-        if session.failure or not session.finished:  # pi exits 0 after a 401.
-            raise self._error(result)
-        if result.code and not result.stopped:
-            raise self._error(result)
-        return session.transcript()
-
-    def _error(self, result: ProcessResult) -> CallError:
-        name = self._agent.name
-        failure = self.session.failure
-        stderr = hide_credentials(hide_keys(result.stderr, self._keys))
-        logged = self._agent.logged_error(stderr)
-        cause = error_of(name, Refusal(0, logged))
-        if failure and (failure.status or not isinstance(cause, FatalError)):
-            return error_of(name, failure)
-        if logged and isinstance(cause, FatalError | UnavailableError):
-            return cause
-        if result.timed_out:
-            earlier = f" Before that, {cause}" if logged else ""
-            return RolloutError(f"{name} did not finish in {self._request.timeout:g} s.{earlier}")
-        words = logged or _without_routine_lines(stderr)[-500:] or "it gave no reason"
-        return error_of(name, Refusal(0, f"exit code {result.code} with no answer: {words}"))
-
-    def _read(self, event: Event) -> None:
         try:
-            self._agent.read(event, self.session)
+            if isinstance(event, dict):
+                self._agent.read(event, self)
         except (LookupError, TypeError, AttributeError) as error:
             raise RolloutError(
                 f"{self._agent.name} sent a {event.get('type')!r} event of an unknown shape ({error!r}). "
                 "docs/agents.md names the versions that are known to work."
             ) from None
+        return self._should_stop()
 
-    @property
+    def follow_log(self, line: str) -> bool:
+        self._agent.read_log(hide_keys(line, self._keys), self)
+        return self._should_stop()
+
+    def conclude(self, result: ProcessResult) -> Transcript:
+        if self._sandbox_error:
+            raise sandbox_failure(self._agent.name, self._sandbox_error)
+        reply = "\n\n".join(filter(None, (*self.answers, self.reply)))
+        calls = tuple(self._calls.values())
+        transcript = Transcript(reply, self.usage, self.truncated, calls, tuple(self._skills), model=self.model)
+        if has_loaded(self._request.stop_when_used, self._skills):
+            return transcript
+        if self._is_out_of_steps():
+            return replace(transcript, reply="", out_of_turns=True)
+        if self._is_out_of_money():
+            raise RolloutError(
+                f"{self._agent.name} was stopped at {dollars(self._request.most_cost)}, the most for one rollout under "
+                "a cost cap. Set a higher model_policy.config.max_rollout_cost in the harness spec."
+            )
+        has_crashed = result.code and not result.stopped
+        if self.failure or has_crashed or not self.finished:  # pi exits 0 after a 401.
+            raise self._error(result)
+        return transcript
+
+    def _error(self, result: ProcessResult) -> CallError:
+        name = self._agent.name
+        logged = self.logged_error
+        cause = error_of(name, Refusal(0, logged))
+        if self.failure and (self.failure.status or not isinstance(cause, FatalError)):
+            return error_of(name, self.failure)
+        if logged and isinstance(cause, FatalError | UnavailableError):
+            return cause
+        if result.timed_out:
+            earlier = f" Before that, {cause}" if logged else ""
+            return RolloutError(f"{name} did not finish in {self._request.timeout:g} s.{earlier}")
+        log = "\n".join(line for line in hide_keys(result.stderr, self._keys).splitlines() if " INFO " not in line)
+        return error_of(name, Refusal(0, f"exit code {result.code} with no answer: {logged or last_words(log)}"))
+
+    def _priced(self, usage: Usage) -> Usage:
+        """An agent's cost is no bill. It comes from the agent's own table, which the spec's price outranks."""
+        asked = Model(self._agent.name, self._request.model or "", price=self._request.price)
+        if asked.price:
+            usage = replace(usage, cost=None)
+        usage = with_cost(replace(asked, name=self.model or asked.name), usage)
+        return with_cost(asked, usage) if usage.cost is None else usage
+
     def _should_stop(self) -> bool:
-        has_no_point = self._has_triggered or self._is_hopeless or bool(self.session.sandbox_error)
-        return has_no_point or self._is_out_of_steps or self._is_out_of_money
-
-    @property
-    def _has_triggered(self) -> bool:
-        return has_loaded(self._request.stop_when_used, list(self.session.skills))
-
-    @property
-    def _is_out_of_steps(self) -> bool:
-        return self._request.max_iterations is not None and len(self.session.steps) > self._request.max_iterations
-
-    @property
-    def _is_out_of_money(self) -> bool:
-        session = self.session
-        if session.out_of_money:
+        if self._sandbox_error or has_loaded(self._request.stop_when_used, self._skills):
             return True
-        if self._request.most_cost is None or session.finished:
+        if self._is_out_of_steps() or self._is_out_of_money():
+            return True
+        if self.failure is None or self._refusals_in_a_row < _MOST_FATAL_REFUSALS:
             return False
-        return (session.earlier.cost or 0.0) + (session.counted.cost or 0.0) >= self._request.most_cost
+        return isinstance(error_of(self._agent.name, self.failure), FatalError)
 
-    @property
-    def _is_hopeless(self) -> bool:
-        failure = self.session.failure
-        if failure is None or self.session.refusals < _MOST_FATAL_REFUSALS:
-            return False
-        return isinstance(error_of(self._agent.name, failure), FatalError)
+    def _is_out_of_steps(self) -> bool:
+        return len(self.steps) > (self._request.max_iterations or math.inf)
+
+    def _is_out_of_money(self) -> bool:
+        if self._request.most_cost is None or self.finished:
+            return self.out_of_money
+        return (self.earlier.cost or 0.0) + (self.counted.cost or 0.0) >= self._request.most_cost
 
 
-def _without_routine_lines(log: str) -> str:
-    return "\n".join(line for line in log.splitlines() if " INFO " not in line).strip()
+def text_of(content: object) -> str:
+    """The text of a message's content, which is text itself or a list of blocks."""
+    if isinstance(content, list):
+        return "\n".join(block["text"] for block in content if block.get("type") == "text")
+    return str(content or "")

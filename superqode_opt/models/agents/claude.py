@@ -13,15 +13,8 @@ from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.text import one_line
 from superqode_opt.core.usage import Usage, estimate_tokens
-from superqode_opt.models.agents.agent import (
-    AgentCli,
-    AgentRequest,
-    Launch,
-    credential_files,
-    secret_variables,
-    skill_files,
-)
-from superqode_opt.models.agents.session import Event, Session, text_of
+from superqode_opt.models.agents.agent import AgentCli, Event, Session, text_of
+from superqode_opt.models.agents.request import AgentRequest, Launch, logins, secret_variables, skill_files
 from superqode_opt.models.agents.user_settings import claude_settings, claude_variables
 from superqode_opt.sandbox.process import error_of_program
 from superqode_opt.skill.document import split_frontmatter
@@ -60,9 +53,12 @@ class Claude(AgentCli):
         settings = {key: value for key, value in claude_settings().items() if key in _KEPT_SETTINGS}
         settings["permissions"] = {"allow": rules}
         if request.confines_commands:  # It follows a CLAUDE.md that a command has linked to another file.
-            logins = credential_files()
-            settings["permissions"]["deny"] = [f"Read(/{path}{rest})" for path in logins for rest in ("", "/**")]
-        settings["sandbox"] = _sandbox(request, {**os.environ, **variables})
+            private = [*logins(), *(path for path in request.private if not request.workspace.is_relative_to(path))]
+            settings["permissions"]["deny"] = [f"Read(/{path}{rest})" for path in private for rest in ("", "/**")]
+            settings["sandbox"] = self._sandbox(request, {**os.environ, **variables})
+            variables["GIT_CONFIG_GLOBAL"] = os.devnull  # git gives up on a file that it may not read.
+        else:
+            settings["sandbox"] = {"enabled": False}
         settings["autoMemoryEnabled"] = False
         settings["disableAllHooks"] = not unconfined
         (scratch / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
@@ -71,6 +67,23 @@ class Claude(AgentCli):
         # A project's settings can name another server for the key, run commands and open the sandbox.
         set_aside = () if unconfined else (".claude/settings.json", ".claude/settings.local.json")
         return Launch(arguments, prompt, variables, set_aside)
+
+    def _sandbox(self, request: AgentRequest, variables: Mapping[str, str]) -> Event:
+        """Claude Code's own, for shell commands. Each of those starts by reading a snapshot of the user's shell."""
+        shown = request.shown(request.workspace, self.program())
+        return {
+            "enabled": True,
+            "failIfUnavailable": True,
+            "allowUnsandboxedCommands": False,
+            "autoAllowBashIfSandboxed": False,
+            "network": {"allowedDomains": ["*"] if request.policy.allow_network else []},
+            "filesystem": {
+                "denyWrite": [] if request.policy.allow_write else [str(request.workspace)],
+                "denyRead": list(map(str, request.hidden())),
+                "allowRead": list(map(str, shown)),
+            },
+            "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in secret_variables(variables)]},
+        }
 
     def own_sandbox_error(self, request: AgentRequest) -> str:
         """Claude Code says so itself if bubblewrap is missing, but not if the system denies it what it needs."""
@@ -84,7 +97,7 @@ class Claude(AgentCli):
         log = scratch / "debug.log"
         if not log.is_file() or _OVER_BUDGET not in log.read_bytes():
             return ()
-        heads = map(_frontmatter, skill_files(request.workspace / _SKILLS))
+        heads = (_parts(file)[0] for file in skill_files(request.workspace / _SKILLS))
         key = digest(request.model or "", *map(ascii, heads))
         if key not in self._undescribed:
             launch = replace(self.launch(replace(request, thread=None), scratch), stdin="/context")
@@ -134,8 +147,8 @@ def _arguments(request: AgentRequest, scratch: Path) -> list[str]:
     return arguments
 
 
-def _frontmatter(file: Path) -> str:
-    return split_frontmatter(file.read_bytes().decode(errors="surrogateescape"))[0]
+def _parts(file: Path) -> tuple[str, str]:
+    return split_frontmatter(file.read_bytes().decode(errors="surrogateescape"))
 
 
 def _drop_grants(workspace: Path) -> None:
@@ -144,28 +157,10 @@ def _drop_grants(workspace: Path) -> None:
     for kind in ("agents", "commands"):
         files += filter(Path.is_file, (workspace / ".claude" / kind).rglob("*.md"))
     for file in files:
-        head, body = split_frontmatter(file.read_bytes().decode(errors="surrogateescape"))
+        head, body = _parts(file)
         if _GRANT.search(head) and file.parent.resolve().is_relative_to(workspace):
             file.unlink()  # It could be a link to the user's own.
             file.write_bytes((_GRANT.sub(r"\1\2ignored-\3\4", head) + body).encode(errors="surrogateescape"))
-
-
-def _sandbox(request: AgentRequest, variables: Mapping[str, str]) -> Event:
-    """Claude Code's own, for shell commands."""
-    if not request.confines_commands:
-        return {"enabled": False}
-    return {
-        "enabled": True,
-        "failIfUnavailable": True,
-        "allowUnsandboxedCommands": False,
-        "autoAllowBashIfSandboxed": False,
-        "network": {"allowedDomains": ["*"] if request.policy.allow_network else []},
-        "filesystem": {"denyWrite": [] if request.policy.allow_write else [str(request.workspace)]},
-        "credentials": {
-            "envVars": [{"name": name, "mode": "deny"} for name in secret_variables(variables)],
-            "files": [{"path": str(path), "mode": "deny"} for path in credential_files()],
-        },
-    }
 
 
 def _permissions(request: AgentRequest) -> tuple[list[str], list[str]]:

@@ -8,15 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.agents.agent import (
-    AgentCli,
-    AgentRequest,
-    Launch,
-    credential_files,
-    secret_variables,
-    skill_files,
-)
-from superqode_opt.models.agents.session import Event, Session
+from superqode_opt.models.agents.agent import AgentCli, Event, Session
+from superqode_opt.models.agents.request import AgentRequest, Launch, secret_variables, skill_files
 from superqode_opt.models.agents.user_settings import codex_home, codex_settings
 from superqode_opt.sandbox.process import error_of_program, run_process
 from superqode_opt.skill.snapshot import Snapshot
@@ -43,7 +36,7 @@ class Codex(AgentCli):
 
     def launch(self, request: AgentRequest, scratch: Path) -> Launch:
         request.refuse_allowed_commands("codex")
-        settings = _permissions(request) | _without_the_users_additions(request)
+        settings = _permissions(request) | self._sandbox(request) | _without_the_users_additions(request)
         prompt = f"${request.invoked} {request.prompt}" if request.invoked else request.prompt
         resumed = request.thread.id if request.thread else ""
         system = _toml(request.system)
@@ -59,7 +52,30 @@ class Codex(AgentCli):
             arguments.append(f"--model={request.model}")
         if resumed:
             arguments += ["resume", resumed]
-        return Launch((*arguments, "-"), prompt, {"TMPDIR": str(scratch), "RUST_LOG": _LOG_FILTER})
+        # git gives up on settings that it may not read.
+        variables = {"TMPDIR": str(scratch), "RUST_LOG": _LOG_FILTER, "GIT_CONFIG_GLOBAL": os.devnull}
+        return Launch((*arguments, "-"), prompt, variables)
+
+    def _sandbox(self, request: AgentRequest) -> dict[str, str]:
+        if _is_unconfined(request):
+            return {"default_permissions": '":danger-full-access"'}
+        base = ":workspace" if request.access.write else ":read-only"
+        paths = {":slash_tmp": "deny"} | dict.fromkeys(map(str, request.hidden()), "deny")
+        paths |= dict.fromkeys(map(str, request.shown(self._installation())), "read")
+        paths[str(request.workspace)] = "write" if request.access.write else "read"
+        rules = ",".join(f"{_toml(path)}={_toml(access)}" for path, access in paths.items())
+        network = json.dumps(request.access.write and request.policy.allow_network)
+        profile = f'extends="{base}",filesystem={{{rules}}},network={{enabled={network}}}'
+        return {
+            "default_permissions": '"superqode_opt"',
+            "permissions.superqode_opt": f"{{{profile}}}",
+            "shell_environment_policy.exclude": json.dumps(secret_variables(os.environ)),
+        }
+
+    def _installation(self) -> Path:
+        """Codex starts itself again inside its sandbox. From npm, its program lies in a package beside the script."""
+        program = self.program().resolve()
+        return next((folder for folder in program.parents if folder.name == "@openai"), program)
 
     def own_sandbox_error(self, request: AgentRequest) -> str:
         if _is_unconfined(request) or not (_has_shell(request) or request.access.write):
@@ -142,22 +158,6 @@ def _permissions(request: AgentRequest) -> dict[str, str]:
         "agents.enabled": "false",  # A sub-agent's calls are in no event, so no check could see them.
         "features.view_image": json.dumps(access.read),
         **{f"features.{feature}": "false" for feature in _FEATURES_OFF},
-        **_sandbox(request),
-    }
-
-
-def _sandbox(request: AgentRequest) -> dict[str, str]:
-    if _is_unconfined(request):
-        return {"default_permissions": '":danger-full-access"'}
-    base = ":workspace" if request.access.write else ":read-only"
-    paths = ['":slash_tmp"="read"']  # Other rollouts' workspaces are there.
-    paths += [f'{_toml(str(path))}="deny"' for path in credential_files()]
-    network = json.dumps(request.access.write and request.policy.allow_network)
-    profile = f'extends="{base}",filesystem={{{",".join(paths)}}},network={{enabled={network}}}'
-    return {
-        "default_permissions": '"superqode_opt"',
-        "permissions.superqode_opt": f"{{{profile}}}",
-        "shell_environment_policy.exclude": json.dumps(secret_variables(os.environ)),
     }
 
 

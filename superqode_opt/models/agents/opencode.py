@@ -3,14 +3,13 @@
 import json
 import os
 import re
-import threading
 from contextlib import suppress
 from pathlib import Path
 
 from superqode_opt.core.errors import FatalError, InputError
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.agents.agent import OUTSIDE, AgentCli, AgentRequest, Launch, skill_files
-from superqode_opt.models.agents.session import Event, Session
+from superqode_opt.models.agents.agent import AgentCli, Event, Session
+from superqode_opt.models.agents.request import OUTSIDE, AgentRequest, Launch, skill_files
 from superqode_opt.skill.skill import load_skill
 
 _SKILLS = ".opencode/skills"
@@ -24,7 +23,6 @@ _ALIAS = "-in-workspace"
 _LOGGED_ERROR = re.compile(r'level=ERROR .*?\berror="((?:[^"\\]|\\.)*)"')
 _NAME_LINE = re.compile(rb"^name[ \t]*:[^\r\n]*", re.MULTILINE)
 _REFUSALS = ("Model tried to call unavailable tool", "The user has specified a rule", OUTSIDE)
-_renaming = threading.Lock()  # The agents of a parallel workflow may share a workspace.
 
 
 class OpenCode(AgentCli):
@@ -68,9 +66,10 @@ class OpenCode(AgentCli):
                 data = event["error"].get("data", {})
                 session.fail(f"{event['error']['name']}: {data.get('message', '')}", data.get("statusCode"))
 
-    def logged_error(self, stderr: str) -> str:
+    def read_log(self, line: str, session: Session) -> None:
         """Its events say nothing while it retries, and call an unknown model an unexpected error."""
-        return str(["", *_LOGGED_ERROR.findall(stderr)][-1])
+        if found := _LOGGED_ERROR.search(line):
+            session.logged_error = found[1]
 
 
 def _config(request: AgentRequest, scratch: Path) -> dict[str, object]:
@@ -119,15 +118,18 @@ def _distinct_skills(workspace: Path) -> list[str]:
     """
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
     roots = [config, *(folder / ".opencode" for folder in (Path.home(), *workspace.parents))]
-    roots += [Path(extra)] if (extra := os.environ.get("OPENCODE_CONFIG_DIR")) else []
+    if extra := os.environ.get("OPENCODE_CONFIG_DIR"):
+        roots.append(Path(extra))
     folders = [root / name for root in roots for name in ("skill", "skills")]
     taken = set(_names(*folders, workspace / ".opencode/skill").values())
-    with _renaming:
-        names = _names(workspace / _SKILLS)
-        for file, name in names.items():
-            if name in taken:
-                names[file] = name + _ALIAS
-                _rename(file, names[file])
+    names = _names(workspace / _SKILLS)
+    for file, name in names.items():
+        if name in taken:
+            names[file] = name + _ALIAS
+            line = f"name: {json.dumps(names[file])}".encode().replace(b"\\", b"\\\\")
+            data = _NAME_LINE.sub(line, file.read_bytes(), count=1)
+            file.unlink()  # It could be a link to the user's own.
+            file.write_bytes(data)
     return list(names.values())
 
 
@@ -137,12 +139,6 @@ def _names(*folders: Path) -> dict[Path, str]:
         with suppress(InputError):
             names[file] = load_skill(file).name
     return names
-
-
-def _rename(file: Path, name: str) -> None:
-    data = _NAME_LINE.sub(lambda _: f"name: {json.dumps(name)}".encode(), file.read_bytes(), count=1)
-    file.unlink()  # It could be a link to the user's own.
-    file.write_bytes(data)
 
 
 def _permissions(request: AgentRequest, skills: list[str]) -> dict[str, object]:

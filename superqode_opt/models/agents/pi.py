@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from superqode_opt.core.usage import Usage
-from superqode_opt.models.agents.agent import OUTSIDE, AgentCli, AgentRequest, Launch
-from superqode_opt.models.agents.session import Event, Session, text_of
+from superqode_opt.models.agents.agent import AgentCli, Event, Session, text_of
+from superqode_opt.models.agents.request import OUTSIDE, AgentRequest, Launch
 
 _SKILLS = ".pi/skills"
 

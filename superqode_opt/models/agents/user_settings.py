@@ -3,9 +3,8 @@
 import json
 import os
 import tomllib
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from superqode_opt.core.errors import FatalError
 
@@ -21,22 +20,8 @@ _CLAUDE_ALIASES = {
 _CODEX_DEFAULT = "gpt-6.3-astra"
 
 
-@dataclass(frozen=True, slots=True)
-class Billing:
-    kind: Literal["key", "subscription", "login"]
-    """A `login` may be either."""
-    source: str
-
-    def __str__(self) -> str:
-        if self.kind == "key":
-            return f"bills {self.source} at API prices"
-        if self.kind == "subscription":
-            return f"uses {self.source}; costs are what the API would charge"
-        return f"uses {self.source}"
-
-
 def claude_settings() -> dict[str, Any]:
-    file = _claude_home() / "settings.json"
+    file = claude_home() / "settings.json"
     if not file.is_file():
         return {}
     try:
@@ -74,44 +59,45 @@ def full_model_name(agent: str, name: str) -> str:
     return _CLAUDE_ALIASES.get(name, name)
 
 
-def billing_of(agent: str) -> Billing:
+def billing_of(agent: str) -> str:
+    """Who pays for this agent's calls, in words for a plan."""
     if agent == "claude":
         return _claude_billing()
     if agent == "codex":
         return _codex_billing()
-    return Billing("login", "the provider that it is set up for")
+    return "uses the provider that it is set up for"
 
 
-def _claude_billing() -> Billing:
+def _claude_billing() -> str:
     """In Claude Code's own order. Without a terminal it prefers any key to the login, and does not ask."""
     variables = {**os.environ, **claude_variables()}
     for cloud in ("Bedrock", "Vertex", "Foundry"):
         if variables.get(f"CLAUDE_CODE_USE_{cloud.upper()}", "").lower() in ("1", "true", "yes", "on"):
-            return Billing("key", f"your {cloud} account")
+            return f"bills your {cloud} account at API prices"
     for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"):
         if variables.get(name):
-            return Billing("key", name)
+            return f"bills {name} at API prices"
     if claude_settings().get("apiKeyHelper"):
-        return Billing("key", "the key from your apiKeyHelper")
+        return "bills the key from your apiKeyHelper at API prices"
     if variables.get("CLAUDE_CODE_OAUTH_TOKEN"):
-        return Billing("subscription", "your subscription")
-    return Billing("login", "your login: a subscription, unless you logged in to a Console account")
+        return "uses your subscription; costs are what the API would charge"
+    return "uses your login: a subscription, unless you logged in to a Console account"
 
 
-def _codex_billing() -> Billing:
+def _codex_billing() -> str:
     provider = codex_settings().get("model_provider", "openai")
     if provider != "openai":
-        return Billing("key", f"your provider {provider}")
+        return f"bills your provider {provider} at API prices"
     if os.environ.get("CODEX_API_KEY"):
-        return Billing("key", "CODEX_API_KEY")
+        return "bills CODEX_API_KEY at API prices"
     try:
         mode = json.loads((codex_home() / "auth.json").read_bytes())["auth_mode"]
     except (OSError, ValueError, LookupError, TypeError):  # The login may be in the system's keyring.
-        return Billing("login", "your login: a subscription, unless you logged in with a key")
+        return "uses your login: a subscription, unless you logged in with a key"
     if mode == "chatgpt":
-        return Billing("subscription", "your ChatGPT subscription")
-    return Billing("key", "the key that you logged in with")
+        return "uses your ChatGPT subscription; costs are what the API would charge"
+    return "bills the key that you logged in with at API prices"
 
 
-def _claude_home() -> Path:
+def claude_home() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
