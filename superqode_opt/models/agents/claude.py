@@ -69,7 +69,7 @@ class Claude(AgentCli):
         return Launch(arguments, prompt, variables, set_aside)
 
     def _sandbox(self, request: AgentRequest, variables: Mapping[str, str]) -> Event:
-        """Claude Code's own, for shell commands. Each of those starts by reading a snapshot of the user's shell."""
+        """Claude Code's own, for shell commands."""
         shown = request.shown(request.workspace, self.program())
         return {
             "enabled": True,

@@ -15,6 +15,8 @@ from superqode_opt.sandbox.process import error_of_program, run_process
 from superqode_opt.skill.snapshot import Snapshot
 
 _LONGEST_SETTING = 100_000  # Linux takes 128 KiB in one argument.
+
+_SOFTWARE = ("/usr", "/opt")
 # Tools that no policy grants, a copy of the environment for commands, and waiting for the network without end.
 _FEATURES_OFF = (
     *("apps", "plugins", "multi_agent", "image_generation", "browser_use", "computer_use", "goals", "memories"),
@@ -57,25 +59,23 @@ class Codex(AgentCli):
         return Launch((*arguments, "-"), prompt, variables)
 
     def _sandbox(self, request: AgentRequest) -> dict[str, str]:
+        """What may be read is listed, since Codex can open nothing again below a folder that is denied."""
         if _is_unconfined(request):
             return {"default_permissions": '":danger-full-access"'}
-        base = ":workspace" if request.access.write else ":read-only"
-        paths = {":slash_tmp": "deny"} | dict.fromkeys(map(str, request.hidden()), "deny")
-        paths |= dict.fromkeys(map(str, request.shown(self._installation())), "read")
-        paths[str(request.workspace)] = "write" if request.access.write else "read"
-        rules = ",".join(f"{_toml(path)}={_toml(access)}" for path, access in paths.items())
+        # It starts itself again inside its sandbox. From npm, its program lies in a package beside the script.
+        program = self.program().resolve()
+        own = next((folder for folder in program.parents if folder.name == "@openai"), program)
+        paths = dict.fromkeys((":minimal", *_SOFTWARE, *request.shown(own)), "read")
+        paths |= {path: "deny" for path in request.hidden() if any(map(path.is_relative_to, ("/etc", *_SOFTWARE)))}
+        paths |= dict.fromkeys((":tmpdir", request.workspace), "write" if request.access.write else "read")
+        rules = ",".join(f"{_toml(str(path))}={_toml(access)}" for path, access in paths.items())
         network = json.dumps(request.access.write and request.policy.allow_network)
-        profile = f'extends="{base}",filesystem={{{rules}}},network={{enabled={network}}}'
         return {
             "default_permissions": '"superqode_opt"',
-            "permissions.superqode_opt": f"{{{profile}}}",
+            "permissions.superqode_opt": f"{{filesystem={{{rules}}},network={{enabled={network}}}}}",
             "shell_environment_policy.exclude": json.dumps(secret_variables(os.environ)),
         }
 
-    def _installation(self) -> Path:
-        """Codex starts itself again inside its sandbox. From npm, its program lies in a package beside the script."""
-        program = self.program().resolve()
-        return next((folder for folder in program.parents if folder.name == "@openai"), program)
 
     def own_sandbox_error(self, request: AgentRequest) -> str:
         if _is_unconfined(request) or not (_has_shell(request) or request.access.write):

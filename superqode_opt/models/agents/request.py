@@ -130,10 +130,9 @@ class AgentRequest:
         return sorted(path for path in paths if not paths.intersection(path.parents))
 
     def shown(self, *own: Path) -> list[Path]:
-        """What a command may read in there all the same: the installations on PATH, and the agent's `own` files."""
-        hidden = self.hidden()
-        paths = {path.resolve() for path in (*own, *toolchains(self.private)) if path.exists()}
-        return sorted(path for path in paths if any(folder in path.parents for folder in hidden))
+        """What a command may read all the same: the installations on PATH, and the agent's `own` files."""
+        paths = [*own, *toolchains(self.private)]
+        return list(dict.fromkeys([*paths, *(path.resolve() for path in paths)]))
 
     def refuse_allowed_commands(self, agent: str) -> None:
         if self.access.shell and self.policy.allowed_commands:
