@@ -13,11 +13,10 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.assembly import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runtimes.base import Assignment
 from superqode_opt.harness.runtimes.programs import CommandRuntime
@@ -48,10 +47,10 @@ def write_project(root: Path) -> None:
 
 def ours(root: Path, sandbox: str | None) -> Callable[[], None]:
     skill, (task,) = load_skill(root / "skill"), load_tasks(root / "tasks.yaml").tasks
-    built = build_harness(
+    harness = build_harness(
         Spec(flavor="coding"), HarnessOptions(root=root, sandbox=sandbox, model="openai/unused"), skill=skill
     )
-    harness = replace(built, runtime=Instant("", (), root, None))
+    harness.runtime = Instant("", (), root, None)
 
     def rollout() -> None:
         if not (outcome := harness.run(Snapshot(skill.text), task)).passed:

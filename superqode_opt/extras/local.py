@@ -24,7 +24,7 @@ from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.extras.options import LocalOptions
 from superqode_opt.extras.printout import Printout
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.assembly import build_harness
 from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.models.apis import OpenAIChat
 from superqode_opt.models.base import Model

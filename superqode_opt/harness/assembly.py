@@ -1,271 +1,264 @@
-"""Reading a spec and the flags as runtimes and workspaces, with what stands in their way."""
+"""Fitting a harness to its tasks: the helpers that they need, what stops the run, and what a plan warns of."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+import posixpath
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import repository_of
-from superqode_opt.core.policy import Policy, tool_kind
-from superqode_opt.core.text import listing, skill_key
-from superqode_opt.core.transcript import Medium
-from superqode_opt.harness.needs import Abilities
+from superqode_opt.core.policy import tool_kind
+from superqode_opt.core.text import flag_of, listing, one_line, printable
+from superqode_opt.harness.conversation import UserPlayer
+from superqode_opt.harness.harness import Harness, Obstacle
+from superqode_opt.harness.judge import Judge
+from superqode_opt.harness.obstacles import is_stub, obstacles_of
 from superqode_opt.harness.options import HarnessOptions
-from superqode_opt.harness.prompts import AgentBriefing, media_taken, read_briefing
-from superqode_opt.harness.routing import choose_agent_model, choose_model
-from superqode_opt.harness.runtimes.base import Runtime, Workflow
-from superqode_opt.harness.runtimes.mcp_servers import McpServer
-from superqode_opt.harness.runtimes.model_loop import DEFAULT_ITERATIONS, BuiltInAgent, Chat
-from superqode_opt.harness.runtimes.programs import AgentCliRuntime, CommandRuntime
-from superqode_opt.harness.runtimes.tools import PERMISSIONS, granted_tools
-from superqode_opt.harness.spec.schema import Agent, Spec
-from superqode_opt.harness.workspaces import Workspaces
+from superqode_opt.harness.prompts import files_without_text, invocation, media_taken, only_asks_what_loads
+from superqode_opt.harness.routing import assistant_model
+from superqode_opt.harness.runtimes.tools import PERMISSIONS, TOOLS
+from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.models.agents.registry import AGENTS
-from superqode_opt.models.base import Model, Request
+from superqode_opt.models.base import Model
 from superqode_opt.models.connect import Connection
-from superqode_opt.models.providers import require_provider
-from superqode_opt.sandbox.shell import sandbox_problem
-from superqode_opt.sandbox.workspace import workspaces_folder
-from superqode_opt.skill.discovery import project_skills
+from superqode_opt.models.providers import describe_server
+from superqode_opt.sandbox.shell import OR_AGENT_ALONE, OR_NONE, sandbox_problem
+from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.links import linked_scripts
 from superqode_opt.skill.skill import Skill
+from superqode_opt.tasks.judge_check import needs_a_judge, statements_of
+from superqode_opt.tasks.task import Check, Task, missing_inputs
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS
+from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command, SkillUsed
 
-AGENT_RUNTIMES = (*AGENTS, "command")
-_USE_COMMAND = "To measure it, wrap it in a script and use the `command` runtime."
+_MOST_OBSTACLES_NAMED = 10
 
 
-class Assembly:
-    def __init__(
-        self,
-        spec: Spec,
-        options: HarnessOptions,
-        skill: Skill | None,
-        bounded: bool,
-        rivals: Sequence[Skill] | None = None,
-    ) -> None:
-        self._rivals = rivals
-        self._spec = spec
-        self._options = options
-        self._skill = skill
-        self._bounded = bounded
-        self.kind = (options.runtime or spec.runtime.backend).strip().lower()
-        if options.provider and self.kind in ("builtin", "command"):  # An agent CLI has providers of its own.
-            require_provider(options.provider)
-        servers = spec.runtime.config.stdio_servers
-        implied = self.kind in AGENT_RUNTIMES or (servers and "flavor" not in spec.model_fields_set)
-        self._flavor = "coding" if implied else spec.flavor
-        self.servers = tuple(
-            McpServer(name, (server.command or "", *server.args), server.env, options.root.absolute())
-            for name, server in servers.items()
-            if self._flavor == "coding" and self.kind != "command"
-        )
-        self._agents = spec.agents if spec.workflow.mode != "single" and spec.agents else (spec.lead_agent,)
-        inline = self._flavor != "coding"
-        self._briefings = [read_briefing(each, spec.context, options.root, skill, inline) for each in self._agents]
-        self.policy = self._policy() if self._flavor == "coding" else Policy()
-        self.workspaces = self._workspaces() if self._flavor == "coding" else None
-        self.blockers = self._unsupported()
-        self.models = [self._model(agent) for agent in self._agents]
-        if self.workspaces and self.kind == "builtin":
-            self.blockers += self._builtin_blockers(self.workspaces.parent)
+def build_harness(
+    spec: Spec,
+    options: HarnessOptions,
+    *,
+    skill: Skill | None = None,
+    bounded: bool = False,
+    tasks: Sequence[Task] = (),
+    judge: Judge | None = None,
+    player: UserPlayer | None = None,
+    rivals: Sequence[Skill] | None = None,
+) -> Harness:
+    """Calls no model and needs no key. `bounded` limits each reply, so that a cost cap can hold.
 
-    def runtime(self) -> Runtime | None:
-        """None where a model is missing."""
-        if self.kind != "command" and None in self.models:
-            return None
-        members = [self._member(*each) for each in zip(self._agents, self._briefings, self.models, strict=True)]
-        names = (agent.id for agent in self._agents)
-        chained = self._spec.workflow.mode == "chain"
-        return Workflow(chained, tuple(zip(names, members, strict=True))) if len(members) > 1 else members[0]
+    What the `tasks` need and do not get is among its blockers. Harnesses that are compared share the first's `judge`
+    and `player`. `rivals` take the place of the project's other skills.
+    """
+    spec, note = default_spec_for(tasks, spec, options, skill)
+    harness = Harness(spec, options, skill, bounded, rivals)
+    unmet = _unmet_needs(harness, list(map(harness.with_steps, tasks)))
+    harness.blockers = tuple(dict.fromkeys((*_unsupported(harness, spec), *harness.blockers, *unmet)))
+    judged = [task.id for task in tasks if needs_a_judge(task)]
+    if not judge and (connection := _helper(harness, options, "judge_lm", "A judge must grade", judged)):
+        # What the spec says that its own model takes holds for that model as the judge too.
+        media = harness.media if connection.model == harness.model else media_taken(connection.model, None)
+        judge = Judge(connection, bounded, "image" in media, harness.policy.for_checks().sandboxed)
+    played = [task.id for task in tasks if task.user]
+    if not player and (connection := _helper(harness, options, "user_lm", "It must play the user of", played)):
+        player = UserPlayer(connection, bounded)
+    harness.judge = judge
+    harness.player = player
+    harness.traits = tuple(_traits(harness, skill, tasks))
+    harness.reaches = tuple(dict.fromkeys(_reaches(harness, spec, tasks)))
+    harness.obstacles = tuple(obstacle for task in tasks for obstacle in obstacles_of(harness, task))
+    warnings = [note, *spec.warnings, *harness.warnings]
+    warnings += [f"Harness {spec.name}{text}" for text in _without_effect(harness, spec, options)]
+    if harness.workspaces:
+        warnings += harness.workspaces.warnings()
+    harness.warnings = tuple(filter(None, dict.fromkeys(warnings + _as_warnings(harness.obstacles))))
+    return harness
 
-    @property
-    def tools(self) -> set[str]:
-        """Those of the built-in agent's that at least one agent has."""
-        return {name for agent in self._agents for name in granted_tools(self.policy, agent.tools)}
 
-    @property
-    def media(self) -> frozenset[Medium]:
-        """What all its models take besides text. An agent that is a program reads its own files."""
-        declared = self._spec.model_policy.config.inputs if self.kind == "builtin" else ()
-        return frozenset.intersection(*(media_taken(model, declared) for model in self.models))
+def default_spec_for(
+    tasks: Sequence[Task], spec: Spec, options: HarnessOptions, skill: Skill | None
+) -> tuple[Spec, str]:
+    """The built-in agent runs a trigger set and, with no spec file, any task that checks an agent's work."""
+    if (options.runtime or spec.runtime.backend).strip().lower() != "builtin":
+        return spec, ""
+    only_queries = all(map(only_asks_what_loads, tasks))
+    if spec.model_fields_set:
+        if spec.flavor == "no_tool" and tasks and only_queries:
+            note = f"Only an agent loads skills, so the built-in agent runs these queries on {spec.name}'s model."
+            return spec.model_copy(update={"flavor": "coding"}), note
+        return spec, ""
+    checks = [check for task in tasks for check in _workspace_checks(task)]
+    scripts = linked_scripts(skill.snapshot) if skill else []
+    runs_commands = any(task.setup or _names_one_of(scripts, task) for task in tasks)
+    if not checks and not runs_commands:
+        return spec, ""
+    checks_commands = any(isinstance(check, (Command, *TOOL_CHECKS)) for check in checks)
+    shell = runs_commands or checks_commands or bool(scripts and not only_queries)
+    agent = Spec.model_validate({"flavor": "coding", "execution_policy": {"allow_write": True, "allow_shell": shell}})
+    tools = "file tools and a shell" if shell else "file tools"
+    return agent, f"The tasks check an agent's work, so the built-in agent runs them, with {tools}."
 
-    @property
-    def abilities(self) -> Abilities:
-        return Abilities(self.kind, self.workspaces, self.tools, [server.name for server in self.servers], self.media)
 
-    def warnings(self) -> list[str]:
-        own = [f"Harness {self._spec.name}{text}" for text in self._without_effect()]
-        if self.workspaces:
-            own += self.workspaces.warnings()
-        return [*self._spec.warnings, *(text for briefing in self._briefings for text in briefing.warnings), *own]
+def _names_one_of(scripts: Sequence[str], task: Task) -> bool:
+    said = " ".join((task.prompt, *(check.statement for check in statements_of(task))))
+    return any(posixpath.basename(script) in said for script in scripts)
 
-    def _member(self, agent: Agent, briefing: AgentBriefing, model: Model | None) -> Runtime:
-        settings = self._spec.model_policy
-        options = self._options
-        iterations = agent.max_iterations or settings.config.max_iterations
-        if self.kind == "command" or model is None:
-            command = self._spec.runtime.config.command
-            listed = next((skill.name for skill in briefing.skills), None)
-            return CommandRuntime(briefing.instructions_message(), command, options.root.absolute(), model, listed)
-        if self.kind in AGENTS:
-            return AgentCliRuntime(
-                briefing.instructions_message(),
-                model,
-                agent.tools,
-                iterations,
-                self.servers,
-                self._bounded,
-                settings.config.max_rollout_cost,
+
+def _workspace_checks(task: Task) -> Iterator[Check]:
+    """A plain model can be offered the task's stubs, so a check of those needs no workspace."""
+    for check in task.checks:
+        if isinstance(check, TOOL_CHECKS):
+            if not all(is_stub(name, task) for name in check.tools_named):
+                yield check
+        elif isinstance(check, (*WORKSPACE_CHECKS, SkillUsed)):
+            yield check
+
+
+def _helper(harness: Harness, options: HarnessOptions, key: str, need: str, ids: list[str]) -> Connection | None:
+    """The judge's or the played user's model, for the tasks of these ids. Where there is none, a blocker says why."""
+    flag = flag_of(key)
+    if not ids or (harness.runtime is None and not getattr(options, key)):  # A blocker already asks for that model.
+        return None
+    try:
+        if (model := assistant_model(flag, getattr(options, key), harness)) is None:
+            raise InputError(f"{flag} is none. Name a model or an agent CLI.")
+    except InputError as error:
+        harness.blockers += (f"{error} {need} {listing(ids)}.",)
+        return None
+    return Connection(model, options.model_timeout, options.max_workers)
+
+
+def _traits(harness: Harness, skill: Skill | None, tasks: Sequence[Task]) -> Iterator[str]:
+    if harness.media and any(media_type for task in tasks for *_, media_type in files_without_text(task)):
+        yield from sorted(harness.media)
+    if skill is None or harness.workspaces is None or harness.kind == "command":
+        return
+    if is_manual_only(skill.text) or any(invocation(task, skill.name, skill.text) for task in tasks):
+        yield "invokes the skill"
+
+
+def _reaches(harness: Harness, spec: Spec, tasks: Sequence[Task]) -> Iterator[str]:
+    if harness.kind == "command":
+        yield f"`{one_line(shlex.join(spec.runtime.config.command), 60)}`, unconfined, with all your variables"
+    else:
+        yield from filter(None, (describe_server(model) for model in harness.models if model))
+        yield from (server.describe() for server in harness.servers)
+        if not harness.policy.sandboxed:
+            yield "commands that no sandbox confines"
+    if online := {f"`{one_line(step.command, 40)}`": None for task in tasks for step in task.setup if step.network}:
+        yield f"any host, in the setup {listing(list(online), 3)}"
+    helpers = filter(None, (harness.judge, harness.player))
+    yield from filter(None, (describe_server(helper.connection.model) for helper in helpers))
+
+
+def _unsupported(harness: Harness, spec: Spec) -> Iterator[str]:
+    parts = {
+        f"the {harness.kind} runtime": harness.kind not in ("builtin", "command", *AGENTS),
+        "the decision flavor": spec.flavor == "decision" and harness.kind == "builtin",
+        f"the {spec.workflow.mode} workflow": spec.workflow.mode not in ("single", "chain", "parallel"),
+    }
+    if given := _given(parts):
+        fix = "To measure it, wrap it in a script and use the `command` runtime."
+        yield f"Harness {spec.name} uses {given}, which superqode-opt cannot run. {fix}"
+    if harness.kind == "command" and not spec.runtime.config.command:
+        yield f"Harness {spec.name} has no command to run. Add runtime.config.command, a list of arguments."
+    if harness.workspaces and harness.kind == "builtin":
+        for model in filter(_calls_no_tools, harness.models):
+            yield f"{model} cannot call the built-in agent's tools. Use a served model, --runtime, or `flavor: no_tool`."
+        if "bash" in harness.tools and (problem := sandbox_problem(harness.policy, harness.workspaces.parent)):
+            yield problem
+
+
+def _calls_no_tools(model: Model | None) -> bool:
+    return model is not None and model.provider in ("embedded", *AGENTS)
+
+
+def _unmet_needs(harness: Harness, tasks: Sequence[Task]) -> Iterator[str]:
+    def where(test: Callable[[Task], object]) -> str:
+        return listing([task.id for task in tasks if test(task)])
+
+    def having(test: Callable[[Check], bool]) -> str:
+        return where(lambda task: any(map(test, task.checks)))
+
+    name = harness.name
+    yield from missing_inputs(tasks)
+    offers_no_stubs = harness.kind == "command" or (harness.kind == "builtin" and _calls_no_tools(harness.model))
+    if offers_no_stubs and (ids := where(lambda task: task.tools)):
+        yield f"Harness {name} cannot offer the stub tools of these tasks: {ids}. Use a served model or an agent CLI."
+    if (workspaces := harness.workspaces) is None:
+        if ids := where(lambda task: task.setup):
+            yield f"Harness {name} is no_tool, with no workspace to set up for {ids}. Use `flavor: coding`."
+        if ids := where(lambda task: any(_workspace_checks(task))):
+            yield (
+                f"Harness {name} is no_tool, and these tasks check an agent's work: {ids}. "
+                "Make it `flavor: coding` in the spec, for the built-in agent on a served model, "
+                f"or give --runtime an agent CLI: {', '.join(AGENTS)}."
             )
-        connection = Connection(model, options.model_timeout, options.max_workers)
-        sampling = Request("", (), settings.temperature, settings.config.max_tokens, settings.reasoning)
-        if self.workspaces is None:
-            return Chat(connection, briefing, sampling, self._bounded)
-        return BuiltInAgent(
-            connection,
-            briefing,
-            sampling,
-            self._bounded,
-            granted_tools(self.policy, agent.tools),
-            self.policy.allowed_commands,
-            iterations or DEFAULT_ITERATIONS,
-            self.servers,
-        )
+        return
+    owners = {source: task for task in tasks for source in task.files.values()}
+    if forbidden := [str(source) for source, task in owners.items() if workspaces.forbids(source, task)]:
+        yield f"A workspace may not hold the task file, evals, a run or the live skill. Take out: {listing(forbidden)}."
+    if harness.kind == "command" and (ids := having(lambda check: isinstance(check, (*TOOL_CHECKS, SkillUsed)))):
+        yield f"The command runtime reports no tools or skills, which these tasks check: {ids}. Use another runtime."
+    if not workspaces.under_test and (ids := having(lambda c: isinstance(c, SkillUsed) and not c.subject(None))):
+        yield f"These tasks ask whether the skill under test is loaded, and there is none: {ids}. Give --skill."
+    if where(lambda task: task.setup) or having(lambda check: isinstance(check, Command)):
+        advice = OR_AGENT_ALONE if harness.kind in AGENTS else OR_NONE
+        if problem := sandbox_problem(harness.policy.for_checks(), workspaces.parent, advice=advice):
+            yield problem
 
-    def _model(self, agent: Agent) -> Model | None:
-        if self.kind in AGENTS:
-            return choose_agent_model(self.kind, self._spec, agent, self._options)
-        try:
-            return choose_model(self._spec, agent, self._options)
-        except InputError as error:
-            if self.kind == "builtin":
-                self.blockers.append(str(error))
-            return None
 
-    def _policy(self) -> Policy:
-        given = self._spec.execution_policy
-        flag = self._options.sandbox
-        policy = Policy(
-            sandbox=flag.strip().lower() if flag else given.sandbox,
-            allow_read=given.allow_read,
-            allow_write=given.allow_write,
-            allow_shell=given.allow_shell,
-            allow_network=given.allow_network,
-            allowed_commands=given.allowed_commands,
-        )
-        # `flavor: coding` or `--runtime claude` alone must be enough for a task that edits a file.
-        unstated = self.kind != "command" and "execution_policy" not in self._spec.model_fields_set
-        return replace(policy, allow_write=True) if unstated else policy
+def _without_effect(harness: Harness, spec: Spec, options: HarnessOptions) -> Iterator[str]:
+    """What the spec or the flags ask for in vain. Each text follows the harness's name."""
+    if spec.workflow.mode == "single" and len(spec.agents) > 1:
+        yield f": a single workflow runs only its first agent, {spec.lead_agent.id}."
+    started = {server.name for server in harness.servers}
+    if idle := [name for name in spec.runtime.config.mcp_servers or () if name not in started]:
+        need = "A server needs a `command`, `flavor: coding` and a runtime other than `command`."
+        yield f" does not start these MCP servers: {listing(idle)}. {need}"
+    if harness.policy.sandbox not in (None, "none", "agent", "bubblewrap", "bwrap"):
+        yield f": bubblewrap takes the place of the {harness.policy.sandbox} sandbox."
+    if spec.model_policy.config.max_rollout_cost and harness.kind not in AGENTS:
+        yield ": only an agent CLI uses max_rollout_cost."
+    if harness.workspaces is None:
+        need_a_workspace = {"agents.tools": spec.lead_agent.tools, "checks.custom_steps": spec.checks.active_steps}
+        if given := _given(need_a_workspace | {"--working-dir": options.working_dir, "--sandbox": options.sandbox}):
+            yield f" is no_tool and has no workspace, so it does not use {given}."
+        return
+    tools = [name for agent in spec.running_agents for name in agent.tools or ()]
+    if given := _given(_not_passed_on(harness, spec, tools)):
+        yield f": the {harness.kind} runtime does not use {given}."
+    if harness.kind == "command":
+        return
+    tested = harness.workspaces.under_test
+    if tested and not harness.policy.allow_shell and (scripts := linked_scripts(tested.snapshot)):
+        yield f" has no shell to run {listing(scripts)}. Set `allow_shell: true` under execution_policy."
+    for name in tools:
+        if (key := PERMISSIONS.get(tool_kind(name))) and not getattr(harness.policy, key):
+            yield f": the tool {name} needs `{key}: true` under execution_policy."
 
-    def _workspaces(self) -> Workspaces:
-        root = self._options.root.resolve()
-        working_dir = self._options.working_dir
-        listed = {_key(skill): skill for briefing in self._briefings for skill in briefing.skills}
-        taken = {*listed, *([_key(self._skill)] if self._skill else [])}
-        others = project_skills(root, self._spec.context.skills_dir) if self._rivals is None else self._rivals
-        rivals = {_key(skill): skill for skill in others if _key(skill) not in taken}
-        return Workspaces(
-            parent=workspaces_folder(root),
-            root=root,
-            policy=self.policy,
-            working_dir=working_dir.resolve() if working_dir else None,
-            skills_folder=AGENTS[self.kind].skills_folder if self.kind in AGENTS else ".agents/skills",
-            under_test=_anchored(self._skill) if self._skill else None,
-            listed=tuple(map(_anchored, listed.values())),
-            rivals=tuple(rivals.values()),
-            lists_skills_itself=self.kind == "builtin",
-            is_repository=bool(working_dir and repository_of(working_dir.resolve())),
-            fills_in_variables=self.kind in ("builtin", "claude"),
-        )
 
-    def _unsupported(self) -> list[str]:
-        spec = self._spec
-        parts = []
-        if self.kind not in ("builtin", *AGENT_RUNTIMES):
-            parts.append(f"the {self.kind} runtime")
-        elif self._flavor == "decision":
-            parts.append("the decision flavor")
-        if spec.workflow.mode not in ("single", "chain", "parallel"):
-            parts.append(f"the {spec.workflow.mode} workflow")
-        found = [f"Harness {spec.name} uses {part}, which superqode-opt cannot run. {_USE_COMMAND}" for part in parts]
-        if self.kind == "command" and not spec.runtime.config.command:
-            found.append(f"Harness {spec.name} has no command to run. Add runtime.config.command, a list of arguments.")
-        return found
-
-    def _builtin_blockers(self, parent: Path) -> list[str]:
-        found = [
-            f"{model} cannot call the built-in agent's tools. Use a served model, `--runtime`, or `flavor: no_tool`."
-            for model in self.models
-            if model and model.provider in ("embedded", *AGENTS)
-        ]
-        has_shell = "bash" in self.tools
-        return [*found, problem] if has_shell and (problem := sandbox_problem(self.policy, parent)) else found
-
-    def _without_effect(self) -> list[str]:
-        spec = self._spec
-        options = self._options
-        found = []
-        if spec.workflow.mode == "single" and len(spec.agents) > 1:
-            found.append(f": a single workflow runs only its first agent, {spec.lead_agent.id}.")
-        need_a_workspace = {
-            "agents.tools": spec.lead_agent.tools,
-            "checks.custom_steps": spec.checks.active_steps,
-            "--working-dir": options.working_dir,
-            "--sandbox": options.sandbox,
-        }
-        if self._flavor == "no_tool" and (given := _given(need_a_workspace)):
-            found.append(f" is no_tool and has no workspace, so it does not use {given}.")
-        started = {server.name for server in self.servers}
-        if idle := [name for name in spec.runtime.config.mcp_servers or () if name not in started]:
-            need = "A server needs a `command`, `flavor: coding` and a runtime other than `command`."
-            found.append(f" does not start these MCP servers: {listing(idle)}. {need}")
-        if self.policy.sandbox not in (None, "none", "agent", "bubblewrap", "bwrap"):
-            found.append(f": bubblewrap takes the place of the {self.policy.sandbox} sandbox.")
-        if spec.model_policy.config.max_rollout_cost and self.kind not in AGENTS:
-            found.append(": only an agent CLI uses max_rollout_cost.")
-        if self.workspaces and (given := _given(self._not_passed_on())):
-            found.append(f": the {self.kind} runtime does not use {given}.")
-        if self.workspaces and self.kind != "command":
-            found += self._not_permitted()
-        return found
-
-    def _not_permitted(self) -> Iterator[str]:
-        if self._skill and not self.policy.allow_shell and (scripts := linked_scripts(self._skill.snapshot)):
-            yield f" has no shell to run {listing(scripts)}. Set `allow_shell: true` under execution_policy."
-        for agent in self._agents:
-            for name in agent.tools or ():
-                key = PERMISSIONS.get(tool_kind(name))
-                if key and not getattr(self.policy, key):
-                    yield f": the tool {name} needs `{key}: true` under execution_policy."
-
-    def _not_passed_on(self) -> dict[str, object]:
-        settings = self._spec.model_policy
-        agents = self._agents
-        if self.kind == "builtin":
-            return {
-                f"the tool {name}": tool_kind(name) not in ("load_skill", *PERMISSIONS) and not self.servers
-                for agent in agents
-                for name in agent.tools or ()
-            }
-        own = {
-            key: getattr(settings.config, key)
-            for key in ("base_url", "headers", "service_tier", "max_tokens", "inputs")
-        }
-        own |= {"temperature": settings.temperature is not None, "reasoning": settings.reasoning}
-        if self.kind == "command":
-            own["price"] = settings.config.price
-            own["agents.tools"] = any(agent.tools for agent in agents)
-            own["max_iterations"] = settings.config.max_iterations or any(agent.max_iterations for agent in agents)
-        return own
+def _not_passed_on(harness: Harness, spec: Spec, tools: Sequence[str]) -> dict[str, object]:
+    if harness.kind == "builtin":
+        return {f"the tool {name}": tool_kind(name) not in TOOLS and not harness.servers for name in tools}
+    settings = spec.model_policy
+    own = {
+        key: getattr(settings.config, key) for key in ("base_url", "headers", "service_tier", "max_tokens", "inputs")
+    }
+    own |= {"temperature": settings.temperature is not None, "reasoning": settings.reasoning}
+    if harness.kind == "command":
+        own |= {"price": settings.config.price, "agents.tools": tools}
+        own["max_iterations"] = any(each.max_iterations for each in (settings.config, *spec.running_agents))
+    return own
 
 
 def _given(settings: Mapping[str, object]) -> str:
     return ", ".join(name for name, value in settings.items() if value)
 
 
-def _key(skill: Skill) -> str:
-    return skill_key(skill.name)
-
-
-def _anchored(skill: Skill) -> Skill:
-    return replace(skill, path=skill.path.absolute()) if skill.path else skill
+def _as_warnings(obstacles: Sequence[Obstacle]) -> list[str]:
+    ids: dict[str, dict[str, None]] = {}
+    for each in obstacles:
+        ids.setdefault(each.message, {})[each.task_id] = None
+    found = [printable(f"{message} This affects: {listing(list(names))}.") for message, names in ids.items()]
+    if len(found) > _MOST_OBSTACLES_NAMED:
+        found[_MOST_OBSTACLES_NAMED:] = ["More tasks cannot be done. `tasks audit` lists them."]
+    return found

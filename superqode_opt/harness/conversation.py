@@ -3,29 +3,27 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
-from superqode_opt.core.errors import CallError, FatalError, RolloutError, UnavailableError
+from superqode_opt.core.errors import CallError, RolloutError
 from superqode_opt.core.files import digest
-from superqode_opt.core.outcome import CheckResult, Sight
+from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.rollout import Rollout, WorkFile
 from superqode_opt.core.text import trim
-from superqode_opt.core.transcript import Attachment, Transcript, Utterance
+from superqode_opt.core.transcript import Transcript, Utterance
 from superqode_opt.core.usage import PriceQuote, Usage
-from superqode_opt.harness.connection import Helper
-from superqode_opt.harness.runtimes.base import Assignment, Dialogue, Runtime
-from superqode_opt.harness.sight import Lookout, seen_in_the_prompt
-from superqode_opt.models.base import Message, Request, limit_under_a_cap
-from superqode_opt.models.prices import quote
+from superqode_opt.harness.routing import Helper
+from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime
+from superqode_opt.harness.runtimes.model_loop import MAX_MESSAGE_BYTES
+from superqode_opt.harness.sight import Lookout
+from superqode_opt.models.base import Request
 from superqode_opt.sandbox.changes import Watch
 from superqode_opt.skill.folder import is_of_the_project
 from superqode_opt.tasks.grading import KeyedCheck, keyed_checks, run_checks
-from superqode_opt.tasks.task import Attempt, PlayedUser, Task
+from superqode_opt.tasks.task import Attempt, PlayedUser
 
-MAX_MESSAGE_BYTES = 4_000
 _MOST_SHOWN_BYTES = 40_000
 _TYPICAL_SHOWN_BYTES = 3_000
 _END = re.compile(r"\[END\]", re.IGNORECASE)
@@ -44,201 +42,141 @@ When the goal is met, or plainly will not be, and the assistant is not waiting f
 
 
 class UserPlayer(Helper):
+    """The model that plays the user of a conversation."""
+
+    role = "played user"
     instructions = _PLAYING
 
     def quote(self, user: PlayedUser) -> PriceQuote | None:
         """A message that comes with the end mark is asked for once more."""
-        model = self.connection.model
-        usual = quote(model, self._request(user, "x" * _TYPICAL_SHOWN_BYTES))
-        longest = quote(model, self._request(user, "x" * _MOST_SHOWN_BYTES))
-        if usual is None or longest is None:
-            return None
+        price = self._price(self._asking(user, "x" * _TYPICAL_SHOWN_BYTES), self._asking(user, "x" * _MOST_SHOWN_BYTES))
         messages = user.max_turns - 1
-        return PriceQuote(messages * usual.expected, 2 * messages * longest.ceiling)
+        return price and PriceQuote(messages * price.expected, 2 * messages * price.ceiling)
 
-    def next_message(self, user: PlayedUser, said: Sequence[Utterance]) -> tuple[str | None, Usage]:
-        """None ends the conversation. A failure is raised, with what it cost: it is never the assistant's fault."""
-        shown = _shown(said)
-        was_asked = "?" in said[-1].content
-        text, usage = self._ask(user, shown)
-        if _END.search(text) and _END.sub("", text).strip():
-            # An answer must reach the assistant. Parting words must not, or its reply to them would be graded.
-            try:
-                text, more = self._ask(user, shown, _ONE_OR_THE_OTHER)
-            except CallError as error:
-                error.usage += usage
-                raise
-            usage += more
-        words = _END.sub("", text).strip()
-        if not text and was_asked and sum(each.role == "user" and not each.given for each in said) == 1:
-            raise RolloutError(f"The played user ({self}) failed: its message is empty. Try another --user-lm.", usage)
-        if not words or (_END.search(text) and not was_asked):
-            return None, usage
-        return trim(words, MAX_MESSAGE_BYTES), usage
-
-    def _ask(self, user: PlayedUser, shown: str, reminder: str = "") -> tuple[str, Usage]:
-        try:
-            answer = self.connection.backend().complete(self._request(user, shown, reminder))
+    def next_message(self, user: PlayedUser, said: Sequence[Utterance], pay: Callable[[Usage], None]) -> str | None:
+        """None ends the conversation. A failure is raised, since it is never the assistant's fault."""
+        speakers = {"user": "You", "assistant": "Assistant"}
+        shown = "\n\n".join(f"{speakers[each.role]}: {each.content}" for each in said)
+        shown = shown.encode(errors="replace")[-_MOST_SHOWN_BYTES:].decode(errors="ignore")
+        # An answer must reach the assistant. Parting words must not, or its reply to them would be graded.
+        for reminder in ("", _ONE_OR_THE_OTHER):
+            answer = self._complete(self._asking(user, shown, reminder))
+            pay(answer.usage)
             if answer.truncated:
-                raise RolloutError("its message was cut off. Try another --user-lm.", answer.usage)
-        except CallError as error:
-            kind = next((kind for kind in (RolloutError, FatalError) if isinstance(error, kind)), UnavailableError)
-            raise kind(f"The played user ({self}) failed: {error}", error.usage) from error
-        return answer.reply.strip(), answer.usage
+                raise RolloutError(self._failure("its message was cut off. Try another --user-lm."))
+            words, ends = _END.subn("", answer.reply)
+            if not (ends and words.strip()):
+                break
+        was_asked = "?" in said[-1].content
+        is_first_answer = was_asked and sum(each.role == "user" and not each.given for each in said) == 1
+        if is_first_answer and not answer.reply.strip():
+            raise RolloutError(self._failure("its message is empty. Try another --user-lm."))
+        if ends and not was_asked:
+            return None
+        return trim(words.strip(), MAX_MESSAGE_BYTES) or None
 
-    def _request(self, user: PlayedUser, shown: str, reminder: str = _ONE_OR_THE_OTHER) -> Request:
+    def _asking(self, user: PlayedUser, shown: str, reminder: str = _ONE_OR_THE_OTHER) -> Request:
         code = digest(shown)
         question = f"Your goal:\n{user.goal}\n\n<conversation-{code}>\n{shown}\n</conversation-{code}>{reminder}"
-        request = Request(_PLAYING, (Message("user", question),), temperature=0.0)
-        if self.bounded:
-            return replace(request, max_tokens=limit_under_a_cap(self.connection.model, None))
-        return request
-
-
-def _shown(said: Sequence[Utterance]) -> str:
-    speakers = {"user": "You", "assistant": "Assistant"}
-    text = "\n\n".join(f"{speakers[each.role]}: {each.content}" for each in said)
-    return text.encode(errors="replace")[-_MOST_SHOWN_BYTES:].decode(errors="ignore")
-
-
-def dialogue_of(task: Task, attachments: tuple[Attachment, ...]) -> Dialogue:
-    sizes = [len(turn.encode(errors="replace")) for turn in task.turns]
-    if task.user:
-        sizes.append(MAX_MESSAGE_BYTES)
-    longest = max(sizes, default=0)
-    return Dialogue(task.history, task.tools, attachments, most_replies=task.most_replies, longest_message=longest)
-
-
-class Observer:
-    """Tells what the agent has done to its workspace, and seen of the skill. It is made before the agent starts."""
-
-    def __init__(self, assignment: Assignment, sources: dict[str, Path], *, reports_steps: bool = True) -> None:
-        """`sources` are what was copied into the workspace. A user's own command reports no steps."""
-        self._assignment = assignment
-        self._reports_steps = reports_steps
-        self._watch: Watch | None = None
-        self._lookout: Lookout | None = None
-        if assignment.shell is None:
-            return
-        self._watch = Watch(assignment.shell.workspace, sources)
-        for each in assignment.skills:
-            if each.skill.name == assignment.skill_name and assignment.skill.text:
-                self._lookout = Lookout(each, assignment.shell.workspace)
-
-    def rollout(self, transcript: Transcript) -> Rollout:
-        """As it stands now, with no grades."""
-        seen = self._seen(transcript)  # First, since all that follows reads files too.
-        if self._watch is None:
-            return Rollout(transcript, seen=seen)
-        files, unkept = self._watch.changes(self._is_of_a_skill)
-        if self._lookout is None:
-            return Rollout(transcript, files, seen, unkept=unkept)
-        return Rollout(transcript, files, seen, self._lookout.mended(), unkept=unkept)
-
-    def attempt(self, transcript: Transcript, files: tuple[WorkFile, ...]) -> Attempt:
-        shell = self._assignment.shell
-        if shell is None:
-            return Attempt(transcript, skill=self._assignment.skill_name)
-        return Attempt(transcript, shell.workspace, shell.for_checks(), files, self._assignment.skill_name)
-
-    def files(self) -> tuple[WorkFile, ...]:
-        if self._watch is None:
-            return ()
-        return self._watch.changes(self._is_of_a_skill)[0]
-
-    def _is_of_a_skill(self, name: str) -> bool:
-        """A skill's own files are not the agent's work, and no judge may see them."""
-        return self._assignment.site.workspace / name in self._skill_files
-
-    @cached_property
-    def _skill_files(self) -> set[Path]:
-        files = set()
-        for each in self._assignment.skills:
-            files.add(each.file)
-            own = [path for path in each.skill.files if not is_of_the_project(path)]
-            files.update(Path(os.path.normpath(each.file.parent / path)) for path in own)
-        return files
-
-    def _seen(self, transcript: Transcript) -> dict[str, Sight] | None:
-        if self._assignment.skill_name is None:
-            return None
-        if self._watch is None or self._assignment.instructions:
-            return seen_in_the_prompt(self._assignment.skill)
-        if self._lookout is None:
-            return {}
-        if self._reports_steps:
-            return self._lookout.seen_by_an_agent(transcript)
-        return self._lookout.seen_by_a_command()
+        return self._request(_PLAYING, question)
 
 
 class Conversation:
-    def __init__(self, task: Task, player: UserPlayer | None, observer: Observer) -> None:
-        self._task = task
+    """It is made before the agent starts, so that it can tell what the agent has changed and seen."""
+
+    def __init__(self, assignment: Assignment, player: UserPlayer | None, working_dir: Path | None = None) -> None:
+        self._assignment = assignment
+        self._task = task = assignment.task
         self._player = player
-        self._observer = observer
         self._said = [*(replace(each, given=True) for each in task.history), Utterance("user", task.prompt)]
         self._so_far = Transcript("")
         self._checks = keyed_checks(task)
         self._grades: dict[str, CheckResult] = {}
         self._faults: dict[str, str] = {}
+        self._watch = None
+        if assignment.shell:
+            sources = {".": working_dir, **task.files} if working_dir else task.files
+            self._watch = Watch(assignment.shell.workspace, sources, _files_of(assignment.skills))
+        self._lookout = Lookout(assignment)
 
-    def hold(self, runtime: Runtime, assignment: Assignment, dialogue: Dialogue) -> Rollout:
+    def hold(self, runtime: Runtime, *, reports_steps: bool = True) -> Rollout:
         """All checks but the judge's run here, on the workspace itself. A failure is raised with all that it cost."""
         started = time.monotonic()
         try:
-            with dialogue.kept:
-                self._talk(runtime, assignment, dialogue)
+            with self._assignment.cleanup:
+                self._talk(runtime)
             seconds = round(time.monotonic() - started, 3)
-            rollout = self._observer.rollout(self._so_far)
-            self._check([each for each in self._checks if each.key not in self._grades], rollout.files)
+            seen = self._lookout.seen(self._so_far if reports_steps else None)  # All that follows reads files too.
+            files, unkept = self._changes()
+            mended = self._lookout.mended()
+            self._check([each for each in self._checks if each.key not in self._grades], files)
         except CallError as error:
             error.usage += self._so_far.usage
             raise
         except OSError as error:
             problem = f"The workspace failed at {error.filename} ({error.strerror})."
             raise RolloutError(problem, self._so_far.usage) from None
-        return replace(rollout, seconds=seconds, grades=self._grades, faults=self._faults)
+        return Rollout(
+            self._so_far, files, seen, mended, seconds, unkept=unkept, grades=self._grades, faults=self._faults
+        )
 
-    def _check(self, checks: Sequence[KeyedCheck], files: tuple[WorkFile, ...]) -> None:
-        if not self._faults:
-            grades, self._faults = run_checks(checks, self._observer.attempt(self._so_far, files))
-            self._grades |= grades
-
-    def _talk(self, runtime: Runtime, assignment: Assignment, dialogue: Dialogue) -> None:
+    def _talk(self, runtime: Runtime) -> None:
         """A failed `expect` does not end it, so that each later check still says something of its own."""
+        assignment = self._assignment
         for turn in range(self._task.most_replies):
-            self._note(runtime.run(assignment, dialogue))
+            self._note(runtime.run(assignment))
             if due := [each for each in self._checks if each.mark.turn == turn]:
-                self._check(due, self._observer.files())
+                self._check(due, self._changes()[0])
             if turn + 1 == self._task.most_replies or self._so_far.out_of_turns:
                 return
             if self._faults:
                 raise RolloutError(" ".join(self._faults.values()))
-            message = self._next_message(turn)
-            if message is None:
+            if (message := self._next_message(turn)) is None:
                 return
-            assignment = replace(assignment, prompt=message)
-            dialogue = replace(dialogue, history=tuple(self._said), attachments=(), invoked=False)
+            assignment = replace(assignment, prompt=message, history=tuple(self._said), attachments=(), invoked=False)
             self._said.append(Utterance("user", message))
 
     def _note(self, reply: Transcript) -> None:
         earlier = self._so_far
         self._said.append(Utterance("assistant", reply.reply, reply.tool_calls))
+        is_one_reply = not self._task.history and self._task.most_replies == 1
         self._so_far = replace(
             reply,
             usage=earlier.usage + reply.usage,
             truncated=earlier.truncated or reply.truncated,
             tool_calls=(*earlier.tool_calls, *reply.tool_calls),
             skills_used=tuple(dict.fromkeys((*earlier.skills_used, *reply.skills_used))),
+            conversation=() if is_one_reply else tuple(self._said),
         )
-        if self._task.history or self._task.most_replies > 1:
-            self._so_far = replace(self._so_far, conversation=tuple(self._said))
 
     def _next_message(self, turn: int) -> str | None:
+        def pay(usage: Usage) -> None:
+            self._so_far = replace(self._so_far, usage=self._so_far.usage + usage)
+
         if self._task.user is None:
             return self._task.turns[turn]
         if self._player is None:
             raise RolloutError("a task with `user` needs a model to play it. Give --user-lm.")
-        message, usage = self._player.next_message(self._task.user, self._said)
-        self._so_far = replace(self._so_far, usage=self._so_far.usage + usage)
-        return message
+        return self._player.next_message(self._task.user, self._said, pay)
+
+    def _changes(self) -> tuple[tuple[WorkFile, ...], tuple[str, ...]]:
+        return self._watch.changes() if self._watch else ((), ())
+
+    def _check(self, checks: Sequence[KeyedCheck], files: tuple[WorkFile, ...]) -> None:
+        attempt = Attempt(self._so_far, changes=files, skill=self._assignment.skill_name)
+        if shell := self._assignment.shell:
+            attempt = replace(attempt, workspace=shell.workspace, shell=shell.for_checks())
+        if not self._faults:
+            grades, self._faults = run_checks(checks, attempt)
+            self._grades |= grades
+
+
+def _files_of(skills: Sequence[Installed]) -> set[str]:
+    """A skill's own files are not the agent's work, and no judge may see them."""
+    files = set()
+    for each in skills:
+        files.add(str(each.file))
+        files.update(
+            os.path.normpath(each.file.parent / path) for path in each.skill.files if not is_of_the_project(path)
+        )
+    return files

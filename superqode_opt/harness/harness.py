@@ -1,104 +1,240 @@
-"""A spec and the user's flags, made into something that runs tasks."""
+"""A spec and the user's flags, as something that runs tasks."""
 
-import shlex
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-
-from superqode_opt.core.errors import InputError, RolloutError
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
+from functools import partial
+from pathlib import Path
+from superqode_opt.core.errors import InputError
+from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import digest
+from superqode_opt.core.files import repository_of
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.text import ANY_SKILL, listing, one_line, same_skill
-from superqode_opt.core.transcript import Medium
+from superqode_opt.core.text import ANY_SKILL
+from superqode_opt.core.text import same_skill
+from superqode_opt.core.text import skill_key
 from superqode_opt.core.usage import PriceQuote
-from superqode_opt.harness.assembly import Assembly
-from superqode_opt.harness.conversation import Conversation, Observer, UserPlayer, dialogue_of
+from superqode_opt.harness.conversation import Conversation
+from superqode_opt.harness.conversation import UserPlayer
 from superqode_opt.harness.exhibit import work_digest
 from superqode_opt.harness.judge import Judge
-from superqode_opt.harness.needs import Obstacle, as_warnings, default_spec_for, unmet_needs
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.preparing import PREPARED
-from superqode_opt.harness.prompts import (
-    attachments_of,
-    files_without_text,
-    forbids_loading,
-    invocation,
-    media_taken,
-    only_asks_what_loads,
-    out_of_reach,
-    user_message,
-)
-from superqode_opt.harness.routing import assistant_model
-from superqode_opt.harness.runner import Grader, Readiness, Runner
-from superqode_opt.harness.runtimes.base import Assignment, Dialogue, Installed, Runtime
+from superqode_opt.harness.prompts import AgentBriefing
+from superqode_opt.harness.prompts import attachments_of
+from superqode_opt.harness.prompts import forbids_loading
+from superqode_opt.harness.prompts import invocation
+from superqode_opt.harness.prompts import media_taken
+from superqode_opt.harness.prompts import only_asks_what_loads
+from superqode_opt.harness.prompts import out_of_reach
+from superqode_opt.harness.prompts import read_briefing
+from superqode_opt.harness.prompts import user_message
+from superqode_opt.harness.routing import choose_agent_model
+from superqode_opt.harness.routing import choose_model
+from superqode_opt.harness.runner import Grader
+from superqode_opt.harness.runner import Readiness
+from superqode_opt.harness.runner import Runner
+from superqode_opt.harness.runtimes.base import Assignment
+from superqode_opt.harness.runtimes.base import Installed
+from superqode_opt.harness.runtimes.base import Runtime
+from superqode_opt.harness.runtimes.base import Workflow
+from superqode_opt.harness.runtimes.mcp_servers import McpServer
+from superqode_opt.harness.runtimes.model_loop import DEFAULT_ITERATIONS
+from superqode_opt.harness.runtimes.model_loop import ModelRuntime
+from superqode_opt.harness.runtimes.programs import AgentCliRuntime
+from superqode_opt.harness.runtimes.programs import CommandRuntime
+from superqode_opt.harness.runtimes.tools import granted_tools
+from superqode_opt.harness.spec.schema import Agent
 from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model
+from superqode_opt.models.base import Request
 from superqode_opt.models.connect import Connection
-from superqode_opt.models.providers import describe_server
-from superqode_opt.sandbox.process import end_all_processes
+from superqode_opt.models.providers import require_provider
+from superqode_opt.sandbox.process import Activity
+from superqode_opt.sandbox.shell import Shell
 from superqode_opt.sandbox.workspace import remove_abandoned
-from superqode_opt.skill.document import is_manual_only
+from superqode_opt.sandbox.workspace import workspaces_folder
+from superqode_opt.skill.discovery import project_skills
 from superqode_opt.skill.links import TokenCount
-from superqode_opt.skill.skill import Skill, skill_body
+from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.skill import skill_body
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.judge_check import needs_a_judge
-from superqode_opt.tasks.task import Task, task_fingerprint
-from superqode_opt.tasks.tool_checks import SkillChosen, SkillUsed
+from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.task import task_fingerprint
+from superqode_opt.tasks.tool_checks import SkillChosen
+from superqode_opt.tasks.tool_checks import SkillUsed
 from superqode_opt.tasks.workspace_checks import Command
+from typing import Literal
+import time
 
-_in_flight: list["Harness"] = []
-"""Each harness, once for every rollout that it is running."""
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    """Why no skill could make a task pass on a harness. The plan warns of each, and the audit calls it a fault."""
+
+    kind: Literal["absent_tool", "unseen_file", "unloadable_skill"]
+    task_id: str
+    message: str
 
 
-@dataclass(frozen=True, eq=False)
 class Harness(Runner):
-    """A Runner whose snapshot is the skill under test; an empty one runs without that skill."""
+    """A Runner whose snapshot is the skill under test; an empty one runs without that skill.
 
-    name: str
-    kind: str
-    """The runtime's name."""
-    model: Model | None
-    """The first agent's."""
-    label: str
-    """The models or the agent, for the plan."""
-    warnings: tuple[str, ...]
-    blockers: tuple[str, ...]
-    """Why it cannot run live."""
-    policy: Policy
-    skill_name: str | None
-    runtime: Runtime | None
-    """None where a model is missing."""
-    workspaces: Workspaces | None
-    """None for `no_tool`."""
-    steps: tuple[Command, ...]
-    """The spec's own checks."""
-    rollout_timeout: float
+    `build_harness` makes one, and adds what its tasks need. It keeps neither the spec nor the flags, since it travels.
+    """
+
     judge: Judge | None = None
-    """None unless one of the tasks that it was built for has a judge check."""
-    tools: str = ""
-    """What the agent can do, in a sentence."""
     player: UserPlayer | None = None
-    """None unless one of them has a played user."""
-    media: frozenset[Medium] = frozenset()
-    """What its models take besides text."""
     traits: tuple[str, ...] = ()
-    """What else those tasks' outcomes depend on."""
+    """What else its tasks' outcomes depend on."""
     obstacles: tuple[Obstacle, ...] = ()
-    servers: tuple[str, ...] = ()
-    """The hosts and the unconfined programs that its own agents use."""
+    reaches: tuple[str, ...] = ()
+    """The hosts and the unconfined programs that it uses."""
+
+    def __init__(
+        self, spec: Spec, options: HarnessOptions, skill: Skill | None, bounded: bool, rivals: Sequence[Skill] | None
+    ) -> None:
+        self.name = spec.name
+        self.kind = (options.runtime or spec.runtime.backend).strip().lower()
+        """The runtime's name."""
+        self.skill_name = skill.name if skill else None
+        self.blockers: tuple[str, ...] = ()
+        """Why it cannot run live."""
+        self._rollout_timeout = options.rollout_timeout
+        self._activity = Activity()
+        if options.provider and self.kind in ("builtin", "command"):  # An agent CLI has providers of its own.
+            require_provider(options.provider)
+        named_servers = spec.runtime.config.stdio_servers
+        implied = self.kind in (*AGENTS, "command") or (named_servers and "flavor" not in spec.model_fields_set)
+        is_agent = bool(implied) or spec.flavor == "coding"
+        agents = spec.running_agents
+        briefings = [read_briefing(agent, spec.context, options.root, skill, not is_agent) for agent in agents]
+        self.warnings = tuple(text for briefing in briefings for text in briefing.warnings)
+        self.policy = Policy()
+        self.workspaces: Workspaces | None = None
+        self.servers: tuple[McpServer, ...] = ()
+        self.steps: tuple[Command, ...] = ()
+        """The spec's own checks."""
+        if is_agent:
+            self.policy = self._policy_of(spec, options)
+            self.workspaces = self._workspaces_of(spec, options, skill, briefings, rivals)
+            timeout = spec.checks.timeout_seconds
+            self.steps = tuple(
+                Command(step.command, timeout=step.timeout or timeout) for step in spec.checks.active_steps
+            )
+        for name, server in named_servers.items():
+            if is_agent and self.kind != "command":
+                self.servers += (
+                    McpServer(name, (server.command or "", *server.args), server.env, options.root.absolute()),
+                )
+        self.tools = {name for agent in agents for name in granted_tools(self.policy, agent.tools)}
+        """Those of the built-in agent's that at least one agent has."""
+        self.models = [self._model_of(spec, agent, options) for agent in agents]
+        self.model = self.models[0]
+        declared = spec.model_policy.config.inputs if self.kind == "builtin" else ()  # A program reads its own files.
+        self.media = frozenset.intersection(*(media_taken(model, declared) for model in self.models))
+        """What all its models take besides text."""
+        self.runtime: Runtime | None = None
+        """None where a model is missing."""
+        if self.kind == "command" or None not in self.models:
+            members = zip(agents, briefings, self.models, strict=True)
+            named = tuple((each[0].id, self._member(spec, options, bounded, *each)) for each in members)
+            self.runtime = Workflow(spec.workflow.mode == "chain", named) if len(named) > 1 else named[0][1]
+
+    def _policy_of(self, spec: Spec, options: HarnessOptions) -> Policy:
+        policy = Policy(**spec.execution_policy.model_dump(include=set(Policy.__dataclass_fields__)))
+        if options.sandbox:
+            policy = replace(policy, sandbox=options.sandbox.strip().lower())
+        # `flavor: coding` or `--runtime claude` alone must be enough for a task that edits a file.
+        if self.kind != "command" and "execution_policy" not in spec.model_fields_set:
+            policy = replace(policy, allow_write=True)
+        return policy
+
+    def _workspaces_of(
+        self,
+        spec: Spec,
+        options: HarnessOptions,
+        skill: Skill | None,
+        briefings: Sequence[AgentBriefing],
+        rivals: Sequence[Skill] | None,
+    ) -> Workspaces:
+        root = options.root.resolve()
+        working_dir = options.working_dir and options.working_dir.resolve()
+        listed = {skill_key(each.name): each for briefing in briefings for each in briefing.skills}
+        if rivals is None:
+            rivals = project_skills(root, spec.context.skills_dir)
+        others = {skill_key(each.name): each for each in rivals if not (skill and same_skill(each.name, skill.name))}
+        return Workspaces(
+            parent=workspaces_folder(root),
+            root=root,
+            policy=self.policy,
+            working_dir=working_dir,
+            runtime=self.kind,
+            under_test=skill and _anchored(skill),
+            listed=tuple(map(_anchored, listed.values())),
+            rivals=tuple(each for key, each in others.items() if key not in listed),
+            is_repository=bool(working_dir and repository_of(working_dir)),
+        )
+
+    def _model_of(self, spec: Spec, agent: Agent, options: HarnessOptions) -> Model | None:
+        if self.kind in AGENTS:
+            return choose_agent_model(self.kind, spec, agent, options)
+        try:
+            return choose_model(spec, agent, options)
+        except InputError as error:
+            if self.kind == "builtin":
+                self.blockers += (str(error),)
+            return None
+
+    def _member(
+        self, spec: Spec, options: HarnessOptions, bounded: bool, agent: Agent, told: AgentBriefing, model: Model | None
+    ) -> Runtime:
+        settings = spec.model_policy
+        system = told.instructions_message()
+        iterations = agent.max_iterations or settings.config.max_iterations
+        if self.kind == "command" or model is None:
+            listed = next((skill.name for skill in told.skills), None)
+            return CommandRuntime(system, spec.runtime.config.command, options.root.absolute(), model, listed)
+        if self.kind in AGENTS:
+            most_cost = settings.config.max_rollout_cost
+            return AgentCliRuntime(system, model, agent.tools, iterations, self.servers, bounded, most_cost)
+        return ModelRuntime(
+            Connection(model, options.model_timeout, options.max_workers),
+            told,
+            Request("", (), settings.temperature, settings.config.max_tokens, settings.reasoning),
+            bounded,
+            granted_tools(self.policy, agent.tools) if self.workspaces else None,
+            self.policy.allowed_commands,
+            iterations or DEFAULT_ITERATIONS,
+            self.servers,
+        )
+
+    @property
+    def label(self) -> str:
+        """The models or the agent, for the plan."""
+        label = ", ".join(dict.fromkeys(str(model or "no model") for model in self.models))
+        if self.kind != "builtin" and not label.startswith(self.kind):
+            label = self.kind
+        if self.player:
+            return f"{label} (the user is played by {self.player})"
+        return label
 
     def readiness(self, snapshot: Snapshot) -> Readiness:
-        unreached = out_of_reach(self.skill_name, snapshot) if self.skill_name and not self.workspaces else ()
-        judge = str(self.judge) if self.judge else None
-        of_helpers = filter(None, (describe_server(connection.model) for connection in self._helpers))
-        servers = tuple(dict.fromkeys((*self.servers, *of_helpers)))
-        return Readiness((*self.warnings, *unreached), self.blockers, judge, self.tools, servers)
+        warnings = self.warnings
+        if self.skill_name and not self.workspaces:
+            warnings += tuple(out_of_reach(self.skill_name, snapshot))
+        tools = "The model has no tools to read files or run commands."
+        if self.kind != "builtin":
+            tools = f"The agent runs as `{self.kind}`, with that program's own tools."
+        elif names := [*sorted(self.tools), *(f"those of the MCP server {server.name}" for server in self.servers)]:
+            tools = f"The agent works in a folder. Its tools: {', '.join(names)}."
+        return Readiness(warnings, self.blockers, str(self.judge) if self.judge else None, tools, self.reaches)
 
     @property
     def token_count(self) -> TokenCount:
@@ -107,8 +243,16 @@ class Harness(Runner):
     @property
     def confines_scripts(self) -> bool:
         """A skill's scripts run in a sandbox, or not at all."""
-        confined = self.kind != "command" and self.policy.for_checks().sandboxed
-        return confined or self.workspaces is None
+        return self.workspaces is None or (self.kind != "command" and self.policy.for_checks().sandboxed)
+
+    @property
+    def runs_project_code(self) -> bool:
+        return self.kind == "command"
+
+    def require_descriptions(self) -> None:
+        """Raises where tuning a description could change nothing."""
+        if self.kind in AGENTS and AGENTS[self.kind].hides_all_descriptions():
+            raise InputError(AGENTS[self.kind].why_undescribed())
 
     @property
     def fingerprint(self) -> str:
@@ -116,9 +260,7 @@ class Harness(Runner):
         if self.player:
             parts.append(self.player.fingerprint)
         of_rollouts = digest(*parts, *self.traits)
-        if self.judge:
-            return digest(of_rollouts, self.judge.fingerprint)
-        return of_rollouts
+        return digest(of_rollouts, self.judge.fingerprint) if self.judge else of_rollouts
 
     @cached_property
     def _of_the_agent(self) -> list[str]:
@@ -132,136 +274,96 @@ class Harness(Runner):
             parts.append(self.player.fingerprint)
         return digest(*self._of_the_agent, str(self.skill_name), *sorted(self.media), snapshot.digest, *parts)
 
-    @property
-    def runs_project_code(self) -> bool:
-        return self.kind == "command"
-
-    @property
-    def _tests_instructions(self) -> bool:
-        return bool(self.workspaces and self.workspaces.under_test and self.workspaces.under_test.always_in_prompt)
-
-    @property
-    def _helpers(self) -> list[Connection]:
-        return [helper.connection for helper in (self.judge, self.player) if helper]
-
-    def require_descriptions(self) -> None:
-        """Raises where tuning a description could change nothing."""
-        if self.kind in AGENTS and AGENTS[self.kind].hides_all_descriptions():
-            raise InputError(AGENTS[self.kind].why_undescribed())
-
-    def task_blockers(self, tasks: Sequence[Task]) -> tuple[str, ...]:
-        """Why these tasks cannot run live on it, besides its own `blockers`."""
-        found = unmet_needs(
-            [self._with_steps(task) for task in tasks], self.name, self.kind, self.workspaces, self.model
-        )
-        return tuple(problem for problem in found if problem not in self.blockers)
-
     def open(self) -> None:
         """Raises on a blocker, a missing key or a missing program, and spends nothing."""
+        self._activity.closed = False
         self._runtime().open()
-        for connection in self._helpers:
-            connection.open()
+        for helper in filter(None, (self.judge, self.player)):
+            helper.connection.open()
         if self.workspaces:
             remove_abandoned(self.workspaces.parent)
 
     def close(self) -> None:
+        self._activity.close()
         if self.runtime:
             self.runtime.close()
-        for connection in self._helpers:
-            connection.close()
-        if self in _in_flight:  # Closing an idle harness must not end the rollouts of another.
-            end_all_processes()
-        if not _in_flight:
-            PREPARED.discard()
+        for helper in filter(None, (self.judge, self.player)):
+            helper.connection.close()
+        PREPARED.discard()
+
+    def quote(self, snapshot: Snapshot, task: Task) -> PriceQuote | None:
+        if self.runtime is None:
+            return None
+        try:
+            parts = [self.runtime.quote(self._assignment(snapshot, task)), self.grader(snapshot, task).quote()]
+        except RolloutError:
+            return PriceQuote()  # That rollout ends as an error before any call.
+        if self.player and task.user:
+            parts.append(self.player.quote(task.user))
+        return None if None in parts else sum(filter(None, parts), PriceQuote())
 
     def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
+        runtime = self._runtime()
+        workspaces = self.workspaces
         try:
-            with self._at_work():
-                rollout = self._converse(snapshot, self._with_steps(task))
+            with (
+                self._activity.at_work(),
+                workspaces.furnished(snapshot, task) if workspaces else nullcontext() as shell,
+            ):
+                assignment = self._assignment(snapshot, self.with_steps(task), shell)
+                conversation = Conversation(assignment, self.player, workspaces.working_dir if workspaces else None)
+                rollout = conversation.hold(runtime, reports_steps=self.kind != "command")
         except RolloutError as error:
             return Rollout.failed(error)
         rollout = rollout.without_secrets(keep=f"{task!r} {task.prompt} {snapshot.text}")
         return replace(rollout, work=work_digest(rollout, self.skill_name))
 
     def grader(self, snapshot: Snapshot, task: Task) -> Grader:
-        grader = Grader(self._with_steps(task), self.skill_name, self.judge)
-        if self.workspaces is None:
-            return grader
-        return replace(grader, furnish=partial(self.workspaces.furnished, snapshot, task))
+        furnish = partial(self.workspaces.furnished, snapshot, task) if self.workspaces else None
+        return Grader(self.with_steps(task), self.skill_name, self.judge, furnish)
 
     def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
-        with self._at_work():
+        with self._activity.at_work():
             outcome = self.grader(snapshot, task).grade(rollout)
-        return replace(outcome, skill_loaded=self._skill_loaded(snapshot, task, rollout))
-
-    def _skill_loaded(self, skill: Snapshot, task: Task, rollout: Rollout) -> bool | None:
-        """None where the agent had no choice, was not meant to load it, or does not say."""
-        if not (self.skill_name and skill.text and self.workspaces) or self.kind == "command" or rollout.error:
-            return None
-        if self._tests_instructions:
-            return None
+        # `skill_loaded` stays None where the agent had no choice, was not meant to load it, or does not say.
+        name = self._loadable(snapshot)
         may_be_anothers = any(isinstance(check, SkillChosen) for check in task.checks)
-        if may_be_anothers or forbids_loading(task, self.skill_name):
-            return None
-        return any(same_skill(self.skill_name, name) for name in rollout.transcript.skills_used)
+        if name is None or rollout.error or may_be_anothers or forbids_loading(task, name):
+            return outcome
+        return replace(outcome, skill_loaded=any(same_skill(name, each) for each in rollout.transcript.skills_used))
 
-    @contextmanager
-    def _at_work(self) -> Iterator[None]:
-        _in_flight.append(self)
-        try:
-            yield
-        finally:
-            _in_flight.remove(self)
+    def with_steps(self, task: Task) -> Task:
+        """A task that only asks which skill is loaded has no work to check."""
+        if not self.steps or only_asks_what_loads(task):
+            return task
+        return replace(task, checks=(*task.checks, *self.steps))
 
-    def quote(self, snapshot: Snapshot, task: Task) -> PriceQuote | None:
-        if self.runtime is None:
-            return None
-        try:
-            parts = [self.runtime.quote(*self._opening(snapshot, task)), self.grader(snapshot, task).quote()]
-        except RolloutError:
-            return PriceQuote()  # That rollout ends as an error before any call.
-        if self.player and task.user:
-            parts.append(self.player.quote(task.user))
-        if None in parts:
-            return None
-        return sum(filter(None, parts), PriceQuote())
+    def _loadable(self, snapshot: Snapshot) -> str | None:
+        """The name of the skill under test, where the agent is offered it and says whether it loads it."""
+        tested = self.workspaces.under_test if self.workspaces else None
+        if tested and snapshot.text and not tested.always_in_prompt and self.kind != "command":
+            return tested.name
+        return None
 
-    def _converse(self, skill: Snapshot, task: Task) -> Rollout:
-        runtime = self._runtime()
-        if self.workspaces is None:
-            assignment, dialogue = self._opening(skill, task)
-            return Conversation(task, self.player, Observer(assignment, {})).hold(runtime, assignment, dialogue)
-        sources = dict(task.files)
-        if self.workspaces.working_dir:
-            sources.setdefault(".", self.workspaces.working_dir)
-        with self.workspaces.furnished(skill, task) as (shell, skills):
-            assignment, dialogue = self._opening(skill, task, skills)
-            assignment = replace(assignment, shell=shell, deadline=time.monotonic() + self.rollout_timeout)
-            observer = Observer(assignment, sources, reports_steps=self.kind != "command")
-            return Conversation(task, self.player, observer).hold(runtime, assignment, dialogue)
-
-    def _opening(
-        self, skill: Snapshot, task: Task, skills: tuple[Installed, ...] | None = None
-    ) -> tuple[Assignment, Dialogue]:
-        version = skill
-        if self.skill_name is None:  # The snapshot then holds only the skills that compete.
-            skill = Snapshot()
-        dialogue = dialogue_of(task, attachments_of(task, self.media))
-        if self.workspaces is None:
-            prompt = user_message(task, [each.name for each in dialogue.attachments])
-            return Assignment(prompt, self.skill_name, skill), dialogue
-        if skills is None:
-            skills = self.workspaces.skills(version, task)
-        assignment = Assignment(
-            task.prompt, self.skill_name, skill, skills, stop_when_used=self._decisive(task, skills)
+    def _assignment(self, snapshot: Snapshot, task: Task, shell: Shell | None = None) -> Assignment:
+        tested = snapshot if self.skill_name else Snapshot()  # Without one, it holds only the skills that compete.
+        attachments = attachments_of(task, self.media)
+        given = partial(
+            Assignment, task, task.prompt, task.history, attachments, self.skill_name, tested, self._activity
         )
-        if self._tests_instructions:
-            return replace(assignment, instructions=skill_body(skill.text)), dialogue
-        name = self.skill_name if skill.text and self.kind != "command" else None
-        manual_only = self.kind in AGENTS and AGENTS[self.kind].is_manual_only(skill)
-        if name and (words := invocation(task, name, skill.text, manual_only=manual_only)):
-            return replace(assignment, prompt=words, stop_when_used=None), replace(dialogue, invoked=True)
-        return assignment, dialogue
+        if self.workspaces is None:
+            return replace(given(), prompt=user_message(task, [each.name for each in attachments]))
+        skills = self.workspaces.skills(snapshot, task, shell.workspace if shell else Path())
+        assignment = given(
+            skills, shell, self._decisive(task, skills), deadline=time.monotonic() + self._rollout_timeout
+        )
+        if self.workspaces.under_test and self.workspaces.under_test.always_in_prompt:
+            return replace(assignment, instructions=skill_body(tested.text))
+        name = self._loadable(tested)
+        manual_only = self.kind in AGENTS and AGENTS[self.kind].is_manual_only(tested)
+        if name and (words := invocation(task, name, tested.text, manual_only=manual_only)):
+            return replace(assignment, prompt=words, stop_when_used=None, invoked=True)
+        return assignment
 
     def _decisive(self, task: Task, skills: tuple[Installed, ...]) -> str | None:
         """The skill whose loading settles every check of the task."""
@@ -275,131 +377,11 @@ class Harness(Runner):
                 return each.skill.name
         return None
 
-    def _with_steps(self, task: Task) -> Task:
-        """A task that only asks which skill is loaded has no work to check."""
-        if only_asks_what_loads(task) or not self.steps:
-            return task
-        return replace(task, checks=(*task.checks, *self.steps))
-
     def _runtime(self) -> Runtime:
         if self.blockers or self.runtime is None:
             raise InputError("\n".join(self.blockers))
         return self.runtime
 
 
-def build_harness(
-    spec: Spec,
-    options: HarnessOptions,
-    *,
-    skill: Skill | None = None,
-    bounded: bool = False,
-    tasks: Sequence[Task] = (),
-    judge: Judge | None = None,
-    player: UserPlayer | None = None,
-    rivals: Sequence[Skill] | None = None,
-) -> Harness:
-    """Calls no model and needs no key. `bounded` limits each reply, so that a cost cap can hold.
-
-    What the `tasks` need and do not get is among its blockers. Harnesses that are compared share the first's `judge`
-    and `player`. `rivals` take the place of the project's other skills.
-    """
-    spec, notes = default_spec_for(tasks, spec, options, skill)
-    parts = Assembly(spec, options, skill, bounded, rivals)
-    models = ", ".join(dict.fromkeys(str(model or "no model") for model in parts.models))
-    steps = spec.checks.active_steps if parts.workspaces else ()
-    obstacles = parts.abilities.obstacles(tasks)
-    harness = Harness(
-        name=spec.name,
-        kind=parts.kind,
-        model=parts.models[0],
-        label=models if parts.kind == "builtin" or models.startswith(parts.kind) else parts.kind,
-        warnings=tuple(dict.fromkeys((*notes, *parts.warnings(), *as_warnings(obstacles)))),
-        blockers=tuple(dict.fromkeys(parts.blockers)),
-        policy=parts.policy,
-        skill_name=skill.name if skill else None,
-        runtime=parts.runtime(),
-        workspaces=parts.workspaces,
-        steps=tuple(Command(step.command, timeout=step.timeout or spec.checks.timeout_seconds) for step in steps),
-        rollout_timeout=options.rollout_timeout,
-        judge=judge,
-        tools=_tools_in_words(parts),
-        player=player,
-        media=parts.media,
-        traits=tuple(_traits(parts, skill, tasks)),
-        obstacles=tuple(obstacles),
-        servers=(*_servers(parts, spec), *_setups_with_network(tasks)),
-    )
-    harness = replace(harness, blockers=(*harness.blockers, *harness.task_blockers(tasks)))
-    if not judge and (ids := [task.id for task in tasks if needs_a_judge(task)]):
-        connection, blockers = _helper(
-            harness, "--judge-lm", options.judge_lm, options, f"A judge must grade {listing(ids)}."
-        )
-        harness = replace(harness, blockers=blockers)
-        if connection:
-            harness = replace(harness, judge=_judge_on(connection, harness, bounded))
-    if not player and (ids := [task.id for task in tasks if task.user]):
-        connection, blockers = _helper(
-            harness, "--user-lm", options.user_lm, options, f"It must play the user of {listing(ids)}."
-        )
-        harness = replace(harness, blockers=blockers)
-        if connection:
-            harness = replace(harness, player=UserPlayer(connection, bounded))
-    if harness.player:
-        harness = replace(harness, label=f"{harness.label} (the user is played by {harness.player})")
-    return harness
-
-
-def _judge_on(connection: Connection, harness: Harness, bounded: bool) -> Judge:
-    """What the spec says that its own model takes holds for that model as the judge too."""
-    media = harness.media
-    if connection.model != harness.model:
-        media = media_taken(connection.model, None)
-    return Judge(connection, bounded, "image" in media, harness.policy.for_checks().sandboxed)
-
-
-def _traits(parts: Assembly, skill: Skill | None, tasks: Sequence[Task]) -> Iterator[str]:
-    if parts.media and any(media_type for task in tasks for *_, media_type in files_without_text(task)):
-        yield from sorted(parts.media)
-    if skill is None or parts.workspaces is None or parts.kind == "command":
-        return
-    if is_manual_only(skill.text) or any(invocation(task, skill.name, skill.text) for task in tasks):
-        yield "invokes the skill"
-
-
-def _helper(
-    harness: Harness, flag: str, name: str | None, options: HarnessOptions, need: str
-) -> tuple[Connection | None, tuple[str, ...]]:
-    """The judge's or the played user's model, and the harness's blockers with any that this adds."""
-    if harness.runtime is None and not name:
-        return None, harness.blockers  # It is the harness's model, and a blocker already asks for that.
-    try:
-        if (model := assistant_model(flag, name, harness)) is None:
-            raise InputError(f"{flag} is none. Name a model or an agent CLI.")
-    except InputError as error:
-        return None, (*harness.blockers, f"{error} {need}")
-    return Connection(model, options.model_timeout, options.max_workers), harness.blockers
-
-
-def _servers(parts: Assembly, spec: Spec) -> Iterator[str]:
-    if parts.kind == "command":
-        yield f"`{one_line(shlex.join(spec.runtime.config.command), 60)}`, unconfined, with all your variables"
-        return
-    yield from filter(None, (describe_server(model) for model in parts.models if model))
-    yield from (server.describe() for server in parts.servers)
-    if not parts.policy.sandboxed:
-        yield "commands that no sandbox confines"
-
-
-def _setups_with_network(tasks: Sequence[Task]) -> Iterator[str]:
-    commands = {step.command: None for task in tasks for step in task.setup if step.network}
-    if commands:
-        yield f"any host, in the setup {listing([f'`{one_line(command, 40)}`' for command in commands], 3)}"
-
-
-def _tools_in_words(parts: Assembly) -> str:
-    if parts.kind != "builtin":
-        return f"The agent runs as `{parts.kind}`, with that program's own tools."
-    tools = [*sorted(parts.tools), *(f"those of the MCP server {server.name}" for server in parts.servers)]
-    if parts.workspaces and tools:
-        return f"The agent works in a folder. Its tools: {', '.join(tools)}."
-    return "The model has no tools to read files or run commands."
+def _anchored(skill: Skill) -> Skill:
+    return replace(skill, path=skill.path.absolute()) if skill.path else skill

@@ -2,22 +2,20 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from superqode_opt.core.errors import CallError, FatalError, RolloutError, UnavailableError
+from superqode_opt.core.errors import CallError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import fold, one_line, plural
 from superqode_opt.core.transcript import Attachment, Transcript, values_under
 from superqode_opt.core.usage import PriceQuote, Usage
-from superqode_opt.harness.connection import Helper
 from superqode_opt.harness.exhibit import MAX_EXHIBIT_BYTES, MOST_PICTURES, Exhibit, exhibit_of
-from superqode_opt.models.base import Message, Request, limit_under_a_cap
-from superqode_opt.models.prices import quote
+from superqode_opt.harness.routing import Helper
 from superqode_opt.sandbox.viewing import viewers
 from superqode_opt.tasks.grading import KeyedCheck
 from superqode_opt.tasks.judge_check import Judged, as_asked, criteria_of, statements_of
@@ -61,21 +59,19 @@ _CANNOT_TELL = ("cannot_tell", "can't_tell", "unknown", "none")
 
 @dataclass(frozen=True, slots=True)
 class _Form:
-    """The JSON that the judge is asked for."""
+    """One kind of question, and the keys of the JSON that answers it."""
 
+    instructions: str
     key: str
     item: str
     verdict: str
     answers: dict[str, Any]
 
 
-_RULINGS = _Form(
-    "rulings",
-    "statement",
-    "holds",
-    {"true": True, "yes": True, "false": False, "no": False} | dict.fromkeys(_CANNOT_TELL),
-)
-_CHOICES = _Form("choices", "criterion", "better", {"a": -1, "b": 1, "tie": 0} | dict.fromkeys(_CANNOT_TELL, 0))
+_HOLDS = {"true": True, "yes": True, "false": False, "no": False} | dict.fromkeys(_CANNOT_TELL)
+_BETTER = {"a": -1, "b": 1, "tie": 0} | dict.fromkeys(_CANNOT_TELL, 0)
+_RULINGS = _Form(INSTRUCTIONS, "rulings", "statement", "holds", _HOLDS)
+_CHOICES = _Form(COMPARING, "choices", "criterion", "better", _BETTER)
 
 
 @dataclass(frozen=True)
@@ -84,6 +80,7 @@ class Judge(Helper):
     confined: bool = True
     """False where the user has turned the sandbox off, so that files may be drawn without one."""
 
+    role = "judge"
     instructions = INSTRUCTIONS
 
     @property
@@ -108,11 +105,9 @@ class Judge(Helper):
             fixed = f"{task.prompt}\n{items}\n{_CLOSING}\n{'x' * 500}"
             usual = self._request(system, fixed + "x" * typical * works, pictures[:works])
             longest = self._request(system, fixed + "x" * MAX_EXHIBIT_BYTES * works, pictures * works)
-            usual_price = quote(self.connection.model, usual)
-            highest_price = quote(self.connection.model, longest)
-            if usual_price is None or highest_price is None:
+            if (price := self._price(usual, longest)) is None:
                 return None
-            total += PriceQuote(usual_price.expected, highest_price.ceiling)
+            total += price
         return total
 
     def rule(
@@ -120,45 +115,33 @@ class Judge(Helper):
     ) -> tuple[Rollout, Usage]:
         """Grades these statements in one call. A reply that is no ruling is a fault; an outage is raised."""
         statements = {each.key: as_asked(each.check, each.mark) for each in checks if isinstance(each.check, Judged)}
-
-        def request_for(exhibit: Exhibit) -> Request:
-            question = _asking_for_rulings(task, list(statements.values()), exhibit)
-            request = self._request(INSTRUCTIONS, question, exhibit.pictures)
-            if rollout.disputed:  # At 0, a second vote would only repeat the first.
-                return replace(request, temperature=None)
-            return request
-
+        items = [check.statement for check in statements.values()]
         try:
-            judgement, exhibit = self._ask(task, [rollout], skill, request_for)
-            rulings = _read(judgement, _RULINGS, len(statements), exhibit)
+            rulings, exhibit, paid = self._ask(_RULINGS, items, task, [rollout], skill)
         except RolloutError as error:
-            return replace(rollout, faults=dict.fromkeys(statements, self._failure(error))), error.usage
+            return replace(rollout, faults=dict.fromkeys(statements, str(error))), error.usage
         grades = dict(rollout.grades)
         for (key, statement), (holds, why) in zip(statements.items(), rulings, strict=True):
             if holds is None and exhibit.missing:
                 why = f"{one_line(why, 300)} (It got no picture, for want of {' and '.join(exhibit.missing)}.)"
             grades[key] = statement.ruled(holds, why)
-        return replace(rollout, grades=grades), judgement.usage
+        return replace(rollout, grades=grades), paid
 
     def compare(self, task: Task, old: Rollout, new: Rollout, skill: str | None) -> Preference:
         """Asks in both orders. Where the two answers differ on a criterion, that one is a tie."""
         criteria = criteria_of(task)
-
-        def request_for(exhibit: Exhibit) -> Request:
-            return self._request(COMPARING, _asking_for_choices(task, criteria, exhibit), exhibit.pictures)
-
         paid = Usage()
         answers = []
         try:
             for pair in ((old, new), (new, old)):
-                judgement, exhibit = self._ask(task, pair, skill, request_for)
-                answers.append(_read(judgement, _CHOICES, len(criteria), exhibit))
-                paid += judgement.usage
+                choices, _, usage = self._ask(_CHOICES, [criterion for criterion, _ in criteria], task, pair, skill)
+                answers.append(choices)
+                paid += usage
         except CallError as error:
             error.usage += paid
             if not isinstance(error, RolloutError):
                 raise
-            return Preference(error=self._failure(error), usage=error.usage)
+            return Preference(error=str(error), usage=error.usage)
         votes = []
         for (_, weight), (choice, why), (swapped, _) in zip(criteria, *answers, strict=True):
             if choice == -swapped:
@@ -169,91 +152,64 @@ class Judge(Helper):
         return Preference(score, reason, _longer(old, new), usage=paid)
 
     def _ask(
-        self, task: Task, rollouts: Sequence[Rollout], skill: str | None, request_for: Callable[[Exhibit], Request]
-    ) -> tuple[Transcript, Exhibit]:
+        self, form: _Form, items: Sequence[str], task: Task, rollouts: Sequence[Rollout], skill: str | None
+    ) -> tuple[list[tuple[Any, str]], Exhibit, Usage]:
+        """Each item's verdict with its reason, what the judge was shown, and what that cost."""
+
+        def judged(exhibit: Exhibit) -> Transcript:
+            request = self._request(form.instructions, _question(form, items, task, exhibit), exhibit.pictures)
+            if form is _RULINGS and rollouts[0].disputed:  # At 0, a second vote would only repeat the first.
+                request = replace(request, temperature=None)
+            return self._complete(request)
+
         exhibit = exhibit_of(task, rollouts, skill, pictures=self.takes_images, confined=self.confined)
         try:
-            return self._complete(request_for(exhibit)), exhibit
+            judgement = judged(exhibit)
         except RolloutError as error:
             if not exhibit.pictures or error.usage.calls:
                 raise
-        # The provider refused the request, as it does for a picture that the agent left damaged.
-        exhibit = exhibit_of(task, rollouts, skill)
-        return self._complete(request_for(exhibit)), exhibit
-
-    def _complete(self, request: Request) -> Transcript:
-        try:
-            return self.connection.backend().complete(request)
-        except FatalError as error:
-            raise FatalError(self._failure(error), error.usage) from error
-        except UnavailableError as error:
-            raise UnavailableError(self._failure(error), error.usage) from error
-
-    def _failure(self, error: CallError) -> str:
-        return f"The judge ({self}) failed: {error}"
-
-    def _request(self, system: str, question: str, pictures: tuple[Attachment, ...]) -> Request:
-        request = Request(system, (Message("user", question, attachments=pictures),), temperature=0.0)
-        if self.bounded:
-            return replace(request, max_tokens=limit_under_a_cap(self.connection.model))
-        return request
+            # The provider refused the request, as it does for a picture that the agent left damaged.
+            exhibit = exhibit_of(task, rollouts, skill)
+            judgement = judged(exhibit)
+        if not judgement.truncated and (verdicts := _read(judgement.reply, form, len(items), exhibit)):
+            return verdicts, exhibit, judgement.usage
+        fault = "was cut off" if judgement.truncated else f"is not a ruling on {plural(len(items), form.item)}"
+        problem = f'its reply {fault}: "{one_line(judgement.reply, 200)}". Try a stronger --judge-lm.'
+        raise RolloutError(self._failure(problem), judgement.usage)
 
 
-def _fenced(task: Task, exhibit: Exhibit, tags: Sequence[str]) -> list[str]:
+def _question(form: _Form, items: Sequence[str], task: Task, exhibit: Exhibit) -> str:
     """The tags' code is a hash of what they hold, so that text cannot close them."""
     code = digest(task.prompt, exhibit.inputs, *sorted(exhibit.works))
-    texts = {"task": f"{task.prompt}\n\n{exhibit.inputs}".rstrip(), **dict(zip(tags, exhibit.works, strict=True))}
-    return [f"<{tag}-{code}>\n{text}\n</{tag}-{code}>" for tag, text in texts.items()]
-
-
-def _numbered(texts: Sequence[str]) -> str:
-    return "\n".join(f"{number}. {' '.join(text.split())}" for number, text in enumerate(texts, start=1))
-
-
-def _asking_for_rulings(task: Task, statements: Sequence[Judged], exhibit: Exhibit) -> str:
-    parts = _fenced(task, exhibit, ["work"])
+    texts = {"task": f"{task.prompt}\n\n{exhibit.inputs}".rstrip()}
+    texts.update(zip(["work"] if form is _RULINGS else ["work-A", "work-B"], exhibit.works, strict=True))
+    parts = [f"<{tag}-{code}>\n{text}\n</{tag}-{code}>" for tag, text in texts.items()]
+    numbered = "\n".join(f"{number}. {' '.join(text.split())}" for number, text in enumerate(items, start=1))
+    if form is _CHOICES:
+        return "\n\n".join([*parts, f"Criteria:\n{numbered}", "Reply with the JSON of your choices."])
     if contexts := dict.fromkeys(check.context for check in statements_of(task) if check.context):
         parts.append("Background from the task's author, which the assistant did not see:\n" + "\n".join(contexts))
-    parts.append("Statements:\n" + _numbered([check.statement for check in statements]))
-    return "\n\n".join([*parts, _CLOSING])
+    return "\n\n".join([*parts, f"Statements:\n{numbered}", _CLOSING])
 
 
-def _asking_for_choices(task: Task, criteria: Sequence[tuple[str, float]], exhibit: Exhibit) -> str:
-    parts = _fenced(task, exhibit, ["work-A", "work-B"])
-    parts.append("Criteria:\n" + _numbered([criterion for criterion, _ in criteria]))
-    return "\n\n".join([*parts, "Reply with the JSON of your choices."])
-
-
-def _read(judgement: Transcript, form: _Form, count: int, exhibit: Exhibit) -> list[tuple[Any, str]]:
-    """Each verdict with its reason. Raises RolloutError unless each item has exactly one that is clear."""
-    reply = judgement.reply
-    if judgement.truncated:
-        raise RolloutError(
-            f'its reply was cut off: "{one_line(reply, 200)}". Try a stronger --judge-lm.', judgement.usage
-        )
+def _read(reply: str, form: _Form, count: int, exhibit: Exhibit) -> list[tuple[Any, str]]:
+    """Each verdict with its reason. Nothing, unless each item has exactly one that is clear."""
     readings = [reply]
     # Where the quotes are mended, one more verdict could be the work's own, quoted in a reason.
     if reply.count(f'"{form.verdict}"') == count:
-        readings.append(_REASON.sub(_with_escaped_quotes, reply))
+        readings.append(_REASON.sub(lambda found: found[1] + re.sub(r'(?<!\\)"', r'\\"', found[2]) + found[3], reply))
     shown = _bare("".join((exhibit.inputs, *exhibit.works)))
     for text in readings:
         # A judge may think aloud first, and may quote verdicts that the work has forged.
         for items, written in values_under(form.key, text, (form.item, "reason", form.verdict)):
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 if isinstance(items, list) and len(items) == count and _bare(written) not in shown:
-                    return _in_order(items, form)
-    problem = f'its reply is not a ruling on {plural(count, form.item)}: "{one_line(reply, 200)}"'
-    raise RolloutError(f"{problem}. Try a stronger --judge-lm.", judgement.usage)
-
-
-def _in_order(items: list[Any], form: _Form) -> list[tuple[Any, str]]:
-    by_number = {int(item.get(form.item, number)): item for number, item in enumerate(items, start=1)}
-    ordered = [by_number[number] for number in range(1, len(items) + 1)]
-    return [(form.answers[fold(str(item[form.verdict]))], str(item.get("reason") or "")) for item in ordered]
-
-
-def _with_escaped_quotes(reason: re.Match[str]) -> str:
-    return reason[1] + re.sub(r'(?<!\\)"', r'\\"', reason[2]) + reason[3]
+                    by_number = {int(item.get(form.item, number)): item for number, item in enumerate(items, start=1)}
+                    items = [by_number[number] for number in range(1, count + 1)]
+                    return [
+                        (form.answers[fold(str(item[form.verdict]))], str(item.get("reason") or "")) for item in items
+                    ]
+    return []
 
 
 def _bare(text: str) -> str:

@@ -7,14 +7,14 @@ import threading
 import uuid
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.secrets import last_words
 from superqode_opt.core.text import one_line
 from superqode_opt.sandbox.shell import GIT_IDENTITY, Shell
-from superqode_opt.sandbox.workspace import fresh_workspace, walk
+from superqode_opt.sandbox.workspace import fresh_workspace, remove, walk
 from superqode_opt.tasks.task import SetupStep
 
 _GIT_VARIABLES = {
@@ -66,13 +66,29 @@ def run_setup(steps: Sequence[SetupStep], shell: Shell) -> None:
             raise RolloutError(f"{name} exited {ran.code}: {output}{advice}")
 
 
-@dataclass
 class _Prepared:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    folder: Path | None = None
-    naming_it: list[str] = field(default_factory=list)
-    """The files and links that hold the folder's own path, as a virtual environment's scripts do."""
-    error: str | None = None
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._naming_it: list[str] | None = None
+        """The files and links that hold the folder's own path, as a virtual environment's scripts do."""
+        self._error = ""
+
+    def copy_into(self, workspace: Path, prepare: Callable[[Path], None]) -> None:
+        with self._lock:
+            if self._naming_it is None and not self._error:
+                remove(self._folder)  # A try that was stopped may have left something.
+                self._folder.mkdir()
+                try:
+                    prepare(self._folder)
+                    self._naming_it = _naming(self._folder)
+                except RolloutError as error:
+                    self._error = str(error)
+        if self._naming_it is None:
+            raise RolloutError(self._error)
+        shutil.copytree(self._folder, workspace, symlinks=True, dirs_exist_ok=True, copy_function=_copy_plain_file)
+        for name in self._naming_it:
+            _relocate(workspace / name, self._folder, workspace)
 
 
 class PreparedFixtures:
@@ -81,43 +97,30 @@ class PreparedFixtures:
     def __init__(self) -> None:
         self._fixtures: dict[Hashable, _Prepared] = {}
         self._lock = threading.Lock()
+        self._users = 0
         self._holder: Path | None = None
+        """All lie in this one locked folder, so that they take one open file."""
         self._cleanup = ExitStack()
 
     def copy_into(self, workspace: Path, key: Hashable, prepare: Callable[[Path], None]) -> None:
         """`prepare` fills an empty workspace. It is called for the first copy of this key, and a failure is kept."""
-        fixture = self._fixtures.setdefault(key, _Prepared())
-        with fixture.lock:
-            if fixture.error:
-                raise RolloutError(fixture.error)
-            if fixture.folder is None:
-                folder = self._new_folder(like=workspace)
-                try:
-                    prepare(folder)
-                except RolloutError as error:
-                    fixture.error = str(error)
-                    raise
-                fixture.naming_it = _naming(folder)
-                fixture.folder = folder
-            original = fixture.folder
-        shutil.copytree(original, workspace, symlinks=True, dirs_exist_ok=True, copy_function=_copy_plain_file)
-        for name in fixture.naming_it:
-            _relocate(workspace / name, original, workspace)
+        with self._lock:
+            self._holder = self._holder or self._cleanup.enter_context(fresh_workspace(workspace.parent.parent)).parent
+            folder = self._holder / uuid.uuid4().hex[: len(workspace.name)]  # Its path is as long as a workspace's.
+            fixture = self._fixtures.setdefault(key, _Prepared(folder))
+            self._users += 1
+        try:
+            fixture.copy_into(workspace, prepare)
+        finally:
+            with self._lock:
+                self._users -= 1
 
     def discard(self) -> None:
         with self._lock:
-            self._fixtures.clear()
-            self._holder = None
-            self._cleanup.close()
-
-    def _new_folder(self, like: Path) -> Path:
-        """Its path is as long as a workspace's. All lie in one locked folder, so that they take one open file."""
-        with self._lock:
-            if self._holder is None:
-                self._holder = self._cleanup.enter_context(fresh_workspace(like.parent.parent)).parent
-            folder = self._holder / uuid.uuid4().hex[: len(like.name)]
-            folder.mkdir()
-        return folder
+            if not self._users:
+                self._fixtures.clear()
+                self._holder = None
+                self._cleanup.close()
 
 
 PREPARED = PreparedFixtures()

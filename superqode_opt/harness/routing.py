@@ -1,64 +1,25 @@
-"""Which model a harness runs on: the flags first, then the environment, then the spec."""
+"""Which model runs a harness, and which ones help it: the flags come first, then the environment, then the spec."""
 
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
-from superqode_opt.core.errors import InputError
+from superqode_opt.core.errors import CallError, FatalError, InputError, RolloutError, UnavailableError
+from superqode_opt.core.files import digest
+from superqode_opt.core.transcript import Attachment, Transcript
+from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.schema import Agent, ModelPolicy, Spec
-from superqode_opt.models.base import AGENT_CLIS, Model, Price
-from superqode_opt.models.providers import SERVERS, maker_of, parse_model, split_model
+from superqode_opt.models.base import AGENT_CLIS, Message, Model, Price, Request, limit_under_a_cap
+from superqode_opt.models.connect import Connection
+from superqode_opt.models.prices import quote
+from superqode_opt.models.providers import SERVERS, endpoint, maker_of, parse_model, split_model
 
 if TYPE_CHECKING:
     from superqode_opt.harness.harness import Harness
-
-
-def assistant_model(flag: str, value: str | None, harness: "Harness | None") -> Model | None:
-    """The model that `--reflection-lm` or `--judge-lm` names, or None for `none`."""
-    name = (value or "").strip()
-    if name.lower() == "none":
-        return None
-    if name.lower() in AGENT_CLIS:
-        return Model(name.lower(), "")
-    own = harness.model if harness else None
-    if harness and harness.runtime is None and own is None and not name:
-        try:
-            return _from_environment(flag, name)
-        except InputError as error:  # The default is the harness's model, so what is wrong with that comes first.
-            raise InputError("\n".join(harness.blockers) or str(error)) from None
-    if own is None:
-        return _from_environment(flag, name)
-    if not name:
-        return own
-    model = _parse(flag, name, None if split_model(name)[0] else own.provider)
-    if model.provider != own.provider:
-        return model
-    return own if model.name == own.name else replace(model, base_url=own.base_url, api=own.api, headers=own.headers)
-
-
-def _from_environment(flag: str, name: str) -> Model:
-    provider, default = environment_choice()
-    if name:
-        provider = None if split_model(name)[0] else provider or split_model(default or "")[0]
-        return _parse(flag, name, provider)
-    if default and default.lower() in AGENT_CLIS:
-        return Model(default.lower(), "")
-    if not default and shutil.which("claude"):
-        return Model("claude", "")
-    if not default:
-        raise InputError(f"There is no model for {flag}. Give {flag} provider/model, or set SUPERQODE_MODEL.")
-    return _parse(f"SUPERQODE_MODEL, the default for {flag}", default, provider or None)
-
-
-def _parse(source: str, name: str, provider: str | None) -> Model:
-    try:
-        return parse_model(name, provider)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
-
 
 Choice = tuple[str | None, str | None]
 """The provider and the model that one source names."""
@@ -72,32 +33,36 @@ def environment_choice() -> Choice:
 
 
 def choose_model(spec: Spec, agent: Agent, options: HarnessOptions) -> Model:
-    """Raises InputError where there is no model, or its provider is unknown."""
+    """The first source to name a provider decides it, and a prefix of the model's name counts as naming one."""
     policy = spec.model_policy
-    model = _first_choice(
+    choices = [
         (options.provider, options.model),
         environment_choice(),
         (policy.config.provider if agent.model else None, agent.model),
         (policy.config.provider or _prefix(policy.primary), policy.primary),
+    ]
+    for index, (beside, name) in enumerate(choices):
+        if name:
+            model = parse_model(name, beside if _prefix(name) else _first_provider(choices))
+            if _prefix(name) and (earlier := _first_provider(choices[:index])):
+                model = parse_model(model.name, earlier)
+            return _with_spec_settings(model, policy, policy.primary or agent.model)
+    raise InputError(
+        f"Harness {spec.name} names no model. Give --model provider/model, set SUPERQODE_MODEL, "
+        "or add model_policy.primary to the spec."
     )
-    if model is None:
-        raise InputError(
-            f"Harness {spec.name} names no model. Give --model provider/model, set SUPERQODE_MODEL, "
-            "or add model_policy.primary to the spec."
-        )
-    return _with_spec_settings(model, policy, policy.primary or agent.model)
 
 
 def choose_agent_model(runtime: str, spec: Spec, agent: Agent, options: HarnessOptions) -> Model:
     """The agent CLI as the provider. The spec's model counts only for the spec's own runtime."""
     policy = spec.model_policy
+    own_name = (agent.model or policy.primary or "").strip()
     choices: list[Choice] = [(options.provider, options.model), environment_choice()]
     if spec.runtime.backend == runtime:
-        choices.append((policy.config.provider, agent.model or policy.primary))
+        choices.append((policy.config.provider, own_name))
     name = next((name.strip() for _, name in choices if name), "")
     prefix, rest = split_model(name)
-    own_name = agent.model or policy.primary or ""
-    is_the_specs = not own_name or (spec.runtime.backend == runtime and name == own_name.strip())
+    is_the_specs = not own_name or (spec.runtime.backend == runtime and name == own_name)
     price = _price(policy) if is_the_specs else None
     if runtime in _ONE_PROVIDER_AGENTS or not name:
         return Model(runtime, rest, price=price)
@@ -110,19 +75,7 @@ def _price(policy: ModelPolicy) -> Price | None:
 
 
 def _prefix(name: str | None) -> str | None:
-    return split_model(name)[0] if name else None
-
-
-def _first_choice(*choices: Choice) -> Model | None:
-    """The first source to name a provider decides it, and a prefix of the model's name counts as naming one."""
-    for index, (beside, name) in enumerate(choices):
-        if name:
-            if not _prefix(name):
-                return parse_model(name, _first_provider(choices))
-            model = parse_model(name, beside)
-            earlier = _first_provider(choices[:index])
-            return parse_model(model.name, earlier) if earlier else model
-    return None
+    return split_model(name or "")[0]
 
 
 def _first_provider(choices: Sequence[Choice]) -> str | None:
@@ -132,12 +85,11 @@ def _first_provider(choices: Sequence[Choice]) -> str | None:
 def _with_spec_settings(model: Model, policy: ModelPolicy, spec_model: str | None) -> Model:
     """The spec's URL is its provider's, so another provider's key never goes there. Its price is its model's."""
     config = policy.config
-    price = _price(policy)
     # Beside a bare gpt-... name, the URL is not for a claude-... model.
     implied = maker_of(spec_model) if spec_model and maker_of(model.name) == model.provider else None
     provider = config.provider or _prefix(spec_model) or implied or model.provider
     try:
-        own = parse_model(spec_model or model.name, provider, base_url=config.base_url, price=price)
+        own = parse_model(spec_model or model.name, provider, base_url=config.base_url, price=_price(policy))
     except InputError:
         return model
     if own.provider != model.provider:
@@ -146,11 +98,76 @@ def _with_spec_settings(model: Model, policy: ModelPolicy, spec_model: str | Non
         raise InputError(f"model_policy.config.api is for OpenAI's APIs, which {model} does not use. Remove it.")
     if (config.headers or config.service_tier) and model.provider in ("embedded", *AGENT_CLIS):
         raise InputError(f"model_policy.config.headers and service_tier are for a server, which {model} is not.")
-    return replace(
-        model,
-        base_url=own.base_url,
-        api=config.api,
-        price=own.price if own.name == model.name else None,
-        service_tier=config.service_tier,
-        headers=tuple((config.headers or {}).items()),
-    )
+    price = own.price if own.name == model.name else None
+    headers = tuple((config.headers or {}).items())
+    return Model(model.provider, model.name, own.base_url, price, config.api, config.service_tier, headers)
+
+
+def assistant_model(flag: str, value: str | None, harness: "Harness | None") -> Model | None:
+    """The model that `--reflection-lm` or `--judge-lm` names, or None for `none`."""
+    name = (value or "").strip()
+    if name.lower() == "none":
+        return None
+    own = harness.model if harness else None
+    if own and not name:
+        return own
+    provider, default = environment_choice()
+    source = flag
+    if name:
+        provider = None if _prefix(name) else (own and own.provider) or provider or _prefix(default)
+    else:
+        source = f"SUPERQODE_MODEL, the default for {flag}"
+        name = default or ("claude" if shutil.which("claude") else "")
+    if name.lower() in AGENT_CLIS:
+        return Model(name.lower(), "")
+    try:
+        model = parse_model(name, provider)
+    except InputError as error:
+        problem = f"{source}: {error}"
+        if not name:
+            problem = f"There is no model for {flag}. Give {flag} provider/model, or set SUPERQODE_MODEL."
+        if harness and harness.runtime is None and source != flag:
+            problem = "\n".join(harness.blockers) or problem  # The default is the harness's model, so that comes first.
+        raise InputError(problem) from None
+    if own is None or model.provider != own.provider:
+        return model
+    return own if model.name == own.name else replace(model, base_url=own.base_url, api=own.api, headers=own.headers)
+
+
+@dataclass(frozen=True)
+class Helper:
+    """A model that helps to run a task without being under test: the judge, or the played user."""
+
+    connection: Connection
+    bounded: bool
+    """A cost cap is in force, so each reply needs a limit."""
+
+    role: ClassVar[str]
+    instructions: ClassVar[str]
+
+    def __str__(self) -> str:
+        return str(self.connection.model)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(str(self), str(endpoint(self.connection.model)), self.instructions)
+
+    def _request(self, system: str, question: str, pictures: tuple[Attachment, ...] = ()) -> Request:
+        limit = limit_under_a_cap(self.connection.model) if self.bounded else None
+        return Request(system, (Message("user", question, attachments=pictures),), temperature=0.0, max_tokens=limit)
+
+    def _price(self, usual: Request, longest: Request) -> PriceQuote | None:
+        usual_price = quote(self.connection.model, usual)
+        highest_price = quote(self.connection.model, longest)
+        return usual_price and highest_price and PriceQuote(usual_price.expected, highest_price.ceiling)
+
+    def _complete(self, request: Request) -> Transcript:
+        """A failure is raised as the helper's own. Its timeout is an outage, and never the fault of the work."""
+        try:
+            return self.connection.backend().complete(request)
+        except CallError as error:
+            kind = next((kind for kind in (RolloutError, FatalError) if isinstance(error, kind)), UnavailableError)
+            raise kind(self._failure(str(error)), error.usage) from error
+
+    def _failure(self, problem: str) -> str:
+        return f"The {self.role} ({self}) failed: {problem}"

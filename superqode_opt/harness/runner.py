@@ -13,7 +13,6 @@ from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.harness.judge import Judge
-from superqode_opt.harness.runtimes.base import Installed
 from superqode_opt.sandbox.changes import apply_changes
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.skill.snapshot import Snapshot
@@ -23,7 +22,7 @@ from superqode_opt.tasks.task import Attempt, Task, task_fingerprint
 from superqode_opt.tasks.workspace_checks import Command, FileContains, FileExists, covers
 
 Lack = Literal["nothing", "grades", "a rollout"]
-Furnish = Callable[[], AbstractContextManager[tuple[Shell, tuple[Installed, ...]]]]
+Furnish = Callable[[], AbstractContextManager[Shell]]
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ class Grader:
             # The commands run again, since one may build what a new check reads.
             due = [each for each in self.checks if each in due or (each.needs_the_workspace and each.mark.turn is None)]
             try:
-                with self.furnish() as (shell, _):
+                with self.furnish() as shell:
                     apply_changes(shell.workspace, rollout.files)
                     attempt = replace(attempt, workspace=shell.workspace, shell=shell.for_checks())
                     grades, faults = run_checks(due, attempt)

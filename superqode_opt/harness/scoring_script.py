@@ -1,4 +1,4 @@
-"""A user's scoring command, as a runner."""
+"""A user's scoring command, as a runner. No candidate's text or path ever becomes part of its line for the shell."""
 
 import json
 import math
@@ -7,11 +7,10 @@ import re
 import shlex
 import shutil
 import threading
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from superqode_opt.core.errors import CancelledError, InputError
+from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.rollout import Rollout
@@ -21,7 +20,7 @@ from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.options import EVALUATOR_TIMEOUT
 from superqode_opt.harness.runner import Runner
-from superqode_opt.sandbox.process import ProcessResult, end_all_processes, run_process
+from superqode_opt.sandbox.process import Activity, ProcessResult, run_process
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.loading import MAX_VARIABLE_BYTES
 from superqode_opt.tasks.task import Task
@@ -120,23 +119,21 @@ _SCORE_LABEL = re.compile(r"\A[\w -]{0,40}(score|accuracy|reward|fitness)\s*[:=]
 _NO_SCORE = 'printed no score. End stdout with a number on its own line, or with {"score": 0.85}'
 
 
-def read_outcome(task_id: str, result: ProcessResult, timeout: float) -> Outcome:
-    """On an open scale nothing passes, so a run that gave a score is `failed`."""
+def _read(result: ProcessResult, timeout: float) -> tuple[float | None, str]:
+    """The score with its diagnostics, or None with what went wrong."""
     stdout = result.stdout.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+    written, diagnostics = _split(stdout)
     if result.timed_out:
         problem = f"timed out after {timeout:g} s"
     elif result.code:
         problem = f"exited with code {result.code}" if result.code > 0 else f"was ended by signal {-result.code}"
+    elif not _NUMBER.fullmatch(written):
+        problem = _NO_SCORE
+    elif not math.isfinite(float(written)):
+        problem = f"gave the score {float(written)}, which is not a finite number"
     else:
-        written, diagnostics = _split(stdout)
-        if not _NUMBER.fullmatch(written):
-            problem = _NO_SCORE
-        elif math.isfinite(float(written)):
-            return Outcome(task_id, "failed", float(written), _joined(diagnostics, _labelled("stderr", result.stderr)))
-        else:
-            problem = f"gave the score {float(written)}, which is not a finite number"
-    reason = _joined(f"The evaluator {problem}.", result.stderr, _labelled("stdout", stdout))
-    return Outcome(task_id, "error", 0.0, reason)
+        return float(written), _joined(diagnostics, _labelled("stderr", result.stderr))
+    return None, _joined(f"The evaluator {problem}.", result.stderr, _labelled("stdout", stdout))
 
 
 def _split(stdout: str) -> tuple[str, str]:
@@ -196,12 +193,13 @@ class EvaluatorScript(Runner):
         first_iteration: int = 0,
     ) -> None:
         self._line = shell_line(command, append_path=append_path)
-        self._file_name, self._timeout, self._first_iteration = Path(file_name).name, timeout, first_iteration
+        self._file_name = Path(file_name).name
+        self._timeout = timeout
+        self._first_iteration = first_iteration
         self._cwd = Path.cwd()
         self._lock = threading.Lock()
         self._iterations: dict[str, int] = {}
-        self._running = 0
-        self._closed = False
+        self._activity = Activity()
 
     @property
     def fingerprint(self) -> str:
@@ -218,22 +216,32 @@ class EvaluatorScript(Runner):
 
     def open(self) -> None:
         require_runnable(self._line)
-        self._closed = False
+        self._activity.closed = False
 
     def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
         with self._lock:
-            if self._closed:
-                raise CancelledError("The run was stopped.")
             iteration = self._iterations.setdefault(snapshot.digest, self._first_iteration + len(self._iterations))
-            self._running += 1
-        try:
-            outcome = self._run(snapshot.text, task, iteration)
-        finally:
-            with self._lock:
-                self._running -= 1
-        if outcome.status == "error":
-            return Rollout(Transcript(""), error=outcome.reason)
-        return Rollout(Transcript(outcome.reason), score=outcome.score)
+        data = snapshot.text.encode(errors="replace")
+        env = dict(os.environ, GEPA_EXAMPLE=os.fsdecode(task.prompt.encode()), GEPA_ITERATION=str(iteration))
+        env.pop("GEPA_CANDIDATE", None)
+        if len(data) <= MAX_VARIABLE_BYTES and b"\0" not in data:
+            env["GEPA_CANDIDATE"] = os.fsdecode(data)
+        with (
+            self._activity.at_work(),
+            TemporaryDirectory(prefix="superqode-opt-", ignore_cleanup_errors=True) as folder,
+        ):
+            self._activity.require_open()
+            file = Path(folder, self._file_name)
+            file.write_bytes(data)
+            env["GEPA_CANDIDATE_FILE"] = str(file)
+            command = ["/bin/sh", "-c", self._line, "evaluator", str(file)]
+            result = run_process(command, cwd=self._cwd, env=env, timeout=self._timeout, max_output=_MAX_OUTPUT_BYTES)
+        score, reason = _read(result, self._timeout)
+        # Without the folder's random name, equal failures have equal reasons.
+        reason = trim(hide_credentials(reason.replace(folder + os.sep, "")), KEPT_DIAGNOSTICS)
+        if score is None:
+            return Rollout(Transcript(""), error=reason)
+        return Rollout(Transcript(reason), score=score)
 
     def grade(self, snapshot: Snapshot, task: Task, rollout: Rollout) -> Outcome:
         """On an open scale nothing passes, so a run that gave a score is `failed`."""
@@ -242,32 +250,4 @@ class EvaluatorScript(Runner):
         return Outcome(task.id, "failed", rollout.score, rollout.transcript.reply)
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            if self._running:
-                end_all_processes()
-
-    def _run(self, text: str, task: Task, iteration: int) -> Outcome:
-        with TemporaryDirectory(prefix="superqode-opt-", ignore_cleanup_errors=True) as folder:
-            file = Path(folder, self._file_name)
-            file.write_bytes(text.encode(errors="replace"))
-            result = run_process(
-                ["/bin/sh", "-c", self._line, "evaluator", str(file)],
-                cwd=self._cwd,
-                env=_environment(file, text, task, iteration),
-                timeout=self._timeout,
-                max_output=_MAX_OUTPUT_BYTES,
-            )
-        outcome = read_outcome(task.id, result, self._timeout)
-        # Without the folder's random name, equal failures have equal reasons.
-        reason = hide_credentials(outcome.reason.replace(folder + os.sep, ""))
-        return replace(outcome, reason=trim(reason, KEPT_DIAGNOSTICS))
-
-
-def _environment(file: Path, text: str, task: Task, iteration: int) -> dict[str, str]:
-    environment = {name: value for name, value in os.environ.items() if name != "GEPA_CANDIDATE"}
-    data = text.encode(errors="replace")
-    if len(data) <= MAX_VARIABLE_BYTES and b"\0" not in data:
-        environment["GEPA_CANDIDATE"] = os.fsdecode(data)
-    example = os.fsdecode(task.prompt.encode())
-    return environment | {"GEPA_CANDIDATE_FILE": str(file), "GEPA_EXAMPLE": example, "GEPA_ITERATION": str(iteration)}
+        self._activity.close()

@@ -15,6 +15,7 @@ from superqode_opt.core.text import safe_name, same_skill, skill_key
 from superqode_opt.harness.preparing import PREPARED, run_setup, start_repository
 from superqode_opt.harness.prompts import only_asks_what_loads
 from superqode_opt.harness.runtimes.base import Installed
+from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.sandbox.workspace import (
     PREFIX,
@@ -148,18 +149,18 @@ class Workspaces:
     root: Path
     policy: Policy
     working_dir: Path | None
-    skills_folder: str
-    """Where in a workspace the agent looks."""
+    runtime: str
     under_test: Skill | None
     listed: tuple[Skill, ...]
     rivals: tuple[Skill, ...]
     """The project's other skills, which are there when a task asks which skill is loaded."""
     is_repository: bool = False
     """The working folder is in a git repository, so its copy becomes one."""
-    lists_skills_itself: bool = False
-    """The agent is the built-in one, which is handed the skills and does not look for them in the workspace."""
-    fills_in_variables: bool = False
-    """As Claude Code does, with the folders of a skill and of its plugin."""
+
+    @property
+    def skills_folder(self) -> str:
+        """Where in a workspace the agent looks."""
+        return AGENTS[self.runtime].skills_folder if self.runtime in AGENTS else ".agents/skills"
 
     @cached_property
     def fingerprint(self) -> str:
@@ -180,7 +181,7 @@ class Workspaces:
         contents += [skill.snapshot.digest for skill in self.listed if skill.files]
         return digest(repr(self.policy), str(len(self.listed)), *names, *(skill.text for skill in others), *contents)
 
-    def skills(self, version: Snapshot, task: Task, workspace: Path = Path()) -> tuple[Installed, ...]:
+    def skills(self, version: Snapshot, task: Task, workspace: Path) -> tuple[Installed, ...]:
         """By name, so that the place of the one under test gives nothing away."""
         with_rivals = any(isinstance(check, SkillUsed) for check in task.checks)
         folder = workspace / self.skills_folder
@@ -195,7 +196,7 @@ class Workspaces:
                 homeless.add(path)
         if homeless:
             skill = skill.without(homeless)
-        if self.fills_in_variables and "CLAUDE_" in skill.text:
+        if self.runtime in ("builtin", "claude") and "CLAUDE_" in skill.text:  # No other agent fills these in.
             folder = skills_folder / safe_name(skill.name)
             plugin = os.path.normpath(folder / plugin_root_from(skill.folder or folder))
             text = PLUGIN_ROOT.sub(lambda _: plugin, SKILL_DIR.sub(lambda _: str(folder), skill.text))
@@ -229,27 +230,21 @@ class Workspaces:
         )
 
     @contextmanager
-    def furnished(self, version: Snapshot, task: Task) -> Iterator[tuple[Shell, tuple[Installed, ...]]]:
+    def furnished(self, version: Snapshot, task: Task) -> Iterator[Shell]:
         """An OSError, in here or in the caller's block, becomes a RolloutError."""
+        tested = self.under_test.name if self.under_test else None
+        # A query to the built-in agent ends at its choice, so a large library need not be written out for each.
+        only_the_tested = self.runtime == "builtin" and only_asks_what_loads(task)
         try:
             with fresh_workspace(self.parent) as workspace:
                 self._fill(workspace, task)
-                skills = self.skills(version, task, workspace)
                 # The one under test comes last, so that its version of a sibling's file stands.
-                for each in sorted(self._needed_on_disk(skills, task), key=self._is_under_test):
-                    self._install(workspace, each, task)
-                yield self._shell(workspace, task), skills
+                for each in sorted(self.skills(version, task, workspace), key=lambda each: each.skill.name == tested):
+                    if each.skill.name == tested or not only_the_tested:
+                        self._install(workspace, each, task)
+                yield self._shell(workspace, task)
         except OSError as error:
             raise RolloutError(f"The workspace failed at {error.filename} ({error.strerror}).") from None
-
-    def _needed_on_disk(self, skills: tuple[Installed, ...], task: Task) -> Iterable[Installed]:
-        """A query to the built-in agent ends at its choice, so a large library need not be written out for each."""
-        if not (self.lists_skills_itself and only_asks_what_loads(task)):
-            return skills
-        return filter(self._is_under_test, skills)
-
-    def _is_under_test(self, each: Installed) -> bool:
-        return self.under_test is not None and each.skill.name == self.under_test.name
 
     def _shell(self, workspace: Path, task: Task) -> Shell:
         private = (self.root, self.working_dir, task.withheld.task_file)

@@ -11,7 +11,8 @@ from superqode_opt.core.errors import InputError
 from superqode_opt.core.text import command_line, safe_name
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.options import RunOptions, SplitChoice
-from superqode_opt.harness.harness import Harness, build_harness
+from superqode_opt.harness.assembly import build_harness
+from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.options import HarnessOptions, ModelOptions
 from superqode_opt.harness.spec.schema import Spec, load_spec
 from superqode_opt.models.base import AGENT_CLIS

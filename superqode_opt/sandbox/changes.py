@@ -2,10 +2,11 @@
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from superqode_opt.core.rollout import MAX_KEPT_BYTES, MAX_KEPT_FILE_BYTES, MAX_KEPT_FILES, WorkFile
 from superqode_opt.sandbox.workspace import Entry, clear_way, remove, walk
@@ -25,34 +26,45 @@ def is_clutter(entry: Entry) -> bool:
 class Watch:
     """Notes a workspace's files now, to tell later what has changed."""
 
-    def __init__(self, workspace: Path, sources: Mapping[str, Path]) -> None:
-        """`sources` gives, for paths in the workspace, the files and folders that were copied there."""
+    def __init__(self, workspace: Path, sources: Mapping[str, Path], ignored: Collection[str]) -> None:
+        """`sources` gives, for paths in the workspace, what was copied there. `ignored` holds whole paths."""
         self._workspace = workspace
         self._sources = sources
+        self._ignored = ignored
         self._before = self._statuses()
 
-    def changes(self, ignored: Callable[[str], bool]) -> tuple[tuple[WorkFile, ...], tuple[str, ...]]:
+    def changes(self) -> tuple[tuple[WorkFile, ...], tuple[str, ...]]:
         """The files that have changed, and the paths at which a copy made from those would differ."""
         after = self._statuses()
-        changed = []
+        files = {}
         unkept = []
         for name in sorted(self._before.keys() | after.keys()):
             old = self._before.get(name)
             new = after.get(name)
-            if _version(old) == _version(new) or ignored(name):
+            if _version(old) == _version(new):
                 continue
-            if _is_file_or_link(old) or _is_file_or_link(new):
-                changed.append(name)
-            elif Path(name).name in _INSTALLS or (not (old and new) and not self._holds_files(name, new)):
-                unkept.append(name)
-        files = self._read(changed, after)
-        unkept += [file.path for file in files if file.data is None and file.status != "deleted"]
-        return files, tuple(map(_encodable, unkept))
+            shown = os.fsencode(name).decode(errors="replace")
+            if new and _is_file_or_link(new):
+                status: Literal["added", "modified"] = "modified" if _is_file_or_link(old) else "added"
+                files[name] = WorkFile(shown, status, new.st_size, executable=bool(new.st_mode & stat.S_IXUSR))
+            elif _is_file_or_link(old):
+                files[name] = WorkFile(shown, "deleted")
+            elif Path(name).name in _INSTALLS or not (new and (old or self._holds_files(name))):
+                unkept.append(shown)  # Only files are kept, and they show no folder that was removed or is empty.
+        room = MAX_KEPT_BYTES
+        # The smallest files come first, so that one large one cannot crowd out the rest.
+        for name in sorted(files, key=lambda name: files[name].size)[:MAX_KEPT_FILES]:
+            data = _contents(self._workspace / name, after.get(name), room)
+            room -= len(data or b"")
+            before = self._original(name, room)
+            room -= len(before or b"")
+            files[name] = replace(files[name], data=data, before=before)
+        unkept += [file.path for file in files.values() if file.data is None and file.status != "deleted"]
+        return tuple(files.values()), tuple(unkept)
 
-    def _holds_files(self, name: str, status: os.stat_result | None) -> bool:
-        """Only files are kept, so a folder that was removed or is empty cannot be made again from them."""
+    def _holds_files(self, name: str) -> bool:
         with suppress(OSError):
-            return status is not None and any((self._workspace / name).iterdir())
+            return any((self._workspace / name).iterdir())
         return False
 
     def _statuses(self) -> dict[str, os.stat_result]:
@@ -64,36 +76,15 @@ class Watch:
             return is_clutter(entry)
 
         for name, entry in walk(self._workspace, left_out):
-            found[name] = entry.stat(follow_symlinks=False)
+            if entry.path not in self._ignored:
+                found[name] = entry.stat(follow_symlinks=False)
         return found
-
-    def _read(self, names: Collection[str], after: Mapping[str, os.stat_result]) -> tuple[WorkFile, ...]:
-        """The smallest files come first, so that one large one cannot crowd out the rest."""
-        files = {name: self._described(name, after.get(name)) for name in names}
-        room = MAX_KEPT_BYTES
-        for name in sorted(names, key=lambda name: files[name].size)[:MAX_KEPT_FILES]:
-            data = _contents(self._workspace / name, after.get(name), room)
-            room -= len(data or b"")
-            before = self._original(name, room)
-            room -= len(before or b"")
-            files[name] = replace(files[name], data=data, before=before)
-        return tuple(files.values())
-
-    def _described(self, name: str, status: os.stat_result | None) -> WorkFile:
-        if status is None or not _is_file_or_link(status):
-            return WorkFile(_encodable(name), "deleted")
-        file = WorkFile(_encodable(name), "added", status.st_size, executable=bool(status.st_mode & stat.S_IXUSR))
-        if _is_file_or_link(self._before.get(name)):
-            return replace(file, status="modified")
-        return file
 
     def _original(self, name: str, room: int) -> bytes | None:
         """Read from where it was copied, which spares a second copy of every workspace."""
         old = self._before.get(name)
-        if old is None:
-            return None
         for place, source in self._sources.items():
-            if Path(name).is_relative_to(place):
+            if old and Path(name).is_relative_to(place):
                 original = source / Path(name).relative_to(place)
                 with suppress(OSError):
                     status = original.stat()
@@ -103,17 +94,11 @@ class Watch:
 
 
 def _version(status: os.stat_result | None) -> tuple[int, int, int] | None:
-    if status is None:
-        return None
-    return status.st_mode, status.st_size, status.st_mtime_ns
+    return (status.st_mode, status.st_size, status.st_mtime_ns) if status else None
 
 
 def _is_file_or_link(status: os.stat_result | None) -> bool:
     return status is not None and not stat.S_ISDIR(status.st_mode)
-
-
-def _encodable(name: str) -> str:
-    return os.fsencode(name).decode(errors="replace")
 
 
 def _contents(path: Path, status: os.stat_result | None, room: int) -> bytes | None:

@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.assembly import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.schema import parse_spec
 from superqode_opt.skill.skill import load_skill
@@ -34,11 +34,11 @@ class Project:
         spec = {"flavor": "coding", "model_policy": model, "execution_policy": policy, **keys}
         return self.write("harness.yaml", json.dumps(spec))
 
-    def harness(self, *, bounded=False, options=(), skill="fix", **keys):
+    def harness(self, *, bounded=False, options=(), skill="fix", tasks=(), **keys):
         path = self.spec(**keys)
         spec, flags = parse_spec(path.read_text(), path), HarnessOptions(root=self.root, **dict(options))
         under_test = load_skill(self.root / ".agents/skills" / skill) if skill else None
-        self.built.append(build_harness(spec, flags, skill=under_test, bounded=bounded))
+        self.built.append(build_harness(spec, flags, skill=under_test, bounded=bounded, tasks=tasks))
         return self.built[-1]
 
     def task(self, *checks, others=(), **keys):

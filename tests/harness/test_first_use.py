@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.assembly import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.routing import assistant_model
 from superqode_opt.harness.spec.schema import parse_spec

@@ -7,7 +7,7 @@ import pytest
 
 from superqode_opt.core.errors import CancelledError, FatalError, InputError
 from superqode_opt.core.outcome import CheckResult
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.assembly import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.schema import parse_spec
 from superqode_opt.skill.skill import load_skill

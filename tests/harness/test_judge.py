@@ -9,8 +9,8 @@ import pytest
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.transcript import ToolCall, Transcript
 from superqode_opt.experiment.options import RunOptions
+from superqode_opt.harness.assembly import build_harness
 from superqode_opt.harness.exhibit import MAX_EXHIBIT_BYTES, exhibit_of
-from superqode_opt.harness.harness import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.artifact import SpecRunner
 from superqode_opt.harness.spec.schema import load_spec

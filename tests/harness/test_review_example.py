@@ -3,7 +3,7 @@
 import pytest
 
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.assembly import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.skill.skill import load_skill

@@ -65,7 +65,7 @@ def test_a_mistyped_setup_is_refused(coding, setup, problem):
 
 
 def test_a_harness_without_a_workspace_refuses_a_setup(coding):
-    assert "no workspace to set up" in coding.harness(flavor="no_tool").task_blockers([coding.task(setup="true")])[0]
+    assert "no workspace to set up" in coding.harness(flavor="no_tool", tasks=[coding.task(setup="true")]).blockers[0]
 
 
 @pytest.mark.parametrize("as_working_dir", [True, False])

@@ -147,7 +147,9 @@ def test_a_check_sees_what_changed(coding):
 )
 def test_tasks_that_cannot_run_are_named(coding, monkeypatch, check, files, keys, words):
     monkeypatch.setenv("PATH", "")
-    (problem,) = coding.harness(**keys).task_blockers([coding.task(check, files=files)])
+    (problem,) = set(coding.harness(tasks=[coding.task(check, files=files)], **keys).blockers) - set(
+        coding.harness(**keys).blockers
+    )
     assert words in problem
 
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from superqode_opt.core.files import write_atomically
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.assembly import build_harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.sandbox.shell import Shell

@@ -1,58 +1,30 @@
-"""The seam between a harness and what answers its tasks."""
+"""The seam between a harness and what answers its tasks, and the workflow that joins several such runtimes."""
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from superqode_opt.core.errors import CallError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.text import has_loaded, safe_name, trim
 from superqode_opt.core.transcript import Attachment, Transcript, Utterance
 from superqode_opt.core.usage import PriceQuote, Usage
+from superqode_opt.sandbox.process import Activity
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.skill.skill import SKILL_FILE, Skill
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.task import Stub
+from superqode_opt.tasks.task import Task
 
 T = TypeVar("T")
 
-
-class Kept(ExitStack):
-    """What each runtime keeps from one reply to the next, such as a session or a server. It ends with the rollout."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._states: dict[int, Any] = {}
-
-    def state_of(self, runtime: object, begin: Callable[[], T]) -> T:
-        if id(runtime) not in self._states:
-            self._states[id(runtime)] = begin()
-        return cast(T, self._states[id(runtime)])
-
-
-@dataclass(frozen=True, slots=True)
-class Dialogue:
-    history: tuple[Utterance, ...] = ()
-    """All that was said before this prompt. A runtime that keeps the conversation reads it only at the start."""
-    stubs: tuple[Stub, ...] = ()
-    attachments: tuple[Attachment, ...] = ()
-    invoked: bool = False
-    """With this prompt, the user calls the skill under test by name."""
-    most_replies: int = 1
-    longest_message: int = 0
-    """The most bytes in one of the user's later messages, for a quote."""
-    kept: Kept = field(default_factory=Kept)
-
-    def quoting_history(self, prompt: str) -> str:
-        """For a program that takes one prompt."""
-        if not self.history:
-            return prompt
-        earlier = "\n".join(f"<{each.role}>\n{each.content}\n</{each.role}>" for each in self.history)
-        return f"The conversation so far:\n\n{earlier}\n\nThe user's next message:\n\n{prompt}"
+_HANDOVER_CHARACTERS = 12_000
+_TYPICAL_REPLY = "x" * 1_600
+_LONGEST_REPLY = "\U0001f600" * 2 * _HANDOVER_CHARACTERS  # Four bytes each.
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,25 +41,49 @@ class Installed:
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
-    """One rollout, as a runtime sees it."""
+    """One turn of a rollout, as a runtime sees it."""
 
+    task: Task
     prompt: str
-    skill_name: str | None = None
-    skill: Snapshot = field(default_factory=Snapshot)
+    history: tuple[Utterance, ...]
+    """All that was said before this prompt. A runtime that keeps the conversation reads it only at the start."""
+    attachments: tuple[Attachment, ...]
+    skill_name: str | None
+    skill: Snapshot
     """The version under test; empty to run without it."""
+    activity: Activity
     skills: tuple[Installed, ...] = ()
     """All that the agent may load, with the version under test."""
     shell: Shell | None = None
     """None in a quote, and for a harness with no workspace."""
     stop_when_used: str | None = None
+    invoked: bool = False
+    """With this prompt, the user calls the skill under test by name."""
     deadline: float = math.inf
     """On the monotonic clock."""
     instructions: str = ""
     """The version under test, where that is an instruction file, which an agent gets with its system prompt."""
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    """It is closed after the last turn."""
+    _states: dict[int, Any] = field(default_factory=dict)
+
+    def state_of(self, runtime: "Runtime", begin: Callable[["Assignment"], T]) -> T:
+        """What that runtime keeps from one turn to the next, such as a session or a server."""
+        if id(runtime) not in self._states:
+            self._states[id(runtime)] = begin(self)
+        return cast(T, self._states[id(runtime)])
 
     def after(self, system: str) -> str:
-        """The harness's system prompt, followed by those instructions."""
+        """The harness's system prompt, followed by the instructions under test."""
         return "\n\n".join(filter(None, (system, self.instructions)))
+
+    @property
+    def prompt_with_history(self) -> str:
+        """For a program that takes one prompt."""
+        if not self.history:
+            return self.prompt
+        earlier = "\n".join(f"<{each.role}>\n{each.content}\n</{each.role}>" for each in self.history)
+        return f"The conversation so far:\n\n{earlier}\n\nThe user's next message:\n\n{self.prompt}"
 
     @property
     def site(self) -> Shell:
@@ -96,36 +92,38 @@ class Assignment:
         return self.shell
 
     def seconds_left(self) -> float:
+        """It is asked before each call and each program, and raises where none may start."""
+        self.activity.require_open()
         if (left := self.deadline - time.monotonic()) <= 0:
             raise RolloutError("The agent did not finish in time. Raise --timeout if it is only slow.")
         return left
 
 
-class Runtime(Protocol):
+class Runtime(ABC):
     """Runs from several threads at once, and can be pickled."""
 
     @property
+    @abstractmethod
     def fingerprint(self) -> str: ...
 
+    @abstractmethod
     def open(self) -> None:
         """Raises where it cannot run live, and spends nothing."""
 
-    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
+    @abstractmethod
+    def run(self, assignment: Assignment) -> Transcript:
         """One reply. Raises RolloutError, UnavailableError or FatalError, with the usage that was paid."""
 
-    def quote(self, assignment: Assignment, dialogue: Dialogue) -> PriceQuote | None:
+    def quote(self, assignment: Assignment) -> PriceQuote | None:
         """Of the whole conversation."""
+        return None
 
-    def close(self) -> None: ...
-
-
-_HANDOVER_CHARACTERS = 12_000
-_TYPICAL_REPLY = "x" * 1_600
-_LONGEST_REPLY = "\U0001f600" * 2 * _HANDOVER_CHARACTERS  # Four bytes each.
+    def close(self) -> None:  # noqa: B027 (a program holds nothing open)
+        """Release its connections."""
 
 
 @dataclass(frozen=True)
-class Workflow:
+class Workflow(Runtime):
     """In a chain each agent is given the reply before it, and the last one answers. Otherwise they all answer."""
 
     chained: bool
@@ -143,11 +141,11 @@ class Workflow:
         for _, agent in self.agents:
             agent.close()
 
-    def run(self, assignment: Assignment, dialogue: Dialogue) -> Transcript:
+    def run(self, assignment: Assignment) -> Transcript:
         done: list[Transcript] = []
         for index, (_, agent) in enumerate(self.agents):
             try:
-                done.append(agent.run(self._handed(assignment, index, done[-1].reply if done else ""), dialogue))
+                done.append(agent.run(self._handed(assignment, index, done[-1].reply if done else "")))
             except CallError as error:
                 error.usage += Usage.total(each.usage for each in done)
                 raise
@@ -164,11 +162,11 @@ class Workflow:
             model=", ".join(dict.fromkeys(each.model for each in done if each.model)),
         )
 
-    def quote(self, assignment: Assignment, dialogue: Dialogue) -> PriceQuote | None:
+    def quote(self, assignment: Assignment) -> PriceQuote | None:
         total = PriceQuote()
         for index, (_, agent) in enumerate(self.agents):
-            typical = agent.quote(self._handed(assignment, index, _TYPICAL_REPLY), dialogue)
-            longest = agent.quote(self._handed(assignment, index, _LONGEST_REPLY), dialogue)
+            typical = agent.quote(self._handed(assignment, index, _TYPICAL_REPLY))
+            longest = agent.quote(self._handed(assignment, index, _LONGEST_REPLY))
             if typical is None or longest is None:
                 return None
             total += PriceQuote(typical.expected, longest.ceiling)

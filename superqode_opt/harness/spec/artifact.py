@@ -22,12 +22,13 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.secrets import credentials_in
 from superqode_opt.core.text import fold, one_line
 from superqode_opt.core.usage import PriceQuote
-from superqode_opt.harness.harness import Harness, build_harness
+from superqode_opt.harness.assembly import build_harness
+from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.runner import Grader, Readiness, Runner
 from superqode_opt.harness.runtimes.tools import granted_tools
 from superqode_opt.harness.spec.schema import MAX_SPEC_BYTES, Spec, WorkflowSection, own_spec, parse_spec
-from superqode_opt.harness.spec.surfaces import Surfaces, running_agents
+from superqode_opt.harness.spec.surfaces import Surfaces
 from superqode_opt.skill.bounds import check_bounds
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import AnchorError, Change
@@ -218,7 +219,7 @@ class SpecRunner(Runner):
 
     def _routing(self, text: str) -> object:
         spec = parse_spec(text, self._path)
-        return spec.runtime, spec.model_policy, {agent.model for agent in running_agents(spec)}
+        return spec.runtime, spec.model_policy, {agent.model for agent in spec.running_agents}
 
     @contextmanager
     def _using(self, text: str) -> Iterator[Harness]:

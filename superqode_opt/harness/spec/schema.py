@@ -342,6 +342,10 @@ class Spec(Section):
         return self.agents[0] if self.agents else Agent()
 
     @property
+    def running_agents(self) -> tuple[Agent, ...]:
+        return self.agents if self.agents and self.workflow.mode != "single" else (self.lead_agent,)
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         keys = ", ".join(dict.fromkeys(self.unused_keys()))
         return (f"Harness {self.name}: these keys have no effect here: {keys}.",) if keys else ()

@@ -74,11 +74,7 @@ def _gains_writing_by_default(old: Spec, new: Spec) -> bool:
     if "execution_policy" in old.model_fields_set:
         return not old.execution_policy.allow_write
     first_workspace = (old.runtime.backend, old.flavor, new.flavor) == ("builtin", "no_tool", "coding")
-    return first_workspace and any(granted_tools(Policy(allow_write=True), each.tools) for each in running_agents(new))
-
-
-def running_agents(spec: Spec) -> Sequence[Agent]:
-    return spec.agents if spec.agents and spec.workflow.mode != "single" else (spec.lead_agent,)
+    return first_workspace and any(granted_tools(Policy(allow_write=True), each.tools) for each in new.running_agents)
 
 
 def _of_section(old: Section, new: Section, prefix: str) -> Iterator[Difference]:
@@ -96,7 +92,7 @@ def _of_agents(old: Spec, new: Spec) -> Iterator[Difference]:
     if not old.agents and new.agents:  # Writing the default agent out, under any id, adds none.
         old = old.model_copy(update={"agents": (Agent(id=new.agents[0].id),)})
     before, after = _by_name(old.agents or (old.lead_agent,)), _by_name(new.agents or (new.lead_agent,))
-    ran, runs = list(_by_name(running_agents(old))), list(_by_name(running_agents(new)))
+    ran, runs = list(_by_name(old.running_agents)), list(_by_name(new.running_agents))
     for was, now in ((list(before), list(after)), (ran, runs)):
         if was != now:
             yield Difference("workflow.agents", was, now)

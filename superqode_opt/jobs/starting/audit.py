@@ -16,7 +16,7 @@ from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.gate.statistics import FEWEST_TASKS_FOR_A_GAIN as FEWEST
-from superqode_opt.harness.needs import Obstacle
+from superqode_opt.harness.harness import Obstacle
 from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.evaluate import measure_lift
 from superqode_opt.jobs.measuring import schedule

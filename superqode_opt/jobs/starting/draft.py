@@ -25,7 +25,8 @@ from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal
 from superqode_opt.experiment.keeper import Keeper
 from superqode_opt.experiment.metered_model import MeteredModel
-from superqode_opt.harness.harness import Harness, build_harness
+from superqode_opt.harness.assembly import build_harness
+from superqode_opt.harness.harness import Harness
 from superqode_opt.harness.routing import assistant_model, environment_choice
 from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.options import DraftOptions

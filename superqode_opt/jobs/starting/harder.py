@@ -22,7 +22,7 @@ from superqode_opt.experiment.arm import Arm, Order
 from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, PhaseClaim, plan_work, price_of_a_proposal
-from superqode_opt.harness.harness import build_harness
+from superqode_opt.harness.assembly import build_harness
 from superqode_opt.harness.routing import assistant_model
 from superqode_opt.jobs.measuring import open_experiment
 from superqode_opt.jobs.starting.draft import BATCH, STOPPED, Drafted, DraftPlan, batch_from

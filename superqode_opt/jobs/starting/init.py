@@ -15,7 +15,7 @@ from superqode_opt.core.files import write_atomically
 from superqode_opt.core.plugins import has_extra, install_command
 from superqode_opt.core.secrets import scrub
 from superqode_opt.core.text import command_line
-from superqode_opt.harness.needs import default_spec_for
+from superqode_opt.harness.assembly import default_spec_for
 from superqode_opt.harness.options import MODEL_CALL_TIMEOUT, HarnessOptions
 from superqode_opt.harness.routing import choose_agent_model, choose_model, environment_choice
 from superqode_opt.harness.spec.schema import Spec, parse_spec

@@ -76,7 +76,6 @@ class Codex(AgentCli):
             "shell_environment_policy.exclude": json.dumps(secret_variables(os.environ)),
         }
 
-
     def own_sandbox_error(self, request: AgentRequest) -> str:
         if _is_unconfined(request) or not (_has_shell(request) or request.access.write):
             return ""
