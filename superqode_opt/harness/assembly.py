@@ -162,7 +162,7 @@ def _unsupported(harness: Harness, spec: Spec) -> Iterator[str]:
         yield f"Harness {spec.name} has no command to run. Add runtime.config.command, a list of arguments."
     if harness.workspaces and harness.kind == "builtin":
         for model in filter(_calls_no_tools, harness.models):
-            yield f"{model} cannot call the built-in agent's tools. Use a served model, --runtime, or `flavor: no_tool`."
+            yield f"{model} cannot call the built-in agent's tools. Use a served model, --runtime or `flavor: no_tool`."
         if "bash" in harness.tools and (problem := sandbox_problem(harness.policy, harness.workspaces.parent)):
             yield problem
 
@@ -246,7 +246,7 @@ def _not_passed_on(harness: Harness, spec: Spec, tools: Sequence[str]) -> dict[s
     own |= {"temperature": settings.temperature is not None, "reasoning": settings.reasoning}
     if harness.kind == "command":
         own |= {"price": settings.config.price, "agents.tools": tools}
-        own["max_iterations"] = any(each.max_iterations for each in (settings.config, *spec.running_agents))
+        own["max_iterations"] = settings.config.max_iterations or any(a.max_iterations for a in spec.running_agents)
     return own
 
 

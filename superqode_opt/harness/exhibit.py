@@ -17,7 +17,7 @@ from superqode_opt.core.secrets import hide_credentials
 from superqode_opt.core.text import safe_name, trim
 from superqode_opt.core.transcript import Attachment, ToolCall, Transcript, labelled
 from superqode_opt.harness.prompts import task_files
-from superqode_opt.sandbox.viewing import Pictures, UnreadableError, can_be_drawn, is_document, pictures_of, text_of
+from superqode_opt.sandbox.viewing import UnreadableError, can_be_drawn, is_document, pictures_of, text_of
 from superqode_opt.tasks.task import Task
 
 MAX_EXHIBIT_BYTES = 80_000
@@ -62,42 +62,87 @@ class Exhibit:
     """The programs that would have drawn more."""
 
 
-class _Gallery:
-    """Gathers the pictures of one exhibit."""
+class _Viewer:
+    """Turns the files of one exhibit into parts, and gathers their pictures."""
 
-    def __init__(self, wanted: bool, confined: bool) -> None:
-        self._wanted = wanted
+    def __init__(self, draws: bool, confined: bool) -> None:
+        self._draws = draws
         self._confined = confined
+        self._pictures_left = 0
+        self._documents_left = 0
+        """Each document takes a process of its own, so only so many are opened."""
         self.images: list[Attachment] = []
-        self.missing: list[str] = []
-        self.room = 0
+        self.missing: dict[str, None] = {}
 
-    def captions(self, name: str, files: Mapping[str, bytes]) -> Iterator[_Part]:
-        if not self._wanted or name not in files:
+    def produced(self, files: Sequence[WorkFile], inputs: Mapping[str, bytes | None]) -> Iterator[_Part]:
+        self._pictures_left = MOST_PICTURES
+        self._documents_left = _MOST_DOCUMENTS
+        site = {**inputs, **{file.path: file.data for file in files}}
+        for file in files:
+            now = _Part(f"The file {file.path} was deleted.")
+            if file.status != "deleted":
+                now = self._text(f"The file {file.path} was {file.status}", file.path, file.data, _WORK)
+            yield now
+            if file.before is not None:
+                before = self._text(f"Before, {file.path} was this", file.path, file.before, _INPUT)
+                old = before.text.splitlines()
+                new = now.text.splitlines()
+                # The changed lines alone stay whole where a long old text would be cut.
+                if old and new and len(old) + len(new) <= _MOST_COMPARED_LINES:
+                    changed = "\n".join(islice(difflib.unified_diff(old, new, n=2, lineterm=""), 2, None))
+                    before = _Part(
+                        f"What changed in {file.path}, with its old lines after a minus:", changed or "(no text)"
+                    )
+                yield before
+            yield from self._captions(file.path, site)
+
+    def given(self, inputs: Mapping[str, bytes | None]) -> Iterator[_Part]:
+        self._documents_left = _MOST_DOCUMENTS
+        for name, data in inputs.items():
+            yield self._text(f"The input file {name}", name, data, _INPUT, scrub=True)
+            yield from self._captions(name, inputs)
+        if len(inputs) == _MOST_INPUTS:
+            yield _Part(f"Any input files after the first {_MOST_INPUTS} are not shown.")
+
+    def _text(self, heading: str, name: str, data: bytes | None, share: float, *, scrub: bool = False) -> _Part:
+        if data is None:
+            return _Part(f"{heading}. It is a link or is too large, and is not shown.")
+        if is_opened := is_document(name, data):
+            self._documents_left -= 1
+            if self._documents_left < 0:
+                return _Part(f"{heading}. It is not shown, since there are too many documents.")
+        try:
+            text = text_of(name, data)
+        except UnreadableError as error:
+            return _Part(f"{heading}. It is damaged, and does not open: {error}")
+        if text is None:
+            return _Part(f"{heading}. It holds {len(data):,} bytes that are not text.")
+        if scrub or is_opened:  # Nothing could look into a document when the rollout was scrubbed.
+            text = hide_credentials(text)
+        return _Part(f"{heading}, here as text:" if is_opened else f"{heading}:", text or "(empty)", share)
+
+    def _captions(self, name: str, files: Mapping[str, bytes | None]) -> Iterator[_Part]:
+        if not self._draws or (data := files[name]) is None or not can_be_drawn(name, data):
             return
-        if not self.room:
+        if not self._pictures_left:
             yield _Part(f"No picture of {name} is shown: there is no room for more.")
             return
-        pictures = self._drawn(name, files)
-        shown = [image for image in pictures.images if len(image.data) <= _MOST_PICTURE_BYTES][: self.room]
-        self.room -= len(shown)
+        kept = {path: data for path, data in files.items() if data is not None}
+        pictures = pictures_of(name, kept, confined=self._confined)
+        shown = [image for image in pictures.images if len(image.data) <= _MOST_PICTURE_BYTES][: self._pictures_left]
+        self._pictures_left -= len(shown)
         for image in shown:
             self.images.append(image)
             yield _Part(f"Attached picture {len(self.images)} shows {image.name}.")
         if len(shown) < len(pictures.images):
             yield _Part(f"Some pictures of {name} are not shown: they are too many or too large.")
+        if pictures.missing:
+            self.missing[pictures.missing] = None
         if pictures.note and pictures.images:
             yield _Part(f"That is {pictures.note}.")
         elif pictures.note:
-            yield _Part(f"No picture of {name} is shown: {pictures.note}.")
-
-    def _drawn(self, name: str, files: Mapping[str, bytes]) -> Pictures:
-        pictures = pictures_of(name, files, confined=self._confined)
-        if pictures.missing:
-            self.missing.append(pictures.missing)
-        if pictures.note and not pictures.images:
             _warn_once(pictures.note)
-        return pictures
+            yield _Part(f"No picture of {name} is shown: {pictures.note}.")
 
 
 @cache
@@ -110,22 +155,10 @@ def exhibit_of(
 ) -> Exhibit:
     """The judge cannot tell from it which side a rollout is from. Raises RolloutError where our own reader fails."""
     inputs = _inputs_of(task)
-    kept_inputs = {name: data for name, data in inputs.items() if data is not None}
-    gallery = _Gallery(pictures, confined)
-    works = []
-    for rollout in rollouts:
-        gallery.room = MOST_PICTURES
-        works.append([*_messages(rollout.transcript, skill), *_produced(rollout.files, kept_inputs, gallery)])
-    given = []
-    documents = _Documents()
-    for name, data in inputs.items():
-        given.append(documents.part(f"The input file {name}", name, data, _INPUT, scrub=True))
-        if data is not None and can_be_drawn(name, data):
-            given += gallery.captions(name, kept_inputs)
-    if len(inputs) == _MOST_INPUTS:
-        given.append(_Part(f"Any input files after the first {_MOST_INPUTS} are not shown."))
-    shown_inputs, *shown_works = _fitted([given, *works], MAX_EXHIBIT_BYTES * len(rollouts))
-    return Exhibit(shown_inputs, tuple(shown_works), tuple(gallery.images), tuple(dict.fromkeys(gallery.missing)))
+    viewer = _Viewer(pictures, confined)
+    works = [[*_messages(each.transcript, skill), *viewer.produced(each.files, inputs)] for each in rollouts]
+    shown_inputs, *shown_works = _fitted([list(viewer.given(inputs)), *works], MAX_EXHIBIT_BYTES * len(rollouts))
+    return Exhibit(shown_inputs, tuple(shown_works), tuple(viewer.images), tuple(viewer.missing))
 
 
 def work_digest(rollout: Rollout, skill: str | None) -> str:
@@ -161,10 +194,7 @@ def _messages(transcript: Transcript, skill: str | None) -> Iterator[_Part]:
         if call.said.strip():
             yield _Part(f"Before tool call {number}, the assistant said:", call.said)
         yield _Part(f"Tool call {number}: {call.name}", call.arguments, _STEP)
-        if _reads_the_skill(call, skill):
-            yield _Part("Its result:", "(not shown)")
-        else:
-            yield _Part("Its result:", call.result, _STEP)
+        yield _Part("Its result:", "(not shown)" if _reads_the_skill(call, skill) else call.result, _STEP)
 
 
 def _reads_the_skill(call: ToolCall, skill: str | None) -> bool:
@@ -175,60 +205,6 @@ def _reads_the_skill(call: ToolCall, skill: str | None) -> bool:
         return True
     in_its_folder = skill is not None and f"skills/{safe_name(skill).lower()}" in arguments
     return in_its_folder and (kind in ("read_file", "search") or "references/" in arguments)
-
-
-def _produced(files: Sequence[WorkFile], inputs: Mapping[str, bytes], gallery: _Gallery) -> Iterator[_Part]:
-    deleted = {file.path for file in files if file.status == "deleted"}
-    site = {name: data for name, data in inputs.items() if name not in deleted}
-    site |= {file.path: file.data for file in files if file.data is not None}
-    documents = _Documents()
-    for file in files:
-        heading = f"The file {file.path} was {file.status}"
-        if file.status == "deleted":
-            yield _Part(f"{heading}.")
-        else:
-            yield (now := documents.part(heading, file.path, file.data, _WORK))
-        if file.status != "added" and file.before is not None:
-            before = documents.part(f"Before, {file.path} was this", file.path, file.before, _INPUT)
-            yield before if file.status == "deleted" else _as_a_difference(file.path, before, now)
-        if file.data is not None and can_be_drawn(file.path, file.data):
-            yield from gallery.captions(file.path, site)
-
-
-def _as_a_difference(path: str, before: _Part, now: _Part) -> _Part:
-    """The changed lines alone stay whole where a long old text would be cut."""
-    old = before.text.splitlines()
-    new = now.text.splitlines()
-    if not old or not new or len(old) + len(new) > _MOST_COMPARED_LINES:
-        return before
-    lines = islice(difflib.unified_diff(old, new, n=2, lineterm=""), 2, None)
-    return _Part(f"What changed in {path}, with its old lines after a minus:", "\n".join(lines) or "(no text)")
-
-
-class _Documents:
-    """Turns files into parts. Each document takes a process of its own, so only so many are opened."""
-
-    def __init__(self) -> None:
-        self._opened = 0
-
-    def part(self, heading: str, name: str, data: bytes | None, share: float, *, scrub: bool = False) -> _Part:
-        if data is None:
-            return _Part(f"{heading}. It is a link or is too large, and is not shown.")
-        if is_document(name, data):
-            self._opened += 1
-            if self._opened > _MOST_DOCUMENTS:
-                return _Part(f"{heading}. It is not shown, since there are too many documents.")
-            heading += ", here as text"
-            scrub = True  # Nothing could look into it when the rollout was scrubbed.
-        try:
-            text = text_of(name, data)
-        except UnreadableError as error:
-            return _Part(f"{heading.removesuffix(', here as text')}. It is damaged, and does not open: {error}")
-        if text is None:
-            return _Part(f"{heading}. It holds {len(data):,} bytes that are not text.")
-        if scrub:
-            text = hide_credentials(text)
-        return _Part(f"{heading}:", text or "(empty)", share)
 
 
 def _fitted(sections: Sequence[Sequence[_Part]], budget: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a model with no tools is sent: instructions, skills, and a task with its files."""
+"""What a model is sent: an agent's instructions and skills, a task with its files, and a call of a skill by name."""
 
 import os
 import re
@@ -23,7 +23,12 @@ from superqode_opt.skill.snapshot import Snapshot, plain
 from superqode_opt.tasks.task import Task
 from superqode_opt.tasks.tool_checks import SkillUsed
 
+MAX_INSTRUCTION_BYTES = MEGABYTE
+MAX_ATTACHED_BYTES = MEGABYTE
 MAX_MEDIA_BYTES = 20 * MEGABYTE
+_CALL = re.compile(r"\s*(?:/skill:|[/$])([\w.-]+)(?:\s+|\Z)")
+"""A user calls a skill by name, as in `/deploy to staging`."""
+_NO_WORDS = "Go ahead."
 _SNIFFED_BYTES = 8_192
 # For any other model, the spec says what it takes.
 _TAKES_BOTH = re.compile(r"(^|[/.])(claude-|gemini-|gpt-(4o|4\.[15]|[5-9])|o[13](?!-mini)\b|o4-mini)", re.IGNORECASE)
@@ -51,20 +56,12 @@ def files_without_text(task: Task) -> Iterator[tuple[str, Path, str | None]]:
 
 def attachments_of(task: Task, taken: Collection[Medium]) -> tuple[Attachment, ...]:
     """Raises RolloutError where they are too large."""
-    found, room = [], MAX_MEDIA_BYTES
-    for name, path, media_type in files_without_text(task) if taken else ():
-        if media_type and medium_of(media_type) in taken:
-            if (room := room - path.stat().st_size) < 0:
-                limit = MAX_MEDIA_BYTES // MEGABYTE
-                raise RolloutError(
-                    f"The task's images and PDFs are over the limit of {limit} MB. List fewer or smaller ones."
-                )
-            found.append(Attachment(name, media_type, path.read_bytes()))
-    return tuple(found)
-
-
-_CALL = re.compile(r"\s*(?:/skill:|[/$])([\w.-]+)(?:\s+|\Z)")
-_NO_WORDS = "Go ahead."
+    files = files_without_text(task) if taken else ()
+    media = [(name, path, kind) for name, path, kind in files if kind and medium_of(kind) in taken]
+    if sum(path.stat().st_size for _, path, _ in media) > MAX_MEDIA_BYTES:
+        limit = MAX_MEDIA_BYTES // MEGABYTE
+        raise RolloutError(f"The task's images and PDFs are over the limit of {limit} MB. List fewer or smaller ones.")
+    return tuple(Attachment(name, kind, path.read_bytes()) for name, path, kind in media)
 
 
 def invocation(task: Task, name: str, skill_text: str, *, manual_only: bool = False) -> str | None:
@@ -84,10 +81,6 @@ def only_asks_what_loads(task: Task) -> bool:
 def forbids_loading(task: Task, name: str) -> bool:
     checks = (check for check in task.checks if isinstance(check, SkillUsed) and not check.expected)
     return any(same_skill(check.subject(name) or name, name) for check in checks)
-
-
-MAX_INSTRUCTION_BYTES = MEGABYTE
-MAX_ATTACHED_BYTES = MEGABYTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,18 +105,35 @@ class AgentBriefing:
 
 def read_briefing(agent: Agent, context: Context, root: Path, under_test: Skill | None, inline: bool) -> AgentBriefing:
     """`inline` is for a model that has no tools to read a skill's files with."""
-    instructions, missing_files = _read_instructions(context, root, under_test)
-    skills, missing_skills = _read_skills(agent, context, root, under_test)
-    warnings = [f"The instruction file {path} is missing, so the harness runs without it." for path in missing_files]
-    warnings += [f"The listed skill {name} is missing, so the harness runs without it." for name in missing_skills]
-    if inline:
-        skills = [with_folder(skill, root) for skill in skills]
-        warnings += [text for skill in skills for text in out_of_reach(skill.name, skill.snapshot)]
-    else:  # A workspace takes a listed skill's own files from its folder.
-        skills = [skill.borrowing(with_folder(skill, root).borrowed_files) for skill in skills]
-    for skill in filter(None, (*skills, under_test)):
+    live = under_test.path.resolve() if under_test and under_test.path else None
+    tested_name = under_test.name.casefold() if under_test else None
+    warnings = []
+    texts: dict[Path, str] = {}  # By real path: CLAUDE.md is often a link to AGENTS.md.
+    for name in context.instruction_files:
+        path = root / os.path.expanduser(name)  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+            warnings.append(f"The instruction file {path} is missing, so the harness runs without it.")
+        elif path.resolve() != live:
+            texts[path.resolve()] = read_text(path, MAX_INSTRUCTION_BYTES)
+    skills: dict[Path, Skill] = {}
+    for name in (name for name in agent.skills if name.casefold() != tested_name):
+        try:
+            path = find_skill(name, root, context.skills_dir)
+        except SkillNotFoundError:
+            warnings.append(f"The listed skill {name} is missing, so the harness runs without it.")
+            continue
+        skill = load_skill(path)
+        if skill.name.casefold() == tested_name or path.resolve() == live:
+            continue
+        whole = with_folder(skill, root)
+        if inline:
+            skills[path.resolve()] = whole
+            warnings += out_of_reach(whole.name, whole.snapshot)
+        else:  # A workspace takes a listed skill's own files from its folder.
+            skills[path.resolve()] = skill.borrowing(whole.borrowed_files)
+    for skill in filter(None, (*skills.values(), under_test)):
         warnings += skill.private_warnings
-    return AgentBriefing(agent.system_prompt, tuple(instructions), tuple(skills), tuple(warnings))
+    return AgentBriefing(agent.system_prompt, tuple(texts.values()), tuple(skills.values()), tuple(warnings))
 
 
 def out_of_reach(name: str, skill: Snapshot) -> Iterator[str]:
@@ -135,40 +145,6 @@ def out_of_reach(name: str, skill: Snapshot) -> Iterator[str]:
         )
     if scripts := linked_scripts(skill):
         yield f"The model has no tools, so it cannot run {listing(scripts)}. Use `flavor: coding` with a shell."
-
-
-def _read_instructions(context: Context, root: Path, under_test: Skill | None) -> tuple[list[str], list[Path]]:
-    texts: dict[Path, str] = {}  # By real path: CLAUDE.md is often a link to AGENTS.md.
-    missing = []
-    for name in context.instruction_files:
-        path = root / os.path.expanduser(name)  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-            missing.append(path)
-        elif not _is_live_file(path, under_test):
-            texts[path.resolve()] = read_text(path, MAX_INSTRUCTION_BYTES)
-    return list(texts.values()), missing
-
-
-def _read_skills(agent: Agent, context: Context, root: Path, under_test: Skill | None) -> tuple[list[Skill], list[str]]:
-    skills: dict[Path, Skill] = {}
-    missing = []
-    tested_name = under_test.name.casefold() if under_test else None
-    for name in agent.skills:
-        if name.casefold() == tested_name:
-            continue
-        try:
-            path = find_skill(name, root, context.skills_dir)
-        except SkillNotFoundError:
-            missing.append(name)
-            continue
-        skill = load_skill(path)
-        if skill.name.casefold() != tested_name and not _is_live_file(path, under_test):
-            skills[path.resolve()] = skill
-    return list(skills.values()), missing
-
-
-def _is_live_file(path: Path, skill: Skill | None) -> bool:
-    return skill is not None and skill.path is not None and path.resolve() == skill.path.resolve()
 
 
 def user_message(task: Task, attached: Collection[str] = ()) -> str:
@@ -184,8 +160,12 @@ def user_message(task: Task, attached: Collection[str] = ()) -> str:
                 data = file.read(MAX_ATTACHED_BYTES + 1)
         except OSError as error:
             raise RolloutError(f"The task's file {path} cannot be read ({error.strerror}).") from None
-        parts.append(_attachment(name, data))
-        room -= len(name) + (0 if b"\0" in data else len(data))
+        room -= len(name)
+        if b"\0" in data:
+            parts.append(f"File {name} is not text, and is not shown.")
+        else:
+            parts.append(fenced(name, data.decode(errors="replace")))
+            room -= len(data)
         if room < 0:
             raise RolloutError(
                 f"The task's files are over the limit of {MAX_ATTACHED_BYTES / MEGABYTE:g} MB for one prompt. "
@@ -210,12 +190,6 @@ def is_attached(path: Path, task: Task) -> bool:
     if path.name.startswith(".") or path.is_symlink() or is_eval_name(path.name):
         return False
     return path.resolve() not in task.withheld.answers and not is_private_in_a_fixture(path)
-
-
-def _attachment(name: str, data: bytes) -> str:
-    if b"\0" in data:
-        return f"File {name} is not text, and is not shown."
-    return fenced(name, data.decode(errors="replace"))
 
 
 def _paragraphs(texts: Iterable[str]) -> str:

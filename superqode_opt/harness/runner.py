@@ -1,4 +1,4 @@
-"""What the pipeline needs from anything that runs tasks."""
+"""What the pipeline needs from anything that runs tasks, and grading a rollout that may be long over."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -27,7 +27,7 @@ Furnish = Callable[[], AbstractContextManager[Shell]]
 
 @dataclass(frozen=True)
 class Grader:
-    """For the rollouts of one version on one task."""
+    """For the rollouts of one version on one task. Only the checks that one has no grade for are run."""
 
     task: Task
     """With the spec's own checks among its checks."""

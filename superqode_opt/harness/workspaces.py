@@ -1,8 +1,8 @@
-"""Furnishing each rollout's workspace with the task's files and the skills."""
+"""What goes into a rollout's workspace, and what never does: answers, runs, private files and the live skill."""
 
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -21,11 +21,11 @@ from superqode_opt.sandbox.workspace import (
     PREFIX,
     Entry,
     LeaveOut,
-    clear_way,
     copy_into,
     folder_digest,
     fresh_workspace,
     listed,
+    put_file,
 )
 from superqode_opt.skill.description import is_neighbour, neighbours_in
 from superqode_opt.skill.discovery import file_of
@@ -46,6 +46,7 @@ from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task, Withheld, task_fingerprint
 from superqode_opt.tasks.tool_checks import SkillUsed
 
+_UNKNOWN_TASKS = Withheld()
 _UNNAMED = {"node_modules", ".DS_Store", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 """These are not worth naming in a plan."""
 
@@ -57,7 +58,7 @@ class Exclusions:
         """In a `project`, as against a fixture, the history and all the user's own files stay behind too."""
         self._skill = skill
         self._project = project
-        self._live = frozenset([skill.path.resolve()] if skill and skill.path else [])
+        self._live = skill.path.resolve() if skill and skill.path else None
         self._paths, self._holders, self._inodes = _index(paths, self._live)
 
     def __call__(self, entry: Entry) -> bool:
@@ -70,10 +71,9 @@ class Exclusions:
         def left_out(entry: Entry) -> bool:
             if self._is_withheld(entry) or entry.name in _UNNAMED:
                 return True
-            if self._is_private(entry):
+            if is_private := self._is_private(entry):
                 found.append(Path(entry.path).relative_to(folder).as_posix())
-                return True
-            return False
+            return is_private
 
         with suppress(OSError, RolloutError):  # The copy itself reports these.
             listed(folder, left_out)
@@ -88,58 +88,37 @@ class Exclusions:
     def _is_withheld(self, entry: Entry) -> bool:
         place = Path(entry.path)
         is_folder = entry.is_dir(follow_symlinks=False)
-        if entry.name == "__pycache__" or entry.name.startswith(PREFIX):
+        if entry.name == "__pycache__" or entry.name.startswith(PREFIX) or entry.path in self._paths:
             return True
-        if entry.path in self._paths or is_eval_name(entry.name):
-            return True
-        if is_eval_path(PurePath(entry.name)) and file_of(place.parent):
+        if is_eval_name(entry.name) or (is_eval_path(PurePath(entry.name)) and file_of(place.parent)):
             return True
         if entry.name == ".git":  # History holds all that is withheld, and a `.git` file leads to the real repository.
             return self._project is not None or not is_folder or str(place.parent) in self._holders
         if is_folder:
-            return self._withholds_folder(place)
-        return self._withholds_file(entry)
-
-    def _withholds_folder(self, folder: Path) -> bool:
-        if (folder / "pyvenv.cfg").exists() or holds_evals(folder):
-            return True
-        file = file_of(folder)
-        return file is not None and self._is_under_test(file)
-
-    def _withholds_file(self, entry: Entry) -> bool:
+            return (place / "pyvenv.cfg").exists() or holds_evals(place) or self._is_under_test(file_of(place))
         if is_skill_file(entry.name):
-            return self._is_under_test(Path(entry.path))
+            return self._is_under_test(place)
         status = entry.stat(follow_symlinks=False)
         if self._project and entry.is_file(follow_symlinks=False) and is_saved_result(entry.path, status):
             return True
         return (status.st_dev, status.st_ino) in self._inodes  # A hard link, or another letter case.
 
-    def _is_under_test(self, file: Path) -> bool:
-        if self._skill is None:
+    def _is_under_test(self, file: Path | None) -> bool:
+        if self._skill is None or file is None:
             return False
         names = [name_by_place(file)]
         with suppress(InputError):
             names.append(load_skill(file).name)
-        return file.resolve() in self._live or any(same_skill(name, self._skill.name) for name in names)
+        return file.resolve() == self._live or any(same_skill(name, self._skill.name) for name in names)
 
 
 @lru_cache(maxsize=16)
-def _index(*groups: Iterable[Path]) -> tuple[set[str], set[str], set[tuple[int, int]]]:
+def _index(withheld: frozenset[Path], live: Path | None) -> tuple[set[str], set[str], set[tuple[int, int]]]:
     """The paths, the folders above them, and their files' identities."""
-    paths: set[str] = set()
-    holders: set[str] = set()
-    inodes = set()
-    for group in groups:
-        for path in group:
-            paths.add(str(path))
-            holders.update(map(str, path.parents))
-            if os.path.isfile(path):  # noqa: PTH113 (never raises)
-                status = path.stat()
-                inodes.add((status.st_dev, status.st_ino))
-    return paths, holders, inodes
-
-
-_UNKNOWN_TASKS = Withheld()
+    paths = list(filter(None, (*withheld, live)))
+    holders = {str(folder) for path in paths for folder in path.parents}
+    statuses = (path.stat() for path in paths if os.path.isfile(path))  # noqa: PTH113 (never raises)
+    return set(map(str, paths)), holders, {(status.st_dev, status.st_ino) for status in statuses}
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,16 +230,15 @@ class Workspaces:
         return Shell(workspace, self.policy, tuple(filter(None, private)))
 
     def _fill(self, workspace: Path, task: Task) -> None:
-        if not task.setup:
-            self._copy_files(workspace, task)
-            return
-
         def prepare(folder: Path) -> None:
             self._copy_files(folder, task)
             run_setup(task.setup, self._shell(folder, task))
 
-        fixture = task_fingerprint(Task("", "", files=task.files, setup=task.setup))
-        PREPARED.copy_into(workspace, (self.fingerprint, fixture, task.withheld), prepare)
+        if task.setup:
+            fixture = task_fingerprint(Task("", "", files=task.files, setup=task.setup))
+            PREPARED.copy_into(workspace, (self.fingerprint, fixture, task.withheld), prepare)
+        else:
+            self._copy_files(workspace, task)
 
     def _copy_files(self, workspace: Path, task: Task) -> None:
         if self.working_dir:
@@ -282,11 +260,8 @@ class Workspaces:
         if folder := each.skill.folder:
             copy_into(workspace, str(file.parent), folder, self.beside(each.skill, task.withheld))
         for path, other in each.skill.files.items():
-            target = clear_way(workspace, os.path.normpath(file.parent / path))
-            target.write_bytes(other.data)
-            if other.executable:
-                target.chmod(0o755)
-        clear_way(workspace, str(file)).write_bytes(each.skill.text.encode(errors="replace"))
+            put_file(workspace, os.path.normpath(file.parent / path), other.data, other.executable)
+        put_file(workspace, str(file), each.skill.text.encode(errors="replace"))
 
     def beside(self, skill: Skill, withheld: Withheld = _UNKNOWN_TASKS) -> LeaveOut:
         """Of a live folder, a workspace gets only what no snapshot stands in for, such as installed packages."""
@@ -313,14 +288,11 @@ class Workspaces:
         """By folder, so that git is asked once and not for each rollout."""
         return {}
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> Iterator[str]:
         """Name the private files of the working folder and of the listed skills."""
-        warnings = []
         for folder in filter(None, (self.working_dir, *(skill.folder for skill in self.listed))):
-            private = self.exclusions(folder).private_in(folder)
-            if private:
-                warnings.append(private_warning(folder, private))
-        return warnings
+            if private := self.exclusions(folder).private_in(folder):
+                yield private_warning(folder, private)
 
 
 def _is_given(place: str, task: Task) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from superqode_opt.core.rollout import MAX_KEPT_BYTES, MAX_KEPT_FILE_BYTES, MAX_KEPT_FILES, WorkFile
-from superqode_opt.sandbox.workspace import Entry, clear_way, remove, walk
+from superqode_opt.sandbox.workspace import Entry, put_file, remove, walk
 
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _INSTALLS = {".git", ".venv", "node_modules"}
@@ -113,10 +113,7 @@ def apply_changes(workspace: Path, files: Iterable[WorkFile]) -> None:
     """Bring a fresh workspace to the state that the agent left, as far as its files were kept."""
     for file in files:
         if file.data is not None:
-            target = clear_way(workspace, file.path)
-            target.write_bytes(file.data)
-            if file.executable:
-                target.chmod(0o755)
+            put_file(workspace, file.path, file.data, file.executable)
         elif folder := inside(workspace, str(Path(file.path).parent)):
             with suppress(NotADirectoryError):
                 remove(folder / Path(file.path).name)
@@ -125,9 +122,6 @@ def apply_changes(workspace: Path, files: Iterable[WorkFile]) -> None:
 def inside(workspace: Path, name: str) -> Path | None:
     """The real path of that name, or None where `..` or a link takes it out of the workspace."""
     path = Path(os.path.realpath(workspace / name))
-    return path if path.is_relative_to(workspace.resolve()) and not _has_link(path, workspace) else None
-
-
-def _has_link(path: Path, workspace: Path) -> bool:
-    """`realpath` gives up at a loop, and leaves the links after it unresolved."""
-    return any(os.path.islink(part) for part in (path, *path.parents) if part.is_relative_to(workspace))  # noqa: PTH114
+    # `realpath` gives up at a loop, and leaves the links after it unresolved.
+    has_a_link = any(map(os.path.islink, (part for part in (path, *path.parents) if part.is_relative_to(workspace))))
+    return path if path.is_relative_to(workspace.resolve()) and not has_a_link else None

@@ -22,7 +22,7 @@ from superqode_opt.core.transcript import Attachment, media_type_of, medium_of
 from superqode_opt.sandbox import reader
 from superqode_opt.sandbox.process import ProcessResult, run_process
 from superqode_opt.sandbox.shell import sandbox_arguments, sandbox_problem
-from superqode_opt.sandbox.workspace import clear_way, fresh_workspace, workspaces_folder
+from superqode_opt.sandbox.workspace import fresh_workspace, put_file, workspaces_folder
 
 MOST_PAGES = 4
 WINDOW = (1280, 1600)
@@ -82,9 +82,9 @@ def _document_text(data: bytes) -> str:
     with _folder({"file": data}) as folder:
         text = _read(folder, "text", "file")
         # A library that writes a sheet leaves the calculating to whoever opens it.
-        if f"-> {reader.NOT_CALCULATED}" in text and _can_use("LibreOffice", confined=True):
+        if f"-> {reader.NOT_CALCULATED}" in text and "LibreOffice" in viewers():
             (folder / "file").rename(folder / "file.xlsx")
-            if calculated := _convert(folder, "file.xlsx", "xlsx"):
+            if (calculated := _convert(folder, "file.xlsx", "xlsx")).is_file():
                 return _read(folder, "text", "file.xlsx", str(calculated))
         return text
 
@@ -97,12 +97,11 @@ def pictures_of(name: str, files: Mapping[str, bytes], *, confined: bool = True)
         return Pictures((Attachment(name, media_type, data),))
     try:
         if media_type:
-            with _folder({"file.pdf": data}) as folder:
-                return _pages(name, folder, folder / "file.pdf")
+            return _pages(name, data, "file.pdf")
         if name.lower().endswith(_PAGE_SUFFIXES):
             return _lacking("Chromium", confined) or _screenshot(name, files)
         if name.lower().endswith(_OFFICE_SUFFIXES) and is_document(name, data):
-            return _lacking("LibreOffice", confined) or _office_pages(name, data)
+            return _lacking("LibreOffice", confined) or _pages(name, data, f"file{PurePosixPath(name).suffix}")
     except UnreadableError as error:
         return Pictures(note=f"it cannot be drawn ({error})")
     return Pictures()
@@ -110,11 +109,7 @@ def pictures_of(name: str, files: Mapping[str, bytes], *, confined: bool = True)
 
 def viewers(*, confined: bool = True) -> tuple[str, ...]:
     """The programs that can be used here."""
-    return tuple(name for name in _PROGRAMS if _can_use(name, confined=confined))
-
-
-def _can_use(program: str, *, confined: bool) -> bool:
-    return _lacking(program, confined) is None
+    return tuple(name for name in _PROGRAMS if _lacking(name, confined) is None)
 
 
 def _lacking(program: str, confined: bool) -> Pictures | None:
@@ -147,33 +142,27 @@ def _screenshot(name: str, files: Mapping[str, bytes]) -> Pictures:
     return Pictures((image,), f"a window of {width} by {height} pixels, with no network; anything below it is cut")
 
 
-def _office_pages(name: str, data: bytes) -> Pictures:
-    copy = f"file{PurePosixPath(name).suffix}"
-    with _folder({copy: data}) as folder:
-        pdf = _convert(folder, copy, "pdf")
-        if pdf is None:
-            raise UnreadableError("LibreOffice cannot open it")
-        return _pages(name, folder, pdf)
-
-
-def _pages(name: str, folder: Path, pdf: Path) -> Pictures:
-    total = int(_read(folder, "pages", str(pdf), str(MOST_PAGES)))
+def _pages(name: str, data: bytes, copy: str) -> Pictures:
+    """`copy` names the file for the programs, which go by its suffix."""
     images = []
-    for number in range(1, min(total, MOST_PAGES) + 1):
-        data = pdf.with_name(f"{number}.png").read_bytes()
-        images.append(Attachment(f"{name}, page {number}", "image/png", data))
-    if total > MOST_PAGES:
-        return Pictures(tuple(images), f"the first {MOST_PAGES} of {total} pages; the rest are cut")
-    return Pictures(tuple(images))
+    with _folder({copy: data}) as folder:
+        pdf = folder / copy if copy == "file.pdf" else _convert(folder, copy, "pdf")
+        if not pdf.is_file():
+            raise UnreadableError("LibreOffice cannot open it")
+        total = int(_read(folder, "pages", str(pdf), str(MOST_PAGES)))
+        for number in range(1, min(total, MOST_PAGES) + 1):
+            images.append(
+                Attachment(f"{name}, page {number}", "image/png", pdf.with_name(f"{number}.png").read_bytes())
+            )
+    note = f"the first {MOST_PAGES} of {total} pages; the rest are cut" if total > MOST_PAGES else ""
+    return Pictures(tuple(images), note)
 
 
-def _convert(folder: Path, name: str, suffix: str) -> Path | None:
+def _convert(folder: Path, name: str, suffix: str) -> Path:
+    """Where the converted file is, if LibreOffice could make one."""
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
     _use("LibreOffice", [profile, "--headless", "--norestore", "--convert-to", suffix, "--outdir", "out", name], folder)
-    converted = (folder / "out" / name).with_suffix(f".{suffix}")
-    if converted.is_file():
-        return converted
-    return None
+    return (folder / "out" / name).with_suffix(f".{suffix}")
 
 
 def _use(program: str, arguments: Sequence[str], folder: Path) -> None:
@@ -214,7 +203,7 @@ def _folder(files: Mapping[str, bytes]) -> Iterator[Path]:
     try:
         with fresh_workspace(workspaces_folder(Path())) as folder:
             for name, data in files.items():
-                clear_way(folder, name).write_bytes(data)
+                put_file(folder, name, data)
             yield folder
     except OSError as error:
         raise RolloutError(f"A file could not be opened for its check ({error.strerror}).") from None

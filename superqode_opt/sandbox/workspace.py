@@ -1,4 +1,4 @@
-"""A fresh folder for one rollout, which is gone afterwards."""
+"""A fresh folder for one rollout, and copying into it. No link is followed out of a source, or out of the workspace."""
 
 import atexit
 import hashlib
@@ -9,15 +9,19 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE, digest
 from superqode_opt.sandbox.process import end_all_processes, is_posix
 
+PREFIX = "superqode-opt-rollout-"
 MAX_FILES = 100_000
 MAX_BYTES = 1_000 * MEGABYTE
+_LOCKED_WITHIN_SECONDS = 60
+
+_in_use: set[Path] = set()
 
 Entry = os.DirEntry[str]
 LeaveOut = Callable[[Entry], bool]
@@ -54,14 +58,14 @@ def copy_into(workspace: Path, name: str, source: Path, leave_out: LeaveOut = la
     source = source.resolve()
     target = workspace / name
     if not source.is_dir():
-        _copy_file(str(source), str(clear_way(workspace, name)), source.stat())
+        _copy_file(str(source), str(_clear_way(workspace, name)), source.stat())
         return
-    make_folders(workspace, name)
+    _make_folders(workspace, name)
     merging = any(target.iterdir())
     for inner, entry in listed(source, leave_out):
         path = f"{target}/{inner}"
         if entry.is_dir(follow_symlinks=False):
-            _make_folder(Path(path))
+            _make_folders(Path(path).parent, entry.name)
             continue
         if merging:
             remove(Path(path))
@@ -71,19 +75,28 @@ def copy_into(workspace: Path, name: str, source: Path, leave_out: LeaveOut = la
             Path(path).symlink_to(link)
 
 
-def clear_way(workspace: Path, name: str) -> Path:
+def put_file(workspace: Path, name: str, data: bytes, executable: bool = False) -> None:
+    target = _clear_way(workspace, name)
+    target.write_bytes(data)
+    if executable:
+        target.chmod(0o755)
+
+
+def _clear_way(workspace: Path, name: str) -> Path:
     """The path for a new file, with real folders above it and nothing at it."""
     if not Path(name).name:
         raise RolloutError("A file cannot take the place of the workspace. Give it a name there.")
-    make_folders(workspace, str(Path(name).parent))
+    _make_folders(workspace, str(Path(name).parent))
     remove(workspace / name)
     return workspace / name
 
 
-def make_folders(workspace: Path, name: str) -> None:
+def _make_folders(place: Path, name: str) -> None:
     for part in Path(name).parts:
-        workspace /= part
-        _make_folder(workspace)
+        place /= part
+        if place.is_symlink() or not place.is_dir():
+            place.unlink(missing_ok=True)
+            place.mkdir()
 
 
 def folder_digest(source: Path, leave_out: LeaveOut) -> str:
@@ -99,12 +112,6 @@ def _contents(source: Path, entry: Entry) -> str:
         return f"{hashlib.file_digest(file, 'sha256').hexdigest()}:{entry.stat().st_mode & stat.S_IXUSR}"
 
 
-def _make_folder(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        path.mkdir()
-
-
 def _copy_file(source: str, target: str, status: os.stat_result) -> None:
     shutil.copyfile(source, target)
     if status.st_mode & stat.S_IXUSR:
@@ -118,12 +125,6 @@ def _link_within(source: Path, entry: Entry) -> str | None:
         return None
     target = Path(os.path.realpath(entry.path))
     return os.path.relpath(target, Path(entry.path).parent) if target.is_relative_to(source) else None
-
-
-PREFIX = "superqode-opt-rollout-"
-_LOCKED_WITHIN_SECONDS = 60
-
-_in_use: set[Path] = set()
 
 
 def workspaces_folder(project: Path) -> Path:
@@ -175,13 +176,11 @@ def remove(path: Path) -> None:
             subprocess.run([*command, str(path)], env={"PATH": os.defpath}, capture_output=True, check=False)
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Raises an OSError if the folder is locked already."""
+def _locked(folder: Path) -> AbstractContextManager[object]:
+    """Entering it raises an OSError if the folder is locked already."""
     from filelock import FileLock
 
-    with FileLock(folder / ".lock", blocking=False):
-        yield
+    return FileLock(folder / ".lock", blocking=False)
 
 
 @atexit.register

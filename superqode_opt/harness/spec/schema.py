@@ -1,4 +1,4 @@
-"""The keys of a harness spec: SuperQode's `harness.yaml`, with a few more under `config`."""
+"""A harness spec, which is SuperQode's `harness.yaml` with a few more keys, and reading one with what it inherits."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
     field_validator,
@@ -108,9 +109,8 @@ _OWN_HEADER = re.compile(r"authorization|(x-)?api-key|host|content-.*|transfer-e
 _ROUTING_HEADER = re.compile(r"host|url|base|target|config", re.IGNORECASE)
 
 
-def _not_given(value: object) -> bool:
-    """A stored run's fingerprint holds the dumped spec, so a newer key is dumped only where it is used."""
-    return value is None
+_NEWER: Any = Field(default=None, exclude_if=lambda value: value is None)
+"""A stored run's fingerprint holds the dumped spec, so a newer key is dumped only where it is used."""
 
 
 class ServerSpec(OpenSection):
@@ -124,7 +124,7 @@ class ServerSpec(OpenSection):
 
 class RuntimeConfig(OpenSection):
     command: tuple[str, ...] = ()
-    mcp_servers: dict[str, ServerSpec] | tuple[str, ...] | None = Field(default=None, exclude_if=_not_given)
+    mcp_servers: dict[str, ServerSpec] | tuple[str, ...] | None = _NEWER
     """SuperQode also takes a list of names, of servers that are set up elsewhere."""
 
     @property
@@ -158,23 +158,21 @@ class PriceSpec(Section):
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
-    cache_read: float | None = Field(default=None, ge=0, exclude_if=_not_given)
-    cache_write: float | None = Field(default=None, ge=0, exclude_if=_not_given)
+    cache_read: NonNegativeFloat | None = _NEWER
+    cache_write: NonNegativeFloat | None = _NEWER
 
 
 class ModelConfig(OpenSection):
     provider: Lowercase | None = None
     base_url: str | None = None
-    api: Annotated[Literal["responses", "chat"] | None, BeforeValidator(folded)] = Field(
-        default=None, exclude_if=_not_given
-    )
-    inputs: Annotated[tuple[_Input, ...], BeforeValidator(as_list)] | None = Field(default=None, exclude_if=_not_given)
+    api: Annotated[Literal["responses", "chat"] | None, BeforeValidator(folded)] = _NEWER
+    inputs: Annotated[tuple[_Input, ...], BeforeValidator(as_list)] | None = _NEWER
     max_tokens: PositiveInt | None = None
     price: PriceSpec | None = None
     max_iterations: PositiveInt | None = None
-    max_rollout_cost: PositiveFloat | None = Field(default=None, exclude_if=_not_given)
-    service_tier: Lowercase | None = Field(default=None, exclude_if=_not_given)
-    headers: dict[str, str] | None = Field(default=None, exclude_if=_not_given)
+    max_rollout_cost: PositiveFloat | None = _NEWER
+    service_tier: Lowercase | None = _NEWER
+    headers: dict[str, str] | None = _NEWER
 
     @field_validator("headers")
     @classmethod
@@ -386,24 +384,21 @@ def _with_inherited(text: str, path: Path, heirs: tuple[Path, ...]) -> dict[str,
     """Each file is validated alone, so that an error names the file that holds it."""
     spec = own_spec(text, path)
     keys = spec.model_dump(exclude_unset=True)
-    parent = spec.inherits or spec.extends
-    return _merged(_parent(parent, path, heirs), keys) if parent else keys
-
-
-def _parent(name: str, path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
+    if not (name := spec.inherits or spec.extends):
+        return keys
     file = path.parent / name
-    if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-        if fold(name) in _TEMPLATES:
-            return _TEMPLATES[fold(name)]
-        raise InputError.at(path, "inherits", f"there is no file {file}. Name a spec file, coding or no_tool.")
     heirs = (*heirs, path.resolve())
+    if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+        if fold(name) not in _TEMPLATES:
+            raise InputError.at(path, "inherits", f"there is no file {file}. Name a spec file, coding or no_tool.")
+        return dict(_merged(_TEMPLATES[fold(name)], keys))
     if file.resolve() in heirs:
         raise InputError.at(path, "inherits", f"{name} leads back to this file. Remove one `inherits`.")
     if len(heirs) > MAX_ANCESTORS:
         raise InputError.at(path, "inherits", f"is over the limit of {MAX_ANCESTORS} levels. Merge some of the files.")
-    keys = _with_inherited(read_text(file, MAX_SPEC_BYTES), file, heirs)
-    keys.pop("name", None)  # Variants of one base are told apart by name.
-    return keys
+    inherited = _with_inherited(read_text(file, MAX_SPEC_BYTES), file, heirs)
+    inherited.pop("name", None)  # Variants of one base are told apart by name.
+    return dict(_merged(inherited, keys))
 
 
 def _merged(parent: Any, child: Any) -> Any:

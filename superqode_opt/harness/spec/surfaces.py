@@ -1,13 +1,12 @@
 """What an optimizer may change in a spec. Anything that is not known to be harmless must be named editable."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.policy import Policy
@@ -15,7 +14,7 @@ from superqode_opt.core.text import fold, suggestion
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.routing import choose_model, environment_choice
 from superqode_opt.harness.runtimes.tools import granted_tools
-from superqode_opt.harness.spec.schema import Agent, Section, Spec
+from superqode_opt.harness.spec.schema import Agent, Section, Spec, as_list
 from superqode_opt.models.base import Model
 from superqode_opt.skill.discovery import SKILL_FOLDERS, find_skill
 from superqode_opt.skill.private import is_run
@@ -34,8 +33,7 @@ _LIMITS = ("agents.max_iterations", "model_policy.config.max_iterations", "model
 _LISTS_THAT_MAY_SHRINK = ("agents.skills", "context.instruction_files")
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(NamedTuple):
     key: str
     """Dotted, and without the agent's id: `agents.tools`."""
     old: Any
@@ -44,7 +42,7 @@ class Difference:
     @property
     def harmless(self) -> bool:
         """It gives the harness nothing that it did not have. A key that is not listed here never is."""
-        key, old, new = self.key, self.old, self.new
+        key, old, new = self
         if key in _ALWAYS_HARMLESS or key in MODEL_KEYS:
             return True
         if key in _LIMITS:
@@ -78,9 +76,11 @@ def _gains_writing_by_default(old: Spec, new: Spec) -> bool:
 
 
 def _of_section(old: Section, new: Section, prefix: str) -> Iterator[Difference]:
-    before, after = dict(old), dict(new)
+    before = dict(old)
+    after = dict(new)
     for name in before | after:
-        was, now = before.get(name), after.get(name)
+        was = before.get(name)
+        now = after.get(name)
         if isinstance(was, Section) and isinstance(now, Section):
             yield from _of_section(was, now, f"{prefix}{name}.")
         elif was != now and prefix + name != "agents":
@@ -91,8 +91,10 @@ def _of_agents(old: Spec, new: Spec) -> Iterator[Difference]:
     """An agent that is new, or that did not run before, is measured against the lead agent too."""
     if not old.agents and new.agents:  # Writing the default agent out, under any id, adds none.
         old = old.model_copy(update={"agents": (Agent(id=new.agents[0].id),)})
-    before, after = _by_name(old.agents or (old.lead_agent,)), _by_name(new.agents or (new.lead_agent,))
-    ran, runs = list(_by_name(old.running_agents)), list(_by_name(new.running_agents))
+    before = _by_name(old.agents or (old.lead_agent,))
+    after = _by_name(new.agents or (new.lead_agent,))
+    ran = list(_by_name(old.running_agents))
+    runs = list(_by_name(new.running_agents))
     for was, now in ((list(before), list(after)), (ran, runs)):
         if was != now:
             yield Difference("workflow.agents", was, now)
@@ -103,13 +105,9 @@ def _of_agents(old: Spec, new: Spec) -> Iterator[Difference]:
 
 
 def _by_name(agents: Sequence[Agent]) -> dict[tuple[str, int], Agent]:
-    """Ids may repeat."""
-    seen: Counter[str] = Counter()
-    named = {}
-    for agent in agents:
-        named[agent.id, seen[agent.id]] = agent
-        seen[agent.id] += 1
-    return named
+    """Ids may repeat, so each comes with the count of those before it."""
+    ids = [agent.id for agent in agents]
+    return {(agent.id, ids[:index].count(agent.id)): agent for index, agent in enumerate(agents)}
 
 
 _ALIASES = {
@@ -146,11 +144,12 @@ class Surfaces:
     @cached_property
     def models(self) -> tuple[Model, ...]:
         """The spec's own: its primary, its fallbacks and its agents'."""
-        spec, found = self.baseline, []
-        for name in (None, *spec.model_policy.fallbacks, *(agent.model for agent in spec.agents)):
-            with suppress(InputError):
-                found.append(choose_model(spec, Agent(model=name), self.options))
-        return tuple(dict.fromkeys(found))
+        found = (self._resolved(self.baseline, Agent(model=name)) for name in self._own_names)
+        return tuple(filter(None, dict.fromkeys(found)))
+
+    @property
+    def _own_names(self) -> tuple[str | None, ...]:
+        return (None, *self.baseline.model_policy.fallbacks, *(agent.model for agent in self.baseline.agents))
 
     @property
     def opens_files(self) -> bool:
@@ -192,7 +191,8 @@ class Surfaces:
         return bool(_covering(key, tuple(name for name in self.editable if name != "model_policy")))
 
     def _overridden(self, key: str) -> str | None:
-        options, (provider, model) = self.options, environment_choice()
+        options = self.options
+        provider, model = environment_choice()
         if key in MODEL_KEYS and (options.model or model):
             return "--model" if options.model else "SUPERQODE_MODEL"
         if key == "model_policy.config.provider" and (options.provider or provider):
@@ -205,16 +205,16 @@ class Surfaces:
         """Names are not enough: the spec's URL and price follow its primary model, to whatever provider it has."""
         any_name = any(key in self.editable for key in MODEL_KEYS)
         any_server = any(map(self._endpoint_is_editable, _ENDPOINT_KEYS))
-        own_names = {None, *self.baseline.model_policy.fallbacks, self.baseline.model_policy.primary}
-        own_names |= {agent.model for agent in self.baseline.agents}
+        servers = {(own.provider, own.base_url) for own in self.models}
         for agent in (Agent(), *candidate.agents):
             name = agent.model or candidate.model_policy.primary
-            if name not in own_names and not any_name and not self._is_own(candidate, agent):
+            model = self._resolved(candidate, agent)
+            is_own = model in self.models and not self._overridden("agents.model")
+            if not (any_name or is_own or name in (*self._own_names, self.baseline.model_policy.primary)):
                 yield f"The candidate uses {name}, which is not one of the spec's models. List it under `fallbacks`."
-            elif (model := self._resolved(candidate, agent)) and model not in self.models:
+            elif model and model not in self.models:
                 if model.price and all((own.name, own.price) != (model.name, model.price) for own in self.models):
                     yield f"The candidate gives {model} another model's price. Set the agent's `model` instead."
-                servers = {(own.provider, own.base_url) for own in self.models}
                 if (model.provider, model.base_url) not in servers and not any_server:
                     yield f"The candidate sends {model} to an endpoint that the spec does not use for it."
 
@@ -223,25 +223,16 @@ class Surfaces:
             return choose_model(spec, agent, self.options)
         return None
 
-    def _is_own(self, candidate: Spec, agent: Agent) -> bool:
-        overridden = self.options.model or environment_choice()[1]
-        return not overridden and self._resolved(candidate, agent) in self.models
-
     def _path_objection(self, difference: Difference) -> str | None:
         """Even where the key is editable, a new file must be one of the project's plain files."""
-        old, new = (value if isinstance(value, tuple) else (value,) for value in (difference.old, difference.new))
-        for name in (str(name) for name in new if name is not None and name not in old):
-            if not self._may_read(name) or (difference.key == "agents.skills" and not self._may_load(name)):
+        for name in (str(name) for name in as_list(difference.new) if name not in as_list(difference.old)):
+            place = name
+            if difference.key == "agents.skills" and self._may_read(name):  # A name can lead to the home folder.
+                with suppress(InputError):  # A missing skill is a warning.
+                    place = str(find_skill(name, self.options.root, self.baseline.context.skills_dir).absolute())
+            if not self._may_read(place):
                 return f"to read {name}, which is hidden, is outside the project or holds tasks"
         return None
-
-    def _may_load(self, skill: str) -> bool:
-        """A skill's name can lead to the home folder."""
-        with suppress(InputError):
-            return self._may_read(
-                str(find_skill(skill, self.options.root, self.baseline.context.skills_dir).absolute())
-            )
-        return True  # A missing skill is a warning.
 
     def _may_read(self, name: str) -> bool:
         root = self.options.root.resolve()

@@ -55,7 +55,10 @@ class Claude(AgentCli):
         if request.confines_commands:  # It follows a CLAUDE.md that a command has linked to another file.
             private = [*logins(), *(path for path in request.private if not request.workspace.is_relative_to(path))]
             settings["permissions"]["deny"] = [f"Read(/{path}{rest})" for path in private for rest in ("", "/**")]
-            settings["sandbox"] = self._sandbox(request, {**os.environ, **variables})
+            temporary = scratch / "tmp"  # Its usual one is shared with other rollouts, and with the user's sessions.
+            temporary.mkdir(exist_ok=True)
+            variables["CLAUDE_CODE_TMPDIR"] = str(temporary)
+            settings["sandbox"] = self._sandbox(request, {**os.environ, **variables}, temporary)
             variables["GIT_CONFIG_GLOBAL"] = os.devnull  # git gives up on a file that it may not read.
         else:
             settings["sandbox"] = {"enabled": False}
@@ -68,9 +71,9 @@ class Claude(AgentCli):
         set_aside = () if unconfined else (".claude/settings.json", ".claude/settings.local.json")
         return Launch(arguments, prompt, variables, set_aside)
 
-    def _sandbox(self, request: AgentRequest, variables: Mapping[str, str]) -> Event:
+    def _sandbox(self, request: AgentRequest, variables: Mapping[str, str], temporary: Path) -> Event:
         """Claude Code's own, for shell commands."""
-        shown = request.shown(request.workspace, self.program())
+        shown = request.shown(request.workspace, temporary, self.program())
         return {
             "enabled": True,
             "failIfUnavailable": True,

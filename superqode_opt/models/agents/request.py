@@ -20,6 +20,8 @@ from superqode_opt.sandbox.shell import Shell, sandbox_problem, toolchains
 from superqode_opt.sandbox.workspace import remove
 
 OUTSIDE = "That path is outside the workspace."
+
+_DATA_FOLDERS = ("/tmp", "/home", "/Users", "/mnt", "/media", "/Volumes", "/srv")
 _LOGINS = (
     *(".claude.json", ".local/share/opencode/auth.json", ".pi/agent/auth.json", ".config/anthropic"),
     *(".aws", ".azure", ".config/gcloud", ".config/gh", ".docker/config.json", ".git-credentials", ".kube"),
@@ -125,7 +127,7 @@ class AgentRequest:
     def hidden(self) -> list[Path]:
         """What an agent's own sandbox must hide, as ours does. Other rollouts lie in the temporary folders."""
         projects = [repository_of(path) or path for path in self.private]
-        places = [Path.home(), *projects, *logins(), Path(tempfile.gettempdir()), Path("/tmp")]
+        places = [Path.home(), *projects, *logins(), *map(Path, (tempfile.gettempdir(), *_DATA_FOLDERS))]
         paths = {path.resolve() for path in places if path.exists()} - {Path("/")}
         return sorted(path for path in paths if not paths.intersection(path.parents))
 
