@@ -26,8 +26,8 @@ from superqode_opt.skill.links import linked_scripts
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.judge_check import needs_a_judge, statements_of
 from superqode_opt.tasks.task import Check, Task, missing_inputs
-from superqode_opt.tasks.tool_checks import TOOL_CHECKS
-from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command, SkillUsed
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS, SkillUsed
+from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command
 
 _MOST_OBSTACLES_NAMED = 10
 

@@ -1,77 +1,59 @@
 """A spec and the user's flags, as something that runs tasks."""
 
+import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from dataclasses import replace
-from functools import cached_property
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-from superqode_opt.core.errors import InputError
-from superqode_opt.core.errors import RolloutError
-from superqode_opt.core.files import digest
-from superqode_opt.core.files import repository_of
+from typing import Literal
+
+from superqode_opt.core.errors import InputError, RolloutError
+from superqode_opt.core.files import digest, repository_of
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.text import ANY_SKILL
-from superqode_opt.core.text import same_skill
-from superqode_opt.core.text import skill_key
+from superqode_opt.core.text import ANY_SKILL, same_skill, skill_key
 from superqode_opt.core.usage import PriceQuote
-from superqode_opt.harness.conversation import Conversation
-from superqode_opt.harness.conversation import UserPlayer
+from superqode_opt.harness.conversation import Conversation, UserPlayer
 from superqode_opt.harness.exhibit import work_digest
 from superqode_opt.harness.judge import Judge
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.preparing import PREPARED
-from superqode_opt.harness.prompts import AgentBriefing
-from superqode_opt.harness.prompts import attachments_of
-from superqode_opt.harness.prompts import forbids_loading
-from superqode_opt.harness.prompts import invocation
-from superqode_opt.harness.prompts import media_taken
-from superqode_opt.harness.prompts import only_asks_what_loads
-from superqode_opt.harness.prompts import out_of_reach
-from superqode_opt.harness.prompts import read_briefing
-from superqode_opt.harness.prompts import user_message
-from superqode_opt.harness.routing import choose_agent_model
-from superqode_opt.harness.routing import choose_model
-from superqode_opt.harness.runner import Grader
-from superqode_opt.harness.runner import Readiness
-from superqode_opt.harness.runner import Runner
-from superqode_opt.harness.runtimes.base import Assignment
-from superqode_opt.harness.runtimes.base import Installed
-from superqode_opt.harness.runtimes.base import Runtime
-from superqode_opt.harness.runtimes.base import Workflow
+from superqode_opt.harness.prompts import (
+    AgentBriefing,
+    attachments_of,
+    forbids_loading,
+    invocation,
+    media_taken,
+    only_asks_what_loads,
+    out_of_reach,
+    read_briefing,
+    user_message,
+)
+from superqode_opt.harness.routing import choose_agent_model, choose_model
+from superqode_opt.harness.runner import Grader, Readiness, Runner
+from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime, Workflow
 from superqode_opt.harness.runtimes.mcp_servers import McpServer
-from superqode_opt.harness.runtimes.model_loop import DEFAULT_ITERATIONS
-from superqode_opt.harness.runtimes.model_loop import ModelRuntime
-from superqode_opt.harness.runtimes.programs import AgentCliRuntime
-from superqode_opt.harness.runtimes.programs import CommandRuntime
+from superqode_opt.harness.runtimes.model_loop import DEFAULT_ITERATIONS, ModelRuntime
+from superqode_opt.harness.runtimes.programs import AgentCliRuntime, CommandRuntime
 from superqode_opt.harness.runtimes.tools import granted_tools
-from superqode_opt.harness.spec.schema import Agent
-from superqode_opt.harness.spec.schema import Spec
+from superqode_opt.harness.spec.schema import Agent, Spec
 from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.models.agents.registry import AGENTS
-from superqode_opt.models.base import Model
-from superqode_opt.models.base import Request
+from superqode_opt.models.base import Model, Request
 from superqode_opt.models.connect import Connection
 from superqode_opt.models.providers import require_provider
 from superqode_opt.sandbox.process import Activity
 from superqode_opt.sandbox.shell import Shell
-from superqode_opt.sandbox.workspace import remove_abandoned
-from superqode_opt.sandbox.workspace import workspaces_folder
+from superqode_opt.sandbox.workspace import remove_abandoned, workspaces_folder
 from superqode_opt.skill.discovery import project_skills
 from superqode_opt.skill.links import TokenCount
-from superqode_opt.skill.skill import Skill
-from superqode_opt.skill.skill import skill_body
+from superqode_opt.skill.skill import Skill, skill_body
 from superqode_opt.skill.snapshot import Snapshot
-from superqode_opt.tasks.task import Task
-from superqode_opt.tasks.task import task_fingerprint
-from superqode_opt.tasks.tool_checks import SkillChosen
-from superqode_opt.tasks.tool_checks import SkillUsed
+from superqode_opt.tasks.task import Task, task_fingerprint
+from superqode_opt.tasks.tool_checks import SkillChosen, SkillUsed
 from superqode_opt.tasks.workspace_checks import Command
-from typing import Literal
-import time
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from superqode_opt.core.policy import Policy, tool_kind
+from superqode_opt.core.text import same_skill
 from superqode_opt.core.transcript import medium_of
 from superqode_opt.harness.harness import Harness, Obstacle
 from superqode_opt.harness.prompts import files_without_text, invocation
@@ -12,8 +13,8 @@ from superqode_opt.harness.runtimes.tools import PERMISSIONS, TOOLS
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.tasks.judge_check import Judged, statements_of
 from superqode_opt.tasks.task import Check, Task
-from superqode_opt.tasks.tool_checks import TOOL_CHECKS, same_tool
-from superqode_opt.tasks.workspace_checks import FileContains, FileExists, SkillChosen, SkillUsed, same_skill
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS, SkillChosen, SkillUsed, same_tool
+from superqode_opt.tasks.workspace_checks import FileContains, FileExists
 
 # A statement is prose, so only its plainest forms are read.
 _CALLS = re.compile(r"\s*(?:the (?:agent|assistant|model) )?(?:calls|invokes|uses) ", re.IGNORECASE)

@@ -1,33 +1,26 @@
 """The built-in agent's tools. A mistake in a call is an answer to the model, never an error of the rollout."""
 
-from collections.abc import Callable
-from collections.abc import Iterable
-from collections.abc import Iterator
-from collections.abc import Sequence
-from dataclasses import replace
-from fnmatch import fnmatch
-from pathlib import Path
-from superqode_opt.core.files import MEGABYTE
-from superqode_opt.core.policy import Policy
-from superqode_opt.core.policy import tool_kind
-from superqode_opt.core.text import has_loaded
-from superqode_opt.core.text import same_skill
-from superqode_opt.core.text import trim
-from superqode_opt.core.transcript import ToolCall
-from superqode_opt.harness.runtimes.base import Assignment
-from superqode_opt.harness.runtimes.base import Installed
-from superqode_opt.models.base import Tool
-from superqode_opt.sandbox.changes import inside
-from superqode_opt.sandbox.changes import is_clutter
-from superqode_opt.sandbox.shell import MAX_COMMAND_BYTES
-from superqode_opt.sandbox.workspace import walk
-from superqode_opt.skill.document import is_manual_only
-from superqode_opt.skill.skill import skill_body
-from typing import Any
 import json
 import os
 import shlex
 import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from superqode_opt.core.files import MEGABYTE
+from superqode_opt.core.policy import Policy, tool_kind
+from superqode_opt.core.text import has_loaded, same_skill, trim
+from superqode_opt.core.transcript import ToolCall
+from superqode_opt.harness.runtimes.base import Assignment, Installed
+from superqode_opt.models.base import Tool
+from superqode_opt.sandbox.changes import inside, is_clutter
+from superqode_opt.sandbox.shell import MAX_COMMAND_BYTES
+from superqode_opt.sandbox.workspace import walk
+from superqode_opt.skill.document import is_manual_only
+from superqode_opt.skill.skill import skill_body
 
 COMMAND_SECONDS = 120.0
 _SEARCH_SECONDS = 5.0
