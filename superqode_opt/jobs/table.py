@@ -101,7 +101,7 @@ _JOBS = (
         "Make tasks of the times that you corrected your agent.",
         options="jobs.options:ImportOptions",
         work="extras.logs.job:import_tasks",
-        view="extras.logs.view:imported_view",
+        view="extras.logs.job:imported_view",
         details="It reads this project's logs of Claude Code, Codex, OpenCode and pi, or each LOG, which is a file or "
         "a folder. Without --live it shows what it would send to the model.",
     ),

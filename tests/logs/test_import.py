@@ -8,7 +8,7 @@ import random
 import pytest
 
 import superqode_opt
-from superqode_opt.extras.logs.exchanges import clip
+from superqode_opt.extras.logs.agents import clip
 from superqode_opt.tasks.loading import load_tasks
 from tests.logs.homes import PLANTED, RECORDED, install_logs
 from tests.starting.pupil import RULE, SKILL, asked_moments, subject_task
@@ -89,7 +89,7 @@ def test_a_subfolder_counts_and_from_picks_one_agent(run, project):
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "pi"])
 def test_unknown_lines_are_skipped_and_counted(run, project, monkeypatch, agent):
-    monkeypatch.setattr("superqode_opt.extras.logs.lines.MAX_LINE_BYTES", 10_000)
+    monkeypatch.setattr("superqode_opt.extras.logs.sources.MAX_LINE_BYTES", 10_000)
     file = install_logs(agent, project)[0]
     odd = [b'{"type": "new-kind"}', b"[1]", b"\xff\xfe{", b"[" * 9_000, b'{"type": 1}', b'"' + b"x" * 30_000 + b'"']
     lines = file.read_bytes().splitlines()
@@ -146,6 +146,16 @@ def test_a_message_on_another_branch_is_no_correction(run, project):
     assert run(log, "--json").json["found"] == {"corrected": 1}
     log.write_text(log.read_text().replace('"parentId": 1', '"parentId": -1'))
     assert run(log, "--json").json["found"] == {"accepted": 1}
+
+
+def test_a_local_command_does_not_hide_that_the_user_went_back(run, project):
+    contents = ["<command-name>/commit-subject</command-name>", "a", "<command-name>/model</command-name>", "No, b"]
+    lines = [
+        {"type": kind, "cwd": "/", "uuid": number, "parentUuid": parent, "message": {"content": contents[number]}}
+        for number, (kind, parent) in enumerate([("user", None), ("assistant", 0), ("user", None), ("user", 2)])
+    ]
+    (project / "log").write_text("\n".join(map(json.dumps, lines)))
+    assert run("log", "--json").json["found"] == {"accepted": 1}
 
 
 @pytest.mark.parametrize("existing", [0, 20])

@@ -1,18 +1,24 @@
 """The places in a log that could become tasks. Wording only shortlists them; the drafting model decides."""
 
-import re
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import chain, pairwise
-from typing import Literal
-
+from collections import Counter
+from collections import deque
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import dataclass
+from dataclasses import replace
+from itertools import chain
+from itertools import pairwise
 from superqode_opt.core.files import digest
 from superqode_opt.core.secrets import Scrubber
 from superqode_opt.core.text import same_skill
-from superqode_opt.extras.logs.exchanges import Exchange, Signal, clip, exchanges
-from superqode_opt.extras.logs.sources import Conversation
-from superqode_opt.skill.skill import Skill, name_by_place
+from superqode_opt.extras.logs.agents import Exchange
+from superqode_opt.extras.logs.agents import clip
+from superqode_opt.skill.skill import Skill
+from superqode_opt.skill.skill import name_by_place
+from typing import Literal
+import re
 
 Kind = Literal["corrected", "interrupted", "missed", "accepted"]
 
@@ -60,13 +66,21 @@ class Moment:
             reaction=change(self.reaction),
         )
 
+    def as_sent(self) -> str:
+        lines = []
+        for prompt, reply in self.history:
+            lines += [f"Earlier, user: {prompt}", f"Earlier, agent: {reply}"]
+        lines += [f"Request: {self.prompt}", *(f"Tool call: {call}" for call in self.calls)]
+        lines += [f"Reply: {self.reply or '(none)'}", f"Next message: {self.reaction or '(none)'}"]
+        return "\n".join(lines)
+
 
 def conversation_of(task_id: str) -> str | None:
     return found[1] if (found := re.match(r"log-([0-9a-f]{6})-[0-9a-f]{6}", task_id)) else None
 
 
 def shortlist(
-    conversations: Iterable[tuple[str, Conversation]], skill: Skill, count: int, task_ids: Collection[str]
+    conversations: Iterable[tuple[str, Iterable[Exchange]]], skill: Skill, count: int, task_ids: Collection[str]
 ) -> tuple[list[Moment], dict[str, int]]:
     """Up to `count` recent moments that are no task yet, without their secrets, and how many there are of each kind.
 
@@ -77,8 +91,8 @@ def shortlist(
     guards = deque[Moment](maxlen=max(1, count // 2))
     found: Counter[str] = Counter()
     subject = _Subject(skill)
-    for agent, events in conversations:
-        for moment in _moments(exchanges(events), agent, subject):
+    for agent, exchanges in conversations:
+        for moment in _moments(exchanges, agent, subject):
             if moment.id not in seen:  # A forked conversation repeats its start.
                 seen.add(moment.id)
                 found[moment.kind] += 1
@@ -150,7 +164,7 @@ def _moments(stream: Iterable[Exchange], agent: str, subject: _Subject) -> Itera
 
 
 def _kind(this: Exchange, answer: Exchange, earlier: deque[Exchange], subject: _Subject) -> Kind | None:
-    if this.ending is Signal.FAILED:
+    if this.ending == "failed":
         return None
     failure = _failure(this, answer)
     # A second try has the correction in its history, so any skill would pass it.

@@ -269,13 +269,13 @@ class Drafted:
     output: Path
     model: str
     asked: int
-    added: tuple[str, ...]
-    held_out: int
-    dropped: tuple[Dropped, ...]
-    usage: Usage
-    errors: tuple[str, ...]
+    added: tuple[str, ...] = ()
+    held_out: int = 0
+    dropped: tuple[Dropped, ...] = ()
+    usage: Usage = Usage()  # noqa: RUF009 (it is frozen)
+    errors: tuple[str, ...] = ()
     """Why drafting ended early or empty-handed. What was drafted by then is in the file."""
-    next_command: str | None
+    next_command: str | None = None
 
     @property
     def exit_code(self) -> int:

@@ -70,7 +70,7 @@ class Try:
     """Of one that is kept."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class HarderDrafts(Drafted):
     tries: tuple[Try, ...]
     """Each draft that was run to an end."""
