@@ -9,8 +9,8 @@ transformers = pytest.importorskip("transformers", reason="needs the embedded ex
 
 from superqode_opt.core.errors import CancelledError, FatalError, RolloutError, UnavailableError  # noqa: E402
 from superqode_opt.extras.embedded import batch  # noqa: E402
-from superqode_opt.extras.embedded.chat_model import ChatModel  # noqa: E402
-from superqode_opt.extras.embedded.download import locate  # noqa: E402
+from superqode_opt.extras.embedded.backend import locate  # noqa: E402
+from superqode_opt.extras.embedded.batch import ChatModel  # noqa: E402
 from superqode_opt.extras.embedded.job import GenerationJob  # noqa: E402
 from superqode_opt.models.base import Message, Model, Request  # noqa: E402
 from superqode_opt.models.connect import connect  # noqa: E402

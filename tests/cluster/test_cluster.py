@@ -186,7 +186,7 @@ def test_a_scheduler_needs_the_dask_executor(cli, tmp_path, command, api):
 
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:{port}", "tls://127.0.0.1:{port}", "nonsense://a", "127.0.0.1:x"])
 def test_a_scheduler_that_cannot_be_reached(cli, tmp_path, command, closed_url, monkeypatch, address):
-    monkeypatch.setattr("superqode_opt.extras.dask.connecting.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("superqode_opt.extras.dask.executor.CONNECT_SECONDS", 0.2)
     address = address.format(port=closed_url.rpartition(":")[2])
     result = cli(*command, "--executor", "dask", "--scheduler", address, cwd=tmp_path)
     assert result.code == 1 and f"--scheduler {address} cannot be reached" in result.stderr

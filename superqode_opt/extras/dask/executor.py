@@ -1,16 +1,20 @@
 """The client's side: each slot is a thread that hands a rollout to the cluster and waits for it."""
 
 import itertools
-import pickle
+import logging
+import os
 import threading
 import time
 import uuid
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from importlib.metadata import version
 from typing import Any, cast
 
-from distributed import KilledWorker
+from distributed import Client, KilledWorker, LocalCluster
+from distributed.versions import VersionMismatchWarning
 
 from superqode_opt.core.errors import CancelledError, FatalError, InputError, RolloutError, SuperqodeOptError
 from superqode_opt.core.outcome import Outcome, Preference
@@ -18,29 +22,41 @@ from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.text import one_line
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.executor import Executor, LostError, Site, ThreadExecutor
-from superqode_opt.extras.dask.connecting import NO_WORKER_SECONDS, connected, no_worker
 from superqode_opt.extras.dask.packing import Packer
-from superqode_opt.extras.dask.worker import RunOnScheduler, RunOnWorker, Shipment, carry_out, try_runner
+from superqode_opt.extras.dask.worker import PACKAGE, RunOnScheduler, RunOnWorker, Shipment, carry_out, try_runner
 from superqode_opt.harness.runner import Runner
 from superqode_opt.harness.spec.artifact import SpecRunner
-from superqode_opt.skill.snapshot import File, Snapshot
+from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task, Withheld
 
+CONNECT_SECONDS = 10
+NO_WORKER_SECONDS = 60
 _LOOK_FOR_WORKERS_SECONDS = 5.0
+
+_log = logging.getLogger(__name__)
 
 
 @contextmanager
 def dask_executor(runners: Sequence[Runner], address: str | None, slots: int) -> Iterator[Executor]:
     """Raises, with nothing spent, where a worker cannot open the runner. The client itself never opens it."""
-    with connected(address, slots) as client:
-        cluster = _Cluster(client)
-        executor = ThreadExecutor(slots, cluster)
-        try:
-            cluster.open(runners)
-            yield executor
-        finally:
-            executor.close()
-            cluster.close()
+    with ExitStack() as stack:
+        # Dask logs a traceback for each failure that is reported here as one message.
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        client = _connect(address or stack.enter_context(_local_cluster(slots)).scheduler_address)
+        stack.callback(_disconnect, client)
+        if not client.nthreads():
+            _log.warning("The scheduler has no worker yet. Waiting up to %d s for one.", NO_WORKER_SECONDS)
+            try:
+                client.wait_for_workers(1, timeout=NO_WORKER_SECONDS)
+            except TimeoutError:
+                raise _no_worker(client.scheduler.address) from None
+        _require_same_versions(client)
+        cluster = stack.enter_context(closing(_Cluster(client)))
+        executor = stack.enter_context(closing(ThreadExecutor(slots, cluster)))
+        cluster.open(runners)
+        yield executor
 
 
 class _Cluster(Site):
@@ -52,8 +68,6 @@ class _Cluster(Site):
         self._lock = threading.Lock()
         self._packer = Packer(self._send)
         self._runners: dict[tuple[Runner, str, Withheld], str] = {}
-        self._snapshots: dict[Snapshot, str] = {}
-        self._files: dict[File, str] = {}
         self._closed = False
 
     def open(self, runners: Sequence[Runner]) -> None:
@@ -118,18 +132,8 @@ class _Cluster(Site):
                 raise CancelledError("The run was stopped.")
             if (key := (arm.runner, spec_text, task.withheld)) not in self._runners:
                 self._runners[key] = self._send(self._packer.pack(runner, task.withheld))
-            if snapshot not in self._snapshots:
-                files = {path: self._sent(file) for path, file in snapshot.files.items()}
-                self._snapshots[snapshot] = self._send(pickle.dumps((snapshot.text, files)))
-            packed = self._packer.pack(task, task.withheld)
-        attempt = str(next(self._numbers))
-        return Shipment(self._run, attempt, self._runners[key], self._snapshots[snapshot], packed, rerouted, rollouts)
-
-    def _sent(self, file: File) -> str:
-        """Candidates share most of their files, so each travels once."""
-        if file not in self._files:
-            self._files[file] = self._send(pickle.dumps(file))
-        return self._files[file]
+            work = self._packer.pack((snapshot.text, dict(snapshot.files), task), task.withheld)
+        return Shipment(self._run, str(next(self._numbers)), self._runners[key], work, rerouted, rollouts)
 
     def _send(self, data: bytes) -> str:
         name = str(next(self._numbers))
@@ -150,7 +154,7 @@ class _Cluster(Site):
                     seen = time.monotonic()
             else:
                 return result
-        return no_worker(self._address)
+        return _no_worker(self._address)
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
@@ -163,3 +167,65 @@ class _Cluster(Site):
                 raise FatalError(f"The scheduler at {self._address} was lost. Start it again.") from error
             cause = one_line(f"{type(error).__name__}: {error}", 300)
             raise FatalError(f"The cluster at {self._address} could not run a rollout ({cause}).") from error
+
+
+def _no_worker(address: str) -> FatalError:
+    return FatalError(f"The scheduler has had no worker for {NO_WORKER_SECONDS} s. Start one: dask worker {address}")
+
+
+def _local_cluster(slots: int) -> Any:
+    processes = min(slots, os.cpu_count() or 1)
+    return LocalCluster(  # type: ignore[no-untyped-call]
+        n_workers=processes,
+        threads_per_worker=-(-slots // processes),
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=None,
+        preload=["import os\nos.setpgrp()"],  # Ctrl-C is for the client, which then ends its workers.
+        silence_logs=logging.CRITICAL + 1,
+    )
+
+
+def _connect(address: str) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+            return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"--scheduler {address} cannot be reached ({one_line(str(error.__cause__ or error), 200)}). "
+            "Give the address that `dask scheduler` prints; one with tls:// also needs the client's certificates."
+        ) from None
+
+
+def _disconnect(client: Any) -> None:
+    with suppress(OSError):  # The scheduler may be gone.
+        client.close(timeout=CONNECT_SECONDS)
+
+
+def _require_same_versions(client: Any) -> None:
+    """Rollouts travel as pickles. Nothing of this package is sent here, as the other side may lack it."""
+    found = client.get_versions()
+    own = _stack(found["client"])
+    _require_same("The scheduler", _stack(found["scheduler"]), own)
+    for address, versions in found["workers"].items():
+        _require_same(f"The worker {address}", _stack(versions), own)
+    try:
+        installed = {"The scheduler": client.run_on_scheduler(version, PACKAGE)}
+    except ImportError as error:
+        installed = {"The scheduler": error}
+    installed |= {f"The worker {at}": each for at, each in client.run(version, PACKAGE, on_error="return").items()}
+    for name, theirs in installed.items():
+        if not isinstance(theirs, OSError):  # A worker that has just left.
+            has = f"{PACKAGE} {theirs}" if isinstance(theirs, str) else f"no {PACKAGE}"
+            _require_same(name, has, f"{PACKAGE} {version(PACKAGE)}")
+
+
+def _stack(versions: dict[str, Any]) -> str:
+    packages = versions["packages"]
+    return f"Python {'.'.join(packages['python'].split('.')[:2])} with distributed {packages['distributed']}"
+
+
+def _require_same(name: str, theirs: str, own: str) -> None:
+    if theirs != own:
+        raise InputError(f"{name} has {theirs}, and this client has {own}. Install the same on both.")

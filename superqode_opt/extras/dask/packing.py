@@ -23,6 +23,7 @@ from superqode_opt.models.base import Model
 from superqode_opt.models.prices import price_of
 from superqode_opt.sandbox.workspace import Entry, LeaveOut, copy_into
 from superqode_opt.skill.skill import SKILL_FILE, Skill
+from superqode_opt.skill.snapshot import File
 from superqode_opt.tasks.task import Task, Withheld
 from superqode_opt.tasks.workspace_checks import Command
 
@@ -48,14 +49,21 @@ class Packer:
 
     def pack(self, value: object, withheld: Withheld | None) -> bytes:
         """Until `withheld` is known no folder of the project can be sent, so the result can be opened but not run."""
-        self._withheld, file = withheld, io.BytesIO()
+        self._withheld = withheld
+        file = io.BytesIO()
         try:
-            _Pickler(file, self._portable).dump(value)
+            _Pickler(file, self).dump(value)
         except OSError as error:
             raise RolloutError(f"{error.filename} cannot be sent to the workers ({error.strerror}).") from None
         return file.getvalue()
 
-    def _portable(self, value: object) -> object:
+    def name_of(self, file: File) -> str:
+        """Candidates share most of their files, so each travels once."""
+        if file not in self._parcels:
+            self._parcels[file] = self._send(pickle.dumps(file))
+        return self._parcels[file]
+
+    def portable(self, value: object) -> object:
         match value:
             case Task():
                 return _changed(value, files=self._task_files(value), withheld=Withheld(value.withheld.task_file))
@@ -81,7 +89,8 @@ class Packer:
             return _changed(workspaces, parent=Place())
         if workspaces not in self._workspaces:
             self._workspaces.append(workspaces)
-        tested, withheld = workspaces.under_test, self._withheld
+        tested = workspaces.under_test
+        withheld = self._withheld
         exclusions = workspaces.exclusions(workspaces.working_dir or workspaces.root, withheld)
         filtered_for = (tested, withheld.from_projects)
 
@@ -127,29 +136,18 @@ class Packer:
         return self._parcels[key]
 
 
-def unpack(data: bytes, locate: Callable[[Place], Path]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, pid: Any) -> Path:
-            return locate(Place(*pid))
-
-    return Unpickler(io.BytesIO(data)).load()
-
-
-def open_parcel(data: bytes, folder: Path) -> None:
-    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-        archive.extractall(folder, filter="data")
-
-
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO, portable: Callable[[object], object]) -> None:
+    def __init__(self, file: io.BytesIO, packer: Packer) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self._portable = portable
+        self._packer = packer
 
     def persistent_id(self, obj: object) -> object:
+        if isinstance(obj, File):
+            return self._packer.name_of(obj)
         return (obj.parcel, obj.inner) if isinstance(obj, Place) else None
 
     def reducer_override(self, obj: object) -> Any:
-        portable = self._portable(obj)
+        portable = self._packer.portable(obj)
         return NotImplemented if portable is obj else portable.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
 
 

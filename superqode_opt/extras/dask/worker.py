@@ -1,7 +1,9 @@
 """What a run keeps on each worker and on the scheduler, until its client leaves."""
 
 import asyncio
+import io
 import pickle
+import tarfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,7 +19,6 @@ from superqode_opt.core.errors import CancelledError, FatalError, InputError, Su
 from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.experiment.executor import LostError
-from superqode_opt.extras.dask.packing import Place, open_parcel, unpack
 from superqode_opt.harness.runner import Runner
 from superqode_opt.sandbox.workspace import fresh_workspace, workspaces_folder
 from superqode_opt.skill.snapshot import Snapshot
@@ -28,13 +29,13 @@ _MOST_IDLE_RUNNERS = 4
 
 @dataclass(frozen=True, slots=True)
 class Shipment:
-    """One attempt at a rollout, or at grading it. `runner` and `snapshot` name what the scheduler holds for the run."""
+    """One attempt at a rollout, or at grading it. `runner` names what the scheduler holds for the run."""
 
     run: str
     attempt: str
     runner: str
-    snapshot: str
-    task: bytes
+    work: bytes
+    """The skill's text, its other files and the task."""
     may_be_unusable: bool = False
     """The runner is a candidate's own, whose missing key or server must not end the run."""
     rollouts: tuple[Rollout, ...] = ()
@@ -43,14 +44,8 @@ class Shipment:
 
 async def try_runner(run: str, runner: bytes, dask_worker: Any) -> str | None:
     """Why this worker cannot run it. Unlike a task, this does not wait for a free slot."""
-    return await asyncio.to_thread(_why_not, dask_worker.plugins[run], runner)
-
-
-def _why_not(plugin: "RunOnWorker", runner: bytes) -> str | None:
     try:
-        opened = plugin.unpacked(runner)
-        opened.open()
-        opened.close()
+        await asyncio.to_thread(lambda: dask_worker.plugins[run].opened(runner).close())
     except SuperqodeOptError as error:
         return str(error)
     return None
@@ -83,7 +78,7 @@ def _ask(worker: Any, operation: str, **arguments: object) -> Any:
 
 
 class RunOnWorker(WorkerPlugin):
-    """Fetches each runner, snapshot and parcel of files once, when a rollout first needs it."""
+    """Fetches each runner, file and parcel of files once, when a rollout first needs it."""
 
     def __init__(self, run: str) -> None:
         self.name = run
@@ -98,8 +93,7 @@ class RunOnWorker(WorkerPlugin):
         self._folder = self._stack.enter_context(fresh_workspace(self._parent))
         self._runners: dict[str, Runner] = {}
         self._busy: list[str] = []
-        self._snapshots: dict[str, Snapshot] = {}
-        self._value = cache(lambda name: pickle.loads(self._fetch(name)))
+        self._skill_file = cache(lambda name: pickle.loads(self._fetch(name)))
         self._parcels: set[str] = set()
         self._closed = False
 
@@ -109,17 +103,16 @@ class RunOnWorker(WorkerPlugin):
             runner.close()
         self._stack.close()
 
-    def unpacked(self, data: bytes) -> Any:
-        if self._own_version != self._version:
-            raise FatalError(f"{PACKAGE} is {self._own_version}, and the client has {self._version}. Install that.")
-        with self._lock:
-            return unpack(data, self._locate)
+    def opened(self, data: bytes) -> Runner:
+        runner: Runner = self._unpacked(data)
+        runner.open()
+        return runner
 
     def run(self, shipment: Shipment) -> Rollout | Outcome | Preference:
-        task = self.unpacked(shipment.task)
+        text, files, task = self._unpacked(shipment.work)
+        snapshot = Snapshot(text, files)
         try:
-            with self._using(shipment) as runner:
-                snapshot = self._snapshots[shipment.snapshot]
+            with self._using(shipment.runner) as runner:
                 match shipment.rollouts:
                     case (rollout,):
                         return runner.grade(snapshot, task, rollout)
@@ -132,32 +125,45 @@ class RunOnWorker(WorkerPlugin):
             return Rollout.failed(error)
 
     @contextmanager
-    def _using(self, shipment: Shipment) -> Iterator[Runner]:
+    def _using(self, name: str) -> Iterator[Runner]:
+        """Each version of a spec has a runner of its own, so only the latest few stay open."""
         with self._lock:
-            if shipment.snapshot not in self._snapshots:
-                text, files = self._value(shipment.snapshot)
-                self._snapshots[shipment.snapshot] = Snapshot(text, {path: self._value(files[path]) for path in files})
-            if (runner := self._runners.pop(shipment.runner, None)) is None:
-                runner = self.unpacked(self._fetch(shipment.runner))
-                runner.open()
-            for idle in [name for name in self._runners if name not in self._busy][:-_MOST_IDLE_RUNNERS]:
+            runner = self._runners.pop(name, None) or self.opened(self._fetch(name))
+            for idle in [other for other in self._runners if other not in self._busy][:-_MOST_IDLE_RUNNERS]:
                 self._runners.pop(idle).close()
-            self._runners[shipment.runner] = runner
-            self._busy.append(shipment.runner)
+            self._runners[name] = runner
+            self._busy.append(name)
         try:
             if self._closed:
                 raise CancelledError("The run was stopped.")
             yield runner
         finally:
-            self._busy.remove(shipment.runner)
+            self._busy.remove(name)
 
-    def _locate(self, place: Place) -> Path:
-        if place.parcel is None:
+    def _unpacked(self, data: bytes) -> Any:
+        if self._own_version != self._version:
+            raise FatalError(f"{PACKAGE} is {self._own_version}, and the client has {self._version}. Install that.")
+        load = self._load
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, pid: Any) -> object:
+                return load(pid)
+
+        with self._lock:
+            return Unpickler(io.BytesIO(data)).load()
+
+    def _load(self, reference: str | tuple[str | None, str]) -> object:
+        """What a name in a pickle stands for: a file of a skill, or the path of a `Place`."""
+        if isinstance(reference, str):
+            return self._skill_file(reference)
+        parcel, inner = reference
+        if parcel is None:
             return self._parent
-        if place.parcel not in self._parcels:
-            open_parcel(self._fetch(place.parcel), self._folder / place.parcel)
-            self._parcels.add(place.parcel)
-        return self._folder / place.parcel / place.inner
+        if parcel not in self._parcels:
+            with tarfile.open(fileobj=io.BytesIO(self._fetch(parcel))) as archive:
+                archive.extractall(self._folder / parcel, filter="data")
+            self._parcels.add(parcel)
+        return self._folder / parcel / inner
 
     def _fetch(self, name: str) -> bytes:
         return bytes(_ask(self._worker, "get_metadata", keys=[self.name, "data", name]))

@@ -1,25 +1,33 @@
-"""The embedded provider's backend, and the one thread that runs a model for every backend that names it."""
+"""The embedded provider's backend, the one thread that runs a model for all who name it, and its download."""
 
 import atexit
+import json
 import logging
 import os
 import queue
 import threading
 import time
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from superqode_opt.core.errors import CancelledError, FatalError, RolloutError
+from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.plugins import require_extra
 from superqode_opt.core.text import one_line
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.extras.embedded.job import GenerationJob
 from superqode_opt.models.base import Model, Request
 
-logger = logging.getLogger(__name__)
 if TYPE_CHECKING:
-    from superqode_opt.extras.embedded.batch import Decoder
-    from superqode_opt.extras.embedded.chat_model import ChatModel
+    from superqode_opt.extras.embedded.batch import ChatModel, Decoder
 
+logger = logging.getLogger(__name__)
+# Weights as safetensors only: a pickle or a repository's own Python would run its author's code.
+_FILES: dict[str, Any] = {
+    "allow_patterns": ["*.json", "*.safetensors", "*.jinja", "*.model", "merges.txt", "vocab.txt"],
+    "ignore_patterns": ["*/*"],
+}
 _workers: dict[str, "Worker"] = {}
 _workers_lock = threading.Lock()
 
@@ -112,15 +120,12 @@ class Worker:
             self._running = [job for job in self._running if not job.ended]
 
     def _load(self) -> "tuple[ChatModel, Decoder]":
-        from superqode_opt.extras.embedded.download import locate
-
         folder = locate(self._name)
         # torch's threads spin while they wait for each other, which is several times slower once another program
         # wants a core. OpenMP reads this as torch is imported.
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
         with self._in_torch:
-            from superqode_opt.extras.embedded.batch import decoder_for
-            from superqode_opt.extras.embedded.chat_model import ChatModel
+            from superqode_opt.extras.embedded.batch import ChatModel, decoder_for
 
             model = ChatModel.load(folder)
             return model, decoder_for(model)
@@ -134,3 +139,45 @@ def _begin(job: GenerationJob, model: "ChatModel", decoder: "Decoder") -> None:
         job.end(error)
     else:
         decoder.add(job)
+
+
+def locate(name: str) -> Path:
+    """The folder of that name, else the Hugging Face model. One that is cached needs no network."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return folder
+    if name.startswith((".", "/", "~")):
+        raise FatalError(f"{folder} is not a folder. Check the path.")
+    return _cached(name) or _download(name)
+
+
+def _cached(name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json")
+    folder = Path(config).parent if isinstance(config, str) else None
+    return folder if folder and _is_whole(folder) else None
+
+
+def _is_whole(folder: Path) -> bool:
+    """False after an interrupted download."""
+    weights = {"model.safetensors"}
+    with suppress(FileNotFoundError):
+        weights = set(json.loads((folder / "model.safetensors.index.json").read_bytes())["weight_map"].values())
+    return all((folder / name).exists() for name in (*weights, "tokenizer_config.json", "tokenizer.json"))
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub.errors import HfHubHTTPError
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    try:
+        with disable_progress_bars():
+            files = snapshot_download(name, dry_run=True, **_FILES)
+            if size := sum(file.file_size or 0 for file in files if file.will_download):
+                logger.warning("Downloading %s: %.0f MB, once, into %s.", name, size / MEGABYTE, constants.HF_HUB_CACHE)
+            return Path(snapshot_download(name, **_FILES))
+    except (HfHubHTTPError, OSError) as error:
+        fix = "Check the name and the network, and set HF_TOKEN for a gated model."
+        raise FatalError(f"it is not a folder, and Hugging Face did not serve it. {fix} ({error})") from None

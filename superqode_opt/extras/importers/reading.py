@@ -1,4 +1,4 @@
-"""The rule of every importer: each key is honoured, or named in a warning.
+"""What the importers share. Their rule is that each key is honoured, or named in a warning.
 
 An importer sees a file only through `Entry`, which counts a key as unused until it is taken. So a key that no importer
 has heard of gets its warning with no code of its own.
@@ -12,6 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from superqode_opt.core.documents import typed_value
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.fitting import MisfitError
 from superqode_opt.core.text import fold, listing, one_line, printable
@@ -20,9 +21,14 @@ from superqode_opt.tasks.schema import MAX_TASKS
 
 BY_THE_JUDGE = "The judge grades these types"
 _UNUSED = "These keys of the evals are not used"
-_UNUSED_AT_THE_TOP = "These top-level keys are not used"
 _MOST_NAMES = 40
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+CheckEntry = dict[str, Any]
+
+_MAX_WEIGHT = 1_000_000
+_LEADING_FLAGS = re.compile(r"(?:\(\?[a-z]+\))*")
+_JAVASCRIPT_TOKEN = re.compile(r"\\u\{([0-9a-fA-F]{1,6})\}|\\k<|\\.|\[(?:\\.|[^\]\\])*\]", re.DOTALL)
+_RESPELT = {"[^]": r"[\s\S]", "[]": "(?!)", r"\k<": r"\g<"}
 
 
 class UnsupportedError(Exception):
@@ -115,12 +121,6 @@ class Reading:
         self._lost_a_check = False
         self.parts: set[Path] = set()
 
-    def top(self, data: object, prefix: str = "") -> Entry:
-        try:
-            return Entry(data, self._notes[_UNUSED_AT_THE_TOP], prefix)
-        except MisfitError as misfit:
-            raise InputError.at(self._path, None, printable(misfit.problem)) from None
-
     def entry(self, data: object, prefix: str = "") -> Entry:
         return Entry(data, self._notes[_UNUSED], prefix)
 
@@ -175,3 +175,63 @@ class Reading:
         return Source(
             self._path, self._tasks, origins=self._origins, warnings=warnings, parts=tuple(sorted(self.parts))
         )
+
+
+def text_check(kind: str, value: str, *, ignore_case: bool = False, negate: bool = False, file: str = "") -> CheckEntry:
+    """`contains`, `regex` or `equals`, or its opposite, on the reply or on a file."""
+    options = {"ignore_case": True} if ignore_case else {}
+    if kind == "equals" and (negate or file):
+        kind = "regex"
+        value = rf"\A\s*{re.escape(value.strip())}\s*\Z"
+    if not file:
+        return {f"not_{kind}" if negate else kind: value, **options}
+    if negate:
+        value = exactly(0, value if kind == "regex" else re.escape(value))
+        kind = "regex"
+    return {"file_contains": file, "text": value, "regex": kind == "regex", **options}
+
+
+def tool_check(tool: str, least: str, most: str, input_match: str) -> CheckEntry:
+    """A number of calls between two bounds, as they are written. `most` is empty where there is none."""
+    check: CheckEntry = {"input_match": input_match} if input_match else {}
+    if (least, most) == ("0", ""):
+        raise UnsupportedError("they pass on any number of calls")
+    if (least, most) == ("0", "0"):
+        return {"tool_not_used": tool, **check}
+    if most:
+        check["max"] = most
+    return {"tool_used": tool, "min": least, **check}
+
+
+def exactly(count: int, pattern: str) -> str:
+    """A pattern that matches a text in which `pattern` occurs this often."""
+    if count and re.search(r"\\[1-9g]", pattern):
+        raise UnsupportedError("they count the matches of a pattern with a back-reference")
+    body = _LEADING_FLAGS.sub("", pattern, count=1)
+    next_match = rf"[\s\S]*?(?:{body})"
+    return pattern.removesuffix(body) + r"\A" + (f"(?>{next_match}){{{count}}}" if count else "") + f"(?!{next_match})"
+
+
+def from_javascript(pattern: str, flags: str = "") -> str:
+    """The same regular expression in our syntax. The flag `i` is left to the caller."""
+    if set(flags) - set("dgimsu"):
+        raise UnsupportedError(f"the regex flags `{flags}` have no equal here")
+    inline = "".join(flag for flag in "ms" if flag in flags)
+    # In JavaScript a word is ASCII, so `\bAPI\b` matches beside a Chinese character. But `(?a)` would also stop
+    # other alphabets from matching in either case.
+    if re.search(r"\\[bBwWdD]", pattern) and ("i" not in flags or pattern.isascii()):
+        inline += "a"
+    respelt = _JAVASCRIPT_TOKEN.sub(lambda m: rf"\U{m[1]:0>8}" if m[1] else _RESPELT.get(m[0], m[0]), pattern)
+    return f"(?{inline}){respelt}" if inline else respelt
+
+
+def weighted(checks: list[CheckEntry], entry: Entry) -> list[CheckEntry]:
+    """The checks that one assertion became share its weight. One of no weight does not count."""
+    written = typed_value(str(entry.peek("weight")))
+    weight = 1.0
+    if isinstance(written, int | float) and 0 <= written <= _MAX_WEIGHT:
+        entry.accept("weight")
+        weight = written
+    if weight == 0:
+        raise UnsupportedError("their weight is 0")
+    return checks if weight == len(checks) else [check | {"weight": weight / len(checks)} for check in checks]

@@ -1,24 +1,17 @@
 """The places in a log that could become tasks. Wording only shortlists them; the drafting model decides."""
 
-from collections import Counter
-from collections import deque
-from collections.abc import Callable
-from collections.abc import Collection
-from collections.abc import Iterable
-from collections.abc import Iterator
-from dataclasses import dataclass
-from dataclasses import replace
-from itertools import chain
-from itertools import pairwise
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import Literal
+
 from superqode_opt.core.files import digest
 from superqode_opt.core.secrets import Scrubber
 from superqode_opt.core.text import same_skill
-from superqode_opt.extras.logs.agents import Exchange
-from superqode_opt.extras.logs.agents import clip
-from superqode_opt.skill.skill import Skill
-from superqode_opt.skill.skill import name_by_place
-from typing import Literal
-import re
+from superqode_opt.extras.logs.agents import Exchange, clip
+from superqode_opt.skill.skill import Skill, name_by_place
 
 Kind = Literal["corrected", "interrupted", "missed", "accepted"]
 

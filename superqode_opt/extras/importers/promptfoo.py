@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import product
@@ -12,14 +12,24 @@ from typing import Any
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest, read_plain
 from superqode_opt.core.fitting import MisfitError
-from superqode_opt.core.text import fold
-from superqode_opt.extras.importers.promptfoo import files
-from superqode_opt.extras.importers.promptfoo.assertions import checks_of
-from superqode_opt.extras.importers.promptfoo.variables import Variables, as_text
+from superqode_opt.core.text import fold, one_line
+from superqode_opt.extras.importers.promptfoo_parts import (
+    DOCUMENTS,
+    as_text,
+    checks_of,
+    is_reference,
+    paths_of,
+    read_document,
+    read_typed,
+    with_typed_values,
+)
 from superqode_opt.extras.importers.reading import Entry, Reading, UnsupportedError, folded, listed
 from superqode_opt.tasks.formats import MAX_BYTES, Origin, Source
 
 _SKILL_STAYS_OUT = "The skill under test takes the place of these, so they are not in the prompt"
+_PROMPT_VARIABLES = ("prompt", "query", "question", "input", "message", "task", "request")
+_VARIABLE = re.compile(r"\{\{\s*([\w-]+(?:\.[\w-]+)*)\s*\}\}")
+_OTHER_TEMPLATE = re.compile(r"\{\{|\{%")
 
 
 def recognises(source: Source) -> bool:
@@ -33,11 +43,81 @@ def recognises(source: Source) -> bool:
         return True
     written = {key for test in tests if isinstance(test, dict) for key in test}
     keys = set(map(fold, written))
-    return any(map(files.is_reference, tests)) or "vars" in keys or ("assert" in keys and "prompt" not in keys)
+    return any(map(is_reference, tests)) or "vars" in keys or ("assert" in keys and "prompt" not in keys)
 
 
 def read(source: Source, parse: Callable[[Path], Source]) -> Source:
-    return _Importer(files.with_typed_values(source), parse).read()
+    return _Importer(with_typed_values(source), parse).read()
+
+
+class _Variables:
+    """Fills `{{name}}` and `{{name.key}}`. No template engine runs, so a filter or a loop cannot be filled."""
+
+    def __init__(self, values: dict[str, Any], load: Callable[[Any], Any], reading: Reading) -> None:
+        self._values = values
+        self._load = load
+        self._reading = reading
+        self._unused = dict.fromkeys(values)
+
+    def prompt(self, template: Any) -> Any:
+        if template:
+            return self.fill(template)
+        names = {fold(name): name for name in self._values}
+        likely = [names[name] for name in _PROMPT_VARIABLES if name in names]
+        if len(likely) != 1 and "prompt" not in names:
+            raise UnsupportedError("they have neither a text under `prompts` nor a variable named `prompt`")
+        self._reading.note("With no text under `prompts`, the prompt is this variable", likely[0])
+        return self._get(likely[0])
+
+    def fill(self, template: Any) -> Any:
+        if isinstance(template, list):
+            return list(map(self.fill, template))
+        if isinstance(template, dict):
+            return {key: self.fill(value) for key, value in template.items()}
+        if not isinstance(template, str):
+            return template
+        if _OTHER_TEMPLATE.search(_VARIABLE.sub("", template)):
+            raise UnsupportedError("a template of theirs has more than plain {{variables}}")
+        return self._substituted(template, nested=False)
+
+    def only_in(self, system: str, names: Iterable[str], others: Sequence[str]) -> dict[str, str]:
+        """Those of these variables whose text is in the system message, and in none of the other messages."""
+        texts = {name: as_text(self._get(name)) for name in names if system and name not in self._unused}
+        return {
+            name: text for name, text in texts.items() if text in system and all(text not in each for each in others)
+        }
+
+    def note_unused(self) -> None:
+        for name in self._unused:
+            self._reading.note("These variables reach no prompt and no check", name)
+
+    def _substituted(self, template: str, *, nested: bool) -> str:
+        size = 0
+
+        def text_of(match: re.Match[str]) -> str:
+            nonlocal size
+            name, *keys = match[1].split(".")
+            if name not in self._values:
+                if nested:  # In a value, braces that name no variable are the user's own text.
+                    return match[0]
+                self._reading.note("These variables have no value in some test, and are left empty there", match[1])
+                return ""
+            value = self._get(name, nested=nested)
+            for key in keys:
+                if not isinstance(value, dict) or key not in value:
+                    raise UnsupportedError(f"{one_line(match[0])} has no value")
+                value = value[key]
+            text = as_text(value)
+            if (size := size + len(text)) > MAX_BYTES:
+                raise MisfitError(("vars",), "make a text that is over the size limit. Shorten them.")
+            return text
+
+        return _VARIABLE.sub(text_of, template)
+
+    def _get(self, name: str, *, nested: bool = False) -> Any:
+        self._unused.pop(name, None)
+        value = self._load(self._values[name])
+        return self._substituted(value, nested=True) if isinstance(value, str) and not nested else value
 
 
 class _Importer:
@@ -45,10 +125,10 @@ class _Importer:
         self._source = source
         self._folder = source.path.parent
         self._reading = Reading(source.path)
-        self._document = cache(partial(files.read_document, parse=parse))
-        self._typed = cache(files.typed)
+        self._document = cache(partial(read_document, parse=parse))
+        self._typed = cache(read_typed)
         self._text = cache(read_plain)
-        self._top = self._reading.top(source.data)
+        self._top = self._reading.entry(source.data)
         self._top.accept("description", "metadata", "tags")
         self._characters = 0
 
@@ -74,12 +154,12 @@ class _Importer:
         written = self._top.take("prompts")
         first, *others = (list(written) if isinstance(written, dict) else listed(written)) or [None]
         if isinstance(first, dict):
-            entry = self._reading.top(first, "prompts.")
+            entry = self._reading.entry(first, "prompts.")
             entry.accept("id", "label")
             first = entry.take("raw") or entry.peek("id")
         if isinstance(first, str) and re.fullmatch(r"(file://|exec:).*|[^\s{]+\.(txt|md|j2|json|ya?ml|py|js)", first):
             try:
-                path, *more = files.paths_of(first, self._folder)
+                path, *more = paths_of(first, self._folder)
             except UnsupportedError as reason:
                 self._reading.note(f"These prompts are left out, because {reason}", first)
                 return None
@@ -121,7 +201,7 @@ class _Importer:
         return config | test | {"vars": variables, "assert": assertions}
 
     def _tests_in(self, reference: str) -> Iterator[tuple[object, Origin]]:
-        for path in files.paths_of(reference, self._folder):
+        for path in paths_of(reference, self._folder):
             if path not in self._reading.parts:
                 self._reading.parts.add(path)
                 source = self._document(path)
@@ -141,7 +221,7 @@ class _Importer:
         assertions = [self._routed(each, metadata) for each in self._shared([*inherited, *listed(test.take("assert"))])]
         own = self._merged("vars", test.take("vars"))
         for values in _combinations(self._merged("vars", default.take("vars"), own), options):
-            variables = Variables(values, self._variable, self._reading)
+            variables = _Variables(values, self._variable, self._reading)
             prompt, history, system = self._conversation(variables.prompt(template))
             # The skill replaces the system message, and the test's own input must not go with that.
             if lost := variables.only_in(system, own, [prompt, *(message["content"] for message in history)]):
@@ -194,7 +274,7 @@ class _Importer:
             else:
                 yield assertion
 
-    def _value(self, variables: Variables, value: Any) -> Any:
+    def _value(self, variables: _Variables, value: Any) -> Any:
         """An assertion's value. One from a JSON or YAML file keeps its numbers and booleans."""
         loaded = self._loaded(value, typed=True)
         if isinstance(loaded, dict):
@@ -205,15 +285,15 @@ class _Importer:
 
     def _variable(self, value: Any) -> Any:
         """A JSON file goes into a prompt as it is written, and a YAML file as JSON."""
-        if files.is_reference(value) and value.strip().lower().endswith(".json"):
+        if is_reference(value) and value.strip().lower().endswith(".json"):
             self._loaded(value)  # So that it is known to be one file, and is withheld.
-            return self._text(files.paths_of(value, self._folder)[0]).strip()
+            return self._text(paths_of(value, self._folder)[0]).strip()
         return self._loaded(value, typed=True)
 
     def _loaded(self, value: Any, *, typed: bool = False) -> Any:
-        if not files.is_reference(value):
+        if not is_reference(value):
             return value
-        path, *more = files.paths_of(value, self._folder)
+        path, *more = paths_of(value, self._folder)
         if more:
             raise UnsupportedError("a value of theirs is a glob of several files")
         return self._contents(path, typed=typed)
@@ -223,7 +303,7 @@ class _Importer:
             self._reading.note(_SKILL_STAYS_OUT, path.name)
             return ""
         self._reading.parts.add(path)
-        if path.suffix.lower() not in files.DOCUMENTS:
+        if path.suffix.lower() not in DOCUMENTS:
             return self._text(path).strip()
         return self._typed(path) if typed else self._document(path).data
 

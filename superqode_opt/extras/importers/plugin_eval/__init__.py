@@ -1,1 +1,0 @@
-"""The folders of `claude plugin eval`."""

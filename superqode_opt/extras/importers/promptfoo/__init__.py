@@ -1,1 +1,0 @@
-"""promptfoo configs, and the files of tests that they refer to."""
