@@ -170,3 +170,9 @@ def _walked(root: Path) -> set[str]:
                 elif not _NEVER_WALKED.fullmatch(entry.name):
                     folders.append(f"{folder}{entry.name}/")
     return paths
+
+
+def shown_path(path: Path) -> str:
+    """From the working folder, where it lies under that."""
+    absolute = path.absolute()
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)

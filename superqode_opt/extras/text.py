@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.core.files import digest, read_text, same_file, write_atomically
+from superqode_opt.core.files import digest, read_text, same_file, shown_path, write_atomically
 from superqode_opt.core.progress import Monitor, Plan, Progress
 from superqode_opt.core.secrets import hide_keys
 from superqode_opt.core.text import one_line
@@ -28,7 +28,7 @@ from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import HEADINGS
 from superqode_opt.runs.resuming import with_stored_options
 from superqode_opt.runs.run import Optimization
-from superqode_opt.runs.run_folder import RunFolder, shown_path
+from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.search.engine import load_engine
 from superqode_opt.skill.skill import MAX_TEXT_BYTES, FreeText
 from superqode_opt.skill.snapshot import Snapshot

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from superqode_opt.core.errors import CancelledError, InputError, RefusedError
+from superqode_opt.core.files import shown_path
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import command_line, listing, plural
 from superqode_opt.jobs.options import AdoptOptions, RollbackOptions
@@ -22,7 +23,6 @@ from superqode_opt.runs.adoption import (
     shown_place,
 )
 from superqode_opt.runs.record import RunRecord
-from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.runs.store import FinishedRun
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.description import kept_at

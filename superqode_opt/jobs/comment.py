@@ -6,11 +6,10 @@ from pathlib import Path
 
 from superqode_opt.core.documents import parse_json
 from superqode_opt.core.errors import CancelledError, InputError
-from superqode_opt.core.files import MEGABYTE, read_plain, read_text, write_atomically
+from superqode_opt.core.files import MEGABYTE, read_plain, read_text, shown_path, write_atomically
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import fold, listing, one_line, plural
 from superqode_opt.jobs.options import CommentOptions
-from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.runs.store import FinishedRun
 from superqode_opt.skill.diff import unified_diff
 from superqode_opt.tasks.amending import check_for, with_checks

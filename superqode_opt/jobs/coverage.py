@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from superqode_opt.core.errors import RolloutError
-from superqode_opt.core.files import make_ignored_folder, write_atomically
+from superqode_opt.core.files import make_ignored_folder, shown_path, write_atomically
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import command_line, listing
 from superqode_opt.experiment.journal import Phase
@@ -22,7 +22,6 @@ from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect
 from superqode_opt.runs.rows import passage_rows
-from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.shrinking.ablation import usual_budget
 from superqode_opt.search.shrinking.coverage import Coverage

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from superqode_opt.core.files import shown_path
 from superqode_opt.core.text import command_line, plural, safe_name
 from superqode_opt.experiment.options import RunOptions
 from superqode_opt.harness.spec.artifact import refuse_secrets
@@ -13,7 +14,6 @@ from superqode_opt.jobs.options import ExportOptions
 from superqode_opt.jobs.project import load_project
 from superqode_opt.jobs.rendering import render
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
-from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.discovery import SkillNotFoundError
 from superqode_opt.skill.folder import write_file
 from superqode_opt.skill.options import Bounds

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import shown_path
 from superqode_opt.core.text import command_line, safe_name
 from superqode_opt.experiment.arm import Arm
 from superqode_opt.experiment.options import RunOptions, SplitChoice
@@ -17,7 +18,6 @@ from superqode_opt.harness.options import HarnessOptions, ModelOptions
 from superqode_opt.harness.spec.schema import Spec, load_spec
 from superqode_opt.models.base import AGENT_CLIS
 from superqode_opt.models.providers import split_model
-from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.discovery import ProjectEvals, find_skill
 from superqode_opt.skill.skill import Skill
 from superqode_opt.skill.snapshot import Snapshot
@@ -58,7 +58,7 @@ def usual_tasks(
     """
     known = known or ProjectEvals(root)
     own = _first_file(tasks_path(skill, home, triggers=triggers) for skill in skills for home in _homes(skill, root))
-    evals = _first_file(known.of(skill, triggers=triggers) for skill in skills)
+    evals = next(filter(None, (known.of(skill, triggers=triggers) for skill in skills)), None)
     if own and evals and all(map(is_placeholder, load_tasks(own).tasks)):
         return evals
     return own or evals

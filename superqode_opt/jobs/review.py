@@ -11,6 +11,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import shown_path
 from superqode_opt.core.text import Scale, command_line, format_score, listing, one_line
 from superqode_opt.harness.options import RootOptions
 from superqode_opt.harness.spec.schema import load_spec
@@ -18,7 +19,7 @@ from superqode_opt.jobs.options import ListOptions, ReviewOptions
 from superqode_opt.runs.adoption import adoptions, live_file
 from superqode_opt.runs.record import RunRecord, read_record
 from superqode_opt.runs.rows import TaskRow
-from superqode_opt.runs.run_folder import RunFolder, all_runs, shown_path
+from superqode_opt.runs.run_folder import RunFolder, all_runs
 from superqode_opt.runs.store import FinishedRun, header_of
 from superqode_opt.skill.discovery import list_skills
 from superqode_opt.skill.snapshot import MAIN

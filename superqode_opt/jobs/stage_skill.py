@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import digest, write_atomically
+from superqode_opt.core.files import digest, shown_path, write_atomically
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.settings import settings_of
 from superqode_opt.jobs.gating import objective_of
@@ -23,7 +23,7 @@ from superqode_opt.jobs.skills import read_change, skills_dir_of
 from superqode_opt.runs.options import Revision
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
-from superqode_opt.runs.run_folder import check_output, shown_path
+from superqode_opt.runs.run_folder import check_output
 from superqode_opt.runs.store import FinishedRun, Shortlist
 from superqode_opt.search.given import WAS_GIVEN, objections
 from superqode_opt.search.shrinking.cuts import untested_cuts

@@ -15,10 +15,9 @@ from pathlib import Path
 from typing import Literal
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
-from superqode_opt.core.files import MEGABYTE, make_state_folder, read_text, remove_drafts, write_atomically
+from superqode_opt.core.files import MEGABYTE, make_state_folder, read_text, remove_drafts, shown_path, write_atomically
 from superqode_opt.core.fitting import as_json, read_versioned
 from superqode_opt.core.text import listing
-from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.description import is_neighbour
 from superqode_opt.skill.diff import snapshot_diff
 from superqode_opt.skill.folder import read_file, write_file

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import shown_path
 from superqode_opt.core.fitting import as_json, read_versioned
 from superqode_opt.core.text import Scale, command_line
 from superqode_opt.core.usage import Usage
@@ -16,7 +17,7 @@ from superqode_opt.gate.trial import Advice, Verdict
 from superqode_opt.runs.options import OUTSIDE
 from superqode_opt.runs.results import Fresh, ModelTotals, ScoreTotals, Totals, TriggeringChange
 from superqode_opt.runs.rows import PassageRow, TaskRow, WithAndWithout
-from superqode_opt.runs.run_folder import RunFolder, resume_words, shown_path
+from superqode_opt.runs.run_folder import RunFolder, resume_words
 from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.skill.candidate import Candidate, Edit, Origin
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from superqode_opt.core.errors import CancelledError, InputError, SuperqodeOptError
-from superqode_opt.core.files import make_ignored_folder, write_atomically
+from superqode_opt.core.files import make_ignored_folder, shown_path, write_atomically
 from superqode_opt.core.text import safe_name
 from superqode_opt.sandbox.workspace import remove
 
@@ -220,8 +220,3 @@ def reference_to(folder: RunFolder, root: Path) -> list[str]:
 
 def resume_words(command: tuple[str, ...], reference: Sequence[str]) -> list[str]:
     return [*command, "--resume", *reference, *([] if command in _ALWAYS_LIVE else ["--live"])]
-
-
-def shown_path(path: Path) -> str:
-    absolute = path.absolute()
-    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import digest, make_ignored_folder, write_atomically
+from superqode_opt.core.files import digest, make_ignored_folder, shown_path, write_atomically
 from superqode_opt.core.fitting import as_json, read_versioned
 from superqode_opt.core.text import listing, trim
 from superqode_opt.experiment.experiment import Checkpoint
@@ -22,7 +22,7 @@ from superqode_opt.runs.adoption import Adoption, adoptions
 from superqode_opt.runs.options import PipelineOptions
 from superqode_opt.runs.record import RunRecord, read_record
 from superqode_opt.runs.rows import STORED_CHARACTERS, PassageRow
-from superqode_opt.runs.run_folder import RUNS, RunFolder, all_runs, find_run, reference_to, shown_path
+from superqode_opt.runs.run_folder import RUNS, RunFolder, all_runs, find_run, reference_to
 from superqode_opt.search.ledger import LedgerEntry
 from superqode_opt.skill.candidate import Edit
 from superqode_opt.skill.options import Bounds

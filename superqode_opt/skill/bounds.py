@@ -1,5 +1,6 @@
 """How far a candidate may stray from its baseline. These checks need no model."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -7,11 +8,11 @@ from superqode_opt.core.text import flag_of, listing, one_line, plural
 from superqode_opt.skill.diff import changed_spans, file_changes
 from superqode_opt.skill.document import (
     MAX_DESCRIPTION,
-    find_entry,
     has_angle_bracket,
     keep_regions,
     read_frontmatter,
     split_frontmatter,
+    without_entries,
 )
 from superqode_opt.skill.links import broken_links
 from superqode_opt.skill.options import Bounds
@@ -127,7 +128,7 @@ def _frontmatter_problem(old: str, new: str, editable_description: bool) -> str 
         return None
     if not editable_description:
         return "The frontmatter changed. Restore it byte for byte."
-    if _without_description(old) != _without_description(new):
+    if without_entries(old, "description") != without_entries(new, "description"):
         return "The frontmatter changed outside its description. Restore the rest byte for byte."
     before = read_frontmatter(old)
     after = read_frontmatter(new)
@@ -142,11 +143,6 @@ def _frontmatter_problem(old: str, new: str, editable_description: bool) -> str 
     return None
 
 
-def _without_description(head: str) -> str:
-    entry = find_entry(head, "description")
-    return head[: entry.start()] + head[entry.end() :] if entry else head
-
-
 def _lost_region(baseline: str, candidate: str) -> str | None:
     at = 0
     for region in keep_regions(baseline):
@@ -159,21 +155,10 @@ def _lost_region(baseline: str, candidate: str) -> str | None:
 
 def _resaved(baseline: str, candidate: str) -> str | None:
     """What an editor changed on saving, which a person cannot see in the text."""
-    old = _line_ends(baseline)
-    new = _line_ends(candidate)
-    causes = []
-    if old and new and old != new:
-        causes.append(f"with {new} line ends where the baseline has {old}")
-    if candidate.startswith(BOM) and not baseline.startswith(BOM):
-        causes.append("with a BOM that the baseline lacks")
-    if baseline.startswith(BOM) and not candidate.startswith(BOM):
-        causes.append("without the baseline's BOM")
-    return f"The candidate was saved {', and '.join(causes)}: save it as the baseline is." if causes else None
+    old, new = map(_saved_with, (baseline, candidate))
+    return None if old == new else f"The candidate was saved with {new}, and the baseline with {old}: save it alike."
 
 
-def _line_ends(text: str) -> str:
-    if 0 < text.count("\r\n") < text.count("\n"):
-        return "mixed"
-    if "\n" not in text:
-        return ""
-    return "CRLF" if "\r\n" in text else "LF"
+def _saved_with(text: str) -> str:
+    ends = " and ".join(name for name, end in (("CRLF", r"\r\n"), ("LF", r"(?<!\r)\n")) if re.search(end, text))
+    return f"{ends or 'no'} line ends" + (" and a BOM" if text.startswith(BOM) else "")

@@ -12,12 +12,10 @@ from typing import Literal
 from superqode_opt.skill.diff import line_changes
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot, split_lines, usual_newline
 
+Origin = Literal["proposer", "hint", "example", "outside"]
 _BY_HAND = "Revised by hand."
 _MOST_PAIRS = 2500
 _ALIKE = 0.5
-
-
-Origin = Literal["proposer", "hint", "example", "outside"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +116,9 @@ class Candidate:
         for edit in added:
             if not any(edit.key == other.key or edit.overlaps(other) for other in edits):
                 edits.append(edit)
-        return Candidate(self.baseline, _in_order(edits))
+        # Among additions at one place, rules read best before the examples.
+        edits.sort(key=lambda edit: (edit.file, edit.start, edit.end, edit.origin == "example"))
+        return Candidate(self.baseline, tuple(edits))
 
     def revise(self, change: Edit) -> "Candidate":
         """Apply a change whose line numbers count in this candidate's text. Edits that it touches fold into it."""
@@ -160,11 +160,6 @@ class Candidate:
         return Candidate(self.baseline, (*before, folded, *after))
 
 
-def _in_order(edits: Iterable[Edit]) -> tuple[Edit, ...]:
-    # Among additions at one place, rules read best before the examples.
-    return tuple(sorted(edits, key=lambda edit: (edit.file, edit.start, edit.end, edit.origin == "example")))
-
-
 def _edits_between(baseline: Snapshot, new: Snapshot, path: str, why: str) -> list[Edit]:
     before = baseline.file(path) or File("")
     after = new.file(path)
@@ -178,7 +173,7 @@ def _edits_between(baseline: Snapshot, new: Snapshot, path: str, why: str) -> li
 
 
 def revised(candidate: Candidate, version: Snapshot) -> Candidate:
-    """Edits that the person left alone stay as they are. A reworded one keeps its reason, and says so."""
+    """A person's version of a candidate. Edits left alone stay as they are, and a reworded one keeps its reason."""
     edits: list[Edit] = []
     for path in candidate.baseline.changed_paths(version):
         own = Candidate(candidate.baseline, tuple(edit for edit in candidate.edits if edit.file == path))

@@ -1,4 +1,4 @@
-"""A change as a proposer words it, and how it finds its place in the text."""
+"""A change as a proposer words it, and how it finds its place in the text without joining the Markdown beside it."""
 
 import re
 from collections.abc import Sequence
@@ -10,6 +10,12 @@ from superqode_opt.skill.candidate import Candidate, Edit, Origin
 from superqode_opt.skill.diff import changed_spans
 from superqode_opt.skill.snapshot import BOM, MAIN, plain, split_lines
 
+Op = Literal["append", "insert_after", "replace", "delete", "create"]
+_Splice = tuple[int, int, str]
+"""A range of the text's lines, and what takes its place."""
+_MARKER = re.compile(r"[ \t]*(?:[-*+>]|\d+[.)]|#+)[ \t]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_MOST_CHANGES = 100
 _KINDS = {
     "blank": r"\s*$",
     "fence": r"\s*(?:```|~~~)",
@@ -31,55 +37,6 @@ _SWALLOWS = {
     "text": {"row", "rule"},
 }
 """For each kind of line, those that would be read as more of it if they came right after."""
-
-
-def end_of_block(lines: Sequence[str], at: int, added: str) -> int:
-    """Where text that is meant to go before line `at` can go without splitting a table or a list item."""
-    if not at or _in_fence(lines[:at]):
-        return at
-    kind = _kind(added.lstrip("\n"))
-    above = _kind(lines[at - 1])
-    if above == "row" and kind != "row":
-        inside = "row"
-    elif above == "item" and not added[0].isspace():
-        inside = "indented"
-    else:
-        return at
-    while at < len(lines) and _kind(lines[at]) == inside:
-        at += 1
-    return at
-
-
-def spaced(above: Sequence[str], added: str, below: Sequence[str] = ()) -> str:
-    """The text, with a blank line on each side that needs one. It has no last line end, and keeps none."""
-    if _in_fence(above):
-        return added
-    lines = added.split("\n")
-    if above and _swallows(above[-1], lines[0]):
-        added = f"\n{added}"
-    if below and _swallows(lines[-1], below[0]):
-        added = f"{added}\n"
-    return added
-
-
-def _swallows(line: str, following: str) -> bool:
-    return _kind(following) in _SWALLOWS.get(_kind(line), ())
-
-
-def _kind(line: str) -> str:
-    return next(kind for kind, pattern in _KINDS.items() if re.match(pattern, line))
-
-
-def _in_fence(lines: Sequence[str]) -> bool:
-    return sum(line.lstrip().startswith(("```", "~~~")) for line in lines) % 2 == 1
-
-
-Op = Literal["append", "insert_after", "replace", "delete", "create"]
-_Splice = tuple[int, int, str]
-"""A range of the text's lines, and what takes its place."""
-_MARKER = re.compile(r"[ \t]*(?:[-*+>]|\d+[.)]|#+)[ \t]+")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_MOST_CHANGES = 100
 
 
 class AnchorError(ValueError):
@@ -118,7 +75,7 @@ def _appended(candidate: Candidate, change: Change, *, markdown: bool) -> Candid
     original = split_lines(candidate.baseline.text_of(change.file))
     added = _added(change)
     if markdown:  # It must sit well after the baseline's last line too, since the edits between may be taken out.
-        added = spaced(original, spaced(split_lines(candidate.snapshot.text_of(change.file)), added))
+        added = _spaced(original, _spaced(split_lines(candidate.snapshot.text_of(change.file)), added))
     text = f"{added}\n".replace("\n", candidate.newline(change.file))
     return candidate.plus([_edit(change, len(original), len(original), text)])
 
@@ -219,8 +176,8 @@ def _at_its_anchor(lines: list[str], change: Change, newline: str, *, markdown: 
     newline = _line_end(tail) or newline
     if change.op == "insert_after":
         if markdown:
-            last = end_of_block(lines, last, added)
-            added = spaced(lines[:last], added, lines[last:])
+            last = _end_of_block(lines, last, added)
+            added = _spaced(lines[:last], added, lines[last:])
         return (last, last, (added + "\n").replace("\n", newline))
     only_lead = not head.strip() or _MARKER.fullmatch(head)
     if not added:
@@ -246,3 +203,44 @@ def _locate(text: str, anchor: str, after: int) -> tuple[int, int]:
         problem = f"occurs {len(spans)} times" if spans else "is not in the text"
         raise AnchorError(f'its anchor "{one_line(anchor, 60)}" {problem}')
     return spans[0]
+
+
+def _end_of_block(lines: Sequence[str], at: int, added: str) -> int:
+    """Where text that is meant to go before line `at` can go without splitting a table or a list item."""
+    if not at or _in_fence(lines[:at]):
+        return at
+    kind = _kind(added.lstrip("\n"))
+    above = _kind(lines[at - 1])
+    if above == "row" and kind != "row":
+        inside = "row"
+    elif above == "item" and not added[0].isspace():
+        inside = "indented"
+    else:
+        return at
+    while at < len(lines) and _kind(lines[at]) == inside:
+        at += 1
+    return at
+
+
+def _spaced(above: Sequence[str], added: str, below: Sequence[str] = ()) -> str:
+    """The text, with a blank line on each side that needs one. It has no last line end, and keeps none."""
+    if _in_fence(above):
+        return added
+    lines = added.split("\n")
+    if above and _swallows(above[-1], lines[0]):
+        added = f"\n{added}"
+    if below and _swallows(lines[-1], below[0]):
+        added = f"{added}\n"
+    return added
+
+
+def _swallows(line: str, following: str) -> bool:
+    return _kind(following) in _SWALLOWS.get(_kind(line), ())
+
+
+def _kind(line: str) -> str:
+    return next(kind for kind, pattern in _KINDS.items() if re.match(pattern, line))
+
+
+def _in_fence(lines: Sequence[str]) -> bool:
+    return sum(line.lstrip().startswith(("```", "~~~")) for line in lines) % 2 == 1

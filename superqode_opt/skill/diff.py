@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from superqode_opt.core.text import printable
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot, split_lines
 
+_CONTEXT = 3
 Span = tuple[int, int, int, int]
 """A range of old lines, and the range of new lines that takes its place."""
 
@@ -59,15 +60,15 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
 def _walk(old: Sequence[str], new: Sequence[str], start: int, end: int, first: int, last: int) -> Iterator[Span]:
     """Step through both ranges. At each difference, skip to the nearest line that they share."""
     while start < end and first < last and old[start] == new[first]:
-        start = start + 1
-        first = first + 1
+        start += 1
+        first += 1
     while start < end and first < last and old[end - 1] == new[last - 1]:
-        end = end - 1
-        last = last - 1
+        end -= 1
+        last -= 1
     while start < end or first < last:
         if start < end and first < last and old[start] == new[first]:
-            start = start + 1
-            first = first + 1
+            start += 1
+            first += 1
         else:
             old_at, new_at = _next_shared(old, new, start, end, first, last)
             yield start, old_at, first, new_at
@@ -94,9 +95,6 @@ def _next_shared(
     return end, last
 
 
-_MOST_PAIRS_TO_COMPARE = 2_500
-
-
 @dataclass(frozen=True)
 class FileChange:
     """A side is None where the file is absent. The paths differ where it was renamed."""
@@ -112,31 +110,17 @@ class FileChange:
 
 
 def file_changes(old: Snapshot, new: Snapshot) -> list[FileChange]:
+    """A new file with the contents of one that is gone was renamed."""
     paths = old.changed_paths(new)
-    gone = {path: old.files[path] for path in paths if new.file(path) is None}
-    sources = _renames(gone, {path: new.files[path] for path in paths if old.file(path) is None})
-    moved = set(sources.values())
-    pairs = ((sources.get(path, path), path) for path in paths if path not in moved)
-    return [FileChange(source, old.file(source), path, new.file(path)) for source, path in pairs]
-
-
-def _renames(gone: dict[str, File], added: dict[str, File]) -> dict[str, str]:
-    """For a new path, the old one that had the same contents or, as in git, half of the same lines."""
-    by_content = {file.content: path for path, file in gone.items()}
-    found = {path: by_content.pop(file.content) for path, file in added.items() if file.content in by_content}
-    left = {path: set(split_lines(gone[path].text)) for path in by_content.values()}
-    if len(left) * len(added) > _MOST_PAIRS_TO_COMPARE:
-        return found
-    for path, file in added.items():
-        if path in found:
-            continue
-        lines = set(split_lines(file.text))
-        for source, old_lines in left.items():
-            if 2 * len(old_lines & lines) > max(len(old_lines), len(lines)):
-                found[path] = source
-                del left[source]
-                break
-    return found
+    gone = {old.files[path].content: path for path in paths if new.file(path) is None}
+    sources = {path: gone.pop(new.files[path].content, path) for path in paths if old.file(path) is None}
+    moved = {source for path, source in sources.items() if source != path}
+    changes = []
+    for path in paths:
+        if path not in moved:
+            source = sources.get(path, path)
+            changes.append(FileChange(source, old.file(source), path, new.file(path)))
+    return changes
 
 
 def snapshot_diff(old: Snapshot, new: Snapshot, main_name: str) -> str:
@@ -192,10 +176,10 @@ def _shown(name: str) -> str:
     return printable(name).replace("\n", " ").replace("\t", " ")
 
 
-def _lines_diff(before: list[str], after: list[str], source: str, target: str, context: int = 3) -> str:
+def _lines_diff(before: list[str], after: list[str], source: str, target: str) -> str:
     groups: list[list[Span]] = []
     for span in changed_spans(before, after):
-        if groups and span[0] - groups[-1][-1][1] <= 2 * context:
+        if groups and span[0] - groups[-1][-1][1] <= 2 * _CONTEXT:
             groups[-1].append(span)
         else:
             groups.append([span])
@@ -203,7 +187,7 @@ def _lines_diff(before: list[str], after: list[str], source: str, target: str, c
         return ""
     lines = [f"--- {_ended(source)}\n", f"+++ {_ended(target)}\n"]
     for group in groups:
-        for line in _hunk(before, after, group, context):
+        for line in _hunk(before, after, group):
             lines.append(line)
             if not line.endswith("\n"):
                 lines.append("\n\\ No newline at end of file\n")
@@ -215,9 +199,9 @@ def _ended(name: str) -> str:
     return f"{name}\t" if " " in name else name
 
 
-def _hunk(old: list[str], new: list[str], spans: list[Span], context: int) -> Iterator[str]:
-    lead = min(context, spans[0][0])
-    trail = min(context, len(old) - spans[-1][1])
+def _hunk(old: list[str], new: list[str], spans: list[Span]) -> Iterator[str]:
+    lead = min(_CONTEXT, spans[0][0])
+    trail = min(_CONTEXT, len(old) - spans[-1][1])
     at = spans[0][0] - lead
     yield f"@@ -{_range(at, spans[-1][1] + trail)} +{_range(spans[0][2] - lead, spans[-1][3] + trail)} @@\n"
     for start, end, first, last in spans:

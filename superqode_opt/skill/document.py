@@ -1,4 +1,4 @@
-"""The parts of a SKILL.md: frontmatter, body and keep-regions."""
+"""The parts of a SKILL.md: frontmatter, body and keep-regions. And rewordings of it that change none of them."""
 
 import re
 import zlib
@@ -9,30 +9,6 @@ from itertools import product
 
 from superqode_opt.skill.snapshot import BOM, plain
 
-_NOUNS = ("guidance", "guide", "advice", "briefing", "material", "text", "section", "document")
-_OPENINGS = ("The {} follows.", "Here is the {}.", "The {} starts here.", "This is the {}.")
-_CLOSINGS = ("That is the {}.", "End of the {}.", "The {} ends here.", "That was the {}.")
-EMPTY_SENTENCES = tuple(template.format(noun) for noun, template in product(_NOUNS, (*_OPENINGS, *_CLOSINGS)))
-_FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
-_STRIDE = 13
-"""Shares no factor with the number of lines, so a series goes through them all before it repeats."""
-
-
-def reworded(text: str, seed: str, number: int) -> str:
-    """A different text for each number of one seed. Two texts with the same seed and number get the same line."""
-    head, body = split_frontmatter(text)
-    if not body.strip():
-        return text
-    left_open = has_open_keep_region(body) or len(_FENCE.findall(body)) % 2
-    lines = list(product(_NOUNS, _OPENINGS if left_open else (*_OPENINGS, *_CLOSINGS)))
-    rounds, at = divmod(number, len(lines))
-    noun, template = lines[(zlib.crc32(seed.encode(errors="replace")) + at * _STRIDE) % len(lines)]
-    end = "\r\n" if "\r\n" in text else "\n"
-    line = template.format(noun)
-    gap = end * (2 + rounds)
-    return f"{head}{line}{gap}{body}" if template in _OPENINGS else f"{text}{gap}{line}{end}"
-
-
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 _MAX_YAML = 20_000
@@ -41,6 +17,14 @@ _PORTABLE_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 # A plain value, and then a # that is part of its sentence: a real comment follows a full stop, with a space after it.
 _CUT_AT_HASH = re.compile(r"""\s*+[^"'|>#](?:(?!\s#).)*(?:\s#\S|[^.!?\s]\s+#)""", re.DOTALL)
 _KEEP = re.compile(r"<!--\s*skillopt:keep\s*-->.*?(<!--\s*/skillopt:keep\s*-->|\Z)", re.DOTALL | re.IGNORECASE)
+
+_NOUNS = ("guidance", "guide", "advice", "briefing", "material", "text", "section", "document")
+_OPENINGS = ("The {} follows.", "Here is the {}.", "The {} starts here.", "This is the {}.")
+_CLOSINGS = ("That is the {}.", "End of the {}.", "The {} ends here.", "That was the {}.")
+EMPTY_SENTENCES = tuple(template.format(noun) for noun, template in product(_NOUNS, (*_OPENINGS, *_CLOSINGS)))
+_FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
+_STRIDE = 13
+"""Shares no factor with the number of lines, so a series goes through them all before it repeats."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +47,13 @@ def find_entry(head: str, key: str) -> re.Match[str] | None:
     return re.search(pattern, head, re.MULTILINE | re.IGNORECASE)
 
 
+def without_entries(head: str, *keys: str) -> str:
+    for key in keys:
+        if entry := find_entry(head, key):
+            head = head[: entry.start()] + head[entry.end() :]
+    return head
+
+
 def read_frontmatter(text: str) -> Frontmatter:
     """Never fails: agents load skills that a YAML parser refuses."""
     match = _FRONTMATTER.match(text)
@@ -75,6 +66,29 @@ def read_frontmatter(text: str) -> Frontmatter:
         fields = {key: _loose_value(source, key) for key in ("name", "description")}
         problem = "has frontmatter that is not a small, valid YAML mapping (quote a value that holds a colon)"
     return Frontmatter(fields.get("name", "").strip(), fields.get("description", "").strip(), problem)
+
+
+@lru_cache(maxsize=2_048)
+def _as_yaml(source: str) -> dict[str, str] | None:
+    import yaml
+
+    if len(source) > _MAX_YAML:
+        return None
+    try:
+        data = yaml.load(source, yaml.BaseLoader) or {}  # Builds only strings, so `name: 1.10` stays as typed.
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        return None
+    if not isinstance(data, dict):
+        return None
+    # An escape can spell a lone surrogate, which no file or terminal takes.
+    return {
+        key.lower(): value.encode(errors="replace").decode() for key, value in data.items() if isinstance(value, str)
+    }
+
+
+def _loose_value(source: str, key: str) -> str:
+    entry = find_entry(source, key)
+    return (_as_yaml(entry[0]) or {}).get(key, " ".join(entry[1].split())) if entry else ""
 
 
 @lru_cache(maxsize=2_048)
@@ -94,10 +108,7 @@ def pitch_of(text: str) -> tuple[str, str] | None:
 
 def without_pitch(text: str) -> str:
     head, body = split_frontmatter(plain(text))
-    for key in ("name", "description", "disable-model-invocation"):
-        if entry := find_entry(head, key):
-            head = head[: entry.start()] + head[entry.end() :]
-    return head + body
+    return without_entries(head, "name", "description", "disable-model-invocation") + body
 
 
 def frontmatter_oddities(text: str, front: Frontmatter, folder: str | None) -> Iterator[str]:
@@ -148,24 +159,20 @@ def has_open_keep_region(text: str) -> bool:
     return any(not match[1] for match in _KEEP.finditer(text))
 
 
-@lru_cache(maxsize=2_048)
-def _as_yaml(source: str) -> dict[str, str] | None:
-    import yaml
+def reworded(text: str, seed: str, number: int) -> str:
+    """The placebo that tells a task which any change tips from one that an edit broke.
 
-    if len(source) > _MAX_YAML:
-        return None
-    try:
-        data = yaml.load(source, yaml.BaseLoader) or {}  # Builds only strings, so `name: 1.10` stays as typed.
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
-        return None
-    if not isinstance(data, dict):
-        return None
-    # An escape can spell a lone surrogate, which no file or terminal takes.
-    return {
-        key.lower(): value.encode(errors="replace").decode() for key, value in data.items() if isinstance(value, str)
-    }
-
-
-def _loose_value(source: str, key: str) -> str:
-    entry = find_entry(source, key)
-    return (_as_yaml(entry[0]) or {}).get(key, " ".join(entry[1].split())) if entry else ""
+    It only adds a line that says nothing, so a real break cannot hide behind damage done to the baseline. Each number
+    of one seed gives a different text, and two texts with the same seed and number get the same line.
+    """
+    head, body = split_frontmatter(text)
+    if not body.strip():
+        return text
+    left_open = has_open_keep_region(body) or len(_FENCE.findall(body)) % 2
+    lines = list(product(_NOUNS, _OPENINGS if left_open else (*_OPENINGS, *_CLOSINGS)))
+    rounds, at = divmod(number, len(lines))
+    noun, template = lines[(zlib.crc32(seed.encode(errors="replace")) + at * _STRIDE) % len(lines)]
+    end = "\r\n" if "\r\n" in text else "\n"
+    line = template.format(noun)
+    gap = end * (2 + rounds)
+    return f"{head}{line}{gap}{body}" if template in _OPENINGS else f"{text}{gap}{line}{end}"

@@ -1,4 +1,8 @@
-"""Reading the files beside a SKILL.md."""
+"""A skill's other files: those in its folder, those that it borrows, and those that a proposer may edit.
+
+It borrows `../` files, sibling skills and the targets of links. They join its snapshot, so that a model gets them and
+a change to one is a change to the skill.
+"""
 
 import os
 import posixpath
@@ -25,13 +29,113 @@ from superqode_opt.skill.private import (
 )
 from superqode_opt.skill.snapshot import MAIN, File, Snapshot, is_code
 
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+MAX_FILES = 2_000
+MAX_BYTES = 50 * MEGABYTE
 MAX_BORROWED_FILES = 500
 MAX_BORROWED_BYTES = 20 * MEGABYTE
+USUAL_FOLDERS = frozenset({"references", "scripts", "assets"})
+CLUTTER = {".git", ".superqode", "__pycache__", "node_modules", ".ds_store"}
+_LICENCES = ("licence", "license", "copying", "notice")
+_CASES = (".json", ".jsonl", ".yaml", ".yml", ".csv", ".tsv")
+_LONGEST_PATH = 200
 PLUGIN_ROOT = re.compile(r"\$\{CLAUDE_PLUGIN_ROOT\}|\$CLAUDE_PLUGIN_ROOT\b")
 SKILL_DIR = re.compile(r"\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b")
 _IN_THE_PLUGIN = re.compile(rf'(?:{PLUGIN_ROOT.pattern})"?/([\w./-]+)')
 _NAMED_SKILL = re.compile(r"(?<![\w-])([\w-]{1,64})[`*\"']{0,2} skill\b|\bskill [`*\"']{1,2}(?:[\w-]+:)?([\w-]{1,64})")
-_CASES = (".json", ".jsonl", ".yaml", ".yml", ".csv", ".tsv")
+
+
+def read_file(path: Path) -> File:
+    return File.of(path.read_bytes(), executable=bool(path.stat().st_mode & stat.S_IXUSR))
+
+
+def write_file(path: Path, file: File, earlier_mode: int | None = None) -> None:
+    """A file that is there keeps its mode, but for the run bits. One that is put back gets its `earlier_mode`."""
+    is_there = path.exists()
+
+    def mode(old: int) -> int:
+        same_run_bit = bool(old & stat.S_IXUSR) == file.executable
+        if earlier_mode is not None and not (is_there and same_run_bit):
+            return earlier_mode
+        if same_run_bit:
+            return old
+        return old | (old & 0o444) >> 2 if file.executable else old & ~0o111
+
+    write_atomically(path, file.data, mode)
+
+
+@dataclass
+class FolderContents:
+    files: dict[str, File] = field(default_factory=dict)
+    private: list[str] = field(default_factory=list)
+    """The user's own files and folders, which were not read."""
+    leaving: list[str] = field(default_factory=list)
+    """Links that lead out of the folder."""
+
+
+def scope_of(text: str, folder: Path, root: Path) -> set[str] | None:
+    """A skill at the top of its project owns the usual folders and what it names, and not the whole project."""
+    if not root.resolve().is_relative_to(folder):
+        return None
+    scope = set(USUAL_FOLDERS)
+    for mention in mentions(text):
+        scope.update(mention.split("/"))
+    return scope
+
+
+def read_folder(folder: Path, scope: Collection[str] | None = None) -> FolderContents:
+    contents = FolderContents()
+    try:
+        for path in sorted(_list_files(folder, scope, contents)):
+            contents.files[path] = read_file(folder / path)
+    except OSError as error:
+        raise InputError.at(error.filename or folder, None, f"cannot be read ({error.strerror}).") from None
+    return contents
+
+
+def _list_files(folder: Path, scope: Collection[str] | None, contents: FolderContents) -> list[str]:
+    """The paths to read. What is passed over, and worth a word, is noted in `contents`."""
+    private = PrivateFiles(folder)
+    paths: list[str] = []
+    size = 0
+    waiting = list(folder.iterdir())
+    while waiting:
+        place = waiting.pop()
+        path = place.relative_to(folder).as_posix()
+        if not _is_in_scope(path, scope) or _is_a_tools_folder(place, path, private):
+            continue
+        target = Path(os.path.realpath(place))
+        if not target.is_relative_to(folder):
+            contents.leaving.append(path)
+        elif path in private or (target not in (place, folder) and target.relative_to(folder).as_posix() in private):
+            contents.private.append(path)
+        elif place.is_dir() and not place.is_symlink():
+            waiting.extend(place.iterdir())
+        elif place.is_file() and not is_saved_result(str(place), place.stat()):
+            paths.append(path)
+            size += place.stat().st_size
+            if len(paths) > MAX_FILES or size > MAX_BYTES:
+                limits = f"{MAX_FILES:,} files and {MAX_BYTES // MEGABYTE} MB"
+                raise InputError.at(folder, None, f"is over a skill's limits of {limits}. Move the large files out.")
+    return paths
+
+
+def _is_in_scope(path: str, scope: Collection[str] | None) -> bool:
+    parts = PurePosixPath(path.lower()).parts
+    if parts == ("skill.md",) or is_eval_path(PurePosixPath(path)) or not CLUTTER.isdisjoint(parts):
+        return False
+    return scope is None or path.partition("/")[0] in scope
+
+
+def _is_a_tools_folder(place: Path, path: str, private: PrivateFiles) -> bool:
+    """A virtual environment, a folder of results, or packages that were installed and not committed."""
+    if not place.is_dir():
+        return False
+    if (place / "pyvenv.cfg").exists() or holds_evals(place):
+        return True
+    return holds_packages(place) and private.is_ignored(path)
 
 
 def plugin_root_from(folder: Path) -> str:
@@ -164,12 +268,6 @@ def _is_a_rubric(path: str) -> bool:
     return len(inside.parts) > 1 and is_eval_path(inside) and inside.suffix.lower() not in ("", *_CASES)
 
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-_LONGEST_PATH = 200
-
-
 def folder_path(name: str) -> str:
     """A file as a proposer or a user names it, as a snapshot does."""
     path = str(PurePosixPath(name.strip().replace("\\", "/")))
@@ -210,11 +308,10 @@ def _problem_of_place(path: str, folder: Path | None, *, is_new: bool) -> str | 
         return "is behind a link, which may lead out of the skill's folder"
     if is_eval_path(PurePosixPath(path)):
         return "is an eval file"
-    if is_licence(path):
+    if PurePosixPath(path).name.lower().startswith(_LICENCES):
         return "is a licence"
-    if not belongs(path):
-        return "is not one of the skill's files"
-    if is_new and (places[-1].exists() or any(map(Path.is_file, places)) or path in PrivateFiles(folder)):
+    is_withheld = is_new and (places[-1].exists() or any(map(Path.is_file, places)) or path in PrivateFiles(folder))
+    if is_withheld or not _is_in_scope(path, None) or is_named_like_a_secret(path):
         return "is not one of the skill's files"
     return None
 
@@ -226,110 +323,3 @@ def _compiled(globs: tuple[str, ...]) -> "GitIgnoreSpec":
 
     paths = (folder_path(glob) or "SKILL.md" for glob in globs)
     return GitIgnoreSpec.from_lines("/" + path.replace("[", "\\[") for path in paths)
-
-
-MAX_FILES = 2_000
-MAX_BYTES = 50 * MEGABYTE
-USUAL_FOLDERS = frozenset({"references", "scripts", "assets"})
-CLUTTER = {".git", ".superqode", "__pycache__", "node_modules", ".ds_store"}
-_LICENCES = ("licence", "license", "copying", "notice")
-
-
-@dataclass
-class FolderContents:
-    files: dict[str, File] = field(default_factory=dict)
-    private: list[str] = field(default_factory=list)
-    """The user's own files and folders, which were not read."""
-    leaving: list[str] = field(default_factory=list)
-    """Links that lead out of the folder."""
-
-
-def is_licence(path: str) -> bool:
-    return PurePosixPath(path.lower()).name.startswith(_LICENCES)
-
-
-def belongs(path: str) -> bool:
-    """Whether a file of this name can be part of a skill."""
-    return _is_in_scope(path, None) and not is_named_like_a_secret(path)
-
-
-def _is_in_scope(path: str, scope: Collection[str] | None) -> bool:
-    parts = PurePosixPath(path.lower()).parts
-    if parts == ("skill.md",) or is_eval_path(PurePosixPath(path)) or not CLUTTER.isdisjoint(parts):
-        return False
-    return scope is None or path.partition("/")[0] in scope
-
-
-def scope_of(text: str, folder: Path, root: Path) -> set[str] | None:
-    """A skill at the top of its project owns the usual folders and what it names, and not the whole project."""
-    if not root.resolve().is_relative_to(folder):
-        return None
-    scope = set(USUAL_FOLDERS)
-    for mention in mentions(text):
-        scope.update(mention.split("/"))
-    return scope
-
-
-def read_folder(folder: Path, scope: Collection[str] | None = None) -> FolderContents:
-    contents = FolderContents()
-    try:
-        for path in sorted(_list_files(folder, scope, contents)):
-            contents.files[path] = read_file(folder / path)
-    except OSError as error:
-        raise InputError.at(error.filename or folder, None, f"cannot be read ({error.strerror}).") from None
-    return contents
-
-
-def read_file(path: Path) -> File:
-    return File.of(path.read_bytes(), executable=bool(path.stat().st_mode & stat.S_IXUSR))
-
-
-def write_file(path: Path, file: File, earlier_mode: int | None = None) -> None:
-    """A file that is there keeps its mode, but for the run bits. One that is put back gets its `earlier_mode`."""
-    is_there = path.exists()
-
-    def mode(old: int) -> int:
-        same_run_bit = bool(old & stat.S_IXUSR) == file.executable
-        if earlier_mode is not None and not (is_there and same_run_bit):
-            return earlier_mode
-        if same_run_bit:
-            return old
-        return old | (old & 0o444) >> 2 if file.executable else old & ~0o111
-
-    write_atomically(path, file.data, mode)
-
-
-def _list_files(folder: Path, scope: Collection[str] | None, contents: FolderContents) -> list[str]:
-    """The paths to read. What is passed over, and worth a word, is noted in `contents`."""
-    private = PrivateFiles(folder)
-    paths: list[str] = []
-    size = 0
-    waiting = list(folder.iterdir())
-    while waiting:
-        place = waiting.pop()
-        path = place.relative_to(folder).as_posix()
-        if not _is_in_scope(path, scope) or _is_a_tools_folder(place, path, private):
-            continue
-        target = Path(os.path.realpath(place))
-        if not target.is_relative_to(folder):
-            contents.leaving.append(path)
-        elif path in private or (target not in (place, folder) and target.relative_to(folder).as_posix() in private):
-            contents.private.append(path)
-        elif place.is_dir() and not place.is_symlink():
-            waiting.extend(place.iterdir())
-        elif place.is_file() and not is_saved_result(str(place), place.stat()):
-            paths.append(path)
-            size += place.stat().st_size
-            if len(paths) > MAX_FILES or size > MAX_BYTES:
-                limits = f"{MAX_FILES:,} files and {MAX_BYTES // MEGABYTE} MB"
-                raise InputError.at(folder, None, f"is over a skill's limits of {limits}. Move the large files out.")
-    return paths
-
-
-def _is_a_tools_folder(place: Path, path: str, private: PrivateFiles) -> bool:
-    """A virtual environment, a folder of results, or packages that were installed and not committed."""
-    if not place.is_dir():
-        return False
-    if (place / "pyvenv.cfg").exists() or holds_evals(place):
-        return True
-    return holds_packages(place) and private.is_ignored(path)

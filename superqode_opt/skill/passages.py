@@ -1,4 +1,7 @@
-"""A skill as passages: the pieces of its Markdown that can be taken out one by one."""
+"""A skill as passages, the pieces of its Markdown that can be taken out one by one, and what their words tell.
+
+Each test of meaning leans towards keeping a passage.
+"""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -11,7 +14,12 @@ from typing import Literal
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.document import kept_lines, split_frontmatter
 from superqode_opt.skill.links import linked_files
-from superqode_opt.skill.snapshot import BOM, MAIN, Snapshot, plain, split_lines
+from superqode_opt.skill.snapshot import BOM, MAIN, MARKDOWN, Snapshot, plain, split_lines
+
+Status = Literal["needed", "redundant", "untested"]
+_INTRODUCED = ("fence", "code_block", "table", "blockquote")
+_LEAD_IN = 7
+"""The level of a line that introduces a list, which is below that of any heading."""
 
 # Scripts written without spaces count each character as a word.
 _TERM = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
@@ -28,78 +36,6 @@ _COMMON_WORDS = (
     "should so that the their them then there these they this to use was we what when which will with you your"
 )
 _COMMON = frozenset(_COMMON_WORDS.split())
-
-
-def words(text: str) -> list[str]:
-    return _TERM.findall(text.casefold())
-
-
-@lru_cache(maxsize=16_384)
-def terms(text: str) -> frozenset[str]:
-    """The words that carry it, with no plural ending."""
-    return frozenset(word.removesuffix("s") or word for word in words(text) if word not in _COMMON)
-
-
-def gist(text: str) -> str:
-    """Equal for two passages that differ only in their list marker, emphasis, wrapping or last full stop."""
-    return " ".join(_MARKER.sub("", text).replace("**", "").split()).rstrip(".")
-
-
-def is_firm(text: str) -> bool:
-    """It reads as a rule that allows no exception."""
-    return bool(_FIRM.search(text))
-
-
-def sentences(text: str) -> list[str]:
-    """Those that have a word of their own."""
-    return [each.rstrip(".!;") for each in _END_OF_SENTENCE.split(gist(text)) if terms(each)]
-
-
-def is_kept_in(sentence: str, new_sentences: Iterable[str]) -> bool:
-    """Whether one of the new sentences looks like this one reworded or amended, so that it was not simply dropped."""
-    old = terms(sentence)
-    for other in new_sentences:
-        new = terms(other)
-        if 2 * len(old & new) < len(old):
-            continue
-        keeps_negation = bool(_NEGATION.search(other)) or not _NEGATION.search(sentence)
-        if not is_firm(sentence) or (keeps_negation and len(new) >= len(old)):
-            return True
-    return False
-
-
-def lost_in(old: str, new: str) -> str | None:
-    """What a new wording has plainly lost. None is no proof that it has lost nothing."""
-    old, new = (_MARKER.sub("", text).replace("\r\n", "\n") for text in (old, new))
-    if missing := sorted(_literals(old) - _literals(new)):
-        return f"it leaves out {missing[0]}"
-    if bool(_NEGATION.search(old)) != bool(_NEGATION.search(new)):
-        return "it drops or adds a negation"
-    if _CONDITION.search(old) and not _CONDITION.search(new):
-        return "it drops a condition"
-    for sentence in filter(is_firm, sentences(old)):
-        listed = terms(" ".join(word for pair in _LISTED.findall(sentence) for word in pair))
-        if missing := sorted(listed - terms(new)):
-            return f"it leaves out {missing[0]}"
-        if 3 * len(terms(sentence) & terms(new)) < len(terms(sentence)):
-            return "it keeps too little of a firm rule"
-    if 4 * len(terms(old) & terms(new)) < len(terms(old)):
-        return "it keeps too little of the passage"
-    return None
-
-
-def _literals(text: str) -> set[str]:
-    """Code, numbers and paths."""
-    found = (match[0].strip(" .:") for match in _CODE_OR_WORD.finditer(text))
-    return {each for each in found if _LITERAL.search(each)} - {"e.g", "i.e"}
-
-
-_MARKDOWN = (".md", ".mdx", ".markdown")
-_INTRODUCED = ("fence", "code_block", "table", "blockquote")
-_LEAD_IN = 7
-"""The level of a line that introduces a list, which is below that of any heading."""
-
-Status = Literal["needed", "redundant", "untested"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,12 +63,20 @@ class Passage:
     """A keep block holds some of it."""
 
 
+@dataclass(frozen=True)
+class Worth:
+    status: Status
+    why: str
+    tasks: tuple[str, ...] = ()
+    """Those that need it, or that exercise it."""
+
+
 class Outline:
     """The passages of SKILL.md and of the Markdown that it points to, in the order of the text."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.files = [MAIN, *(path for path in linked_files(snapshot) if path.lower().endswith(_MARKDOWN))]
+        self.files = [MAIN, *(path for path in linked_files(snapshot) if path.lower().endswith(MARKDOWN))]
         self.passages = tuple(each for path in self.files for each in _passages(path, snapshot.text_of(path)))
 
     @cached_property
@@ -273,9 +217,65 @@ def _blocks(text: str, lines: Sequence[str]) -> Iterator[tuple[str, int, int]]:
             yield token.tag if kind == "heading" else kind, start, end
 
 
-@dataclass(frozen=True)
-class Worth:
-    status: Status
-    why: str
-    tasks: tuple[str, ...] = ()
-    """Those that need it, or that exercise it."""
+def words(text: str) -> list[str]:
+    return _TERM.findall(text.casefold())
+
+
+@lru_cache(maxsize=16_384)
+def terms(text: str) -> frozenset[str]:
+    """The words that carry it, with no plural ending."""
+    return frozenset(word.removesuffix("s") or word for word in words(text) if word not in _COMMON)
+
+
+def gist(text: str) -> str:
+    """Equal for two passages that differ only in their list marker, emphasis, wrapping or last full stop."""
+    return " ".join(_MARKER.sub("", text).replace("**", "").split()).rstrip(".")
+
+
+def is_firm(text: str) -> bool:
+    """It reads as a rule that allows no exception."""
+    return bool(_FIRM.search(text))
+
+
+def sentences(text: str) -> list[str]:
+    """Those that have a word of their own."""
+    return [each.rstrip(".!;") for each in _END_OF_SENTENCE.split(gist(text)) if terms(each)]
+
+
+def is_kept_in(sentence: str, new_sentences: Iterable[str]) -> bool:
+    """Whether one of the new sentences looks like this one reworded or amended, so that it was not simply dropped."""
+    old = terms(sentence)
+    for other in new_sentences:
+        new = terms(other)
+        if 2 * len(old & new) < len(old):
+            continue
+        keeps_negation = bool(_NEGATION.search(other)) or not _NEGATION.search(sentence)
+        if not is_firm(sentence) or (keeps_negation and len(new) >= len(old)):
+            return True
+    return False
+
+
+def lost_in(old: str, new: str) -> str | None:
+    """What a new wording has plainly lost. None is no proof that it has lost nothing."""
+    old, new = (_MARKER.sub("", text).replace("\r\n", "\n") for text in (old, new))
+    if missing := sorted(_literals(old) - _literals(new)):
+        return f"it leaves out {missing[0]}"
+    if bool(_NEGATION.search(old)) != bool(_NEGATION.search(new)):
+        return "it drops or adds a negation"
+    if _CONDITION.search(old) and not _CONDITION.search(new):
+        return "it drops a condition"
+    for sentence in filter(is_firm, sentences(old)):
+        listed = terms(" ".join(word for pair in _LISTED.findall(sentence) for word in pair))
+        if missing := sorted(listed - terms(new)):
+            return f"it leaves out {missing[0]}"
+        if 3 * len(terms(sentence) & terms(new)) < len(terms(sentence)):
+            return "it keeps too little of a firm rule"
+    if 4 * len(terms(old) & terms(new)) < len(terms(old)):
+        return "it keeps too little of the passage"
+    return None
+
+
+def _literals(text: str) -> set[str]:
+    """Code, numbers and paths."""
+    found = (match[0].strip(" .:") for match in _CODE_OR_WORD.finditer(text))
+    return {each for each in found if _LITERAL.search(each)} - {"e.g", "i.e"}

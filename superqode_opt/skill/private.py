@@ -1,6 +1,7 @@
-"""The user's own files: those that git ignores, and those that are named like a secret.
+"""What stays out of a skill's snapshot and an agent's sight.
 
-They are never sent, stored, exported, edited or deleted.
+Private files are the user's own: git ignores them, or they are named like a secret. They are never sent, stored,
+exported, edited or deleted. Eval files, ours and other tools', and their results would give the tests away.
 """
 
 import os
@@ -11,8 +12,29 @@ from functools import cached_property, lru_cache
 from pathlib import Path, PurePath, PurePosixPath
 from typing import TYPE_CHECKING
 
-from superqode_opt.core.files import repository_of, run_git
+from superqode_opt.core.files import repository_of, run_git, shown_path
 from superqode_opt.core.text import listing
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_SETTINGS = r"(\.(json|ya?ml|toml|ini|cfg|conf|properties|xml|csv|txt|pickle))?"
+_SECRET_PATH = re.compile(
+    rf"""(^|/) (
+        \.env([._-][^/]*)? | [^/]+\.env(\.[^/]*)? | \.envrc | \.dev\.vars
+      | [^/]+\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|token|secrets?|tfvars|tfstate)
+      | id_(rsa|dsa|ecdsa|ed25519)[^/]*
+      | [._]netrc | \.(npmrc|pypirc|pgpass|my\.cnf|htpasswd|git-credentials|dockercfg|s3cfg) | kubeconfig
+      | ([^/]*[._-])? (secrets?|credentials?|creds|passwords?|token|api[_-]?keys?|private[_-]?key) {_SETTINGS}
+      | (secrets?|credentials)\.[^/]+\.(json|ya?ml|toml) | (auth|cookies)\.(json|txt)
+      | (client[_-]secret|service[_-]?account)[^/]*\.json
+      | \.?(secrets|credentials)/[^/.]+{_SETTINGS}
+      | \.(ssh|aws|gnupg|kube)/.+
+    ) $""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_NO_SECRET = re.compile(r"[._-](example|sample|template|pub)(\.\w+)?$|\.(md|py|[cm]?[jt]s)$", re.IGNORECASE)
+_PACKAGE_FOLDERS = {"node_modules", "bower_components", "vendor", "site-packages", "__pypackages__"}
 
 EXPORT_MANIFEST = "superqode-opt.json"
 RESULT_MARK = "<!-- superqode-opt result -->"
@@ -41,64 +63,6 @@ _RESULT_OPENING = re.compile(
 )
 
 
-def is_eval_name(name: str) -> bool:
-    """Whether a file or folder of this name is an eval file or a result, wherever it lies."""
-    return bool(_ANYWHERE.fullmatch(name))
-
-
-def is_eval_path(in_skill: PurePath) -> bool:
-    """The same for a path that starts at a skill's folder."""
-    return bool(_IN_A_SKILL.fullmatch(in_skill.parts[0])) or any(map(is_eval_name, in_skill.parts))
-
-
-def holds_evals(folder: Path) -> bool:
-    """A run or an export of ours, skill-creator's results, or a Claude Code plugin's cases."""
-    if (folder / EXPORT_MANIFEST).is_file() or (folder / WORK_MARK).is_file():
-        return True
-    if folder.name.endswith("-workspace"):
-        return (folder / "iteration-1").is_dir()
-    return is_run(folder) or (folder.name == "evals" and (folder.parent / ".claude-plugin").is_dir())
-
-
-def is_run(folder: Path) -> bool:
-    """`--output` can put a run anywhere."""
-    return (folder / "baseline").is_dir() and any((folder / name).exists() for name in ("journal.jsonl", "staged"))
-
-
-def is_saved_result(path: str, status: os.stat_result) -> bool:
-    """Told by its first bytes, since the user chooses its name."""
-    return _opens_as_result(path, status.st_size, status.st_mtime_ns)
-
-
-@lru_cache(maxsize=100_000)
-def _opens_as_result(path: str, *_version: int) -> bool:
-    with suppress(OSError), Path(path).open("rb") as file:
-        return bool(_RESULT_OPENING.match(file.read(2000)))
-    return False
-
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-_SETTINGS = r"(\.(json|ya?ml|toml|ini|cfg|conf|properties|xml|csv|txt|pickle))?"
-_SECRET_PATH = re.compile(
-    rf"""(^|/) (
-        \.env([._-][^/]*)? | [^/]+\.env(\.[^/]*)? | \.envrc | \.dev\.vars
-      | [^/]+\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|token|secrets?|tfvars|tfstate)
-      | id_(rsa|dsa|ecdsa|ed25519)[^/]*
-      | [._]netrc | \.(npmrc|pypirc|pgpass|my\.cnf|htpasswd|git-credentials|dockercfg|s3cfg) | kubeconfig
-      | ([^/]*[._-])? (secrets?|credentials?|creds|passwords?|token|api[_-]?keys?|private[_-]?key) {_SETTINGS}
-      | (secrets?|credentials)\.[^/]+\.(json|ya?ml|toml) | (auth|cookies)\.(json|txt)
-      | (client[_-]secret|service[_-]?account)[^/]*\.json
-      | \.?(secrets|credentials)/[^/.]+{_SETTINGS}
-      | \.(ssh|aws|gnupg|kube)/.+
-    ) $""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_NO_SECRET = re.compile(r"[._-](example|sample|template|pub)(\.\w+)?$|\.(md|py|[cm]?[jt]s)$", re.IGNORECASE)
-_PACKAGE_FOLDERS = {"node_modules", "bower_components", "vendor", "site-packages", "__pypackages__"}
-
-
 def is_named_like_a_secret(path: str) -> bool:
     """Judge a file by its POSIX path. A template, a public key, a document and a program are no secret."""
     return bool(_SECRET_PATH.search(path)) and not _NO_SECRET.search(path)
@@ -120,7 +84,7 @@ def is_private_in_a_fixture(place: Path) -> bool:
 
 def private_warning(folder: Path, paths: Collection[str]) -> str:
     return (
-        f"{folder}: these stay private, since git ignores them or they are named like a secret: "
+        f"{shown_path(folder)}: these stay private, since git ignores them or they are named like a secret: "
         f"{listing(sorted(paths))}. A task that needs one can list it under `files`."
     )
 
@@ -212,3 +176,39 @@ class PrivateFiles:
 def _with_parents(path: str) -> list[PurePosixPath]:
     place = PurePosixPath(path)
     return [place, *place.parents[:-1]]
+
+
+def is_eval_name(name: str) -> bool:
+    """Whether a file or folder of this name is an eval file or a result, wherever it lies."""
+    return bool(_ANYWHERE.fullmatch(name))
+
+
+def is_eval_path(in_skill: PurePath) -> bool:
+    """The same for a path that starts at a skill's folder."""
+    return bool(_IN_A_SKILL.fullmatch(in_skill.parts[0])) or any(map(is_eval_name, in_skill.parts))
+
+
+def holds_evals(folder: Path) -> bool:
+    """A run or an export of ours, skill-creator's results, or a Claude Code plugin's cases."""
+    if (folder / EXPORT_MANIFEST).is_file() or (folder / WORK_MARK).is_file():
+        return True
+    if folder.name.endswith("-workspace"):
+        return (folder / "iteration-1").is_dir()
+    return is_run(folder) or (folder.name == "evals" and (folder.parent / ".claude-plugin").is_dir())
+
+
+def is_run(folder: Path) -> bool:
+    """`--output` can put a run anywhere."""
+    return (folder / "baseline").is_dir() and any((folder / name).exists() for name in ("journal.jsonl", "staged"))
+
+
+def is_saved_result(path: str, status: os.stat_result) -> bool:
+    """Told by its first bytes, since the user chooses its name."""
+    return _opens_as_result(path, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=100_000)
+def _opens_as_result(path: str, *_version: int) -> bool:
+    with suppress(OSError), Path(path).open("rb") as file:
+        return bool(_RESULT_OPENING.match(file.read(2000)))
+    return False

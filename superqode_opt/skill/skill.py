@@ -1,15 +1,15 @@
-"""An agent skill: a SKILL.md and the files beside it, read leniently and kept byte for byte."""
+"""What a run optimizes: any text, or an agent skill, which is read leniently and kept byte for byte."""
 
 import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.files import MEGABYTE, read_text, shown_path
 from superqode_opt.core.text import listing, one_line
 from superqode_opt.skill.bounds import check_bounds, lasting_violations, measure
 from superqode_opt.skill.candidate import Candidate
@@ -25,9 +25,13 @@ from superqode_opt.skill.folder import MAX_BORROWED_BYTES, MAX_BORROWED_FILES, B
 from superqode_opt.skill.links import TokenCount, show_folder
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.private import private_warning
-from superqode_opt.skill.snapshot import MAIN, File, Snapshot, plain
+from superqode_opt.skill.snapshot import MAIN, MARKDOWN, File, Snapshot, plain
 
+SKILL_FILE = "SKILL.md"
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+MAX_SKILL_BYTES = MEGABYTE
 MAX_TEXT_BYTES = 5 * MEGABYTE
+DEFAULT_BOUNDS = Bounds()
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ class Artifact:
 
     def apply(self, candidate: Candidate, change: Change) -> Candidate:
         """Raises AnchorError where the change has no place."""
-        markdown = (change.file or self.file_name).lower().endswith((".md", ".mdx", ".markdown"))
+        markdown = (change.file or self.file_name).lower().endswith(MARKDOWN)
         return apply_change(candidate, change, markdown=markdown)
 
     def violations(self, version: Snapshot | str) -> tuple[str, ...]:
@@ -107,12 +111,6 @@ class FreeText(Artifact):
     def violations(self, version: Snapshot | str) -> tuple[str, ...]:
         too_large = len(self.version(version).text.encode()) > MAX_TEXT_BYTES
         return (f"The candidate is over the limit of {MAX_TEXT_BYTES // MEGABYTE} MB.",) if too_large else ()
-
-
-SKILL_FILE = "SKILL.md"
-INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
-MAX_SKILL_BYTES = MEGABYTE
-DEFAULT_BOUNDS = Bounds()
 
 
 @dataclass(frozen=True)
@@ -145,6 +143,11 @@ class Skill(Artifact):
     def folder(self) -> Path | None:
         """A skill that is a lone file has none."""
         return self.path.resolve().parent if self.path and is_skill_file(self.path) else None
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """For making the same skill under other rules."""
+        return {each.name: getattr(self, each.name) for each in fields(Skill)}
 
     @property
     def private_places(self) -> frozenset[Path]:
@@ -239,6 +242,49 @@ class Skill(Artifact):
         return self.without({path for path in self.files if f"{path}/".startswith(folders)})
 
 
+@dataclass(frozen=True)
+class Shrinkable(Skill):
+    """Any amount may go. The frontmatter, keep blocks and links stay whole, and it may not grow."""
+
+    count: TokenCount = field(default_factory=TokenCount)
+
+    @classmethod
+    def of(cls, skill: Skill, count: TokenCount) -> "Shrinkable":
+        return cls(**skill.fields, count=count)
+
+    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
+        version = self.version(version)
+        found = [each.message for each in lasting_violations(self.snapshot, version)]
+        if self.count.of(version) > self.count.of(self.snapshot):
+            found.append("The candidate takes more tokens than the baseline.")
+        return tuple(found)
+
+
+def load_skill(path: Path, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
+    """Its SKILL.md alone, given that file or its folder."""
+    file = skill_file(path)
+    return parse_skill(read_text(file, MAX_SKILL_BYTES), file, bounds)
+
+
+def parse_skill(text: str, path: Path | None, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
+    if path and path.name.lower() in map(str.lower, INSTRUCTION_FILES):
+        return Skill(path.stem, path, text, bounds=bounds, always_in_prompt=True)
+    front = read_frontmatter(text)
+    warnings = tuple(f"{path or SKILL_FILE}: {oddity}." for oddity in _oddities(text, front, path))
+    name = one_line(front.name, 200) or (name_by_place(path) if path else "") or "skill"
+    return Skill(name, path, text, front.description, bounds, warnings)
+
+
+def _oddities(text: str, front: Frontmatter, path: Path | None) -> Iterator[str]:
+    if "\r" in text and "\n" not in text:
+        yield "has CR line ends, so it reads as one line. Save it with LF or CRLF"
+    else:
+        installed = path and is_skill_file(path) and path.absolute().parent.parent.name == "skills"
+        yield from frontmatter_oddities(text, front, name_by_place(path) if path and installed else None)
+    if has_open_keep_region(text):
+        yield "has no <!-- /skillopt:keep --> after its last keep marker, so all that follows the marker is kept"
+
+
 def with_folder(skill: Skill, root: Path, prepare: Callable[[Path], None] | None = None) -> Skill:
     """With the files beside its SKILL.md, and those that it borrows. `prepare` is as for a Borrower."""
     folder = skill.folder
@@ -257,12 +303,12 @@ def with_folder(skill: Skill, root: Path, prepare: Callable[[Path], None] | None
     borrower.follow(skill.snapshot)
     if unfollowed:
         warnings.append(
-            f"{folder}: links that lead out of the project, or to private files, are not followed: "
+            f"{shown_path(folder)}: links that lead out of the project, or to private files, are not followed: "
             f"{listing(unfollowed)}."
         )
     if borrower.over_the_limit:
         limits = f"{MAX_BORROWED_FILES} files and {MAX_BORROWED_BYTES // MEGABYTE} MB"
-        warnings.append(f"{folder}: it points to more than {limits} outside its folder, and the rest are left out.")
+        warnings.append(f"{shown_path(folder)}: it points to over {limits} outside itself, and the rest are left out.")
     return replace(skill, warnings=tuple(warnings)).borrowing(borrower.files)
 
 
@@ -276,21 +322,6 @@ def with_borrowed(
     borrower = Borrower(skill.folder, root, prepare)
     borrower.take(lacking)
     return skill.borrowing(borrower.files)
-
-
-def load_skill(path: Path, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
-    """Its SKILL.md alone, given that file or its folder."""
-    file = skill_file(path)
-    return parse_skill(read_text(file, MAX_SKILL_BYTES), file, bounds)
-
-
-def parse_skill(text: str, path: Path | None, bounds: Bounds = DEFAULT_BOUNDS) -> Skill:
-    if path and path.name.lower() in map(str.lower, INSTRUCTION_FILES):
-        return Skill(path.stem, path, text, bounds=bounds, always_in_prompt=True)
-    front = read_frontmatter(text)
-    warnings = tuple(f"{path or SKILL_FILE}: {oddity}." for oddity in _oddities(text, front, path))
-    name = one_line(front.name, 200) or (name_by_place(path) if path else "") or "skill"
-    return Skill(name, path, text, front.description, bounds, warnings)
 
 
 def skill_body(text: str) -> str:
@@ -320,33 +351,3 @@ def name_by_place(path: Path) -> str:
 
 def is_skill_file(path: Path | str) -> bool:
     return os.path.basename(path).lower() == SKILL_FILE.lower()  # noqa: PTH119 (asked of every file in a project)
-
-
-def _oddities(text: str, front: Frontmatter, path: Path | None) -> Iterator[str]:
-    if "\r" in text and "\n" not in text:
-        yield "has CR line ends, so it reads as one line. Save it with LF or CRLF"
-    else:
-        installed = path and is_skill_file(path) and path.absolute().parent.parent.name == "skills"
-        yield from frontmatter_oddities(text, front, name_by_place(path) if path and installed else None)
-    if has_open_keep_region(text):
-        yield "has no <!-- /skillopt:keep --> after its last keep marker, so all that follows the marker is kept"
-
-
-@dataclass(frozen=True)
-class Shrinkable(Skill):
-    """Any amount may go. The frontmatter, keep blocks and links stay whole, and it may not grow."""
-
-    count: TokenCount = field(default_factory=TokenCount)
-
-    @classmethod
-    def of(cls, skill: Skill, count: TokenCount) -> "Shrinkable":
-        return cls(
-            **{name: getattr(skill, name) for name in Skill.__dataclass_fields__ if name in vars(skill)}, count=count
-        )
-
-    def violations(self, version: Snapshot | str) -> tuple[str, ...]:
-        version = self.version(version)
-        found = [each.message for each in lasting_violations(self.snapshot, version)]
-        if self.count.of(version) > self.count.of(self.snapshot):
-            found.append("The candidate takes more tokens than the baseline.")
-        return tuple(found)

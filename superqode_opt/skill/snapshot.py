@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -13,7 +14,8 @@ BOM = "\ufeff"
 
 MAIN = ""
 """The path of the artifact's own file, such as SKILL.md, whatever that is called on disk."""
-_NOT_CODE = {".md", ".mdx", ".markdown", ".txt", ".rst", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".csv", ".tsv"}
+MARKDOWN = (".md", ".mdx", ".markdown")
+_NOT_CODE = {*MARKDOWN, ".txt", ".rst", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".csv", ".tsv"}
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,9 @@ class File:
 
     @classmethod
     def of(cls, data: bytes, *, executable: bool = False) -> "File":
-        try:
-            if b"\0" not in data:
+        if b"\0" not in data:
+            with suppress(UnicodeDecodeError):
                 return cls(data.decode(), False, executable)
-        except UnicodeDecodeError:
-            pass
         return cls(b64encode(data).decode(), True, executable)
 
     @property

@@ -70,7 +70,7 @@ class CiFiles:
         self._write(suites, eval_view(report), rows, report.tasks_file, titles)
 
     def write_staged(self, run: "RunRecord") -> None:
-        from superqode_opt.runs.run_folder import shown_path
+        from superqode_opt.core.files import shown_path
         from superqode_opt.views.run import report_view
 
         rows = run.advised().tasks

@@ -5,12 +5,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from superqode_opt.core.files import shown_path
 from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import command_line, one_line, plural
 from superqode_opt.gate.trial import Advice
 from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.results import HEADINGS
-from superqode_opt.runs.run_folder import RunFolder, reference_to, shown_path
+from superqode_opt.runs.run_folder import RunFolder, reference_to
 from superqode_opt.views import tasks, wording
 from superqode_opt.views.advice import ONLY_PLANS, measuring
 from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Details, Diff, Heading, Table, Text, tone_of

@@ -104,10 +104,10 @@ def test_keep_regions_stay():
 @pytest.mark.parametrize(
     ("baseline", "candidate", "cause"),
     [
-        (BASE, BASE.replace("\n", "\r\n"), "CRLF line ends where the baseline has LF"),
-        (BASE.replace("\n", "\r\n", 3), BASE, "LF line ends where the baseline has mixed"),
-        ("\ufeff" + BASE, BASE, "without the baseline's BOM"),
-        (BASE, "\ufeff" + BASE, "with a BOM"),
+        (BASE, BASE.replace("\n", "\r\n"), "with CRLF line ends, and the baseline with LF"),
+        (BASE.replace("\n", "\r\n", 3), BASE, "with LF line ends, and the baseline with CRLF and LF"),
+        ("\ufeff" + BASE, BASE, "the baseline with LF line ends and a BOM"),
+        (BASE, "\ufeff" + BASE, "saved with LF line ends and a BOM"),
     ],
     ids=["crlf", "mixed", "bom-lost", "bom-gained"],
 )

@@ -65,7 +65,12 @@ def test_an_unreadable_skill_does_not_stop_the_rest(tmp_path):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [("reveiw", 'Did you mean "review"'), ("x" * 300, "Found: review"), ("", "No skill"), ("~nobody-/x", "no such")],
+    [
+        ("reveiw", 'Did you mean "review"'),
+        ("x" * 300, "Use one of: review"),
+        ("", "No skill"),
+        ("~nobody-/x", "no such"),
+    ],
     ids=range(4),
 )
 def test_a_missing_skill_gets_advice(tmp_path, given, message):
@@ -107,3 +112,20 @@ def test_evals_go_to_the_nearest_skill_that_they_name(tmp_path):
     found = [known.of(a), known.of(a, triggers=True), known.of(b), known.of(c)]
     assert found == [tmp_path / list(files)[number] for number in (0, 1, 2, 4)]
     assert known.of(d) is None
+
+
+def test_a_plugin_s_evals_go_to_its_only_skill_or_to_the_one_that_their_folder_names(cli, tmp_path):
+    plugin = tmp_path / "plugins/git"
+    subject = load_skill(write(plugin / "skills/subject"))
+    (plugin / ".claude-plugin").mkdir()
+    (plugin / "evals/subject/short").mkdir(parents=True)
+    (plugin / "evals/subject/short/prompt.md").write_text("Write a subject.")
+    assert ProjectEvals(tmp_path).of(subject) == plugin / "evals"
+    assert ProjectEvals(tmp_path).of(subject, triggers=True) is None
+
+    notes = load_skill(write(plugin / "skills/notes"))
+    assert [ProjectEvals(tmp_path).of(skill) for skill in (subject, notes)] == [plugin / "evals/subject", None]
+    (plugin / "evals/subject/short/graders").mkdir()
+    (plugin / "evals/subject/short/graders/ticket.md").write_text("---\ntype: regex\npattern: VT-\n---\n")
+    plan = cli("harness", "eval", "--skill", "subject", "--model", "openai/m", "--json", cwd=tmp_path)
+    assert plan.json["task_count"] == 1

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.secrets import Scrubber, hide_credentials, hide_keys, scrub
+from superqode_opt.core.transcript import ToolCall, Transcript
 
 CREDENTIALS = [
     ("use {}", "ghp_" + "abcdefghij" * 3),
@@ -98,3 +100,16 @@ def test_random_keys_are_hidden_and_ordinary_text_is_kept():
     assert sum(key in scrub(key) for key in keys) <= 5
     text = "The key is missing in src/Components/UserProfileCard2/index.tsx: sort(key=len), token = lexer.next()"
     assert scrub(f"{text} {Path.home()}/a") == f"{text} ~/a"
+
+
+def test_harmless_work_is_kept_without_building_a_scrubber(monkeypatch):
+    monkeypatch.setattr("superqode_opt.core.rollout.Scrubber", None)
+    rollout = Rollout(Transcript("[VT-170] pass the key to parse_line", tool_calls=(ToolCall("bash", "{}", "ok"),)))
+    assert rollout.without_secrets(keep="") is rollout
+
+
+@pytest.mark.parametrize(("text", "secret"), CREDENTIALS)
+def test_the_quick_look_misses_no_credential(text, secret):
+    call = ToolCall("bash", result=text.format(secret), said="Let me look.")
+    clean = Rollout(Transcript("Done.", tool_calls=(call,))).without_secrets(keep="")
+    assert clean.scrubbed and secret not in clean.transcript.tool_calls[0].result

@@ -78,6 +78,7 @@ def test_no_model_is_sent_a_private_file_and_the_plan_names_it(project, layout):
     result = evaluate(project)
     assert result.code == 0 and RIGHT in sent(project) and TOKEN not in sent(project)
     assert "config.json, link.txt, prod.env" in " ".join(result.stderr.split())
+    assert f"Warning: {project.folder.relative_to(project.root)}: these stay private" in result.stderr
 
 
 def test_an_agent_gets_packages_and_a_file_that_its_task_lists(project):

@@ -9,11 +9,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, read_text
+from superqode_opt.core.files import MEGABYTE, read_text, shown_path
 from superqode_opt.core.text import format_score
 from superqode_opt.extras.printout import Printout
 from superqode_opt.jobs.options import RunReference
-from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.runs.store import FinishedRun
 from superqode_opt.search.ledger import Fate, LedgerEntry, describe_change
 from superqode_opt.skill.candidate import Candidate

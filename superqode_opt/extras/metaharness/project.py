@@ -9,14 +9,13 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import make_ignored_folder, read_text
+from superqode_opt.core.files import make_ignored_folder, read_text, shown_path
 from superqode_opt.core.text import plural, safe_name
 from superqode_opt.extras.options import OWN_BACKEND, OptimizeHarnessOptions, ScoreOptions
 from superqode_opt.extras.printout import Printout
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.spec.artifact import SpecArtifact, SpecRunner, load_spec_artifact
 from superqode_opt.harness.spec.schema import MAX_SPEC_BYTES
-from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.options import Bounds
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks import exporting

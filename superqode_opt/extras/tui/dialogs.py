@@ -15,13 +15,14 @@ from textual.widgets import Button, Static
 
 from superqode_opt.cli.command import root
 from superqode_opt.core.errors import InputError, SuperqodeOptError
+from superqode_opt.core.files import shown_path
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import dollars
 from superqode_opt.extras.tui.command_line import OWN_COMMANDS
 from superqode_opt.extras.tui.texts import diff_table, plain, rendered
 from superqode_opt.jobs.stage_skill import open_editor, revise, write_draft
 from superqode_opt.jobs.table import JOBS, load
-from superqode_opt.runs.run_folder import find_run, shown_path
+from superqode_opt.runs.run_folder import find_run
 from superqode_opt.views.blocks import Fields, Heading
 
 _VERBS = {"skills adopt": "Adopt", "skills rollback": "Roll back", "skills comment": "Add"}

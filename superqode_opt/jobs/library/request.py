@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from superqode_opt.core.errors import InputError
+from superqode_opt.core.files import shown_path
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import listing, plural, same_skill, skill_key
@@ -30,7 +31,6 @@ from superqode_opt.jobs.measuring import Match, Measurements, on_each_model, sch
 from superqode_opt.jobs.options import CheckOptions
 from superqode_opt.jobs.project import Project, usual_harness, without_answers
 from superqode_opt.jobs.skills import skills_dir_of
-from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill import git
 from superqode_opt.skill.description import as_choices
 from superqode_opt.skill.document import pitch_of

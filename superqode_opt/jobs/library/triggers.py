@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from superqode_opt.core.errors import CancelledError, InputError, SuperqodeOptError
-from superqode_opt.core.files import STATE_FOLDER, make_state_folder, write_atomically
+from superqode_opt.core.files import STATE_FOLDER, make_state_folder, shown_path, write_atomically
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor
 from superqode_opt.core.text import command_line, listing, one_line, plural, skill_key
@@ -21,7 +21,6 @@ from superqode_opt.jobs.project import Project, harness_flags, name_or_path, usu
 from superqode_opt.jobs.skills import skills_dir_of
 from superqode_opt.jobs.starting.draft import BATCH, STOPPED, DraftPlan, draft
 from superqode_opt.models.agents.registry import AGENTS
-from superqode_opt.runs.run_folder import shown_path
 from superqode_opt.skill.description import as_choices
 from superqode_opt.skill.discovery import find_skill, project_skills
 from superqode_opt.skill.document import is_manual_only

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import digest
+from superqode_opt.core.files import digest, shown_path
 from superqode_opt.core.text import listing, skill_key
 from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.library.queries import at_risk, read_queries
@@ -15,7 +15,7 @@ from superqode_opt.jobs.options import OptimizeSkillOptions
 from superqode_opt.jobs.project import Project, usual_harness, usual_tasks
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.runs.run import Optimization
-from superqode_opt.runs.run_folder import RunFolder, shown_path
+from superqode_opt.runs.run_folder import RunFolder
 from superqode_opt.runs.store import header_of
 from superqode_opt.search.engine import Engine
 from superqode_opt.skill.description import Description, Descriptions
