@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.search.real.model import NAME, PREFIX, Classifier
-from benchmarks.search.real.routing import load_jobs
+from benchmarks.search.real.model import NAME, Classifier
+from benchmarks.search.real.routing import PREFIX, load_jobs
 
 
 @torch.inference_mode()

@@ -1,4 +1,4 @@
-"""SmolLM3-3B, greedily: logits for the allowed labels from one forward pass, or a line of free text.
+"""SmolLM3-3B, greedily: logits for the allowed labels from one forward pass.
 
 The linear layers run in int8, which is several times faster than bfloat16 on a CPU with VNNI and no AMX. Inputs and
 weights are first turned by one Hadamard matrix: their product stays the same, and the outliers that would ruin the
@@ -20,16 +20,14 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
 
+from benchmarks.search.real.routing import PREFIX, SUFFIX
+
 NAME = "HuggingFaceTB/SmolLM3-3B"
-# The model's own template under `/no_think /system_override`, which leaves out the date and the other metadata.
-PREFIX = "<|im_start|>system\n{}<|im_end|>\n<|im_start|>user\n"
-SUFFIX = "{}<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n"
 BLOCK = 32
 """Prefixes share their keys and values in blocks of this many tokens."""
 CACHED_BLOCKS = 1024
 """About 4.8 GB."""
 BLOCKS_A_PASS = 16
-MOST_TOKENS = 40
 
 
 def _hadamard(size: int) -> Tensor:
@@ -113,23 +111,6 @@ class Classifier:
         hidden, _ = self._forward(pieces, past, consecutive=False)
         last = self._norm(hidden[[end - 1 for end in accumulate(map(len, pieces))]], self._final_norm)
         return (last[:, None] * self._embedding[self.label_tokens(labels)].float()).sum(-1)
-
-    @torch.inference_mode()
-    def line(self, system: str, message: str) -> str:
-        """The reply, up to the end of its first line. Each token takes a forward pass."""
-        with self._prefix_locks[hash(system)]:
-            past = self._prefix(tuple(self.tokens(PREFIX.format(system))))
-        piece = self.tokens(SUFFIX.format(message))
-        said: list[int] = []
-        while len(said) < MOST_TOKENS and "\n" not in self._tokenizer.decode(said).lstrip():
-            hidden, states = self._forward([piece], past, consecutive=False)
-            past = [*past, torch.stack(states)]
-            last = self._norm(hidden[-1], self._final_norm)
-            piece = [int((self._embedding @ last.to(self._embedding.dtype)).argmax())]
-            if piece == self.tokens("<|im_end|>"):
-                break
-            said += piece
-        return self._tokenizer.decode(said).strip().partition("\n")[0]
 
     def _prefix(self, tokens: tuple[int, ...]) -> list[Tensor]:
         keys = [tokens[: start + BLOCK] for start in range(0, len(tokens), BLOCK)]

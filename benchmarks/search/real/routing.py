@@ -16,6 +16,9 @@ HELD_IN = 50
 UNSEEN = 100
 PROMPT = 'Classify the topic: "{}"'
 """Given the bare message, the model starts to answer it, and its logits for the labels mean little."""
+# SmolLM3's own template under `/no_think /system_override`, which leaves out the date and the other metadata.
+PREFIX = "<|im_start|>system\n{}<|im_end|>\n<|im_start|>user\n"
+SUFFIX = "{}<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n"
 
 # Each class gets a name of one token, so that a reply is one forward pass.
 _CLINC = {

@@ -1,8 +1,9 @@
 """A loopback OpenAI-compatible server that keeps every reply in FOLDER, so that a run replays for nothing.
 
-python -m benchmarks.search.real.server FOLDER [--port N]
+python -m benchmarks.search.real.server FOLDER [--port N] [--llama URL]
 
-The model `labels-yes-no` is SmolLM3-3B, held to those one-token labels, and `line` is the same, free to write one line.
+The model `labels-yes-no` is SmolLM3-3B, held to those one-token labels. The model `line` is free to write one line,
+which is too slow for `model.py`: it takes `--llama`, the address of llama.cpp's server running SmolLM3-3B.
 The model `proposer-NAME` is whoever answers the queue NAME with `answer.py`.
 """
 
@@ -14,14 +15,16 @@ import time
 from concurrent.futures import Future
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from threading import Condition, Thread
+from threading import Condition, Lock, Thread
+from urllib.request import ProxyHandler, Request, build_opener
 
 from benchmarks.search.real.answer import write_whole
-from benchmarks.search.real.model import Classifier
+from benchmarks.search.real.routing import PREFIX, SUFFIX
 
 CORES = 2
 BATCH = 16
 GATHER_SECONDS = 0.05
+MOST_TOKENS = 40
 
 
 def _digest(text: str) -> str:
@@ -32,6 +35,8 @@ class Rollouts:
     """Answers each prompt once. Waiting messages of one system prompt go through the model together."""
 
     def __init__(self, folder: Path) -> None:
+        from benchmarks.search.real.model import Classifier
+
         self._classifier, self._folder = Classifier(), folder
         self._waiting: dict[tuple[str, tuple[str, ...]], list[tuple[str, Future[str]]]] = {}
         self._asked: dict[Path, Future[str]] = {}
@@ -84,9 +89,33 @@ class Rollouts:
             print(f"{len(replies)} rollouts, {seconds:.2f} CPU s, system {_digest(system)[:8]}", flush=True)
 
     def _replies(self, system: str, messages: tuple[str, ...], labels: tuple[str, ...]) -> list[str]:
-        if not labels:
-            return [self._classifier.line(system, message) for message in messages]
         return [labels[index] for index in self._classifier.logits(system, messages, labels).argmax(1).tolist()]
+
+
+class Lines:
+    """Answers each prompt once, greedily, and one at a time, so that llama.cpp keeps the skill's prefix cached."""
+
+    def __init__(self, folder: Path, llama: str) -> None:
+        self._folder = folder
+        self._llama = llama
+        self._lock = Lock()
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def answer(self, system: str, message: str, labels: tuple[str, ...]) -> str:
+        if labels:
+            raise ValueError("With --llama the model is line.")
+        path = self._folder / _digest(json.dumps([system, message]))
+        with self._lock:
+            if not path.exists():
+                write_whole(path, self._line(system, message))
+        return path.read_text(encoding="utf-8")
+
+    def _line(self, system: str, message: str) -> str:
+        prompt = PREFIX.format(system) + SUFFIX.format(message)
+        body = json.dumps({"prompt": prompt, "temperature": 0, "n_predict": MOST_TOKENS, "stop": ["\n"]})
+        request = Request(f"{self._llama}/completion", body.encode(), {"Content-Type": "application/json"})
+        with build_opener(ProxyHandler({})).open(request) as response:
+            return json.load(response)["content"].strip()
 
 
 def proposal(queue: Path, prompt: str) -> str:
@@ -102,16 +131,17 @@ def proposal(queue: Path, prompt: str) -> str:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, folder: Path, port: int) -> None:
+    def __init__(self, folder: Path, port: int, llama: str | None) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
-        self.folder, self.rollouts = folder, Rollouts(folder / "rollouts")
+        self.folder = folder
+        self.rollouts = Lines(folder / "rollouts", llama) if llama else Rollouts(folder / "rollouts")
 
     def reply(self, model: str, messages: list[dict[str, str]]) -> str:
         if queue := re.fullmatch(r"proposer-([\w-]+)", model):
             return proposal(self.folder / queue[1], "\n\n".join(message["content"] for message in messages))
         kind, *labels = model.split("-")
-        if model != "line" and (kind != "labels" or not labels):
-            raise ValueError("The model is line, labels-A-B-... or proposer-QUEUE.")
+        if not (labels if kind == "labels" else model == "line" and isinstance(self.rollouts, Lines)):
+            raise ValueError("The model is labels-A-B-..., proposer-QUEUE or, with --llama, line.")
         if [message["role"] for message in messages] not in (["user"], ["system", "user"]):
             raise ValueError("Send one user message, after at most one system message.")
         *system, user = (message["content"].strip() for message in messages)
@@ -143,8 +173,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--port", type=int, default=0)
+    parser.add_argument("--llama", metavar="URL")
     options = parser.parse_args()
-    with _Server(options.folder, options.port) as server:
+    with _Server(options.folder, options.port, options.llama) as server:
         write_whole(options.folder / "url", f"http://127.0.0.1:{server.server_port}/v1")
         server.serve_forever()
 
