@@ -143,13 +143,11 @@ class Keeper:
         outcome = self.grade(job.order, rollout, site)
         new = [result for result in outcome.checks if result.key and result.key not in rollout.grades]
         grades = {result.key: result for result in new if result.kind != Judged.kind}
+        if grades and job.rollout:
+            self.store.add_grades(job.rollout, replace(rollout, grades={**rollout.grades, **grades}))
         if is_new and job.rollout:
-            graded = replace(rollout, grades={**rollout.grades, **grades})
             cost = None if outcome.usage.cost is None else outcome.cost
-            subject = bill_subject(job.order.arm.runner, job.order.task)
-            self.store.finish(job.rollout, graded, subject, Bill(cost, outcome.seconds))
-        elif grades:
-            self.store.add_grades(job.rollout, grades)
+            self.store.add_bill(bill_subject(job.order.arm.runner, job.order.task), Bill(cost, outcome.seconds))
         if not _judge_failed(outcome):
             self._done_with.add(job.rollout)
         is_void = outcome.status == "error" and not outcome.ungraded

@@ -39,7 +39,11 @@ _FEWEST_TO_CONFIRM = 12
 SMALLEST_SEARCH = 10
 _USUAL_RERUNS = 10
 _USUAL_TO_CONFIRM = 20
-_ROLLOUTS_PER_OPEN_TASK = 7
+_PACE_OF_A_SEARCH = 2
+_PACE_OF_A_COMPARISON = 6
+"""Times the square of the open tasks. One is mostly chance, and is soon cleared; several make a claim to prove."""
+_LONG_PROOF = 70
+"""On few tasks a run may well draw so many more, though the plan expected fewer."""
 _OPEN_TASKS_FOR_A_WINNER = 4
 """With fewer, a search often finds no candidate that is worth a pass over all the tasks."""
 _ROLLOUTS_PER_PROPOSAL = 5
@@ -182,10 +186,12 @@ def revised(design: Design, budget: Budget, seen: Sequence[Outcome], *, every_ta
     to_come = rest
     if not every_task:
         passes = budget.left("winner", "proof") * min(1, len(still_open) / _OPEN_TASKS_FOR_A_WINNER)
-        to_come = min(rest, round(_ROLLOUTS_PER_OPEN_TASK * len(still_open) + passes) or len(by_task) // 2)
+        each = len(still_open) * (_PACE_OF_A_SEARCH if budget.left("search") else _PACE_OF_A_COMPARISON)
+        most = min(max(rest, _LONG_PROOF), design.plan.most_rollouts - done)
+        to_come = min(most, round(each * len(still_open) + passes) or len(by_task) // 2)
     # An open task is drawn again and again, and it is often a dear one.
     likely = [*seen, *(outcome for outcomes in still_open for outcome in outcomes)]
-    cost = to_come * fmean(outcome.cost for outcome in likely) + design.helping * to_come / rest
+    cost = to_come * fmean(outcome.cost for outcome in likely) + design.helping * min(1, to_come / rest)
     return replace(
         design.plan,
         expected_rollouts=done + to_come,

@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -82,6 +82,7 @@ class Store:
         self._path = root and root.absolute() / FOLDER / FILE
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
+        self._later: list[_Statement] = []
 
     def keep(self, slot: str, owner: str, rollout: Rollout) -> str:
         """Gives the name that it is kept under, or nothing. `slot` says what was asked for."""
@@ -118,15 +119,11 @@ class Store:
             files[place] = replace(files[place], **{part: data})
         return replace(rollout, files=tuple(files))
 
-    def add_grades(self, name: str, grades: Mapping[str, CheckResult]) -> None:
-        if rollout := self.rollout(name, with_contents=False):
-            graded = replace(rollout, grades={**rollout.grades, **grades})
-            self._rows("UPDATE rollouts SET json = ? WHERE name = ?", to_json(_codec(), graded), name)
+    def add_grades(self, name: str, graded: Rollout) -> None:
+        self._write_later("UPDATE rollouts SET json = ? WHERE name = ?", _without_contents(graded), name)
 
-    def finish(self, name: str, graded: Rollout, subject: str, bill: Bill) -> None:
-        """Adds a new rollout's grades and its bill, in one write."""
-        grades = ("UPDATE rollouts SET json = ? WHERE name = ?", (_without_contents(graded), name))
-        self._execute([grades, ("INSERT INTO bills VALUES (?, ?, ?, ?)", (subject, time.time(), *bill))])
+    def add_bill(self, subject: str, bill: Bill) -> None:
+        self._write_later("INSERT INTO bills VALUES (?, ?, ?, ?)", subject, time.time(), *bill)
 
     def rulings(self, work: str) -> dict[str, CheckResult]:
         """All that judges have said of this work, by the keys of their statements."""
@@ -183,8 +180,16 @@ class Store:
         return True
 
     def close(self) -> None:
+        if self._later:
+            self._execute([])
         with self._lock:
             self._give_up()
+
+    def _write_later(self, query: str, *values: object) -> None:
+        """With the next statement, which halves the transactions. It is for what a kill may lose at no cost."""
+        with self._lock:
+            if self._database is not None:
+                self._later.append((query, values))
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         return self._execute([(query, values)]) or []
@@ -199,8 +204,9 @@ class Store:
                     return None
                 rows = []
                 with self._connected(self._path) as database:
-                    for query, values in statements:
+                    for query, values in (*self._later, *statements):
                         rows = database.execute(query, values).fetchall()
+                self._later.clear()
             except (OSError, sqlite3.Error) as error:
                 self._fail(self._path, error)
                 return None

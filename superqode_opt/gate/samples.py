@@ -126,11 +126,11 @@ class Sampler:
         draws: set[Draw] = set()
         needs: list[Need] = []
         for group in groups:
-            added = set(self._unread(group)) - draws
+            added = [draw for draw in self._unread(group) if draw not in draws]
             room -= self._price(added)
             if room < 0:
                 break
-            draws |= added
+            draws.update(added)
             needs += group
         return needs
 

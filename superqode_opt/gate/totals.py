@@ -22,8 +22,8 @@ _DEAREST_OFFER = 3
 _LOOKS_AT_LOSSES = 3
 """How often the tasks that trail are run again before they outweigh a proved gain."""
 
-_PAIRS_AT_LOOK = (1, 2, 4, 9)
-_LEVELS = (0.01, 0.01, 0.01, 0.032)
+_PAIRS_AT_LOOK = (1, 2, 5, 11)
+_LEVELS = (0.01, 0.015, 0.015, 0.035)
 """Of the looks at the held-out tasks. A look that must be the last has the last level."""
 _PROMISING = 0.15
 _LOOKS_BETTER = 0.3
