@@ -13,7 +13,7 @@ from superqode_opt.core.errors import BudgetError, CallError, CapError, TimedOut
 from superqode_opt.core.outcome import Outcome, Preference, Scorecard
 from superqode_opt.core.progress import Monitor, Progress
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.text import plural, printable
+from superqode_opt.core.text import Scale, plural, printable
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.arm import Arm, Order, Sides
 from superqode_opt.experiment.budget import Budget, Caps, Purse
@@ -81,6 +81,8 @@ class Experiment:
         self._phase = ""
         self.to_restate: Design | None = None
         """A plan to say again once a comparison has had its first pass, and wants more."""
+        self.scale: Scale = "share"
+        """How the best score so far is shown."""
         self._best_score: float | None = None
         self._started = time.monotonic()
         self._paid_at_start = journal.paid.total()
@@ -355,7 +357,8 @@ class Experiment:
         if spent > self._paid_at_start and spent < self._expected:
             pace = (time.monotonic() - self._started) / (spent - self._paid_at_start)
             seconds_left = pace * (self._expected - spent)
-        self._monitor.progressed(Progress(self._phase, spent, max(spent, self._most), self._best_score, seconds_left))
+        most = max(spent, self._most)
+        self._monitor.progressed(Progress(self._phase, spent, most, self._best_score, seconds_left, self.scale))
 
     def _hold_caps(self, jobs: Sequence[RolloutJob]) -> None:
         """The journal may hold rollouts that a resumed run no longer asks for. They were paid for all the same."""

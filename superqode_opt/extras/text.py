@@ -9,7 +9,7 @@ from pathlib import Path
 
 from superqode_opt.core.errors import InputError, SuperqodeOptError
 from superqode_opt.core.files import digest, read_text, same_file, shown_path, write_atomically
-from superqode_opt.core.progress import Monitor, Plan, Progress
+from superqode_opt.core.progress import Monitor
 from superqode_opt.core.secrets import hide_keys
 from superqode_opt.core.text import one_line
 from superqode_opt.experiment.arm import Arm
@@ -49,7 +49,7 @@ def optimize_text(given: OptimizeTextOptions, monitor: Monitor) -> Printout:
     assert job.design
     # The cap on calls ends the search. A proposal that is dropped costs none, so there is room for those.
     options = replace(options, max_candidate_proposals=5 * job.design.plan.most_rollouts)
-    run = run_pipeline(job, options, _OnOpenScale(monitor))
+    run = run_pipeline(job, options, monitor)
     assert isinstance(run, RunRecord), "this command is always live"
     return _ending(run, options.output_file)
 
@@ -144,20 +144,6 @@ def _texts_run_before(resume: str | None) -> int:
     folder = RunFolder(Path(resume))
     with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
         return len({text for text, _, _ in journal.outcomes})
-
-
-class _OnOpenScale(Monitor):
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor = monitor
-
-    def planned(self, plan: Plan) -> None:
-        self._monitor.planned(plan)
-
-    def allows(self, question: str) -> bool:
-        return self._monitor.allows(question)
-
-    def progressed(self, progress: Progress) -> None:
-        self._monitor.progressed(replace(progress, scale="open"))
 
 
 def _ending(run: RunRecord, output: Path | None) -> Printout:

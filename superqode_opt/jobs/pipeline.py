@@ -79,6 +79,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
             caps=caps_of(design, options),
             keeper=stack.enter_context(keeper_for(journal, options, "first samples")),
         )
+        experiment.scale = design.plan.scale
         proposer = None
         if job.proposer and backend:
             model = MeteredModel(job.proposer, backend, experiment, options.max_reflection_cost)

@@ -259,7 +259,7 @@ def test_a_folder_is_run_and_exported(imported, cli, tmp_path):
             "limit",
         ),
         ({"e.json": {"skill_name": "notes", "items": [{"ask": "p"}]}}, None, "has no list of cases"),
-        ({"e.jsonl": '{"input": "p", "ideal": "x"}'}, None, "OpenAI Evals, a format that is not read"),
+        ({"e.jsonl": '{"input": "p", "ideal": "x"}'}, None, 'line 1.*unknown key "i'),
     ],
 )
 def test_what_cannot_be_read_gets_one_error(imported, files, name, message):

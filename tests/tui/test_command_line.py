@@ -44,10 +44,12 @@ async def test_the_line_has_completions_help_and_a_history(tmp_path):
         assert tui.app.entry.value == "harness eval --split held-"
         await tui.press("escape")
         await tui.enter("help")
-        await tui.sees(":init", "Start here")
+        await tui.sees("Keys")
+        await tui.press("end")
+        await tui.sees(":clear", "Empty the output.")
         await tui.press("escape")
         await tui.enter("help loop eval")
-        await tui.sees("Usage: :loop eval", "Which to score.")
+        await tui.sees("Usage: :loop eval", "Score a candidate")
         await tui.press("colon", "x", "up", "up")
         assert tui.app.entry.value == "help"
         await tui.press("down", "down")

@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any, cast
 
 from distributed import Client, KilledWorker, LocalCluster
@@ -205,27 +204,17 @@ def _disconnect(client: Any) -> None:
 
 def _require_same_versions(client: Any) -> None:
     """Rollouts travel as pickles. Nothing of this package is sent here, as the other side may lack it."""
-    found = client.get_versions()
-    own = _stack(found["client"])
-    _require_same("The scheduler", _stack(found["scheduler"]), own)
+    found = client.get_versions(packages=["superqode_opt"])
+    machines = {"The scheduler": found["scheduler"]}
     for address, versions in found["workers"].items():
-        _require_same(f"The worker {address}", _stack(versions), own)
-    try:
-        installed = {"The scheduler": client.run_on_scheduler(version, PACKAGE)}
-    except ImportError as error:
-        installed = {"The scheduler": error}
-    installed |= {f"The worker {at}": each for at, each in client.run(version, PACKAGE, on_error="return").items()}
-    for name, theirs in installed.items():
-        if not isinstance(theirs, OSError):  # A worker that has just left.
-            has = f"{PACKAGE} {theirs}" if isinstance(theirs, str) else f"no {PACKAGE}"
-            _require_same(name, has, f"{PACKAGE} {version(PACKAGE)}")
+        machines[f"The worker {address}"] = versions
+    own = _installed(found["client"]["packages"])
+    for name, versions in machines.items():
+        if (theirs := _installed(versions["packages"])) != own:
+            raise InputError(f"{name} has {theirs}, and this client has {own}. Install the same on both.")
 
 
-def _stack(versions: dict[str, Any]) -> str:
-    packages = versions["packages"]
-    return f"Python {'.'.join(packages['python'].split('.')[:2])} with distributed {packages['distributed']}"
-
-
-def _require_same(name: str, theirs: str, own: str) -> None:
-    if theirs != own:
-        raise InputError(f"{name} has {theirs}, and this client has {own}. Install the same on both.")
+def _installed(packages: dict[str, Any]) -> str:
+    ours = f"{PACKAGE} {packages['superqode_opt']}" if packages["superqode_opt"] else f"no {PACKAGE}"
+    python = ".".join(packages["python"].split(".")[:2])
+    return f"{ours} on Python {python} with distributed {packages['distributed']}"

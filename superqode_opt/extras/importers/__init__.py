@@ -15,12 +15,6 @@ from superqode_opt.extras.importers.reading import folded, listed
 from superqode_opt.tasks.formats import Source
 
 _BY_FILES = {"a Harbor task": {"task.toml"}, "a Tessl scenario": {"task.md", "criteria.json"}}
-_BY_KEYS = {
-    "a Vally eval": {"stimuli"},
-    "a data set of OpenAI Evals": {"input", "ideal"},
-    "a data set of Inspect": {"input", "target"},
-    "a data set of LangSmith": {"inputs", "outputs"},
-}
 
 
 def read_foreign(path: Path, parse: Callable[[Path], Source]) -> Source | None:
@@ -37,7 +31,6 @@ def read_foreign(path: Path, parse: Callable[[Path], Source]) -> Source | None:
             return evals.read(source)
     except MisfitError as misfit:  # It lies outside of any case.
         raise InputError.at(path, None, printable(misfit.problem)) from None
-    _refuse_others(source)
     return None
 
 
@@ -63,21 +56,6 @@ def _refuse_lookalikes(source: Source) -> None:
         raise _refusal(source.path, "a waza eval")
     if top.get("type") == "weighted_checklist":
         raise _refusal(source.path, "a Tessl scenario")
-
-
-def _refuse_others(source: Source) -> None:
-    """For a file that no importer knows, before it is taken for one of our own."""
-    top = folded(source.data)
-    if "tasks" in top:
-        return
-    if any("should_trigger" in folded(part) for part in top.values()):
-        fix = "Give each skill a file of its own, with `should_trigger` at the top."
-        raise InputError.at(source.path, None, f"has a trigger set under each of its keys, which is not read. {fix}")
-    if source.data and isinstance(source.data, list):
-        top = folded(source.data[0])
-    for name, signs in _BY_KEYS.items():
-        if signs <= top.keys():
-            raise _refusal(source.path, name)
 
 
 def _refusal(path: Path, name: str) -> InputError:

@@ -18,6 +18,7 @@ from superqode_opt.extras.importers.reading import (
     UnsupportedError,
     folded,
     is_blank,
+    keys_in,
     listed,
     snake_case,
     text_check,
@@ -86,7 +87,7 @@ def recognises(source: Source) -> bool:
     top = folded(source.data)
     if "tasks" not in top and (top.keys() & {*_SKILL, *_GROUPS} or any(map(_is_case_list, top, top.values()))):
         return True
-    keys = _keys_in(top.get("tasks", [source.data] if top else source.data))
+    keys = keys_in(top.get("tasks", [source.data] if top else source.data))
     if "should_trigger" in keys:
         return True
     if source.path.suffix.lower() not in JSON_SUFFIXES or not keys & _SIGNS:
@@ -120,14 +121,9 @@ def read(source: Source) -> Source:
     return reading.source()
 
 
-def _keys_in(cases: object) -> set[str]:
-    written = {key for case in cases if isinstance(case, dict) for key in case} if isinstance(cases, list) else ()
-    return set(map(snake_case, written))
-
-
 def _is_case_list(key: str, value: object) -> bool:
     known = key in _LISTS or key in _TRIGGER_WORDS or key in _SIDES
-    return isinstance(value, list) and (known or "should_trigger" in _keys_in(value))
+    return isinstance(value, list) and (known or "should_trigger" in keys_in(value))
 
 
 def _case_lists(top: Entry, reading: Reading) -> Iterator[tuple[Steps, list[Any]]]:
@@ -366,9 +362,9 @@ def _on_a_file(kind: str, entry: Entry) -> CheckEntry | None:
 def _on_a_tool(entry: Entry, negate: bool) -> CheckEntry | None:
     if not _is_name(entry.peek(*_VALUES)):
         return None
-    exactly, least, most = (entry.text(*keys).removesuffix(".0") for keys in (_EXACTLY, _LEAST, _MOST))
-    least = least or exactly
-    most = most or exactly
+    exactly = entry.text(*_EXACTLY)
+    least = (entry.text(*_LEAST) or exactly).removesuffix(".0")
+    most = (entry.text(*_MOST) or exactly).removesuffix(".0")
     if negate and (least or most not in ("", "0")):
         return None
     if negate:

@@ -254,7 +254,9 @@ def _stubs_in(folder: Path, reading: Reading) -> dict[str, dict[str, Any]]:
     for server in _children(folder / "mocks").values():
         files = _children(server)
         described = _descriptions(files["_tools.json"]) if "_tools.json" in files else {}
-        for path in (path for name, path in files.items() if name.endswith(".md")):
+        for path in files.values():
+            if path.suffix.lower() != ".md":
+                continue
             written, body = _read_markdown(path)
             mock = reading.entry(written, "mocks.")
             name = f"{server.name}/{path.stem}"

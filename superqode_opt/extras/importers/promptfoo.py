@@ -23,7 +23,7 @@ from superqode_opt.extras.importers.promptfoo_parts import (
     read_typed,
     with_typed_values,
 )
-from superqode_opt.extras.importers.reading import Entry, Reading, UnsupportedError, folded, listed
+from superqode_opt.extras.importers.reading import Entry, Reading, UnsupportedError, folded, keys_in, listed
 from superqode_opt.tasks.formats import MAX_BYTES, Origin, Source
 
 _SKILL_STAYS_OUT = "The skill under test takes the place of these, so they are not in the prompt"
@@ -41,8 +41,7 @@ def recognises(source: Source) -> bool:
     tests = listed(source.data if isinstance(source.data, list) else top.get("tests"))
     if any("config" in folded(scenario) and "tests" in folded(scenario) for scenario in listed(top.get("scenarios"))):
         return True
-    written = {key for test in tests if isinstance(test, dict) for key in test}
-    keys = set(map(fold, written))
+    keys = keys_in(tests)
     return any(map(is_reference, tests)) or "vars" in keys or ("assert" in keys and "prompt" not in keys)
 
 
@@ -317,7 +316,8 @@ class _Importer:
             return as_text(prompt), [], ""
         history = []
         system = ""
-        for message in (self._reading.entry(message, "prompts.") for message in messages):
+        for written in messages:
+            message = self._reading.entry(written, "prompts.")
             role = message.text("role")
             content = message.text("content")
             if role in ("system", "developer"):

@@ -45,6 +45,15 @@ def folded(data: object) -> dict[str, Any]:
     return {snake_case(key): value for key, value in data.items()} if isinstance(data, dict) else {}
 
 
+def keys_in(cases: object) -> set[str]:
+    """Those of all the mappings in a list, in snake case."""
+    written: set[str] = set()
+    for case in cases if isinstance(cases, list) else ():
+        if isinstance(case, dict):
+            written.update(case)
+    return set(map(snake_case, written))
+
+
 def listed(value: object) -> list[Any]:
     return [item for item in (value if isinstance(value, list) else [value]) if not is_blank(item)]
 

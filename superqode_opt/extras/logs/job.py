@@ -168,8 +168,9 @@ class LogDrafts(Drafts):
         before = len(self.kept)
         task = {key: answer.get(key) for key in ("checks", "reference", "tools", "turns")}
         if answer.get("needs_history") is not False:
-            pairs = (zip(("user", "assistant"), exchange, strict=True) for exchange in moment.history)
-            task["history"] = [{"role": role, "content": text} for pair in pairs for role, text in pair]
+            history = task["history"] = []
+            for prompt, reply in moment.history:
+                history += [{"role": "user", "content": prompt}, {"role": "assistant", "content": reply}]
         super().take(json.dumps({"id": moment.id, "prompt": answer.get("prompt") or moment.prompt, **task}))
         if len(self.kept) > before and (problem := self._against_the_log(self.kept[-1], moment)):
             self.dropped.append(Dropped("weak", self.kept.pop().task.prompt, problem))

@@ -140,8 +140,8 @@ def _keep_out_of_git(path: Path) -> None:
 
 def _add_rules(file: Path, folder: str, name: str) -> None:
     """Has git ignore the file of that name, and what a kill may leave of writing it."""
-    folder, name = (re.sub(r"([\\*?\[ ])", r"\\\1", part) for part in (folder, name))
-    rules = os.fsencode(f"\n/{folder}{name}\n/{folder}.{name}.*\n")
+    escaped = re.sub(r"([\\*?\[ ])", r"\\\1", f"\n/{folder}{name}\n/{folder}.{name}.")
+    rules = os.fsencode(f"{escaped}*\n")
     if not file.exists() or rules not in file.read_bytes():
         file.parent.mkdir(exist_ok=True)
         with file.open("ab") as opened:

@@ -145,10 +145,10 @@ def status(options: StatusOptions) -> Printout:
     state = read_state(options.state)
     state.rules = state.rules.model_copy(update=options.stop_rules)
     standing = LoopStatus(state)
-    rows = [
-        [str(row.id), "" if row.parent is None else str(row.parent), _score(row, standing), one_line(row.why)]
-        for row in standing.candidates
-    ]
+    rows = []
+    for row in standing.candidates:
+        parent = "" if row.parent is None else str(row.parent)
+        rows.append([str(row.id), parent, _score(row, standing), one_line(row.why)])
     shown: list[Block] = [
         Text(state.objective, label="Objective"),
         Table(["candidate", "parent", "score", "why"], rows, states=2, most=len(rows)),

@@ -40,15 +40,10 @@ class _Manifest(BaseModel):
 def inspect_run(named: RunReference) -> Printout:
     run, entries = _read_run(named)
     run["fates"] = dict(Counter(entry.fate for entry in entries if entry.fate != "baseline"))
-
-    def change(prefix: str) -> str | None:
-        scores = [run.get(f"{prefix}{side}_score") for side in ("baseline", "best")]
-        return None if None in scores else " to ".join(format_score(score, run["scale"]) for score in scores)
-
     rows = {
         "engine": run["engine"],
-        "score" if run["scale"] == "open" else "held-in": change(""),
-        "held-out": change("held_out_"),
+        "score" if run["scale"] == "open" else "held-in": _change(run, "baseline_score", "best_score"),
+        "held-out": _change(run, "held_out_baseline_score", "held_out_best_score"),
         "candidates": ", ".join(f"{count} {fate}" for fate, count in run["fates"].items()) or "none",
         "rollouts": run["total_rollouts"],
         "stopped": run["stop_reason"],
@@ -62,6 +57,12 @@ def inspect_run(named: RunReference) -> Printout:
         Fields([(label, str(value)) for label, value in rows.items() if value is not None]),
     ]
     return Printout(shown, run)
+
+
+def _change(run: dict[str, Any], before: str, after: str) -> str | None:
+    if run.get(before) is None or run.get(after) is None:
+        return None
+    return f"{format_score(run[before], run['scale'])} to {format_score(run[after], run['scale'])}"
 
 
 def list_candidates(named: RunReference) -> Printout:
@@ -84,7 +85,8 @@ def _read_run(named: RunReference) -> tuple[dict[str, Any], Sequence[LedgerEntry
     record = reviewed.record
     run: dict[str, Any] = {"run": record.name, "path": record.output_dir, "best_path": record.staged_skill_path}
     run |= {key: getattr(record, key) for key in _OF_THE_RECORD}
-    run |= {f"held_out_{key}": getattr(record.held_out, key, None) for key in ("baseline_score", "best_score")}
+    run["held_out_baseline_score"] = record.held_out and record.held_out.baseline_score
+    run["held_out_best_score"] = record.held_out and record.held_out.best_score
     if reviewed.adoption:
         run["adopt_command"] = None
     return run, record.candidates

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import make_ignored_folder, read_text, shown_path
+from superqode_opt.core.files import read_text, shown_path
 from superqode_opt.core.text import plural, safe_name
 from superqode_opt.extras.options import OWN_BACKEND, OptimizeHarnessOptions, ScoreOptions
 from superqode_opt.extras.printout import Printout
@@ -76,7 +76,6 @@ class MetaProject:
             exporting.write_json(draft / "tasks.json", self._commands())
             if self.artifact.guidance:
                 (draft / EVIDENCE).write_text(self.artifact.guidance + "\n", encoding="utf-8")
-        make_ignored_folder(self.folder)
 
     def _config(self) -> dict[str, object]:
         options = self.options

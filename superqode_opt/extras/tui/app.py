@@ -23,7 +23,7 @@ from superqode_opt.extras.options import TuiOptions
 from superqode_opt.extras.printout import Printout
 from superqode_opt.extras.tui.child import Child, Output
 from superqode_opt.extras.tui.command_line import CommandInput, words_of
-from superqode_opt.extras.tui.dialogs import Confirm, DialogQuestion, Help, question_before
+from superqode_opt.extras.tui.dialogs import DialogQuestion, help_on, question_before
 from superqode_opt.extras.tui.review import ReviewPane
 from superqode_opt.extras.tui.texts import ACCENT, BAD, DOUBTFUL, GOOD, Rows, cell, colour_of, heading, plain
 from superqode_opt.jobs.review import RunRow
@@ -208,7 +208,7 @@ class Tui(App[None]):
             self.home.screen.set_focus(self.runs)
 
     def action_help(self) -> None:
-        self.push_screen(Help([]))
+        self.push_screen(help_on([]))
 
     @on(CommandInput.Submitted)
     def _entered(self, entered: CommandInput.Submitted) -> None:
@@ -220,7 +220,7 @@ class Tui(App[None]):
                 case ["clear"]:
                     self.output.empty()
                 case ["help", *topic]:
-                    self.push_screen(Help(topic))
+                    self.push_screen(help_on(topic))
                 case ["tui", *_]:
                     self._answer(entered.value, "This is the TUI.")
                 case [_, *_]:
@@ -240,7 +240,7 @@ class Tui(App[None]):
         line = shlex.join(words)
         try:
             if not self.child and (question := question or await question_before(words, self.suspend)):
-                if not await self.push_screen_wait(Confirm(question)):
+                if not await self.push_screen_wait(question.dialog()):
                     return
                 words = question.words or words
             if self.child:
@@ -272,4 +272,4 @@ class Tui(App[None]):
             return
         text = "A command is still running, and leaving stops it. An optimization can be resumed later."
         question = DialogQuestion("Quit?", text, "Stop it and quit")
-        self.push_screen(Confirm(question), lambda yes: self.exit() if yes else None)
+        self.push_screen(question.dialog(), lambda yes: self.exit() if yes else None)

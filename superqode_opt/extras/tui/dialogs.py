@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import click
+from rich.console import RenderableType
+from rich.text import Text
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
-from textual.widgets import Button, Static
+from textual.widgets import Static
 
 from superqode_opt.cli.command import root
 from superqode_opt.core.errors import InputError, SuperqodeOptError
@@ -38,30 +40,55 @@ _KEYS = [
 Suspend = Callable[[], AbstractContextManager[None]]
 
 
-class Help(ModalScreen[None]):
+@dataclass(frozen=True)
+class DialogQuestion:
+    title: str
+    text: str
+    yes: str
+    """What `y` does."""
+    diff: str = ""
+    words: list[str] | None = None
+    """What to run after a yes, where that is not the command as it was typed."""
+
+    def dialog(self) -> "Dialog":
+        answers = plain(f"y  {self.yes}", "bold") + plain("    n  Cancel")
+        return Dialog(self.title, plain(self.text), diff_table(self.diff), answers)
+
+
+class Dialog(ModalScreen[bool]):
+    """Only `y` is a yes."""
+
+    AUTO_FOCUS = "VerticalScroll"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,q,enter,question_mark,ctrl+c", "dismiss"),
+        Binding("y", "dismiss(True)"),
+        Binding("n,escape,enter,q,question_mark,ctrl+c", "dismiss(False)"),
         Binding("colon", "type", priority=True),
     ]
 
-    def __init__(self, topic: list[str]) -> None:
-        """Of the command that is named, or else of the keys and every command."""
+    def __init__(self, title: str, head: Text, body: RenderableType, keys: Text) -> None:
+        """The body scrolls, between the head and the keys."""
         super().__init__()
-        if topic:
-            self._page = Static(plain(_context_of(topic).get_help().replace("Usage: ", "Usage: :", 1)))
-        else:
-            summaries = {job.name: job.summary for job in JOBS.values() if not job.hidden} | OWN_COMMANDS
-            commands = [(f":{name}", summary) for name, summary in summaries.items()]
-            self._page = Static(rendered([Heading("Keys"), Fields(_KEYS), Heading("Commands"), Fields(commands)]))
+        self._box = Vertical(Static(head), VerticalScroll(Static(body)), Static(keys, id="keys"), id="dialog")
+        self._box.border_title = plain(title)
 
     def compose(self) -> ComposeResult:
-        page = VerticalScroll(self._page, id="help")
-        page.border_subtitle = "↑↓ scroll · esc close"
-        yield page
+        yield self._box
 
     async def action_type(self) -> None:
-        self.dismiss()
+        self.dismiss(False)
         await self.app.run_action("type")
+
+
+def help_on(topic: list[str]) -> Dialog:
+    """Of the command that is named, or else of the keys and every command."""
+    page: RenderableType
+    if topic:
+        page = plain(_context_of(topic).get_help().replace("Usage: ", "Usage: :", 1))
+    else:
+        summaries = {job.name: job.summary for job in JOBS.values() if not job.hidden} | OWN_COMMANDS
+        commands = [(f":{name}", summary) for name, summary in summaries.items()]
+        page = rendered([Heading("Keys"), Fields(_KEYS), Heading("Commands"), Fields(commands)])
+    return Dialog("Help", Text(), page, plain("↑↓ scroll    esc close", "dim"))
 
 
 def _context_of(path: list[str]) -> click.Context:
@@ -72,55 +99,6 @@ def _context_of(path: list[str]) -> click.Context:
             raise InputError(f"There is no command `{' '.join(path)}`. `:help` lists them.")
         context = click.Context(command, context, info_name=word)
     return context
-
-
-@dataclass(frozen=True)
-class DialogQuestion:
-    title: str
-    text: str
-    yes: str
-    """What the button says."""
-    diff: str = ""
-    words: list[str] | None = None
-    """What to run after a yes, where that is not the command as it was typed."""
-
-
-class Confirm(ModalScreen[bool]):
-    """Only an explicit yes gets past it."""
-
-    AUTO_FOCUS = "#no"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "dismiss(True)"),
-        Binding("n,escape,q,ctrl+c", "dismiss(False)"),
-        Binding("left,right", "app.focus_next"),
-        Binding("up,k", "scroll_diff(-1)"),
-        Binding("down,j", "scroll_diff(1)"),
-        Binding("pageup", "scroll_diff(-10)"),
-        Binding("pagedown", "scroll_diff(10)"),
-    ]
-
-    def __init__(self, question: DialogQuestion) -> None:
-        super().__init__()
-        self.question = question
-
-    def compose(self) -> ComposeResult:
-        with Vertical(id="dialog") as dialog:
-            dialog.border_title = plain(self.question.title)
-            yield Static(plain(self.question.text), id="question")
-            if self.question.diff:
-                dialog.border_subtitle = "↑↓ scroll"
-                dialog.add_class("with-diff")
-                yield VerticalScroll(Static(diff_table(self.question.diff)), can_focus=False)
-            with Horizontal():
-                yield Button(f"y  {self.question.yes}", id="yes", compact=True)
-                yield Button("n  Cancel", id="no", compact=True)
-
-    def on_button_pressed(self, pressed: Button.Pressed) -> None:
-        self.dismiss(pressed.button.id == "yes")
-
-    def action_scroll_diff(self, rows: int) -> None:
-        for diff in self.query(VerticalScroll):
-            diff.scroll_relative(y=rows, animate=False)
 
 
 async def question_before(words: list[str], suspend: Suspend) -> DialogQuestion | None:
