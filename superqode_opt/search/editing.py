@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import listing
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
-from superqode_opt.search.race import Race
-from superqode_opt.search.results import Results, mean_score
+from superqode_opt.search.results import Race, Results, mean_score
 from superqode_opt.search.steps import SearchStep, SelectParent, Strategy
 from superqode_opt.search.suggestions import Suggested, Suggester
 from superqode_opt.skill.candidate import Candidate
@@ -25,50 +23,37 @@ _CLOSE = 1
 """A candidate within this many tasks of the leader may be a parent too."""
 _MOST_FAILURES_SHOWN = 100
 _MISSES_IN_A_ROW = 6
-_ROLLOUTS_FOR_A_GAIN = 60
-_LEAST_GAIN = 1 / 30
-"""Steps no longer pay once that many rollouts have gained less than this share of the tasks, or less than two."""
-_ROLLOUTS_PER_FAILURE = 10
-"""While much is left to gain, a run of bad proposals must not end the climb, so it gets this many for each failure."""
 _CHECKED_AT_ONCE = 8
-
-
-class _Mark(NamedTuple):
-    gain: float
-    spent: int
 
 
 class Editing(Strategy):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._results = results = Results(problem)
-        self._suggester = Suggester(problem, results)
+        self._results = Results(problem)
+        self._suggester = Suggester(problem, self._results)
         self._accepted = [self.root]
         self._contenders = [self.root]
-        self._safe = [self.root]
+        self._checked = [self.root]
         """Each has run every task that it could break, and broke none."""
         self._on_other_models = {task.id for task in problem.tasks if task.model}
         """The search mends what it breaks there, and aims at nothing else."""
         self._takes_ties = problem.options.acceptance == "improvement_or_equal"
+        self._reserve = min(_REPAIR_SHARE * self._scorer.remaining, _REPAIR_PASSES * len(self._results.breakable))
         self._repairing = False
-        self._endings: dict[Candidate, str | None] = {}
-        """Why the climb had ended, if it had, when each leader went to be checked."""
-        self._reserve = min(_REPAIR_SHARE * self._scorer.remaining, _REPAIR_PASSES * len(results.breakable))
-        self._shown: Counter[str] = Counter()
+        self._failed_repairs = 0
         self._misses = 0
-        self._last_paid = _Mark(0.0, self._scorer.spent)
         self._out_of_evidence = False
+        self._shown: Counter[str] = Counter()
         self._forked: set[Candidate] = set()
         self._merged: list[Candidate] = []
 
     def plan(self, select_parent: SelectParent) -> SearchStep | None:
         leader = self._best(self._contenders)
         ended = self._why_not_climb(leader)
-        due = ended or self._scorer.remaining <= self._reserve
-        if due and not (self._repairing or leader in self._safe or self._problem.allow_regressions):
-            self._repairing, self._contenders, self._misses = True, [leader], 0
-            self._endings[leader] = ended
+        is_due = self._repairing or bool(ended) or self._scorer.remaining <= self._reserve
+        self._repairing = is_due and leader not in self._checked and not self._problem.allow_regressions
         if self._repairing and self._scorer.remaining:
+            self._contenders = [leader]
             return self._repair(leader)
         if ended:
             self.stop(ended)
@@ -85,7 +70,7 @@ class Editing(Strategy):
 
     def result(self) -> SearchResult:
         results = self._results
-        leaders = [self._best(self._contenders), *reversed(self._safe), self._best_unbroken()]
+        leaders = [self._best(self._contenders), *reversed(self._checked), self._best_unbroken()]
         # The gate's rollouts go first to those with no known break. The others may still be a trade.
         chosen = sorted([*leaders, self._best(self._accepted)], key=lambda each: bool(results.breaks(each)))
         finalists = [Finalist(each, results.credit(each)) for each in dict.fromkeys(chosen) if results.gain(each) > 0]
@@ -113,12 +98,6 @@ class Editing(Strategy):
             return self._suggester.why_not_ask
         if self._misses >= _MISSES_IN_A_ROW:
             return f"{_MISSES_IN_A_ROW} proposals in a row gained nothing"
-        now = _Mark(self._results.gain(leader), self._scorer.spent)
-        if now.gain - self._last_paid.gain >= min(2, _LEAST_GAIN * len(self._problem.tasks)):
-            self._last_paid = now
-        patience = max(_ROLLOUTS_FOR_A_GAIN, _ROLLOUTS_PER_FAILURE * len(self._failing(leader)))
-        if (unpaid := now.spent - self._last_paid.spent) >= patience and not self._repairing:
-            return f"its last {unpaid} rollouts gained too little to go on"
         return self._out_of_proposals
 
     def _failing(self, candidate: Candidate) -> list[str]:
@@ -129,22 +108,24 @@ class Editing(Strategy):
         return sorted(failing, key=lambda task_id: (task_id not in breaks, self._shown[task_id]))
 
     def _climb(self, parent: Candidate, only: Collection[str] | None = None) -> SearchStep | None:
-        results, size = self._results, self._options.minibatch_size
+        results = self._results
+        size = self._options.minibatch_size
         # A failure that was seen on an ancestor may be gone by now.
         while stale := [task_id for task_id in self._failing(parent)[:size] if task_id not in results.own(parent)]:
             if not results.run(parent, stale):
                 return None
         results.rule_out_chance(parent, self._failing(parent)[:size])
         failing = [task_id for task_id in self._failing(parent) if only is None or task_id in only]
-        # The broad gain comes from one look at all the evidence. A later edit may be a patch, so half is kept from it.
-        keeps_half = parent != self.root and len(failing) >= 2 * size and not results.breaks(parent)
-        most = len(failing) // 2 if keeps_half else len(failing)
-        shown = [task_id for task_id in failing if task_id in results.own(parent)]
-        del shown[max(size, min(most, _MOST_FAILURES_SHOWN)) :]
-        self._shown.update(shown[:size])
+        shown = [task_id for task_id in failing if task_id in results.own(parent)][:_MOST_FAILURES_SHOWN]
         if not shown:
             return None
-        return self._step(parent, shown, partial(self._suggest, parent, shown), failing if keeps_half else ())
+        # The broad gain comes from one look at all the evidence. A later edit may be a patch, so half is kept from it.
+        unseen = []
+        if parent != self.root and len(failing) >= 2 * size and not results.breaks(parent):
+            del shown[len(failing) // 2 :]
+            unseen = [task_id for task_id in failing if task_id not in shown]
+        self._shown.update(shown[:size])
+        return self._step(parent, shown, partial(self._suggest, parent, shown), unseen)
 
     def _suggest(self, parent: Candidate, task_ids: Sequence[str]) -> Suggested | None:
         """Hints and examples stand in for a proposer, and take turns with one that has yet to gain anything."""
@@ -181,35 +162,36 @@ class Editing(Strategy):
         return self._climb(parent, only=set(failing))
 
     def _repair(self, leader: Candidate) -> SearchStep | None:
-        """Check the leader on all that it could break. The proposer gets two tries at a break, then an edit must go."""
-        results, suggester = self._results, self._suggester
+        """Runs the leader on all that it could break. The proposer gets two tries at a break, then an edit must go."""
+        results = self._results
+        tries = self._failed_repairs
         lost = results.confirm_losses(leader, self.root, results.run(leader, results.breaks(leader)))
         # The longer a break resists, the likelier it is to be a flaky task that the baseline passed by luck.
         for side in (self.root, leader):
-            results.resample(side, lost, up_to=2 + min(self._misses, 2))
+            results.resample(side, lost, up_to=2 + min(tries, 2))
         breaks = results.breaks(leader)
-        if breaks and self._misses >= _MISSES_IN_A_ROW and (unbroken := self._best_unbroken()) not in self._safe:
-            self._contenders, self._misses = [unbroken], 0
-            return None
-        if breaks and self._misses < 2 * _MISSES_IN_A_ROW:
-            can_ask = not (suggester.why_not_ask or self._out_of_proposals or suggester.declined.issuperset(breaks))
-            source = self._suggest if can_ask and self._misses % 3 < 2 else self._without_guilty_edit
-            return self._step(leader, breaks, partial(source, leader, breaks))
-        if breaks:
-            self.stop(f"nothing mended {listing(breaks)}")
-        elif unchecked := results.unchecked(leader):
+        if not breaks:
+            unchecked = results.unchecked(leader)
             results.run(leader, unchecked[: max(_CHECKED_AT_ONCE, len(unchecked) // 3)])
+            if not unchecked:
+                self._checked.append(leader)
+                self._reserve = 0
+                self._failed_repairs = 0
+        elif tries >= _MISSES_IN_A_ROW and self._best_unbroken() not in self._checked:
+            self._contenders = [self._best_unbroken()]
+            self._failed_repairs = 0
+        elif tries >= 2 * _MISSES_IN_A_ROW:
+            self.stop(f"nothing mended {listing(breaks)}")
         else:
-            self._safe.append(leader)
-            self.stop_reason = self._endings.get(leader)
-            self._repairing = False
-            self._reserve = 0
-            self._last_paid = _Mark(results.gain(leader), self._scorer.spent)
-            self._misses = 0
+            suggester = self._suggester
+            cannot_ask = suggester.why_not_ask or self._out_of_proposals or suggester.declined.issuperset(breaks)
+            source = self._without_guilty_edit if cannot_ask or tries % 3 == 2 else self._suggest
+            return self._step(leader, breaks, partial(source, leader, breaks))
         return None
 
     def _without_guilty_edit(self, leader: Candidate, breaks: Sequence[str]) -> Suggested | None:
-        results, task_id = self._results, breaks[self._misses % len(breaks)]
+        results = self._results
+        task_id = breaks[self._failed_repairs % len(breaks)]
         untried = (each for each in results.subsets(leader, task_id) if not self._suggester.has_raced(each))
         child = results.first_to_keep(results.baseline[task_id], untried, leader)
         return Suggested(child, breaks) if child else None
@@ -219,27 +201,37 @@ class Editing(Strategy):
         parent: Candidate,
         task_ids: Sequence[str],
         suggest: Callable[[], Suggested | None],
-        judges: Sequence[str] = (),
+        unseen: Sequence[str] = (),
     ) -> SearchStep:
-        """The child must gain on those of the `judges` that its proposer was not shown, where there are any."""
+        """Where failures were kept from the proposer, the child must gain on those."""
 
         def make_child() -> Candidate | None:
             found = suggest()
-            self._misses += 1
+            if self._repairing:
+                self._failed_repairs += 1
+            else:
+                self._misses += 1
             if found is None:
                 return None
-            unseen = [task_id for task_id in judges if task_id not in found.targets]
+            known = len(self._accepted)
             race = self._race(parent, found, unseen)
             if race.fixed and race.lost:
-                # One bad change should not sink the others, and is cheaper to take out now than to repair.
-                before = self._results.expected(parent)[race.lost[0]]
-                if part := self._results.first_to_keep(before, self._suggester.less_one(parent, found.changes), parent):
-                    self._race(parent, Suggested(part, race.fixed), guards=race.lost)
-                    if part in self._accepted and found.child in self._contenders:
-                        self._contenders.remove(found.child)
-            return None if self._misses else self._accepted[-1]
+                self._split(race, found)
+            return self._accepted[-1] if len(self._accepted) > known else None
 
         return SearchStep(parent, tuple(task_ids), make_child)
+
+    def _split(self, whole: Race, found: Suggested) -> None:
+        """One bad change should not sink the others, and is cheaper to take out now than to repair."""
+        parent = whole.parent
+        before = self._results.expected(parent)[whole.lost[0]]
+        part = self._results.first_to_keep(before, self._suggester.less_one(parent, found.changes), parent)
+        if part is None:
+            return
+        race = self._race(parent, Suggested(part, whole.fixed), guards=whole.lost)
+        both_won = part in self._contenders and whole.child in self._contenders
+        if both_won and race.lead(_BREAK_COST) >= whole.lead(_BREAK_COST):
+            self._contenders.remove(whole.child)
 
     def _race(
         self, parent: Candidate, found: Suggested, unseen: Sequence[str] = (), guards: Sequence[str] = ()
@@ -247,8 +239,8 @@ class Editing(Strategy):
         results = self._results
         child = found.child
         wins_ties = not self._repairing and (self._takes_ties or child.length < parent.length)
-        race = Race(results, parent, child)
-        race.seek_a_gain(unseen or found.targets)
+        race = Race(results, parent, child, unseen or found.targets)
+        race.seek_a_gain()
         lead = -1.0
         if race.fixed or (wins_ties and race.ran):
             race.seek_a_loss(guards)
@@ -264,8 +256,10 @@ class Editing(Strategy):
             broke=[task_id for task_id in race.lost if task_id in results.breaks(child)],
         )
         if accepted:
-            self._misses = 0
-            self._out_of_evidence = False
             self._accepted.append(child)
             self._contenders = [child] if self._repairing else [*self._contenders, child]
+            self._out_of_evidence = False
+        if accepted and lead > 0:
+            self._misses = 0
+            self._failed_repairs = 0
         return race

@@ -105,7 +105,12 @@ class _Hooks:
 
     def program(self, candidate: Candidate) -> dict[str, str]:
         """gepa holds a candidate by its number, since one may span several files."""
+        if candidate not in self._candidates:
+            self._candidates.append(candidate)
         return {_COMPONENT: str(self._candidates.index(candidate))}
+
+    def _candidate(self, program: Mapping[str, str]) -> Candidate:
+        return self._candidates[int(program[_COMPONENT])]
 
     @contextmanager
     def _spending(self) -> Iterator[None]:
@@ -128,7 +133,9 @@ class _Hooks:
         if step is None:
             return []
         program, indexes = self.program(step.parent), [self._index[task_id] for task_id in step.task_ids]
-        return [ProposalTask(state.program_candidates.index(program), program, indexes, list(step.task_ids))]
+        # A step may keep two children, of which gepa is told one. The ledger has the true lineage.
+        known = state.program_candidates
+        return [ProposalTask(known.index(program) if program in known else 0, program, indexes, list(step.task_ids))]
 
     def _select_parent(self, selector: CandidateSelector, candidates: Sequence[Candidate]) -> Candidate:
         """gepa scores a candidate once. Here samples keep coming in, so its selector gets a fresh frontier."""
@@ -148,7 +155,7 @@ class _Hooks:
     def evaluate(
         self, batch: list[str], candidate: dict[str, str], capture_traces: bool = False
     ) -> EvaluationBatch[Outcome, Outcome]:
-        known = self._strategy.outcomes(self._candidates[int(candidate[_COMPONENT])])
+        known = self._strategy.outcomes(self._candidate(candidate))
         outcomes = [known[task_id] for task_id in batch]
         return EvaluationBatch(outcomes, list(map(_score, outcomes)), outcomes, list(map(self._objectives, outcomes)))
 
@@ -167,7 +174,6 @@ class _Hooks:
         assert self._step
         with self._spending():
             if child := self._step.make_child():
-                self._candidates.append(child)
                 return ReflectionProposal(self.program(child)), self
         return ReflectionProposal({}), self
 
@@ -175,7 +181,7 @@ class _Hooks:
         assert self._step
         wins = bool(self._criterion.should_accept(proposal, state))
         with self._spending():
-            return self._strategy.judge(self._step, self._candidates[-1], wins_minibatch=wins)
+            return self._strategy.judge(self._step, self._candidate(proposal.candidate), wins_minibatch=wins)
         return False
 
     def log(self, message: str) -> None:

@@ -1,29 +1,47 @@
-"""Leaving each edit out, to find a task that needs it. An edit that none needs is pruned."""
+"""Leaving each edit out: to prune those that no task needs, and to find the one that breaks a task."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
 
 from superqode_opt.core.errors import BudgetError
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.experiment.arm import Arm, Order
+from superqode_opt.gate.trial import Trial
 from superqode_opt.search.engine import Finalist, Problem
 from superqode_opt.search.results import passed_checks
 from superqode_opt.skill.candidate import Candidate, Edit
+from superqode_opt.skill.skill import Artifact
+from superqode_opt.tasks.task import Task
 
-_MOST_TASKS = 24
-"""For each edit."""
-_FEWEST_TASKS = 7
-"""The latest gains make up this number. With no more than these in all, one lucky pass does not clear a task."""
-_NEEDED_IN_A_ROW = 3
-"""The least credited edits go first. Once so many have proved to be needed, nothing is borrowed for the rest."""
-_LEAD = 3
-_MOST_PAIRS = 5
+_MOST_LEADS = 24
+"""Of the tasks that rose when an edit came in, so many are run without it."""
+_MOST_GAINS = 48
+_FEW_TASKS = 7
+"""With no more than these in all, one lucky pass does not clear a task."""
+_MOST_TRIES = 5
+_MISSED_PASSES = 3
+"""A version has lost a check once it is so many passes behind the others, which takes longer on a flaky task."""
+_NEEDED_AT_FIRST = 3
+"""The least credited edits go first. Where so many are all needed, the proposer pads nothing, and the rest stay."""
+_BORROWED_TO_PRUNE = 0.5
+_BORROWED_TO_MAKE_SURE = 0.75
+"""Of the rollouts that confirm a gain. Making sure may have more, so that no edit goes for want of it."""
+
+_MOST_BREAKS = 3
+"""No more broken tasks than these are traced to their edits."""
+_TRIES = 3
+_PASSES_THAT_CONVICT = 2
 
 
-def prune(problem: Problem, finalist: Finalist, *, keep: int = 0) -> Finalist:
-    """An edit that cannot be tested stays. `keep` of the search's rollouts are not spent."""
-    pruning = _Pruning(problem, finalist, keep)
+def prune(problem: Problem, finalist: Finalist) -> Finalist:
+    """The finalist without the edits that no task needs. An edit that cannot be tested stays."""
+    pruning = _Pruning(problem, finalist)
     with suppress(BudgetError):
         pruning.leave_each_out()
+    with suppress(BudgetError):
         pruning.put_back_what_is_missed()
     if pruning.idle:
         problem.ledger.record(pruning.left, "accepted", "pruned of edits that fixed nothing", parents=[pruning.whole])
@@ -31,75 +49,135 @@ def prune(problem: Problem, finalist: Finalist, *, keep: int = 0) -> Finalist:
 
 
 class _Pruning:
-    def __init__(self, problem: Problem, finalist: Finalist, keep: int) -> None:
+    def __init__(self, problem: Problem, finalist: Finalist) -> None:
         self.whole = finalist.candidate
         self.credit = dict(finalist.credit)
         self.idle: list[Edit] = []
         self._problem = problem
         self._scorer = problem.scorer
-        self._keep = keep
-        self._gains = list(dict.fromkeys(task_id for task_ids in self.credit.values() for task_id in task_ids))
+        self._share = _BORROWED_TO_PRUNE
+        self._gains = list(dict.fromkeys(chain(*self.credit.values())))
+        self._leads = finalist.credit
+        if not self._gains:  # The engine gave no credit, so any task that the baseline fails may need any edit.
+            passed = {*self._scorer.solved, *self.whole.examples}
+            self._gains = [task.id for task in problem.tasks if task.id not in passed]
+            self._leads = dict.fromkeys(self.whole.edits, tuple(self._gains))
+        self._as_good: defaultdict[str, dict[tuple[Candidate, int], Outcome]] = defaultdict(dict)
+        """Each task's samples on the versions that have not lost it. Together they show how steady it is."""
+        for task_id in self._gains:
+            for outcome in self._scorer.samples(self.whole.snapshot, task_id)[:1]:
+                self._as_good[task_id][self.whole, 0] = outcome
 
     @property
     def left(self) -> Candidate:
         return self.whole.without(self.idle)
 
     def leave_each_out(self) -> None:
-        """One at a time, since of two edits that do the same job, each looks idle beside the other."""
-        passed = {*self._scorer.solved, *self.whole.examples}
-        failed = [task.id for task in self._problem.tasks if task.id not in passed]
-        needed = 0
-        for edit in sorted(self.whole.edits, key=lambda edit: (len(self.credit.get(edit, ())), -len(edit.text))):
-            if needed >= _NEEDED_IN_A_ROW and self._scorer.remaining <= self._keep:
+        if not self.credit and len(self._gains) > _MOST_GAINS:
+            return
+        edits = sorted(self.whole.edits, key=lambda edit: (len(self._leads.get(edit, ())), -len(edit.text)))
+        for tried, edit in enumerate(edits):
+            if tried >= _NEEDED_AT_FIRST and not self.idle:
                 return
-            shorter = self.left.without([edit])
-            if not shorter.edits or not self._scorer.admits(shorter.snapshot):
-                continue
-            leads = self.credit.get(edit, ()) if self._gains else failed
-            tried = list(dict.fromkeys([*leads, *reversed(self._gains)]))
-            del tried[max(_FEWEST_TASKS, min(len(leads), _MOST_TASKS)) :]
-            if needed_by := self._from_first_loss(shorter, tried):
-                self.credit[edit] = (needed_by[0], *(task_id for task_id in needed_by[1:] if task_id in leads))
-                needed += 1
-            elif self._gains or len(failed) <= _MOST_TASKS:
-                self.idle.append(edit)
-                needed = 0
+            self._leave_out(edit, sorted(self._leads.get(edit, ()), key=self._unsteadiness)[:_MOST_LEADS])
 
     def put_back_what_is_missed(self) -> None:
         """A task may need two edits, and be credited to the later alone. The gate needs most of these runs anyway."""
-        rest = self._gains[: 2 * _MOST_TASKS]
-        while self.idle and (lost := self._from_first_loss(self.left, rest)):
-            task_id, *rest = lost
-            for edit in self.idle:
-                restored = self.whole.without(set(self.idle) - {edit})
-                if self._scorer.admits(restored.snapshot) and not self._loses(restored, task_id):
-                    self.idle.remove(edit)
-                    self.credit[edit] = (task_id,)
-                    break
-            else:
-                self.idle.clear()
+        self._share = _BORROWED_TO_MAKE_SURE
+        for task_id in self._gains[:_MOST_GAINS]:
+            if self.idle and self._loses(self.left, task_id):
+                suspects = self.idle
+                self.idle = []
+                for edit in suspects:
+                    self._leave_out(edit, [task_id])
 
-    def _from_first_loss(self, shorter: Candidate, task_ids: Sequence[str]) -> Sequence[str]:
-        """The first task that it loses, and those after it, which have not run."""
+    def _leave_out(self, edit: Edit, task_ids: Sequence[str]) -> None:
+        """One at a time, since of two edits that do the same job, each looks idle beside the other."""
+        shorter = self.left.without([edit])
+        if not shorter.edits or not self._scorer.admits(shorter.snapshot):
+            return
         for place, task_id in enumerate(task_ids):
             if self._loses(shorter, task_id):
-                return task_ids[place:]
-        return ()
+                self.credit[edit] = tuple(task_ids[place:])
+                return
+        self.idle.append(edit)
 
     def _loses(self, shorter: Candidate, task_id: str) -> bool:
-        """Whether the whole passes some check three times more often. Pairs are drawn while that is within reach."""
-        tasks_are_few = len(self._problem.tasks) <= _FEWEST_TASKS
-        leads: Counter[int] = Counter()
-        passes = 0
-        for sample in range(_MOST_PAIRS):
-            without = self._scorer.run_or_borrow(shorter.snapshot, task_id, sample, keep=self._keep)
-            passes += without.passed
-            if passes > int(tasks_are_few):
-                return False
-            with_it = self._scorer.run_or_borrow(self.whole.snapshot, task_id, sample, keep=self._keep)
-            leads.subtract(passed_checks(without))
-            leads.update(passed_checks(with_it))
-            lead = max(leads.values(), default=0)
-            if lead >= _LEAD or 2 * lead < sample:
+        """Draws while some check is passed much less often without the edits than with them."""
+        as_good = self._as_good[task_id]
+        passes_that_clear = 2 if len(self._problem.tasks) <= _FEW_TASKS else 1
+        without: dict[tuple[Candidate, int], Outcome] = {}
+        for sample in range(_MOST_TRIES):
+            without[shorter, sample] = self._draw(shorter, task_id, sample)
+            if sum(outcome.passed for outcome in without.values()) >= passes_that_clear:
                 break
-        return lead >= _LEAD
+            if len(as_good) <= sample + 1:
+                as_good[self.whole, sample] = self._draw(self.whole, task_id, sample)
+            missed = _missed_passes(as_good.values(), without.values())
+            if missed >= _MISSED_PASSES:
+                return True
+            if 2 * missed < sample:
+                break
+        as_good |= without
+        return False
+
+    def _unsteadiness(self, task_id: str) -> float:
+        """A task that has not run stands between those that have passed and those that have failed."""
+        samples = self._as_good[task_id].values()
+        return (sum(1 - outcome.score for outcome in samples) + 0.3) / (len(samples) + 1)
+
+    def _draw(self, version: Candidate, task_id: str, sample: int) -> Outcome:
+        return self._scorer.run_or_borrow(version.snapshot, task_id, sample, self._share)
+
+
+def _missed_passes(usual: Collection[Outcome], found: Collection[Outcome]) -> float:
+    """By how many passes `found` falls short of the usual rate, on the check where that is most."""
+    expected = Counter(chain(*map(passed_checks, usual)))
+    passes = Counter(chain(*map(passed_checks, found)))
+    return max((count * len(found) / len(usual) - passes[place] for place, count in expected.items()), default=0)
+
+
+@dataclass(frozen=True)
+class Blame:
+    """Which of a candidate's edits breaks a task: each is left out in turn, until the task comes back."""
+
+    artifact: Artifact
+    baseline: Arm
+    run: Callable[[Sequence[Order]], Sequence[Outcome]]
+    """Gives nothing where the budget cannot pay for them all."""
+
+    def guilty_edits(self, trial: Trial) -> dict[Edit, tuple[str, ...]]:
+        """Each with the tasks that it breaks. Where two edits would each break a task alone, neither is named."""
+        edits = trial.candidate.edits
+        broken = trial.comparison.broken
+        if len(edits) == 1 and broken:
+            return {edits[0]: broken}
+        guilty: dict[Edit, tuple[str, ...]] = {}
+        tasks = [task for task in trial.question.tasks if task.id in broken]
+        for task in tasks[:_MOST_BREAKS]:
+            for edit in self._guilty_of(trial, task):
+                guilty[edit] = (*guilty.get(edit, ()), task.id)
+        return guilty
+
+    def _guilty_of(self, trial: Trial, task: Task) -> list[Edit]:
+        without = {}
+        for edit in trial.candidate.edits:
+            version = trial.candidate.without([edit]).snapshot
+            if not self.artifact.violations(version):
+                without[edit] = self.baseline.running(version)
+        lost = trial.comparison.reruns[task.id].lost_checks
+        passes: Counter[Edit] = Counter()
+        for sample in range(_TRIES):
+            suspects = list(passes or without)
+            outcomes = self.run([Order(without[edit], task, sample) for edit in suspects])
+            passes.update(edit for edit, outcome in zip(suspects, outcomes, strict=False) if _keeps(outcome, lost))
+            if guilty := [edit for edit in passes if passes[edit] >= _PASSES_THAT_CONVICT]:
+                return guilty
+        return []
+
+
+def _keeps(outcome: Outcome, check_ids: Sequence[str]) -> bool:
+    """With no ids, it is the whole task that was lost."""
+    if not check_ids:
+        return outcome.passed
+    return {check.id for check in outcome.checks if check.passed}.issuperset(check_ids)

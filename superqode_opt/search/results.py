@@ -6,7 +6,6 @@ as its parent did until it has run the task itself. That steers the search and n
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from difflib import get_close_matches
 from random import Random
 
 from superqode_opt.core.outcome import Outcome
@@ -14,6 +13,14 @@ from superqode_opt.search.engine import Problem
 from superqode_opt.skill.candidate import Candidate, Edit
 
 Outcomes = Sequence[Outcome]
+
+_WAVE = 6
+_TRIES_FOR_A_GAIN = 10
+"""A child that improves nothing in so many rollouts has lost."""
+_FEW_GAINS = 2
+_MOST_TARGETS = 24
+_MOST_WEIGHT_OF_A_LOSS = 2
+"""The passing tasks are run in order of risk, so they are no fair sample of the rest."""
 
 
 def mean_score(samples: Outcomes) -> float:
@@ -119,10 +126,9 @@ class Results:
         latest: dict[str, Candidate] = {}
         for version in reversed(list(self._line(candidate))):
             parent = self.parents[version]
-            gone = {edit.text: edit for edit in parent.without(version.edits).edits}
-            for edit in version.without(parent.edits).edits:  # An edit that rewords another takes over its tasks.
-                for text in get_close_matches(edit.text, gone, n=1):
-                    found[edit] |= found[gone[text]]
+            for edit in version.without(parent.edits).edits:  # It may reword one that is gone, and do its work.
+                for gone in parent.without(version.edits).edits:
+                    found[edit] |= found[gone]
             for task_id, samples in self.own(version).items():
                 earlier = latest.get(task_id, self.root)
                 latest[task_id] = version
@@ -140,8 +146,8 @@ class Results:
 
     def unchecked(self, candidate: Candidate) -> list[str]:
         """The tasks that it could break and has not run, the likeliest first."""
-        open_tasks = self.breakable - self.own(candidate).keys() - candidate.examples
-        return self.by_risk(task_id for task_id in self.baseline if task_id in open_tasks)
+        left = self.breakable - self.own(candidate).keys() - candidate.examples
+        return self.by_risk(task_id for task_id in self.baseline if task_id in left)
 
     def by_risk(self, task_ids: Iterable[str]) -> list[str]:
         """A task that one edit has lost is the likeliest to be lost by the next. A flaky one tells the least."""
@@ -194,3 +200,73 @@ class Results:
             shown = {task_id: self.baseline[task_id] for task_id in sorted(each.examples)}
             found = {**self._measured[each], **shown, **found}
         return found
+
+
+class Race:
+    """A child against its parent: first on the failures that it should fix, and then on the tasks that it could lose.
+
+    A wrong call costs only rollouts, since the gate decides what is staged.
+    """
+
+    def __init__(self, results: Results, parent: Candidate, child: Candidate, targets: Sequence[str]) -> None:
+        results.add(child, parent)
+        self.parent = parent
+        self.child = child
+        self.ran: list[str] = []
+        self.lost: list[str] = []
+        """One sample never puts a task here."""
+        self._results = results
+        self._targets = [task_id for task_id in targets if task_id not in child.examples]
+        self._weight_of_a_loss = 1.0
+
+    @property
+    def fixed(self) -> list[str]:
+        return [task_id for task_id, change in self._changes().items() if change > 0]
+
+    def seek_a_gain(self) -> None:
+        """Where the targets are few, each gets a second try, so that bad luck does not drop a good edit."""
+        self._aim_at(_WAVE)
+        if not self.fixed:
+            self._aim_at(_TRIES_FOR_A_GAIN)
+        if not self.fixed:
+            self._results.resample(self.child, self.ran[: _TRIES_FOR_A_GAIN - len(self.ran)], up_to=2)
+        if len(self.fixed) <= _FEW_GAINS:  # The parent's failures may have been chance.
+            self._results.resample(self.parent, self._results.run(self.parent, self.fixed), up_to=2)
+
+    def seek_a_loss(self, first: Sequence[str]) -> None:
+        """Of the other tasks, `first` are run first, then those that owe their pass to an edit now gone."""
+        results = self._results
+        guards = list(first)
+        for edit, task_ids in results.credit(self.parent).items():
+            if edit in self.parent.edits and edit not in self.child.edits:
+                guards += task_ids[:2]
+        before = results.expected(self.parent)
+        guards += results.by_risk(task_id for task_id in before if any(each.score for each in before[task_id]))
+        left_out = {*self.ran, *self.child.examples}
+        guards = [task_id for task_id in dict.fromkeys(guards) if task_id not in left_out]
+        self._run(guards[:_WAVE])
+        self._weight_of_a_loss = min(max(1, len(guards) / _WAVE), _MOST_WEIGHT_OF_A_LOSS)
+        self.lost = results.confirm_losses(self.child, self.parent, self.ran)
+        if self.lost:  # It is a trade, so all of its gain must be on the scales.
+            self._aim_at(_MOST_TARGETS)
+
+    def lead(self, break_cost: float = 0) -> float:
+        """The child's, in tasks. A break that it mends or makes counts `break_cost` tasks beside its score."""
+        lead = 0.0
+        for change in self._changes().values():
+            lead += max(change, 0) + min(change, 0) * self._weight_of_a_loss
+        mended = len(self._results.breaks(self.parent)) - len(self._results.breaks(self.child))
+        return round(lead + break_cost * mended, 9)
+
+    def _aim_at(self, count: int) -> None:
+        """A failure that the parent only inherited may be gone already, and a child must get no credit for that."""
+        self._run(self._targets[:count])
+        self._results.run(self.parent, self.fixed)
+
+    def _run(self, task_ids: Sequence[str]) -> None:
+        self.ran += self._results.run(self.child, [task_id for task_id in task_ids if task_id not in self.ran])
+
+    def _changes(self) -> dict[str, float]:
+        before = self._results.expected(self.parent)
+        after = self._results.own(self.child)
+        return {task_id: change_in_score(before[task_id], after[task_id]) for task_id in self.ran}

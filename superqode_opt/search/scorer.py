@@ -70,14 +70,15 @@ class Scorer:
         rollouts = [self._rollout(version, *each) for each in islice(samples.items(), self.remaining)]
         return self._experiment.run(rollouts, "search", control=self._baseline_arm)
 
-    def run_or_borrow(self, version: Snapshot, task_id: str, sample: int, *, keep: int) -> Outcome:
-        """The search pays while it has `keep` to spare, and then half of what may confirm a gain. Or BudgetError."""
+    def run_or_borrow(self, version: Snapshot, task_id: str, sample: int, share: float) -> Outcome:
+        """The search pays while it can, and then that share of what may confirm a gain. Or BudgetError."""
         experiment = self._experiment
         order = self._rollout(version, task_id, sample)
-        if experiment.known(order) or self.remaining > keep:
+        if experiment.known(order) or self.remaining:
             return experiment.run([order], "search", control=self._baseline_arm)[0]
         budget = experiment.budget
-        may_borrow = budget.taken["confirm"] < budget.room("confirm")[1]
+        borrowed = budget.taken["confirm"]
+        may_borrow = borrowed < share * (borrowed + budget.room("confirm")[1])
         if may_borrow and (outcomes := experiment.run_if_spare([order], self._baseline_arm)):
             return outcomes[0]
         raise BudgetError("No rollouts are left to spare.")
@@ -121,10 +122,6 @@ class Scorer:
             if second and all(second.score > each.score for each in before):
                 gains.append(task_id)
         return gains
-
-    def unmeasured(self, version: Snapshot) -> int:
-        """How many rollouts the gate would need for its first pass."""
-        return self._experiment.needed(self._experiment.first_pass(self._arm(version), list(self._tasks.values())))
 
     def lead(self, version: Snapshot, rival: Scorecard) -> float:
         """In tasks, over those that it has run."""

@@ -3,7 +3,7 @@
 One rule picks the winner: the finalists face the gate in order, and of those that pass, the objective's highest wins.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from superqode_opt.core.outcome import Outcome
@@ -13,12 +13,10 @@ from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.trials import run_trial
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
-from superqode_opt.search.blame import FEW_BREAKS, Blame
 from superqode_opt.search.engine import Finalist, Problem
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import Fate, Objection
-from superqode_opt.search.pruning import prune
-from superqode_opt.search.scorer import Scorer
+from superqode_opt.search.pruning import Blame, prune
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.snapshot import Snapshot
 
@@ -37,8 +35,7 @@ def screen(problem: Problem, finalists: Sequence[Finalist], experiment: Experime
     was_searched = experiment.budget.allowance["search"] > 0
     if admitted and can_be_idle and was_searched:
         experiment.announce("prune")
-        keep = _cost_of_fallback(problem.scorer, [finalist.candidate for finalist in admitted])
-        admitted.insert(0, prune(problem, admitted[0], keep=keep))
+        admitted.insert(0, prune(problem, admitted[0]))
     return admitted
 
 
@@ -76,8 +73,8 @@ class Contest:
     winner: Trial | None = None
     latest: Trial | None = None
     _best_blocked: Trial | None = None
-    _fully_tried: set[Snapshot] = field(default_factory=set)
-    _passed_over: set[Snapshot] = field(default_factory=set)
+    _done: set[Snapshot] = field(default_factory=set)
+    """Those that had a whole trial, or that the budget could not pay one for."""
 
     @property
     def trade(self) -> Trial | None:
@@ -87,18 +84,27 @@ class Contest:
         return None
 
     def run(self, finalists: Sequence[Candidate], *, pruned: bool) -> None:
-        """With `pruned`, the first is the second without its idle edits."""
+        """First makes sure of a winner, and then tries to better it.
+
+        With `pruned`, the first finalist is the second without its idle edits.
+        """
         self.experiment.announce("gate" if self.question.objective.gated else "choose")
-        self._find_one_that_passes(list(finalists))
+        trials = []
+        for candidate in finalists:
+            if self.winner is None:
+                trials.append(self._enter(candidate, stop_early=candidate != finalists[-1]))
         if pruned and self.winner and self.winner.candidate == finalists[0]:  # Noise must not undo the pruning.
             finalists = finalists[2:]
         # What is left goes to those that were passed over or stopped early. One may be a trade.
         for candidate in finalists:
             if self._may_outrank_the_best(candidate):
-                self._enter(candidate, stop_early=False)
+                self._enter(candidate, may_borrow=False)
         # A repair costs a pass over the tasks, and confirming a trade costs several.
-        if self.trade and (repaired := self._without_guilty_edits(self.trade, keep=0)):
-            self._enter(repaired, stop_early=False)
+        blocked = self.trade
+        if trials and not blocked and not (self.winner and self.question.objective.seeks_gain):
+            blocked = trials[0]
+        while self.repairs and blocked and (cure := self._without_guilty_edits(blocked)):
+            blocked = self._enter(cure)
 
     def settle(self, trial: Trial) -> None:
         """Gives the candidate its place, and its fate in the ledger."""
@@ -116,18 +122,6 @@ class Contest:
         else:
             self._note(trial, "rejected", "it scored no higher than the staged candidate")
 
-    def _find_one_that_passes(self, queue: list[Candidate]) -> None:
-        """One that breaks a task is tried again without the guilty edit, before the next has its turn."""
-        scorer = self.problem.scorer
-        while queue and not self.winner:
-            candidate = queue.pop(0)
-            fallback = _cost_of_fallback(scorer, queue)
-            if self.latest and not self._affords(candidate, scorer.remaining - fallback, scorer.breakable):
-                continue
-            trial = self._enter(candidate, stop_early=bool(fallback or self.latest))
-            if trial and not self.winner and (repaired := self._without_guilty_edits(trial, keep=fallback)):
-                queue.insert(0, repaired)
-
     def _may_outrank_the_best(self, candidate: Candidate) -> bool:
         if self.question.tasks != self.problem.tasks:  # The search's samples say nothing of a valset.
             return True
@@ -141,67 +135,64 @@ class Contest:
         by_chance = len(best.comparison.flaky) if candidate.length > best.candidate.length else 0
         return scorer.lead(candidate.snapshot, best.comparison.candidate) > by_chance
 
-    def _enter(self, candidate: Candidate, *, stop_early: bool) -> Trial | None:
+    def _enter(self, candidate: Candidate, *, stop_early: bool = False, may_borrow: bool = True) -> Trial | None:
         """Tries the candidate, if it is new and the budget allows. `stop_early` ends that at a break."""
-        if candidate.snapshot in self._fully_tried or not candidate.edits:
-            return None
-        if not self._affords(candidate, self.problem.scorer.remaining):
-            if self.question.tasks != self.problem.tasks and candidate.snapshot not in self._passed_over:
-                self._passed_over.add(candidate.snapshot)
-                self.problem.ledger.amend(candidate, "accepted", "no budget was left to run it on the valset")
+        if candidate.snapshot in self._done or not candidate.edits:
             return None
         trial = self._early_break(candidate) if stop_early else None
         if trial is None:
-            trial = self._trial(candidate, self.question)
-            if trial.exit_code == 0 and trial.gained == "nothing":  # Its one sample of a task may have been bad luck.
-                claimed = self.problem.scorer.gains_at_a_second_try(candidate.snapshot)
-                trial = replace(trial, question=replace(trial.question, claimed=claimed))
-            self._fully_tried.add(candidate.snapshot)
+            self._done.add(candidate.snapshot)
+            trial = self._trial(candidate, self.question, may_borrow=may_borrow)
+        if trial is None:
+            if self.question.tasks != self.problem.tasks:
+                self.problem.ledger.amend(candidate, "accepted", "no budget was left to run it on the valset")
+            return None
+        if trial.exit_code == 0 and trial.gained == "nothing":  # Its one sample of a task may have been bad luck.
+            claimed = self.problem.scorer.gains_at_a_second_try(candidate.snapshot)
+            trial = replace(trial, question=replace(trial.question, claimed=claimed))
         self.settle(trial)
         return trial
 
     def _early_break(self, candidate: Candidate) -> Trial | None:
-        """A trial on only the tasks that it could break, if it does break one."""
+        """A trial on only the tasks that it could break, if it does break one. That leaves rollouts for the next."""
         breakable = set(self.problem.scorer.breakable)
         tasks = [task for task in self.question.tasks if task.id in breakable]
         saves_rollouts = 0 < len(tasks) < len(self.question.tasks)
         if not saves_rollouts or self.question.allow_regressions or not self.question.objective.gated:
             return None
-        trial = self._trial(candidate, replace(self.question, tasks=tasks, totals=False))
-        return trial if trial.harm in ("break", "doubt") else None
+        trial = self._trial(candidate, replace(self.question, tasks=tasks, totals=False), may_borrow=True)
+        return trial if trial and trial.harm in ("break", "doubt") else None
 
-    def _trial(self, candidate: Candidate, question: Question) -> Trial:
-        return run_trial(self.experiment, self.baseline, candidate, question, ("winner", "search"))
-
-    def _affords(self, candidate: Candidate, scorer_left: int, only: Collection[str] | None = None) -> bool:
+    def _trial(self, candidate: Candidate, question: Question, *, may_borrow: bool) -> Trial | None:
+        """None where the budget cannot pay. What it lacks may come from the rollouts that confirm a gain."""
         experiment = self.experiment
-        tasks = self.question.tasks
-        if only is not None:
-            wanted = set(only)
-            tasks = [task for task in tasks if task.id in wanted]
-        needed = experiment.needed(experiment.first_pass(self.baseline.running(candidate.snapshot), tasks))
-        return needed <= experiment.budget.left("winner") + scorer_left
-
-    def _without_guilty_edits(self, trial: Trial, *, keep: int) -> Candidate | None:
-        """The search's leftover pays, less `keep`. For a few breaks, so do the rollouts that confirm a gain."""
-        if not self.repairs:
+        first_pass = experiment.first_pass(self.baseline.running(candidate.snapshot), question.tasks)
+        undrawn = [order for order in first_pass if not experiment.known(order)]
+        lacking = undrawn[experiment.budget.left("winner") + self.problem.scorer.remaining :]
+        if lacking and not (may_borrow and self._borrow(lacking)):
             return None
-        experiment = self.experiment
-        is_worth_more = len(trial.comparison.broken) <= FEW_BREAKS
+        return run_trial(experiment, self.baseline, candidate, question, ("winner", "search"))
 
+    def _borrow(self, orders: Sequence[Order]) -> list[Outcome]:
+        """Runs nothing where that would take over half of what is left to confirm a gain."""
+        _, room = self.experiment.budget.room("confirm")
+        if 2 * self.experiment.needed(orders) > room:
+            return []
+        return self.experiment.run_if_spare(orders, self.baseline)
+
+    def _without_guilty_edits(self, trial: Trial) -> Candidate | None:
         def run(orders: Sequence[Order]) -> list[Outcome]:
-            if experiment.needed(orders) <= max(0, self.problem.scorer.remaining - keep):
-                return experiment.run(orders, "search", control=self.baseline)
-            return experiment.run_if_spare(orders, self.baseline) if is_worth_more else []
+            if self.experiment.needed(orders) <= self.problem.scorer.remaining:
+                return self.experiment.run(orders, "search", control=self.baseline)
+            return self._borrow(orders)
 
         guilty = Blame(self.problem.artifact, self.baseline, run).guilty_edits(trial)
         cure = trial.candidate.without(guilty)
-        is_new = cure.snapshot not in self._fully_tried
-        if not (guilty and cure.edits and is_new and self.problem.scorer.admits(cure.snapshot)):
+        if not (
+            guilty and cure.edits and cure.snapshot not in self._done and self.problem.scorer.admits(cure.snapshot)
+        ):
             return None
         self.problem.ledger.record(cure, "accepted", "the guilty edit taken out", parents=[trial.candidate])
-        if not self._affords(cure, self.problem.scorer.remaining - keep):
-            run(experiment.first_pass(self.baseline.running(cure.snapshot), self.question.tasks))
         return cure
 
     def _is_whole(self, trial: Trial) -> bool:
@@ -244,11 +235,3 @@ def _objection(trial: Trial) -> tuple[Objection, str]:
         doubted = listing(comparison.unsettled)
         return "regression", f"it failed {doubted}, and no re-runs were left to tell a break from noise"
     return "regression", "its total was significantly worse"
-
-
-def _cost_of_fallback(scorer: Scorer, candidates: Sequence[Candidate]) -> int:
-    """What it takes to gate the first that has already run every task that it could break."""
-    for candidate in candidates:
-        if all(scorer.samples(candidate.snapshot, task_id) for task_id in scorer.breakable):
-            return scorer.unmeasured(candidate.snapshot)
-    return 0

@@ -11,9 +11,8 @@ from superqode_opt.search.briefing import Attempt, Briefing, Case
 from superqode_opt.search.engine import Problem
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import describe_change
-from superqode_opt.search.race import Race
 from superqode_opt.search.replies import ReplyError
-from superqode_opt.search.results import Outcomes, Results
+from superqode_opt.search.results import Outcomes, Race, Results
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.changes import AnchorError, Change
 from superqode_opt.skill.passages import words

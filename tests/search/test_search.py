@@ -189,7 +189,7 @@ def test_the_climb_stops_when_its_steps_no_longer_pay(shop):
     few_failures = [task for task in tasks(36) if "sizes" in task["prompt"] or task["id"] in ("re0", "re1")]
     project = shop(few_failures, answer, lambda prompt: edits(f"- Mind point {next(numbers)}."))
     record = project.optimize(*PROPOSER, "--acceptance", "improvement_or_equal")
-    assert "gained too little to go on" in record["stop_reason"]
+    assert "in a row gained nothing" in record["stop_reason"]
     assert record["total_metric_calls"] < record["metadata"]["max_metric_calls"] * 0.6
 
 
