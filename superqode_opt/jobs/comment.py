@@ -110,11 +110,10 @@ def _task_file(options: CommentOptions) -> Path:
 
 
 def _remarks(options: CommentOptions, tasks: TaskFile) -> list[tuple[Task, str]]:
-    by_id = {task.id: task for task in tasks.tasks}
     if options.feedback:
-        remarks = [(_task_named(name, by_id, tasks.path), text) for name, text in _feedback(options.feedback)]
+        remarks = [(task_named(name, tasks), text) for name, text in _feedback(options.feedback)]
     else:
-        named = [_task_named(options.task, by_id, tasks.path)] if options.task else []
+        named = [task_named(options.task, tasks)] if options.task else []
         remarks = [(task, (options.say or "").strip()) for task in (tasks.tasks if options.all_tasks else named)]
     for task, text in remarks:
         if len(text) > MAX_REMARK_CHARACTERS:
@@ -125,14 +124,15 @@ def _remarks(options: CommentOptions, tasks: TaskFile) -> list[tuple[Task, str]]
     return remarks
 
 
-def _task_named(name: str, by_id: dict[str, Task], path: Path) -> Task:
+def task_named(name: str, tasks: TaskFile) -> Task:
+    by_id = {task.id: task for task in tasks.tasks}
     names = [name]
     if review := _OF_SKILL_CREATOR.fullmatch(name):
         names += [review["folder"], review["id"]]
     for each in names:
         if each in by_id:
             return by_id[each]
-    raise InputError.at(path, None, f'has no task "{one_line(name)}". Its tasks are {listing(list(by_id))}.')
+    raise InputError.at(tasks.path, None, f'has no task "{one_line(name)}". Its tasks are {listing(list(by_id))}.')
 
 
 def _feedback(path: Path) -> list[tuple[str, str]]:

@@ -61,7 +61,7 @@ def gate_one_skill(
     monitor.planned(planned.plan)
     report = replace(report, plan=planned.plan, tasks_file=str(project.task_file.path))
     if not options.live:
-        return with_size(report, matches[0])
+        return _with_size(report, matches[0])
 
     measured = planned.run(monitor)
     live = candidate if options.baseline.startswith(git.PREFIX) else baseline
@@ -118,7 +118,7 @@ def _again(options: CheckOptions, **instead: object) -> str:
     return command_line("skillopt", "check", **given | instead)
 
 
-def with_size(report: CheckReport, match: Match, comparison: Comparison | None = None) -> CheckReport:
+def _with_size(report: CheckReport, match: Match, comparison: Comparison | None = None) -> CheckReport:
     """With the tokens as this harness takes them, and a warning of what the change drops unnoticed."""
     harness = match.candidate.runner
     if report.trigger_sets or not isinstance(harness, Harness):
@@ -147,7 +147,7 @@ def with_result(
     spent = measured.spent[match]
     comparison = decision.comparison
     held_in, held_out = split_totals(comparison, match.question.tasks, decision.on_new_tasks)
-    report = with_size(report, match, comparison if comparison.whole else None)
+    report = _with_size(report, match, comparison if comparison.whole else None)
 
     if trial.verdict == "not checked":
         summary = NOTHING_TESTED

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest
@@ -16,8 +15,8 @@ from superqode_opt.experiment.executor import NotInJournalError
 from superqode_opt.experiment.journal import Journal, RolloutKey
 from superqode_opt.experiment.rulings import Ruling, answer_of, was_judged
 from superqode_opt.jobs.advising import note_on
+from superqode_opt.jobs.comment import task_named
 from superqode_opt.jobs.options import OverruleOptions
-from superqode_opt.jobs.review import tasks_named
 from superqode_opt.jobs.stage_skill import command_of
 from superqode_opt.runs.record import OUT_OF_DATE, RunRecord
 from superqode_opt.runs.run_folder import RunFolder, resume_words
@@ -25,7 +24,7 @@ from superqode_opt.runs.store import FinishedRun, read_rulings, recover_shortlis
 from superqode_opt.tasks.grading import results_by_place
 from superqode_opt.tasks.judge_check import Judged
 from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import Task
+from superqode_opt.tasks.task import Task, with_copies
 from superqode_opt.views.page import stage
 
 
@@ -43,11 +42,10 @@ def overrule(options: OverruleOptions) -> RunRecord:
         raise InputError.at(folder.path, None, "was adopted. Undo that with `skills rollback`, and then rule.")
     resumed = kind(resume=str(folder.path), root=options.root, allow_regressions=record.metadata.allow_regressions)
     command(resumed, Monitor())  # Only a plan, which refuses inputs that have changed since the run.
-    tasks = {task.id: task for task in load_tasks(Path(run.header.options["tasks"])).tasks}
-    if options.task not in tasks:
-        tasks_named(record, [options.task])
+    other_models = {row.model for row in record.tasks} - {""}
+    task = task_named(options.task, with_copies(load_tasks(run.tasks_path), sorted(other_models)))
     with folder.held():
-        rulings = _with_ruling(folder, record, tasks[options.task], options)
+        rulings = _with_ruling(folder, record, task, options)
         recover_shortlist(folder)
         write_rulings(folder, rulings)
         # Until the replay has ended, no view may offer the old verdict as current.

@@ -48,10 +48,10 @@ def review_run(options: ReviewOptions) -> Review:
     run = FinishedRun.find(options.root, options.run)
     if options.in_browser:
         _open_page(run)
-    return Review(run, options.details, tasks_named(run.record.advised(), options.task))
+    return Review(run, options.details, _rows_named(run.record.advised(), options.task))
 
 
-def tasks_named(record: RunRecord, task_ids: Sequence[str]) -> list[TaskRow]:
+def _rows_named(record: RunRecord, task_ids: Sequence[str]) -> list[TaskRow]:
     rows = {row.id: row for row in record.tasks}
     for task_id in task_ids:
         if task_id not in rows:
@@ -176,17 +176,13 @@ class RunList:
     runs: list[RunRow]
 
 
-def skill_list(options: ListOptions) -> SkillList:
-    return SkillList(skills(options.root, options.harness))
-
-
 def run_list(options: RootOptions) -> RunList:
     return RunList(runs(options.root))
 
 
-def skills(root: Path, harness: Path | None = None) -> list[SkillRow]:
-    found = list_skills(root, load_spec(harness).context.skills_dir)
-    return [SkillRow(skill.name, shown_path(skill.path or root), skill.description) for skill in found]
+def skill_list(options: ListOptions) -> SkillList:
+    found = list_skills(options.root, load_spec(options.harness).context.skills_dir)
+    return SkillList([SkillRow(each.name, shown_path(each.path or options.root), each.description) for each in found])
 
 
 def runs(root: Path) -> list[RunRow]:

@@ -85,10 +85,10 @@ def _stage(given: StageOptions, monitor: Monitor) -> RunRecord | Plan:
         FOLDER_INPUT: digest(*(Snapshot("", side.files).digest for side in (skill, edited))),
         "candidate": digest(edited.text),
     }
+    dropped = untested_cuts(skill.snapshot, edited.snapshot, tasks.tasks)
     job = replace(
         job_on(project, STAGE, skill, Shortlist(finalists=(candidate.edits,), stop_reason=WAS_GIVEN), inputs),
-        warnings=edited.warnings
-        + wording.dropped_untested(untested_cuts(skill.snapshot, edited.snapshot, tasks.tasks)),
+        warnings=edited.warnings + wording.dropped_untested(dropped),
         objective=objective,
         token_count=project.harness.token_count,
         guards_cuts=not options.cut_untested,
@@ -111,9 +111,8 @@ def command_of(run: FinishedRun) -> tuple[Any, Callable[[Any, Monitor], Any]]:
     """The options class and the function of the command that made the run."""
     command = run.header.command
     if command not in _SKILL_COMMANDS:
-        raise InputError.at(
-            run.folder.path, None, f"was made by `{' '.join(command)}`, and this is only for a run on a skill."
-        )
+        problem = f"was made by `{' '.join(command)}`, and this is only for a run on a skill."
+        raise InputError.at(run.folder.path, None, problem)
     return _SKILL_COMMANDS[command]
 
 

@@ -35,7 +35,7 @@ def finished(cli, tmp_path):
         def run(*words):
             return cli(*words, cwd=tmp_path, env={"OPENAI_BASE_URL": api.url})
 
-        def finish(holds, split="held-out", command="optimize"):
+        def finish(holds, split="held-out", command="optimize", more=()):
             grade["holds"] = holds
             (tmp_path / "notes").mkdir(exist_ok=True)
             (tmp_path / "notes/SKILL.md").write_text(SKILL)
@@ -45,7 +45,7 @@ def finished(cli, tmp_path):
             if command == "stage":
                 words = ("skillopt", "stage", "--baseline", "./notes", "--candidate", "new.md")
             flags = ("--tasks", "t.json", "--model", "openai/m", "--judge-lm", "judge", "--live", "--json")
-            report = run(*words, *flags, "--output", "run", "--force").json
+            report = run(*words, *flags, *more, "--output", "run", "--force").json
             api.calls.clear()
             return report
 
@@ -64,6 +64,15 @@ def test_a_ruling_changes_the_verdict_and_every_report_shows_it(finished, tmp_pa
     assert "<read>" not in (tmp_path / "run/report.html").read_text()
     (agreement,) = finished.run("tasks", "audit", "--tasks", "t.json", "--json").json["judge_agreement"]
     assert (agreement["agreed"], agreement["rulings"], agreement[judge]) == (0, 1, ["kind"])
+
+
+def test_a_ruling_takes_a_task_on_another_model_by_the_id_that_the_report_gives_it(finished):
+    before = finished(False, more=("--also-model", "openai/other"))
+    broken = before["held_out"]["broken"]
+    assert broken == ["kind", "kind on openai/other"]
+    for task_id in broken:
+        result = finished.run("skills", "overrule", "latest", task_id, *RULING[4:], "--pass", "--json")
+    assert (result.code, result.json["verdict"]) == (0, "improved")
 
 
 def test_a_second_ruling_replaces_the_first_and_a_new_run_drops_both(finished, tmp_path, monkeypatch):
