@@ -176,8 +176,8 @@ def _skills_of(entry: Adoption) -> Iterator[tuple[str, Path]]:
     if not any(map(is_neighbour, entry.files)):
         return
     for path, each in entry.changes.items():
-        place = live_place(entry.path, path).resolve()
-        if each.after:
+        if each.after and (path == MAIN or is_neighbour(path)):
+            place = live_place(entry.path, path).resolve()
             yield parse_skill(each.after.text, place).name, place
 
 
