@@ -91,9 +91,8 @@ def as_started(options: Options, header: RunHeader | None) -> Options:
     """A resumed search must retrace its steps, so it keeps the caps and the choice that shaped it."""
     if header is None:
         return options
-    return replace(
-        options, **{name: header.options[name] for name in ("allow_regressions", "max_rollouts", "max_cost")}
-    )
+    kept = {name: header.options[name] for name in ("allow_regressions", "max_rollouts", "max_cost")}
+    return replace(options, **kept)
 
 
 def resume_command(run: Run, **instead: object) -> str:

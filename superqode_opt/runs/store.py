@@ -162,9 +162,8 @@ def note_use(root: Path, folder: RunFolder, prompts: Sequence[str]) -> int:
     for other in all_runs(root):
         if _name(other) not in uses:  # The first release kept no such file.
             with suppress(InputError):
-                uses[_name(other)] = _digests(
-                    [row.prompt for row in read_record(other).tasks if row.split == "held-out"]
-                )
+                rows = read_record(other).tasks
+                uses[_name(other)] = _digests([row.prompt for row in rows if row.split == "held-out"])
     uses.pop(_name(folder), None)
     return sum(2 * len(ours & theirs) >= len(ours) for theirs in uses.values())
 
@@ -279,7 +278,8 @@ class FinishedRun:
 
     def _new_checks(self) -> Iterator[str]:
         record = self.record
-        if record.scores or record.kind == "descriptions" or not record.edits:  # No one file has the change's checks.
+        names_its_checks = any(row.checks for row in record.tasks)  # An open scale has none, nor has record version 1.
+        if not (record.edits and names_its_checks) or record.kind == "descriptions":  # Those have several task files.
             return
         try:
             task_file = load_tasks(self.tasks_path)
