@@ -86,7 +86,7 @@ class Rollout:
             return text
 
         replace(self, files=())._with_texts(note)
-        if not self.files and not may_hold_a_credential("\n".join(texts)):
+        if not self.files and not may_hold_a_credential(texts):
             return self
         scrubber = Scrubber(texts, only_credentials=True, keep=keep)
         with _SCRUBBING:

@@ -150,9 +150,10 @@ def credentials_in(text: str) -> list[str]:
     return [text[start:end] for start, end in _credentials(text)]
 
 
-def may_hold_a_credential(text: str) -> bool:
+def may_hold_a_credential(texts: Iterable[str]) -> bool:
     """A quick look, which spares harmless work the cost of a Scrubber."""
-    return any(_credentials(text)) or any(key in text for key in keys_in(os.environ))
+    keys = keys_in(os.environ)
+    return any(any(_credentials(text)) or hide_keys(text, keys) != text for text in texts)
 
 
 def hide_credentials(text: str) -> str:

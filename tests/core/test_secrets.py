@@ -19,6 +19,7 @@ CREDENTIALS = [
     ("curl -H 'Authorization: Bearer {}'", "abcdefghijklmn"),
     ("curl -H 'Cookie: {}'", "sid=marmalade"),
     ("curl -u me:{} x", "hunter"),
+    ("curl x -u me:{}", "123456"),
     ('{{\\"password\\": \\"{}\\"}}', "correct horse"),
     ("export DB_PASSWORD={}", "hunter"),
     ("MAIL_PASS='{}'", "two words"),
