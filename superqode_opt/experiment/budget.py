@@ -230,12 +230,11 @@ class Purse:
             return
         estimate = self.estimate or self._expected * self._caps.planned
         higher = float(math.ceil(max(2 * self._cap, 2 * estimate, self.spent + 2 * cost)))
-        if self._caps.kind == "default":
-            reached = f"The run has spent {dollars(self.spent)}, and {what} could pass its default cap"
-            reached += f" of {dollars(self._cap)}."
-            if self._monitor.allows(f"{reached}\nGo on, up to {dollars(higher)}?"):
-                self._cap = higher
-                return
+        is_default = self._caps.kind == "default"
+        cap = f"its default cap of {dollars(self._cap)}" if is_default else f"--max-cost {self._cap:g}"
+        reached = f"The run has spent {dollars(self.spent)}, and {what} could take it past {cap}."
+        if self.left < 0:
+            reached = f"The run has spent {dollars(self.spent)}, which is past {cap}."
+        if not (is_default and self._monitor.allows(f"{reached}\nGo on, up to {dollars(higher)}?")):
             raise CapError(reached, higher)
-        spent = f"The run has spent {dollars(self.spent)}"
-        raise CapError(f"{spent}, and {what} could take it past --max-cost {self._cap:g}.", higher)
+        self._cap = higher
