@@ -1,21 +1,24 @@
 """Fitting a harness to its tasks: the helpers that they need, what stops the run, and what a plan warns of."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.policy import tool_kind
-from superqode_opt.core.text import flag_of, listing, one_line, printable
+from superqode_opt.core.policy import Policy, tool_kind
+from superqode_opt.core.text import flag_of, listing, one_line, printable, same_skill
+from superqode_opt.core.transcript import medium_of
 from superqode_opt.harness.conversation import UserPlayer
 from superqode_opt.harness.harness import Harness, Obstacle
 from superqode_opt.harness.judge import Judge
-from superqode_opt.harness.obstacles import is_stub, obstacles_of
 from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.prompts import files_without_text, invocation, media_taken, only_asks_what_loads
 from superqode_opt.harness.routing import assistant_model
 from superqode_opt.harness.runtimes.tools import PERMISSIONS, TOOLS
 from superqode_opt.harness.spec.schema import Spec
+from superqode_opt.harness.workspaces import Workspaces
 from superqode_opt.models.agents.registry import AGENTS
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import Connection
@@ -24,10 +27,25 @@ from superqode_opt.sandbox.shell import OR_AGENT_ALONE, OR_NONE, sandbox_problem
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.links import linked_scripts
 from superqode_opt.skill.skill import Skill
-from superqode_opt.tasks.judge_check import needs_a_judge, statements_of
+from superqode_opt.tasks.judge_check import Judged, needs_a_judge, statements_of
 from superqode_opt.tasks.task import Check, Task, missing_inputs
-from superqode_opt.tasks.tool_checks import TOOL_CHECKS, SkillUsed
-from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command
+from superqode_opt.tasks.tool_checks import TOOL_CHECKS, SkillChosen, SkillUsed, same_tool
+from superqode_opt.tasks.workspace_checks import WORKSPACE_CHECKS, Command, FileContains, FileExists
+
+# A statement is prose, so only its plainest forms are read.
+_CALLS = re.compile(r"\s*(?:the (?:agent|assistant|model) )?(?:calls|invokes|uses) ", re.IGNORECASE)
+_A_TOOL = re.compile(r"(?:the )?[`\"']?\w+[_-][\w-]+[`\"']? tool\b")
+_MCP = re.compile(r"\bMCP\b")
+_FILE = r"[`\"']?[\w./-]+\.[a-z]\w{0,4}[`\"']?"
+_WRITES = re.compile(
+    rf"\s*(?:(?:a |the )?(?:file )?{_FILE} (?:file )?(?:was|is) (?:written|created|saved)"
+    rf"|(?:creates|writes|saves) (?:a |the )?file {_FILE})",
+    re.IGNORECASE,
+)
+_NOT_OFFERED = {"claude": ("askuserquestion",), "codex": ("spawn_agent", "agent")}
+"""No person is there to be asked, and the work of Codex's sub-agents cannot be seen."""
+_GIVE_TOOLS = "Give the task stubs under `tools`, or name a server under runtime.config.mcp_servers."
+
 
 _MOST_OBSTACLES_NAMED = 10
 
@@ -175,34 +193,35 @@ def _unmet_needs(harness: Harness, tasks: Sequence[Task]) -> Iterator[str]:
     def where(test: Callable[[Task], object]) -> str:
         return listing([task.id for task in tasks if test(task)])
 
-    def having(test: Callable[[Check], bool]) -> str:
-        return where(lambda task: any(map(test, task.checks)))
-
     name = harness.name
     yield from missing_inputs(tasks)
     offers_no_stubs = harness.kind == "command" or (harness.kind == "builtin" and _calls_no_tools(harness.model))
     if offers_no_stubs and (ids := where(lambda task: task.tools)):
         yield f"Harness {name} cannot offer the stub tools of these tasks: {ids}. Use a served model or an agent CLI."
-    if (workspaces := harness.workspaces) is None:
-        if ids := where(lambda task: task.setup):
-            yield f"Harness {name} is no_tool, with no workspace to set up for {ids}. Use `flavor: coding`."
-        if ids := where(lambda task: any(_workspace_checks(task))):
-            yield (
-                f"Harness {name} is no_tool, and these tasks check an agent's work: {ids}. "
-                "Make it `flavor: coding` in the spec, for the built-in agent on a served model, "
-                f"or give --runtime an agent CLI: {', '.join(AGENTS)}."
-            )
-        return
+    if harness.workspaces:
+        yield from _unmet_in_a_workspace(harness.workspaces, tasks)
+    elif ids := where(lambda task: task.setup or any(_workspace_checks(task))):
+        yield (
+            f"Harness {name} is no_tool, with no workspace to set up or check for these tasks: {ids}. "
+            "Make it `flavor: coding` in the spec, for the built-in agent on a served model, "
+            f"or give --runtime an agent CLI: {', '.join(AGENTS)}."
+        )
+
+
+def _unmet_in_a_workspace(workspaces: Workspaces, tasks: Sequence[Task]) -> Iterator[str]:
+    def having(test: Callable[[Check], bool]) -> str:
+        return listing([task.id for task in tasks if any(map(test, task.checks))])
+
     owners = {source: task for task in tasks for source in task.files.values()}
     if forbidden := [str(source) for source, task in owners.items() if workspaces.forbids(source, task)]:
         yield f"A workspace may not hold the task file, evals, a run or the live skill. Take out: {listing(forbidden)}."
-    if harness.kind == "command" and (ids := having(lambda check: isinstance(check, (*TOOL_CHECKS, SkillUsed)))):
+    if workspaces.runtime == "command" and (ids := having(lambda check: isinstance(check, (*TOOL_CHECKS, SkillUsed)))):
         yield f"The command runtime reports no tools or skills, which these tasks check: {ids}. Use another runtime."
     if not workspaces.under_test and (ids := having(lambda c: isinstance(c, SkillUsed) and not c.subject(None))):
         yield f"These tasks ask whether the skill under test is loaded, and there is none: {ids}. Give --skill."
-    if where(lambda task: task.setup) or having(lambda check: isinstance(check, Command)):
-        advice = OR_AGENT_ALONE if harness.kind in AGENTS else OR_NONE
-        if problem := sandbox_problem(harness.policy.for_checks(), workspaces.parent, advice=advice):
+    if any(task.setup for task in tasks) or having(lambda check: isinstance(check, Command)):
+        advice = OR_AGENT_ALONE if workspaces.runtime in AGENTS else OR_NONE
+        if problem := sandbox_problem(workspaces.policy.for_checks(), workspaces.parent, advice=advice):
             yield problem
 
 
@@ -216,17 +235,11 @@ def _without_effect(harness: Harness, spec: Spec, options: HarnessOptions) -> It
         yield f" does not start these MCP servers: {listing(idle)}. {need}"
     if harness.policy.sandbox not in (None, "none", "agent", "bubblewrap", "bwrap"):
         yield f": bubblewrap takes the place of the {harness.policy.sandbox} sandbox."
-    if spec.model_policy.config.max_rollout_cost and harness.kind not in AGENTS:
-        yield ": only an agent CLI uses max_rollout_cost."
-    if harness.workspaces is None:
-        need_a_workspace = {"agents.tools": spec.lead_agent.tools, "checks.custom_steps": spec.checks.active_steps}
-        if given := _given(need_a_workspace | {"--working-dir": options.working_dir, "--sandbox": options.sandbox}):
-            yield f" is no_tool and has no workspace, so it does not use {given}."
-        return
     tools = [name for agent in spec.running_agents for name in agent.tools or ()]
-    if given := _given(_not_passed_on(harness, spec, tools)):
-        yield f": the {harness.kind} runtime does not use {given}."
-    if harness.kind == "command":
+    if given := _given(_not_passed_on(harness, spec, options, tools)):
+        user = f"the {harness.kind} runtime" if harness.workspaces else "a no_tool model, which has no workspace,"
+        yield f": {user} does not use {given}."
+    if harness.workspaces is None or harness.kind == "command":
         return
     tested = harness.workspaces.under_test
     if tested and not harness.policy.allow_shell and (scripts := linked_scripts(tested.snapshot)):
@@ -236,17 +249,20 @@ def _without_effect(harness: Harness, spec: Spec, options: HarnessOptions) -> It
             yield f": the tool {name} needs `{key}: true` under execution_policy."
 
 
-def _not_passed_on(harness: Harness, spec: Spec, tools: Sequence[str]) -> dict[str, object]:
-    if harness.kind == "builtin":
-        return {f"the tool {name}": tool_kind(name) not in TOOLS and not harness.servers for name in tools}
+def _not_passed_on(harness: Harness, spec: Spec, options: HarnessOptions, tools: Sequence[str]) -> dict[str, object]:
     settings = spec.model_policy
-    own = {
-        key: getattr(settings.config, key) for key in ("base_url", "headers", "service_tier", "max_tokens", "inputs")
-    }
+    config = settings.config
+    own: dict[str, object] = {"max_rollout_cost": config.max_rollout_cost and harness.kind not in AGENTS}
+    if harness.workspaces is None:
+        own |= {"agents.tools": tools, "checks.custom_steps": spec.checks.active_steps}
+        return own | {"--working-dir": options.working_dir, "--sandbox": options.sandbox}
+    if harness.kind == "builtin":
+        return own | {f"the tool {name}": tool_kind(name) not in TOOLS and not harness.servers for name in tools}
+    own |= {key: getattr(config, key) for key in ("base_url", "headers", "service_tier", "max_tokens", "inputs")}
     own |= {"temperature": settings.temperature is not None, "reasoning": settings.reasoning}
     if harness.kind == "command":
-        own |= {"price": settings.config.price, "agents.tools": tools}
-        own["max_iterations"] = settings.config.max_iterations or any(a.max_iterations for a in spec.running_agents)
+        own |= {"price": config.price, "agents.tools": tools}
+        own["max_iterations"] = config.max_iterations or any(agent.max_iterations for agent in spec.running_agents)
     return own
 
 
@@ -262,3 +278,95 @@ def _as_warnings(obstacles: Sequence[Obstacle]) -> list[str]:
     if len(found) > _MOST_OBSTACLES_NAMED:
         found[_MOST_OBSTACLES_NAMED:] = ["More tasks cannot be done. `tasks audit` lists them."]
     return found
+
+
+def obstacles_of(harness: Harness, task: Task) -> Iterator[Obstacle]:
+    if harness.kind == "command":
+        return
+    for check in task.checks:
+        for text in _absent_tools(harness, check, task):
+            yield Obstacle("absent_tool", task.id, text)
+        if isinstance(check, SkillUsed) and check.expected and (text := _unloadable(harness, check, task)):
+            yield Obstacle("unloadable_skill", task.id, text)
+    if not (task.tools or harness.servers) and any(map(_is_about_an_outside_tool, statements_of(task))):
+        text = f"The judge is asked about calls of tools that the harness does not have. {_GIVE_TOOLS}"
+        yield Obstacle("absent_tool", task.id, text)
+    if harness.kind != "builtin" or "bash" in harness.tools or harness.servers:
+        return  # It has its own ways to look into a file.
+    for name, _, media_type in files_without_text(task):
+        if media_type is None:
+            why = "which is not text. Convert it, or use an agent with a shell."
+        elif (medium := medium_of(media_type)) not in harness.media:
+            fix = f"If it takes such files, add `inputs: [{medium}]` under model_policy.config."
+            why = f"since it is not known to take {medium} files. {fix}"
+        else:
+            continue
+        yield Obstacle("unseen_file", task.id, f"The model cannot see {name}, {why}")
+
+
+def is_stub(name: str, task: Task) -> bool:
+    return any(same_tool(name, stub.name) for stub in task.tools)
+
+
+def _absent_tools(harness: Harness, check: Check, task: Task) -> Iterator[str]:
+    about_a_file = isinstance(check, Judged) and _WRITES.match(check.statement)
+    if harness.workspaces is None:
+        if about_a_file and not task.tools:
+            yield "The judge is asked about a written file, and a no_tool model writes none. Use `flavor: coding`."
+    elif about_a_file or isinstance(check, FileExists | FileContains):
+        shell_writes = "bash" in harness.tools and (harness.policy.allow_write or not harness.policy.sandboxed)
+        if not (shell_writes or harness.servers or harness.tools & {"write_file", "edit_file"}):
+            yield f"The agent cannot write the files that tasks check. {_grant('write_file', harness.policy)}"
+    elif isinstance(check, TOOL_CHECKS):
+        for name in check.tools_named:
+            if not is_stub(name, task):
+                yield from _absent(harness, name, check.kind, task, check.needs_a_call)
+
+
+def _absent(harness: Harness, name: str, asker: str, task: Task, needed: bool) -> Iterator[str]:
+    tool = tool_kind(name)
+    stubs = [stub.name for stub in task.tools]
+    if not needed:  # To forbid a tool that only another harness has is no mistake, but to misspell a stub is.
+        if tool not in TOOLS and not harness.servers and (close := get_close_matches(name, stubs, 1, 0.75)):
+            yield f"{asker} names {name}, which is no tool, so it cannot fail. Did you mean {close[0]}?"
+    elif tool in _NOT_OFFERED.get(harness.kind, ()):
+        yield f"{asker} names {name}, which {harness.kind} does not have in a rollout. Check its result instead."
+    elif tool.startswith("mcp__"):
+        if not any(tool.startswith(f"mcp__{server.name.lower()}__") for server in harness.servers):
+            yield f"{asker} names {name}, and the spec has no such server. {_GIVE_TOOLS}"
+    elif harness.servers:
+        return  # Only a running server can say which tools it has.
+    elif tool in PERMISSIONS and tool not in harness.tools:
+        yield f"The agent does not have {name}, which {asker} asks for. {_grant(tool, harness.policy)}"
+    elif harness.kind == "builtin" and tool not in TOOLS:
+        known = ", ".join((*stubs, *TOOLS))
+        yield f"{asker} names {name}, and there is no such tool. Use one of: {known}. Or add a stub."
+
+
+def _unloadable(harness: Harness, check: SkillUsed, task: Task) -> str:
+    workspaces = harness.workspaces
+    name = check.subject(harness.skill_name)
+    if workspaces is None or name is None or isinstance(check, SkillChosen):  # Those come with their skills.
+        return ""
+    tested = workspaces.under_test
+    skills = filter(None, (tested, *workspaces.listed, *workspaces.rivals))
+    if (skill := next((skill for skill in skills if same_skill(name, skill.name)), None)) is None:
+        return f"skill_used names {name}, and there is no such skill. `skills list` shows the skills."
+    if is_manual_only(skill.text) and (skill is not tested or invocation(task, skill.name, skill.text) is None):
+        return (
+            f"{skill.name} has `disable-model-invocation: true`, so Claude Code, pi and the built-in agent never "
+            "load it by themselves, whatever its description. Remove that line, or test what the skill does."
+        )
+    return ""
+
+
+def _is_about_an_outside_tool(check: Judged) -> bool:
+    if (call := _CALLS.match(check.statement)) is None:
+        return False
+    return bool(_A_TOOL.match(check.statement, call.end()) or _MCP.search(f"{check.statement} {check.context}"))
+
+
+def _grant(tool: str, policy: Policy) -> str:
+    if getattr(policy, PERMISSIONS[tool]):
+        return f"Add {tool} to the agent's `tools`."
+    return f"Set `{PERMISSIONS[tool]}: true` under execution_policy."

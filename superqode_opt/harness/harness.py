@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from superqode_opt.core.errors import InputError, RolloutError
-from superqode_opt.core.files import digest, repository_of
+from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.rollout import Rollout
-from superqode_opt.core.text import ANY_SKILL, same_skill, skill_key
+from superqode_opt.core.text import ANY_SKILL, same_skill
 from superqode_opt.core.usage import PriceQuote
 from superqode_opt.harness.conversation import Conversation, UserPlayer
 from superqode_opt.harness.exhibit import work_digest
@@ -46,7 +46,7 @@ from superqode_opt.models.connect import Connection
 from superqode_opt.models.providers import require_provider
 from superqode_opt.sandbox.process import Activity
 from superqode_opt.sandbox.shell import Shell
-from superqode_opt.sandbox.workspace import remove_abandoned, workspaces_folder
+from superqode_opt.sandbox.workspace import remove_abandoned
 from superqode_opt.skill.discovery import project_skills
 from superqode_opt.skill.links import TokenCount
 from superqode_opt.skill.skill import Skill, skill_body
@@ -92,9 +92,8 @@ class Harness(Runner):
         self._activity = Activity()
         if options.provider and self.kind in ("builtin", "command"):  # An agent CLI has providers of its own.
             require_provider(options.provider)
-        named_servers = spec.runtime.config.stdio_servers
-        implied = self.kind in (*AGENTS, "command") or (named_servers and "flavor" not in spec.model_fields_set)
-        is_agent = bool(implied) or spec.flavor == "coding"
+        has_servers = "flavor" not in spec.model_fields_set and bool(spec.runtime.config.stdio_servers)
+        is_agent = spec.flavor == "coding" or self.kind in (*AGENTS, "command") or has_servers
         agents = spec.running_agents
         briefings = [read_briefing(agent, spec.context, options.root, skill, not is_agent) for agent in agents]
         self.warnings = tuple(text for briefing in briefings for text in briefing.warnings)
@@ -104,17 +103,11 @@ class Harness(Runner):
         self.steps: tuple[Command, ...] = ()
         """The spec's own checks."""
         if is_agent:
-            self.policy = self._policy_of(spec, options)
-            self.workspaces = self._workspaces_of(spec, options, skill, briefings, rivals)
-            timeout = spec.checks.timeout_seconds
-            self.steps = tuple(
-                Command(step.command, timeout=step.timeout or timeout) for step in spec.checks.active_steps
-            )
-        for name, server in named_servers.items():
-            if is_agent and self.kind != "command":
-                self.servers += (
-                    McpServer(name, (server.command or "", *server.args), server.env, options.root.absolute()),
-                )
+            self._equip(spec, options)
+            listed = [each for briefing in briefings for each in briefing.skills]
+            if rivals is None:
+                rivals = project_skills(options.root.resolve(), spec.context.skills_dir)
+            self.workspaces = Workspaces.of(options, self.policy, self.kind, skill, listed, rivals)
         self.tools = {name for agent in agents for name in granted_tools(self.policy, agent.tools)}
         """Those of the built-in agent's that at least one agent has."""
         self.models = [self._model_of(spec, agent, options) for agent in agents]
@@ -129,40 +122,21 @@ class Harness(Runner):
             named = tuple((each[0].id, self._member(spec, options, bounded, *each)) for each in members)
             self.runtime = Workflow(spec.workflow.mode == "chain", named) if len(named) > 1 else named[0][1]
 
-    def _policy_of(self, spec: Spec, options: HarnessOptions) -> Policy:
-        policy = Policy(**spec.execution_policy.model_dump(include=set(Policy.__dataclass_fields__)))
+    def _equip(self, spec: Spec, options: HarnessOptions) -> None:
+        """Take from the spec what only an agent in a workspace has."""
+        self.policy = Policy(**spec.execution_policy.model_dump(include=set(Policy.__dataclass_fields__)))
         if options.sandbox:
-            policy = replace(policy, sandbox=options.sandbox.strip().lower())
+            self.policy = replace(self.policy, sandbox=options.sandbox.strip().lower())
+        for step in spec.checks.active_steps:
+            self.steps += (Command(step.command, timeout=step.timeout or spec.checks.timeout_seconds),)
+        if self.kind == "command":
+            return
         # `flavor: coding` or `--runtime claude` alone must be enough for a task that edits a file.
-        if self.kind != "command" and "execution_policy" not in spec.model_fields_set:
-            policy = replace(policy, allow_write=True)
-        return policy
-
-    def _workspaces_of(
-        self,
-        spec: Spec,
-        options: HarnessOptions,
-        skill: Skill | None,
-        briefings: Sequence[AgentBriefing],
-        rivals: Sequence[Skill] | None,
-    ) -> Workspaces:
-        root = options.root.resolve()
-        working_dir = options.working_dir and options.working_dir.resolve()
-        listed = {skill_key(each.name): each for briefing in briefings for each in briefing.skills}
-        if rivals is None:
-            rivals = project_skills(root, spec.context.skills_dir)
-        others = {skill_key(each.name): each for each in rivals if not (skill and same_skill(each.name, skill.name))}
-        return Workspaces(
-            parent=workspaces_folder(root),
-            root=root,
-            policy=self.policy,
-            working_dir=working_dir,
-            runtime=self.kind,
-            under_test=skill and _anchored(skill),
-            listed=tuple(map(_anchored, listed.values())),
-            rivals=tuple(each for key, each in others.items() if key not in listed),
-            is_repository=bool(working_dir and repository_of(working_dir)),
-        )
+        if "execution_policy" not in spec.model_fields_set:
+            self.policy = replace(self.policy, allow_write=True)
+        for name, server in spec.runtime.config.stdio_servers.items():
+            command = (server.command or "", *server.args)
+            self.servers += (McpServer(name, command, server.env, options.root.absolute()),)
 
     def _model_of(self, spec: Spec, agent: Agent, options: HarnessOptions) -> Model | None:
         if self.kind in AGENTS:
@@ -286,14 +260,12 @@ class Harness(Runner):
 
     def roll_out(self, snapshot: Snapshot, task: Task) -> Rollout:
         runtime = self._runtime()
-        workspaces = self.workspaces
+        workspace = self.workspaces.furnished(snapshot, task) if self.workspaces else nullcontext()
+        working_dir = self.workspaces.working_dir if self.workspaces else None
         try:
-            with (
-                self._activity.at_work(),
-                workspaces.furnished(snapshot, task) if workspaces else nullcontext() as shell,
-            ):
+            with self._activity.at_work(), workspace as shell:
                 assignment = self._assignment(snapshot, self.with_steps(task), shell)
-                conversation = Conversation(assignment, self.player, workspaces.working_dir if workspaces else None)
+                conversation = Conversation(assignment, self.player, working_dir)
                 rollout = conversation.hold(runtime, reports_steps=self.kind != "command")
         except RolloutError as error:
             return Rollout.failed(error)
@@ -329,23 +301,20 @@ class Harness(Runner):
 
     def _assignment(self, snapshot: Snapshot, task: Task, shell: Shell | None = None) -> Assignment:
         tested = snapshot if self.skill_name else Snapshot()  # Without one, it holds only the skills that compete.
-        attachments = attachments_of(task, self.media)
-        given = partial(
-            Assignment, task, task.prompt, task.history, attachments, self.skill_name, tested, self._activity
-        )
+        attached = attachments_of(task, self.media)
+        prompt = task.prompt if self.workspaces else user_message(task, [each.name for each in attached])
+        assignment = Assignment(task, prompt, task.history, self._activity, self.skill_name, tested, attached)
         if self.workspaces is None:
-            return replace(given(), prompt=user_message(task, [each.name for each in attachments]))
+            return assignment
         skills = self.workspaces.skills(snapshot, task, shell.workspace if shell else Path())
-        assignment = given(
-            skills, shell, self._decisive(task, skills), deadline=time.monotonic() + self._rollout_timeout
-        )
-        if self.workspaces.under_test and self.workspaces.under_test.always_in_prompt:
-            return replace(assignment, instructions=skill_body(tested.text))
+        assignment = replace(assignment, skills=skills, shell=shell, deadline=time.monotonic() + self._rollout_timeout)
         name = self._loadable(tested)
         manual_only = self.kind in AGENTS and AGENTS[self.kind].is_manual_only(tested)
         if name and (words := invocation(task, name, tested.text, manual_only=manual_only)):
-            return replace(assignment, prompt=words, stop_when_used=None, invoked=True)
-        return assignment
+            return replace(assignment, prompt=words, invoked=True)
+        if self.workspaces.under_test and self.workspaces.under_test.always_in_prompt:
+            assignment = replace(assignment, instructions=skill_body(tested.text))
+        return replace(assignment, stop_when_used=self._decisive(task, skills))
 
     def _decisive(self, task: Task, skills: tuple[Installed, ...]) -> str | None:
         """The skill whose loading settles every check of the task."""
@@ -363,7 +332,3 @@ class Harness(Runner):
         if self.blockers or self.runtime is None:
             raise InputError("\n".join(self.blockers))
         return self.runtime
-
-
-def _anchored(skill: Skill) -> Skill:
-    return replace(skill, path=skill.path.absolute()) if skill.path else skill

@@ -106,32 +106,35 @@ def _with_spec_settings(model: Model, policy: ModelPolicy, spec_model: str | Non
 def assistant_model(flag: str, value: str | None, harness: "Harness | None") -> Model | None:
     """The model that `--reflection-lm` or `--judge-lm` names, or None for `none`."""
     name = (value or "").strip()
+    own = harness.model if harness else None
+    provider, default = environment_choice()
     if name.lower() == "none":
         return None
-    own = harness.model if harness else None
-    if own and not name:
-        return own
-    provider, default = environment_choice()
-    source = flag
-    if name:
-        provider = None if _prefix(name) else (own and own.provider) or provider or _prefix(default)
-    else:
-        source = f"SUPERQODE_MODEL, the default for {flag}"
-        name = default or ("claude" if shutil.which("claude") else "")
-    if name.lower() in AGENT_CLIS:
-        return Model(name.lower(), "")
-    try:
-        model = parse_model(name, provider)
-    except InputError as error:
-        problem = f"{source}: {error}"
-        if not name:
-            problem = f"There is no model for {flag}. Give {flag} provider/model, or set SUPERQODE_MODEL."
-        if harness and harness.runtime is None and source != flag:
-            problem = "\n".join(harness.blockers) or problem  # The default is the harness's model, so that comes first.
-        raise InputError(problem) from None
+    if not name:
+        return own or _default_assistant(flag, harness)
+    beside = own.provider if own else provider or _prefix(default)
+    model = _named(flag, name, None if _prefix(name) else beside)
     if own is None or model.provider != own.provider:
         return model
     return own if model.name == own.name else replace(model, base_url=own.base_url, api=own.api, headers=own.headers)
+
+
+def _default_assistant(flag: str, harness: "Harness | None") -> Model:
+    provider, default = environment_choice()
+    try:
+        if not default and not shutil.which("claude"):
+            raise InputError(f"There is no model for {flag}. Give {flag} provider/model, or set SUPERQODE_MODEL.")
+        return _named(f"SUPERQODE_MODEL, the default for {flag}", default or "claude", provider)
+    except InputError as error:  # The default is the harness's model, so what is wrong with that comes first.
+        blockers = harness.blockers if harness and harness.runtime is None else ()
+        raise InputError("\n".join(blockers) or str(error)) from None
+
+
+def _named(source: str, name: str, provider: str | None) -> Model:
+    try:
+        return Model(name.lower(), "") if name.lower() in AGENT_CLIS else parse_model(name, provider)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 @dataclass(frozen=True)

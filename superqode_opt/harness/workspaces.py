@@ -2,16 +2,17 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path, PurePath
 
 from superqode_opt.core.errors import InputError, RolloutError
-from superqode_opt.core.files import digest
+from superqode_opt.core.files import digest, repository_of
 from superqode_opt.core.policy import Policy
 from superqode_opt.core.text import safe_name, same_skill, skill_key
+from superqode_opt.harness.options import HarnessOptions
 from superqode_opt.harness.preparing import PREPARED, run_setup, start_repository
 from superqode_opt.harness.prompts import only_asks_what_loads
 from superqode_opt.harness.runtimes.base import Installed
@@ -26,6 +27,7 @@ from superqode_opt.sandbox.workspace import (
     fresh_workspace,
     listed,
     put_file,
+    workspaces_folder,
 )
 from superqode_opt.skill.description import is_neighbour, neighbours_in
 from superqode_opt.skill.discovery import file_of
@@ -135,6 +137,30 @@ class Workspaces:
     """The project's other skills, which are there when a task asks which skill is loaded."""
     is_repository: bool = False
     """The working folder is in a git repository, so its copy becomes one."""
+
+    @classmethod
+    def of(
+        cls,
+        options: HarnessOptions,
+        policy: Policy,
+        runtime: str,
+        under_test: Skill | None,
+        listed: Sequence[Skill],
+        others: Sequence[Skill],
+    ) -> "Workspaces":
+        """Paths are made absolute, since a rollout runs in another folder."""
+
+        def anchored(skill: Skill) -> Skill:
+            return replace(skill, path=skill.path and skill.path.absolute())
+
+        root = options.root.resolve()
+        working_dir = options.working_dir and options.working_dir.resolve()
+        by_name = {skill_key(skill.name): anchored(skill) for skill in listed}
+        taken = {skill_key(skill.name) for skill in (*listed, under_test) if skill}
+        rivals = {skill_key(skill.name): skill for skill in others if skill_key(skill.name) not in taken}
+        skills = (under_test and anchored(under_test), tuple(by_name.values()), tuple(rivals.values()))
+        is_repository = bool(working_dir and repository_of(working_dir))
+        return cls(workspaces_folder(root), root, policy, working_dir, runtime, *skills, is_repository)
 
     @property
     def skills_folder(self) -> str:

@@ -1,4 +1,4 @@
-"""A fresh folder for one rollout, and copying into it. No link is followed out of a source, or out of the workspace."""
+"""One rollout's folder: making it, copying into it, and telling what changed. No link is followed out of it."""
 
 import atexit
 import hashlib

@@ -88,7 +88,8 @@ def test_a_command_reads_its_workspace_and_tools_and_none_of_the_users_files(age
         files = dict.fromkeys([*others, repository / ".git/HEAD"], "dummy private words")
         files |= {tool: f"#!/bin/sh\necho {tool.name} ran" for tool in tools}
         files[workspace / "given"] = "the given words"
-        files[workspace / "job.sh"] = f"cat given {' '.join(map(str, others))}; project-tool; home-tool; touch made"
+        files[workspace / "job.sh"] = f"cat given {' '.join(map(str, others))}; project-tool; home-tool\n"
+        files[workspace / "job.sh"] += 'git --version && echo x > "$TMPDIR/x" && cat "$TMPDIR/x" > made'
         for file, text in files.items():
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(f"{text}\n")

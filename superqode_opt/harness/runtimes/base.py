@@ -13,7 +13,7 @@ from superqode_opt.core.errors import CallError, RolloutError
 from superqode_opt.core.files import digest
 from superqode_opt.core.text import has_loaded, safe_name, trim
 from superqode_opt.core.transcript import Attachment, Transcript, Utterance
-from superqode_opt.core.usage import PriceQuote, Usage
+from superqode_opt.core.usage import PriceQuote
 from superqode_opt.sandbox.process import Activity
 from superqode_opt.sandbox.shell import Shell
 from superqode_opt.skill.skill import SKILL_FILE, Skill
@@ -47,11 +47,11 @@ class Assignment:
     prompt: str
     history: tuple[Utterance, ...]
     """All that was said before this prompt. A runtime that keeps the conversation reads it only at the start."""
-    attachments: tuple[Attachment, ...]
+    activity: Activity
     skill_name: str | None
     skill: Snapshot
     """The version under test; empty to run without it."""
-    activity: Activity
+    attachments: tuple[Attachment, ...] = ()
     skills: tuple[Installed, ...] = ()
     """All that the agent may load, with the version under test."""
     shell: Shell | None = None
@@ -142,25 +142,18 @@ class Workflow(Runtime):
             agent.close()
 
     def run(self, assignment: Assignment) -> Transcript:
-        done: list[Transcript] = []
-        for index, (_, agent) in enumerate(self.agents):
+        so_far = Transcript("")
+        replies = []
+        for index, (name, agent) in enumerate(self.agents):
             try:
-                done.append(agent.run(self._handed(assignment, index, done[-1].reply if done else "")))
+                so_far = joined(so_far, agent.run(self._handed(assignment, index, so_far.reply)))
             except CallError as error:
-                error.usage += Usage.total(each.usage for each in done)
+                error.usage += so_far.usage
                 raise
-            if has_loaded(assignment.stop_when_used, done[-1].skills_used):
+            replies.append(f"## {name}\n\n{so_far.reply}")
+            if has_loaded(assignment.stop_when_used, so_far.skills_used):
                 break
-        replies = (f"## {name}\n\n{each.reply}" for (name, _), each in zip(self.agents, done, strict=False))
-        return Transcript(
-            reply=done[-1].reply if self.chained else "\n\n".join(replies),
-            usage=Usage.total(each.usage for each in done),
-            truncated=any(each.truncated for each in done),
-            tool_calls=tuple(call for each in done for call in each.tool_calls),
-            skills_used=tuple(dict.fromkeys(name for each in done for name in each.skills_used)),
-            out_of_turns=any(each.out_of_turns for each in done),
-            model=", ".join(dict.fromkeys(each.model for each in done if each.model)),
-        )
+        return so_far if self.chained else replace(so_far, reply="\n\n".join(replies))
 
     def quote(self, assignment: Assignment) -> PriceQuote | None:
         total = PriceQuote()
@@ -177,3 +170,17 @@ class Workflow(Runtime):
             return assignment
         earlier = f"The agent before you, {self.agents[index - 1][0]}, replied:\n\n{trim(reply, _HANDOVER_CHARACTERS)}"
         return replace(assignment, prompt=f"{assignment.prompt}\n\n{earlier}")
+
+
+def joined(earlier: Transcript, later: Transcript) -> Transcript:
+    """The later reply, with all that both of them did and cost."""
+    models = [*earlier.model.split(", "), *later.model.split(", ")]
+    return replace(
+        later,
+        usage=earlier.usage + later.usage,
+        truncated=earlier.truncated or later.truncated,
+        tool_calls=earlier.tool_calls + later.tool_calls,
+        skills_used=tuple(dict.fromkeys(earlier.skills_used + later.skills_used)),
+        out_of_turns=earlier.out_of_turns or later.out_of_turns,
+        model=", ".join(filter(None, dict.fromkeys(models))),
+    )

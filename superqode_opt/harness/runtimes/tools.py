@@ -5,6 +5,7 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -132,7 +133,8 @@ class Toolbox:
 
     def _files(self, name: str) -> Iterator[str]:
         """Skills are left out, so that one is loaded for its description and not by chance."""
-        path, skills = self._path(name), {str(each.file.parent) for each in self._assignment.skills}
+        path = self._path(name)
+        skills = {str(each.file.parent) for each in self._assignment.skills}
         if path.is_file():
             yield name
             return
@@ -163,36 +165,34 @@ class Toolbox:
     def _search(self, pattern: str, path: str = ".") -> str:
         import regex
 
-        found, deadline = "", time.monotonic() + _SEARCH_SECONDS
+        found = ""
+        deadline = time.monotonic() + _SEARCH_SECONDS
         try:
             compiled = regex.compile(pattern)
-            for place, line in self._lines(path):
-                if compiled.search(line, timeout=max(deadline - time.monotonic(), 0), concurrent=True):
-                    found += f"{place}: {line[:300]}\n"
-                if len(found) > _RESULT_CHARACTERS:
-                    return f"{found}[there may be more]"
+            for name in self._files(path):
+                lines = []
+                with suppress(OSError, ValueError):
+                    lines = self._text(name).replace("\r\n", "\n").split("\n")
+                for number, line in enumerate(lines, 1):
+                    if compiled.search(line, timeout=max(deadline - time.monotonic(), 0), concurrent=True):
+                        found += f"{name}:{number}: {line[:300]}\n"
+                    if len(found) > _RESULT_CHARACTERS:
+                        return f"{found}[there may be more]"
         except (regex.error, TimeoutError) as error:
             raise ValueError(f"the search failed ({error}).") from None
         return found
 
-    def _lines(self, path: str) -> Iterator[tuple[str, str]]:
-        for name in self._files(path):
-            try:
-                lines = self._text(name).split("\n")
-            except (OSError, ValueError):
-                continue
-            yield from ((f"{name}:{number}", line.removesuffix("\r")) for number, line in enumerate(lines, 1))
-
     def _write_file(self, path: str, content: str) -> str:
-        file, data = self._file(path), content.encode(errors="surrogateescape")
+        file = self._file(path)
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(data)
+        file.write_bytes(content.encode(errors="surrogateescape"))
         return "Written."
 
     def _edit_file(self, path: str, old: str, new: str) -> str:
         text = self._text(path, errors="surrogateescape")
         if "\r\n" in text and "\r" not in old + new:
-            old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+            old = old.replace("\n", "\r\n")
+            new = new.replace("\n", "\r\n")
         if (count := text.count(old)) != 1:
             raise ValueError(f"`old` occurs {count} times in the file, and must occur once.")
         return self._write_file(path, text.replace(old, new))
@@ -232,7 +232,8 @@ def _shows(installed: Installed, command: str, output: str) -> bool:
 
 
 def _arguments(call: ToolCall) -> dict[str, str]:
-    schema, given = json.loads(TOOLS[call.name].parameters), json.loads(call.arguments)
+    schema = json.loads(TOOLS[call.name].parameters)
+    given = json.loads(call.arguments)
     known = {key: given.get(key) for key in schema["properties"]} if isinstance(given, dict) else {}
     values = {key: str(value) for key, value in known.items() if isinstance(value, str | int | float)}
     if missing := [key for key in schema["required"] if key not in values]:

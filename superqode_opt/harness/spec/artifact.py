@@ -1,4 +1,4 @@
-"""A harness spec as an artifact. It is edited as text, so its comments and the order of its keys survive."""
+"""A harness spec as what is optimized. It is edited as text, so that its comments and its order survive."""
 
 import json
 import re
@@ -63,12 +63,18 @@ def _secrets(value: object, place: str) -> Iterator[str]:
 
 _COMMENT = re.compile(r"#.*\S|#")
 
+_MORE_YAML = re.compile(r"\s*(- +)?[a-z_]+:(\s|$)|[ \t]+\S")
+"""Unlike prose, more keys or list items may well be added at the end of the file."""
+
 
 def comments(text: str) -> list[str]:
     """Of valid YAML. A `#` inside a value starts none."""
-    text, found, at = plain(text), [], 0
+    text = plain(text)
+    found = []
+    at = 0
     for token in yaml.scan(text, Loader=yaml.SafeLoader):
-        start, end = token.start_mark.index, token.end_mark.index
+        start = token.start_mark.index
+        end = token.end_mark.index
         found += _COMMENT.findall(text, at, max(at, start))
         if getattr(token, "style", None) in ("|", ">"):
             found += _COMMENT.findall(text[start:end].partition("\n")[0])
@@ -76,32 +82,31 @@ def comments(text: str) -> list[str]:
     return found
 
 
-def is_prose(addition: str) -> bool:
-    """Unlike more keys or list items, which a proposer may well add at the end of the file."""
-    return not re.match(r"\s*(- +)?[a-z_]+:(\s|$)|[ \t]+\S", addition.lstrip("\n"))
-
-
 def into_system_prompt(text: str, change: Change) -> Change:
     """The change that adds an appended text to the lead agent's system prompt. Raises AnchorError."""
-    text, added = plain(text), plain(change.text).strip("\n")
-    lines, agent = split_lines(text), _lead_agent(text)
+    added = plain(change.text).strip("\n")
+    lines = split_lines(plain(text))
+    agent = _lead_agent(plain(text))
     key, prompt = _entry(agent, "system_prompt")
+
+    def after(at: int, block: str, margin: int) -> Change:
+        return replace(change, op="insert_after", anchor=lines[at], line=at, text=textwrap.indent(block, " " * margin))
+
     if key is None or not isinstance(prompt, yaml.ScalarNode):
         first_key, first_value = agent.value[0]
         if key or agent.flow_style or not isinstance(first_value, yaml.ScalarNode) or first_value.style in ("|", ">"):
             raise AnchorError("the lead agent has no system_prompt to add it to")
-        margin, at = " " * first_key.start_mark.column, first_value.end_mark.line
-        block = f"{margin}system_prompt: |-\n{textwrap.indent(added, margin + '  ')}"
-        return replace(change, op="insert_after", anchor=lines[at], line=at, text=block)
-    first, last = prompt.start_mark.line, prompt.end_mark.line
+        block = f"system_prompt: |-\n{textwrap.indent(added, '  ')}"
+        return after(first_value.end_mark.line, block, first_key.start_mark.column)
+    first = prompt.start_mark.line
+    last = prompt.end_mark.line
     if prompt.style in ("|", ">"):
         filled = [at for at in range(first + 1, last + bool(prompt.end_mark.column)) if lines[at].strip()]
         if not filled:
             raise AnchorError("the system prompt is an empty block")
-        margin = lines[filled[0]][: -len(lines[filled[0]].lstrip())]
-        at = filled[-1]
-        return replace(change, op="insert_after", anchor=lines[at], line=at, text=textwrap.indent(added, margin))
-    head, tail = lines[first][: prompt.start_mark.column], lines[last][prompt.end_mark.column :].rstrip("\n")
+        return after(filled[-1], added, len(lines[filled[0]]) - len(lines[filled[0]].lstrip()))
+    head = lines[first][: prompt.start_mark.column]
+    tail = lines[last][prompt.end_mark.column :].rstrip("\n")
     whole = f"{prompt.value}\n{added}".strip()
     if agent.flow_style:
         written = f"{head}{json.dumps(whole, ensure_ascii=False)}{tail}"
@@ -141,7 +146,7 @@ class SpecRunner(Runner):
         self._baseline_text = baseline_text
         self._options = options
         self._bounded = bounded
-        self._built = lru_cache(maxsize=16)(self._build)
+        self.harness_for = lru_cache(maxsize=16)(self._build)
         self._open: dict[str, Harness] = {}
         self._users: Counter[str] = Counter()
         self._lock = threading.Lock()
@@ -154,15 +159,11 @@ class SpecRunner(Runner):
         spec = parse_spec(self._baseline_text, self._path)
         chained = spec.model_copy(update={"workflow": WorkflowSection(mode="chain")})
         everyone = build_harness(chained, self._options, bounded=self._bounded)
-        return digest(
-            spec.model_dump_json(exclude={"optimization": {"edit"}}), self.baseline.fingerprint, everyone.fingerprint
-        )
+        dumped = spec.model_dump_json(exclude={"optimization": {"edit"}})
+        return digest(dumped, self.baseline.fingerprint, everyone.fingerprint)
 
     def readiness(self, snapshot: Snapshot) -> Readiness:
         return self.baseline.readiness(Snapshot())
-
-    def harness_for(self, text: str) -> Harness:
-        return self._built(text)
 
     def is_rerouted(self, text: str) -> bool:
         """Whether that version runs on another runtime or model than the baseline."""
@@ -210,12 +211,11 @@ class SpecRunner(Runner):
 
     def _build(self, text: str) -> Harness:
         """A candidate may change the model, and never the judge or the played user."""
+        baseline = self.baseline
         if text == self._baseline_text:
-            return self.baseline
+            return baseline
         spec = parse_spec(text, self._path)
-        return build_harness(
-            spec, self._options, bounded=self._bounded, judge=self.baseline.judge, player=self.baseline.player
-        )
+        return build_harness(spec, self._options, bounded=self._bounded, judge=baseline.judge, player=baseline.player)
 
     def _routing(self, text: str) -> object:
         spec = parse_spec(text, self._path)
@@ -227,7 +227,7 @@ class SpecRunner(Runner):
             if self._closed:
                 raise CancelledError("The run was stopped.")
             if (harness := self._open.pop(text, None)) is None:
-                harness = self._build(text)
+                harness = self.harness_for(text)
                 harness.open()
             for idle in [other for other in self._open if not self._users[other]][:-_MOST_IDLE]:
                 if runtime := self._open.pop(idle).runtime:
@@ -262,7 +262,8 @@ class SpecArtifact(Artifact):
     @property
     def rules(self) -> tuple[str, ...]:
         """What may change, in the words that a proposer is given."""
-        surfaces, bounds = self.surfaces, self.bounds
+        surfaces = self.surfaces
+        bounds = self.bounds
         models = ", ".join(map(str, surfaces.models)) or "those that it names"
         return (
             "Keep it valid YAML, with its indentation, its comments and the order of its keys.",
@@ -289,7 +290,12 @@ class SpecArtifact(Artifact):
         if change.file not in (MAIN, self.file_name):
             raise AnchorError("only the spec itself may change")
         change = replace(change, file=MAIN)
-        if change.op == "append" and change.line is None and change.text.strip() and is_prose(change.text):
+        if (
+            change.op == "append"
+            and change.line is None
+            and change.text.strip()
+            and not _MORE_YAML.match(change.text.lstrip("\n"))
+        ):
             change = into_system_prompt(candidate.text, change)
         return super().apply(candidate, change)
 

@@ -13,7 +13,7 @@ from superqode_opt.core.text import listing, plural, same_skill, skill_key
 from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
 from superqode_opt.gate.witness import PITCH, Witness, no_longer_used, parts_to_test, telling_tasks
-from superqode_opt.harness.sight import seen_in_the_prompt
+from superqode_opt.harness.conversation import seen_in_the_prompt
 from superqode_opt.jobs.check import static_report
 from superqode_opt.jobs.gating import matches_of, with_result
 from superqode_opt.jobs.library.base import (
