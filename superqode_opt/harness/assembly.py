@@ -46,7 +46,6 @@ _NOT_OFFERED = {"claude": ("askuserquestion",), "codex": ("spawn_agent", "agent"
 """No person is there to be asked, and the work of Codex's sub-agents cannot be seen."""
 _GIVE_TOOLS = "Give the task stubs under `tools`, or name a server under runtime.config.mcp_servers."
 
-
 _MOST_OBSTACLES_NAMED = 10
 
 
@@ -82,7 +81,7 @@ def build_harness(
     harness.player = player
     harness.traits = tuple(_traits(harness, skill, tasks))
     harness.reaches = tuple(dict.fromkeys(_reaches(harness, spec, tasks)))
-    harness.obstacles = tuple(obstacle for task in tasks for obstacle in obstacles_of(harness, task))
+    harness.obstacles = tuple(obstacle for task in tasks for obstacle in _obstacles_of(harness, task))
     warnings = [note, *spec.warnings, *harness.warnings]
     warnings += [f"Harness {spec.name}{text}" for text in _without_effect(harness, spec, options)]
     if harness.workspaces:
@@ -124,7 +123,7 @@ def _workspace_checks(task: Task) -> Iterator[Check]:
     """A plain model can be offered the task's stubs, so a check of those needs no workspace."""
     for check in task.checks:
         if isinstance(check, TOOL_CHECKS):
-            if not all(is_stub(name, task) for name in check.tools_named):
+            if not all(_is_stub(name, task) for name in check.tools_named):
                 yield check
         elif isinstance(check, (*WORKSPACE_CHECKS, SkillUsed)):
             yield check
@@ -239,13 +238,15 @@ def _without_effect(harness: Harness, spec: Spec, options: HarnessOptions) -> It
     if given := _given(_not_passed_on(harness, spec, options, tools)):
         user = f"the {harness.kind} runtime" if harness.workspaces else "a no_tool model, which has no workspace,"
         yield f": {user} does not use {given}."
-    if harness.workspaces is None or harness.kind == "command":
-        return
-    tested = harness.workspaces.under_test
-    if tested and not harness.policy.allow_shell and (scripts := linked_scripts(tested.snapshot)):
+    if harness.workspaces and harness.kind != "command":
+        yield from _not_permitted(harness.policy, harness.workspaces.under_test, tools)
+
+
+def _not_permitted(policy: Policy, tested: Skill | None, tools: Sequence[str]) -> Iterator[str]:
+    if tested and not policy.allow_shell and (scripts := linked_scripts(tested.snapshot)):
         yield f" has no shell to run {listing(scripts)}. Set `allow_shell: true` under execution_policy."
     for name in tools:
-        if (key := PERMISSIONS.get(tool_kind(name))) and not getattr(harness.policy, key):
+        if (key := PERMISSIONS.get(tool_kind(name))) and not getattr(policy, key):
             yield f": the tool {name} needs `{key}: true` under execution_policy."
 
 
@@ -280,7 +281,7 @@ def _as_warnings(obstacles: Sequence[Obstacle]) -> list[str]:
     return found
 
 
-def obstacles_of(harness: Harness, task: Task) -> Iterator[Obstacle]:
+def _obstacles_of(harness: Harness, task: Task) -> Iterator[Obstacle]:
     if harness.kind == "command":
         return
     for check in task.checks:
@@ -304,7 +305,7 @@ def obstacles_of(harness: Harness, task: Task) -> Iterator[Obstacle]:
         yield Obstacle("unseen_file", task.id, f"The model cannot see {name}, {why}")
 
 
-def is_stub(name: str, task: Task) -> bool:
+def _is_stub(name: str, task: Task) -> bool:
     return any(same_tool(name, stub.name) for stub in task.tools)
 
 
@@ -319,7 +320,7 @@ def _absent_tools(harness: Harness, check: Check, task: Task) -> Iterator[str]:
             yield f"The agent cannot write the files that tasks check. {_grant('write_file', harness.policy)}"
     elif isinstance(check, TOOL_CHECKS):
         for name in check.tools_named:
-            if not is_stub(name, task):
+            if not _is_stub(name, task):
                 yield from _absent(harness, name, check.kind, task, check.needs_a_call)
 
 

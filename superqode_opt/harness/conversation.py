@@ -22,7 +22,7 @@ from superqode_opt.harness.routing import Helper
 from superqode_opt.harness.runtimes.base import Assignment, Installed, Runtime, joined
 from superqode_opt.harness.runtimes.model_loop import MAX_MESSAGE_BYTES
 from superqode_opt.models.base import Request
-from superqode_opt.sandbox.changes import Watch
+from superqode_opt.sandbox.workspace import Watch
 from superqode_opt.skill.description import is_neighbour
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.folder import is_of_the_project
@@ -34,7 +34,6 @@ from superqode_opt.tasks.task import Attempt, PlayedUser
 _LONG_AGO = 10**9
 """An access time, in nanoseconds. Linux notes the next read of a file whose access time is this old."""
 _SHORTEST_TELLING_LINE = 30
-
 
 _MOST_SHOWN_BYTES = 40_000
 _TYPICAL_SHOWN_BYTES = 3_000

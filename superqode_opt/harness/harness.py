@@ -90,8 +90,6 @@ class Harness(Runner):
         """Why it cannot run live."""
         self._rollout_timeout = options.rollout_timeout
         self._activity = Activity()
-        if options.provider and self.kind in ("builtin", "command"):  # An agent CLI has providers of its own.
-            require_provider(options.provider)
         has_servers = "flavor" not in spec.model_fields_set and bool(spec.runtime.config.stdio_servers)
         is_agent = spec.flavor == "coding" or self.kind in (*AGENTS, "command") or has_servers
         agents = spec.running_agents
@@ -115,12 +113,8 @@ class Harness(Runner):
         declared = spec.model_policy.config.inputs if self.kind == "builtin" else ()  # A program reads its own files.
         self.media = frozenset.intersection(*(media_taken(model, declared) for model in self.models))
         """What all its models take besides text."""
-        self.runtime: Runtime | None = None
+        self.runtime = self._runtime_of(spec, options, bounded, briefings)
         """None where a model is missing."""
-        if self.kind == "command" or None not in self.models:
-            members = zip(agents, briefings, self.models, strict=True)
-            named = tuple((each[0].id, self._member(spec, options, bounded, *each)) for each in members)
-            self.runtime = Workflow(spec.workflow.mode == "chain", named) if len(named) > 1 else named[0][1]
 
     def _equip(self, spec: Spec, options: HarnessOptions) -> None:
         """Take from the spec what only an agent in a workspace has."""
@@ -140,7 +134,9 @@ class Harness(Runner):
 
     def _model_of(self, spec: Spec, agent: Agent, options: HarnessOptions) -> Model | None:
         if self.kind in AGENTS:
-            return choose_agent_model(self.kind, spec, agent, options)
+            return choose_agent_model(self.kind, spec, agent, options)  # It has providers of its own.
+        if options.provider:
+            require_provider(options.provider)
         try:
             return choose_model(spec, agent, options)
         except InputError as error:
@@ -148,28 +144,31 @@ class Harness(Runner):
                 self.blockers += (str(error),)
             return None
 
-    def _member(
-        self, spec: Spec, options: HarnessOptions, bounded: bool, agent: Agent, told: AgentBriefing, model: Model | None
-    ) -> Runtime:
+    def _runtime_of(
+        self, spec: Spec, options: HarnessOptions, bounded: bool, briefings: Sequence[AgentBriefing]
+    ) -> Runtime | None:
         settings = spec.model_policy
-        system = told.instructions_message()
-        iterations = agent.max_iterations or settings.config.max_iterations
-        if self.kind == "command" or model is None:
-            listed = next((skill.name for skill in told.skills), None)
-            return CommandRuntime(system, spec.runtime.config.command, options.root.absolute(), model, listed)
-        if self.kind in AGENTS:
-            most_cost = settings.config.max_rollout_cost
-            return AgentCliRuntime(system, model, agent.tools, iterations, self.servers, bounded, most_cost)
-        return ModelRuntime(
-            Connection(model, options.model_timeout, options.max_workers),
-            told,
-            Request("", (), settings.temperature, settings.config.max_tokens, settings.reasoning),
-            bounded,
-            granted_tools(self.policy, agent.tools) if self.workspaces else None,
-            self.policy.allowed_commands,
-            iterations or DEFAULT_ITERATIONS,
-            self.servers,
-        )
+        sampling = Request("", (), settings.temperature, settings.config.max_tokens, settings.reasoning)
+        members = []
+        member: Runtime
+        for agent, briefing, model in zip(spec.running_agents, briefings, self.models, strict=True):
+            system = briefing.instructions_message()
+            iterations = agent.max_iterations or settings.config.max_iterations
+            if self.kind == "command":
+                listed = next((skill.name for skill in briefing.skills), None)
+                member = CommandRuntime(system, spec.runtime.config.command, options.root.absolute(), model, listed)
+            elif model is None:
+                return None
+            elif self.kind in AGENTS:
+                most_cost = settings.config.max_rollout_cost
+                member = AgentCliRuntime(system, model, agent.tools, iterations, self.servers, bounded, most_cost)
+            else:
+                connection = Connection(model, options.model_timeout, options.max_workers)
+                tools = granted_tools(self.policy, agent.tools) if self.workspaces else None
+                limits = (self.policy.allowed_commands, iterations or DEFAULT_ITERATIONS)
+                member = ModelRuntime(connection, briefing, sampling, bounded, tools, *limits, self.servers)
+            members.append((agent.id, member))
+        return Workflow(spec.workflow.mode == "chain", tuple(members)) if len(members) > 1 else member
 
     @property
     def label(self) -> str:

@@ -34,55 +34,6 @@ _SNIFFED_BYTES = 8_192
 _TAKES_BOTH = re.compile(r"(^|[/.])(claude-|gemini-|gpt-(4o|4\.[15]|[5-9])|o[13](?!-mini)\b|o4-mini)", re.IGNORECASE)
 
 
-def media_taken(model: Model | None, declared: Collection[str] | None) -> frozenset[Medium]:
-    """`declared` is the spec's `model_policy.config.inputs`."""
-    both: tuple[Medium, ...] = ("image", "pdf")
-    if model is None or model.provider not in SERVERS:
-        return frozenset()
-    if declared is not None:
-        return frozenset(medium for medium in both if medium in declared)
-    return frozenset(both if _TAKES_BOTH.search(model.name) else ())
-
-
-def files_without_text(task: Task) -> Iterator[tuple[str, Path, str | None]]:
-    """Each with its media type, where it is an image or a PDF."""
-    for name, path in task_files(task):
-        with suppress(OSError):  # A missing file has a message of its own.
-            with path.open("rb") as file:
-                start = file.read(_SNIFFED_BYTES)
-            if (media_type := media_type_of(start)) or b"\0" in start:
-                yield name, path, media_type
-
-
-def attachments_of(task: Task, taken: Collection[Medium]) -> tuple[Attachment, ...]:
-    """Raises RolloutError where they are too large."""
-    files = files_without_text(task) if taken else ()
-    media = [(name, path, kind) for name, path, kind in files if kind and medium_of(kind) in taken]
-    if sum(path.stat().st_size for _, path, _ in media) > MAX_MEDIA_BYTES:
-        limit = MAX_MEDIA_BYTES // MEGABYTE
-        raise RolloutError(f"The task's images and PDFs are over the limit of {limit} MB. List fewer or smaller ones.")
-    return tuple(Attachment(name, kind, path.read_bytes()) for name, path, kind in media)
-
-
-def invocation(task: Task, name: str, skill_text: str, *, manual_only: bool = False) -> str | None:
-    """What the user writes after the skill's name, or None where loading it is left to the agent."""
-    if (call := _CALL.match(task.prompt)) and same_skill(call[1], name):
-        return task.prompt[call.end() :] or _NO_WORDS
-    manual_only = manual_only or is_manual_only(skill_text)
-    if not manual_only or only_asks_what_loads(task) or forbids_loading(task, name):
-        return None
-    return task.prompt
-
-
-def only_asks_what_loads(task: Task) -> bool:
-    return bool(task.checks) and all(isinstance(check, SkillUsed) for check in task.checks)
-
-
-def forbids_loading(task: Task, name: str) -> bool:
-    checks = (check for check in task.checks if isinstance(check, SkillUsed) and not check.expected)
-    return any(same_skill(check.subject(name) or name, name) for check in checks)
-
-
 @dataclass(frozen=True, slots=True)
 class AgentBriefing:
     """What an agent is told before any task, apart from the skill under test."""
@@ -194,3 +145,52 @@ def is_attached(path: Path, task: Task) -> bool:
 
 def _paragraphs(texts: Iterable[str]) -> str:
     return "\n\n".join(plain(text).strip("\n") for text in texts if plain(text).strip())
+
+
+def media_taken(model: Model | None, declared: Collection[str] | None) -> frozenset[Medium]:
+    """`declared` is the spec's `model_policy.config.inputs`."""
+    both: tuple[Medium, ...] = ("image", "pdf")
+    if model is None or model.provider not in SERVERS:
+        return frozenset()
+    if declared is not None:
+        return frozenset(medium for medium in both if medium in declared)
+    return frozenset(both if _TAKES_BOTH.search(model.name) else ())
+
+
+def files_without_text(task: Task) -> Iterator[tuple[str, Path, str | None]]:
+    """Each with its media type, where it is an image or a PDF."""
+    for name, path in task_files(task):
+        with suppress(OSError):  # A missing file has a message of its own.
+            with path.open("rb") as file:
+                start = file.read(_SNIFFED_BYTES)
+            if (media_type := media_type_of(start)) or b"\0" in start:
+                yield name, path, media_type
+
+
+def attachments_of(task: Task, taken: Collection[Medium]) -> tuple[Attachment, ...]:
+    """Raises RolloutError where they are too large."""
+    files = files_without_text(task) if taken else ()
+    media = [(name, path, kind) for name, path, kind in files if kind and medium_of(kind) in taken]
+    if sum(path.stat().st_size for _, path, _ in media) > MAX_MEDIA_BYTES:
+        limit = MAX_MEDIA_BYTES // MEGABYTE
+        raise RolloutError(f"The task's images and PDFs are over the limit of {limit} MB. List fewer or smaller ones.")
+    return tuple(Attachment(name, kind, path.read_bytes()) for name, path, kind in media)
+
+
+def invocation(task: Task, name: str, skill_text: str, *, manual_only: bool = False) -> str | None:
+    """What the user writes after the skill's name, or None where loading it is left to the agent."""
+    if (call := _CALL.match(task.prompt)) and same_skill(call[1], name):
+        return task.prompt[call.end() :] or _NO_WORDS
+    manual_only = manual_only or is_manual_only(skill_text)
+    if not manual_only or only_asks_what_loads(task) or forbids_loading(task, name):
+        return None
+    return task.prompt
+
+
+def only_asks_what_loads(task: Task) -> bool:
+    return bool(task.checks) and all(isinstance(check, SkillUsed) for check in task.checks)
+
+
+def forbids_loading(task: Task, name: str) -> bool:
+    checks = (check for check in task.checks if isinstance(check, SkillUsed) and not check.expected)
+    return any(same_skill(check.subject(name) or name, name) for check in checks)

@@ -13,8 +13,8 @@ from superqode_opt.core.outcome import Outcome, Preference
 from superqode_opt.core.rollout import Rollout
 from superqode_opt.core.usage import PriceQuote, Usage
 from superqode_opt.harness.judge import Judge
-from superqode_opt.sandbox.changes import apply_changes
 from superqode_opt.sandbox.shell import Shell
+from superqode_opt.sandbox.workspace import apply_changes
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.grading import KeyedCheck, keyed_checks, outcome_of, run_checks
 from superqode_opt.tasks.judge_check import Judged, needs_a_judge, statements_of

@@ -34,6 +34,37 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _STATUS_OF_CODE = {"server_error": 500, "api_error": 500, "overloaded_error": 529, "rate_limit": 429}
 """For a failure inside a 200."""
 
+_STATUS = re.compile(r"(?:^|status:? |error:? \(?)([45]\d\d)\b", re.IGNORECASE)
+_AGENT_CANNOT_GO_ON = re.compile(
+    r"usage[ _]limit|hit your [\w -]{0,30}limit|quota exceeded|exceeded your current quota|out of (extra usage|credits)"
+    r"|not logged in|/login|log ?in again|sign in again|no api key|missing environment variable"
+    r"|ProviderAuthError|ModelNotFound|no models? available|unknown option|unexpected argument"
+    r"|spend cap|OAuth (token|session) (has )?(expired|revoked)|login expired|organization has (been )?disabled"
+    r"|apiKeyHelper",
+    re.IGNORECASE,
+)
+_THROTTLED = re.compile(r"not your usage limit|temporarily limiting|per ?minute", re.IGNORECASE)
+"""These pass by themselves, though they are worded like a spent quota."""
+_DAILY_QUOTA = re.compile("per ?day", re.IGNORECASE)
+_LONGEST_THROTTLE_SECONDS = 120
+_NO_SANDBOX = re.compile("sandbox (is )?(required|unavailable)", re.IGNORECASE)
+_OUTAGE = re.compile(
+    r"connection (error|refused|failed|reset)|(unable to|cannot) connect|ECONN|ENOTFOUND|fetch failed|timed out"
+    r"|stream disconnected|error sending request|waiting for network|overloaded|high demand|at capacity"
+    r"|connection lost|mid-response|response (stalled|stopped arriving)|no (internet )?route|EHOSTUNREACH|ENETUNREACH"
+    r"|proxy.{0,40}tunnel|can.t reach the API",
+    re.IGNORECASE,
+)
+
+
+class TransientError(UnavailableError):
+    """One try failed, and the next may not."""
+
+    def __init__(self, message: str, *, retry_after: float = 0.0, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.timed_out = timed_out
+
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
@@ -103,38 +134,6 @@ def _retry_after(value: str) -> float:
     with suppress(ValueError):
         seconds = float(value)
     return max(0.0, seconds) if math.isfinite(seconds) else 0.0
-
-
-class TransientError(UnavailableError):
-    """One try failed, and the next may not."""
-
-    def __init__(self, message: str, *, retry_after: float = 0.0, timed_out: bool = False) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
-        self.timed_out = timed_out
-
-
-_STATUS = re.compile(r"(?:^|status:? |error:? \(?)([45]\d\d)\b", re.IGNORECASE)
-_AGENT_CANNOT_GO_ON = re.compile(
-    r"usage[ _]limit|hit your [\w -]{0,30}limit|quota exceeded|exceeded your current quota|out of (extra usage|credits)"
-    r"|not logged in|/login|log ?in again|sign in again|no api key|missing environment variable"
-    r"|ProviderAuthError|ModelNotFound|no models? available|unknown option|unexpected argument"
-    r"|spend cap|OAuth (token|session) (has )?(expired|revoked)|login expired|organization has (been )?disabled"
-    r"|apiKeyHelper",
-    re.IGNORECASE,
-)
-_THROTTLED = re.compile(r"not your usage limit|temporarily limiting|per ?minute", re.IGNORECASE)
-"""These pass by themselves, though they are worded like a spent quota."""
-_DAILY_QUOTA = re.compile("per ?day", re.IGNORECASE)
-_LONGEST_THROTTLE_SECONDS = 120
-_NO_SANDBOX = re.compile("sandbox (is )?(required|unavailable)", re.IGNORECASE)
-_OUTAGE = re.compile(
-    r"connection (error|refused|failed|reset)|(unable to|cannot) connect|ECONN|ENOTFOUND|fetch failed|timed out"
-    r"|stream disconnected|error sending request|waiting for network|overloaded|high demand|at capacity"
-    r"|connection lost|mid-response|response (stalled|stopped arriving)|no (internet )?route|EHOSTUNREACH|ENETUNREACH"
-    r"|proxy.{0,40}tunnel|can.t reach the API",
-    re.IGNORECASE,
-)
 
 
 def sandbox_failure(agent: str, words: str) -> FatalError:

@@ -22,70 +22,6 @@ _SETTINGS = "alternatives ld.so.cache passwd group hosts localtime ssl/openssl.c
 _NETWORK_SETTINGS = "resolv.conf nsswitch.conf ssl/certs ssl/cert.pem pki/tls/certs pki/ca-trust ca-certificates"
 _TOOLCHAIN_PARTS = ("bin", "lib", "lib64", "libexec", "pyvenv.cfg")
 
-
-def sandbox_arguments(
-    workspace: Path, private: Sequence[Path], *, writable: bool, network: bool, also: Sequence[Path] = ()
-) -> list[str]:
-    """For `bwrap`. The `private` paths stay out of sight even where they lie in a folder that is shown.
-
-    `also` is what a program of ours needs to read.
-    """
-    return [
-        # As process 1, the command takes all its children with it before bwrap returns.
-        *("--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"),
-        *(["--share-net"] if network else []),
-        *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
-        *_view(os.environ.get("PATH", os.defpath), Path.home(), tuple(private), network),
-        *(word for path in also if path.exists() for word in _shown(path)),
-        *("--bind" if writable else "--ro-bind", str(workspace), str(workspace)),
-        *("--remount-ro", "/"),
-    ]
-
-
-@lru_cache(maxsize=64)
-def _view(search_path: str, home: Path, private: tuple[Path, ...], network: bool) -> tuple[str, ...]:
-    """It is worked out once for each PATH and home folder."""
-    words: list[str] = []
-    system = [path for path in map(Path, _SYSTEM) if path.exists()]
-    for path in system:
-        words += ["--symlink", str(path.readlink()), str(path)] if path.is_symlink() else _shown(path)
-    for pattern in f"{_SETTINGS} {_NETWORK_SETTINGS if network else ''}".split():
-        words += [word for path in Path("/etc").glob(pattern) if path.exists() for word in _shown(path)]
-    # A project may lie in a system folder, such as /usr/src/app.
-    hidden = (path.resolve() for path in (home, *private) if path.exists())
-    masked = [path for path in hidden if any(folder in path.parents for folder in system)]
-    for path in sorted(masked, reverse=True):
-        words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
-    for path in toolchains(private):
-        if not any(map(path.is_relative_to, system)) or any(map(path.is_relative_to, masked)):
-            words += _shown(path)
-    return tuple(words)
-
-
-def _shown(path: Path) -> list[str]:
-    return ["--ro-bind", str(path), str(path)]
-
-
-def toolchains(private: Sequence[Path]) -> list[Path]:
-    """The programs and libraries of the installations on PATH, such as a virtual environment or a Node."""
-    home = Path.home().resolve()
-    secrets = [home, *(path.resolve() for path in private)]
-    folders = [Path(folder) for folder in os.get_exec_path() if folder.startswith("/")]
-    found = []
-    for folder in (*folders, *(base for each in folders for base in _base_python(each))):
-        if folder.name == "bin" and folder.parent != home and os.access(folder.parent / "lib", os.X_OK):
-            found += [folder.parent / part for part in _TOOLCHAIN_PARTS if (folder.parent / part).exists()]
-    return [path for path in dict.fromkeys(found) if not any(each.is_relative_to(path.resolve()) for each in secrets)]
-
-
-def _base_python(folder: Path) -> Iterator[Path]:
-    """The `bin` folder that a virtual environment was made from."""
-    with suppress(OSError):
-        settings = (folder.parent / "pyvenv.cfg").read_text(errors="replace")
-        yield from map(Path, re.findall(r"^home *= *(/.+)$", settings, re.MULTILINE))
-        yield (folder / "python").resolve().parent
-
-
 MAX_COMMAND_BYTES = 100_000
 _KEPT_OUTPUT_BYTES = 100_000
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "TZ", "VIRTUAL_ENV")
@@ -165,3 +101,66 @@ def sandbox_problem(policy: Policy, parent: Path, *, advice: str = OR_NONE) -> s
     except (InputError, RolloutError) as error:
         return str(error).replace(OR_NONE, advice)
     return None
+
+
+def sandbox_arguments(
+    workspace: Path, private: Sequence[Path], *, writable: bool, network: bool, also: Sequence[Path] = ()
+) -> list[str]:
+    """For `bwrap`. The `private` paths stay out of sight even where they lie in a folder that is shown.
+
+    `also` is what a program of ours needs to read.
+    """
+    return [
+        # As process 1, the command takes all its children with it before bwrap returns.
+        *("--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"),
+        *(["--share-net"] if network else []),
+        *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
+        *_view(os.environ.get("PATH", os.defpath), Path.home(), tuple(private), network),
+        *(word for path in also if path.exists() for word in _shown(path)),
+        *("--bind" if writable else "--ro-bind", str(workspace), str(workspace)),
+        *("--remount-ro", "/"),
+    ]
+
+
+@lru_cache(maxsize=64)
+def _view(search_path: str, home: Path, private: tuple[Path, ...], network: bool) -> tuple[str, ...]:
+    """It is worked out once for each PATH and home folder."""
+    words: list[str] = []
+    system = [path for path in map(Path, _SYSTEM) if path.exists()]
+    for path in system:
+        words += ["--symlink", str(path.readlink()), str(path)] if path.is_symlink() else _shown(path)
+    for pattern in f"{_SETTINGS} {_NETWORK_SETTINGS if network else ''}".split():
+        words += [word for path in Path("/etc").glob(pattern) if path.exists() for word in _shown(path)]
+    # A project may lie in a system folder, such as /usr/src/app.
+    hidden = (path.resolve() for path in (home, *private) if path.exists())
+    masked = [path for path in hidden if any(folder in path.parents for folder in system)]
+    for path in sorted(masked, reverse=True):
+        words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+    for path in toolchains(private):
+        if not any(map(path.is_relative_to, system)) or any(map(path.is_relative_to, masked)):
+            words += _shown(path)
+    return tuple(words)
+
+
+def _shown(path: Path) -> list[str]:
+    return ["--ro-bind", str(path), str(path)]
+
+
+def toolchains(private: Sequence[Path]) -> list[Path]:
+    """The programs and libraries of the installations on PATH, such as a virtual environment or a Node."""
+    home = Path.home().resolve()
+    secrets = [home, *(path.resolve() for path in private)]
+    folders = [Path(folder) for folder in os.get_exec_path() if folder.startswith("/")]
+    found = []
+    for folder in (*folders, *(base for each in folders for base in _base_python(each))):
+        if folder.name == "bin" and folder.parent != home and os.access(folder.parent / "lib", os.X_OK):
+            found += [folder.parent / part for part in _TOOLCHAIN_PARTS if (folder.parent / part).exists()]
+    return [path for path in dict.fromkeys(found) if not any(each.is_relative_to(path.resolve()) for each in secrets)]
+
+
+def _base_python(folder: Path) -> Iterator[Path]:
+    """The `bin` folder that a virtual environment was made from."""
+    with suppress(OSError):
+        settings = (folder.parent / "pyvenv.cfg").read_text(errors="replace")
+        yield from map(Path, re.findall(r"^home *= *(/.+)$", settings, re.MULTILINE))
+        yield (folder / "python").resolve().parent

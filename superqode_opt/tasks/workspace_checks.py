@@ -12,10 +12,9 @@ from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import MEGABYTE
 from superqode_opt.core.outcome import CheckResult
 from superqode_opt.core.text import one_line, trim
-from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.process import ProcessResult
 from superqode_opt.sandbox.viewing import UnreadableError, is_document, text_of
-from superqode_opt.sandbox.workspace import copy_into
+from superqode_opt.sandbox.workspace import copy_into, inside
 from superqode_opt.tasks.task import Attempt, placed_files, workspace_path
 from superqode_opt.tasks.text_checks import Contains, Regex, required, result
 

@@ -17,9 +17,8 @@ from superqode_opt.core.text import has_loaded, same_skill, trim
 from superqode_opt.core.transcript import ToolCall
 from superqode_opt.harness.runtimes.base import Assignment, Installed
 from superqode_opt.models.base import Tool
-from superqode_opt.sandbox.changes import inside, is_clutter
 from superqode_opt.sandbox.shell import MAX_COMMAND_BYTES
-from superqode_opt.sandbox.workspace import walk
+from superqode_opt.sandbox.workspace import inside, is_clutter, walk
 from superqode_opt.skill.document import is_manual_only
 from superqode_opt.skill.skill import skill_body
 

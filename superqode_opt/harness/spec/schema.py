@@ -27,6 +27,14 @@ from superqode_opt.core.files import MEGABYTE, read_text
 from superqode_opt.core.fitting import Form, unknown_key, validate
 from superqode_opt.core.text import fold
 
+MAX_SPEC_BYTES = MEGABYTE
+MAX_ANCESTORS = 16
+
+_TEMPLATES: dict[str, dict[str, Any]] = {
+    "coding": {"flavor": "coding", "execution_policy": {"allow_write": True, "allow_shell": True}},
+    "no_tool": {"flavor": "no_tool"},
+}
+
 
 def folded(value: Any) -> Any:
     return fold(value) if isinstance(value, str) else value
@@ -107,7 +115,6 @@ _Input = Annotated[Literal["text", "image", "pdf"], BeforeValidator(folded)]
 Mode = Literal["single", "chain", "parallel", "router", "orchestrator", "evaluator_optimizer"]
 _OWN_HEADER = re.compile(r"authorization|(x-)?api-key|host|content-.*|transfer-encoding", re.IGNORECASE)
 _ROUTING_HEADER = re.compile(r"host|url|base|target|config", re.IGNORECASE)
-
 
 _NEWER: Any = Field(default=None, exclude_if=lambda value: value is None)
 """A stored run's fingerprint holds the dumped spec, so a newer key is dumped only where it is used."""
@@ -347,15 +354,6 @@ class Spec(Section):
     def warnings(self) -> tuple[str, ...]:
         keys = ", ".join(dict.fromkeys(self.unused_keys()))
         return (f"Harness {self.name}: these keys have no effect here: {keys}.",) if keys else ()
-
-
-MAX_SPEC_BYTES = MEGABYTE
-MAX_ANCESTORS = 16
-
-_TEMPLATES: dict[str, dict[str, Any]] = {
-    "coding": {"flavor": "coding", "execution_policy": {"allow_write": True, "allow_shell": True}},
-    "no_tool": {"flavor": "no_tool"},
-}
 
 
 def load_spec(path: Path | None) -> Spec:

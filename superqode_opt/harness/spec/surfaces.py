@@ -32,6 +32,18 @@ MODEL_KEYS = ("model_policy.primary", "agents.model")
 _LIMITS = ("agents.max_iterations", "model_policy.config.max_iterations", "model_policy.config.max_tokens")
 _LISTS_THAT_MAY_SHRINK = ("agents.skills", "context.instruction_files")
 
+_ALIASES = {
+    "sandbox": "execution_policy.sandbox",
+    "approvals": "execution_policy.approval_profile",
+    "permissions": "execution_policy",
+    "tools": "agents.tools",
+    "skills": "agents.skills",
+    "system_prompt": "agents.system_prompt",
+}
+_NEVER = ("optimization", "inherits", "extends", "name", "version", "metadata", "model_policy.config.price")
+_ENDPOINT_KEYS = ("model_policy.config.base_url", "model_policy.config.provider")
+_PATH_KEYS = ("context.instruction_files", "context.skills_dir", "agents.skills")
+
 
 class Difference(NamedTuple):
     key: str
@@ -108,19 +120,6 @@ def _by_name(agents: Sequence[Agent]) -> dict[tuple[str, int], Agent]:
     """Ids may repeat, so each comes with the count of those before it."""
     ids = [agent.id for agent in agents]
     return {(agent.id, ids[:index].count(agent.id)): agent for index, agent in enumerate(agents)}
-
-
-_ALIASES = {
-    "sandbox": "execution_policy.sandbox",
-    "approvals": "execution_policy.approval_profile",
-    "permissions": "execution_policy",
-    "tools": "agents.tools",
-    "skills": "agents.skills",
-    "system_prompt": "agents.system_prompt",
-}
-_NEVER = ("optimization", "inherits", "extends", "name", "version", "metadata", "model_policy.config.price")
-_ENDPOINT_KEYS = ("model_policy.config.base_url", "model_policy.config.provider")
-_PATH_KEYS = ("context.instruction_files", "context.skills_dir", "agents.skills")
 
 
 @dataclass(frozen=True)

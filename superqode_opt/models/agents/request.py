@@ -15,9 +15,8 @@ from superqode_opt.core.secrets import is_secret_name, keys_in
 from superqode_opt.core.usage import Usage
 from superqode_opt.models.agents.user_settings import claude_home, codex_home
 from superqode_opt.models.base import Price
-from superqode_opt.sandbox.changes import inside
 from superqode_opt.sandbox.shell import Shell, sandbox_problem, toolchains
-from superqode_opt.sandbox.workspace import remove
+from superqode_opt.sandbox.workspace import inside, remove
 
 OUTSIDE = "That path is outside the workspace."
 
