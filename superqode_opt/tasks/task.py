@@ -351,9 +351,9 @@ def check_ids(task: Task) -> list[str]:
 
 def label_of(check: Any) -> str:
     """What the check tests, such as `contains "DONE"`."""
-    first, *options = (each for each in fields(check) if each.init and each.repr)
-    parts = [check.kind, _shown(getattr(check, first.name))]
-    for option in options:
+    given = [each for each in fields(check) if each.init and each.repr]
+    parts = [check.kind, *(_shown(getattr(check, first.name)) for first in given[:1])]
+    for option in given[1:]:
         value = getattr(check, option.name)
         if option.name != "hint" and value != option.default:
             parts.append(option.name if value is True else f"{option.name}={_shown(value)}")
