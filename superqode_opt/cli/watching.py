@@ -3,8 +3,9 @@
 import logging
 import os
 import sys
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -17,7 +18,7 @@ from superqode_opt.core.text import dollars, duration, listing, one_line, printa
 from superqode_opt.jobs.table import Job, load
 
 if TYPE_CHECKING:
-    from superqode_opt.cli.progress_bar import ProgressBar
+    import rich.progress
 
 _WORTH_A_WAIT = 10
 """Seconds. A plan does not mention less."""
@@ -81,7 +82,8 @@ class _TerminalMonitor(Monitor):
     def __init__(self, *, as_json: bool, yes: bool) -> None:
         self._plan_to_stderr = as_json
         self._yes = yes
-        self._bar: ProgressBar | None = None
+        self._bar: rich.progress.Progress | None = None
+        self._lock = threading.Lock()
         self.phase = ""
         self._on_terminal = can_draw_on(sys.stderr)
 
@@ -137,7 +139,7 @@ class _TerminalMonitor(Monitor):
             text += f" That is past its cap of {dollars(plan.max_cost)}."
         else:
             text += " A result that is hard to tell from chance can take twice that."
-        with self._bar.lifted() if self._bar else nullcontext():
+        with self._without_the_bar():
             prose(text, err=True)
 
     def progressed(self, progress: Progress) -> None:
@@ -146,21 +148,50 @@ class _TerminalMonitor(Monitor):
         if link.is_attached():
             link.send(progress)
         elif self._on_terminal:
-            from superqode_opt.cli.progress_bar import ProgressBar
-
-            self._bar = self._bar or ProgressBar()
-            self._bar.show(progress)
+            self._bar = self._bar or _started_bar(progress)
+            self._bar.update(self._bar.task_ids[0], completed=progress.spent, total=progress.budget, now=progress)
         elif is_new_phase:
             say(f"{progress.activity}: {progress.spent:,} of at most {progress.budget:,} rollouts spent", err=True)
 
     def warned(self, text: str) -> None:
-        with self._bar.lifted() if self._bar else nullcontext():
+        with self._without_the_bar():
             warn(text)
 
     def close(self) -> None:
-        if self._bar:
-            self._bar.close()
+        with self._lock:
+            if self._bar:
+                self._bar.stop()
             self._bar = None
+
+    @contextmanager
+    def _without_the_bar(self) -> Iterator[None]:
+        """It is off the screen while something is printed, from any thread."""
+        with self._lock:
+            bar = self._bar
+            if bar:
+                bar.stop()
+            yield
+            if bar:
+                bar.start()
+
+
+def _started_bar(first: Progress) -> "rich.progress.Progress":
+    import rich.console
+    import rich.progress
+
+    bar = rich.progress.Progress(
+        rich.progress.SpinnerColumn(),
+        rich.progress.TextColumn("{task.fields[now].activity}", markup=False),
+        rich.progress.BarColumn(10),
+        rich.progress.TextColumn("{task.fields[now].figures}", markup=False),
+        console=rich.console.Console(stderr=True, color_system=None if os.environ.get("NO_COLOR") else "auto"),
+        transient=True,
+        refresh_per_second=5,
+        redirect_stdout=False,  # Rich would send it to stderr.
+    )
+    bar.add_task("", now=first)
+    bar.start()
+    return bar
 
 
 class _Warnings(logging.Handler):

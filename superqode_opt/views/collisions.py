@@ -55,8 +55,8 @@ class Duplicate:
 class Matrix:
     """Who was wanted against who loaded. A large library shows its most confused skills, and sums up the others."""
 
-    rows: tuple[str | None, ...]
-    columns: tuple[str | None, ...]
+    rows: list[str | None]
+    columns: list[str | None]
     counts: Counter[tuple[str | None, str | None]]
     """None is no skill, and "" the skills that are not shown."""
     left_out: int
@@ -100,8 +100,9 @@ class TriggersReport:
 
     @property
     def summary(self) -> str:
-        kinds = (self.collisions, self.misses, self.false_loads)
-        stolen, missed, false = (sum(each.rollouts for each in kind) for kind in kinds)
+        stolen = sum(each.rollouts for each in self.collisions)
+        missed = sum(each.rollouts for each in self.misses)
+        false = sum(each.rollouts for each in self.false_loads)
         return (
             f"{self.right:,} of {plural(self.right + stolen + missed + false, 'choice')} were right: {stolen:,} went "
             f"to another skill, {missed:,} to none, and {false:,} loaded a skill on its near miss."
@@ -125,22 +126,24 @@ class TriggersReport:
 
     @property
     def matrix(self) -> Matrix:
-        measured = [row for row in self.worst_first if row.hits or row.lost or row.taken]
-        shown = [row.name for row in measured]
-        if len(shown) > _MATRIX_SKILLS:  # Both sides of the worst pairs, or their cells would not be there.
-            pairs = (name for each in self.collisions for name in (each.wanted, each.loaded) if name)
-            shown = list(dict.fromkeys((*pairs, *shown)))[:_MATRIX_SKILLS]
-        names = sorted(shown, key=str.casefold)
+        measured = {row.name: row.hits for row in self.worst_first if row.hits or row.lost or row.taken}
+        # Both sides of the worst pairs come first, or their cells would not be there.
+        in_pairs = [name for each in self.collisions for name in (each.wanted, each.loaded) if name]
+        names = sorted(list(dict.fromkeys([*in_pairs, *measured]))[:_MATRIX_SKILLS], key=str.casefold)
+        sides = [*names, "", None]
+
         counts: Counter[tuple[str | None, str | None]] = Counter()
-        counts.update({(row.name, row.name): row.hits for row in measured if row.name in names})
-        counts[None, None] = self.right - sum(row.hits for row in measured)
+        for name in names:
+            counts[name, name] = measured.get(name, 0)
+        counts[None, None] = self.right - sum(measured.values())
         for each in self.mixups:
-            wanted, loaded = (name if name is None or name in names else "" for name in (each.wanted, each.loaded))
+            wanted = each.wanted if each.wanted in sides else ""
+            loaded = each.loaded if each.loaded in sides else ""
             counts[wanted, loaded] += each.rollouts
-        sides = (*names, "", None)
-        rows = tuple(row for row in sides if any(counts[row, column] for column in sides))
-        columns = tuple(each for each in sides if each != "" or any(counts[row, each] for row in sides))
-        return Matrix(rows, columns, counts, len(measured) - len(set(names) & {row.name for row in measured}))
+        rows = [row for row in sides if any(counts[row, column] for column in sides)]
+        if not any(counts[row, ""] for row in sides):
+            sides.remove("")
+        return Matrix(rows, sides, counts, len(measured.keys() - set(names)))
 
     @property
     def exit_code(self) -> int:

@@ -57,19 +57,15 @@ def coverage_view(report: CoverageReport) -> Blocks:
         yield Action("To cut the redundant ones", report.shrink_command)
 
 
-def _map(rows: Sequence[PassageRow]) -> list[list[str]]:
+def _map(passages: Sequence[PassageRow]) -> list[list[str]]:
     table = []
-    for _, alike in groupby(rows, key=lambda row: (row.status, row.tasks)):
-        run = list(alike)
-        if len(run) > _UNFOLDED:
-            table.append(_row(run[0], run[-1], f"{len(run):,} passages, from: {run[0].text}"))
+    for _, alike in groupby(passages, key=lambda row: (row.status, row.tasks)):
+        rows = list(alike)
+        first = rows[0]
+        tasks = listing([one_line(task, 20) for task in first.tasks], 1)
+        if len(rows) > _UNFOLDED:
+            text = f"{len(rows):,} passages, from: {first.text}"
+            table.append([f"{first.lines[0]}-{rows[-1].lines[1]}", first.status, tasks, one_line(text, 70)])
         else:
-            table += [_row(row, row, row.text) for row in run]
+            table += [[str(row.lines[0]), row.status, tasks, one_line(row.text, 70)] for row in rows]
     return table
-
-
-def _row(first: PassageRow, last: PassageRow, text: str) -> list[str]:
-    lines = str(first.lines[0])
-    if last.lines[1] > first.lines[0]:
-        lines += f"-{last.lines[1]}"
-    return [lines, first.status, listing([one_line(task, 20) for task in first.tasks], 1), one_line(text, 70)]

@@ -149,13 +149,8 @@ def _finding(edit: EditRecord) -> tuple[_Label, str]:
     tried = f"{plural(edit.tested, 'task')} tried"
     if edit.fixes and edit.fresh:
         return "proved", f"Without it, {len(edit.fixes):,} of {tried} did worse on fresh samples"
-    if edit.fixes and edit.tested:
-        return "seen in the search only", f"Without it, {len(edit.fixes):,} of {tried} did worse"
     if edit.fixes:
-        return (
-            "seen in the search only",
-            "The budget did not stretch to fresh samples of it, but the search saw it improve",
-        )
+        return "seen in the search only", "It was not tested on fresh samples, but the search saw it improve"
     if edit.tested:
         return "no effect shown", f"It showed no gain of its own on the {tried} without it"
     return "no evidence of its own", "It was not tested apart from the rest"

@@ -9,7 +9,7 @@ import time
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -18,7 +18,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from superqode_opt.core.files import MEGABYTE, digest, write_atomically
-from superqode_opt.core.text import Scale, format_score, listing, one_line, plural, printable
+from superqode_opt.core.text import format_score, listing, one_line, plural, printable
 from superqode_opt.runs.record import EditRecord, RunRecord
 from superqode_opt.runs.rows import TaskRow, WithAndWithout
 from superqode_opt.runs.run_folder import RunFolder, reference_to
@@ -110,38 +110,15 @@ def write_result_page(
     )
 
 
-@dataclass(frozen=True)
-class Axis:
-    """The scores that a chart spans."""
-
-    low: float = 0.0
-    high: float = 1.0
-
-    @classmethod
-    def over(cls, scores: Iterable[float], scale: Scale) -> "Axis":
-        found = list(scores)
-        if scale == "share":
-            found += [0.0, 1.0]
-        return cls(min(found, default=0.0), max(found, default=0.0))
-
-    @property
-    def levels(self) -> tuple[float, ...]:
-        return tuple(dict.fromkeys((self.low, self.low / 2 + self.high / 2, self.high)))
-
-    def height(self, score: float) -> float:
-        """From 0 to 1. Halving first keeps the widest range of floats finite."""
-        span = self.high / 2 - self.low / 2
-        return (score / 2 - self.low / 2) / span if span else 0.5
-
-    def from_the_top(self, score: float) -> str:
-        return f"{100 * (1 - self.height(score)):.2f}%"
-
-
-def score_plot(run: RunRecord) -> tuple[list[LedgerEntry], Axis]:
-    """The candidates that got a score, in the order of the search."""
-    marks = [entry for entry in run.candidates if entry.score is not None]
-    marks.sort(key=lambda entry: entry.rollouts)
-    return marks, Axis.over((mark.score or 0.0 for mark in marks), run.scale)
+def score_plot(run: RunRecord) -> list[tuple[LedgerEntry, float]]:
+    """The candidates that got a score, in the order of the search, each with its height from 0 to 1."""
+    marks = sorted((entry for entry in run.candidates if entry.score is not None), key=lambda entry: entry.rollouts)
+    if run.scale == "share":
+        return [(mark, mark.score or 0.0) for mark in marks]
+    halves = [(mark.score or 0.0) / 2 for mark in marks]  # Halving keeps the widest range of floats finite.
+    low = min(halves, default=0.0)
+    span = max(halves, default=0.0) - low
+    return [(mark, (half - low) / span if span else 0.5) for mark, half in zip(marks, halves, strict=True)]
 
 
 class _TaskPage:

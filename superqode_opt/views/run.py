@@ -1,6 +1,5 @@
 """Views of a run. Each is made of the same few parts: the advice, the edits, the tasks and the details."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -242,9 +241,9 @@ def figures(record: RunRecord) -> Blocks:
     yield from scores(run)
     if run.searched and run.edits and run.held_in and not run.passages:
         yield Text("The search saw the held-in tasks, so their gain flatters.", tone="quiet")
-    if run.tokens_before and run.edits:
+    if run.edits:
         yield wording.tokens(run)
-        yield Text(run.tokens_counted)
+        yield Text(run.tokens_counted, tone="quiet")
     for change in run.triggering:
         yield Text(change.summary)
     yield Text(f"{record.verdict}. {record.summary}", "Verdict")
@@ -256,7 +255,9 @@ def figures(record: RunRecord) -> Blocks:
         yield Text(about.tasks_file, "Tasks")
     yield Text(run.revised_from or "", "Revised from")
     phases = ", ".join(f"{phase} {count:,}" for phase, count in run.spend.rollouts.items() if count)
-    calls = f"{plural(run.spend.proposer.calls, 'proposer call')}, {plural(run.spend.judge.calls, 'judge call')}"
+    calls = plural(run.spend.proposer.calls, "proposer call")
+    if run.spend.judge.calls:
+        calls += f", {plural(run.spend.judge.calls, 'judge call')}"
     yield _spent(run, f"{plural(run.total_rollouts, 'rollout')} ({phases or 'none new'}), {calls}")
 
 
@@ -279,11 +280,7 @@ def _why_it_stopped(run: RunRecord) -> str:
 def _turned_down(run: RunRecord) -> Blocks:
     """Those that the gate blocked come first, and then those that broke a task."""
     entries = [entry for entry in run.candidates if entry.fate in ("dropped", "rejected", "blocked")]
-    if not entries:
-        return
     entries.sort(key=lambda entry: (entry.fate != "blocked", not entry.broke))
-    fates = Counter(entry.fate for entry in entries)
-    counts = ", ".join(f"{count} {fate}" for fate, count in fates.items())
-    yield Heading(f"{plural(len(entries), 'candidate')} turned down: {counts}")
-    rows = [[entry.fate, one_line(entry.change, 50), one_line(entry.reason, 200)] for entry in entries]
-    yield Table(["fate", "change", "why"], rows, states=0, most=40)
+    if rows := [[entry.fate, one_line(entry.change, 50), one_line(entry.reason, 200)] for entry in entries]:
+        yield Heading(f"{plural(len(rows), 'candidate')} turned down")
+        yield Table(["fate", "change", "why"], rows, states=0, most=40)

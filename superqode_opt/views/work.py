@@ -1,5 +1,6 @@
 """The work on one task: its checks with their reasons, the replies, the files and the steps, side by side."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -79,6 +80,16 @@ class _Version:
         files = self.rollout.files if self.rollout else ()
         return next((file for file in files if file.path == path), None)
 
+    @property
+    def reply(self) -> str:
+        return self.rollout.transcript.reply if self.rollout else self.side.last_words
+
+    @property
+    def calls(self) -> Sequence[ToolCall]:
+        if self.rollout:
+            return self.rollout.transcript.tool_calls
+        return [call for said in self.side.conversation for call in said.tool_calls]
+
 
 def task_view(row: TaskRow, reviewing: Reviewing) -> Blocks:
     if row.prompt and not row.before.conversation:
@@ -87,7 +98,9 @@ def task_view(row: TaskRow, reviewing: Reviewing) -> Blocks:
         yield Text(f"{preference(row.preference)} {row.preference.reason}", "Preference", tone_of(row.change))
     yield from work_view(row, (row.before, row.after), reviewing)
     yield Text(f"{MEANINGS.get(row.change, '')} {reruns_of(row)}".strip(), tone=tone_of(row.change))
-    yield Details("The re-runs", list(_reruns(row)))
+    if row.reruns:
+        columns = [list(_reruns(row, "baseline", "The old version")), list(_reruns(row, "candidate", "The new one"))]
+        yield Details("The re-runs", [Columns(columns)])
     if reviewing.comment_on:
         command = command_line("skills", "comment", *reviewing.comment_on, original_id(row.id, row.model))
         effect = "This spends nothing. It shows the new line of the task file, and asks."
@@ -129,13 +142,9 @@ def work_view(row: TaskRow, sides: Sequence[Side], reviewing: Reviewing) -> Bloc
 
 def _replies(versions: Sequence[_Version]) -> Blocks:
     yield Columns([list(_said(version)) for version in versions])
-    replies = [_reply(version) for version in versions]
+    replies = [version.reply for version in versions]
     if len(set(replies)) == 2 and min(map(len, replies)) > _READ_AT_A_GLANCE:
         yield from _difference("Where the replies differ", *replies)
-
-
-def _reply(version: _Version) -> str:
-    return version.rollout.transcript.reply if version.rollout else version.side.last_words
 
 
 def _said(version: _Version) -> Blocks:
@@ -148,7 +157,7 @@ def _said(version: _Version) -> Blocks:
         for speaker, said in labelled(side.conversation):
             yield Quote(speaker, said.content)
     else:
-        yield Quote(title, trim(_reply(version), SHOWN_CHARACTERS), tone_of(side.standing))
+        yield Quote(title, trim(version.reply, SHOWN_CHARACTERS), tone_of(side.standing))
     if side.status == "error" or not side.checks:
         yield Text(side.reason, "Reason")
 
@@ -229,11 +238,11 @@ def _checks(row: TaskRow, versions: Sequence[_Version], reviewing: Reviewing) ->
         if any(each.id == check.id and each.kind == "prefer" for each in row.before.checks):
             continue  # It grades no side alone.
         columns = []
-        for name, version in zip(("baseline", "candidate"), versions, strict=False):
+        for side, version in zip(("baseline", "candidate"), versions, strict=False):
             result = next((each for each in version.side.checks if each.id == check.id), None)
-            column: list[Block] = [_grade(version.title, result, check, name)]
+            column: list[Block] = [_grade(version.title, result, check, side)]
             if result and check.statement and reviewing.overrule_on:
-                column.append(_disagreeing(reviewing, row, number, name, passed=result.passed))
+                column.append(_disagreeing(reviewing, row, number, side, passed=result.passed))
             columns.append(column)
         yield Columns(columns)
 
@@ -260,44 +269,27 @@ def _disagreeing(reviewing: Reviewing, row: TaskRow, number: int, side: str, *, 
 
 
 def _steps(versions: Sequence[_Version]) -> Blocks:
-    calls = [_calls(version) for version in versions]
-    if not any(calls):
-        return
-    yield Heading("Steps")
-    columns: list[list[Block]] = []
-    for version, made in zip(versions, calls, strict=True):
-        lines = [_step_line(call) for call in made]
-        whole = [block for number, call in enumerate(made[:_SHOWN_STEPS], start=1) for block in _step(number, call)]
-        count = Text(plural(len(made), "tool call"), version.title)
-        columns.append([count, Items(lines, most=_SHOWN_STEPS), Details("Each step in full", whole)])
-    yield Columns(columns)
+    if any(version.calls for version in versions):
+        yield Heading("Steps")
+        yield Columns([list(_steps_of(version)) for version in versions])
 
 
-def _calls(version: _Version) -> Sequence[ToolCall]:
-    if version.rollout:
-        return version.rollout.transcript.tool_calls
-    return [call for said in version.side.conversation for call in said.tool_calls]
+def _steps_of(version: _Version) -> Blocks:
+    lines = []
+    for call in version.calls:
+        said = f'"{one_line(call.said, 120)}" Then ' if call.said.strip() else ""
+        lines.append(f"{said}{call.name} {one_line(call.arguments, 120)} -> {one_line(call.result, 120)}")
+    in_full: list[Block] = []
+    for number, call in enumerate(version.calls[:_SHOWN_STEPS], start=1):
+        in_full.append(Text(trim(call.said, _STEP_CHARACTERS)))
+        in_full.append(Quote(f"{number}. {call.name}", trim(call.arguments, _STEP_CHARACTERS)))
+        in_full.append(Quote("Refused" if call.refused else "Its result", trim(call.result, _STEP_CHARACTERS)))
+    yield Text(plural(len(lines), "tool call"), version.title)
+    yield Items(lines, most=_SHOWN_STEPS)
+    yield Details("Each step in full", in_full)
 
 
-def _step_line(call: ToolCall) -> str:
-    said = f'"{one_line(call.said, 120)}" Then ' if call.said.strip() else ""
-    return f"{said}{call.name} {one_line(call.arguments, 120)} -> {one_line(call.result, 120)}"
-
-
-def _step(number: int, call: ToolCall) -> Blocks:
-    yield Text(trim(call.said, _STEP_CHARACTERS))
-    yield Quote(f"{number}. {call.name}", trim(call.arguments, _STEP_CHARACTERS))
-    yield Quote("Refused" if call.refused else "Its result", trim(call.result, _STEP_CHARACTERS))
-
-
-def _reruns(row: TaskRow) -> Blocks:
-    columns = []
-    for side in ("baseline", "candidate"):
-        runs = [run for run in row.reruns if run.side == side]
-        column: list[Block] = []
-        for run in dict.fromkeys(runs):
-            title = f"The {side}, {plural(runs.count(run), 'time')}: {run.status}"
-            column += [Quote(title, run.output, tone_of(run.status)), Text(run.reason, "Reason")]
-        columns.append(column)
-    if row.reruns:
-        yield Columns(columns)
+def _reruns(row: TaskRow, side: str, version: str) -> Blocks:
+    for run, count in Counter(run for run in row.reruns if run.side == side).items():
+        yield Quote(f"{version}, {plural(count, 'time')}: {run.status}", run.output, tone_of(run.status))
+        yield Text(run.reason, "Reason")
