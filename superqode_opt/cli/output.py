@@ -82,7 +82,7 @@ def _show_problem(notice: Notice) -> None:
 def _show_block(block: Block, *, err: bool) -> None:
     match block:
         case Heading():
-            say(block.text, colour=_COLOURS.get(block.tone), bold=True, err=err)
+            prose(block.text, colour=_COLOURS.get(block.tone), bold=True, err=err)
         case Text():
             label = block.label and f"{block.label}: "
             prose(block.text, indent=label, colour=_COLOURS.get(block.tone), err=err)
@@ -116,7 +116,7 @@ def say(text: str = "", *, colour: str | None = None, bold: bool = False, err: b
     click.echo(click.style(shown, fg=colour, bold=bold or None) if styled else shown, err=err)
 
 
-def prose(text: str, *, indent: str = "", colour: str | None = None, err: bool = False) -> None:
+def prose(text: str, *, indent: str = "", colour: str | None = None, bold: bool = False, err: bool = False) -> None:
     """Wrapped on a terminal, and one line in a log. No text prints no line."""
     if not text:
         return
@@ -125,9 +125,9 @@ def prose(text: str, *, indent: str = "", colour: str | None = None, err: bool =
         wrapper = textwrap.TextWrapper(width, indent, " " * len(indent), break_long_words=False, break_on_hyphens=False)
         # No printable text has a NUL, so one can stand for each space that a command must not be broken at.
         joined = _COMMAND.sub(lambda command: command[0].replace(" ", "\0"), printable(text))
-        say(wrapper.fill(joined).replace("\0", " "), colour=colour, err=err)
+        say(wrapper.fill(joined).replace("\0", " "), colour=colour, bold=bold, err=err)
     else:
-        say(indent + " ".join(printable(text).split("\n")), colour=colour, err=err)
+        say(indent + " ".join(printable(text).split("\n")), colour=colour, bold=bold, err=err)
 
 
 def warn(text: str) -> None:

@@ -111,7 +111,7 @@ def _adopting_the_winner(record: RunRecord, advice: Advice | None, reference: Se
 
 
 def _taking_the_trade(record: RunRecord, advice: Advice | None, reference: Sequence[str]) -> Action | None:
-    label = "To take the blocked gain, with what it breaks"
+    label = "To take the change that gains more, with what it breaks"
     command = None
     if advice == "trade":
         label = "If the gain is worth what it breaks, take the trade"
@@ -141,7 +141,7 @@ def run_view(result: RunRecord | Plan) -> Blocks:
     folder = RunFolder(Path(run.output_dir))
     review = command_line("skills", "review", *reference_to(folder, Path(run.metadata.root)))
     yield _spent(run, plural(run.total_rollouts, "rollout"))
-    yield Text(f"open {shown_path(folder.page)}, or run `{review}`", "The evidence")
+    yield Text(f"For the evidence, run `{review}`, or open {shown_path(folder.page)}")
 
 
 def report_view(record: RunRecord) -> Blocks:

@@ -203,6 +203,8 @@ def gain(result: RunRecord | CheckReport) -> Text:
     tasks = f"your {plural(totals.tasks, 'task')}"
     if totals is result.held_out:
         tasks = f"the {plural(totals.tasks, 'task')} held out to test it"
+    elif result.held_out:
+        tasks = f"the {plural(totals.tasks, 'task')} not held out"
     line = f"Of {tasks}, {totals.baseline_score:.0%} passed before and {totals.best_score:.0%} after"
     size = totals.best_score - totals.baseline_score
 
