@@ -11,8 +11,8 @@ from superqode_opt.cli.command import root
 from superqode_opt.core.text import PROGRAM
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
-SHARED_BY = 2
-"""A flag that this many commands describe alike is described once."""
+NAMED_USERS = 4
+"""Flags that more commands share are described without a list of those."""
 
 Flag = tuple[str, str]
 
@@ -36,12 +36,8 @@ def flags_of(context: click.Context) -> list[Flag]:
     return [record for option in options if (record := option.get_help_record(context))]
 
 
-def table(flags: list[Flag]) -> str:
-    rows = [(f"`{usage}`", " ".join(text.split())) for usage, text in flags]
-    lines = [
-        " | ".join(cell.replace("|", r"\|") for cell in row) for row in [("Flag", "Meaning"), ("---", "---"), *rows]
-    ]
-    return "\n".join(f"| {line} |" for line in lines)
+def described(flags: list[Flag]) -> str:
+    return "\n".join(f"- `{usage}`: {' '.join(text.split())}" for usage, text in flags)
 
 
 def description(command: click.Command) -> Iterator[str]:
@@ -50,44 +46,36 @@ def description(command: click.Command) -> Iterator[str]:
         yield paragraph if verbatim == paragraph else f"```text\n{verbatim}\n```"
 
 
-def long_name(flag: Flag) -> str:
-    """The first of a flag's spellings that has two dashes."""
-    words = flag[0].replace(",", " ").split()
-    return next(word for word in words if word.startswith("--"))
-
-
-def section(context: click.Context, shared: list[Flag]) -> Iterator[str]:
+def section(context: click.Context, own: list[Flag]) -> Iterator[str]:
     arguments = [piece for piece in context.command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
-    yield f"## {name_of(context)}"
-    if arguments:
-        yield f"`{' '.join([context.command_path, *arguments])}`"
+    yield f"## `{' '.join([name_of(context), *arguments])}`"
     yield from description(context.command)
-    flags = flags_of(context)
-    if own := [flag for flag in flags if flag not in shared]:
-        yield table(own)
-    if names := [long_name(flag) for flag in flags if flag in shared]:
-        yield f"[Shared flags](#shared-flags): `{' '.join(names)}`"
+    if own:
+        yield described(own)
 
 
 def render() -> str:
+    """Each flag is described once, under its command or under the commands that share it."""
     commands = list(contexts(click.Context(root, info_name=PROGRAM)))
-    users: dict[Flag, int] = defaultdict(int)
+    users: dict[Flag, list[str]] = defaultdict(list)
     for context in commands:
         for flag in flags_of(context):
-            users[flag] += 1
-    # Of two meanings under one name, the commoner is the shared one.
-    by_name = {flag[0].split()[0]: flag for flag in sorted(users, key=users.__getitem__) if users[flag] >= SHARED_BY}
-    shared = [flag for flag in users if flag in by_name.values()]
-    index = ", ".join(f"[`{name}`](#{name.replace(' ', '-')})" for name in map(name_of, commands))
-    blocks = [
-        "# Commands",
-        "<!-- Generated from --help by `make docs`. -->",
-        *description(root),
-        index,
-        *(block for context in commands for block in section(context, shared)),
-        "## Shared flags",
-        table(shared),
-    ]
+            users[flag].append(name_of(context))
+    common = []
+    by_users: dict[tuple[str, ...], list[Flag]] = defaultdict(list)
+    for flag, names in users.items():
+        if len(names) > NAMED_USERS:
+            common.append(flag)
+        else:
+            by_users[tuple(names)].append(flag)
+
+    blocks = ["# Commands", "<!-- Generated from --help by `make docs`. -->", *description(root)]
+    blocks.append("Each command has its own flags here. A command's `--help` adds its [shared ones](#shared-flags).")
+    for context in commands:
+        blocks += section(context, by_users.pop((name_of(context),), []))
+    blocks += ["## Shared flags", "Many commands take these.", described(common)]
+    for names, flags in by_users.items():
+        blocks += [f"For {', '.join(f'`{name}`' for name in names)}:", described(flags)]
     return "\n\n".join(blocks) + "\n"
 
 
