@@ -136,7 +136,7 @@ class CheckBuilder:
         return [value]
 
     def _check(self, kind: str, entry: dict[str, Any]) -> tuple[Check, Mark]:
-        values = dict(fit(entry_model(kind), entry))
+        values = vars(fit(entry_model(kind), entry)).copy()
         mark = Mark(values.pop("id", "").strip(), values.pop("weight", 1.0))
         with blaming(kind):
             check = _check_class(kind)(**{name.removesuffix("_"): value for name, value in values.items()})

@@ -77,7 +77,9 @@ def _task_file(source: Source, heldout_fraction: float) -> TaskFile:
     if not tasks:
         raise InputError.at(source.path, None, "has no tasks. Add one, with a prompt and a check.")
     if not builder.names_splits and len(tasks) >= MIN_TASKS_TO_SPLIT:
-        tasks = [replace(task, split=hashed_split(task.id, heldout_fraction)) for task in tasks]
+        for index, task in enumerate(tasks):
+            if hashed_split(task.id, heldout_fraction) == "held-out":
+                tasks[index] = replace(task, split="held-out")
     fingerprints = Fingerprints()
     each = (digest(task.id, task.split, task.reference or "", fingerprints.of(task)) for task in tasks)
     return TaskFile(
