@@ -1,6 +1,7 @@
 """How far a candidate may stray from its baseline. These checks need no model."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -43,19 +44,22 @@ class Violation:
 def measure(baseline: Snapshot, candidate: Snapshot) -> ChangeSize:
     """Over all the files. A change with no lines to show, such as a rename, is one hunk."""
     head, body = split_frontmatter(baseline.text)
-    hunks = changed = 0
-    removed: dict[str, int] = {}
+    hunks = 0
+    changed = 0
+    removed: Counter[str] = Counter()
     for change in file_changes(baseline, candidate):
         old, new = change.lines
         spans = changed_spans(old, new)
-        first = head.count("\n") if change.old_path == MAIN else 0
         hunks += max(1, len(spans))
-        changed += sum(end - start + last - top for start, end, top, last in spans)
-        removed[change.old_path] = sum(_filled(old[max(start, first) : end]) for start, end, _, _ in spans)
-    losses = [(removed.get(MAIN, 0), _filled(split_lines(body)))]
+        start_of_body = head.count("\n") if change.old_path == MAIN else 0
+        for start, end, first, last in spans:
+            changed += end - start + last - first
+            removed[change.old_path] += _filled(old[max(start, start_of_body) : end])
+    body_lines = _filled(split_lines(body))
+    losses = [(removed[MAIN], body_lines)]
     if removed.keys() - {MAIN}:
         others = sum(_filled(split_lines(file.text)) for file in baseline.files.values())
-        losses.append((sum(removed.values()), losses[0][1] + others))
+        losses.append((removed.total(), body_lines + others))
     worst = max(losses, key=lambda loss: (loss[0] > ALWAYS_REMOVABLE_LINES, loss[0] / max(1, loss[1])))
     return ChangeSize(hunks, changed, _bytes(candidate) - _bytes(baseline), _bytes(candidate), *worst)
 
@@ -74,8 +78,8 @@ def check_bounds(
 ) -> tuple[Violation, ...]:
     """Every rule that the candidate breaks. A fault or size that the baseline had breaks none."""
     found = tuple(_violations(baseline, candidate, bounds, editable_description))
-    cause = _resaved(baseline.text, candidate.text) if found else None
-    if cause is None:
+    cause = _resaved(baseline.text, candidate.text)
+    if not found or cause is None:
         return found
     old, new = (side.with_text(plain(side.text)) for side in (baseline, candidate))
     real = {each.rule for each in _violations(old, new, bounds, editable_description)}
@@ -156,7 +160,9 @@ def _lost_region(baseline: str, candidate: str) -> str | None:
 def _resaved(baseline: str, candidate: str) -> str | None:
     """What an editor changed on saving, which a person cannot see in the text."""
     old, new = map(_saved_with, (baseline, candidate))
-    return None if old == new else f"The candidate was saved with {new}, and the baseline with {old}: save it alike."
+    if old == new:
+        return None
+    return f"The candidate was saved with {new}, and the baseline with {old}: save it as the baseline is."
 
 
 def _saved_with(text: str) -> str:

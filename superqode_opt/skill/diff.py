@@ -154,7 +154,9 @@ def _git_diff(change: FileChange, old_name: str, new_name: str) -> str:
     if any(file and file.binary for file in (change.old, change.new)):
         same = change.old and change.new and change.old.content == change.new.content
         index = f"index {_blob(change.old)}..{_blob(change.new)}\n"
-        return header if same else f"{header}{index}Binary files {source} and {target} differ\n"
+        if same:
+            return header
+        return f"{header}{index}Binary files {source} and {target} differ\n"
     return header + _lines_diff(*change.lines, source, target)
 
 

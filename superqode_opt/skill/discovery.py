@@ -201,9 +201,9 @@ class ProjectEvals:
         found = []
         for key in (skill_key(skill.name), skill_key(name_by_place(skill.path))):
             found += [file for file in self._by_skill.get(key, ()) if file.name in names]
-        if not found:
-            return None if triggers else _evals_of_its_plugin(place.parent)
-        return max(found, key=lambda file: len(os.path.commonpath([place, file.resolve()])))
+        if not found and not triggers:
+            return _evals_of_its_plugin(place.parent)
+        return max(found, key=lambda file: len(os.path.commonpath([place, file.resolve()])), default=None)
 
     @cached_property
     def _by_skill(self) -> dict[str, list[Path]]:

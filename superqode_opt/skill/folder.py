@@ -61,7 +61,9 @@ def write_file(path: Path, file: File, earlier_mode: int | None = None) -> None:
             return earlier_mode
         if same_run_bit:
             return old
-        return old | (old & 0o444) >> 2 if file.executable else old & ~0o111
+        if file.executable:
+            return old | (old & 0o444) >> 2  # Whoever may read it may run it.
+        return old & ~0o111
 
     write_atomically(path, file.data, mode)
 
@@ -152,7 +154,7 @@ def is_of_the_project(path: str) -> bool:
 
 
 class Borrower:
-    """Gathers them for one skill. It never leaves the project, and takes nothing private and no eval file."""
+    """Gathers what one skill borrows. It never leaves the project, and takes nothing private and no eval file."""
 
     def __init__(self, folder: Path, root: Path, prepare: Callable[[Path], None] | None = None) -> None:
         """`prepare` is told of each path before that is looked at, for a checkout that is filled on demand."""
@@ -198,9 +200,8 @@ class Borrower:
         for mention in mentions(file.text):
             for start in dict.fromkeys((here, "") if is_own else (here,)):
                 path = self._normal(posixpath.join(start, mention.lstrip("/") if "/../" in mention else mention))
-                if (path.startswith("../") and (is_own or self._is_near(path, here))) or (
-                    is_own and _is_a_rubric(path)
-                ):
+                is_near = is_own or path.startswith(f"{here}/") or not path.startswith("../../")
+                if (path.startswith("../") and is_near) or (is_own and _is_a_rubric(path)):
                     yield path
         for inside in _IN_THE_PLUGIN.findall(file.text):
             path = self._normal(posixpath.join(plugin_root_from(self._folder), inside.rstrip(".")))
@@ -214,9 +215,6 @@ class Borrower:
     def _normal(self, path: str) -> str:
         """A way out of the folder and back in is a path inside it."""
         return Path(os.path.relpath(self._folder / path.replace("\0", ""), self._folder)).as_posix()
-
-    def _is_near(self, path: str, here: str) -> bool:
-        return path.startswith(f"{here}/") or not path.startswith("../../")
 
     def _modules_beside(self, source: str, file: File) -> Iterator[str]:
         here = posixpath.dirname(source)

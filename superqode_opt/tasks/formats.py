@@ -23,7 +23,7 @@ from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry
 MAX_BYTES = 50 * MEGABYTE
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_TITLE_ROWS = 30
-_PROMPT_KEY = re.compile(r"""(?:^[ -]*+|[{,] *+)["']?prompt["']? *:""", re.MULTILINE | re.IGNORECASE)
+_PROMPT_KEY = re.compile(r"""(?:^[ -]*+|[{,] *+)["']?(?:prompt|query)["']? *:""", re.MULTILINE | re.IGNORECASE)
 _DELIMITERS = ",;\t|"
 _LINE = re.compile(r".*\n|.+")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)

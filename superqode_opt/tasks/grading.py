@@ -190,7 +190,7 @@ def _scored(outcome: Outcome, results: tuple[CheckResult, ...]) -> Outcome:
         reasons.append(f"{_reason_alone(result)}. {result.detail}" if result.detail else _reason_alone(result))
     counted = [result for result in results if result.kind != Prefer.kind]
     earned = math.fsum(result.weight for result in counted if result.passed)
-    score = earned / math.fsum(result.weight for result in counted)
+    score = earned / (math.fsum(result.weight for result in counted) or 1)
     return replace(outcome, status="failed", score=score, reason="; ".join(dict.fromkeys(reasons)), checks=results)
 
 

@@ -117,3 +117,8 @@ def test_a_check_that_forbids_something_reads_the_words_beside_a_call(load, kind
     (check,) = load(f"- {{prompt: p, checks: [{kind}: hunter2]}}").tasks[0].checks
     aside = ToolCall("bash", said="Logging in with hunter2.")
     assert not check.run(Attempt(Transcript("Done.", tool_calls=(aside,)))).passed
+
+
+def test_a_rollout_that_never_finished_fails_a_task_that_has_only_a_preference(graded):
+    outcome = graded("{prefer: It is easy to scan}", "", out_of_turns=True)
+    assert (outcome.status, outcome.score, outcome.reason) == ("failed", 0, "the agent reached its iteration limit")
