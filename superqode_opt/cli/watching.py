@@ -150,7 +150,7 @@ class _TerminalMonitor(Monitor):
         elif self._on_terminal:
             self._bar = self._bar or _started_bar(progress)
             self._bar.update(self._bar.task_ids[0], completed=progress.spent, total=progress.budget, now=progress)
-        elif is_new_phase:
+        elif is_new_phase and progress.budget:
             say(f"{progress.activity}: {progress.spent:,} of at most {progress.budget:,} rollouts spent", err=True)
 
     def warned(self, text: str) -> None:

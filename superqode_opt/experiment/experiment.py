@@ -88,7 +88,7 @@ class Experiment:
         self._paid_at_start = journal.paid.total()
         self._expected = sum(budget.allowance.values())
         planned = self._expected + sum(budget.extra.values())
-        self._most = min(planned, self._caps.rollouts or budget.max_rollouts or planned) - journal.cached
+        self.most_rollouts = min(planned, self._caps.rollouts or budget.max_rollouts or planned) - journal.cached
 
     def known(self, order: Order) -> Outcome | None:
         """Its outcome, if the run has asked for it before."""
@@ -357,7 +357,7 @@ class Experiment:
         if spent > self._paid_at_start and spent < self._expected:
             pace = (time.monotonic() - self._started) / (spent - self._paid_at_start)
             seconds_left = pace * (self._expected - spent)
-        most = max(spent, self._most)
+        most = max(spent, self.most_rollouts)
         self._monitor.progressed(Progress(self._phase, spent, most, self._best_score, seconds_left, self.scale))
 
     def _hold_caps(self, jobs: Sequence[RolloutJob]) -> None:

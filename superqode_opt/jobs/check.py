@@ -36,19 +36,22 @@ class SeveralChecks:
 
 def check_skills(options: CheckOptions, monitor: Monitor) -> CheckReport | SeveralChecks | ChangesReport:
     candidates = list(filter(None, [options.candidate, *options.files]))
-    options = replace(options, files=())
-    if options.changed:
-        from superqode_opt.jobs.library.request import check_changed
+    with ci_files("skillopt check", options.root, options.junit, options.summary, options.page) as files:
+        if options.changed:
+            from superqode_opt.jobs.library.request import check_changed
 
-        return check_changed(replace(options, candidate="".join(candidates)), monitor)
-    if options.accept_task_changes:
-        raise UsageError("--accept-task-changes goes with --changed. One skill is checked on today's tasks alone.")
-    if not candidates:
-        raise UsageError("Missing option '--candidate'. Or give --changed.")
-    reports = check_each(candidates, replace(options, candidate=candidates[0]), monitor)
-    if len(reports) > 1:
-        return SeveralChecks(reports)
-    return reports[0]
+            report = check_changed(options, monitor)
+            files.write_changes(report)
+            return report
+        if options.accept_task_changes:
+            raise UsageError("--accept-task-changes goes with --changed. One skill is checked on today's tasks alone.")
+        if not candidates:
+            raise UsageError("Missing option '--candidate'. Or give --changed.")
+        if len(candidates) > 1 and (_wants_gate(options) or not options.baseline.startswith(git.PREFIX)):
+            raise InputError("Several candidates take --baseline git:REF, and no tasks. --changed gates them all.")
+        reports = [_check(replace(options, candidate=candidate, files=()), monitor) for candidate in candidates]
+        files.write_checks(reports)
+    return SeveralChecks(reports) if len(reports) > 1 else reports[0]
 
 
 def checked_view(result: CheckReport | SeveralChecks | ChangesReport) -> Blocks:
@@ -59,24 +62,11 @@ def checked_view(result: CheckReport | SeveralChecks | ChangesReport) -> Blocks:
     return check_view(result)
 
 
-def check_each(candidates: Sequence[str], options: CheckOptions, monitor: Monitor) -> list[CheckReport]:
-    """A report for each candidate, in place of the options' own. A commit hook names several."""
-    with ci_files("skillopt check", options.root, options.junit, options.summary, options.page) as files:
-        if len(candidates) > 1 and (_wants_gate(options) or not options.baseline.startswith(git.PREFIX)):
-            raise InputError(
-                "Several candidates take --baseline git:REF, and no tasks. To gate them all, use --changed."
-            )
-        reports = [_check(replace(options, candidate=candidate), monitor) for candidate in candidates]
-        files.write_checks(reports)
-    return reports
-
-
 def _check(options: CheckOptions, monitor: Monitor) -> CheckReport:
     baseline, candidate = read_change(
         options.baseline, options.candidate, options.root, skills_dir_of(options.harness), options.bounds
     )
-    # A commit's description is a person's or an adopted run's. Restoring it is no advice to give.
-    report = static_report(baseline, candidate, options, redescribing=options.baseline.startswith(git.PREFIX))
+    report = static_report(baseline, candidate, options)
     if not _wants_gate(options):
         return replace(report, warnings=(*report.warnings, *_idle_flags(options)))
     if not report.ok:
@@ -101,18 +91,17 @@ def _idle_flags(options: CheckOptions) -> list[str]:
     return [f"Only the bounds were checked, so {', '.join(given)} did nothing. Add --tasks or --live."]
 
 
-def static_report(
-    baseline: Skill | None, candidate: Skill, options: CheckOptions, *, redescribing: bool = False
-) -> CheckReport:
+def static_report(baseline: Skill | None, candidate: Skill, options: CheckOptions) -> CheckReport:
     old = Snapshot()
     errors = []
     exceeded = []
     if baseline:
         old = baseline.snapshot
         # An edit from git's history is a person's, so only the bounds that were asked for bind it.
-        all_bind = options.strict or not options.baseline.startswith(git.PREFIX)
-        for violation in check_bounds(old, candidate.snapshot, options.bounds, editable_description=redescribing):
-            if all_bind or violation.rule in options.given_bounds:
+        # Restoring its description is no advice to give: the trigger sets gate that.
+        is_from_git = options.baseline.startswith(git.PREFIX)
+        for violation in check_bounds(old, candidate.snapshot, options.bounds, editable_description=is_from_git):
+            if options.strict or not is_from_git or violation.rule in options.given_bounds:
                 errors.append(violation.message)
             else:
                 exceeded.append(violation.message)

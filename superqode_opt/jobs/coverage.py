@@ -3,12 +3,11 @@
 import json
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
-from pathlib import Path
 
 from superqode_opt.core.errors import RolloutError
 from superqode_opt.core.files import make_ignored_folder, shown_path, write_atomically
 from superqode_opt.core.progress import Monitor
-from superqode_opt.core.text import command_line, listing
+from superqode_opt.core.text import listing
 from superqode_opt.experiment.journal import Phase
 from superqode_opt.experiment.metered_model import MeteredModel
 from superqode_opt.experiment.plan import Design, PhaseClaim, first_pass, plan_work, price_of_a_proposal
@@ -17,7 +16,7 @@ from superqode_opt.jobs.measuring import open_experiment
 from superqode_opt.jobs.optimize_skill import passages_of
 from superqode_opt.jobs.options import CoverageOptions
 from superqode_opt.jobs.pipeline import require_a_priced_proposer
-from superqode_opt.jobs.project import Project, coverage_path, harness_flags, load_project, name_or_path
+from superqode_opt.jobs.project import Project, coverage_path, load_project
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect
@@ -72,16 +71,26 @@ def coverage(options: CoverageOptions, monitor: Monitor) -> CoverageReport:
     notes = list(found.notes)
     if card.skill_never_loaded:
         notes.append(wording.NEVER_LOADED)
+    passages = passage_rows(found.worths)
+    statuses = {row.status for row in passages}
+    path = coverage_path(skill, options.root)
+    page = path.with_suffix(".html")
     report = replace(
         report,
         live=True,
         score=card.score,
-        passages=passage_rows(found.worths),
+        passages=passages,
         notes=tuple(notes),
         total_rollouts=journal.paid.total(),
         usage=journal.task_usage + journal.judge_usage + journal.proposer_usage,
+        draft_command=project.command("tasks", "draft", untested=True) if "untested" in statuses else None,
+        shrink_command=project.command("skills", "shrink") if "redundant" in statuses else None,
+        page_path=shown_path(page),
     )
-    return _stored(_with_next_commands(report, project), coverage_path(skill, options.root))
+    make_ignored_folder(path.parent)
+    write_atomically(page, render_page("coverage.html.j2", report=report))
+    write_atomically(path, json.dumps(asdict(report), indent=2) + "\n")
+    return report
 
 
 def _design(project: Project, outline: Outline, reader: Model | None, options: CoverageOptions) -> Design:
@@ -99,23 +108,3 @@ def _design(project: Project, outline: Outline, reader: Model | None, options: C
     return design.showing(
         *skill.warnings, *project.task_file.warnings, proposer=str(reader or "none"), found_files=project.found_files
     )
-
-
-def _with_next_commands(report: CoverageReport, project: Project) -> CoverageReport:
-    statuses = {row.status for row in report.passages}
-    name = name_or_path(project.skill, project.options.root)
-    flags = {"tasks": project.task_file.path, **harness_flags(project.spec_path, project.options), "live": True}
-    if "untested" in statuses:
-        report = replace(report, draft_command=command_line("tasks", "draft", name, untested=True, **flags))
-    if "redundant" in statuses:
-        report = replace(report, shrink_command=command_line("skills", "shrink", name, **flags))
-    return report
-
-
-def _stored(report: CoverageReport, path: Path) -> CoverageReport:
-    page = path.with_suffix(".html")
-    report = replace(report, page_path=shown_path(page))
-    make_ignored_folder(path.parent)
-    write_atomically(page, render_page("coverage.html.j2", report=report))
-    write_atomically(path, json.dumps(asdict(report), indent=2) + "\n")
-    return report

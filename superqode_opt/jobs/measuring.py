@@ -70,7 +70,7 @@ def open_experiment(design: Design, options: RunOptions, monitor: Monitor) -> It
     """For a command that keeps no run folder. It rides out a few outages, and goes on when it is run again."""
     journal = Journal()
     with executing(design.runners, options) as executor, keeper_for(journal, options, "all") as keeper:
-        yield Experiment(
+        experiment = Experiment(
             executor,
             Budget(design.allowance, options.firm_cap, options.max_rollouts, design.extra),
             journal,
@@ -80,6 +80,8 @@ def open_experiment(design: Design, options: RunOptions, monitor: Monitor) -> It
             keeper=keeper,
             tolerated_outages=max(3, executor.slots - 1),
         )
+        experiment.most_rollouts = design.plan.most_rollouts
+        yield experiment
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,19 +187,20 @@ class Schedule:
 
 
 def _stored_rollouts(work: Work, options: RunOptions) -> int:
-    if not options.regrade:
-        return 0
     keeper = keeper_for(Journal(), options, "the latest")
     with closing(keeper.store):
         samples = range(options.repeats)
         return sum(keeper.has(Order(arm, task, each)) for arm in work for task in work[arm] for each in samples)
 
 
-def _price_of_grading(work: Work, rollouts: int) -> float | None:
+def _regrading(design: Design, work: Work, stored: int) -> Design:
+    """The budget counts a stored rollout too, though only its grading is paid for."""
+    drawn = design.allowance["baseline"]
+    design = replace(design, allowance={**design.allowance, "baseline": drawn + stored})
+    note = f"--regrade found {plural(stored, 'stored rollout')} to grade, and draws {drawn:,} more."
+    design = design.showing(note, judge_calls=design.plan.judge_calls + stored if design.plan.judge else 0)
     quotes = [arm.grader(task).quote() for arm, tasks in work.items() for task in tasks]
-    if not all(quotes):
-        return None
-    return rollouts * fmean(quote.expected for quote in quotes if quote)
+    return design.helped(stored * fmean(quote.expected for quote in quotes if quote) if all(quotes) else None)
 
 
 def schedule(
@@ -215,7 +218,7 @@ def schedule(
         work[match.baseline] = match.question.tasks
         work[match.candidate] = match.question.tasks
 
-    stored = _stored_rollouts(work, options)
+    stored = _stored_rollouts(work, options) if options.regrade else 0
     first = PhaseClaim(needed=first_pass(work, options).needed - stored)
     most = sum(most_reruns(match.question.tasks) for match in matches)
     fewest = min(most, FEWEST_RERUNS * len(matches))
@@ -227,11 +230,8 @@ def schedule(
         if match.question.confirm:
             claims["confirm"] = confirming(match.question.tasks, options)
     design = plan_work(subject, work, claims, options)
-    if options.regrade:  # The budget counts a stored rollout too, though nothing is paid for it.
-        design = replace(design, allowance={**design.allowance, "baseline": first.needed + stored})
-        note = f"--regrade found {plural(stored, 'stored rollout')} to grade, and draws {first.needed:,} more."
-        judge_calls = design.plan.judge_calls + stored if design.plan.judge else 0
-        design = design.showing(note, judge_calls=judge_calls).helped(_price_of_grading(work, stored))
+    if options.regrade:
+        design = _regrading(design, work, stored)
 
     found: list[str] = []
     for project in projects:

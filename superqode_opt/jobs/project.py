@@ -38,15 +38,14 @@ def tasks_path(skill: Skill, root: Path, *, triggers: bool = False) -> Path:
 
 def _as_saved(path: Path) -> Path:
     """A YAML file may have either ending."""
-    other = path.with_suffix(".yml")
-    if other.is_file() and not path.exists():
+    if not path.exists() and (other := path.with_suffix(".yml")).is_file():
         return other
     return path
 
 
 def usual_harness(skills: Iterable[Skill], root: Path) -> Path | None:
     """The first that `init` wrote for one of them."""
-    return _first_file(harness_path(skill, home) for skill in skills for home in _homes(skill, root))
+    return _first_file(harness_path(skill, home) for skill in skills for home in _homes(skill, root, "harness"))
 
 
 def usual_tasks(
@@ -57,20 +56,21 @@ def usual_tasks(
     A caller that asks about many skills passes the same `known` each time.
     """
     known = known or ProjectEvals(root)
-    own = _first_file(tasks_path(skill, home, triggers=triggers) for skill in skills for home in _homes(skill, root))
+    paths = (tasks_path(skill, home, triggers=triggers) for skill in skills for home in _homes(skill, root, "tasks"))
+    own = _first_file(paths)
+    if own and b"TODO" not in own.read_bytes():  # It is no starter, which spares a search of the whole project.
+        return own
     evals = next(filter(None, (known.of(skill, triggers=triggers) for skill in skills)), None)
     if own and evals and all(map(is_placeholder, load_tasks(own).tasks)):
         return evals
     return own or evals
 
 
-def _homes(skill: Skill, root: Path) -> list[Path]:
+def _homes(skill: Skill, root: Path, folder: str) -> list[Path]:
     """Where its `tasks/` and `harness/` may be, the nearest first: a package of a monorepo may have its own."""
-    place = skill.path.resolve().parent if skill.path else None
-    top = root.resolve()
-    if place is None or not place.is_relative_to(top):
-        return [root]
-    return [root / above for above in place.relative_to(top).parents] or [root]
+    inside = Path(os.path.relpath(os.path.realpath(skill.path or root), os.path.realpath(root)))
+    above = () if os.pardir in inside.parts else inside.parents[1:-1]
+    return [*(root / each for each in above if os.path.isdir(f"{root}/{each}/{folder}")), root]  # noqa: PTH112 (quicker)
 
 
 def _first_file(paths: Iterable[Path | None]) -> Path | None:
@@ -85,6 +85,16 @@ def harness_flags(spec_path: Path | None, options: HarnessOptions) -> dict[str, 
     """What the next command needs to run on the same harness."""
     names = ("model", "provider", "runtime", "judge_lm", "user_lm", "working_dir", "sandbox", "root")
     return {"harness": spec_path} | {name: getattr(options, name) for name in names}
+
+
+def command_on(
+    words: Sequence[str], skills: Sequence[Skill], spec_path: Path | None, options: HarnessOptions, **flags: object
+) -> str:
+    """A live command on these skills and the same harness."""
+    flags |= harness_flags(spec_path, options)
+    if words[-1] == "draft":  # It runs no task, and refuses the flags for that.
+        flags |= dict.fromkeys(("judge_lm", "user_lm", "working_dir", "sandbox"))
+    return command_line(*words, *(name_or_path(skill, options.root) for skill in skills), **flags, live=True)
 
 
 def name_or_path(skill: Skill, root: Path) -> str:
@@ -176,9 +186,7 @@ class Project:
 
     def command(self, *words: str, **flags: object) -> str:
         """A live command on this skill, these tasks and this harness."""
-        skill = name_or_path(self.skill, self.options.root)
-        files = {"tasks": self.task_file.path, **harness_flags(self.spec_path, self.options)}
-        return command_line(*words, skill, **flags, **files, live=True)
+        return command_on(words, [self.skill], self.spec_path, self.options, **flags, tasks=self.task_file.path)
 
     def arms(self, snapshot: Snapshot) -> list[Arm]:
         """This snapshot on each model. The tasks of two files may share an id, so an arm is named for its file."""

@@ -12,6 +12,7 @@ from superqode_opt.skill.snapshot import BOM, plain
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 _MAX_YAML = 20_000
+_SHORT_YAML = 900
 _FRONTMATTER = re.compile(r"\A\ufeff?[ \t\r\n]*---[ \t]*\r?\n(.*?)^---[ \t]*(?:\r?\n|\Z)", re.DOTALL | re.MULTILINE)
 _PORTABLE_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 # A plain value, and then a # that is part of its sentence: a real comment follows a full stop, with a space after it.
@@ -74,8 +75,10 @@ def _as_yaml(source: str) -> dict[str, str] | None:
 
     if len(source) > _MAX_YAML:
         return None
+    # The C loader is much quicker, and only a long text can nest deeply enough to crash it.
+    loader = yaml.CBaseLoader if yaml.__with_libyaml__ and len(source) < _SHORT_YAML else yaml.BaseLoader
     try:
-        data = yaml.load(source, yaml.BaseLoader) or {}  # Builds only strings, so `name: 1.10` stays as typed.
+        data = yaml.load(source, loader) or {}  # Builds only strings, so `name: 1.10` stays as typed.
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         return None
     if not isinstance(data, dict):

@@ -87,19 +87,20 @@ def scope_of(text: str, folder: Path, root: Path) -> set[str] | None:
     return scope
 
 
-def read_folder(folder: Path, scope: Collection[str] | None = None) -> FolderContents:
+def read_folder(folder: Path, scope: Collection[str] | None = None, *, nothing_ignored: bool = False) -> FolderContents:
     contents = FolderContents()
+    private = PrivateFiles(folder, nothing_ignored=nothing_ignored)
     try:
-        for path in sorted(_list_files(folder, scope, contents)):
+        for path in sorted(_list_files(private, scope, contents)):
             contents.files[path] = read_file(folder / path)
     except OSError as error:
         raise InputError.at(error.filename or folder, None, f"cannot be read ({error.strerror}).") from None
     return contents
 
 
-def _list_files(folder: Path, scope: Collection[str] | None, contents: FolderContents) -> list[str]:
+def _list_files(private: PrivateFiles, scope: Collection[str] | None, contents: FolderContents) -> list[str]:
     """The paths to read. What is passed over, and worth a word, is noted in `contents`."""
-    private = PrivateFiles(folder)
+    folder = private.folder
     paths: list[str] = []
     size = 0
     waiting = list(folder.iterdir())
@@ -151,6 +152,13 @@ def plugin_root_from(folder: Path) -> str:
 def is_of_the_project(path: str) -> bool:
     """Whether a borrowed file lands among the agent's own, where a task may well ask for a change to it."""
     return path.startswith("../../../")
+
+
+def may_point_outside(text: str, project: Path) -> bool:
+    """Far quicker than a Borrower, which finds nothing outside the folder by a text of which this is false."""
+    if any(sign in text for sign in ("../", "..\\", "%2", "CLAUDE_PLUGIN_ROOT", project.as_posix())):
+        return True
+    return (" skill" in text or "skill " in text) and bool(_NAMED_SKILL.search(text))
 
 
 class Borrower:

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from superqode_opt.core.errors import InputError
-from superqode_opt.core.files import MEGABYTE, run_git
+from superqode_opt.core.files import MEGABYTE, repository_of, run_git
 from superqode_opt.skill.skill import Skill, is_skill_file, load_skill, with_borrowed, with_folder
 
 PREFIX = "git:"
@@ -118,11 +118,12 @@ class Checkout:
         rows = _listed(self.top, "diff", "-z", "--name-status", "--find-renames", "--diff-filter=R", self._commit, "--")
         return {self.top / new: self.top / old for old, new in zip(rows[1::3], rows[2::3], strict=True)}
 
-    def bring(self, place: Path) -> None:
-        """Fills in a file or a folder of the checkout, and whatever the links in it and above it lead to."""
-        if not place.is_relative_to(self.folder):
-            return
-        names = [name for name in self._names_at(place.relative_to(self.folder)) if name not in self._brought]
+    def bring(self, *places: Path) -> None:
+        """Fills in files or folders of the checkout, and whatever the links in them and above them lead to."""
+        names = []
+        for place in places:
+            if place.is_relative_to(self.folder):
+                names += [name for name in self._names_at(place.relative_to(self.folder)) if name not in self._brought]
         self._brought.update(names)
         self._write([name for name in names if self._entries[name][0] != _SUBMODULE])
         for name in names:
@@ -165,14 +166,21 @@ class Checkout:
 
         A borrowed file that only one version points to has not changed for that, so both get it.
         """
+        self.bring(file)
         old = load_skill(file, live.bounds)
         if live.folder and old.folder:
             old_root = self.then(root.resolve())
-            old = with_folder(old, old_root, self.bring)
+            old = with_folder(old, old_root, self.bring, nothing_ignored=self.ignores_nothing_in(self.now(old.folder)))
             old = with_borrowed(old, live.borrowed, old_root, self.bring)
             live = with_borrowed(live, old.borrowed, root)
         old = replace(old, path=live.path, warnings=(), on_disk=live.on_disk, private=live.private)
         return old.without_private_of(live), live
+
+    def ignores_nothing_in(self, folder: Path | None) -> bool:
+        """By one listing for all the skills, which says nothing of a submodule."""
+        if folder is None or repository_of(folder) != self.top:
+            return False
+        return not any(each.is_relative_to(folder) or folder.is_relative_to(each) for each in self._ignored)
 
     def _has(self, file: Path) -> bool:
         return file.relative_to(self.top).as_posix() in self._entries

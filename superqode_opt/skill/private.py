@@ -92,7 +92,10 @@ def private_warning(folder: Path, paths: Collection[str]) -> str:
 class PrivateFiles:
     """Tells which entries of one folder are the user's own. Paths are POSIX ones, from that folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, nothing_ignored: bool = False) -> None:
+        """A caller that knows that git ignores nothing in the folder spares two calls of git."""
+        if nothing_ignored:
+            self._listed_by_git = set()
         self.folder = folder
         self._rules: dict[Path, GitIgnoreSpec | None] = {}
         self._packages: dict[PurePosixPath, bool] = {}

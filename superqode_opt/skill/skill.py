@@ -285,7 +285,9 @@ def _oddities(text: str, front: Frontmatter, path: Path | None) -> Iterator[str]
         yield "has no <!-- /skillopt:keep --> after its last keep marker, so all that follows the marker is kept"
 
 
-def with_folder(skill: Skill, root: Path, prepare: Callable[[Path], None] | None = None) -> Skill:
+def with_folder(
+    skill: Skill, root: Path, prepare: Callable[[Path], None] | None = None, *, nothing_ignored: bool = False
+) -> Skill:
     """With the files beside its SKILL.md, and those that it borrows. `prepare` is as for a Borrower."""
     folder = skill.folder
     if folder is None:
@@ -294,7 +296,7 @@ def with_folder(skill: Skill, root: Path, prepare: Callable[[Path], None] | None
     if prepare:
         for place in [folder] if scope is None else [folder / name for name in scope - {"", ".", ".."}]:
             prepare(place)
-    found = read_folder(folder, scope)
+    found = read_folder(folder, scope, nothing_ignored=nothing_ignored)
     skill = replace(skill, files=found.files, on_disk=frozenset(found.files), private=frozenset(found.private))
     warnings = [*skill.warnings, *skill.private_warnings]
 

@@ -200,7 +200,8 @@ def test_regrade_runs_only_the_tasks_that_have_no_rollout_and_plans_so(coding, e
         1,
         1,
     )
-    assert len(calls(coding, "m")) == 2
+    assert len(calls(coding, "m")) == 2 and "0 of at most 1 " in result.stderr
+    assert "0 of at most" not in evaluate([{"judge": "thanks"}], "--regrade", more=more).stderr
     coding.write(".agents/skills/fix/SKILL.md", coding.skill_text("changed"))
     assert evaluate([{"judge": "thanks"}], "--regrade").json["total_rollouts"] == 1
 

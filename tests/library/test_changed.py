@@ -135,3 +135,38 @@ def test_no_change_passes_and_flags_that_do_not_fit_are_refused(library):
     assert (library.changed("--live", "--json").json["results"], library.api.calls) == ([], [])
     assert "Leave out --candidate" in library.changed("--tasks", "tasks/a.yaml").stderr
     assert "git:REF" in library.run("skillopt", "check", "--baseline", "a", "--changed").stderr
+
+
+def test_an_edit_in_place_copies_only_the_edited_skill_from_the_base(library, monkeypatch):
+    library.tested("a", "b")
+    library.commit()
+    library.rules("a", "Say a. Kindly.\n")
+    library.write("README.md", "Hello.")
+    copied = []
+    copy = shutil.copy
+    monkeypatch.setattr(shutil, "copy", lambda source, target: copied.append(source) or copy(source, target))
+    report = superqode_opt.check_changed(baseline="git:HEAD", root=library.root)
+    assert [row.skill for row in report.results] == ["a"]
+    assert copied == [library.root / ".agents/skills/a/SKILL.md"]
+
+
+@pytest.mark.parametrize(
+    "fixture", ["../.agents/skills/a/references/rules.md", "../docs/input.md", "../docs", "linking"]
+)
+def test_a_fixture_that_is_edited_in_place_weakens_its_task(library, fixture):
+    library.tested("a")
+    library.write("docs/input.md", "Some input")
+    library.write("tasks/linking/other.md", "More input")
+    (library.root / "tasks/linking/input.md").symlink_to("../../docs/input.md")
+    library.write("tasks/a.yaml", [{"id": "t", "prompt": "Question", "files": {"in": fixture}, "expect_contains": "a"}])
+    library.commit()
+    library.write(".agents/skills/a/references/rules.md" if "rules" in fixture else "docs/input.md", "Reply a")
+    assert library.changed("--json").json["weakened"][0]["altered"] == ["t"]
+
+
+def test_a_skill_that_takes_another_name_in_place_still_meets_its_old_tasks(library):
+    library.tested("a")
+    library.write("tasks/easy.yaml", [{"prompt": "Question", "expect_contains": "Nothing"}])
+    library.commit()
+    library.write(".agents/skills/a/SKILL.md", "---\nname: easy\ndescription: For a.\n---\nHelp.\n")
+    assert library.changed("--live").code == 2

@@ -1,9 +1,11 @@
 """`skillopt check --changed`: one gate for every skill that a pull request can reach."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
+from typing import Any, Literal
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import shown_path
@@ -14,18 +16,10 @@ from superqode_opt.gate.decision import Question
 from superqode_opt.gate.trial import Trial
 from superqode_opt.gate.witness import PITCH, Witness, no_longer_used, parts_to_test, telling_tasks
 from superqode_opt.harness.conversation import seen_in_the_prompt
+from superqode_opt.harness.spec.schema import Spec
 from superqode_opt.jobs.check import static_report
 from superqode_opt.jobs.gating import matches_of, with_result
-from superqode_opt.jobs.library.base import (
-    HarnessChange,
-    beside,
-    harness_change,
-    lost_tasks,
-    tasks_at_base,
-    was_readable,
-    weakening,
-)
-from superqode_opt.jobs.library.changes import Changes, Lineage, renamed_as
+from superqode_opt.jobs.library.changes import Changes, HarnessChange, Lineage
 from superqode_opt.jobs.library.queries import at_risk, choosing_project, named_queries, read_queries
 from superqode_opt.jobs.measuring import Match, Measurements, on_each_model, schedule
 from superqode_opt.jobs.options import CheckOptions
@@ -37,12 +31,10 @@ from superqode_opt.skill.document import pitch_of
 from superqode_opt.skill.links import linked_scripts, reachable_files
 from superqode_opt.skill.skill import Skill, with_folder
 from superqode_opt.skill.snapshot import MAIN, is_code
-from superqode_opt.tasks.loading import load_tasks
-from superqode_opt.tasks.task import Task, TaskFile, is_placeholder
+from superqode_opt.tasks.task import Fingerprints, Task, TaskFile
 from superqode_opt.tasks.tool_checks import SkillUsed, wanted_by
 from superqode_opt.views.advice import NOTHING_TESTED, with_causes, without_tasks
 from superqode_opt.views.check import ChangesReport, CheckReport, Weakening
-from superqode_opt.views.ci_files import ci_files
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +46,13 @@ class Gate:
     """None where nothing can run."""
     skill: Lineage | None = None
     """None for the trigger sets."""
-    harness: HarnessChange | None = None
+    listed: tuple[Lineage, ...] = ()
+    """The edited skills that its harness lists."""
 
 
 class Sightings:
+    """What the gates of one request saw between them. A shared file needs one witness, on whichever skill's tasks."""
+
     def __init__(self, gates: Sequence[Gate], measured: Measurements | None) -> None:
         self._seen_by: defaultdict[Path, set[Lineage]] = defaultdict(set)
         self._asked_for: set[str] = set()
@@ -88,7 +83,7 @@ class Sightings:
             return
         places = [gate.skill.new.place_of(part) for part in trial.witness.seen - {PITCH}]
         outcomes = [outcome for task in telling for outcome in trial.comparison.candidate.samples.get(task.id, ())]
-        for listed in gate.harness.listed if gate.harness else ():
+        for listed in gate.listed:
             places += map(listed.new.place_of, _seen_of_a_listed_skill(listed.new, outcomes, trial.witness))
         for place in places:
             self._seen_by[place].add(gate.skill)
@@ -111,22 +106,19 @@ def _seen_of_a_listed_skill(skill: Skill, outcomes: Sequence[Outcome], witness: 
 
 
 def check_changed(options: CheckOptions, monitor: Monitor) -> ChangesReport:
-    with ci_files("skillopt check", options.root, options.junit, options.summary, options.page) as files:
-        if not options.baseline.startswith(git.PREFIX):
-            raise InputError("--changed compares with a commit. Give --baseline git:REF, such as git:origin/main.")
-        if options.candidate or options.tasks:
-            raise InputError("--changed finds each skill and its own tasks. Leave out --candidate, FILES and --tasks.")
-        ref = options.baseline.removeprefix(git.PREFIX)
-        with git.checkout_of(ref, options.root.resolve(), merge_base=True) as base:
-            if empty := base.empty_submodules():
-                raise InputError(
-                    f"The request changes {listing(empty)}, a submodule that is not checked out. "
-                    "Run `git submodule update --init` (actions/checkout takes `submodules: true`)."
-                )
-            request = _Request(Changes(base, options.root, skills_dir_of(options.harness), options.bounds), options)
-            report = request.check(monitor)
-        files.write_changes(report)
-    return report
+    if not options.baseline.startswith(git.PREFIX):
+        raise InputError("--changed compares with a commit. Give --baseline git:REF, such as git:origin/main.")
+    if options.candidate or options.files or options.tasks:
+        raise InputError("--changed finds each skill and its own tasks. Leave out --candidate, FILES and --tasks.")
+    ref = options.baseline.removeprefix(git.PREFIX)
+    with git.checkout_of(ref, options.root.resolve(), merge_base=True) as base:
+        if empty := base.empty_submodules():
+            raise InputError(
+                f"The request changes {listing(empty)}, a submodule that is not checked out. "
+                "Run `git submodule update --init` (actions/checkout takes `submodules: true`)."
+            )
+        request = _Request(Changes(base, options.root, skills_dir_of(options.harness), options.bounds), options)
+        return request.check(monitor)
 
 
 @dataclass
@@ -145,13 +137,18 @@ class _Request:
     plan_warnings: list[str] = field(default_factory=list)
 
     def check(self, monitor: Monitor) -> ChangesReport:
-        copies = set()
+        # Copies of one skill, for several agents, are one change.
+        distinct: dict[object, Lineage] = {}
         for skill in self.changes.skills:
-            # Copies of one skill, for several agents, are one change.
-            change = (skill.new.name, skill.old and skill.old.snapshot, skill.new.snapshot)
-            if change not in copies:
-                copies.add(change)
-                self._gather_if_readable(skill)
+            distinct.setdefault((skill.new.name, skill.old and skill.old.snapshot, skill.new.snapshot), skill)
+        for skill in distinct.values():
+            try:
+                self._gather(skill)
+            except InputError as error:
+                # A fault that the base had too, in a skill that the request leaves alone, does not stop the gate.
+                if skill.is_edited or self.changes.was_readable(skill):
+                    raise
+                self.notes.append(f"{skill.new.name} is left out. {error}")
         self._gather_trigger_sets()
 
         report = self._run(monitor)
@@ -162,81 +159,73 @@ class _Request:
             errors += [each.summary for each in self.weakened]
         return replace(report, ok=not errors, errors=tuple(errors))
 
-    def _gather_if_readable(self, skill: Lineage) -> None:
-        """A fault that the base had too, in a skill that the request leaves alone, does not stop the gate."""
-        try:
-            self._gather(skill)
-        except InputError as error:
-            if skill.is_edited or was_readable(skill, self.changes):
-                raise
-            self.notes.append(f"{skill.new.name} is left out. {error}")
-
     def _gather(self, skill: Lineage) -> None:
-        harness = harness_change(skill, self.changes, self.options.harness)
+        harness = self.changes.harness(skill, self.options.harness)
         if not (skill.is_edited or harness.old_briefing) and self.changes.touches_only_instructions:
             return
-        fraction = harness.new.optimization.heldout_fraction
-        now = _written_tasks(self.changes.tasks_now(skill), fraction)
-        queries = _written_tasks(self.changes.tasks_now(skill, triggers=True), None)
-        base = self.changes.base
-        then = tasks_at_base(self.changes.tasks_then(skill), base, fraction)
-        queries_then = tasks_at_base(self.changes.tasks_then(skill, triggers=True), base)
-        lost = lost_tasks(_tasks(then), _tasks(now))
-        if lost:
-            self.weakened.append(weakening(skill.new.name, "tasks", lost, _tasks(now)))
-        if lost_queries := lost_tasks(_tasks(queries_then), _tasks(queries)):
-            self.weakened.append(weakening(skill.new.name, "trigger set", lost_queries, _tasks(queries)))
+        now, then = self.changes.both_tasks(skill, harness.new.optimization.heldout_fraction)
+        queries, queries_then = self.changes.both_tasks(skill, triggers=True)
+        lost = self._lost(skill, "tasks", then, now)
+        lost_queries = self._lost(skill, "trigger set", queries_then, queries)
         if self.options.accept_task_changes:
             then = None
+            lost = []
         elif queries_then and skill.old and pitch_of(skill.old.text):
             unrun = lost_queries if pitch_of(skill.new.text) else queries_then.tasks
             self.base_queries[skill] = replace(queries_then, tasks=tuple(unrun))
 
         if skill.is_edited or (harness.old_briefing and (now or then)):
-            self._gather_gates(skill, harness, now, then)
+            # Each has a remark for its model's name. Other settings get a run of their own, on the base's tasks.
+            runs = [("", harness.new, now or then, _beside(_tasks(now), lost))]
+            if harness.settings_differ and not self.options.accept_task_changes:
+                on_the_base = (", as the base sets it", harness.base_settings, then or now, _tasks(then or now))
+                runs = [("", harness.new, now, _tasks(now)), on_the_base]
+            if not (now or then):
+                self.without_tasks.append(skill.new.name)
+            self._gather_gates(skill, harness, runs)
         elif harness.settings_differ and now:
             self.notes.append(
                 f"The harness of {skill.new.name} has other settings now, and no gate compares them. "
                 "`harness eval --variant` does."
             )
 
+    def _lost(
+        self, skill: Lineage, kind: Literal["tasks", "trigger set"], then: TaskFile | None, now: TaskFile | None
+    ) -> list[Task]:
+        """Notes those that no task of today asks in the same way, with the same files, and holds to the same checks."""
+        if then is None or then is now:
+            return []
+        fingerprints = Fingerprints()
+        demands_now = defaultdict(list)
+        for task in _tasks(now):
+            question, demands = _parts_of(task, fingerprints)
+            demands_now[question].append(demands)
+        lost = []
+        for task in then.tasks:
+            question, demands = _parts_of(task, fingerprints)
+            if not any(demands <= each for each in demands_now[question]):
+                lost.append(task)
+        ids = {task.id for task in _tasks(now)}
+        prompts = {task.prompt for task in _tasks(now)}
+        altered = tuple(task.id for task in lost if task.id in ids or task.prompt in prompts)
+        if lost:
+            removed = tuple(task.id for task in lost if task.id not in altered)
+            self.weakened.append(Weakening(skill.new.name, kind, removed, altered))
+        return lost
+
     def _gather_gates(
-        self, skill: Lineage, harness: HarnessChange, now: TaskFile | None, then: TaskFile | None
+        self, skill: Lineage, harness: HarnessChange, runs: Sequence[tuple[str, Spec, TaskFile | None, Sequence[Task]]]
     ) -> None:
         if not skill.is_edited:
             whole = with_folder(skill.new, self.changes.root)
             skill = replace(skill, new=whole, old=whole)
-        static = static_report(skill.old, skill.new, self.options, redescribing=True)  # The trigger sets gate that.
-        if not (now or then):
-            self.without_tasks.append(skill.new.name)
-        runs = self._runs(skill, harness, now, then) if skill.old and static.ok else []
-        for remark, project in runs:
-            self.projects.append(project)
-            for match in _matches(project, harness, str(len(self.projects))):
-                self.gates.append(Gate(replace(static, model=match.candidate.model + remark), match, skill, harness))
-        if not runs:
-            self.gates.append(Gate(static, None, skill))
-
-    def _runs(
-        self, skill: Lineage, harness: HarnessChange, now: TaskFile | None, then: TaskFile | None
-    ) -> list[tuple[str, Project]]:
-        """Today's tasks on today's settings, and the base's on the base's. Each has a remark for its model's name."""
-        if harness.settings_differ and not self.options.accept_task_changes:
-            runs = [
-                ("", harness.new, now, _tasks(now)),
-                (", as the base sets it", harness.base_settings, then or now, _tasks(then or now)),
-            ]
-        else:
-            runs = [("", harness.new, now or then, beside(_tasks(now), lost_tasks(_tasks(then), _tasks(now))))]
-
-        projects = []
+        static = static_report(skill.old, skill.new, self.options)
+        gates = []
         for remark, spec, file, tasks in runs:
             chosen = tuple(task for task in tasks if self.options.split in ("all", task.split))
-            if file is None or not chosen:
+            if not (file and chosen and skill.old and static.ok):
                 continue
-            found = [file.path]
-            if harness.path and not self.options.harness:
-                found.insert(0, harness.path)
+            found = [harness.path, file.path] if harness.path and not self.options.harness else [file.path]
             # Rivals that no workspace gets would still be in the store's key, so an edit to one would cost them all.
             contested = any(isinstance(check, SkillUsed) for task in chosen for check in task.checks)
             project = Project(
@@ -245,12 +234,14 @@ class _Request:
                 spec_path=harness.path,
                 task_file=file,
                 tasks=chosen,
-                versions=without_answers(file, [skill.new, skill.old or skill.new]),
+                versions=without_answers(file, [skill.new, skill.old]),
                 rivals=self.changes.library if contested else (),
                 found_files=tuple(map(shown_path, found)),
             )
-            projects.append((remark, project))
-        return projects
+            self.projects.append(project)
+            for match in _matches(project, harness, str(len(self.projects))):
+                gates.append(Gate(replace(static, model=match.candidate.model + remark), match, skill, harness.listed))
+        self.gates += gates or [Gate(static, None, skill)]
 
     def _gather_trigger_sets(self) -> None:
         """The library as it was against the library as it is, since one description can take another's queries."""
@@ -259,8 +250,11 @@ class _Request:
         if not redescribed:
             return
         names = listing(list(dict.fromkeys(each.new.name for each in redescribed)))
-        library = _once_each(self.changes.library)
-        olds = [renamed_as(each.old, each.new) for each in redescribed if each.old]
+        by_name: dict[str, Skill] = {}
+        for skill in self.changes.library:
+            by_name.setdefault(skill_key(skill.name), skill)
+        library = list(by_name.values())
+        olds = [_renamed_as(each.old, each.new) for each in redescribed if each.old]
         keys = {skill_key(each.new.name) for each in redescribed}
         kept = [skill for skill in library if skill_key(skill.name) not in keys]
         old_library = [*olds, *kept, *self.changes.deleted]
@@ -279,9 +273,7 @@ class _Request:
             self.plan_warnings.append(cut)
 
         spec_path = options.harness or usual_harness([*(each.new for each in redescribed), *library], options.root)
-        self._gate_choices(names, choosing_project(options, spec_path, tasks), old_library, library)
-
-    def _gate_choices(self, names: str, project: Project, old_library: list[Skill], library: list[Skill]) -> None:
+        project = choosing_project(options, spec_path, tasks)
         question = Question(project.tasks, allow_regressions=self.options.allow_regressions)
         matches = on_each_model(project, as_choices(old_library), as_choices(library), question)
         static = CheckReport(
@@ -302,7 +294,7 @@ class _Request:
         for owner in owners:
             if owner in self.base_queries:
                 lost |= {task.id: task for task in named_queries(self.base_queries[owner], owner.new, old_library)}
-        return beside(now, list(lost.values()))
+        return _beside(now, list(lost.values()))
 
     def _run(self, monitor: Monitor) -> ChangesReport:
         report = ChangesReport(
@@ -386,12 +378,21 @@ def _needs_whole_baseline(match: Match) -> bool:
     return prefers or not no_longer_used(old, new).isdisjoint(parts_to_test(old, new))
 
 
-def _written_tasks(path: Path | None, heldout_fraction: float | None) -> TaskFile | None:
-    """None where there is no file, or only the starter task of `init`."""
-    if path is None:
-        return None
-    file = load_tasks(Path(shown_path(path)), heldout_fraction=heldout_fraction)
-    return None if all(map(is_placeholder, file.tasks)) else file
+def _parts_of(task: Task, fingerprints: Fingerprints) -> tuple[str, set[tuple[str, int | None]]]:
+    """What it asks, and what it demands of the answer. A hint tests nothing."""
+    demands = set()
+    check: Any
+    for check, mark in task.marked_checks:
+        tested = replace(check, hint=None) if check.hint and is_dataclass(type(check)) else check
+        demands.add((fingerprints.of_check(tested), mark.turn))
+    return fingerprints.of(replace(task, checks=(), marks=())), demands
+
+
+def _beside(tasks: Sequence[Task], lost: Sequence[Task]) -> tuple[Task, ...]:
+    """Today's tasks and those of the base that they lack, each with an id of its own."""
+    taken = {task.id for task in tasks}
+    renamed = (replace(task, id=f"{task.id} (base)") if task.id in taken else task for task in lost)
+    return (*tasks, *renamed)
 
 
 def _tasks(file: TaskFile | None) -> tuple[Task, ...]:
@@ -399,13 +400,13 @@ def _tasks(file: TaskFile | None) -> tuple[Task, ...]:
 
 
 def _is_redescribed(skill: Lineage) -> bool:
-    if skill.new.always_in_prompt:
+    if skill.new.always_in_prompt or not skill.is_edited:
         return False
     return pitch_of(skill.new.text) != (pitch_of(skill.old.text) if skill.old else None)
 
 
-def _once_each(skills: Sequence[Skill]) -> list[Skill]:
-    by_name: dict[str, Skill] = {}
-    for skill in skills:
-        by_name.setdefault(skill_key(skill.name), skill)
-    return list(by_name.values())
+def _renamed_as(old: Skill, new: Skill) -> Skill:
+    """So that a query for the new name can be answered by the old description."""
+    if old.name == new.name:
+        return old
+    return replace(old, name=new.name, text=re.sub(r"(?m)^name:.*", lambda _: f"name: {new.name}", old.text, count=1))

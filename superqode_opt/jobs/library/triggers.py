@@ -3,21 +3,20 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from superqode_opt.core.errors import CancelledError, InputError, SuperqodeOptError
 from superqode_opt.core.files import STATE_FOLDER, make_state_folder, shown_path, write_atomically
 from superqode_opt.core.outcome import Scorecard
 from superqode_opt.core.progress import Monitor
-from superqode_opt.core.text import command_line, listing, one_line, plural, skill_key
+from superqode_opt.core.text import listing, one_line, plural, skill_key
 from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.experiment import Experiment
-from superqode_opt.experiment.plan import Design
-from superqode_opt.jobs.library.queries import Queries, choosing_project, read_queries
+from superqode_opt.jobs.library.queries import choosing_project, read_queries
 from superqode_opt.jobs.measuring import open_experiment, schedule
 from superqode_opt.jobs.options import DraftOptions, TriggersOptions
-from superqode_opt.jobs.project import Project, harness_flags, name_or_path, usual_harness
+from superqode_opt.jobs.project import Project, command_on, usual_harness
 from superqode_opt.jobs.skills import skills_dir_of
 from superqode_opt.jobs.starting.draft import BATCH, STOPPED, DraftPlan, draft
 from superqode_opt.models.agents.registry import AGENTS
@@ -35,117 +34,87 @@ _TUNED_AT_ONCE = 6
 _PAGE_MARK = b"<title>Triggers of "
 
 
-@dataclass(frozen=True)
-class _Library:
-    skills: list[Skill]
-    """One of each name, in order."""
-    owners: list[Skill]
-    """Those whose queries are run."""
-    duplicates: tuple[Duplicate, ...]
-
-
 def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
-    library = _read_library(options)
-    queries = read_queries(library.owners, library.skills, options.root)
+    by_name, owners = _read_library(options)
+    library = sorted((namesakes[0] for namesakes in by_name), key=lambda skill: skill.name.casefold())
+    owners = owners or library
+    queries = read_queries(owners, library, options.root)
+    duplicates = []
+    for namesakes in by_name:
+        if len(namesakes) > 1:
+            duplicates.append(
+                Duplicate(namesakes[0].name, tuple(shown_path(each.path) for each in namesakes if each.path))
+            )
     report = TriggersReport(
-        skills=tuple(_loads(library.skills, queries.tasks)),
-        description_tokens=sum(map(_tokens, library.skills)),
-        duplicates=library.duplicates,
+        skills=tuple(_loads(library, queries.tasks)),
+        description_tokens=sum(map(_tokens, library)),
+        duplicates=tuple(duplicates),
         without_queries=tuple(skill.name for skill in queries.without),
     )
     undrafted = queries.without if options.count else ()
-    project = _project(library, queries, undrafted, options)
-    if not project.tasks:
+    if not (queries.tasks or undrafted):
         if options.live:
             raise InputError("No skill has a query to run. Write a trigger set, or give --count to draft some.")
         return _with_page(report, options.output)
 
-    design = _design(project, library, queries, undrafted, options)
+    # Drafts are planned as queries of a description's length.
+    stand_ins = [Task("", skill.description, (SkillChosen(skill.name),)) for skill in undrafted] * options.count
+    found = (
+        None
+        if options.harness or options.model or options.runtime
+        else usual_harness([*owners, *library], options.root)
+    )
+    project = choosing_project(options, options.harness or found, [*queries.tasks, *stand_ins])
+    project = replace(project, found_files=(shown_path(found),) if found else ())
+    warnings = [*queries.warnings, *(warning for skill in owners for warning in skill.warnings)]
+    if undrafted:
+        calls = plural(len(undrafted) * math.ceil(options.count / BATCH), "call")
+        warnings.append(
+            f"{options.reflection_lm or project.harness.label} drafts {options.count} queries for each skill that has "
+            f"none, in about {calls}, and they are saved under tasks/: {listing(report.without_queries)}."
+        )
+    work = dict.fromkeys(project.arms(as_choices(library)), project.tasks)
+    subject = f"the triggers of {plural(len(library), 'skill')}"
+    design = schedule(subject, options, [project], scored=work, warnings=warnings).design
+    design = design.helped(None) if undrafted else design
     monitor.planned(design.plan)
     report = replace(report, plan=design.plan)
     if not options.live:
         return _with_page(report, options.output)
 
-    drafts = [_plan_draft(skill, library.skills, project.spec_path, options) for skill in undrafted]
+    drafts = [_plan_draft(skill, library, project.spec_path, options) for skill in undrafted]
     page = options.output or options.root / STATE_FOLDER / "triggers.html"
     _with_page(report, page)  # Finds a bad path before anything is spent.
     with open_experiment(design, options, monitor) as experiment:
         if drafts:
             _draft(drafts, experiment)
-            queries = read_queries(library.owners, library.skills, options.root)
+            queries = read_queries(owners, library, options.root)
         experiment.announce("measure")
         (card,) = experiment.measure(design.arms, queries.tasks)
     journal = experiment.journal
     report = replace(
-        _tallied(report, library.skills, queries.tasks, card),
+        _tallied(report, library, queries.tasks, card),
         without_queries=tuple(skill.name for skill in queries.without),
         drafted=tuple(shown_path(plan.output) for plan in drafts),
         total_rollouts=journal.paid.total(),
         usage=journal.task_usage + journal.proposer_usage,
     )
-    if report.undescribed:
-        report = replace(report, undescribed_because=AGENTS[project.harness.kind].why_undescribed())
-    next_command = _tuning_command(report, library.skills, project.spec_path, options)
-    return _with_page(replace(report, next_command=next_command), page)
+    return _with_page(_with_advice(report, library, project), page)
 
 
-def _read_library(options: TriggersOptions) -> _Library:
+def _read_library(options: TriggersOptions) -> tuple[list[list[Skill]], list[Skill]]:
+    """The skills of each name, and those that the user named. These come first, and so are the ones installed."""
     root = options.root
     skills_dir = skills_dir_of(options.harness)
     named = [load_skill(find_skill(name, root, skills_dir)) for name in options.skills]
-    found = _with(named, project_skills(root, skills_dir, [each.path.parent for each in named if each.path]))
-    if not found:
-        raise InputError(
-            f"There are no skills under {root}. Put them in .agents/skills, name their paths, or give --root."
-        )
     by_name: dict[str, list[Skill]] = defaultdict(list)
-    for skill in found:
-        by_name[skill_key(skill.name)].append(skill)
-    duplicates = []
-    for namesakes in by_name.values():
-        if len(namesakes) > 1:
-            paths = tuple(shown_path(skill.path) for skill in namesakes if skill.path)
-            duplicates.append(Duplicate(namesakes[0].name, paths))
-    skills = sorted((first for first, *_ in by_name.values()), key=lambda skill: skill.name.casefold())
-    owners = [by_name[key][0] for key in dict.fromkeys(skill_key(skill.name) for skill in named)]
-    return _Library(skills, owners or skills, tuple(duplicates))
-
-
-def _project(library: _Library, queries: Queries, undrafted: Sequence[Skill], options: TriggersOptions) -> Project:
-    """Drafts are planned as queries of a description's length."""
-    stand_ins = [Task("", skill.description, (SkillChosen(skill.name),)) for skill in undrafted] * options.count
-    tasks = [*queries.tasks, *stand_ins]
-    if options.harness or options.model or options.runtime:
-        return choosing_project(options, options.harness, tasks)
-    spec_path = usual_harness([*library.owners, *library.skills], options.root)
-    found = (shown_path(spec_path),) if spec_path else ()
-    return replace(choosing_project(options, spec_path, tasks), found_files=found)
-
-
-def _design(
-    project: Project, library: _Library, queries: Queries, undrafted: Sequence[Skill], options: TriggersOptions
-) -> Design:
-    warnings = list(queries.warnings)
-    for skill in library.owners:
-        warnings += skill.warnings
-    if undrafted:
-        calls = plural(len(undrafted) * math.ceil(options.count / BATCH), "call")
-        warnings.append(
-            f"{options.reflection_lm or project.harness.label} drafts {options.count} queries for each skill that has "
-            f"none, in about {calls}, and they are saved under tasks/: {listing([each.name for each in undrafted])}."
-        )
-    subject = f"the triggers of {plural(len(library.skills), 'skill')}"
-    work = dict.fromkeys(project.arms(as_choices(library.skills)), project.tasks)
-    design = schedule(subject, options, [project], scored=work, warnings=warnings).design
-    return design.helped(None) if undrafted else design
-
-
-def _with(named: Sequence[Skill], others: Sequence[Skill]) -> list[Skill]:
-    """Those that the user named come first, and so are the ones installed where a name is taken twice."""
-    distinct: dict[tuple[str, str], Skill] = {}
-    for skill in (*named, *others):
-        distinct.setdefault((skill.name, skill.text), skill)
-    return list(distinct.values())
+    for skill in (*named, *project_skills(root, skills_dir, [each.path.parent for each in named if each.path])):
+        namesakes = by_name[skill_key(skill.name)]
+        if all(skill.text != each.text for each in namesakes):
+            namesakes.append(skill)
+    if not by_name:
+        raise InputError(f"There are no skills under {root}. Put them in .agents/skills, or give paths or --root.")
+    return list(by_name.values()), [by_name[key][0] for key in dict.fromkeys(skill_key(each.name) for each in named)]
 
 
 def _tokens(skill: Skill) -> int:
@@ -216,16 +185,18 @@ def _tallied(
     )
 
 
-def _tuning_command(
-    report: TriggersReport, library: Sequence[Skill], spec_path: Path | None, options: TriggersOptions
-) -> str | None:
+def _with_advice(report: TriggersReport, library: Sequence[Skill], project: Project) -> TriggersReport:
+    if report.undescribed:
+        report = replace(report, undescribed_because=AGENTS[project.harness.kind].why_undescribed())
     skills = {skill.name: skill for skill in library if skill.name not in report.undescribed}
     # No wording can win a query back for a description that the model never sees.
     mixups = [each for each in report.mixups if each.wanted not in report.undescribed]
     names = dict.fromkeys(name for each in mixups for name in (each.wanted, each.loaded) if name in skills)
-    worst = [name_or_path(skills[name], options.root) for name in list(names)[:_TUNED_AT_ONCE]]
-    flags = harness_flags(spec_path, options)
-    return command_line("skills", "optimize", *worst, target="description", **flags, live=True) if worst else None
+    if not names:
+        return report
+    worst = [skills[name] for name in names][:_TUNED_AT_ONCE]
+    command = command_on(("skills", "optimize"), worst, project.spec_path, project.options, target="description")
+    return replace(report, next_command=command)
 
 
 def _with_page(report: TriggersReport, path: Path | None) -> TriggersReport:

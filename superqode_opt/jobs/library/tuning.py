@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import digest, shown_path
 from superqode_opt.core.text import listing, skill_key
 from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.library.queries import at_risk, read_queries
-from superqode_opt.jobs.optimize_skill import job_on
+from superqode_opt.jobs.optimize_skill import Options, job_on
 from superqode_opt.jobs.options import OptimizeSkillOptions
 from superqode_opt.jobs.project import Project, usual_harness, usual_tasks
 from superqode_opt.jobs.skills import read_skill, skills_dir_of
@@ -23,8 +22,6 @@ from superqode_opt.skill.discovery import project_skills
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.task import Task, TaskFile, task_fingerprint
 from superqode_opt.tasks.tool_checks import SkillChosen, wanted_by
-
-Options = TypeVar("Options", bound=OptimizeSkillOptions)
 
 NEIGHBOURS_INPUT = "other skills' queries"
 

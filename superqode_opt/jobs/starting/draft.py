@@ -17,7 +17,7 @@ from superqode_opt.core.errors import CapError, InputError, SuperqodeOptError, U
 from superqode_opt.core.files import digest, read_text, write_atomically
 from superqode_opt.core.fitting import MisfitError, fit, locate
 from superqode_opt.core.progress import Monitor, Plan
-from superqode_opt.core.text import command_line, dollars, flag_of, one_line, plural
+from superqode_opt.core.text import dollars, flag_of, one_line, plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.budget import CAP_WITHOUT_AN_ESTIMATE, Budget, Caps
 from superqode_opt.experiment.executor import ThreadExecutor
@@ -32,9 +32,8 @@ from superqode_opt.harness.spec.schema import load_spec
 from superqode_opt.jobs.options import DraftOptions
 from superqode_opt.jobs.project import (
     SCHEMA_FILE,
+    command_on,
     coverage_path,
-    harness_flags,
-    name_or_path,
     tasks_path,
     usual_harness,
 )
@@ -199,9 +198,7 @@ class DraftPlan:
         write_atomically(self.output, text)
 
     def command(self, *words: str, **flags: object) -> str:
-        """A command on this skill and harness."""
-        skill = name_or_path(self.skill, self.options.root)
-        return command_line(*words, skill, **harness_flags(self.spec_path, self.options) | flags, live=True)
+        return command_on(words, [self.skill], self.spec_path, self.options, **flags)
 
     def document(self) -> dict[str, object]:
         calls = {"expected_calls": self.expected_calls, "most_calls": self.most_calls}

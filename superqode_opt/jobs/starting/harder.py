@@ -147,7 +147,7 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
     elif plan.existing and not errors:
         next_command = plan.command("skills", "shrink", tasks=options.tasks or options.output)
     elif not errors:
-        next_command = plan.command("tasks", "draft", output=plan.output, judge_lm=None, sandbox=None, working_dir=None)
+        next_command = plan.command("tasks", "draft", output=plan.output)
     journal = experiment.journal
     return HarderDrafts(
         output=plan.output,
