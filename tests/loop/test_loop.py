@@ -174,6 +174,12 @@ def test_a_damaged_state_is_named(loop, damage, said):
     assert result.code == 1 and said in result.stderr
 
 
+def test_a_file_too_large_for_a_state_is_not_read(loop):
+    with loop.state.open("wb") as file:
+        file.truncate(600_000_000)
+    assert "is over 500 MB" in loop("status").stderr
+
+
 @pytest.mark.parametrize(("name", "sandboxed"), [("loop.json", False), ("a [b]/my loop*.json", False), ("a/s", True)])
 def test_git_ignores_the_state_and_it_holds_no_key(cli, tmp_path, name, sandboxed):
     def git(*words):

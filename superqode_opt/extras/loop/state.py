@@ -108,8 +108,10 @@ def read_state(path: Path) -> LoopState:
 
 
 def _require(path: Path) -> None:
-    if not path.exists():
+    if not path.is_file():
         raise InputError.at(path, None, "does not exist. Check --state, or run `loop init` first.")
+    if path.stat().st_size > MAX_STATE_BYTES:
+        raise InputError.at(path, None, f"is over {MAX_STATE_BYTES // MEGABYTE} MB, as no state is. Check --state.")
 
 
 def write_state(path: Path, state: LoopState) -> None:
