@@ -4,8 +4,7 @@ from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.outcome import Outcome, Scorecard
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
-from superqode_opt.search.engine import Engine, Finalist, Problem, SearchResult
-from superqode_opt.search.scorer import OutOfBoundsError
+from superqode_opt.search.engine import Engine, Finalist, OutOfBoundsError, Problem, SearchResult
 from superqode_opt.tasks.task import Task
 
 __all__ = [

@@ -21,10 +21,9 @@ from superqode_opt.jobs.skills import read_skill, skills_dir_of
 from superqode_opt.models.base import Model
 from superqode_opt.models.connect import connect
 from superqode_opt.runs.rows import passage_rows
-from superqode_opt.search.scorer import Scorer
+from superqode_opt.search.engine import Scorer
 from superqode_opt.search.shrinking.ablation import usual_budget
-from superqode_opt.search.shrinking.coverage import Coverage
-from superqode_opt.search.shrinking.editor import Editor
+from superqode_opt.search.shrinking.coverage import Coverage, Editor
 from superqode_opt.skill.passages import Outline
 from superqode_opt.skill.skill import Shrinkable
 from superqode_opt.tasks.task import require_checks

@@ -24,11 +24,10 @@ from superqode_opt.runs.resuming import as_started
 from superqode_opt.runs.rows import passage_rows
 from superqode_opt.runs.run import Run
 from superqode_opt.runs.store import Shortlist, read_rulings, read_shortlist, write_shortlist
-from superqode_opt.search.engine import Engine, Memory, Problem, run_engine
+from superqode_opt.search.engine import Engine, Memory, Problem, Scorer, run_engine
 from superqode_opt.search.ledger import Ledger
 from superqode_opt.search.proposer import Proposer
 from superqode_opt.search.pruning import Blame
-from superqode_opt.search.scorer import Scorer
 from superqode_opt.search.selection import Contest, screen
 from superqode_opt.search.shrinking.cuts import untested_cuts
 from superqode_opt.skill.candidate import Candidate, Edit

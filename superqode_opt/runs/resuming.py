@@ -37,7 +37,7 @@ from superqode_opt.runs.store import (
     recover_shortlist,
     write_rulings,
 )
-from superqode_opt.search.given import WAS_GIVEN, objections
+from superqode_opt.search.leaks import WAS_GIVEN, objections
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.judge_check import Judged

@@ -9,7 +9,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import listing
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
 from superqode_opt.search.results import Race, Results, mean_score
-from superqode_opt.search.steps import SearchStep, SelectParent, Strategy
+from superqode_opt.search.strategies import SearchStep, SelectParent, Strategy
 from superqode_opt.search.suggestions import Suggested, Suggester
 from superqode_opt.skill.candidate import Candidate
 

@@ -20,9 +20,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.experiment.metered_model import ModelBudgetError
 from superqode_opt.search.editing import Editing
 from superqode_opt.search.engine import Problem, SearchResult
-from superqode_opt.search.refining import Refining
-from superqode_opt.search.rewriting import Rewriting
-from superqode_opt.search.steps import SearchStep, Strategy
+from superqode_opt.search.strategies import Refining, Rewriting, SearchStep, Strategy
 from superqode_opt.skill.candidate import Candidate
 
 _COMPONENT = "candidate"

@@ -1,21 +1,293 @@
 """Asking a model for edits."""
 
-from dataclasses import dataclass, field
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Any, Literal, get_args
 
 from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
 from superqode_opt.core.errors import InputError
 from superqode_opt.core.files import MEGABYTE, digest, read_plain
-from superqode_opt.core.transcript import Transcript
+from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.text import dollars, one_line, plural, trim
+from superqode_opt.core.transcript import ToolCall, Transcript, text_of, values_under
+from superqode_opt.core.usage import estimate_tokens
 from superqode_opt.experiment.metered_model import MeteredModel
-from superqode_opt.search.briefing import Attempt, Briefing, Case
-from superqode_opt.search.replies import Proposal, read_reply, read_rewrite
 from superqode_opt.skill.candidate import Candidate
+from superqode_opt.skill.changes import Change, Op, changes_between
+from superqode_opt.skill.folder import folder_path
 from superqode_opt.skill.skill import Artifact
 from superqode_opt.skill.snapshot import BOM
+from superqode_opt.tasks.task import Task
+
+SHOWN_CHARACTERS = 30_000
+_FEWEST_FAILURES = 3
+"""They are cut to fit. Any other case is shown whole or not at all."""
+_PARTS = ("prompt", "output", "reason", "trace", "expected", "bill", "work")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One rollout."""
+
+    prompt: str
+    output: str
+    reason: str
+    trace: str = ""
+    hints: tuple[str, ...] = ()
+    score: float = 0.0
+    expected: str = ""
+    """The task's reference, or else the phrases that its checks look for."""
+    broken: bool = False
+    """The original text did better on it."""
+    tools: tuple[str, ...] = ()
+    """Those that the task itself offers."""
+    bill: str = ""
+    """Where its money and its time went, if the aim is to save one of them."""
+    work: str = ""
+    """The files that it made, if the aim is a preference."""
+    criteria: tuple[str, ...] = ()
+    """What the task's `prefer` checks ask."""
+
+    @classmethod
+    def of(cls, task: Task, outcome: Outcome, *, broken: bool = False) -> "Case":
+        expected = task.reference or ", ".join(task.expected_phrases)
+        hints = failed_hints(outcome)
+        texts = (task.prompt, outcome.output, outcome.reason, outcome.trace)
+        return cls(*texts, hints, outcome.score, expected, broken, tuple(stub.name for stub in task.tools))
+
+    @property
+    def size(self) -> int:
+        return sum(len(getattr(self, part)) for part in _PARTS) + sum(map(len, self.hints)) + 100
+
+    def cut(self, limit: int) -> "Case":
+        parts = {part: trim(getattr(self, part), limit) for part in _PARTS}
+        return replace(self, **parts)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """An earlier change, and what became of it."""
+
+    change: str
+    reason: str
+    lost: tuple[Case, ...] = ()
+
+    @property
+    def broke(self) -> Case | None:
+        return self.lost[0] if self.lost else None
+
+
+@dataclass(frozen=True)
+class Briefing:
+    failures: Sequence[Case]
+    more_failures: Sequence[Case] = ()
+    passes: Sequence[Case] = ()
+    rejections: Sequence[Attempt] = ()
+    accepted: Sequence[Attempt] = ()
+    repairing: bool = False
+    """Only the broken tasks matter now."""
+    limit: int = SHOWN_CHARACTERS
+    """The longest that a part of a case is."""
+    aim: Literal["score", "cost", "time", "preference"] = "score"
+    """With any but the first, the `failures` are work that may pass, and that is to be bettered."""
+
+    def fitted(self) -> "Briefing":
+        """Failures get up to two thirds of the room. Next come the last rejected edit's losses, and then passes."""
+        room = SHOWN_CHARACTERS * 2 // 3
+        limit = _part_limit(self.failures[:_FEWEST_FAILURES], room)
+        cut = [case.cut(limit) for case in self.failures[:_FEWEST_FAILURES]]
+        rest = [*self.failures[_FEWEST_FAILURES:], *self.more_failures]
+        failures = cut + _first_that_fit(rest, room - _size(cut))
+        room = SHOWN_CHARACTERS - _size(failures)
+        rejections = [replace(each, lost=()) for each in self.rejections[-12:]]
+        if self.rejections and (lost := self.rejections[-1].lost):
+            first = lost[0].cut(_part_limit(lost[:1], room // 2))
+            lost = (first, *_first_that_fit(lost[1:], room // 2 - first.size))
+            rejections[-1], room = replace(rejections[-1], lost=lost), room - _size(lost)
+        count = len(self.failures)
+        passes = _first_that_fit(self.passes, room)
+        return replace(
+            self,
+            failures=failures[:count],
+            more_failures=failures[count:],
+            passes=passes,
+            rejections=rejections,
+            accepted=self.accepted[-12:],
+            limit=limit,
+        )
+
+
+def failed_hints(outcome: Outcome) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(check.hint for check in outcome.checks if check.hint and not check.passed))
+
+
+def _size(cases: Iterable[Case]) -> int:
+    return sum(case.size for case in cases)
+
+
+def _first_that_fit(cases: Sequence[Case], room: int) -> list[Case]:
+    return [case for case in cases if (room := room - case.size) >= 0]
+
+
+def _part_limit(cases: Sequence[Case], room: int) -> int:
+    """The highest limit under which all the parts fit: the short ones stay whole, and the long ones share the rest."""
+    sizes = sorted(len(getattr(case, part)) for case in cases for part in _PARTS)
+    for done, size in enumerate(sizes):
+        if size > (share := room // (len(sizes) - done)):
+            return share
+        room -= size
+    return SHOWN_CHARACTERS
+
+
+_MOST_STEPS = 40
+_ARGUMENT_CHARACTERS = 160
+
+
+def bill_of(outcome: Outcome, transcript: Transcript | None) -> str:
+    """Without the whole transcript, which the store may have cleared, it has only the totals."""
+    usage = outcome.usage
+    price = "" if usage.cost is None else f"{dollars(usage.cost)} and "
+    lines = [
+        f"It took {price}{outcome.seconds:,.0f} s, in {plural(usage.calls, 'model call')} that read "
+        f"{usage.input_tokens:,} tokens and wrote {usage.output_tokens:,}."
+    ]
+    if transcript:
+        calls = transcript.tool_calls
+        lines += _steps(calls)
+        lines.append(f"The final answer is {plural(estimate_tokens(transcript.reply), 'token')} long.")
+    return "\n".join(lines)
+
+
+def _steps(calls: Sequence[ToolCall]) -> list[str]:
+    """The dearest, in the order in which they were made. What a step adds is read again at each later one."""
+    weights = [_tokens_added(call) * (len(calls) - place) for place, call in enumerate(calls)]
+    dearest = set(sorted(range(len(calls)), key=weights.__getitem__, reverse=True)[:_MOST_STEPS])
+    made: Counter[tuple[str, str]] = Counter()
+    lines = []
+    for place, call in enumerate(calls):
+        made[call.name, call.arguments] += 1
+        if place not in dearest:
+            continue
+        line = (
+            f"Step {place + 1}: {call.name} {one_line(call.arguments, _ARGUMENT_CHARACTERS)} wrote "
+            f"{estimate_tokens(call.said + call.arguments):,} tokens and got {estimate_tokens(call.result):,} back, "
+            f"which is {weights[place] / max(1, sum(weights)):.0%} of what the steps made the model read."
+        )
+        if call.refused:
+            line += " It was refused."
+        if made[call.name, call.arguments] > 1:
+            line += " It repeats an earlier step."
+        lines.append(line)
+    if len(calls) > len(dearest):
+        lines.append(f"There were {plural(len(calls) - len(dearest), 'smaller step')} besides.")
+    return lines
+
+
+def _tokens_added(call: ToolCall) -> int:
+    return estimate_tokens(call.said + call.arguments + call.result)
+
+
+_EDITS_START = re.compile(r'"edits"\s*:\s*(?=\[)|(?=\[\s*\{\s*"op")')
+_FENCED = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n(.*)^\1[ \t]*$")
+_ONE_BLOCK = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n(.*?)^\1[ \t]*$")
+_TAGGED = re.compile(r"(?s)<(text-\w+)>\n(.*)</\1>")
+
+
+class ReplyError(ValueError):
+    """The reply holds no proposal."""
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    change: Change
+    fixes: tuple[int, ...] = ()
+    """The failures that it is meant for, numbered from 1 as in the prompt."""
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    suggestions: list[Suggestion]
+    diagnosis: str = ""
+
+
+def read_reply(transcript: Transcript, shown: str) -> Proposal:
+    """The edits in the reply or, where it is the whole text rewritten, the changes that this makes."""
+    if transcript.truncated:
+        raise ReplyError("the reply was cut off by the token limit")
+    reply = transcript.reply.replace("\r\n", "\n")
+    for items, _ in values_under("edits", reply, ("op",)):
+        if not isinstance(items, list):
+            continue
+        with suppress(ValueError):
+            return Proposal([_suggestion(item) for item in items], "" if items else _diagnosis(reply))
+    rewritten = _rewritten_text(reply, shown)
+    if rewritten is None:
+        if _EDITS_START.search(reply):
+            raise ReplyError("its edits are not valid JSON of the form asked for")
+        raise ReplyError("it holds no edits")
+    return Proposal([Suggestion(each) for each in changes_between(shown, rewritten, "From the proposer's rewrite.")])
+
+
+def read_rewrite(transcript: Transcript, shown: str) -> str:
+    """The whole new text: what the reply fences off, or else all of it."""
+    if transcript.truncated:
+        raise ReplyError("the reply was cut off by the token limit")
+    reply = text_of(transcript.reply).replace("\r\n", "\n")
+    text = _unwrapped(reply, shown)
+    text = reply.strip("\n") + "\n" if text is None else text
+    if not text.strip():
+        raise ReplyError("it is empty")
+    return text
+
+
+def _unwrapped(reply: str, shown: str) -> str | None:
+    """None where the reply is the bare text, whose own fences must stay."""
+    if tagged := _TAGGED.search(reply):
+        return tagged[2]
+    opening = reply.strip().partition("\n")[0].strip()
+    if opening in map(str.strip, shown.split("\n")) and not opening.startswith(("```", "~~~")):
+        return None
+    outer = _FENCED.search(reply)
+    if outer is None or _FENCED.search(shown):
+        return outer[2] if outer else None
+    # The text has no fences of its own, so several are separate blocks: the text, and remarks about it.
+    return max((block[2] for block in _ONE_BLOCK.finditer(reply)), key=len)
+
+
+def _diagnosis(reply: str) -> str:
+    for diagnosis, _ in values_under("diagnosis", reply):
+        if isinstance(diagnosis, str):
+            return one_line(text_of(diagnosis), 1000)
+    return ""
+
+
+def _suggestion(item: Any) -> Suggestion:
+    if not isinstance(item, dict):
+        raise ValueError("an edit is an object")
+    op: Any = re.sub(r"[- ]", "_", str(item.get("op", "")).strip().lower())
+    text, anchor, why = (text_of(item.get(key)) for key in ("text", "anchor", "why"))
+    if op not in get_args(Op) or (op in ("append", "insert_after", "create") and not text.strip()):
+        raise ValueError("not an edit")
+    fixes = tuple(int(number) for number in re.findall(r"\d{1,4}", str(item.get("fixes", ""))))
+    return Suggestion(Change(op, text, anchor, why.strip(), file=folder_path(text_of(item.get("file")))), fixes)
+
+
+def _rewritten_text(reply: str, shown: str) -> str | None:
+    """A rewrite keeps at least half of the lines. Anything else is prose, or a fragment."""
+    old = {line.strip() for line in shown.split("\n")} - {""}
+    wrapped = _TAGGED.search(reply) or _FENCED.search(reply)
+    options = [wrapped[2]] if wrapped else []
+    if reply.strip().partition("\n")[0].strip() in old - {"```", "~~~"}:
+        options.insert(0, reply.strip() + "\n")
+    return next((text for text in options if 2 * len(old & set(map(str.strip, text.split("\n")))) >= len(old)), None)
+
 
 _MOST_EDITS = 6
 

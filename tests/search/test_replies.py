@@ -3,7 +3,7 @@ import json
 import pytest
 
 from superqode_opt.core.transcript import Transcript
-from superqode_opt.search.replies import ReplyError, read_reply, read_rewrite
+from superqode_opt.search.proposer import ReplyError, read_reply, read_rewrite
 from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.skill import Artifact
 from superqode_opt.skill.snapshot import Snapshot

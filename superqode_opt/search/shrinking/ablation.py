@@ -5,21 +5,101 @@ the length of the rest, and most trials run on a short skill.
 """
 
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.gate.odds import log_chance
 from superqode_opt.gate.samples import WHOLE_TASK
-from superqode_opt.search.scorer import Scorer
-from superqode_opt.search.shrinking.affinity import Affinity
-from superqode_opt.search.shrinking.bisection import Probe, chances, next_reach
-from superqode_opt.skill.passages import Outline, Passage, gist
+from superqode_opt.search.engine import Scorer
+from superqode_opt.search.shrinking.cuts import rules_of
+from superqode_opt.skill.passages import Outline, Passage, gist, terms
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
+
+
+class Affinity:
+    """It only decides where to look first. Every claim comes from the rollouts."""
+
+    def __init__(self, passages: Sequence[Passage], tasks: Sequence[Task], outputs: Mapping[str, str]) -> None:
+        self._asked: dict[str, frozenset[str]] = {}
+        askers: Counter[str] = Counter()
+        for task in tasks:
+            texts = (task.prompt, *task.turns, *rules_of(task), *task.expected_phrases, outputs[task.id])
+            self._asked[task.id] = terms(" ".join(texts))
+            askers.update(self._asked[task.id])
+        self._holders: defaultdict[str, list[Passage]] = defaultdict(list)
+        for passage in passages:
+            for term in terms(passage.text):
+                self._holders[term].append(passage)
+        self._weights = {
+            term: math.log(1 + len(passages) / len(holders)) * math.log(1.2 * len(tasks) / askers[term])
+            for term, holders in self._holders.items()
+            if askers[term]
+        }
+
+    def of(self, task_id: str, besides: Iterable[Passage] = (), rare: int | None = None) -> dict[Passage, float]:
+        """The passages that share a word with the task, by how rare those words are.
+
+        A word does not count if a passage in `besides` has it, or if more than `rare` passages do.
+        """
+        shared = self._asked[task_id] & self._weights.keys()
+        for passage in besides:
+            shared -= terms(passage.text)
+        found: defaultdict[Passage, float] = defaultdict(float)
+        for term in sorted(shared):
+            holders = self._holders[term]
+            if rare is not None and len(holders) > rare:
+                continue
+            for passage in holders:
+                found[passage] += self._weights[term] / len(terms(passage.text)) ** 0.25
+        return found
+
+
+_LUCK = (0.3, 12.0)
+"""A Beta prior on holding without the passage: rare, unless this task shows otherwise."""
+
+
+class Probe(NamedTuple):
+    reach: int
+    """How many of the suspects were shown."""
+    held: bool
+
+
+def chances(prior: Sequence[float], probes: Sequence[Probe], reliability: tuple[float, float]) -> list[float]:
+    """For each reach from 0, the chance that it is the least that the task needs.
+
+    `prior` is the same before any trial. `reliability` is a Beta prior on holding with all that is needed.
+    """
+    weights = list(prior)
+    edges = sorted({0, len(weights), *(each.reach + 1 for each in probes)})
+    for first, end in pairwise(edges):
+        enough = [each.held for each in probes if each.reach >= first]
+        short = [each.held for each in probes if each.reach < first]
+        likelihood = _likelihood(enough, *reliability) * _likelihood(short, *_LUCK)
+        weights[first:end] = [weight * likelihood for weight in weights[first:end]]
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def next_reach(chance: Sequence[float]) -> int:
+    """The one that is nearest to a coin's toss, which tells the most."""
+    suffices = list(accumulate(chance))
+    above = bisect_left(suffices, 0.5)
+    if above and 0.5 - suffices[above - 1] < suffices[above] - 0.5:
+        return above - 1
+    return above
+
+
+def _likelihood(results: Sequence[bool], held: float, failed: float) -> float:
+    return math.exp(log_chance(sum(results), len(results), (held, failed)))
+
 
 Shown = frozenset[Passage]
 
