@@ -14,7 +14,7 @@ from superqode_opt.search.suggestions import Suggester
 def _greedy_loop(engine: object, problem: Problem) -> SearchResult:
     """The same steps with no gepa: each parent is the best candidate so far."""
     strategy = Editing(problem)
-    while strategy.stop_reason is None:
+    while not strategy.stop_reason:
         if step := strategy.plan(strategy._best):
             step.make_child()
     return strategy.result()

@@ -21,7 +21,7 @@ cutting = partial(shrink, cut_untested=True)
 
 def blind(simulation: Simulation) -> Result:
     """As if no task shared a word with the rule that it needs."""
-    with patch("superqode_opt.search.shrinking.affinity.Affinity.of", lambda *_, **__: {}):
+    with patch("superqode_opt.search.shrinking.ablation.Affinity.of", lambda *_, **__: {}):
         return cutting(simulation, max_rollouts=None)
 
 

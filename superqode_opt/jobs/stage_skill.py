@@ -25,7 +25,8 @@ from superqode_opt.runs.record import RunRecord
 from superqode_opt.runs.resuming import FOLDER_INPUT, with_stored_options
 from superqode_opt.runs.run_folder import check_output
 from superqode_opt.runs.store import FinishedRun, Shortlist
-from superqode_opt.search.leaks import WAS_GIVEN, objections
+from superqode_opt.search.engine import WAS_GIVEN
+from superqode_opt.search.leaks import objections
 from superqode_opt.search.shrinking.cuts import untested_cuts
 from superqode_opt.skill import git
 from superqode_opt.skill.candidate import Candidate, revised

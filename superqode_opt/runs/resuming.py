@@ -37,7 +37,8 @@ from superqode_opt.runs.store import (
     recover_shortlist,
     write_rulings,
 )
-from superqode_opt.search.leaks import WAS_GIVEN, objections
+from superqode_opt.search.engine import WAS_GIVEN
+from superqode_opt.search.leaks import objections
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.skill import Skill
 from superqode_opt.tasks.judge_check import Judged

@@ -1,16 +1,15 @@
 """The strategy for small edits: climb on the net gain, repair what the leader broke, and climb on with what is left."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from itertools import filterfalse
 
-from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import listing
 from superqode_opt.search.engine import Finalist, Problem, SearchResult
-from superqode_opt.search.results import Race, Results, mean_score
+from superqode_opt.search.results import Race
 from superqode_opt.search.strategies import SearchStep, SelectParent, Strategy
-from superqode_opt.search.suggestions import Suggested, Suggester
+from superqode_opt.search.suggestions import Suggested
 from superqode_opt.skill.candidate import Candidate
 
 _REPAIR_SHARE = 0.35
@@ -29,9 +28,6 @@ _CHECKED_AT_ONCE = 8
 class Editing(Strategy):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._results = Results(problem)
-        self._suggester = Suggester(problem, self._results)
-        self._accepted = [self.root]
         self._contenders = [self.root]
         self._checked = [self.root]
         """Each has run every task that it could break, and broke none."""
@@ -41,7 +37,6 @@ class Editing(Strategy):
         self._reserve = min(_REPAIR_SHARE * self._scorer.remaining, _REPAIR_PASSES * len(self._results.breakable))
         self._repairing = False
         self._failed_repairs = 0
-        self._misses = 0
         self._out_of_evidence = False
         self._shown: Counter[str] = Counter()
         self._forked: set[Candidate] = set()
@@ -56,17 +51,11 @@ class Editing(Strategy):
             self._contenders = [leader]
             return self._repair(leader)
         if ended:
-            self.stop(ended)
+            self.stop_reason = ended
             return None
         floor = self._results.gain(leader) - _CLOSE
         close = [each for each in self._contenders if self._results.gain(each) >= floor and self._failing(each)]
         return self._merge(leader) or self._climb(select_parent(close))
-
-    def outcomes(self, candidate: Candidate) -> Mapping[str, Outcome]:
-        return {
-            task_id: replace(samples[-1], score=mean_score(samples)) if samples[1:] else samples[0]
-            for task_id, samples in self._results.expected(candidate).items()
-        }
 
     def result(self) -> SearchResult:
         results = self._results
@@ -74,7 +63,7 @@ class Editing(Strategy):
         # The gate's rollouts go first to those with no known break. The others may still be a trade.
         chosen = sorted([*leaders, self._best(self._accepted)], key=lambda each: bool(results.breaks(each)))
         finalists = [Finalist(each, results.credit(each)) for each in dict.fromkeys(chosen) if results.gain(each) > 0]
-        return SearchResult(finalists, self._why_stopped, diagnosis=self._suggester.diagnosis)
+        return SearchResult(finalists, self.stop_reason, diagnosis=self._suggester.diagnosis)
 
     def _best(self, candidates: Sequence[Candidate]) -> Candidate:
         """The shorter of two equals. A tie that `--acceptance` lets through is built on."""
@@ -85,26 +74,25 @@ class Editing(Strategy):
     def _best_unbroken(self) -> Candidate:
         return self._best([each for each in self._accepted if not self._results.breaks(each)])
 
-    def _why_not_climb(self, leader: Candidate) -> str | None:
+    def _why_not_climb(self, leader: Candidate) -> str:
         if not self._failing(leader):
             if self._suggester.diagnosis:
                 return "the proposer said that no edit would help"
             if leader == self.root:
                 return "there was nothing to fix: every task that the search may see passes, apart from chance"
             return "no failure that it may see was left to fix"
-        if not self._scorer.remaining:
-            return self.out_of_budget
         if self._out_of_evidence and self._suggester.why_not_ask:
             return self._suggester.why_not_ask
-        if self._misses >= _MISSES_IN_A_ROW:
-            return f"{_MISSES_IN_A_ROW} proposals in a row gained nothing"
-        return self._out_of_proposals
+        return self._limit_reached(1, _MISSES_IN_A_ROW)
 
     def _failing(self, candidate: Candidate) -> list[str]:
         """Breaks first, then those that the proposer has seen least."""
-        known, breaks = self._results.expected(candidate), set(self._results.breaks(candidate))
+        breaks = set(self._results.breaks(candidate))
         left_out = candidate.examples | self._suggester.declined | (self._on_other_models - breaks)
-        failing = [t for t, samples in known.items() if t not in left_out and not any(each.passed for each in samples)]
+        failing = []
+        for task_id, samples in self._results.expected(candidate).items():
+            if task_id not in left_out and not any(outcome.passed for outcome in samples):
+                failing.append(task_id)
         return sorted(failing, key=lambda task_id: (task_id not in breaks, self._shown[task_id]))
 
     def _climb(self, parent: Candidate, only: Collection[str] | None = None) -> SearchStep | None:
@@ -114,7 +102,6 @@ class Editing(Strategy):
         while stale := [task_id for task_id in self._failing(parent)[:size] if task_id not in results.own(parent)]:
             if not results.run(parent, stale):
                 return None
-        results.rule_out_chance(parent, self._failing(parent)[:size])
         failing = [task_id for task_id in self._failing(parent) if only is None or task_id in only]
         shown = [task_id for task_id in failing if task_id in results.own(parent)][:_MOST_FAILURES_SHOWN]
         if not shown:
@@ -135,17 +122,17 @@ class Editing(Strategy):
             found = suggester.from_evidence(parent, task_ids)
             self._out_of_evidence = not found
             if found or suggester.why_not_ask:
-                self._proposals += bool(found)
                 return found
-        self._proposals += 1
         return suggester.from_proposer(parent, task_ids, repairing=self._repairing)
 
     def _merge(self, leader: Candidate) -> SearchStep | None:
         """The leader gets a sibling, which works on the failures that it left. Then it takes the sibling's edits."""
-        results, options = self._results, self._options
+        results = self._results
+        options = self._options
         if not options.use_merge or leader == self.root or len(self._merged) >= 2 * options.max_merge_invocations:
             return None
-        parent, failing = results.parents[leader], self._failing(leader)
+        parent = results.parents[leader]
+        failing = self._failing(leader)
         siblings = [each for each in self._contenders if results.parents.get(each) == parent and each != leader]
         if sibling := next((each for each in siblings if each not in self._merged), None):
             self._merged += [leader, sibling]
@@ -181,10 +168,11 @@ class Editing(Strategy):
             self._contenders = [self._best_unbroken()]
             self._failed_repairs = 0
         elif tries >= 2 * _MISSES_IN_A_ROW:
-            self.stop(f"nothing mended {listing(breaks)}")
+            self.stop_reason = f"nothing mended {listing(breaks)}"
         else:
             suggester = self._suggester
-            cannot_ask = suggester.why_not_ask or self._out_of_proposals or suggester.declined.issuperset(breaks)
+            out_of_proposals = suggester.proposals >= self._options.max_candidate_proposals
+            cannot_ask = suggester.why_not_ask or out_of_proposals or suggester.declined.issuperset(breaks)
             source = self._without_guilty_edit if cannot_ask or tries % 3 == 2 else self._suggest
             return self._step(leader, breaks, partial(source, leader, breaks))
         return None
@@ -192,7 +180,8 @@ class Editing(Strategy):
     def _without_guilty_edit(self, leader: Candidate, breaks: Sequence[str]) -> Suggested | None:
         results = self._results
         task_id = breaks[self._failed_repairs % len(breaks)]
-        untried = (each for each in results.subsets(leader, task_id) if not self._suggester.has_raced(each))
+        subsets = (leader.without([edit]) for edit in results.suspects(leader, task_id))
+        untried = filterfalse(self._suggester.has_raced, subsets)
         child = results.first_to_keep(results.baseline[task_id], untried, leader)
         return Suggested(child, breaks) if child else None
 
@@ -246,17 +235,13 @@ class Editing(Strategy):
             race.seek_a_loss(guards)
             lead = race.lead(_BREAK_COST if self._repairing else 0)
         accepted = child not in self._accepted and (lead > 0 or (wins_ties and lead == 0))
-        self._problem.ledger.record(
-            child,
-            "accepted" if accepted else "rejected",
-            self._suggester.note(race, accepted=accepted, on_unseen=bool(unseen)),
-            parents=[parent, found.merged_with] if found.merged_with else [parent],
-            score=results.share_passed(child) if accepted else None,
-            estimated=len(results.own(child)) < len(results.baseline),
-            broke=[task_id for task_id in race.lost if task_id in results.breaks(child)],
-        )
+        reason = race.summary
+        if unseen and not race.fixed:
+            reason += ", which were failures that the proposer was not shown"
+        parents = [parent, found.merged_with] if found.merged_with else [parent]
+        score = results.share_passed(child) if accepted else None
+        self._record(child, parents, reason, race.lost, accepted=accepted, score=score)
         if accepted:
-            self._accepted.append(child)
             self._contenders = [child] if self._repairing else [*self._contenders, child]
             self._out_of_evidence = False
         if accepted and lead > 0:

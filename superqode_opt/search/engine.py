@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from itertools import count, islice, takewhile
+from traceback import walk_tb
 from typing import Protocol
 
 from superqode_opt.core.errors import BudgetError, InputError, SuperqodeOptError
@@ -16,7 +16,7 @@ from superqode_opt.experiment.experiment import Experiment
 from superqode_opt.experiment.journal import Journal, ProposalEntry
 from superqode_opt.gate.objective import Objective
 from superqode_opt.gate.samples import Pair
-from superqode_opt.search.ledger import Fate, Ledger
+from superqode_opt.search.ledger import Ledger
 from superqode_opt.search.options import SearchOptions
 from superqode_opt.search.proposer import Proposer
 from superqode_opt.skill.candidate import Candidate, Edit
@@ -26,6 +26,9 @@ from superqode_opt.skill.skill import Artifact, Skill
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.judge_check import criteria_of
 from superqode_opt.tasks.task import Task
+
+WAS_GIVEN = "the candidate was given"
+"""The stop reason of a run that had no search."""
 
 
 class OutOfBoundsError(SuperqodeOptError):
@@ -41,8 +44,7 @@ class Scorer:
         self._experiment = experiment
         self._artifact = artifact
         self._tasks = {task.id: task for task in tasks}
-        self._checked = {arm.snapshot: arm}
-        """The versions that are known to be within bounds."""
+        self._within_bounds = {arm.snapshot: arm}
         self._baseline_arm = arm
         self.baseline = baseline
         self.solved = dict.fromkeys(baseline.with_status("passed")).keys()
@@ -56,37 +58,28 @@ class Scorer:
         """Rollouts left. Under a cost cap, that is what the gate and the proof can spare."""
         return self._experiment.budget.affordable("search")
 
-    @property
-    def spent(self) -> int:
-        return self._experiment.budget.taken["search"]
-
-    def score(self, text: Snapshot | str, task_ids: Iterable[str] | None = None) -> Scorecard:
-        """One sample of each task, by default of all. Raises BudgetError or OutOfBoundsError, with nothing run."""
-        outcomes = self.run(
-            [(self._artifact.version(text), task_id) for task_id in (self._tasks if task_ids is None else task_ids)]
-        )
-        return Scorecard({outcome.task_id: (outcome,) for outcome in outcomes})
-
     def run(self, pairs: Sequence[tuple[Snapshot, str]], *, anew: bool = False) -> list[Outcome]:
-        """The first sample of each version on its task, all at once. With `anew`, the first that it has not had."""
-        rollouts = [self._rollout(version, each, self._unused(version, each) if anew else 0) for version, each in pairs]
-        for version in dict.fromkeys(version for version, _ in pairs if version not in self._checked):
-            if violations := self._artifact.violations(version):
-                raise OutOfBoundsError(f"The candidate is out of bounds: {violations[0]}")
-            self._checked[version] = self._arm(version)
-        if (needed := self._experiment.needed(rollouts)) > self.remaining:
-            raise BudgetError(f"The search has {self.remaining} rollouts left, and {needed} are needed.")
-        return self._experiment.run(rollouts, "search", control=self._baseline_arm)
+        """The first sample of each version on its task, all at once. With `anew`, the first that it has not had.
 
-    def run_again(self, version: Snapshot, samples: Mapping[str, int]) -> list[Outcome]:
-        """That sample of each task, as far as the budget goes."""
-        rollouts = [self._rollout(version, *each) for each in islice(samples.items(), self.remaining)]
-        return self._experiment.run(rollouts, "search", control=self._baseline_arm)
+        Raises BudgetError or OutOfBoundsError, with nothing run.
+        """
+        orders = []
+        for version, task_id in pairs:
+            if not self.admits(version):
+                raise OutOfBoundsError(f"The candidate is out of bounds: {self._artifact.violations(version)[0]}")
+            self._within_bounds[version] = self._arm(version)
+            sample = 0
+            while anew and self.known(version, task_id, sample):
+                sample += 1
+            orders.append(self._order(version, task_id, sample))
+        if (needed := self._experiment.needed(orders)) > self.remaining:
+            raise BudgetError(f"The search has {self.remaining} rollouts left, and {needed} are needed.")
+        return self._experiment.run(orders, "search", control=self._baseline_arm)
 
     def run_or_borrow(self, version: Snapshot, task_id: str, sample: int, share: float) -> Outcome:
         """The search pays while it can, and then that share of what may confirm a gain. Or BudgetError."""
         experiment = self._experiment
-        order = self._rollout(version, task_id, sample)
+        order = self._order(version, task_id, sample)
         if experiment.known(order) or self.remaining:
             return experiment.run([order], "search", control=self._baseline_arm)[0]
         budget = experiment.budget
@@ -96,18 +89,18 @@ class Scorer:
             return outcomes[0]
         raise BudgetError("No rollouts are left to spare.")
 
-    def _rollout(self, version: Snapshot, task_id: str, sample: int) -> Order:
+    def _order(self, version: Snapshot, task_id: str, sample: int) -> Order:
         """A skill's later samples get a harmless rewording: at temperature 0 the same words give the same reply."""
         if sample and isinstance(self._artifact, Skill):
             past_the_gates = len(EMPTY_SENTENCES) + sample  # A wording that chose an edit must not also prove it.
             version = version.with_text(reworded(version.text, "search", past_the_gates))
         return Order(self._arm(version), self._tasks[task_id], sample)
 
-    def _unused(self, version: Snapshot, task_id: str) -> int:
-        return next(each for each in count() if not self._experiment.known(self._rollout(version, task_id, each)))
+    def known(self, version: Snapshot, task_id: str, sample: int = 0) -> Outcome | None:
+        return self._experiment.known(self._order(version, task_id, sample))
 
     def _arm(self, version: Snapshot) -> Arm:
-        return self._checked.get(version) or self._baseline_arm.running(version)
+        return self._within_bounds.get(version) or self._baseline_arm.running(version)
 
     def rollout_of(self, outcome: Outcome) -> Rollout | None:
         """All that was said and made. None where the store no longer has it."""
@@ -118,32 +111,32 @@ class Scorer:
         return self._experiment.prefer(self._baseline_arm, [(self._tasks[new.task_id], old, new) for old, new in pairs])
 
     def admits(self, version: Snapshot) -> bool:
-        return version in self._checked or not self._artifact.violations(version)
+        return version in self._within_bounds or not self._artifact.violations(version)
 
-    def samples(self, version: Snapshot, task_id: str) -> list[Outcome]:
-        """What has been measured so far."""
-        known = (self._experiment.known(Order(self._arm(version), self._tasks[task_id], sample)) for sample in count())
-        return [outcome for outcome in takewhile(bool, known) if outcome]
+    def first_samples(self, version: Snapshot) -> dict[str, Outcome]:
+        """By task, for those that it has run."""
+        return {task_id: found for task_id in self._tasks if (found := self.known(version, task_id))}
 
     def gains_at_a_second_try(self, version: Snapshot) -> list[str]:
         """The tasks on which a second sample of it beat every sample of the baseline."""
         gains = []
         for task_id in self._tasks:
-            second = self._experiment.known(self._rollout(version, task_id, 1))
-            again = self._experiment.known(self._rollout(self._artifact.snapshot, task_id, 1))
-            before = filter(None, (*self.baseline.samples[task_id], again))
-            if second and all(second.score > each.score for each in before):
+            second = self.known(version, task_id, 1)
+            before = (*self.baseline.samples[task_id], self.known(self._artifact.snapshot, task_id, 1))
+            if second and all(second.score > each.score for each in before if each):
                 gains.append(task_id)
         return gains
 
     def lead(self, version: Snapshot, rival: Scorecard) -> float:
         """In tasks, over those that it has run."""
-        measured = ((task_id, self.samples(version, task_id)) for task_id in self._tasks)
-        return round(sum(found[0].score - rival.mean_score(task_id) for task_id, found in measured if found), 9)
+        found = self.first_samples(version).values()
+        return round(sum(outcome.score - rival.mean_score(outcome.task_id) for outcome in found), 9)
 
     def best_versions(self) -> list[Snapshot]:
         """Those that beat the baseline on the tasks that they have run, by the most first."""
-        leads = {each: self.lead(each, self.baseline) for each in self._checked if each != self._artifact.snapshot}
+        leads = {
+            each: self.lead(each, self.baseline) for each in self._within_bounds if each != self._artifact.snapshot
+        }
         return sorted((each for each in leads if leads[each] > 0), key=lambda each: -leads[each])
 
 
@@ -196,23 +189,23 @@ class Problem:
 
         Raises OutOfBoundsError or BudgetError, with nothing spent.
         """
-        candidate, origin = self.candidate(text), self.candidate(parent or self.artifact.text)
+        candidate = self.candidate(text)
+        origin = self.candidate(parent or self.artifact.text)
+        if task_ids is None:
+            task_ids = [task.id for task in self.tasks]
         try:
-            card = self.scorer.score(text, task_ids)
+            outcomes = self.scorer.run([(candidate.snapshot, task_id) for task_id in task_ids])
         except OutOfBoundsError:
-            self.ledger.record(
-                candidate, "dropped", f"out of bounds: {self.artifact.violations(text)[0]}", parents=[origin]
-            )
+            reason = f"out of bounds: {self.artifact.violations(text)[0]}"
+            self.ledger.record(candidate, "dropped", reason, parents=[origin])
             raise
-        gain = 0.0
-        for task_id in card.samples:
-            before = self.scorer.samples(origin.snapshot, task_id) or self.scorer.baseline.samples[task_id]
-            gain += card.mean_score(task_id) - before[0].score
-        fate: Fate = "accepted" if round(gain, 9) > 0 else "rejected"
-        reason = "" if fate == "accepted" else "no gain over its parent"
-        whole = len(card.samples) == len(self.tasks)
-        if text != origin.text:
-            self.ledger.record(candidate, fate, reason, parents=[origin], score=card.score if whole else None)
+        card = Scorecard({outcome.task_id: (outcome,) for outcome in outcomes})
+        before = self.scorer.first_samples(self.artifact.snapshot) | self.scorer.first_samples(origin.snapshot)
+        score = card.score if len(card.samples) == len(self.tasks) else None
+        if round(sum(outcome.score - before[outcome.task_id].score for outcome in outcomes), 9) > 0:
+            self.ledger.record(candidate, "accepted", parents=[origin], score=score)
+        elif text != origin.text:
+            self.ledger.record(candidate, "rejected", "no gain over its parent", parents=[origin], score=score)
         return card
 
     def candidate(self, text: Snapshot | str, why: str = "") -> Candidate:
@@ -289,9 +282,8 @@ def _as_result(found: SearchResult | str | Iterable[str], problem: Problem) -> S
 
 def _described(error: Exception) -> str:
     """With the deepest place outside this package, which is where the engine's author must look."""
-    place, trace = "", error.__traceback__
-    while trace:
-        if not trace.tb_frame.f_globals.get("__name__", "").startswith("superqode_opt."):
-            place = f" ({trace.tb_frame.f_code.co_filename}, line {trace.tb_lineno})"
-        trace = trace.tb_next
+    place = ""
+    for frame, line in walk_tb(error.__traceback__):
+        if not frame.f_globals.get("__name__", "").startswith("superqode_opt."):
+            place = f" ({frame.f_code.co_filename}, line {line})"
     return f"{type(error).__name__}: {error}{place}"

@@ -71,6 +71,7 @@ class GepaEngine:
             )
         except _Escape as escape:
             raise escape.error from None
+        strategy.stop_reason = strategy.stop_reason or "it reached its limit of steps"
         return strategy.result()
 
 
@@ -95,7 +96,8 @@ class _Hooks:
     propose_new_texts = None
 
     def __init__(self, problem: Problem, strategy: Strategy) -> None:
-        self._problem, self._strategy = problem, strategy
+        self._problem = problem
+        self._strategy = strategy
         self._criterion = _CRITERIA[problem.options.acceptance]()
         self._index = {task.id: index for index, task in enumerate(problem.tasks)}
         self._candidates = [strategy.root]
@@ -115,14 +117,14 @@ class _Hooks:
         try:
             yield
         except ModelBudgetError as error:
-            self._strategy.stop(str(error)[0].lower() + str(error)[1:].rstrip("."))
+            self._strategy.stop_reason = str(error)[0].lower() + str(error)[1:].rstrip(".")
         except BudgetError:
-            self._strategy.stop(self._strategy.out_of_budget)
+            self._strategy.stop_reason = self._strategy.out_of_budget
         except Exception as error:
             raise _Escape(error) from None
 
     def should_stop(self, gepa_state: State) -> bool:
-        return self._strategy.stop_reason is not None
+        return bool(self._strategy.stop_reason)
 
     def sample_tasks(self, state: State, selector: CandidateSelector, *_: object) -> list[ProposalTask[int, str]]:
         step = None
@@ -130,7 +132,8 @@ class _Hooks:
             step = self._step = self._strategy.plan(partial(self._select_parent, selector))
         if step is None:
             return []
-        program, indexes = self.program(step.parent), [self._index[task_id] for task_id in step.task_ids]
+        program = self.program(step.parent)
+        indexes = [self._index[task_id] for task_id in step.task_ids]
         # A step may keep two children, of which gepa is told one. The ledger has the true lineage.
         known = state.program_candidates
         return [ProposalTask(known.index(program) if program in known else 0, program, indexes, list(step.task_ids))]

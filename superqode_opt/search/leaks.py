@@ -13,20 +13,6 @@ from superqode_opt.tasks.task import Task, TaskFile
 from superqode_opt.tasks.text_checks import Equals, Regex
 from superqode_opt.tasks.workspace_checks import FileContains
 
-WAS_GIVEN = "the candidate was given"
-
-
-def objections(artifact: Artifact, candidate: Candidate, written: Sequence[Edit], tasks: TaskFile) -> list[str]:
-    """Why it may not even run. `written` are those of its edits that the person wrote."""
-    if not candidate.edits:
-        return ["is the same as the baseline, so there is nothing to stage."]
-    # Each split alone, as the gate sees them: words that a held-out task shares are still a held-in task's.
-    guards = [LeakGuard(artifact.snapshot.all_text, tasks.in_split(split)) for split in ("held-in", "all")]
-    leaks = dict.fromkeys(filter(None, (guard.leak(edit.text) for guard in guards for edit in written)))
-    copied = [f"No task could show a gain fairly, because {leak}. Reword that." for leak in leaks]
-    return [*artifact.violations(candidate.snapshot), *copied]
-
-
 RUN_LENGTH = 8
 _FEWEST_WORDS = 3
 """Of a whole input or answer that counts as copied. A shorter one is a label, unless it looks like an id."""
@@ -124,6 +110,17 @@ class LeakGuard:
         if len(rivals) < 3 and in_one_sentence < 2:
             return None
         return f"it puts {listing(rivals)} into every reply, and each is the answer to other tasks"
+
+
+def objections(artifact: Artifact, candidate: Candidate, written: Sequence[Edit], tasks: TaskFile) -> list[str]:
+    """Why a person's candidate may not even run. `written` are those of its edits that the person wrote."""
+    if not candidate.edits:
+        return ["is the same as the baseline, so there is nothing to stage."]
+    # Each split alone, as the gate sees them: words that a held-out task shares are still a held-in task's.
+    guards = [LeakGuard(artifact.snapshot.all_text, tasks.in_split(split)) for split in ("held-in", "all")]
+    leaks = dict.fromkeys(filter(None, (guard.leak(edit.text) for guard in guards for edit in written)))
+    copied = [f"No task could show a gain fairly, because {leak}. Reword that." for leak in leaks]
+    return [*artifact.violations(candidate.snapshot), *copied]
 
 
 def _is_copied(source: str, own: frozenset[str], said: Sequence[str]) -> bool:

@@ -1,11 +1,10 @@
-"""Asking a model for edits."""
+"""Asking a model for edits: what it is told, within one budget of characters, and reading what it replies."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -26,10 +25,19 @@ from superqode_opt.skill.skill import Artifact
 from superqode_opt.skill.snapshot import BOM
 from superqode_opt.tasks.task import Task
 
-SHOWN_CHARACTERS = 30_000
+_SHOWN_CHARACTERS = 30_000
 _FEWEST_FAILURES = 3
 """They are cut to fit. Any other case is shown whole or not at all."""
 _PARTS = ("prompt", "output", "reason", "trace", "expected", "bill", "work")
+_MOST_STEPS = 40
+_ARGUMENT_CHARACTERS = 160
+
+_EDITS_START = re.compile(r'"edits"\s*:\s*(?=\[)|(?=\[\s*\{\s*"op")')
+_FENCED = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n(.*)^\1[ \t]*$")
+_ONE_BLOCK = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n(.*?)^\1[ \t]*$")
+_TAGGED = re.compile(r"(?s)<(text-\w+)>\n(.*)</\1>")
+_MOST_EDITS = 6
+_MOST_ATTEMPTS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,33 +101,29 @@ class Briefing:
     accepted: Sequence[Attempt] = ()
     repairing: bool = False
     """Only the broken tasks matter now."""
-    limit: int = SHOWN_CHARACTERS
+    limit: int = _SHOWN_CHARACTERS
     """The longest that a part of a case is."""
     aim: Literal["score", "cost", "time", "preference"] = "score"
     """With any but the first, the `failures` are work that may pass, and that is to be bettered."""
 
     def fitted(self) -> "Briefing":
         """Failures get up to two thirds of the room. Next come the last rejected edit's losses, and then passes."""
-        room = SHOWN_CHARACTERS * 2 // 3
+        room = _SHOWN_CHARACTERS * 2 // 3
         limit = _part_limit(self.failures[:_FEWEST_FAILURES], room)
-        cut = [case.cut(limit) for case in self.failures[:_FEWEST_FAILURES]]
-        rest = [*self.failures[_FEWEST_FAILURES:], *self.more_failures]
-        failures = cut + _first_that_fit(rest, room - _size(cut))
-        room = SHOWN_CHARACTERS - _size(failures)
-        rejections = [replace(each, lost=()) for each in self.rejections[-12:]]
-        if self.rejections and (lost := self.rejections[-1].lost):
-            first = lost[0].cut(_part_limit(lost[:1], room // 2))
-            lost = (first, *_first_that_fit(lost[1:], room // 2 - first.size))
-            rejections[-1], room = replace(rejections[-1], lost=lost), room - _size(lost)
-        count = len(self.failures)
-        passes = _first_that_fit(self.passes, room)
+        failures = _fitted([*self.failures, *self.more_failures], room, min(len(self.failures), _FEWEST_FAILURES))
+        room = _SHOWN_CHARACTERS - _size(failures)
+        rejections = [replace(attempt, lost=()) for attempt in self.rejections[-_MOST_ATTEMPTS:]]
+        if rejections:
+            lost = _fitted(self.rejections[-1].lost, room // 2, 1)
+            rejections[-1] = replace(rejections[-1], lost=tuple(lost))
+            room -= _size(lost)
         return replace(
             self,
-            failures=failures[:count],
-            more_failures=failures[count:],
-            passes=passes,
+            failures=failures[: len(self.failures)],
+            more_failures=failures[len(self.failures) :],
+            passes=_fitted(self.passes, room, 0),
             rejections=rejections,
-            accepted=self.accepted[-12:],
+            accepted=self.accepted[-_MOST_ATTEMPTS:],
             limit=limit,
         )
 
@@ -132,8 +136,12 @@ def _size(cases: Iterable[Case]) -> int:
     return sum(case.size for case in cases)
 
 
-def _first_that_fit(cases: Sequence[Case], room: int) -> list[Case]:
-    return [case for case in cases if (room := room - case.size) >= 0]
+def _fitted(cases: Sequence[Case], room: int, fewest: int) -> list[Case]:
+    """The first `fewest`, cut to fit, and as many more as fit whole."""
+    limit = _part_limit(cases[:fewest], room)
+    shown = [case.cut(limit) for case in cases[:fewest]]
+    room -= _size(shown)
+    return shown + [case for case in cases[fewest:] if (room := room - case.size) >= 0]
 
 
 def _part_limit(cases: Sequence[Case], room: int) -> int:
@@ -143,11 +151,7 @@ def _part_limit(cases: Sequence[Case], room: int) -> int:
         if size > (share := room // (len(sizes) - done)):
             return share
         room -= size
-    return SHOWN_CHARACTERS
-
-
-_MOST_STEPS = 40
-_ARGUMENT_CHARACTERS = 160
+    return _SHOWN_CHARACTERS
 
 
 def bill_of(outcome: Outcome, transcript: Transcript | None) -> str:
@@ -167,7 +171,8 @@ def bill_of(outcome: Outcome, transcript: Transcript | None) -> str:
 
 def _steps(calls: Sequence[ToolCall]) -> list[str]:
     """The dearest, in the order in which they were made. What a step adds is read again at each later one."""
-    weights = [_tokens_added(call) * (len(calls) - place) for place, call in enumerate(calls)]
+    added = [estimate_tokens(call.said + call.arguments + call.result) for call in calls]
+    weights = [tokens * (len(calls) - place) for place, tokens in enumerate(added)]
     dearest = set(sorted(range(len(calls)), key=weights.__getitem__, reverse=True)[:_MOST_STEPS])
     made: Counter[tuple[str, str]] = Counter()
     lines = []
@@ -190,75 +195,69 @@ def _steps(calls: Sequence[ToolCall]) -> list[str]:
     return lines
 
 
-def _tokens_added(call: ToolCall) -> int:
-    return estimate_tokens(call.said + call.arguments + call.result)
-
-
-_EDITS_START = re.compile(r'"edits"\s*:\s*(?=\[)|(?=\[\s*\{\s*"op")')
-_FENCED = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n(.*)^\1[ \t]*$")
-_ONE_BLOCK = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n(.*?)^\1[ \t]*$")
-_TAGGED = re.compile(r"(?s)<(text-\w+)>\n(.*)</\1>")
-
-
 class ReplyError(ValueError):
     """The reply holds no proposal."""
 
 
 @dataclass(frozen=True, slots=True)
-class Suggestion:
-    change: Change
-    fixes: tuple[int, ...] = ()
-    """The failures that it is meant for, numbered from 1 as in the prompt."""
-
-
-@dataclass(frozen=True, slots=True)
 class Proposal:
-    suggestions: list[Suggestion]
+    fixes: Mapping[Change, tuple[int, ...]]
+    """Its changes, each with the failures that it is meant for, numbered from 1 as in the prompt."""
     diagnosis: str = ""
+    """Why it has no change."""
 
 
 def read_reply(transcript: Transcript, shown: str) -> Proposal:
     """The edits in the reply or, where it is the whole text rewritten, the changes that this makes."""
-    if transcript.truncated:
-        raise ReplyError("the reply was cut off by the token limit")
-    reply = transcript.reply.replace("\r\n", "\n")
+    reply = _finished(transcript)
     for items, _ in values_under("edits", reply, ("op",)):
-        if not isinstance(items, list):
-            continue
-        with suppress(ValueError):
-            return Proposal([_suggestion(item) for item in items], "" if items else _diagnosis(reply))
-    rewritten = _rewritten_text(reply, shown)
-    if rewritten is None:
-        if _EDITS_START.search(reply):
-            raise ReplyError("its edits are not valid JSON of the form asked for")
-        raise ReplyError("it holds no edits")
-    return Proposal([Suggestion(each) for each in changes_between(shown, rewritten, "From the proposer's rewrite.")])
+        if isinstance(items, list):
+            with suppress(ValueError):
+                return Proposal(dict(map(_change_and_fixes, items)), "" if items else _diagnosis(reply))
+    # A rewrite keeps at least half of the lines. Anything else is prose, or a fragment.
+    text = _whole_text(reply, shown)
+    if text is not None and 2 * len(_lines(shown) & _lines(text)) >= len(_lines(shown)):
+        return Proposal(dict.fromkeys(changes_between(shown, text, "From the proposer's rewrite."), ()))
+    if _EDITS_START.search(reply):
+        raise ReplyError("its edits are not valid JSON of the form asked for")
+    raise ReplyError("it holds no edits")
 
 
 def read_rewrite(transcript: Transcript, shown: str) -> str:
     """The whole new text: what the reply fences off, or else all of it."""
-    if transcript.truncated:
-        raise ReplyError("the reply was cut off by the token limit")
-    reply = text_of(transcript.reply).replace("\r\n", "\n")
-    text = _unwrapped(reply, shown)
-    text = reply.strip("\n") + "\n" if text is None else text
+    reply = text_of(_finished(transcript))
+    text = _whole_text(reply, shown)
+    if text is None:
+        text = reply.strip("\n") + "\n"
     if not text.strip():
         raise ReplyError("it is empty")
     return text
 
 
-def _unwrapped(reply: str, shown: str) -> str | None:
-    """None where the reply is the bare text, whose own fences must stay."""
+def _finished(transcript: Transcript) -> str:
+    if transcript.truncated:
+        raise ReplyError("the reply was cut off by the token limit")
+    return transcript.reply.replace("\r\n", "\n")
+
+
+def _whole_text(reply: str, shown: str) -> str | None:
+    """What the reply wraps in tags or fences, or all of it where it starts with a line of the text."""
     if tagged := _TAGGED.search(reply):
         return tagged[2]
     opening = reply.strip().partition("\n")[0].strip()
-    if opening in map(str.strip, shown.split("\n")) and not opening.startswith(("```", "~~~")):
-        return None
+    if opening in _lines(shown) and not opening.startswith(("```", "~~~")):
+        return reply.strip("\n") + "\n"
     outer = _FENCED.search(reply)
-    if outer is None or _FENCED.search(shown):
-        return outer[2] if outer else None
+    if outer is None:
+        return None
+    if _FENCED.search(shown):
+        return outer[2]
     # The text has no fences of its own, so several are separate blocks: the text, and remarks about it.
     return max((block[2] for block in _ONE_BLOCK.finditer(reply)), key=len)
+
+
+def _lines(text: str) -> set[str]:
+    return {line.strip() for line in text.split("\n")} - {""}
 
 
 def _diagnosis(reply: str) -> str:
@@ -268,7 +267,7 @@ def _diagnosis(reply: str) -> str:
     return ""
 
 
-def _suggestion(item: Any) -> Suggestion:
+def _change_and_fixes(item: Any) -> tuple[Change, tuple[int, ...]]:
     if not isinstance(item, dict):
         raise ValueError("an edit is an object")
     op: Any = re.sub(r"[- ]", "_", str(item.get("op", "")).strip().lower())
@@ -276,32 +275,15 @@ def _suggestion(item: Any) -> Suggestion:
     if op not in get_args(Op) or (op in ("append", "insert_after", "create") and not text.strip()):
         raise ValueError("not an edit")
     fixes = tuple(int(number) for number in re.findall(r"\d{1,4}", str(item.get("fixes", ""))))
-    return Suggestion(Change(op, text, anchor, why.strip(), file=folder_path(text_of(item.get("file")))), fixes)
-
-
-def _rewritten_text(reply: str, shown: str) -> str | None:
-    """A rewrite keeps at least half of the lines. Anything else is prose, or a fragment."""
-    old = {line.strip() for line in shown.split("\n")} - {""}
-    wrapped = _TAGGED.search(reply) or _FENCED.search(reply)
-    options = [wrapped[2]] if wrapped else []
-    if reply.strip().partition("\n")[0].strip() in old - {"```", "~~~"}:
-        options.insert(0, reply.strip() + "\n")
-    return next((text for text in options if 2 * len(old & set(map(str.strip, text.split("\n")))) >= len(old)), None)
-
-
-_MOST_EDITS = 6
+    return Change(op, text, anchor, why.strip(), file=folder_path(text_of(item.get("file")))), fixes
 
 
 class PromptTemplate:
     """The built-in prompt or the user's. Either is tried out at once, so that a fault in it costs nothing."""
 
     def __init__(self, path: Path | None = None, *, rewrites: bool = False) -> None:
-        self._path = path or Path("rewriter.md.j2" if rewrites else "proposer.md.j2")
-        self.source = (
-            read_plain(path, MEGABYTE)
-            if path
-            else files(__package__).joinpath("templates", self._path.name).read_text(encoding="utf-8")
-        )
+        self._path = path or Path(__file__).parent / "templates" / ("rewriter.md.j2" if rewrites else "proposer.md.j2")
+        self.source = read_plain(self._path, MEGABYTE)
         try:
             environment = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
             self._template = environment.from_string(self.source)
@@ -342,12 +324,13 @@ class Proposer:
         shown = self.artifact.view(parent.text)
         folder = self.artifact.view_folder(parent.snapshot, "\n".join(case.trace for case in briefing.failures))
         proposal = read_reply(self._ask(parent, shown, briefing, folder), shown)
-        self.asked_for.update(dict.fromkeys(each.change.file for each in proposal.suggestions))
+        self.asked_for.update(dict.fromkeys(change.file for change in proposal.fixes))
         return proposal
 
     def rewrite(self, parent: Candidate, briefing: Briefing) -> str:
         """A whole new text, with the baseline's line ends and BOM. Raises ReplyError."""
-        shown, baseline = self.artifact.view(parent.text), parent.baseline.text
+        shown = self.artifact.view(parent.text)
+        baseline = parent.baseline.text
         text = read_rewrite(self._ask(parent, shown, briefing), shown)
         if baseline and not baseline.endswith("\n"):
             text = text.removesuffix("\n")

@@ -64,9 +64,8 @@ class _Pruning:
             self._leads = dict.fromkeys(self.whole.edits, tuple(self._gains))
         self._as_good: defaultdict[str, dict[tuple[Candidate, int], Outcome]] = defaultdict(dict)
         """Each task's samples on the versions that have not lost it. Together they show how steady it is."""
-        for task_id in self._gains:
-            for outcome in self._scorer.samples(self.whole.snapshot, task_id)[:1]:
-                self._as_good[task_id][self.whole, 0] = outcome
+        for task_id, outcome in self._scorer.first_samples(self.whole.snapshot).items():
+            self._as_good[task_id][self.whole, 0] = outcome
 
     @property
     def left(self) -> Candidate:
@@ -108,11 +107,13 @@ class _Pruning:
         passes_that_clear = 2 if len(self._problem.tasks) <= _FEW_TASKS else 1
         without: dict[tuple[Candidate, int], Outcome] = {}
         for sample in range(_MOST_TRIES):
-            without[shorter, sample] = self._draw(shorter, task_id, sample)
+            without[shorter, sample] = self._scorer.run_or_borrow(shorter.snapshot, task_id, sample, self._share)
             if sum(outcome.passed for outcome in without.values()) >= passes_that_clear:
                 break
             if len(as_good) <= sample + 1:
-                as_good[self.whole, sample] = self._draw(self.whole, task_id, sample)
+                as_good[self.whole, sample] = self._scorer.run_or_borrow(
+                    self.whole.snapshot, task_id, sample, self._share
+                )
             missed = _missed_passes(as_good.values(), without.values())
             if missed >= _MISSED_PASSES:
                 return True
@@ -125,9 +126,6 @@ class _Pruning:
         """A task that has not run stands between those that have passed and those that have failed."""
         samples = self._as_good[task_id].values()
         return (sum(1 - outcome.score for outcome in samples) + 0.3) / (len(samples) + 1)
-
-    def _draw(self, version: Candidate, task_id: str, sample: int) -> Outcome:
-        return self._scorer.run_or_borrow(version.snapshot, task_id, sample, self._share)
 
 
 def _missed_passes(usual: Collection[Outcome], found: Collection[Outcome]) -> float:

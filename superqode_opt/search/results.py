@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from random import Random
 
 from superqode_opt.core.outcome import Outcome
+from superqode_opt.core.text import one_line, plural
 from superqode_opt.search.engine import Problem
 from superqode_opt.skill.candidate import Candidate, Edit
 
@@ -71,21 +72,23 @@ class Results:
     def run(self, candidate: Candidate, task_ids: Sequence[str]) -> list[str]:
         """Make sure of one sample of each task, as far as the budget goes. Gives the tasks that have one."""
         own = self._measured[candidate]
-        scorer = self._scorer
-        version = candidate.snapshot
-        wanted = [task_id for task_id in task_ids if task_id not in own]
-        too_dear = set([task_id for task_id in wanted if not scorer.samples(version, task_id)][scorer.remaining :])
-        for outcome in scorer.run([(version, task_id) for task_id in wanted if task_id not in too_dear]):
-            own[outcome.task_id] = [outcome]
-            self._runs[outcome.task_id] += 1
+        for task_id in task_ids:
+            if task_id not in own and (paid_for := self._scorer.known(candidate.snapshot, task_id)):
+                own[task_id] = [paid_for]
+        self._draw(candidate, [task_id for task_id in task_ids if task_id not in own])
         return [task_id for task_id in task_ids if task_id in own]
 
     def resample(self, candidate: Candidate, task_ids: Iterable[str], *, up_to: int) -> None:
         """One more sample of each task that has fewer than `up_to`, as far as the budget goes."""
         own = self._measured[candidate]
-        wanted = {task_id: len(own[task_id]) for task_id in task_ids if len(own[task_id]) < up_to}
-        for outcome in self._scorer.run_again(candidate.snapshot, wanted):
-            own[outcome.task_id].append(outcome)
+        self._draw(candidate, [task_id for task_id in task_ids if len(own[task_id]) < up_to])
+
+    def _draw(self, candidate: Candidate, task_ids: Sequence[str]) -> None:
+        own = self._measured[candidate]
+        affordable = [(candidate.snapshot, task_id) for task_id in task_ids[: self._scorer.remaining]]
+        for outcome in self._scorer.run(affordable, anew=True):
+            self._runs[outcome.task_id] += outcome.task_id not in own
+            own.setdefault(outcome.task_id, []).append(outcome)
 
     def confirm_losses(self, candidate: Candidate, rival: Candidate, task_ids: Iterable[str]) -> list[str]:
         """The tasks on which it twice loses a check that the rival twice passes; thrice, after a false alarm."""
@@ -104,13 +107,6 @@ class Results:
         self._losses.update(new.intersection(lost))
         self._false_alarms.update(set(suspects).difference(lost))
         return lost
-
-    def rule_out_chance(self, candidate: Candidate, task_ids: Sequence[str]) -> None:
-        """Run again a task that its line of descent has passed, until it passes or has failed three times since."""
-        for _ in range(2):
-            self.resample(
-                candidate, [t for t in task_ids if 0 < self._failures_since_a_pass(candidate, t) < 3], up_to=3
-            )
 
     def expected(self, candidate: Candidate) -> Mapping[str, Outcomes]:
         return {**self.baseline, **self._since_baseline(candidate)}
@@ -142,7 +138,7 @@ class Results:
 
     def breaks(self, candidate: Candidate) -> list[str]:
         changed = self._since_baseline(candidate).items()
-        return [t for t, samples in changed if t in self.breakable and self._broke(t, samples)]
+        return [t for t, samples in changed if t in self.breakable and loses_a_check(self.baseline[t], samples)]
 
     def unchecked(self, candidate: Candidate) -> list[str]:
         """The tasks that it could break and has not run, the likeliest first."""
@@ -168,30 +164,19 @@ class Results:
                     return version
         return None
 
-    def subsets(self, candidate: Candidate, broken: str) -> list[Candidate]:
-        """It without each edit in turn. Last come the edits that others have had without breaking that task."""
-        cleared = Counter(
-            edit
-            for other, own in self._measured.items()
-            if broken in own and not self._broke(broken, own[broken])
-            for edit in other.edits
-        )
-        return [candidate.without([edit]) for edit in sorted(candidate.edits, key=cleared.__getitem__)]
-
-    def _broke(self, task_id: str, samples: Outcomes) -> bool:
-        return loses_a_check(self.baseline[task_id], samples)
+    def suspects(self, candidate: Candidate, broken: str) -> list[Edit]:
+        """Its edits. Last come those that others have had without breaking that task."""
+        cleared: Counter[Edit] = Counter()
+        for other, own in self._measured.items():
+            if broken in own and not loses_a_check(self.baseline[broken], own[broken]):
+                cleared.update(other.edits)
+        return sorted(candidate.edits, key=cleared.__getitem__)
 
     def _line(self, candidate: Candidate) -> Iterator[Candidate]:
         """It, then its ancestors short of the baseline."""
         while candidate != self.root:
             yield candidate
             candidate = self.parents[candidate]
-
-    def _failures_since_a_pass(self, candidate: Candidate, task_id: str) -> int:
-        """0 where it has never passed."""
-        line = [*self._line(candidate), self.root]
-        passes = [outcome.passed for each in line for outcome in reversed(self.own(each).get(task_id, ()))]
-        return passes.index(True) if any(passes) else 0
 
     def _since_baseline(self, candidate: Candidate) -> dict[str, Outcomes]:
         """The nearest samples in its line of descent. A worked example's own task never counts."""
@@ -222,6 +207,15 @@ class Race:
     @property
     def fixed(self) -> list[str]:
         return [task_id for task_id, change in self._changes().items() if change > 0]
+
+    @property
+    def summary(self) -> str:
+        said = f"better on {len(self.fixed)} and worse on {len(self.lost)} of {plural(len(self.ran), 'task')} tried"
+        own = self._results.own(self.child)
+        errors = [own[task_id][0] for task_id in self.ran if all(each.status == "error" for each in own[task_id])]
+        if errors:
+            said += f"; {len(errors)} could not be graded: {one_line(errors[0].reason, 200)}"
+        return said
 
     def seek_a_gain(self) -> None:
         """Where the targets are few, each gets a second try, so that bad luck does not drop a good edit."""

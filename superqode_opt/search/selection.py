@@ -42,8 +42,8 @@ def screen(problem: Problem, finalists: Sequence[Finalist], experiment: Experime
 def _without_stuffing(problem: Problem, guard: LeakGuard, finalist: Finalist) -> Finalist:
     """The replies that the search has paid for tell whether an edit answers every task at once."""
     candidate = finalist.candidate
-    samples = (problem.scorer.samples(candidate.snapshot, task.id) for task in problem.tasks)
-    replies = [each[0].output for each in samples if each and each[0].status != "error"]
+    outcomes = problem.scorer.first_samples(candidate.snapshot).values()
+    replies = [outcome.output for outcome in outcomes if outcome.status != "error"]
     reasons = {edit: reason for edit in candidate.edits if (reason := guard.stuffing(edit.text, replies))}
     if not reasons:
         return finalist

@@ -15,8 +15,8 @@ EDITED = SKILL.replace("Be brief", "Use one line")
 
 def applied(reply, **options):
     candidate = Candidate(Snapshot(SKILL))
-    for suggestion in read_reply(Transcript(reply, **options), SKILL).suggestions:
-        candidate = Artifact("review", None, SKILL).apply(candidate, suggestion.change)
+    for change in read_reply(Transcript(reply, **options), SKILL).fixes:
+        candidate = Artifact("review", None, SKILL).apply(candidate, change)
     return candidate.text
 
 
@@ -46,7 +46,7 @@ def test_an_empty_list_proposes_nothing():
 
 def test_failures_named_by_the_proposer_are_kept():
     reply = '{"edits": [{"op": "append", "text": "- More.", "fixes": [2, "3"]}]}'
-    assert read_reply(Transcript(reply), SKILL).suggestions[0].fixes == (2, 3)
+    assert list(read_reply(Transcript(reply), SKILL).fixes.values()) == [(2, 3)]
 
 
 @pytest.mark.parametrize(

@@ -184,6 +184,27 @@ def test_after_one_look_at_everything_an_edit_must_fix_failures_that_it_was_not_
     assert [entry["fate"] for entry in record["candidates"] if "Know case" in entry["change"]] == ["rejected"]
 
 
+def test_a_child_gets_no_credit_for_failures_that_its_parent_had_fixed(shop):
+    mostly_refunds = [task for task in tasks(48) if "refunds" in task["prompt"] or int(task["id"][2:]) < 8]
+    record = shop(mostly_refunds, answer, in_turn(edits("- Explain refunds."), edits("- Mind it."))).optimize(*PROPOSER)
+    assert [entry["fate"] for entry in record["candidates"] if "+ - Mind it" in entry["change"]] == ["rejected"]
+
+
+def test_a_broad_edit_that_loses_a_task_is_weighed_on_all_of_its_gains(shop):
+    def reply(system, prompt):
+        if "Think" not in system:
+            return answer(system, prompt)
+        if "sizes" in prompt:
+            return "No." if prompt.split()[1] in "01" else "RIGHT"
+        return "RIGHT" if int(prompt.split()[1]) % 4 == 0 else "No."
+
+    few_passes = [task for task in tasks(12) if "sizes" not in task["prompt"] or int(task["id"][2:]) < 6]
+    project = shop(few_passes, reply, in_turn(edits("- Think.")))
+    record = project.optimize(*PROPOSER)
+    assert "better on 6 and worse on 2" in project.proposer_prompts[1]
+    assert sorted(record["trade"]["held_in"]["broken"]) == ["si0", "si1"]
+
+
 def test_the_climb_stops_when_its_steps_no_longer_pay(shop):
     numbers = count()
     few_failures = [task for task in tasks(36) if "sizes" in task["prompt"] or task["id"] in ("re0", "re1")]

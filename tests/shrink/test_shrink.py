@@ -125,6 +125,20 @@ def test_a_rarely_needed_section_moves_where_the_agent_can_read_it(project):
     assert (project.folder / "references/pears.md").read_text() == detail
 
 
+@pytest.mark.parametrize("title", ["", "# Storing\n\n"])
+def test_a_reference_that_no_task_needs_is_never_staged_empty(project, title):
+    reference = project.folder / "references/storing.md"
+    reference.parent.mkdir()
+    text = f"{title}- Keep figs cool.\n- Keep dates dry.\n"
+    reference.write_text(text)
+    project.tasks(["APPLE"] * 6)
+    project.skill("- Say APPLE, and see [storing](references/storing.md).\n" + SAFETY)
+    report = project.shrink("--cut-untested", "--edit", "references/*.md", "--json").json
+    assert [row["fate"] for row in report["passages"]] == ["kept", "cut", "kept", "kept"]
+    assert project.run("skills", "adopt", "latest", "--yes").code == 0
+    assert reference.read_text() == text
+
+
 def test_a_skill_with_nothing_to_leave_out_is_refused_before_any_call(project):
     project.path.write_text(HEAD.replace("# Notes\n", "") + KEPT)
     result = project.shrink()

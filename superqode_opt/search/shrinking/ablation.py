@@ -15,13 +15,33 @@ from typing import NamedTuple
 
 from superqode_opt.core.errors import BudgetError
 from superqode_opt.core.outcome import Outcome
-from superqode_opt.gate.odds import log_chance
+from superqode_opt.gate.odds import Prior, log_chance
 from superqode_opt.gate.samples import WHOLE_TASK
 from superqode_opt.search.engine import Scorer
 from superqode_opt.search.shrinking.cuts import rules_of
 from superqode_opt.skill.passages import Outline, Passage, gist, terms
 from superqode_opt.skill.snapshot import Snapshot
 from superqode_opt.tasks.task import Task
+
+Shown = frozenset[Passage]
+
+_LUCK = (0.3, 12.0)
+"""A Beta prior on holding without a needed passage: rare, unless this task shows otherwise."""
+_SURE = 0.9
+_WORTH_KEEPING = 0.1
+"""Where a task is too unsteady to settle, the suspects with this chance stay."""
+_SIDE_BY_SIDE = 4
+"""Fixed, since a resumed search must take the same steps with any number of workers."""
+_RELIABILITY_WEIGHT = 6
+_RECENT = 10
+_NEAREST = 3
+_FEW_FAILURES = 4
+"""So few are tried again even where the model has shown no noise."""
+
+
+def usual_budget(tasks: int, passages: int) -> int:
+    """Three passes over the tasks, and a bisection for every other task."""
+    return min(1500, 40 + 3 * tasks + min(passages, 4 + tasks // 2) * 2 * math.ceil(math.log2(1 + passages)))
 
 
 class Affinity:
@@ -62,78 +82,51 @@ class Affinity:
         return found
 
 
-_LUCK = (0.3, 12.0)
-"""A Beta prior on holding without the passage: rare, unless this task shows otherwise."""
-
-
-class Probe(NamedTuple):
-    reach: int
-    """How many of the suspects were shown."""
-    held: bool
-
-
-def chances(prior: Sequence[float], probes: Sequence[Probe], reliability: tuple[float, float]) -> list[float]:
-    """For each reach from 0, the chance that it is the least that the task needs.
-
-    `prior` is the same before any trial. `reliability` is a Beta prior on holding with all that is needed.
-    """
-    weights = list(prior)
-    edges = sorted({0, len(weights), *(each.reach + 1 for each in probes)})
-    for first, end in pairwise(edges):
-        enough = [each.held for each in probes if each.reach >= first]
-        short = [each.held for each in probes if each.reach < first]
-        likelihood = _likelihood(enough, *reliability) * _likelihood(short, *_LUCK)
-        weights[first:end] = [weight * likelihood for weight in weights[first:end]]
-    total = sum(weights)
-    return [weight / total for weight in weights]
-
-
-def next_reach(chance: Sequence[float]) -> int:
-    """The one that is nearest to a coin's toss, which tells the most."""
-    suffices = list(accumulate(chance))
-    above = bisect_left(suffices, 0.5)
-    if above and 0.5 - suffices[above - 1] < suffices[above] - 0.5:
-        return above - 1
-    return above
-
-
-def _likelihood(results: Sequence[bool], held: float, failed: float) -> float:
-    return math.exp(log_chance(sum(results), len(results), (held, failed)))
-
-
-Shown = frozenset[Passage]
-
-_SURE = 0.9
-_WORTH_KEEPING = 0.1
-"""Where a task is too unsteady to settle, the suspects with this chance stay."""
-_SIDE_BY_SIDE = 4
-"""Fixed, since a resumed search must take the same steps with any number of workers."""
-_RELIABILITY_WEIGHT = 6
-_RECENT = 10
-_NEAREST = 3
-_FEW_FAILURES = 4
-"""So few are tried again even where the model has shown no noise."""
-
-
-def usual_budget(tasks: int, passages: int) -> int:
-    """Three passes over the tasks, and a bisection for every other task."""
-    return min(1500, 40 + 3 * tasks + min(passages, 4 + tasks // 2) * 2 * math.ceil(math.log2(1 + passages)))
-
-
 class _Try(NamedTuple):
     shown: Shown
     held: bool
 
 
+class _Probe(NamedTuple):
+    reach: int
+    """How many of the suspects were shown."""
+    held: bool
+
+
 @dataclass
 class _Hunt:
-    """The search for the next passage that one task lacks."""
+    """A binary search whose answers may be wrong, for the next passage that one task lacks.
+
+    The suspects stand in a row. A trial shows the model the first few, and the task holds once they reach the passage
+    that it lacks. Of two passages that cover for each other this finds the first, where leaving out one at a time finds
+    neither. The task's chances of holding, with that passage and without it, are unknown and are integrated out.
+    """
 
     task_id: str
     suspects: list[Passage]
     prior: list[float]
-    probes: list[Probe]
+    probes: list[_Probe]
     trials_left: int
+
+    def chances(self, reliability: Prior) -> list[float]:
+        """For each reach from 0, the chance that it is the least that the task needs."""
+        weights = list(self.prior)
+        edges = sorted({0, len(weights), *(probe.reach + 1 for probe in self.probes)})
+        for first, end in pairwise(edges):
+            enough = [probe.held for probe in self.probes if probe.reach >= first]
+            short = [probe.held for probe in self.probes if probe.reach < first]
+            log_fit = log_chance(sum(enough), len(enough), reliability) + log_chance(sum(short), len(short), _LUCK)
+            weights[first:end] = [weight * math.exp(log_fit) for weight in weights[first:end]]
+        total = sum(weights)
+        return [weight / total for weight in weights]
+
+    def next_reach(self, reliability: Prior) -> int:
+        """The one that is nearest to a coin's toss, which tells the most."""
+        suffices = list(accumulate(self.chances(reliability)))
+        above = bisect_left(suffices, 0.5)
+        if above and 0.5 - suffices[above - 1] < suffices[above] - 0.5:
+            return above - 1
+        return above
 
 
 class Ablation:
@@ -302,34 +295,36 @@ class Ablation:
             return dict.fromkeys(left, even)
         return {each: (even + weights[each] / total) / 2 for each in left}
 
-    def _known_probes(self, task_id: str, base: Shown, suspects: Sequence[Passage]) -> list[Probe]:
+    def _known_probes(self, task_id: str, base: Shown, suspects: Sequence[Passage]) -> list[_Probe]:
         """What the task's earlier trials say about this row of suspects. The first is its pass on the whole skill."""
         reach_of = {passage: at for at, passage in enumerate(suspects, start=1)}
-        probes = [Probe(len(suspects), True)]
+        probes = [_Probe(len(suspects), True)]
         for shown, held in self._trials[task_id]:
             if held and not shown <= base:
-                probes.append(Probe(max(reach_of[each] for each in shown - base), True))
+                probes.append(_Probe(max(reach_of[each] for each in shown - base), True))
             elif not held and base <= shown:
                 missing = (reach_of[each] - 1 for each in suspects if each not in shown)
-                probes.append(Probe(min(missing, default=len(suspects)), False))
+                probes.append(_Probe(min(missing, default=len(suspects)), False))
         return probes
 
-    def _chances(self, hunt: _Hunt) -> list[float]:
+    @property
+    def _reliability(self) -> Prior:
+        """Of a task that has all that it needs."""
         rate = min(0.95, (self._with_enough[True] + 4) / (self._with_enough.total() + 5))
-        return chances(hunt.prior, hunt.probes, (_RELIABILITY_WEIGHT * rate, _RELIABILITY_WEIGHT * (1 - rate)))
+        return _RELIABILITY_WEIGHT * rate, _RELIABILITY_WEIGHT * (1 - rate)
 
     def _step(self, hunts: Sequence[_Hunt], base: Shown) -> None:
-        reaches = [next_reach(self._chances(hunt)) for hunt in hunts]
+        reaches = [hunt.next_reach(self._reliability) for hunt in hunts]
         runs = [(base.union(hunt.suspects[:reach]), hunt.task_id) for hunt, reach in zip(hunts, reaches, strict=True)]
         for hunt, reach, held in zip(hunts, reaches, self._try(runs), strict=True):
             hunt.trials_left -= 1
             if held is not None:
-                hunt.probes.append(Probe(reach, held))
+                hunt.probes.append(_Probe(reach, held))
 
     def _concluded(self, hunt: _Hunt) -> bool:
-        chance = self._chances(hunt)
-        reach = 0 if Probe(0, True) in hunt.probes else chance.index(max(chance))
-        if Probe(reach, True) in hunt.probes and (not reach or chance[reach] >= _SURE):
+        chance = hunt.chances(self._reliability)
+        reach = 0 if _Probe(0, True) in hunt.probes else chance.index(max(chance))
+        if _Probe(reach, True) in hunt.probes and (not reach or chance[reach] >= _SURE):
             self._with_enough.update(each.held for each in hunt.probes[1:] if each.reach >= reach)
             self._sufficed.append(not reach)
             if reach:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -30,6 +29,11 @@ _BATCH_CHARACTERS = 12_000
 """Of passages in one prompt, so that the reply fits a usual limit on output."""
 _SHOWN_TASKS = 40
 
+UNTESTED = Worth("untested", "No task bears on it.")
+_UNSETTLED = Worth("untested", "The rollouts did not settle whether a task needs it.")
+_PROTECTED = Worth("untested", "It is in a keep block, so it was never left out.")
+_LOCKED = Worth("untested", "Its file may not be edited, so it was never left out.")
+
 _TEMPLATES = Environment(loader=PackageLoader("superqode_opt.search"), undefined=StrictUndefined, trim_blocks=True)
 _log = logging.getLogger(__name__)
 
@@ -47,6 +51,8 @@ class PassageClaim:
 
 @dataclass(frozen=True)
 class Editor:
+    """The questions that a shrink asks the proposer's model. Each answer is tested before it is believed."""
+
     model: MeteredModel
 
     def claims(
@@ -54,63 +60,52 @@ class Editor:
     ) -> Iterator[PassageClaim]:
         step = max(1, math.ceil(len(tasks) / _SHOWN_TASKS))
         shown = [(task.id, one_line(task.prompt, 300), one_line(_checks_of(task), 400)) for task in tasks[::step]]
-        for batch in _batches(passages):
-            listed = [*batch, *needed]
-            for at, item in self._ask("unneeded", listed, len(batch), tasks=shown):
-                other = _place(item.get("repeats"), len(listed))
-                repeats = None
-                if other is not None and other != at:
-                    repeats = listed[other]
-                yield PassageClaim(listed[at], repeats, _text(item.get("task")), _text(item.get("opposite")))
+        for passage, entry in self._ask("unneeded", passages, needed, tasks=shown):
+            yield PassageClaim(passage, entry["repeats"], _text(entry.get("task")), _text(entry.get("opposite")))
 
     def shorter(self, passages: Sequence[Passage]) -> dict[Passage, str]:
-        wordings = {}
-        for batch in _batches(passages):
-            for at, item in self._ask("shorter", batch, len(batch)):
-                if isinstance(item.get("text"), str):
-                    wordings[batch[at]] = text_of(item["text"])
-        return wordings
+        entries = self._ask("shorter", passages)
+        return {passage: text_of(entry["text"]) for passage, entry in entries if isinstance(entry.get("text"), str)}
 
     def faithful(self, wordings: Mapping[Passage, str]) -> set[Passage]:
         """Those whose other wording says all that they do. A call of its own, so that no writer marks its own work."""
-        found = set()
-        for batch in _batches(list(wordings)):
-            others = [plain(wordings[each]) for each in batch]
-            for at, item in self._ask("faithful", batch, len(batch), others=others):
-                if _says_same(item):
-                    found.add(batch[at])
-        return found
+        return self._agreed("faithful", wordings)
 
     def repeated(self, pairs: Mapping[Passage, Passage], outline: Outline) -> set[Passage]:
         """Those that add nothing to their other passage, when each of the two is read in its place."""
         before = {later: one_line(earlier.text, 200) for earlier, later in pairwise(outline.passages)}
-        found = set()
-        for batch in _batches(list(pairs)):
-            others = [pairs[passage] for passage in batch]
-            shown = [(_headings(each), before.get(each, ""), plain(each.text).rstrip()) for each in others]
-            leading = [before.get(each, "") for each in batch]
-            for at, item in self._ask("repeated", batch, len(batch), others=shown, before=leading):
-                if _says_same(item):
-                    found.add(batch[at])
-        return found
+        return self._agreed("repeated", pairs, before=before)
+
+    def _agreed(self, question: str, others: Mapping[Passage, object], **values: object) -> set[Passage]:
+        entries = self._ask(question, list(others), others=others, **values)
+        return {passage for passage, entry in entries if _text(entry.get("same")).lower() in ("true", "yes")}
 
     def _ask(
-        self, question: str, passages: Sequence[Passage], asked: int, **values: object
-    ) -> list[tuple[int, dict[str, Any]]]:
-        """The reply's entries for the first `asked` passages, each with its passage's place."""
-        shown = [(_headings(each), plain(each.text).rstrip()) for each in passages]
-        prompt = _TEMPLATES.get_template(f"shrink/{question}.md.j2").render(
-            passages=shown, asked=asked, tag=digest(repr((shown, values)))[:6], **values
-        )
+        self, question: str, passages: Sequence[Passage], beside: Sequence[Passage] = (), **values: object
+    ) -> Iterator[tuple[Passage, dict[str, Any]]]:
+        """The replies' entries for `passages`. An entry's `repeats` is made the passage that it names, or None."""
+        for batch in _batches(passages):
+            listed = [*batch, *beside]
+            tag = digest(repr((listed, list(map(_headings, listed)), values)))[:6]
+            template = _TEMPLATES.get_template(f"shrink/{question}.md.j2")
+            prompt = template.render(passages=listed, asked=len(batch), tag=tag, under=_headings, plain=plain, **values)
+            numbered = {str(number): passage for number, passage in enumerate(listed, start=1)}
+            for entry in self._entries(prompt):
+                passage = numbered.get(_text(entry.get("passage")))
+                if passage and passage in batch:
+                    yield passage, entry | {"repeats": numbered.get(_text(entry.get("repeats")))}
+
+    def _entries(self, prompt: str) -> list[dict[str, Any]]:
         try:
-            items = _entries(self.model.ask(prompt).reply)
+            reply = self.model.ask(prompt).reply
         except ModelBudgetError as error:
             _log.warning("%s", error)
             return []
-        if items is None:
-            _log.warning("A reply of the proposer was not the JSON that it was asked for, so it was not used.")
-            return []
-        return [(at, item) for item in items if (at := _place(item.get("passage"), asked)) is not None]
+        for items, _ in values_under("passages", reply):
+            if isinstance(items, list):
+                return [item for item in items if isinstance(item, dict)]
+        _log.warning("A reply of the proposer was not the JSON that it was asked for, so it was not used.")
+        return []
 
 
 def _checks_of(task: Task) -> str:
@@ -119,10 +114,6 @@ def _checks_of(task: Task) -> str:
 
 def _headings(passage: Passage) -> str:
     return one_line(" > ".join(heading.text.strip() for heading in passage.headings), 200)
-
-
-def _says_same(item: Mapping[str, object]) -> bool:
-    return _text(item.get("same")).lower() in ("true", "yes")
 
 
 def _batches(passages: Sequence[Passage]) -> list[list[Passage]]:
@@ -137,29 +128,8 @@ def _batches(passages: Sequence[Passage]) -> list[list[Passage]]:
     return batches
 
 
-def _entries(reply: str) -> list[dict[str, Any]] | None:
-    for items, _ in values_under("passages", reply):
-        if isinstance(items, list):
-            return [item for item in items if isinstance(item, dict)]
-    return None
-
-
-def _place(number: object, count: int) -> int | None:
-    """Where the passage with that number stands in a list of `count`."""
-    digits = _text(number)
-    if re.fullmatch(r"\d{1,6}", digits) and 1 <= int(digits) <= count:
-        return int(digits) - 1
-    return None
-
-
 def _text(value: object) -> str:
     return text_of(value).strip()
-
-
-UNTESTED = Worth("untested", "No task bears on it.")
-_UNSETTLED = Worth("untested", "The rollouts did not settle whether a task needs it.")
-_PROTECTED = Worth("untested", "It is in a keep block, so it was never left out.")
-_LOCKED = Worth("untested", "Its file may not be edited, so it was never left out.")
 
 
 class Coverage:
@@ -186,7 +156,8 @@ class Coverage:
         for passage, original in self._situations.pasted_twice().items():
             self._said_twice(passage, original)
         if editor:
-            claims = self._claims(editor, passing)
+            shown = [task for task in passing if task.split == "held-in"]
+            claims = list(editor.claims(self._undecided(), list(self.ablation.needed), shown)) if shown else []
             self._accept_repeats(claims, editor)
             with suppress(BudgetError):
                 self._accept_what_a_task_notices(claims)
@@ -244,12 +215,6 @@ class Coverage:
         why = f"It is also said at line {other.start + 1}."
         self._redundant[passage] = Worth("redundant", why, self.worth(other).tasks)
         self._relied_on.add(other)
-
-    def _claims(self, editor: Editor, passing: Sequence[Task]) -> list[PassageClaim]:
-        shown = [task for task in passing if task.split == "held-in"]
-        if not shown:
-            return []
-        return list(editor.claims(self._undecided(), list(self.ablation.needed), shown))
 
     def _accept_repeats(self, claims: Sequence[PassageClaim], editor: Editor) -> None:
         """The other passage must apply wherever this one does, and a reading of both in place must agree."""
