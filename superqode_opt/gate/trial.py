@@ -103,8 +103,10 @@ class Trial:
         if self.comparison.errors and self._may_gain_once_measured:
             return "unsettled"
         tested = decision.loss or decision.saving or decision.gain
-        saves_by_breaking = tested is not decision.gain and self.comparison.broken
-        if tested is None or tested.standing == "none" or saves_by_breaking or self.comparison.errors:
+        # Only a gain can pay for a break, and one that is found after the gain was proved may outweigh it.
+        pays_for_a_break = tested is decision.gain and self.question.objective.gains(self.comparison)
+        outweighed = self.comparison.broken and not pays_for_a_break
+        if tested is None or tested.standing == "none" or outweighed or self.comparison.errors:
             return "unproved" if self._leads else "nothing"
         if tested.standing != "shown" or self.untested_cuts:
             return "unsettled"

@@ -204,8 +204,12 @@ def _prove_the_best(run: Run, contest: Contest) -> None:
 
     tasks = run.job.tasks.tasks
     if contest.winner:
-        run.winner = _prove(run, contest.winner, tasks)
-        if contest.trade and run.winner.advice in ("adopt", "trade"):
+        proved = _prove(run, contest.winner, tasks)
+        contest.withdraw_if_broken(proved)
+        run.winner = proved if contest.winner else None
+        if run.winner is None and proved.tradable:
+            run.trade = proved
+        elif contest.trade and proved.advice in ("adopt", "trade"):
             run.trade = _with_blame(run, contest.trade)
         elif contest.trade:
             run.trade = _prove(run, contest.trade, run.job.tasks.in_split("held-in"))

@@ -122,6 +122,13 @@ class Contest:
         else:
             self._note(trial, "rejected", "it scored no higher than the staged candidate")
 
+    def withdraw_if_broken(self, proof: Trial) -> None:
+        """The winner's proof draws more samples of the gate's tasks, and they may show a break that the gate missed."""
+        gated = {task.id for task in self.question.tasks}
+        if proof.harm == "break" and gated.intersection(proof.comparison.broken):
+            self.winner = None
+            self.settle(proof)
+
     def _may_outrank_the_best(self, candidate: Candidate) -> bool:
         if self.question.tasks != self.problem.tasks:  # The search's samples say nothing of a valset.
             return True

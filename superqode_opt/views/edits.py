@@ -20,7 +20,7 @@ from superqode_opt.views.tasks import from_the_difference, task_names
 _CONTEXT_LINES = 3
 _FEWEST_WORDS = 2
 _SAMPLE_CHARACTERS = 200
-_REWRITE_CHARACTERS = 20_000
+_REWRITE_CHARACTERS = 16_000
 
 _Label = Literal[
     "proved",

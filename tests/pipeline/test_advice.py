@@ -96,6 +96,33 @@ def test_a_trade_is_proved_staged_and_adopted_for_nothing_more(project, victim, 
     assert rule("unit") in project.skill.read_text()
 
 
+@pytest.mark.parametrize(("fixed", "advice"), [(3, "trade"), (1, "keep")])
+def test_a_winner_whose_proof_shows_a_held_in_break_is_not_staged(project, fixed, advice):
+    project.write_tasks(held_in=3, held_out=0)
+    seen = Counter()
+
+    def lucky_at_the_gate(call):
+        if rule("unit") not in call.system:
+            return behave(call)
+        seen[call.prompt] += 1
+        is_first = seen[call.prompt] == 1
+        if call.prompt in (prompt("date", 0), prompt("date", 2)):
+            return "well done" if is_first else f"sloppy {seen.total()}"
+        if call.prompt == prompt("date", 1):
+            return "sloppy" if is_first else f"well done {seen.total()}"
+        if call.prompt in [prompt("unit", number) for number in range(fixed, 3)]:
+            return "sloppy unit"
+        return f"{behave(call)} {seen.total()}"
+
+    project.api.handler = lucky_at_the_gate
+    baseline = project.skill.read_text()
+    (project.root / "new.md").write_text(f"{baseline}{rule('unit')}\n")
+    report = project.run("skillopt", "stage", *CHECK[2:], *INPUTS, "--json").json
+    assert Path(report["staged_skill_path"]).read_text() == baseline
+    assert (report["advice"], report["candidates"][-1]["fate"]) == (advice, "blocked")
+    assert project.run("skills", "adopt", "latest", "--yes").code != 0
+
+
 def test_the_held_out_tasks_see_one_candidate_where_there_is_a_winner_and_a_trade(project):
     project.write_tasks(held_in=4, held_out=6)
     project.api.handler = under_the_unit_rule(prompt("date", 1))
