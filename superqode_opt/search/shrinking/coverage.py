@@ -77,7 +77,7 @@ class Editor:
         return self._agreed("repeated", pairs, before=before)
 
     def _agreed(self, question: str, others: Mapping[Passage, object], **values: object) -> set[Passage]:
-        entries = self._ask(question, list(others), others=others, **values)
+        entries = self._ask(question, list(others), beside=(), others=others, **values)
         return {passage for passage, entry in entries if _text(entry.get("same")).lower() in ("true", "yes")}
 
     def _ask(
