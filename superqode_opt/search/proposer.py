@@ -80,7 +80,7 @@ class Case:
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class EarlierChange:
     """An earlier change, and what became of it."""
 
     change: str
@@ -97,8 +97,8 @@ class Briefing:
     failures: Sequence[Case]
     more_failures: Sequence[Case] = ()
     passes: Sequence[Case] = ()
-    rejections: Sequence[Attempt] = ()
-    accepted: Sequence[Attempt] = ()
+    rejections: Sequence[EarlierChange] = ()
+    accepted: Sequence[EarlierChange] = ()
     repairing: bool = False
     """Only the broken tasks matter now."""
     limit: int = _SHOWN_CHARACTERS
@@ -112,7 +112,7 @@ class Briefing:
         limit = _part_limit(self.failures[:_FEWEST_FAILURES], room)
         failures = _fitted([*self.failures, *self.more_failures], room, min(len(self.failures), _FEWEST_FAILURES))
         room = _SHOWN_CHARACTERS - _size(failures)
-        rejections = [replace(attempt, lost=()) for attempt in self.rejections[-_MOST_ATTEMPTS:]]
+        rejections = [replace(earlier, lost=()) for earlier in self.rejections[-_MOST_ATTEMPTS:]]
         if rejections:
             lost = _fitted(self.rejections[-1].lost, room // 2, 1)
             rejections[-1] = replace(rejections[-1], lost=tuple(lost))
@@ -290,8 +290,8 @@ class PromptTemplate:
         except TemplateSyntaxError as error:
             raise InputError.at(self._path, f"line {error.lineno}", f"is not valid Jinja: {error.message}") from None
         case = Case("prompt", "output", "reason", "trace", ("hint",), 0.0, "expected", broken=True)
-        attempt = Attempt("change", "reason", (case,))
-        self.render("a text.", "text", Briefing([case], [case], [case], [attempt], [attempt]), "folder", "tools")
+        earlier = EarlierChange("change", "reason", (case,))
+        self.render("a text.", "text", Briefing([case], [case], [case], [earlier], [earlier]), "folder", "tools")
 
     def render(self, brief: str, text: str, briefing: Briefing, folder: str = "", tools: str = "") -> str:
         try:

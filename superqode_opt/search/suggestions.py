@@ -10,7 +10,7 @@ from superqode_opt.core.text import one_line
 from superqode_opt.search.engine import Problem
 from superqode_opt.search.leaks import LeakGuard
 from superqode_opt.search.ledger import describe_change
-from superqode_opt.search.proposer import Attempt, Briefing, Case, ReplyError, failed_hints
+from superqode_opt.search.proposer import Briefing, Case, EarlierChange, ReplyError, failed_hints
 from superqode_opt.search.results import Outcomes, Results
 from superqode_opt.skill.candidate import Candidate, Edit
 from superqode_opt.skill.changes import AnchorError, Change
@@ -40,8 +40,8 @@ class Suggester:
         self._results = results
         self._tasks = {task.id: task for task in problem.tasks}
         self._guard = LeakGuard(problem.artifact.snapshot.all_text, problem.tasks)
-        self._rejections: list[Attempt] = []
-        self._accepted: list[Attempt] = []
+        self._rejections: list[EarlierChange] = []
+        self._accepted: list[EarlierChange] = []
         self._raced = {problem.artifact.snapshot}
         self._unusable = 0
         self.proposals = 0
@@ -111,7 +111,7 @@ class Suggester:
         self.proposals += 1
         self._unusable += 1
         briefing = replace(briefing, rejections=self._rejections, accepted=self._accepted).fitted()
-        self._rejections = [replace(attempt, lost=()) for attempt in self._rejections]
+        self._rejections = [replace(earlier, lost=()) for earlier in self._rejections]
         return briefing
 
     def _is_usable(self, parent: Candidate, child: Candidate) -> bool:
@@ -156,8 +156,8 @@ class Suggester:
         self._raced.add(child.snapshot)
         own = self._results.own(child)
         cases = tuple(self._case(own[task_id]) for task_id in lost)
-        attempt = Attempt(describe_change(parent, child), reason, cases)
-        (self._accepted if accepted else self._rejections).append(attempt)
+        earlier = EarlierChange(describe_change(parent, child), reason, cases)
+        (self._accepted if accepted else self._rejections).append(earlier)
 
     def _case(self, samples: Outcomes, *, broken: bool = False) -> Case:
         return Case.of(self._tasks[samples[0].task_id], _worst(samples), broken=broken)
@@ -194,10 +194,10 @@ class Suggester:
         return child
 
     def _drop(self, parent: Candidate, change: str, reason: str) -> None:
-        attempt = Attempt(change, reason)
-        if attempt not in self._rejections:
+        earlier = EarlierChange(change, reason)
+        if earlier not in self._rejections:
             self._problem.ledger.drop(parent, change, reason)
-        self._rejections.append(attempt)
+        self._rejections.append(earlier)
 
 
 def _rules(candidate: Candidate, failures: Sequence[Outcome]) -> list[Change]:

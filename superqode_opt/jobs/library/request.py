@@ -164,15 +164,11 @@ class _Request:
         if not (skill.is_edited or harness.old_briefing) and self.changes.touches_only_instructions:
             return
         now, then = self.changes.both_tasks(skill, harness.new.optimization.heldout_fraction)
-        queries, queries_then = self.changes.both_tasks(skill, triggers=True)
         lost = self._lost(skill, "tasks", then, now)
-        lost_queries = self._lost(skill, "trigger set", queries_then, queries)
+        self._keep_base_queries(skill)
         if self.options.accept_task_changes:
             then = None
             lost = []
-        elif queries_then and skill.old and pitch_of(skill.old.text):
-            unrun = lost_queries if pitch_of(skill.new.text) else queries_then.tasks
-            self.base_queries[skill] = replace(queries_then, tasks=tuple(unrun))
 
         if skill.is_edited or (harness.old_briefing and (now or then)):
             # Each has a remark for its model's name. Other settings get a run of their own, on the base's tasks.
@@ -188,6 +184,13 @@ class _Request:
                 f"The harness of {skill.new.name} has other settings now, and no gate compares them. "
                 "`harness eval --variant` does."
             )
+
+    def _keep_base_queries(self, skill: Lineage) -> None:
+        now, then = self.changes.both_tasks(skill, triggers=True)
+        lost = self._lost(skill, "trigger set", then, now)
+        if then and skill.old and pitch_of(skill.old.text) and not self.options.accept_task_changes:
+            unrun = lost if pitch_of(skill.new.text) else then.tasks
+            self.base_queries[skill] = replace(then, tasks=tuple(unrun))
 
     def _lost(
         self, skill: Lineage, kind: Literal["tasks", "trigger set"], then: TaskFile | None, now: TaskFile | None
@@ -276,6 +279,9 @@ class _Request:
         project = choosing_project(options, spec_path, tasks)
         question = Question(project.tasks, allow_regressions=self.options.allow_regressions)
         matches = on_each_model(project, as_choices(old_library), as_choices(library), question)
+        self._gather_trigger_gates(names, project, matches)
+
+    def _gather_trigger_gates(self, names: str, project: Project, matches: Sequence[Match]) -> None:
         static = CheckReport(
             candidate_name=names, skill=names, max_edits=self.options.bounds.max_edits, trigger_sets=True
         )

@@ -39,16 +39,10 @@ def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
     library = sorted((namesakes[0] for namesakes in by_name), key=lambda skill: skill.name.casefold())
     owners = owners or library
     queries = read_queries(owners, library, options.root)
-    duplicates = []
-    for namesakes in by_name:
-        if len(namesakes) > 1:
-            duplicates.append(
-                Duplicate(namesakes[0].name, tuple(shown_path(each.path) for each in namesakes if each.path))
-            )
     report = TriggersReport(
         skills=tuple(_loads(library, queries.tasks)),
         description_tokens=sum(map(_tokens, library)),
-        duplicates=tuple(duplicates),
+        duplicates=tuple(_duplicates(by_name)),
         without_queries=tuple(skill.name for skill in queries.without),
     )
     undrafted = queries.without if options.count else ()
@@ -59,13 +53,7 @@ def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
 
     # Drafts are planned as queries of a description's length.
     stand_ins = [Task("", skill.description, (SkillChosen(skill.name),)) for skill in undrafted] * options.count
-    found = (
-        None
-        if options.harness or options.model or options.runtime
-        else usual_harness([*owners, *library], options.root)
-    )
-    project = choosing_project(options, options.harness or found, [*queries.tasks, *stand_ins])
-    project = replace(project, found_files=(shown_path(found),) if found else ())
+    project = _project(options, [*owners, *library], [*queries.tasks, *stand_ins])
     warnings = [*queries.warnings, *(warning for skill in owners for warning in skill.warnings)]
     if undrafted:
         calls = plural(len(undrafted) * math.ceil(options.count / BATCH), "call")
@@ -115,6 +103,21 @@ def _read_library(options: TriggersOptions) -> tuple[list[list[Skill]], list[Ski
     if not by_name:
         raise InputError(f"There are no skills under {root}. Put them in .agents/skills, or give paths or --root.")
     return list(by_name.values()), [by_name[key][0] for key in dict.fromkeys(skill_key(each.name) for each in named)]
+
+
+def _duplicates(by_name: Sequence[Sequence[Skill]]) -> Iterator[Duplicate]:
+    for namesakes in by_name:
+        if len(namesakes) > 1:
+            paths = tuple(shown_path(each.path) for each in namesakes if each.path)
+            yield Duplicate(namesakes[0].name, paths)
+
+
+def _project(options: TriggersOptions, skills: Sequence[Skill], tasks: Sequence[Task]) -> Project:
+    if options.harness or options.model or options.runtime:
+        return choosing_project(options, options.harness, tasks)
+    found = usual_harness(skills, options.root)
+    project = choosing_project(options, found, tasks)
+    return replace(project, found_files=(shown_path(found),) if found else ())
 
 
 def _tokens(skill: Skill) -> int:
