@@ -13,7 +13,7 @@ from benchmarks.search.worlds import WORLDS, Referee, Result
 from superqode_opt.search.engine import Problem, SearchResult
 from superqode_opt.search.gepa_engine import GepaEngine
 
-FIRST_SEED = 8000
+FIRST_SEED = 9000
 """The search was tuned on seeds 100 to 139."""
 CAPPED = "capped"
 ABLATED_WORLDS = ("no shared words", "interfering")

@@ -209,7 +209,7 @@ def _prove_the_best(run: Run, contest: Contest) -> None:
         run.winner = proved if contest.winner else None
         if run.winner is None and proved.tradable:
             run.trade = proved
-        elif contest.trade and proved.advice in ("adopt", "trade"):
+        elif contest.trade and proved.advice != "keep":  # It would meet no held-out task, and win on the easier test.
             run.trade = _with_blame(run, contest.trade)
         elif contest.trade:
             run.trade = _prove(run, contest.trade, run.job.tasks.in_split("held-in"))

@@ -1,5 +1,6 @@
-"""Leaving each edit out: to prune those that no task needs, and to find the one that breaks a task."""
+"""Leaving edits out: to prune those that no task needs, and to find those that break a task."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -32,7 +33,7 @@ _BORROWED_TO_MAKE_SURE = 0.75
 
 _MOST_BREAKS = 3
 """No more broken tasks than these are traced to their edits."""
-_TRIES = 3
+_FAILURES_THAT_LOSE = 3
 _PASSES_THAT_CONVICT = 2
 
 
@@ -137,15 +138,15 @@ def _missed_passes(usual: Collection[Outcome], found: Collection[Outcome]) -> fl
 
 @dataclass(frozen=True)
 class Blame:
-    """Which of a candidate's edits breaks a task: each is left out in turn, until the task comes back."""
+    """Which of a candidate's edits break a task. They are put back into the baseline by halves, while it holds."""
 
     artifact: Artifact
     baseline: Arm
     run: Callable[[Sequence[Order]], Sequence[Outcome]]
-    """Gives nothing where the budget cannot pay for them all."""
+    """Gives nothing where the budget cannot pay."""
 
     def guilty_edits(self, trial: Trial) -> dict[Edit, tuple[str, ...]]:
-        """Each with the tasks that it breaks. Where two edits would each break a task alone, neither is named."""
+        """Each with the tasks that it breaks. Without them all, such a task has passed twice."""
         edits = trial.candidate.edits
         broken = trial.comparison.broken
         if len(edits) == 1 and broken:
@@ -153,25 +154,42 @@ class Blame:
         guilty: dict[Edit, tuple[str, ...]] = {}
         tasks = [task for task in trial.question.tasks if task.id in broken]
         for task in tasks[:_MOST_BREAKS]:
-            for edit in self._guilty_of(trial, task):
-                guilty[edit] = (*guilty.get(edit, ()), task.id)
+            with suppress(BudgetError):
+                for edit in self._guilty_of(trial, task):
+                    guilty[edit] = (*guilty.get(edit, ()), task.id)
         return guilty
 
     def _guilty_of(self, trial: Trial, task: Task) -> list[Edit]:
-        without = {}
-        for edit in trial.candidate.edits:
-            version = trial.candidate.without([edit]).snapshot
-            if not self.artifact.violations(version):
-                without[edit] = self.baseline.running(version)
-        lost = trial.comparison.reruns[task.id].lost_checks
-        passes: Counter[Edit] = Counter()
-        for sample in range(_TRIES):
-            suspects = list(passes or without)
-            outcomes = self.run([Order(without[edit], task, sample) for edit in suspects])
-            passes.update(edit for edit, outcome in zip(suspects, outcomes, strict=False) if _keeps(outcome, lost))
-            if guilty := [edit for edit in passes if passes[edit] >= _PASSES_THAT_CONVICT]:
+        candidate = trial.candidate
+        edits = candidate.edits
+        guilty: list[Edit] = []
+
+        def holds(count: int, passes: int = 1) -> bool:
+            """Whether the task comes back with only the first `count` edits, less the guilty ones."""
+            version = candidate.without([*guilty, *edits[count:]])
+            if self.artifact.violations(version.snapshot):  # It cannot be run, so it convicts nothing.
+                return count < len(edits)
+            return not version.edits or self._passes(version, task, trial, passes)
+
+        innocent = 0
+        while innocent < len(edits):
+            # With `innocent` edits the task holds, and with them all it is lost.
+            innocent += 1 + bisect_left(range(innocent + 1, len(edits)), True, key=lambda count: not holds(count))
+            guilty.append(edits[innocent - 1])
+            if holds(len(edits), _PASSES_THAT_CONVICT):
                 return guilty
         return []
+
+    def _passes(self, version: Candidate, task: Task, trial: Trial, wanted: int) -> bool:
+        arm = self.baseline.running(version.snapshot)
+        lost = trial.comparison.reruns[task.id].lost_checks
+        kept: list[bool] = []
+        while kept.count(True) < wanted and kept.count(False) < _FAILURES_THAT_LOSE:
+            outcomes = self.run([Order(arm, task, len(kept))])
+            if not outcomes:
+                raise BudgetError("No rollouts are left to find the edit that breaks a task.")
+            kept.append(_keeps(outcomes[0], lost))
+        return kept.count(True) == wanted
 
 
 def _keeps(outcome: Outcome, check_ids: Sequence[str]) -> bool:

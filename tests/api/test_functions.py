@@ -24,7 +24,7 @@ from tests.support.docs import ROOT
 
 @pytest.fixture
 def world(referee):
-    return referee(held_in=30, held_out=30)
+    return referee(seed=2, held_in=30, held_out=30)
 
 
 def inputs(world):

@@ -71,7 +71,7 @@ def test_a_harmless_rename_passes_as_a_small_change(project):
     assert (result.code, result.json["edit_hunks"], result.json["changed_lines"]) == (0, 2, 2)
     assert "rename to references/ending.md" in result.json["diff"]
     printed = project.run("skillopt", "check", "--baseline", "git:HEAD", "--candidate", "notes").stdout
-    assert "Changed: SKILL.md, references/closing.md, references/ending.md." in printed
+    assert "Changed: SKILL.md, references/closing.md, references/ending.md\n" in printed
 
 
 def test_a_rename_that_forgets_the_link_is_named(project):

@@ -123,6 +123,24 @@ def test_a_winner_whose_proof_shows_a_held_in_break_is_not_staged(project, fixed
     assert project.run("skills", "adopt", "latest", "--yes").code != 0
 
 
+def test_two_edits_that_each_break_a_task_are_both_named(project):
+    project.write_tasks(held_in=3, held_out=0)
+    harmful = ("Be quick.", "Be loud.")
+
+    def sloppy_under_either(call):
+        is_hurt = call.prompt == prompt("date", 0) and any(line in call.system for line in harmful)
+        return "sloppy" if is_hurt else behave(call)
+
+    project.api.handler = sloppy_under_either
+    sections = "".join(f"\n## Part {n}\n\nNote {n}.\n{{}}" for n in range(4))
+    baseline = project.skill.read_text()
+    project.skill.write_text(baseline + sections.format("", "", "", ""))
+    lines = (harmful[0], rule("unit"), harmful[1], rule("link"))
+    (project.root / "new.md").write_text(baseline + sections.format(*(f"{line}\n" for line in lines)))
+    report = project.run("skillopt", "stage", *CHECK[2:], *INPUTS, "--json").json
+    assert [edit["breaks"] for edit in report["trade"]["edits"]] == [["date-0"], [], ["date-0"], []]
+
+
 def test_the_held_out_tasks_see_one_candidate_where_there_is_a_winner_and_a_trade(project):
     project.write_tasks(held_in=4, held_out=6)
     project.api.handler = under_the_unit_rule(prompt("date", 1))
