@@ -3,10 +3,12 @@
 import os
 import signal
 import threading
+import time
 from contextlib import suppress
 
 from superqode_opt.core.progress import LINK_VARIABLE, Progress
 
+_SECONDS_TO_STOP = 10
 _descriptor: int | None = None
 
 
@@ -35,4 +37,6 @@ def _interrupt_on_hang_up(descriptor: int) -> None:
     """The TUI hangs up to cancel, and the system does it for a TUI that was killed: no run goes on spending unseen."""
     with suppress(ConnectionError):
         os.read(descriptor, 1)
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    while True:  # Python misses a signal that comes just as the main thread starts to wait.
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        time.sleep(_SECONDS_TO_STOP)
