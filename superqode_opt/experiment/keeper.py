@@ -48,7 +48,7 @@ _log = logging.getLogger(__name__)
 
 def bill_subject(runner: Runner, task: Task) -> str:
     """A task costs much the same under any version of a skill."""
-    return digest(runner.fingerprint, task.id, task.prompt)
+    return digest(runner.price_key, task.id, task.prompt)
 
 
 class Keeper:

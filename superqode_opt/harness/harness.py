@@ -217,6 +217,12 @@ class Harness(Runner):
         of_rollouts = digest(*parts, *self.traits)
         return digest(of_rollouts, self.judge.fingerprint) if self.judge else of_rollouts
 
+    @property
+    def price_key(self) -> str:
+        """The files of a workspace change with every commit, and the price of a task does not."""
+        models = (part.fingerprint if part else "" for part in (self.runtime, self.judge, self.player))
+        return digest(self.kind, repr(self.steps), str(self.workspaces is None), *models)
+
     @cached_property
     def _of_the_agent(self) -> list[str]:
         return [self.kind, *(part.fingerprint if part else "" for part in (self.runtime, self.workspaces))]

@@ -160,6 +160,11 @@ class Runner(ABC):
         """Both steps at once, with nothing kept."""
         return self.grade(snapshot, task, self.roll_out(snapshot, task))
 
+    @property
+    def price_key(self) -> str:
+        """Changes with what makes a task's earlier bills no guide to its next."""
+        return self.fingerprint
+
     def rollout_key(self, snapshot: Snapshot, task: Task) -> str:
         """Changes with all that can change a rollout, and not with what only grades it."""
         return digest(self.fingerprint, snapshot.digest, task_fingerprint(task))
