@@ -227,3 +227,7 @@ def test_drafts_survive_a_file_that_is_broken_meanwhile(draft, project, api):
 
     assert (result.code, (project / "t.yaml").read_text()) == (1, "tasks: [")
     assert [task.id for task in load_tasks(project / result.json["output"]).tasks] == ["vt-100"]
+
+
+def test_a_few_drafts_are_all_held_in(draft):
+    assert [draft("--count", count).json["held_out"] for count in (5, 15)] == [0, 4]

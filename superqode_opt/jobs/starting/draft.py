@@ -54,7 +54,7 @@ from superqode_opt.tasks.drafts import FILE_CHECKS, REPLY_CHECKS, STUB_CHECKS, D
 from superqode_opt.tasks.exporting import as_entries
 from superqode_opt.tasks.formats import MAX_BYTES, section, too_many_tasks
 from superqode_opt.tasks.loading import TaskBuilder, load_tasks
-from superqode_opt.tasks.schema import MAX_TASKS, TaskEntry, hashed_split, task_file_entry
+from superqode_opt.tasks.schema import MAX_TASKS, MIN_TASKS_TO_SPLIT, TaskEntry, hashed_split, task_file_entry
 from superqode_opt.tasks.task import Task, TaskFile, is_placeholder
 from superqode_opt.views.blocks import NOTHING_RAN, Action, Block, Blocks, Fields, Heading, Items, Notice, Text
 from superqode_opt.views.wording import spent
@@ -105,6 +105,13 @@ class DraftPlan:
             raise InputError(f"Skill {self.skill.name} has no untested passage. Leave --untested out to draft others.")
         if options.untested and self.existing and not coverage_path(self.skill, options.root).is_file():
             self.warnings.append("`skills coverage` has not run, so a passage is untested unless a check states it.")
+
+    def share_to_hold_out(self, added: int) -> float:
+        """Of a few tasks none is held out: they could prove nothing, and their failures would teach no search."""
+        is_split = any(task.split == "held-out" for task in self.existing)
+        if is_split or len(self.existing) + added >= MIN_TASKS_TO_SPLIT:
+            return self.heldout_fraction
+        return 0.0
 
     def _read_output(self) -> None:
         """Finds out now, before anything is paid for, whether the drafts could be added to this file."""
@@ -372,7 +379,7 @@ def draft_from(
             errors.append(str(error) or STOPPED)
     if not drafts.kept and not errors:
         errors.append(f"{plan.model} drafted no sound task. Give --reflection-lm a stronger model, or an agent CLI.")
-    entries = drafts.entries(None if plan.splits_by_hash else plan.heldout_fraction)
+    entries = drafts.entries(None if plan.splits_by_hash else plan.share_to_hold_out(len(drafts.kept)))
     if entries:
         plan.add(entries, errors)
     splits = [entry.get("split") or hashed_split(entry["id"], plan.heldout_fraction) for entry in entries]
