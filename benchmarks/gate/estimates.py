@@ -19,6 +19,7 @@ from superqode_opt.core.settings import from_keywords
 from superqode_opt.core.transcript import Transcript
 from superqode_opt.core.usage import Usage
 from superqode_opt.experiment.budget import default_cap
+from superqode_opt.experiment.plan import with_a_proof
 from superqode_opt.jobs.table import JOBS, load
 from superqode_opt.models.base import Model, Request
 from superqode_opt.models.prices import quote_agent_rollout
@@ -47,6 +48,11 @@ class Billed(NamedTuple):
         """A run that expects nothing more after its first pass says nothing, so its estimate is that pass."""
         estimate = self.restated.expected_cost if self.restated else sum(self.costs[: self.first_pass])
         return _within((estimate or 0.0) / sum(self.costs))
+
+    @property
+    def is_under_the_higher_figure(self) -> bool:
+        """That is the one for a run with something to prove."""
+        return len(self.costs) <= with_a_proof(self.restated or self.planned)
 
     @property
     def price_is_near(self) -> bool:
@@ -140,7 +146,7 @@ def tables(trials: int, seeds: str) -> Iterator[Table]:
 
     near = f"within a factor of {_FACTOR}"
     headings = ("command", "edit", "rollouts planned", "drawn", "bill", f"estimate {near}", f"price {near}")
-    table = Table(title, (*headings, "under the default cap"))
+    table = Table(title, (*headings, "under the higher figure", "under the default cap"))
 
     def add_row(command: str, edit: str, runs: Sequence[Billed]) -> float:
         planned = fmean(each.planned.expected_rollouts for each in runs)
@@ -149,6 +155,7 @@ def tables(trials: int, seeds: str) -> Iterator[Table]:
         shares = [
             fmean(each.is_near for each in runs),
             fmean(each.price_is_near for each in runs),
+            fmean(each.is_under_the_higher_figure for each in runs),
             fmean(each.stays_under_the_default_cap for each in runs),
         ]
         figures = (f"{planned:.0f}", f"{drawn:.0f}", f"${bill:.0f}", *(f"{share:.0%}" for share in shares))

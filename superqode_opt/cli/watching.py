@@ -125,6 +125,8 @@ class _TerminalMonitor(Monitor):
             warn(warning)
 
     def replanned(self, plan: Plan) -> None:
+        from superqode_opt.experiment.plan import with_a_proof
+
         figures = [f"{plan.expected_rollouts:,} rollouts"]
         if plan.expected_cost:
             figures.append(dollars(plan.expected_cost))
@@ -137,8 +139,8 @@ class _TerminalMonitor(Monitor):
         )
         if plan.max_cost is not None and (plan.expected_cost or 0.0) > plan.max_cost:
             text += f" That is past its cap of {dollars(plan.max_cost)}."
-        else:
-            text += " A result that is hard to tell from chance can take twice that."
+        elif (more := with_a_proof(plan)) > plan.expected_rollouts:
+            text += f" With a gain or a break to prove, it can take {plan.price_of(more)}."
         with self._without_the_bar():
             prose(text, err=True)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from superqode_opt.core.text import Scale, duration, format_score
+from superqode_opt.core.text import Scale, dollars, duration, format_score, plural
 
 LINK_VARIABLE = "SUPERQODE_OPT_LINK"
 """Names an inherited socket. A command sends its progress there, and stops when the other end hangs up."""
@@ -55,6 +55,12 @@ class Plan:
     """The user did not choose `max_cost`."""
     search_model: str | None = None
     """Where the search does not run on `model`."""
+
+    def price_of(self, rollouts: int) -> str:
+        price = plural(rollouts, "rollout")
+        if self.expected_cost:
+            price += f" (about {dollars(rollouts * self.expected_cost / self.expected_rollouts)})"
+        return price
 
     def document(self) -> dict[str, object]:
         """What `--json` prints where the plan is all that a command gives."""

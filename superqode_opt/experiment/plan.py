@@ -44,6 +44,7 @@ _PACE_OF_A_COMPARISON = 6
 """Times the square of the open tasks. One is mostly chance, and is soon cleared; several make a claim to prove."""
 _LONG_PROOF = 70
 """On few tasks a run may well draw so many more, though the plan expected fewer."""
+_USUAL_PROOF = 35
 _OPEN_TASKS_FOR_A_WINNER = 4
 """With fewer, a search often finds no candidate that is worth a pass over all the tasks."""
 _ROLLOUTS_PER_PROPOSAL = 5
@@ -201,6 +202,11 @@ def revised(design: Design, budget: Budget, seen: Sequence[Outcome], *, every_ta
     )
 
 
+def with_a_proof(plan: Plan) -> int:
+    """The rollouts of a revised plan if a lead turns out to be real. One sample cannot tell that from chance."""
+    return min(plan.most_rollouts, plan.expected_rollouts + max(plan.expected_rollouts, _USUAL_PROOF))
+
+
 def _is_open(outcomes: Sequence[Outcome], budget: Budget) -> bool:
     if len(outcomes) == 1 or budget.left("search"):
         return not all(outcome.passed for outcome in outcomes)
@@ -282,7 +288,9 @@ def design_search(
         servers = tuple(dict.fromkeys((*design.plan.servers, *other.plan.servers)))
         design = replace(design, arms=[baseline, search_on])
         design = design.showing(*other.plan.warnings, servers=servers, search_model=search_on.model)
-        if helping is not None and design.rate.cost is not None and other.rate.cost is not None:
+        if design.rate.cost is not None and other.rate.cost is None:
+            design = design.showing(f"{search_on.model} has no known price, so what is spent leaves its rollouts out.")
+        elif helping is not None and design.rate.cost is not None and other.rate.cost is not None:
             helping -= (second_baseline + searched) * (design.rate.cost - other.rate.cost)
     design = design.helped(helping)
     return design.showing(*_search_warnings(design, searching, options, for_a_gain=for_a_gain))
@@ -336,7 +344,8 @@ def _require_room(needed: int, what: str, rate: Rate, proposal: float, options: 
     least = in_cents(money_for(needed, rate.cost) + proposal)
     if options.firm_cap < money_for(needed, rate.cost) + proposal:
         given = Decimal(str(options.firm_cap)).normalize()
-        raise InputError(f"--max-cost {given:f} is too small for {what}. The least is {least:.2f}.")
+        guess = "" if rate.dearest else " That rests on a guessed price, which one `harness eval` would settle."
+        raise InputError(f"--max-cost {given:f} is too small for {what}. The least is {least:.2f}.{guess}")
 
 
 def _rate_of(work: Work, options: RunOptions) -> Rate:

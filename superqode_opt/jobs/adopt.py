@@ -114,8 +114,10 @@ def roll_back_skill(options: RollbackOptions, monitor: Monitor) -> Adopted:
 def _require_a_change(record: RunRecord, *, force: bool, trading: bool) -> None:
     """Unless forced, it must be one that the run does not speak against."""
     trade = " Add --allow-regressions to take its trade." if record.trade_skill_path and not trading else ""
+    if trade and not record.edits:
+        raise InputError(f"Run {record.name} has only a change that did not pass the gate.{trade}")
     if not record.edits or record.live_path is None:
-        problem = "has no live file to replace." if record.edits else f"staged no change. {record.summary}{trade}"
+        problem = "has no live file to replace." if record.edits else f"staged no change. {record.summary}"
         raise InputError(f"Run {record.name} {problem}")
     anyway = "Use --force to adopt it all the same."
     if force:

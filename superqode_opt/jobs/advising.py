@@ -12,7 +12,9 @@ from superqode_opt.runs.adoption import live_file
 from superqode_opt.runs.record import NextJob, RunRecord
 from superqode_opt.runs.resuming import resume_command
 from superqode_opt.runs.run import Run
+from superqode_opt.skill.candidate import Candidate
 from superqode_opt.skill.description import Description
+from superqode_opt.skill.passages import Outline
 from superqode_opt.skill.skill import Skill
 from superqode_opt.views import wording
 from superqode_opt.views.advice import NOTHING_TESTED, GoingOn, advise, saved, untested_in, with_causes
@@ -145,11 +147,24 @@ def _notes(run: Run, record: RunRecord) -> Iterator[str]:
             f"{plural(gate.earlier_runs, 'earlier run')} used the same held-out tasks, or most of them. "
             "Picking the best of several runs by them overstates the gain."
         )
+    if gate.task_count and not gate.ran and record.searched and job.objective.seeks_gain:
+        yield (
+            f"It did not run your {plural(gate.task_count, 'held-out task')}, since those only test a winner. If one "
+            "fails today, give it `split: held-in`, so that the search can learn from it."
+        )
+    if record.passages and run.winner:
+        yield from _files_left_unread(run.winner.candidate)
     if flags := {path: flag for path in run.shortlist.asked_for if (flag := job.artifact.flag_to_edit(path))}:
         yield f"The proposer wanted to edit {listing(list(flags))}. To allow that, add {' '.join(flags.values())}."
     cuts_untested = any(row.status == "untested" and row.fate == "cut" for row in record.passages)
     if record.verdict == "regressed" and cuts_untested:
         yield "A task may need a passage that no held-in task does. Leave --cut-untested out, or hold that task in."
+
+
+def _files_left_unread(candidate: Candidate) -> Iterator[str]:
+    still_read = Outline(candidate.snapshot).files
+    if unread := [path for path in Outline(candidate.baseline).files if path not in still_read]:
+        yield f"Nothing points to {listing(unread)} any more, so all that it says is lost to the agent."
 
 
 def note_on(ruling: Ruling) -> str:

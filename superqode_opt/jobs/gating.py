@@ -61,7 +61,7 @@ def gate_one_skill(
     monitor.planned(planned.plan)
     report = replace(report, plan=planned.plan, tasks_file=str(project.task_file.path))
     if not options.live:
-        return _with_size(report, matches[0])
+        return _with_cuts(_with_size(report, matches[0]), matches[0])
 
     measured = planned.run(monitor)
     live = candidate if options.baseline.startswith(git.PREFIX) else baseline
@@ -119,7 +119,7 @@ def _again(options: CheckOptions, **instead: object) -> str:
 
 
 def _with_size(report: CheckReport, match: Match, comparison: Comparison | None = None) -> CheckReport:
-    """With the tokens as this harness takes them, and a warning of what the change drops unnoticed."""
+    """With the tokens as this harness takes them."""
     harness = match.candidate.runner
     if report.trigger_sets or not isinstance(harness, Harness):
         return report
@@ -130,8 +130,15 @@ def _with_size(report: CheckReport, match: Match, comparison: Comparison | None 
         tokens_before=harness.token_count.of(old),
         tokens_after=harness.token_count.of(new),
         tokens_counted=wording.counted(harness.token_count, comparison),
-        warnings=(*report.warnings, *wording.dropped_untested(untested_cuts(old, new, match.question.tasks))),
     )
+
+
+def _with_cuts(report: CheckReport, match: Match) -> CheckReport:
+    """With a warning of what the change drops unnoticed."""
+    if report.trigger_sets:
+        return report
+    cuts = untested_cuts(match.baseline.snapshot, match.candidate.snapshot, match.question.tasks)
+    return replace(report, warnings=(*report.warnings, *wording.dropped_untested(cuts, report.main_file)))
 
 
 def with_result(
@@ -148,6 +155,8 @@ def with_result(
     comparison = decision.comparison
     held_in, held_out = split_totals(comparison, match.question.tasks, decision.on_new_tasks)
     report = _with_size(report, match, comparison if comparison.whole else None)
+    if not comparison.broken:  # A task that breaks has noticed.
+        report = _with_cuts(report, match)
 
     if trial.verdict == "not checked":
         summary = NOTHING_TESTED

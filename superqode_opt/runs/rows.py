@@ -198,7 +198,7 @@ def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, .
         before = _NOT_RUN
         old = new = None
         if task.id in comparison.baseline.samples:
-            old, new = _clearest_pair(comparison.baseline.samples[task.id], comparison.candidate.samples[task.id])
+            old, new = _samples_to_show(comparison, task.id)
             before = Side.of(comparison.baseline, task.id, old, new)
         after = Side.of(comparison.candidate, task.id, new, old)
         passes = comparison.candidate.status(task.id) == "passed"
@@ -210,6 +210,14 @@ def task_rows(comparison: Comparison, tasks: Sequence[Task]) -> tuple[TaskRow, .
         preference = Preferred.of(comparison.preferences.get(task.id, ()))
         rows.append(TaskRow(task.id, task.split, prompt, change, before, after, checks, reruns, task.model, preference))
     return tuple(rows)
+
+
+def _samples_to_show(comparison: Comparison, task_id: str) -> tuple[Outcome | None, Outcome | None]:
+    """A re-run that ended in an error is in no scorecard, and it is why the task is not measured."""
+    if task_id in comparison.failures:
+        side, error = comparison.failures[task_id]
+        return (error, None) if side == "baseline" else (None, error)
+    return _clearest_pair(comparison.baseline.samples[task_id], comparison.candidate.samples[task_id])
 
 
 def _check_rows(comparison: Comparison, task: Task, ids: Sequence[str]) -> tuple[CheckRow, ...]:

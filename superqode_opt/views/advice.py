@@ -40,14 +40,8 @@ class GoingOn:
     def doubled(confirm_rollouts: int) -> int:
         return max(2 * confirm_rollouts, 100)
 
-    def price_of(self, rollouts: int) -> str:
-        price = plural(rollouts, "rollout")
-        if self.plan.expected_cost:
-            price += f" (about {dollars(rollouts * self.plan.expected_cost / self.plan.expected_rollouts)})"
-        return price
-
     def by_sampling(self, reason: str) -> Advised:
-        return f"{reason} Going on takes at most {self.price_of(self.most_rollouts)}.", self.further
+        return f"{reason} Going on takes at most {self.plan.price_of(self.most_rollouts)}.", self.further
 
     def by_drafting(self, reason: str, *flags: str) -> Advised:
         return reason, self.draft and " ".join((self.draft, *flags))
@@ -141,7 +135,7 @@ def _why_measure(decision: Decision, held_out: Totals | None, going_on: GoingOn)
         more = wording.more_tasks_needed(held_out) or len(decision.gain.baseline.samples)
         return going_on.by_drafting(
             f"It looks better, but only more tasks can settle that: about {more:,} more with `split: held-out`, "
-            f"which adds {going_on.price_of(2 * more)} to a run."
+            f"which adds {going_on.plan.price_of(2 * more)} to a run."
         )
     question = "whether that is more than chance"
     if comparison.unsettled and not comparison.broken:
@@ -258,7 +252,7 @@ def untested_in(witness: Witness, skill: str, main: str = "SKILL.md") -> tuple[U
 
 
 def without_tasks(skill: str, parts: Sequence[str], main: str) -> Untested:
-    reason = f"The skill has no tasks. Write some with `{command_line('tasks', 'draft', skill)}`."
+    reason = f"The skill has no tasks. Start them with `{command_line('init', skill)}`."
     return Untested(skill, _names(parts, main), reason)
 
 

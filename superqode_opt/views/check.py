@@ -27,6 +27,7 @@ _ADVICE = {
     "keep": "keep the old version",
 }
 _LET_THROUGH = Text("To let an untested change through, add --allow-untested.")
+_GO_ON = Text("After an outage, run this command again. It goes on, and pays for no finished rollout twice.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -223,6 +224,8 @@ def _gate(report: CheckReport, title: str) -> Blocks:
     if report.advice and report.verdict and not is_untested:
         yield tasks.gain(report)
     yield from tasks.harm(report.tasks, 10)
+    if _has_errors(report):
+        yield _GO_ON
     yield from tasks.excused(report.tasks)
     if report.advice == "measure" and report.advice_command:
         yield measuring(report.advice_command)
@@ -256,6 +259,8 @@ def changes_view(report: ChangesReport) -> Blocks:
             yield Heading(result.title)
             yield from list(tasks.harm(result.tasks)) or [Text(" ".join(result.errors), tone="bad")]
             yield _changed_files(result)
+    if any(map(_has_errors, report.results)):
+        yield _GO_ON
     if report.result == "not checked":
         yield _LET_THROUGH
     if report.exit_code == 1 and all(result.ok for result in report.results):
@@ -298,6 +303,10 @@ def _notes(report: ChangesReport) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
+def _has_errors(report: CheckReport) -> bool:
+    return any(task.change == "error" for task in report.tasks)
+
+
 def _row(report: CheckReport) -> list[str]:
     result = report.result
     is_worse = any(totals and totals.worse for totals in (report.held_in, report.held_out))
@@ -307,8 +316,10 @@ def _row(report: CheckReport) -> list[str]:
         result = "planned" if report.model else "no tasks"
 
     before = after = ""
-    if measured := [task for task in report.tasks if task.change != "error"]:
-        after = f"{fmean(task.after.pass_rate for task in measured):.0%}"
-        if all(task.before.samples for task in measured):  # The old version runs only where the new one fails.
-            before = f"{fmean(task.before.pass_rate for task in measured):.0%}"
+    # Re-runs go to the tasks that fail, so those are the ones that an outage leaves out of a score.
+    if report.tasks and not _has_errors(report):
+        after = f"{fmean(task.after.pass_rate for task in report.tasks):.0%}"
+        before = "not needed"  # The old version runs only where the new one fails.
+        if all(task.before.samples for task in report.tasks):
+            before = f"{fmean(task.before.pass_rate for task in report.tasks):.0%}"
     return [report.subject, report.model or "", result, before, after, listing(report.regressions, 5)]

@@ -7,7 +7,7 @@ from superqode_opt.core.progress import Plan
 from superqode_opt.core.text import listing, one_line, plural
 from superqode_opt.core.usage import Usage
 from superqode_opt.views.blocks import NOTHING_RAN, Action, Blocks, Heading, Items, Notice, Table, Text
-from superqode_opt.views.wording import not_measured
+from superqode_opt.views.wording import not_measured, spent
 
 _MATRIX_SKILLS = 24
 _LISTED_PAIRS = 10
@@ -187,3 +187,4 @@ def _choices(report: TriggersReport) -> Blocks:
         yield Text(f"A model wrote these trigger sets. Read them: {listing(report.drafted)}.")
     if report.next_command:
         yield Action("To tune the worst of them together", report.next_command)
+    yield spent(plural(report.total_rollouts, "rollout"), report.usage, report.plan)

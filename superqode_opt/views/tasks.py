@@ -109,7 +109,7 @@ def _why_it_failed(row: TaskRow, side: Side) -> str:
             continue
         statement = statements.get(check.id)
         if statement and not check.unsure:
-            reasons.append(f'it fails the check "{one_line(statement, 200)}" {check.detail}'.strip().rstrip("."))
+            reasons.append(f'it fails the check "{one_line(statement, 200)}". {check.detail}'.strip().rstrip("."))
         else:
             reasons.append(check.reason)
     if not reasons and len(row.checks) > 1 and lost:

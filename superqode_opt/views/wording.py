@@ -210,10 +210,10 @@ def nothing_to_cut(run: "RunRecord") -> str:
     return line
 
 
-def dropped_untested(passages: Sequence["Passage"]) -> tuple[str, ...]:
+def dropped_untested(passages: Sequence["Passage"], main: str = SKILL_FILE) -> tuple[str, ...]:
     """A warning, if there are any."""
     if not passages:
         return ()
-    named = [f'"{one_line(each.text, 80)}" ({each.file or SKILL_FILE}:{each.start + 1})' for each in passages]
+    named = [f'"{one_line(each.text, 80)}" ({each.file or main}:{each.start + 1})' for each in passages]
     dropped = f"The change drops {plural(len(named), 'passage')} that no task's check states"
     return (f"{dropped}, so what is lost may go unnoticed: {listing(named, 5)}.",)

@@ -170,3 +170,35 @@ def test_a_skill_that_takes_another_name_in_place_still_meets_its_old_tasks(libr
     library.commit()
     library.write(".agents/skills/a/SKILL.md", "---\nname: easy\ndescription: For a.\n---\nHelp.\n")
     assert library.changed("--live").code == 2
+
+
+def test_an_outage_in_the_reruns_is_named_and_gives_no_score(library, short_pauses):
+    library.tested("a", count=1)
+    library.commit()
+    library.rules("a", "Say b.\n")
+    library.api.handler = lambda call: failure(503) if len(library.api.calls) > 2 else library.answer(call)
+    result = library.changed("--live", "--max-workers", 1)
+    assert result.code == 1 and "503" in result.stdout
+    assert "%" not in result.stdout and "run this command again" in result.stdout
+    library.api.handler = library.answer
+    assert library.changed("--live").code == 2
+
+
+def test_a_break_is_not_called_unnoticed(library):
+    library.tested("a")
+    library.rules("a", "Say a.\n\nNever guess a name.\n")
+    library.commit()
+    library.rules("a", "Say a.\n")
+    assert "may go unnoticed" in library.changed("--live", "--json").json["results"][0]["warnings"][0]
+    library.rules("a", "Never guess a name.\n")
+    assert library.changed("--live", "--json").json["results"][0]["warnings"] == []
+
+
+def test_bills_outlast_a_change_of_the_workspace(library):
+    library.tested("a")
+    priced = {"primary": "openai/old", "config": {"price": {"input": 1.0, "output": 4.0}}}
+    library.harness("a", flavor="coding", model_policy=priced)
+    library.commit()
+    library.run("harness", "eval", "--skill", "a", "--live")
+    library.rules("a", "Say a. Kindly.\n")
+    assert library.changed("--json").json["plan"]["measured"]

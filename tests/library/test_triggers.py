@@ -60,6 +60,7 @@ def test_a_skill_with_no_queries_gets_drafts_with_near_misses(colliding):
     colliding.proposals.append({"tasks": drafts})
     assert colliding.run(*LIVE, "--count", 0, "--json").json["without_queries"] == ["gamma"]
     report = colliding.run(*LIVE, "--count", 2, "--json").json
+    assert report["plan"]["held_in"] + report["plan"]["held_out"] == report["total_rollouts"]
     assert report["drafted"] == ["tasks/gamma-triggers.yaml"]
     assert {"wanted": None, "loaded": "gamma", "queries": ["geese feather pillow"], "rollouts": 1} in report[
         "false_loads"
@@ -67,6 +68,7 @@ def test_a_skill_with_no_queries_gets_drafts_with_near_misses(colliding):
     (asked,) = (call.prompt for call in colliding.api.calls if not offered(call))
     assert "beta (For bees.)" in asked
     assert colliding.run(*LIVE, "--json").json["drafted"] == []
+    assert f"Spent: {report['total_rollouts']} rollouts" in colliding.run(*LIVE).stdout
 
 
 def test_inits_harness_takes_a_trigger_set_as_it_is(colliding):

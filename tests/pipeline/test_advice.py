@@ -228,3 +228,9 @@ def test_a_given_candidate_is_staged_whole_though_one_edit_does_nothing(project)
     (project.root / "new.md").write_text(text)
     report = project.run("skillopt", "stage", *CHECK[2:], *INPUTS, "--json").json
     assert (len(report["edits"]), Path(report["staged_skill_path"]).read_text()) == (2, text)
+
+
+def test_a_keep_says_that_the_held_out_tasks_did_not_run(project):
+    project.api.handler = lambda call: "well done"
+    report = project.optimize().json
+    assert report["advice"] == "keep" and any("did not run your 9 held-out tasks" in note for note in report["notes"])

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
@@ -122,3 +123,22 @@ def test_a_cap_that_cannot_pay_for_a_search_says_so_with_the_cap_that_can(projec
     assert stopped.code == 1 and "cannot pay for a search" in stopped.stderr and project.rollouts == 6
     report = project.follow(stopped.stderr).json
     assert report["advice"] == "adopt" and report["spend"]["cost"] == pytest.approx(model.cost)
+
+
+def test_the_second_estimate_says_what_a_proof_would_take(project):
+    billed = Billed(project, written=2_000)
+    project.write_tasks(held_in=1, held_out=0)
+    project.skill.write_text(f"{project.skill.read_text()}{rule('link')}\n")
+    run = project.optimize(*OWN_MODEL, "--max-cost", "none")
+    rollouts, dollars = re.search(
+        r"it can take (\d+) rollouts \(about \$([\d.]+)", " ".join(run.stderr.split())
+    ).groups()
+    assert run.json["advice"] == "adopt"
+    assert run.json["total_rollouts"] <= int(rollouts) and billed.cost <= float(dollars)
+
+
+def test_a_search_model_without_a_price_is_named(project):
+    Billed(project)
+    files = ("style/SKILL.md", "--tasks", "tasks.json", "--harness", "harness.yaml")
+    plan = project.run("skills", "optimize", *files, "--search-model", "unheard-of", "--json").json["plan"]
+    assert any("unheard-of has no known price" in warning for warning in plan["warnings"])

@@ -203,3 +203,12 @@ def test_a_repeat_that_an_unsteady_task_may_need_is_not_cut(project, seed):
     project.api.handler = tipped
     report = project.shrink("--json", "--max-workers", 1).json
     assert report["passages"][2]["status"] != "redundant"
+
+
+def test_a_reference_whose_pointer_is_cut_is_named(project):
+    (project.folder / "references").mkdir()
+    (project.folder / "references/storing.md").write_text("- Keep figs cool.\n")
+    project.tasks(["APPLE"] * 6)
+    project.skill("- Say APPLE.\n- For figs, see [storing](references/storing.md).\n")
+    notes = project.shrink("--cut-untested", "--edit", "references/*.md", "--json").json["notes"]
+    assert any(note.startswith("Nothing points to references/storing.md") for note in notes)

@@ -52,7 +52,7 @@ def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
         return _with_page(report, options.output)
 
     # Drafts are planned as queries of a description's length.
-    stand_ins = [Task("", skill.description, (SkillChosen(skill.name),)) for skill in undrafted] * options.count
+    stand_ins = [Task("", skill.description, (SkillChosen(skill.name),)) for skill in [*undrafted] * options.count]
     project = _project(options, [*owners, *library], [*queries.tasks, *stand_ins])
     warnings = [*queries.warnings, *(warning for skill in owners for warning in skill.warnings)]
     if undrafted:
