@@ -263,8 +263,17 @@ def figures(record: RunRecord) -> Blocks:
 
 def _spent(run: RunRecord, work: str) -> Text:
     spend = run.spend
-    usage = replace(spend.tasks + spend.proposer + spend.judge, cost=spend.cost)
-    return wording.spent(work, usage, seconds=spend.seconds, reused=spend.cached_rollouts, cut_off=spend.cut_off)
+    usage = spend.tasks + spend.proposer + spend.judge
+    if spend.cost is not None:
+        usage = replace(usage, cost=spend.cost)
+    return wording.spent(
+        work,
+        usage,
+        partly_priced=spend.cost is None,
+        seconds=spend.seconds,
+        reused=spend.cached_rollouts,
+        cut_off=spend.cut_off,
+    )
 
 
 def _why_it_stopped(run: RunRecord) -> str:

@@ -152,6 +152,7 @@ def spent(
     usage: Usage,
     plan: "Plan | None" = None,
     *,
+    partly_priced: bool = False,
     seconds: float | None = None,
     reused: int = 0,
     cut_off: int = 0,
@@ -161,7 +162,7 @@ def spent(
     if usage.cached_tokens:
         line += f" ({usage.cached_tokens:,} from the prompt cache)"
     line += f", {dollars(usage.cost)}"
-    if usage.cost and plan and plan.expected_cost is None:
+    if usage.cost and (partly_priced or (plan and plan.expected_cost is None)):
         line += " for the calls that have a known price"
     if usage.cost is not None and usage.cache_saving > 0:
         line += f" (caching saved {dollars(usage.cache_saving)})"

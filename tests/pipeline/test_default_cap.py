@@ -8,6 +8,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -142,3 +143,11 @@ def test_a_search_model_without_a_price_is_named(project):
     files = ("style/SKILL.md", "--tasks", "tasks.json", "--harness", "harness.yaml")
     plan = project.run("skills", "optimize", *files, "--search-model", "unheard-of", "--json").json["plan"]
     assert any("unheard-of has no known price" in warning for warning in plan["warnings"])
+
+
+def test_a_proposer_without_a_price_hides_no_known_cost(project):
+    project.write_spec(price=PRICE)
+    project.optimize()
+    report = project.run("skills", "review", "latest", "--json").json
+    assert report["spend"]["cost"] is None
+    assert "for the calls that have a known price" in Path(report["report_md_path"]).read_text()
