@@ -305,9 +305,9 @@ def _search_warnings(design: Design, searching: int, options: RunOptions, *, for
         warnings.append("--max-cost may not stretch to the whole search. It stops in time to test what it found.")
     if for_a_gain and plan.held_out < FEWEST_TASKS_FOR_A_GAIN:
         warnings.append(
-            f"With {plural(plan.held_out, 'task')} held out, no gain can be shown on new tasks, only on those that "
-            f"the edits are based on. To show one, give `split: held-out` to at least {FEWEST_TASKS_FOR_A_GAIN} "
-            f"tasks, and better to {ENOUGH_HELD_OUT}."
+            "Too few tasks are kept from the search, so no gain can be shown on new tasks, only on those that the "
+            f"edits are based on. That takes {FEWEST_TASKS_FOR_A_GAIN} tasks with `split: held-out` in the task file, "
+            f"and {ENOUGH_HELD_OUT} are better."
         )
     return warnings
 

@@ -149,8 +149,8 @@ def _notes(run: Run, record: RunRecord) -> Iterator[str]:
         )
     if gate.task_count and not gate.ran and record.searched and job.objective.seeks_gain:
         yield (
-            f"It did not run your {plural(gate.task_count, 'held-out task')}, since those only test a winner. If one "
-            "fails today, give it `split: held-in`, so that the search can learn from it."
+            f"It did not run your {plural(gate.task_count, 'held-out task')}, which only test a change. If `harness "
+            "eval` shows one to fail, give it `split: held-in`, so that an edit can be based on it."
         )
     if record.passages and run.winner:
         yield from _files_left_unread(run.winner.candidate)

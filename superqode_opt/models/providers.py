@@ -221,7 +221,7 @@ def describe_server(model: Model) -> str | None:
         return None
     host = urlsplit(url).netloc
     if not is_trusted(model):
-        return f"{host}, with no key, since the harness names it"
+        return f"{host}, with no key, since only the harness file names that address"
     server = SERVERS[model.provider]
     key = next(filter(first_variable, server.key_variables), server.without_a_key or "no key")
     in_headers = [variable for _, value in model.headers for variable in _VARIABLE.findall(value)]

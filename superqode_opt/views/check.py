@@ -213,7 +213,10 @@ def _gate(report: CheckReport, title: str) -> Blocks:
     from superqode_opt.views.advice import measuring
 
     is_untested = report.verdict == "not checked"
-    yield Heading(f"{title}: {report.result}", tone_of(report.result))
+    heading = f"{title}: {report.result}"
+    if report.result == "passed" and not report.regressions:  # Alone, the word reads as "its tasks pass".
+        heading += ", since the change breaks nothing"
+    yield Heading(heading, tone_of(report.result))
     yield _advice(report)
     for untested in report.untested:
         yield Text(untested.summary, tone="bad")

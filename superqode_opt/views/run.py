@@ -178,7 +178,7 @@ def advice(record: RunRecord, step: NextStep) -> Blocks:
     elif run.passages:
         yield Text(record.summary)
     elif run.held_in:
-        today = f"It passes {run.held_in.baseline_score:.0%} of {plural(run.held_in.tasks, 'task')}."
+        today = f"Today {run.skill_name} passes {run.held_in.baseline_score:.0%} of {plural(run.held_in.tasks, 'task')}."
         yield Text(f"{today} {_why_it_stopped(run)} Your files are unchanged.")
 
 

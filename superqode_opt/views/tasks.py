@@ -210,7 +210,7 @@ def gain(result: RunRecord | CheckReport) -> Text:
 
     # Only the tasks that looked different were tried again, so only they have a test.
     if fresh and (in_checks := fresh.best_score - fresh.baseline_score):
-        line += f". On just the {fresh.tasks:,} tried again to confirm that, the checks passed moved by"
+        line += f". To confirm that, {fresh.tasks:,} ran again, and on those alone the share of checks passed moved by"
         return _gain(line, in_checks, fresh.gain_interval)
     if not size and totals.preference:
         return _preferred(totals.preference)

@@ -42,7 +42,7 @@ def test_a_401_from_a_specs_server_names_the_variable_that_then_mends_it(api, ev
     mended = evaluate("openai-compatible")
     assert mended.code == 0
     host = api.url.split("/")[2]
-    assert f"{host}, with no key, since the harness names it" in run.stdout
+    assert f"{host}, with no key, since only the harness file" in run.stdout
     assert f"{host}, with OPENAI_COMPATIBLE_API_KEY" in mended.stdout
 
 
