@@ -75,9 +75,14 @@ class Keeper:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if error is None and not self._met_an_outage and self._owner == _ANY_COMMAND:
-            self.store.disown(self._done_with)
+        if error is None and not self._met_an_outage:
+            self.let_go()
         self.store.close()
+
+    def let_go(self) -> None:
+        """The next command asks anew for what this one has used so far."""
+        if self._owner == _ANY_COMMAND:
+            self.store.disown(self._done_with)
 
     def note_outage(self) -> None:
         """The command rides it out, but has not finished."""

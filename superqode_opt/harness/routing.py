@@ -48,8 +48,8 @@ def choose_model(spec: Spec, agent: Agent, options: HarnessOptions) -> Model:
                 model = parse_model(model.name, earlier)
             return _with_spec_settings(model, policy, policy.primary or agent.model)
     raise InputError(
-        f"Harness {spec.name} names no model. Give --model provider/model, set SUPERQODE_MODEL, "
-        "or add model_policy.primary to the spec."
+        f"Harness {spec.name} names no model. Give --model provider/model, or set SUPERQODE_MODEL. "
+        "`superqode-opt init SKILL --model provider/model` saves it in a spec, as model_policy.primary."
     )
 
 

@@ -216,4 +216,6 @@ def _next_jobs(run: Run, record: RunRecord) -> tuple[NextJob, ...]:
         jobs.insert(0, NextJob("review", review))
     else:
         jobs.insert(0 if objective.seeks_gain else len(jobs), harder)
+    if was_a_shrink and any(row.status == "untested" for row in record.passages):
+        jobs.insert(0, NextJob("untested", command_line("tasks", "draft", name, untested=True, **drafting)))
     return tuple(jobs)

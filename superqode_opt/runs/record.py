@@ -127,7 +127,7 @@ class Metadata:
 
 @dataclass(frozen=True, slots=True)
 class NextJob:
-    kind: Literal["review", "harder", "cost", "shrink"]
+    kind: Literal["review", "untested", "harder", "cost", "shrink"]
     command: str
 
 

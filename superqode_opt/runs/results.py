@@ -1,6 +1,6 @@
 """A comparison in totals, as it is stored and shown."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -185,6 +185,12 @@ class ScoreTotals:
         return self.name, f"{self.examples:,}", *map(str, (self.baseline, self.best, self.higher, self.lower))
 
 
+# Whether a load was wanted, and whether its check passed.
+_HIT = (True, True)
+_MISS = (True, False)
+_FALSE_LOAD = (False, False)
+
+
 @dataclass(frozen=True)
 class Triggering:
     """How well a skill is picked, counted in rollouts. An error is neither a load nor a miss."""
@@ -200,19 +206,25 @@ class Triggering:
     @classmethod
     def of(cls, card: Scorecard, tasks: Sequence[Task], skill: str | None) -> "Triggering | None":
         """None where no measured task asks about that skill."""
-        counts = Counter(
-            (check.expected, outcome.checks[index].passed)
-            for task in tasks
-            for index, check in enumerate(task.checks)
-            if skill and isinstance(check, SkillUsed) and same_skill(check.subject(skill) or "", skill)
-            for outcome in card.samples.get(task.id, ())
-            if outcome.status != "error"
-        )
-        hits = counts[True, True]
-        misses = counts[True, False]
-        false_loads = counts[False, False]
-        precision, recall = (hits / (hits + wrong) if hits + wrong else None for wrong in (false_loads, misses))
-        return cls(hits, misses, false_loads, precision, recall) if counts else None
+        counts: Counter[tuple[bool, bool]] = Counter()
+        # Re-runs go to the tasks that fail, so in a share each task counts once, however often it ran.
+        weights: defaultdict[tuple[bool, bool], float] = defaultdict(float)
+        for task in tasks:
+            measured = [outcome for outcome in card.samples.get(task.id, ()) if outcome.status != "error"]
+            for index, check in enumerate(task.checks):
+                if skill and isinstance(check, SkillUsed) and same_skill(check.subject(skill) or "", skill):
+                    for outcome in measured:
+                        kind = (check.expected, outcome.checks[index].passed)
+                        counts[kind] += 1
+                        weights[kind] += 1 / len(measured)
+        if not counts:
+            return None
+        hits = weights[_HIT]
+        loads = hits + weights[_FALSE_LOAD]
+        wanted = hits + weights[_MISS]
+        precision = round(hits / loads, 6) if loads else None
+        recall = round(hits / wanted, 6) if wanted else None
+        return cls(counts[_HIT], counts[_MISS], counts[_FALSE_LOAD], precision, recall)
 
     @property
     def summary(self) -> str:

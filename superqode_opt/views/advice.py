@@ -120,7 +120,7 @@ def _advise(trial: Trial, held_out: Totals | None, going_on: GoingOn) -> Advised
     if trial.advice == "trade":
         reason = f"The gain held {_where(decision)}, but the change {_harm(comparison)}."
     if decision.on_these_tasks and decision.on_new_tasks:
-        reason += " Too few tasks were held out to test it, so it is untested on new tasks."
+        reason += " The held-out tasks were too few to prove it on new tasks."
     elif decision.on_these_tasks:
         reason += " It is untested on new tasks."
     return reason, None

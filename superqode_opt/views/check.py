@@ -322,7 +322,7 @@ def _row(report: CheckReport) -> list[str]:
     # Re-runs go to the tasks that fail, so those are the ones that an outage leaves out of a score.
     if report.tasks and not _has_errors(report):
         after = f"{fmean(task.after.pass_rate for task in report.tasks):.0%}"
-        before = "not needed"  # The old version runs only where the new one fails.
+        before = "not run"  # The old version runs only where the new one fails.
         if all(task.before.samples for task in report.tasks):
             before = f"{fmean(task.before.pass_rate for task in report.tasks):.0%}"
     return [report.subject, report.model or "", result, before, after, listing(report.regressions, 5)]

@@ -20,6 +20,7 @@ _WRITES = "Until you run that, nothing is changed. It spends nothing, and `skill
 _REUSES = "This reuses the run's rollouts, and pays for any that are still needed."
 _NEXT_JOBS = {
     "review": ("To see what goes wrong, and to say what the work should do", "This spends nothing."),
+    "untested": ("To draft tasks for the passages that none tests, so that those can be weighed", ONLY_PLANS),
     "harder": ("To find tasks that it fails", ONLY_PLANS),
     "cost": ("To make each use cheaper", ONLY_PLANS),
     "shrink": ("To make it shorter", ONLY_PLANS),
@@ -178,8 +179,8 @@ def advice(record: RunRecord, step: NextStep) -> Blocks:
     elif run.passages:
         yield Text(record.summary)
     elif run.held_in:
-        today = f"Today {run.skill_name} passes {run.held_in.baseline_score:.0%} of {plural(run.held_in.tasks, 'task')}."
-        yield Text(f"{today} {_why_it_stopped(run)} Your files are unchanged.")
+        passes = f"{run.held_in.baseline_score:.0%} of {plural(run.held_in.tasks, 'task')}"
+        yield Text(f"Today {run.skill_name} passes {passes}. {_why_it_stopped(run)} Your files are unchanged.")
 
 
 def cautions(record: RunRecord, said: Collection[str] = ()) -> Blocks:

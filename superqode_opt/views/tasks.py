@@ -126,7 +126,12 @@ def reruns_of(row: TaskRow) -> str:
         if runs := [run for run in row.reruns if run.side == side and run.status != "error"]:
             passes = sum(lost.isdisjoint(run.failed_checks) if lost else run.status == "passed" for run in runs)
             said.append(f"{version} passed {passes} of {len(runs)}")
-    return f"Tried again, {' and '.join(said)}." if said else ""
+    if not said:
+        return ""
+    lead = "Tried again"
+    if lost:  # The old version may fail the task's other checks.
+        lead += " on that check" if len(lost) == 1 else " on those checks"
+    return f"{lead}, {' and '.join(said)}."
 
 
 def harm(rows: Sequence[TaskRow], most: int = 8) -> Blocks:
@@ -207,6 +212,8 @@ def gain(result: RunRecord | CheckReport) -> Text:
         tasks = f"the {plural(totals.tasks, 'task')} not held out"
     line = f"Of {tasks}, {totals.baseline_score:.0%} passed before and {totals.best_score:.0%} after"
     size = totals.best_score - totals.baseline_score
+    if isinstance(result, RunRecord):
+        line += _own_requests(result, "held-out" if totals is result.held_out else "held-in")
 
     # Only the tasks that looked different were tried again, so only they have a test.
     if fresh and (in_checks := fresh.best_score - fresh.baseline_score):
@@ -217,6 +224,16 @@ def gain(result: RunRecord | CheckReport) -> Text:
     if not size and totals.baseline_checks != totals.best_checks:
         line += f" (of their single checks, {wording.checks(totals)})"
     return _gain(f"{line}:", size, totals.gain_interval)
+
+
+def _own_requests(run: RunRecord, split: str) -> str:
+    """Most of a description's tasks are requests that it must leave alone, and they flatter the share that passes."""
+    for change in run.triggering:
+        before = change.baseline.recall
+        after = change.best.recall if change.best else None
+        if change.split == split and before is not None and after is not None and before != after:
+            return f" (of the requests that the skill is meant for, {before:.0%} and {after:.0%})"
+    return ""
 
 
 def _gain(lead: str, size: float, interval: Interval | None) -> Text:

@@ -205,7 +205,7 @@ def counted(count: "TokenCount", comparison: "Comparison | None" = None) -> str:
 
 
 def nothing_to_cut(run: "RunRecord") -> str:
-    line = f"Nothing could be cut from its {run.tokens_before:,} tokens."
+    line = f"Nothing could be cut from its {run.tokens_before:,} tokens that is worth a proof."
     if untested := sum(row.status == "untested" for row in run.passages):
         line += f" It has {plural(untested, 'untested passage')}."
     return line

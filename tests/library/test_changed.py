@@ -194,6 +194,28 @@ def test_a_break_is_not_called_unnoticed(library):
     assert library.changed("--live", "--json").json["results"][0]["warnings"] == []
 
 
+def test_evals_that_a_task_file_hides_are_named_when_they_change(library):
+    library.tested("a")
+    evals = {"evals": [{"prompt": "Question 0", "checks": [{"contains": "a"}]}]}
+    library.write("testing/a/evals/evals.json", evals)
+    library.commit()
+    library.write("settings.json", {})
+    assert library.changed("--json").json["warnings"] == []
+    evals["evals"].append({"prompt": "Question 9", "checks": [{"contains": "b"}]})
+    library.write("testing/a/evals/evals.json", evals)
+    (warning,) = library.changed("--json").json["warnings"]
+    assert warning.startswith("testing/a/evals/evals.json changed, but the tasks of a are in tasks/a.yaml")
+
+
+def test_a_lost_check_of_a_task_that_never_passed_is_not_called_a_passed_task(library):
+    library.tested("a")
+    library.write("tasks/a.yaml", [{"prompt": "Question", "checks": [{"contains": "apple"}, {"contains": "pear"}]}])
+    library.rules("a", "Say apple.\n")
+    library.commit()
+    library.rules("a", "Say plum.\n")
+    assert "Tried again on that check, the old version passed" in " ".join(library.changed("--live").stdout.split())
+
+
 def test_bills_outlast_a_change_of_the_workspace(library):
     library.tested("a")
     priced = {"primary": "openai/old", "config": {"price": {"input": 1.0, "output": 4.0}}}

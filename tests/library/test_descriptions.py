@@ -25,6 +25,8 @@ def test_a_skill_cannot_gain_by_stealing(rivals, text, staged):
     run = rivals.run("skills", "optimize", "alpha", *TUNE).json
     assert len(run["edits"]) == staged
     assert any(task.startswith("beta/") for entry in run["candidates"] for task in entry["broke"]) != staged
+    shown = " ".join(rivals.run("skills", "review", "latest").stdout.split())
+    assert ("(of the requests that the skill is meant for, 50% and 100%)" in shown) == staged
 
 
 def test_several_descriptions_are_one_candidate_adopted_and_rolled_back_as_one(rivals):

@@ -71,6 +71,13 @@ def test_a_skill_with_no_queries_gets_drafts_with_near_misses(colliding):
     assert f"Spent: {report['total_rollouts']} rollouts" in colliding.run(*LIVE).stdout
 
 
+def test_a_draft_that_gave_nothing_is_asked_for_anew(colliding):
+    colliding.skill("gamma", "For geese.")
+    assert "drafted no sound task" in colliding.run(*LIVE, "--count", 1).stderr
+    colliding.proposals.append({"tasks": [{"prompt": "geese fly south", "should_trigger": True}]})
+    assert colliding.run(*LIVE, "--count", 1, "--json").json["drafted"] == ["tasks/gamma-triggers.yaml"]
+
+
 def test_inits_harness_takes_a_trigger_set_as_it_is(colliding):
     colliding.run("init", "beta", "--model", "openai/m")
     assert colliding.run("skills", "triggers", "--live", "--json").json["right"] == 4

@@ -95,6 +95,15 @@ def test_tasks_that_need_nothing_do_not_let_everything_go(project):
     assert any("pass without the skill" in note for note in report["notes"])
 
 
+def test_a_saving_under_one_percent_gets_no_proof_and_the_untested_passages_come_next(project):
+    remarks = "".join(f"- Remark number {n} is a long one, and no task has any need of it.\n" for n in range(40))
+    project.skill("- Say APPLE.\n" + RULES + remarks)
+    report = project.shrink("--json").json
+    assert (report["advice"], report["edits"], report["loss"]) == ("keep", [], None)
+    assert "which is under 1%" in report["candidates"][-1]["reason"]
+    assert "tasks draft notes --untested" in report["advice_command"]
+
+
 def test_what_the_budget_did_not_weigh_is_not_cut(project):
     project.tasks(["PPL", "EAR"] * 3)
     project.skill("".join(f"- Remark {n}.\n" for n in range(30)) + RULES)

@@ -53,7 +53,7 @@ def test_the_jobs_find_the_skill_and_its_evals(cli, tmp_path, monkeypatch, layou
         run("skillopt check --baseline git:main --changed --live")
         assert run("skills triggers --count 0 --live")["right"] == 1
 
-        run("tasks draft subject --count 3 --live")
+        assert run("tasks draft subject --count 3 --live")["copied_from"].endswith(f"{evals}/evals.json")
         assert len(load_tasks(tmp_path / "tasks/subject.yaml").tasks) == 8, "the new file must not hide the evals"
         assert run("skillopt check --baseline git:main --changed --live")["weakened"] == []
 

@@ -227,6 +227,15 @@ class Changes:
         versions = [version for version in (skill.new, skill.old) if version]
         return usual_tasks(versions, self.root, triggers=triggers, known=self._evals[self.root])
 
+    def unread_evals(self, skill: Lineage) -> Path | None:
+        """Evals that the request changes to no effect, since a task file has taken their place."""
+        if self.touches_only_instructions:
+            return None
+        evals = self._evals[self.root].of(skill.new)
+        if evals and evals.resolve() in self._changed_places and evals != self.tasks_now(skill):
+            return evals
+        return None
+
     def _file_then(self, at_base: Skill | None, *, triggers: bool = False) -> Path | None:
         versions = [at_base] if at_base else []
         return usual_tasks(versions, self.base_root, triggers=triggers, known=self._evals[self.base_root])

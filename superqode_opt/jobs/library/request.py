@@ -166,6 +166,11 @@ class _Request:
         now, then = self.changes.both_tasks(skill, harness.new.optimization.heldout_fraction)
         lost = self._lost(skill, "tasks", then, now)
         self._keep_base_queries(skill)
+        if now and (evals := self.changes.unread_evals(skill)):
+            self.notes.append(
+                f"{shown_path(evals)} changed, but the tasks of {skill.new.name} are in {now.path}. "
+                "A case is run only once it is there."
+            )
         if self.options.accept_task_changes:
             then = None
             lost = []

@@ -58,7 +58,7 @@ def triggers(options: TriggersOptions, monitor: Monitor) -> TriggersReport:
     if undrafted:
         calls = plural(len(undrafted) * math.ceil(options.count / BATCH), "call")
         warnings.append(
-            f"{options.reflection_lm or project.harness.label} drafts {options.count} queries for each skill that has "
+            f"{options.reflection_lm or 'The model'} drafts {options.count} queries for each skill that has "
             f"none, in about {calls}, and they are saved under tasks/: {listing(report.without_queries)}."
         )
     work = dict.fromkeys(project.arms(as_choices(library)), project.tasks)

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from superqode_opt.core.documents import parse_yaml
 from superqode_opt.core.errors import CapError, InputError, SuperqodeOptError, UsageError
-from superqode_opt.core.files import digest, read_text, write_atomically
+from superqode_opt.core.files import digest, read_text, shown_path, write_atomically
 from superqode_opt.core.fitting import MisfitError, fit, locate
 from superqode_opt.core.progress import Monitor, Plan
 from superqode_opt.core.text import dollars, flag_of, one_line, plural
@@ -276,6 +276,8 @@ class Drafted:
     added: tuple[str, ...] = ()
     held_out: int = 0
     dropped: tuple[Dropped, ...] = ()
+    copied_from: Path | None = None
+    """The evals whose place the task file takes."""
     usage: Usage = Usage()  # noqa: RUF009 (it is frozen)
     errors: tuple[str, ...] = ()
     """Why drafting ended early or empty-handed. What was drafted by then is in the file."""
@@ -284,6 +286,12 @@ class Drafted:
     @property
     def exit_code(self) -> int:
         return int(bool(self.errors))
+
+    @property
+    def copy_note(self) -> Text:
+        if self.copied_from is None:
+            return Text("")
+        return Text(f"It also has a copy of {shown_path(self.copied_from)}, and is run in place of that.")
 
     def view(self) -> Blocks:
         yield from added_view(self)
@@ -308,6 +316,7 @@ def added_view(result: Drafted) -> Blocks:
     if added := len(result.added):
         splits = f"{added - result.held_out} held-in, {result.held_out} held-out"
         yield Text(f"Added {plural(added, 'task')} to {result.output}: {splits}.")
+        yield result.copy_note
     yield spent(plural(result.usage.calls, "call"), result.usage)
 
 
@@ -377,8 +386,11 @@ def draft_from(
             errors.append(f"{error} To draft the rest, run the command again with --max-cost {error.enough:g}.")
         except (SuperqodeOptError, KeyboardInterrupt) as error:
             errors.append(str(error) or STOPPED)
-    if not drafts.kept and not errors:
-        errors.append(f"{plan.model} drafted no sound task. Give --reflection-lm a stronger model, or an agent CLI.")
+        if not drafts.kept and not errors:
+            payer.keeper.let_go()  # Or each new try would get these same replies.
+            errors.append(
+                f"{plan.model} drafted no sound task. Give --reflection-lm a stronger model, or an agent CLI."
+            )
     entries = drafts.entries(None if plan.splits_by_hash else plan.share_to_hold_out(len(drafts.kept)))
     if entries:
         plan.add(entries, errors)
@@ -390,6 +402,7 @@ def draft_from(
         added=tuple(each.task.id for each in drafts.kept),
         held_out=splits.count("held-out"),
         dropped=tuple(drafts.dropped),
+        copied_from=plan.copied.path if plan.copied and entries else None,
         usage=payer.journal.proposer_usage,
         errors=tuple(errors),
         next_command=plan.command("tasks", "audit", tasks=plan.output) if drafts.kept else None,

@@ -86,6 +86,7 @@ class HarderDrafts(Drafted):
             yield Heading(f"In {tries}, the skill failed {plural(len(kept), 'fair task')} twice:")
             yield Items([f'"{one_line(each.prompt, 70)}": {one_line(each.reason, 160)}' for each in kept])
             yield Text(f"Added to {self.output}, with {self.held_out} held out.")
+            yield self.copy_note
         elif measured and measured == fates["passed"]:
             yield Heading(f"Nothing failed in {tries}.", "good")
         elif measured:
@@ -156,6 +157,7 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
         added=tuple(entry["id"] for entry in entries),
         held_out=sum(draft.task.split == "held-out" for draft in hunt.kept),
         dropped=tuple(hunt.drafts.dropped),
+        copied_from=plan.copied.path if plan.copied and entries else None,
         usage=journal.task_usage + journal.judge_usage + journal.proposer_usage,
         errors=tuple(errors),
         next_command=next_command,

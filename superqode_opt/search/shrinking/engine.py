@@ -21,6 +21,9 @@ from superqode_opt.skill.snapshot import BOM, MAIN, Snapshot, plain, split_lines
 _FAILURES_IN_A_ROW = 3
 """Before a change is blamed for a task's failing."""
 
+_WORTH_A_PROOF = 0.01
+"""The share of its tokens that a shorter skill must save, since its proof takes many rollouts and allows some loss."""
+
 _RARELY = 0.25
 _WORTH_A_READ = 150
 """Tokens. For fewer, the agent's extra turn costs more than the move saves."""
@@ -78,16 +81,21 @@ class Shrinker:
 
 
 def _finalists(problem: Problem, skill: Shrinkable, steps: Sequence[Candidate]) -> list[Finalist]:
-    """The steps that save something, the last first."""
+    """The steps that save enough, the last first."""
     size = skill.count.of(skill.snapshot)
     parent = Candidate(skill.snapshot)
     finalists: list[Finalist] = []
     for step in dict.fromkeys(steps):
         tokens = skill.count.of(step.snapshot)
-        if tokens < size and skill_body(step.text).strip():
-            problem.ledger.record(step, "accepted", plural(tokens, "token"), parents=[parent])
-            finalists.insert(0, Finalist(step))
-            parent = step
+        if tokens >= size or not skill_body(step.text).strip():
+            continue
+        if size - tokens < _WORTH_A_PROOF * size:
+            why = f"it saves {plural(size - tokens, 'token')}, which is under {_WORTH_A_PROOF:.0%}"
+            problem.ledger.record(step, "rejected", why, parents=[parent])
+            continue
+        problem.ledger.record(step, "accepted", plural(tokens, "token"), parents=[parent])
+        finalists.insert(0, Finalist(step))
+        parent = step
     return finalists
 
 
