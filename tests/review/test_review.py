@@ -33,7 +33,7 @@ def test_a_blocked_gain_shows_in_every_view(project):
     for view in (*views, project("skills", "review", "latest").stdout):
         assert record["trade"]["command"] in view and "Say GREEN" in view
         assert view.index("It does better on") < view.index("the new one passed 0 of")
-    assert "staged no change" in project("skills", "adopt", "latest", "--yes").stderr
+    assert "did not pass the gate" in project("skills", "adopt", "latest", "--yes").stderr
 
 
 def test_the_terminal_and_markdown_explain_a_task_that_failed_by_chance(project):
