@@ -5,6 +5,7 @@ import os
 import uuid
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal, TypeVar
@@ -193,6 +194,16 @@ class Journal:
         else:
             self.paid[entry.phase] += 1
             self.task_usage += outcome.usage
+
+
+def holds_a_result(path: Path) -> bool:
+    """It only reads, since the journal's run may still be going."""
+    with suppress(OSError, ValidationError), path.open("rb") as file:
+        file.readline()
+        for entry in map(_ENTRY.validate_json, file):
+            if isinstance(entry, RolloutEntry) and entry.outcome.status != "error":
+                return True
+    return False
 
 
 def to_json(codec: TypeAdapter[Value], value: Value) -> bytes:

@@ -30,6 +30,7 @@ from superqode_opt.runs.resuming import (
     resume_command,
     resumed_job,
     revised_job,
+    warn_of_a_stopped_run,
 )
 from superqode_opt.runs.run import Optimization, Run
 from superqode_opt.runs.run_folder import RunFolder
@@ -59,6 +60,8 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
     started_with = as_started(options, header)
     design = _design(job, options, started_with)
     monitor.planned(design.plan)
+    if not (options.resume or options.force or options.revision):
+        warn_of_a_stopped_run(job, options.root)
     if not options.live:
         return design.plan
 

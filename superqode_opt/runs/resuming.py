@@ -1,5 +1,6 @@
 """Opening a run: anew, where it stopped, or as a revision of an earlier one."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
@@ -14,16 +15,18 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import command_line, flag_of
 from superqode_opt.experiment.arm import Order
-from superqode_opt.experiment.journal import JOURNAL_VERSION, Journal, RolloutEntry, RolloutKey
+from superqode_opt.experiment.journal import JOURNAL_VERSION, Journal, RolloutEntry, RolloutKey, holds_a_result
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.runs.options import PipelineOptions, Revision
 from superqode_opt.runs.record import RunRecord, read_record
 from superqode_opt.runs.run import Optimization, Run
 from superqode_opt.runs.run_folder import (
     RunFolder,
+    all_runs,
     check_output,
     find_run,
     make_folder,
+    reference_to,
     replacing,
     resume_words,
     set_aside,
@@ -58,6 +61,7 @@ _MAY_CHANGE = (
     "confirm_rollouts",
 )
 """Any other flag would steer the search off its journal. Files may move: their fingerprints are what is compared."""
+_log = logging.getLogger(__name__)
 
 
 def with_stored_options(given: Options, command: tuple[str, ...]) -> Options:
@@ -101,6 +105,18 @@ def resume_command(run: Run, **instead: object) -> str:
     flags = {name: getattr(run.options, name) for name in _MAY_CHANGE}
     changed = {name: value for name, value in flags.items() if value != run.header.options.get(name)}
     return command_line(*resume_words(run.job.command, run.reference), **changed | instead)
+
+
+def warn_of_a_stopped_run(job: Optimization, root: Path) -> None:
+    """A run that is killed cannot say how to go on, so its command is typed again, and would pay for it all anew."""
+    for folder in all_runs(root):
+        header = folder.header
+        if header.get("command") != list(job.command) or header.get("inputs") != job.inputs:
+            continue
+        if not folder.record.exists() and holds_a_result(folder.journal):
+            command = command_line(*resume_words(job.command, reference_to(folder, root)))
+            _log.warning("A run on these files has not finished. To go on with what it paid for, run `%s`.", command)
+        return
 
 
 def check_folder(job: Optimization, options: PipelineOptions) -> None:

@@ -62,6 +62,20 @@ def test_a_kill_at_eight_points_loses_only_the_calls_in_flight(project, fork):
         assert total <= len(project.api.calls) <= total + WORKERS
 
 
+def test_the_same_command_after_a_kill_names_the_run_that_can_go_on(project, fork):
+    plan = [word for word in project.arguments() if word != "--live"]
+    stop_after(project, 0)
+    project.optimize()
+    assert "has not finished" not in project.run(*plan).stderr, "that run has nothing to go on with"
+
+    mend(project)
+    kill_at(project, fork, 8)
+    command = project.run(*plan).stderr.partition("has not finished")[2].split("`")[1]
+    mend(project)
+    assert project.follow(command).json["verdict"] == "improved"
+    assert "has not finished" not in project.run(*plan).stderr
+
+
 def test_a_torn_last_line_is_made_again_from_the_store(project):
     expected = result_of(project.optimize())
     project.journal.write_bytes(project.journal.read_bytes()[:-9])
