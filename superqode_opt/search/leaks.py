@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from superqode_opt.core.text import listing
@@ -57,13 +57,17 @@ class LeakGuard:
         said = words(text)
         held = terms(text)
         for source, (name, own) in self._sources.items():
-            if own & held and _is_copied(source, own, said) and not _is_copied(source, own, words(self._baseline)):
+            if (
+                own.keys() & held
+                and _is_copied(source, own, said)
+                and not _is_copied(source, own, words(self._baseline))
+            ):
                 return f"it memorises {name}, in place of a rule for tasks of that kind"
         return None
 
     @cached_property
-    def _sources(self) -> dict[str, tuple[str, frozenset[str]]]:
-        """The inputs and whole answers that only one task has, each with its name and its own terms."""
+    def _sources(self) -> dict[str, tuple[str, dict[str, float]]]:
+        """The inputs and whole answers that only one task has, each with its name and how rare each of its terms is."""
         names: dict[str, str] = {}
         owners: Counter[str] = Counter()
         sharing: Counter[str] = Counter()
@@ -75,7 +79,11 @@ class LeakGuard:
             owners.update(texts.keys())
             sharing.update(terms(" ".join(texts)))
         template = {term for term, tasks in sharing.items() if tasks > max(1, len(self._tasks) / 2)}
-        return {text: (name, terms(text) - template) for text, name in names.items() if owners[text] == 1}
+        sources = {}
+        for text, name in names.items():
+            if owners[text] == 1:
+                sources[text] = (name, {term: 1 / sharing[term] for term in sorted(terms(text) - template)})
+        return sources
 
     def expected_phrases(self, text: str) -> tuple[str, ...]:
         """Phrases that a check looks for and that the new text brings in. Allowed, but worth a reviewer's look."""
@@ -123,15 +131,21 @@ def objections(artifact: Artifact, candidate: Candidate, written: Sequence[Edit]
     return [*artifact.violations(candidate.snapshot), *copied]
 
 
-def _is_copied(source: str, own: frozenset[str], said: Sequence[str]) -> bool:
+def _is_copied(source: str, own: Mapping[str, float], said: Sequence[str]) -> bool:
     spelt = words(source)
     is_more_than_a_label = len(spelt) >= _FEWEST_WORDS or _is_distinctive(source)
     if is_more_than_a_label and f" {' '.join(spelt)} " in f" {' '.join(said)} ":
         return True
-    if len(own) < _FEWEST_TERMS or len(own & terms(" ".join(said))) < _NEAR * len(own):
+    if len(own) < _FEWEST_TERMS or not _is_near(own, terms(" ".join(said))):
         return False
     stretches = (" ".join(said[start : start + 2 * len(spelt)]) for start in range(len(said)))
-    return any(len(own & terms(stretch)) >= _NEAR * len(own) for stretch in stretches)
+    return any(_is_near(own, terms(stretch)) for stretch in stretches)
+
+
+def _is_near(own: Mapping[str, float], held: Collection[str]) -> bool:
+    """By count and by rarity, since an invented example shares the words that many tasks have."""
+    shared = [rarity for term, rarity in own.items() if term in held]
+    return len(shared) >= _NEAR * len(own) and sum(shared) >= _NEAR * sum(own.values())
 
 
 def _patterns_of(task: Task) -> Iterator[str]:

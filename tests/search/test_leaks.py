@@ -88,3 +88,10 @@ def test_a_short_input_or_answer_and_a_near_copy_are_memorised(text, what):
 )
 def test_a_label_a_shared_answer_and_what_the_text_already_said_are_not(text):
     assert SHORT.memorised(text) is None
+
+
+def test_an_invented_example_of_the_same_form_is_no_near_copy():
+    answers = ["feat: add colour option", "feat: add dark theme", "feat: add quick search", *(["fix"] * 4)]
+    guard = LeakGuard("", [Task(f"t{n}", f"Change {n}", reference=answer) for n, answer in enumerate(answers)])
+    assert guard.memorised("Such as feat: add retry option") is None
+    assert "answer to task t0" in guard.memorised("Such as feat: new colour option")
