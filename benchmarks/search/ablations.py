@@ -7,6 +7,7 @@ from unittest.mock import patch
 from superqode_opt.search import editing, gepa_engine
 from superqode_opt.search.editing import Editing
 from superqode_opt.search.engine import Problem, SearchResult
+from superqode_opt.search.options import SearchOptions
 from superqode_opt.search.results import Results
 from superqode_opt.search.suggestions import Suggester
 
@@ -26,5 +27,7 @@ ABLATIONS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "second looks": lambda: patch.object(Results, "resample", lambda *_, **__: None),
     "ordering tasks by risk": lambda: patch.object(Results, "by_risk", lambda _, task_ids: list(task_ids)),
     "splitting a mixed proposal": lambda: patch.object(Suggester, "less_one", lambda *_: iter(())),
-    "showing failures past the minibatch": lambda: patch.object(editing, "_MOST_FAILURES_SHOWN", 0),
+    "showing failures past the minibatch": lambda: patch.object(
+        editing, "_MOST_FAILURES_SHOWN", SearchOptions.minibatch_size
+    ),
 }
