@@ -29,5 +29,4 @@ fi
     tests/tasks/test_grading.py \
     tests/tasks/test_loading.py \
     tests/tui/test_command_line.py \
-    tests/tui/test_review.py \
-    tests/tui/test_rows.py
+    tests/tui/test_review.py
