@@ -91,7 +91,7 @@ def test_an_install_is_whole_and_starts(install, tmp_path, tmp_path_factory):
 
 
 def test_the_wheel_does_the_main_job_from_another_folder(referee, tmp_path_factory):
-    world = referee(held_in=30, held_out=30)
+    world = referee(seed=2, held_in=30, held_out=30)
     programs = installed_by(with_wheel, tmp_path_factory)
 
     def program(*arguments):

@@ -115,7 +115,8 @@ const folded = (text) => text.toLowerCase().replace(/\s+/g, " ");
 
 function mentions(task, terms) {
   const said = () => task.querySelector("template").content.querySelectorAll("pre, p.bad, dd");
-  task.words ??= folded([cell(task, "id"), cell(task, "prompt"), ...said()].map((each) => each.textContent).join("\n"));
+  // Each part is folded alone, so that no phrase runs from one into the next.
+  task.words ??= [cell(task, "id"), cell(task, "prompt"), ...said()].map((each) => folded(each.textContent)).join("\n");
   return terms.every((term) => task.words.includes(term));
 }
 
