@@ -145,10 +145,8 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
     if entries:
         plan.add(entries, errors)
         next_command = plan.command("skills", "optimize", tasks=plan.output)
-    elif plan.existing and not errors:
-        next_command = plan.command("skills", "shrink", tasks=options.tasks or options.output)
     elif not errors:
-        next_command = plan.command("tasks", "draft", output=plan.output)
+        next_command = _where_nothing_failed(plan)
     journal = experiment.journal
     return HarderDrafts(
         output=plan.output,
@@ -165,6 +163,12 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
         total_rollouts=journal.paid.total(),
         stop_reason=stop_reason,
     )
+
+
+def _where_nothing_failed(plan: DraftPlan) -> str:
+    if plan.existing:
+        return plan.command("skills", "shrink", tasks=plan.options.tasks or plan.options.output)
+    return plan.command("tasks", "draft", output=plan.output)
 
 
 def _design(plan: DraftPlan, arm: Arm) -> Design:
