@@ -252,7 +252,7 @@ def untested_in(witness: Witness, skill: str, main: str = "SKILL.md") -> tuple[U
 
 
 def without_tasks(skill: str, parts: Sequence[str], main: str) -> Untested:
-    reason = f"The skill has no tasks. Start them with `{command_line('init', skill)}`."
+    reason = f"The skill has no tasks to test it on. Create some with `{command_line('init', skill)}`."
     return Untested(skill, _names(parts, main), reason)
 
 

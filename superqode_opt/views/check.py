@@ -280,7 +280,9 @@ def _what_changed(report: ChangesReport) -> str:
     skills = {result.skill for result in report.results if not result.trigger_sets}
     changed = f"{plural(len(skills) + len(report.deleted), 'skill')} changed since {report.baseline}"
     if failed := [result.title for result in report.worst_first if not result.ok]:
-        return f"{changed}. These did not pass: {listing(failed)}."
+        only_untested = all(result.ok or result.verdict == "not checked" for result in report.results)
+        outcome = "could not be tested" if only_untested else "did not pass"
+        return f"{changed}. These {outcome}: {listing(failed)}."
     if not report.live:
         return f"{changed}, and no gate ran."
     if report.untested:

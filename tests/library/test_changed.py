@@ -184,6 +184,13 @@ def test_an_outage_in_the_reruns_is_named_and_gives_no_score(library, short_paus
     assert library.changed("--live").code == 2
 
 
+def test_a_change_that_nothing_tested_is_not_said_to_fail(library):
+    library.skill("a")
+    library.commit()
+    library.skill("a", body="Say a.")
+    assert "These could not be tested: a." in library.changed("--live").stdout
+
+
 def test_a_break_is_not_called_unnoticed(library):
     library.tested("a")
     library.rules("a", "Say a.\n\nNever guess a name.\n")
