@@ -56,10 +56,14 @@ class Plan:
     search_model: str | None = None
     """Where the search does not run on `model`."""
 
+    def cost_of(self, rollouts: int) -> float | None:
+        """At this plan's mean. None where the price is not known."""
+        return self.expected_cost and rollouts * self.expected_cost / self.expected_rollouts
+
     def price_of(self, rollouts: int) -> str:
         price = plural(rollouts, "rollout")
         if self.expected_cost:
-            price += f" (about {dollars(rollouts * self.expected_cost / self.expected_rollouts)})"
+            price += f" (about {dollars(self.cost_of(rollouts))})"
         return price
 
     def document(self) -> dict[str, object]:

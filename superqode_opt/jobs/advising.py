@@ -125,7 +125,8 @@ def _way_on(run: Run) -> GoingOn:
     if options.max_rollouts is not None:
         caps["max_rollouts"] = str(options.max_rollouts + more)
     if isinstance(options.max_cost, float) and plan.expected_cost:
-        caps["max_cost"] = f"{options.max_cost + more * plan.expected_cost / plan.expected_rollouts + 0.005:.2f}"
+        extra = plan.cost_of(more) or 0.0
+        caps["max_cost"] = f"{options.max_cost + extra + 0.005:.2f}"
     draft = draft_command(job.artifact, options) if isinstance(job.artifact, Skill) else None
     return GoingOn(resume_command(run), resume_command(run, **caps), more, plan, draft)
 

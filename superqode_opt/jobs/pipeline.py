@@ -135,7 +135,7 @@ def _of_a_search(job: Optimization, options: PipelineOptions) -> Design:
         return design
     plan = design.plan
     expected = plan.expected_rollouts - len(job.known)
-    cost = plan.expected_cost and plan.expected_cost * expected / plan.expected_rollouts
+    cost = plan.cost_of(expected)
     return design.showing(
         expected_rollouts=expected, most_rollouts=plan.most_rollouts - len(job.known), expected_cost=cost
     )
