@@ -140,6 +140,8 @@ class DraftPlan:
         """A command runs one task file. So a new one gets the skill's tasks too, or no gate would guard them."""
         options = self.options
         self.copied: TaskFile | None = None
+        self.copied_from: Path | None = None
+        """Its path, once the copy is written."""
         other = options.tasks or ProjectEvals(options.root).of(self.skill, triggers=options.triggers)
         if other is None or other.resolve() == self.output.resolve():
             return
@@ -192,6 +194,7 @@ class DraftPlan:
         items += "\n".join(as_yaml([entry]) for entry in entries)
         folder = self.output.parent
         if self.copied:
+            self.copied_from = self.copied.path
             checks, copies = as_entries(self.copied, "all", lambda path: Path(os.path.relpath(path, folder)).as_posix())
             copies = [entry | {"checks": [*checks, *entry.get("checks", ())]} for entry in copies]
             items = f"# Copied from {one_line(str(self.copied.path), 200)}.\n{as_yaml(copies)}\n{items}"
@@ -402,7 +405,7 @@ def draft_from(
         added=tuple(each.task.id for each in drafts.kept),
         held_out=splits.count("held-out"),
         dropped=tuple(drafts.dropped),
-        copied_from=plan.copied.path if plan.copied and entries else None,
+        copied_from=plan.copied_from,
         usage=payer.journal.proposer_usage,
         errors=tuple(errors),
         next_command=plan.command("tasks", "audit", tasks=plan.output) if drafts.kept else None,

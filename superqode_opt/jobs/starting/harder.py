@@ -155,7 +155,7 @@ def draft_harder(plan: DraftPlan, monitor: Monitor) -> HarderDrafts | Plan:
         added=tuple(entry["id"] for entry in entries),
         held_out=sum(draft.task.split == "held-out" for draft in hunt.kept),
         dropped=tuple(hunt.drafts.dropped),
-        copied_from=plan.copied.path if plan.copied and entries else None,
+        copied_from=plan.copied_from,
         usage=journal.task_usage + journal.judge_usage + journal.proposer_usage,
         errors=tuple(errors),
         next_command=next_command,
