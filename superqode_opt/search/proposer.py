@@ -141,7 +141,12 @@ def _fitted(cases: Sequence[Case], room: int, fewest: int) -> list[Case]:
     limit = _part_limit(cases[:fewest], room)
     shown = [case.cut(limit) for case in cases[:fewest]]
     room -= _size(shown)
-    return shown + [case for case in cases[fewest:] if (room := room - case.size) >= 0]
+    for case in cases[fewest:]:
+        room -= case.size
+        if room < 0:
+            break
+        shown.append(case)
+    return shown
 
 
 def _part_limit(cases: Sequence[Case], room: int) -> int:

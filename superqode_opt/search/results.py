@@ -87,7 +87,8 @@ class Results:
         own = self._measured[candidate]
         affordable = [(candidate.snapshot, task_id) for task_id in task_ids[: self._scorer.remaining]]
         for outcome in self._scorer.run(affordable, anew=True):
-            self._runs[outcome.task_id] += outcome.task_id not in own
+            if outcome.task_id not in own:
+                self._runs[outcome.task_id] += 1
             own.setdefault(outcome.task_id, []).append(outcome)
 
     def confirm_losses(self, candidate: Candidate, rival: Candidate, task_ids: Iterable[str]) -> list[str]:
