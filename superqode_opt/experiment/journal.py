@@ -5,7 +5,6 @@ import os
 import uuid
 from collections import Counter
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal, TypeVar
@@ -82,6 +81,8 @@ class Journal:
 
     def __init__(self) -> None:
         self._file: BinaryIO | None = None
+        self._whole_bytes = 0
+        """Of its file as it was read, up to a torn line."""
         self.name = ""
         """What the store knows its run by. Empty with no file."""
         self._counted: set[str] = set()
@@ -105,11 +106,12 @@ class Journal:
         return cls.reopen(path)
 
     @classmethod
-    def reopen(cls, path: Path) -> "Journal":
+    def read(cls, path: Path) -> "Journal":
+        """It writes nothing, so the journal's run may still be going."""
         journal = cls()
         journal.name = digest(json.dumps(read_header(path)))
-        with path.open("r+b") as file:
-            whole = len(file.readline())
+        with path.open("rb") as file:
+            journal._whole_bytes = len(file.readline())
             for number, line in enumerate(file, start=2):
                 if not line.endswith(b"\n"):
                     break  # Torn by a kill or a full disk. That one call is made again.
@@ -117,8 +119,13 @@ class Journal:
                     journal._absorb(_ENTRY.validate_json(line))
                 except ValidationError:
                     raise InputError.at(path, f"line {number}", "is damaged. Delete that line to resume.") from None
-                whole += len(line)
-            file.truncate(whole)
+                journal._whole_bytes += len(line)
+        return journal
+
+    @classmethod
+    def reopen(cls, path: Path) -> "Journal":
+        journal = cls.read(path)
+        os.truncate(path, journal._whole_bytes)
         journal._file = path.open("ab", buffering=0)
         return journal
 
@@ -194,16 +201,6 @@ class Journal:
         else:
             self.paid[entry.phase] += 1
             self.task_usage += outcome.usage
-
-
-def holds_a_result(path: Path) -> bool:
-    """It only reads, since the journal's run may still be going."""
-    with suppress(OSError, ValidationError), path.open("rb") as file:
-        file.readline()
-        for entry in map(_ENTRY.validate_json, file):
-            if isinstance(entry, RolloutEntry) and entry.outcome.status != "error":
-                return True
-    return False
 
 
 def to_json(codec: TypeAdapter[Value], value: Value) -> bytes:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,7 +15,7 @@ from superqode_opt.core.files import digest
 from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import command_line, flag_of
 from superqode_opt.experiment.arm import Order
-from superqode_opt.experiment.journal import JOURNAL_VERSION, Journal, RolloutEntry, RolloutKey, holds_a_result
+from superqode_opt.experiment.journal import JOURNAL_VERSION, Journal, RolloutEntry, RolloutKey
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.runs.options import PipelineOptions, Revision
 from superqode_opt.runs.record import RunRecord, read_record
@@ -113,9 +113,10 @@ def warn_of_a_stopped_run(job: Optimization, root: Path) -> None:
         header = folder.header
         if header.get("command") != list(job.command) or header.get("inputs") != job.inputs:
             continue
-        if not folder.record.exists() and holds_a_result(folder.journal):
-            command = command_line(*resume_words(job.command, reference_to(folder, root)))
-            _log.warning("A run on these files has not finished. To go on with what it paid for, run `%s`.", command)
+        with suppress(InputError):
+            if not folder.record.exists() and Journal.read(folder.journal).has_results:
+                command = command_line(*resume_words(job.command, reference_to(folder, root)))
+                _log.warning("A run on these files has not finished. To go on with it, run `%s`.", command)
         return
 
 
@@ -250,6 +251,6 @@ def _baseline_samples(folder: RunFolder, job: Optimization, repeats: int) -> dic
     """Its first pass alone. The re-runs and the fresh samples were drawn to settle another candidate."""
     arm = job.baseline
     keys = (Order(arm, task, sample).key for task in job.tasks.tasks for sample in range(repeats))
-    with folder.held(), closing(Journal.reopen(folder.journal)) as journal:
-        found = journal.outcomes
+    with folder.held():
+        found = Journal.read(folder.journal).outcomes
     return {key: found[key] for key in keys if key in found and found[key].status != "error"}
