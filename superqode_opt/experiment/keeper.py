@@ -40,7 +40,7 @@ IsCurrent = Callable[[Order, str], bool]
 _ANY_COMMAND = "unfinished"
 """The owner of what a command without a run folder has paid for, until it has finished."""
 _CAPPED = " capped"
-_UNFINISHED_SECONDS = 7 * DAY
+UNFINISHED_SECONDS = 7 * DAY
 _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".bash", ".rb", ".go", ".rs", ".pl", ".php")
 _CLEARED = "Its rollout was cleared from the store before it was graded."
 _log = logging.getLogger(__name__)
@@ -213,7 +213,7 @@ class Keeper:
     def _is_unfinished(self, stored: Stored) -> bool:
         if stored.owner != self._owner or stored.created >= self._started:
             return False
-        return self._owner != _ANY_COMMAND or stored.created > self._started - _UNFINISHED_SECONDS
+        return self._owner != _ANY_COMMAND or stored.created > self._started - UNFINISHED_SECONDS
 
     def _take(self, stored: Stored) -> None:
         if stored.owner != _ANY_COMMAND:

@@ -30,7 +30,7 @@ from superqode_opt.runs.resuming import (
     resume_command,
     resumed_job,
     revised_job,
-    warn_of_a_stopped_run,
+    taking_up_a_stopped_run,
 )
 from superqode_opt.runs.run import Optimization, Run
 from superqode_opt.runs.run_folder import RunFolder
@@ -51,6 +51,7 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
     if options.revision:
         job = revised_job(job, options.revision, options.repeats)
     check_folder(job, options)
+    options = taking_up_a_stopped_run(job, options)
     header = None
     if options.resume:
         folder = RunFolder(Path(options.resume))
@@ -60,8 +61,6 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
     started_with = as_started(options, header)
     design = _design(job, options, started_with)
     monitor.planned(design.plan)
-    if not (options.resume or options.force or options.revision):
-        warn_of_a_stopped_run(job, options.root)
     if not options.live:
         return design.plan
 
@@ -106,7 +105,7 @@ def _design(job: Optimization, options: PipelineOptions, started_with: PipelineO
     warnings = [*job.warnings, *job.tasks.warnings, *design.plan.warnings]
     if options.max_merge_invocations != PipelineOptions.max_merge_invocations and not options.use_merge:
         warnings.append("--max-merge-invocations does nothing without --use-merge.")
-    if options.force and not (options.names_a_destination or options.resume):
+    if options.force and not (job.objective.gated or options.names_a_destination or options.resume):
         warnings.append("--force does nothing without --output.")
     plan = replace(
         design.plan,

@@ -25,7 +25,7 @@ class Revision:
 @dataclass(frozen=True, kw_only=True)
 class OutputOptions:
     output: Path | None = setting(None, "The run's folder.", path="new folder", section="Run")
-    force: bool = setting(False, "Replace an earlier run in --output.", section="Run")
+    force: bool = setting(False, "Start anew after an unfinished run, or replace the one in --output.", section="Run")
     resume: str | None = setting(
         None, "Go on with a run: its folder, its name or latest.", metavar="RUN", section="Run"
     )

@@ -1,6 +1,7 @@
 """Opening a run: anew, where it stopped, or as a revision of an earlier one."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import fields, replace
@@ -16,6 +17,7 @@ from superqode_opt.core.outcome import Outcome
 from superqode_opt.core.text import command_line, flag_of
 from superqode_opt.experiment.arm import Order
 from superqode_opt.experiment.journal import JOURNAL_VERSION, Journal, RolloutEntry, RolloutKey
+from superqode_opt.experiment.keeper import UNFINISHED_SECONDS
 from superqode_opt.experiment.rulings import Ruling
 from superqode_opt.runs.options import PipelineOptions, Revision
 from superqode_opt.runs.record import RunRecord, read_record
@@ -26,7 +28,6 @@ from superqode_opt.runs.run_folder import (
     check_output,
     find_run,
     make_folder,
-    reference_to,
     replacing,
     resume_words,
     set_aside,
@@ -107,17 +108,33 @@ def resume_command(run: Run, **instead: object) -> str:
     return command_line(*resume_words(run.job.command, run.reference), **changed | instead)
 
 
-def warn_of_a_stopped_run(job: Optimization, root: Path) -> None:
-    """A run that is killed cannot say how to go on, so its command is typed again, and would pay for it all anew."""
-    for folder in all_runs(root):
-        header = folder.header
-        if header.get("command") != list(job.command) or header.get("inputs") != job.inputs:
-            continue
-        with suppress(InputError):
-            if not folder.record.exists() and Journal.read(folder.journal).has_results:
-                command = command_line(*resume_words(job.command, reference_to(folder, root)))
-                _log.warning("A run on these files has not finished. To go on with it, run `%s`.", command)
-        return
+def taking_up_a_stopped_run(job: Optimization, options: Options) -> Options:
+    """A killed run cannot say how to go on, so its command is typed again. That must not pay for it all anew."""
+    if options.resume or options.force or options.output:
+        return options
+    # No fingerprint covers the project's code, so only its user knows whether such a run's rollouts still apply.
+    if job.baseline.runner.runs_project_code:
+        return options
+    for folder in all_runs(options.root):
+        with suppress(InputError):  # It is damaged, or still going.
+            header = header_of(folder)
+            if not _is_the_same_run(header, new_header(job, options, 0)):
+                continue
+            is_recent = time.time() - folder.last_active < UNFINISHED_SECONDS
+            if folder.record.exists() or not is_recent:
+                break
+            with folder.held():
+                if Journal.read(folder.journal).has_results:
+                    _log.warning("This goes on with the unfinished run %s. --force starts anew.", folder.path.name)
+                    capped_later = header.options_as(type(options)).firm_cap is None
+                    return replace(options, resume=str(folder.path), capped_later=capped_later)
+    return options
+
+
+def _is_the_same_run(old: RunHeader, new: RunHeader) -> bool:
+    steering = new.options.keys() - {*_MAY_CHANGE, *_OF_THIS_START}
+    same_flags = all(old.options.get(name) == new.options[name] for name in steering)
+    return same_flags and old.command == new.command and old.inputs == new.inputs
 
 
 def check_folder(job: Optimization, options: PipelineOptions) -> None:

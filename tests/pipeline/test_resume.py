@@ -62,18 +62,25 @@ def test_a_kill_at_eight_points_loses_only_the_calls_in_flight(project, fork):
         assert total <= len(project.api.calls) <= total + WORKERS
 
 
-def test_the_same_command_after_a_kill_names_the_run_that_can_go_on(project, fork):
-    plan = [word for word in project.arguments() if word != "--live"]
-    stop_after(project, 0)
-    project.optimize()
-    assert "has not finished" not in project.run(*plan).stderr, "that run has nothing to go on with"
+def test_the_same_command_after_a_kill_pays_for_nothing_twice(project, fork):
+    expected = result_of(project.optimize())
+    total = len(project.api.calls)
+    mend(project)
+    kill_at(project, fork, total // 2)
+    assert result_of(project.optimize()) == expected
+    assert total <= len(project.api.calls) <= total + WORKERS
 
     mend(project)
+    assert "unfinished run" not in project.optimize().stderr
+    assert len(project.api.calls) == total, "a finished run is drawn afresh"
+
+
+@pytest.mark.parametrize("flags", [("--force",), ("--seed", 4)])
+def test_another_command_after_a_kill_starts_anew(project, fork, flags):
     kill_at(project, fork, 8)
-    command = project.run(*plan).stderr.partition("has not finished")[2].split("`")[1]
     mend(project)
-    assert project.follow(command).json["verdict"] == "improved"
-    assert "has not finished" not in project.run(*plan).stderr
+    assert project.optimize(*flags).code == 0
+    assert len(list(project.root.rglob("journal.jsonl"))) == 2
 
 
 def test_a_torn_last_line_is_made_again_from_the_store(project):
