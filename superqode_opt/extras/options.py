@@ -58,6 +58,10 @@ class OptimizeHarnessOptions(PipelineOptions, BoundsOptions, BridgeOptions):
     def bridged(self) -> bool:
         return self.backend != OWN_BACKEND or self.export_only
 
+    @property
+    def names_a_destination(self) -> bool:
+        return bool(self.output or self.project_dir)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreOptions:

@@ -25,12 +25,13 @@ from superqode_opt.runs.resuming import (
     FOLDER_INPUT,
     as_started,
     check_folder,
+    going_on_with,
     new_header,
     open_run,
     resume_command,
     resumed_job,
     revised_job,
-    taking_up_a_stopped_run,
+    stopped_run,
 )
 from superqode_opt.runs.run import Optimization, Run
 from superqode_opt.runs.run_folder import RunFolder
@@ -51,7 +52,11 @@ def run_pipeline(job: Optimization, options: PipelineOptions, monitor: Monitor) 
     if options.revision:
         job = revised_job(job, options.revision, options.repeats)
     check_folder(job, options)
-    options = taking_up_a_stopped_run(job, options)
+    stopped = stopped_run(job, options)
+    if stopped and not options.force:
+        options = going_on_with(stopped, options)
+    if options.force and not (stopped or options.names_a_destination or options.resume):
+        job = replace(job, warnings=(*job.warnings, "--force does nothing without --output."))
     header = None
     if options.resume:
         folder = RunFolder(Path(options.resume))
@@ -105,8 +110,6 @@ def _design(job: Optimization, options: PipelineOptions, started_with: PipelineO
     warnings = [*job.warnings, *job.tasks.warnings, *design.plan.warnings]
     if options.max_merge_invocations != PipelineOptions.max_merge_invocations and not options.use_merge:
         warnings.append("--max-merge-invocations does nothing without --use-merge.")
-    if options.force and not (job.objective.gated or options.names_a_destination or options.resume):
-        warnings.append("--force does nothing without --output.")
     plan = replace(
         design.plan,
         proposer=str(job.proposer or job.other_proposer or "none"),

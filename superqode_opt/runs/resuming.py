@@ -108,27 +108,28 @@ def resume_command(run: Run, **instead: object) -> str:
     return command_line(*resume_words(run.job.command, run.reference), **changed | instead)
 
 
-def taking_up_a_stopped_run(job: Optimization, options: Options) -> Options:
+def stopped_run(job: Optimization, options: PipelineOptions) -> RunFolder | None:
     """A killed run cannot say how to go on, so its command is typed again. That must not pay for it all anew."""
-    if options.resume or options.force or options.output:
-        return options
     # No fingerprint covers the project's code, so only its user knows whether such a run's rollouts still apply.
-    if job.baseline.runner.runs_project_code:
-        return options
+    if options.resume or options.output or job.baseline.runner.runs_project_code:
+        return None
+    this = new_header(job, options, 0)
     for folder in all_runs(options.root):
         with suppress(InputError):  # It is damaged, or still going.
-            header = header_of(folder)
-            if not _is_the_same_run(header, new_header(job, options, 0)):
+            if not _is_the_same_run(header_of(folder), this):
                 continue
-            is_recent = time.time() - folder.last_active < UNFINISHED_SECONDS
-            if folder.record.exists() or not is_recent:
-                break
+            if folder.record.exists() or time.time() - folder.last_active > UNFINISHED_SECONDS:
+                return None
             with folder.held():
                 if Journal.read(folder.journal).has_results:
-                    _log.warning("This goes on with the unfinished run %s. --force starts anew.", folder.path.name)
-                    capped_later = header.options_as(type(options)).firm_cap is None
-                    return replace(options, resume=str(folder.path), capped_later=capped_later)
-    return options
+                    return folder
+    return None
+
+
+def going_on_with(folder: RunFolder, options: Options) -> Options:
+    _log.warning("This goes on with the unfinished run %s. --force starts anew.", folder.path.name)
+    stored = header_of(folder).options_as(type(options))
+    return replace(options, resume=str(folder.path), capped_later=stored.firm_cap is None)
 
 
 def _is_the_same_run(old: RunHeader, new: RunHeader) -> bool:
